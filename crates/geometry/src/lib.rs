@@ -1,1 +1,38 @@
-//! x
+//! Geometry as bytes: views over WKB, text forms, exact predicates and the bridge to GEOS.
+//!
+//! Inside Craton a geometry is always *canonical WKB*: little-endian, with ISO type codes, no SRID,
+//! closed rings and one set of dimensions throughout. [`wkb::read`] and [`text::read`] produce it
+//! from what users supply, and [`Geometry`] reads its coordinates in place.
+//!
+//! ```
+//! use craton_geometry::{Geometry, Location, locate, text};
+//!
+//! let mut wkb = Vec::new();
+//! text::read("POLYGON((0 0, 4 0, 0 4, 0 0))", &mut wkb)?;
+//! let triangle = Geometry::parse(&wkb)?;
+//! assert_eq!(locate::in_area(triangle, [2.0, 2.0]), Location::Boundary);
+//! # Ok::<(), craton_geometry::GeometryError>(())
+//! ```
+
+mod bounds;
+mod error;
+pub mod geojson_writer;
+pub mod locate;
+mod number;
+mod orientation;
+mod predicate;
+pub mod text;
+pub mod topology;
+mod types;
+mod view;
+pub mod wkb;
+pub mod wkt;
+mod writer;
+
+pub use bounds::{Bounded, Bounds};
+pub use error::{GeometryError, Result};
+pub use locate::Location;
+pub use predicate::Predicate;
+pub use types::{Coord, Dimensions, Kind, MAX_NESTING, Xy};
+pub use view::{Coords, Geometry, Members, Rings, Shape};
+pub use writer::{Wkb, WkbWriter};

@@ -1,0 +1,110 @@
+//! The bridge to GEOS, which decides the topology of general geometries.
+
+use geos::{Geom, PreparedGeometry};
+
+use crate::{
+    Bounded, Dimensions, Geometry, GeometryError, Predicate, Result, Shape, Wkb, WkbWriter,
+};
+
+self_cell::self_cell!(
+    struct PreparedCell {
+        owner: geos::Geometry,
+        #[covariant]
+        dependent: PreparedGeometry,
+    }
+);
+
+/// A geometry made ready to be tested against many others.
+///
+/// GEOS builds its indexes on first use, without locks. The methods take `&mut self` so that
+/// threads cannot share one.
+pub struct Prepared(PreparedCell);
+
+impl Prepared {
+    /// Prepares `geometry`, whose coordinates must be finite.
+    pub fn new(geometry: Geometry<'_>) -> Result<Self> {
+        Ok(Self(PreparedCell::try_new(to_geos(geometry)?, |owner| PreparedGeometry::new(owner))?))
+    }
+
+    /// Whether `predicate` holds between this geometry and `other`, neither being empty.
+    pub fn holds(&mut self, predicate: Predicate, other: Geometry<'_>) -> Result<bool> {
+        let (this, other) = (self.0.borrow_dependent(), to_geos(other)?);
+        Ok(match predicate {
+            Predicate::Intersects => this.intersects(&other),
+            Predicate::Disjoint => this.disjoint(&other),
+            Predicate::Contains => this.contains(&other),
+            Predicate::Within => this.within(&other),
+            Predicate::ContainsProperly => this.contains_properly(&other),
+            Predicate::WithinProperly => this.relate_pattern(&other, "TFF*FF***"),
+            Predicate::Covers => this.covers(&other),
+            Predicate::CoveredBy => this.covered_by(&other),
+            Predicate::Touches => this.touches(&other),
+            Predicate::Crosses => this.crosses(&other),
+            Predicate::Overlaps => this.overlaps(&other),
+            Predicate::Equals => this.relate_pattern(&other, "T*F**FFF*"),
+        }?)
+    }
+}
+
+/// The DE-9IM matrix of `a` and `b`, row by row.
+pub fn relate(a: Geometry<'_>, b: Geometry<'_>) -> Result<String> {
+    Bounded::new(a).check_finite()?;
+    Bounded::new(b).check_finite()?;
+    Ok(to_geos(a)?.relate(&to_geos(b)?)?)
+}
+
+/// Whether a DE-9IM `matrix` fits `pattern`, which is nine of `T`, `F`, `*`, `0`, `1` and `2`.
+pub fn matrix_matches(matrix: &str, pattern: &str) -> Result<bool> {
+    let check = |text: &str, what: &str, allowed: &str| {
+        let is_allowed = |symbol: char| allowed.contains(symbol.to_ascii_uppercase());
+        if text.len() == 9 && text.chars().all(is_allowed) {
+            return Ok(());
+        }
+        let text = crate::error::excerpt(text);
+        Err(GeometryError::new(format!("a DE-9IM {what} is nine of {allowed:?}, not {text}")))
+    };
+    check(matrix, "matrix", "F012")?;
+    check(pattern, "pattern", "TF*012")?;
+    Ok(matrix.bytes().zip(pattern.bytes()).all(|(found, wanted)| match wanted {
+        b'*' => true,
+        b'T' | b't' => found.is_ascii_digit(),
+        _ => found.eq_ignore_ascii_case(&wanted),
+    }))
+}
+
+/// Copies `geometry` into GEOS without its empty members and rings, which can crash GEOS.
+fn to_geos(geometry: Geometry<'_>) -> Result<geos::Geometry> {
+    if !has_empty_member(geometry) {
+        return Ok(geos::Geometry::new_from_wkb(geometry.bytes())?);
+    }
+    let wkb = Wkb::build(Dimensions::Xy, |writer| write_without_empty_members(geometry, writer));
+    Ok(geos::Geometry::new_from_wkb(&wkb.0)?)
+}
+
+fn has_empty_member(geometry: Geometry<'_>) -> bool {
+    match geometry.shape() {
+        Shape::Point(_) | Shape::LineString(_) => false,
+        Shape::Polygon(mut rings) => rings.any(|ring| ring.is_empty()),
+        Shape::Collection(mut members) => {
+            members.any(|member| member.is_empty() || has_empty_member(member))
+        }
+    }
+}
+
+fn write_without_empty_members(geometry: Geometry<'_>, writer: &mut WkbWriter<'_>) {
+    match geometry.shape() {
+        Shape::Point(_) | Shape::LineString(_) => writer.geometry(geometry),
+        Shape::Polygon(rings) => {
+            let kept = rings.filter(|ring| !ring.is_empty());
+            writer.header(geometry.kind());
+            writer.count(kept.clone().count());
+            kept.for_each(|ring| writer.sequence(ring));
+        }
+        Shape::Collection(members) => {
+            let kept = members.filter(|member| !member.is_empty());
+            writer.header(geometry.kind());
+            writer.count(kept.clone().count());
+            kept.for_each(|member| write_without_empty_members(member, writer));
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Well-known text, in ISO's and PostGIS's extended spelling.
+
+mod reader;
+mod writer;
+
+pub use reader::read;
+pub use writer::{write, write_extended};

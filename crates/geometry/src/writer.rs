@@ -1,0 +1,130 @@
+//! Writing canonical WKB.
+
+use crate::{Coord, Coords, Dimensions, Geometry, Kind, Result, Shape};
+
+/// Appends canonical WKB to a buffer.
+///
+/// The caller writes the pieces in WKB's order, and closes its rings.
+pub struct WkbWriter<'a> {
+    out: &'a mut Vec<u8>,
+    dimensions: Dimensions,
+}
+
+impl<'a> WkbWriter<'a> {
+    /// A writer whose headers and coordinates all have `dimensions`.
+    #[inline]
+    pub fn new(out: &'a mut Vec<u8>, dimensions: Dimensions) -> Self {
+        Self { out, dimensions }
+    }
+
+    /// The dimensions being written.
+    pub fn dimensions(&self) -> Dimensions {
+        self.dimensions
+    }
+
+    /// Starts a geometry. A point is followed by one coordinate, anything else by a count.
+    #[inline]
+    pub fn header(&mut self, kind: Kind) {
+        let [a, b, c, d] = (kind as u32 + 1000 * self.dimensions as u32).to_le_bytes();
+        self.out.extend_from_slice(&[1, a, b, c, d]);
+    }
+
+    /// Writes the number of coordinates, rings or members that follow.
+    #[inline]
+    pub fn count(&mut self, count: usize) {
+        self.out.extend_from_slice(&(count as u32).to_le_bytes());
+    }
+
+    /// Leaves room for a count that is not known yet, to be filled by [`Self::set_count`].
+    #[inline]
+    pub fn reserve_count(&mut self) -> usize {
+        self.count(0);
+        self.out.len() - 4
+    }
+
+    /// Fills the place that [`Self::reserve_count`] returned.
+    #[inline]
+    pub fn set_count(&mut self, place: usize, count: usize) {
+        self.out[place..place + 4].copy_from_slice(&(count as u32).to_le_bytes());
+    }
+
+    /// Writes one coordinate.
+    #[inline]
+    pub fn coord(&mut self, coord: Coord) {
+        self.out.extend_from_slice(&coord.x.to_le_bytes());
+        self.out.extend_from_slice(&coord.y.to_le_bytes());
+        if self.dimensions.has_z() {
+            self.out.extend_from_slice(&coord.z.to_le_bytes());
+        }
+        if self.dimensions.has_m() {
+            self.out.extend_from_slice(&coord.m.to_le_bytes());
+        }
+    }
+
+    /// Writes a whole point. [`Coord::EMPTY`] gives `POINT EMPTY`.
+    #[inline]
+    pub fn point(&mut self, coord: Coord) {
+        self.header(Kind::Point);
+        self.coord(coord);
+    }
+
+    /// Writes coordinates with no count before them, adding or dropping Z and M as needed.
+    pub fn coords(&mut self, coords: Coords<'_>) {
+        if coords.dimensions() == self.dimensions {
+            self.out.extend_from_slice(coords.bytes());
+        } else {
+            coords.iter().for_each(|coord| self.coord(coord));
+        }
+    }
+
+    /// Writes a count and the coordinates: a ring, or the body of a line.
+    pub fn sequence(&mut self, coords: Coords<'_>) {
+        self.count(coords.len());
+        self.coords(coords);
+    }
+
+    /// Writes a whole geometry, adding or dropping Z and M as needed.
+    pub fn geometry(&mut self, geometry: Geometry<'_>) {
+        if geometry.dimensions() == self.dimensions {
+            return self.out.extend_from_slice(geometry.bytes());
+        }
+        self.header(geometry.kind());
+        match geometry.shape() {
+            Shape::Point(coords) => self.coord(coords.get(0).unwrap_or(Coord::EMPTY)),
+            Shape::LineString(coords) => self.sequence(coords),
+            Shape::Polygon(rings) => {
+                self.count(rings.len());
+                rings.for_each(|ring| self.sequence(ring));
+            }
+            Shape::Collection(members) => {
+                self.count(members.len());
+                members.for_each(|member| self.geometry(member));
+            }
+        }
+    }
+}
+
+/// One geometry that owns its canonical WKB.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Wkb(pub Vec<u8>);
+
+impl Wkb {
+    /// The geometry that `write` writes.
+    pub fn build(dimensions: Dimensions, write: impl FnOnce(&mut WkbWriter<'_>)) -> Self {
+        // Room for a small line or a box, so that most results allocate once.
+        let mut bytes = Vec::with_capacity(96);
+        write(&mut WkbWriter::new(&mut bytes, dimensions));
+        Self(bytes)
+    }
+
+    /// A view of the geometry.
+    pub fn view(&self) -> Result<Geometry<'_>> {
+        Geometry::parse(&self.0)
+    }
+}
+
+impl From<Geometry<'_>> for Wkb {
+    fn from(geometry: Geometry<'_>) -> Self {
+        Self(geometry.bytes().to_vec())
+    }
+}

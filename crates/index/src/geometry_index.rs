@@ -1,0 +1,171 @@
+//! The indexed side of a filter or join.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::builder::BinaryViewBuilder;
+use arrow_array::{Array, BinaryViewArray};
+use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result};
+
+use crate::cells::Cells;
+use crate::rtree::RTree;
+
+/// What the index needs to know of a row, besides its box.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Class {
+    Null,
+    Empty,
+    /// A finite point.
+    Point,
+    /// A finite polygon or multipolygon.
+    Area,
+    /// Any other finite geometry.
+    Other,
+    NotFinite,
+}
+
+impl Class {
+    pub fn of(bounded: &Bounded<'_>) -> Self {
+        match bounded.geometry.kind() {
+            _ if bounded.bounds.is_empty() => Self::Empty,
+            _ if !bounded.is_finite => Self::NotFinite,
+            craton_geometry::Kind::Point => Self::Point,
+            kind if kind.is_area() => Self::Area,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// Gathers the rows of a [`GeometryIndex`], scanning each batch while it is still in the cache.
+#[derive(Default)]
+pub struct IndexBuilder {
+    wkb: BinaryViewBuilder,
+    boxes: Vec<Bounds>,
+    classes: Vec<Class>,
+}
+
+impl IndexBuilder {
+    /// The bytes that an index will need for each row, apart from its WKB and its cells.
+    pub const BYTES_PER_ROW: usize = 96;
+
+    /// Adds the next rows, which hold canonical WKB. Their bytes are shared, not copied.
+    pub fn append(&mut self, wkb: &BinaryViewArray) -> Result<()> {
+        if self.boxes.len() + wkb.len() > Cells::MAX_ROWS {
+            let limit = Cells::MAX_ROWS;
+            return Err(GeometryError::new(format!("an index holds at most {limit} geometries")));
+        }
+        for bytes in wkb {
+            let bounded = bytes.map(Geometry::parse).transpose()?.map(Bounded::new);
+            let class = bounded.as_ref().map_or(Class::Null, Class::of);
+            let present = bounded.filter(|_| class != Class::Empty);
+            self.boxes.push(present.map_or(Bounds::EMPTY, |bounded| bounded.bounds));
+            self.classes.push(class);
+        }
+        self.wkb.append_array(wkb);
+        Ok(())
+    }
+
+    /// The index of all rows added, numbered from 0.
+    pub fn finish(mut self) -> GeometryIndex {
+        let mut index = GeometryIndex {
+            wkb: self.wkb.finish(),
+            boxes: self.boxes,
+            classes: self.classes,
+            empty_rows: Vec::new(),
+            area_extent: None,
+            has_rows_outside_cells: false,
+            tree: OnceLock::new(),
+            cells: OnceLock::new(),
+        };
+        index.empty_rows = index.rows_of(Class::Empty).collect();
+        index.area_extent = index.extent_for_cells();
+        index.has_rows_outside_cells = (0..index.len() as u32)
+            .any(|row| !index.boxes[row as usize].is_empty() && !index.is_in_cells(row));
+        index
+    }
+}
+
+/// A column of geometries with their boxes, shared by all threads.
+///
+/// The cell index, which serves points in polygons, and the R-tree, which serves everything else,
+/// are each built when first needed.
+pub struct GeometryIndex {
+    wkb: BinaryViewArray,
+    pub(crate) boxes: Vec<Bounds>,
+    pub(crate) classes: Vec<Class>,
+    pub(crate) empty_rows: Vec<u32>,
+    /// The extent of the cell index, if there is to be one.
+    area_extent: Option<Bounds>,
+    pub(crate) has_rows_outside_cells: bool,
+    tree: OnceLock<RTree>,
+    cells: OnceLock<Arc<Cells>>,
+}
+
+impl GeometryIndex {
+    /// The index of one batch of canonical WKB.
+    pub fn new(wkb: &BinaryViewArray) -> Result<Self> {
+        let mut builder = IndexBuilder::default();
+        builder.append(wkb)?;
+        Ok(builder.finish())
+    }
+
+    /// The number of rows, NULLs included.
+    pub fn len(&self) -> usize {
+        self.boxes.len()
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.boxes.is_empty()
+    }
+
+    /// The geometries.
+    pub fn wkb(&self) -> &BinaryViewArray {
+        &self.wkb
+    }
+
+    /// Bytes held by the cell index and the R-tree so far.
+    pub fn memory_size(&self) -> usize {
+        self.cells.get().map_or(0, |cells| cells.memory_size())
+            + self.tree.get().map_or(0, RTree::memory_size)
+    }
+
+    /// The geometry in `row`, which must not be NULL.
+    pub(crate) fn get(&self, row: u32) -> Result<Bounded<'_>> {
+        let row = row as usize;
+        let geometry = Geometry::parse(self.wkb.value(row))?;
+        let is_finite = self.classes[row] != Class::NotFinite;
+        Ok(Bounded { geometry, bounds: self.boxes[row], is_finite })
+    }
+
+    pub(crate) fn tree(&self) -> &RTree {
+        self.tree.get_or_init(|| RTree::new(&self.boxes))
+    }
+
+    pub(crate) fn cells(&self) -> Option<&Arc<Cells>> {
+        let extent = self.area_extent?;
+        Some(self.cells.get_or_init(|| {
+            Arc::new(Cells::new(self.wkb.clone(), self.rows_of(Class::Area), extent))
+        }))
+    }
+
+    pub(crate) fn is_in_cells(&self, row: u32) -> bool {
+        self.area_extent.is_some() && self.classes[row as usize] == Class::Area
+    }
+
+    fn rows_of(&self, class: Class) -> impl Iterator<Item = u32> {
+        (0..).zip(&self.classes).filter(move |(_, of)| **of == class).map(|(row, _)| row)
+    }
+
+    /// The extent of the areas, unless a far outlier makes most of them too small for cells to
+    /// tell apart. The R-tree has no such limit on its resolution.
+    fn extent_for_cells(&self) -> Option<Bounds> {
+        const SMALLEST_SHARE: f64 = 1e-8;
+        let boxes = || self.rows_of(Class::Area).map(|row| &self.boxes[row as usize]);
+        let extent = boxes().fold(Bounds::EMPTY, |extent, bounds| extent.union(bounds));
+        let size = |bounds: &Bounds, axis: usize| bounds.max[axis] - bounds.min[axis];
+        let is_speck = |bounds: &&Bounds| {
+            (0..2).any(|axis| size(bounds, axis) < SMALLEST_SHARE * size(&extent, axis))
+        };
+        (2 * boxes().filter(is_speck).count() < boxes().count()).then_some(extent)
+    }
+}

@@ -1,0 +1,336 @@
+//! Finding the pairs of indexed and probing rows for which a predicate holds.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::{BooleanBuffer, Buffer};
+use craton_geometry::topology::Prepared;
+use craton_geometry::{Bounded, Location, Predicate, Result};
+
+use crate::cells::{CHUNK, Cells, Locator};
+use crate::geometry_index::{Class, GeometryIndex};
+use crate::probes::{PointArrays, Probes};
+
+/// One call adds about this many pairs at most, beyond those of a single probe.
+const MAX_PAIRS: usize = 1 << 20;
+/// A prepared geometry takes about this many times the bytes of its WKB, plus a fixed part.
+const PREPARED_GROWTH: usize = 6;
+const PREPARED_OVERHEAD: usize = 1024;
+
+/// Matching rows, as two lists of the same length, in no particular order.
+#[derive(Debug, Default, Clone)]
+pub struct Pairs {
+    /// Rows of the index.
+    pub indexed: Vec<u32>,
+    /// Rows of the probing batch.
+    pub probing: Vec<u32>,
+}
+
+impl Pairs {
+    /// The number of pairs.
+    pub fn len(&self) -> usize {
+        self.indexed.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.indexed.is_empty()
+    }
+
+    /// Removes all pairs.
+    pub fn clear(&mut self) {
+        self.indexed.clear();
+        self.probing.clear();
+    }
+
+    /// Adds a pair.
+    #[inline]
+    pub fn push(&mut self, indexed: u32, probing: usize) {
+        self.indexed.push(indexed);
+        self.probing.push(probing as u32);
+    }
+}
+
+/// What steers a matcher's lazy work. Neither value changes an answer.
+#[derive(Debug, Clone, Copy)]
+pub struct Tuning {
+    /// About how many probes the matcher will see.
+    pub expected_probes: usize,
+    /// The bytes that it may spend on refined cells and prepared geometries.
+    pub memory_limit: usize,
+}
+
+/// One thread's means of probing a [`GeometryIndex`] for `predicate(indexed, probe)`.
+pub struct Matcher {
+    index: Arc<GeometryIndex>,
+    predicate: Predicate,
+    tuning: Tuning,
+    /// The locator, and how many points it may take at once without making too many pairs.
+    locator: Option<(Locator, usize)>,
+    points: PointArrays,
+    candidates: Vec<u32>,
+    point_wkb: Vec<u8>,
+    prepared: HashMap<u32, Prepared>,
+    prepared_size: usize,
+    exact_tests: usize,
+}
+
+impl Matcher {
+    /// A matcher for any predicate but `Disjoint`, which is the complement of `Intersects`.
+    pub fn new(index: Arc<GeometryIndex>, predicate: Predicate, tuning: Tuning) -> Self {
+        assert_ne!(predicate, Predicate::Disjoint, "no index can find disjoint pairs");
+        Self {
+            index,
+            predicate,
+            tuning,
+            locator: None,
+            points: PointArrays::default(),
+            candidates: Vec::new(),
+            point_wkb: Vec::new(),
+            prepared: HashMap::new(),
+            prepared_size: 0,
+            exact_tests: 0,
+        }
+    }
+
+    /// The index that it probes.
+    pub fn index(&self) -> &Arc<GeometryIndex> {
+        &self.index
+    }
+
+    /// Bytes held, apart from the shared index.
+    pub fn memory_size(&self) -> usize {
+        self.prepared_size + self.locator.as_ref().map_or(0, |(locator, _)| locator.memory_size())
+    }
+
+    /// How many tests have read coordinates since the last call, because no index settled them.
+    pub fn take_exact_tests(&mut self) -> usize {
+        std::mem::take(&mut self.exact_tests)
+    }
+
+    /// Appends the pairs of some probes from `start` on, and returns the row to go on from.
+    ///
+    /// It takes few enough probes to keep the number of new pairs bounded.
+    pub fn find_pairs(
+        &mut self,
+        probes: &Probes,
+        start: usize,
+        pairs: &mut Pairs,
+    ) -> Result<usize> {
+        let rows = self.match_through_tree(probes, start, pairs)?;
+        if let Some((locator, _)) = &mut self.locator {
+            let (x, y) = self.points.get(probes, rows.clone());
+            locate_pairs(locator, self.predicate, x, y, &mut self.exact_tests, |point, row| {
+                pairs.push(row, start + point);
+            });
+        }
+        Ok(rows.end)
+    }
+
+    /// Which probes match any row.
+    pub fn find_any(&mut self, probes: &Probes) -> Result<BooleanBuffer> {
+        let mut words = vec![0u64; probes.len().div_ceil(64) + CHUNK / 64];
+        let set = |words: &mut [u64], row: usize, is_set: bool| {
+            words[row / 64] |= u64::from(is_set) << (row % 64);
+        };
+        let (mut start, mut pairs) = (0, Pairs::default());
+        while start < probes.len() {
+            let rows = self.match_through_tree(probes, start, &mut pairs)?;
+            pairs.probing.iter().for_each(|row| set(&mut words, *row as usize, true));
+            pairs.clear();
+            if let Some((locator, _)) = &mut self.locator {
+                let ((x, y), predicate) = (self.points.get(probes, rows.clone()), self.predicate);
+                let settled = locator.locate(x, y, |point, _, location| {
+                    set(&mut words, start + point, predicate.holds_at(location));
+                });
+                self.exact_tests += settled.exact_tests;
+                match predicate.holds_at(Location::Interior) {
+                    true if start % 64 == 0 => {
+                        let words = words[start / 64..].iter_mut();
+                        words.zip(settled.inside).for_each(|(word, inside)| *word |= inside);
+                    }
+                    true => settled.for_each(|point, _| set(&mut words, start + point, true)),
+                    false => {}
+                }
+            }
+            start = rows.end;
+        }
+        words.iter_mut().for_each(|word| *word = word.to_le());
+        Ok(BooleanBuffer::new(Buffer::from_vec(words), 0, probes.len()))
+    }
+
+    /// Whether the predicate holds between one indexed row and one probe, found by other means.
+    pub fn holds(&mut self, indexed: u32, probes: &Probes, probing: usize) -> Result<bool> {
+        let mut buffer = std::mem::take(&mut self.point_wkb);
+        let holds = match probes.get(probing, &mut buffer)? {
+            Some(probe) if self.index.classes[indexed as usize] != Class::Null => {
+                self.test(indexed, &Bounded::new(probe), &mut None)?
+            }
+            _ => false,
+        };
+        self.point_wkb = buffer;
+        Ok(holds)
+    }
+
+    /// Decodes the next chunk and finds its pairs, but for points in the rows that the cell index
+    /// holds. Returns the rows done, and leaves a locator in place if the rest needs one.
+    fn match_through_tree(
+        &mut self,
+        probes: &Probes,
+        start: usize,
+        pairs: &mut Pairs,
+    ) -> Result<Range<usize>> {
+        let chunk = self.locator.as_ref().map_or(CHUNK, |(_, chunk)| *chunk);
+        let mut rows = start..probes.len().min(start + chunk);
+        self.points.decode(probes, rows.clone())?;
+        if self.locator.is_none()
+            && self.points.shapes.len() < rows.len()
+            && let Some(cells) = self.index.cells()
+        {
+            let Tuning { expected_probes, memory_limit } = self.tuning;
+            let locator = Locator::new(Arc::clone(cells), expected_probes, memory_limit);
+            self.locator = Some((locator, (MAX_PAIRS / cells.max_depth()).clamp(1, CHUNK)));
+            return self.match_through_tree(probes, start, pairs);
+        }
+
+        let matches_empty =
+            self.predicate == Predicate::Equals && !self.index.empty_rows.is_empty();
+        let mut pending = std::mem::take(&mut self.points.shapes);
+        if self.index.has_rows_outside_cells || matches_empty {
+            pending.clear();
+            pending.extend(rows.clone());
+        }
+        let (mut buffer, pairs_before) = (std::mem::take(&mut self.point_wkb), pairs.len());
+        for &row in &pending {
+            if pairs.len() - pairs_before > MAX_PAIRS {
+                rows.end = row;
+                break;
+            }
+            if let Some(probe) = probes.get(row, &mut buffer)? {
+                self.match_one(&Bounded::new(probe), probes, row, pairs)?;
+            }
+        }
+        (self.point_wkb, self.points.shapes) = (buffer, pending);
+        Ok(rows)
+    }
+
+    fn match_one(
+        &mut self,
+        probe: &Bounded<'_>,
+        probes: &Probes,
+        row: usize,
+        pairs: &mut Pairs,
+    ) -> Result<()> {
+        let class = Class::of(probe);
+        if class == Class::Empty {
+            if self.predicate == Predicate::Equals {
+                self.index.empty_rows.iter().for_each(|empty| pairs.push(*empty, row));
+            }
+            return Ok(());
+        }
+        let mut candidates = std::mem::take(&mut self.candidates);
+        candidates.clear();
+        self.index.tree().search(&probe.bounds, &mut candidates);
+        match (class, probes) {
+            (Class::Point, _) => candidates.retain(|indexed| !self.index.is_in_cells(*indexed)),
+            (Class::Area, Probes::Wkb(wkb)) if deserves_cells(probe, candidates.len()) => {
+                let cells = Cells::new(wkb.slice(row, 1), std::iter::once(0), probe.bounds);
+                self.locate_indexed_points(cells, &mut candidates, |point| pairs.push(point, row));
+            }
+            _ => {}
+        }
+        let mut prepared_probe = None;
+        for &indexed in &candidates {
+            if self.test(indexed, probe, &mut prepared_probe)? {
+                pairs.push(indexed, row);
+            }
+        }
+        self.candidates = candidates;
+        Ok(())
+    }
+
+    /// Takes the points out of `candidates`, and locates them in the cells of a probing area.
+    fn locate_indexed_points(
+        &mut self,
+        area: Cells,
+        candidates: &mut Vec<u32>,
+        mut found: impl FnMut(u32),
+    ) {
+        let is_point = |row: &mut u32| self.index.classes[*row as usize] == Class::Point;
+        let points: Vec<u32> = candidates.extract_if(.., is_point).collect();
+        let mut locator = Locator::new(Arc::new(area), points.len(), self.tuning.memory_limit);
+        for rows in points.chunks(CHUNK) {
+            let (x, y): (Vec<f64>, Vec<f64>) = rows
+                .iter()
+                .map(|row| <(f64, f64)>::from(self.index.boxes[*row as usize].min))
+                .unzip();
+            let predicate = self.predicate.converse();
+            locate_pairs(&mut locator, predicate, &x, &y, &mut self.exact_tests, |point, _| {
+                found(rows[point])
+            });
+        }
+    }
+
+    /// The exact test. Of a pair that needs GEOS, the larger geometry is the one prepared.
+    fn test(
+        &mut self,
+        row: u32,
+        probe: &Bounded<'_>,
+        prepared_probe: &mut Option<Prepared>,
+    ) -> Result<bool> {
+        self.exact_tests += 1;
+        let indexed = self.index.get(row)?;
+        if let Some(answer) = self.predicate.settle(&indexed, probe)? {
+            return Ok(answer);
+        }
+        let indexed_bytes = indexed.geometry.bytes().len();
+        if indexed_bytes < probe.geometry.bytes().len() {
+            let prepared = match prepared_probe {
+                Some(prepared) => prepared,
+                None => prepared_probe.insert(Prepared::new(probe.geometry)?),
+            };
+            return prepared.holds(self.predicate.converse(), indexed.geometry);
+        }
+        if self.prepared_size > self.tuning.memory_limit && !self.prepared.contains_key(&row) {
+            self.prepared.clear();
+            self.prepared_size = 0;
+        }
+        let prepared = match self.prepared.entry(row) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                self.prepared_size += PREPARED_OVERHEAD + PREPARED_GROWTH * indexed_bytes;
+                entry.insert(Prepared::new(indexed.geometry)?)
+            }
+        };
+        prepared.holds(self.predicate, probe.geometry)
+    }
+}
+
+/// Whether scanning a probing area for each candidate would cost more than drawing its cells.
+fn deserves_cells(area: &Bounded<'_>, candidates: usize) -> bool {
+    const FIXED_COST_IN_BYTES: usize = 32 * 1024;
+    candidates >= 8 && candidates * area.geometry.bytes().len() > FIXED_COST_IN_BYTES
+}
+
+/// Reports each point and row for which `predicate(area, point)` holds.
+#[inline]
+fn locate_pairs(
+    locator: &mut Locator,
+    predicate: Predicate,
+    x: &[f64],
+    y: &[f64],
+    exact_tests: &mut usize,
+    mut found: impl FnMut(usize, u32),
+) {
+    let settled = locator.locate(x, y, |point, row, location| {
+        if predicate.holds_at(location) {
+            found(point, row);
+        }
+    });
+    *exact_tests += settled.exact_tests;
+    if predicate.holds_at(Location::Interior) {
+        settled.for_each(found);
+    }
+}

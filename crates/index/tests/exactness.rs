@@ -1,0 +1,331 @@
+//! Seeded property tests: a matcher finds exactly the pairs that brute force and GEOS find.
+
+use std::collections::BTreeSet;
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use arrow_array::{BinaryViewArray, Float64Array};
+use craton_geometry::topology::Prepared;
+use craton_geometry::{Bounded, Coord, Dimensions, Geometry, Kind, Predicate, Wkb, Xy, text};
+use craton_index::{GeometryIndex, Matcher, Pairs, Probes, Tuning};
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{Rng, SeedableRng};
+
+type Ring = Vec<Xy>;
+type Polygon = Vec<Ring>;
+type PairSet = BTreeSet<(u32, u32)>;
+
+/// No refinement, a little, and as much as the cost model will ever do.
+const TUNINGS: [Tuning; 3] = [
+    Tuning { expected_probes: 0, memory_limit: 0 },
+    Tuning { expected_probes: 0, memory_limit: 1 << 26 },
+    Tuning { expected_probes: 1 << 20, memory_limit: 1 << 26 },
+];
+
+/// Origins and sizes: the unit square, degrees, projected metres, and a speck far from zero.
+const PLACES: [(Xy, f64); 4] = [
+    ([0.0, 0.0], 1.0),
+    ([-73.9, 40.7], 0.3),
+    ([612_345.1, 5_432_109.7], 900.0),
+    ([1e7, -1e7], 1e-4),
+];
+
+fn closed(mut ring: Ring) -> Ring {
+    ring.push(ring[0]);
+    ring
+}
+
+/// A valid ring whose vertices are between `radius / 2` and `radius` from `centre`.
+fn star(rng: &mut StdRng, centre: Xy, radius: f64, vertices: usize) -> Ring {
+    let vertex = |step: usize| {
+        let angle = (step as f64 + rng.random_range(0.0..0.5)) * TAU / vertices as f64;
+        let reach = radius * rng.random_range(0.5..1.0);
+        [centre[0] + reach * angle.cos(), centre[1] + reach * angle.sin()]
+    };
+    closed((0..vertices).map(vertex).collect())
+}
+
+fn star_with_hole(rng: &mut StdRng, centre: Xy, radius: f64) -> Polygon {
+    let vertices = *[8, 12, 37, 150].choose(rng).unwrap();
+    vec![star(rng, centre, radius, vertices), star(rng, centre, radius / 3.0, 6)]
+}
+
+/// Valid multipolygons that overlap one another.
+fn valid_areas(rng: &mut StdRng, origin: Xy, size: f64) -> Vec<Vec<Polygon>> {
+    let count = *[1, 2, 6].choose(rng).unwrap();
+    let area = |_| {
+        let centre = origin.map(|at| at + size * rng.random_range(-1.0..1.0));
+        let radius = size * rng.random_range(0.05..1.0);
+        let mut parts = vec![star_with_hole(rng, centre, radius)];
+        if rng.random() {
+            parts.push(vec![star(rng, centre, radius / 10.0, 5)]);
+            parts.push(star_with_hole(rng, [centre[0] + 2.5 * radius, centre[1]], radius));
+        }
+        parts
+    };
+    (0..count).map(area).collect()
+}
+
+/// Rings that wander over a lattice, so that they cross, double back and run along cell borders.
+fn tangled_areas(rng: &mut StdRng, origin: Xy, size: f64) -> Vec<Vec<Polygon>> {
+    let ring = |rng: &mut StdRng| {
+        let mut at = [0; 2];
+        let vertex = |_| {
+            for axis in [&[0][..], &[1], &[0, 1]].choose(rng).unwrap().iter() {
+                at[*axis] = rng.random_range(0..=16);
+            }
+            [0, 1].map(|axis| origin[axis] + size * f64::from(at[axis]) / 16.0)
+        };
+        closed((0..12).map(vertex).collect())
+    };
+    let polygon = |rng: &mut StdRng| (0..rng.random_range(1..3)).map(|_| ring(rng)).collect();
+    (0..4).map(|_| (0..rng.random_range(1..3)).map(|_| polygon(rng)).collect()).collect()
+}
+
+fn area_wkb(parts: &[Polygon], dimensions: Dimensions) -> Wkb {
+    Wkb::build(dimensions, |writer| {
+        if parts.len() > 1 {
+            writer.header(Kind::MultiPolygon);
+            writer.count(parts.len());
+        }
+        for rings in parts {
+            writer.header(Kind::Polygon);
+            writer.count(rings.len());
+            for ring in rings {
+                writer.count(ring.len());
+                ring.iter().for_each(|[x, y]| writer.coord(Coord::xy(*x, *y)));
+            }
+        }
+    })
+}
+
+fn point_wkb([x, y]: Xy) -> Wkb {
+    Wkb::build(Dimensions::Xy, |writer| writer.point(Coord::xy(x, y)))
+}
+
+/// Points on vertices and edges, one ulp to each side of them, level with them, in crowds round
+/// them at every scale so that cells are refined deeply, and anywhere.
+fn awkward_points(rng: &mut StdRng, areas: &[Vec<Polygon>], origin: Xy, size: f64) -> Vec<Xy> {
+    let edges: Vec<&[Xy]> =
+        areas.iter().flatten().flatten().flat_map(|ring| ring.windows(2)).collect();
+    let nudges = [f64::next_down, |same| same, f64::next_up];
+    let mut points = Vec::new();
+    for round in 0..60 {
+        let edge = edges.choose(rng).unwrap();
+        let along = *[0.0, 0.0, 0.5, 0.25, rng.random()].choose(rng).unwrap();
+        let [x, y] = [0, 1].map(|axis| edge[0][axis] + along * (edge[1][axis] - edge[0][axis]));
+        points.extend(nudges.iter().flat_map(|dx| nudges.iter().map(move |dy| [dx(x), dy(y)])));
+        for step in 0..if round % 10 == 0 { 200 } else { 6 } {
+            let reach = size * 0.5_f64.powi(step % 25);
+            let [dx, dy] = [(); 2].map(|()| reach * rng.random_range(-1.0..1.0));
+            points.push([x + dx, if step % 2 == 0 { y } else { y + dy }]);
+        }
+    }
+    points.extend((0..400).map(|_| origin.map(|at| at + size * rng.random_range(-2.0..2.0))));
+    points.shuffle(rng);
+    points
+}
+
+fn column(rows: &[Option<Wkb>]) -> BinaryViewArray {
+    rows.iter().map(|row| row.as_ref().map(|wkb| wkb.0.as_slice())).collect()
+}
+
+fn views(column: &BinaryViewArray) -> Vec<(u32, Bounded<'_>)> {
+    let view = |(row, bytes): (u32, Option<_>)| {
+        Some((row, Bounded::new(Geometry::parse(bytes?).unwrap())))
+    };
+    (0..).zip(column).filter_map(view).collect()
+}
+
+fn brute_force(
+    indexed: &BinaryViewArray,
+    probes: &BinaryViewArray,
+    predicate: Predicate,
+) -> PairSet {
+    let probes = views(probes);
+    let mut pairs = PairSet::new();
+    for (a_row, a) in views(indexed) {
+        let matching = probes.iter().filter(|(_, b)| predicate.holds(&a, b).unwrap());
+        pairs.extend(matching.map(|(b_row, _)| (a_row, *b_row)));
+    }
+    pairs
+}
+
+/// Probes twice, so that the second round meets the cells that the first refined.
+fn assert_matches(
+    indexed: &BinaryViewArray,
+    probes: &Probes,
+    predicate: Predicate,
+    expected: &PairSet,
+    seed: u64,
+) {
+    let index = Arc::new(GeometryIndex::new(indexed).unwrap());
+    for tuning in TUNINGS {
+        let mut matcher = Matcher::new(Arc::clone(&index), predicate, tuning);
+        let (mut pairs, mut next) = (Pairs::default(), 0);
+        while next < probes.len() {
+            next = matcher.find_pairs(probes, next, &mut pairs).unwrap();
+        }
+        assert_eq!(pairs.len(), expected.len(), "seed {seed}, {predicate:?}, {tuning:?}");
+        let found: PairSet = pairs.indexed.into_iter().zip(pairs.probing).collect();
+        assert!(found == *expected, "seed {seed}, {predicate:?}, {tuning:?}");
+
+        let any: BTreeSet<u32> = matcher.find_any(probes).unwrap().set_indices_u32().collect();
+        assert!(any == expected.iter().map(|pair| pair.1).collect(), "seed {seed}, {predicate:?}");
+    }
+}
+
+type AreaMaker = fn(&mut StdRng, Xy, f64) -> Vec<Vec<Polygon>>;
+
+fn scene(seed: u64, make_areas: AreaMaker) -> (BinaryViewArray, Vec<Xy>) {
+    let rng = &mut StdRng::seed_from_u64(seed);
+    let (origin, size) = PLACES[seed as usize % PLACES.len()];
+    let areas = make_areas(rng, origin, size);
+    let mut dimensions = || Dimensions::new(rng.random_bool(0.2), rng.random_bool(0.2));
+    let rows: Vec<_> = areas.iter().map(|parts| Some(area_wkb(parts, dimensions()))).collect();
+    (column(&rows), awkward_points(rng, &areas, origin, size))
+}
+
+fn point_column(points: &[Xy]) -> BinaryViewArray {
+    column(&points.iter().map(|point| Some(point_wkb(*point))).collect::<Vec<_>>())
+}
+
+fn check_points_in_areas(make_areas: AreaMaker) {
+    let mut boundary_hits = 0;
+    for seed in 0..40 {
+        let (areas, points) = scene(seed, make_areas);
+        let wkb = point_column(&points);
+        let [x, y] =
+            [0, 1].map(|axis| points.iter().map(|point| point[axis]).collect::<Float64Array>());
+        for predicate in [Predicate::Contains, Predicate::Intersects, Predicate::Touches] {
+            let expected = brute_force(&areas, &wkb, predicate);
+            assert_matches(
+                &areas,
+                &Probes::Points(x.clone(), y.clone()),
+                predicate,
+                &expected,
+                seed,
+            );
+            if seed % 5 == 0 {
+                assert_matches(&areas, &Probes::Wkb(wkb.clone()), predicate, &expected, seed);
+                let swapped = expected.iter().map(|(area, point)| (*point, *area)).collect();
+                assert_matches(
+                    &wkb,
+                    &Probes::Wkb(areas.clone()),
+                    predicate.converse(),
+                    &swapped,
+                    seed,
+                );
+            }
+            boundary_hits += if predicate == Predicate::Touches { expected.len() } else { 0 };
+        }
+    }
+    assert!(boundary_hits > 500, "the points must exercise the boundary");
+}
+
+#[test]
+fn cells_agree_with_brute_force_on_valid_areas() {
+    check_points_in_areas(valid_areas);
+}
+
+#[test]
+fn cells_agree_with_brute_force_on_tangled_areas() {
+    check_points_in_areas(tangled_areas);
+}
+
+#[test]
+fn brute_force_agrees_with_geos() {
+    for seed in 0..16 {
+        let (areas, points) = scene(seed, valid_areas);
+        let points = point_column(&points);
+        for (_, area) in views(&areas) {
+            let mut geos = Prepared::new(area.geometry).unwrap();
+            for (row, point) in views(&points) {
+                for predicate in [Predicate::Contains, Predicate::Covers] {
+                    let expected = geos.holds(predicate, point.geometry).unwrap();
+                    assert_eq!(
+                        predicate.holds(&area, &point).unwrap(),
+                        expected,
+                        "seed {seed}, point {row}"
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// Any kind of geometry on a small lattice, where touching and equality are common.
+fn any_geometry(rng: &mut StdRng) -> Option<Wkb> {
+    let [x, y] = [(); 2].map(|()| rng.random_range(0..8));
+    let [u, v] = [x, y].map(|from| from + rng.random_range(1..4));
+    let square = format!("(({x} {y},{u} {y},{u} {v},{x} {v},{x} {y}))");
+    let wkt = match rng.random_range(0..11) {
+        0 => return None,
+        1 => ["POINT EMPTY", "POLYGON EMPTY", "GEOMETRYCOLLECTION(POINT EMPTY)"]
+            .choose(rng)?
+            .to_string(),
+        2 | 3 => format!("POINT({x} {y})"),
+        4 => format!("POINT Z({x} {y} 5)"),
+        5 => format!("LINESTRING({x} {y},{u} {v},{x} {v})"),
+        6 => format!("MULTIPOINT({x} {y},EMPTY,{u} {v})"),
+        7 => format!("GEOMETRYCOLLECTION(POINT({v} {u}),POLYGON{square})"),
+        8 => format!("MULTIPOLYGON(EMPTY,(({x} {y},{u} {y},{x} {v},{x} {y})))"),
+        _ => format!("POLYGON{square}"),
+    };
+    let mut wkb = Vec::new();
+    text::read(&wkt, &mut wkb).unwrap();
+    Some(Wkb(wkb))
+}
+
+#[test]
+fn every_predicate_agrees_with_brute_force_on_mixed_geometries() {
+    for seed in 0..4 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let [indexed, probes] =
+            [(); 2].map(|()| column(&(0..90).map(|_| any_geometry(rng)).collect::<Vec<_>>()));
+        for predicate in
+            Predicate::ALL.into_iter().filter(|predicate| *predicate != Predicate::Disjoint)
+        {
+            let expected = brute_force(&indexed, &probes, predicate);
+            assert!(!expected.is_empty(), "seed {seed}: {predicate:?} is never exercised");
+            assert_matches(&indexed, &Probes::Wkb(probes.clone()), predicate, &expected, seed);
+        }
+    }
+}
+
+#[test]
+fn null_and_nan_points_match_nothing() {
+    let square = closed(vec![[-1.0, -1.0], [1.0, -1.0], [1.0, 1.0], [-1.0, 1.0]]);
+    let areas = column(&[Some(area_wkb(&[vec![square]], Dimensions::Xy))]);
+    let x =
+        Float64Array::from(vec![None, Some(0.0), Some(f64::NAN), Some(f64::INFINITY), Some(0.0)]);
+    let y = Float64Array::from(vec![Some(0.0), None, Some(0.0), Some(0.0), Some(0.0)]);
+    assert_matches(
+        &areas,
+        &Probes::Points(x, y),
+        Predicate::Intersects,
+        &PairSet::from([(0, 4)]),
+        0,
+    );
+}
+
+#[test]
+fn a_far_outlier_changes_no_answer() {
+    let rng = &mut StdRng::seed_from_u64(7);
+    let mut areas: Vec<_> = (0..3).flat_map(|_| valid_areas(rng, [0.0, 0.0], 1.0)).collect();
+    let points = point_column(&awkward_points(rng, &areas, [0.0, 0.0], 1.0));
+    for reach in [1e6, 1e38, 1e308] {
+        areas.push(vec![vec![closed(vec![[-reach, -reach], [reach, reach], [-reach, reach]])]]);
+        let rows: Vec<_> =
+            areas.iter().map(|parts| Some(area_wkb(parts, Dimensions::Xy))).collect();
+        let expected = brute_force(&column(&rows), &points, Predicate::Covers);
+        assert_matches(
+            &column(&rows),
+            &Probes::Wkb(points.clone()),
+            Predicate::Covers,
+            &expected,
+            7,
+        );
+    }
+}
