@@ -1,1 +1,28 @@
-//! x
+//! The geometry SQL type and the `ST_` functions.
+//!
+//! Each function is one declaration in [`library`](self), from which its DataFusion function, its
+//! entry in the reference and its tests all come.
+
+mod crs;
+mod declare;
+mod decode;
+pub mod expr;
+mod geometry_type;
+mod library;
+mod predicate;
+pub mod reference;
+mod udf;
+
+pub use crs::Crs;
+pub use declare::Function;
+pub use geometry_type::{Edges, GeometryType, unwrap_wkb};
+pub use predicate::{PredicateUdf, read_probes};
+pub use udf::{ConstantRole, constant_role, scalar_functions};
+
+use craton_geometry::GeometryError;
+use datafusion::error::DataFusionError;
+
+/// A fault in a user's geometry, as a query's error.
+pub fn query_error(error: GeometryError) -> DataFusionError {
+    DataFusionError::Execution(error.to_string())
+}

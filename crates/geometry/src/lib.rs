@@ -15,6 +15,7 @@
 //! ```
 
 mod bounds;
+pub mod construct;
 mod error;
 pub mod geojson_writer;
 pub mod locate;

@@ -130,6 +130,24 @@ impl<'a> Geometry<'a> {
         }
     }
 
+    /// The rings of a polygon.
+    pub fn rings(self) -> Option<Rings<'a>> {
+        match self.shape() {
+            Shape::Polygon(rings) => Some(rings),
+            _ => None,
+        }
+    }
+
+    /// 0 for points, 1 for lines and 2 for polygons. A collection has the highest of its members.
+    pub fn dimension(self) -> usize {
+        match (self.kind.member().unwrap_or(self.kind), self.shape()) {
+            (Kind::GeometryCollection, Shape::Collection(members)) => {
+                members.map(Geometry::dimension).max().unwrap_or(0)
+            }
+            (kind, _) => kind as usize - 1,
+        }
+    }
+
     /// Visits the points, lines and polygons, at any depth of nesting.
     pub fn for_each_part(self, visit: &mut impl FnMut(Geometry<'a>)) {
         match self.shape() {

@@ -29,6 +29,12 @@ pub fn read(bytes: &[u8], out: &mut Vec<u8>) -> Result<Option<i32>> {
     Ok(reader.srid.filter(|srid| *srid > 0))
 }
 
+/// The SRID in the header of extended WKB.
+pub fn read_srid(bytes: &[u8]) -> Option<i32> {
+    let mut reader = Reader { bytes, big_endian: false, srid: None };
+    reader.header().ok().and(reader.srid)
+}
+
 struct Reader<'a> {
     bytes: &'a [u8],
     big_endian: bool,

@@ -100,6 +100,11 @@ impl Matcher {
         &self.index
     }
 
+    /// The predicate that it tests.
+    pub fn predicate(&self) -> Predicate {
+        self.predicate
+    }
+
     /// Bytes held, apart from the shared index.
     pub fn memory_size(&self) -> usize {
         self.prepared_size + self.locator.as_ref().map_or(0, |(locator, _)| locator.memory_size())

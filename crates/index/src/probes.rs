@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow_array::builder::BinaryViewBuilder;
 use arrow_array::{Array, BinaryViewArray, Float64Array};
 use craton_geometry::{Coord, Dimensions, Geometry, Result, WkbWriter, wkb};
 
@@ -36,12 +37,25 @@ impl Probes {
         }
     }
 
+    /// The rows as WKB.
+    pub fn to_wkb(&self) -> BinaryViewArray {
+        match self {
+            Self::Wkb(wkb) => wkb.clone(),
+            Self::Points(x, _) => {
+                let (mut column, mut buffer) =
+                    (BinaryViewBuilder::with_capacity(x.len()), Vec::new());
+                for row in 0..x.len() {
+                    column.append_option(
+                        self.get(row, &mut buffer).ok().flatten().map(Geometry::bytes),
+                    );
+                }
+                column.finish()
+            }
+        }
+    }
+
     /// The geometry in `row`, unless it is NULL. `buffer` holds its WKB if the batch has none.
-    pub(crate) fn get<'a>(
-        &'a self,
-        row: usize,
-        buffer: &'a mut Vec<u8>,
-    ) -> Result<Option<Geometry<'a>>> {
+    pub fn get<'a>(&'a self, row: usize, buffer: &'a mut Vec<u8>) -> Result<Option<Geometry<'a>>> {
         match self {
             Self::Wkb(wkb) if wkb.is_valid(row) => Geometry::parse(wkb.value(row)).map(Some),
             Self::Points(x, y) if x.is_valid(row) && y.is_valid(row) => {

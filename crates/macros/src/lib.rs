@@ -1,1 +1,147 @@
-//! x
+//! The attribute that declares a SQL function. It is for use inside `craton-functions` only.
+
+use proc_macro::TokenStream;
+use proc_macro2::TokenStream as Tokens;
+use quote::{format_ident, quote};
+use syn::punctuated::Punctuated;
+use syn::{
+    Attribute, Expr, FnArg, Item, ItemFn, LitStr, Meta, ReturnType, Token, parse_macro_input,
+};
+
+/// Makes a Rust function, or a constant `Predicate`, a SQL function.
+///
+/// The doc comment is the function's documentation. The Rust types of its parameters and result
+/// give the SQL signature: see `Argument` and `Output` in `craton-functions`.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `names("ST_X", ...)` | Its name, then any aliases. Functions that share a name are overloads. |
+/// | `example("SQL", "result")` | At least one. It is shown in the reference and run as a test. |
+/// | `edges = Any` | The edge kinds that it accepts: `Planar` (the default), `Spherical` or `Any`. |
+/// | `crs = LonLat` | How its result gets a CRS, where that is not from its arguments. |
+/// | `columns` | It is called once for each batch, with whole columns, not once for each row. |
+#[proc_macro_attribute]
+pub fn sql_function(options: TokenStream, item: TokenStream) -> TokenStream {
+    let mut parsed = Options::default();
+    let parser = syn::meta::parser(|option| parsed.add(&option));
+    parse_macro_input!(options with parser);
+    let item = parse_macro_input!(item as Item);
+    declare(&parsed, &item).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+#[derive(Default)]
+struct Options {
+    names: Vec<LitStr>,
+    examples: Vec<Vec<LitStr>>,
+    edges: Option<syn::Ident>,
+    crs: Option<syn::Ident>,
+    takes_columns: bool,
+}
+
+impl Options {
+    fn add(&mut self, option: &syn::meta::ParseNestedMeta<'_>) -> syn::Result<()> {
+        let strings = || -> syn::Result<Vec<LitStr>> {
+            let list;
+            syn::parenthesized!(list in option.input);
+            Ok(Punctuated::<LitStr, Token![,]>::parse_terminated(&list)?.into_iter().collect())
+        };
+        match option.path.require_ident()?.to_string().as_str() {
+            "names" => self.names = strings()?,
+            "example" => self.examples.push(strings()?),
+            "edges" => self.edges = Some(option.value()?.parse()?),
+            "crs" => self.crs = Some(option.value()?.parse()?),
+            "columns" => self.takes_columns = true,
+            _ => return Err(option.error("expected names, example, edges, crs or columns")),
+        }
+        Ok(())
+    }
+}
+
+fn declare(options: &Options, item: &Item) -> syn::Result<Tokens> {
+    let (attributes, body) = match item {
+        Item::Fn(function) => (&function.attrs, describe_function(options, function)?),
+        Item::Const(constant) => {
+            let name = &constant.ident;
+            (&constant.attrs, quote!(crate::declare::Body::predicate(#name)))
+        }
+        _ => return Err(syn::Error::new_spanned(item, "expected a function or a constant")),
+    };
+    let documentation = doc_comment(attributes);
+    if documentation.is_empty() || options.names.is_empty() || options.examples.is_empty() {
+        return Err(syn::Error::new_spanned(item, "needs a doc comment, a name and an example"));
+    }
+    let Options { names, examples, .. } = options;
+    let edges = options.edges.clone().unwrap_or_else(|| format_ident!("Planar"));
+    let crs = options.crs.clone().unwrap_or_else(|| format_ident!("FromArguments"));
+    Ok(quote! {
+        #item
+        inventory::submit!(crate::declare::Function {
+            names: &[#(#names),*],
+            module: module_path!(),
+            documentation: #documentation,
+            examples: &[#((#(#examples),*)),*],
+            edges: crate::declare::AcceptedEdges::#edges,
+            crs: crate::declare::ResultCrs::#crs,
+            body: #body,
+        });
+    })
+}
+
+/// The function's signature, and a kernel that applies it to a batch.
+fn describe_function(options: &Options, function: &ItemFn) -> syn::Result<Tokens> {
+    let name = &function.sig.ident;
+    let ReturnType::Type(_, returns) = &function.sig.output else {
+        return Err(syn::Error::new_spanned(&function.sig, "must return a value"));
+    };
+    let (mut names, mut types) = (Vec::new(), Vec::new());
+    for input in &function.sig.inputs {
+        let FnArg::Typed(typed) = input else {
+            return Err(syn::Error::new_spanned(input, "must be a free function"));
+        };
+        let (pattern, rust_type) = (&typed.pat, &typed.ty);
+        names.push(quote!(#pattern).to_string().trim_start_matches('_').to_owned());
+        types.push(without_lifetimes(quote!(#rust_type)));
+    }
+    let returns = without_lifetimes(quote!(#returns));
+    let places = 0..types.len();
+    let readers: Vec<_> = places.clone().map(|place| format_ident!("reader_{place}")).collect();
+    let run = match options.takes_columns {
+        true => quote!(call.whole(#name(#(#readers.get(0)?),*))),
+        false => quote!(call.each_row(|row| Ok(#name(#(#readers.get(row)?),*)))),
+    };
+    let output = match options.takes_columns {
+        true => quote!(crate::declare::ColumnOutput),
+        false => quote!(crate::declare::Output),
+    };
+    Ok(quote! {
+        crate::declare::Body {
+            parameters: &[#(crate::declare::Parameter::of::<#types>(#names)),*],
+            returns: <#returns as #output>::TYPE,
+            kernel: crate::declare::Kernel::Batch(|call| {
+                #(let #readers = crate::declare::Reader::<#types>::new(call, #places)?;)*
+                #run
+            }),
+        }
+    })
+}
+
+/// The tokens with each named lifetime made `'_`, so that they can stand outside their function.
+fn without_lifetimes(tokens: Tokens) -> Tokens {
+    let mut follows_quote = false;
+    let erase = |token: proc_macro2::TokenTree| {
+        let is_lifetime = std::mem::replace(&mut follows_quote, token.to_string() == "'");
+        if is_lifetime { proc_macro2::Ident::new("_", token.span()).into() } else { token }
+    };
+    tokens.into_iter().map(erase).collect()
+}
+
+fn doc_comment(attributes: &[Attribute]) -> String {
+    let lines = attributes.iter().filter_map(|attribute| match &attribute.meta {
+        Meta::NameValue(pair) if pair.path.is_ident("doc") => match &pair.value {
+            Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(line), .. }) => Some(line.value()),
+            _ => None,
+        },
+        _ => None,
+    });
+    lines.map(|line| line.trim().to_owned()).collect::<Vec<_>>().join(" ")
+}

@@ -4,4 +4,5 @@ mod reader;
 mod writer;
 
 pub use reader::read;
+pub(crate) use reader::read_srid;
 pub use writer::{write, write_extended};

@@ -22,6 +22,11 @@ pub fn read(text: &str, out: &mut Vec<u8>) -> Result<Option<i32>> {
     Ok(srid)
 }
 
+/// The SRID at the start of extended WKT.
+pub(crate) fn read_srid(text: &str) -> Option<i32> {
+    Cursor { text, at: 0 }.srid().ok()?
+}
+
 struct Parser<'t, 'o> {
     cursor: Cursor<'t>,
     writer: WkbWriter<'o>,

@@ -1,0 +1,140 @@
+//! The identity of a coordinate reference system.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::{Result, plan_err};
+use serde_json::Value;
+
+const LON_LAT: &str = "EPSG:4326";
+
+/// A known coordinate reference system, in which x is always longitude or easting.
+///
+/// It is `AUTHORITY:CODE` where there is such a code, and otherwise the whole definition. Two are
+/// the same CRS when these texts are equal. `OGC:CRS84` is `EPSG:4326`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Crs(Arc<str>);
+
+impl Crs {
+    /// WGS 84 longitude and latitude.
+    pub fn lon_lat() -> Self {
+        Self(LON_LAT.into())
+    }
+
+    /// The CRS that PostGIS numbers `srid`. Zero and below are the unknown CRS.
+    pub fn from_srid(srid: i64) -> Option<Self> {
+        let authority = match srid {
+            ..=0 => return None,
+            37_001..=37_999 | 53_000..=54_999 | 102_000..=104_999 => "ESRI",
+            _ => "EPSG",
+        };
+        Some(Self(format!("{authority}:{srid}").into()))
+    }
+
+    /// Reads an SRID, `AUTHORITY:CODE` in any letter case, an OGC URN or URL, PROJJSON, WKT or a
+    /// PROJ string. SRID 0 gives `None`.
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        let text = text.trim();
+        if let Ok(srid) = text.parse() {
+            return Ok(Self::from_srid(srid));
+        }
+        if text.starts_with('{') {
+            return match serde_json::from_str(text) {
+                Ok(projjson) => Self::from_projjson(&projjson),
+                Err(cause) => plan_err!("the CRS is not valid PROJJSON: {cause}"),
+            };
+        }
+        if text.starts_with('+') || text.ends_with(']') {
+            return Ok(Some(Self(text.into())));
+        }
+        let upper = text.to_ascii_uppercase();
+        // URNs and URLs put a version, which may be blank, between the authority and the code.
+        let name = ["URN:OGC:DEF:CRS:", "/DEF/CRS/"].iter().find_map(|lead| upper.split_once(lead));
+        let mut parts = name.map_or(upper.as_str(), |(_, name)| name).split([':', '/']);
+        let is_word = |part: &&str| {
+            !part.is_empty()
+                && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        };
+        match (parts.next().filter(is_word), parts.next_back().filter(is_word)) {
+            (Some(authority), Some(code)) => Ok(Self::from_code(authority, code)),
+            _ => {
+                plan_err!("{text:?} is not a CRS\nhelp: write an SRID such as 4326, or 'EPSG:4326'")
+            }
+        }
+    }
+
+    /// The CRS of a PROJJSON object: its own identifier if it has one.
+    pub fn from_projjson(projjson: &Value) -> Result<Option<Self>> {
+        if let Some(text) = projjson.as_str() {
+            return Self::parse(text);
+        }
+        let id = projjson.get("id").unwrap_or(&projjson["ids"][0]);
+        Ok(match (id["authority"].as_str(), &id["code"]) {
+            (Some(authority), Value::String(code)) => Self::from_code(authority, code),
+            (Some(authority), Value::Number(code)) => Self::from_code(authority, &code.to_string()),
+            _ => Some(Self(projjson.to_string().into())),
+        })
+    }
+
+    fn from_code(authority: &str, code: &str) -> Option<Self> {
+        match (authority.to_ascii_uppercase().as_str(), code.parse()) {
+            ("SRID", Ok(srid)) => Self::from_srid(srid),
+            ("OGC" | "CRS", _) if matches!(code, "CRS84" | "84") => Some(Self::lon_lat()),
+            (authority, Ok(number)) => Some(Self(format!("{authority}:{number}").into())),
+            (authority, Err(_)) => Some(Self(format!("{authority}:{code}").into())),
+        }
+    }
+
+    /// A CRS from text that [`Self::as_str`] gave.
+    pub(crate) fn from_canonical(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    /// Its code or definition.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The number by which PostGIS knows it.
+    pub fn srid(&self) -> Option<i32> {
+        let srid: i32 = self.0.split_once(':')?.1.parse().ok()?;
+        (Self::from_srid(srid.into()).as_ref() == Some(self)).then_some(srid)
+    }
+}
+
+/// The code, or the name or start of a definition.
+impl fmt::Display for Crs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let projjson: Value = serde_json::from_str(&self.0).unwrap_or_default();
+        match (projjson["name"].as_str(), self.0.char_indices().nth(60)) {
+            (Some(name), _) => write!(f, "{name:?}"),
+            (None, Some((end, _))) => write!(f, "{}...", &self.0[..end]),
+            (None, None) => f.write_str(&self.0),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Crs;
+
+    #[test]
+    fn spellings_of_one_crs_are_equal() {
+        for text in [
+            "4326",
+            " epsg:4326",
+            "OGC:CRS84",
+            "srid:4326",
+            "urn:ogc:def:crs:OGC:1.3:CRS84",
+            "urn:ogc:def:crs:EPSG::4326",
+            "http://www.opengis.net/def/crs/EPSG/0/4326",
+            r#"{"name": "WGS 84", "id": {"authority": "OGC", "code": "CRS84"}}"#,
+        ] {
+            assert_eq!(Crs::parse(text).unwrap(), Some(Crs::lon_lat()), "{text}");
+        }
+        assert_eq!(Crs::parse("ESRI:54009").unwrap().unwrap().srid(), Some(54009));
+        assert_eq!(Crs::parse("IAU_2015:30100").unwrap().unwrap().srid(), None);
+        assert_eq!(Crs::parse("0").unwrap(), None);
+        assert!(Crs::parse("mercator").is_err());
+    }
+}

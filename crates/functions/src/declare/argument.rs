@@ -1,0 +1,225 @@
+//! The Rust types that a SQL function may take.
+
+use craton_geometry::Geometry;
+use datafusion::arrow::array::{ArrayRef, AsArray, BinaryViewArray, BooleanArray, StringViewArray};
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
+use datafusion::common::Result;
+
+use super::Call;
+use crate::{Crs, GeometryType, query_error};
+
+/// The SQL type of a parameter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ParameterType {
+    /// A geometry. Text or binary in its place is read as WKT or WKB.
+    Geometry,
+    /// Text or binary that holds a geometry.
+    Encoded,
+    Double,
+    Integer,
+    Text,
+    Boolean,
+    /// A constant that names a CRS, or a geometry that has it.
+    Crs,
+    /// Not a SQL argument: something that the adapter knows about the call.
+    Context,
+}
+
+/// How well an argument's type suits a parameter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    None,
+    Convertible,
+    Exact,
+}
+
+impl ParameterType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Geometry => "geometry",
+            Self::Encoded => "text or binary",
+            Self::Double => "double",
+            Self::Integer => "integer",
+            Self::Text => "text",
+            Self::Boolean => "boolean",
+            Self::Crs => "crs",
+            Self::Context => "",
+        }
+    }
+
+    pub fn fit(self, data_type: &DataType) -> Fit {
+        if let DataType::Dictionary(_, values) = data_type {
+            return self.fit(values);
+        }
+        let is_geometry = GeometryType::of(data_type).is_some();
+        let is_encoded = data_type.is_string() || data_type.is_binary();
+        let (is_exact, is_convertible) = match self {
+            Self::Geometry => (is_geometry, is_encoded),
+            Self::Encoded => (is_encoded, is_geometry),
+            Self::Double => (data_type.is_numeric(), data_type.is_string()),
+            Self::Integer => (data_type.is_integer(), data_type.is_string()),
+            Self::Text => (data_type.is_string(), false),
+            Self::Boolean => (*data_type == DataType::Boolean, false),
+            Self::Crs => (data_type.is_integer() || data_type.is_string(), is_geometry),
+            Self::Context => (false, false),
+        };
+        match (is_exact || data_type.is_null(), is_convertible) {
+            (true, _) => Fit::Exact,
+            (false, true) => Fit::Convertible,
+            (false, false) => Fit::None,
+        }
+    }
+
+    /// Whether arguments of this type arrive as canonical WKB.
+    pub fn holds_geometry(self) -> bool {
+        matches!(self, Self::Geometry | Self::Encoded)
+    }
+}
+
+/// A Rust type that a SQL function can take. A function is never called with a NULL.
+pub(crate) trait Argument<'a>: Clone {
+    const TYPE: ParameterType;
+    /// Whether a call may leave it out.
+    const IS_OPTIONAL: bool = false;
+    /// What [`Self::value`] reads from.
+    type Column;
+
+    fn column(call: &'a Call, place: usize) -> Self::Column;
+    fn value(column: &Self::Column, row: usize) -> Result<Self>;
+}
+
+/// Reads one argument, row by row. A constant is read once.
+pub(crate) enum Reader<'a, T: Argument<'a>> {
+    Constant(T),
+    Rows(T::Column),
+}
+
+impl<'a, T: Argument<'a>> Reader<'a, T> {
+    pub fn new(call: &'a Call, place: usize) -> Result<Self> {
+        let column = T::column(call, place);
+        match T::TYPE == ParameterType::Context || call.is_constant(place) {
+            true => T::value(&column, 0).map(Self::Constant),
+            false => Ok(Self::Rows(column)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> Result<T> {
+        match self {
+            Self::Constant(value) => Ok(value.clone()),
+            Self::Rows(column) => T::value(column, row),
+        }
+    }
+}
+
+/// A whole column of geometries, for a function declared with `columns`.
+#[derive(Debug, Clone)]
+pub(crate) struct Geometries(pub BinaryViewArray);
+
+/// A whole column of text or binary, already decoded to geometries.
+#[derive(Debug, Clone)]
+pub(crate) struct Encoded(pub Geometries);
+
+/// A CRS named by a constant. The last one in a call is also the CRS of the result.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct CrsArgument<'a>(#[allow(dead_code)] pub Option<&'a Crs>);
+
+macro_rules! argument {
+    ($rust:ty, $sql:ident, $column:ty, |$array:ident| $bind:expr, |$values:ident, $row:pat_param| $read:expr) => {
+        impl<'a> Argument<'a> for $rust {
+            const TYPE: ParameterType = ParameterType::$sql;
+            type Column = $column;
+
+            fn column(call: &'a Call, place: usize) -> Self::Column {
+                let $array: &'a ArrayRef = call.array(place);
+                $bind
+            }
+
+            #[inline(always)]
+            fn value($values: &Self::Column, $row: usize) -> Result<Self> {
+                $read
+            }
+        }
+    };
+}
+
+argument!(
+    f64,
+    Double,
+    &'a [f64],
+    |array| array.as_primitive::<Float64Type>().values(),
+    |values, row| Ok(values[row])
+);
+argument!(
+    i64,
+    Integer,
+    &'a [i64],
+    |array| array.as_primitive::<Int64Type>().values(),
+    |values, row| Ok(values[row])
+);
+argument!(bool, Boolean, &'a BooleanArray, |array| array.as_boolean(), |values, row| Ok(
+    values.value(row)
+));
+argument!(&'a str, Text, &'a StringViewArray, |array| array.as_string_view(), |values, row| Ok(
+    values.value(row)
+));
+argument!(
+    Geometry<'a>,
+    Geometry,
+    &'a BinaryViewArray,
+    |array| array.as_binary_view(),
+    |values, row| { Geometry::parse(values.value(row)).map_err(query_error) }
+);
+argument!(
+    Geometries,
+    Geometry,
+    &'a BinaryViewArray,
+    |array| array.as_binary_view(),
+    |values, _| { Ok(Geometries((*values).clone())) }
+);
+argument!(Encoded, Encoded, &'a BinaryViewArray, |array| array.as_binary_view(), |values, _| {
+    Ok(Encoded(Geometries((*values).clone())))
+});
+
+impl<'a> Argument<'a> for CrsArgument<'a> {
+    const TYPE: ParameterType = ParameterType::Crs;
+    type Column = Option<&'a Crs>;
+
+    fn column(call: &'a Call, place: usize) -> Self::Column {
+        call.crs(place)
+    }
+
+    fn value(crs: &Self::Column, _: usize) -> Result<Self> {
+        Ok(Self(*crs))
+    }
+}
+
+/// The type in which the call's geometry arguments meet. It must follow the SQL parameters.
+impl<'a> Argument<'a> for &'a GeometryType {
+    const TYPE: ParameterType = ParameterType::Context;
+    type Column = Self;
+
+    fn column(call: &'a Call, _: usize) -> Self {
+        call.input_type()
+    }
+
+    fn value(input_type: &Self, _: usize) -> Result<Self> {
+        Ok(input_type)
+    }
+}
+
+/// A trailing argument that a call may leave out.
+impl<'a, T: Argument<'a>> Argument<'a> for Option<T> {
+    const TYPE: ParameterType = T::TYPE;
+    const IS_OPTIONAL: bool = true;
+    type Column = Option<T::Column>;
+
+    fn column(call: &'a Call, place: usize) -> Self::Column {
+        (place < call.argument_count()).then(|| T::column(call, place))
+    }
+
+    #[inline(always)]
+    fn value(column: &Self::Column, row: usize) -> Result<Self> {
+        column.as_ref().map(|column| T::value(column, row)).transpose()
+    }
+}

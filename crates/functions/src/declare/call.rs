@@ -1,0 +1,145 @@
+//! One call of a function on one batch: its arguments converted, and its NULLs found.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::logical_expr::ColumnarValue;
+
+use super::output::Gather;
+use super::{ColumnOutput, Output, ParameterType};
+use crate::decode::{crs_of_literal, decode};
+use crate::{Crs, GeometryType, unwrap_wkb};
+
+/// One argument, in the Arrow type that its parameter reads.
+pub(crate) struct Operand {
+    /// A constant has one row.
+    pub array: ArrayRef,
+    pub is_constant: bool,
+    crs: Option<Crs>,
+}
+
+impl Operand {
+    /// Converts `value`. Geometry in text or binary is decoded as a column in `column_crs`.
+    pub fn new(
+        value: &ColumnarValue,
+        of_type: ParameterType,
+        column_crs: Option<&Crs>,
+    ) -> Result<Self> {
+        let (mut array, literal) = match value {
+            ColumnarValue::Array(array) => (Arc::clone(array), None),
+            ColumnarValue::Scalar(literal) => (literal.to_array()?, Some(literal)),
+        };
+        let is_geometry = GeometryType::of(array.data_type()).is_some();
+        let mut crs = None;
+        array = match of_type {
+            ParameterType::Geometry | ParameterType::Encoded if is_geometry => {
+                Arc::new(unwrap_wkb(&array)?)
+            }
+            ParameterType::Geometry | ParameterType::Encoded => {
+                if let DataType::Dictionary(_, values) = array.data_type() {
+                    array = convert(&array, values)?;
+                }
+                Arc::new(decode(&array, column_crs.or(literal.and_then(crs_of_literal).as_ref()))?)
+            }
+            ParameterType::Double => convert(&array, &DataType::Float64)?,
+            ParameterType::Integer => convert(&array, &DataType::Int64)?,
+            ParameterType::Text => convert(&array, &DataType::Utf8View)?,
+            ParameterType::Boolean => convert(&array, &DataType::Boolean)?,
+            ParameterType::Crs | ParameterType::Context => {
+                crs = read_crs(array.data_type(), literal)?;
+                // Only the type of a geometry counts here, not its rows.
+                let array = if is_geometry { ScalarValue::from(true).to_array()? } else { array };
+                return Ok(Self { array, is_constant: true, crs });
+            }
+        };
+        Ok(Self { array, is_constant: literal.is_some(), crs })
+    }
+
+    pub fn is_null_constant(&self) -> bool {
+        self.is_constant && self.array.logical_null_count() > 0
+    }
+}
+
+/// A cast in which a value that does not fit is an error, not NULL.
+fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if array.data_type() == to {
+        return Ok(Arc::clone(array));
+    }
+    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+/// The CRS that an argument names, from what is known of it when the query is planned.
+pub(crate) fn read_crs(data_type: &DataType, literal: Option<&ScalarValue>) -> Result<Option<Crs>> {
+    match (GeometryType::of(data_type), literal) {
+        (Some(geometry_type), _) => Ok(geometry_type.crs),
+        (None, Some(literal)) if literal.is_null() => Ok(None),
+        (None, Some(literal)) => Crs::parse(&literal.to_string()),
+        (None, None) => plan_err!(
+            "the CRS must be a constant, because a column has one CRS\n\
+             help: select the rows of each CRS apart, and give each its own constant"
+        ),
+    }
+}
+
+/// The arguments of one call.
+pub(crate) struct Call {
+    operands: Vec<Operand>,
+    input_type: GeometryType,
+    rows: usize,
+}
+
+impl Call {
+    /// A call on `rows` rows. No operand may be a NULL constant.
+    pub fn new(operands: Vec<Operand>, input_type: GeometryType, rows: usize) -> Self {
+        Self { operands, input_type, rows }
+    }
+
+    pub fn argument_count(&self) -> usize {
+        self.operands.len()
+    }
+
+    /// Whether the argument is the same in every row, as one that was left out is.
+    pub fn is_constant(&self, place: usize) -> bool {
+        self.operands.get(place).is_none_or(|operand| operand.is_constant)
+    }
+
+    pub fn array(&self, place: usize) -> &ArrayRef {
+        &self.operands[place].array
+    }
+
+    pub fn crs(&self, place: usize) -> Option<&Crs> {
+        self.operands[place].crs.as_ref()
+    }
+
+    pub fn input_type(&self) -> &GeometryType {
+        &self.input_type
+    }
+
+    /// Gathers `function` of each row. A row with a NULL argument gives NULL.
+    #[inline(always)]
+    pub fn each_row<T: Output>(
+        &self,
+        mut function: impl FnMut(usize) -> Result<T>,
+    ) -> Result<ArrayRef> {
+        let columns = self.operands.iter().filter(|operand| !operand.is_constant);
+        let nulls = columns
+            .fold(None, |nulls, operand| NullBuffer::union(nulls.as_ref(), operand.array.nulls()));
+        let mut column = T::Column::with_capacity(self.rows);
+        for row in 0..self.rows {
+            match &nulls {
+                Some(nulls) if nulls.is_null(row) => column.push_null(),
+                _ => function(row)?.push(&mut column)?,
+            }
+        }
+        Ok(column.finish())
+    }
+
+    /// The result of a function that takes whole columns.
+    pub fn whole(&self, result: impl ColumnOutput) -> Result<ArrayRef> {
+        result.into_array()
+    }
+}

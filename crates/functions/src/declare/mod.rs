@@ -1,0 +1,113 @@
+//! What `#[sql_function]` records about a function, and the adapter that runs it on a batch.
+
+mod argument;
+mod call;
+mod output;
+
+use craton_geometry::Predicate;
+use datafusion::arrow::array::ArrayRef;
+use datafusion::common::Result;
+
+pub(crate) use argument::{Argument, CrsArgument, Encoded, Fit, Geometries, ParameterType, Reader};
+pub(crate) use call::{Call, Operand, read_crs};
+pub(crate) use output::{ColumnOutput, Output, Point, ResultType};
+
+/// One form of a SQL function.
+#[derive(Debug)]
+pub struct Function {
+    /// Its name, then its aliases.
+    pub names: &'static [&'static str],
+    /// The Rust module that declares it, which is its section in the reference.
+    pub module: &'static str,
+    /// What it does.
+    pub documentation: &'static str,
+    /// SQL expressions that use it, each with its result as text.
+    pub examples: &'static [(&'static str, &'static str)],
+    pub(crate) edges: AcceptedEdges,
+    pub(crate) crs: ResultCrs,
+    pub(crate) body: Body,
+}
+
+inventory::collect!(Function);
+
+impl Function {
+    /// Every declared function, in no particular order.
+    pub fn all() -> impl Iterator<Item = &'static Function> {
+        inventory::iter::<Function>.into_iter()
+    }
+
+    /// The parameters that a SQL call supplies.
+    pub(crate) fn parameters(&self) -> impl Iterator<Item = &'static Parameter> + Clone {
+        self.body.parameters.iter().filter(|parameter| parameter.of_type != ParameterType::Context)
+    }
+
+    /// The call with its parameters and result, such as `ST_X(point geometry) → double`.
+    pub fn syntax(&self, name: &str) -> String {
+        let mut list = String::new();
+        for parameter in self.parameters() {
+            let separator = if list.is_empty() { "" } else { ", " };
+            let text = format!("{separator}{} {}", parameter.name, parameter.of_type.name());
+            list += &if parameter.is_optional { format!(" [{text}]") } else { text };
+        }
+        format!("{name}({list}) → {}", self.body.returns.name())
+    }
+}
+
+/// The kinds of edge that a function is right for. It refuses the others.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AcceptedEdges {
+    Planar,
+    Any,
+}
+
+/// Where a geometry result gets its type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ResultCrs {
+    /// From the last CRS argument, or else from the geometry arguments.
+    FromArguments,
+    /// The same, but longitude and latitude where that leaves it unknown.
+    LonLat,
+    /// As `FromArguments`, with planar edges.
+    Geometry,
+    /// As `LonLat`, with spherical edges.
+    Geography,
+}
+
+#[derive(Debug)]
+pub(crate) struct Body {
+    pub parameters: &'static [Parameter],
+    pub returns: ResultType,
+    pub kernel: Kernel,
+}
+
+impl Body {
+    pub const fn predicate(predicate: Predicate) -> Self {
+        const OPERANDS: &[Parameter] =
+            &[Parameter::of::<Geometries>("a"), Parameter::of::<Geometries>("b")];
+        Self {
+            parameters: OPERANDS,
+            returns: ResultType::Boolean,
+            kernel: Kernel::Predicate(predicate),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Kernel {
+    Batch(fn(&Call) -> Result<ArrayRef>),
+    /// Run by [`crate::PredicateUdf`], and known to the planner.
+    Predicate(Predicate),
+}
+
+#[derive(Debug)]
+pub(crate) struct Parameter {
+    pub name: &'static str,
+    pub of_type: ParameterType,
+    pub is_optional: bool,
+}
+
+impl Parameter {
+    pub const fn of<'a, T: Argument<'a>>(name: &'static str) -> Self {
+        Self { name, of_type: T::TYPE, is_optional: T::IS_OPTIONAL }
+    }
+}

@@ -1,0 +1,76 @@
+//! Turning columns of text or foreign WKB into canonical WKB.
+
+use craton_geometry::{Geometry, GeometryError, text, wkb};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{Result, ScalarValue};
+
+use crate::{Crs, query_error};
+
+/// Decodes WKT, hexadecimal WKB or WKB of any dialect. Canonical WKB is checked but not copied.
+///
+/// A column has one CRS, so a value that names an SRID must name that of `crs`.
+pub(crate) fn decode(encoded: &ArrayRef, crs: Option<&Crs>) -> Result<BinaryViewArray> {
+    if encoded.data_type().is_string() {
+        let texts = cast(encoded, &DataType::Utf8View)?;
+        return convert(texts.as_string_view().iter(), crs, text::read);
+    }
+    let bytes = cast(encoded, &DataType::BinaryView)?;
+    let bytes = bytes.as_binary_view();
+    let is_canonical = |bytes| Geometry::parse(bytes).is_ok();
+    if match bytes.null_count() {
+        0 => bytes.bytes_iter().all(is_canonical),
+        _ => bytes.iter().flatten().all(is_canonical),
+    } {
+        return Ok(bytes.clone());
+    }
+    convert(bytes.iter(), crs, wkb::read)
+}
+
+fn convert<T>(
+    values: impl ExactSizeIterator<Item = Option<T>>,
+    crs: Option<&Crs>,
+    read: impl Fn(T, &mut Vec<u8>) -> craton_geometry::Result<Option<i32>>,
+) -> Result<BinaryViewArray> {
+    let (mut column, mut bytes) = (BinaryViewBuilder::with_capacity(values.len()), Vec::new());
+    let column_srid = crs.and_then(Crs::srid);
+    for value in values {
+        let Some(value) = value else {
+            column.append_null();
+            continue;
+        };
+        bytes.clear();
+        match read(value, &mut bytes).map_err(query_error)? {
+            Some(srid) if Some(srid) != column_srid => {
+                return Err(query_error(stray_srid(srid, crs)));
+            }
+            _ => column.try_append_value(&bytes)?,
+        }
+    }
+    Ok(column.finish())
+}
+
+fn stray_srid(srid: i32, crs: Option<&Crs>) -> GeometryError {
+    GeometryError::new(match crs {
+        Some(crs) => format!(
+            "a value has SRID {srid}, but its column's CRS is {crs}\n\
+             help: a column has one CRS; read the rows of each SRID apart, and ST_Transform them"
+        ),
+        None => format!(
+            "a value has SRID {srid}, but its column has no CRS\n\
+             help: name the column's CRS, as in ST_GeomFromEWKT(text, {srid}) or ST_GeomFromEWKB(bytes, {srid})"
+        ),
+    })
+}
+
+/// The CRS that a literal in extended WKT or WKB names.
+pub(crate) fn crs_of_literal(literal: &ScalarValue) -> Option<Crs> {
+    let srid = match literal {
+        ScalarValue::Binary(bytes)
+        | ScalarValue::LargeBinary(bytes)
+        | ScalarValue::BinaryView(bytes) => wkb::read_srid(bytes.as_ref()?),
+        other => text::read_srid(other.try_as_str()??),
+    };
+    Crs::from_srid(srid?.into())
+}

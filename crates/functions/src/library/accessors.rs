@@ -1,0 +1,296 @@
+//! The parts and properties of one geometry.
+
+use craton_geometry::{
+    Bounded, Bounds, Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb,
+    construct,
+};
+use craton_macros::sql_function;
+
+use crate::declare::Point;
+
+/// The coordinate of a point, or `None` if it is empty. Any other geometry is an error.
+#[inline]
+fn coord_of(point: Geometry<'_>) -> Result<Option<Coord>> {
+    match point.kind() {
+        Kind::Point => Ok(point.as_point()),
+        other => Err(GeometryError::new(format!("expected a Point, found a {}", other.name()))),
+    }
+}
+
+/// The x of a point.
+#[sql_function(names("ST_X"), edges = Any, example("ST_X(ST_Point(1.5, 2))", "1.5"))]
+fn st_x(point: Geometry<'_>) -> Result<Option<f64>> {
+    Ok(coord_of(point)?.map(|coord| coord.x))
+}
+
+/// The y of a point.
+#[sql_function(names("ST_Y"), edges = Any, example("ST_Y(ST_Point(1, 2.5))", "2.5"))]
+fn st_y(point: Geometry<'_>) -> Result<Option<f64>> {
+    Ok(coord_of(point)?.map(|coord| coord.y))
+}
+
+/// The height of a point, or NULL if it has none.
+#[sql_function(names("ST_Z"), edges = Any, example("ST_Z(ST_PointZ(1, 2, 3.5))", "3.5"))]
+fn st_z(point: Geometry<'_>) -> Result<Option<f64>> {
+    Ok(coord_of(point)?.filter(|_| st_hasz(point)).map(|coord| coord.z))
+}
+
+/// The measure of a point, or NULL if it has none.
+#[sql_function(names("ST_M"), edges = Any, example("ST_M(ST_PointM(1, 2, 3.5))", "3.5"))]
+fn st_m(point: Geometry<'_>) -> Result<Option<f64>> {
+    Ok(coord_of(point)?.filter(|_| st_hasm(point)).map(|coord| coord.m))
+}
+
+#[inline]
+fn bounds_of(geometry: Geometry<'_>) -> Option<Bounds> {
+    Some(Bounded::new(geometry).bounds).filter(|bounds| !bounds.is_empty())
+}
+
+/// The least x, or NULL for an empty geometry.
+#[sql_function(names("ST_XMin"), example("ST_XMin('LINESTRING(1 3, 2 4)')", "1.0"))]
+fn st_xmin(geometry: Geometry<'_>) -> Option<f64> {
+    bounds_of(geometry).map(|bounds| bounds.min[0])
+}
+
+/// The greatest x, or NULL for an empty geometry.
+#[sql_function(names("ST_XMax"), example("ST_XMax('LINESTRING(1 3, 2 4)')", "2.0"))]
+fn st_xmax(geometry: Geometry<'_>) -> Option<f64> {
+    bounds_of(geometry).map(|bounds| bounds.max[0])
+}
+
+/// The least y, or NULL for an empty geometry.
+#[sql_function(names("ST_YMin"), example("ST_YMin('LINESTRING(1 3, 2 4)')", "3.0"))]
+fn st_ymin(geometry: Geometry<'_>) -> Option<f64> {
+    bounds_of(geometry).map(|bounds| bounds.min[1])
+}
+
+/// The greatest y, or NULL for an empty geometry.
+#[sql_function(names("ST_YMax"), example("ST_YMax('LINESTRING(1 3, 2 4)')", "4.0"))]
+fn st_ymax(geometry: Geometry<'_>) -> Option<f64> {
+    bounds_of(geometry).map(|bounds| bounds.max[1])
+}
+
+/// Folds one ordinate over all coordinates.
+fn extreme(
+    geometry: Geometry<'_>,
+    ordinate: fn(Coord) -> f64,
+    choose: fn(f64, f64) -> f64,
+) -> Option<f64> {
+    let mut best = None;
+    geometry
+        .for_each_sequence(|coords| best = coords.iter().map(ordinate).chain(best).reduce(choose));
+    best
+}
+
+/// The least height: 0 without Z, and NULL for an empty geometry.
+#[sql_function(names("ST_ZMin"), edges = Any, example("ST_ZMin('LINESTRING(0 0 5, 1 1 7)')", "5.0"))]
+fn st_zmin(geometry: Geometry<'_>) -> Option<f64> {
+    extreme(geometry, |coord| coord.z, f64::min)
+}
+
+/// The greatest height: 0 without Z, and NULL for an empty geometry.
+#[sql_function(names("ST_ZMax"), edges = Any, example("ST_ZMax('LINESTRING(0 0 5, 1 1 7)')", "7.0"))]
+fn st_zmax(geometry: Geometry<'_>) -> Option<f64> {
+    extreme(geometry, |coord| coord.z, f64::max)
+}
+
+/// The least measure, or NULL if there is none.
+#[sql_function(names("ST_MMin"), edges = Any, example("ST_MMin('LINESTRING M (0 0 5, 1 1 7)')", "5.0"))]
+fn st_mmin(geometry: Geometry<'_>) -> Option<f64> {
+    st_hasm(geometry).then(|| extreme(geometry, |coord| coord.m, f64::min))?
+}
+
+/// The greatest measure, or NULL if there is none.
+#[sql_function(names("ST_MMax"), edges = Any, example("ST_MMax('LINESTRING M (0 0 5, 1 1 7)')", "7.0"))]
+fn st_mmax(geometry: Geometry<'_>) -> Option<f64> {
+    st_hasm(geometry).then(|| extreme(geometry, |coord| coord.m, f64::max))?
+}
+
+/// The bounding box as a polygon, or as a line or point where it has no area. An empty geometry is
+/// returned as it is.
+#[sql_function(
+    names("ST_Envelope"),
+    example("ST_Envelope('LINESTRING(0 0, 2 1)')", "POLYGON((0 0,0 1,2 1,2 0,0 0))")
+)]
+fn st_envelope(geometry: Geometry<'_>) -> Wkb {
+    bounds_of(geometry).map_or_else(|| geometry.into(), construct::envelope)
+}
+
+/// The type's name, as in `ST_MultiPolygon`.
+#[sql_function(names("ST_GeometryType"), edges = Any, example("ST_GeometryType(ST_Point(1, 2))", "ST_Point"))]
+fn st_geometrytype(geometry: Geometry<'_>) -> String {
+    ["ST_", geometry.kind().name()].concat()
+}
+
+/// The type's name in capitals, followed by `M` if it has measures but no heights.
+#[sql_function(names("GeometryType"), edges = Any, example("GeometryType(ST_Point(1, 2))", "POINT"))]
+fn geometrytype(geometry: Geometry<'_>) -> String {
+    let tag = if geometry.dimensions() == Dimensions::Xym { "M" } else { "" };
+    geometry.kind().name().to_ascii_uppercase() + tag
+}
+
+/// 0 for points, 1 for lines and 2 for polygons. A collection has the highest of its members.
+#[sql_function(names("ST_Dimension"), edges = Any, example("ST_Dimension('LINESTRING(0 0, 1 1)')", "1"))]
+fn st_dimension(geometry: Geometry<'_>) -> usize {
+    geometry.dimension()
+}
+
+/// The number of ordinates in each coordinate: 2, 3 or 4.
+#[sql_function(names("ST_NDims", "ST_CoordDim"), edges = Any, example("ST_NDims(ST_PointZ(1, 2, 3))", "3"))]
+fn st_ndims(geometry: Geometry<'_>) -> usize {
+    geometry.dimensions().count()
+}
+
+/// Whether the coordinates have heights.
+#[sql_function(names("ST_HasZ"), edges = Any, example("ST_HasZ(ST_PointZ(1, 2, 3))", "true"))]
+fn st_hasz(geometry: Geometry<'_>) -> bool {
+    geometry.dimensions().has_z()
+}
+
+/// Whether the coordinates have measures.
+#[sql_function(names("ST_HasM"), edges = Any, example("ST_HasM(ST_PointZ(1, 2, 3))", "false"))]
+fn st_hasm(geometry: Geometry<'_>) -> bool {
+    geometry.dimensions().has_m()
+}
+
+/// 0 for two dimensions, 1 with M, 2 with Z and 3 with both.
+#[sql_function(names("ST_ZMFlag"), edges = Any, example("ST_ZMFlag(ST_PointZ(1, 2, 3))", "2"))]
+fn st_zmflag(geometry: Geometry<'_>) -> i32 {
+    2 * i32::from(st_hasz(geometry)) + i32::from(st_hasm(geometry))
+}
+
+/// Whether it has no coordinates.
+#[sql_function(names("ST_IsEmpty"), edges = Any, example("ST_IsEmpty('POLYGON EMPTY')", "true"))]
+fn st_isempty(geometry: Geometry<'_>) -> bool {
+    geometry.is_empty()
+}
+
+/// Whether it is a `Multi` geometry or a collection.
+#[sql_function(names("ST_IsCollection"), edges = Any, example("ST_IsCollection('MULTIPOINT(1 2)')", "true"))]
+fn st_iscollection(geometry: Geometry<'_>) -> bool {
+    geometry.kind().is_collection()
+}
+
+/// Whether each line ends where it starts, in height too. Points and polygons are closed; an empty
+/// geometry is not.
+#[sql_function(names("ST_IsClosed"), edges = Any, example("ST_IsClosed('LINESTRING(0 0, 1 1, 0 0)')", "true"))]
+fn st_isclosed(geometry: Geometry<'_>) -> bool {
+    let mut is_closed = !geometry.is_empty();
+    geometry.for_each_sequence(|coords| {
+        let heights =
+            [coords.iter().next(), coords.iter().next_back()].map(|end| end.map(|coord| coord.z));
+        is_closed &= !coords.is_empty() && coords.is_closed() && heights[0] == heights[1];
+    });
+    is_closed
+}
+
+/// The number of coordinates.
+#[sql_function(names("ST_NPoints"), edges = Any, example("ST_NPoints(ST_MakeEnvelope(0, 0, 1, 1))", "5"))]
+fn st_npoints(geometry: Geometry<'_>) -> usize {
+    geometry.coord_count()
+}
+
+fn line_of(geometry: Geometry<'_>) -> Option<Coords<'_>> {
+    match geometry.shape() {
+        Shape::LineString(coords) => Some(coords),
+        _ => None,
+    }
+}
+
+/// The number of vertices of a line. It is NULL for any other geometry: see `ST_NPoints`.
+#[sql_function(names("ST_NumPoints"), edges = Any, example("ST_NumPoints('LINESTRING(0 0, 1 1)')", "2"))]
+fn st_numpoints(line: Geometry<'_>) -> Option<usize> {
+    line_of(line).map(Coords::len)
+}
+
+/// The place of the `n`th item, counting from 1.
+fn nth(n: i64) -> Option<usize> {
+    usize::try_from(n).ok()?.checked_sub(1)
+}
+
+/// The `n`th vertex of a line, counting from 1, or from the end if `n` is negative.
+#[sql_function(names("ST_PointN"), edges = Any, example("ST_PointN('LINESTRING(0 0, 1 1, 2 4)', -1)", "POINT(2 4)"))]
+fn st_pointn(line: Geometry<'_>, n: i64) -> Option<Point> {
+    let coords = line_of(line)?;
+    let n = if n < 0 { coords.len() as i64 + 1 + n } else { n };
+    Some(Point(coords.get(nth(n)?)?, line.dimensions()))
+}
+
+/// The first coordinate of any geometry.
+#[sql_function(names("ST_StartPoint"), edges = Any, example("ST_StartPoint('LINESTRING(0 1, 2 3)')", "POINT(0 1)"))]
+fn st_startpoint(geometry: Geometry<'_>) -> Option<Point> {
+    let mut first = None;
+    geometry.for_each_sequence(|coords| first = first.or_else(|| coords.get(0)));
+    Some(Point(first?, geometry.dimensions()))
+}
+
+/// The last vertex of a line, or NULL for any other geometry.
+#[sql_function(names("ST_EndPoint"), edges = Any, example("ST_EndPoint('LINESTRING(0 1, 2 3)')", "POINT(2 3)"))]
+fn st_endpoint(line: Geometry<'_>) -> Option<Point> {
+    st_pointn(line, -1)
+}
+
+/// The number of members of a collection. It is 1 for any other geometry, and 0 for an empty one.
+#[sql_function(
+    names("ST_NumGeometries", "ST_NGeometries"),
+    edges = Any,
+    example("ST_NumGeometries('MULTIPOINT(1 2, 3 4)')", "2")
+)]
+fn st_numgeometries(geometry: Geometry<'_>) -> usize {
+    match geometry.shape() {
+        _ if geometry.is_empty() => 0,
+        Shape::Collection(members) => members.len(),
+        _ => 1,
+    }
+}
+
+/// The `n`th member, counting from 1. A geometry that is no collection is its own first member.
+#[sql_function(names("ST_GeometryN"), edges = Any, example("ST_GeometryN('MULTIPOINT(1 2, 3 4)', 2)", "POINT(3 4)"))]
+fn st_geometryn(geometry: Geometry<'_>, n: i64) -> Option<Geometry<'_>> {
+    match geometry.shape() {
+        _ if geometry.is_empty() => None,
+        Shape::Collection(mut members) => members.nth(nth(n)?),
+        _ => (n == 1).then_some(geometry),
+    }
+}
+
+/// The number of shells and holes.
+#[sql_function(names("ST_NRings"), edges = Any, example("ST_NRings(ST_MakeEnvelope(0, 0, 1, 1))", "1"))]
+fn st_nrings(geometry: Geometry<'_>) -> usize {
+    let mut count = 0;
+    geometry.for_each_part(&mut |part| count += part.rings().map_or(0, |rings| rings.len()));
+    count
+}
+
+/// The number of holes of a polygon, or NULL for any other geometry.
+#[sql_function(
+    names("ST_NumInteriorRings", "ST_NumInteriorRing", "ST_NInteriorRings"),
+    edges = Any,
+    example("ST_NumInteriorRings(ST_MakeEnvelope(0, 0, 1, 1))", "0")
+)]
+fn st_numinteriorrings(polygon: Geometry<'_>) -> Option<usize> {
+    Some(polygon.rings()?.len().saturating_sub(1))
+}
+
+/// The shell of a polygon as a line, or NULL for any other geometry.
+#[sql_function(
+    names("ST_ExteriorRing"),
+    edges = Any,
+    example("ST_ExteriorRing('POLYGON((0 0, 1 0, 0 1, 0 0))')", "LINESTRING(0 0,1 0,0 1,0 0)")
+)]
+fn st_exteriorring(polygon: Geometry<'_>) -> Option<Wkb> {
+    Some(construct::line(polygon.rings()?.next().unwrap_or(Coords::new(&[], polygon.dimensions()))))
+}
+
+/// The `n`th hole of a polygon as a line, counting from 1.
+#[sql_function(
+    names("ST_InteriorRingN"),
+    edges = Any,
+    example(
+        "ST_InteriorRingN('POLYGON((0 0, 9 0, 0 9, 0 0), (1 1, 1 2, 2 1, 1 1))', 1)",
+        "LINESTRING(1 1,1 2,2 1,1 1)"
+    )
+)]
+fn st_interiorringn(polygon: Geometry<'_>, n: i64) -> Option<Wkb> {
+    polygon.rings()?.skip(1).nth(nth(n)?).map(construct::line)
+}

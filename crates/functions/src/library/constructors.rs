@@ -1,0 +1,97 @@
+//! Geometries from numbers and from other geometries.
+
+use craton_geometry::{Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct};
+use craton_macros::sql_function;
+
+use crate::declare::{CrsArgument, Point};
+
+/// The point at `x` (longitude or easting) and `y`.
+#[sql_function(names("ST_Point"), example("ST_Point(1, 2)", "POINT(1 2)"))]
+fn st_point(x: f64, y: f64, _crs: Option<CrsArgument<'_>>) -> Point {
+    Point(Coord::xy(x, y), Dimensions::Xy)
+}
+
+/// The geography point at `longitude` and `latitude`.
+#[sql_function(names("ST_GeogPoint"), crs = Geography, example("ST_SRID(ST_GeogPoint(1, 2))", "4326"))]
+fn st_geogpoint(longitude: f64, latitude: f64) -> Point {
+    st_point(longitude, latitude, None)
+}
+
+/// A point with two, three or four ordinates.
+#[sql_function(names("ST_MakePoint"), example("ST_MakePoint(1, 2, 3)", "POINT Z (1 2 3)"))]
+fn st_makepoint(x: f64, y: f64, z: Option<f64>, m: Option<f64>) -> Point {
+    let coord = Coord { x, y, z: z.unwrap_or(0.0), m: m.unwrap_or(0.0) };
+    Point(coord, Dimensions::new(z.is_some(), m.is_some()))
+}
+
+/// A point with a height.
+#[sql_function(names("ST_PointZ"), example("ST_PointZ(1, 2, 3)", "POINT Z (1 2 3)"))]
+fn st_pointz(x: f64, y: f64, z: f64, _crs: Option<CrsArgument<'_>>) -> Point {
+    st_makepoint(x, y, Some(z), None)
+}
+
+/// A point with a measure.
+#[sql_function(
+    names("ST_PointM", "ST_MakePointM"),
+    example("ST_PointM(1, 2, 3)", "POINT M (1 2 3)")
+)]
+fn st_pointm(x: f64, y: f64, m: f64, _crs: Option<CrsArgument<'_>>) -> Point {
+    st_makepoint(x, y, None, Some(m))
+}
+
+/// A point with a height and a measure.
+#[sql_function(names("ST_PointZM"), example("ST_PointZM(1, 2, 3, 4)", "POINT ZM (1 2 3 4)"))]
+fn st_pointzm(x: f64, y: f64, z: f64, m: f64, _crs: Option<CrsArgument<'_>>) -> Point {
+    st_makepoint(x, y, Some(z), Some(m))
+}
+
+/// The rectangle with these bounds.
+#[sql_function(
+    names("ST_MakeEnvelope", "ST_PolygonFromEnvelope", "ST_Envelope"),
+    example("ST_MakeEnvelope(0, 0, 2, 1)", "POLYGON((0 0,0 1,2 1,2 0,0 0))")
+)]
+fn st_makeenvelope(
+    xmin: f64,
+    ymin: f64,
+    xmax: f64,
+    ymax: f64,
+    _crs: Option<CrsArgument<'_>>,
+) -> Wkb {
+    construct::rectangle([xmin, ymin], [xmax, ymax])
+}
+
+/// The line through the points and lines of `a`, then those of `b`.
+#[sql_function(
+    names("ST_MakeLine"),
+    edges = Any,
+    example("ST_MakeLine(ST_Point(0, 0), ST_Point(1, 1))", "LINESTRING(0 0,1 1)")
+)]
+fn st_makeline(a: Geometry<'_>, b: Geometry<'_>) -> Result<Wkb> {
+    match [a, b].into_iter().find(|part| !construct::can_join_line(*part)) {
+        Some(part) => Err(GeometryError::new(format!(
+            "expected points or lines, found a {}",
+            part.kind().name()
+        ))),
+        None => Ok(construct::line_through(&[a, b])),
+    }
+}
+
+/// The polygon that a closed line bounds.
+#[sql_function(
+    names("ST_MakePolygon"),
+    edges = Any,
+    example("ST_MakePolygon('LINESTRING(0 0, 1 0, 0 1, 0 0)')", "POLYGON((0 0,1 0,0 1,0 0))")
+)]
+fn st_makepolygon(shell: Geometry<'_>) -> Result<Wkb> {
+    construct::polygon_of(&[shell])
+}
+
+/// The two as one `Multi` geometry if they are of one simple type, and otherwise as a collection.
+#[sql_function(
+    names("ST_Collect"),
+    edges = Any,
+    example("ST_Collect(ST_Point(0, 0), ST_Point(1, 1))", "MULTIPOINT((0 0),(1 1))")
+)]
+fn st_collect(a: Geometry<'_>, b: Geometry<'_>) -> Wkb {
+    construct::collect(&[a, b])
+}

@@ -1,0 +1,122 @@
+//! Topological relations.
+
+use craton_geometry::{Geometry, Predicate, Result, topology};
+use craton_macros::sql_function;
+
+/// Whether the two share any point.
+#[sql_function(
+    names("ST_Intersects"),
+    example("ST_Intersects('LINESTRING(0 0, 2 2)', 'POINT(1 1)')", "true")
+)]
+const INTERSECTS: Predicate = Predicate::Intersects;
+
+/// Whether the two share no point. A join on it cannot use an index.
+#[sql_function(
+    names("ST_Disjoint"),
+    example("ST_Disjoint('LINESTRING(0 0, 2 2)', 'POINT(1 0)')", "true")
+)]
+const DISJOINT: Predicate = Predicate::Disjoint;
+
+/// Whether all of `b` lies in `a`, and some of it in the interior of `a`. A polygon does not
+/// contain a point on its boundary.
+#[sql_function(
+    names("ST_Contains"),
+    example("ST_Contains(ST_MakeEnvelope(0, 0, 2, 2), ST_Point(1, 1))", "true"),
+    example("ST_Contains(ST_MakeEnvelope(0, 0, 2, 2), ST_Point(2, 1))", "false")
+)]
+const CONTAINS: Predicate = Predicate::Contains;
+
+/// Whether `b` contains `a`.
+#[sql_function(
+    names("ST_Within"),
+    example("ST_Within(ST_Point(1, 1), ST_MakeEnvelope(0, 0, 2, 2))", "true")
+)]
+const WITHIN: Predicate = Predicate::Within;
+
+/// Whether all of `b` lies in the interior of `a`.
+#[sql_function(
+    names("ST_ContainsProperly"),
+    example("ST_ContainsProperly(ST_MakeEnvelope(0, 0, 2, 2), 'LINESTRING(1 1, 2 1)')", "false")
+)]
+const CONTAINS_PROPERLY: Predicate = Predicate::ContainsProperly;
+
+/// Whether all of `a` lies in the interior of `b`.
+#[sql_function(
+    names("ST_WithinProperly"),
+    example("ST_WithinProperly('LINESTRING(1 1, 2 1)', ST_MakeEnvelope(0, 0, 3, 3))", "true")
+)]
+const WITHIN_PROPERLY: Predicate = Predicate::WithinProperly;
+
+/// Whether all of `b` lies in `a` or on its boundary.
+#[sql_function(
+    names("ST_Covers"),
+    example("ST_Covers(ST_MakeEnvelope(0, 0, 2, 2), ST_Point(2, 1))", "true")
+)]
+const COVERS: Predicate = Predicate::Covers;
+
+/// Whether `b` covers `a`.
+#[sql_function(
+    names("ST_CoveredBy"),
+    example("ST_CoveredBy(ST_Point(2, 1), ST_MakeEnvelope(0, 0, 2, 2))", "true")
+)]
+const COVERED_BY: Predicate = Predicate::CoveredBy;
+
+/// Whether the two meet, but their interiors do not.
+#[sql_function(
+    names("ST_Touches"),
+    example("ST_Touches(ST_MakeEnvelope(0, 0, 1, 1), ST_MakeEnvelope(1, 0, 2, 1))", "true")
+)]
+const TOUCHES: Predicate = Predicate::Touches;
+
+/// Whether the interiors meet in something of lower dimension than the higher of the two, and
+/// neither covers the other.
+#[sql_function(
+    names("ST_Crosses"),
+    example("ST_Crosses('LINESTRING(0 0, 2 2)', 'LINESTRING(0 2, 2 0)')", "true")
+)]
+const CROSSES: Predicate = Predicate::Crosses;
+
+/// Whether the two have the same dimension, share a part of that dimension, and neither covers the
+/// other.
+#[sql_function(
+    names("ST_Overlaps"),
+    example("ST_Overlaps(ST_MakeEnvelope(0, 0, 2, 2), ST_MakeEnvelope(1, 1, 3, 3))", "true")
+)]
+const OVERLAPS: Predicate = Predicate::Overlaps;
+
+/// Whether the two are the same set of points, however their vertices are ordered. Any two empty
+/// geometries are equal.
+#[sql_function(
+    names("ST_Equals"),
+    example("ST_Equals('LINESTRING(0 0, 2 2)', 'LINESTRING(2 2, 1 1, 0 0)')", "true")
+)]
+const EQUALS: Predicate = Predicate::Equals;
+
+/// The DE-9IM matrix of the two: the dimension in which the interior, boundary and exterior of `a`
+/// each meet those of `b`.
+#[sql_function(
+    names("ST_Relate"),
+    example("ST_Relate('POINT(1 1)', ST_MakeEnvelope(0, 0, 2, 2))", "0FFFFF212")
+)]
+fn st_relate(a: Geometry<'_>, b: Geometry<'_>) -> Result<String> {
+    topology::relate(a, b)
+}
+
+/// Whether the DE-9IM matrix of the two fits `pattern`. A join on it cannot use an index, so add
+/// `ST_Intersects(a, b)` where the pattern implies it.
+#[sql_function(
+    names("ST_Relate"),
+    example("ST_Relate('POINT(1 1)', ST_MakeEnvelope(0, 0, 2, 2), 'T*F**F***')", "true")
+)]
+fn st_relate_pattern(a: Geometry<'_>, b: Geometry<'_>, pattern: &str) -> Result<bool> {
+    topology::matrix_matches(&topology::relate(a, b)?, pattern)
+}
+
+/// Whether a DE-9IM matrix fits `pattern`.
+#[sql_function(
+    names("ST_RelateMatch"),
+    example("ST_RelateMatch('101202FFF', 'TTTTTTFFF')", "true")
+)]
+fn st_relatematch(matrix: &str, pattern: &str) -> Result<bool> {
+    topology::matrix_matches(matrix, pattern)
+}

@@ -1,0 +1,57 @@
+//! The reference page, generated from the declarations.
+
+use crate::Function;
+use crate::library::SECTIONS;
+
+const INTRODUCTION: &str = "\
+# Functions
+
+<!-- Generated from the declarations in crates/functions. Run `make docs` after changing one. -->
+
+Names match in any letter case. A NULL argument gives NULL. Text or binary in the place of a geometry
+is read as WKT or WKB. A `crs` is a constant: an SRID such as `4326`, a code such as `'EPSG:4326'`, or
+`ST_SRID(g)`. DataFusion's own functions are available too: `SHOW FUNCTIONS` lists all of them.
+";
+
+/// The text of `docs/functions.md`.
+pub fn markdown() -> String {
+    let mut page = INTRODUCTION.to_owned();
+    for (module, title) in SECTIONS {
+        page += &format!("\n## {title}\n");
+        let mut functions: Vec<_> = Function::all()
+            .filter(|function| function.module.rsplit("::").next() == Some(module))
+            .collect();
+        functions.sort_by_cached_key(|function| (function.names[0], function.syntax("")));
+        for forms in functions.chunk_by(|a, b| a.names[0] == b.names[0]) {
+            page += &format!("\n### {}\n", forms[0].names[0]);
+            page.extend(forms.iter().map(|form| entry(form)));
+        }
+    }
+    page
+}
+
+fn entry(function: &Function) -> String {
+    let mut text =
+        format!("\n`{}`\n\n{}", function.syntax(function.names[0]), function.documentation);
+    if function.names.len() > 1 {
+        text += &format!(" Also called `{}`.", function.names[1..].join("`, `"));
+    }
+    text += "\n\n```sql\n";
+    text.extend(
+        function.examples.iter().map(|(sql, result)| format!("SELECT {sql};  -- {result}\n")),
+    );
+    text + "```\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Function;
+
+    #[test]
+    fn every_function_is_in_a_section() {
+        let page = super::markdown();
+        for function in Function::all() {
+            assert!(page.contains(&function.syntax(function.names[0])), "{}", function.names[0]);
+        }
+    }
+}

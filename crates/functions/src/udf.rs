@@ -1,0 +1,288 @@
+//! Declared functions as DataFusion functions: overloads, CRS checks and result types.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{Result, ScalarValue, internal_err, plan_err};
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::{
+    ColumnarValue, DocSection, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
+};
+
+use crate::declare::{
+    AcceptedEdges, Call, Fit, Function, Kernel, Operand, ParameterType, ResultCrs, read_crs,
+};
+use crate::decode::crs_of_literal;
+use crate::{Crs, Edges, GeometryType, PredicateUdf, expr};
+
+static BY_NAME: LazyLock<BTreeMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
+    let mut overloads: BTreeMap<&str, Vec<&Function>> = BTreeMap::new();
+    for function in Function::all() {
+        function.names.iter().for_each(|name| overloads.entry(name).or_default().push(function));
+    }
+    let declare = |(name, forms)| {
+        let udf = DeclaredUdf::new(name, forms);
+        (udf.key.clone(), Arc::new(ScalarUDF::from(udf)))
+    };
+    overloads.into_iter().map(declare).collect()
+});
+
+/// Every scalar function, once under each of its names.
+pub fn scalar_functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
+    BY_NAME.values().cloned()
+}
+
+/// A call of one of this crate's functions, by its lower-case name.
+pub(crate) fn call(name: &str, args: Vec<Expr>) -> Expr {
+    Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(&BY_NAME[name]), args))
+}
+
+/// Why a constant argument must be a literal by the time that its call is planned.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ConstantRole {
+    /// It names a CRS.
+    Crs,
+    /// It is text or binary that may hold an SRID.
+    Encoded,
+}
+
+/// The role of the argument at `place` in a call with `count` arguments of the function `name`.
+pub fn constant_role(name: &str, place: usize, count: usize) -> Option<ConstantRole> {
+    let udf = BY_NAME.get(&name.to_lowercase())?.inner().downcast_ref::<DeclaredUdf>()?;
+    let forms = udf.forms.iter().filter(|form| takes(form, count));
+    forms.filter_map(|form| form.parameters().nth(place)).find_map(|parameter| {
+        match parameter.of_type {
+            ParameterType::Crs => Some(ConstantRole::Crs),
+            ParameterType::Encoded => Some(ConstantRole::Encoded),
+            _ => None,
+        }
+    })
+}
+
+fn takes(form: &Function, count: usize) -> bool {
+    let required = form.parameters().filter(|parameter| !parameter.is_optional).count();
+    (required..=form.parameters().count()).contains(&count)
+}
+
+/// All the forms that share one name.
+#[derive(Debug)]
+pub(crate) struct DeclaredUdf {
+    name: &'static str,
+    key: String,
+    forms: Vec<&'static Function>,
+    signature: Signature,
+    documentation: Documentation,
+}
+
+/// What is known of an argument when a call is planned.
+type Known<'a> = (&'a DataType, Option<&'a ScalarValue>);
+
+/// The form that a call takes, with the types of its geometry.
+struct Resolved {
+    form: &'static Function,
+    input: GeometryType,
+    output: GeometryType,
+}
+
+impl DeclaredUdf {
+    fn new(name: &'static str, mut forms: Vec<&'static Function>) -> Self {
+        forms.sort_by_cached_key(|form| (form.parameters().count(), form.syntax(name)));
+        let syntax = forms.iter().map(|form| form.syntax(name)).collect::<Vec<_>>().join("; ");
+        let section = DocSection { include: true, label: "Spatial Functions", description: None };
+        let documentation = Documentation::builder(section, forms[0].documentation, syntax).build();
+        // Arguments are checked in `resolve`, whose messages DataFusion passes on unchanged.
+        let signature = Signature::variadic_any(Volatility::Immutable);
+        Self { name, key: name.to_lowercase(), forms, signature, documentation }
+    }
+
+    /// Whether one of its forms has `name` as its first name.
+    pub fn is_alias_of(udf: &ScalarUDF, name: &str) -> bool {
+        let declared = udf.inner().downcast_ref::<Self>();
+        declared.is_some_and(|udf| udf.forms.iter().any(|form| form.names[0] == name))
+    }
+
+    fn resolve(&self, arguments: &[Known<'_>]) -> Result<Resolved> {
+        let fit = |form: &Function| {
+            let fits = form.parameters().zip(arguments).map(|(to, (from, _))| to.of_type.fit(from));
+            if takes(form, arguments.len()) { fits.min().unwrap_or(Fit::Exact) } else { Fit::None }
+        };
+        let best = self.forms.iter().map(|form| fit(form)).max().filter(|best| *best != Fit::None);
+        let mut refused = None;
+        for form in self.forms.iter().filter(|form| Some(fit(form)) == best) {
+            let resolved = resolve_types(form, arguments)?;
+            match (form.edges, resolved.input.edges) {
+                (AcceptedEdges::Planar, Edges::Spherical) => refused = Some(resolved.input),
+                _ => return Ok(resolved),
+            }
+        }
+        if let Some(input) = refused {
+            return plan_err!(
+                "it works in the plane, and cannot take {input}\n\
+                 help: to treat the edges as straight lines in longitude and latitude, cast with ::geometry"
+            );
+        }
+        let describe = |(data_type, _): &Known<'_>| {
+            GeometryType::of(data_type)
+                .map_or_else(|| data_type.to_string(), |geometry| geometry.to_string())
+        };
+        let given = arguments.iter().map(describe).collect::<Vec<_>>().join(", ");
+        plan_err!(
+            "it cannot take ({given})\nhelp: the forms are {}",
+            self.documentation.syntax_example
+        )
+    }
+
+    fn invoke(&self, call: &ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let literal = |value| match value {
+            &ColumnarValue::Scalar(ref literal) => Some(literal),
+            ColumnarValue::Array(_) => None,
+        };
+        let types = call.arg_fields.iter().map(|field| field.data_type());
+        let Resolved { form, input, .. } =
+            self.resolve(&types.zip(call.args.iter().map(literal)).collect::<Vec<_>>())?;
+        // The planned type stands, though a constant may since have been folded into a literal.
+        let output = GeometryType::of(call.return_type());
+        let convert = |(value, parameter): (_, &crate::declare::Parameter)| {
+            let column = output.as_ref().filter(|_| parameter.of_type == ParameterType::Encoded);
+            Operand::new(value, parameter.of_type, column.unwrap_or(&input).crs.as_ref())
+        };
+        let operands =
+            call.args.iter().zip(form.parameters()).map(convert).collect::<Result<Vec<_>>>()?;
+        if operands.iter().any(Operand::is_null_constant) {
+            return Ok(ColumnarValue::Scalar(ScalarValue::try_new_null(call.return_type())?));
+        }
+        let is_constant = operands.iter().all(|operand| operand.is_constant);
+        let rows = if is_constant { 1 } else { call.number_rows };
+        let array = match form.body.kernel {
+            Kernel::Batch(kernel) => kernel(&Call::new(operands, input, rows))?,
+            Kernel::Predicate(predicate) => {
+                PredicateUdf::new(predicate, false).evaluate(operands, rows)?
+            }
+        };
+        let array = output.map_or_else(
+            || Arc::clone(&array),
+            |output| output.wrap(array.as_binary_view().clone()),
+        );
+        Ok(match is_constant {
+            true => ColumnarValue::Scalar(ScalarValue::try_from_array(&array, 0)?),
+            false => ColumnarValue::Array(array),
+        })
+    }
+}
+
+fn resolve_types(form: &'static Function, arguments: &[Known<'_>]) -> Result<Resolved> {
+    let (mut input, mut named_crs) = (GeometryType::default(), None);
+    for (parameter, (data_type, literal)) in form.parameters().zip(arguments) {
+        if parameter.of_type.holds_geometry() {
+            let of_literal = || GeometryType::planar(literal.and_then(crs_of_literal));
+            input = input.unify(&GeometryType::of(data_type).unwrap_or_else(of_literal))?;
+        } else if parameter.of_type == ParameterType::Crs {
+            named_crs = Some(read_crs(data_type, *literal)?);
+        }
+    }
+    let is_named = named_crs.is_some();
+    let mut output = GeometryType { crs: named_crs.unwrap_or_else(|| input.crs.clone()), ..input };
+    match form.crs {
+        ResultCrs::LonLat if !is_named => _ = output.crs.get_or_insert_with(Crs::lon_lat),
+        ResultCrs::FromArguments | ResultCrs::LonLat => {}
+        ResultCrs::Geometry => output.edges = Edges::Planar,
+        ResultCrs::Geography => {
+            output = GeometryType {
+                crs: output.crs.or_else(|| Some(Crs::lon_lat())),
+                edges: Edges::Spherical,
+            };
+        }
+    }
+    Ok(Resolved { form, input, output })
+}
+
+/// Puts a function's name before the message of its error.
+pub(crate) fn blame(name: &str, error: DataFusionError) -> DataFusionError {
+    match error {
+        DataFusionError::Plan(cause) => DataFusionError::Plan(format!("{name}: {cause}")),
+        DataFusionError::Execution(cause) => DataFusionError::Execution(format!("{name}: {cause}")),
+        DataFusionError::ArrowError(cause, _) => {
+            DataFusionError::Execution(format!("{name}: {cause}"))
+        }
+        other => other,
+    }
+}
+
+impl ScalarUDFImpl for DeclaredUdf {
+    fn name(&self) -> &str {
+        &self.key
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("the result of {} depends on its literals", self.name)
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        let types = call.arg_fields.iter().map(|field| field.data_type());
+        let arguments: Vec<_> = types.zip(call.scalar_arguments.iter().copied()).collect();
+        let Resolved { form, output, .. } =
+            self.resolve(&arguments).map_err(|error| blame(self.name, error))?;
+        Ok(Arc::new(Field::new(&self.key, form.body.returns.data_type(&output), true)))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        self.invoke(&call).map_err(|error| blame(self.name, error))
+    }
+
+    /// Has geometry literals parsed once, not for each batch, and gives a predicate its own state.
+    fn simplify(&self, args: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        let types =
+            args.iter().map(|arg| context.get_data_type(arg)).collect::<Result<Vec<_>>>()?;
+        let arguments: Vec<_> = types.iter().zip(args.iter().map(Expr::as_literal)).collect();
+        let Resolved { form, input, .. } =
+            self.resolve(&arguments).map_err(|error| blame(self.name, error))?;
+        let mut simplified = args.clone();
+        let mut has_changed = false;
+        for ((arg, data_type), parameter) in
+            simplified.iter_mut().zip(&types).zip(form.parameters())
+        {
+            if parameter.of_type == ParameterType::Geometry && GeometryType::of(data_type).is_none()
+            {
+                *arg = expr::decode(std::mem::take(arg), &GeometryType::planar(input.crs.clone()));
+                has_changed = true;
+            }
+        }
+        Ok(match form.body.kernel {
+            Kernel::Predicate(predicate) => {
+                ExprSimplifyResult::Simplified(PredicateUdf::call(predicate, simplified))
+            }
+            Kernel::Batch(_) if has_changed => {
+                ExprSimplifyResult::Simplified(call(&self.key, simplified))
+            }
+            Kernel::Batch(_) => ExprSimplifyResult::Original(args),
+        })
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        Some(&self.documentation)
+    }
+}
+
+impl PartialEq for DeclaredUdf {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Eq for DeclaredUdf {}
+
+impl Hash for DeclaredUdf {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key.hash(state);
+    }
+}
