@@ -1,0 +1,1 @@
+"""The input files: generated from a seed, or derived from a published package."""

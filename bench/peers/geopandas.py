@@ -1,0 +1,74 @@
+"""GeoPandas, or the pyarrow and Shapely beneath it where they are faster alone."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import geopandas
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pyogrio
+import shapely
+
+from bench.peers import Job, TimedRun
+
+
+def count_inside(points: str, polygon_wkt: str) -> pa.Table:
+    def count(batch: pa.RecordBatch) -> int:
+        # Shapely releases the interpreter lock, but threads may not share a prepared geometry.
+        polygon = shapely.from_wkt(polygon_wkt)
+        shapely.prepare(polygon)
+        if "geometry" in batch.column_names:
+            return int(shapely.contains(polygon, shapely.from_wkb(batch["geometry"])).sum())
+        return int(shapely.contains_xy(polygon, batch["lon"], batch["lat"]).sum())
+
+    table = pyarrow.csv.read_csv(points) if points.endswith(".csv") else pq.read_table(points)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return pa.table({"n": [sum(pool.map(count, table.to_batches()))]})
+
+
+def count_per_zone(zones: str, points: str, mean_of: str | None) -> pa.Table:
+    polygons = geopandas.read_parquet(zones)
+    if "geometry" in pq.read_schema(points).names:
+        located = geopandas.read_parquet(points)
+    else:
+        rows = pq.read_table(points).to_pandas()
+        geometry = geopandas.points_from_xy(rows.pop("lon"), rows.pop("lat"), crs=polygons.crs)
+        located = geopandas.GeoDataFrame(rows, geometry=geometry)
+    # This way round the points are indexed and each polygon is prepared once.
+    pairs = polygons.sjoin(located, predicate="contains")
+    aggregates = {"n": ("index_right", "size")}
+    if mean_of:
+        aggregates["mean"] = (mean_of, "mean")
+    return pa.Table.from_pandas(pairs.groupby("name", sort=False).agg(**aggregates).reset_index())
+
+
+def summarize_parcels(parcels: str) -> pa.Table:
+    features = pyogrio.read_dataframe(parcels, use_arrow=True)
+    bounds = features.bounds
+    measured = features.assign(
+        vertices=features.count_coordinates(), west=bounds["minx"], north=bounds["maxy"]
+    )
+    summary = measured.groupby("land_use").agg(
+        n=("name", "size"),
+        last_name=("name", "max"),
+        residents=("residents", "sum"),
+        price=("price", "mean"),
+        vertices=("vertices", "sum"),
+        west=("west", "mean"),
+        north=("north", "mean"),
+    )
+    return pa.Table.from_pandas(summary.reset_index())
+
+
+FUNCTIONS: dict[str | None, Callable[..., pa.Table]] = {
+    "count_inside": count_inside,
+    "count_per_zone": count_per_zone,
+    "summarize_parcels": summarize_parcels,
+}
+
+
+def prepare(job: Job) -> TimedRun | None:
+    function = FUNCTIONS.get(job.function)
+    return partial(function, **job.arguments) if function else None

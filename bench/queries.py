@@ -1,0 +1,102 @@
+"""The questions that workloads ask, each spelled the fastest way found for every engine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from bench.data.dataset import Dataset
+from bench.data.layouts import SERVICE_AREA
+from bench.data.parcels import ParcelsGeoJson
+from bench.data.points import Points
+
+
+@dataclass(frozen=True)
+class Query:
+    tables: Mapping[str, Dataset]
+    sql: str
+    """Craton's SQL, in which `{name}` stands for the quoted path of `tables[name]`."""
+    peer_sql: Mapping[str, str] = field(default_factory=dict)
+    """For the SQL peers that need another spelling, or are faster with one."""
+    function: str | None = None
+    """What answers it in each data frame peer's module. A peer that lacks it sits out."""
+    arguments: Mapping[str, str | None] = field(default_factory=dict)
+    """Passed to `function` by name, along with the path of each table."""
+    key: tuple[str, ...] = ()
+    """The columns that tell the answer's rows apart. Row order is not compared."""
+
+
+def count_inside(points: Points) -> Query:
+    """How many of the points are in the service area."""
+    polygon = f"ST_GeomFromText('{SERVICE_AREA.wkt}')"
+
+    def sql(polygon: str, point: str) -> str:
+        return f"SELECT count(*) AS n FROM {{points}} WHERE ST_Contains({polygon}, {point})"
+
+    if points.format == "geoparquet":
+        craton = sql(polygon, "geometry")
+        # SedonaDB refuses to compare a geometry that has a CRS with one that has none.
+        peer_sql = {"sedonadb": sql(f"ST_SetSRID({polygon}, 4326)", "geometry")}
+    else:
+        craton = sql(polygon, "ST_Point(lon, lat)")
+        # DuckDB's columnar types bypass GEOS, which halves its time.
+        peer_sql = {"duckdb": sql(f"{polygon}::POLYGON_2D", "ST_Point2D(lon, lat)")}
+    return Query(
+        {"points": points}, craton, peer_sql, "count_inside", {"polygon_wkt": SERVICE_AREA.wkt}
+    )
+
+
+def count_per_zone(
+    zones: Dataset, points: Points, *, mean_of: str | None = None, huge_zones: bool = False
+) -> Query:
+    """For each zone with a point in it, the count, and the mean of the column `mean_of`.
+
+    `huge_zones` tunes the peers for zones of very many vertices.
+    """
+    mean = f", avg(p.{mean_of}) AS mean" if mean_of else ""
+
+    def sql(point: str) -> str:
+        return (
+            f"SELECT z.name, count(*) AS n{mean} FROM {{zones}} z JOIN {{points}} p "
+            f"ON ST_Contains(z.geometry, {point}) GROUP BY z.name"
+        )
+
+    if points.format == "geoparquet":
+        craton = sedonadb = sql("p.geometry")
+    else:
+        craton = sql("ST_Point(p.lon, p.lat)")
+        sedonadb = sql("ST_Point(p.lon, p.lat, 4326)")
+    if huge_zones:
+        # Prepared GEOS polygons beat SedonaDB's default on huge zones, and lose on simple ones.
+        sedonadb = (
+            "SET sedona.spatial_join.spatial_library = 'geos'; "
+            f"SET sedona.spatial_join.execution_mode = 'prepare_build'; {sedonadb}"
+        )
+    tables, peer_sql = {"zones": zones, "points": points}, {"sedonadb": sedonadb}
+    return Query(tables, craton, peer_sql, "count_per_zone", {"mean_of": mean_of}, key=("name",))
+
+
+def summarize_parcels(parcels: ParcelsGeoJson) -> Query:
+    """Totals that depend on every property, and on every vertex's longitude and latitude."""
+
+    def sql(source: str, geometry: str) -> str:
+        return (
+            "SELECT land_use, count(*) AS n, max(name) AS last_name, "
+            "sum(residents) AS residents, avg(price) AS price, "
+            f"sum(ST_NPoints({geometry})) AS vertices, "
+            f"avg(ST_XMin({geometry})) AS west, avg(ST_YMax({geometry})) AS north "
+            f"FROM {source} GROUP BY land_use"
+        )
+
+    # DuckDB's own JSON reader is faster than ST_Read, which goes through GDAL.
+    duckdb_features = (
+        "(SELECT unnest(feature.properties), ST_GeomFromGeoJSON(feature.geometry) AS geometry "
+        "FROM (SELECT unnest(features) AS feature "
+        "FROM read_json({parcels}, maximum_object_size = 200000000, columns = {{features: "
+        "'STRUCT(properties STRUCT(name TEXT, land_use TEXT, residents BIGINT, price DOUBLE), "
+        "geometry JSON)[]'}})))"
+    )
+    peer_sql = {
+        "sedonadb": sql("{parcels}", "wkb_geometry"),
+        "duckdb": sql(duckdb_features, "geometry"),
+    }
+    craton = sql("{parcels}", "geometry")
+    return Query({"parcels": parcels}, craton, peer_sql, "summarize_parcels", key=("land_use",))
