@@ -8,13 +8,20 @@ use datafusion::common::{Result, ScalarValue};
 
 use crate::{Crs, query_error};
 
+/// What becomes of a value that is not a geometry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnError {
+    Fail,
+    Null,
+}
+
 /// Decodes WKT, hexadecimal WKB or WKB of any dialect. Canonical WKB is checked but not copied.
 ///
 /// A column has one CRS, so a value that names an SRID must name that of `crs`.
-pub(crate) fn decode(encoded: &ArrayRef, crs: Option<&Crs>) -> Result<BinaryViewArray> {
+pub(crate) fn decode(encoded: &ArrayRef, crs: Option<&Crs>, on_error: OnError) -> Result<BinaryViewArray> {
     if encoded.data_type().is_string() {
         let texts = cast(encoded, &DataType::Utf8View)?;
-        return convert(texts.as_string_view().iter(), crs, text::read);
+        return convert(texts.as_string_view().iter(), crs, on_error, text::read);
     }
     let bytes = cast(encoded, &DataType::BinaryView)?;
     let bytes = bytes.as_binary_view();
@@ -25,12 +32,13 @@ pub(crate) fn decode(encoded: &ArrayRef, crs: Option<&Crs>) -> Result<BinaryView
     } {
         return Ok(bytes.clone());
     }
-    convert(bytes.iter(), crs, wkb::read)
+    convert(bytes.iter(), crs, on_error, wkb::read)
 }
 
 fn convert<T>(
     values: impl ExactSizeIterator<Item = Option<T>>,
     crs: Option<&Crs>,
+    on_error: OnError,
     read: impl Fn(T, &mut Vec<u8>) -> craton_geometry::Result<Option<i32>>,
 ) -> Result<BinaryViewArray> {
     let (mut column, mut bytes) = (BinaryViewBuilder::with_capacity(values.len()), Vec::new());
@@ -41,11 +49,11 @@ fn convert<T>(
             continue;
         };
         bytes.clear();
-        match read(value, &mut bytes).map_err(query_error)? {
-            Some(srid) if Some(srid) != column_srid => {
-                return Err(query_error(stray_srid(srid, crs)));
-            }
-            _ => column.try_append_value(&bytes)?,
+        match read(value, &mut bytes) {
+            Ok(Some(srid)) if Some(srid) != column_srid => return Err(query_error(stray_srid(srid, crs))),
+            Ok(_) => column.try_append_value(&bytes)?,
+            Err(_) if on_error == OnError::Null => column.append_null(),
+            Err(cause) => return Err(query_error(cause)),
         }
     }
     Ok(column.finish())

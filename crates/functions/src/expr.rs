@@ -24,6 +24,16 @@ pub fn decode(encoded: Expr, as_type: &GeometryType) -> Expr {
     call(name, with_crs(vec![encoded], as_type.crs.as_ref()))
 }
 
+/// The WKT of `geometry`, with every digit.
+pub fn as_exact_text(geometry: Expr) -> Expr {
+    call("st_astext", vec![geometry, lit(i32::MAX)])
+}
+
+/// The WKB of `geometry`.
+pub fn as_binary(geometry: Expr) -> Expr {
+    call("st_asbinary", vec![geometry])
+}
+
 /// How a function's result follows from its first arguments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PointRole {

@@ -66,9 +66,10 @@ impl PredicateUdf {
             .find(|udf| udf.name == name)
     }
 
-    /// The predicate that `function` is, if it is one.
-    pub fn of(function: &ScalarUDF) -> Option<Predicate> {
-        function.inner().downcast_ref::<Self>().map(|udf| udf.predicate)
+    /// The predicate that `function` is, if it is one that an index can find the pairs of.
+    pub fn indexable(function: &ScalarUDF) -> Option<Predicate> {
+        let predicate = function.inner().downcast_ref::<Self>()?.predicate;
+        (predicate != Predicate::Disjoint).then_some(predicate)
     }
 
     /// A call on two geometries. A point built from x and y is passed as those.

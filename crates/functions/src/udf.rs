@@ -59,7 +59,7 @@ pub fn constant_role(name: &str, place: usize, count: usize) -> Option<ConstantR
     forms.filter_map(|form| form.parameters().nth(place)).find_map(|parameter| {
         match parameter.of_type {
             ParameterType::Crs => Some(ConstantRole::Crs),
-            ParameterType::Encoded => Some(ConstantRole::Encoded),
+            other if other.is_encoded() => Some(ConstantRole::Encoded),
             _ => None,
         }
     })
@@ -149,7 +149,7 @@ impl DeclaredUdf {
         // The planned type stands, though a constant may since have been folded into a literal.
         let output = GeometryType::of(call.return_type());
         let convert = |(value, parameter): (_, &crate::declare::Parameter)| {
-            let column = output.as_ref().filter(|_| parameter.of_type == ParameterType::Encoded);
+            let column = output.as_ref().filter(|_| parameter.of_type.is_encoded());
             Operand::new(value, parameter.of_type, column.unwrap_or(&input).crs.as_ref())
         };
         let operands =
@@ -188,6 +188,10 @@ fn resolve_types(form: &'static Function, arguments: &[Known<'_>]) -> Result<Res
     }
     let is_named = named_crs.is_some();
     let mut output = GeometryType { crs: named_crs.unwrap_or_else(|| input.crs.clone()), ..input };
+    if form.parameters().any(|parameter| parameter.of_type.is_encoded()) {
+        // Decoding and casting may name the CRS that a value has, but not change it.
+        input.unify(&output)?;
+    }
     match form.crs {
         ResultCrs::LonLat if !is_named => _ = output.crs.get_or_insert_with(Crs::lon_lat),
         ResultCrs::FromArguments | ResultCrs::LonLat => {}

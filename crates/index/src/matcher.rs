@@ -29,6 +29,11 @@ pub struct Pairs {
 }
 
 impl Pairs {
+    /// No pairs yet, and room for `pairs` of them.
+    pub fn with_capacity(pairs: usize) -> Self {
+        Self { indexed: Vec::with_capacity(pairs), probing: Vec::with_capacity(pairs) }
+    }
+
     /// The number of pairs.
     pub fn len(&self) -> usize {
         self.indexed.len()

@@ -1,1 +1,39 @@
-//! x
+//! Planner rules and operators for spatial SQL.
+//!
+//! A statement passes through [`sql`], which rewrites its syntax tree; the analyzer, which guards
+//! CRSs; the logical optimizer, which orders joins; and the physical optimizer, which puts a
+//! [`SpatialJoinExec`] in place of every join that has a spatial condition.
+
+mod cast_guard;
+mod codec;
+mod join;
+mod join_order;
+pub mod sql;
+
+use std::sync::Arc;
+
+pub use codec::PlanCodec;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::optimizer::Optimizer;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+pub use join::SpatialJoinExec;
+
+/// Adds the spatial types, functions and rules to a session that has DataFusion's defaults.
+pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    builder.scalar_functions().get_or_insert_default().extend(craton_functions::scalar_functions());
+
+    let mut logical = Optimizer::new().rules;
+    // By then every condition sits at the lowest join that can test it.
+    let pushed = logical.iter().position(|rule| rule.name() == "push_down_filter");
+    logical.insert(pushed.map_or(logical.len(), |place| place + 1), Arc::new(join_order::AvoidCrossJoins));
+
+    let mut physical = PhysicalOptimizer::new().rules;
+    // First, while joins are as the SQL wrote them and projections are still operators.
+    physical.insert(0, Arc::new(join::PlanSpatialJoins));
+
+    builder
+        .with_type_planner(Arc::new(sql::GeometryTypePlanner))
+        .with_analyzer_rule(Arc::new(cast_guard::GuardGeometryCasts))
+        .with_optimizer_rules(logical)
+        .with_physical_optimizer_rules(physical)
+}

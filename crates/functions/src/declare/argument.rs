@@ -15,6 +15,8 @@ pub(crate) enum ParameterType {
     Geometry,
     /// Text or binary that holds a geometry.
     Encoded,
+    /// The same, but a value that holds none is NULL.
+    MaybeEncoded,
     Double,
     Integer,
     Text,
@@ -37,7 +39,7 @@ impl ParameterType {
     pub fn name(self) -> &'static str {
         match self {
             Self::Geometry => "geometry",
-            Self::Encoded => "text or binary",
+            Self::Encoded | Self::MaybeEncoded => "text or binary",
             Self::Double => "double",
             Self::Integer => "integer",
             Self::Text => "text",
@@ -55,7 +57,7 @@ impl ParameterType {
         let is_encoded = data_type.is_string() || data_type.is_binary();
         let (is_exact, is_convertible) = match self {
             Self::Geometry => (is_geometry, is_encoded),
-            Self::Encoded => (is_encoded, is_geometry),
+            Self::Encoded | Self::MaybeEncoded => (is_encoded, is_geometry),
             Self::Double => (data_type.is_numeric(), data_type.is_string()),
             Self::Integer => (data_type.is_integer(), data_type.is_string()),
             Self::Text => (data_type.is_string(), false),
@@ -72,7 +74,12 @@ impl ParameterType {
 
     /// Whether arguments of this type arrive as canonical WKB.
     pub fn holds_geometry(self) -> bool {
-        matches!(self, Self::Geometry | Self::Encoded)
+        self == Self::Geometry || self.is_encoded()
+    }
+
+    /// Whether arguments of this type are decoded as a column in the CRS of the result.
+    pub fn is_encoded(self) -> bool {
+        matches!(self, Self::Encoded | Self::MaybeEncoded)
     }
 }
 
@@ -119,6 +126,10 @@ pub(crate) struct Geometries(pub BinaryViewArray);
 /// A whole column of text or binary, already decoded to geometries.
 #[derive(Debug, Clone)]
 pub(crate) struct Encoded(pub Geometries);
+
+/// As [`Encoded`], with NULL for each value that is not a geometry.
+#[derive(Debug, Clone)]
+pub(crate) struct MaybeEncoded(pub Geometries);
 
 /// A CRS named by a constant. The last one in a call is also the CRS of the result.
 #[derive(Debug, Clone, Copy)]
@@ -168,18 +179,16 @@ argument!(
     Geometry,
     &'a BinaryViewArray,
     |array| array.as_binary_view(),
-    |values, row| { Geometry::parse(values.value(row)).map_err(query_error) }
-);
+    |values, row| Geometry::parse(values.value(row)).map_err(query_error));
 argument!(
     Geometries,
     Geometry,
     &'a BinaryViewArray,
     |array| array.as_binary_view(),
-    |values, _| { Ok(Geometries((*values).clone())) }
-);
-argument!(Encoded, Encoded, &'a BinaryViewArray, |array| array.as_binary_view(), |values, _| {
-    Ok(Encoded(Geometries((*values).clone())))
-});
+    |values, _| Ok(Geometries((*values).clone())));
+argument!(Encoded, Encoded, &'a BinaryViewArray, |array| array.as_binary_view(), |values, _| Ok(Encoded(Geometries((*values).clone()))));
+
+argument!(MaybeEncoded, MaybeEncoded, &'a BinaryViewArray, |array| array.as_binary_view(), |values, _| Ok(MaybeEncoded(Geometries((*values).clone()))));
 
 impl<'a> Argument<'a> for CrsArgument<'a> {
     const TYPE: ParameterType = ParameterType::Crs;

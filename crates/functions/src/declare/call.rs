@@ -11,7 +11,7 @@ use datafusion::logical_expr::ColumnarValue;
 
 use super::output::Gather;
 use super::{ColumnOutput, Output, ParameterType};
-use crate::decode::{crs_of_literal, decode};
+use crate::decode::{OnError, crs_of_literal, decode};
 use crate::{Crs, GeometryType, unwrap_wkb};
 
 /// One argument, in the Arrow type that its parameter reads.
@@ -36,14 +36,16 @@ impl Operand {
         let is_geometry = GeometryType::of(array.data_type()).is_some();
         let mut crs = None;
         array = match of_type {
-            ParameterType::Geometry | ParameterType::Encoded if is_geometry => {
+            _ if of_type.holds_geometry() && is_geometry => {
                 Arc::new(unwrap_wkb(&array)?)
             }
-            ParameterType::Geometry | ParameterType::Encoded => {
+            ParameterType::Geometry | ParameterType::Encoded | ParameterType::MaybeEncoded => {
                 if let DataType::Dictionary(_, values) = array.data_type() {
                     array = convert(&array, values)?;
                 }
-                Arc::new(decode(&array, column_crs.or(literal.and_then(crs_of_literal).as_ref()))?)
+                let own_crs = literal.and_then(crs_of_literal);
+let on_error = if of_type == ParameterType::MaybeEncoded { OnError::Null } else { OnError::Fail };
+Arc::new(decode(&array, column_crs.or(own_crs.as_ref()), on_error)?)
             }
             ParameterType::Double => convert(&array, &DataType::Float64)?,
             ParameterType::Integer => convert(&array, &DataType::Int64)?,

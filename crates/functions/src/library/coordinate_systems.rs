@@ -3,7 +3,7 @@
 use craton_geometry::Geometry;
 use craton_macros::sql_function;
 
-use crate::declare::{CrsArgument, Encoded, Geometries};
+use crate::declare::{CrsArgument, Encoded, Geometries, MaybeEncoded};
 use crate::{Crs, GeometryType};
 
 /// The number of the CRS. It is 0 where the CRS is unknown or has no number.
@@ -51,5 +51,29 @@ fn st_togeometry(value: Encoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
     example("ST_SRID(ST_ToGeography(ST_Point(1, 2)))", "4326")
 )]
 fn st_togeography(value: Encoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
+    value.0
+}
+
+/// As `ST_ToGeometry`, but NULL for a value that is not a geometry. `TRY_CAST` gives this.
+#[sql_function(
+    names("ST_TryToGeometry"),
+    edges = Any,
+    crs = Geometry,
+    columns,
+    example("TRY_CAST('POINT(1 oops)' AS geometry)", "NULL")
+)]
+fn st_trytogeometry(value: MaybeEncoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
+    value.0
+}
+
+/// As `ST_ToGeography`, but NULL for a value that is not a geometry. `TRY_CAST` gives this.
+#[sql_function(
+    names("ST_TryToGeography"),
+    edges = Any,
+    crs = Geography,
+    columns,
+    example("TRY_CAST('POINT(1 oops)' AS geography)", "NULL")
+)]
+fn st_trytogeography(value: MaybeEncoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
     value.0
 }

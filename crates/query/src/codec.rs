@@ -1,0 +1,158 @@
+//! Serializing the nodes and functions that Craton adds to a physical plan.
+
+use std::sync::Arc;
+
+use craton_functions::PredicateUdf;
+use craton_geometry::Predicate;
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::{JoinSide, Result, internal_datafusion_err, internal_err};
+use datafusion::error::DataFusionError;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::ScalarUDF;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
+use datafusion_proto::physical_plan::{
+    PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
+};
+use datafusion_proto::protobuf::{self, PhysicalExprNode};
+use prost::Message;
+
+use crate::join::{JoinSpec, SideKeys, SpatialJoinExec};
+
+/// Lets `datafusion-proto` carry a plan to another process that runs the same version of Craton.
+#[derive(Debug)]
+pub struct PlanCodec;
+
+#[derive(Clone, Message)]
+struct JoinMessage {
+    #[prost(uint32, tag = 1)]
+    predicate: u32,
+    #[prost(string, tag = 2)]
+    join_type: String,
+    #[prost(message, required, tag = 3)]
+    left: KeysMessage,
+    #[prost(message, required, tag = 4)]
+    right: KeysMessage,
+    #[prost(message, required, tag = 5)]
+    output: ColumnsMessage,
+    #[prost(message, optional, tag = 6)]
+    filter: Option<PhysicalExprNode>,
+    #[prost(message, optional, tag = 7)]
+    filter_columns: Option<ColumnsMessage>,
+}
+
+#[derive(Clone, Message)]
+struct KeysMessage {
+    #[prost(message, repeated, tag = 1)]
+    geometry: Vec<PhysicalExprNode>,
+    #[prost(message, repeated, tag = 2)]
+    equal: Vec<PhysicalExprNode>,
+}
+
+/// Columns drawn from a join's two inputs.
+#[derive(Clone, Message)]
+struct ColumnsMessage {
+    #[prost(uint64, repeated, tag = 1)]
+    indices: Vec<u64>,
+    #[prost(uint32, repeated, tag = 2)]
+    sides: Vec<u32>,
+    #[prost(message, required, tag = 3)]
+    schema: protobuf::Schema,
+}
+
+const SIDES: [JoinSide; 3] = [JoinSide::Left, JoinSide::Right, JoinSide::None];
+
+fn place_in<T: PartialEq>(all: &[T], value: &T) -> u32 {
+    all.iter().take_while(|other| *other != value).count() as u32
+}
+
+fn item_at<T: Copy>(all: &[T], place: u32) -> Result<T> {
+    all.get(place as usize).copied().ok_or_else(|| internal_datafusion_err!("the plan is damaged"))
+}
+
+impl ColumnsMessage {
+    fn new(columns: &[ColumnIndex], schema: &Schema) -> Result<Self> {
+        let (indices, sides) = columns.iter().map(|column| (column.index as u64, place_in(&SIDES, &column.side))).unzip();
+        Ok(Self { indices, sides, schema: schema.try_into()? })
+    }
+
+    fn read(&self) -> Result<(Vec<ColumnIndex>, Arc<Schema>)> {
+        let column = |(index, side): (&u64, &u32)| Ok(ColumnIndex { index: *index as usize, side: item_at(&SIDES, *side)? });
+        let columns = self.indices.iter().zip(&self.sides).map(column).collect::<Result<_>>()?;
+        Ok((columns, Arc::new((&self.schema).try_into()?)))
+    }
+}
+
+impl PhysicalExtensionCodec for PlanCodec {
+    fn try_encode(
+        &self,
+        node: Arc<dyn ExecutionPlan>,
+        out: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let Some(spec) = node.downcast_ref().map(SpatialJoinExec::spec) else {
+            return internal_err!("{} cannot be serialized", node.name());
+        };
+        let expr = |expr: &PhysicalExprRef| converter.physical_expr_to_proto(expr, self);
+        let exprs = |exprs: &[PhysicalExprRef]| exprs.iter().map(expr).collect::<Result<Vec<_>>>();
+        let keys = |keys: &SideKeys| -> Result<_> {
+            Ok(KeysMessage { geometry: exprs(&keys.geometry)?, equal: exprs(&keys.equal)? })
+        };
+        let filter = spec.filter.as_ref();
+        let message = JoinMessage {
+            predicate: place_in(&Predicate::ALL, &spec.predicate),
+            join_type: spec.join_type.to_string(),
+            left: keys(&spec.left)?,
+            right: keys(&spec.right)?,
+            output: ColumnsMessage::new(&spec.output, &spec.schema)?,
+            filter: filter.map(|filter| expr(filter.expression())).transpose()?,
+            filter_columns: filter.map(|it| ColumnsMessage::new(it.column_indices(), it.schema())).transpose()?,
+        };
+        out.extend(message.encode_to_vec());
+        Ok(())
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Arc<dyn ExecutionPlan>],
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let message = JoinMessage::decode(bytes).map_err(|cause| DataFusionError::External(cause.into()))?;
+        let [left, right] = inputs else { return internal_err!("a join has two inputs") };
+        let context = PhysicalPlanDecodeContext::new(context, self);
+        let expr = |node: &PhysicalExprNode, schema: &Schema| converter.proto_to_physical_expr(node, schema, &context);
+        let keys = |keys: &KeysMessage, schema: &Schema| -> Result<_> {
+            let exprs = |nodes: &[_]| nodes.iter().map(|node| expr(node, schema)).collect::<Result<Vec<_>>>();
+            Ok(SideKeys { geometry: exprs(&keys.geometry)?, equal: exprs(&keys.equal)? })
+        };
+        let filter = message.filter.zip(message.filter_columns).map(|(node, columns)| -> Result<_> {
+            let (columns, schema) = columns.read()?;
+            Ok(JoinFilter::new(expr(&node, &schema)?, columns, schema))
+        });
+        let (output, schema) = message.output.read()?;
+        let spec = JoinSpec {
+            predicate: item_at(&Predicate::ALL, message.predicate)?,
+            left: keys(&message.left, &left.schema())?,
+            right: keys(&message.right, &right.schema())?,
+            filter: filter.transpose()?,
+            join_type: message.join_type.parse()?,
+            output,
+            schema,
+        };
+        Ok(Arc::new(SpatialJoinExec::new(Arc::clone(left), Arc::clone(right), spec)))
+    }
+
+    /// Any bytes at all make the receiver ask this codec, not its registry, for the function.
+    fn try_encode_udf(&self, function: &ScalarUDF, out: &mut Vec<u8>) -> Result<()> {
+        out.extend(function.inner().is::<PredicateUdf>().then_some(1));
+        Ok(())
+    }
+
+    fn try_decode_udf(&self, name: &str, _: &[u8]) -> Result<Arc<ScalarUDF>> {
+        let predicate = PredicateUdf::named(name).ok_or_else(|| internal_datafusion_err!("no function {name}"))?;
+        Ok(Arc::new(predicate.into()))
+    }
+}

@@ -1,0 +1,55 @@
+//! Finding candidates by a join's equalities.
+//!
+//! `a.id = b.id AND ST_Intersects(...)` may have one candidate by key and a million by box, and
+//! `a.state = b.state AND ST_Contains(...)` the reverse. Only the data can tell which.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+use datafusion::common::hash_utils::{RandomState, create_hashes};
+use datafusion::physical_expr::PhysicalExprRef;
+
+/// Keys are used where an indexed row shares its key with no more rows than this, on average.
+const MAX_MEAN_GROUP: usize = 4;
+
+/// The indexed rows, grouped by the hash of their keys.
+pub(super) struct RowsByKey {
+    rows: Vec<u32>,
+    groups: HashMap<u64, Range<u32>, RandomState>,
+}
+
+impl RowsByKey {
+    /// Groups rows by their `hashes`, unless there are none or the groups are large.
+    pub fn if_selective(hashes: Vec<u64>) -> Option<Self> {
+        let mut rows: Vec<u32> = (0..hashes.len() as u32).collect();
+        let hash = |row: &u32| hashes[*row as usize];
+        rows.sort_unstable_by_key(hash);
+        let groups = || rows.chunk_by(|a, b| hash(a) == hash(b));
+        if rows.is_empty() || groups().map(|group| group.len().pow(2)).sum::<usize>() > MAX_MEAN_GROUP * rows.len() {
+            return None;
+        }
+        let mut end = 0;
+        let place = |group: &[u32]| {
+            end += group.len() as u32;
+            (hash(&group[0]), end - group.len() as u32..end)
+        };
+        let groups = groups().map(place).collect();
+        Some(Self { rows, groups })
+    }
+
+    /// The rows whose keys have `hash`.
+    pub fn get(&self, hash: u64) -> &[u32] {
+        self.groups.get(&hash).map_or(&[], |group| &self.rows[group.start as usize..group.end as usize])
+    }
+}
+
+/// A hash of each row's keys, equal for equal keys on either side.
+pub(super) fn hash_keys(keys: &[PhysicalExprRef], batch: &RecordBatch) -> Result<Vec<u64>> {
+    let evaluate = |key: &PhysicalExprRef| key.evaluate(batch)?.into_array(batch.num_rows());
+    let arrays = keys.iter().map(evaluate).collect::<Result<Vec<_>>>()?;
+    let mut hashes = vec![0; batch.num_rows()];
+    create_hashes(&arrays, &RandomState::with_seed(0), &mut hashes)?;
+    Ok(hashes)
+}

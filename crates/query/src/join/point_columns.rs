@@ -1,0 +1,72 @@
+//! Handing a join the x and y of points that a view or subquery builds with `ST_Point`.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use craton_functions::expr::{PointRole, point_role};
+use datafusion::common::{JoinSide, Result};
+use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
+
+use super::SpatialJoinExec;
+
+/// The join with its streamed points read as x and y, where they are built from those.
+pub(super) fn pass_as_xy(join: &SpatialJoinExec) -> Result<Arc<dyn ExecutionPlan>> {
+    let (mut spec, mut right) = (join.spec().clone(), Arc::clone(join.right()));
+    if let [geometry] = &spec.right.geometry[..] {
+        if let Some(xy) = as_xy(geometry) {
+            spec.right.geometry = xy.into();
+        } else if let Some(column) = geometry.downcast_ref::<Column>()
+            && let Some((mut exprs, input)) = merged_projection(&right)?
+            && let Some([x, y]) = as_xy(&exprs[column.index()].expr)
+        {
+            let point = column.index();
+            let is_key = spec.right.equal.iter().flat_map(collect_columns).any(|key| key.index() == point);
+            let mut place = |expr, name: &str, reused: Option<usize>| -> PhysicalExprRef {
+                let index = reused.unwrap_or(exprs.len());
+                exprs.splice(index..exprs.len().min(index + 1), [ProjectionExpr::new(expr, name)]);
+                Arc::new(Column::new(name, index))
+            };
+            // Taking the place of the point, where nothing else reads it, moves no other column.
+            let unread = (!is_key && !spec.reads(JoinSide::Right, point)).then_some(point);
+            spec.right.geometry = vec![place(x, "__point_x", unread), place(y, "__point_y", None)];
+            right = Arc::new(ProjectionExec::try_new(exprs, input)?);
+        }
+    }
+    Ok(Arc::new(SpatialJoinExec::new(Arc::clone(join.left()), right, spec)))
+}
+
+fn as_xy(geometry: &PhysicalExprRef) -> Option<[PhysicalExprRef; 2]> {
+    let call = geometry.downcast_ref::<ScalarFunctionExpr>().filter(|_| !is_volatile(geometry))?;
+    let are_present = |args: &[PhysicalExprRef]| {
+        args.iter().all(|arg| arg.downcast_ref::<Literal>().is_some_and(|literal| !literal.value().is_null()))
+    };
+    match (point_role(call.fun())?, call.args()) {
+        (PointRole::FromXy, [x, y, rest @ ..]) if are_present(rest) => Some([Arc::clone(x), Arc::clone(y)]),
+        (PointRole::Relabels, [inner, rest @ ..]) if are_present(rest) => as_xy(inner),
+        _ => None,
+    }
+}
+
+type Projection = (Vec<ProjectionExpr>, Arc<dyn ExecutionPlan>);
+
+/// The expressions and input of a projection, seen through any above it that only pick columns.
+fn merged_projection(plan: &Arc<dyn ExecutionPlan>) -> Result<Option<Projection>> {
+    let Some(projection) = plan.downcast_ref::<ProjectionExec>() else { return Ok(None) };
+    let picked = |item: &ProjectionExpr| item.expr.downcast_ref::<Column>().map(Column::index);
+    let picks: Option<Vec<usize>> = projection.expr().iter().map(picked).collect();
+    let picks = picks.filter(|picks| picks.iter().collect::<HashSet<_>>().len() == picks.len());
+    Ok(Some(match (picks, merged_projection(projection.input())?) {
+        (Some(picks), Some((below, input))) => {
+            let rename = |(pick, item): (usize, &ProjectionExpr)| {
+                ProjectionExpr::new(Arc::clone(&below[pick].expr), &item.alias)
+            };
+            (picks.into_iter().zip(projection.expr()).map(rename).collect(), input)
+        }
+        _ => (projection.expr().to_vec(), Arc::clone(projection.input())),
+    }))
+}

@@ -1,0 +1,36 @@
+//! Rewrites of a statement's syntax tree, for what DataFusion's SQL planner has no hook for.
+
+mod column_case;
+mod constants;
+mod output_names;
+mod relations;
+mod types;
+
+pub use column_case::{Catalog, match_column_case};
+pub use constants::fold_type_arguments;
+pub use output_names::name_output_columns;
+pub use relations::{FileReference, PlannedRelations, extract_files, uses_every_column};
+pub(crate) use types::GeometryTypePlanner;
+pub use types::rewrite_geometry_casts;
+
+use std::ops::ControlFlow;
+
+use datafusion::common::Result;
+use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::ast::Ident;
+
+/// A step of a walk over the syntax tree, which an error ends.
+type Step = ControlFlow<DataFusionError>;
+
+fn to_step(result: Result<()>) -> Step {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+fn to_result(step: Step) -> Result<()> {
+    step.break_value().map_or(Ok(()), Err)
+}
+
+/// The name that an identifier stands for: lower case unless it is quoted.
+fn normalized(ident: &Ident) -> String {
+    if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
+}

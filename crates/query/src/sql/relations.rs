@@ -1,0 +1,153 @@
+//! Tables that are planned before their statement is: files, and views that may read files.
+//!
+//! Opening a file is asynchronous and DataFusion's SQL planner is not. So each such table is
+//! planned first, and the statement refers to it by a placeholder: a name in single quotes.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
+
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
+use datafusion::sql::sqlparser::ast::{
+    FunctionArg, FunctionArgExpr, Ident, JoinConstraint, ObjectName, Query, Select, SelectItem, Statement,
+    TableFactor, Visit, VisitMut, Visitor, VisitorMut,
+};
+
+use super::column_case::constraint_of;
+use super::constants::evaluate;
+use super::{Step, normalized, to_result, to_step};
+
+/// A file, folder or glob that a statement reads.
+#[derive(Debug, Clone, PartialEq)]
+pub struct FileReference {
+    /// The path as the user wrote it.
+    pub path: String,
+    /// The named arguments of `read(...)`, with their names in lower case.
+    pub options: Vec<(String, ScalarValue)>,
+}
+
+/// Replaces each quoted path and each `read(...)` with a placeholder, and returns what they name.
+///
+/// A name in double quotes is a path if it looks like one and is no table's name.
+pub fn extract_files(statement: &mut Statement, state: &SessionState) -> Result<Vec<(String, FileReference)>> {
+    let mut extractor = FileExtractor { state, files: Vec::new(), common_tables: HashSet::new() };
+    to_result(VisitMut::visit(statement, &mut extractor))?;
+    Ok(extractor.files)
+}
+
+struct FileExtractor<'a> {
+    state: &'a SessionState,
+    files: Vec<(String, FileReference)>,
+    common_tables: HashSet<String>,
+}
+
+impl FileExtractor<'_> {
+    fn extract(&mut self, factor: &mut TableFactor) -> Result<()> {
+        let TableFactor::Table { name, args, .. } = factor else { return Ok(()) };
+        let Some(ident) = only_ident(name) else { return Ok(()) };
+        let file = match args.take_if(|_| normalized(ident) == "read") {
+            Some(call) => self.read_call(&call.args)?,
+            None if args.is_none() && self.is_path(ident) => FileReference { path: ident.value.clone(), options: Vec::new() },
+            None => return Ok(()),
+        };
+        let place = self.files.iter().position(|(_, known)| *known == file).unwrap_or(self.files.len());
+        let key = format!("file {place}");
+        *name = placeholder(&key);
+        if place == self.files.len() {
+            self.files.push((key, file));
+        }
+        Ok(())
+    }
+
+    fn is_path(&self, ident: &Ident) -> bool {
+        let is_table = || {
+            let table = datafusion::common::TableReference::bare(ident.value.as_str());
+            let schema = self.state.schema_for_ref(table);
+            self.common_tables.contains(&ident.value) || schema.is_ok_and(|schema| schema.table_exist(&ident.value))
+        };
+        match ident.quote_style {
+            Some('\'') => true,
+            Some(_) => ident.value.contains(['.', '/', '*']) && !is_table(),
+            None => false,
+        }
+    }
+
+    fn read_call(&self, args: &[FunctionArg]) -> Result<FileReference> {
+        let usage = || plan_err!("read takes a path, then options by name, as in read('a.csv', delimiter => ';')");
+        let [FunctionArg::Unnamed(FunctionArgExpr::Expr(path)), named @ ..] = args else { return usage() };
+        let Some(path) = evaluate(path, self.state)?.try_as_str().flatten().map(str::to_owned) else { return usage() };
+        let mut options = Vec::new();
+        for arg in named {
+            let FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } = arg else { return usage() };
+            options.push((name.value.to_ascii_lowercase(), evaluate(value, self.state)?));
+        }
+        Ok(FileReference { path, options })
+    }
+}
+
+impl VisitorMut for FileExtractor<'_> {
+    type Break = datafusion::error::DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> Step {
+        let tables = query.with.iter().flat_map(|with| &with.cte_tables);
+        self.common_tables.extend(tables.map(|table| normalized(&table.alias.name)));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> Step {
+        to_step(self.extract(factor))
+    }
+}
+
+pub(super) fn only_ident(name: &ObjectName) -> Option<&Ident> {
+    let [part] = &name.0[..] else { return None };
+    part.as_ident()
+}
+
+pub(super) fn placeholder(key: &str) -> ObjectName {
+    ObjectName::from(vec![Ident::with_quote('\'', key)])
+}
+
+/// The plans that placeholders stand for, by their keys.
+#[derive(Debug, Default)]
+pub struct PlannedRelations(pub HashMap<String, LogicalPlan>);
+
+impl PlannedRelations {
+    pub(super) fn get(&self, name: &ObjectName) -> Option<&LogicalPlan> {
+        self.0.get(&only_ident(name).filter(|ident| ident.quote_style == Some('\''))?.value)
+    }
+}
+
+impl RelationPlanner for PlannedRelations {
+    fn plan_relation(&self, relation: TableFactor, _: &mut dyn RelationPlannerContext) -> Result<RelationPlanning> {
+        if let TableFactor::Table { name, alias, .. } = &relation
+            && let Some(plan) = self.get(name)
+        {
+            return Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan.clone(), alias.clone()))));
+        }
+        Ok(RelationPlanning::Original(Box::new(relation)))
+    }
+}
+
+/// Whether the statement could use a column without naming it: by `*` or a natural join.
+pub fn uses_every_column(statement: &Statement) -> bool {
+    struct Finder;
+    impl Visitor for Finder {
+        type Break = ();
+
+        fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
+            let is_wildcard = |item| matches!(item, &SelectItem::Wildcard(_) | &SelectItem::QualifiedWildcard(..));
+            let is_natural = |join: &datafusion::sql::sqlparser::ast::Join| {
+                matches!(constraint_of(&mut join.join_operator.clone()), Some(JoinConstraint::Natural))
+            };
+            let joins_naturally = select.from.iter().flat_map(|from| &from.joins).any(is_natural);
+            match select.projection.is_empty() || select.projection.iter().any(is_wildcard) || joins_naturally {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            }
+        }
+    }
+    Visit::visit(statement, &mut Finder).is_break()
+}
