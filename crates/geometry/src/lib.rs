@@ -17,6 +17,7 @@
 mod bounds;
 pub mod construct;
 mod error;
+pub mod geojson;
 pub mod geojson_writer;
 pub mod locate;
 mod number;
