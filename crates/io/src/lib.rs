@@ -1,1 +1,4 @@
-//! x
+//! Files as tables, and results as text.
+
+pub mod options;
+pub mod text;

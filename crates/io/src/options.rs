@@ -1,0 +1,143 @@
+//! File formats, and the options of `read('path', name => value)`.
+
+use craton_functions::Crs;
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use encoding_rs::Encoding;
+
+/// The quote of a file that has none: a byte that UTF-8 never holds.
+const NO_QUOTE: u8 = 0xff;
+
+/// A file format that can be read as a table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    /// Parquet, with or without geometry.
+    Parquet,
+    /// Delimited text.
+    Csv,
+    /// A GeoJSON document, or a sequence of features.
+    GeoJson,
+}
+
+impl Format {
+    /// The format that the path's extension stands for, in any letter case.
+    pub fn of_path(path: &str) -> Option<Format> {
+        Self::of_extension(path.rsplit_once('.')?.1)
+    }
+
+    fn of_extension(extension: &str) -> Option<Format> {
+        match extension.to_ascii_lowercase().as_str() {
+            "parquet" | "geoparquet" | "pq" => Some(Self::Parquet),
+            "csv" | "tsv" => Some(Self::Csv),
+            "geojson" | "json" | "geojsonl" | "geojsons" | "ndjson" | "jsonl" => {
+                Some(Self::GeoJson)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// How to read files. Whatever is not set is taken from the files themselves.
+#[derive(Debug, Clone, Default)]
+pub struct ReadOptions {
+    /// The format, in place of the one that the extension stands for.
+    pub format: Option<Format>,
+    /// The CRS of the geometry, in place of the one that the files declare.
+    pub crs: Option<Crs>,
+    /// Whether the columns of text files are found from every row rather than from a sample.
+    pub infer_from_all_rows: bool,
+    /// Whether the statement asks for all columns without naming them, so that a column which the
+    /// sample lacks would be missed.
+    pub every_column_used: bool,
+    pub(crate) delimiter: Option<u8>,
+    pub(crate) quote: Option<u8>,
+    pub(crate) header: Option<bool>,
+    pub(crate) skip: Option<usize>,
+    pub(crate) decimal: Option<u8>,
+    pub(crate) encoding: Option<&'static Encoding>,
+}
+
+impl ReadOptions {
+    /// Sets the option `name`, in any letter case.
+    pub fn set(&mut self, name: &str, value: &ScalarValue) -> Result<()> {
+        let text = value.to_string();
+        let word = text.to_ascii_lowercase();
+        let refuse = |wanted: &str| {
+            plan_datafusion_err!("the option {name} must be {wanted}, found {text:?}")
+        };
+        match name.to_ascii_lowercase().as_str() {
+            "format" => {
+                let wanted = "'csv', 'geojson' or 'parquet'";
+                self.format = Some(Format::of_extension(&word).ok_or_else(|| refuse(wanted))?);
+            }
+            "crs" => self.crs = Some(Crs::parse(&text)?.ok_or_else(|| refuse("a known CRS"))?),
+            "delimiter" => {
+                let wanted = "one ASCII character that is no quote and no part of a number";
+                self.delimiter = Some(delimiter(&word).ok_or_else(|| refuse(wanted))?);
+            }
+            "quote" => match *text.as_bytes() {
+                [] => self.quote = Some(NO_QUOTE),
+                [quote @ (b'"' | b'\'')] => self.quote = Some(quote),
+                _ => return Err(refuse("a double quote, a single quote, or '' for none")),
+            },
+            "header" => self.header = Some(word.parse().map_err(|_| refuse("true or false"))?),
+            "skip" => self.skip = Some(word.parse().map_err(|_| refuse("a number of lines"))?),
+            "decimal" => match *text.as_bytes() {
+                [mark @ (b'.' | b',')] => self.decimal = Some(mark),
+                _ => return Err(refuse("'.' or ','")),
+            },
+            "encoding" => {
+                let wanted = "an encoding's name, such as 'utf-8', 'utf-16le' or 'windows-1252'";
+                let encoding = Encoding::for_label_no_replacement(text.as_bytes());
+                self.encoding = Some(encoding.ok_or_else(|| refuse(wanted))?);
+            }
+            "infer" => match word.as_str() {
+                "sample" | "all" => self.infer_from_all_rows = word == "all",
+                _ => return Err(refuse("'sample' or 'all'")),
+            },
+            _ => {
+                return plan_err!(
+                    "read has no option {name}\nhelp: the options are crs, decimal, delimiter, \
+                     encoding, format, header, infer, quote and skip"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The delimiter that `text` spells. SQL strings have no escapes, so a tab may be written `\t`.
+pub(crate) fn delimiter(text: &str) -> Option<u8> {
+    match *text.as_bytes() {
+        [b'\\', b't'] | [b't', b'a', b'b'] => Some(b'\t'),
+        [byte] if !byte.is_ascii_alphanumeric() && !b"\"'\r\n.+-".contains(&byte) => Some(byte),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn extensions_match_in_any_case() {
+        assert_eq!(Format::of_path("a.b/Pings.TSV"), Some(Format::Csv));
+        assert_eq!(Format::of_path("*.GeoJSONL"), Some(Format::GeoJson));
+        assert_eq!(Format::of_path("a.csv/notes"), None);
+        assert_eq!(Format::of_path("csv"), None);
+    }
+
+    #[test]
+    fn refusals_say_what_is_accepted() {
+        for (name, value, accepted) in [
+            ("seperator", ";", "crs, decimal, delimiter"),
+            ("delimiter", "ab", "one ASCII character"),
+            ("header", "2", "true or false"),
+            ("skip", "-1", "a number of lines"),
+            ("encoding", "morse", "windows-1252"),
+            ("infer", "some", "'sample' or 'all'"),
+        ] {
+            let error = ReadOptions::default().set(name, &value.into()).unwrap_err();
+            assert!(error.to_string().contains(accepted), "{error}");
+        }
+    }
+}

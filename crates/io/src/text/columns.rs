@@ -1,0 +1,129 @@
+//! The columns of a table of text files.
+
+use craton_functions::{Crs, GeometryType};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::{Result, plan_err};
+
+use super::survey::{Names, Survey, free_name};
+
+/// The name of the geometry column, which no text format supplies.
+pub const GEOMETRY: &str = "geometry";
+
+/// The most columns that a table may have.
+pub const MAX_COLUMNS: usize = 16_384;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ColumnType {
+    Boolean,
+    Integer,
+    Double,
+    Text,
+    /// Text, because the sample held no value. A later number or boolean is a misfit, so that
+    /// numbers are never compared as text merely for coming late.
+    Unseen,
+    Geometry,
+}
+
+/// Where in a record a column's values are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// Under the header or key with this index in [`Columns::names`].
+    Named(usize),
+    FeatureId,
+    Geometry,
+    /// In each file's own column of x (0) or y (1). The scan has such a column, and the table does
+    /// not show it.
+    Ordinate(usize),
+}
+
+#[derive(Debug, Clone)]
+pub struct Column {
+    pub name: String,
+    pub origin: Origin,
+    pub column_type: ColumnType,
+    /// The size of the sample's values that do not lie in the array itself.
+    pub heap_bytes: u64,
+}
+
+impl Column {
+    /// The estimated size in Arrow of as many values as the sample has.
+    pub fn sample_bytes(&self, rows: u64) -> u64 {
+        match self.column_type {
+            ColumnType::Boolean => rows / 8,
+            ColumnType::Integer | ColumnType::Double => rows * 8,
+            _ => rows * 16 + self.heap_bytes,
+        }
+    }
+}
+
+/// The columns that a scan can produce.
+#[derive(Debug)]
+pub struct Columns {
+    pub list: Vec<Column>,
+    /// The headers or keys that the sample has.
+    pub names: Names,
+    /// The columns of `list` that hold x and y, if the geometry is a point made from two.
+    pub point: Option<[usize; 2]>,
+    pub crs: Option<Crs>,
+    /// Whether the user named the CRS.
+    pub crs_is_given: bool,
+}
+
+impl Columns {
+    /// A column for each name in `survey`, and as yet no geometry.
+    pub fn named(survey: &Survey) -> Result<Self> {
+        if survey.seen.len() > MAX_COLUMNS {
+            return plan_err!("the table has more than the limit of {MAX_COLUMNS} columns");
+        }
+        let column = |(index, name): (usize, &str)| Column {
+            name: name.to_owned(),
+            origin: Origin::Named(index),
+            column_type: survey.seen[index].column_type(survey.is_partial),
+            heap_bytes: survey.seen[index].bytes,
+        };
+        let list = survey.names.iter().enumerate().map(column).collect();
+        Ok(Self { list, names: survey.names.clone(), point: None, crs: None, crs_is_given: false })
+    }
+
+    /// A name like `name` that no column has in any letter case.
+    pub fn free_name(&self, name: &str) -> String {
+        free_name(name, |name| self.list.iter().any(|c| c.name.eq_ignore_ascii_case(name)))
+    }
+
+    /// Renames any column that has the geometry's name.
+    pub fn make_room_for_geometry(&mut self) {
+        if let Some(index) = self.list.iter().position(|column| column.name == GEOMETRY) {
+            self.list[index].name = self.free_name(GEOMETRY);
+        }
+    }
+
+    pub fn geometry_type(&self) -> GeometryType {
+        GeometryType::planar(self.crs.clone())
+    }
+
+    pub fn schema(&self) -> Schema {
+        let field = |column: &Column| {
+            let data_type = match column.column_type {
+                ColumnType::Boolean => DataType::Boolean,
+                ColumnType::Integer => DataType::Int64,
+                ColumnType::Double => DataType::Float64,
+                ColumnType::Text | ColumnType::Unseen => DataType::Utf8View,
+                ColumnType::Geometry => self.geometry_type().data_type(),
+            };
+            Field::new(&column.name, data_type, true)
+        };
+        Schema::new(self.list.iter().map(field).collect::<Vec<_>>())
+    }
+}
+
+/// The one CRS among those that the named files have, if they have any.
+pub fn common_crs<'a>(mut found: impl Iterator<Item = (&'a str, &'a Crs)>) -> Result<Option<Crs>> {
+    let Some((file, crs)) = found.next() else { return Ok(None) };
+    match found.find(|(_, other)| *other != crs) {
+        None => Ok(Some(crs.clone())),
+        Some((other_file, other)) => plan_err!(
+            "a column has one CRS, but {file} has {crs} and {other_file} has {other}\n\
+             help: read the data of each CRS by itself, and bring them together with ST_Transform"
+        ),
+    }
+}

@@ -1,0 +1,161 @@
+//! Parsing rows into a batch.
+
+use craton_functions::Crs;
+
+use super::Csv;
+use super::fields::{Dialect, Fields};
+use crate::text::batch::{Batch, Builder, Projection, Target, late_value};
+use crate::text::columns::{Columns, Origin};
+use crate::text::fault::{Fault, excerpt};
+use crate::text::value::{Value, leading_double, leading_integer};
+
+/// Where one field of each row goes.
+#[derive(Clone, Copy)]
+struct Route {
+    target: Target,
+    /// The slot of the geometry or the ordinate that is read from the same field.
+    derived: Option<usize>,
+}
+
+/// Fills `batch`, and gives the position of the rows that are left.
+pub fn rows(
+    csv: &Csv,
+    mut fields: Fields<'_>,
+    projection: &Projection,
+    batch: &mut Batch,
+) -> Result<Option<usize>, Fault> {
+    let routes = routes(csv, projection);
+    let dialect = csv.dialect;
+    let mut scratch = String::new();
+    let mut geometries =
+        GeometryReader { columns: &projection.columns, wkb: Vec::new(), checked_srid: None };
+    while fields.start_row() {
+        if batch.rows == batch.capacity {
+            return Ok(Some(fields.position()));
+        }
+        let length = csv.row(&mut fields, |fields, index| {
+            let route = routes[index];
+            if let Route { target: Target::Slot(slot), derived: None } = route
+                && take_plain_number(fields, &mut batch.builders[slot], dialect)
+            {
+                return Ok(());
+            }
+            let field = fields.field()?;
+            if let Route { target: Target::Skip, derived: None } = route {
+                return Ok(());
+            }
+            let text = field.text(&mut scratch);
+            match route.target {
+                Target::Slot(slot) if text.is_empty() => batch.builders[slot].append_null(),
+                Target::Slot(slot) => batch.builders[slot].append(text, || dialect.value(text))?,
+                Target::Late if dialect.value(text) != Value::Null => {
+                    return Err(late_value(&csv.headers[index].name, text));
+                }
+                Target::Late | Target::Skip => {}
+            }
+            match route.derived.map(|slot| &mut batch.builders[slot]) {
+                Some(Builder::Double(values)) => values.append_option(ordinate(text, dialect)?),
+                Some(builder) => geometries.append(text, dialect, builder)?,
+                None => {}
+            }
+            Ok(())
+        })?;
+        for route in &routes[length..] {
+            if let Target::Slot(slot) = route.target {
+                batch.builders[slot].append_null();
+            }
+        }
+        batch.rows += 1;
+    }
+    Ok(None)
+}
+
+fn routes(csv: &Csv, projection: &Projection) -> Vec<Route> {
+    let names = &projection.columns.names;
+    let mut routes: Vec<_> = (csv.headers.iter().enumerate())
+        .map(|(index, header)| match names.find(&header.name, index) {
+            Some(name) if header.is_blank || projection.by_name[name] != Target::Late => {
+                projection.by_name[name]
+            }
+            // The heading that has no column is the one whose place the geometry took.
+            _ => Target::Skip,
+        })
+        .map(|target| Route { target, derived: None })
+        .collect();
+    if let Some(index) = csv.geometry.text {
+        routes[index].derived = projection.slot(Origin::Geometry);
+    }
+    for (axis, index) in csv.geometry.point.into_iter().flatten().enumerate() {
+        routes[index].derived = projection.slot(Origin::Ordinate(axis));
+    }
+    routes
+}
+
+/// Appends the next field if it is an unquoted, unpadded number of the column's type.
+#[inline]
+fn take_plain_number(fields: &mut Fields<'_>, builder: &mut Builder, dialect: Dialect) -> bool {
+    match builder {
+        Builder::Double(values) if dialect.decimal == b'.' => {
+            fields.take_parsed(leading_double).map(|value| values.append_value(value)).is_some()
+        }
+        Builder::Integer(values) => {
+            fields.take_parsed(leading_integer).map(|value| values.append_value(value)).is_some()
+        }
+        _ => false,
+    }
+}
+
+/// A coordinate, in which leading zeros and a plus sign mean nothing.
+fn ordinate(text: &str, dialect: Dialect) -> Result<Option<f64>, Fault> {
+    match dialect.with_decimal_point(text, |text| fast_float2::parse(text).ok()).flatten() {
+        None if !is_missing(text, dialect) => {
+            Err(Fault::new(format!("expected a coordinate, found {}", excerpt(text)))
+                .help("to read the other columns, select them by name and leave out geometry"))
+        }
+        number => Ok(number),
+    }
+}
+
+fn is_missing(text: &str, dialect: Dialect) -> bool {
+    matches!(dialect.value(text), Value::Null | Value::Missing)
+}
+
+struct GeometryReader<'a> {
+    columns: &'a Columns,
+    wkb: Vec<u8>,
+    /// An SRID that is known to be the column's.
+    checked_srid: Option<i32>,
+}
+
+impl GeometryReader<'_> {
+    fn append(&mut self, text: &str, dialect: Dialect, builder: &mut Builder) -> Result<(), Fault> {
+        self.wkb.clear();
+        match craton_geometry::text::read(text, &mut self.wkb) {
+            Ok(Some(srid)) if self.checked_srid != Some(srid) => self.check(srid)?,
+            Ok(_) => {}
+            Err(_) if is_missing(text, dialect) => {
+                builder.append_null();
+                return Ok(());
+            }
+            Err(error) => return Err(error.into()),
+        }
+        builder.append_wkb(&self.wkb);
+        Ok(())
+    }
+
+    fn check(&mut self, srid: i32) -> Result<(), Fault> {
+        match (Crs::from_srid(srid.into()), &self.columns.crs) {
+            (Some(_), None) => {
+                Err(Fault::misfit(format!("found SRID {srid} where the sampled rows have none")))
+            }
+            (Some(found), Some(crs)) if found != *crs => Err(Fault::new(format!(
+                "found SRID {srid} in a column of {crs}"
+            ))
+            .help("a column has one CRS: keep the rows of each SRID in a file of their own")),
+            _ => {
+                self.checked_srid = Some(srid);
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Errors in a text file, before and after their place in it is known.
+
+use std::fmt;
+
+use craton_geometry::GeometryError;
+use datafusion::common::DataFusionError;
+
+/// A value, key or CRS that the columns inferred from a sample cannot hold.
+///
+/// It is raised as [`DataFusionError::External`]. Planning again with
+/// [`infer_from_all_rows`](crate::options::ReadOptions::infer_from_all_rows) removes the cause.
+#[derive(Debug, Clone)]
+pub struct Misfit {
+    message: String,
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Misfit {}
+
+/// An error at a byte position. Parsers count no lines: the line is worked out only to report one.
+#[derive(Debug)]
+pub struct Fault(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    position: usize,
+    column: Option<String>,
+    cause: String,
+    help: Option<String>,
+    is_misfit: bool,
+}
+
+impl Fault {
+    #[cold]
+    pub fn new(cause: impl Into<String>) -> Self {
+        let cause = cause.into();
+        Self(Box::new(Details { position: 0, column: None, cause, help: None, is_misfit: false }))
+    }
+
+    /// A fault that inferring from all rows would have avoided.
+    #[cold]
+    pub fn misfit(cause: impl Into<String>) -> Self {
+        let help = "to find the columns from every row, add infer => 'all' to read(...)";
+        let mut fault = Self::new(cause).help(help);
+        fault.0.is_misfit = true;
+        fault
+    }
+
+    /// Sets the position within the text being parsed.
+    pub fn at(mut self, position: usize) -> Self {
+        self.0.position = position;
+        self
+    }
+
+    pub fn column(mut self, name: &str) -> Self {
+        self.0.column = Some(name.escape_debug().to_string());
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    pub fn position(&self) -> usize {
+        self.0.position
+    }
+
+    /// The error to report, given a `place` such as `shops.csv line 74`.
+    pub fn into_error(self, place: &str) -> DataFusionError {
+        let Details { column, cause, help, is_misfit, .. } = *self.0;
+        let column = column.map(|name| format!(", column {name}")).unwrap_or_default();
+        let help = help.map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+        let message = format!("{place}{column}: {cause}{help}");
+        if is_misfit {
+            DataFusionError::External(Box::new(Misfit { message }))
+        } else {
+            DataFusionError::Execution(message)
+        }
+    }
+}
+
+impl From<GeometryError> for Fault {
+    #[cold]
+    fn from(error: GeometryError) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+/// The start of a value, quoted and on one line.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

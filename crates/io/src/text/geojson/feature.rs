@@ -1,0 +1,118 @@
+//! The grammar of one feature.
+
+use craton_geometry::geojson::{Json, kind_named};
+
+use crate::text::columns::GEOMETRY;
+use crate::text::fault::{Fault, excerpt};
+use crate::text::value::Value;
+
+/// Receives the parts of features. A method that is given the cursor must consume one value.
+pub trait FeatureVisitor {
+    fn id(&mut self, json: &mut Json<'_>) -> Result<(), Fault>;
+
+    fn property(&mut self, key: &str, json: &mut Json<'_>) -> Result<(), Fault>;
+
+    /// Not called for a null geometry.
+    fn geometry(&mut self, json: &mut Json<'_>) -> Result<(), Fault>;
+
+    /// Given the JSON text of a `crs` member.
+    fn crs(&mut self, member: &str) -> Result<(), Fault>;
+
+    fn end_feature(&mut self);
+
+    fn is_full(&self) -> bool;
+}
+
+/// Consumes a feature, or a geometry that stands for a feature without properties.
+pub fn read(json: &mut Json<'_>, visitor: &mut impl FeatureVisitor) -> Result<(), Fault> {
+    let start = *json;
+    let (mut is_feature, mut is_geometry) = (false, false);
+    let (mut key_scratch, mut scratch) = (String::new(), String::new());
+    json.object(|json, key| {
+        match key.decode(&mut key_scratch) {
+            "type" => match json.string()?.decode(&mut scratch) {
+                name if name.eq_ignore_ascii_case("Feature") => is_feature = true,
+                name if kind_named(name).is_some() => is_geometry = true,
+                name => {
+                    let cause = format!("expected a Feature, found the type {}", excerpt(name));
+                    return Err(Fault::new(cause));
+                }
+            },
+            "geometry" => {
+                is_feature = true;
+                if !json.take_null() {
+                    visitor.geometry(json).map_err(|fault| fault.column(GEOMETRY))?;
+                }
+            }
+            "properties" if json.take_null() => {}
+            // PHP writes an empty map as an empty array.
+            "properties" if json.take(b'[') => json.expect(b']')?,
+            "properties" => json.object(|json, key| {
+                let key = key.decode(&mut scratch);
+                visitor.property(key, json).map_err(|fault| fault.column(key))
+            })?,
+            "id" => visitor.id(json).map_err(|fault| fault.column("id"))?,
+            "crs" => visitor.crs(json.value()?)?,
+            _ => _ = json.value()?,
+        }
+        Ok(())
+    })?;
+    if is_geometry {
+        *json = start;
+        visitor.geometry(json).map_err(|fault| fault.column(GEOMETRY))?;
+    } else if !is_feature {
+        return Err(Fault::new("expected a Feature, found an object with no type and no geometry"));
+    }
+    visitor.end_feature();
+    Ok(())
+}
+
+/// The value of a property or an id.
+pub struct Property<'a> {
+    /// A string's value, or the JSON text of anything else.
+    pub text: &'a str,
+    is_string: bool,
+}
+
+impl<'a> Property<'a> {
+    #[inline]
+    pub fn read<'j: 'a>(json: &mut Json<'j>, scratch: &'a mut String) -> Result<Self, Fault> {
+        Ok(match json.peek() {
+            Some(b'"') => Self { text: json.string()?.decode(scratch), is_string: true },
+            Some(b'[' | b'{') => Self { text: compact(json.value()?, scratch), is_string: true },
+            _ => Self { text: json.value()?, is_string: false },
+        })
+    }
+
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        !self.is_string && self.text == "null"
+    }
+
+    #[inline]
+    pub fn value(&self) -> Value {
+        match self.text {
+            _ if self.is_string => Value::Text,
+            "null" => Value::Null,
+            "true" => Value::Boolean(true),
+            "false" => Value::Boolean(false),
+            number => Value::number(number.as_bytes()),
+        }
+    }
+}
+
+/// Valid JSON without the white space between its tokens, so that indentation changes no value.
+fn compact<'a>(text: &str, scratch: &'a mut String) -> &'a str {
+    scratch.clear();
+    let (mut start, mut is_in_string, mut is_escaped) = (0, false, false);
+    for (at, byte) in text.bytes().enumerate() {
+        if !is_in_string && byte.is_ascii_whitespace() {
+            scratch.push_str(&text[start..at]);
+            start = at + 1;
+        }
+        is_in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+    }
+    scratch.push_str(&text[start..]);
+    scratch
+}

@@ -1,0 +1,46 @@
+//! What a text format supplies to the shared machinery.
+
+use std::fmt::Debug;
+
+use datafusion::common::Result;
+
+use super::batch::{Batch, Projection};
+use super::columns::Columns;
+use super::fault::Fault;
+use super::file::Head;
+use super::pieces::{Framing, Piece};
+use super::survey::Survey;
+use crate::options::ReadOptions;
+
+/// How one file holds its records, and the means to parse them.
+pub trait Layout: Framing + Debug + Sized {
+    /// The format's name in a query plan.
+    const FORMAT: &str;
+
+    /// The layout that the start of a file shows, or `None` if a longer head is needed.
+    /// A head that is the whole file never gives `None`.
+    fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, Fault>;
+
+    /// Notes what the records of `piece` hold.
+    fn survey(&self, piece: &Piece) -> Result<Survey, Fault>;
+
+    /// The columns of the table that `files` make together.
+    fn columns(files: &[Surveyed<'_, Self>], options: &ReadOptions) -> Result<Columns>;
+
+    /// Parses the records from `position` in `piece` until `batch` is full, and gives the position
+    /// to go on from, if any.
+    fn decode(
+        &self,
+        piece: &Piece,
+        position: usize,
+        projection: &Projection,
+        batch: &mut Batch,
+    ) -> Result<Option<usize>, Fault>;
+}
+
+/// A file, and what its sample holds.
+pub struct Surveyed<'a, L> {
+    pub name: &'a str,
+    pub layout: &'a L,
+    pub survey: Survey,
+}
