@@ -53,6 +53,7 @@ pub struct ReadOptions {
     pub(crate) header: Option<bool>,
     pub(crate) skip: Option<usize>,
     pub(crate) decimal: Option<u8>,
+    pub(crate) thousands: Option<u8>,
     pub(crate) encoding: Option<&'static Encoding>,
 }
 
@@ -85,6 +86,10 @@ impl ReadOptions {
                 [mark @ (b'.' | b',')] => self.decimal = Some(mark),
                 _ => return Err(refuse("'.' or ','")),
             },
+            "thousands" => match *text.as_bytes() {
+                [mark @ (b'.' | b',' | b' ' | b'\'')] => self.thousands = Some(mark),
+                _ => return Err(refuse("a point, a comma, a space or an apostrophe")),
+            },
             "encoding" => {
                 let wanted = "an encoding's name, such as 'utf-8', 'utf-16le' or 'windows-1252'";
                 let encoding = Encoding::for_label_no_replacement(text.as_bytes());
@@ -97,7 +102,7 @@ impl ReadOptions {
             _ => {
                 return plan_err!(
                     "read has no option {name}\nhelp: the options are crs, decimal, delimiter, \
-                     encoding, format, header, infer, quote and skip"
+                     encoding, format, header, infer, quote, skip and thousands"
                 );
             }
         }

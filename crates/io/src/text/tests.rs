@@ -318,6 +318,22 @@ async fn the_quote_can_be_changed_or_turned_off() {
 }
 
 #[tokio::test]
+async fn thousands_are_separated_only_where_that_is_plain_or_said() {
+    for (number, settings, value) in [
+        ("1,250.5", &[][..], "1250.5"),
+        ("1.250,5", &[], "1250.5"),
+        ("1 250,5", &[], "1250.5"),
+        ("1,250", &[], "1,250"),
+        ("1,250", &[("thousands", ",")], "1250"),
+        ("1,250", &[("decimal", ",")], "1.25"),
+    ] {
+        let text = format!("shop\tsales\nx\t{number}\n");
+        let rows = read_with("t.tsv", text, &options(settings), WHOLE).await;
+        assert_eq!(rows.unwrap(), [["x", value]], "{number}");
+    }
+}
+
+#[tokio::test]
 async fn headers_are_made_distinct() {
     let frame = frame("t.csv", b"a,a,,a_2,\n1,2,3,4,\n", &ReadOptions::default(), WHOLE).await;
     let schema = frame.unwrap().schema().clone();

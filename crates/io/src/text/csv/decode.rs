@@ -3,7 +3,8 @@
 use craton_functions::Crs;
 
 use super::Csv;
-use super::fields::{Dialect, Fields};
+use super::fields::Fields;
+use super::notation::Notation;
 use crate::text::batch::{Batch, Builder, Projection, Target, late_value};
 use crate::text::columns::{Columns, Origin};
 use crate::text::fault::{Fault, excerpt};
@@ -25,7 +26,7 @@ pub fn rows(
     batch: &mut Batch,
 ) -> Result<Option<usize>, Fault> {
     let routes = routes(csv, projection);
-    let dialect = csv.dialect;
+    let notation = csv.notation;
     let mut scratch = String::new();
     let mut geometries =
         GeometryReader { columns: &projection.columns, wkb: Vec::new(), checked_srid: None };
@@ -36,7 +37,7 @@ pub fn rows(
         let length = csv.row(&mut fields, |fields, index| {
             let route = routes[index];
             if let Route { target: Target::Slot(slot), derived: None } = route
-                && take_plain_number(fields, &mut batch.builders[slot], dialect)
+                && take_plain_number(fields, &mut batch.builders[slot], notation)
             {
                 return Ok(());
             }
@@ -47,15 +48,15 @@ pub fn rows(
             let text = field.text(&mut scratch);
             match route.target {
                 Target::Slot(slot) if text.is_empty() => batch.builders[slot].append_null(),
-                Target::Slot(slot) => batch.builders[slot].append(text, || dialect.value(text))?,
-                Target::Late if dialect.value(text) != Value::Null => {
+                Target::Slot(slot) => batch.builders[slot].append(text, || notation.value(text))?,
+                Target::Late if notation.value(text) != Value::Null => {
                     return Err(late_value(&csv.headers[index].name, text));
                 }
                 Target::Late | Target::Skip => {}
             }
             match route.derived.map(|slot| &mut batch.builders[slot]) {
-                Some(Builder::Double(values)) => values.append_option(ordinate(text, dialect)?),
-                Some(builder) => geometries.append(text, dialect, builder)?,
+                Some(Builder::Double(values)) => values.append_option(ordinate(text, notation)?),
+                Some(builder) => geometries.append(text, notation, builder)?,
                 None => {}
             }
             Ok(())
@@ -93,9 +94,9 @@ fn routes(csv: &Csv, projection: &Projection) -> Vec<Route> {
 
 /// Appends the next field if it is an unquoted, unpadded number of the column's type.
 #[inline]
-fn take_plain_number(fields: &mut Fields<'_>, builder: &mut Builder, dialect: Dialect) -> bool {
+fn take_plain_number(fields: &mut Fields<'_>, builder: &mut Builder, notation: Notation) -> bool {
     match builder {
-        Builder::Double(values) if dialect.decimal == b'.' => {
+        Builder::Double(values) if notation.decimal == b'.' => {
             fields.take_parsed(leading_double).map(|value| values.append_value(value)).is_some()
         }
         Builder::Integer(values) => {
@@ -106,9 +107,9 @@ fn take_plain_number(fields: &mut Fields<'_>, builder: &mut Builder, dialect: Di
 }
 
 /// A coordinate, in which leading zeros and a plus sign mean nothing.
-fn ordinate(text: &str, dialect: Dialect) -> Result<Option<f64>, Fault> {
-    match dialect.with_decimal_point(text, |text| fast_float2::parse(text).ok()).flatten() {
-        None if !is_missing(text, dialect) => {
+fn ordinate(text: &str, notation: Notation) -> Result<Option<f64>, Fault> {
+    match notation.as_plain(text, |text| fast_float2::parse(text).ok()).flatten() {
+        None if !is_missing(text, notation) => {
             Err(Fault::new(format!("expected a coordinate, found {}", excerpt(text)))
                 .help("to read the other columns, select them by name and leave out geometry"))
         }
@@ -116,8 +117,8 @@ fn ordinate(text: &str, dialect: Dialect) -> Result<Option<f64>, Fault> {
     }
 }
 
-fn is_missing(text: &str, dialect: Dialect) -> bool {
-    matches!(dialect.value(text), Value::Null | Value::Missing)
+fn is_missing(text: &str, notation: Notation) -> bool {
+    matches!(notation.value(text), Value::Null | Value::Missing)
 }
 
 struct GeometryReader<'a> {
@@ -128,12 +129,17 @@ struct GeometryReader<'a> {
 }
 
 impl GeometryReader<'_> {
-    fn append(&mut self, text: &str, dialect: Dialect, builder: &mut Builder) -> Result<(), Fault> {
+    fn append(
+        &mut self,
+        text: &str,
+        notation: Notation,
+        builder: &mut Builder,
+    ) -> Result<(), Fault> {
         self.wkb.clear();
         match craton_geometry::text::read(text, &mut self.wkb) {
             Ok(Some(srid)) if self.checked_srid != Some(srid) => self.check(srid)?,
             Ok(_) => {}
-            Err(_) if is_missing(text, dialect) => {
+            Err(_) if is_missing(text, notation) => {
                 builder.append_null();
                 return Ok(());
             }

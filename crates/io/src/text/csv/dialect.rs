@@ -1,4 +1,4 @@
-//! Finding a file's delimiter, header row and decimal mark from its first rows.
+//! Finding a file's delimiter, header row and notation from its first rows.
 //!
 //! What the rows do not make plain is an error that names the option which settles it.
 
@@ -7,6 +7,7 @@ use std::collections::HashSet;
 
 use super::fields::{Dialect, Field, Fields};
 use super::geometry::GeometryFields;
+use super::notation::Notation;
 use super::{Csv, Header};
 use crate::options::{self, ReadOptions};
 use crate::text::fault::{Fault, excerpt};
@@ -40,8 +41,8 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Fau
         start += first_line.len();
     }
 
-    let quote = options.quote.unwrap_or(Dialect::STANDARD.quote);
-    let split = |delimiter| Table::split(head, start, Dialect { delimiter, quote, decimal: b'.' });
+    let quote = options.quote.unwrap_or(b'"');
+    let split = |delimiter| Table::split(head, start, Dialect { delimiter, quote });
     let table = match delimiter {
         Some(delimiter) => split(delimiter),
         None => {
@@ -70,12 +71,10 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Fau
     let headers = headers(row, has_header);
     let geometry = GeometryFields::find(&headers, options.crs.is_some());
     let data = &table.rows[first + usize::from(has_header)..];
-    let decimal = match options.decimal {
-        Some(decimal) => decimal,
-        None => decimal_mark(data, table.delimiter, geometry)?,
-    };
+    let notation = notation(data, table.delimiter, geometry, options)?;
     Ok(Some(Csv {
-        dialect: Dialect { delimiter: table.delimiter, quote, decimal },
+        dialect: Dialect { delimiter: table.delimiter, quote },
+        notation,
         required_fields: headers.iter().rposition(|header| !header.is_blank).map_or(0, |i| i + 1),
         headers,
         geometry,
@@ -184,8 +183,9 @@ impl Row<'_> {
     /// The fields' values, with either decimal mark.
     fn values(&self) -> impl Iterator<Item = Value> {
         self.fields.iter().map(|field| {
-            let decimal = if field.written.contains(',') { b',' } else { b'.' };
-            match (Dialect { decimal, ..Dialect::STANDARD }).value(field.written) {
+            let notation =
+                if field.written.contains(',') { Notation::COMMA } else { Notation::POINT };
+            match notation.value(field.written) {
                 Value::Double(number) if !number.is_finite() => Value::Text,
                 value => value,
             }
@@ -222,6 +222,42 @@ fn headers(row: &Row<'_>, has_header: bool) -> Vec<Header> {
     cells.iter().enumerate().map(header).collect()
 }
 
+/// Thousands separators are taken for such only where a number has both kinds of mark.
+fn notation(
+    rows: &[Row<'_>],
+    delimiter: u8,
+    geometry: GeometryFields,
+    options: &ReadOptions,
+) -> Result<Notation, Fault> {
+    let is_shown = |notation: &Notation| {
+        let plain = Notation { thousands: None, ..*notation };
+        rows.iter().flat_map(|row| &row.fields).any(|field| {
+            field.written.contains(char::from(notation.decimal))
+                && plain.value(field.written) == Value::Text
+                && matches!(notation.value(field.written), Value::Double(_))
+        })
+    };
+    let decimal = options.decimal.or(match options.thousands {
+        Some(b'.') => Some(b','),
+        Some(b',') => Some(b'.'),
+        _ => None,
+    });
+    let shown = [*b".,", *b",.", *b", ", *b". ", *b".'"]
+        .map(|[decimal, thousands]| Notation { decimal, thousands: Some(thousands) })
+        .into_iter()
+        .filter(|notation| decimal.is_none_or(|given| given == notation.decimal))
+        .find(is_shown);
+    let decimal = match decimal.or(shown.map(|notation| notation.decimal)) {
+        Some(decimal) => decimal,
+        None => decimal_mark(rows, delimiter, geometry)?,
+    };
+    let thousands = options.thousands.or(shown.and_then(|notation| notation.thousands));
+    if thousands == Some(decimal) {
+        return Err(Fault::new("the options decimal and thousands name the same character"));
+    }
+    Ok(Notation { decimal, thousands })
+}
+
 /// A comma if numbers plainly have one and none plainly has a point. Where commas also separate
 /// the fields, only coordinates count, since `"1,2"` may well be a list.
 fn decimal_mark(rows: &[Row<'_>], delimiter: u8, geometry: GeometryFields) -> Result<u8, Fault> {
@@ -233,7 +269,7 @@ fn decimal_mark(rows: &[Row<'_>], delimiter: u8, geometry: GeometryFields) -> Re
             let is_fraction = field.written.contains(char::from(decimal))
                 && (decimal != delimiter || is_coordinate)
                 && matches!(
-                    Dialect { decimal, ..Dialect::STANDARD }.value(field.written),
+                    Notation { decimal, thousands: None }.value(field.written),
                     Value::Double(_)
                 );
             let is_plain = is_coordinate || !may_be_thousands(field.written);
@@ -251,7 +287,7 @@ fn decimal_mark(rows: &[Row<'_>], delimiter: u8, geometry: GeometryFields) -> Re
     match (delimiter, fractions(b'.').next(), fractions(b',').next()) {
         (b';', Some((start, text, _)), _) => {
             let cause = format!("the point in {text:?} may mark decimals or thousands");
-            let help = "name the decimal mark with read(..., decimal => '.') or decimal => ','";
+            let help = "say which, with read(..., decimal => '.') or thousands => '.'";
             Err(Fault::new(cause).at(start).help(help))
         }
         (b';', None, Some(_)) => Ok(b','),

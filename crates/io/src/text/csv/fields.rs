@@ -1,25 +1,18 @@
-//! Splitting text into rows and fields, and reading a field's value.
+//! Splitting text into rows and fields.
 
 use memchr::{memchr, memchr3};
 
 use crate::text::columns::MAX_COLUMNS;
 use crate::text::fault::{Fault, excerpt};
-use crate::text::value::Value;
 
-/// What programs write for a missing number.
-const MISSING: [&str; 5] = ["NA", "N/A", "#N/A", "NULL", "\\N"];
-
+/// The characters that delimit fields.
 #[derive(Debug, Clone, Copy)]
 pub struct Dialect {
     pub delimiter: u8,
     pub quote: u8,
-    /// The decimal mark: a point or a comma.
-    pub decimal: u8,
 }
 
 impl Dialect {
-    pub const STANDARD: Self = Self { delimiter: b',', quote: b'"', decimal: b'.' };
-
     /// Whether `byte` is white space around a field.
     #[inline]
     pub fn is_padding(self, byte: u8) -> bool {
@@ -29,35 +22,6 @@ impl Dialect {
     #[inline]
     pub fn ends_field(self, byte: u8) -> bool {
         byte == self.delimiter || byte == b'\n' || byte == b'\r'
-    }
-
-    /// The narrowest reading of a field's text. Quotes make no difference to it.
-    pub fn value(self, text: &str) -> Value {
-        let is = |word: &str| text.trim_ascii().eq_ignore_ascii_case(word);
-        match self.with_decimal_point(text, Value::number).unwrap_or(Value::Text) {
-            Value::Text if is("") => Value::Null,
-            Value::Text if is("true") || is("false") => Value::Boolean(is("true")),
-            Value::Text if MISSING.into_iter().any(is) => Value::Missing,
-            value => value,
-        }
-    }
-
-    /// Calls `read` with a number's text as it is written with a decimal point, if it can be one.
-    pub fn with_decimal_point<T>(self, text: &str, read: impl Fn(&[u8]) -> T) -> Option<T> {
-        let text = text.trim_ascii().as_bytes();
-        if self.decimal == b'.' {
-            return Some(read(text));
-        }
-        let mut buffer = [0; 64];
-        let copy = buffer.get_mut(..text.len())?;
-        for (copied, &byte) in copy.iter_mut().zip(text) {
-            *copied = match byte {
-                b'.' => return None,
-                b',' => b'.',
-                other => other,
-            };
-        }
-        Some(read(copy))
     }
 }
 

@@ -5,12 +5,14 @@ mod dialect;
 mod fields;
 mod framing;
 mod geometry;
+mod notation;
 
 use craton_functions::Crs;
 use datafusion::common::Result;
 
 use self::fields::{Dialect, Fields};
 use self::geometry::GeometryFields;
+use self::notation::Notation;
 use super::batch::{Batch, Projection};
 use super::columns::{Columns, Origin};
 use super::fault::Fault;
@@ -24,6 +26,7 @@ use crate::options::ReadOptions;
 #[derive(Debug)]
 pub struct Csv {
     dialect: Dialect,
+    notation: Notation,
     headers: Vec<Header>,
     /// The number of fields that every row must have: up to the last that has a heading.
     required_fields: usize,
@@ -54,7 +57,7 @@ impl Layout for Csv {
         while fields.start_row() {
             self.row(&mut fields, |fields, index| {
                 let text = fields.field()?.text(&mut scratch);
-                survey.seen[index].add(self.dialect.value(text), text);
+                survey.seen[index].add(self.notation.value(text), text);
                 wkb.clear();
                 // A faulty geometry is an error only for a query that reads it.
                 if self.geometry.text == Some(index)
