@@ -1,1 +1,27 @@
-//! x
+//! A spatial query engine: spatial SQL over files, in one process.
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> craton::Result<()> {
+//! let session = craton::Session::new()?;
+//! let query = session.sql("SELECT ST_Contains(ST_MakeEnvelope(0, 0, 2, 2), ST_Point(1, 1))").await?;
+//! let batches = query.collect().await?;
+//! assert_eq!(batches[0].num_rows(), 1);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Queries run on the caller's Tokio runtime. Results are Arrow batches, in which geometry is
+//! GeoArrow WKB with its CRS in the field's metadata.
+
+mod error;
+mod planner;
+mod query;
+mod session;
+mod type_names;
+
+pub use craton_io::TextFormat;
+pub use datafusion::arrow;
+pub use error::{Error, Result};
+pub use query::{Query, Rows};
+pub use session::{Session, SessionBuilder, Statement};

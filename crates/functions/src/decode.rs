@@ -18,7 +18,11 @@ pub(crate) enum OnError {
 /// Decodes WKT, hexadecimal WKB or WKB of any dialect. Canonical WKB is checked but not copied.
 ///
 /// A column has one CRS, so a value that names an SRID must name that of `crs`.
-pub(crate) fn decode(encoded: &ArrayRef, crs: Option<&Crs>, on_error: OnError) -> Result<BinaryViewArray> {
+pub(crate) fn decode(
+    encoded: &ArrayRef,
+    crs: Option<&Crs>,
+    on_error: OnError,
+) -> Result<BinaryViewArray> {
     if encoded.data_type().is_string() {
         let texts = cast(encoded, &DataType::Utf8View)?;
         return convert(texts.as_string_view().iter(), crs, on_error, text::read);
@@ -50,7 +54,9 @@ fn convert<T>(
         };
         bytes.clear();
         match read(value, &mut bytes) {
-            Ok(Some(srid)) if Some(srid) != column_srid => return Err(query_error(stray_srid(srid, crs))),
+            Ok(Some(srid)) if Some(srid) != column_srid => {
+                return Err(query_error(stray_srid(srid, crs)));
+            }
             Ok(_) => column.try_append_value(&bytes)?,
             Err(_) if on_error == OnError::Null => column.append_null(),
             Err(cause) => return Err(query_error(cause)),

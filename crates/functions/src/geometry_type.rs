@@ -32,6 +32,11 @@ pub enum Edges {
 }
 
 impl Edges {
+    /// The edges that GeoParquet and GeoArrow call `name`. Every kind but planar follows the globe.
+    pub fn named(name: Option<&str>) -> Self {
+        if name.is_none_or(|name| name == "planar") { Self::Planar } else { Self::Spherical }
+    }
+
     fn type_name(self) -> &'static str {
         match self {
             Self::Planar => "GEOMETRY",

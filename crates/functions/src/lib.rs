@@ -7,6 +7,7 @@ mod crs;
 mod declare;
 mod decode;
 pub mod expr;
+pub mod geoarrow;
 mod geometry_type;
 mod library;
 mod predicate;

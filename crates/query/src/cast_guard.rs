@@ -28,7 +28,9 @@ impl AnalyzerRule for GuardGeometryCasts {
             let names = NamePreserver::new(&node);
             node.map_expressions(|expr| {
                 let name = names.save(&expr);
-                Ok(expr.transform_up(|expr| guard(expr, &schema))?.update_data(|expr| name.restore(expr)))
+                Ok(expr
+                    .transform_up(|expr| guard(expr, &schema))?
+                    .update_data(|expr| name.restore(expr)))
             })
         })
         .data()
@@ -36,7 +38,9 @@ impl AnalyzerRule for GuardGeometryCasts {
 }
 
 fn guard(mut cast: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) = &mut cast else {
+    let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) =
+        &mut cast
+    else {
         return Ok(Transformed::no(cast));
     };
     // The columns of a scan's own filters are not among its inputs.
@@ -68,7 +72,9 @@ fn check(from: &DataType, to: &DataType) -> Result<()> {
 fn item_type(data_type: &DataType) -> Option<&DataType> {
     use DataType::{FixedSizeList, LargeList, LargeListView, List, ListView, Map};
     match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => Some(item.data_type()),
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => {
+            Some(item.data_type())
+        }
         FixedSizeList(item, _) | Map(item, _) => Some(item.data_type()),
         _ => None,
     }

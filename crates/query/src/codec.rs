@@ -73,12 +73,17 @@ fn item_at<T: Copy>(all: &[T], place: u32) -> Result<T> {
 
 impl ColumnsMessage {
     fn new(columns: &[ColumnIndex], schema: &Schema) -> Result<Self> {
-        let (indices, sides) = columns.iter().map(|column| (column.index as u64, place_in(&SIDES, &column.side))).unzip();
+        let (indices, sides) = columns
+            .iter()
+            .map(|column| (column.index as u64, place_in(&SIDES, &column.side)))
+            .unzip();
         Ok(Self { indices, sides, schema: schema.try_into()? })
     }
 
     fn read(&self) -> Result<(Vec<ColumnIndex>, Arc<Schema>)> {
-        let column = |(index, side): (&u64, &u32)| Ok(ColumnIndex { index: *index as usize, side: item_at(&SIDES, *side)? });
+        let column = |(index, side): (&u64, &u32)| {
+            Ok(ColumnIndex { index: *index as usize, side: item_at(&SIDES, *side)? })
+        };
         let columns = self.indices.iter().zip(&self.sides).map(column).collect::<Result<_>>()?;
         Ok((columns, Arc::new((&self.schema).try_into()?)))
     }
@@ -107,7 +112,9 @@ impl PhysicalExtensionCodec for PlanCodec {
             right: keys(&spec.right)?,
             output: ColumnsMessage::new(&spec.output, &spec.schema)?,
             filter: filter.map(|filter| expr(filter.expression())).transpose()?,
-            filter_columns: filter.map(|it| ColumnsMessage::new(it.column_indices(), it.schema())).transpose()?,
+            filter_columns: filter
+                .map(|it| ColumnsMessage::new(it.column_indices(), it.schema()))
+                .transpose()?,
         };
         out.extend(message.encode_to_vec());
         Ok(())
@@ -120,18 +127,24 @@ impl PhysicalExtensionCodec for PlanCodec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let message = JoinMessage::decode(bytes).map_err(|cause| DataFusionError::External(cause.into()))?;
+        let message =
+            JoinMessage::decode(bytes).map_err(|cause| DataFusionError::External(cause.into()))?;
         let [left, right] = inputs else { return internal_err!("a join has two inputs") };
         let context = PhysicalPlanDecodeContext::new(context, self);
-        let expr = |node: &PhysicalExprNode, schema: &Schema| converter.proto_to_physical_expr(node, schema, &context);
+        let expr = |node: &PhysicalExprNode, schema: &Schema| {
+            converter.proto_to_physical_expr(node, schema, &context)
+        };
         let keys = |keys: &KeysMessage, schema: &Schema| -> Result<_> {
-            let exprs = |nodes: &[_]| nodes.iter().map(|node| expr(node, schema)).collect::<Result<Vec<_>>>();
+            let exprs = |nodes: &[_]| {
+                nodes.iter().map(|node| expr(node, schema)).collect::<Result<Vec<_>>>()
+            };
             Ok(SideKeys { geometry: exprs(&keys.geometry)?, equal: exprs(&keys.equal)? })
         };
-        let filter = message.filter.zip(message.filter_columns).map(|(node, columns)| -> Result<_> {
-            let (columns, schema) = columns.read()?;
-            Ok(JoinFilter::new(expr(&node, &schema)?, columns, schema))
-        });
+        let filter =
+            message.filter.zip(message.filter_columns).map(|(node, columns)| -> Result<_> {
+                let (columns, schema) = columns.read()?;
+                Ok(JoinFilter::new(expr(&node, &schema)?, columns, schema))
+            });
         let (output, schema) = message.output.read()?;
         let spec = JoinSpec {
             predicate: item_at(&Predicate::ALL, message.predicate)?,
@@ -152,7 +165,8 @@ impl PhysicalExtensionCodec for PlanCodec {
     }
 
     fn try_decode_udf(&self, name: &str, _: &[u8]) -> Result<Arc<ScalarUDF>> {
-        let predicate = PredicateUdf::named(name).ok_or_else(|| internal_datafusion_err!("no function {name}"))?;
+        let predicate = PredicateUdf::named(name)
+            .ok_or_else(|| internal_datafusion_err!("no function {name}"))?;
         Ok(Arc::new(predicate.into()))
     }
 }

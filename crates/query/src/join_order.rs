@@ -6,7 +6,9 @@ use craton_functions::PredicateUdf;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchema, JoinType, NullEquality, Result};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{BinaryExpr, Expr, Join, JoinConstraint, LogicalPlan, Operator, Projection};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, Join, JoinConstraint, LogicalPlan, Operator, Projection,
+};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 /// DataFusion reorders `FROM a, b, c` only by equalities. With `ST_Contains(a.g, c.g) AND
@@ -23,7 +25,11 @@ impl OptimizerRule for AvoidCrossJoins {
         Some(ApplyOrder::TopDown)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         let mut cluster = Cluster::default();
         cluster.add(&plan);
         if cluster.unlinked_joins == 0 || !cluster.conditions.iter().any(is_spatial) {
@@ -32,7 +38,8 @@ impl OptimizerRule for AvoidCrossJoins {
         let unlinked_before = cluster.unlinked_joins;
         match cluster.rejoin()? {
             (joined, unlinked) if unlinked < unlinked_before => {
-                let projection = Projection::new_from_schema(Arc::new(joined), Arc::clone(plan.schema()));
+                let projection =
+                    Projection::new_from_schema(Arc::new(joined), Arc::clone(plan.schema()));
                 Ok(Transformed::yes(LogicalPlan::Projection(projection)))
             }
             _ => Ok(Transformed::no(plan)),
@@ -51,14 +58,19 @@ struct Cluster<'a> {
 impl<'a> Cluster<'a> {
     fn add(&mut self, plan: &'a LogicalPlan) {
         let LogicalPlan::Join(
-            join @ Join { join_type: JoinType::Inner, null_equality: NullEquality::NullEqualsNothing, .. },
+            join @ Join {
+                join_type: JoinType::Inner,
+                null_equality: NullEquality::NullEqualsNothing,
+                ..
+            },
         ) = plan
         else {
             return self.inputs.push(plan);
         };
         self.add(&join.left);
         self.add(&join.right);
-        let mut conditions: Vec<Expr> = join.filter.iter().flat_map(split_conjunction).cloned().collect();
+        let mut conditions: Vec<Expr> =
+            join.filter.iter().flat_map(split_conjunction).cloned().collect();
         conditions.extend(join.on.iter().map(|(left, right)| left.clone().eq(right.clone())));
         self.unlinked_joins += usize::from(!conditions.iter().any(is_link));
         self.conditions.extend(conditions);
@@ -70,15 +82,17 @@ impl<'a> Cluster<'a> {
         let (mut joined, mut unlinked) = (self.inputs.remove(0).clone(), 0);
         while !self.inputs.is_empty() {
             let links = |input: &&LogicalPlan| {
-                let is_ready = |condition: &&Expr| is_within(condition, joined.schema(), input.schema());
+                let is_ready =
+                    |condition: &&Expr| is_within(condition, joined.schema(), input.schema());
                 self.conditions.iter().filter(is_ready).any(is_link)
             };
             let next = self.inputs.iter().position(links);
             unlinked += usize::from(next.is_none());
             let input = self.inputs.remove(next.unwrap_or(0));
             let is_last = self.inputs.is_empty();
-            let ready = (self.conditions)
-                .extract_if(.., |condition| is_last || is_within(condition, joined.schema(), input.schema()));
+            let ready = (self.conditions).extract_if(.., |condition| {
+                is_last || is_within(condition, joined.schema(), input.schema())
+            });
             let filter = conjunction(ready);
             joined = LogicalPlan::Join(Join::try_new(
                 Arc::new(joined),
@@ -105,5 +119,6 @@ fn is_spatial(condition: &Expr) -> bool {
 }
 
 fn is_link(condition: &Expr) -> bool {
-    is_spatial(condition) || matches!(condition, Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, .. }))
+    is_spatial(condition)
+        || matches!(condition, Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, .. }))
 }

@@ -25,7 +25,10 @@ pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder
     let mut logical = Optimizer::new().rules;
     // By then every condition sits at the lowest join that can test it.
     let pushed = logical.iter().position(|rule| rule.name() == "push_down_filter");
-    logical.insert(pushed.map_or(logical.len(), |place| place + 1), Arc::new(join_order::AvoidCrossJoins));
+    logical.insert(
+        pushed.map_or(logical.len(), |place| place + 1),
+        Arc::new(join_order::AvoidCrossJoins),
+    );
 
     let mut physical = PhysicalOptimizer::new().rules;
     // First, while joins are as the SQL wrote them and projections are still operators.

@@ -179,16 +179,26 @@ argument!(
     Geometry,
     &'a BinaryViewArray,
     |array| array.as_binary_view(),
-    |values, row| Geometry::parse(values.value(row)).map_err(query_error));
+    |values, row| Geometry::parse(values.value(row)).map_err(query_error)
+);
 argument!(
     Geometries,
     Geometry,
     &'a BinaryViewArray,
     |array| array.as_binary_view(),
-    |values, _| Ok(Geometries((*values).clone())));
-argument!(Encoded, Encoded, &'a BinaryViewArray, |array| array.as_binary_view(), |values, _| Ok(Encoded(Geometries((*values).clone()))));
+    |values, _| Ok(Geometries((*values).clone()))
+);
+argument!(Encoded, Encoded, &'a BinaryViewArray, |array| array.as_binary_view(), |values, _| Ok(
+    Encoded(Geometries((*values).clone()))
+));
 
-argument!(MaybeEncoded, MaybeEncoded, &'a BinaryViewArray, |array| array.as_binary_view(), |values, _| Ok(MaybeEncoded(Geometries((*values).clone()))));
+argument!(
+    MaybeEncoded,
+    MaybeEncoded,
+    &'a BinaryViewArray,
+    |array| array.as_binary_view(),
+    |values, _| Ok(MaybeEncoded(Geometries((*values).clone())))
+);
 
 impl<'a> Argument<'a> for CrsArgument<'a> {
     const TYPE: ParameterType = ParameterType::Crs;

@@ -36,16 +36,18 @@ impl Operand {
         let is_geometry = GeometryType::of(array.data_type()).is_some();
         let mut crs = None;
         array = match of_type {
-            _ if of_type.holds_geometry() && is_geometry => {
-                Arc::new(unwrap_wkb(&array)?)
-            }
+            _ if of_type.holds_geometry() && is_geometry => Arc::new(unwrap_wkb(&array)?),
             ParameterType::Geometry | ParameterType::Encoded | ParameterType::MaybeEncoded => {
                 if let DataType::Dictionary(_, values) = array.data_type() {
                     array = convert(&array, values)?;
                 }
                 let own_crs = literal.and_then(crs_of_literal);
-let on_error = if of_type == ParameterType::MaybeEncoded { OnError::Null } else { OnError::Fail };
-Arc::new(decode(&array, column_crs.or(own_crs.as_ref()), on_error)?)
+                let on_error = if of_type == ParameterType::MaybeEncoded {
+                    OnError::Null
+                } else {
+                    OnError::Fail
+                };
+                Arc::new(decode(&array, column_crs.or(own_crs.as_ref()), on_error)?)
             }
             ParameterType::Double => convert(&array, &DataType::Float64)?,
             ParameterType::Integer => convert(&array, &DataType::Int64)?,

@@ -8,7 +8,9 @@ use craton_geometry::Predicate;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
 
-pub(crate) use argument::{Argument, CrsArgument, Encoded, Fit, Geometries, MaybeEncoded, ParameterType, Reader};
+pub(crate) use argument::{
+    Argument, CrsArgument, Encoded, Fit, Geometries, MaybeEncoded, ParameterType, Reader,
+};
 pub(crate) use call::{Call, Operand, read_crs};
 pub(crate) use output::{ColumnOutput, Output, Point, ResultType};
 

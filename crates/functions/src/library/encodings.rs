@@ -1,6 +1,6 @@
 //! Geometry to and from text and bytes.
 
-use craton_geometry::{Geometry, Result, geojson_writer, wkb, wkt};
+use craton_geometry::{Geometry, Result, Wkb, geojson, geojson_writer, wkb, wkt};
 use craton_macros::sql_function;
 use datafusion::arrow::array::BinaryViewArray;
 
@@ -33,6 +33,18 @@ fn st_geomfromtext(text: Encoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
 )]
 fn st_geomfromwkb(bytes: Encoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
     bytes.0
+}
+
+/// Reads a GeoJSON geometry. Its CRS is EPSG:4326 unless `crs` names another.
+#[sql_function(
+    names("ST_GeomFromGeoJSON"),
+    crs = LonLat,
+    example(r#"ST_GeomFromGeoJSON('{"type": "Point", "coordinates": [1, 2]}')"#, "POINT(1 2)")
+)]
+fn st_geomfromgeojson(text: &str, _crs: Option<CrsArgument<'_>>) -> Result<Wkb> {
+    let mut wkb = Vec::new();
+    geojson::read(text, &mut wkb)?;
+    Ok(Wkb(wkb))
 }
 
 /// The places to round to. PostGIS takes a negative number as zero.

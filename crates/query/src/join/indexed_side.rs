@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_functions::{query_error, read_probes};
 use craton_index::{GeometryIndex, IndexBuilder, Probes};
-use datafusion::arrow::array::{Array, ArrayRef, BinaryViewArray, RecordBatch, new_empty_array, new_null_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, BinaryViewArray, RecordBatch, new_empty_array, new_null_array,
+};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::DataType;
@@ -21,7 +23,8 @@ use futures::future::{BoxFuture, Shared};
 use super::keys::{RowsByKey, hash_keys};
 use super::spec::JoinSpec;
 
-pub(super) type SharedIndexedSide = Shared<BoxFuture<'static, Result<Arc<IndexedSide>, Arc<DataFusionError>>>>;
+pub(super) type SharedIndexedSide =
+    Shared<BoxFuture<'static, Result<Arc<IndexedSide>, Arc<DataFusionError>>>>;
 
 /// The left input, held in memory.
 pub(super) struct IndexedSide {
@@ -48,16 +51,19 @@ impl IndexedSide {
         partitions: usize,
         context: Arc<TaskContext>,
     ) -> Result<Self> {
-        let memory = MemoryConsumer::new("the indexed side of a spatial join").register(context.memory_pool());
+        let memory = MemoryConsumer::new("the indexed side of a spatial join")
+            .register(context.memory_pool());
         let schema = input.schema();
-        let kept: Vec<usize> = (0..schema.fields().len()).filter(|index| spec.reads(JoinSide::Left, *index)).collect();
+        let kept: Vec<usize> =
+            (0..schema.fields().len()).filter(|index| spec.reads(JoinSide::Left, *index)).collect();
         let mut batches = execute_stream(input, context)?;
         let (mut index, mut counter) = (IndexBuilder::default(), RecordBatchMemoryCounter::new());
         let (mut held, mut hashes) = (Vec::new(), Vec::new());
         while let Some(batch) = batches.try_next().await? {
             let wkb = compact(evaluate_geometry(&spec.left.geometry, &batch)?.to_wkb());
             let columns = batch.project(&kept)?;
-            let geometry = RecordBatch::try_from_iter([("wkb", Arc::new(wkb.clone()) as ArrayRef)])?;
+            let geometry =
+                RecordBatch::try_from_iter([("wkb", Arc::new(wkb.clone()) as ArrayRef)])?;
             let bytes = counter.count_batch(&columns) + counter.count_batch(&geometry);
             memory.try_grow(bytes + batch.num_rows() * IndexBuilder::BYTES_PER_ROW)?;
             index.append(&wkb).map_err(query_error)?;
@@ -70,15 +76,24 @@ impl IndexedSide {
 
         let mut columns = vec![new_null_array(&DataType::Null, index.len()); schema.fields().len()];
         for (place, column) in kept.into_iter().enumerate() {
-            let parts: Vec<&dyn Array> = held.iter().map(|batch| batch.column(place).as_ref()).collect();
+            let parts: Vec<&dyn Array> =
+                held.iter().map(|batch| batch.column(place).as_ref()).collect();
             columns[column] = match parts.is_empty() {
                 true => new_empty_array(schema.field(column).data_type()),
                 false => concat(&parts)?,
             };
         }
-        let matches = Matches { rows: BooleanBuffer::new_unset(index.len()), partitions_running: partitions };
+        let matches =
+            Matches { rows: BooleanBuffer::new_unset(index.len()), partitions_running: partitions };
         let by_key = RowsByKey::if_selective(hashes);
-        Ok(Self { index, columns, by_key, partitions, matches: Mutex::new(matches), _memory: memory })
+        Ok(Self {
+            index,
+            columns,
+            by_key,
+            partitions,
+            matches: Mutex::new(matches),
+            _memory: memory,
+        })
     }
 
     /// Adds the rows that one partition matched. The last to finish gets those of all.

@@ -27,7 +27,9 @@ impl RowsByKey {
         let hash = |row: &u32| hashes[*row as usize];
         rows.sort_unstable_by_key(hash);
         let groups = || rows.chunk_by(|a, b| hash(a) == hash(b));
-        if rows.is_empty() || groups().map(|group| group.len().pow(2)).sum::<usize>() > MAX_MEAN_GROUP * rows.len() {
+        if rows.is_empty()
+            || groups().map(|group| group.len().pow(2)).sum::<usize>() > MAX_MEAN_GROUP * rows.len()
+        {
             return None;
         }
         let mut end = 0;
@@ -41,7 +43,9 @@ impl RowsByKey {
 
     /// The rows whose keys have `hash`.
     pub fn get(&self, hash: u64) -> &[u32] {
-        self.groups.get(&hash).map_or(&[], |group| &self.rows[group.start as usize..group.end as usize])
+        self.groups
+            .get(&hash)
+            .map_or(&[], |group| &self.rows[group.start as usize..group.end as usize])
     }
 }
 

@@ -25,7 +25,8 @@ pub(super) fn pass_as_xy(join: &SpatialJoinExec) -> Result<Arc<dyn ExecutionPlan
             && let Some([x, y]) = as_xy(&exprs[column.index()].expr)
         {
             let point = column.index();
-            let is_key = spec.right.equal.iter().flat_map(collect_columns).any(|key| key.index() == point);
+            let is_key =
+                spec.right.equal.iter().flat_map(collect_columns).any(|key| key.index() == point);
             let mut place = |expr, name: &str, reused: Option<usize>| -> PhysicalExprRef {
                 let index = reused.unwrap_or(exprs.len());
                 exprs.splice(index..exprs.len().min(index + 1), [ProjectionExpr::new(expr, name)]);
@@ -43,10 +44,14 @@ pub(super) fn pass_as_xy(join: &SpatialJoinExec) -> Result<Arc<dyn ExecutionPlan
 fn as_xy(geometry: &PhysicalExprRef) -> Option<[PhysicalExprRef; 2]> {
     let call = geometry.downcast_ref::<ScalarFunctionExpr>().filter(|_| !is_volatile(geometry))?;
     let are_present = |args: &[PhysicalExprRef]| {
-        args.iter().all(|arg| arg.downcast_ref::<Literal>().is_some_and(|literal| !literal.value().is_null()))
+        args.iter().all(|arg| {
+            arg.downcast_ref::<Literal>().is_some_and(|literal| !literal.value().is_null())
+        })
     };
     match (point_role(call.fun())?, call.args()) {
-        (PointRole::FromXy, [x, y, rest @ ..]) if are_present(rest) => Some([Arc::clone(x), Arc::clone(y)]),
+        (PointRole::FromXy, [x, y, rest @ ..]) if are_present(rest) => {
+            Some([Arc::clone(x), Arc::clone(y)])
+        }
         (PointRole::Relabels, [inner, rest @ ..]) if are_present(rest) => as_xy(inner),
         _ => None,
     }

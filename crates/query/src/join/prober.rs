@@ -11,7 +11,9 @@ use datafusion::common::{JoinSide, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
-use datafusion::physical_plan::metrics::{BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder,
+};
 
 use super::indexed_side::{IndexedSide, evaluate_geometry};
 use super::keys::hash_keys;
@@ -55,10 +57,13 @@ impl Prober {
     ) -> Self {
         let pool = context.memory_pool();
         let memory_limit = match pool.memory_limit() {
-            MemoryLimit::Finite(limit) => limit.saturating_sub(pool.reserved()) / (4 * indexed.partitions),
+            MemoryLimit::Finite(limit) => {
+                limit.saturating_sub(pool.reserved()) / (4 * indexed.partitions)
+            }
             _ => usize::MAX,
         };
-        let tuning = Tuning { expected_probes, memory_limit: memory_limit.min(MAX_REFINEMENT_MEMORY) };
+        let tuning =
+            Tuning { expected_probes, memory_limit: memory_limit.min(MAX_REFINEMENT_MEMORY) };
         Self {
             matcher: Matcher::new(Arc::clone(&indexed.index), spec.predicate, tuning),
             indexed,
@@ -80,7 +85,11 @@ impl Prober {
     }
 
     /// The pairs of the batch's next rows: about `wanted` of them, or `None` when it is done.
-    pub fn next_pairs(&mut self, probing: &mut ProbingBatch, wanted: usize) -> Result<Option<RowPairs>> {
+    pub fn next_pairs(
+        &mut self,
+        probing: &mut ProbingBatch,
+        wanted: usize,
+    ) -> Result<Option<RowPairs>> {
         let ProbingBatch { batch, probes, hashes, next_row } = probing;
         if *next_row == probes.len() {
             return Ok(None);
@@ -88,7 +97,8 @@ impl Prober {
         let mut pairs = Pairs::with_capacity(wanted.min(probes.len()));
         while *next_row < probes.len() && pairs.len() < wanted {
             let Some(by_key) = &self.indexed.by_key else {
-                *next_row = self.matcher.find_pairs(probes, *next_row, &mut pairs).map_err(query_error)?;
+                *next_row =
+                    self.matcher.find_pairs(probes, *next_row, &mut pairs).map_err(query_error)?;
                 continue;
             };
             for &indexed in by_key.get(hashes[*next_row]) {
@@ -100,7 +110,9 @@ impl Prober {
         }
         self.exact_tests.add(self.matcher.take_exact_tests());
         // The matcher keeps to its own limit, so this only tells other operators what is in use.
-        self.memory.resize(self.matcher.memory_size() + self.indexed.index.memory_size() / self.indexed.partitions);
+        self.memory.resize(
+            self.matcher.memory_size() + self.indexed.index.memory_size() / self.indexed.partitions,
+        );
         let pairs = RowPairs { left: pairs.indexed.into(), right: pairs.probing.into() };
         match &self.spec.filter {
             Some(filter) if !pairs.left.is_empty() => self.apply(filter, batch, &pairs).map(Some),
@@ -109,21 +121,37 @@ impl Prober {
     }
 
     /// A column of either input, at the rows of `pairs`.
-    pub fn column(&self, column: &ColumnIndex, batch: &RecordBatch, pairs: &RowPairs) -> Result<ArrayRef> {
+    pub fn column(
+        &self,
+        column: &ColumnIndex,
+        batch: &RecordBatch,
+        pairs: &RowPairs,
+    ) -> Result<ArrayRef> {
         Ok(match column.side {
             JoinSide::Left => take(&self.indexed.columns[column.index], &pairs.left, None)?,
             _ => take(batch.column(column.index), &pairs.right, None)?,
         })
     }
 
-    fn apply(&self, filter: &JoinFilter, batch: &RecordBatch, pairs: &RowPairs) -> Result<RowPairs> {
-        let columns = filter.column_indices().iter().map(|column| self.column(column, batch, pairs));
+    fn apply(
+        &self,
+        filter: &JoinFilter,
+        batch: &RecordBatch,
+        pairs: &RowPairs,
+    ) -> Result<RowPairs> {
+        let columns =
+            filter.column_indices().iter().map(|column| self.column(column, batch, pairs));
         let options = RecordBatchOptions::new().with_row_count(Some(pairs.left.len()));
-        let joined =
-            RecordBatch::try_new_with_options(Arc::clone(filter.schema()), columns.collect::<Result<_>>()?, &options)?;
+        let joined = RecordBatch::try_new_with_options(
+            Arc::clone(filter.schema()),
+            columns.collect::<Result<_>>()?,
+            &options,
+        )?;
         let passes = filter.expression().evaluate(&joined)?.into_array(joined.num_rows())?;
         let passes = FilterBuilder::new(as_boolean_array(&passes)?).optimize().build();
-        let keep = |rows: &UInt32Array| -> Result<_> { Ok(as_uint32_array(&passes.filter(rows)?)?.clone()) };
+        let keep = |rows: &UInt32Array| -> Result<_> {
+            Ok(as_uint32_array(&passes.filter(rows)?)?.clone())
+        };
         Ok(RowPairs { left: keep(&pairs.left)?, right: keep(&pairs.right)? })
     }
 }

@@ -12,13 +12,15 @@ use datafusion::common::{JoinSide, JoinType, NullEquality, Result};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column};
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, conjunction_opt, split_conjunction};
+use datafusion::physical_expr::{
+    PhysicalExprRef, ScalarFunctionExpr, conjunction_opt, split_conjunction,
+};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::{ProjectionExec, try_embed_projection};
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
-use datafusion::physical_plan::ExecutionPlan;
 
 use super::spec::{JoinSpec, SideKeys};
 use super::{SpatialJoinExec, point_columns};
@@ -28,7 +30,11 @@ use super::{SpatialJoinExec, point_columns};
 pub(crate) struct PlanSpatialJoins;
 
 impl PhysicalOptimizerRule for PlanSpatialJoins {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let replace = |node: Arc<dyn ExecutionPlan>, new: Option<Arc<dyn ExecutionPlan>>| {
             Ok(new.map_or(Transformed::no(node), Transformed::yes))
         };
@@ -75,11 +81,22 @@ struct PlainJoin<'a> {
 
 impl<'a> PlainJoin<'a> {
     fn of(node: &'a Arc<dyn ExecutionPlan>) -> Option<Self> {
-        if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>().filter(|join| !join.contains_projection()) {
+        if let Some(join) =
+            node.downcast_ref::<NestedLoopJoinExec>().filter(|join| !join.contains_projection())
+        {
             let (left, right, join_type) = (join.left(), join.right(), *join.join_type());
-            return Some(Self { left, right, join_type, filter: join.filter()?, equal: &[], equality: Operator::Eq });
+            return Some(Self {
+                left,
+                right,
+                join_type,
+                filter: join.filter()?,
+                equal: &[],
+                equality: Operator::Eq,
+            });
         }
-        let join = node.downcast_ref::<HashJoinExec>().filter(|join| !join.null_aware && !join.contains_projection())?;
+        let join = node
+            .downcast_ref::<HashJoinExec>()
+            .filter(|join| !join.null_aware && !join.contains_projection())?;
         let equality = match join.null_equality() {
             NullEquality::NullEqualsNothing => Operator::Eq,
             NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
@@ -90,15 +107,22 @@ impl<'a> PlainJoin<'a> {
 
     fn into_spatial(self) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         let mut conditions = split_conjunction(self.filter.expression());
-        let found = conditions.iter().enumerate().find_map(|(place, condition)| Some((place, self.spatial(condition)?)));
+        let found = conditions
+            .iter()
+            .enumerate()
+            .find_map(|(place, condition)| Some((place, self.spatial(condition)?)));
         let Some((place, (predicate, [left, right]))) = found else { return Ok(None) };
         conditions.remove(place);
 
         let in_input = |exprs: &[PhysicalExprRef]| -> Result<Vec<_>> {
-            exprs.iter().map(|expr| renumber(expr, |index| self.filter.column_indices()[index].index)).collect()
+            exprs
+                .iter()
+                .map(|expr| renumber(expr, |index| self.filter.column_indices()[index].index))
+                .collect()
         };
         let (left_equal, right_equal) = self.equal.iter().cloned().unzip();
-        let (schema, output) = build_join_schema(&self.left.schema(), &self.right.schema(), &self.join_type);
+        let (schema, output) =
+            build_join_schema(&self.left.schema(), &self.right.schema(), &self.join_type);
         let spec = JoinSpec {
             predicate,
             left: SideKeys { geometry: in_input(left)?, equal: left_equal },
@@ -121,7 +145,10 @@ impl<'a> PlainJoin<'a> {
     }
 
     /// The predicate and its left and right operands, if `condition` links the inputs by one.
-    fn spatial<'c>(&self, condition: &'c PhysicalExprRef) -> Option<(Predicate, [&'c [PhysicalExprRef]; 2])> {
+    fn spatial<'c>(
+        &self,
+        condition: &'c PhysicalExprRef,
+    ) -> Option<(Predicate, [&'c [PhysicalExprRef]; 2])> {
         let call = condition.downcast_ref::<ScalarFunctionExpr>()?;
         let predicate = PredicateUdf::indexable(call.fun())?;
         let (first, second) = call.args().split_at(1);
@@ -161,7 +188,9 @@ impl<'a> PlainJoin<'a> {
         let (columns, fields): (Vec<_>, Vec<_>) = (read.iter())
             .map(|&index| match index.checked_sub(width) {
                 None => (ColumnIndex { index, side: JoinSide::Left }, left.field(index).clone()),
-                Some(index) => (ColumnIndex { index, side: JoinSide::Right }, right.field(index).clone()),
+                Some(index) => {
+                    (ColumnIndex { index, side: JoinSide::Right }, right.field(index).clone())
+                }
             })
             .unzip();
         let filter = renumber(&filter, |index| read.range(..index).count())?;
@@ -171,7 +200,10 @@ impl<'a> PlainJoin<'a> {
 
 fn renumber(expr: &PhysicalExprRef, new_index: impl Fn(usize) -> usize) -> Result<PhysicalExprRef> {
     let rewrite = |expr: PhysicalExprRef| match expr.downcast_ref::<Column>() {
-        Some(column) => Ok(Transformed::yes(Arc::new(Column::new(column.name(), new_index(column.index()))) as _)),
+        Some(column) => Ok(Transformed::yes(Arc::new(Column::new(
+            column.name(),
+            new_index(column.index()),
+        )) as _)),
         None => Ok(Transformed::no(expr)),
     };
     Arc::clone(expr).transform_up(rewrite).data()
@@ -196,6 +228,9 @@ fn widest_row(plan: &Arc<dyn ExecutionPlan>) -> Result<usize> {
     let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new())?;
     match (statistics.total_byte_size.get_value(), statistics.num_rows.get_value()) {
         (Some(bytes), Some(rows)) => Ok(bytes / rows.max(&1)),
-        _ => plan.children().into_iter().try_fold(0, |widest, child| Ok(widest.max(widest_row(child)?))),
+        _ => plan
+            .children()
+            .into_iter()
+            .try_fold(0, |widest, child| Ok(widest.max(widest_row(child)?))),
     }
 }

@@ -33,7 +33,8 @@ pub(crate) struct JoinSpec {
 impl JoinSpec {
     /// The same join with its inputs the other way round.
     pub fn swapped(self) -> Self {
-        let flip = |column: &ColumnIndex| ColumnIndex { index: column.index, side: column.side.negate() };
+        let flip =
+            |column: &ColumnIndex| ColumnIndex { index: column.index, side: column.side.negate() };
         Self {
             predicate: self.predicate.converse(),
             left: self.right,
@@ -55,12 +56,18 @@ impl JoinSpec {
     /// Whether the output or the filter reads this column of an input.
     pub fn reads(&self, side: JoinSide, index: usize) -> bool {
         let filtered = self.filter.iter().flat_map(JoinFilter::column_indices);
-        self.output.iter().chain(filtered).any(|column| (column.side, column.index) == (side, index))
+        self.output
+            .iter()
+            .chain(filtered)
+            .any(|column| (column.side, column.index) == (side, index))
     }
 
     /// Whether matching pairs are output as rows.
     pub fn emits_pairs(&self) -> bool {
-        matches!(self.join_type, JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full)
+        matches!(
+            self.join_type,
+            JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full
+        )
     }
 
     /// Which of an input's rows are output on their own, once it is known whether they match.

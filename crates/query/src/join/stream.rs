@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array,
+    ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, UInt32Array,
+    new_null_array,
 };
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::take;
@@ -28,7 +29,8 @@ pub(super) fn joined_rows(
     let batches = prober.map_ok(move |prober| {
         let left_matches = unmatched(prober.indexed.index.len());
         let (input, pending) = (Some(input), VecDeque::new());
-        let partition = Partition { prober, input, probing: None, left_matches, pending, batch_size };
+        let partition =
+            Partition { prober, input, probing: None, left_matches, pending, batch_size };
         stream::try_unfold(partition, |mut partition| async move {
             Ok(partition.next_batch().await?.map(|batch| (batch, partition)))
         })
@@ -51,7 +53,12 @@ struct Partition {
 enum Rows {
     Pairs(RecordBatch, RowPairs),
     /// Rows of one input, with that input's columns and which of all its rows matched.
-    Lone { side: JoinSide, rows: UInt32Array, columns: Vec<ArrayRef>, matches: BooleanBuffer },
+    Lone {
+        side: JoinSide,
+        rows: UInt32Array,
+        columns: Vec<ArrayRef>,
+        matches: BooleanBuffer,
+    },
 }
 
 impl Partition {
@@ -90,12 +97,17 @@ impl Partition {
             (JoinSide::Left, &pairs.left, &mut self.left_matches),
             (JoinSide::Right, &pairs.right, &mut right_matches),
         ];
-        for (_, rows, matches) in sides.into_iter().filter(|(side, ..)| spec.lone_rows(*side).is_some()) {
+        for (_, rows, matches) in
+            sides.into_iter().filter(|(side, ..)| spec.lone_rows(*side).is_some())
+        {
             rows.values().iter().for_each(|row| matches.set_bit(*row as usize, true));
         }
         if spec.emits_pairs() {
             for (start, len) in slices(pairs.left.len(), self.batch_size) {
-                let part = RowPairs { left: pairs.left.slice(start, len), right: pairs.right.slice(start, len) };
+                let part = RowPairs {
+                    left: pairs.left.slice(start, len),
+                    right: pairs.right.slice(start, len),
+                };
                 self.pending.push_back(Rows::Pairs(probing.batch.clone(), part));
             }
         }
@@ -137,7 +149,12 @@ impl Partition {
                 _ => new_null_array(field.data_type(), rows.len()),
             }),
         };
-        let columns = spec.output.iter().zip(spec.schema.fields()).map(build_column).collect::<Result<_>>()?;
+        let columns = spec
+            .output
+            .iter()
+            .zip(spec.schema.fields())
+            .map(build_column)
+            .collect::<Result<_>>()?;
         let (Rows::Pairs(_, RowPairs { left: rows, .. }) | Rows::Lone { rows, .. }) = &rows;
         let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
         Ok(RecordBatch::try_new_with_options(Arc::clone(&spec.schema), columns, &options)?)

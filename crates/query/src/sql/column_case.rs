@@ -10,9 +10,10 @@ use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query, Select,
-    SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Statement, TableAlias, TableAliasColumnDef, TableFactor,
-    TableObject, TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
+    ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart,
+    Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Statement, TableAlias,
+    TableAliasColumnDef, TableFactor, TableObject, TableWithJoins, VisitMut, VisitorMut,
+    WildcardAdditionalOptions,
 };
 
 use super::relations::{only_ident, placeholder};
@@ -33,10 +34,13 @@ pub struct Catalog {
 ///
 /// The exact spelling wins, then the lower-case one. A name that fits several others is an error.
 pub fn match_column_case(statement: &mut Statement, catalog: &Catalog) -> Result<()> {
-    let mut resolver = Resolver { catalog, common_tables: Vec::new(), scopes: Vec::new(), depth: 0 };
+    let mut resolver =
+        Resolver { catalog, common_tables: Vec::new(), scopes: Vec::new(), depth: 0 };
     let (target, columns) = match statement {
         Statement::Insert(insert) => match &insert.table {
-            TableObject::TableName(name) => (Some(resolver.table(&mut name.clone())?), &mut insert.columns[..]),
+            TableObject::TableName(name) => {
+                (Some(resolver.table(&mut name.clone())?), &mut insert.columns[..])
+            }
             _ => (None, &mut [][..]),
         },
         _ => (None, &mut [][..]),
@@ -75,18 +79,25 @@ impl Resolver<'_> {
     /// Resolves a query, and returns the names of its columns.
     fn query(&mut self, query: &mut Query) -> Result<Vec<String>> {
         let outer = (self.common_tables.len(), self.scopes.len());
-        for with in &mut query.with {
+        if let Some(with) = &mut query.with {
             for table in &mut with.cte_tables {
-                if with.recursive && let SetExpr::SetOperation { left, .. } = &*table.query.body {
+                if with.recursive
+                    && let SetExpr::SetOperation { left, .. } = &*table.query.body
+                {
                     let columns = self.body(&mut left.clone())?.0;
-                    self.common_tables.push(aliased(Relation { columns, ..Relation::default() }, Some(&table.alias)));
+                    self.common_tables.push(aliased(
+                        Relation { columns, ..Relation::default() },
+                        Some(&table.alias),
+                    ));
                 }
                 let columns = self.query(&mut table.query)?;
-                self.common_tables.push(aliased(Relation { columns, ..Relation::default() }, Some(&table.alias)));
+                self.common_tables
+                    .push(aliased(Relation { columns, ..Relation::default() }, Some(&table.alias)));
             }
         }
         let (columns, from) = self.body(&mut query.body)?;
-        self.scopes.extend([from, vec![Relation { columns: columns.clone(), ..Relation::default() }]]);
+        self.scopes
+            .extend([from, vec![Relation { columns: columns.clone(), ..Relation::default() }]]);
         self.visit(&mut query.order_by)?;
         self.visit(&mut query.limit_clause)?;
         self.visit(&mut query.pipe_operators)?;
@@ -154,7 +165,9 @@ impl Resolver<'_> {
                     names.iter_mut().try_for_each(|name| respell_name(name, &scope[start..]))?;
                     names.iter().filter_map(only_ident).map(normalized).collect()
                 }
-                Some(JoinConstraint::Natural) => scope[start..].iter().flat_map(|left| left.columns.clone()).collect(),
+                Some(JoinConstraint::Natural) => {
+                    scope[start..].iter().flat_map(|left| left.columns.clone()).collect()
+                }
                 _ => Vec::new(),
             };
             if let [right] = &mut right[..] {
@@ -190,8 +203,11 @@ impl Resolver<'_> {
     }
 
     fn table(&self, name: &mut ObjectName) -> Result<Relation> {
-        let own_name = name.0.last().and_then(ObjectNamePart::as_ident).map(normalized).unwrap_or_default();
-        if let Some(common) = self.common_tables.iter().rfind(|table| name.0.len() == 1 && table.name == own_name) {
+        let own_name =
+            name.0.last().and_then(ObjectNamePart::as_ident).map(normalized).unwrap_or_default();
+        if let Some(common) =
+            self.common_tables.iter().rfind(|table| name.0.len() == 1 && table.name == own_name)
+        {
             return Ok(common.clone());
         }
         let reference = object_name_to_table_reference(name.clone(), true)?;
@@ -199,11 +215,17 @@ impl Resolver<'_> {
             *name = placeholder(key);
         }
         let Some(plan) = self.catalog.planned.get(name) else {
-            return Ok(Relation { name: own_name, columns: self.catalog.tables.get(&reference).cloned().unwrap_or_default() });
+            return Ok(Relation {
+                name: own_name,
+                columns: self.catalog.tables.get(&reference).cloned().unwrap_or_default(),
+            });
         };
         let qualifier = plan.schema().iter().find_map(|(qualifier, _)| qualifier);
         let columns = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-        Ok(Relation { name: qualifier.map_or(own_name, |qualifier| qualifier.table().to_owned()), columns })
+        Ok(Relation {
+            name: qualifier.map_or(own_name, |qualifier| qualifier.table().to_owned()),
+            columns,
+        })
     }
 
     fn column(&self, parts: &mut [Ident]) -> Result<()> {
@@ -215,8 +237,11 @@ impl Resolver<'_> {
                     return respell(&mut parts[place], std::slice::from_ref(relation)).map(drop);
                 }
             }
-            let is_table = |name: &str| self.scopes.iter().flatten().any(|relation| relation.name == name);
-            if (parts.len() == 1 || !is_table(&normalized(&parts[0]))) && respell(&mut parts[0], scope)? {
+            let is_table =
+                |name: &str| self.scopes.iter().flatten().any(|relation| relation.name == name);
+            if (parts.len() == 1 || !is_table(&normalized(&parts[0])))
+                && respell(&mut parts[0], scope)?
+            {
                 break;
             }
         }
@@ -261,7 +286,9 @@ fn respell(ident: &mut Ident, relations: &[Relation]) -> Result<bool> {
         (None, [first, rest @ ..]) => match rest.iter().find(|other| *other != first) {
             None => first,
             Some(other) => {
-                return plan_err!("{ident} could be column {first:?} or {other:?}\nhelp: write the one meant in double quotes");
+                return plan_err!(
+                    "{ident} could be column {first:?} or {other:?}\nhelp: write the one meant in double quotes"
+                );
             }
         },
     };
@@ -279,12 +306,18 @@ fn respell_name(name: &mut ObjectName, relations: &[Relation]) -> Result<()> {
 /// The names of the columns that one item of a select list makes.
 fn item_names(item: &mut SelectItem, relations: &[Relation]) -> Result<Vec<String>> {
     Ok(match item {
-        SelectItem::ExprWithAlias { alias: name, .. } | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
+        SelectItem::ExprWithAlias { alias: name, .. }
+        | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
             vec![normalized(name)]
         }
-        SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) => parts.last().map(normalized).into_iter().collect(),
+        SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) => {
+            parts.last().map(normalized).into_iter().collect()
+        }
         SelectItem::Wildcard(options) => wildcard_names(options, relations)?,
-        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
+        SelectItem::QualifiedWildcard(
+            SelectItemQualifiedWildcardKind::ObjectName(table),
+            options,
+        ) => {
             let table = table.0.last().and_then(ObjectNamePart::as_ident).map(normalized);
             let named = relations.iter().find(|relation| Some(&relation.name) == table.as_ref());
             wildcard_names(options, named.cloned().as_slice())?
@@ -293,16 +326,22 @@ fn item_names(item: &mut SelectItem, relations: &[Relation]) -> Result<Vec<Strin
     })
 }
 
-fn wildcard_names(options: &mut WildcardAdditionalOptions, relations: &[Relation]) -> Result<Vec<String>> {
+fn wildcard_names(
+    options: &mut WildcardAdditionalOptions,
+    relations: &[Relation],
+) -> Result<Vec<String>> {
     let excluded = match &mut options.opt_exclude {
         Some(ExcludeSelectItem::Single(name)) => std::slice::from_mut(name),
         Some(ExcludeSelectItem::Multiple(names)) => names,
         None => &mut [],
     };
     excluded.iter_mut().try_for_each(|name| respell_name(name, relations))?;
-    let mut left_out: Vec<String> = excluded.iter().filter_map(only_ident).map(normalized).collect();
-    for except in &mut options.opt_except {
-        for name in std::iter::once(&mut except.first_element).chain(&mut except.additional_elements) {
+    let mut left_out: Vec<String> =
+        excluded.iter().filter_map(only_ident).map(normalized).collect();
+    if let Some(except) = &mut options.opt_except {
+        for name in
+            std::iter::once(&mut except.first_element).chain(&mut except.additional_elements)
+        {
             respell(name, relations)?;
             left_out.push(normalized(name));
         }
@@ -318,7 +357,8 @@ fn aliased(mut relation: Relation, alias: Option<&TableAlias>) -> Relation {
     if let Some(alias) = alias {
         relation.name = normalized(&alias.name);
         if !alias.columns.is_empty() {
-            relation.columns = alias.columns.iter().map(|column| normalized(&column.name)).collect();
+            relation.columns =
+                alias.columns.iter().map(|column| normalized(&column.name)).collect();
         }
     }
     relation
@@ -328,16 +368,26 @@ fn aliased(mut relation: Relation, alias: Option<&TableAlias>) -> Relation {
 /// `USING` and natural joins need one spelling on both sides.
 fn adopt_spellings(factor: &mut TableFactor, relation: &mut Relation, shared: &[String]) {
     let respelled = |column: &String| {
-        let is_alike = |name: &&String| name.to_lowercase() == column.to_lowercase() && !relation.columns.contains(name);
+        let is_alike = |name: &&String| {
+            name.to_lowercase() == column.to_lowercase() && !relation.columns.contains(name)
+        };
         shared.iter().find(is_alike).unwrap_or(column).clone()
     };
     let columns: Vec<String> = relation.columns.iter().map(respelled).collect();
-    let Some(alias) = alias_of(factor).filter(|_| columns != relation.columns && !columns.contains(&String::new())) else {
+    let Some(alias) = alias_of(factor)
+        .filter(|_| columns != relation.columns && !columns.contains(&String::new()))
+    else {
         return;
     };
     let quoted = |name: &String| Ident::with_quote('"', name);
-    let definitions = columns.iter().map(|name| TableAliasColumnDef { name: quoted(name), data_type: None });
-    *alias = Some(TableAlias { explicit: true, name: quoted(&relation.name), columns: definitions.collect(), at: None });
+    let definitions =
+        columns.iter().map(|name| TableAliasColumnDef { name: quoted(name), data_type: None });
+    *alias = Some(TableAlias {
+        explicit: true,
+        name: quoted(&relation.name),
+        columns: definitions.collect(),
+        at: None,
+    });
     relation.columns = columns;
 }
 
@@ -353,8 +403,11 @@ fn alias_of(factor: &mut TableFactor) -> Option<&mut Option<TableAlias>> {
 pub(super) fn constraint_of(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
     use JoinOperator::*;
     match operator {
-        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) => Some(on),
-        Semi(on) | LeftSemi(on) | RightSemi(on) | Anti(on) | LeftAnti(on) | RightAnti(on) => Some(on),
+        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
+        | FullOuter(on) => Some(on),
+        Semi(on) | LeftSemi(on) | RightSemi(on) | Anti(on) | LeftAnti(on) | RightAnti(on) => {
+            Some(on)
+        }
         _ => None,
     }
 }

@@ -8,7 +8,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{
-    Expr, ExprWithAlias, FunctionArg, FunctionArgExpr, FunctionArguments, Statement, Value, visit_expressions_mut,
+    Expr, ExprWithAlias, FunctionArg, FunctionArgExpr, FunctionArguments, Statement, Value,
+    visit_expressions_mut,
 };
 
 /// Makes literals of the constant arguments that name a CRS or may hold an SRID.
@@ -42,7 +43,8 @@ fn as_call(expr: &mut Expr) -> Option<(String, Vec<&mut Expr>)> {
 
 fn fold(arg: &mut Expr, role: ConstantRole, state: &SessionState) {
     if let Some((name, inner)) = as_call(arg)
-        && let (ConstantRole::Crs, "st_srid" | "st_crs", [geometry]) = (role, name.as_str(), &inner[..])
+        && let (ConstantRole::Crs, "st_srid" | "st_crs", [geometry]) =
+            (role, name.as_str(), &inner[..])
     {
         *arg = Expr::clone(geometry);
         return;
@@ -55,7 +57,10 @@ fn fold(arg: &mut Expr, role: ConstantRole, state: &SessionState) {
         Ok(ScalarValue::Binary(Some(bytes)) | ScalarValue::BinaryView(Some(bytes))) => {
             Value::HexStringLiteral(hex::encode(bytes))
         }
-        Ok(value) if !value.is_null() && (value.data_type().is_string() || value.data_type().is_integer()) => {
+        Ok(value)
+            if !value.is_null()
+                && (value.data_type().is_string() || value.data_type().is_integer()) =>
+        {
             Value::SingleQuotedString(value.to_string())
         }
         _ => return,
@@ -65,7 +70,10 @@ fn fold(arg: &mut Expr, role: ConstantRole, state: &SessionState) {
 /// The value of an expression that reads no table.
 pub(super) fn evaluate(expr: &Expr, state: &SessionState) -> Result<ScalarValue> {
     let schema = DFSchema::empty();
-    let planned = state.create_logical_expr_from_sql_expr(ExprWithAlias { expr: expr.clone(), alias: None }, &schema)?;
+    let planned = state.create_logical_expr_from_sql_expr(
+        ExprWithAlias { expr: expr.clone(), alias: None },
+        &schema,
+    )?;
     let simplifier = ExprSimplifier::new(SimplifyContext::default());
     match simplifier.simplify(simplifier.coerce(planned, &schema)?)?.as_literal() {
         Some(value) => Ok(value.clone()),

@@ -29,7 +29,10 @@ pub fn name_output_columns(statement: &mut Statement) {
             while !taken.insert(alias.clone()) {
                 alias.push('_');
             }
-            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', alias) };
+            *item = SelectItem::ExprWithAlias {
+                expr: expr.clone(),
+                alias: Ident::with_quote('"', alias),
+            };
         }
     }
 }

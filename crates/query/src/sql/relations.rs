@@ -9,10 +9,12 @@ use std::ops::ControlFlow;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
+use datafusion::logical_expr::planner::{
+    PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
+};
 use datafusion::sql::sqlparser::ast::{
-    FunctionArg, FunctionArgExpr, Ident, JoinConstraint, ObjectName, Query, Select, SelectItem, Statement,
-    TableFactor, Visit, VisitMut, Visitor, VisitorMut,
+    FunctionArg, FunctionArgExpr, Ident, JoinConstraint, ObjectName, Query, Select, SelectItem,
+    Statement, TableFactor, Visit, VisitMut, Visitor, VisitorMut,
 };
 
 use super::column_case::constraint_of;
@@ -31,7 +33,10 @@ pub struct FileReference {
 /// Replaces each quoted path and each `read(...)` with a placeholder, and returns what they name.
 ///
 /// A name in double quotes is a path if it looks like one and is no table's name.
-pub fn extract_files(statement: &mut Statement, state: &SessionState) -> Result<Vec<(String, FileReference)>> {
+pub fn extract_files(
+    statement: &mut Statement,
+    state: &SessionState,
+) -> Result<Vec<(String, FileReference)>> {
     let mut extractor = FileExtractor { state, files: Vec::new(), common_tables: HashSet::new() };
     to_result(VisitMut::visit(statement, &mut extractor))?;
     Ok(extractor.files)
@@ -49,10 +54,13 @@ impl FileExtractor<'_> {
         let Some(ident) = only_ident(name) else { return Ok(()) };
         let file = match args.take_if(|_| normalized(ident) == "read") {
             Some(call) => self.read_call(&call.args)?,
-            None if args.is_none() && self.is_path(ident) => FileReference { path: ident.value.clone(), options: Vec::new() },
+            None if args.is_none() && self.is_path(ident) => {
+                FileReference { path: ident.value.clone(), options: Vec::new() }
+            }
             None => return Ok(()),
         };
-        let place = self.files.iter().position(|(_, known)| *known == file).unwrap_or(self.files.len());
+        let place =
+            self.files.iter().position(|(_, known)| *known == file).unwrap_or(self.files.len());
         let key = format!("file {place}");
         *name = placeholder(&key);
         if place == self.files.len() {
@@ -65,7 +73,8 @@ impl FileExtractor<'_> {
         let is_table = || {
             let table = datafusion::common::TableReference::bare(ident.value.as_str());
             let schema = self.state.schema_for_ref(table);
-            self.common_tables.contains(&ident.value) || schema.is_ok_and(|schema| schema.table_exist(&ident.value))
+            self.common_tables.contains(&ident.value)
+                || schema.is_ok_and(|schema| schema.table_exist(&ident.value))
         };
         match ident.quote_style {
             Some('\'') => true,
@@ -75,12 +84,23 @@ impl FileExtractor<'_> {
     }
 
     fn read_call(&self, args: &[FunctionArg]) -> Result<FileReference> {
-        let usage = || plan_err!("read takes a path, then options by name, as in read('a.csv', delimiter => ';')");
-        let [FunctionArg::Unnamed(FunctionArgExpr::Expr(path)), named @ ..] = args else { return usage() };
-        let Some(path) = evaluate(path, self.state)?.try_as_str().flatten().map(str::to_owned) else { return usage() };
+        let usage = || {
+            plan_err!(
+                "read takes a path, then options by name, as in read('a.csv', delimiter => ';')"
+            )
+        };
+        let [FunctionArg::Unnamed(FunctionArgExpr::Expr(path)), named @ ..] = args else {
+            return usage();
+        };
+        let Some(path) = evaluate(path, self.state)?.try_as_str().flatten().map(str::to_owned)
+        else {
+            return usage();
+        };
         let mut options = Vec::new();
         for arg in named {
-            let FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } = arg else { return usage() };
+            let FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } = arg else {
+                return usage();
+            };
             options.push((name.value.to_ascii_lowercase(), evaluate(value, self.state)?));
         }
         Ok(FileReference { path, options })
@@ -121,11 +141,18 @@ impl PlannedRelations {
 }
 
 impl RelationPlanner for PlannedRelations {
-    fn plan_relation(&self, relation: TableFactor, _: &mut dyn RelationPlannerContext) -> Result<RelationPlanning> {
+    fn plan_relation(
+        &self,
+        relation: TableFactor,
+        _: &mut dyn RelationPlannerContext,
+    ) -> Result<RelationPlanning> {
         if let TableFactor::Table { name, alias, .. } = &relation
             && let Some(plan) = self.get(name)
         {
-            return Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan.clone(), alias.clone()))));
+            return Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(
+                plan.clone(),
+                alias.clone(),
+            ))));
         }
         Ok(RelationPlanning::Original(Box::new(relation)))
     }
@@ -138,12 +165,20 @@ pub fn uses_every_column(statement: &Statement) -> bool {
         type Break = ();
 
         fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
-            let is_wildcard = |item| matches!(item, &SelectItem::Wildcard(_) | &SelectItem::QualifiedWildcard(..));
+            let is_wildcard = |item| {
+                matches!(item, &SelectItem::Wildcard(_) | &SelectItem::QualifiedWildcard(..))
+            };
             let is_natural = |join: &datafusion::sql::sqlparser::ast::Join| {
-                matches!(constraint_of(&mut join.join_operator.clone()), Some(JoinConstraint::Natural))
+                matches!(
+                    constraint_of(&mut join.join_operator.clone()),
+                    Some(JoinConstraint::Natural)
+                )
             };
             let joins_naturally = select.from.iter().flat_map(|from| &from.joins).any(is_natural);
-            match select.projection.is_empty() || select.projection.iter().any(is_wildcard) || joins_naturally {
+            match select.projection.is_empty()
+                || select.projection.iter().any(is_wildcard)
+                || joins_naturally
+            {
                 true => ControlFlow::Break(()),
                 false => ControlFlow::Continue(()),
             }

@@ -8,8 +8,8 @@ use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::Result;
 use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, ObjectName,
-    Statement, Value, visit_expressions_mut,
+    CastKind, DataType, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments,
+    Ident, ObjectName, Statement, Value, visit_expressions_mut,
 };
 
 use super::{to_result, to_step};

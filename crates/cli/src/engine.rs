@@ -1,0 +1,78 @@
+//! The options that every command shares, and the runtime that it runs on.
+
+use std::num::NonZeroUsize;
+
+use clap::Args;
+use craton::Session;
+
+use crate::Failure;
+
+/// Planning recurses once for each operator of an expression, and generated SQL has thousands.
+const STACK_BYTES: usize = 64 << 20;
+const MAX_THREADS: u16 = 1024;
+
+#[derive(Args)]
+#[command(next_help_heading = "Engine options")]
+pub struct EngineOptions {
+    /// Threads to run on [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_THREADS)))]
+    threads: Option<u16>,
+
+    /// Memory for joins, sorts and aggregates, such as 512MB or 2GB [default: 75% of the memory]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<usize>,
+}
+
+impl EngineOptions {
+    /// Runs `command` in a new session, on no more threads than were asked for.
+    pub fn run<F>(self, command: impl FnOnce(Session) -> F) -> Result<(), Failure>
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let (mut session, mut runtime) =
+            (Session::builder(), tokio::runtime::Builder::new_multi_thread());
+        if let Some(threads) = self.threads.and_then(|threads| NonZeroUsize::new(threads.into())) {
+            session = session.threads(threads);
+            runtime.worker_threads(threads.get());
+        }
+        if let Some(bytes) = self.memory_limit {
+            session = session.memory_limit(bytes);
+        }
+        let runtime = runtime.thread_stack_size(STACK_BYTES).enable_time().build();
+        let runtime =
+            runtime.map_err(|cause| Failure::Other(format!("cannot start threads: {cause}")))?;
+        let outcome = runtime.block_on(runtime.spawn(command(session.build()?)));
+        outcome.map_err(|cause| Failure::Other(format!("internal error: {cause}")))?
+    }
+}
+
+/// Reads a number of bytes with a unit, in which `KB` and `KiB` are both 1024 bytes.
+fn parse_size(text: &str) -> Result<usize, String> {
+    let lower = text.to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let power = ["", "k", "m", "g", "t"].iter().position(|prefix| {
+        unit.strip_prefix(prefix).is_some_and(|rest| ["", "b", "ib"].contains(&rest))
+            && !unit.is_empty()
+    });
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number > 0.0 => {
+            Ok((number * 1024_f64.powi(power as i32)) as usize)
+        }
+        _ => Err("expected a size with a unit, such as 512MB or 2GB".to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_need_a_unit() {
+        assert_eq!(parse_size("2GB"), Ok(2 << 30));
+        assert_eq!(parse_size("1.5 mib"), Ok(3 << 19));
+        assert_eq!(parse_size("100B"), Ok(100));
+        for text in ["8", "GB", "-1GB", "0MB", "2 gigs"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+}

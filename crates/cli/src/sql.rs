@@ -1,0 +1,79 @@
+//! `craton sql`.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use clap::{ArgGroup, Args, ValueEnum};
+use craton::{Session, Statement, TextFormat};
+
+use crate::Failure;
+
+/// On a terminal a table's cells are cut to this width, since one polygon can fill a screen.
+const TERMINAL_CELL_WIDTH: usize = 60;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("input").required(true))]
+pub struct SqlCommand {
+    /// One or more statements, separated by semicolons
+    #[arg(group = "input", allow_hyphen_values = true)]
+    query: Option<String>,
+
+    /// Read the statements from a file, or from standard input if it is -
+    #[arg(short, long, group = "input")]
+    file: Option<PathBuf>,
+
+    /// How to print results
+    #[arg(long, value_enum, default_value_t = Format::Table, ignore_case = true)]
+    format: Format,
+
+    /// Print each statement's time on standard error
+    #[arg(long)]
+    timing: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Json,
+    Jsonl,
+}
+
+impl SqlCommand {
+    pub async fn run(self, session: Session) -> Result<(), Failure> {
+        let script = match &self.file {
+            Some(path) => read_script(path)
+                .map_err(|cause| Failure::Other(format!("{}: {cause}", path.display())))?,
+            None => self.query.unwrap_or_default(),
+        };
+        let format = match self.format {
+            Format::Table => TextFormat::Table {
+                max_cell_width: io::stdout().is_terminal().then_some(TERMINAL_CELL_WIDTH),
+            },
+            Format::Csv => TextFormat::Csv,
+            Format::Json => TextFormat::Json,
+            Format::Jsonl => TextFormat::JsonLines,
+        };
+        for statement in Statement::parse_all(&script)? {
+            let start = Instant::now();
+            session.execute(statement).await?.print(format, io::stdout()).await?;
+            if self.timing {
+                let _ = writeln!(io::stderr(), "time: {:.6} s", start.elapsed().as_secs_f64());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read_script(path: &Path) -> io::Result<String> {
+    let source: Box<dyn io::Read> =
+        if path == "-" { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    // Editors on Windows start a file with a byte-order mark.
+    io::read_to_string(
+        encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .strip_bom(true)
+            .utf8_passthru(true)
+            .build(source),
+    )
+}

@@ -1,0 +1,123 @@
+//! Errors as users read them: one line of cause, and what to do about it.
+
+use std::{fmt, io};
+
+use craton_io::Misfit;
+use datafusion::arrow::error::ArrowError;
+use datafusion::common::SchemaError;
+use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::parser::ParserError;
+
+use crate::type_names;
+
+/// The result of a call to Craton.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a statement failed. It displays as one line that says what and where.
+#[derive(Debug)]
+pub struct Error {
+    cause: String,
+    help: Option<String>,
+    source: Box<DataFusionError>,
+}
+
+impl Error {
+    /// What to do about it, if that is known.
+    pub fn help(&self) -> Option<&str> {
+        self.help.as_deref()
+    }
+
+    /// Whether the reader of the output has gone away, as `head` does.
+    pub fn is_closed_pipe(&self) -> bool {
+        matches!(&*self.source, DataFusionError::IoError(cause) if cause.kind() == io::ErrorKind::BrokenPipe)
+    }
+
+    /// Whether a text file holds a value or a column that its sample did not.
+    pub(crate) fn is_misfit(&self) -> bool {
+        matches!(self.source.find_root(), DataFusionError::External(cause) if cause.is::<Misfit>())
+    }
+
+    /// Whether the statement names a column that no table has.
+    pub(crate) fn is_unknown_column(&self) -> bool {
+        let DataFusionError::SchemaError(cause, _) = first_cause(&self.source) else {
+            return false;
+        };
+        matches!(**cause, SchemaError::FieldNotFound { .. })
+    }
+}
+
+fn first_cause(error: &DataFusionError) -> &DataFusionError {
+    error.iter().next().unwrap_or(error).find_root()
+}
+
+/// The cause, then any advice on further lines.
+fn describe(error: &DataFusionError) -> String {
+    match error {
+        DataFusionError::SQL(cause, _) => match &**cause {
+            ParserError::ParserError(cause) | ParserError::TokenizerError(cause) => {
+                format!("bad SQL: {cause}")
+            }
+            ParserError::RecursionLimitExceeded => "the SQL is nested too deeply".to_owned(),
+        },
+        DataFusionError::SchemaError(cause, _) => match &**cause {
+            SchemaError::FieldNotFound { field, valid_fields } if !valid_fields.is_empty() => {
+                let mut names: Vec<&str> = Vec::new();
+                for column in valid_fields.iter().map(|column| column.name()) {
+                    names.extend((!names.contains(&column)).then_some(column));
+                }
+                format!(
+                    "there is no column {}\nhelp: the columns are {}",
+                    field.flat_name(),
+                    names.join(", ")
+                )
+            }
+            other => other.to_string(),
+        },
+        DataFusionError::ResourcesExhausted(cause) => {
+            let cause = cause.lines().last().unwrap_or_default().trim_start_matches("Error: ");
+            format!(
+                "the memory limit is too low: {cause}\nhelp: raise it, as with --memory-limit 8GB"
+            )
+        }
+        DataFusionError::ArrowError(cause, _) => match &**cause {
+            ArrowError::DivideByZero => "division by zero".to_owned(),
+            other => other.to_string(),
+        },
+        DataFusionError::NotImplemented(cause) => format!("not supported: {cause}"),
+        DataFusionError::Internal(cause) => format!("internal error: {cause}"),
+        other => other.message().into_owned(),
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(source: DataFusionError) -> Self {
+        let (mut text, types) = type_names::respell(&describe(first_cause(&source)));
+        // DataFusion words a clash of CRSs in `coalesce` or `VALUES` as a failure of its own coercion.
+        let clashes = |a: &craton_functions::GeometryType| {
+            types
+                .iter()
+                .find(|b| a.crs.is_some() && b.crs.is_some() && a != *b)
+                .map(|b| a.mismatch(b))
+        };
+        text = types.iter().find_map(clashes).unwrap_or(text);
+        let (cause, rest) = text.split_once('\n').unwrap_or((&text, ""));
+        let help = rest.trim().trim_start_matches("help: ");
+        Self {
+            cause: cause.to_owned(),
+            help: (!help.is_empty()).then(|| help.to_owned()),
+            source: Box::new(source),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.source)
+    }
+}

@@ -1,0 +1,161 @@
+//! From a parsed statement to a logical plan, opening the files that it names.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use craton_io::ReadOptions;
+use craton_query::sql::{self, Catalog};
+use datafusion::common::{Result, not_impl_err, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::SessionContext;
+use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::sqlparser::ast;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+const MAX_VIEW_DEPTH: usize = 64;
+
+/// How much of a text file decides its columns and their types.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Inference {
+    Sample,
+    AllRows,
+}
+
+pub(crate) struct Planner {
+    context: SessionContext,
+    /// Each view's statement, by its text. A view is planned afresh at each use, so that it sees
+    /// its files as they are then.
+    views: Mutex<HashMap<String, ast::Statement>>,
+}
+
+impl Planner {
+    pub fn new(context: SessionContext) -> Self {
+        Self { context, views: Mutex::default() }
+    }
+
+    pub fn context(&self) -> &SessionContext {
+        &self.context
+    }
+
+    pub async fn plan(&self, statement: Statement, inference: Inference) -> Result<LogicalPlan> {
+        self.plan_within_views(statement, inference, 0).await
+    }
+
+    fn plan_within_views(
+        &self,
+        mut statement: Statement,
+        inference: Inference,
+        depth: usize,
+    ) -> BoxFuture<'_, Result<LogicalPlan>> {
+        async move {
+            let mut state = self.context.state();
+            let Some(inner) = innermost(&mut statement)? else {
+                return state.statement_to_plan(statement).await;
+            };
+            let view = matches!(inner, ast::Statement::CreateView(_)).then(|| inner.clone());
+
+            sql::name_output_columns(inner);
+            sql::rewrite_geometry_casts(inner)?;
+            sql::fold_type_arguments(inner, &state);
+            let catalog = self.open_tables(inner, &state, inference, depth).await?;
+            sql::match_column_case(inner, &catalog)?;
+            state.register_relation_planner(Arc::new(catalog.planned))?;
+
+            let mut plan = state.statement_to_plan(statement).await?;
+            if let (LogicalPlan::Ddl(DdlStatement::CreateView(create)), Some(view)) =
+                (&mut plan, view)
+            {
+                let definition = create.definition.insert(view.to_string());
+                self.views
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(definition.clone(), view);
+            }
+            Ok(plan)
+        }
+        .boxed()
+    }
+
+    /// Plans the files and views that `statement` reads, and looks up its other tables.
+    async fn open_tables(
+        &self,
+        statement: &mut ast::Statement,
+        state: &SessionState,
+        inference: Inference,
+        depth: usize,
+    ) -> Result<Catalog> {
+        let mut catalog = Catalog::default();
+        for (key, file) in sql::extract_files(statement, state)? {
+            let mut options = ReadOptions::default();
+            file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
+            options.infer_from_all_rows |= inference == Inference::AllRows;
+            options.every_column_used = sql::uses_every_column(statement);
+            catalog
+                .planned
+                .0
+                .insert(key, craton_io::open_table(&file.path, &options, state).await?);
+        }
+        for name in
+            state.resolve_table_references(&Statement::Statement(Box::new(statement.clone())))?
+        {
+            let Ok(schema) = state.schema_for_ref(name.clone()) else { continue };
+            let Some(table) = schema.table(name.table()).await? else { continue };
+            let view = table.get_table_definition().and_then(|definition| {
+                self.views.lock().unwrap_or_else(PoisonError::into_inner).get(definition).cloned()
+            });
+            let Some(view) = view else {
+                catalog.tables.insert(
+                    name,
+                    table.schema().fields().iter().map(|field| field.name().clone()).collect(),
+                );
+                continue;
+            };
+            if depth == MAX_VIEW_DEPTH {
+                return plan_err!(
+                    "view {name} reads itself, or views are nested over {MAX_VIEW_DEPTH} deep"
+                );
+            }
+            let plan = self
+                .plan_within_views(Statement::Statement(Box::new(view)), inference, depth + 1)
+                .await?;
+            if let LogicalPlan::Ddl(DdlStatement::CreateView(create)) = plan {
+                let key = format!("view {name}");
+                catalog.planned.0.insert(
+                    key.clone(),
+                    LogicalPlanBuilder::from(create.input).alias(name.clone())?.build()?,
+                );
+                catalog.views.insert(name, key);
+            }
+        }
+        Ok(catalog)
+    }
+}
+
+/// The standard SQL statement inside any `EXPLAIN`, if there is one.
+fn innermost(statement: &mut Statement) -> Result<Option<&mut ast::Statement>> {
+    if let Statement::Statement(inner) = statement
+        && let ast::Statement::ExplainTable { table_name, describe_alias, .. } = &**inner
+        && *describe_alias != ast::DescribeAlias::Explain
+    {
+        // As a query, the table may be a file too.
+        let query =
+            DFParser::parse_sql(&format!("DESCRIBE SELECT * FROM {table_name}"))?.pop_front();
+        *statement = query.unwrap_or_else(|| statement.clone());
+    }
+    match statement {
+        Statement::Statement(inner) => Ok(Some(inner)),
+        Statement::Explain(explain) => innermost(&mut explain.statement),
+        Statement::Reset(_) => Ok(None),
+        // DataFusion's own readers and writers know nothing of geometry.
+        Statement::CopyTo(_) => {
+            not_impl_err!("COPY\nhelp: print the result with --format csv, json or jsonl")
+        }
+        Statement::CreateExternalTable(_) => {
+            not_impl_err!(
+                "CREATE EXTERNAL TABLE\nhelp: use CREATE VIEW name AS SELECT * FROM 'path'"
+            )
+        }
+    }
+}

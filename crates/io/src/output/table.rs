@@ -1,0 +1,118 @@
+//! Rows as aligned columns.
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::common::Result;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Widths are set by this many rows. Later rows are printed as they come, and may stick out.
+const MEASURED_ROWS: usize = 1000;
+/// One long value does not pad every other row to its own width.
+const MAX_PADDED_WIDTH: usize = 200;
+
+pub(super) struct TablePrinter {
+    max_cell_width: usize,
+    /// For each column, its width and whether it is aligned to the right.
+    columns: Vec<(usize, bool)>,
+    /// The header and first rows, until they are printed.
+    held: Vec<Vec<String>>,
+    rows: usize,
+}
+
+impl TablePrinter {
+    pub fn new(max_cell_width: Option<usize>) -> Self {
+        Self {
+            max_cell_width: max_cell_width.unwrap_or(usize::MAX),
+            columns: Vec::new(),
+            held: Vec::new(),
+            rows: 0,
+        }
+    }
+
+    pub fn print(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
+        let fields = batch.schema_ref().fields();
+        if self.columns.is_empty() {
+            self.columns = fields.iter().map(|field| (0, field.data_type().is_numeric())).collect();
+            self.hold(fields.iter().map(|field| field.name().clone()).collect());
+            // A plan is of no use cut short.
+            if fields.first().is_some_and(|field| field.name() == "plan_type") {
+                self.max_cell_width = usize::MAX;
+            }
+        }
+        let options = FormatOptions::new().with_null("NULL");
+        let formatters =
+            batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
+        let formatters = formatters.collect::<Result<Vec<_>, _>>()?;
+        for row in 0..batch.num_rows() {
+            let cells = formatters.iter().map(|formatter| formatter.value(row).try_to_string());
+            let cells = cells.collect::<Result<Vec<_>, _>>()?;
+            self.rows += 1;
+            if self.rows <= MEASURED_ROWS {
+                self.hold(cells);
+            } else {
+                self.release(out);
+                self.print_row(&cells, out);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, out: &mut Vec<u8>) {
+        self.release(out);
+        let unit = if self.rows == 1 { "row" } else { "rows" };
+        out.extend_from_slice(format!("({} {unit})\n", self.rows).as_bytes());
+    }
+
+    fn hold(&mut self, cells: Vec<String>) {
+        for ((width, _), cell) in self.columns.iter_mut().zip(&cells) {
+            let widest = lines(cell, self.max_cell_width).map(|line| line.width()).max();
+            *width = widest.unwrap_or(0).min(MAX_PADDED_WIDTH).max(*width);
+        }
+        self.held.push(cells);
+    }
+
+    fn release(&mut self, out: &mut Vec<u8>) {
+        for (place, cells) in std::mem::take(&mut self.held).iter().enumerate() {
+            self.print_row(cells, out);
+            if place == 0 {
+                let rules: Vec<String> =
+                    self.columns.iter().map(|(width, _)| "─".repeat(width + 2)).collect();
+                out.extend_from_slice(format!("{}\n", rules.join("┼")).as_bytes());
+            }
+        }
+    }
+
+    fn print_row(&self, cells: &[String], out: &mut Vec<u8>) {
+        let cells: Vec<Vec<String>> =
+            cells.iter().map(|cell| lines(cell, self.max_cell_width).collect()).collect();
+        for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0).max(1) {
+            let pad = |(cell, (width, is_right)): (&Vec<String>, &(usize, bool))| {
+                let text = cell.get(line).map_or("", String::as_str);
+                let padding = " ".repeat(width.saturating_sub(text.width()));
+                if *is_right { padding + text } else { text.to_owned() + &padding }
+            };
+            let padded: Vec<String> = cells.iter().zip(&self.columns).map(pad).collect();
+            out.extend_from_slice(format!(" {}\n", padded.join(" │ ").trim_end()).as_bytes());
+        }
+    }
+}
+
+/// A cell's lines, cut to `max_width`. Control characters are escaped, so data cannot steer a terminal.
+fn lines(cell: &str, max_width: usize) -> impl Iterator<Item = String> {
+    cell.lines().map(move |line| {
+        let (mut shown, mut width) = (String::new(), 0);
+        for character in line.chars() {
+            if width >= max_width {
+                shown.pop();
+                shown.push('…');
+                break;
+            }
+            match character.is_control() {
+                true => shown.extend(character.escape_default()),
+                false => shown.push(character),
+            }
+            width += character.width().unwrap_or(2);
+        }
+        shown
+    })
+}
