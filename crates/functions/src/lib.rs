@@ -3,6 +3,7 @@
 //! Each function is one declaration in [`library`](self), from which its DataFusion function, its
 //! entry in the reference and its tests all come.
 
+pub mod aggregate;
 mod crs;
 mod declare;
 mod decode;
@@ -12,12 +13,14 @@ mod geometry_type;
 mod library;
 mod predicate;
 pub mod reference;
+mod settings;
 mod udf;
 
 pub use crs::Crs;
 pub use declare::Function;
 pub use geometry_type::{Edges, GeometryType, unwrap_wkb};
 pub use predicate::{PredicateUdf, read_probes};
+pub use settings::{InvalidGeometry, Settings};
 pub use udf::{ConstantRole, constant_role, scalar_functions};
 
 use craton_geometry::GeometryError;

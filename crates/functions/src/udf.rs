@@ -19,7 +19,7 @@ use crate::declare::{
     AcceptedEdges, Call, Fit, Function, Kernel, Operand, ParameterType, ResultCrs, read_crs,
 };
 use crate::decode::crs_of_literal;
-use crate::{Crs, Edges, GeometryType, PredicateUdf, expr};
+use crate::{Crs, Edges, GeometryType, PredicateUdf, Settings, expr};
 
 static BY_NAME: LazyLock<BTreeMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let mut overloads: BTreeMap<&str, Vec<&Function>> = BTreeMap::new();
@@ -118,6 +118,7 @@ impl DeclaredUdf {
             let resolved = resolve_types(form, arguments)?;
             match (form.edges, resolved.input.edges) {
                 (AcceptedEdges::Planar, Edges::Spherical) => refused = Some(resolved.input),
+                (AcceptedEdges::Spherical, Edges::Planar) => {}
                 _ => return Ok(resolved),
             }
         }
@@ -144,7 +145,7 @@ impl DeclaredUdf {
             ColumnarValue::Array(_) => None,
         };
         let types = call.arg_fields.iter().map(|field| field.data_type());
-        let Resolved { form, input, .. } =
+        let Resolved { form, input, output: nested } =
             self.resolve(&types.zip(call.args.iter().map(literal)).collect::<Vec<_>>())?;
         // The planned type stands, though a constant may since have been folded into a literal.
         let output = GeometryType::of(call.return_type());
@@ -160,7 +161,13 @@ impl DeclaredUdf {
         let is_constant = operands.iter().all(|operand| operand.is_constant);
         let rows = if is_constant { 1 } else { call.number_rows };
         let array = match form.body.kernel {
-            Kernel::Batch(kernel) => kernel(&Call::new(operands, input, rows))?,
+            Kernel::Batch(kernel) => kernel(&Call::new(
+                operands,
+                input,
+                nested,
+                Settings::of(&call.config_options),
+                rows,
+            ))?,
             Kernel::Predicate(predicate) => {
                 PredicateUdf::new(predicate, false).evaluate(operands, rows)?
             }
@@ -236,7 +243,7 @@ impl ScalarUDFImpl for DeclaredUdf {
         let arguments: Vec<_> = types.zip(call.scalar_arguments.iter().copied()).collect();
         let Resolved { form, output, .. } =
             self.resolve(&arguments).map_err(|error| blame(self.name, error))?;
-        Ok(Arc::new(Field::new(&self.key, form.body.returns.data_type(&output), true)))
+        Ok(Arc::new(Field::new(&self.key, (form.body.returns.data_type)(&output), true)))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {

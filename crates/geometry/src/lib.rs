@@ -16,9 +16,13 @@
 
 mod bounds;
 pub mod construct;
+pub mod dissolve;
+pub mod distance;
 mod error;
+pub mod geodesy;
 pub mod geojson;
 pub mod geojson_writer;
+pub mod hull;
 pub mod locate;
 mod number;
 mod orientation;

@@ -73,12 +73,21 @@ pub fn matrix_matches(matrix: &str, pattern: &str) -> Result<bool> {
 }
 
 /// Copies `geometry` into GEOS without its empty members and rings, which can crash GEOS.
-fn to_geos(geometry: Geometry<'_>) -> Result<geos::Geometry> {
+pub fn to_geos(geometry: Geometry<'_>) -> Result<geos::Geometry> {
     if !has_empty_member(geometry) {
         return Ok(geos::Geometry::new_from_wkb(geometry.bytes())?);
     }
     let wkb = Wkb::build(Dimensions::Xy, |writer| write_without_empty_members(geometry, writer));
     Ok(geos::Geometry::new_from_wkb(&wkb.0)?)
+}
+
+/// Copies a geometry out of GEOS, with whatever Z and M it has.
+pub fn from_geos(geometry: &impl Geom) -> Result<Wkb> {
+    let mut writer = geos::WKBWriter::new()?;
+    writer.set_output_dimension(geos::CoordDimensions::FourD);
+    let mut canonical = Vec::new();
+    crate::wkb::read(&writer.write_wkb(geometry)?, &mut canonical)?;
+    Ok(Wkb(canonical))
 }
 
 fn has_empty_member(geometry: Geometry<'_>) -> bool {

@@ -38,6 +38,12 @@ impl AnalyzerRule for GuardGeometryCasts {
 }
 
 fn guard(mut cast: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    // These cast their default value themselves.
+    if let Expr::WindowFunction(call) = &cast
+        && let ("lag" | "lead", [value, _, default]) = (call.fun.name(), &call.params.args[..])
+    {
+        check(&default.get_type(schema)?, &value.get_type(schema)?)?;
+    }
     let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) =
         &mut cast
     else {

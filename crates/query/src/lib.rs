@@ -13,14 +13,23 @@ pub mod sql;
 use std::sync::Arc;
 
 pub use codec::PlanCodec;
+use craton_functions::Settings;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::functions::core::coalesce;
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::optimizer::Optimizer;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 pub use join::SpatialJoinExec;
 
 /// Adds the spatial types, functions and rules to a session that has DataFusion's defaults.
 pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder {
-    builder.scalar_functions().get_or_insert_default().extend(craton_functions::scalar_functions());
+    builder.config().get_or_insert_default().options_mut().extensions.insert(Settings::default());
+    let functions = builder.scalar_functions().get_or_insert_default();
+    // DataFusion's own `nvl` takes only numbers and text.
+    functions.retain(|function| function.name() != "nvl");
+    functions.push(Arc::new(ScalarUDF::clone(&coalesce()).with_aliases(["nvl", "ifnull"])));
+    functions.extend(craton_functions::scalar_functions());
+    craton_functions::aggregate::register(&mut builder);
 
     let mut logical = Optimizer::new().rules;
     // By then every condition sits at the lowest join that can test it.

@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::common::Result;
 
 use super::Call;
-use crate::{Crs, GeometryType, query_error};
+use crate::{Crs, GeometryType, Settings, query_error};
 
 /// The SQL type of a parameter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -224,6 +224,20 @@ impl<'a> Argument<'a> for &'a GeometryType {
 
     fn value(input_type: &Self, _: usize) -> Result<Self> {
         Ok(input_type)
+    }
+}
+
+/// The session's settings. It must follow the SQL parameters.
+impl<'a> Argument<'a> for &'a Settings {
+    const TYPE: ParameterType = ParameterType::Context;
+    type Column = Self;
+
+    fn column(call: &'a Call, _: usize) -> Self {
+        call.settings()
+    }
+
+    fn value(settings: &Self, _: usize) -> Result<Self> {
+        Ok(settings)
     }
 }
 

@@ -9,10 +9,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::ColumnarValue;
 
-use super::output::Gather;
-use super::{ColumnOutput, Output, ParameterType};
+use super::{ColumnOutput, Gather, Output, ParameterType};
 use crate::decode::{OnError, crs_of_literal, decode};
-use crate::{Crs, GeometryType, unwrap_wkb};
+use crate::{Crs, GeometryType, Settings, unwrap_wkb};
 
 /// One argument, in the Arrow type that its parameter reads.
 pub(crate) struct Operand {
@@ -93,13 +92,21 @@ pub(crate) fn read_crs(data_type: &DataType, literal: Option<&ScalarValue>) -> R
 pub(crate) struct Call {
     operands: Vec<Operand>,
     input_type: GeometryType,
+    output_type: GeometryType,
+    settings: Settings,
     rows: usize,
 }
 
 impl Call {
     /// A call on `rows` rows. No operand may be a NULL constant.
-    pub fn new(operands: Vec<Operand>, input_type: GeometryType, rows: usize) -> Self {
-        Self { operands, input_type, rows }
+    pub fn new(
+        operands: Vec<Operand>,
+        input_type: GeometryType,
+        output_type: GeometryType,
+        settings: Settings,
+        rows: usize,
+    ) -> Self {
+        Self { operands, input_type, output_type, settings, rows }
     }
 
     pub fn argument_count(&self) -> usize {
@@ -123,6 +130,10 @@ impl Call {
         &self.input_type
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     /// Gathers `function` of each row. A row with a NULL argument gives NULL.
     #[inline(always)]
     pub fn each_row<T: Output>(
@@ -139,7 +150,7 @@ impl Call {
                 _ => function(row)?.push(&mut column)?,
             }
         }
-        Ok(column.finish())
+        Ok(column.finish(&self.output_type))
     }
 
     /// The result of a function that takes whole columns.

@@ -12,7 +12,7 @@ pub(crate) use argument::{
     Argument, CrsArgument, Encoded, Fit, Geometries, MaybeEncoded, ParameterType, Reader,
 };
 pub(crate) use call::{Call, Operand, read_crs};
-pub(crate) use output::{ColumnOutput, Output, Point, ResultType};
+pub(crate) use output::{ColumnOutput, Gather, Output, Point, ResultType};
 
 /// One form of a SQL function.
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl Function {
             let text = format!("{separator}{} {}", parameter.name, parameter.of_type.name());
             list += &if parameter.is_optional { format!(" [{text}]") } else { text };
         }
-        format!("{name}({list}) → {}", self.body.returns.name())
+        format!("{name}({list}) → {}", self.body.returns.name)
     }
 }
 
@@ -59,6 +59,7 @@ impl Function {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum AcceptedEdges {
     Planar,
+    Spherical,
     Any,
 }
 
@@ -88,7 +89,7 @@ impl Body {
             &[Parameter::of::<Geometries>("a"), Parameter::of::<Geometries>("b")];
         Self {
             parameters: OPERANDS,
-            returns: ResultType::Boolean,
+            returns: ResultType::BOOLEAN,
             kernel: Kernel::Predicate(predicate),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use craton_geometry::{Coord, Dimensions, Geometry, Wkb, WkbWriter};
 use datafusion::arrow::array::{
     ArrayRef, BinaryViewArray, BinaryViewBuilder, BooleanBuilder, Float64Builder, Int32Builder,
-    StringViewBuilder,
+    Int64Builder, StringViewBuilder,
 };
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
@@ -14,45 +14,30 @@ use super::Geometries;
 use crate::{GeometryType, query_error};
 
 /// The SQL type of a result.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ResultType {
-    Geometry,
-    Double,
-    Integer,
-    Text,
-    Binary,
-    Boolean,
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ResultType {
+    pub name: &'static str,
+    /// Its Arrow type, given the type of any geometry in it.
+    pub data_type: fn(&GeometryType) -> DataType,
 }
 
 impl ResultType {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Geometry => "geometry",
-            Self::Double => "double",
-            Self::Integer => "integer",
-            Self::Text => "text",
-            Self::Binary => "binary",
-            Self::Boolean => "boolean",
-        }
-    }
-
-    pub fn data_type(self, geometry: &GeometryType) -> DataType {
-        match self {
-            Self::Geometry => geometry.data_type(),
-            Self::Double => DataType::Float64,
-            Self::Integer => DataType::Int32,
-            Self::Text => DataType::Utf8View,
-            Self::Binary => DataType::BinaryView,
-            Self::Boolean => DataType::Boolean,
-        }
-    }
+    pub const GEOMETRY: Self = Self { name: "geometry", data_type: GeometryType::data_type };
+    pub const DOUBLE: Self = Self { name: "double", data_type: |_| DataType::Float64 };
+    pub const INTEGER: Self = Self { name: "integer", data_type: |_| DataType::Int32 };
+    pub const BIGINT: Self = Self { name: "bigint", data_type: |_| DataType::Int64 };
+    pub const TEXT: Self = Self { name: "text", data_type: |_| DataType::Utf8View };
+    pub const BINARY: Self = Self { name: "binary", data_type: |_| DataType::BinaryView };
+    pub const BOOLEAN: Self = Self { name: "boolean", data_type: |_| DataType::Boolean };
 }
 
-/// The column that a function's results are gathered in. Geometry is gathered as bare WKB.
+/// The column that a function's results are gathered in.
+///
+/// A plain geometry result is gathered as bare WKB. `geometry` is the type of any that is nested.
 pub(crate) trait Gather {
     fn with_capacity(rows: usize) -> Self;
     fn push_null(&mut self);
-    fn finish(self) -> ArrayRef;
+    fn finish(self, geometry: &GeometryType) -> ArrayRef;
 }
 
 macro_rules! gather {
@@ -67,14 +52,21 @@ macro_rules! gather {
                 self.append_null();
             }
 
-            fn finish(mut self) -> ArrayRef {
+            fn finish(mut self, _: &GeometryType) -> ArrayRef {
                 Arc::new(<$builder>::finish(&mut self))
             }
         }
     )*};
 }
 
-gather!(BooleanBuilder, Float64Builder, Int32Builder, StringViewBuilder, BinaryViewBuilder);
+gather!(
+    BooleanBuilder,
+    Float64Builder,
+    Int32Builder,
+    Int64Builder,
+    StringViewBuilder,
+    BinaryViewBuilder
+);
 
 /// A Rust type that a SQL function can return for one row.
 pub(crate) trait Output {
@@ -100,16 +92,17 @@ macro_rules! output {
     };
 }
 
-output!(bool, Boolean, BooleanBuilder, |value, column| column.append_value(value));
-output!(f64, Double, Float64Builder, |value, column| column.append_value(value));
-output!(i32, Integer, Int32Builder, |value, column| column.append_value(value));
+output!(bool, BOOLEAN, BooleanBuilder, |value, column| column.append_value(value));
+output!(f64, DOUBLE, Float64Builder, |value, column| column.append_value(value));
+output!(i32, INTEGER, Int32Builder, |value, column| column.append_value(value));
+output!(i64, BIGINT, Int64Builder, |value, column| column.append_value(value));
 // A count within one geometry, whose WKB is under 4 GB.
-output!(usize, Integer, Int32Builder, |value, column| column.append_value(value as i32));
-output!(&str, Text, StringViewBuilder, |value, column| column.try_append_value(value)?);
-output!(String, Text, StringViewBuilder, |value, column| column.try_append_value(value)?);
-output!(Vec<u8>, Binary, BinaryViewBuilder, |value, column| column.try_append_value(value)?);
-output!(Wkb, Geometry, BinaryViewBuilder, |value, column| column.try_append_value(value.0)?);
-output!(Geometry<'_>, Geometry, BinaryViewBuilder, |value, column| column
+output!(usize, INTEGER, Int32Builder, |value, column| column.append_value(value as i32));
+output!(&str, TEXT, StringViewBuilder, |value, column| column.try_append_value(value)?);
+output!(String, TEXT, StringViewBuilder, |value, column| column.try_append_value(value)?);
+output!(Vec<u8>, BINARY, BinaryViewBuilder, |value, column| column.try_append_value(value)?);
+output!(Wkb, GEOMETRY, BinaryViewBuilder, |value, column| column.try_append_value(value.0)?);
+output!(Geometry<'_>, GEOMETRY, BinaryViewBuilder, |value, column| column
     .try_append_value(value.bytes())?);
 
 /// A point result, which needs no allocation of its own.
@@ -130,12 +123,12 @@ impl Gather for PointColumn {
         self.0.append_null();
     }
 
-    fn finish(self) -> ArrayRef {
-        Gather::finish(self.0)
+    fn finish(self, geometry: &GeometryType) -> ArrayRef {
+        Gather::finish(self.0, geometry)
     }
 }
 
-output!(Point, Geometry, PointColumn, |point, column| {
+output!(Point, GEOMETRY, PointColumn, |point, column| {
     column.1.clear();
     WkbWriter::new(&mut column.1, point.1).point(point.0);
     column.0.append_value(&column.1);
@@ -175,7 +168,7 @@ pub(crate) trait ColumnOutput {
 }
 
 impl ColumnOutput for Geometries {
-    const TYPE: ResultType = ResultType::Geometry;
+    const TYPE: ResultType = ResultType::GEOMETRY;
 
     fn into_array(self) -> Result<ArrayRef> {
         Ok(Arc::new(self.0))
@@ -183,9 +176,17 @@ impl ColumnOutput for Geometries {
 }
 
 impl ColumnOutput for BinaryViewArray {
-    const TYPE: ResultType = ResultType::Binary;
+    const TYPE: ResultType = ResultType::BINARY;
 
     fn into_array(self) -> Result<ArrayRef> {
         Ok(Arc::new(self))
+    }
+}
+
+impl<T: ColumnOutput> ColumnOutput for Result<T> {
+    const TYPE: ResultType = T::TYPE;
+
+    fn into_array(self) -> Result<ArrayRef> {
+        self?.into_array()
     }
 }

@@ -3,7 +3,10 @@
 mod accessors;
 mod constructors;
 mod coordinate_systems;
+mod discrete_grids;
+mod distances;
 mod encodings;
+mod geodesy;
 mod predicates;
 
 /// The modules in the order of the reference page, each with its heading.
@@ -12,5 +15,8 @@ pub(crate) const SECTIONS: &[(&str, &str)] = &[
     ("encodings", "Text and binary forms"),
     ("accessors", "Accessors"),
     ("predicates", "Predicates"),
+    ("distances", "Distances"),
     ("coordinate_systems", "Coordinate systems"),
+    ("geodesy", "On the globe"),
+    ("discrete_grids", "H3, geohashes and quadkeys"),
 ];

@@ -1,0 +1,1 @@
+//! Cells of global grids.

@@ -1,0 +1,100 @@
+//! The settings that `SET craton.name = 'value'` changes.
+
+use std::any::Any;
+
+use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+
+/// A setting that is one of a few words.
+trait Choice: Copy + PartialEq + 'static {
+    const WORDS: &[(&str, Self)];
+
+    fn parse(name: &str, text: &str) -> Result<Self> {
+        let found = Self::WORDS.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+        found.map(|(_, choice)| *choice).ok_or_else(|| {
+            let words: Vec<&str> = Self::WORDS.iter().map(|(word, _)| *word).collect();
+            plan_datafusion_err!(
+                "craton.{name} cannot be {text:?}\nhelp: it is one of {}",
+                words.join(", ")
+            )
+        })
+    }
+
+    fn word(self) -> Option<String> {
+        Self::WORDS.iter().find(|(_, choice)| *choice == self).map(|(word, _)| (*word).to_owned())
+    }
+}
+
+/// What overlay and dissolve do with a geometry that is not valid.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum InvalidGeometry {
+    /// Fail, with the reason and the place.
+    #[default]
+    Error,
+    /// Repair it first, keeping polygons polygons.
+    Repair,
+}
+
+impl Choice for InvalidGeometry {
+    const WORDS: &[(&str, Self)] = &[("error", Self::Error), ("repair", Self::Repair)];
+}
+
+macro_rules! settings {
+    ($(#[doc = $description:literal] $name:ident: $choice:ty,)*) => {
+        /// A session's settings.
+        #[derive(Debug, Clone, Copy, Default)]
+        pub struct Settings {
+            $(#[doc = $description] pub $name: $choice,)*
+        }
+
+        impl ExtensionOptions for Settings {
+            fn as_any(&self) -> &dyn Any {
+                self
+            }
+
+            fn as_any_mut(&mut self) -> &mut dyn Any {
+                self
+            }
+
+            fn cloned(&self) -> Box<dyn ExtensionOptions> {
+                Box::new(*self)
+            }
+
+            fn set(&mut self, name: &str, text: &str) -> Result<()> {
+                match name {
+                    $(stringify!($name) => self.$name = Choice::parse(name, text)?,)*
+                    _ => {
+                        let names = [$(stringify!($name)),*].join(", ");
+                        return plan_err!("there is no setting craton.{name}\nhelp: the settings are {names}");
+                    }
+                }
+                Ok(())
+            }
+
+            /// Keys have their prefix, without which they would not reach another process.
+            fn entries(&self) -> Vec<ConfigEntry> {
+                vec![$(ConfigEntry {
+                    key: concat!("craton.", stringify!($name)).to_owned(),
+                    value: self.$name.word(),
+                    description: $description.trim_ascii(),
+                }),*]
+            }
+        }
+    };
+}
+
+settings! {
+    /// What overlay and dissolve do with a geometry that is not valid.
+    invalid_geometry: InvalidGeometry,
+}
+
+impl ConfigExtension for Settings {
+    const PREFIX: &'static str = "craton";
+}
+
+impl Settings {
+    /// The settings among a session's options.
+    pub fn of(options: &ConfigOptions) -> Self {
+        options.extensions.get().copied().unwrap_or_default()
+    }
+}

@@ -1,0 +1,1 @@
+//! Measures on the sphere and the spheroid.
