@@ -5,6 +5,7 @@
 //! one of its ends lies above the ray. Coordinates must be finite.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 
 use crate::{Coords, Geometry, Shape, Xy, orientation};
 
@@ -83,11 +84,8 @@ impl Crossings {
     /// The point's location, once every edge of the polygon is accounted for.
     #[inline]
     pub fn location(self) -> Location {
-        match (self.touches, self.is_odd) {
-            (true, _) => Location::Boundary,
-            (false, true) => Location::Interior,
-            (false, false) => Location::Exterior,
-        }
+        let off_edges = select_unpredictable(self.is_odd, Location::Interior, Location::Exterior);
+        select_unpredictable(self.touches, Location::Boundary, off_edges)
     }
 }
 

@@ -8,6 +8,7 @@
 mod cells;
 mod geometry_index;
 mod matcher;
+mod prefetch;
 mod probes;
 mod rtree;
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, Buffer};
 use craton_geometry::topology::Prepared;
-use craton_geometry::{Bounded, Location, Predicate, Result};
+use craton_geometry::{Bounded, Predicate, Result};
 
-use crate::cells::{CHUNK, Cells, Locator};
+use crate::cells::{CHUNK, Cells, Located, Locator};
 use crate::geometry_index::{Class, GeometryIndex};
 use crate::probes::{PointArrays, Probes};
 
@@ -130,40 +130,22 @@ impl Matcher {
         pairs: &mut Pairs,
     ) -> Result<usize> {
         let rows = self.match_through_tree(probes, start, pairs)?;
-        if let Some((locator, _)) = &mut self.locator {
-            let (x, y) = self.points.get(probes, rows.clone());
-            locate_pairs(locator, self.predicate, x, y, &mut self.exact_tests, |point, row| {
-                pairs.push(row, start + point);
-            });
+        if let Some(located) = self.match_through_cells(probes, rows.clone()) {
+            located.append_to(&mut pairs.indexed, &mut pairs.probing, start as u32);
         }
         Ok(rows.end)
     }
 
     /// Which probes match any row.
     pub fn find_any(&mut self, probes: &Probes) -> Result<BooleanBuffer> {
-        let mut words = vec![0u64; probes.len().div_ceil(64) + CHUNK / 64];
-        let set = |words: &mut [u64], row: usize, is_set: bool| {
-            words[row / 64] |= u64::from(is_set) << (row % 64);
-        };
+        let mut words = vec![0u64; probes.len().div_ceil(64)];
         let (mut start, mut pairs) = (0, Pairs::default());
         while start < probes.len() {
             let rows = self.match_through_tree(probes, start, &mut pairs)?;
-            pairs.probing.iter().for_each(|row| set(&mut words, *row as usize, true));
+            pairs.probing.iter().for_each(|row| words[*row as usize / 64] |= 1 << (row % 64));
             pairs.clear();
-            if let Some((locator, _)) = &mut self.locator {
-                let ((x, y), predicate) = (self.points.get(probes, rows.clone()), self.predicate);
-                let settled = locator.locate(x, y, |point, _, location| {
-                    set(&mut words, start + point, predicate.holds_at(location));
-                });
-                self.exact_tests += settled.exact_tests;
-                match predicate.holds_at(Location::Interior) {
-                    true if start % 64 == 0 => {
-                        let words = words[start / 64..].iter_mut();
-                        words.zip(settled.inside).for_each(|(word, inside)| *word |= inside);
-                    }
-                    true => settled.for_each(|point, _| set(&mut words, start + point, true)),
-                    false => {}
-                }
+            if let Some(located) = self.match_through_cells(probes, rows.clone()) {
+                located.mark(&mut words, start);
             }
             start = rows.end;
         }
@@ -182,6 +164,14 @@ impl Matcher {
         };
         self.point_wkb = buffer;
         Ok(holds)
+    }
+
+    /// Finds the pairs that [`Self::match_through_tree`] left out of `rows`.
+    fn match_through_cells(&mut self, probes: &Probes, rows: Range<usize>) -> Option<Located<'_>> {
+        let ((locator, _), (x, y)) = (self.locator.as_mut()?, self.points.get(probes, rows));
+        let located = locator.locate(x, y, self.predicate);
+        self.exact_tests += located.exact_tests;
+        Some(located)
     }
 
     /// Decodes the next chunk and finds its pairs, but for points in the rows that the cell index
@@ -276,10 +266,11 @@ impl Matcher {
                 .iter()
                 .map(|row| <(f64, f64)>::from(self.index.boxes[*row as usize].min))
                 .unzip();
-            let predicate = self.predicate.converse();
-            locate_pairs(&mut locator, predicate, &x, &y, &mut self.exact_tests, |point, _| {
-                found(rows[point])
-            });
+            let located = locator.locate(&x, &y, self.predicate.converse());
+            self.exact_tests += located.exact_tests;
+            let mut inside = Vec::new();
+            located.append_to(&mut Vec::new(), &mut inside, 0);
+            inside.into_iter().for_each(|point| found(rows[point as usize]));
         }
     }
 
@@ -322,25 +313,4 @@ impl Matcher {
 fn deserves_cells(area: &Bounded<'_>, candidates: usize) -> bool {
     const FIXED_COST_IN_BYTES: usize = 32 * 1024;
     candidates >= 8 && candidates * area.geometry.bytes().len() > FIXED_COST_IN_BYTES
-}
-
-/// Reports each point and row for which `predicate(area, point)` holds.
-#[inline]
-fn locate_pairs(
-    locator: &mut Locator,
-    predicate: Predicate,
-    x: &[f64],
-    y: &[f64],
-    exact_tests: &mut usize,
-    mut found: impl FnMut(usize, u32),
-) {
-    let settled = locator.locate(x, y, |point, row, location| {
-        if predicate.holds_at(location) {
-            found(point, row);
-        }
-    });
-    *exact_tests += settled.exact_tests;
-    if predicate.holds_at(Location::Interior) {
-        settled.for_each(found);
-    }
 }

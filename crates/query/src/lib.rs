@@ -1,6 +1,6 @@
 //! Planner rules and operators for spatial SQL.
 //!
-//! A statement passes through [`sql`], which rewrites its syntax tree; the analyzer, which guards
+//! A statement passes through [`craton_sql`], which rewrites its syntax tree; the analyzer, which guards
 //! CRSs; the logical optimizer, which orders joins; and the physical optimizer, which puts a
 //! [`SpatialJoinExec`] in place of every join that has a spatial condition.
 
@@ -8,7 +8,6 @@ mod cast_guard;
 mod codec;
 mod join;
 mod join_order;
-pub mod sql;
 
 use std::sync::Arc;
 
@@ -44,7 +43,7 @@ pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder
     physical.insert(0, Arc::new(join::PlanSpatialJoins));
 
     builder
-        .with_type_planner(Arc::new(sql::GeometryTypePlanner))
+        .with_type_planner(Arc::new(craton_sql::GeometryTypePlanner))
         .with_analyzer_rule(Arc::new(cast_guard::GuardGeometryCasts))
         .with_optimizer_rules(logical)
         .with_physical_optimizer_rules(physical)

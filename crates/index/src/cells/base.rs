@@ -1,11 +1,11 @@
 //! The coarsest grid, which all threads share.
 
 use arrow_array::BinaryViewArray;
-use craton_geometry::{Bounds, Geometry, Shape};
+use craton_geometry::{Bounds, Geometry};
 
 use super::code::Code;
 use super::frame::{Frame, Grid, UNIT_BITS};
-use super::leaf::{Closes, Leaf, Piece};
+use super::piece::{Chain, Flags, Leaf, Piece};
 use super::subdivide::{Parent, Subdivider};
 
 /// The base grid has about one cell for this many vertices, so it is small beside the polygons.
@@ -31,12 +31,12 @@ impl Cells {
     pub fn new(wkb: BinaryViewArray, rows: impl Iterator<Item = u32>, extent: Bounds) -> Self {
         let rings = whole_rings(&wkb, rows);
         let frame = Frame::new(extent);
-        let parent = Parent { frame: &frame, wkb: &wkb, pieces: &rings, origin: [0, 0] };
-        let vertices: usize = rings.iter().map(Piece::weight).sum();
+        let parent = Parent { frame: &frame, wkb: &wkb, chains: &rings, origin: [0, 0] };
+        let vertices: usize = rings.iter().map(|ring| ring.vertices as usize).sum();
         let mut bits =
             ((vertices / VERTICES_PER_CELL).max(1).ilog2().div_ceil(2) as u8).min(MAX_BASE_BITS);
         let mut subdivider = Subdivider::default();
-        // Long edges or deep overlap mark too many cells. One cell takes one mark for each ring.
+        // Long edges or deep overlap mark too many cells. A single cell is never refused.
         let grid = loop {
             let grid = Grid { first_slot: 1, shift: UNIT_BITS - bits, bits };
             let budget = if bits == 0 { usize::MAX } else { vertices + 4 * rings.len() };
@@ -61,25 +61,23 @@ impl Cells {
     }
 }
 
-/// Each ring as one piece: the content of a cell that holds everything.
-fn whole_rings(wkb: &BinaryViewArray, rows: impl Iterator<Item = u32>) -> Vec<Piece> {
-    let mut pieces: Vec<Piece> = Vec::new();
+/// Each ring as one chain: the content of a cell that holds everything.
+fn whole_rings(wkb: &BinaryViewArray, rows: impl Iterator<Item = u32>) -> Vec<Chain> {
+    let mut chains: Vec<Chain> = Vec::new();
     for row in rows {
         let bytes = wkb.value(row as usize);
         let Ok(geometry) = Geometry::parse(bytes) else { continue };
         geometry.for_each_part(&mut |part| {
-            let Shape::Polygon(rings) = part.shape() else { return };
-            pieces.extend(rings.filter(|ring| !ring.is_empty()).map(|ring| Piece {
+            chains.extend(part.rings().into_iter().flatten().filter(|ring| !ring.is_empty()).map(|ring| Chain {
+                row,
                 offset: (ring.bytes().as_ptr().addr() - bytes.as_ptr().addr()) as u32,
-                byte_len: ring.bytes().len() as u32,
-                dimensions: ring.dimensions(),
-                flips: false,
-                ..Piece::interior(row)
+                vertices: ring.len() as u32,
+                flags: Flags::of_dimensions(ring.dimensions()),
             }));
-            if let Some(last) = pieces.last_mut() {
-                last.closes = Closes::Polygon;
+            if let Some(last) = chains.last_mut() {
+                last.flags = last.flags.with(Flags::ENDS_POLYGON, true);
             }
         });
     }
-    pieces
+    chains
 }

@@ -1,8 +1,6 @@
 //! What a grid stores for each cell.
 
 /// A cell's state in 32 bits: a tag in the top two, and an index in the rest.
-///
-/// The tags are ordered so that one comparison tells whether a code is already an answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub(crate) struct Code(u32);
@@ -49,10 +47,10 @@ impl Code {
         self.0 >= GRID << TAG_SHIFT
     }
 
-    /// Whether this is a leaf or a grid.
+    /// Two bits, of which the high one is set for a leaf or a grid, and only the low one inside.
     #[inline]
-    pub fn is_unsettled(self) -> bool {
-        self.0 >= LEAF << TAG_SHIFT
+    pub fn tag(self) -> u8 {
+        (self.0 >> TAG_SHIFT) as u8
     }
 
     /// The row, leaf or grid that the code names.

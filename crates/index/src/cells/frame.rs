@@ -9,6 +9,22 @@ const LAST_UNIT: f64 = ((1 << UNIT_BITS) - 1) as f64;
 /// A position in units.
 pub(super) type Units = [u32; 2];
 
+/// A position within one cell, in 256ths of its width and height.
+pub(super) type Spot = [u8; 2];
+
+/// The spot of `units` in the cell at `corner` that is `1 << shift` wide, clamped into the cell.
+#[inline(always)]
+pub(super) fn spot(units: Units, corner: Units, shift: u8) -> Spot {
+    let along = |axis: usize| (units[axis].saturating_sub(corner[axis]) >> shift.saturating_sub(8)).min(255) as u8;
+    [along(0), along(1)]
+}
+
+/// The lower left corner of the cell that holds `units` and is `1 << shift` wide.
+#[inline(always)]
+pub(super) fn corner(units: Units, shift: u8) -> Units {
+    [units[0] >> shift << shift, units[1] >> shift << shift]
+}
+
 /// Maps positions to units: monotonically, and to within one unit of a linear map.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Frame {

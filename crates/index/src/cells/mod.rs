@@ -10,19 +10,21 @@
 //! A point is inside a polygon when a ray towards +x crosses an odd number of edges. An edge wholly
 //! to the right of the cell is crossed when exactly one of its ends is above the point. Summed along
 //! a ring these tests cancel in pairs, and leave only a constant for the cell
-//! ([`Piece::flips`]) and one test for each piece that ends in the cell's row, to its right
-//! ([`Piece::open_ends`]). The argument needs no more of the grid than that rows and columns are
+//! (`Flags::FLIPS`) and one test for each piece that ends in the cell's row, to its right
+//! (`Flags::OPEN_END`). The argument needs no more of the grid than that rows and columns are
 //! monotone in y and x, and that a cell lists at least the edges that touch it. Rounding in the grid
 //! therefore cannot change an answer.
 
 mod base;
 mod code;
 mod frame;
-mod leaf;
 mod locator;
+mod piece;
+mod refine;
+mod scan;
 mod subdivide;
+mod top;
 
 pub(crate) use base::Cells;
-#[cfg(doc)]
-use leaf::Piece;
-pub(crate) use locator::{CHUNK, Locator};
+pub(crate) use locator::{Located, Locator};
+pub(crate) use top::CHUNK;

@@ -3,20 +3,20 @@
 use arrow_array::BinaryViewArray;
 
 use super::code::Code;
-use super::frame::{Frame, Grid, Units};
-use super::leaf::{Closes, Leaf, Piece};
+use super::frame::{Frame, Grid, Units, spot};
+use super::piece::{Chain, Flags, Leaf, Piece};
 
 /// Units by which an edge is widened. Rounding moves an edge's ends and a point by under one each.
 const MARGIN: f64 = 3.0;
 const NO_DRAFT: u32 = u32::MAX;
-/// Fewer hits than this say little about how many will follow.
-const FIRST_REVIEW: u32 = 4;
+/// Fewer than four hits say little about how many will follow.
+const FIRST_REVIEW_BIT: u8 = 2;
 
 /// The cell to cut.
 pub(super) struct Parent<'a> {
     pub frame: &'a Frame,
     pub wkb: &'a BinaryViewArray,
-    pub pieces: &'a [Piece],
+    pub chains: &'a [Chain],
     /// Its lower left corner.
     pub origin: Units,
 }
@@ -67,12 +67,12 @@ impl Subdivider {
         (self.origin, self.shift, self.side) = (parent.origin, grid.shift, grid.side() as i32);
         self.budget = budget.min(Code::INDEX_LIMIT / 4) as isize;
         self.polygon = 0;
-        for pieces in parent.pieces.split_inclusive(|piece| piece.closes != Closes::Nothing) {
+        for chains in parent.chains.split_inclusive(|chain| chain.flags.has(Flags::ENDS_POLYGON)) {
             self.toggles.clear();
-            for piece in pieces {
-                self.trace(parent, piece)?;
+            for chain in chains {
+                self.trace(parent, chain)?;
             }
-            self.fill(pieces[0].row)?;
+            self.fill(chains[0].row)?;
             self.polygon += 1;
         }
         Ok(())
@@ -92,19 +92,18 @@ impl Subdivider {
             let mut next = self.drafts.get(code.index());
             while let Some(draft) = next {
                 next = self.drafts.get(draft.previous as usize);
-                let closes = match next {
-                    Some(next) if next.polygon == draft.polygon => Closes::Nothing,
-                    Some(next) if next.piece.row == draft.piece.row => Closes::Polygon,
-                    _ => Closes::Row,
-                };
-                pieces.push(Piece { closes, ..draft.piece });
+                let ends_polygon = next.is_none_or(|next| next.polygon != draft.polygon);
+                let ends_row = next.is_none_or(|next| next.piece.row != draft.piece.row);
+                let flags = draft.piece.flags.with(Flags::ENDS_POLYGON, ends_polygon).with(Flags::ENDS_ROW, ends_row);
+                pieces.push(Piece { flags, ..draft.piece });
             }
             *code = Code::leaf(leaves.len());
             leaves.push(Leaf {
                 first_piece: (first_piece + start) as u32,
                 piece_count: (pieces.len() - start) as u32,
                 hits: 0,
-                review_at: FIRST_REVIEW,
+                review_bit: FIRST_REVIEW_BIT,
+ shift: self.shift,
             });
         }
         codes.extend_from_slice(&self.codes);
@@ -120,51 +119,53 @@ impl Subdivider {
         Vertex { units, cell: [self.step(0, units[0].into()), self.step(1, units[1].into())] }
     }
 
-    /// Adds the edges of `piece` to the cells that they touch, and notes the rows that they cross.
-    fn trace(&mut self, parent: &Parent<'_>, piece: &Piece) -> Result<(), OverBudget> {
-        if piece.flips {
+    /// Adds the edges of `chain` to the cells that they touch, and notes the rows that they cross.
+    fn trace(&mut self, parent: &Parent<'_>, chain: &Chain) -> Result<(), OverBudget> {
+        if chain.flags.has(Flags::FLIPS) {
             self.toggle_rows_below(self.side);
         }
-        let stride = piece.dimensions.stride() as u32;
-        let mut positions = piece.coords(parent.wkb).positions().map(|xy| parent.frame.units(xy));
+        let mut positions = chain.coords(parent.wkb).positions().map(|xy| parent.frame.units(xy));
         let Some(mut from) = positions.next().map(|units| self.vertex(units)) else {
             return Ok(());
         };
-        if piece.open_ends & 1 != 0 {
+        if chain.flags.has(Flags::OPEN_START) {
             self.toggle_rows_below(from.cell[1]);
         }
-        let mut edges = Piece { flips: false, open_ends: 0, byte_len: stride, ..*piece };
-        loop {
-            // Most edges of a detailed ring stay within one cell, and are added in one go.
-            let (start, mut last) = (from.units, from.units);
-            let leaving = positions.find(|units| {
-                let stays = ((units[0] ^ start[0]) | (units[1] ^ start[1])) >> self.shift == 0;
-                if stays {
-                    last = *units;
-                    edges.byte_len += stride;
+        let mut run = Chain { flags: Flags::of_dimensions(chain.flags.dimensions()), ..*chain };
+        while self.budget >= 0 {
+            // Most edges of a detailed ring stay within one cell, and are added a run at a time.
+            let (start, shift) = (from.units, self.shift);
+            let (mut min, mut max) = (start, start);
+            run.vertices = 1;
+            let next = positions.find(|units| {
+                let leaves = ((units[0] ^ start[0]) | (units[1] ^ start[1])) >> shift != 0;
+                if leaves || run.vertices == Piece::MAX_VERTICES - 1 {
+                    return true;
                 }
-                !stays
+                min = [min[0].min(units[0]), min[1].min(units[1])];
+                max = [max[0].max(units[0]), max[1].max(units[1])];
+                (from.units, run.vertices) = (*units, run.vertices + 1);
+                false
             });
-            if edges.byte_len > stride && from.cell.iter().all(|at| (0..self.side).contains(at)) {
-                self.add(from.cell, edges);
+            if run.vertices > 1 && from.cell.iter().all(|at| (0..self.side).contains(at)) {
+                self.add(from.cell, run, [min, max], [start, from.units]);
             }
-            let Some(to) = leaving.map(|units| self.vertex(units)) else { break };
-            let offset = edges.offset + edges.byte_len - stride;
-            from.units = last;
-            self.trace_edge(from, to, Piece { offset, byte_len: 2 * stride, ..edges });
-            if self.budget < 0 {
-                return Err(OverBudget);
-            }
-            (from, edges.offset, edges.byte_len) = (to, offset + stride, stride);
+            let Some(to) = next.map(|units| self.vertex(units)) else {
+                if chain.flags.has(Flags::OPEN_END) {
+                    self.toggle_rows_below(from.cell[1]);
+                }
+                return Ok(());
+            };
+            let edge = Chain { offset: run.offset_of(run.vertices - 1), vertices: 2, ..run };
+            self.trace_edge(from, to, edge);
+            (from, run.offset) = (to, edge.offset_of(1));
         }
-        if piece.open_ends & 2 != 0 {
-            self.toggle_rows_below(from.cell[1]);
-        }
-        Ok(())
+        Err(OverBudget)
     }
 
-    /// Adds one edge whose ends are in different cells.
-    fn trace_edge(&mut self, from: Vertex, to: Vertex, edge: Piece) {
+    /// Adds one edge, which may pass through any number of cells.
+    fn trace_edge(&mut self, from: Vertex, to: Vertex, edge: Chain) {
+        let bounds = [u32::min, u32::max].map(|pick| [0, 1].map(|axis| pick(from.units[axis], to.units[axis])));
         let (low, high) = if from.units[1] <= to.units[1] { (from, to) } else { (to, from) };
         let (leftmost, rightmost) = (from.cell[0].min(to.cell[0]), from.cell[0].max(to.cell[0]));
         let is_slanted = leftmost != rightmost && low.cell[1] != high.cell[1];
@@ -185,11 +186,9 @@ impl Subdivider {
                 self.budget -= 1;
             }
             for column in first.max(0)..=last.min(self.side - 1) {
-                let is_open = |end: Vertex| u8::from((end.cell[1] == row) & (end.cell[0] > column));
-                self.add(
-                    [column, row],
-                    Piece { open_ends: is_open(from) | is_open(to) << 1, ..edge },
-                );
+                let is_open = |end: Vertex| (end.cell[1] == row) & (end.cell[0] > column);
+                let flags = edge.flags.with(Flags::OPEN_START, is_open(from)).with(Flags::OPEN_END, is_open(to));
+                self.add([column, row], Chain { flags, ..edge }, bounds, [from.units, to.units]);
             }
         }
     }
@@ -200,17 +199,15 @@ impl Subdivider {
         self.toggles.extend((0..end).map(|row| [row as u16, side]));
     }
 
-    /// Adds edges to a cell, lengthening its latest piece if they continue it.
+    /// Adds a chain with its box and its ends to a cell, as more of its latest piece if it can be.
     #[inline]
-    fn add(&mut self, [column, row]: [i32; 2], edges: Piece) {
+    fn add(&mut self, [column, row]: [i32; 2], chain: Chain, bounds: [Units; 2], ends: [Units; 2]) {
+        let corner = [self.origin[0] + ((column as u32) << self.shift), self.origin[1] + ((row as u32) << self.shift)];
+        let spot = |units| spot(units, corner, self.shift);
+        let piece = Piece::new(chain, [spot(bounds[0]), spot(bounds[1])], [spot(ends[0])[1], spot(ends[1])[1]]);
         let cell = (row * self.side + column) as usize;
-        let stride = edges.dimensions.stride() as u32;
-        match self.own_draft(cell) {
-            Some(piece) if piece.offset + piece.byte_len == edges.offset + stride => {
-                piece.byte_len += edges.byte_len - stride;
-                piece.open_ends = piece.open_ends & 1 | edges.open_ends & 2;
-            }
-            _ => self.push(cell, edges),
+        if !self.own_draft(cell).is_some_and(|latest| latest.try_extend(&piece)) {
+            self.push(cell, piece);
         }
     }
 
@@ -251,7 +248,7 @@ impl Subdivider {
                     if self.codes[cell] == Code::OUTSIDE {
                         self.codes[cell] = Code::inside(row);
                     } else if let Some(piece) = self.own_draft(cell) {
-                        piece.flips = true;
+                        piece.flags = piece.flags.with(Flags::FLIPS, true);
                     } else {
                         self.push(cell, Piece::interior(row));
                     }

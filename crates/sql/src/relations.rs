@@ -17,9 +17,9 @@ use datafusion::sql::sqlparser::ast::{
     Statement, TableFactor, Visit, VisitMut, Visitor, VisitorMut,
 };
 
-use super::column_case::constraint_of;
-use super::constants::evaluate;
-use super::{Step, normalized, to_result, to_step};
+use crate::column_case::constraint_of;
+use crate::constants::evaluate;
+use crate::{Step, normalized, to_result, to_step};
 
 /// A file, folder or glob that a statement reads.
 #[derive(Debug, Clone, PartialEq)]
@@ -121,12 +121,12 @@ impl VisitorMut for FileExtractor<'_> {
     }
 }
 
-pub(super) fn only_ident(name: &ObjectName) -> Option<&Ident> {
+pub(crate) fn only_ident(name: &ObjectName) -> Option<&Ident> {
     let [part] = &name.0[..] else { return None };
     part.as_ident()
 }
 
-pub(super) fn placeholder(key: &str) -> ObjectName {
+pub(crate) fn placeholder(key: &str) -> ObjectName {
     ObjectName::from(vec![Ident::with_quote('\'', key)])
 }
 
@@ -135,7 +135,7 @@ pub(super) fn placeholder(key: &str) -> ObjectName {
 pub struct PlannedRelations(pub HashMap<String, LogicalPlan>);
 
 impl PlannedRelations {
-    pub(super) fn get(&self, name: &ObjectName) -> Option<&LogicalPlan> {
+    pub(crate) fn get(&self, name: &ObjectName) -> Option<&LogicalPlan> {
         self.0.get(&only_ident(name).filter(|ident| ident.quote_style == Some('\''))?.value)
     }
 }

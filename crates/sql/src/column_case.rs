@@ -16,8 +16,8 @@ use datafusion::sql::sqlparser::ast::{
     WildcardAdditionalOptions,
 };
 
-use super::relations::{only_ident, placeholder};
-use super::{PlannedRelations, Step, normalized, to_result, to_step};
+use crate::relations::{only_ident, placeholder};
+use crate::{PlannedRelations, Step, normalized, to_result, to_step};
 
 /// The tables that a statement may name.
 #[derive(Debug, Default)]
@@ -400,7 +400,7 @@ fn alias_of(factor: &mut TableFactor) -> Option<&mut Option<TableAlias>> {
     }
 }
 
-pub(super) fn constraint_of(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+pub(crate) fn constraint_of(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
     use JoinOperator::*;
     match operator {
         Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)

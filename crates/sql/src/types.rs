@@ -12,11 +12,11 @@ use datafusion::sql::sqlparser::ast::{
     Ident, ObjectName, Statement, Value, visit_expressions_mut,
 };
 
-use super::{to_result, to_step};
+use crate::{to_result, to_step};
 
 /// Plans `GEOMETRY`, `GEOMETRY(4326)` and PostGIS's `GEOMETRY(Point, 4326)`, and `GEOGRAPHY` alike.
 #[derive(Debug)]
-pub(crate) struct GeometryTypePlanner;
+pub struct GeometryTypePlanner;
 
 impl TypePlanner for GeometryTypePlanner {
     fn plan_type_field(&self, sql_type: &DataType) -> Result<Option<FieldRef>> {

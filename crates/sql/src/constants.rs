@@ -68,7 +68,7 @@ fn fold(arg: &mut Expr, role: ConstantRole, state: &SessionState) {
 }
 
 /// The value of an expression that reads no table.
-pub(super) fn evaluate(expr: &Expr, state: &SessionState) -> Result<ScalarValue> {
+pub(crate) fn evaluate(expr: &Expr, state: &SessionState) -> Result<ScalarValue> {
     let schema = DFSchema::empty();
     let planned = state.create_logical_expr_from_sql_expr(
         ExprWithAlias { expr: expr.clone(), alias: None },

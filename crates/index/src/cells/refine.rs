@@ -1,0 +1,126 @@
+//! One thread's grids: those of the base, and the finer ones that its points have earned.
+
+use std::sync::Arc;
+
+use super::base::Cells;
+use super::code::Code;
+use super::frame::{Grid, UNIT_BITS, Units, corner};
+use super::piece::{Chain, Leaf, Piece};
+use super::subdivide::{Parent, Subdivider};
+
+const MIN_GRID_BITS: u8 = 2;
+const MAX_GRID_BITS: u8 = 8;
+/// Cells are at least `1 << MIN_SHIFT` units wide, well above the margin round an edge.
+const MIN_SHIFT: u8 = 4;
+/// A grid may cost this many times the scans of its leaf so far, which bounds a wrong forecast.
+const MAX_STAKE: f64 = 8.0;
+
+/// The tables of a cell index. Refinements are private, so that threads never wait on each other.
+pub(super) struct Tables {
+    pub base: Arc<Cells>,
+    pub top: Grid,
+    pub grids: Vec<Grid>,
+    pub codes: Vec<Code>,
+    pub leaves: Vec<Leaf>,
+    /// Numbered on from the base's pieces.
+    pieces: Vec<Piece>,
+    subdivider: Subdivider,
+    chains: Vec<Chain>,
+    memory_limit: usize,
+}
+
+impl Tables {
+    pub fn new(base: Arc<Cells>, memory_limit: usize) -> Self {
+        Self {
+            top: base.grid,
+            grids: Vec::new(),
+            codes: base.codes.clone(),
+            leaves: base.leaves.clone(),
+            pieces: Vec::new(),
+            base,
+            subdivider: Subdivider::default(),
+            chains: Vec::new(),
+            memory_limit: memory_limit.min(Code::INDEX_LIMIT),
+        }
+    }
+
+    /// Bytes held, apart from the shared base.
+    pub fn memory_size(&self) -> usize {
+        size_of_val(&self.codes[..]) + size_of_val(&self.leaves[..]) + size_of_val(&self.pieces[..])
+    }
+
+    #[inline]
+    pub fn pieces_of(&self, leaf: &Leaf) -> &[Piece] {
+        let (first, shared) = (leaf.first_piece as usize, &self.base.pieces);
+        let (pieces, first) = match first.checked_sub(shared.len()) {
+            Some(first) => (&self.pieces, first),
+            None => (shared, first),
+        };
+        &pieces[first..][..leaf.piece_count as usize]
+    }
+
+    /// Replaces the leaf `index`, which holds `units`, with a grid if that is likely to pay.
+    /// `growth` is how many hits are to come for each one so far.
+    #[inline(never)]
+    pub fn review(&mut self, index: usize, units: Units, growth: f64) {
+        let leaf = self.leaves[index];
+        self.leaves[index].review_bit += 1;
+        let max_bits = leaf.shift.saturating_sub(MIN_SHIFT).min(MAX_GRID_BITS);
+        let Some((bits, marks)) = plan_grid(self.pieces_of(&leaf), leaf.hits, growth, max_bits) else { return };
+        let table_size = size_of::<Code>() << (2 * bits);
+        let Some(room) = self.memory_limit.checked_sub(self.memory_size() + table_size) else { return };
+        let budget = marks.min(room / (size_of::<Piece>() + size_of::<Leaf>()));
+
+        let mut chains = std::mem::take(&mut self.chains);
+        chains.clear();
+        chains.extend(self.pieces_of(&leaf).iter().map(Piece::chain));
+        let grid = Grid { first_slot: self.codes.len() as u32, shift: leaf.shift - bits, bits };
+        let Cells { frame, wkb, pieces: shared, .. } = &*self.base;
+        let parent = Parent { frame, wkb, chains: &chains, origin: corner(units, leaf.shift) };
+        if self.subdivider.draw(&parent, grid, budget).is_ok() {
+            self.subdivider.finish(&mut self.codes, &mut self.leaves, &mut self.pieces, shared.len());
+            self.attach(index, units, grid);
+        }
+        self.chains = chains;
+    }
+
+    /// Puts `grid` in the place of the leaf `index`, which holds `units`.
+    fn attach(&mut self, index: usize, units: Units, grid: Grid) {
+        let mut slot = self.top.slot(units) as usize;
+        while self.codes[slot].is_grid() {
+            slot = self.grids[self.codes[slot].index()].slot(units) as usize;
+        }
+        self.codes[slot] = Code::grid(self.grids.len());
+        let leaf = &mut self.leaves[index];
+        (leaf.first_piece, leaf.review_bit) = (self.grids.len() as u32, 0);
+        if leaf.shift == UNIT_BITS {
+            self.top = grid;
+        }
+        self.grids.push(grid);
+    }
+}
+
+/// The bits of the grid that should replace a leaf, and the most marks to spend on drawing it.
+///
+/// A finer grid costs marks in proportion to its side, and saves scans in inverse proportion, so
+/// the best has about as many cells as it will have hits. Costs are rough nanoseconds.
+fn plan_grid(pieces: &[Piece], hits: u32, growth: f64, max_bits: u8) -> Option<(u8, usize)> {
+    const MARK_COST: f64 = 30.0;
+    let (vertices, chains) = pieces.iter().fold((0, 0), |(vertices, chains), piece| {
+        (vertices + usize::from(piece.vertices), chains + usize::from(piece.vertices > 0))
+    });
+    let hits_to_come = f64::from(hits) * growth;
+    let cells = (hits_to_come as usize).max(chains).max(1);
+    let bits = ((cells.ilog2() / 2) as u8).max(MIN_GRID_BITS).min(max_bits);
+    if chains == 0 || bits < MIN_GRID_BITS {
+        return None;
+    }
+    let (side, covers, chains) = (f64::from(1u32 << bits), (pieces.len() - chains) as f64, chains as f64);
+    let scan_saved = 40.0 + 4.0 * chains;
+    // Many pieces in one cell are mostly short ones, which do not cross it.
+    let marks = chains + chains.sqrt() * 1.5 * side + covers * side * side;
+    let cost = 300.0 + 5.0 * vertices as f64 + 0.5 * side * side + MARK_COST * marks;
+    let stake = scan_saved * MAX_STAKE * f64::from(hits);
+    let pays = cost <= stake && 2.0 * cost <= scan_saved * hits_to_come;
+    pays.then_some((bits, (4.0 * stake / MARK_COST) as usize))
+}
