@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+pub use craton_geometry::InvalidGeometry;
 use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 
@@ -23,16 +24,6 @@ trait Choice: Copy + PartialEq + 'static {
     fn word(self) -> Option<String> {
         Self::WORDS.iter().find(|(_, choice)| *choice == self).map(|(word, _)| (*word).to_owned())
     }
-}
-
-/// What overlay and dissolve do with a geometry that is not valid.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum InvalidGeometry {
-    /// Fail, with the reason and the place.
-    #[default]
-    Error,
-    /// Repair it first, keeping polygons polygons.
-    Repair,
 }
 
 impl Choice for InvalidGeometry {

@@ -188,7 +188,8 @@ fn resolve_types(form: &'static Function, arguments: &[Known<'_>]) -> Result<Res
     for (parameter, (data_type, literal)) in form.parameters().zip(arguments) {
         if parameter.of_type.holds_geometry() {
             let of_literal = || GeometryType::planar(literal.and_then(crs_of_literal));
-            input = input.unify(&GeometryType::of(data_type).unwrap_or_else(of_literal))?;
+            input =
+                input.unify(&ParameterType::geometry_in(data_type).unwrap_or_else(of_literal))?;
         } else if parameter.of_type == ParameterType::Crs {
             named_crs = Some(read_crs(data_type, *literal)?);
         }

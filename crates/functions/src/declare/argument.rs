@@ -6,6 +6,7 @@ use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::common::Result;
 
 use super::Call;
+use super::list::item_type;
 use crate::{Crs, GeometryType, Settings, query_error};
 
 /// The SQL type of a parameter.
@@ -13,6 +14,8 @@ use crate::{Crs, GeometryType, Settings, query_error};
 pub(crate) enum ParameterType {
     /// A geometry. Text or binary in its place is read as WKT or WKB.
     Geometry,
+    /// A list of geometries, or of text or binary.
+    GeometryList,
     /// Text or binary that holds a geometry.
     Encoded,
     /// The same, but a value that holds none is NULL.
@@ -39,6 +42,7 @@ impl ParameterType {
     pub fn name(self) -> &'static str {
         match self {
             Self::Geometry => "geometry",
+            Self::GeometryList => "geometry[]",
             Self::Encoded | Self::MaybeEncoded => "text or binary",
             Self::Double => "double",
             Self::Integer => "integer",
@@ -57,6 +61,10 @@ impl ParameterType {
         let is_encoded = data_type.is_string() || data_type.is_binary();
         let (is_exact, is_convertible) = match self {
             Self::Geometry => (is_geometry, is_encoded),
+            Self::GeometryList => match item_type(data_type) {
+                Some(item) => return Self::Geometry.fit(item),
+                None => (false, false),
+            },
             Self::Encoded | Self::MaybeEncoded => (is_encoded, is_geometry),
             Self::Double => (data_type.is_numeric(), data_type.is_string()),
             Self::Integer => (data_type.is_integer(), data_type.is_string()),
@@ -74,7 +82,12 @@ impl ParameterType {
 
     /// Whether arguments of this type arrive as canonical WKB.
     pub fn holds_geometry(self) -> bool {
-        self == Self::Geometry || self.is_encoded()
+        matches!(self, Self::Geometry | Self::GeometryList) || self.is_encoded()
+    }
+
+    /// The type of the geometry that an argument of `data_type` is, or is a list of.
+    pub fn geometry_in(data_type: &DataType) -> Option<GeometryType> {
+        GeometryType::of(item_type(data_type).unwrap_or(data_type))
     }
 
     /// Whether arguments of this type are decoded as a column in the CRS of the result.

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::ColumnarValue;
 
+use super::list::{item_field, item_type};
 use super::{ColumnOutput, Gather, Output, ParameterType};
 use crate::decode::{OnError, crs_of_literal, decode};
 use crate::{Crs, GeometryType, Settings, unwrap_wkb};
@@ -48,6 +49,7 @@ impl Operand {
                 };
                 Arc::new(decode(&array, column_crs.or(own_crs.as_ref()), on_error)?)
             }
+            ParameterType::GeometryList => lists_of_wkb(&array, column_crs)?,
             ParameterType::Double => convert(&array, &DataType::Float64)?,
             ParameterType::Integer => convert(&array, &DataType::Int64)?,
             ParameterType::Text => convert(&array, &DataType::Utf8View)?,
@@ -65,6 +67,18 @@ impl Operand {
     pub fn is_null_constant(&self) -> bool {
         self.is_constant && self.array.logical_null_count() > 0
     }
+}
+
+/// Lists of geometry, text or binary as lists of canonical WKB.
+fn lists_of_wkb(lists: &ArrayRef, crs: Option<&Crs>) -> Result<ArrayRef> {
+    let item = item_type(lists.data_type()).cloned().unwrap_or(DataType::Null);
+    let lists = match lists.as_list_opt::<i32>() {
+        Some(lists) => lists.clone(),
+        None => convert(lists, &DataType::List(item_field(item)))?.as_list().clone(),
+    };
+    let (_, offsets, items, nulls) = lists.into_parts();
+    let items = Operand::new(&ColumnarValue::Array(items), ParameterType::Geometry, crs)?.array;
+    Ok(Arc::new(ListArray::try_new(item_field(DataType::BinaryView), offsets, items, nulls)?))
 }
 
 /// A cast in which a value that does not fit is an error, not NULL.

@@ -2,6 +2,7 @@
 
 mod argument;
 mod call;
+mod list;
 mod output;
 
 use craton_geometry::Predicate;
@@ -12,6 +13,7 @@ pub(crate) use argument::{
     Argument, CrsArgument, Encoded, Fit, Geometries, MaybeEncoded, ParameterType, Reader,
 };
 pub(crate) use call::{Call, Operand, read_crs};
+pub(crate) use list::{GeometryList, List};
 pub(crate) use output::{ColumnOutput, Gather, Output, Point, ResultType};
 
 /// One form of a SQL function.

@@ -3,7 +3,7 @@
 use craton_geometry::{Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct};
 use craton_macros::sql_function;
 
-use crate::declare::{CrsArgument, Point};
+use crate::declare::{CrsArgument, GeometryList, Point};
 
 /// The point at `x` (longitude or easting) and `y`.
 #[sql_function(names("ST_Point"), example("ST_Point(1, 2)", "POINT(1 2)"))]
@@ -94,4 +94,28 @@ fn st_makepolygon(shell: Geometry<'_>) -> Result<Wkb> {
 )]
 fn st_collect(a: Geometry<'_>, b: Geometry<'_>) -> Wkb {
     construct::collect(&[a, b])
+}
+
+/// The same for the geometries of a list. It is NULL if there are none.
+#[sql_function(
+    names("ST_Collect"),
+    edges = Any,
+    example("ST_AsEWKT(ST_Collect([ST_Point(0, 0, 4326), NULL]))", "SRID=4326;MULTIPOINT(0 0)")
+)]
+fn st_collect_list(geometries: GeometryList<'_>) -> Option<Wkb> {
+    (!geometries.0.is_empty()).then(|| construct::collect(&geometries.0))
+}
+
+/// The line through the points and lines of a list. It is NULL if there are none.
+#[sql_function(
+    names("ST_MakeLine"),
+    edges = Any,
+    example("ST_MakeLine(['POINT(0 0)', 'LINESTRING(1 1, 2 0)'])", "LINESTRING(0 0,1 1,2 0)")
+)]
+fn st_makeline_list(geometries: GeometryList<'_>) -> Option<Wkb> {
+    let parts = geometries.0;
+    parts
+        .iter()
+        .any(|part| construct::can_join_line(*part))
+        .then(|| construct::line_through(&parts))
 }
