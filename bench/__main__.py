@@ -12,19 +12,27 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench import report
+from bench.answers import Row, read_published
 from bench.data.dataset import DataError
-from bench.engines import CRATON, ENGINE_TITLES, Settings, craton_sql, run_engine
+from bench.engines import CRATON, ENGINE_TITLES, Outcome, Settings, craton_sql, run_engine
 from bench.results import Result
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import SUITES, WORKLOADS, Suite, Workload
+
+CHOICES = {
+    **{load.name: [load] for load in WORKLOADS},
+    **{load.name: [load] for suite in SUITES for load in suite.workloads},
+    **{suite.name: suite.workloads for suite in SUITES},
+}
 
 
 def main() -> int:
     options = _parse_arguments()
-    by_name = {workload.name: workload for workload in WORKLOADS}
-    workloads = [by_name[name] for name in options.workloads] or WORKLOADS
+    chosen = {load.name: load for name in options.workloads or CHOICES for load in CHOICES[name]}
+    workloads = list(chosen.values())
     folder = options.data.expanduser().resolve()
     try:
         inputs = [(load, _make_files(load, options.scale, folder)) for load in workloads]
+        published = {load.name: _published_answer(load, options.answers) for load in workloads}
     except (DataError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -36,31 +44,42 @@ def main() -> int:
     settings = Settings(options.craton, options.threads, options.runs, options.time_limit)
     print(report.heading(options.engines, settings, options.scale), flush=True)
     failures: list[str] = []
+    results: dict[str, Result] = {}
     for workload, paths in inputs:
-        failures += _run_workload(workload, paths, options.engines, settings)
+        outcomes = _run_engines(workload, paths, options.engines, settings)
+        result = results[workload.name] = Result(workload, outcomes, published[workload.name])
+        its_failures = [f"{workload.name}: {failure}" for failure in result.failures()]
+        print(report.row(result, has_failures=bool(its_failures)), flush=True)
+        failures += its_failures
+    for suite in SUITES:
+        if all(load.name in results for load in suite.workloads):
+            print(report.suite_row(suite, [results[load.name] for load in suite.workloads]))
     for failure in failures:
         print(f"error: {failure}", file=sys.stderr)
     return 1 if failures else 0
 
 
 def _make_files(workload: Workload, scale: float, folder: Path) -> dict[str, Path]:
-    tables = workload.query.tables
+    tables, scale = workload.query.tables, scale if workload.query.is_scalable else 1
     return {name: dataset.scaled(scale).make_in(folder) for name, dataset in tables.items()}
 
 
-def _run_workload(
+def _published_answer(workload: Workload, folder: Path | None) -> list[Row] | None:
+    """Only the queries that need no zone table have one."""
+    if folder is None or workload.published_answer is None or "zone" in workload.query.tables:
+        return None
+    return read_published(folder / workload.published_answer)
+
+
+def _run_engines(
     workload: Workload, paths: dict[str, Path], engines: Sequence[str], settings: Settings
-) -> list[str]:
-    """Prints the workload's row of the table and returns its failures."""
+) -> dict[str, Outcome]:
     outcomes = {}
     for engine in engines:
         for path in paths.values():
             _warm_page_cache(path)
         outcomes[engine] = run_engine(engine, workload.query, paths, settings)
-    result = Result(workload, outcomes)
-    failures = [f"{workload.name}: {failure}" for failure in result.failures()]
-    print(report.row(result, has_failures=bool(failures)), flush=True)
-    return failures
+    return outcomes
 
 
 def _warm_page_cache(path: Path) -> None:
@@ -72,7 +91,8 @@ def _warm_page_cache(path: Path) -> None:
 
 
 def _parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {load.name:20}{load.description}" for load in WORKLOADS)
+    listed: list[Workload | Suite] = [*WORKLOADS, *SUITES]
+    listing = "\n".join(f"  {load.name:24}{load.description}" for load in listed)
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
@@ -80,8 +100,7 @@ def _parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    names = [workload.name for workload in WORKLOADS]
-    add("workloads", nargs="*", choices=names, metavar="WORKLOAD", help="default: all")
+    add("workloads", nargs="*", choices=list(CHOICES), metavar="WORKLOAD", help="default: all")
     add("--craton", type=_program, metavar="PATH", help="the craton program")
     add(
         "--engines",
@@ -101,6 +120,7 @@ def _parse_arguments() -> argparse.Namespace:
         metavar="DIR",
         help="default: %(default)s",
     )
+    add("--answers", type=Path, metavar="DIR", help="SpatialBench's published SF1 answers, as CSV")
     add("--prepare", action="store_true", help="only make the data and print Craton's SQL")
     options = parser.parse_intermixed_args()
     if CRATON in options.engines and options.craton is None and not options.prepare:

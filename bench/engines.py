@@ -27,6 +27,7 @@ ENGINE_TITLES = {
     "duckdb": "DuckDB",
     "pycanopy": "PyCanopy",
     "geopandas": "GeoPandas",
+    "scipy": "SciPy",
 }
 BENCH_FOLDER = Path(__file__).resolve().parent
 THREAD_VARIABLES = ["POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "TOKIO_WORKER_THREADS"]
@@ -75,15 +76,19 @@ def craton_sql(query: Query, paths: Mapping[str, Path]) -> str:
 
 
 def run_engine(engine: str, query: Query, paths: Mapping[str, Path], settings: Settings) -> Outcome:
+    sql = query.peer_sql.get(engine, query.sql)
+    if sql is None:
+        return NotSupported()
+    sql = _with_paths(sql, paths)
     with tempfile.TemporaryDirectory(prefix="craton-bench-") as scratch:
         input_file, report_file = Path(scratch, "input"), Path(scratch, "report")
         process_limit = settings.time_limit * settings.runs
         if engine == CRATON:
-            input_file.write_text(f"{craton_sql(query, paths)};\n" * settings.runs)
+            input_file.write_text(f"{sql};\n" * settings.runs)
             options = ["--threads", settings.threads, "--format", "jsonl", "--timing"]
             command = [settings.craton, "sql", *options, "-f", input_file]
         else:
-            input_file.write_text(_peer_job(engine, query, paths, settings).to_json())
+            input_file.write_text(_peer_job(engine, sql, query, paths, settings).to_json())
             command = [sys.executable, "-m", "bench.peers", input_file]
             process_limit += PEER_START_SECONDS
         launcher = [sys.executable, "-I", "-S", BENCH_FOLDER / "launcher.py"]
@@ -111,10 +116,12 @@ def _with_paths(sql: str, paths: Mapping[str, Path]) -> str:
     return sql.format(**quoted)
 
 
-def _peer_job(peer: str, query: Query, paths: Mapping[str, Path], settings: Settings) -> Job:
+def _peer_job(
+    peer: str, sql: str, query: Query, paths: Mapping[str, Path], settings: Settings
+) -> Job:
     return Job(
         peer=peer,
-        sql=_with_paths(query.peer_sql.get(peer, query.sql), paths),
+        sql=sql,
         function=query.function,
         arguments={**query.arguments, **{name: str(path) for name, path in paths.items()}},
         threads=settings.threads,

@@ -7,6 +7,7 @@ from bench.data.dataset import Dataset
 from bench.data.layouts import SERVICE_AREA
 from bench.data.parcels import ParcelsGeoJson
 from bench.data.points import Points
+from bench.data.spatialbench import StandInZones
 
 
 @dataclass(frozen=True)
@@ -14,14 +15,16 @@ class Query:
     tables: Mapping[str, Dataset]
     sql: str
     """Craton's SQL, in which `{name}` stands for the quoted path of `tables[name]`."""
-    peer_sql: Mapping[str, str] = field(default_factory=dict)
-    """For the SQL peers that need another spelling, or are faster with one."""
+    peer_sql: Mapping[str, str | None] = field(default_factory=dict)
+    """For the SQL peers that need another spelling, or are faster with one. None sits out."""
     function: str | None = None
     """What answers it in each data frame peer's module. A peer that lacks it sits out."""
     arguments: Mapping[str, str | None] = field(default_factory=dict)
     """Passed to `function` by name, along with the path of each table."""
     key: tuple[str, ...] = ()
     """The columns that tell the answer's rows apart. Row order is not compared."""
+    is_scalable: bool = True
+    """False if the SQL or its known answer holds only for the tables at their full size."""
 
 
 def count_inside(points: Points) -> Query:
@@ -100,3 +103,70 @@ def summarize_parcels(parcels: ParcelsGeoJson) -> Query:
     }
     craton = sql("{parcels}", "geometry")
     return Query({"parcels": parcels}, craton, peer_sql, "summarize_parcels", key=("land_use",))
+
+
+def count_near(points: Points, places: Points, distance: float) -> Query:
+    """How many pairs of a point and a place are within `distance` degrees."""
+    sql = (
+        "SELECT count(*) AS n FROM {points} p JOIN {places} q "
+        f"ON ST_DWithin(ST_Point(p.lon, p.lat), ST_Point(q.lon, q.lat), {distance})"
+    )
+    return Query({"points": points, "places": places}, sql)
+
+
+def mean_distance_to_nearest(points: Points, places: Points, k: int) -> Query:
+    """The mean planar distance from each point to its `k` nearest places."""
+    sql = (
+        "SELECT count(*) AS n, avg(ST_Distance(p.g, q.g)) AS mean "
+        "FROM (SELECT ST_Point(lon, lat) AS g FROM {points}) p "
+        f"JOIN (SELECT ST_Point(lon, lat) AS g FROM {{places}}) q ON ST_KNN(p.g, q.g, {k}, false)"
+    )
+    tables = {"points": points, "places": places}
+    return Query(tables, sql, {"duckdb": None}, "mean_distance_to_nearest", {"k": str(k)})
+
+
+def count_intersecting(zones: Dataset, polygons: Dataset) -> Query:
+    """For each zone, how many of the polygons meet it."""
+    sql = (
+        "SELECT z.name, count(*) AS n FROM {zones} z JOIN {polygons} p "
+        "ON ST_Intersects(z.geometry, p.geometry) GROUP BY z.name"
+    )
+    return Query({"zones": zones, "polygons": polygons}, sql, key=("name",))
+
+
+def project(points: Points, crs: str) -> Query:
+    """The mean of the points in another CRS."""
+
+    def sql(more_arguments: str) -> str:
+        projected = f"ST_Transform(ST_Point(lon, lat), 'EPSG:4326', '{crs}'{more_arguments})"
+        return (
+            "SELECT avg(ST_X(g)) AS x, avg(ST_Y(g)) AS y "
+            f"FROM (SELECT {projected} AS g FROM {{points}})"
+        )
+
+    return Query({"points": points}, sql(""), {"duckdb": sql(", always_xy := true")})
+
+
+def measure(zones: StandInZones) -> Query:
+    """The total area, and the mean latitude of the centroids."""
+    sql = (
+        "SELECT sum(ST_Area(g)) AS area, avg(ST_Y(ST_Centroid(g))) AS latitude "
+        "FROM (SELECT ST_GeomFromWKB(z_boundary) AS g FROM {zones})"
+    )
+    return Query({"zones": zones}, sql)
+
+
+def dissolve(polygons: Dataset, by: str | None = None) -> Query:
+    """The area and perimeter of the union: of all the polygons, or for each value of `by`."""
+    key, grouping = (f"{by} AS part", " GROUP BY part") if by else ("0 AS part", "")
+    sql = (
+        "SELECT part, ST_Area(g) AS area, ST_Perimeter(g) AS perimeter "
+        f"FROM (SELECT {key}, ST_Union_Agg(geometry) AS g FROM {{polygons}}{grouping})"
+    )
+    return Query({"polygons": polygons}, sql, key=("part",))
+
+
+def buffer(points: Points, radius: float) -> Query:
+    """The total area of a disc round each point."""
+    sql = f"SELECT sum(ST_Area(ST_Buffer(ST_Point(lon, lat), {radius}))) AS area FROM {{points}}"
+    return Query({"points": points}, sql)

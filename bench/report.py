@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from bench.engines import ENGINE_TITLES, Failed, Finished, NotSupported, Outcome, Settings, TimedOut
-from bench.results import Result
+from bench.results import Result, Speedup, mean_speedup
+from bench.workloads import Suite
 
 
 def heading(engines: Sequence[str], settings: Settings, scale: float) -> str:
@@ -20,20 +21,33 @@ def heading(engines: Sequence[str], settings: Settings, scale: float) -> str:
 
 
 def row(result: Result, has_failures: bool) -> str:
-    ratio, target = "", f"{result.workload.target:g}x"
-    if speedup := result.speedup():
-        ratio = f"{'> ' if speedup.is_lower_bound else ''}{speedup.ratio:.2f}x"
-        if speedup.ratio >= result.workload.target:
-            target += ", met"
-        elif not speedup.is_lower_bound:
-            target += ", **missed**"
+    ratio, target = _against_target(result.speedup(), result.workload.target)
     if has_failures:
         answers = "**failed**"
     else:
         finished_count = len(result.finished())
         answers = f"{finished_count} agree" if finished_count > 1 else "not compared"
+        if result.published is not None and finished_count:
+            answers = f"{finished_count} as published"
     cells = [_cell(outcome) for outcome in result.outcomes.values()]
     return _line([result.workload.name, *cells, ratio, target, answers])
+
+
+def suite_row(suite: Suite, results: Sequence[Result]) -> str:
+    ratio, target = _against_target(mean_speedup(results), suite.target)
+    blanks = [""] * len(results[0].outcomes)
+    return _line([f"{suite.name}, geometric mean", *blanks, ratio, target, ""])
+
+
+def _against_target(speedup: Speedup | None, goal: float) -> tuple[str, str]:
+    ratio, target = "", f"{goal:g}x"
+    if speedup:
+        ratio = f"{'> ' if speedup.is_lower_bound else ''}{speedup.ratio:.2f}x"
+        if speedup.ratio >= goal:
+            target += ", met"
+        elif not speedup.is_lower_bound:
+            target += ", **missed**"
+    return ratio, target
 
 
 def _cell(outcome: Outcome) -> str:

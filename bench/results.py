@@ -1,9 +1,10 @@
 """What the engines' outcomes on one workload add up to."""
 
-from collections.abc import Iterator, Mapping
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from bench.answers import first_difference
+from bench.answers import PUBLISHED_SLACK, Row, first_difference
 from bench.engines import CRATON, ENGINE_TITLES, Failed, Finished, Outcome, TimedOut
 from bench.workloads import Workload
 
@@ -20,6 +21,7 @@ class Speedup:
 class Result:
     workload: Workload
     outcomes: Mapping[str, Outcome]
+    published: Sequence[Row] | None = None
 
     def finished(self) -> dict[str, Finished]:
         return {name: run for name, run in self.outcomes.items() if isinstance(run, Finished)}
@@ -43,6 +45,11 @@ class Result:
             elif isinstance(outcome, TimedOut) and engine == CRATON:
                 yield "Craton did not finish in time"
         yield from self._disagreements()
+        if self.published is not None:
+            key = self.workload.query.key
+            for engine, run in self.finished().items():
+                if wrong := first_difference(run.answers[0], self.published, key, PUBLISHED_SLACK):
+                    yield f"{ENGINE_TITLES[engine]} and the published answer differ: {wrong}"
 
     def _disagreements(self) -> Iterator[str]:
         """Holds every run of every engine against one answer, a peer's if there is one."""
@@ -59,3 +66,12 @@ class Result:
                     titles = ENGINE_TITLES[engine], ENGINE_TITLES[reference]
                     yield f"{titles[0]} (run {run}) and {titles[1]} differ: {difference}"
                     break
+
+
+def mean_speedup(results: Sequence[Result]) -> Speedup | None:
+    """The geometric mean of the ratios. None unless every workload has one."""
+    speedups = [speedup for result in results if (speedup := result.speedup())]
+    if len(speedups) < len(results):
+        return None
+    ratio = statistics.geometric_mean(speedup.ratio for speedup in speedups)
+    return Speedup(ratio, any(speedup.is_lower_bound for speedup in speedups))

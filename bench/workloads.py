@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from bench import queries, spatialbench
 from bench.data.layouts import CONTIGUOUS_US, INHABITED_WORLD, Clustered, Pickups, Uniform
 from bench.data.parcels import ParcelsGeoJson, SmallPolygons
 from bench.data.points import Points
+from bench.data.spatialbench import StandInZones
 from bench.data.us_atlas import Counties
 from bench.data.world import CountriesAndStates
 from bench.queries import Query, count_inside, count_per_zone, summarize_parcels
@@ -17,6 +19,18 @@ class Workload:
     query: Query
     target: float = 1
     """How many times as fast as the fastest peer Craton should be. It should never be slower."""
+    published_answer: str | None = None
+    """The name of the file that holds the right answer, if one has been published."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Workloads that share a target for the geometric mean of their ratios."""
+
+    name: str
+    description: str
+    workloads: list[Workload]
+    target: float
 
 
 MILLION = 1_000_000
@@ -24,6 +38,8 @@ PICKUPS = Points(100 * MILLION, Pickups(inside_share=0.97))
 US_POINTS = Points(5 * MILLION, Uniform(CONTIGUOUS_US))
 WORLD_POINTS = Points(5 * MILLION, Uniform(INHABITED_WORLD))
 US_TOWNS = Clustered(CONTIGUOUS_US, clusters=300, typical_radius=0.15)
+US_PLACES = Points(235_000, Uniform(CONTIGUOUS_US), seed=5)
+CLUSTERED_PLACES = replace(US_PLACES, layout=US_TOWNS)
 
 WORKLOADS = [
     Workload(
@@ -91,9 +107,92 @@ WORKLOADS = [
         count_per_zone(SmallPolygons(200_000), US_POINTS),
     ),
     Workload(
+        "distance",
+        "5M points within a distance of 235k points",
+        queries.count_near(US_POINTS, US_PLACES, 0.05),
+        target=8,
+    ),
+    Workload(
+        "distance-clustered",
+        "5M clustered points within a distance of 235k clustered points",
+        queries.count_near(replace(US_POINTS, layout=US_TOWNS), CLUSTERED_PLACES, 0.002),
+    ),
+    Workload(
+        "nearest",
+        "5 nearest of 235k points, for 5M points",
+        queries.mean_distance_to_nearest(US_POINTS, US_PLACES, 5),
+        target=3,
+    ),
+    Workload(
+        "nearest-clustered",
+        "5 nearest of 235k clustered points, for 5M points that are mostly far from them",
+        queries.mean_distance_to_nearest(US_POINTS, CLUSTERED_PLACES, 5),
+    ),
+    Workload(
+        "polygon-pairs",
+        "3,200 counties intersecting the 520 countries and states",
+        queries.count_intersecting(CountriesAndStates(), Counties()),
+        target=3,
+    ),
+    Workload(
+        "project",
+        "Project 5M points to Web Mercator",
+        queries.project(US_POINTS, "EPSG:3857"),
+        target=2,
+    ),
+    Workload(
+        "project-albers",
+        "Project 5M points to an Albers equal-area CRS",
+        queries.project(US_POINTS, "EPSG:5070"),
+    ),
+    Workload(
+        "measure",
+        "Area and centroid of 156k polygons (1.2 GB)",
+        queries.measure(StandInZones()),
+        target=1.5,
+    ),
+    Workload("dissolve", "Dissolve the 3,200 counties", queries.dissolve(Counties()), target=2),
+    Workload(
+        "dissolve-grouped",
+        "Dissolve the counties in bands of longitude",
+        queries.dissolve(Counties(), by="CAST(floor(ST_XMin(geometry) / 2) AS INTEGER)"),
+    ),
+    Workload(
+        "dissolve-overlapping",
+        "Dissolve 50k small polygons, many of which overlap",
+        queries.dissolve(SmallPolygons(50_000)),
+    ),
+    Workload(
+        "buffer",
+        "Buffer 200k points",
+        queries.buffer(replace(US_POINTS, count=200_000), 0.01),
+        target=2,
+    ),
+    Workload(
         "geojson",
         "Read 84 MB of GeoJSON, using every property and vertex",
         summarize_parcels(ParcelsGeoJson(197_000)),
         target=10,
+    ),
+]
+
+SUITES = [
+    Suite(
+        "spatialbench",
+        "SpatialBench SF1 as published, with stand-in zones: q1 to q12",
+        [
+            Workload(f"q{n}", query.description, query.published(), published_answer=f"q{n}.csv")
+            for n, query in spatialbench.QUESTIONS.items()
+        ],
+        target=3,
+    ),
+    Suite(
+        "spatialbench-unlimited",
+        "The same with no LIMIT: q1-unlimited to q12-unlimited",
+        [
+            Workload(f"q{n}-unlimited", query.description, query.unlimited())
+            for n, query in spatialbench.UNLIMITED_QUESTIONS.items()
+        ],
+        target=3,
     ),
 ]

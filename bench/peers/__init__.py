@@ -8,6 +8,7 @@ answer. A process imports only its own peer, so that its memory is that peer's a
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Self
 
 import pyarrow as pa
@@ -16,6 +17,8 @@ NOT_SUPPORTED_STATUS = 69
 
 type TimedRun = Callable[[], pa.Table]
 """Goes from the files to the last row of the answer."""
+
+type DataFrameFunctions = dict[str | None, Callable[..., pa.Table]]
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class Job:
     threads: int
     runs: int
     time_limit: float
+
+    def bind(self, functions: DataFrameFunctions) -> TimedRun | None:
+        function = functions.get(self.function)
+        return partial(function, **self.arguments) if function else None
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

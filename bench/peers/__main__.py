@@ -6,6 +6,7 @@ import json
 import signal
 import sys
 import time
+from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
@@ -38,13 +39,15 @@ def _time_and_print(run: TimedRun, time_limit: float) -> None:
     # In small batches, so that printing adds little to the peer's peak memory.
     for batch in answer.to_batches(max_chunksize=1024):
         for row in batch.to_pylist():
-            print(json.dumps(row, default=_decimal_as_number))
+            print(json.dumps(row, default=_as_json))
     sys.stdout.flush()
     print(f"time: {seconds:.6f} s", file=sys.stderr, flush=True)
 
 
-def _decimal_as_number(value: Decimal) -> int | float:
-    """DuckDB sums integers to a 128-bit type, which reaches Arrow as a decimal."""
+def _as_json(value: Decimal | date) -> int | float | str:
+    if isinstance(value, date):
+        return value.isoformat()
+    # DuckDB sums integers to a 128-bit type, which reaches Arrow as a decimal.
     return int(value) if value == int(value) else float(value)
 
 

@@ -1,8 +1,6 @@
 """GeoPandas, or the pyarrow and Shapely beneath it where they are faster alone."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import geopandas
 import pyarrow as pa
@@ -11,7 +9,7 @@ import pyarrow.parquet as pq
 import pyogrio
 import shapely
 
-from bench.peers import Job, TimedRun
+from bench.peers import DataFrameFunctions, Job, TimedRun
 
 
 def count_inside(points: str, polygon_wkt: str) -> pa.Table:
@@ -62,7 +60,7 @@ def summarize_parcels(parcels: str) -> pa.Table:
     return pa.Table.from_pandas(summary.reset_index())
 
 
-FUNCTIONS: dict[str | None, Callable[..., pa.Table]] = {
+FUNCTIONS: DataFrameFunctions = {
     "count_inside": count_inside,
     "count_per_zone": count_per_zone,
     "summarize_parcels": summarize_parcels,
@@ -70,5 +68,4 @@ FUNCTIONS: dict[str | None, Callable[..., pa.Table]] = {
 
 
 def prepare(job: Job) -> TimedRun | None:
-    function = FUNCTIONS.get(job.function)
-    return partial(function, **job.arguments) if function else None
+    return job.bind(FUNCTIONS)

@@ -1,14 +1,11 @@
 """PyCanopy on Polars. It has no GeoJSON reader."""
 
-from collections.abc import Callable
-from functools import partial
-
 import polars as pl
 import pyarrow as pa
 import pycanopy
 import shapely
 
-from bench.peers import Job, TimedRun
+from bench.peers import DataFrameFunctions, Job, TimedRun
 
 
 def count_inside(points: str, polygon_wkt: str) -> pa.Table:
@@ -39,12 +36,11 @@ def _read_points(path: str) -> pl.DataFrame:
     return points.drop("geometry").hstack([pl.Series("lon", lon), pl.Series("lat", lat)])
 
 
-FUNCTIONS: dict[str | None, Callable[..., pa.Table]] = {
+FUNCTIONS: DataFrameFunctions = {
     "count_inside": count_inside,
     "count_per_zone": count_per_zone,
 }
 
 
 def prepare(job: Job) -> TimedRun | None:
-    function = FUNCTIONS.get(job.function)
-    return partial(function, **job.arguments) if function else None
+    return job.bind(FUNCTIONS)
