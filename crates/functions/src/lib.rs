@@ -10,15 +10,17 @@ mod decode;
 pub mod expr;
 pub mod geoarrow;
 mod geometry_type;
+mod length;
 mod library;
 mod predicate;
 pub mod reference;
 mod settings;
 mod udf;
 
-pub use crs::Crs;
+pub use crs::{Crs, Transformation};
 pub use declare::Function;
 pub use geometry_type::{Edges, GeometryType, unwrap_wkb};
+pub use length::parse_length;
 pub use predicate::{PredicateUdf, read_probes};
 pub use settings::{InvalidGeometry, Settings};
 pub use udf::{ConstantRole, constant_role, scalar_functions};

@@ -1,10 +1,17 @@
 //! The identity of a coordinate reference system.
 
+mod memo;
+mod nature;
+mod proj;
+mod transformation;
+
 use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::{Result, plan_err};
 use serde_json::Value;
+
+pub use transformation::Transformation;
 
 const LON_LAT: &str = "EPSG:4326";
 
@@ -93,6 +100,20 @@ impl Crs {
     /// Its code or definition.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Whether it is EPSG:4326.
+    pub fn is_lon_lat(&self) -> bool {
+        self.as_str() == LON_LAT
+    }
+
+    fn is_web_mercator(&self) -> bool {
+        self.as_str() == "EPSG:3857"
+    }
+
+    /// Its authority and code, unless it is a definition.
+    fn code(&self) -> Option<(&str, &str)> {
+        self.0.split_once(':').filter(|_| !self.0.starts_with(['{', '+']) && !self.0.ends_with(']'))
     }
 
     /// The number by which PostGIS knows it.

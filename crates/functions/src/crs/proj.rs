@@ -1,0 +1,101 @@
+//! The only calls into PROJ, which is reached through GDAL. Its network access is kept off.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::sync::Once;
+
+use datafusion::common::{Result, plan_datafusion_err};
+use gdal::errors::GdalError;
+use gdal::spatial_ref::{AxisMappingStrategy, CoordTransform, SpatialRef};
+
+use super::Crs;
+
+/// While one lives, GDAL keeps this thread's errors for the caller instead of printing them.
+struct Quiet;
+
+impl Quiet {
+    fn new() -> Self {
+        static OFFLINE: Once = Once::new();
+        // SAFETY: these take no pointer but that of GDAL's own handler.
+        unsafe {
+            OFFLINE.call_once(|| gdal_sys::OSRSetPROJEnableNetwork(0));
+            gdal_sys::CPLPushErrorHandler(Some(gdal_sys::CPLQuietErrorHandler));
+            gdal_sys::CPLErrorReset();
+        }
+        Self
+    }
+}
+
+impl Drop for Quiet {
+    fn drop(&mut self) {
+        // SAFETY: it pops the handler that `new` pushed.
+        unsafe { gdal_sys::CPLPopErrorHandler() }
+    }
+}
+
+/// Gives PROJ's reading of `crs`, with x as longitude or easting, to `inspect`.
+pub(super) fn inspect<T>(crs: &Crs, inspect: impl FnOnce(&SpatialRef) -> T) -> Result<T> {
+    let _quiet = Quiet::new();
+    let text = crs.as_str();
+    // GDAL's general reader also takes file names and URLs, so it gets only what cannot be one.
+    let (opened, fault) = match crs.code() {
+        Some((authority, code)) => (
+            SpatialRef::from_definition(&format!("urn:ogc:def:crs:{authority}::{code}")),
+            "is not in PROJ's database\nhelp: check the code, or give the CRS as WKT or PROJJSON",
+        ),
+        None if text.starts_with('{') => {
+            (SpatialRef::from_definition(text), "is not PROJJSON that PROJ can read")
+        }
+        None if text.starts_with('+') => {
+            (SpatialRef::from_proj4(text), "is not a PROJ string that PROJ can read")
+        }
+        None => (SpatialRef::from_wkt(text), "is not WKT that PROJ can read"),
+    };
+    let mut reference = opened.map_err(|_| plan_datafusion_err!("the CRS {crs} {fault}"))?;
+    reference.set_axis_mapping_strategy(AxisMappingStrategy::TraditionalGisOrder);
+    Ok(inspect(&reference))
+}
+
+/// PROJ's way from one CRS to another. It takes `&mut self`, because threads cannot share it.
+pub(super) struct Operation(CoordTransform);
+
+// SAFETY: GDAL attaches a transformation to the calling thread's PROJ context each time that it is
+// used or destroyed, so it may move between threads while only one holds it.
+unsafe impl Send for Operation {}
+
+impl Operation {
+    pub fn new(from: &Crs, to: &Crs) -> Result<Self> {
+        let made = inspect(from, |from| inspect(to, |to| CoordTransform::new(from, to)))??;
+        made.map(Self).map_err(|error| {
+            let cause = match error {
+                GdalError::NullPointer { msg, .. } if msg.contains("celestial body") => {
+                    ": they are of different celestial bodies"
+                }
+                _ => "",
+            };
+            plan_datafusion_err!("PROJ knows no way from {from} to {to}{cause}")
+        })
+    }
+
+    /// Transforms points in place, leaving an x that is not finite where it cannot. `z` may be empty.
+    pub fn apply(&mut self, x: &mut [f64], y: &mut [f64], z: &mut [f64]) {
+        const CHUNK: usize = 1024;
+        assert!(x.len() == y.len() && (z.is_empty() || z.len() == x.len()));
+        let (_quiet, mut z) = (Quiet::new(), z.chunks_mut(CHUNK));
+        for (x, y) in x.chunks_mut(CHUNK).zip(y.chunks_mut(CHUNK)) {
+            let mut succeeded: [c_int; CHUNK] = [0; CHUNK];
+            // SAFETY: each array has at least the given number of items, and z may be null.
+            unsafe {
+                gdal_sys::OCTTransformEx(
+                    self.0.to_c_hct(),
+                    x.len() as c_int,
+                    x.as_mut_ptr(),
+                    y.as_mut_ptr(),
+                    z.next().map_or(std::ptr::null_mut(), <[f64]>::as_mut_ptr),
+                    succeeded.as_mut_ptr(),
+                );
+            }
+            x.iter_mut().zip(succeeded).filter(|(_, ok)| *ok == 0).for_each(|(x, _)| *x = f64::NAN);
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Moving whole batches of coordinates from one CRS to another.
+
+use std::sync::{Arc, Mutex};
+
+use craton_geometry::{Dimensions, Geometry, geodesy};
+use datafusion::arrow::array::{Array, BinaryViewArray, BinaryViewBuilder};
+use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::error::DataFusionError;
+
+use super::Crs;
+use super::memo::{Memo, lock};
+use super::proj::Operation;
+use crate::query_error;
+
+/// The way from one CRS to another. It is cheap to get again and to clone, and threads may share it.
+///
+/// M passes through. So does Z, unless both CRSs say what it means or one is geocentric.
+#[derive(Clone)]
+pub struct Transformation(Arc<Route>);
+
+struct Route {
+    from: Crs,
+    to: Crs,
+    is_from_degrees: bool,
+    moves_z: bool,
+    /// The operations that no thread is using. There are as many in all as have run at once.
+    idle: Mutex<Vec<Operation>>,
+}
+
+impl std::fmt::Debug for Transformation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} to {}", self.0.from, self.0.to)
+    }
+}
+
+impl Transformation {
+    /// The way from `from` to `to`. A CRS that PROJ does not know is an error.
+    pub fn new(from: &Crs, to: &Crs) -> Result<Self> {
+        static KNOWN: Memo<(Crs, Crs), Transformation> = Memo::new();
+        KNOWN.get(&(from.clone(), to.clone()), || {
+            let (source, target) = (from.nature()?, to.nature()?);
+            let idle = if from == to { Vec::new() } else { vec![Operation::new(from, to)?] };
+            Ok(Self(Arc::new(Route {
+                from: from.clone(),
+                to: to.clone(),
+                is_from_degrees: source.is_geographic,
+                moves_z: (source.has_height && target.has_height)
+                    || source.is_geocentric
+                    || target.is_geocentric,
+                idle: Mutex::new(idle),
+            })))
+        })
+    }
+
+    /// The way from `from` to EPSG:4326, which costs nothing if it is that already.
+    pub fn to_lon_lat(from: &Crs) -> Result<Self> {
+        Self::new(from, &Crs::lon_lat())
+    }
+
+    /// Whether it leaves every coordinate as it is.
+    pub fn is_identity(&self) -> bool {
+        self.0.from == self.0.to
+    }
+
+    /// Transforms points in place. One whose x and y are both NaN is empty, and stays so. Any other
+    /// that cannot be transformed is an error that names it.
+    pub fn points(&self, x: &mut [f64], y: &mut [f64]) -> Result<()> {
+        if self.is_identity() {
+            return Ok(());
+        }
+        let (old_x, old_y) = (x.to_vec(), y.to_vec());
+        self.apply(x, y, &mut [])?;
+        for (place, old) in old_x.into_iter().zip(old_y).map(<[f64; 2]>::from).enumerate() {
+            if old.iter().all(|ordinate| ordinate.is_nan()) {
+                [x[place], y[place]] = old;
+            } else {
+                self.check(old, [x[place], y[place]])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Transforms a column of canonical WKB. A point that cannot be is an error that names it.
+    pub fn geometries(&self, wkb: &BinaryViewArray) -> Result<BinaryViewArray> {
+        // Small enough for a block and its ordinates to stay in the processor's cache.
+        const BLOCK_BYTES: usize = 1 << 16;
+        if self.is_identity() {
+            return Ok(wkb.clone());
+        }
+        let mut column = BinaryViewBuilder::with_capacity(wkb.len());
+        let (mut ordinates, mut first) = (Ordinates::default(), 0);
+        while first < wkb.len() {
+            let (mut rows, mut length) = (first..first, 0);
+            while rows.end < wkb.len() && length < BLOCK_BYTES {
+                length += if wkb.is_valid(rows.end) { wkb.value(rows.end).len() } else { 0 };
+                rows.end += 1;
+            }
+            let mut block = Vec::with_capacity(length);
+            for row in rows.clone().filter(|row| wkb.is_valid(*row)) {
+                ordinates.gather(wkb.value(row), &mut block, self.0.moves_z)?;
+            }
+            self.rewrite(&mut block, &mut ordinates)?;
+            let (block, mut offset) = (column.append_block(block.into()), 0);
+            first = rows.end;
+            for row in rows {
+                if wkb.is_null(row) {
+                    column.append_null();
+                    continue;
+                }
+                let length = wkb.views()[row] as u32;
+                column.try_append_view(block, offset, length)?;
+                offset += length;
+            }
+        }
+        Ok(column.finish())
+    }
+
+    /// Transforms the gathered ordinates, writes them over those in `block`, and clears them.
+    fn rewrite(&self, block: &mut [u8], ordinates: &mut Ordinates) -> Result<()> {
+        let Ordinates { places, x, y, z } = ordinates;
+        self.apply(x, y, z)?;
+        for (index, ((place, dimensions), new)) in
+            places.drain(..).zip(x.drain(..).zip(y.drain(..))).enumerate()
+        {
+            let stored = block[place..].as_chunks_mut::<8>().0;
+            self.check([stored[0], stored[1]].map(f64::from_le_bytes), new.into())?;
+            [stored[0], stored[1]] = [new.0, new.1].map(f64::to_le_bytes);
+            if self.0.moves_z && dimensions.has_z() {
+                stored[2] = z[index].to_le_bytes();
+            }
+        }
+        z.clear();
+        Ok(())
+    }
+
+    fn apply(&self, x: &mut [f64], y: &mut [f64], z: &mut [f64]) -> Result<()> {
+        let idle = lock(&self.0.idle).pop();
+        let mut operation = idle.map_or_else(|| Operation::new(&self.0.from, &self.0.to), Ok)?;
+        operation.apply(x, y, z);
+        lock(&self.0.idle).push(operation);
+        Ok(())
+    }
+
+    #[inline]
+    fn check(&self, old: [f64; 2], new: [f64; 2]) -> Result<()> {
+        let is_on_globe = !self.0.is_from_degrees || old[1].abs() <= 90.0;
+        match is_on_globe && new[0].is_finite() && new[1].is_finite() {
+            true => Ok(()),
+            false => Err(self.failure(old)),
+        }
+    }
+
+    #[cold]
+    fn failure(&self, [x, y]: [f64; 2]) -> DataFusionError {
+        let Route { from, to, is_from_degrees, .. } = &*self.0;
+        let lead = format!("cannot transform POINT({x} {y}) from {from} to {to}");
+        match geodesy::check_position([x, y]) {
+            Err(cause) if *is_from_degrees => exec_datafusion_err!("{lead}: {cause}"),
+            _ => exec_datafusion_err!(
+                "{lead}\nhelp: leave out what lies beyond the area that the two cover, or \
+                 relabel it with ST_SetSRID if its CRS is wrong"
+            ),
+        }
+    }
+}
+
+/// The coordinates of a block of WKB, in the arrays that PROJ takes.
+#[derive(Default)]
+struct Ordinates {
+    /// Where in the block each is stored.
+    places: Vec<(usize, Dimensions)>,
+    x: Vec<f64>,
+    y: Vec<f64>,
+    z: Vec<f64>,
+}
+
+impl Ordinates {
+    /// Appends `wkb` to `block`, and its coordinates to these.
+    #[inline]
+    fn gather(&mut self, wkb: &[u8], block: &mut Vec<u8>, with_z: bool) -> Result<()> {
+        Geometry::parse(wkb).map_err(query_error)?.for_each_sequence(|coords| {
+            let dimensions = coords.dimensions();
+            for (index, [x, y]) in coords.positions().enumerate() {
+                let start = coords.bytes().as_ptr().addr() - wkb.as_ptr().addr();
+                self.places.push((block.len() + start + index * dimensions.stride(), dimensions));
+                self.x.push(x);
+                self.y.push(y);
+            }
+            if with_z {
+                self.z.extend(coords.iter().map(|coord| coord.z));
+            }
+        });
+        block.extend_from_slice(wkb);
+        Ok(())
+    }
+}

@@ -1,1 +1,0 @@
-//! Measures on the sphere and the spheroid.

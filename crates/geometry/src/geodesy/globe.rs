@@ -1,0 +1,79 @@
+//! The figure of the Earth, and measures between two positions on it.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use geographiclib_rs::{Geodesic, InverseGeodesic};
+
+use super::{Outline, check_position, wrap_longitude};
+use crate::{Geometry, Result, Xy};
+
+/// A sphere or a spheroid.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Globe {
+    equatorial_radius: f64,
+    flattening: f64,
+}
+
+impl Globe {
+    /// The spheroid of GPS and EPSG:4326.
+    pub const WGS84: Self =
+        Self { equatorial_radius: 6_378_137.0, flattening: 1.0 / 298.257_223_563 };
+
+    /// The sphere that PostGIS measures on, of radius 6,371,008.771 m.
+    pub const SPHERE: Self = Self::WGS84.as_sphere();
+
+    /// The sphere whose radius is the mean of this globe's three semi-axes.
+    pub const fn as_sphere(self) -> Self {
+        let equatorial_radius = self.equatorial_radius * (1.0 - self.flattening / 3.0);
+        Self { equatorial_radius, flattening: 0.0 }
+    }
+
+    /// Two positions are at least this many metres apart for each radian between their
+    /// [`unit_vector`](super::unit_vector)s.
+    pub fn least_radius(self) -> f64 {
+        self.equatorial_radius * (1.0 - self.flattening).powi(2)
+    }
+
+    pub(super) fn is_sphere(self) -> bool {
+        self.flattening == 0.0
+    }
+
+    pub(super) fn geodesic(self) -> Cow<'static, Geodesic> {
+        static WGS84: LazyLock<Geodesic> = LazyLock::new(Geodesic::wgs84);
+        match self == Self::WGS84 {
+            true => Cow::Borrowed(&WGS84),
+            false => Cow::Owned(Geodesic::new(self.equatorial_radius, self.flattening)),
+        }
+    }
+
+    /// The length of the shortest path between two positions, which must pass [`check_position`].
+    #[inline]
+    pub fn distance(self, a: Xy, b: Xy) -> f64 {
+        if !self.is_sphere() {
+            return self.geodesic().inverse(a[1], a[0], b[1], b[0]);
+        }
+        let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
+        let scale = a[1].to_radians().cos() * b[1].to_radians().cos();
+        let east = wrap_longitude(b[0] - a[0]);
+        let near = haversine(b[1] - a[1]) + scale * haversine(east);
+        // The arcsine loses digits near 1, so a far point is measured from its antipode.
+        let half_angle = match near <= 0.5 {
+            true => near.sqrt().asin(),
+            false => (haversine(b[1] + a[1]) + scale * haversine(180.0 - east.abs())).sqrt().acos(),
+        };
+        2.0 * half_angle * self.equatorial_radius
+    }
+
+    /// The least distance between two geometries: 0 where they meet, and `None` if either is empty.
+    ///
+    /// To measure from one geometry many times, keep its [`Outline`].
+    pub fn distance_between(self, a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<f64>> {
+        if let (Some(a), Some(b)) = (a.as_point(), b.as_point()) {
+            let ends = [[a.x, a.y], [b.x, b.y]];
+            ends.into_iter().try_for_each(check_position)?;
+            return Ok(Some(self.distance(ends[0], ends[1])));
+        }
+        Ok(Outline::new(a)?.distance(&Outline::new(b)?, self))
+    }
+}

@@ -1,0 +1,61 @@
+//! Measures on the sphere and the spheroid.
+//!
+//! Positions are longitude and latitude in degrees, and lengths are metres. An edge is the shorter
+//! way between its ends. Lengths and areas follow the globe's own geodesics. Which side of an edge a
+//! point lies on, and which of its points is nearest, are decided on the sphere, as in PostGIS.
+//!
+//! A ring encloses what it encloses on a map, whichever way it runs, and that may be more than a
+//! hemisphere. A ring that goes right round a pole encloses the smaller side.
+
+mod arc;
+mod globe;
+mod outline;
+mod ring;
+#[cfg(test)]
+mod tests;
+
+pub use arc::{Box3, unit_vector};
+pub use globe::Globe;
+pub use outline::{Outline, bounds};
+
+use crate::{Geometry, GeometryError, Result, Xy};
+
+/// Refuses a position that is not a longitude and a latitude. Longitudes may wrap round.
+#[inline]
+pub fn check_position(position: Xy) -> Result<()> {
+    match position[0].is_finite() && position[1].abs() <= 90.0 {
+        true => Ok(()),
+        false => Err(off_the_globe(position)),
+    }
+}
+
+/// Refuses a geometry that has a position which [`check_position`] refuses.
+pub fn check(geometry: Geometry<'_>) -> Result<()> {
+    let mut result = Ok(());
+    geometry.for_each_sequence(|coords| {
+        if result.is_ok() {
+            result = coords.positions().try_for_each(check_position);
+        }
+    });
+    result
+}
+
+#[cold]
+fn off_the_globe([x, y]: Xy) -> GeometryError {
+    if !(x.is_finite() && y.is_finite()) {
+        return GeometryError::new("a geometry has a NaN or infinite coordinate");
+    }
+    let help = match x.abs() <= 90.0 && y.abs() <= 360.0 {
+        true => "x is longitude and y is latitude; if they are swapped, use ST_FlipCoordinates",
+        false => {
+            "check that x and y are not swapped; if they are projected, name their CRS with ST_SetSRID"
+        }
+    };
+    GeometryError::new(format!("the latitude of POINT({x} {y}) is beyond ±90\nhelp: {help}"))
+}
+
+/// The same longitude, or difference of longitudes, from -180 to 180.
+#[inline]
+pub fn wrap_longitude(degrees: f64) -> f64 {
+    if degrees.abs() <= 180.0 { degrees } else { (degrees + 180.0).rem_euclid(360.0) - 180.0 }
+}

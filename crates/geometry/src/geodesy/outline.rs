@@ -1,0 +1,179 @@
+//! A geometry's edges as arcs under trees of boxes, for finding the nearest points of two.
+
+use super::arc::{self, Arc, Box3, NO_BOX, ROUNDING, Vector, unit_vector};
+use super::ring::{edges, is_pole, polygon_holds};
+use super::{Globe, check};
+use crate::{Geometry, GeometryError, Result, Xy};
+
+/// A box on the unit sphere that covers the geometry's edges and the inside of its polygons.
+///
+/// Longitude and latitude are taken as angles on the sphere. An empty geometry's box is inverted.
+pub fn bounds(geometry: Geometry<'_>) -> Box3 {
+    let mut bounds = NO_BOX;
+    geometry.for_each_part(&mut |part| {
+        let mut own = NO_BOX;
+        for_each_arc(part, |arc| own = arc::union(&own, &arc.bounds()));
+        bounds = arc::union(&bounds, &with_interior(own, part));
+    });
+    bounds
+}
+
+/// Widens the box of a part's edges. An interior reaches further only where it holds an axis.
+fn with_interior(mut bounds: Box3, part: Geometry<'_>) -> Box3 {
+    const AXES: [Xy; 6] =
+        [[0.0, 0.0], [180.0, 0.0], [90.0, 0.0], [-90.0, 0.0], [0.0, 90.0], [0.0, -90.0]];
+    // Every axis lies in two of the three planes, so a ring that is clear of two holds none.
+    let is_off_planes = (0..3).filter(|&axis| bounds[0][axis] * bounds[1][axis] > 0.0).count() >= 2;
+    if part.kind().is_area() && !is_off_planes {
+        for axis in AXES.into_iter().filter(|axis| polygon_holds(part, *axis)) {
+            bounds = arc::union(&bounds, &[unit_vector(axis); 2]);
+        }
+    }
+    bounds
+}
+
+/// Visits the edges of a point, line or polygon. A lone vertex is an arc of no length.
+pub(super) fn for_each_arc(part: Geometry<'_>, mut visit: impl FnMut(Arc)) {
+    part.for_each_sequence(|coords| {
+        let Some(mut start) = coords.positions().next().map(unit_vector) else { return };
+        if coords.len() == 1 {
+            visit(Arc(start, start));
+        }
+        for (from, to) in edges(coords) {
+            let halfway = (is_pole(from) && to[1] == -from[1]).then_some([to[0], 0.0]);
+            for end in halfway.into_iter().chain([to]).map(unit_vector) {
+                visit(Arc(std::mem::replace(&mut start, end), end));
+            }
+        }
+    });
+}
+
+/// Refuses what [`check`] does, and an edge between opposite points, which has no one course.
+/// From pole to pole, an edge follows the meridian of its end.
+pub(super) fn check_edges(geometry: Geometry<'_>) -> Result<()> {
+    check(geometry)?;
+    let is_antipodal = |&(from, to): &(Xy, Xy)| {
+        from[1] == -to[1] && !is_pole(from) && super::wrap_longitude(to[0] - from[0]).abs() == 180.0
+    };
+    let mut found = None;
+    geometry.for_each_sequence(|coords| found = found.or_else(|| edges(coords).find(is_antipodal)));
+    found.map_or(Ok(()), |([x1, y1], [x2, y2])| {
+        Err(GeometryError::new(format!(
+            "the edge from ({x1} {y1}) to ({x2} {y2}) joins opposite points of the globe\n\
+             help: add a vertex between them to say which way it goes"
+        )))
+    })
+}
+
+/// A geometry made ready to be measured from on the globe. Threads may share it.
+#[derive(Debug)]
+pub struct Outline<'a> {
+    parts: Vec<Part<'a>>,
+}
+
+/// A point, line or polygon that is not empty.
+#[derive(Debug)]
+struct Part<'a> {
+    geometry: Geometry<'a>,
+    /// Its first vertex.
+    start: Xy,
+    /// Covers its interior too.
+    bounds: Box3,
+    arcs: Vec<Arc>,
+    /// A binary tree: node 1 is the root, and the second half are the boxes of `arcs`.
+    boxes: Vec<Box3>,
+}
+
+/// The nearest two points found so far.
+struct Nearest {
+    chord: f64,
+    points: [Vector; 2],
+}
+
+impl<'a> Outline<'a> {
+    /// Prepares `geometry`, refusing a position that is not on the globe.
+    pub fn new(geometry: Geometry<'a>) -> Result<Self> {
+        check_edges(geometry)?;
+        let mut parts = Vec::new();
+        geometry.for_each_part(&mut |part| parts.extend(Part::new(part)));
+        Ok(Self { parts })
+    }
+
+    /// As [`Globe::distance_between`].
+    pub fn distance(&self, other: &Outline<'_>, globe: Globe) -> Option<f64> {
+        let mut least = f64::INFINITY;
+        for (a, b) in self.parts.iter().flat_map(|a| other.parts.iter().map(move |b| (a, b))) {
+            // A chord is shorter than its arc, so parts that are further than this cannot be nearer.
+            let reach = least / globe.least_radius();
+            if arc::gap(&a.bounds, &b.bounds) >= reach {
+                continue;
+            }
+            let mut nearest = Nearest { chord: reach, points: [[0.0; 3]; 2] };
+            if a.holds(b) || b.holds(a) {
+                return Some(0.0);
+            }
+            nearest.search((a, 1), (b, 1));
+            if nearest.chord <= ROUNDING {
+                return Some(0.0);
+            } else if nearest.chord < reach {
+                let [from, to] = nearest.points.map(arc::position);
+                least = least.min(globe.distance(from, to));
+            }
+        }
+        least.is_finite().then_some(least)
+    }
+}
+
+impl<'a> Part<'a> {
+    fn new(geometry: Geometry<'a>) -> Option<Self> {
+        let (mut arcs, mut start) = (Vec::with_capacity(geometry.coord_count()), None);
+        geometry.for_each_sequence(|coords| start = start.or_else(|| coords.positions().next()));
+        let start = start?;
+        for_each_arc(geometry, |arc| arcs.push(arc));
+        let mut boxes = Vec::with_capacity(2 * arcs.len());
+        boxes.resize(arcs.len(), NO_BOX);
+        boxes.extend(arcs.iter().map(|arc| arc.bounds()));
+        for node in (1..arcs.len()).rev() {
+            boxes[node] = arc::union(&boxes[2 * node], &boxes[2 * node + 1]);
+        }
+        Some(Self { geometry, start, bounds: with_interior(boxes[1], geometry), arcs, boxes })
+    }
+
+    /// Whether this is a polygon with the start of `other` in it.
+    fn holds(&self, other: &Part<'_>) -> bool {
+        arc::gap(&self.bounds, &[other.arcs[0].0; 2]) == 0.0
+            && polygon_holds(self.geometry, other.start)
+    }
+
+    fn arc_at(&self, node: usize) -> Option<Arc> {
+        node.checked_sub(self.arcs.len()).map(|leaf| self.arcs[leaf])
+    }
+}
+
+impl Nearest {
+    /// Improves on the nearest points with the arcs under a node of each part, nearer boxes first.
+    fn search(&mut self, (a, i): (&Part<'_>, usize), (b, j): (&Part<'_>, usize)) {
+        let size = |[min, max]: Box3| arc::chord(min, max);
+        let children = match (a.arc_at(i), b.arc_at(j)) {
+            (Some(a), Some(b)) => {
+                let points = a.nearest_pair(b);
+                let chord = arc::chord(points[0], points[1]);
+                if chord < self.chord {
+                    *self = Self { chord, points };
+                }
+                return;
+            }
+            (None, leaf) if leaf.is_some() || size(a.boxes[i]) > size(b.boxes[j]) => {
+                [(2 * i, j), (2 * i + 1, j)]
+            }
+            _ => [(i, 2 * j), (i, 2 * j + 1)],
+        };
+        let mut children = children.map(|(i, j)| (arc::gap(&a.boxes[i], &b.boxes[j]), i, j));
+        children.sort_by(|a, b| a.0.total_cmp(&b.0));
+        for (gap, i, j) in children {
+            if gap < self.chord && self.chord > ROUNDING {
+                self.search((a, i), (b, j));
+            }
+        }
+    }
+}
