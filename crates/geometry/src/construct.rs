@@ -6,14 +6,8 @@ use crate::{
 
 /// The polygon between two corners, clockwise from `min`.
 pub fn rectangle(min: Xy, max: Xy) -> Wkb {
-    Wkb::build(Dimensions::Xy, |writer| {
-        writer.header(Kind::Polygon);
-        writer.count(1);
-        writer.count(5);
-        for [x, y] in [min, [min[0], max[1]], max, [max[0], min[1]], min] {
-            writer.coord(Coord::xy(x, y));
-        }
-    })
+    let corners = [min, [min[0], max[1]], max, [max[0], min[1]], min];
+    Wkb::polygon(Dimensions::Xy, corners.map(|[x, y]| Coord::xy(x, y)))
 }
 
 /// A box as a polygon, or as a line or a point where it has no area.
@@ -22,14 +16,8 @@ pub fn envelope(bounds: Bounds) -> Wkb {
     if min[0] < max[0] && min[1] < max[1] {
         return rectangle(min, max);
     }
-    Wkb::build(Dimensions::Xy, |writer| {
-        if min == max {
-            return writer.point(Coord::xy(min[0], min[1]));
-        }
-        writer.header(Kind::LineString);
-        writer.count(2);
-        [min, max].into_iter().for_each(|[x, y]| writer.coord(Coord::xy(x, y)));
-    })
+    let ends = [min, max].map(|[x, y]| Coord::xy(x, y));
+    if min == max { Wkb::point(Dimensions::Xy, ends[0]) } else { Wkb::line(Dimensions::Xy, ends) }
 }
 
 /// The line through `coords`.
@@ -41,7 +29,7 @@ pub fn line(coords: Coords<'_>) -> Wkb {
 }
 
 /// The dimensions that have every ordinate of any of `geometries`.
-fn widest(geometries: &[Geometry<'_>]) -> Dimensions {
+pub fn widest(geometries: &[Geometry<'_>]) -> Dimensions {
     geometries.iter().fold(Dimensions::Xy, |all, geometry| all.union(geometry.dimensions()))
 }
 
@@ -53,7 +41,12 @@ pub fn collect(members: &[Geometry<'_>]) -> Wkb {
         }
         _ => Kind::GeometryCollection,
     };
-    Wkb::build(widest(members), |writer| {
+    collect_as(kind, widest(members), members)
+}
+
+/// `members` in a collection of `kind`, which must be able to hold them.
+pub fn collect_as(kind: Kind, dimensions: Dimensions, members: &[Geometry<'_>]) -> Wkb {
+    Wkb::build(dimensions, |writer| {
         writer.header(kind);
         writer.count(members.len());
         members.iter().for_each(|member| writer.geometry(*member));

@@ -15,19 +15,33 @@
 //! ```
 
 mod bounds;
+pub mod buffer;
+pub mod circle;
 pub mod construct;
+pub mod coverage;
 pub mod dissolve;
 pub mod distance;
+pub mod edit;
 mod error;
+pub mod extract;
 pub mod geodesy;
 pub mod geojson;
 pub mod geojson_writer;
 pub mod hull;
+pub mod limit;
+pub mod linear;
 pub mod locate;
+pub mod measure;
 mod number;
+mod options;
 mod orientation;
+pub mod overlay;
 mod predicate;
+pub mod proximity;
+pub mod sample;
+pub mod svg;
 pub mod text;
+pub mod tiling;
 pub mod topology;
 mod types;
 pub mod validity;

@@ -145,6 +145,23 @@ impl Coord {
         Self { x, y, z: 0.0, m: 0.0 }
     }
 
+    /// Its x and y.
+    #[inline]
+    pub fn position(self) -> Xy {
+        [self.x, self.y]
+    }
+
+    /// The coordinate that lies `fraction` of the way to `end`, in every ordinate.
+    #[inline]
+    pub fn toward(self, end: Coord, fraction: f64) -> Coord {
+        if fraction == 1.0 {
+            return end;
+        }
+        let mix = |from: f64, to: f64| from + (to - from) * fraction;
+        let (x, y) = (mix(self.x, end.x), mix(self.y, end.y));
+        Coord { x, y, z: mix(self.z, end.z), m: mix(self.m, end.m) }
+    }
+
     /// The ordinates that `dimensions` has, in the order of WKB and WKT.
     pub fn ordinates(self, dimensions: Dimensions) -> impl Iterator<Item = f64> {
         let third = if dimensions.has_z() { self.z } else { self.m };

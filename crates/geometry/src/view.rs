@@ -130,6 +130,31 @@ impl<'a> Geometry<'a> {
         }
     }
 
+    /// The vertices of a line.
+    pub fn as_line(self) -> Option<Coords<'a>> {
+        match self.shape() {
+            Shape::LineString(coords) => Some(coords),
+            _ => None,
+        }
+    }
+
+    /// The coordinate of a point, or `None` if it is empty. Any other geometry is an error.
+    #[inline]
+    pub fn expect_point(self) -> Result<Option<Coord>> {
+        if self.kind == Kind::Point { Ok(self.as_point()) } else { Err(self.is_not("a Point")) }
+    }
+
+    /// The vertices of a line. Any other geometry is an error.
+    pub fn expect_line(self) -> Result<Coords<'a>> {
+        self.as_line().ok_or_else(|| self.is_not("a LineString"))
+    }
+
+    /// The error for this geometry in a place that needs `wanted`.
+    #[cold]
+    pub fn is_not(self, wanted: &str) -> GeometryError {
+        GeometryError::new(format!("expected {wanted}, found a {}", self.kind.name()))
+    }
+
     /// The rings of a polygon.
     pub fn rings(self) -> Option<Rings<'a>> {
         match self.shape() {
@@ -163,6 +188,20 @@ impl<'a> Geometry<'a> {
             Shape::Polygon(rings) => rings.for_each(&mut visit),
             Shape::Collection(_) => {}
         });
+    }
+
+    /// The points, lines and polygons that are not empty, at any depth of nesting.
+    pub fn parts(self) -> Vec<Geometry<'a>> {
+        let mut parts = Vec::new();
+        self.for_each_part(&mut |part| parts.extend((!part.is_empty()).then_some(part)));
+        parts
+    }
+
+    /// A copy of every coordinate, in order.
+    pub fn coords(self) -> Vec<Coord> {
+        let mut all = Vec::with_capacity(self.bytes.len() / self.dimensions.stride());
+        self.for_each_sequence(|coords| all.extend(coords.iter()));
+        all
     }
 
     /// The number of coordinates, counting each ring's closing one.
@@ -245,6 +284,11 @@ impl<'a> Coords<'a> {
     /// Every coordinate in order.
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Coord> + use<'a> {
         (0..self.len()).filter_map(move |index| self.get(index))
+    }
+
+    /// Each coordinate with the next.
+    pub fn segments(self) -> impl Iterator<Item = (Coord, Coord)> + use<'a> {
+        self.iter().zip(self.iter().skip(1))
     }
 
     /// Every position in order.

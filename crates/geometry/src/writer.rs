@@ -48,6 +48,16 @@ impl<'a> WkbWriter<'a> {
         self.out[place..place + 4].copy_from_slice(&(count as u32).to_le_bytes());
     }
 
+    /// The place that has been reached, for [`Self::rewind`].
+    pub fn end(&self) -> usize {
+        self.out.len()
+    }
+
+    /// Takes back all that was written after `place`.
+    pub fn rewind(&mut self, place: usize) {
+        self.out.truncate(place);
+    }
+
     /// Writes one coordinate.
     #[inline]
     pub fn coord(&mut self, coord: Coord) {
@@ -83,6 +93,17 @@ impl<'a> WkbWriter<'a> {
         self.coords(coords);
     }
 
+    /// Writes a count and the coordinates, as [`Self::sequence`] does for coordinates in WKB.
+    pub fn path(&mut self, coords: impl IntoIterator<Item = Coord>) {
+        let (coords, place, mut count) = (coords.into_iter(), self.reserve_count(), 0);
+        self.out.reserve(coords.size_hint().0 * self.dimensions.stride());
+        for coord in coords {
+            self.coord(coord);
+            count += 1;
+        }
+        self.set_count(place, count);
+    }
+
     /// Writes a whole geometry, adding or dropping Z and M as needed.
     pub fn geometry(&mut self, geometry: Geometry<'_>) {
         if geometry.dimensions() == self.dimensions {
@@ -115,6 +136,55 @@ impl Wkb {
         let mut bytes = Vec::with_capacity(96);
         write(&mut WkbWriter::new(&mut bytes, dimensions));
         Self(bytes)
+    }
+
+    /// The empty geometry of a kind.
+    pub fn empty(kind: Kind, dimensions: Dimensions) -> Self {
+        match kind {
+            Kind::Point => Self::point(dimensions, Coord::EMPTY),
+            _ => Self::collection(kind, dimensions, &[]),
+        }
+    }
+
+    /// The point at `coord`.
+    pub fn point(dimensions: Dimensions, coord: Coord) -> Self {
+        Self::build(dimensions, |writer| writer.point(coord))
+    }
+
+    /// The points at `coords`.
+    pub fn multipoint(dimensions: Dimensions, coords: &[Coord]) -> Self {
+        Self::build(dimensions, |writer| {
+            writer.out.reserve(coords.len() * (5 + dimensions.stride()));
+            writer.header(Kind::MultiPoint);
+            writer.count(coords.len());
+            coords.iter().for_each(|coord| writer.point(*coord));
+        })
+    }
+
+    /// The line through `coords`.
+    pub fn line(dimensions: Dimensions, coords: impl IntoIterator<Item = Coord>) -> Self {
+        Self::build(dimensions, |writer| {
+            writer.header(Kind::LineString);
+            writer.path(coords);
+        })
+    }
+
+    /// The polygon without holes whose `shell` ends where it starts.
+    pub fn polygon(dimensions: Dimensions, shell: impl IntoIterator<Item = Coord>) -> Self {
+        Self::build(dimensions, |writer| {
+            writer.header(Kind::Polygon);
+            writer.count(1);
+            writer.path(shell);
+        })
+    }
+
+    /// The collection of `members`, which must suit `kind` and have `dimensions`.
+    pub fn collection(kind: Kind, dimensions: Dimensions, members: &[Wkb]) -> Self {
+        Self::build(dimensions, |writer| {
+            writer.header(kind);
+            writer.count(members.len());
+            members.iter().for_each(|member| writer.out.extend_from_slice(&member.0));
+        })
     }
 
     /// A view of the geometry.

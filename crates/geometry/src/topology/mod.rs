@@ -1,10 +1,13 @@
 //! The bridge to GEOS, which decides the topology of general geometries.
 
-use geos::{Geom, PreparedGeometry};
+mod convert;
+pub mod raw;
 
-use crate::{
-    Bounded, Dimensions, Geometry, GeometryError, Predicate, Result, Shape, Wkb, WkbWriter,
-};
+pub use convert::{apply, finite_to_geos, from_geos, from_geos_as, to_geos};
+use geos::PreparedGeometry;
+pub use geos::{self, Geom};
+
+use crate::{Geometry, GeometryError, Predicate, Result};
 
 self_cell::self_cell!(
     struct PreparedCell {
@@ -48,9 +51,7 @@ impl Prepared {
 
 /// The DE-9IM matrix of `a` and `b`, row by row.
 pub fn relate(a: Geometry<'_>, b: Geometry<'_>) -> Result<String> {
-    Bounded::new(a).check_finite()?;
-    Bounded::new(b).check_finite()?;
-    Ok(to_geos(a)?.relate(&to_geos(b)?)?)
+    Ok(finite_to_geos(a)?.relate(&finite_to_geos(b)?)?)
 }
 
 /// Whether a DE-9IM `matrix` fits `pattern`, which is nine of `T`, `F`, `*`, `0`, `1` and `2`.
@@ -70,50 +71,4 @@ pub fn matrix_matches(matrix: &str, pattern: &str) -> Result<bool> {
         b'T' | b't' => found.is_ascii_digit(),
         _ => found.eq_ignore_ascii_case(&wanted),
     }))
-}
-
-/// Copies `geometry` into GEOS without its empty members and rings, which can crash GEOS.
-pub fn to_geos(geometry: Geometry<'_>) -> Result<geos::Geometry> {
-    if !has_empty_member(geometry) {
-        return Ok(geos::Geometry::new_from_wkb(geometry.bytes())?);
-    }
-    let wkb = Wkb::build(Dimensions::Xy, |writer| write_without_empty_members(geometry, writer));
-    Ok(geos::Geometry::new_from_wkb(&wkb.0)?)
-}
-
-/// Copies a geometry out of GEOS, with whatever Z and M it has.
-pub fn from_geos(geometry: &impl Geom) -> Result<Wkb> {
-    let mut writer = geos::WKBWriter::new()?;
-    writer.set_output_dimension(geos::CoordDimensions::FourD);
-    let mut canonical = Vec::new();
-    crate::wkb::read(&writer.write_wkb(geometry)?, &mut canonical)?;
-    Ok(Wkb(canonical))
-}
-
-fn has_empty_member(geometry: Geometry<'_>) -> bool {
-    match geometry.shape() {
-        Shape::Point(_) | Shape::LineString(_) => false,
-        Shape::Polygon(mut rings) => rings.any(|ring| ring.is_empty()),
-        Shape::Collection(mut members) => {
-            members.any(|member| member.is_empty() || has_empty_member(member))
-        }
-    }
-}
-
-fn write_without_empty_members(geometry: Geometry<'_>, writer: &mut WkbWriter<'_>) {
-    match geometry.shape() {
-        Shape::Point(_) | Shape::LineString(_) => writer.geometry(geometry),
-        Shape::Polygon(rings) => {
-            let kept = rings.filter(|ring| !ring.is_empty());
-            writer.header(geometry.kind());
-            writer.count(kept.clone().count());
-            kept.for_each(|ring| writer.sequence(ring));
-        }
-        Shape::Collection(members) => {
-            let kept = members.filter(|member| !member.is_empty());
-            writer.header(geometry.kind());
-            writer.count(kept.clone().count());
-            kept.for_each(|member| write_without_empty_members(member, writer));
-        }
-    }
 }

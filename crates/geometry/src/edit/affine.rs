@@ -1,0 +1,36 @@
+//! Affine transformations.
+
+use crate::{Coord, Geometry, Wkb};
+
+/// The rows that give the new x, y and z: the factors of x, y and z, then an offset.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Affine(pub [[f64; 4]; 3]);
+
+impl Affine {
+    /// Multiplies each of x, y and z by its factor, then adds its offset.
+    pub fn scale_then_move([x, y, z]: [f64; 3], [dx, dy, dz]: [f64; 3]) -> Self {
+        Self([[x, 0.0, 0.0, dx], [0.0, y, 0.0, dy], [0.0, 0.0, z, dz]])
+    }
+
+    /// Turns the axis `from` towards the axis `to` about `center`, which is given on those two
+    /// axes. The axes x, y and z are 0, 1 and 2.
+    pub fn rotation([from, to]: [usize; 2], radians: f64, center: [f64; 2]) -> Self {
+        let (sin, cos) = radians.sin_cos();
+        let Self(mut rows) = Self::scale_then_move([1.0; 3], [0.0; 3]);
+        (rows[from][from], rows[from][to]) = (cos, -sin);
+        (rows[to][from], rows[to][to]) = (sin, cos);
+        rows[from][3] = center[0] - cos * center[0] + sin * center[1];
+        rows[to][3] = center[1] - sin * center[0] - cos * center[1];
+        Self(rows)
+    }
+
+    /// The transformed copy of `geometry`. M is unchanged.
+    pub fn apply(self, geometry: Geometry<'_>) -> Wkb {
+        // A zero factor must not let an unknown height, which is NaN, spoil x and y.
+        let height = |factor: f64, z: f64| if factor == 0.0 { 0.0 } else { factor * z };
+        super::map(geometry, |Coord { x, y, z, m }| {
+            let [x, y, z] = self.0.map(|[a, b, c, offset]| a * x + b * y + height(c, z) + offset);
+            Coord { x, y, z, m }
+        })
+    }
+}

@@ -1,0 +1,213 @@
+//! Copies of a geometry with its coordinates changed. Z and M go with their vertices.
+
+mod affine;
+mod simplify;
+mod vertices;
+
+pub use affine::Affine;
+pub use simplify::{douglas_peucker, remove_repeated, visvalingam};
+pub use vertices::{Grid, remove_non_finite, segmentize, snap_to_grid};
+
+use crate::{Coord, Coords, Dimensions, Geometry, Kind, Shape, Wkb, WkbWriter, measure};
+
+/// What a run of coordinates is to its geometry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Point,
+    Line,
+    Shell,
+    Hole,
+}
+
+impl Role {
+    fn of_ring(place: usize) -> Self {
+        if place == 0 { Self::Shell } else { Self::Hole }
+    }
+
+    /// The fewest vertices that it can have.
+    fn least(self) -> usize {
+        match self {
+            Self::Point => 1,
+            Self::Line => 2,
+            Self::Shell | Self::Hole => 4,
+        }
+    }
+}
+
+/// Visits each point, line and ring that is not empty.
+fn for_each_path<'a>(geometry: Geometry<'a>, mut visit: impl FnMut(Role, Coords<'a>)) {
+    let mut visit = |role, coords: Coords<'a>| {
+        if !coords.is_empty() {
+            visit(role, coords);
+        }
+    };
+    geometry.for_each_part(&mut |part| match part.shape() {
+        Shape::Point(coords) => visit(Role::Point, coords),
+        Shape::LineString(coords) => visit(Role::Line, coords),
+        Shape::Polygon(rings) => {
+            rings.enumerate().for_each(|(place, ring)| visit(Role::of_ring(place), ring));
+        }
+        Shape::Collection(_) => {}
+    });
+}
+
+/// A copy in which `edit` has overwritten the bytes of each point, line and ring.
+fn overwrite(geometry: Geometry<'_>, mut edit: impl FnMut(Role, Coords<'_>, &mut [u8])) -> Wkb {
+    let mut copy = Wkb::from(geometry);
+    for_each_path(geometry, |role, coords| {
+        let start = coords.bytes().as_ptr().addr() - geometry.bytes().as_ptr().addr();
+        edit(role, coords, &mut copy.0[start..][..coords.bytes().len()]);
+    });
+    copy
+}
+
+/// A copy with `change` applied to every coordinate. An ordinate that the geometry lacks is 0 going
+/// in, and ignored coming out.
+#[inline]
+pub fn map(geometry: Geometry<'_>, change: impl Fn(Coord) -> Coord) -> Wkb {
+    overwrite(geometry, |_, coords, bytes| match coords.dimensions() {
+        Dimensions::Xy => map_ordinates(bytes, |[x, y]| change(Coord::xy(x, y)).position()),
+        Dimensions::Xyz => map_ordinates(bytes, |[x, y, z]| {
+            let Coord { x, y, z, .. } = change(Coord { x, y, z, m: 0.0 });
+            [x, y, z]
+        }),
+        Dimensions::Xym => map_ordinates(bytes, |[x, y, m]| {
+            let Coord { x, y, m, .. } = change(Coord { x, y, z: 0.0, m });
+            [x, y, m]
+        }),
+        Dimensions::Xyzm => map_ordinates(bytes, |[x, y, z, m]| {
+            let Coord { x, y, z, m } = change(Coord { x, y, z, m });
+            [x, y, z, m]
+        }),
+    })
+}
+
+#[inline]
+fn map_ordinates<const N: usize>(bytes: &mut [u8], change: impl Fn([f64; N]) -> [f64; N]) {
+    for coord in bytes.as_chunks_mut::<8>().0.as_chunks_mut::<N>().0 {
+        *coord = change(coord.map(f64::from_le_bytes)).map(f64::to_le_bytes);
+    }
+}
+
+fn reverse_path(bytes: &mut [u8], dimensions: Dimensions) {
+    match dimensions {
+        Dimensions::Xy => bytes.as_chunks_mut::<16>().0.reverse(),
+        Dimensions::Xyz | Dimensions::Xym => bytes.as_chunks_mut::<24>().0.reverse(),
+        Dimensions::Xyzm => bytes.as_chunks_mut::<32>().0.reverse(),
+    }
+}
+
+/// A copy with each line and ring running the other way.
+pub fn reverse(geometry: Geometry<'_>) -> Wkb {
+    overwrite(geometry, |_, coords, bytes| reverse_path(bytes, coords.dimensions()))
+}
+
+/// The way that a polygon's shell runs. Its holes run the other way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Winding {
+    Clockwise,
+    Counterclockwise,
+}
+
+impl Winding {
+    fn is_broken_by(self, role: Role, path: Coords<'_>) -> bool {
+        let should_be_clockwise = (self == Self::Clockwise) == (role == Role::Shell);
+        matches!(role, Role::Shell | Role::Hole)
+            && (measure::signed_area(path) > 0.0) == should_be_clockwise
+    }
+
+    /// Whether every polygon of `geometry` is wound this way.
+    pub fn holds_for(self, geometry: Geometry<'_>) -> bool {
+        let mut holds = true;
+        for_each_path(geometry, |role, path| holds &= !self.is_broken_by(role, path));
+        holds
+    }
+
+    /// A copy with every polygon wound this way.
+    pub fn apply(self, geometry: Geometry<'_>) -> Wkb {
+        overwrite(geometry, |role, path, bytes| {
+            if self.is_broken_by(role, path) {
+                reverse_path(bytes, path.dimensions());
+            }
+        })
+    }
+}
+
+/// A copy with exactly `dimensions`. An ordinate that it gains is `z` or `m`.
+pub fn force_dimensions(geometry: Geometry<'_>, dimensions: Dimensions, z: f64, m: f64) -> Wkb {
+    let had = geometry.dimensions();
+    if had == dimensions {
+        return geometry.into();
+    }
+    let mut bytes =
+        Vec::with_capacity(geometry.bytes().len() * dimensions.count() / had.count() + 16);
+    write_paths(geometry, &mut WkbWriter::new(&mut bytes, dimensions), &mut |_, path, out| {
+        out.extend(path.iter().map(|coord| Coord {
+            z: if had.has_z() { coord.z } else { z },
+            m: if had.has_m() { coord.m } else { m },
+            ..coord
+        }));
+    });
+    Wkb(bytes)
+}
+
+/// A copy in which each point, line and ring has the coordinates that `path` appends for it.
+///
+/// One that is given none is gone: a polygon goes with its shell, and a collection loses the member.
+fn rebuild(geometry: Geometry<'_>, mut path: impl FnMut(Role, Coords<'_>, &mut Vec<Coord>)) -> Wkb {
+    let mut bytes = Vec::with_capacity(geometry.bytes().len());
+    write_paths(geometry, &mut WkbWriter::new(&mut bytes, geometry.dimensions()), &mut path);
+    Wkb(bytes)
+}
+
+/// Returns whether the geometry lost all of its coordinates.
+fn write_paths(
+    geometry: Geometry<'_>,
+    writer: &mut WkbWriter<'_>,
+    path: &mut impl FnMut(Role, Coords<'_>, &mut Vec<Coord>),
+) -> bool {
+    let mut new_path = |role, coords: Coords<'_>| {
+        let mut new = Vec::with_capacity(coords.len());
+        if !coords.is_empty() {
+            path(role, coords, &mut new);
+        }
+        new
+    };
+    writer.header(geometry.kind());
+    let place = (geometry.kind() != Kind::Point).then(|| writer.reserve_count());
+    let mut count = 0;
+    match geometry.shape() {
+        Shape::Point(coords) => {
+            let new = new_path(Role::Point, coords);
+            writer.coord(new.first().copied().unwrap_or(Coord::EMPTY));
+            count = new.len();
+        }
+        Shape::LineString(coords) => {
+            let new = new_path(Role::Line, coords);
+            new.iter().for_each(|coord| writer.coord(*coord));
+            count = new.len();
+        }
+        Shape::Polygon(rings) => {
+            for (place, ring) in rings.enumerate() {
+                match new_path(Role::of_ring(place), ring) {
+                    new if !new.is_empty() => writer.path(new),
+                    _ if place == 0 => break,
+                    _ => continue,
+                }
+                count += 1;
+            }
+        }
+        Shape::Collection(members) => {
+            for member in members {
+                let start = writer.end();
+                match write_paths(member, writer, path) {
+                    true => writer.rewind(start),
+                    false => count += 1,
+                }
+            }
+        }
+    }
+    place.into_iter().for_each(|place| writer.set_count(place, count));
+    count == 0 && !geometry.is_empty()
+}

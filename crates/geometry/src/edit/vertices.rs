@@ -1,0 +1,61 @@
+//! Adding vertices along segments, moving them to a grid, and dropping those that are nowhere.
+
+use super::{Role, rebuild};
+use crate::measure::{self, distance};
+use crate::{Bounded, Coord, Geometry, Result, Wkb, limit};
+
+/// A copy with each segment cut into equal pieces no longer than `max_length`.
+pub fn segmentize(geometry: Geometry<'_>, max_length: f64) -> Result<Wkb> {
+    let max_length = limit::positive("the segment length", max_length)?;
+    Bounded::new(geometry).check_finite()?;
+    let length = measure::length(geometry) + measure::perimeter(geometry);
+    limit::vertices(length / max_length, "allow longer segments")?;
+    Ok(rebuild(geometry, |_, path, out| {
+        out.extend(path.get(0));
+        for (start, end) in path.segments() {
+            let pieces = (distance(start.position(), end.position()) / max_length).ceil();
+            out.extend((1..pieces as usize).map(|piece| start.toward(end, piece as f64 / pieces)));
+            out.push(end);
+        }
+    }))
+}
+
+/// A lattice of coordinates. An ordinate whose `size` is not above 0 is free.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Grid {
+    /// One of its points.
+    pub origin: Coord,
+    /// The step in each ordinate.
+    pub size: Coord,
+}
+
+/// A copy with each vertex at the nearest point of `grid`. Repeated vertices are dropped, and so
+/// are the lines and rings that collapse.
+pub fn snap_to_grid(geometry: Geometry<'_>, Grid { origin, size }: Grid) -> Wkb {
+    let snap = |value: f64, origin: f64, size: f64| match size > 0.0 {
+        true => ((value - origin) / size).round_ties_even() * size + origin,
+        false => value,
+    };
+    rebuild(geometry, |role, path, out| {
+        out.extend(path.iter().map(|coord| Coord {
+            x: snap(coord.x, origin.x, size.x),
+            y: snap(coord.y, origin.y, size.y),
+            z: snap(coord.z, origin.z, size.z),
+            m: snap(coord.m, origin.m, size.m),
+        }));
+        out.dedup();
+        if out.len() < role.least() {
+            out.clear();
+        }
+    })
+}
+
+/// A copy without the vertices whose x or y is NaN or infinite. Rings stay closed.
+pub fn remove_non_finite(geometry: Geometry<'_>) -> Wkb {
+    rebuild(geometry, |role, path, out| {
+        out.extend(path.iter().filter(|coord| coord.x.is_finite() && coord.y.is_finite()));
+        if matches!(role, Role::Shell | Role::Hole) && out.first() != out.last() {
+            out.push(out[0]);
+        }
+    })
+}

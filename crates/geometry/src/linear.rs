@@ -1,0 +1,239 @@
+//! Linear referencing: places on a line, by their share of its length or by their measure.
+//!
+//! Lengths are in the plane. Z and M are interpolated.
+
+use crate::measure::{self, distance, nearest_fraction, path_length, squared_offset};
+use crate::{
+    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, Xy, buffer, limit,
+};
+
+/// Walks forward along a line that is not empty.
+struct Walker<'a> {
+    line: Coords<'a>,
+    /// The first vertex of the segment that has been reached, and how far along the line it is.
+    vertex: usize,
+    travelled: f64,
+}
+
+impl<'a> Walker<'a> {
+    fn new(line: Coords<'a>) -> Self {
+        Self { line, vertex: 0, travelled: 0.0 }
+    }
+
+    /// The coordinate `length` along the line, which must not be behind the last one asked for.
+    fn advance_to(&mut self, length: f64) -> Coord {
+        let coord = |place| self.line.get(place).unwrap_or(Coord::EMPTY);
+        while self.vertex + 1 < self.line.len() {
+            let step = distance(self.line.xy(self.vertex), self.line.xy(self.vertex + 1));
+            if length < self.travelled + step || length == 0.0 {
+                let fraction = if length == 0.0 { 0.0 } else { (length - self.travelled) / step };
+                return coord(self.vertex).toward(coord(self.vertex + 1), fraction);
+            }
+            (self.vertex, self.travelled) = (self.vertex + 1, self.travelled + step);
+        }
+        coord(self.vertex)
+    }
+}
+
+/// The length up to `fraction` of `total`. The end is beyond any sum of steps, however it rounds.
+fn share(fraction: f64, total: f64) -> f64 {
+    if fraction >= 1.0 { f64::INFINITY } else { fraction * total }
+}
+
+/// The point at `fraction` of the line's length, and with `repeats` those at each multiple of it.
+pub fn interpolate(line: Coords<'_>, fraction: f64, repeats: bool) -> Result<Wkb> {
+    let fraction = limit::fraction("the fraction", fraction)?;
+    let (total, mut walker) = (path_length(line), Walker::new(line));
+    let count = if repeats && fraction > 0.0 && !line.is_empty() { 1.0 / fraction } else { 1.0 };
+    let mut point = |step: usize| walker.advance_to(share(step as f64 * fraction, total));
+    Ok(match limit::vertices(count, "give a larger fraction")? {
+        1 => Wkb::point(line.dimensions(), point(1)),
+        count => Wkb::multipoint(line.dimensions(), &Vec::from_iter((1..=count).map(point))),
+    })
+}
+
+/// The first place at which a line comes nearest to `position`: its share of the line's length,
+/// and its coordinate. It is `None` for an empty line.
+pub fn project(line: Coords<'_>, position: Xy) -> Option<(f64, Coord)> {
+    let mut nearest = (f64::INFINITY, 0);
+    for (place, (start, end)) in line.positions().zip(line.positions().skip(1)).enumerate() {
+        let offset = squared_offset(start, end, position);
+        if offset < nearest.0 {
+            nearest = (offset, place);
+        }
+    }
+    let start = line.get(nearest.1)?;
+    let end = line.get(nearest.1 + 1).unwrap_or(start);
+    let coord = start.toward(end, nearest_fraction(start.position(), end.position(), position));
+    if nearest.1 + 2 == line.len() && coord.position() == end.position() && start != end {
+        return Some((1.0, coord));
+    }
+    let passed = &line.bytes()[..(nearest.1 + 1) * line.dimensions().stride()];
+    let length = path_length(Coords::new(passed, line.dimensions()))
+        + distance(start.position(), coord.position());
+    Some((if length == 0.0 { 0.0 } else { (length / path_length(line)).min(1.0) }, coord))
+}
+
+/// The stretch between two fractions of the lines' length, or `None` for an empty line.
+pub fn substring(lines: Geometry<'_>, from: f64, to: f64) -> Result<Option<Wkb>> {
+    let (from, to) = (limit::fraction("the start", from)?, limit::fraction("the end", to)?);
+    if from > to {
+        return Err(GeometryError::new(format!("the start, {from}, is after the end, {to}")));
+    }
+    let (total, mut paths) = (measure::length(lines), Vec::new());
+    let (from, to) = (from * total, share(to, total));
+    if let Some(line) = lines.as_line() {
+        return Ok((!line.is_empty()).then(|| point_or_line(lines, stretch(line, from, to))));
+    }
+    if lines.kind() != Kind::MultiLineString {
+        return Err(lines.is_not("a LineString or a MultiLineString"));
+    }
+    let mut start = 0.0;
+    lines.for_each_sequence(|line| {
+        let end = start + path_length(line);
+        if !line.is_empty() && from <= end && start <= to {
+            paths.push(stretch(line, (from - start).max(0.0), to - start));
+        }
+        start = end;
+    });
+    Ok(Some(gather(lines, paths, Kind::MultiLineString)))
+}
+
+fn stretch(line: Coords<'_>, from: f64, to: f64) -> Vec<Coord> {
+    let mut walker = Walker::new(line);
+    let mut path = vec![walker.advance_to(from)];
+    let first_passed = walker.vertex + 1;
+    let end = walker.advance_to(to);
+    path.extend((first_passed..=walker.vertex).filter_map(|place| line.get(place)));
+    path.push(end);
+    path.dedup();
+    path
+}
+
+fn point_or_line(source: Geometry<'_>, path: Vec<Coord>) -> Wkb {
+    match path[..] {
+        [only] => Wkb::point(source.dimensions(), only),
+        _ => Wkb::line(source.dimensions(), path),
+    }
+}
+
+/// The paths in a collection of the `usual` kind, or in a general one if they do not suit it.
+fn gather(source: Geometry<'_>, paths: Vec<Vec<Coord>>, usual: Kind) -> Wkb {
+    let suits = paths.iter().all(|path| (path.len() == 1) == (usual == Kind::MultiPoint));
+    let members: Vec<_> = paths.into_iter().map(|path| point_or_line(source, path)).collect();
+    Wkb::collection(
+        if suits { usual } else { Kind::GeometryCollection },
+        source.dimensions(),
+        &members,
+    )
+}
+
+/// Refuses a geometry that has no measures.
+pub fn check_measured(geometry: Geometry<'_>) -> Result<()> {
+    match geometry.dimensions().has_m() {
+        true => Ok(()),
+        false => Err(GeometryError::new(
+            "the geometry has no measures\nhelp: add them with ST_AddMeasure",
+        )),
+    }
+}
+
+/// The coordinates of each point and line, which must have measures.
+fn measured_paths(geometry: Geometry<'_>) -> Result<Vec<Coords<'_>>> {
+    check_measured(geometry)?;
+    let paths = geometry.parts().into_iter().map(|part| match part.shape() {
+        Shape::Point(coords) | Shape::LineString(coords) => Ok(coords),
+        _ => Err(part.is_not("points or lines")),
+    });
+    paths.collect()
+}
+
+/// The coordinate of a segment that has the measure `m`, which its ends must differ in.
+fn at_measure(start: Coord, end: Coord, m: f64) -> Coord {
+    Coord { m, ..start.toward(end, (m - start.m) / (end.m - start.m)) }
+}
+
+/// The points that have the measure `m`, each moved `offset` to the left of its segment.
+pub fn locate_along(geometry: Geometry<'_>, m: f64, offset: f64) -> Result<Wkb> {
+    let mut found = Vec::new();
+    for path in measured_paths(geometry)? {
+        let mut on_path = Vec::from_iter(path.get(0).filter(|only| path.len() == 1 && only.m == m));
+        for (start, end) in path.segments() {
+            if start.m.min(end.m) <= m && m <= start.m.max(end.m) {
+                let coord = if start.m == end.m {
+                    start.toward(end, 0.5)
+                } else {
+                    at_measure(start, end, m)
+                };
+                let (sin, cos) = (end.y - start.y).atan2(end.x - start.x).sin_cos();
+                on_path.push(Coord {
+                    x: coord.x - sin * offset,
+                    y: coord.y + cos * offset,
+                    ..coord
+                });
+            }
+        }
+        on_path.dedup();
+        found.append(&mut on_path);
+    }
+    Ok(Wkb::multipoint(geometry.dimensions(), &found))
+}
+
+/// The points and stretches whose measures lie between two others, with lines moved `offset` to
+/// their left, which loses their Z and M.
+pub fn locate_between(geometry: Geometry<'_>, from: f64, to: f64, offset: f64) -> Result<Wkb> {
+    let (least, most) = (from.min(to), from.max(to));
+    let is_inside = |coord: &Coord| least <= coord.m && coord.m <= most;
+    let mut paths = Vec::new();
+    for path in measured_paths(geometry)? {
+        let mut open = Vec::from_iter(path.get(0).filter(is_inside));
+        for (start, end) in path.segments() {
+            if !(start.m.min(end.m) <= most && least <= start.m.max(end.m)) {
+                continue;
+            }
+            let clamp = |coord: Coord| match is_inside(&coord) {
+                true => coord,
+                false => at_measure(start, end, coord.m.max(least).min(most)),
+            };
+            open.extend([clamp(start), clamp(end)]);
+            if !is_inside(&end) {
+                paths.push(std::mem::take(&mut open));
+            }
+        }
+        paths.extend((!open.is_empty()).then_some(open));
+    }
+    paths.iter_mut().for_each(Vec::dedup);
+    let usual = match geometry.kind() {
+        Kind::GeometryCollection => Kind::GeometryCollection,
+        kind => kind.member().unwrap_or(kind).collection(),
+    };
+    let located = gather(geometry, paths, usual);
+    if offset == 0.0 || located.view()?.is_empty() {
+        return Ok(located);
+    }
+    buffer::offset_curve(located.view()?, offset, buffer::Style::default())
+}
+
+/// The lines with measures that run from `from` to `to` in step with their length.
+pub fn add_measure(lines: Geometry<'_>, from: f64, to: f64) -> Result<Wkb> {
+    let dimensions = lines.dimensions().union(Dimensions::Xym);
+    let (total, mut travelled) = (measure::length(lines), 0.0);
+    let mut measured = |line: Coords<'_>| {
+        let mut last = None;
+        let with_measure = |coord: Coord| {
+            travelled +=
+                last.replace(coord.position()).map_or(0.0, |last| distance(last, coord.position()));
+            let fraction = if total > 0.0 { (travelled / total).min(1.0) } else { 0.0 };
+            Coord { m: from + (to - from) * fraction, ..coord }
+        };
+        Wkb::line(dimensions, line.iter().map(with_measure))
+    };
+    match (lines.kind(), lines.shape()) {
+        (_, Shape::LineString(line)) => Ok(measured(line)),
+        (Kind::MultiLineString, Shape::Collection(members)) => {
+            let members: Vec<_> = members.filter_map(Geometry::as_line).map(measured).collect();
+            Ok(Wkb::collection(Kind::MultiLineString, dimensions, &members))
+        }
+        _ => Err(lines.is_not("a LineString or a MultiLineString")),
+    }
+}

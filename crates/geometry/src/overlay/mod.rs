@@ -1,0 +1,158 @@
+//! Set operations, and what is built on them. Operands are held to the policy for invalid geometry.
+
+mod split;
+mod subdivide;
+mod tile;
+
+use std::cell::OnceCell;
+
+use geos::Geom;
+pub use split::split;
+pub use subdivide::subdivide;
+pub use tile::TileSpace;
+
+use crate::extract::SIMPLE_KINDS;
+use crate::topology::{self, from_geos_as};
+use crate::{
+    Bounded, Bounds, Dimensions, Geometry, InvalidGeometry, Result, Wkb, limit, tiling, validity,
+};
+
+/// A geometry that is checked and copied into GEOS at most once, however often it is used.
+pub struct Operand<'a> {
+    bounded: Bounded<'a>,
+    policy: InvalidGeometry,
+    copy: OnceCell<Result<geos::Geometry>>,
+}
+
+impl<'a> Operand<'a> {
+    /// `geometry` under `policy`. It must be finite.
+    pub fn new(geometry: Geometry<'a>, policy: InvalidGeometry) -> Result<Self> {
+        let bounded = Bounded::new(geometry);
+        bounded.check_finite()?;
+        Ok(Self { bounded, policy, copy: OnceCell::new() })
+    }
+
+    /// The geometry as it was given.
+    pub fn geometry(&self) -> Geometry<'a> {
+        self.bounded.geometry
+    }
+
+    /// The valid geometry in GEOS.
+    pub fn in_geos(&self) -> Result<&geos::Geometry> {
+        let copy = self.copy.get_or_init(|| validity::operand(self.geometry(), self.policy));
+        copy.as_ref().map_err(Clone::clone)
+    }
+
+    /// The valid geometry.
+    pub fn to_wkb(&self) -> Result<Wkb> {
+        match validity::fault(self.geometry())? {
+            None => Ok(self.geometry().into()),
+            Some(_) => from_geos_as(self.in_geos()?, self.geometry().dimensions()),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.bounded.bounds.is_empty()
+    }
+
+    /// The size of the grid that a result is snapped to. One of 0 or less stands for no grid.
+    fn grid(&self, size: Option<f64>) -> Result<Option<f64>> {
+        let size = size.map(|size| limit::finite("the grid size", size)).transpose()?;
+        let Bounds { min, max } = self.bounded.bounds;
+        let reach = [min, max].as_flattened().iter().fold(1.0, |reach, end| end.abs().max(reach));
+        // A grid finer than doubles changes nothing, and scaling to it would overflow.
+        Ok(size.filter(|size| *size > reach * 1e-100))
+    }
+}
+
+/// An operation on the points of two geometries.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Overlay {
+    Intersection,
+    Union,
+    Difference,
+    SymDifference,
+}
+
+impl Overlay {
+    /// The result for `a` and `b`, snapped to a grid if `grid_size` is above 0.
+    pub fn apply(self, a: &Operand<'_>, b: &Operand<'_>, grid_size: Option<f64>) -> Result<Wkb> {
+        let dimensions = a.geometry().dimensions().union(b.geometry().dimensions());
+        if a.is_empty() || b.is_empty() {
+            let is_b = match self {
+                Self::Intersection => b.is_empty(),
+                Self::Difference => false,
+                Self::Union | Self::SymDifference => a.is_empty(),
+            };
+            return if is_b { b.to_wkb() } else { a.to_wkb() };
+        }
+        let grid = a.grid(grid_size)?.and(b.grid(grid_size)?);
+        let are_apart = grid.is_none() && !a.bounded.bounds.intersects(&b.bounded.bounds);
+        if are_apart && self == Self::Intersection {
+            let dimension = a.geometry().dimension().min(b.geometry().dimension());
+            return Ok(Wkb::empty(SIMPLE_KINDS[dimension], dimensions));
+        }
+        from_geos_as(&self.in_geos(a.in_geos()?, b.in_geos()?, grid)?, dimensions)
+    }
+
+    fn in_geos(
+        self,
+        a: &geos::Geometry,
+        b: &geos::Geometry,
+        grid: Option<f64>,
+    ) -> Result<geos::Geometry> {
+        Ok(match (self, grid) {
+            (Self::Intersection, None) => a.intersection(b),
+            (Self::Intersection, Some(size)) => a.intersection_prec(b, size),
+            (Self::Union, None) => a.union(b),
+            (Self::Union, Some(size)) => a.union_prec(b, size),
+            (Self::Difference, None) => a.difference(b),
+            (Self::Difference, Some(size)) => a.difference_prec(b, size),
+            (Self::SymDifference, None) => a.sym_difference(b),
+            (Self::SymDifference, Some(size)) => a.sym_difference_prec(b, size),
+        }?)
+    }
+}
+
+/// The union of a geometry's parts. Each must be valid, but they may overlap one another.
+pub fn unary_union(
+    geometry: Geometry<'_>,
+    grid_size: Option<f64>,
+    policy: InvalidGeometry,
+) -> Result<Wkb> {
+    if geometry.is_empty() {
+        return Ok(geometry.into());
+    }
+    let grid = Operand::new(geometry, policy)?.grid(grid_size)?;
+    let parts = geometry.parts().into_iter().map(|part| validity::operand(part, policy));
+    let parts = geos::Geometry::create_geometry_collection(parts.collect::<Result<_>>()?)?;
+    let union = grid.map_or_else(|| parts.unary_union(), |size| parts.unary_union_prec(size))?;
+    from_geos_as(&union, geometry.dimensions())
+}
+
+/// The geometry with its vertices on a grid, and still valid. Parts that collapse are dropped.
+pub fn reduce_precision(operand: &Operand<'_>, grid_size: f64) -> Result<Wkb> {
+    let Some(size) = operand.grid(Some(limit::not_negative("the grid size", grid_size)?))? else {
+        return operand.to_wkb();
+    };
+    let reduced = operand.in_geos()?.set_precision(size, geos::Precision::ValidOutput)?;
+    from_geos_as(&reduced, operand.geometry().dimensions())
+}
+
+/// The part of `geometry` in a box, found quickly. Neither it nor the result need be valid.
+pub fn clip(geometry: Geometry<'_>, window: Bounds) -> Result<Wkb> {
+    let bounds = Bounded::new(geometry).bounds;
+    if bounds.is_empty() || window.covers(&bounds) {
+        return Ok(geometry.into());
+    }
+    if !window.intersects(&bounds) {
+        return Ok(Wkb::empty(geometry.kind(), Dimensions::Xy));
+    }
+    let Bounds { min, max } = tiling::check_has_area(window)?;
+    topology::apply(geometry, |whole| whole.clip_by_rect(min[0], min[1], max[0], max[1]))
+}
+
+fn rectangle_in_geos(Bounds { min, max }: Bounds) -> Result<geos::Geometry> {
+    Ok(geos::Geometry::create_rectangle(min[0], min[1], max[0], max[1])?)
+}

@@ -1,0 +1,175 @@
+//! The GEOS operations that the `geos` crate does not wrap, through GEOS's C interface.
+//!
+//! Each takes and returns WKB, so no pointer leaves this file. GEOS reports a failure by returning
+//! null, after passing the message to the context's handler.
+
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::{null, null_mut};
+
+use geos::sys::{self, GEOSContextHandle_t, GEOSGeometry};
+
+use super::convert::{acceptable_wkb, canonical, narrow};
+use crate::{Bounded, Dimensions, Geometry, GeometryError, Result, Wkb};
+
+thread_local! {
+    static LAST_ERROR: RefCell<String> = const { RefCell::new(String::new()) };
+}
+
+unsafe extern "C" fn record_error(message: *const c_char, _: *mut c_void) {
+    // SAFETY: GEOS passes a NUL-terminated message that outlives this call.
+    LAST_ERROR.set(unsafe { CStr::from_ptr(message) }.to_string_lossy().into_owned());
+}
+
+fn last_error() -> GeometryError {
+    GeometryError::new(LAST_ERROR.take().trim_end())
+}
+
+/// A GEOS context, and the geometries made in it, which live as long as it does.
+struct Context {
+    handle: GEOSContextHandle_t,
+    owned: Vec<*mut GEOSGeometry>,
+}
+
+impl Context {
+    fn new() -> Self {
+        // SAFETY: the handle is fresh, and the handler ignores its user data.
+        unsafe {
+            let handle = sys::GEOS_init_r();
+            sys::GEOSContext_setErrorMessageHandler_r(handle, Some(record_error), null_mut());
+            Self { handle, owned: Vec::new() }
+        }
+    }
+
+    /// Takes over what a GEOS function has just returned.
+    fn own(&mut self, geometry: *mut GEOSGeometry) -> Result<*const GEOSGeometry> {
+        if geometry.is_null() {
+            return Err(last_error());
+        }
+        self.owned.push(geometry);
+        Ok(geometry)
+    }
+
+    fn read(&mut self, geometry: Geometry<'_>) -> Result<*const GEOSGeometry> {
+        Bounded::new(geometry).check_finite()?;
+        let wkb = acceptable_wkb(geometry);
+        // SAFETY: GEOS reads `wkb` within its length, and keeps no pointer to it.
+        self.own(unsafe { sys::GEOSGeomFromWKB_buf_r(self.handle, wkb.as_ptr(), wkb.len()) })
+    }
+
+    /// Takes over what a GEOS function has just returned, and copies it out.
+    fn write(&mut self, geometry: *mut GEOSGeometry, dimensions: Dimensions) -> Result<Wkb> {
+        let (geometry, mut size) = (self.own(geometry)?, 0);
+        // SAFETY: the geometry is owned. The buffer has `size` bytes, and is freed after its last use.
+        let wkb = unsafe {
+            let writer = sys::GEOSWKBWriter_create_r(self.handle);
+            let buffer = sys::GEOSWKBWriter_write_r(self.handle, writer, geometry, &mut size);
+            sys::GEOSWKBWriter_destroy_r(self.handle, writer);
+            if buffer.is_null() {
+                return Err(last_error());
+            }
+            let wkb = canonical(std::slice::from_raw_parts(buffer, size));
+            sys::GEOSFree_r(self.handle, buffer.cast());
+            wkb
+        };
+        narrow(wkb?, dimensions)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: each pointer came from GEOS, is held only here, and is not used again.
+        unsafe {
+            self.owned.iter().for_each(|owned| sys::GEOSGeom_destroy_r(self.handle, *owned));
+            sys::GEOS_finish_r(self.handle);
+        }
+    }
+}
+
+/// Calls `operation` with a live context and a live copy of `geometry`, which it must not keep.
+/// It returns a new geometry, or null.
+fn apply(
+    geometry: Geometry<'_>,
+    operation: impl FnOnce(GEOSContextHandle_t, *const GEOSGeometry) -> *mut GEOSGeometry,
+) -> Result<Wkb> {
+    let mut context = Context::new();
+    let input = context.read(geometry)?;
+    let result = operation(context.handle, input);
+    context.write(result, geometry.dimensions())
+}
+
+/// The triangles that make up the polygons, with no vertex added.
+pub fn triangulate(polygons: Geometry<'_>) -> Result<Wkb> {
+    // SAFETY: see `apply`.
+    apply(polygons, |geos, input| unsafe {
+        sys::GEOSConstrainedDelaunayTriangulation_r(geos, input)
+    })
+}
+
+/// A concave hull that covers the polygons themselves, not only their vertices.
+pub fn hull_of_polygons(polygons: Geometry<'_>, ratio: f64, allows_holes: bool) -> Result<Wkb> {
+    // SAFETY: see `apply`.
+    apply(polygons, |geos, input| unsafe {
+        sys::GEOSConcaveHullOfPolygons_r(geos, input, ratio, 1, allows_holes.into())
+    })
+}
+
+/// A radius, from the centre out, of the largest circle that avoids `obstacles` and has its centre
+/// in their convex hull.
+pub(crate) fn largest_empty_circle(obstacles: Geometry<'_>, tolerance: f64) -> Result<Wkb> {
+    // SAFETY: see `apply`. The boundary may be null.
+    apply(obstacles, |geos, input| unsafe {
+        sys::GEOSLargestEmptyCircle_r(geos, input, null(), tolerance)
+    })
+}
+
+/// The centre and radius of the smallest circle round a geometry that is not empty.
+pub(crate) fn bounding_circle(geometry: Geometry<'_>) -> Result<(Wkb, f64)> {
+    let (mut context, mut radius, mut center) = (Context::new(), 0.0, null_mut());
+    let (geos, input) = (context.handle, context.read(geometry)?);
+    // SAFETY: the input is owned, and the two places outlive the call.
+    context
+        .own(unsafe { sys::GEOSMinimumBoundingCircle_r(geos, input, &mut radius, &mut center) })?;
+    Ok((context.write(center, Dimensions::Xy)?, radius))
+}
+
+/// For each member, the edges that keep the collection from being a coverage.
+pub(crate) fn coverage_invalid_edges(coverage: Geometry<'_>, gap_width: f64) -> Result<Wkb> {
+    apply(coverage, |geos, input| {
+        let mut edges = null_mut();
+        // SAFETY: see `apply`. `edges` outlives the call, and stays null on failure.
+        unsafe { sys::GEOSCoverageIsValid_r(geos, input, gap_width, &mut edges) };
+        edges
+    })
+}
+
+/// The collection with each shared edge simplified once.
+pub(crate) fn coverage_simplify(
+    coverage: Geometry<'_>,
+    tolerance: f64,
+    keeps_boundary: bool,
+) -> Result<Wkb> {
+    // SAFETY: see `apply`.
+    apply(coverage, |geos, input| unsafe {
+        sys::GEOSCoverageSimplifyVW_r(geos, input, tolerance, keeps_boundary.into())
+    })
+}
+
+/// The collection made a coverage. With a negative `snapping_distance`, GEOS chooses one.
+pub(crate) fn coverage_clean(
+    polygons: Geometry<'_>,
+    snapping_distance: f64,
+    gap_width: f64,
+) -> Result<Wkb> {
+    // SAFETY: see `apply`. The parameters are destroyed after their last use.
+    apply(polygons, |geos, input| unsafe {
+        let parameters = sys::GEOSCoverageCleanParams_create_r(geos);
+        sys::GEOSCoverageCleanParams_setSnappingDistance_r(geos, parameters, snapping_distance);
+        sys::GEOSCoverageCleanParams_setGapMaximumWidth_r(geos, parameters, gap_width);
+        let cleaned = sys::GEOSCoverageCleanWithParams_r(geos, input, parameters);
+        sys::GEOSCoverageCleanParams_destroy_r(geos, parameters);
+        cleaned
+    })
+}
