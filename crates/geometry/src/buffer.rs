@@ -39,6 +39,16 @@ impl Default for Style {
 }
 
 impl Style {
+    /// The segments to a quarter of a circle.
+    pub(crate) fn quad_segs(self) -> i64 {
+        self.quad_segs.into()
+    }
+
+    /// Whether the buffer is all that lies within the distance, and no more.
+    pub(crate) fn is_round(self) -> bool {
+        (self.cap, self.join, self.side) == (CapStyle::Round, JoinStyle::Round, Side::Both)
+    }
+
     /// The style with `count` segments to a quarter of a circle. Fewer than one count as one.
     pub fn with_quad_segs(self, count: i64) -> Result<Self> {
         let quad_segs = limit::between("quad_segs", count.max(1), 1, MAX_QUAD_SEGS)? as i32;

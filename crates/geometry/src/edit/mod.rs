@@ -12,7 +12,7 @@ use crate::{Coord, Coords, Dimensions, Geometry, Kind, Shape, Wkb, WkbWriter, me
 
 /// What a run of coordinates is to its geometry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Role {
+pub(crate) enum Role {
     Point,
     Line,
     Shell,
@@ -155,7 +155,10 @@ pub fn force_dimensions(geometry: Geometry<'_>, dimensions: Dimensions, z: f64, 
 /// A copy in which each point, line and ring has the coordinates that `path` appends for it.
 ///
 /// One that is given none is gone: a polygon goes with its shell, and a collection loses the member.
-fn rebuild(geometry: Geometry<'_>, mut path: impl FnMut(Role, Coords<'_>, &mut Vec<Coord>)) -> Wkb {
+pub(crate) fn rebuild(
+    geometry: Geometry<'_>,
+    mut path: impl FnMut(Role, Coords<'_>, &mut Vec<Coord>),
+) -> Wkb {
     let mut bytes = Vec::with_capacity(geometry.bytes().len());
     write_paths(geometry, &mut WkbWriter::new(&mut bytes, geometry.dimensions()), &mut path);
     Wkb(bytes)
