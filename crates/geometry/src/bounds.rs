@@ -45,6 +45,18 @@ impl Bounds {
             & (other.max[1] <= self.max[1])
     }
 
+    /// The square of the least distance between the boxes.
+    #[inline]
+    pub fn squared_gap(&self, other: &Bounds) -> f64 {
+        let gap = |axis: usize| {
+            greater(
+                greater(0.0, self.min[axis] - other.max[axis]),
+                other.min[axis] - self.max[axis],
+            )
+        };
+        gap(0) * gap(0) + gap(1) * gap(1)
+    }
+
     /// The smallest box round both. A NaN in `other` is ignored.
     #[inline]
     pub fn union(&self, other: &Bounds) -> Bounds {

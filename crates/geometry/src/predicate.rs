@@ -1,7 +1,7 @@
 //! The named spatial predicates, and the cases of them that need no general topology.
 
-use crate::topology::Prepared;
-use crate::{Bounded, Bounds, Location, Result, locate};
+use crate::outline::Contact;
+use crate::{Bounded, Bounds, Indexes, Kind, Location, Operand, Result};
 
 /// A named relation between two geometries, as PostGIS defines it.
 ///
@@ -68,42 +68,61 @@ impl Predicate {
 
     /// Whether it holds between `a` and `b`.
     pub fn holds(self, a: &Bounded<'_>, b: &Bounded<'_>) -> Result<bool> {
-        match self.settle(a, b)? {
-            Some(answer) => Ok(answer),
-            None if a.geometry.bytes().len() >= b.geometry.bytes().len() => {
-                Prepared::new(a.geometry)?.holds(self, b.geometry)
-            }
-            None => Prepared::new(b.geometry)?.holds(self.converse(), a.geometry),
-        }
+        let (mut a_indexes, mut b_indexes) = (Indexes::default(), Indexes::default());
+        let mut a = Operand { bounded: *a, indexes: &mut a_indexes };
+        self.holds_between(&mut a, &mut Operand { bounded: *b, indexes: &mut b_indexes })
     }
 
-    /// The answer where boxes or point location give it; `None` where it takes a [`Prepared`].
+    /// As [`Self::holds`], reusing indexes. It tries boxes, then point location or the contact of
+    /// edges, and only then GEOS.
     ///
     /// A NaN or infinite coordinate is an error, unless the boxes alone settle the answer.
     #[inline]
-    pub fn settle(self, a: &Bounded<'_>, b: &Bounded<'_>) -> Result<Option<bool>> {
-        if a.bounds.is_empty() && b.bounds.is_empty() {
-            return Ok(Some(matches!(self, Self::Equals | Self::Disjoint)));
+    pub fn holds_between(self, a: &mut Operand<'_>, b: &mut Operand<'_>) -> Result<bool> {
+        let (first, second) = (a.bounded, b.bounded);
+        if first.bounds.is_empty() && second.bounds.is_empty() {
+            return Ok(matches!(self, Self::Equals | Self::Disjoint));
         }
-        if !self.boxes_allow(&a.bounds, &b.bounds) {
-            return Ok(Some(self == Self::Disjoint));
+        if !self.boxes_allow(&first.bounds, &second.bounds) {
+            return Ok(self == Self::Disjoint);
         }
-        a.check_finite()?;
-        b.check_finite()?;
-        Ok(match (a.geometry.as_point(), b.geometry.as_point()) {
+        first.check_finite()?;
+        second.check_finite()?;
+        match (first.geometry.kind(), second.geometry.kind()) {
             // Their boxes meet, so they are the same point.
-            (Some(_), Some(_)) => Some(!matches!(
-                self,
-                Self::Disjoint | Self::Touches | Self::Crosses | Self::Overlaps
-            )),
-            (None, Some(point)) if a.geometry.kind().is_area() => {
-                Some(self.holds_at(locate::in_area(a.geometry, [point.x, point.y])))
+            (Kind::Point, Kind::Point) => {
+                Ok(!matches!(self, Self::Disjoint | Self::Touches | Self::Crosses | Self::Overlaps))
             }
-            (Some(point), None) if b.geometry.kind().is_area() => {
-                Some(self.converse().holds_at(locate::in_area(b.geometry, [point.x, point.y])))
+            (area, Kind::Point) if area.is_area() => Ok(self.holds_at(a.locate(second.bounds.min))),
+            (Kind::Point, area) if area.is_area() => {
+                Ok(self.converse().holds_at(b.locate(first.bounds.min)))
             }
-            _ => None,
-        })
+            _ => self.holds_between_shapes(a, b),
+        }
+    }
+
+    fn holds_between_shapes(self, a: &mut Operand<'_>, b: &mut Operand<'_>) -> Result<bool> {
+        let (first, second) = (a.bounded.geometry, b.bounded.geometry);
+        let contact = a.outlined().contact(b.outlined());
+        let are_apart = contact != Contact::EdgesMeet;
+        match self {
+            Self::Intersects => Ok(contact.intersects()),
+            Self::Disjoint => Ok(!contact.intersects()),
+            _ if !contact.intersects() => Ok(false),
+            Self::Touches | Self::Equals if are_apart => Ok(false),
+            Self::Contains | Self::ContainsProperly | Self::Covers
+                if are_apart && first.kind().is_area() =>
+            {
+                Ok(contact.encloses_second())
+            }
+            Self::Within | Self::WithinProperly | Self::CoveredBy
+                if are_apart && second.kind().is_area() =>
+            {
+                Ok(contact.swapped().encloses_second())
+            }
+            _ if first.bytes().len() >= second.bytes().len() => a.prepared()?.holds(self, second),
+            _ => b.prepared()?.holds(self.converse(), first),
+        }
     }
 
     /// False when the boxes show the predicate to fail or, for `Disjoint`, to hold.

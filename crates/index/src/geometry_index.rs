@@ -6,8 +6,28 @@ use arrow_array::builder::BinaryViewBuilder;
 use arrow_array::{Array, BinaryViewArray};
 use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result};
 
+use crate::box_tree::BoxTree;
 use crate::cells::Cells;
-use crate::rtree::RTree;
+
+/// Which indexes may be used. It never changes an answer.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Strategy {
+    /// Cells for points in polygons where they can resolve them, and the R-tree for all else.
+    #[default]
+    Auto,
+    /// The R-tree alone.
+    RTree,
+    /// Cells for all points in polygons, and the R-tree for all else.
+    Cells,
+    /// None: every pair is tested.
+    BruteForce,
+}
+
+impl Strategy {
+    pub(crate) fn allows_cells(self) -> bool {
+        matches!(self, Self::Auto | Self::Cells)
+    }
+}
 
 /// What the index needs to know of a row, besides its box.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,7 +65,7 @@ pub struct IndexBuilder {
 
 impl IndexBuilder {
     /// The bytes that an index will need for each row, apart from its WKB and its cells.
-    pub const BYTES_PER_ROW: usize = 96;
+    pub const BYTES_PER_ROW: usize = 160;
 
     /// Adds the next rows, which hold canonical WKB. Their bytes are shared, not copied.
     pub fn append(&mut self, wkb: &BinaryViewArray) -> Result<()> {
@@ -65,8 +85,9 @@ impl IndexBuilder {
     }
 
     /// The index of all rows added, numbered from 0.
-    pub fn finish(mut self) -> GeometryIndex {
+    pub fn finish(mut self, strategy: Strategy) -> GeometryIndex {
         let mut index = GeometryIndex {
+            strategy,
             wkb: self.wkb.finish(),
             boxes: self.boxes,
             classes: self.classes,
@@ -89,6 +110,7 @@ impl IndexBuilder {
 /// The cell index, which serves points in polygons, and the R-tree, which serves everything else,
 /// are each built when first needed.
 pub struct GeometryIndex {
+    pub(crate) strategy: Strategy,
     wkb: BinaryViewArray,
     pub(crate) boxes: Vec<Bounds>,
     pub(crate) classes: Vec<Class>,
@@ -96,7 +118,7 @@ pub struct GeometryIndex {
     /// The extent of the cell index, if there is to be one.
     area_extent: Option<Bounds>,
     pub(crate) has_rows_outside_cells: bool,
-    tree: OnceLock<RTree>,
+    tree: OnceLock<BoxTree<2>>,
     cells: OnceLock<Arc<Cells>>,
 }
 
@@ -105,7 +127,7 @@ impl GeometryIndex {
     pub fn new(wkb: &BinaryViewArray) -> Result<Self> {
         let mut builder = IndexBuilder::default();
         builder.append(wkb)?;
-        Ok(builder.finish())
+        Ok(builder.finish(Strategy::Auto))
     }
 
     /// The number of rows, NULLs included.
@@ -126,7 +148,7 @@ impl GeometryIndex {
     /// Bytes held by the cell index and the R-tree so far.
     pub fn memory_size(&self) -> usize {
         self.cells.get().map_or(0, |cells| cells.memory_size())
-            + self.tree.get().map_or(0, RTree::memory_size)
+            + self.tree.get().map_or(0, BoxTree::memory_size)
     }
 
     /// The geometry in `row`, which must not be NULL.
@@ -137,8 +159,22 @@ impl GeometryIndex {
         Ok(Bounded { geometry, bounds: self.boxes[row], is_finite })
     }
 
-    pub(crate) fn tree(&self) -> &RTree {
-        self.tree.get_or_init(|| RTree::new(&self.boxes))
+    /// The geometry in `row`, unless it is NULL or empty.
+    pub(crate) fn get_if_present(&self, row: u32) -> Result<Option<Bounded<'_>>> {
+        (!self.boxes[row as usize].is_empty()).then(|| self.get(row)).transpose()
+    }
+
+    /// The box of all rows.
+    pub fn extent(&self) -> Bounds {
+        self.boxes.iter().fold(Bounds::EMPTY, |extent, bounds| extent.union(bounds))
+    }
+
+    pub(crate) fn tree(&self) -> &BoxTree<2> {
+        self.tree.get_or_init(|| {
+            BoxTree::new(
+                &self.boxes.iter().map(|bounds| [bounds.min, bounds.max]).collect::<Vec<_>>(),
+            )
+        })
     }
 
     pub(crate) fn cells(&self) -> Option<&Arc<Cells>> {
@@ -166,6 +202,8 @@ impl GeometryIndex {
         let is_speck = |bounds: &&Bounds| {
             (0..2).any(|axis| size(bounds, axis) < SMALLEST_SHARE * size(&extent, axis))
         };
-        (2 * boxes().filter(is_speck).count() < boxes().count()).then_some(extent)
+        let specks =
+            if self.strategy == Strategy::Auto { boxes().filter(is_speck).count() } else { 0 };
+        (self.strategy.allows_cells() && 2 * specks < boxes().count()).then_some(extent)
     }
 }

@@ -3,15 +3,28 @@
 //! A [`GeometryIndex`] is built once over a column and shared by all threads. Each thread probes
 //! it through a [`Matcher`] of its own, which holds the scratch space and whatever it has refined.
 //! An index only skips work whose answer is certain: a matcher finds exactly the pairs for which
-//! [`craton_geometry::Predicate::holds`].
+//! [`craton_geometry::Predicate::holds`]. [`DistanceIndex`] and [`DistanceMatcher`] do the same for
+//! distances and nearest neighbours.
 
+pub mod box_tree;
 mod cells;
+mod distance_index;
+mod distance_matcher;
 mod geometry_index;
 mod matcher;
+mod metric;
+mod nearest;
+mod pairs;
 mod prefetch;
 mod probes;
-mod rtree;
+mod row_indexes;
+mod ruler;
 
-pub use geometry_index::{GeometryIndex, IndexBuilder};
-pub use matcher::{Matcher, Pairs, Tuning};
+pub use distance_index::DistanceIndex;
+pub use distance_matcher::DistanceMatcher;
+pub use geometry_index::{GeometryIndex, IndexBuilder, Strategy};
+pub use matcher::{Matcher, Tuning};
+pub use metric::{Metric, NOWHERE};
+pub use nearest::Neighbour;
+pub use pairs::{Pairs, Work};
 pub use probes::Probes;

@@ -1,69 +1,24 @@
 //! Finding the pairs of indexed and probing rows for which a predicate holds.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, Buffer};
-use craton_geometry::topology::Prepared;
-use craton_geometry::{Bounded, Predicate, Result};
+use craton_geometry::{Bounded, Indexes, Operand, Predicate, Result};
 
+use crate::box_tree::{Search, Window};
 use crate::cells::{CHUNK, Cells, Located, Locator};
-use crate::geometry_index::{Class, GeometryIndex};
+use crate::geometry_index::{Class, GeometryIndex, Strategy};
+use crate::pairs::{MAX_PAIRS, Pairs, Work};
 use crate::probes::{PointArrays, Probes};
-
-/// One call adds about this many pairs at most, beyond those of a single probe.
-const MAX_PAIRS: usize = 1 << 20;
-/// A prepared geometry takes about this many times the bytes of its WKB, plus a fixed part.
-const PREPARED_GROWTH: usize = 6;
-const PREPARED_OVERHEAD: usize = 1024;
-
-/// Matching rows, as two lists of the same length, in no particular order.
-#[derive(Debug, Default, Clone)]
-pub struct Pairs {
-    /// Rows of the index.
-    pub indexed: Vec<u32>,
-    /// Rows of the probing batch.
-    pub probing: Vec<u32>,
-}
-
-impl Pairs {
-    /// No pairs yet, and room for `pairs` of them.
-    pub fn with_capacity(pairs: usize) -> Self {
-        Self { indexed: Vec::with_capacity(pairs), probing: Vec::with_capacity(pairs) }
-    }
-
-    /// The number of pairs.
-    pub fn len(&self) -> usize {
-        self.indexed.len()
-    }
-
-    /// Whether there are none.
-    pub fn is_empty(&self) -> bool {
-        self.indexed.is_empty()
-    }
-
-    /// Removes all pairs.
-    pub fn clear(&mut self) {
-        self.indexed.clear();
-        self.probing.clear();
-    }
-
-    /// Adds a pair.
-    #[inline]
-    pub fn push(&mut self, indexed: u32, probing: usize) {
-        self.indexed.push(indexed);
-        self.probing.push(probing as u32);
-    }
-}
+use crate::row_indexes::RowIndexes;
 
 /// What steers a matcher's lazy work. Neither value changes an answer.
 #[derive(Debug, Clone, Copy)]
 pub struct Tuning {
     /// About how many probes the matcher will see.
     pub expected_probes: usize,
-    /// The bytes that it may spend on refined cells and prepared geometries.
+    /// The bytes that it may spend on refined cells, and again on indexes of single rows.
     pub memory_limit: usize,
 }
 
@@ -77,9 +32,10 @@ pub struct Matcher {
     points: PointArrays,
     candidates: Vec<u32>,
     point_wkb: Vec<u8>,
-    prepared: HashMap<u32, Prepared>,
-    prepared_size: usize,
-    exact_tests: usize,
+    search: Search,
+    row_indexes: RowIndexes,
+    probe_indexes: Indexes,
+    work: Work,
 }
 
 impl Matcher {
@@ -94,9 +50,10 @@ impl Matcher {
             points: PointArrays::default(),
             candidates: Vec::new(),
             point_wkb: Vec::new(),
-            prepared: HashMap::new(),
-            prepared_size: 0,
-            exact_tests: 0,
+            search: Search::default(),
+            row_indexes: RowIndexes::new(tuning.memory_limit),
+            probe_indexes: Indexes::default(),
+            work: Work::default(),
         }
     }
 
@@ -112,12 +69,13 @@ impl Matcher {
 
     /// Bytes held, apart from the shared index.
     pub fn memory_size(&self) -> usize {
-        self.prepared_size + self.locator.as_ref().map_or(0, |(locator, _)| locator.memory_size())
+        self.row_indexes.memory_size()
+            + self.locator.as_ref().map_or(0, |(locator, _)| locator.memory_size())
     }
 
-    /// How many tests have read coordinates since the last call, because no index settled them.
-    pub fn take_exact_tests(&mut self) -> usize {
-        std::mem::take(&mut self.exact_tests)
+    /// The work done since the last call.
+    pub fn take_work(&mut self) -> Work {
+        std::mem::take(&mut self.work)
     }
 
     /// Appends the pairs of some probes from `start` on, and returns the row to go on from.
@@ -158,7 +116,9 @@ impl Matcher {
         let mut buffer = std::mem::take(&mut self.point_wkb);
         let holds = match probes.get(probing, &mut buffer)? {
             Some(probe) if self.index.classes[indexed as usize] != Class::Null => {
-                self.test(indexed, &Bounded::new(probe), &mut None)?
+                self.probe_indexes.clear();
+                self.work.candidates += 1;
+                self.test(indexed, Bounded::new(probe))?
             }
             _ => false,
         };
@@ -170,7 +130,7 @@ impl Matcher {
     fn match_through_cells(&mut self, probes: &Probes, rows: Range<usize>) -> Option<Located<'_>> {
         let ((locator, _), (x, y)) = (self.locator.as_mut()?, self.points.get(probes, rows));
         let located = locator.locate(x, y, self.predicate);
-        self.exact_tests += located.exact_tests;
+        self.work += located.work();
         Some(located)
     }
 
@@ -232,18 +192,32 @@ impl Matcher {
         }
         let mut candidates = std::mem::take(&mut self.candidates);
         candidates.clear();
-        self.index.tree().search(&probe.bounds, &mut candidates);
+        if self.index.strategy == Strategy::BruteForce {
+            candidates.extend(
+                (0..self.index.len() as u32)
+                    .filter(|row| !self.index.boxes[*row as usize].is_empty()),
+            );
+        } else {
+            let window =
+                Window { corners: [probe.bounds.min, probe.bounds.max], squared_reach: 0.0 };
+            self.index.tree().search(&[window], usize::MAX, &mut self.search);
+            candidates.extend(self.search.found.iter().map(|found| found.row));
+        }
         match (class, probes) {
             (Class::Point, _) => candidates.retain(|indexed| !self.index.is_in_cells(*indexed)),
-            (Class::Area, Probes::Wkb(wkb)) if deserves_cells(probe, candidates.len()) => {
+            (Class::Area, Probes::Wkb(wkb))
+                if self.index.strategy.allows_cells()
+                    && deserves_cells(probe, candidates.len()) =>
+            {
                 let cells = Cells::new(wkb.slice(row, 1), std::iter::once(0), probe.bounds);
                 self.locate_indexed_points(cells, &mut candidates, |point| pairs.push(point, row));
             }
             _ => {}
         }
-        let mut prepared_probe = None;
+        self.probe_indexes.clear();
+        self.work.candidates += candidates.len();
         for &indexed in &candidates {
-            if self.test(indexed, probe, &mut prepared_probe)? {
+            if self.test(indexed, *probe)? {
                 pairs.push(indexed, row);
             }
         }
@@ -267,50 +241,26 @@ impl Matcher {
                 .map(|row| <(f64, f64)>::from(self.index.boxes[*row as usize].min))
                 .unzip();
             let located = locator.locate(&x, &y, self.predicate.converse());
-            self.exact_tests += located.exact_tests;
+            self.work += located.work();
             let mut inside = Vec::new();
             located.append_to(&mut Vec::new(), &mut inside, 0);
             inside.into_iter().for_each(|point| found(rows[point as usize]));
         }
     }
 
-    /// The exact test. Of a pair that needs GEOS, the larger geometry is the one prepared.
-    fn test(
-        &mut self,
-        row: u32,
-        probe: &Bounded<'_>,
-        prepared_probe: &mut Option<Prepared>,
-    ) -> Result<bool> {
-        self.exact_tests += 1;
-        let indexed = self.index.get(row)?;
-        if let Some(answer) = self.predicate.settle(&indexed, probe)? {
-            return Ok(answer);
-        }
-        let indexed_bytes = indexed.geometry.bytes().len();
-        if indexed_bytes < probe.geometry.bytes().len() {
-            let prepared = match prepared_probe {
-                Some(prepared) => prepared,
-                None => prepared_probe.insert(Prepared::new(probe.geometry)?),
-            };
-            return prepared.holds(self.predicate.converse(), indexed.geometry);
-        }
-        if self.prepared_size > self.tuning.memory_limit && !self.prepared.contains_key(&row) {
-            self.prepared.clear();
-            self.prepared_size = 0;
-        }
-        let prepared = match self.prepared.entry(row) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                self.prepared_size += PREPARED_OVERHEAD + PREPARED_GROWTH * indexed_bytes;
-                entry.insert(Prepared::new(indexed.geometry)?)
-            }
-        };
-        prepared.holds(self.predicate, probe.geometry)
+    /// The exact test. `probe_indexes` must be those of `probe`.
+    fn test(&mut self, row: u32, probe: Bounded<'_>) -> Result<bool> {
+        self.work.exact_tests += 1;
+        let (predicate, mut probe) =
+            (self.predicate, Operand { bounded: probe, indexes: &mut self.probe_indexes });
+        self.row_indexes.with(row, self.index.get(row)?, &mut probe, |row, probe| {
+            predicate.holds_between(row, probe)
+        })
     }
 }
 
-/// Whether scanning a probing area for each candidate would cost more than drawing its cells.
+/// Whether searching a probing area's edges for each candidate would cost more than drawing its cells.
 fn deserves_cells(area: &Bounded<'_>, candidates: usize) -> bool {
-    const FIXED_COST_IN_BYTES: usize = 32 * 1024;
-    candidates >= 8 && candidates * area.geometry.bytes().len() > FIXED_COST_IN_BYTES
+    const BYTES_FOR_EACH_CANDIDATE: usize = 256;
+    candidates >= 128 + area.geometry.bytes().len() / BYTES_FOR_EACH_CANDIDATE
 }

@@ -54,6 +54,20 @@ impl Probes {
         }
     }
 
+    /// The position in `row` if it is a finite two-dimensional point.
+    #[inline]
+    pub fn finite_point(&self, row: usize) -> Option<[f64; 2]> {
+        let point = match self {
+            Self::Points(x, y) => {
+                (x.is_valid(row) && y.is_valid(row)).then(|| [x.value(row), y.value(row)])
+            }
+            Self::Wkb(column) => {
+                column.is_valid(row).then(|| wkb::read_plain_point(column.value(row)))?
+            }
+        };
+        point.filter(|[x, y]| x.is_finite() && y.is_finite())
+    }
+
     /// The geometry in `row`, unless it is NULL. `buffer` holds its WKB if the batch has none.
     pub fn get<'a>(&'a self, row: usize, buffer: &'a mut Vec<u8>) -> Result<Option<Geometry<'a>>> {
         match self {

@@ -68,12 +68,14 @@ fn whole_rings(wkb: &BinaryViewArray, rows: impl Iterator<Item = u32>) -> Vec<Ch
         let bytes = wkb.value(row as usize);
         let Ok(geometry) = Geometry::parse(bytes) else { continue };
         geometry.for_each_part(&mut |part| {
-            chains.extend(part.rings().into_iter().flatten().filter(|ring| !ring.is_empty()).map(|ring| Chain {
-                row,
-                offset: (ring.bytes().as_ptr().addr() - bytes.as_ptr().addr()) as u32,
-                vertices: ring.len() as u32,
-                flags: Flags::of_dimensions(ring.dimensions()),
-            }));
+            chains.extend(part.rings().into_iter().flatten().filter(|ring| !ring.is_empty()).map(
+                |ring| Chain {
+                    row,
+                    offset: (ring.bytes().as_ptr().addr() - bytes.as_ptr().addr()) as u32,
+                    vertices: ring.len() as u32,
+                    flags: Flags::of_dimensions(ring.dimensions()),
+                },
+            ));
             if let Some(last) = chains.last_mut() {
                 last.flags = last.flags.with(Flags::ENDS_POLYGON, true);
             }

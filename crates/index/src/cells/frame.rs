@@ -15,7 +15,9 @@ pub(super) type Spot = [u8; 2];
 /// The spot of `units` in the cell at `corner` that is `1 << shift` wide, clamped into the cell.
 #[inline(always)]
 pub(super) fn spot(units: Units, corner: Units, shift: u8) -> Spot {
-    let along = |axis: usize| (units[axis].saturating_sub(corner[axis]) >> shift.saturating_sub(8)).min(255) as u8;
+    let along = |axis: usize| {
+        (units[axis].saturating_sub(corner[axis]) >> shift.saturating_sub(8)).min(255) as u8
+    };
     [along(0), along(1)]
 }
 

@@ -11,6 +11,7 @@ use super::piece::Leaf;
 use super::refine::Tables;
 use super::scan::{Hit, Inputs, Scan};
 use super::top::{self, CHUNK, Chunk, Mask, for_each_point};
+use crate::pairs::Work;
 use crate::prefetch::prefetch;
 
 /// Points of a chunk, each with the number of a slot, grid, leaf or row.
@@ -71,7 +72,11 @@ impl Locator {
         Self {
             tables: Tables::new(base, memory_limit),
             chunk: Chunk::new(),
-            queues: Queues { in_grids: Queue::new(), in_leaves: Queue::new(), inside: Queue::new() },
+            queues: Queues {
+                in_grids: Queue::new(),
+                in_leaves: Queue::new(),
+                inside: Queue::new(),
+            },
             slots: Vec::new(),
             to_scan: Vec::new(),
             scan: Scan::new(),
@@ -89,8 +94,17 @@ impl Locator {
     /// Finds the rows for which `predicate(row, point)` holds, for at most [`CHUNK`] points.
     /// A point with a NaN is outside everything.
     pub fn locate(&mut self, x: &[f64], y: &[f64], predicate: Predicate) -> Located<'_> {
-        top::look_up(self.tables.base.frame, self.tables.top, &self.tables.codes, x, y, &mut self.chunk);
-        for_each_point(&self.chunk.unsettled, |point| self.queues.route(point, self.chunk.codes[point as usize % CHUNK]));
+        top::look_up(
+            self.tables.base.frame,
+            self.tables.top,
+            &self.tables.codes,
+            x,
+            y,
+            &mut self.chunk,
+        );
+        for_each_point(&self.chunk.unsettled, |point| {
+            self.queues.route(point, self.chunk.codes[point as usize % CHUNK])
+        });
         while self.queues.in_grids.len + self.queues.in_leaves.len > 0 {
             while self.queues.in_grids.len > 0 {
                 self.descend();
@@ -99,7 +113,8 @@ impl Locator {
         }
         self.points_seen += x.len();
 
-        let accepts = [Location::Exterior, Location::Boundary, Location::Interior].map(|at| predicate.holds_at(at));
+        let accepts = [Location::Exterior, Location::Boundary, Location::Interior]
+            .map(|at| predicate.holds_at(at));
         self.hits.clear();
         let mut inputs = Inputs { wkb: &self.tables.base.wkb, x, y, accepts, hits: &mut self.hits };
         for (point, leaf) in self.to_scan.drain(..) {
@@ -140,7 +155,11 @@ impl Locator {
             if leaf.review_bit != 0 && u64::from(leaf.hits) >> leaf.review_bit != 0 {
                 let seen = self.points_seen + point as usize + 1;
                 let to_come = self.points_expected.saturating_sub(seen).max(seen);
-                self.tables.review(index as usize, self.chunk.units(point), to_come as f64 / seen as f64);
+                self.tables.review(
+                    index as usize,
+                    self.chunk.units(point),
+                    to_come as f64 / seen as f64,
+                );
             }
             let leaf = self.tables.leaves[index as usize];
             if leaf.review_bit == 0 {
@@ -161,18 +180,26 @@ pub(crate) struct Located<'a> {
     codes: &'a [Code; CHUNK],
     inside: &'a [(u32, u32)],
     scanned: &'a [Hit],
-    /// How many stretches of ring had their coordinates read.
-    pub exact_tests: usize,
+    exact_tests: usize,
 }
 
 impl Located<'_> {
+    /// Each pair counts as a candidate, and so does each stretch of ring that had to be read.
+    pub fn work(&self) -> Work {
+        let at_top: u32 = self.at_top.iter().map(|word| word.count_ones()).sum();
+        let pairs = at_top as usize + self.inside.len() + self.scanned.len();
+        Work { candidates: pairs + self.exact_tests, exact_tests: self.exact_tests }
+    }
+
     /// Appends each pair's row and point. The chunk's points are numbered from `first`.
     pub fn append_to(&self, rows: &mut Vec<u32>, points: &mut Vec<u32>, first: u32) {
         for_each_point(&self.at_top, |point| {
             rows.push(self.codes[point as usize % CHUNK].index() as u32);
             points.push(first + point);
         });
-        rows.extend(self.inside.iter().map(|(_, row)| row).chain(self.scanned.iter().map(|hit| &hit.row)));
+        rows.extend(
+            self.inside.iter().map(|(_, row)| row).chain(self.scanned.iter().map(|hit| &hit.row)),
+        );
         points.extend(self.below_top().map(|point| first + point));
     }
 

@@ -108,14 +108,21 @@ impl Piece {
 
     #[inline]
     pub fn chain(&self) -> Chain {
-        Chain { row: self.row, offset: self.offset, vertices: self.vertices.into(), flags: self.flags }
+        Chain {
+            row: self.row,
+            offset: self.offset,
+            vertices: self.vertices.into(),
+            flags: self.flags,
+        }
     }
 
     /// Adds `next`, which starts at this piece's last vertex, if the two fit in one piece.
     #[inline]
     pub fn try_extend(&mut self, next: &Piece) -> bool {
         let edges = u32::from(self.vertices).saturating_sub(1);
-        if self.chain().offset_of(edges) != next.offset || edges + u32::from(next.vertices) > Self::MAX_VERTICES {
+        if self.chain().offset_of(edges) != next.offset
+            || edges + u32::from(next.vertices) > Self::MAX_VERTICES
+        {
             return false;
         }
         self.vertices += next.vertices - 1;
@@ -133,17 +140,23 @@ impl Piece {
         let [start, end] = self.end_heights;
         let is_to_the_right = x < self.min[0];
         let is_clear = is_to_the_right | (x > self.max[0]) | (y < self.min[1]) | (y > self.max[1]);
-        let counts = |open: Flags, height: u8| (height > y) & (self.flags.has(open) != is_to_the_right);
-        let is_odd = self.flags.has(Flags::FLIPS) ^ counts(Flags::OPEN_START, start) ^ counts(Flags::OPEN_END, end);
+        let counts =
+            |open: Flags, height: u8| (height > y) & (self.flags.has(open) != is_to_the_right);
+        let is_odd = self.flags.has(Flags::FLIPS)
+            ^ counts(Flags::OPEN_START, start)
+            ^ counts(Flags::OPEN_END, end);
         (is_odd, (self.vertices == 0) | (is_clear & (start != y) & (end != y)))
     }
 
     /// What it adds for `point`, exactly. `coords` are those of its chain, and are not empty.
     #[inline]
     pub fn crossings(&self, coords: Coords<'_>, point: Xy) -> Crossings {
-        let counts = |open: Flags, vertex: usize| self.flags.has(open) & (coords.xy(vertex)[1] > point[1]);
-        let ends = counts(Flags::OPEN_START, 0) ^ counts(Flags::OPEN_END, usize::from(self.vertices) - 1);
-        let mut crossings = Crossings { is_odd: self.flags.has(Flags::FLIPS) ^ ends, touches: false };
+        let counts =
+            |open: Flags, vertex: usize| self.flags.has(open) & (coords.xy(vertex)[1] > point[1]);
+        let ends =
+            counts(Flags::OPEN_START, 0) ^ counts(Flags::OPEN_END, usize::from(self.vertices) - 1);
+        let mut crossings =
+            Crossings { is_odd: self.flags.has(Flags::FLIPS) ^ ends, touches: false };
         crossings.add(coords, point);
         crossings
     }

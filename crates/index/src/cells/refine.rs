@@ -66,9 +66,14 @@ impl Tables {
         let leaf = self.leaves[index];
         self.leaves[index].review_bit += 1;
         let max_bits = leaf.shift.saturating_sub(MIN_SHIFT).min(MAX_GRID_BITS);
-        let Some((bits, marks)) = plan_grid(self.pieces_of(&leaf), leaf.hits, growth, max_bits) else { return };
+        let Some((bits, marks)) = plan_grid(self.pieces_of(&leaf), leaf.hits, growth, max_bits)
+        else {
+            return;
+        };
         let table_size = size_of::<Code>() << (2 * bits);
-        let Some(room) = self.memory_limit.checked_sub(self.memory_size() + table_size) else { return };
+        let Some(room) = self.memory_limit.checked_sub(self.memory_size() + table_size) else {
+            return;
+        };
         let budget = marks.min(room / (size_of::<Piece>() + size_of::<Leaf>()));
 
         let mut chains = std::mem::take(&mut self.chains);
@@ -78,7 +83,12 @@ impl Tables {
         let Cells { frame, wkb, pieces: shared, .. } = &*self.base;
         let parent = Parent { frame, wkb, chains: &chains, origin: corner(units, leaf.shift) };
         if self.subdivider.draw(&parent, grid, budget).is_ok() {
-            self.subdivider.finish(&mut self.codes, &mut self.leaves, &mut self.pieces, shared.len());
+            self.subdivider.finish(
+                &mut self.codes,
+                &mut self.leaves,
+                &mut self.pieces,
+                shared.len(),
+            );
             self.attach(index, units, grid);
         }
         self.chains = chains;
@@ -115,7 +125,8 @@ fn plan_grid(pieces: &[Piece], hits: u32, growth: f64, max_bits: u8) -> Option<(
     if chains == 0 || bits < MIN_GRID_BITS {
         return None;
     }
-    let (side, covers, chains) = (f64::from(1u32 << bits), (pieces.len() - chains) as f64, chains as f64);
+    let (side, covers, chains) =
+        (f64::from(1u32 << bits), (pieces.len() - chains) as f64, chains as f64);
     let scan_saved = 40.0 + 4.0 * chains;
     // Many pieces in one cell are mostly short ones, which do not cross it.
     let marks = chains + chains.sqrt() * 1.5 * side + covers * side * side;

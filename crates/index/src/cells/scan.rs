@@ -56,7 +56,8 @@ pub(super) struct Inputs<'a> {
 
 impl Scan {
     pub fn new() -> Self {
-        let term = Term { hit: Hit::default(), crossings: Crossings::default(), flags: Flags::NONE };
+        let term =
+            Term { hit: Hit::default(), crossings: Crossings::default(), flags: Flags::NONE };
         Self {
             terms: Box::new([term; BLOCK]),
             term_count: 0,
@@ -79,7 +80,8 @@ impl Scan {
             let (mut terms, mut doubts) = (self.term_count, self.doubt_count);
             for piece in fitting {
                 let (is_odd, is_certain) = piece.estimate(spot);
-                let (hit, crossings) = (Hit { point, row: piece.row }, Crossings { is_odd, touches: false });
+                let (hit, crossings) =
+                    (Hit { point, row: piece.row }, Crossings { is_odd, touches: false });
                 self.terms[terms % BLOCK] = Term { hit, crossings, flags: piece.flags };
                 self.doubts[doubts % BLOCK] = (terms as u16, *piece);
                 terms += 1;
@@ -96,10 +98,12 @@ impl Scan {
         let mut found = [Hit::default(); BLOCK];
         let (mut count, (mut polygon, mut row)) = (0, self.open);
         for Term { hit, crossings, flags } in terms {
-            let (ends_polygon, ends_row) = (flags.has(Flags::ENDS_POLYGON), flags.has(Flags::ENDS_ROW));
+            let (ends_polygon, ends_row) =
+                (flags.has(Flags::ENDS_POLYGON), flags.has(Flags::ENDS_ROW));
             polygon.is_odd ^= crossings.is_odd;
             polygon.touches |= crossings.touches;
-            row = row.max(select_unpredictable(ends_polygon, polygon.location(), Location::Exterior));
+            row =
+                row.max(select_unpredictable(ends_polygon, polygon.location(), Location::Exterior));
             polygon.is_odd &= !ends_polygon;
             polygon.touches &= !ends_polygon;
             found[count % BLOCK] = *hit;
@@ -128,4 +132,3 @@ impl Scan {
         }
     }
 }
-

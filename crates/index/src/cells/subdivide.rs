@@ -94,7 +94,11 @@ impl Subdivider {
                 next = self.drafts.get(draft.previous as usize);
                 let ends_polygon = next.is_none_or(|next| next.polygon != draft.polygon);
                 let ends_row = next.is_none_or(|next| next.piece.row != draft.piece.row);
-                let flags = draft.piece.flags.with(Flags::ENDS_POLYGON, ends_polygon).with(Flags::ENDS_ROW, ends_row);
+                let flags = draft
+                    .piece
+                    .flags
+                    .with(Flags::ENDS_POLYGON, ends_polygon)
+                    .with(Flags::ENDS_ROW, ends_row);
                 pieces.push(Piece { flags, ..draft.piece });
             }
             *code = Code::leaf(leaves.len());
@@ -103,7 +107,7 @@ impl Subdivider {
                 piece_count: (pieces.len() - start) as u32,
                 hits: 0,
                 review_bit: FIRST_REVIEW_BIT,
- shift: self.shift,
+                shift: self.shift,
             });
         }
         codes.extend_from_slice(&self.codes);
@@ -165,7 +169,8 @@ impl Subdivider {
 
     /// Adds one edge, which may pass through any number of cells.
     fn trace_edge(&mut self, from: Vertex, to: Vertex, edge: Chain) {
-        let bounds = [u32::min, u32::max].map(|pick| [0, 1].map(|axis| pick(from.units[axis], to.units[axis])));
+        let bounds = [u32::min, u32::max]
+            .map(|pick| [0, 1].map(|axis| pick(from.units[axis], to.units[axis])));
         let (low, high) = if from.units[1] <= to.units[1] { (from, to) } else { (to, from) };
         let (leftmost, rightmost) = (from.cell[0].min(to.cell[0]), from.cell[0].max(to.cell[0]));
         let is_slanted = leftmost != rightmost && low.cell[1] != high.cell[1];
@@ -187,7 +192,10 @@ impl Subdivider {
             }
             for column in first.max(0)..=last.min(self.side - 1) {
                 let is_open = |end: Vertex| (end.cell[1] == row) & (end.cell[0] > column);
-                let flags = edge.flags.with(Flags::OPEN_START, is_open(from)).with(Flags::OPEN_END, is_open(to));
+                let flags = edge
+                    .flags
+                    .with(Flags::OPEN_START, is_open(from))
+                    .with(Flags::OPEN_END, is_open(to));
                 self.add([column, row], Chain { flags, ..edge }, bounds, [from.units, to.units]);
             }
         }
@@ -202,9 +210,16 @@ impl Subdivider {
     /// Adds a chain with its box and its ends to a cell, as more of its latest piece if it can be.
     #[inline]
     fn add(&mut self, [column, row]: [i32; 2], chain: Chain, bounds: [Units; 2], ends: [Units; 2]) {
-        let corner = [self.origin[0] + ((column as u32) << self.shift), self.origin[1] + ((row as u32) << self.shift)];
+        let corner = [
+            self.origin[0] + ((column as u32) << self.shift),
+            self.origin[1] + ((row as u32) << self.shift),
+        ];
         let spot = |units| spot(units, corner, self.shift);
-        let piece = Piece::new(chain, [spot(bounds[0]), spot(bounds[1])], [spot(ends[0])[1], spot(ends[1])[1]]);
+        let piece = Piece::new(
+            chain,
+            [spot(bounds[0]), spot(bounds[1])],
+            [spot(ends[0])[1], spot(ends[1])[1]],
+        );
         let cell = (row * self.side + column) as usize;
         if !self.own_draft(cell).is_some_and(|latest| latest.try_extend(&piece)) {
             self.push(cell, piece);

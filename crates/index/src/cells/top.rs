@@ -27,7 +27,14 @@ pub(super) struct Chunk {
 impl Chunk {
     pub fn new() -> Box<Self> {
         let (zeros, mask) = ([0; CHUNK], Mask::default());
-        Box::new(Self { x: zeros, y: zeros, slots: zeros, codes: [Code::OUTSIDE; CHUNK], inside: mask, unsettled: mask })
+        Box::new(Self {
+            x: zeros,
+            y: zeros,
+            slots: zeros,
+            codes: [Code::OUTSIDE; CHUNK],
+            inside: mask,
+            unsettled: mask,
+        })
     }
 
     #[inline]
@@ -38,14 +45,24 @@ impl Chunk {
 
 /// Looks up at most [`CHUNK`] points in `top`. Slot 0 of `table` takes those beyond the extent.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512bw+avx512dq", "x86_64+avx2"))]
-pub(super) fn look_up(frame: Frame, top: Grid, table: &[Code], x: &[f64], y: &[f64], chunk: &mut Chunk) {
+pub(super) fn look_up(
+    frame: Frame,
+    top: Grid,
+    table: &[Code],
+    x: &[f64],
+    y: &[f64],
+    chunk: &mut Chunk,
+) {
     let count = x.len().min(y.len()).min(CHUNK);
-    let (Some(last_slot), padded) = (table.len().checked_sub(1), count.next_multiple_of(64)) else { return };
+    let (Some(last_slot), padded) = (table.len().checked_sub(1), count.next_multiple_of(64)) else {
+        return;
+    };
     for index in 0..count {
         let point = [x[index], y[index]];
         let units = frame.units(point);
         [chunk.x[index], chunk.y[index]] = units;
-        chunk.slots[index] = if frame.extent.covers(&Bounds::of_point(point)) { top.slot(units) } else { 0 };
+        chunk.slots[index] =
+            if frame.extent.covers(&Bounds::of_point(point)) { top.slot(units) } else { 0 };
     }
     chunk.slots[count..padded].fill(0);
     for (code, slot) in chunk.codes.iter_mut().zip(&chunk.slots[..padded]) {

@@ -72,7 +72,7 @@ impl IndexedSide {
             }
             held.push(columns);
         }
-        let index = Arc::new(index.finish());
+        let index = Arc::new(index.finish(craton_index::Strategy::Auto));
 
         let mut columns = vec![new_null_array(&DataType::Null, index.len()); schema.fields().len()];
         for (place, column) in kept.into_iter().enumerate() {

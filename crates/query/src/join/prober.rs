@@ -108,7 +108,7 @@ impl Prober {
             }
             *next_row += 1;
         }
-        self.exact_tests.add(self.matcher.take_exact_tests());
+        self.exact_tests.add(self.matcher.take_work().exact_tests);
         // The matcher keeps to its own limit, so this only tells other operators what is in use.
         self.memory.resize(
             self.matcher.memory_size() + self.indexed.index.memory_size() / self.indexed.partitions,

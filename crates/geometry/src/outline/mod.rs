@@ -1,0 +1,187 @@
+//! An index of one geometry's edges, which answers questions about pairs of geometries exactly.
+//!
+//! Successive edges lie close together, so boxes round runs of them, and round runs of those boxes,
+//! make a good tree with no sorting. Building it is one pass over the coordinates, which must be
+//! finite. A point counts as an edge of no length.
+
+mod contact;
+mod gap;
+
+pub(crate) use contact::Contact;
+
+use std::ops::ControlFlow;
+
+use crate::locate::Crossings;
+use crate::{Bounds, Coords, Geometry, Kind, Location, Xy};
+
+const EDGES_PER_RUN: usize = 16;
+const FAN_OUT: usize = 8;
+
+/// Successive edges of one point, line or ring.
+#[derive(Debug, Clone, Copy)]
+struct Run {
+    /// Where its coordinates start in the WKB.
+    offset: u32,
+    /// Which polygon it bounds, counting from 1. It is 0 in a point or a line.
+    polygon: u32,
+    vertices: u8,
+    starts_sequence: bool,
+}
+
+/// The index. It holds places in the WKB, so it is used together with its geometry, as an [`Outlined`].
+#[derive(Debug, Default)]
+pub(crate) struct Outline {
+    runs: Vec<Run>,
+    /// The runs' boxes, then each level above them, up to a single box.
+    boxes: Vec<Bounds>,
+    /// Where each level starts in `boxes`, and where the last ends.
+    levels: Vec<usize>,
+    sequences: usize,
+}
+
+impl Outline {
+    pub fn clear(&mut self) {
+        self.runs.clear();
+    }
+
+    /// The index with its geometry, which must not be empty. It is built if it is clear.
+    pub fn of<'a>(&'a mut self, geometry: Geometry<'a>) -> Outlined<'a> {
+        if self.runs.is_empty() {
+            self.build(geometry);
+        }
+        Outlined { outline: self, geometry }
+    }
+
+    pub fn memory_size(&self) -> usize {
+        size_of_val(&self.runs[..]) + size_of_val(&self.boxes[..])
+    }
+
+    fn build(&mut self, geometry: Geometry<'_>) {
+        self.boxes.clear();
+        self.levels.clear();
+        self.sequences = 0;
+        let (start, stride) = (geometry.bytes().as_ptr().addr(), geometry.dimensions().stride());
+        let mut polygons = 0;
+        geometry.for_each_part(&mut |part| {
+            let is_polygon = part.kind() == Kind::Polygon;
+            polygons += u32::from(is_polygon);
+            part.for_each_sequence(|coords| {
+                let count = coords.len();
+                self.sequences += usize::from(count > 0);
+                for first in (0..count.saturating_sub(1).max(count.min(1))).step_by(EDGES_PER_RUN) {
+                    let vertices = (count - first).min(EDGES_PER_RUN + 1);
+                    let bytes = &coords.bytes()[first * stride..][..vertices * stride];
+                    let positions = Coords::new(bytes, coords.dimensions()).positions();
+                    self.boxes.push(
+                        positions
+                            .fold(Bounds::EMPTY, |all, point| all.union(&Bounds::of_point(point))),
+                    );
+                    self.runs.push(Run {
+                        offset: (bytes.as_ptr().addr() - start) as u32,
+                        polygon: if is_polygon { polygons } else { 0 },
+                        vertices: vertices as u8,
+                        starts_sequence: first == 0,
+                    });
+                }
+            });
+        });
+        let mut level = 0..self.boxes.len();
+        self.levels.extend([0, level.end]);
+        while level.len() > 1 {
+            for first in level.clone().step_by(FAN_OUT) {
+                let children = &self.boxes[first..level.end.min(first + FAN_OUT)];
+                self.boxes.push(children.iter().fold(Bounds::EMPTY, |all, child| all.union(child)));
+            }
+            level = level.end..self.boxes.len();
+            self.levels.push(level.end);
+        }
+    }
+}
+
+/// A box of the tree. At level 0 it is that of a run.
+#[derive(Clone, Copy)]
+struct Node {
+    level: usize,
+    place: usize,
+}
+
+/// A geometry with the index of its edges.
+#[derive(Clone, Copy)]
+pub(crate) struct Outlined<'a> {
+    outline: &'a Outline,
+    geometry: Geometry<'a>,
+}
+
+impl<'a> Outlined<'a> {
+    fn root(self) -> Node {
+        Node { level: self.outline.levels.len() - 2, place: 0 }
+    }
+
+    fn bounds(self, node: Node) -> &'a Bounds {
+        &self.outline.boxes[self.outline.levels[node.level] + node.place]
+    }
+
+    fn children(self, node: Node) -> impl Iterator<Item = Node> + use<> {
+        let (levels, level) = (&self.outline.levels, node.level - 1);
+        let places = node.place * FAN_OUT
+            ..(levels[level + 1] - levels[level]).min((node.place + 1) * FAN_OUT);
+        places.map(move |place| Node { level, place })
+    }
+
+    fn coords(self, run: usize) -> Coords<'a> {
+        let (run, dimensions) = (self.outline.runs[run], self.geometry.dimensions());
+        let bytes = &self.geometry.bytes()[run.offset as usize..];
+        Coords::new(&bytes[..usize::from(run.vertices) * dimensions.stride()], dimensions)
+    }
+
+    /// The edges of a run.
+    fn edges(self, run: usize) -> impl Iterator<Item = [Xy; 2]> + use<'a> {
+        let coords = self.coords(run);
+        coords
+            .positions()
+            .zip(coords.positions().skip(usize::from(coords.len() > 1)))
+            .map(<[Xy; 2]>::from)
+    }
+
+    /// Visits in order the runs below `node` whose boxes meet `window`.
+    fn visit_runs(
+        self,
+        node: Node,
+        window: &Bounds,
+        visit: &mut impl FnMut(usize) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        match node.level {
+            _ if !self.bounds(node).intersects(window) => ControlFlow::Continue(()),
+            0 => visit(node.place),
+            _ => self.children(node).try_for_each(|child| self.visit_runs(child, window, visit)),
+        }
+    }
+
+    /// Locates `point` in the geometry's polygons, as [`crate::locate::in_area`] does.
+    pub fn locate(self, point: Xy) -> Location {
+        let ray = Bounds { min: point, max: [f64::INFINITY, point[1]] };
+        let (mut location, mut polygon, mut crossings) =
+            (Location::Exterior, 0, Crossings::default());
+        let _ = self.visit_runs(self.root(), &ray, &mut |run| {
+            let of_run = self.outline.runs[run].polygon;
+            if of_run != polygon {
+                location = location.max(std::mem::take(&mut crossings).location());
+                polygon = of_run;
+            }
+            if polygon != 0 {
+                crossings.add(self.coords(run), point);
+            }
+            ControlFlow::Continue(())
+        });
+        location.max(crossings.location())
+    }
+}
+
+/// Of two nodes, whether the first is the one to open next. They are not both runs.
+fn opens_first(a: Node, b: Node) -> bool {
+    a.level >= b.level
+}
+
+fn bounds_of([a, b]: [Xy; 2]) -> Bounds {
+    Bounds::of_point(a).union(&Bounds::of_point(b))
+}

@@ -1,0 +1,158 @@
+//! Finding the indexed rows that are within a distance of each probe, or nearest to it.
+
+use std::sync::Arc;
+
+use craton_geometry::Result;
+
+use crate::box_tree::{BoxTree, Search, Window};
+use crate::distance_index::{DistanceIndex, Tree};
+use crate::metric::{Metric, NOWHERE, leading};
+use crate::nearest::{Neighbour, Shortlist};
+use crate::pairs::{MAX_PAIRS, Pairs, Work};
+use crate::probes::Probes;
+use crate::row_indexes::RowIndexes;
+use crate::ruler::Ruler;
+
+const MAX_CHUNK: usize = 1024;
+
+/// One thread's means of probing a [`DistanceIndex`].
+pub struct DistanceMatcher {
+    index: Arc<DistanceIndex>,
+    row_indexes: RowIndexes,
+    search: Search,
+    /// How many probes are searched together. It shrinks while they have too many candidates.
+    chunk: usize,
+    work: Work,
+}
+
+impl DistanceMatcher {
+    /// A matcher that may spend `memory_limit` bytes on indexes of single rows.
+    pub fn new(index: Arc<DistanceIndex>, memory_limit: usize) -> Self {
+        let row_indexes = RowIndexes::new(memory_limit);
+        Self {
+            index,
+            row_indexes,
+            search: Search::default(),
+            chunk: MAX_CHUNK,
+            work: Work::default(),
+        }
+    }
+
+    /// Bytes held, apart from the shared index.
+    pub fn memory_size(&self) -> usize {
+        self.row_indexes.memory_size()
+    }
+
+    /// The work done since the last call.
+    pub fn take_work(&mut self) -> Work {
+        std::mem::take(&mut self.work)
+    }
+
+    /// Appends the pairs of some probes from `start` on that are no further apart than their
+    /// radius, and returns the row to go on from. `radii` is empty if the index has them.
+    pub fn find_within(
+        &mut self,
+        probes: &Probes,
+        radii: &[f64],
+        start: usize,
+        pairs: &mut Pairs,
+    ) -> Result<usize> {
+        match &Arc::clone(&self.index).tree {
+            Tree::Plane(tree) => self.within(tree, probes, radii, start, pairs),
+            Tree::Globe(tree) => self.within(tree, probes, radii, start, pairs),
+        }
+    }
+
+    /// Whether one row and one probe, found by other means, are within their radius.
+    pub fn is_within(
+        &mut self,
+        row: u32,
+        probes: &Probes,
+        radii: &[f64],
+        probe: usize,
+    ) -> Result<bool> {
+        self.work += Work { candidates: 1, exact_tests: 1 };
+        let distance =
+            Ruler::new(&self.index, probes, &mut self.row_indexes).measure(row, probe)?;
+        Ok(distance.is_finite() && distance <= radius_of(&self.index, radii, row, probe))
+    }
+
+    fn within<const D: usize>(
+        &mut self,
+        tree: &BoxTree<D>,
+        probes: &Probes,
+        radii: &[f64],
+        start: usize,
+        pairs: &mut Pairs,
+    ) -> Result<usize> {
+        let (index, metric) = (&*self.index, self.index.metric);
+        let mut ruler = Ruler::new(index, probes, &mut self.row_indexes);
+        let rows = start..probes.len().min(start + self.chunk);
+        let (mut windows, mut are_points) =
+            (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        for probe in rows {
+            let (corners, is_point) = ruler.corners(probe)?;
+            let radius = radii.get(probe).copied().unwrap_or(0.0);
+            let is_searched = radius >= 0.0 && corners[0][0] != NOWHERE[0][0];
+            let squared_reach = if is_searched { metric.reach(radius).powi(2) } else { -1.0 };
+            windows.push(Window { corners: leading(corners), squared_reach });
+            are_points.push(is_point && index.holds_only_points);
+        }
+        while !tree.search(
+            &windows,
+            if windows.len() > 1 { MAX_PAIRS } else { usize::MAX },
+            &mut self.search,
+        ) {
+            windows.truncate(windows.len().div_ceil(8));
+        }
+        self.chunk = if self.search.found.len() < MAX_PAIRS / 4 {
+            MAX_CHUNK.min(2 * self.chunk)
+        } else {
+            windows.len()
+        };
+
+        for found in &self.search.found {
+            let probe = start + found.window as usize;
+            let radius = radius_of(index, radii, found.row, probe);
+            // Between points the gap is the very distance in the plane, and bounds it on the globe.
+            let is_within = match are_points[found.window as usize] {
+                true if metric.most_for_points(found.squared_gap.sqrt()) <= radius => true,
+                true if metric == Metric::Planar => false,
+                _ => ruler.measure(found.row, probe)? <= radius,
+            };
+            if is_within {
+                pairs.push(found.row, probe);
+            }
+        }
+        self.work += Work { candidates: self.search.found.len(), exact_tests: ruler.measured };
+        Ok(start + windows.len())
+    }
+
+    /// Passes the `k` nearest rows of each of `rows` to `found`. If `ranked`, they are nearest
+    /// first and have their distances; otherwise only the choice of rows is sure to be right.
+    pub fn find_nearest(
+        &mut self,
+        probes: &Probes,
+        rows: impl Iterator<Item = usize>,
+        k: usize,
+        ranked: bool,
+        mut found: impl FnMut(usize, &[Neighbour]),
+    ) -> Result<()> {
+        let mut ruler = Ruler::new(&self.index, probes, &mut self.row_indexes);
+        let mut shortlist = Shortlist::new(&self.index, k, ranked);
+        for probe in rows {
+            let neighbours = match &self.index.tree {
+                Tree::Plane(tree) => shortlist.fill(tree, &mut self.search, &mut ruler, probe)?,
+                Tree::Globe(tree) => shortlist.fill(tree, &mut self.search, &mut ruler, probe)?,
+            };
+            found(probe, neighbours);
+        }
+        self.work += Work { candidates: shortlist.offered, exact_tests: ruler.measured };
+        Ok(())
+    }
+}
+
+#[inline]
+fn radius_of(index: &DistanceIndex, radii: &[f64], row: u32, probe: usize) -> f64 {
+    index.radii.as_ref().map_or_else(|| radii[probe], |radii| radii[row as usize])
+}

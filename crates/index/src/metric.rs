@@ -1,0 +1,91 @@
+//! The ways to measure distance, and the boxes by which each is bounded.
+
+use craton_geometry::geodesy::{self, Globe};
+use craton_geometry::{Bounded, Bounds, Kind, Result, Xy};
+
+use crate::box_tree::Corners;
+
+/// Room for rounding, relative to a distance.
+const SLACK: f64 = 1e-12;
+/// Room for rounding on the unit sphere: a few millimetres on the ground.
+const CHORD_SLACK: f64 = 1e-9;
+
+/// How distance is measured.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Metric {
+    /// In the plane, in the units of the coordinates.
+    Planar,
+    /// In metres on PostGIS's sphere, between longitudes and latitudes.
+    Sphere,
+    /// In metres on the WGS 84 spheroid, between longitudes and latitudes.
+    Spheroid,
+}
+
+impl Metric {
+    /// Every metric.
+    pub const ALL: [Metric; 3] = [Self::Planar, Self::Sphere, Self::Spheroid];
+
+    /// The globe that it measures on.
+    pub fn globe(self) -> Option<Globe> {
+        match self {
+            Self::Planar => None,
+            Self::Sphere => Some(Globe::SPHERE),
+            Self::Spheroid => Some(Globe::WGS84),
+        }
+    }
+
+    /// The box of a geometry: in the plane, where the third axis is 0, or round the unit sphere.
+    /// A geometry that cannot be measured is an error.
+    pub fn corners(self, bounded: &Bounded<'_>) -> Result<Corners<3>> {
+        if bounded.bounds.is_empty() {
+            return Ok(NOWHERE);
+        }
+        bounded.check_finite()?;
+        let Bounds { min, max } = bounded.bounds;
+        match self {
+            Self::Planar => Ok([[min[0], min[1], 0.0], [max[0], max[1], 0.0]]),
+            _ if bounded.geometry.kind() == Kind::Point => self.corners_of_point(min),
+            _ => geodesy::check(bounded.geometry).map(|()| geodesy::bounds(bounded.geometry)),
+        }
+    }
+
+    /// As [`Self::corners`], for a finite position.
+    #[inline]
+    pub fn corners_of_point(self, [x, y]: Xy) -> Result<Corners<3>> {
+        match self {
+            Self::Planar => Ok([[x, y, 0.0]; 2]),
+            _ => geodesy::check_position([x, y]).map(|()| [geodesy::unit_vector([x, y]); 2]),
+        }
+    }
+
+    /// A gap between boxes that geometries no more than `distance` apart never exceed.
+    #[inline]
+    pub fn reach(self, distance: f64) -> f64 {
+        match self.globe() {
+            None => distance * (1.0 + SLACK),
+            // A chord is shorter than its arc.
+            Some(globe) => distance / globe.least_radius() * (1.0 + SLACK) + CHORD_SLACK,
+        }
+    }
+
+    /// A distance that two points never exceed when their boxes are `gap` apart.
+    #[inline]
+    pub(crate) fn most_for_points(self, gap: f64) -> f64 {
+        /// WGS 84's greatest radius of curvature is 1.0101 times its least.
+        const SPHEROID_RANGE: f64 = 1.0102;
+        let Some(globe) = self.globe() else { return gap };
+        let angle = 2.0 * (gap / 2.0 + CHORD_SLACK).min(1.0).asin();
+        angle
+            * globe.least_radius()
+            * if self == Self::Spheroid { SPHEROID_RANGE } else { 1.0 + SLACK }
+    }
+}
+
+/// The box of an empty geometry.
+pub const NOWHERE: Corners<3> = [[f64::INFINITY; 3], [f64::NEG_INFINITY; 3]];
+
+/// The first `D` axes of a box.
+#[inline]
+pub(crate) fn leading<const D: usize>(corners: Corners<3>) -> Corners<D> {
+    corners.map(|corner| std::array::from_fn(|axis| corner[axis]))
+}
