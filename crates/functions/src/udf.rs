@@ -108,13 +108,15 @@ impl DeclaredUdf {
     }
 
     fn resolve(&self, arguments: &[Known<'_>]) -> Result<Resolved> {
+        // The number of arguments that fit exactly, if all fit.
         let fit = |form: &Function| {
             let fits = form.parameters().zip(arguments).map(|(to, (from, _))| to.of_type.fit(from));
-            if takes(form, arguments.len()) { fits.min().unwrap_or(Fit::Exact) } else { Fit::None }
+            (takes(form, arguments.len()) && fits.clone().all(|fit| fit != Fit::None))
+                .then(|| fits.filter(|fit| *fit == Fit::Exact).count())
         };
-        let best = self.forms.iter().map(|form| fit(form)).max().filter(|best| *best != Fit::None);
+        let best = self.forms.iter().filter_map(|form| fit(form)).max();
         let mut refused = None;
-        for form in self.forms.iter().filter(|form| Some(fit(form)) == best) {
+        for form in self.forms.iter().filter(|form| best.is_some() && fit(form) == best) {
             let resolved = resolve_types(form, arguments)?;
             match (form.edges, resolved.input.edges) {
                 (AcceptedEdges::Planar, Edges::Spherical) => refused = Some(resolved.input),

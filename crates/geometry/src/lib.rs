@@ -16,6 +16,7 @@
 
 mod bounds;
 pub mod buffer;
+mod byte_order;
 pub mod circle;
 pub mod construct;
 pub mod coverage;
@@ -51,6 +52,7 @@ pub mod wkt;
 mod writer;
 
 pub use bounds::{Bounded, Bounds};
+pub use byte_order::ByteOrder;
 pub use error::{GeometryError, Result};
 pub use locate::Location;
 pub use predicate::Predicate;

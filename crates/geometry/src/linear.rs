@@ -52,9 +52,14 @@ pub fn interpolate(line: Coords<'_>, fraction: f64, repeats: bool) -> Result<Wkb
     })
 }
 
-/// The first place at which a line comes nearest to `position`: its share of the line's length,
-/// and its coordinate. It is `None` for an empty line.
-pub fn project(line: Coords<'_>, position: Xy) -> Option<(f64, Coord)> {
+/// The first place at which a line comes nearest to `point`: its share of the line's length, and
+/// its coordinate. It is `None` if either is empty.
+pub fn project(line: Geometry<'_>, point: Geometry<'_>) -> Result<Option<(f64, Coord)>> {
+    let (line, point) = (line.expect_line()?, point.expect_point()?);
+    Ok(point.and_then(|point| project_position(line, point.position())))
+}
+
+fn project_position(line: Coords<'_>, position: Xy) -> Option<(f64, Coord)> {
     let mut nearest = (f64::INFINITY, 0);
     for (place, (start, end)) in line.positions().zip(line.positions().skip(1)).enumerate() {
         let offset = squared_offset(start, end, position);

@@ -14,3 +14,4 @@ mod rtree;
 pub use geometry_index::{GeometryIndex, IndexBuilder};
 pub use matcher::{Matcher, Pairs, Tuning};
 pub use probes::Probes;
+pub use rtree::hilbert_index;

@@ -86,7 +86,7 @@ fn sort_along_curve(keyed: &mut [(u32, u32)], boxes: &[Bounds], depth: usize) {
 }
 
 /// The distance along the Hilbert curve of order 16.
-fn hilbert_index(x: u16, y: u16) -> u32 {
+pub fn hilbert_index(x: u16, y: u16) -> u32 {
     let (mut x, mut y, mut index) = (u32::from(x), u32::from(y), 0);
     for bit in (0..16).rev() {
         let (right, up) = ((x >> bit) & 1, (y >> bit) & 1);

@@ -4,6 +4,8 @@ mod argument;
 mod call;
 mod list;
 mod output;
+mod prepared;
+mod record;
 
 use craton_geometry::Predicate;
 use datafusion::arrow::array::ArrayRef;
@@ -13,8 +15,10 @@ pub(crate) use argument::{
     Argument, CrsArgument, Encoded, Fit, Geometries, MaybeEncoded, ParameterType, Reader,
 };
 pub(crate) use call::{Call, Operand, read_crs};
-pub(crate) use list::{GeometryList, List};
+pub(crate) use list::{GeometryList, Item, List, finish_nested};
 pub(crate) use output::{ColumnOutput, Gather, Output, Point, ResultType};
+pub(crate) use prepared::{Checked, Parsed};
+pub(crate) use record::record;
 
 /// One form of a SQL function.
 #[derive(Debug)]

@@ -1,44 +1,34 @@
 //! The parts and properties of one geometry.
 
 use craton_geometry::{
-    Bounded, Bounds, Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb,
-    construct,
+    Bounded, Bounds, Coord, Coords, Dimensions, Geometry, Result, Shape, Wkb, construct,
 };
 use craton_macros::sql_function;
 
 use crate::declare::Point;
 
-/// The coordinate of a point, or `None` if it is empty. Any other geometry is an error.
-#[inline]
-fn coord_of(point: Geometry<'_>) -> Result<Option<Coord>> {
-    match point.kind() {
-        Kind::Point => Ok(point.as_point()),
-        other => Err(GeometryError::new(format!("expected a Point, found a {}", other.name()))),
-    }
-}
-
 /// The x of a point.
 #[sql_function(names("ST_X"), edges = Any, example("ST_X(ST_Point(1.5, 2))", "1.5"))]
 fn st_x(point: Geometry<'_>) -> Result<Option<f64>> {
-    Ok(coord_of(point)?.map(|coord| coord.x))
+    Ok(point.expect_point()?.map(|coord| coord.x))
 }
 
 /// The y of a point.
 #[sql_function(names("ST_Y"), edges = Any, example("ST_Y(ST_Point(1, 2.5))", "2.5"))]
 fn st_y(point: Geometry<'_>) -> Result<Option<f64>> {
-    Ok(coord_of(point)?.map(|coord| coord.y))
+    Ok(point.expect_point()?.map(|coord| coord.y))
 }
 
 /// The height of a point, or NULL if it has none.
 #[sql_function(names("ST_Z"), edges = Any, example("ST_Z(ST_PointZ(1, 2, 3.5))", "3.5"))]
 fn st_z(point: Geometry<'_>) -> Result<Option<f64>> {
-    Ok(coord_of(point)?.filter(|_| st_hasz(point)).map(|coord| coord.z))
+    Ok(point.expect_point()?.filter(|_| st_hasz(point)).map(|coord| coord.z))
 }
 
 /// The measure of a point, or NULL if it has none.
 #[sql_function(names("ST_M"), edges = Any, example("ST_M(ST_PointM(1, 2, 3.5))", "3.5"))]
 fn st_m(point: Geometry<'_>) -> Result<Option<f64>> {
-    Ok(coord_of(point)?.filter(|_| st_hasm(point)).map(|coord| coord.m))
+    Ok(point.expect_point()?.filter(|_| st_hasm(point)).map(|coord| coord.m))
 }
 
 #[inline]
@@ -71,7 +61,7 @@ fn st_ymax(geometry: Geometry<'_>) -> Option<f64> {
 }
 
 /// Folds one ordinate over all coordinates.
-fn extreme(
+pub(super) fn extreme(
     geometry: Geometry<'_>,
     ordinate: fn(Coord) -> f64,
     choose: fn(f64, f64) -> f64,
@@ -190,17 +180,10 @@ fn st_npoints(geometry: Geometry<'_>) -> usize {
     geometry.coord_count()
 }
 
-fn line_of(geometry: Geometry<'_>) -> Option<Coords<'_>> {
-    match geometry.shape() {
-        Shape::LineString(coords) => Some(coords),
-        _ => None,
-    }
-}
-
 /// The number of vertices of a line. It is NULL for any other geometry: see `ST_NPoints`.
 #[sql_function(names("ST_NumPoints"), edges = Any, example("ST_NumPoints('LINESTRING(0 0, 1 1)')", "2"))]
 fn st_numpoints(line: Geometry<'_>) -> Option<usize> {
-    line_of(line).map(Coords::len)
+    line.as_line().map(Coords::len)
 }
 
 /// The place of the `n`th item, counting from 1.
@@ -211,7 +194,7 @@ fn nth(n: i64) -> Option<usize> {
 /// The `n`th vertex of a line, counting from 1, or from the end if `n` is negative.
 #[sql_function(names("ST_PointN"), edges = Any, example("ST_PointN('LINESTRING(0 0, 1 1, 2 4)', -1)", "POINT(2 4)"))]
 fn st_pointn(line: Geometry<'_>, n: i64) -> Option<Point> {
-    let coords = line_of(line)?;
+    let coords = line.as_line()?;
     let n = if n < 0 { coords.len() as i64 + 1 + n } else { n };
     Some(Point(coords.get(nth(n)?)?, line.dimensions()))
 }

@@ -1,6 +1,6 @@
 //! Geometries from numbers and from other geometries.
 
-use craton_geometry::{Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct};
+use craton_geometry::{Coord, Dimensions, Geometry, Result, Wkb, construct};
 use craton_macros::sql_function;
 
 use crate::declare::{CrsArgument, GeometryList, Point};
@@ -68,22 +68,20 @@ fn st_makeenvelope(
 )]
 fn st_makeline(a: Geometry<'_>, b: Geometry<'_>) -> Result<Wkb> {
     match [a, b].into_iter().find(|part| !construct::can_join_line(*part)) {
-        Some(part) => Err(GeometryError::new(format!(
-            "expected points or lines, found a {}",
-            part.kind().name()
-        ))),
+        Some(part) => Err(part.is_not("points or lines")),
         None => Ok(construct::line_through(&[a, b])),
     }
 }
 
-/// The polygon that a closed line bounds.
+/// The polygon that a closed line bounds, with a hole for each closed line of `holes`.
 #[sql_function(
     names("ST_MakePolygon"),
     edges = Any,
-    example("ST_MakePolygon('LINESTRING(0 0, 1 0, 0 1, 0 0)')", "POLYGON((0 0,1 0,0 1,0 0))")
+    example("ST_MakePolygon('LINESTRING(0 0, 1 0, 0 1, 0 0)')", "POLYGON((0 0,1 0,0 1,0 0))"),
+    example("ST_Area(ST_MakePolygon('LINESTRING(0 0, 4 0, 0 4, 0 0)', ['LINESTRING(1 1, 1 2, 2 1, 1 1)']))", "7.5")
 )]
-fn st_makepolygon(shell: Geometry<'_>) -> Result<Wkb> {
-    construct::polygon_of(&[shell])
+fn st_makepolygon(shell: Geometry<'_>, holes: Option<GeometryList<'_>>) -> Result<Wkb> {
+    construct::polygon_of(&[vec![shell], holes.map_or_else(Vec::new, |holes| holes.0)].concat())
 }
 
 /// The two as one `Multi` geometry if they are of one simple type, and otherwise as a collection.

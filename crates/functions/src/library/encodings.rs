@@ -1,11 +1,15 @@
 //! Geometry to and from text and bytes.
 
-use craton_geometry::{Geometry, Result, Wkb, geojson, geojson_writer, wkb, wkt};
+use craton_geometry::{
+    ByteOrder, Geometry, Kind, Result, Wkb, geojson, geojson_writer, svg, wkb, wkt,
+};
 use craton_macros::sql_function;
-use datafusion::arrow::array::BinaryViewArray;
+use datafusion::arrow::array::{AsArray, BinaryViewArray, BooleanArray};
+use datafusion::arrow::compute::nullif;
+use datafusion::common::Result as QueryResult;
 
 use crate::GeometryType;
-use crate::declare::{CrsArgument, Encoded, Geometries};
+use crate::declare::{CrsArgument, Encoded, Geometries, Parsed};
 
 /// Reads WKT, extended WKT or hexadecimal WKB. A literal's own `SRID=n;` gives the CRS. The values
 /// of a column may have an SRID only if `crs` names the same one.
@@ -33,6 +37,90 @@ fn st_geomfromtext(text: Encoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
 )]
 fn st_geomfromwkb(bytes: Encoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
     bytes.0
+}
+
+/// The column with NULL for each geometry that is not of `kind`.
+fn only(kind: Kind, Encoded(Geometries(wkb)): Encoded) -> QueryResult<Geometries> {
+    let is_other = |bytes| !Geometry::parse(bytes).is_ok_and(|geometry| geometry.kind() == kind);
+    let kept = nullif(&wkb, &BooleanArray::from_unary(&wkb, is_other))?;
+    Ok(Geometries(kept.as_binary_view().clone()))
+}
+
+/// As `ST_GeomFromText`, but NULL for anything other than a point.
+#[sql_function(
+    names("ST_PointFromText", "ST_PointFromWKB"),
+    columns,
+    example("ST_PointFromText('POINT(1 2)')", "POINT(1 2)"),
+    example("ST_PointFromText('LINESTRING(0 0, 1 2)')", "NULL")
+)]
+fn st_pointfromtext(value: Encoded, _crs: Option<CrsArgument<'_>>) -> QueryResult<Geometries> {
+    only(Kind::Point, value)
+}
+
+/// As `ST_GeomFromText`, but NULL for anything other than a line.
+#[sql_function(
+    names("ST_LineFromText", "ST_LineStringFromText", "ST_LineFromWKB", "ST_LineStringFromWKB"),
+    columns,
+    example("ST_LineFromText('LINESTRING(0 0,1 2)')", "LINESTRING(0 0,1 2)")
+)]
+fn st_linefromtext(value: Encoded, _crs: Option<CrsArgument<'_>>) -> QueryResult<Geometries> {
+    only(Kind::LineString, value)
+}
+
+/// As `ST_GeomFromText`, but NULL for anything other than a polygon.
+#[sql_function(
+    names("ST_PolygonFromText", "ST_PolyFromText", "ST_PolygonFromWKB", "ST_PolyFromWKB"),
+    columns,
+    example("ST_PolygonFromText('POLYGON((0 0,1 0,0 1,0 0))')", "POLYGON((0 0,1 0,0 1,0 0))")
+)]
+fn st_polygonfromtext(value: Encoded, _crs: Option<CrsArgument<'_>>) -> QueryResult<Geometries> {
+    only(Kind::Polygon, value)
+}
+
+/// As `ST_GeomFromText`, but NULL for anything other than a multipoint.
+#[sql_function(
+    names("ST_MPointFromText", "ST_MPointFromWKB"),
+    columns,
+    example("ST_MPointFromText('MULTIPOINT((1 2))')", "MULTIPOINT((1 2))")
+)]
+fn st_mpointfromtext(value: Encoded, _crs: Option<CrsArgument<'_>>) -> QueryResult<Geometries> {
+    only(Kind::MultiPoint, value)
+}
+
+/// As `ST_GeomFromText`, but NULL for anything other than a multilinestring.
+#[sql_function(
+    names("ST_MLineFromText", "ST_MLineFromWKB"),
+    columns,
+    example("ST_MLineFromText('MULTILINESTRING((0 0,1 2))')", "MULTILINESTRING((0 0,1 2))")
+)]
+fn st_mlinefromtext(value: Encoded, _crs: Option<CrsArgument<'_>>) -> QueryResult<Geometries> {
+    only(Kind::MultiLineString, value)
+}
+
+/// As `ST_GeomFromText`, but NULL for anything other than a multipolygon.
+#[sql_function(
+    names("ST_MPolyFromText", "ST_MPolyFromWKB"),
+    columns,
+    example(
+        "ST_MPolyFromText('MULTIPOLYGON(((0 0,1 0,0 1,0 0)))')",
+        "MULTIPOLYGON(((0 0,1 0,0 1,0 0)))"
+    )
+)]
+fn st_mpolyfromtext(value: Encoded, _crs: Option<CrsArgument<'_>>) -> QueryResult<Geometries> {
+    only(Kind::MultiPolygon, value)
+}
+
+/// As `ST_GeomFromText`, but NULL for anything other than a geometry collection.
+#[sql_function(
+    names("ST_GeomCollFromText", "ST_GeomCollFromWKB"),
+    columns,
+    example(
+        "ST_GeomCollFromText('GEOMETRYCOLLECTION(POINT(1 2))')",
+        "GEOMETRYCOLLECTION(POINT(1 2))"
+    )
+)]
+fn st_geomcollfromtext(value: Encoded, _crs: Option<CrsArgument<'_>>) -> QueryResult<Geometries> {
+    only(Kind::GeometryCollection, value)
 }
 
 /// Reads a GeoJSON geometry. Its CRS is EPSG:4326 unless `crs` names another.
@@ -83,16 +171,30 @@ fn st_asbinary(geometry: Geometries) -> BinaryViewArray {
     geometry.0
 }
 
+/// The same in the byte order `'NDR'` (little-endian) or `'XDR'` (big-endian).
+#[sql_function(
+    names("ST_AsBinary"),
+    edges = Any,
+    example("ST_AsBinary(ST_Point(1, 2), 'XDR')", "00000000013ff00000000000004000000000000000")
+)]
+fn st_asbinary_ordered(geometry: Geometry<'_>, order: Parsed<ByteOrder>) -> Vec<u8> {
+    order.0.apply(geometry, geometry.bytes().to_vec())
+}
+
 /// PostGIS's extended WKB, which holds the SRID if there is one.
 #[sql_function(
     names("ST_AsEWKB"),
     edges = Any,
     example("ST_AsEWKB(ST_Point(1, 2, 4326))", "0101000020e6100000000000000000f03f0000000000000040")
 )]
-fn st_asewkb(geometry: Geometry<'_>, input: &GeometryType) -> Vec<u8> {
+fn st_asewkb(
+    geometry: Geometry<'_>,
+    order: Option<Parsed<ByteOrder>>,
+    input: &GeometryType,
+) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(geometry.bytes().len() + 4);
     wkb::write_extended(geometry, input.srid(), &mut bytes);
-    bytes
+    order.unwrap_or_default().0.apply(geometry, bytes)
 }
 
 /// ISO WKB as hexadecimal text.
@@ -111,8 +213,12 @@ fn st_ashexwkb(geometry: Geometry<'_>) -> String {
     edges = Any,
     example("ST_AsHexEWKB(ST_Point(1, 2, 4326))", "0101000020E6100000000000000000F03F0000000000000040")
 )]
-fn st_ashexewkb(geometry: Geometry<'_>, input: &GeometryType) -> String {
-    hex::encode_upper(st_asewkb(geometry, input))
+fn st_ashexewkb(
+    geometry: Geometry<'_>,
+    order: Option<Parsed<ByteOrder>>,
+    input: &GeometryType,
+) -> String {
+    hex::encode_upper(st_asewkb(geometry, order, input))
 }
 
 /// A GeoJSON geometry, with ordinates rounded to `decimals` places, 9 by default. M is left out. A
@@ -138,4 +244,17 @@ fn st_asgeojson(
         );
     }
     Ok(text)
+}
+
+/// SVG path data, or a point's attributes, with y negated and rounded to `decimals` places, 15 by
+/// default. If `relative` is not 0, each vertex is a step from the one before.
+#[sql_function(names("ST_AsSVG"), edges = Any, example("ST_AsSVG('LINESTRING(1 1, 3 4)')", "M 1 -1 L 3 -4"))]
+fn st_assvg(geometry: Geometry<'_>, relative: Option<i64>, decimals: Option<i64>) -> String {
+    st_assvg_flagged(geometry, relative.unwrap_or(0) != 0, decimals)
+}
+
+/// The same with `relative` as DuckDB takes it.
+#[sql_function(names("ST_AsSVG"), edges = Any, example("ST_AsSVG('LINESTRING(1 1, 3 4)', true, 2)", "M 1 -1 l 2 -3"))]
+fn st_assvg_flagged(geometry: Geometry<'_>, relative: bool, decimals: Option<i64>) -> String {
+    svg::write(geometry, relative, decimals.unwrap_or(15).clamp(0, 15) as usize)
 }

@@ -2,7 +2,7 @@
 
 use super::{Role, rebuild};
 use crate::measure::{self, distance};
-use crate::{Bounded, Coord, Geometry, Result, Wkb, limit};
+use crate::{Bounded, Coord, Dimensions, Geometry, Result, Wkb, limit};
 
 /// A copy with each segment cut into equal pieces no longer than `max_length`.
 pub fn segmentize(geometry: Geometry<'_>, max_length: f64) -> Result<Wkb> {
@@ -31,12 +31,15 @@ pub struct Grid {
 
 /// A copy with each vertex at the nearest point of `grid`. Repeated vertices are dropped, and so
 /// are the lines and rings that collapse.
-pub fn snap_to_grid(geometry: Geometry<'_>, Grid { origin, size }: Grid) -> Wkb {
+pub fn snap_to_grid(geometry: Geometry<'_>, Grid { origin, size }: Grid) -> Result<Wkb> {
+    for ordinate in [origin, size].iter().flat_map(|coord| coord.ordinates(Dimensions::Xyzm)) {
+        limit::finite("the grid's origin and size", ordinate)?;
+    }
     let snap = |value: f64, origin: f64, size: f64| match size > 0.0 {
         true => ((value - origin) / size).round_ties_even() * size + origin,
         false => value,
     };
-    rebuild(geometry, |role, path, out| {
+    Ok(rebuild(geometry, |role, path, out| {
         out.extend(path.iter().map(|coord| Coord {
             x: snap(coord.x, origin.x, size.x),
             y: snap(coord.y, origin.y, size.y),
@@ -47,7 +50,7 @@ pub fn snap_to_grid(geometry: Geometry<'_>, Grid { origin, size }: Grid) -> Wkb 
         if out.len() < role.least() {
             out.clear();
         }
-    })
+    }))
 }
 
 /// A copy without the vertices whose x or y is NaN or infinite. Rings stay closed.

@@ -41,7 +41,7 @@ impl TileSpace {
         let flat = edit::force_dimensions(geometry, Dimensions::Xy, 0.0, 0.0);
         let moved = self.from_world.apply(parts_of_kind(flat.view()?, kind).view()?);
         let grid = Grid { size: Coord::xy(1.0, 1.0), ..Grid::default() };
-        let snapped = edit::snap_to_grid(moved.view()?, grid);
+        let snapped = edit::snap_to_grid(moved.view()?, grid)?;
         let mut result = edit::douglas_peucker(snapped.view()?, 0.0, false);
         let bounded = Bounded::new(result.view()?);
         bounded.check_finite()?;
@@ -55,7 +55,7 @@ impl TileSpace {
             result =
                 Winding::Counterclockwise.apply(valid_polygons(bounded.geometry, window)?.view()?);
         } else if let Some(window) = window {
-            result = edit::snap_to_grid(super::clip(bounded.geometry, window)?.view()?, grid);
+            result = edit::snap_to_grid(super::clip(bounded.geometry, window)?.view()?, grid)?;
         }
         let mut parts = result.view()?.parts();
         parts.retain(|part| part.kind() == kind);

@@ -1,0 +1,79 @@
+//! A geometry's pieces. Those that come as a list become rows with `unnest`.
+
+use craton_geometry::extract::{self, for_each_placed_part, for_each_placed_sequence};
+use craton_geometry::{Geometry, Result, Wkb};
+use craton_macros::sql_function;
+
+use crate::declare::{List, record};
+
+record!(Piece in PieceColumn as "{path integer[], geom geometry}" { path: List<i32>, geom: Wkb });
+
+impl Piece {
+    fn new(places: &[i32], last: i32, geom: Wkb) -> Self {
+        Self { path: List([places, &[last]].concat()), geom }
+    }
+}
+
+/// Each point, line and polygon, with its place in each collection round it, counting from 1. Write
+/// `unnest(ST_Dump(g))` for one row each.
+#[sql_function(names("ST_Dump"), edges = Any, example("ST_Dump('MULTIPOINT(1 2, 3 4)')[2]['geom']", "POINT(3 4)"))]
+fn st_dump(geometry: Geometry<'_>) -> List<Piece> {
+    let mut pieces = Vec::new();
+    if !geometry.is_empty() {
+        for_each_placed_part(geometry, &mut Vec::new(), &mut |places, part| {
+            pieces.push(Piece { path: List(places.to_vec()), geom: part.into() });
+        });
+    }
+    List(pieces)
+}
+
+/// Each vertex as a point. Its path is its member, its ring and its own place, counting from 1.
+#[sql_function(names("ST_DumpPoints"), edges = Any, example("ST_DumpPoints('LINESTRING(1 2, 3 4)')[2]['geom']", "POINT(3 4)"))]
+fn st_dumppoints(geometry: Geometry<'_>) -> List<Piece> {
+    let mut pieces = Vec::with_capacity(geometry.coord_count());
+    for_each_placed_sequence(geometry, |places, coords| {
+        let points = coords.iter().map(|coord| Wkb::point(geometry.dimensions(), coord));
+        pieces.extend((1..).zip(points).map(|(place, point)| Piece::new(places, place, point)));
+    });
+    List(pieces)
+}
+
+/// Each segment as a line, with the path that `ST_DumpPoints` gives its start.
+#[sql_function(
+    names("ST_DumpSegments"),
+    edges = Any,
+    example("ST_DumpSegments('LINESTRING(0 0, 1 2, 3 4)')[2]['geom']", "LINESTRING(1 2,3 4)")
+)]
+fn st_dumpsegments(geometry: Geometry<'_>) -> List<Piece> {
+    let mut pieces = Vec::with_capacity(geometry.coord_count());
+    for_each_placed_sequence(geometry, |places, coords| {
+        let lines =
+            coords.segments().map(|(start, end)| Wkb::line(geometry.dimensions(), [start, end]));
+        pieces.extend((1..).zip(lines).map(|(place, line)| Piece::new(places, place, line)));
+    });
+    List(pieces)
+}
+
+/// Each ring of a polygon as a polygon. The path is 0 for the shell, and counts the holes from 1.
+#[sql_function(
+    names("ST_DumpRings"),
+    edges = Any,
+    example("ST_Area(ST_DumpRings('POLYGON((0 0, 9 0, 0 9, 0 0), (1 1, 1 2, 2 1, 1 1))')[2]['geom'])", "0.5")
+)]
+fn st_dumprings(polygon: Geometry<'_>) -> Result<List<Piece>> {
+    let rings = polygon.rings().ok_or_else(|| polygon.is_not("a Polygon"))?;
+    let polygons = rings.map(|ring| Wkb::polygon(ring.dimensions(), ring.iter()));
+    Ok(List((0..).zip(polygons).map(|(place, polygon)| Piece::new(&[], place, polygon)).collect()))
+}
+
+/// Every vertex, repeats included, as a multipoint.
+#[sql_function(names("ST_Points"), edges = Any, example("ST_Points('LINESTRING(1 2, 3 4)')", "MULTIPOINT((1 2),(3 4))"))]
+fn st_points(geometry: Geometry<'_>) -> Wkb {
+    Wkb::multipoint(geometry.dimensions(), &geometry.coords())
+}
+
+/// The rings of polygons as lines, and the points at which an odd number of lines end.
+#[sql_function(names("ST_Boundary"), edges = Any, example("ST_Boundary('LINESTRING(0 0, 1 2, 3 4)')", "MULTIPOINT((0 0),(3 4))"))]
+fn st_boundary(geometry: Geometry<'_>) -> Result<Wkb> {
+    extract::boundary(geometry)
+}

@@ -1,0 +1,274 @@
+//! Copies of a geometry with other dimensions, order or vertices.
+
+use craton_geometry::edit::{self, Grid, Winding};
+use craton_geometry::extract::{self, SIMPLE_KINDS};
+use craton_geometry::topology::{self, Geom};
+use craton_geometry::{Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct, limit};
+use craton_macros::sql_function;
+
+/// The geometry without Z or M.
+#[sql_function(names("ST_Force2D", "ST_Force_2D"), edges = Any, example("ST_Force2D('POINT(1 2 3)')", "POINT(1 2)"))]
+fn st_force2d(geometry: Geometry<'_>) -> Wkb {
+    edit::force_dimensions(geometry, Dimensions::Xy, 0.0, 0.0)
+}
+
+/// The geometry with Z but no M. If it had no heights they are `z`, 0 by default.
+#[sql_function(names("ST_Force3D", "ST_Force3DZ"), edges = Any, example("ST_Force3D('POINT(1 2)', 3)", "POINT Z (1 2 3)"))]
+fn st_force3d(geometry: Geometry<'_>, z: Option<f64>) -> Wkb {
+    edit::force_dimensions(geometry, Dimensions::Xyz, z.unwrap_or(0.0), 0.0)
+}
+
+/// The geometry with M but no Z. If it had no measures they are `m`, 0 by default.
+#[sql_function(names("ST_Force3DM"), edges = Any, example("ST_Force3DM('POINT(1 2 3)')", "POINT M (1 2 0)"))]
+fn st_force3dm(geometry: Geometry<'_>, m: Option<f64>) -> Wkb {
+    edit::force_dimensions(geometry, Dimensions::Xym, 0.0, m.unwrap_or(0.0))
+}
+
+/// The geometry with Z and M. Those that it lacked are `z` and `m`, 0 by default.
+#[sql_function(names("ST_Force4D"), edges = Any, example("ST_Force4D('POINT(1 2 3)', 8, 9)", "POINT ZM (1 2 3 9)"))]
+fn st_force4d(geometry: Geometry<'_>, z: Option<f64>, m: Option<f64>) -> Wkb {
+    edit::force_dimensions(geometry, Dimensions::Xyzm, z.unwrap_or(0.0), m.unwrap_or(0.0))
+}
+
+/// The geometry with each line and ring running the other way.
+#[sql_function(names("ST_Reverse"), edges = Any, example("ST_Reverse('LINESTRING(0 0, 1 2)')", "LINESTRING(1 2,0 0)"))]
+fn st_reverse(geometry: Geometry<'_>) -> Wkb {
+    edit::reverse(geometry)
+}
+
+/// The geometry with its shells clockwise and its holes counterclockwise.
+#[sql_function(
+    names("ST_ForcePolygonCW", "ST_ForceRHR"),
+    example("ST_ForcePolygonCW('POLYGON((0 0, 1 0, 0 1, 0 0))')", "POLYGON((0 0,0 1,1 0,0 0))")
+)]
+fn st_forcepolygoncw(geometry: Geometry<'_>) -> Wkb {
+    Winding::Clockwise.apply(geometry)
+}
+
+/// The geometry with its shells counterclockwise and its holes clockwise, as GeoJSON has them.
+#[sql_function(
+    names("ST_ForcePolygonCCW"),
+    example("ST_ForcePolygonCCW('POLYGON((0 0, 0 1, 1 0, 0 0))')", "POLYGON((0 0,1 0,0 1,0 0))")
+)]
+fn st_forcepolygonccw(geometry: Geometry<'_>) -> Wkb {
+    Winding::Counterclockwise.apply(geometry)
+}
+
+/// Whether every shell is clockwise and every hole counterclockwise.
+#[sql_function(
+    names("ST_IsPolygonCW"),
+    example("ST_IsPolygonCW('POLYGON((0 0, 0 1, 1 0, 0 0))')", "true")
+)]
+fn st_ispolygoncw(geometry: Geometry<'_>) -> bool {
+    Winding::Clockwise.holds_for(geometry)
+}
+
+/// Whether every shell is counterclockwise and every hole clockwise.
+#[sql_function(
+    names("ST_IsPolygonCCW"),
+    example("ST_IsPolygonCCW('POLYGON((0 0, 0 1, 1 0, 0 0))')", "false")
+)]
+fn st_ispolygonccw(geometry: Geometry<'_>) -> bool {
+    Winding::Counterclockwise.holds_for(geometry)
+}
+
+/// The geometry with its members, rings and vertices in a standard order, for comparing.
+#[sql_function(
+    names("ST_Normalize"),
+    example("ST_Normalize('LINESTRING(2 2, 1 1)')", "LINESTRING(1 1,2 2)")
+)]
+fn st_normalize(geometry: Geometry<'_>) -> Result<Wkb> {
+    topology::apply(geometry, |mut geometry| geometry.normalize().map(|()| geometry))
+}
+
+/// The geometry with x and y swapped.
+#[sql_function(
+    names("ST_FlipCoordinates"),
+    example("ST_FlipCoordinates('POINT(1 2)')", "POINT(2 1)")
+)]
+fn st_flipcoordinates(geometry: Geometry<'_>) -> Wkb {
+    edit::map(geometry, |coord| Coord { x: coord.y, y: coord.x, ..coord })
+}
+
+/// The geometry with 360 added to each negative longitude, and taken from each above 180.
+#[sql_function(
+    names("ST_ShiftLongitude"),
+    example("ST_ShiftLongitude('POINT(-170 2)')", "POINT(190 2)")
+)]
+fn st_shiftlongitude(geometry: Geometry<'_>) -> Wkb {
+    edit::map(geometry, |coord| match coord.x {
+        x if x < 0.0 => Coord { x: x + 360.0, ..coord },
+        x if x > 180.0 => Coord { x: x - 360.0, ..coord },
+        _ => coord,
+    })
+}
+
+/// A point, line or polygon as a `Multi` geometry. A collection is returned as it is.
+#[sql_function(names("ST_Multi"), edges = Any, example("ST_Multi('POINT(1 2)')", "MULTIPOINT((1 2))"))]
+fn st_multi(geometry: Geometry<'_>) -> Wkb {
+    match geometry.kind() {
+        kind if kind.is_collection() => geometry.into(),
+        kind => construct::collect_as(kind.collection(), geometry.dimensions(), &geometry.parts()),
+    }
+}
+
+/// A collection's points (`kind` 1), lines (2) or polygons (3) as a `Multi` geometry; by default
+/// those of the highest dimension. Any other geometry is returned as it is, or as an empty one.
+#[sql_function(
+    names("ST_CollectionExtract"),
+    edges = Any,
+    example("ST_CollectionExtract('GEOMETRYCOLLECTION(POINT(1 2), LINESTRING(0 0, 1 1))', 1)", "MULTIPOINT((1 2))")
+)]
+fn st_collectionextract(geometry: Geometry<'_>, kind: Option<i64>) -> Result<Wkb> {
+    let wanted = match limit::between("the kind", kind.unwrap_or(0), 0, 3)? {
+        0 => {
+            let mut highest = None;
+            geometry.for_each_part(&mut |part| highest = highest.max(Some(part.dimension())));
+            highest.map(|dimension| SIMPLE_KINDS[dimension])
+        }
+        code => Some(SIMPLE_KINDS[code as usize - 1]),
+    };
+    Ok(match wanted {
+        Some(kind) if geometry.kind().is_collection() => extract::parts_of_kind(geometry, kind),
+        Some(kind) if geometry.kind() != kind => Wkb::empty(kind, geometry.dimensions()),
+        _ => geometry.into(),
+    })
+}
+
+/// The same parts in the simplest type that can hold them.
+#[sql_function(
+    names("ST_CollectionHomogenize"),
+    edges = Any,
+    example("ST_CollectionHomogenize('GEOMETRYCOLLECTION(POINT(1 2), MULTIPOINT(3 4))')", "MULTIPOINT((1 2),(3 4))")
+)]
+fn st_collectionhomogenize(geometry: Geometry<'_>) -> Wkb {
+    extract::simplest(&geometry.parts())
+        .unwrap_or_else(|| Wkb::empty(geometry.kind(), geometry.dimensions()))
+}
+
+/// The place of the vertex at `index`, counting from 0, among `count` places.
+fn place(index: i64, count: usize) -> Result<usize> {
+    if count == 0 {
+        return Err(GeometryError::new("the line is empty"));
+    }
+    Ok(limit::between("the index", index, 0, count as i64 - 1)? as usize)
+}
+
+/// The line with `point` put before the vertex at `index`, counting from 0. By default, or at -1, it
+/// goes at the end.
+#[sql_function(
+    names("ST_AddPoint"),
+    edges = Any,
+    example("ST_AddPoint('LINESTRING(0 0, 2 0)', 'POINT(1 1)', 1)", "LINESTRING(0 0,1 1,2 0)")
+)]
+fn st_addpoint(line: Geometry<'_>, point: Geometry<'_>, index: Option<i64>) -> Result<Wkb> {
+    let mut coords: Vec<_> = line.expect_line()?.iter().collect();
+    let index = index.filter(|index| *index != -1).unwrap_or(coords.len() as i64);
+    let at = place(index, coords.len() + 1)?;
+    coords.splice(at..at, point.expect_point()?);
+    Ok(Wkb::line(line.dimensions(), coords))
+}
+
+/// The line without the vertex at `index`, counting from 0.
+#[sql_function(
+    names("ST_RemovePoint"),
+    edges = Any,
+    example("ST_RemovePoint('LINESTRING(0 0, 1 1, 2 0)', 1)", "LINESTRING(0 0,2 0)")
+)]
+fn st_removepoint(line: Geometry<'_>, index: i64) -> Result<Wkb> {
+    let mut coords: Vec<_> = line.expect_line()?.iter().collect();
+    coords.remove(place(index, coords.len())?);
+    if coords.len() < 2 {
+        return Err(GeometryError::new("a line must keep at least two vertices"));
+    }
+    Ok(Wkb::line(line.dimensions(), coords))
+}
+
+/// The line with `point` for the vertex at `index`, counting from 0, or from the end if negative.
+#[sql_function(
+    names("ST_SetPoint"),
+    edges = Any,
+    example("ST_SetPoint('LINESTRING(0 0, 2 0)', -1, 'POINT(1 1)')", "LINESTRING(0 0,1 1)")
+)]
+fn st_setpoint(line: Geometry<'_>, index: i64, point: Geometry<'_>) -> Result<Wkb> {
+    let mut coords: Vec<_> = line.expect_line()?.iter().collect();
+    let at = place(if index < 0 { index + coords.len() as i64 } else { index }, coords.len())?;
+    coords[at] = point.expect_point()?.ok_or_else(|| GeometryError::new("the point is empty"))?;
+    Ok(Wkb::line(line.dimensions(), coords))
+}
+
+/// The geometry without the vertices that repeat the one before or lie within `tolerance` of it.
+/// Lines and rings keep their ends and enough vertices, and a multipoint loses its duplicates.
+#[sql_function(
+    names("ST_RemoveRepeatedPoints"),
+    example("ST_RemoveRepeatedPoints('LINESTRING(0 0, 0 0, 1 1)')", "LINESTRING(0 0,1 1)")
+)]
+fn st_removerepeatedpoints(geometry: Geometry<'_>, tolerance: Option<f64>) -> Result<Wkb> {
+    Ok(edit::remove_repeated(
+        geometry,
+        limit::not_negative("the tolerance", tolerance.unwrap_or(0.0))?,
+    ))
+}
+
+/// The geometry with each segment cut into equal pieces no longer than `max_length`.
+#[sql_function(
+    names("ST_Segmentize"),
+    example("ST_Segmentize('LINESTRING(0 0, 4 0)', 3)", "LINESTRING(0 0,2 0,4 0)")
+)]
+fn st_segmentize(geometry: Geometry<'_>, max_length: f64) -> Result<Wkb> {
+    edit::segmentize(geometry, max_length)
+}
+
+/// The geometry with its vertices moved to a grid, and without the parts that collapse. A size of 0
+/// leaves that ordinate alone. The result may be invalid: see `ST_ReducePrecision`.
+#[sql_function(
+    names("ST_SnapToGrid"),
+    example("ST_SnapToGrid('POINT(1.3 2.6)', 0.5)", "POINT(1.5 2.5)")
+)]
+fn st_snaptogrid(geometry: Geometry<'_>, size: f64, y_size: Option<f64>) -> Result<Wkb> {
+    st_snaptogrid_from(geometry, 0.0, 0.0, size, y_size.unwrap_or(size))
+}
+
+/// The same for a grid through `x` and `y`.
+#[sql_function(
+    names("ST_SnapToGrid"),
+    example("ST_SnapToGrid('POINT(1.3 2.6)', 0.5, 0.5, 1, 1)", "POINT(1.5 2.5)")
+)]
+fn st_snaptogrid_from(
+    geometry: Geometry<'_>,
+    x: f64,
+    y: f64,
+    x_size: f64,
+    y_size: f64,
+) -> Result<Wkb> {
+    edit::snap_to_grid(geometry, Grid { origin: Coord::xy(x, y), size: Coord::xy(x_size, y_size) })
+}
+
+/// The same for a grid through the point `origin`, in Z and M too.
+#[sql_function(
+    names("ST_SnapToGrid"),
+    example("ST_SnapToGrid('POINT(1.3 2.6 17)', 'POINT(0 0)', 1, 1, 10, 0)", "POINT Z (1 3 20)")
+)]
+fn st_snaptogrid_zm(
+    geometry: Geometry<'_>,
+    origin: Geometry<'_>,
+    x_size: f64,
+    y_size: f64,
+    z_size: f64,
+    m_size: f64,
+) -> Result<Wkb> {
+    let size = Coord { x: x_size, y: y_size, z: z_size, m: m_size };
+    edit::snap_to_grid(geometry, Grid { origin: origin.expect_point()?.unwrap_or_default(), size })
+}
+
+/// The geometry with its vertices and segments drawn to the vertices of `reference` that are within
+/// `tolerance`.
+#[sql_function(
+    names("ST_Snap"),
+    example("ST_Snap('LINESTRING(0 0, 4 0)', 'POINT(2 0.1)', 0.5)", "LINESTRING(0 0,2 0.1,4 0)")
+)]
+fn st_snap(geometry: Geometry<'_>, reference: Geometry<'_>, tolerance: f64) -> Result<Wkb> {
+    let (reference, tolerance) =
+        (topology::finite_to_geos(reference)?, limit::finite("the tolerance", tolerance)?);
+    topology::apply(geometry, |geometry| geometry.snap(&reference, tolerance))
+}

@@ -1,0 +1,200 @@
+//! Shapes derived from a geometry: hulls, circles, triangles, cells and rebuilt linework.
+
+use craton_geometry::topology::{self, Geom, finite_to_geos, geos, raw};
+use craton_geometry::{
+    Bounded, Dimensions, Geometry, Kind, Result, Wkb, circle, construct, limit, sample, validity,
+};
+use craton_macros::sql_function;
+
+use crate::declare::{GeometryList, Point, record};
+
+/// A polygon round the geometry that follows it more closely as `ratio` goes from 1, the convex hull,
+/// to 0. It has holes only with `allow_holes`.
+#[sql_function(
+    names("ST_ConcaveHull"),
+    example("ST_Area(ST_ConcaveHull('MULTIPOINT(0 0, 2 3, 4 0, 2 2)', 0))", "2.0")
+)]
+fn st_concavehull(geometry: Geometry<'_>, ratio: f64, allow_holes: Option<bool>) -> Result<Wkb> {
+    let (ratio, allows_holes) =
+        (limit::fraction("the ratio", ratio)?, allow_holes.unwrap_or(false));
+    if geometry.kind().is_area() && !geometry.is_empty() {
+        validity::check(geometry)?;
+        return raw::hull_of_polygons(geometry, ratio, allows_holes);
+    }
+    topology::apply(geometry, |geometry| geometry.concave_hull(ratio, allows_holes))
+}
+
+/// The rectangle of least area round the geometry, at any angle. It is a line or a point where the
+/// geometry is no wider.
+#[sql_function(
+    names("ST_OrientedEnvelope", "ST_MinimumRotatedRectangle"),
+    example("ST_Area(ST_OrientedEnvelope('MULTIPOINT(0 1, 1 0, 3 2, 2 3)'))", "4.0")
+)]
+fn st_orientedenvelope(geometry: Geometry<'_>) -> Result<Wkb> {
+    topology::from_geos_as(&finite_to_geos(geometry)?.minimum_rotated_rectangle()?, Dimensions::Xy)
+}
+
+/// A polygon round the smallest circle that holds the geometry, with `quad_segs` sides to a quarter,
+/// 48 by default.
+#[sql_function(
+    names("ST_MinimumBoundingCircle"),
+    example("round(ST_Area(ST_MinimumBoundingCircle('LINESTRING(0 0, 2 0)')), 2)", "3.14")
+)]
+fn st_minimumboundingcircle(geometry: Geometry<'_>, quad_segs: Option<i64>) -> Result<Wkb> {
+    let (center, radius) = circle::bounding(geometry)?;
+    circle::circumscribe(center, radius, quad_segs.unwrap_or(48))
+}
+
+record!(Circle in CircleColumn as "{center geometry, radius double}" { center: Point, radius: f64 });
+
+/// The smallest circle that holds the geometry.
+#[sql_function(
+    names("ST_MinimumBoundingRadius"),
+    example("ST_MinimumBoundingRadius('LINESTRING(0 0, 6 8)')['radius']", "5.0")
+)]
+fn st_minimumboundingradius(geometry: Geometry<'_>) -> Result<Circle> {
+    let (center, radius) = circle::bounding(geometry)?;
+    Ok(Circle { center: Point(center, Dimensions::Xy), radius })
+}
+
+record!(TouchingCircle in TouchingCircleColumn as "{center geometry, nearest geometry, radius double}" {
+    center: Point,
+    nearest: Point,
+    radius: f64,
+});
+
+/// The largest circle inside polygons, or between the parts of any other geometry, and a point that it
+/// touches. `tolerance` is a thousandth of the extent by default, and never under a millionth.
+#[sql_function(
+    names("ST_MaximumInscribedCircle"),
+    example("ST_MaximumInscribedCircle(ST_MakeEnvelope(0, 0, 4, 4))['radius'] > 1.99", "true")
+)]
+fn st_maximuminscribedcircle(
+    geometry: Geometry<'_>,
+    tolerance: Option<f64>,
+) -> Result<TouchingCircle> {
+    let (center, nearest, radius) = circle::inscribed(geometry, tolerance)?;
+    let [center, nearest] = [center, nearest].map(|coord| Point(coord, Dimensions::Xy));
+    Ok(TouchingCircle { center, nearest, radius })
+}
+
+/// The Delaunay triangles of the vertices as a collection, or with `flags` 1 their edges as lines.
+/// Vertices within `tolerance` count as one.
+#[sql_function(
+    names("ST_DelaunayTriangles"),
+    example("ST_NumGeometries(ST_DelaunayTriangles('MULTIPOINT(0 0, 4 0, 0 4, 1 1)'))", "3")
+)]
+fn st_delaunaytriangles(
+    geometry: Geometry<'_>,
+    tolerance: Option<f64>,
+    flags: Option<i64>,
+) -> Result<Wkb> {
+    let tolerance = limit::not_negative("the tolerance", tolerance.unwrap_or(0.0))?;
+    let only_edges = limit::between("the flags", flags.unwrap_or(0), 0, 1)? == 1;
+    topology::apply(geometry, |geometry| geometry.delaunay_triangulation(tolerance, only_edges))
+}
+
+/// The triangles that make up the polygons, with no vertex added.
+#[sql_function(
+    names("ST_TriangulatePolygon"),
+    example("ST_NumGeometries(ST_TriangulatePolygon(ST_MakeEnvelope(0, 0, 1, 1)))", "2")
+)]
+fn st_triangulatepolygon(polygons: Geometry<'_>) -> Result<Wkb> {
+    validity::check(polygons)?;
+    raw::triangulate(polygons)
+}
+
+/// The Voronoi cells of the vertices as a collection. They reach somewhat past the vertices, and at
+/// least over the box of `extend_to`. Vertices within `tolerance` count as one.
+#[sql_function(
+    names("ST_VoronoiPolygons", "ST_VoronoiDiagram"),
+    example("ST_NumGeometries(ST_VoronoiPolygons('MULTIPOINT(0 0, 4 0, 0 4)'))", "3")
+)]
+fn st_voronoipolygons(
+    geometry: Geometry<'_>,
+    tolerance: Option<f64>,
+    extend_to: Option<Geometry<'_>>,
+) -> Result<Wkb> {
+    let tolerance = limit::not_negative("the tolerance", tolerance.unwrap_or(0.0))?;
+    let bounds = Bounded::new(geometry).bounds;
+    if bounds.is_empty() || bounds.min == bounds.max {
+        return Ok(Wkb::empty(Kind::GeometryCollection, Dimensions::Xy));
+    }
+    let extent = extend_to.filter(|extent| !extent.is_empty()).map(finite_to_geos).transpose()?;
+    let cells = finite_to_geos(geometry)?.voronoi(extent.as_ref(), tolerance, false)?;
+    topology::from_geos_as(&cells, Dimensions::Xy)
+}
+
+/// The lines joined wherever exactly two meet end to end. With `directed`, none is reversed.
+#[sql_function(
+    names("ST_LineMerge"),
+    example("ST_LineMerge('MULTILINESTRING((0 0, 1 1), (1 1, 2 0))')", "LINESTRING(0 0,1 1,2 0)")
+)]
+fn st_linemerge(lines: Geometry<'_>, directed: Option<bool>) -> Result<Wkb> {
+    match directed {
+        _ if lines.is_empty() => Ok(lines.into()),
+        Some(true) => topology::apply(lines, |lines| lines.line_merge_directed()),
+        _ => topology::apply(lines, |lines| lines.line_merge()),
+    }
+}
+
+/// The lines cut wherever they meet, with each stretch once.
+#[sql_function(
+    names("ST_Node"),
+    example("ST_NumGeometries(ST_Node('MULTILINESTRING((0 0, 2 2), (0 2, 2 0))'))", "4")
+)]
+fn st_node(lines: Geometry<'_>) -> Result<Wkb> {
+    if lines.dimension() != 1 {
+        return Err(lines.is_not("lines"));
+    }
+    topology::apply(lines, |lines| lines.node())
+}
+
+/// The area that lines enclose, in which inner rings are holes, or NULL if they enclose none. The
+/// lines must meet only at their ends: see `ST_Node`.
+#[sql_function(
+    names("ST_BuildArea"),
+    example(
+        "ST_Area(ST_BuildArea(ST_Collect(ST_MakeEnvelope(0, 0, 3, 3), ST_MakeEnvelope(1, 1, 2, 2))))",
+        "8.0"
+    )
+)]
+fn st_buildarea(lines: Geometry<'_>) -> Result<Option<Wkb>> {
+    if lines.is_empty() {
+        return Ok(Some(Wkb::empty(Kind::Polygon, lines.dimensions())));
+    }
+    let area = topology::apply(lines, |lines| lines.build_area())?;
+    Ok((!area.view()?.is_empty()).then_some(area))
+}
+
+/// Every face that the lines of a list enclose, as a collection. The lines must meet only at their
+/// ends: see `ST_Node`.
+#[sql_function(
+    names("ST_Polygonize"),
+    example(
+        "ST_Area(ST_Polygonize(['LINESTRING(0 0, 2 0, 0 2)', 'LINESTRING(0 2, 0 0)']))",
+        "2.0"
+    )
+)]
+fn st_polygonize(lines: GeometryList<'_>) -> Result<Option<Wkb>> {
+    let faces = |lines| geos::Geometry::polygonize(&[lines]);
+    (!lines.0.is_empty())
+        .then(|| topology::apply(construct::collect(&lines.0).view()?, faces))
+        .transpose()
+}
+
+/// `count` points spread at random over polygons, or NULL if there are none to give. The same polygons
+/// and `seed` always give the same points.
+#[sql_function(
+    names("ST_GeneratePoints"),
+    example("ST_NPoints(ST_GeneratePoints(ST_MakeEnvelope(0, 0, 1, 1), 12, 7))", "12")
+)]
+fn st_generatepoints(polygons: Geometry<'_>, count: i64, seed: Option<i64>) -> Result<Option<Wkb>> {
+    if !polygons.kind().is_area() {
+        return Err(polygons.is_not("polygons"));
+    }
+    let has_points = count > 0 && !polygons.is_empty();
+    has_points
+        .then(|| sample::points_in(polygons, count as usize, seed.unwrap_or(0) as u64))
+        .transpose()
+}

@@ -1,0 +1,158 @@
+//! Grids over the plane, map tiles, and the Hilbert curve.
+
+use craton_geometry::overlay::TileSpace;
+use craton_geometry::{Bounded, Bounds, Geometry, Result, Wkb, Xy, limit, tiling};
+use craton_index::hilbert_index;
+use craton_macros::sql_function;
+
+use crate::declare::{List, Output, ResultType, record};
+use crate::{Crs, GeometryType};
+
+record!(Cell in CellColumn as "{geom geometry, i integer, j integer}" { geom: Wkb, i: i32, j: i32 });
+
+fn finite_bounds(geometry: Geometry<'_>) -> Result<Option<Bounds>> {
+    let bounded = Bounded::new(geometry);
+    bounded.check_finite()?;
+    Ok(Some(bounded.bounds).filter(|bounds| !bounds.is_empty()))
+}
+
+fn grid(
+    size: f64,
+    bounds: Geometry<'_>,
+    cells: fn(f64, Bounds) -> Result<Vec<tiling::Cell>>,
+) -> Result<List<Cell>> {
+    let size = limit::positive("the size", size)?;
+    let cells = finite_bounds(bounds)?.map(|bounds| cells(size, bounds)).transpose()?;
+    Ok(List(cells.into_iter().flatten().map(|(geom, i, j)| Cell { geom, i, j }).collect()))
+}
+
+/// The squares of side `size` that meet the bounding box of `bounds`, each with its column and row in a
+/// grid that starts at the origin. `unnest` makes them rows.
+#[sql_function(
+    names("ST_SquareGrid"),
+    example(
+        "ST_SquareGrid(2, 'LINESTRING(1 1, 3 1)')[2]['geom']",
+        "POLYGON((2 0,2 2,4 2,4 0,2 0))"
+    )
+)]
+fn st_squaregrid(size: f64, bounds: Geometry<'_>) -> Result<List<Cell>> {
+    grid(size, bounds, tiling::squares)
+}
+
+/// As `ST_SquareGrid`, for flat-topped hexagons of side `size`, one of which is centred on the origin.
+#[sql_function(
+    names("ST_HexagonGrid"),
+    example("cardinality(ST_HexagonGrid(1, ST_MakeEnvelope(0, 0, 3, 3)))", "8")
+)]
+fn st_hexagongrid(size: f64, bounds: Geometry<'_>) -> Result<List<Cell>> {
+    grid(size, bounds, tiling::hexagons)
+}
+
+/// A geometry result in EPSG:3857, whatever the arguments.
+struct WebMercator(Wkb);
+
+impl Output for WebMercator {
+    const TYPE: ResultType = ResultType {
+        data_type: |_| GeometryType::planar(Crs::from_srid(3857)).data_type(),
+        ..ResultType::GEOMETRY
+    };
+    type Column = <Wkb as Output>::Column;
+
+    fn push(self, column: &mut Self::Column) -> datafusion::common::Result<()> {
+        self.0.push(column)
+    }
+}
+
+/// The square of a web map's tile, in EPSG:3857. `y` counts from the top.
+#[sql_function(
+    names("ST_TileEnvelope"),
+    example("round(ST_XMin(ST_TileEnvelope(2, 3, 1)))", "10018754.0")
+)]
+fn st_tileenvelope(zoom: i64, x: i64, y: i64) -> Result<WebMercator> {
+    tiling::tile(zoom, x, y, tiling::WEB_MERCATOR, 0.0).map(WebMercator)
+}
+
+/// The same for tiles that divide the bounding box of `bounds`, grown by `margin` of a tile's size.
+#[sql_function(
+    names("ST_TileEnvelope"),
+    example(
+        "ST_TileEnvelope(1, 1, 0, ST_MakeEnvelope(0, 0, 8, 8))",
+        "POLYGON((4 4,4 8,8 8,8 4,4 4))"
+    )
+)]
+fn st_tileenvelope_in(
+    zoom: i64,
+    x: i64,
+    y: i64,
+    bounds: Geometry<'_>,
+    margin: Option<f64>,
+) -> Result<Wkb> {
+    tiling::tile(zoom, x, y, Bounded::new(bounds).bounds, margin.unwrap_or(0.0))
+}
+
+/// The geometry as a vector tile over the bounding box of `bounds` holds it: in whole numbers from 0 to
+/// `extent` (4096) with y pointing down, and unless `clip` is false cut off `buffer` (256) units outside.
+/// Only the parts of the highest dimension are kept, and polygons are made valid. It is NULL if nothing
+/// is left.
+#[sql_function(
+    names("ST_AsMVTGeom"),
+    example("ST_AsMVTGeom('POINT(1 1)', ST_MakeEnvelope(0, 0, 4, 4))", "POINT(1024 3072)")
+)]
+fn st_asmvtgeom(
+    geometry: Geometry<'_>,
+    bounds: Geometry<'_>,
+    extent: Option<i64>,
+    buffer: Option<i64>,
+    clip: Option<bool>,
+) -> Result<Option<Wkb>> {
+    let buffer = clip.unwrap_or(true).then_some(buffer.unwrap_or(256));
+    TileSpace::new(Bounded::new(bounds).bounds, extent.unwrap_or(4096), buffer)?.convert(geometry)
+}
+
+fn center(geometry: Geometry<'_>) -> Result<Option<Xy>> {
+    Ok(finite_bounds(geometry)?
+        .map(|Bounds { min, max }| [0, 1].map(|axis| min[axis].midpoint(max[axis]))))
+}
+
+/// A key by which near geometries sort together: the place of its box's centre on a Hilbert curve over
+/// all numbers. It is NULL for an empty geometry.
+#[sql_function(
+    names("ST_Hilbert"),
+    example("ST_Hilbert(ST_Point(1, 2)) = ST_Hilbert('LINESTRING(0 0, 2 4)')", "true")
+)]
+fn st_hilbert(geometry: Geometry<'_>) -> Result<Option<i64>> {
+    // The bits of a float, made to sort as it does. Their high halves choose a cell on one curve, and
+    // their low halves a place on a second curve within that cell.
+    let ordered = |ordinate: f64| match (ordinate as f32).to_bits() {
+        bits if bits >> 31 == 0 => bits | 1 << 31,
+        bits => !bits,
+    };
+    Ok(center(geometry)?.map(|center| {
+        let [x, y] = center.map(ordered);
+        let [cell, within] =
+            [16, 0].map(|shift| hilbert_index((x >> shift) as u16, (y >> shift) as u16));
+        i64::from(cell) << 30 | i64::from(within >> 2)
+    }))
+}
+
+/// The place of its box's centre on a Hilbert curve of 65,536 by 65,536 steps over the box of `bounds`.
+#[sql_function(
+    names("ST_Hilbert"),
+    example("ST_Hilbert(ST_Point(1, 0), ST_MakeEnvelope(0, 0, 1, 1))", "4294967295")
+)]
+fn st_hilbert_in(geometry: Geometry<'_>, bounds: Geometry<'_>) -> Result<Option<i64>> {
+    center(geometry)?.map(|[x, y]| st_hilbert_xy(x, y, bounds)).transpose()
+}
+
+/// The same for the point at `x` and `y`.
+#[sql_function(
+    names("ST_Hilbert"),
+    example("ST_Hilbert(0.3, 0.7, ST_MakeEnvelope(0, 0, 1, 1))", "1979053558")
+)]
+fn st_hilbert_xy(x: f64, y: f64, bounds: Geometry<'_>) -> Result<i64> {
+    let Bounds { min, max } = tiling::check_has_area(Bounded::new(bounds).bounds)?;
+    let step = |value: f64, axis: usize| {
+        ((value - min[axis]) / (max[axis] - min[axis]) * f64::from(u16::MAX)) as u16
+    };
+    Ok(hilbert_index(step(x, 0), step(y, 1)).into())
+}

@@ -1,0 +1,55 @@
+//! Whether a geometry obeys the rules of Simple Features, and making it do so.
+
+use craton_geometry::topology::{Geom, finite_to_geos};
+use craton_geometry::validity::{self, Repair};
+use craton_geometry::{Geometry, Result, Wkb};
+use craton_macros::sql_function;
+
+use crate::declare::Parsed;
+
+/// Whether it is well formed: its coordinates are finite, no ring crosses itself or another, and so on.
+#[sql_function(
+    names("ST_IsValid"),
+    example("ST_IsValid('POLYGON((0 0, 2 2, 2 0, 0 2, 0 0))')", "false")
+)]
+fn st_isvalid(geometry: Geometry<'_>) -> Result<bool> {
+    Ok(validity::fault(geometry)?.is_none())
+}
+
+/// Why and where it is not valid, or `Valid Geometry`.
+#[sql_function(
+    names("ST_IsValidReason"),
+    example("ST_IsValidReason('POLYGON((0 0, 2 2, 2 0, 0 2, 0 0))')", "Self-intersection[1 1]")
+)]
+fn st_isvalidreason(geometry: Geometry<'_>) -> Result<String> {
+    Ok(validity::fault(geometry)?.unwrap_or_else(|| "Valid Geometry".to_owned()))
+}
+
+/// A valid form of the geometry. The default, `method=linework`, keeps every vertex, and may give a
+/// collection. `method=structure keepcollapsed=false` keeps polygons polygons.
+#[sql_function(
+    names("ST_MakeValid"),
+    example("ST_Area(ST_MakeValid('POLYGON((0 0, 2 2, 2 0, 0 2, 0 0))'))", "2.0"),
+    example(
+        "ST_MakeValid('LINESTRING(1 1, 1 1)', 'method=structure keepcollapsed=false')",
+        "LINESTRING EMPTY"
+    )
+)]
+fn st_makevalid(geometry: Geometry<'_>, options: Option<Parsed<Repair>>) -> Result<Wkb> {
+    options.unwrap_or_default().0.apply(geometry)
+}
+
+/// Whether it never crosses or touches itself, but for lines meeting at their ends.
+#[sql_function(
+    names("ST_IsSimple"),
+    example("ST_IsSimple('LINESTRING(0 0, 2 2, 2 0, 0 2)')", "false")
+)]
+fn st_issimple(geometry: Geometry<'_>) -> Result<bool> {
+    Ok(geometry.as_point().is_some() || finite_to_geos(geometry)?.is_simple()?)
+}
+
+/// Whether a line is closed and simple.
+#[sql_function(names("ST_IsRing"), example("ST_IsRing('LINESTRING(0 0, 1 0, 0 1, 0 0)')", "true"))]
+fn st_isring(line: Geometry<'_>) -> Result<bool> {
+    Ok(!line.is_empty() && line.expect_line()?.is_closed() && st_issimple(line)?)
+}
