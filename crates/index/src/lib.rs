@@ -28,3 +28,4 @@ pub use metric::{Metric, NOWHERE};
 pub use nearest::Neighbour;
 pub use pairs::{Pairs, Work};
 pub use probes::Probes;
+pub use rtree::hilbert_index;
