@@ -147,7 +147,8 @@ async fn damage_is_an_error_that_names_the_file() {
     write(&path, "SELECT X'0102000000FFFFFF7F00' AS geometry", Some(MERCATOR)).await;
     let cause = failure(&query).await;
     assert!(
-        cause.contains("shapes.parquet") && cause.contains("claims 2147483647 points"),
+        cause.contains("shapes.parquet: row 1, column geometry")
+            && cause.contains("claims 2147483647 points"),
         "{cause}"
     );
 

@@ -41,7 +41,10 @@ impl SessionBuilder {
             config = config.with_target_partitions(threads.get());
         }
         let pool = FairSpillPool::new(self.memory_limit.unwrap_or_else(default_memory_limit));
-        let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).build_arc()?;
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(pool))
+            .with_max_temp_directory_size(u64::MAX)
+            .build_arc()?;
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime)

@@ -29,6 +29,12 @@ pub(crate) fn decode(
     }
     let bytes = cast(encoded, &DataType::BinaryView)?;
     let bytes = bytes.as_binary_view();
+    // A view holds the length and the first four bytes. Whatever reads a point checks the fifth.
+    let is_plain_point =
+        |view: &u128| *view as u64 == u64::from_le_bytes([21, 0, 0, 0, 1, 1, 0, 0]);
+    if bytes.views().iter().fold(true, |all, view| all & is_plain_point(view)) {
+        return Ok(bytes.clone());
+    }
     let is_canonical = |bytes| Geometry::parse(bytes).is_ok();
     if match bytes.null_count() {
         0 => bytes.bytes_iter().all(is_canonical),

@@ -4,6 +4,7 @@
 //! entry in the reference and its tests all come.
 
 pub mod aggregate;
+pub mod condition;
 mod crs;
 mod declare;
 mod decode;
@@ -12,6 +13,7 @@ pub mod geoarrow;
 mod geometry_type;
 mod length;
 mod library;
+mod measuring;
 mod predicate;
 pub mod reference;
 mod settings;

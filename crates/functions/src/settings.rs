@@ -3,6 +3,7 @@
 use std::any::Any;
 
 pub use craton_geometry::InvalidGeometry;
+use craton_index::{Scheme, Strategy};
 use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 
@@ -28,6 +29,20 @@ trait Choice: Copy + PartialEq + 'static {
 
 impl Choice for InvalidGeometry {
     const WORDS: &[(&str, Self)] = &[("error", Self::Error), ("repair", Self::Repair)];
+}
+
+impl Choice for Strategy {
+    const WORDS: &[(&str, Self)] = &[
+        ("auto", Self::Auto),
+        ("rtree", Self::RTree),
+        ("quadtree", Self::Cells),
+        ("none", Self::BruteForce),
+    ];
+}
+
+impl Choice for Scheme {
+    const WORDS: &[(&str, Self)] =
+        &[("kdb", Self::Kdb), ("quadtree", Self::QuadTree), ("str", Self::Str)];
 }
 
 macro_rules! settings {
@@ -77,6 +92,10 @@ macro_rules! settings {
 settings! {
     /// What overlay and dissolve do with a geometry that is not valid.
     invalid_geometry: InvalidGeometry,
+    /// The index that a spatial join uses.
+    index: Strategy,
+    /// How a spatial join that does not fit in memory is cut into parts.
+    partitioner: Scheme,
 }
 
 impl ConfigExtension for Settings {

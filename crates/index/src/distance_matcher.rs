@@ -133,14 +133,14 @@ impl DistanceMatcher {
     pub fn find_nearest(
         &mut self,
         probes: &Probes,
-        rows: impl Iterator<Item = usize>,
+        rows: &[usize],
         k: usize,
         ranked: bool,
         mut found: impl FnMut(usize, &[Neighbour]),
     ) -> Result<()> {
         let mut ruler = Ruler::new(&self.index, probes, &mut self.row_indexes);
         let mut shortlist = Shortlist::new(&self.index, k, ranked);
-        for probe in rows {
+        for &probe in rows {
             let neighbours = match &self.index.tree {
                 Tree::Plane(tree) => shortlist.fill(tree, &mut self.search, &mut ruler, probe)?,
                 Tree::Globe(tree) => shortlist.fill(tree, &mut self.search, &mut ruler, probe)?,

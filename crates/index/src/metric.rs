@@ -70,7 +70,7 @@ impl Metric {
 
     /// A distance that two points never exceed when their boxes are `gap` apart.
     #[inline]
-    pub(crate) fn most_for_points(self, gap: f64) -> f64 {
+    pub fn most_for_points(self, gap: f64) -> f64 {
         /// WGS 84's greatest radius of curvature is 1.0101 times its least.
         const SPHEROID_RANGE: f64 = 1.0102;
         let Some(globe) = self.globe() else { return gap };

@@ -5,6 +5,7 @@ mod options;
 mod output;
 mod parquet;
 mod text;
+mod work_items;
 
 use datafusion::common::Result;
 use datafusion::execution::SessionState;

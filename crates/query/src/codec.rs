@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use craton_functions::PredicateUdf;
+use craton_functions::condition::{RadiusRule, Relation};
 use craton_geometry::Predicate;
+use craton_index::Metric;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{JoinSide, Result, internal_datafusion_err, internal_err};
 use datafusion::error::DataFusionError;
@@ -26,8 +28,9 @@ pub struct PlanCodec;
 
 #[derive(Clone, Message)]
 struct JoinMessage {
-    #[prost(uint32, tag = 1)]
-    predicate: u32,
+    /// The kind of relation, then its two values.
+    #[prost(uint64, repeated, tag = 1)]
+    relation: Vec<u64>,
     #[prost(string, tag = 2)]
     join_type: String,
     #[prost(message, required, tag = 3)]
@@ -48,6 +51,8 @@ struct KeysMessage {
     geometry: Vec<PhysicalExprNode>,
     #[prost(message, repeated, tag = 2)]
     equal: Vec<PhysicalExprNode>,
+    #[prost(message, optional, tag = 3)]
+    radius: Option<PhysicalExprNode>,
 }
 
 /// Columns drawn from a join's two inputs.
@@ -55,20 +60,41 @@ struct KeysMessage {
 struct ColumnsMessage {
     #[prost(uint64, repeated, tag = 1)]
     indices: Vec<u64>,
-    #[prost(uint32, repeated, tag = 2)]
-    sides: Vec<u32>,
+    #[prost(uint64, repeated, tag = 2)]
+    sides: Vec<u64>,
     #[prost(message, required, tag = 3)]
     schema: protobuf::Schema,
 }
 
 const SIDES: [JoinSide; 3] = [JoinSide::Left, JoinSide::Right, JoinSide::None];
 
-fn place_in<T: PartialEq>(all: &[T], value: &T) -> u32 {
-    all.iter().take_while(|other| *other != value).count() as u32
+fn place_in<T: PartialEq>(all: &[T], value: &T) -> u64 {
+    all.iter().take_while(|other| *other != value).count() as u64
 }
 
-fn item_at<T: Copy>(all: &[T], place: u32) -> Result<T> {
+fn item_at<T: Copy>(all: &[T], place: u64) -> Result<T> {
     all.get(place as usize).copied().ok_or_else(|| internal_datafusion_err!("the plan is damaged"))
+}
+
+fn write_relation(relation: Relation) -> Vec<u64> {
+    match relation {
+        Relation::Topological(predicate) => vec![0, place_in(&Predicate::ALL, &predicate)],
+        Relation::Within(metric, rule) => {
+            vec![1, place_in(&Metric::ALL, &metric), place_in(&RadiusRule::ALL, &rule)]
+        }
+        Relation::Nearest(metric, k) => vec![2, place_in(&Metric::ALL, &metric), k as u64],
+    }
+}
+
+fn read_relation(numbers: &[u64]) -> Result<Relation> {
+    Ok(match *numbers {
+        [0, predicate] => Relation::Topological(item_at(&Predicate::ALL, predicate)?),
+        [1, metric, rule] => {
+            Relation::Within(item_at(&Metric::ALL, metric)?, item_at(&RadiusRule::ALL, rule)?)
+        }
+        [2, metric, k] => Relation::Nearest(item_at(&Metric::ALL, metric)?, k as usize),
+        _ => return internal_err!("the plan is damaged"),
+    })
 }
 
 impl ColumnsMessage {
@@ -81,7 +107,7 @@ impl ColumnsMessage {
     }
 
     fn read(&self) -> Result<(Vec<ColumnIndex>, Arc<Schema>)> {
-        let column = |(index, side): (&u64, &u32)| {
+        let column = |(index, side): (&u64, &u64)| {
             Ok(ColumnIndex { index: *index as usize, side: item_at(&SIDES, *side)? })
         };
         let columns = self.indices.iter().zip(&self.sides).map(column).collect::<Result<_>>()?;
@@ -102,11 +128,12 @@ impl PhysicalExtensionCodec for PlanCodec {
         let expr = |expr: &PhysicalExprRef| converter.physical_expr_to_proto(expr, self);
         let exprs = |exprs: &[PhysicalExprRef]| exprs.iter().map(expr).collect::<Result<Vec<_>>>();
         let keys = |keys: &SideKeys| -> Result<_> {
-            Ok(KeysMessage { geometry: exprs(&keys.geometry)?, equal: exprs(&keys.equal)? })
+            let radius = keys.radius.as_ref().map(expr).transpose()?;
+            Ok(KeysMessage { geometry: exprs(&keys.geometry)?, equal: exprs(&keys.equal)?, radius })
         };
         let filter = spec.filter.as_ref();
         let message = JoinMessage {
-            predicate: place_in(&Predicate::ALL, &spec.predicate),
+            relation: write_relation(spec.relation),
             join_type: spec.join_type.to_string(),
             left: keys(&spec.left)?,
             right: keys(&spec.right)?,
@@ -138,7 +165,8 @@ impl PhysicalExtensionCodec for PlanCodec {
             let exprs = |nodes: &[_]| {
                 nodes.iter().map(|node| expr(node, schema)).collect::<Result<Vec<_>>>()
             };
-            Ok(SideKeys { geometry: exprs(&keys.geometry)?, equal: exprs(&keys.equal)? })
+            let radius = keys.radius.as_ref().map(|node| expr(node, schema)).transpose()?;
+            Ok(SideKeys { geometry: exprs(&keys.geometry)?, equal: exprs(&keys.equal)?, radius })
         };
         let filter =
             message.filter.zip(message.filter_columns).map(|(node, columns)| -> Result<_> {
@@ -147,7 +175,7 @@ impl PhysicalExtensionCodec for PlanCodec {
             });
         let (output, schema) = message.output.read()?;
         let spec = JoinSpec {
-            predicate: item_at(&Predicate::ALL, message.predicate)?,
+            relation: read_relation(&message.relation)?,
             left: keys(&message.left, &left.schema())?,
             right: keys(&message.right, &right.schema())?,
             filter: filter.transpose()?,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::PredicateUdf;
+use craton_functions::condition::is_indexable;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchema, JoinType, NullEquality, Result};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
@@ -32,7 +32,7 @@ impl OptimizerRule for AvoidCrossJoins {
     ) -> Result<Transformed<LogicalPlan>> {
         let mut cluster = Cluster::default();
         cluster.add(&plan);
-        if cluster.unlinked_joins == 0 || !cluster.conditions.iter().any(is_spatial) {
+        if cluster.unlinked_joins == 0 || !cluster.conditions.iter().any(is_indexable) {
             return Ok(Transformed::no(plan));
         }
         let unlinked_before = cluster.unlinked_joins;
@@ -114,11 +114,7 @@ fn is_within(condition: &Expr, left: &DFSchema, right: &DFSchema) -> bool {
     condition.column_refs().iter().all(is_known)
 }
 
-fn is_spatial(condition: &Expr) -> bool {
-    matches!(condition, Expr::ScalarFunction(call) if PredicateUdf::indexable(&call.func).is_some())
-}
-
 fn is_link(condition: &Expr) -> bool {
-    is_spatial(condition)
+    is_indexable(condition)
         || matches!(condition, Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, .. }))
 }

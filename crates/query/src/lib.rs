@@ -6,8 +6,10 @@
 
 mod cast_guard;
 mod codec;
+mod fence;
 mod join;
 mod join_order;
+mod nearest_join;
 
 use std::sync::Arc;
 
@@ -45,6 +47,8 @@ pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder
     builder
         .with_type_planner(Arc::new(craton_sql::GeometryTypePlanner))
         .with_analyzer_rule(Arc::new(cast_guard::GuardGeometryCasts))
+        .with_analyzer_rule(Arc::new(nearest_join::FenceNearestJoins))
+        .with_query_planner(Arc::new(fence::FencePlanner))
         .with_optimizer_rules(logical)
         .with_physical_optimizer_rules(physical)
 }

@@ -1,1 +1,153 @@
 //! Distances between two geometries.
+
+use craton_geometry::{Geometry, GeometryError};
+use craton_index::Metric;
+use craton_macros::sql_function;
+use datafusion::arrow::array::{BooleanArray, Float64Array};
+use datafusion::common::Result;
+
+use crate::GeometryType;
+use crate::declare::Geometries;
+use crate::measuring::{Doubles, Flag, Measuring, Texts};
+
+/// The least distance between the two, in the units of the CRS. It is NULL if either is empty.
+/// A join on `ST_Distance(a, b) < d` is indexed.
+#[sql_function(
+    names("ST_Distance"),
+    columns,
+    example("ST_Distance('POINT(3 4)', 'LINESTRING(0 0, 0 9)')", "3.0")
+)]
+fn st_distance(a: Geometries, b: Geometries) -> Result<Float64Array> {
+    Measuring::PLANAR.distances(&a, &b)
+}
+
+/// The least distance in metres between two geographies: on the spheroid, or on the sphere if
+/// `use_spheroid` is false.
+#[sql_function(
+    names("ST_Distance"),
+    edges = Spherical,
+    columns,
+    example("round(ST_Distance('POINT(179.5 0)'::geography, 'POINT(-179.5 0)'))", "111319.0")
+)]
+fn st_distance_geography(
+    a: Geometries,
+    b: Geometries,
+    use_spheroid: Option<Flag>,
+    input: &GeometryType,
+) -> Result<Float64Array> {
+    Measuring::on_globe(Flag::globe(use_spheroid), input).distances(&a, &b)
+}
+
+/// The least distance in metres on the sphere. An unknown CRS is taken as longitude and latitude.
+#[sql_function(
+    names("ST_DistanceSphere", "ST_Distance_Sphere"),
+    edges = Any,
+    columns,
+    example("round(ST_DistanceSphere('POINT(0 0)', 'POINT(0 1)'))", "111195.0")
+)]
+fn st_distancesphere(a: Geometries, b: Geometries, input: &GeometryType) -> Result<Float64Array> {
+    Measuring::on_globe(Metric::Sphere, input).distances(&a, &b)
+}
+
+/// The least distance in metres on the WGS 84 spheroid. An unknown CRS is taken as longitude and
+/// latitude.
+#[sql_function(
+    names("ST_DistanceSpheroid", "ST_Distance_Spheroid"),
+    edges = Any,
+    columns,
+    example("round(ST_DistanceSpheroid('POINT(0 0)', 'POINT(0 1)'))", "110574.0")
+)]
+fn st_distancespheroid(a: Geometries, b: Geometries, input: &GeometryType) -> Result<Float64Array> {
+    Measuring::on_globe(Metric::Spheroid, input).distances(&a, &b)
+}
+
+/// Whether the two are at most `distance` apart, in the units of the CRS. It is false if either is
+/// empty. On longitude and latitude a distance over 180 is refused, since it cannot be degrees.
+#[sql_function(
+    names("ST_DWithin"),
+    columns,
+    example("ST_DWithin('POINT(0 0)', 'POINT(3 4)', 5)", "true")
+)]
+fn st_dwithin(
+    a: Geometries,
+    b: Geometries,
+    distance: Doubles,
+    input: &GeometryType,
+) -> Result<BooleanArray> {
+    Measuring::in_plane(input).are_within(&a, &b, &distance.0)
+}
+
+/// Whether the two are at most `distance` apart on the ground, in any known CRS. The distance has a
+/// unit: `m`, `km`, `mi` or `ft`.
+#[sql_function(
+    names("ST_DWithin"),
+    edges = Any,
+    columns,
+    example("ST_DWithin(ST_Point(0, 0, 4326), ST_Point(0, 1, 4326), '111 km')", "true")
+)]
+fn st_dwithin_unit(
+    a: Geometries,
+    b: Geometries,
+    distance: Texts,
+    input: &GeometryType,
+) -> Result<BooleanArray> {
+    Measuring::with_unit(input)?.are_within(&a, &b, &distance.0)
+}
+
+/// Whether two geographies are at most `metres` apart: on the spheroid, or on the sphere if
+/// `use_spheroid` is false.
+#[sql_function(
+    names("ST_DWithin"),
+    edges = Spherical,
+    columns,
+    example("ST_DWithin('POINT(0 0)'::geography, 'POINT(0 1)', 111000, false)", "false")
+)]
+fn st_dwithin_geography(
+    a: Geometries,
+    b: Geometries,
+    metres: Doubles,
+    use_spheroid: Option<Flag>,
+    input: &GeometryType,
+) -> Result<BooleanArray> {
+    Measuring::on_globe(Flag::globe(use_spheroid), input).are_within(&a, &b, &metres.0)
+}
+
+/// Whether the two are at most `metres` apart on the WGS 84 spheroid. An unknown CRS is taken as
+/// longitude and latitude.
+#[sql_function(
+    names("ST_DWithin_Spheroid"),
+    edges = Any,
+    columns,
+    example("ST_DWithin_Spheroid('POINT(0 0)', 'POINT(0 1)', 111000)", "true")
+)]
+fn st_dwithin_spheroid(
+    a: Geometries,
+    b: Geometries,
+    metres: Doubles,
+    input: &GeometryType,
+) -> Result<BooleanArray> {
+    Measuring::on_globe(Metric::Spheroid, input).are_within(&a, &b, &metres.0)
+}
+
+/// As a join's condition, pairs each `query` with the `k` nearest of `object`. Longitudes and
+/// latitudes are ranked by distance on the ground and anything else in the plane, unless
+/// `use_spheroid` says otherwise.
+#[sql_function(
+    names("ST_KNN"),
+    edges = Any,
+    example(
+        "(SELECT sum(b.value) FROM range(1) a JOIN range(9) b ON ST_KNN(ST_Point(a.value, 0), ST_Point(b.value, 1), 3))",
+        "3"
+    )
+)]
+fn st_knn(
+    _query: Geometry<'_>,
+    _object: Geometry<'_>,
+    _k: i64,
+    _use_spheroid: Option<bool>,
+) -> craton_geometry::Result<bool> {
+    Err(GeometryError::new(
+        "it must be a condition of an inner or left join, with one geometry from each table\n\
+         help: for the rows nearest to one place, use ORDER BY ST_Distance(place, geometry) LIMIT k",
+    ))
+}

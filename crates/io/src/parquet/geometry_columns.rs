@@ -1,26 +1,46 @@
 //! Which columns of a Parquet file hold WKB, and in which CRS.
 
+use std::sync::Arc;
+
 use craton_functions::{Crs, Edges, GeometryType, geoarrow};
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::{Result, exec_datafusion_err};
 use parquet::basic::LogicalType;
-use parquet::file::metadata::FileMetaData;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use serde_json::Value;
 
 /// What a file's footer says about geometry.
-pub(super) struct GeometryColumns<'a> {
-    footer: &'a FileMetaData,
+#[derive(Debug)]
+pub(super) struct GeometryColumns {
+    footer: Arc<ParquetMetaData>,
     /// GeoParquet's `geo` entry, or null.
     geo: Value,
 }
 
-impl<'a> GeometryColumns<'a> {
-    pub fn new(footer: &'a FileMetaData) -> Result<Self> {
-        let geo = entry(footer, "geo").map(serde_json::from_str).transpose();
+impl GeometryColumns {
+    pub fn new(footer: Arc<ParquetMetaData>) -> Result<Self> {
+        let geo = entry(footer.file_metadata(), "geo").map(serde_json::from_str).transpose();
         let geo = geo.map_err(|cause| {
             exec_datafusion_err!("its GeoParquet metadata is not JSON: {cause}")
         })?;
         Ok(Self { footer, geo: geo.unwrap_or_default() })
+    }
+
+    /// The range of a column along `axis` over the whole file, by GeoParquet.
+    pub fn extent(&self, column: &str, axis: usize) -> Option<[f64; 2]> {
+        let ends = self.geo["columns"][column]["bbox"]
+            .as_array()
+            .filter(|ends| [4, 6].contains(&ends.len()))?;
+        Some([ends[axis].as_f64()?, ends[ends.len() / 2 + axis].as_f64()?])
+    }
+
+    /// The paths of the columns that hold each row's least and greatest value along `axis`.
+    pub fn covering(&self, column: &str, axis: usize) -> Option<[Vec<&str>; 2]> {
+        let paths = &self.geo["columns"][column]["covering"]["bbox"];
+        let [min, max] = [["xmin", "xmax"], ["ymin", "ymax"]][axis].map(|end| {
+            paths[end].as_array()?.iter().map(Value::as_str).collect::<Option<Vec<_>>>()
+        });
+        Some([min?, max?])
     }
 
     /// The column's geometry type, by GeoParquet, by Parquet's own types or by GeoArrow.
@@ -38,8 +58,13 @@ impl<'a> GeometryColumns<'a> {
             };
             return Ok(Some(GeometryType { crs, edges: Edges::named(column["edges"].as_str()) }));
         }
-        let column =
-            self.footer.schema().get_fields().iter().find(|column| column.name() == field.name());
+        let column = self
+            .footer
+            .file_metadata()
+            .schema()
+            .get_fields()
+            .iter()
+            .find(|column| column.name() == field.name());
         let (crs, edges) =
             match column.and_then(|column| column.get_basic_info().logical_type_ref()) {
                 Some(LogicalType::Geometry(geometry)) => (&geometry.crs, Edges::Planar),
@@ -51,7 +76,7 @@ impl<'a> GeometryColumns<'a> {
             Some((crs, None)) => Crs::parse(crs)?,
             Some((_, Some(key))) => {
                 let missing = || exec_datafusion_err!("its footer lacks the CRS {key:?}");
-                Crs::parse(entry(self.footer, key).ok_or_else(missing)?)?
+                Crs::parse(entry(self.footer.file_metadata(), key).ok_or_else(missing)?)?
             }
         };
         Ok(Some(GeometryType { crs, edges }))

@@ -7,11 +7,9 @@ use craton_functions::{Crs, GeometryType};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
-use parquet::arrow::parquet_to_arrow_schema;
 use parquet::file::statistics::Statistics;
 
-use super::geometry_columns::GeometryColumns;
-use super::{ParquetFile, in_file};
+use super::file::ParquetFile;
 
 /// A column, and the first file that has it.
 struct Column<'a> {
@@ -24,14 +22,12 @@ struct Column<'a> {
 ///
 /// Types widen where no value is lost by it. `crs` replaces that of every geometry column.
 pub(super) fn merge(
-    files: &[ParquetFile],
+    files: &[Arc<ParquetFile>],
     crs: Option<&Crs>,
 ) -> Result<(SchemaRef, Vec<Option<GeometryType>>)> {
     let (mut columns, mut places) = (Vec::<Column<'_>>::new(), HashMap::new());
     for file in files {
-        for column in
-            columns_of(file, crs).map_err(|cause| in_file(&file.object, cause.message()))?
-        {
+        for column in columns_of(file, crs).map_err(|cause| file.fault(cause.message()))? {
             let place = *places.entry(column.field.name().clone()).or_insert(columns.len());
             match columns.get_mut(place) {
                 Some(merged) => merged.widen(&column)?,
@@ -48,32 +44,19 @@ pub(super) fn merge(
 }
 
 fn columns_of<'a>(file: &'a ParquetFile, crs: Option<&Crs>) -> Result<Vec<Column<'a>>> {
-    let footer = file.footer.file_metadata();
-    let geometries = GeometryColumns::new(footer)?;
-    let schema = parquet_to_arrow_schema(footer.schema_descr(), footer.key_value_metadata())?;
     let column = |field: &Arc<Field>| {
         let relabel = |geometry: GeometryType| GeometryType {
             crs: crs.cloned().or(geometry.crs),
             ..geometry
         };
-        let geometry = geometries.type_of(field)?.map(relabel);
+        let geometry = file.geometry_columns.type_of(field)?.map(relabel);
         Ok(Column {
-            field: Field::new(field.name(), as_scanned(field.data_type()), true),
+            field: Field::new(field.name(), field.data_type().clone(), true),
             geometry,
             file,
         })
     };
-    schema.fields().iter().map(column).collect()
-}
-
-/// Text and bytes are scanned as views, which point into the pages that they were read from.
-fn as_scanned(data_type: &DataType) -> DataType {
-    match data_type {
-        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        DataType::Dictionary(_, values) => as_scanned(values),
-        other => other.clone(),
-    }
+    file.schema().fields().iter().map(column).collect()
 }
 
 impl Column<'_> {
@@ -126,7 +109,7 @@ fn wider_type(a: &DataType, b: &DataType) -> Option<DataType> {
 /// Refuses to widen a file's integers to doubles unless its statistics show that none is rounded.
 fn check_fits_double(file: &ParquetFile, name: &str) -> Result<()> {
     const LARGEST_EXACT: u64 = 1 << f64::MANTISSA_DIGITS;
-    let chunks = file.footer.row_groups().iter().flat_map(|group| group.columns());
+    let chunks = file.groups().iter().flat_map(|group| group.columns());
     let mut chunks = chunks.filter(|chunk| chunk.column_type() == parquet::basic::Type::INT64);
     let is_exact = |chunk: &parquet::file::metadata::ColumnChunkMetaData| match chunk.statistics() {
         Some(Statistics::Int64(range)) => range
@@ -139,11 +122,8 @@ fn check_fits_double(file: &ParquetFile, name: &str) -> Result<()> {
     if chunks.all(|chunk| chunk.column_path().parts() != [name] || is_exact(chunk)) {
         return Ok(());
     }
-    Err(in_file(
-        &file.object,
-        format!(
-            "column {name} holds integers that could be rounded as the doubles of the other files\n\
+    Err(file.fault(format!(
+        "column {name} holds integers that could be rounded as the doubles of the other files\n\
              help: read the files apart, cast, and combine with UNION ALL"
-        ),
-    ))
+    )))
 }

@@ -24,6 +24,7 @@ use super::batch::Projection;
 use super::columns::Columns;
 use super::layout::Layout;
 use super::pieces::{Framed, Piece, Pieces};
+use crate::work_items::into_groups;
 
 pub struct TextSource<L: Layout> {
     files: Arc<Files<L>>,
@@ -59,9 +60,6 @@ impl<L: Layout> TextSource<L> {
     }
 
     /// The work items, in at most `partitions` groups.
-    ///
-    /// DataFusion lines the groups up in one queue from which every partition draws, so the items
-    /// are taken in file order. A group that runs by itself is one stretch of the input.
     pub fn file_groups(&self, partitions: usize) -> Vec<FileGroup> {
         let mut items = Vec::new();
         for pieces in &self.files.in_order {
@@ -71,12 +69,7 @@ impl<L: Layout> TextSource<L> {
                 PartitionedFile::from(meta.clone()).with_range(start as i64, end as i64)
             }));
         }
-        let mut groups = vec![Vec::new(); partitions.clamp(1, items.len().max(1))];
-        let (group_count, item_count) = (groups.len(), items.len());
-        for (index, item) in items.into_iter().enumerate() {
-            groups[index * group_count / item_count].push(item);
-        }
-        groups.into_iter().map(FileGroup::new).collect()
+        into_groups(items, partitions)
     }
 
     fn with(&self, projection: SplitProjection, batch_rows: usize) -> Arc<dyn FileSource> {

@@ -3,33 +3,48 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
 use datafusion::common::{JoinSide, Result, Statistics, internal_err};
+use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::{
     Distribution, EquivalenceProperties, Partitioning, PhysicalExprRef,
 };
 use datafusion::physical_plan::execution_plan::EmissionType;
+use datafusion::physical_plan::filter_pushdown::{
+    ChildFilterDescription, ChildPushdownResult, FilterDescription, FilterPushdownPhase,
+    FilterPushdownPropagation,
+};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::projection::{
     EmbeddedProjection, ProjectionExec, try_embed_projection,
 };
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
     InputDistributionRequirements, PlanProperties,
 };
-use futures::{FutureExt, TryFutureExt};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryFutureExt, TryStreamExt};
 
-use super::indexed_side::{IndexedSide, SharedIndexedSide};
+use super::extent_filter;
+use super::left_input::LeftInput;
+use super::metrics::JoinMetrics;
 use super::prober::Prober;
 use super::spec::JoinSpec;
-use super::stream;
+use super::spill::SpilledJoin;
+use super::stream::joined_rows;
 
-/// Joins on a spatial predicate, by indexing the left input and streaming the right past it.
+type SharedLeftInput = Shared<BoxFuture<'static, Result<LeftInput, Arc<DataFusionError>>>>;
+
+/// Joins on a spatial condition, by indexing the left input and streaming the right past it.
 ///
-/// It keeps no order. `EXPLAIN ANALYZE` shows how many `exact_tests` the index could not spare.
+/// It keeps no order. `EXPLAIN ANALYZE` counts the `candidates` that the index put forward, the
+/// `exact_tests` that it could not spare, and what was spilled.
 #[derive(Debug)]
 pub struct SpatialJoinExec {
     left: Arc<dyn ExecutionPlan>,
@@ -37,7 +52,8 @@ pub struct SpatialJoinExec {
     spec: Arc<JoinSpec>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    indexed: OnceLock<SharedIndexedSide>,
+    extent_filter: Option<Arc<DynamicFilterPhysicalExpr>>,
+    left_input: OnceLock<SharedLeftInput>,
 }
 
 impl SpatialJoinExec {
@@ -63,7 +79,8 @@ impl SpatialJoinExec {
             spec,
             properties,
             metrics: ExecutionPlanMetricsSet::new(),
-            indexed: OnceLock::new(),
+            extent_filter: None,
+            left_input: OnceLock::new(),
         }
     }
 
@@ -79,47 +96,53 @@ impl SpatialJoinExec {
         &self.right
     }
 
-    /// The index, which the first partition to ask starts to build, and a prober for `partition`.
-    pub(super) fn start(
-        &self,
-        partition: usize,
-        context: &Arc<TaskContext>,
-    ) -> Result<impl Future<Output = Result<Prober>> + use<>> {
-        let partitions = self.properties.partitioning.partition_count();
-        let indexed = self.indexed.get_or_init(|| {
-            let (left, spec, context) =
-                (Arc::clone(&self.left), Arc::clone(&self.spec), Arc::clone(context));
-            IndexedSide::build(left, spec, partitions, context)
-                .map_ok(Arc::new)
-                .map_err(Arc::new)
-                .boxed()
-                .shared()
-        });
-        let statistics =
-            StatisticsContext::new().compute(self.right.as_ref(), &StatisticsArgs::new())?;
-        let expected_rows = statistics.num_rows.get_value().map_or(0, |rows| rows / partitions);
-        let (indexed, spec, metrics) =
-            (indexed.clone(), Arc::clone(&self.spec), self.metrics.clone());
-        let context = Arc::clone(context);
-        Ok(async move {
-            let indexed = indexed.await.map_err(datafusion::error::DataFusionError::Shared)?;
-            Ok(Prober::new(indexed, spec, expected_rows, &context, &metrics, partition))
-        })
+    /// The same join over other inputs, or to other columns, with nothing of any run.
+    fn rebuilt(&self, [left, right]: [Arc<dyn ExecutionPlan>; 2], spec: JoinSpec) -> Self {
+        Self { extent_filter: self.extent_filter.clone(), ..Self::new(left, right, spec) }
+    }
+
+    fn inputs(&self) -> [Arc<dyn ExecutionPlan>; 2] {
+        [Arc::clone(&self.left), Arc::clone(&self.right)]
+    }
+
+    /// The left input, which the first partition to ask starts to read.
+    fn left_input(&self, context: &Arc<TaskContext>) -> SharedLeftInput {
+        let start = || {
+            let (spec, filter) = (Arc::clone(&self.spec), self.extent_filter.clone());
+            let partitions = self.properties.partitioning.partition_count();
+            let input = LeftInput::read(
+                Arc::clone(&self.left),
+                Arc::clone(&spec),
+                partitions,
+                Arc::clone(context),
+            );
+            let narrowed = input.and_then(async move |input| {
+                if let (Some(filter), LeftInput::InMemory(indexed)) = (filter, &input) {
+                    extent_filter::narrow(&filter, &spec, indexed)?;
+                }
+                Ok(input)
+            });
+            narrowed.map_err(Arc::new).boxed().shared()
+        };
+        self.left_input.get_or_init(start).clone()
     }
 }
 
 impl DisplayAs for SpatialJoinExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let JoinSpec { predicate, left, right, filter, join_type, schema, .. } = &*self.spec;
+        let JoinSpec { relation, left, right, filter, join_type, schema, .. } = &*self.spec;
         let list = |exprs: &[PhysicalExprRef]| {
             exprs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
         };
         let mut parts = vec![
             format!("join_type={join_type}"),
-            format!("predicate={predicate:?}"),
+            format!("relation={relation:?}"),
             format!("indexed=[{}]", list(&left.geometry)),
             format!("streamed=[{}]", list(&right.geometry)),
         ];
+        parts.extend(
+            left.radius.iter().chain(&right.radius).map(|radius| format!("radius={radius}")),
+        );
         parts.extend(filter.iter().map(|filter| format!("filter={}", filter.expression())));
         let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
         parts.push(format!("output=[{}]", names.join(", ")));
@@ -137,7 +160,7 @@ impl EmbeddedProjection for SpatialJoinExec {
             Some(places) => spec.projected(&places)?,
             None => spec,
         };
-        Ok(Self::new(Arc::clone(&self.left), Arc::clone(&self.right), spec))
+        Ok(self.rebuilt(self.inputs(), spec))
     }
 }
 
@@ -166,8 +189,7 @@ impl ExecutionPlan for SpatialJoinExec {
         visit: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
         let JoinSpec { left, right, filter, .. } = &*self.spec;
-        let keys =
-            [left, right].into_iter().flat_map(|side| side.geometry.iter().chain(&side.equal));
+        let keys = [left, right].into_iter().flat_map(|side| side.all());
         keys.chain(filter.iter().map(|filter| filter.expression())).apply_until_stop(visit)
     }
 
@@ -175,10 +197,52 @@ impl ExecutionPlan for SpatialJoinExec {
         self: Arc<Self>,
         children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Ok([left, right]) = <[_; 2]>::try_from(children) else {
+        let Ok(inputs) = <[_; 2]>::try_from(children) else {
             return internal_err!("a join has two inputs");
         };
-        Ok(Arc::new(Self::new(left, right, self.spec().clone())))
+        Ok(Arc::new(self.rebuilt(inputs, self.spec().clone())))
+    }
+
+    /// The last run's extent would skip rows that the next run needs.
+    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
+        self.extent_filter.iter().try_for_each(|filter| {
+            filter.update(datafusion::physical_expr::expressions::lit(true))
+        })?;
+        Ok(Arc::new(self.rebuilt(self.inputs(), self.spec().clone())))
+    }
+
+    fn gather_filters_for_pushdown(
+        &self,
+        phase: FilterPushdownPhase,
+        from_above: Vec<PhysicalExprRef>,
+        _: &ConfigOptions,
+    ) -> Result<FilterDescription> {
+        let own = extent_filter::new(&self.spec)
+            .filter(|_| phase == FilterPushdownPhase::Post && self.extent_filter.is_none());
+        let none = || ChildFilterDescription::all_unsupported(&from_above);
+        let right = none().with_self_filters(own.into_iter().map(|filter| filter as _).collect());
+        Ok(FilterDescription::new().with_child(none()).with_child(right))
+    }
+
+    fn handle_child_pushdown_result(
+        &self,
+        _: FilterPushdownPhase,
+        pushed: ChildPushdownResult,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        let own = pushed
+            .self_filters
+            .concat()
+            .pop()
+            .and_then(|filter| Arc::downcast(filter.predicate).ok());
+        let result = FilterPushdownPropagation::all_unsupported(pushed);
+        Ok(match own {
+            Some(_) => result.with_updated_node(Arc::new(Self {
+                extent_filter: own,
+                ..self.rebuilt(self.inputs(), self.spec().clone())
+            })),
+            None => result,
+        })
     }
 
     fn try_swapping_with_projection(
@@ -193,14 +257,34 @@ impl ExecutionPlan for SpatialJoinExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let prober = self.start(partition, &context)?;
-        let batch_size = context.session_config().batch_size();
-        Ok(stream::joined_rows(
-            prober,
-            self.right.execute(partition, context)?,
-            self.schema(),
-            batch_size,
-        ))
+        let statistics =
+            StatisticsContext::new().compute(self.right.as_ref(), &StatisticsArgs::new())?;
+        let expected_rows = statistics
+            .num_rows
+            .get_value()
+            .map_or(0, |rows| rows / self.properties.partitioning.partition_count());
+        let (left, left_schema, spec) =
+            (self.left_input(&context), self.left.schema(), Arc::clone(&self.spec));
+        let (right, metrics) = (
+            self.right.execute(partition, Arc::clone(&context))?,
+            JoinMetrics::new(&self.metrics, partition),
+        );
+        let baseline = metrics.baseline.clone();
+        let batches = async move {
+            Ok(match left.await.map_err(DataFusionError::Shared)? {
+                LeftInput::InMemory(indexed) => {
+                    let prober = Prober::new(indexed, spec, expected_rows, &context, metrics)?;
+                    joined_rows(prober, right, context.session_config().batch_size())
+                }
+                LeftInput::Spilled(left) => {
+                    SpilledJoin { left, left_schema, spec, context, metrics }.rows(right)
+                }
+            })
+        };
+        let batches = batches
+            .try_flatten_stream()
+            .inspect_ok(move |batch| baseline.record_output(batch.num_rows()));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -1,118 +1,143 @@
-//! Reading and indexing the left input, which all partitions share.
+//! Rows of the left input, held in memory with their index.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_functions::{query_error, read_probes};
-use craton_index::{GeometryIndex, IndexBuilder, Probes};
-use datafusion::arrow::array::{
-    Array, ArrayRef, BinaryViewArray, RecordBatch, new_empty_array, new_null_array,
-};
+use craton_functions::condition::Relation;
+use craton_functions::query_error;
+use craton_index::{DistanceIndex, GeometryIndex, IndexBuilder, Strategy};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, new_empty_array, new_null_array};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::concat;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::common::{JoinSide, Result};
-use datafusion::error::DataFusionError;
-use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::TryStreamExt;
-use futures::future::{BoxFuture, Shared};
+use datafusion::execution::memory_pool::MemoryReservation;
 
-use super::keys::{RowsByKey, hash_keys};
+use super::keys::{RowsByKey, hash_columns};
 use super::spec::JoinSpec;
 
-pub(super) type SharedIndexedSide =
-    Shared<BoxFuture<'static, Result<Arc<IndexedSide>, Arc<DataFusionError>>>>;
-
-/// The left input, held in memory.
+/// All of the left input, or as much of it as fits in memory at once.
 pub(super) struct IndexedSide {
     pub index: Arc<GeometryIndex>,
-    /// The input's columns. Those that the join does not read are placeholders.
-    pub columns: Vec<ArrayRef>,
+    /// Present for a join by distance.
+    pub by_distance: Option<Arc<DistanceIndex>>,
     /// Present where the equalities narrow the search further than the geometry would.
     pub by_key: Option<RowsByKey>,
-    pub partitions: usize,
-    matches: Mutex<Matches>,
+    /// The input's columns. Those that the join does not read are placeholders.
+    pub columns: Vec<ArrayRef>,
+    /// The greatest radius of any row, if the radius is on this side.
+    pub max_radius: Option<f64>,
+    pub matches: Arc<Matches>,
     _memory: MemoryReservation,
 }
 
-/// The rows that have matched in the partitions that have finished.
-struct Matches {
-    rows: BooleanBuffer,
-    partitions_running: usize,
-}
+/// Which rows have matched in the partitions that have finished, and how many have not.
+pub(super) struct Matches(Mutex<(Option<BooleanBuffer>, usize)>);
 
-impl IndexedSide {
-    pub async fn build(
-        input: Arc<dyn ExecutionPlan>,
-        spec: Arc<JoinSpec>,
-        partitions: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<Self> {
-        let memory = MemoryConsumer::new("the indexed side of a spatial join")
-            .register(context.memory_pool());
-        let schema = input.schema();
-        let kept: Vec<usize> =
-            (0..schema.fields().len()).filter(|index| spec.reads(JoinSide::Left, *index)).collect();
-        let mut batches = execute_stream(input, context)?;
-        let (mut index, mut counter) = (IndexBuilder::default(), RecordBatchMemoryCounter::new());
-        let (mut held, mut hashes) = (Vec::new(), Vec::new());
-        while let Some(batch) = batches.try_next().await? {
-            let wkb = compact(evaluate_geometry(&spec.left.geometry, &batch)?.to_wkb());
-            let columns = batch.project(&kept)?;
-            let geometry =
-                RecordBatch::try_from_iter([("wkb", Arc::new(wkb.clone()) as ArrayRef)])?;
-            let bytes = counter.count_batch(&columns) + counter.count_batch(&geometry);
-            memory.try_grow(bytes + batch.num_rows() * IndexBuilder::BYTES_PER_ROW)?;
-            index.append(&wkb).map_err(query_error)?;
-            if !spec.left.equal.is_empty() {
-                hashes.extend(hash_keys(&spec.left.equal, &batch)?);
-            }
-            held.push(columns);
-        }
-        let index = Arc::new(index.finish(craton_index::Strategy::Auto));
-
-        let mut columns = vec![new_null_array(&DataType::Null, index.len()); schema.fields().len()];
-        for (place, column) in kept.into_iter().enumerate() {
-            let parts: Vec<&dyn Array> =
-                held.iter().map(|batch| batch.column(place).as_ref()).collect();
-            columns[column] = match parts.is_empty() {
-                true => new_empty_array(schema.field(column).data_type()),
-                false => concat(&parts)?,
-            };
-        }
-        let matches =
-            Matches { rows: BooleanBuffer::new_unset(index.len()), partitions_running: partitions };
-        let by_key = RowsByKey::if_selective(hashes);
-        Ok(Self {
-            index,
-            columns,
-            by_key,
-            partitions,
-            matches: Mutex::new(matches),
-            _memory: memory,
-        })
+impl Matches {
+    pub fn new(partitions: usize) -> Arc<Self> {
+        Arc::new(Self(Mutex::new((None, partitions))))
     }
 
     /// Adds the rows that one partition matched. The last to finish gets those of all.
-    pub fn finish_partition(&self, matched: &BooleanBuffer) -> Option<BooleanBuffer> {
-        let mut matches = self.matches.lock().unwrap_or_else(PoisonError::into_inner);
-        matches.rows = &matches.rows | matched;
-        matches.partitions_running = matches.partitions_running.saturating_sub(1);
-        (matches.partitions_running == 0).then(|| matches.rows.clone())
+    pub fn finish_partition(&self, matched: BooleanBuffer) -> Option<BooleanBuffer> {
+        let (rows, running) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *rows = Some(rows.as_ref().map_or_else(|| matched.clone(), |rows| rows | &matched));
+        *running = running.saturating_sub(1);
+        rows.take_if(|_| *running == 0)
     }
 }
 
-/// One side's geometries in a batch.
-pub(super) fn evaluate_geometry(exprs: &[PhysicalExprRef], batch: &RecordBatch) -> Result<Probes> {
-    let values = exprs.iter().map(|expr| expr.evaluate(batch)).collect::<Result<Vec<_>>>()?;
-    read_probes(&values, batch.num_rows())
+/// Gathers batches, scanning each while it is still in the cache.
+pub(super) struct IndexedSideBuilder {
+    spec: Arc<JoinSpec>,
+    schema: SchemaRef,
+    pub batches: Vec<RecordBatch>,
+    index: IndexBuilder,
+    radii: Vec<f64>,
+    key_hashes: Vec<u64>,
+    tie_breaks: Vec<u64>,
+    counter: RecordBatchMemoryCounter,
+    /// What the rows so far will take, with their index.
+    pub bytes: usize,
 }
 
-/// Copies the WKB out of buffers that a filter has left mostly unused, so as not to hold them.
-fn compact(wkb: BinaryViewArray) -> BinaryViewArray {
-    let held: usize = wkb.data_buffers().iter().map(|buffer| buffer.len()).sum();
-    if wkb.total_buffer_bytes_used() < held / 4 { wkb.gc() } else { wkb }
+impl IndexedSideBuilder {
+    pub fn new(spec: Arc<JoinSpec>, schema: SchemaRef) -> Self {
+        let (batches, index, radii, key_hashes, tie_breaks) = Default::default();
+        Self {
+            spec,
+            schema,
+            batches,
+            index,
+            radii,
+            key_hashes,
+            tie_breaks,
+            counter: RecordBatchMemoryCounter::new(),
+            bytes: 0,
+        }
+    }
+
+    fn kept_columns(&self) -> impl Iterator<Item = usize> {
+        (0..self.schema.fields().len()).filter(|index| self.spec.reads(JoinSide::Left, *index))
+    }
+
+    pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        let spec = &self.spec;
+        let wkb = spec.left.geometries(&batch)?.to_wkb();
+        self.index.append(&wkb).map_err(query_error)?;
+        self.radii.extend(spec.left.radii(spec.relation, &batch)?);
+        let wkb: ArrayRef = Arc::new(wkb);
+        if matches!(spec.relation, Relation::Nearest(..)) {
+            // Rows arrive in no fixed order, so ties are broken by what the rows hold.
+            let mut columns = vec![Arc::clone(&wkb)];
+            columns.extend(self.kept_columns().map(|index| Arc::clone(batch.column(index))));
+            self.tie_breaks.extend(hash_columns(&columns)?);
+        } else if !spec.left.equal.is_empty() {
+            self.key_hashes.extend(spec.left.key_hashes(&batch)?);
+        }
+        self.bytes += self.counter.count_batch(&batch)
+            + self.counter.count_batch(&RecordBatch::try_from_iter([("", wkb)])?);
+        self.bytes += batch.num_rows() * IndexBuilder::BYTES_PER_ROW;
+        self.batches.push(batch);
+        Ok(())
+    }
+
+    pub fn finish(
+        self,
+        strategy: Strategy,
+        matches: Arc<Matches>,
+        memory: MemoryReservation,
+    ) -> Result<IndexedSide> {
+        let rows = self.batches.iter().map(RecordBatch::num_rows).sum();
+        let mut columns = vec![new_null_array(&DataType::Null, rows); self.schema.fields().len()];
+        for column in self.kept_columns() {
+            let parts: Vec<&dyn Array> =
+                self.batches.iter().map(|batch| batch.column(column).as_ref()).collect();
+            columns[column] = match parts.is_empty() {
+                true => new_empty_array(self.schema.field(column).data_type()),
+                false => concat(&parts)?,
+            };
+        }
+        let index = Arc::new(self.index.finish(strategy));
+        let radii = self.spec.left.radius.is_some().then_some(self.radii);
+        let max_radius = radii.as_ref().map(|radii| radii.iter().copied().fold(0.0, f64::max));
+        let by_distance = match self.spec.relation {
+            Relation::Topological(_) => None,
+            Relation::Within(metric, _) | Relation::Nearest(metric, _) => Some(Arc::new(
+                DistanceIndex::new(Arc::clone(&index), metric, radii, self.tie_breaks)
+                    .map_err(query_error)?,
+            )),
+        };
+        let by_key = RowsByKey::if_selective(self.key_hashes);
+        Ok(IndexedSide {
+            index,
+            by_distance,
+            by_key,
+            columns,
+            max_radius,
+            matches,
+            _memory: memory,
+        })
+    }
 }

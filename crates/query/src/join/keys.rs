@@ -6,10 +6,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
-use datafusion::physical_expr::PhysicalExprRef;
 
 /// Keys are used where an indexed row shares its key with no more rows than this, on average.
 const MAX_MEAN_GROUP: usize = 4;
@@ -49,11 +48,9 @@ impl RowsByKey {
     }
 }
 
-/// A hash of each row's keys, equal for equal keys on either side.
-pub(super) fn hash_keys(keys: &[PhysicalExprRef], batch: &RecordBatch) -> Result<Vec<u64>> {
-    let evaluate = |key: &PhysicalExprRef| key.evaluate(batch)?.into_array(batch.num_rows());
-    let arrays = keys.iter().map(evaluate).collect::<Result<Vec<_>>>()?;
-    let mut hashes = vec![0; batch.num_rows()];
-    create_hashes(&arrays, &RandomState::with_seed(0), &mut hashes)?;
+/// A hash of each row of `columns`, which is the same in every run.
+pub(super) fn hash_columns(columns: &[ArrayRef]) -> Result<Vec<u64>> {
+    let mut hashes = vec![0; columns.first().map_or(0, |column| column.len())];
+    create_hashes(columns, &RandomState::with_seed(0), &mut hashes)?;
     Ok(hashes)
 }

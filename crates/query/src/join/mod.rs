@@ -1,15 +1,23 @@
 //! The indexed spatial join.
 //!
 //! The left input is read whole and indexed, once for all partitions. Each partition of the right
-//! input then streams past that index. The planner puts the cheaper input on the left.
+//! input then streams past that index. The planner puts the cheaper input on the left, or for
+//! nearest neighbours the one that holds them. If it does not fit in memory, see [`spill`].
 
+mod compaction;
 mod exec;
+mod extent_filter;
 mod indexed_side;
 mod keys;
+mod left_input;
+mod metrics;
+mod nearest;
+mod output;
 mod point_columns;
 mod prober;
 mod rule;
 mod spec;
+mod spill;
 mod stream;
 
 pub use exec::SpatialJoinExec;

@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use craton_functions::expr::{PointRole, point_role};
+use craton_functions::condition::as_xy;
 use datafusion::common::{JoinSide, Result};
-use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
-use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 
@@ -26,7 +25,7 @@ pub(super) fn pass_as_xy(join: &SpatialJoinExec) -> Result<Arc<dyn ExecutionPlan
         {
             let point = column.index();
             let is_key =
-                spec.right.equal.iter().flat_map(collect_columns).any(|key| key.index() == point);
+                spec.right.all().skip(1).flat_map(collect_columns).any(|key| key.index() == point);
             let mut place = |expr, name: &str, reused: Option<usize>| -> PhysicalExprRef {
                 let index = reused.unwrap_or(exprs.len());
                 exprs.splice(index..exprs.len().min(index + 1), [ProjectionExpr::new(expr, name)]);
@@ -39,22 +38,6 @@ pub(super) fn pass_as_xy(join: &SpatialJoinExec) -> Result<Arc<dyn ExecutionPlan
         }
     }
     Ok(Arc::new(SpatialJoinExec::new(Arc::clone(join.left()), right, spec)))
-}
-
-fn as_xy(geometry: &PhysicalExprRef) -> Option<[PhysicalExprRef; 2]> {
-    let call = geometry.downcast_ref::<ScalarFunctionExpr>().filter(|_| !is_volatile(geometry))?;
-    let are_present = |args: &[PhysicalExprRef]| {
-        args.iter().all(|arg| {
-            arg.downcast_ref::<Literal>().is_some_and(|literal| !literal.value().is_null())
-        })
-    };
-    match (point_role(call.fun())?, call.args()) {
-        (PointRole::FromXy, [x, y, rest @ ..]) if are_present(rest) => {
-            Some([Arc::clone(x), Arc::clone(y)])
-        }
-        (PointRole::Relabels, [inner, rest @ ..]) if are_present(rest) => as_xy(inner),
-        _ => None,
-    }
 }
 
 type Projection = (Vec<ProjectionExpr>, Arc<dyn ExecutionPlan>);

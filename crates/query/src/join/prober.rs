@@ -2,22 +2,23 @@
 
 use std::sync::Arc;
 
+use craton_functions::condition::Relation;
 use craton_functions::query_error;
-use craton_index::{Matcher, Pairs, Probes, Tuning};
-use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use craton_index::{DistanceMatcher, Matcher, Pairs, Probes, Tuning};
+use datafusion::arrow::array::{
+    ArrayRef, BooleanArray, Float64Array, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
+};
 use datafusion::arrow::compute::{FilterBuilder, take};
 use datafusion::common::cast::{as_boolean_array, as_uint32_array};
-use datafusion::common::{JoinSide, Result};
+use datafusion::common::{JoinSide, Result, internal_err};
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
-use datafusion::physical_plan::metrics::{
-    BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder,
-};
 
-use super::indexed_side::{IndexedSide, evaluate_geometry};
-use super::keys::hash_keys;
-use super::spec::JoinSpec;
+use super::indexed_side::IndexedSide;
+use super::left_input::free_memory;
+use super::metrics::JoinMetrics;
+use super::spec::{DISTANCE, JoinSpec, TIE_BREAK};
 
 /// The most that a partition spends on refining the index. It takes less under a tight limit.
 const MAX_REFINEMENT_MEMORY: usize = 256 << 20;
@@ -25,24 +26,44 @@ const MAX_REFINEMENT_MEMORY: usize = 256 << 20;
 /// A batch of the right input, part of the way through its search.
 pub(super) struct ProbingBatch {
     pub batch: RecordBatch,
-    probes: Probes,
+    pub probes: Probes,
+    radii: Vec<f64>,
     hashes: Vec<u64>,
-    next_row: usize,
+    pub next_row: usize,
 }
 
 /// Matching rows of the left input and of one batch of the right.
 pub(super) struct RowPairs {
     pub left: UInt32Array,
     pub right: UInt32Array,
+    /// Present for nearest neighbours that were ranked.
+    pub distances: Option<Float64Array>,
+}
+
+impl RowPairs {
+    pub fn slice(&self, start: usize, len: usize) -> Self {
+        let distances = self.distances.as_ref().map(|distances| distances.slice(start, len));
+        Self { left: self.left.slice(start, len), right: self.right.slice(start, len), distances }
+    }
+}
+
+impl From<Pairs> for RowPairs {
+    fn from(pairs: Pairs) -> Self {
+        Self { left: pairs.indexed.into(), right: pairs.probing.into(), distances: None }
+    }
+}
+
+pub(super) enum Search {
+    Topological(Box<Matcher>),
+    Distance(Box<DistanceMatcher>),
 }
 
 /// Searches the indexed side on behalf of one partition.
 pub(super) struct Prober {
     pub indexed: Arc<IndexedSide>,
     pub spec: Arc<JoinSpec>,
-    pub metrics: BaselineMetrics,
-    matcher: Matcher,
-    exact_tests: Count,
+    pub metrics: JoinMetrics,
+    pub search: Search,
     memory: MemoryReservation,
 }
 
@@ -52,36 +73,36 @@ impl Prober {
         spec: Arc<JoinSpec>,
         expected_probes: usize,
         context: &TaskContext,
-        metrics: &ExecutionPlanMetricsSet,
-        partition: usize,
-    ) -> Self {
-        let pool = context.memory_pool();
-        let memory_limit = match pool.memory_limit() {
-            MemoryLimit::Finite(limit) => {
-                limit.saturating_sub(pool.reserved()) / (4 * indexed.partitions)
+        metrics: JoinMetrics,
+    ) -> Result<Self> {
+        let partitions = context.session_config().target_partitions();
+        let memory_limit = (free_memory(context) / (8 * partitions)).min(MAX_REFINEMENT_MEMORY);
+        let search = match (spec.relation, &indexed.by_distance) {
+            (_, Some(index)) => {
+                Search::Distance(Box::new(DistanceMatcher::new(Arc::clone(index), memory_limit)))
             }
-            _ => usize::MAX,
+            (Relation::Topological(predicate), None) => {
+                let tuning = Tuning { expected_probes, memory_limit };
+                Search::Topological(Box::new(Matcher::new(
+                    Arc::clone(&indexed.index),
+                    predicate,
+                    tuning,
+                )))
+            }
+            _ => return internal_err!("a join by distance has no index"),
         };
-        let tuning =
-            Tuning { expected_probes, memory_limit: memory_limit.min(MAX_REFINEMENT_MEMORY) };
-        Self {
-            matcher: Matcher::new(Arc::clone(&indexed.index), spec.predicate, tuning),
-            indexed,
-            spec,
-            metrics: BaselineMetrics::new(metrics, partition),
-            exact_tests: MetricBuilder::new(metrics).counter("exact_tests", partition),
-            memory: MemoryConsumer::new("the refined index of a spatial join").register(pool),
-        }
+        let memory = MemoryConsumer::new("the refined index of a spatial join")
+            .register(context.memory_pool());
+        Ok(Self { indexed, spec, metrics, search, memory })
     }
 
     /// Readies a batch of the right input.
     pub fn open(&self, batch: RecordBatch) -> Result<ProbingBatch> {
-        let probes = evaluate_geometry(&self.spec.right.geometry, &batch)?;
-        let hashes = match self.indexed.by_key {
-            Some(_) => hash_keys(&self.spec.right.equal, &batch)?,
-            None => Vec::new(),
-        };
-        Ok(ProbingBatch { batch, probes, hashes, next_row: 0 })
+        let right = &self.spec.right;
+        let hashes =
+            if self.indexed.by_key.is_some() { right.key_hashes(&batch)? } else { Vec::new() };
+        let (probes, radii) = (right.geometries(&batch)?, right.radii(self.spec.relation, &batch)?);
+        Ok(ProbingBatch { batch, probes, radii, hashes, next_row: 0 })
     }
 
     /// The pairs of the batch's next rows: about `wanted` of them, or `None` when it is done.
@@ -90,55 +111,86 @@ impl Prober {
         probing: &mut ProbingBatch,
         wanted: usize,
     ) -> Result<Option<RowPairs>> {
-        let ProbingBatch { batch, probes, hashes, next_row } = probing;
-        if *next_row == probes.len() {
+        if probing.next_row == probing.probes.len() {
             return Ok(None);
         }
-        let mut pairs = Pairs::with_capacity(wanted.min(probes.len()));
-        while *next_row < probes.len() && pairs.len() < wanted {
-            let Some(by_key) = &self.indexed.by_key else {
-                *next_row =
-                    self.matcher.find_pairs(probes, *next_row, &mut pairs).map_err(query_error)?;
-                continue;
-            };
-            for &indexed in by_key.get(hashes[*next_row]) {
-                if self.matcher.holds(indexed, probes, *next_row).map_err(query_error)? {
-                    pairs.push(indexed, *next_row);
-                }
+        let pairs = match self.spec.relation {
+            Relation::Nearest(_, k) => self.nearest_pairs(probing, k, wanted)?,
+            _ => {
+                let pairs = self.related_pairs(probing, wanted).map_err(query_error)?.into();
+                self.filter(&probing.batch, pairs)?
             }
-            *next_row += 1;
-        }
-        self.exact_tests.add(self.matcher.take_work().exact_tests);
+        };
+        let (work, bytes) = match &mut self.search {
+            Search::Topological(matcher) => (matcher.take_work(), matcher.memory_size()),
+            Search::Distance(matcher) => (matcher.take_work(), matcher.memory_size()),
+        };
+        self.metrics.add(work);
         // The matcher keeps to its own limit, so this only tells other operators what is in use.
-        self.memory.resize(
-            self.matcher.memory_size() + self.indexed.index.memory_size() / self.indexed.partitions,
-        );
-        let pairs = RowPairs { left: pairs.indexed.into(), right: pairs.probing.into() };
-        match &self.spec.filter {
-            Some(filter) if !pairs.left.is_empty() => self.apply(filter, batch, &pairs).map(Some),
-            _ => Ok(Some(pairs)),
-        }
+        self.memory.resize(bytes);
+        Ok(Some(pairs))
     }
 
-    /// A column of either input, at the rows of `pairs`.
+    fn related_pairs(
+        &mut self,
+        probing: &mut ProbingBatch,
+        wanted: usize,
+    ) -> craton_geometry::Result<Pairs> {
+        let ProbingBatch { probes, radii, hashes, next_row, .. } = probing;
+        let mut pairs = Pairs::with_capacity(wanted.min(probes.len()));
+        while *next_row < probes.len() && pairs.len() < wanted {
+            let row = *next_row;
+            *next_row = match (&self.indexed.by_key, &mut self.search) {
+                (None, Search::Topological(matcher)) => {
+                    matcher.find_pairs(probes, row, &mut pairs)?
+                }
+                (None, Search::Distance(matcher)) => {
+                    matcher.find_within(probes, radii, row, &mut pairs)?
+                }
+                (Some(by_key), search) => {
+                    for &indexed in by_key.get(hashes[row]) {
+                        let holds = match search {
+                            Search::Topological(matcher) => matcher.holds(indexed, probes, row)?,
+                            Search::Distance(matcher) => {
+                                matcher.is_within(indexed, probes, radii, row)?
+                            }
+                        };
+                        if holds {
+                            pairs.push(indexed, row);
+                        }
+                    }
+                    row + 1
+                }
+            };
+        }
+        Ok(pairs)
+    }
+
+    /// A column of either input, or of the pairs themselves, at the rows of `pairs`.
     pub fn column(
         &self,
         column: &ColumnIndex,
         batch: &RecordBatch,
         pairs: &RowPairs,
     ) -> Result<ArrayRef> {
-        Ok(match column.side {
-            JoinSide::Left => take(&self.indexed.columns[column.index], &pairs.left, None)?,
-            _ => take(batch.column(column.index), &pairs.right, None)?,
+        Ok(match (column.side, &pairs.distances, &self.indexed.by_distance) {
+            (JoinSide::Left, ..) => take(&self.indexed.columns[column.index], &pairs.left, None)?,
+            (JoinSide::Right, ..) => take(batch.column(column.index), &pairs.right, None)?,
+            (_, Some(distances), _) if *column == DISTANCE => Arc::new(distances.clone()),
+            (_, _, Some(index)) if *column == TIE_BREAK => Arc::new(UInt64Array::from_iter_values(
+                pairs.left.values().iter().map(|row| index.tie_break(*row)),
+            )),
+            _ => return internal_err!("pairs have no column {column:?}"),
         })
     }
 
-    fn apply(
+    /// Which pairs pass `filter`.
+    pub fn test(
         &self,
         filter: &JoinFilter,
         batch: &RecordBatch,
         pairs: &RowPairs,
-    ) -> Result<RowPairs> {
+    ) -> Result<BooleanArray> {
         let columns =
             filter.column_indices().iter().map(|column| self.column(column, batch, pairs));
         let options = RecordBatchOptions::new().with_row_count(Some(pairs.left.len()));
@@ -147,11 +199,20 @@ impl Prober {
             columns.collect::<Result<_>>()?,
             &options,
         )?;
-        let passes = filter.expression().evaluate(&joined)?.into_array(joined.num_rows())?;
-        let passes = FilterBuilder::new(as_boolean_array(&passes)?).optimize().build();
+        Ok(as_boolean_array(
+            &filter.expression().evaluate(&joined)?.into_array(joined.num_rows())?,
+        )?
+        .clone())
+    }
+
+    fn filter(&self, batch: &RecordBatch, pairs: RowPairs) -> Result<RowPairs> {
+        let Some(filter) = self.spec.filter.as_ref().filter(|_| !pairs.left.is_empty()) else {
+            return Ok(pairs);
+        };
+        let passes = FilterBuilder::new(&self.test(filter, batch, &pairs)?).optimize().build();
         let keep = |rows: &UInt32Array| -> Result<_> {
             Ok(as_uint32_array(&passes.filter(rows)?)?.clone())
         };
-        Ok(RowPairs { left: keep(&pairs.left)?, right: keep(&pairs.right)? })
+        Ok(RowPairs { left: keep(&pairs.left)?, right: keep(&pairs.right)?, distances: None })
     }
 }

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use craton_functions::PredicateUdf;
-use craton_geometry::Predicate;
+use craton_functions::condition::{Condition, Relation};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -12,9 +11,7 @@ use datafusion::common::{JoinSide, JoinType, NullEquality, Result};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column};
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_expr::{
-    PhysicalExprRef, ScalarFunctionExpr, conjunction_opt, split_conjunction,
-};
+use datafusion::physical_expr::{PhysicalExprRef, conjunction_opt, split_conjunction};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
@@ -107,56 +104,92 @@ impl<'a> PlainJoin<'a> {
 
     fn into_spatial(self) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         let mut conditions = split_conjunction(self.filter.expression());
-        let found = conditions
-            .iter()
-            .enumerate()
-            .find_map(|(place, condition)| Some((place, self.spatial(condition)?)));
-        let Some((place, (predicate, [left, right]))) = found else { return Ok(None) };
-        conditions.remove(place);
+        let mut links = Vec::new();
+        for (place, expr) in conditions.iter().enumerate() {
+            let condition = Condition::recognize(expr, self.filter.schema())?;
+            links.extend(condition.and_then(|it| Some((place, self.side_of_first(&it)?, it))));
+        }
+        // Only the index can find nearest neighbours, and a named predicate has the fewest candidates.
+        let best = links.into_iter().min_by_key(|(.., condition)| match condition.relation {
+            Relation::Nearest(..) => 0,
+            Relation::Topological(_) => 1,
+            Relation::Within(..) => 2,
+        });
+        let Some((place, first_side, condition)) = best else { return Ok(None) };
+        if !condition.is_only_implied() {
+            conditions.remove(place);
+        }
 
-        let in_input = |exprs: &[PhysicalExprRef]| -> Result<Vec<_>> {
-            exprs
-                .iter()
-                .map(|expr| renumber(expr, |index| self.filter.column_indices()[index].index))
-                .collect()
-        };
-        let (left_equal, right_equal) = self.equal.iter().cloned().unzip();
-        let (schema, output) =
-            build_join_schema(&self.left.schema(), &self.right.schema(), &self.join_type);
-        let spec = JoinSpec {
-            predicate,
-            left: SideKeys { geometry: in_input(left)?, equal: left_equal },
-            right: SideKeys { geometry: in_input(right)?, equal: right_equal },
+        let (mut left, mut right) = (Arc::clone(self.left), Arc::clone(self.right));
+        let (schema, output) = build_join_schema(&left.schema(), &right.schema(), &self.join_type);
+        let [left_keys, right_keys] =
+            [JoinSide::Left, JoinSide::Right].map(|side| self.keys(side, &condition, first_side));
+        let mut spec = JoinSpec {
+            relation: match condition.relation {
+                Relation::Topological(predicate) if first_side == JoinSide::Right => {
+                    Relation::Topological(predicate.converse())
+                }
+                relation => relation,
+            },
+            left: left_keys?,
+            right: right_keys?,
             filter: self.remaining_filter(&conditions)?,
             join_type: self.join_type,
             output,
             schema: Arc::new(schema),
         };
-        let (left, right) = (Arc::clone(self.left), Arc::clone(self.right));
-        let is_right_cheaper = match (cost_to_index(&left)?, cost_to_index(&right)?) {
-            (Some(left), Some(right)) => right < left,
+        let indexes_right = match (spec.relation, cost_to_index(&left)?, cost_to_index(&right)?) {
+            (Relation::Nearest(..), ..) => first_side == JoinSide::Right,
+            (_, Some(left), Some(right)) => right < left,
             // With nothing to compare, points built from columns are likely to be the many.
             _ => spec.left.geometry.len() > spec.right.geometry.len(),
         };
-        Ok(Some(Arc::new(match is_right_cheaper {
-            true => SpatialJoinExec::new(right, left, spec.swapped()),
-            false => SpatialJoinExec::new(left, right, spec),
-        })))
+        if indexes_right {
+            (left, right, spec) = (right, left, spec.swapped());
+        }
+        // A constant radius widens the windows, which leaves indexed points as points.
+        if let Some(radius) = condition.radius.filter(|radius| collect_columns(radius).is_empty()) {
+            spec.right.radius = Some(radius);
+        }
+        Ok(Some(Arc::new(SpatialJoinExec::new(left, right, spec))))
     }
 
-    /// The predicate and its left and right operands, if `condition` links the inputs by one.
-    fn spatial<'c>(
+    /// The input of the first operand, if the second is of the other and the radius not of both.
+    fn side_of_first(&self, condition: &Condition) -> Option<JoinSide> {
+        let [first, second] = condition.operands.each_ref().map(|operand| self.side_of(operand));
+        let is_usable = |radius: &PhysicalExprRef| {
+            collect_columns(radius).is_empty()
+                || self.side_of(std::slice::from_ref(radius)).is_some()
+        };
+        first.filter(|first| {
+            second == Some(first.negate()) && condition.radius.iter().all(is_usable)
+        })
+    }
+
+    /// What `side` brings to the join, over that input's own columns.
+    fn keys(
         &self,
-        condition: &'c PhysicalExprRef,
-    ) -> Option<(Predicate, [&'c [PhysicalExprRef]; 2])> {
-        let call = condition.downcast_ref::<ScalarFunctionExpr>()?;
-        let predicate = PredicateUdf::indexable(call.fun())?;
-        let (first, second) = call.args().split_at(1);
-        match (self.side_of(first)?, self.side_of(second)?) {
-            (JoinSide::Left, JoinSide::Right) => Some((predicate, [first, second])),
-            (JoinSide::Right, JoinSide::Left) => Some((predicate.converse(), [second, first])),
-            _ => None,
-        }
+        side: JoinSide,
+        condition: &Condition,
+        first_side: JoinSide,
+    ) -> Result<SideKeys> {
+        let in_input = |expr| renumber(expr, |index| self.filter.column_indices()[index].index);
+        let radius = condition
+            .radius
+            .as_ref()
+            .filter(|radius| self.side_of(std::slice::from_ref(radius)) == Some(side));
+        let equal = self
+            .equal
+            .iter()
+            .map(|(left, right)| Arc::clone(if side == JoinSide::Left { left } else { right }));
+        Ok(SideKeys {
+            geometry: condition.operands[usize::from(side != first_side)]
+                .iter()
+                .map(in_input)
+                .collect::<Result<_>>()?,
+            equal: equal.collect(),
+            radius: radius.map(in_input).transpose()?,
+        })
     }
 
     /// The one input that `exprs` read.

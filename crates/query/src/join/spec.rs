@@ -2,11 +2,21 @@
 
 use std::sync::Arc;
 
-use craton_geometry::Predicate;
+use craton_functions::condition::Relation;
+use craton_functions::read_probes;
+use craton_index::Probes;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::{JoinSide, JoinType};
+use datafusion::common::{JoinSide, JoinType, Result};
+use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
+
+use super::keys::hash_columns;
+
+/// Output columns that hold a nearest neighbour's distance, and its rank among equally near ones.
+pub(super) const DISTANCE: ColumnIndex = ColumnIndex { index: 1, side: JoinSide::None };
+pub(super) const TIE_BREAK: ColumnIndex = ColumnIndex { index: 2, side: JoinSide::None };
 
 /// What one input brings to the join's condition.
 #[derive(Debug, Clone)]
@@ -15,12 +25,44 @@ pub(crate) struct SideKeys {
     pub geometry: Vec<PhysicalExprRef>,
     /// Values that must equal the other side's. They only narrow the search: the filter tests them.
     pub equal: Vec<PhysicalExprRef>,
+    /// The radius of a distance join, which is on one side only.
+    pub radius: Option<PhysicalExprRef>,
 }
 
-/// A join on `predicate(left, right) AND filter`.
+impl SideKeys {
+    pub fn all(&self) -> impl Iterator<Item = &PhysicalExprRef> {
+        self.geometry.iter().chain(&self.equal).chain(&self.radius)
+    }
+
+    pub fn geometries(&self, batch: &RecordBatch) -> Result<Probes> {
+        let values = self.geometry.iter().map(|expr| expr.evaluate(batch));
+        read_probes(&values.collect::<Result<Vec<_>>>()?, batch.num_rows())
+    }
+
+    /// Each row's radius, with NULL as a negative one. It is empty if this side has none.
+    pub fn radii(&self, relation: Relation, batch: &RecordBatch) -> Result<Vec<f64>> {
+        let (Relation::Within(_, rule), Some(radius)) = (relation, &self.radius) else {
+            return Ok(Vec::new());
+        };
+        let read = |radii| -> Result<Vec<f64>> {
+            Ok(rule.read(&radii)?.iter().map(|it| it.unwrap_or(-1.0)).collect())
+        };
+        match radius.evaluate(batch)? {
+            ColumnarValue::Array(radii) => read(radii),
+            ColumnarValue::Scalar(radius) => Ok(read(radius.to_array()?)?.repeat(batch.num_rows())),
+        }
+    }
+
+    pub fn key_hashes(&self, batch: &RecordBatch) -> Result<Vec<u64>> {
+        let evaluate = |key: &PhysicalExprRef| key.evaluate(batch)?.into_array(batch.num_rows());
+        hash_columns(&self.equal.iter().map(evaluate).collect::<Result<Vec<_>>>()?)
+    }
+}
+
+/// A join on `relation(left, right) AND filter`. Nearest rows are chosen among those that pass.
 #[derive(Debug, Clone)]
 pub(crate) struct JoinSpec {
-    pub predicate: Predicate,
+    pub relation: Relation,
     pub left: SideKeys,
     pub right: SideKeys,
     pub filter: Option<JoinFilter>,
@@ -31,12 +73,16 @@ pub(crate) struct JoinSpec {
 }
 
 impl JoinSpec {
-    /// The same join with its inputs the other way round.
+    /// The same join with its inputs the other way round. Nearest neighbours are always sought on
+    /// the left, so for them it is another join.
     pub fn swapped(self) -> Self {
         let flip =
             |column: &ColumnIndex| ColumnIndex { index: column.index, side: column.side.negate() };
         Self {
-            predicate: self.predicate.converse(),
+            relation: match self.relation {
+                Relation::Topological(predicate) => Relation::Topological(predicate.converse()),
+                by_distance => by_distance,
+            },
             left: self.right,
             right: self.left,
             filter: self.filter.as_ref().map(JoinFilter::swap),
@@ -47,7 +93,7 @@ impl JoinSpec {
     }
 
     /// The same join with only the output columns at `places`.
-    pub fn projected(mut self, places: &[usize]) -> datafusion::common::Result<Self> {
+    pub fn projected(mut self, places: &[usize]) -> Result<Self> {
         self.schema = Arc::new(self.schema.project(places)?);
         self.output = places.iter().map(|place| self.output[*place].clone()).collect();
         Ok(self)

@@ -1,0 +1,238 @@
+//! Recognizing the conditions that an index can serve, for joins and for pruning.
+
+use std::sync::Arc;
+
+use craton_geometry::Predicate;
+use craton_index::Metric;
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::logical_expr::{self, Expr, Operator, ScalarUDF};
+use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal, lit};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+
+use crate::expr::{PointRole, point_role};
+pub use crate::measuring::RadiusRule;
+use crate::measuring::{Flag, Measuring, is_text};
+use crate::udf::{DeclaredUdf, scalar_functions};
+use crate::{Crs, Edges, GeometryType, PredicateUdf};
+
+/// What must hold between two geometries.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Relation {
+    /// A named predicate, other than `Disjoint`.
+    Topological(Predicate),
+    /// They are no further apart than a radius.
+    Within(Metric, RadiusRule),
+    /// The first is among the `k` nearest to the second.
+    Nearest(Metric, usize),
+}
+
+/// A condition between two operands, each a geometry or the x and y of a point.
+#[derive(Debug, Clone)]
+pub struct Condition {
+    /// What must hold.
+    pub relation: Relation,
+    /// The operands, in the relation's order, and in longitude and latitude if it is on the globe.
+    pub operands: [Vec<PhysicalExprRef>; 2],
+    /// The radius of [`Relation::Within`].
+    pub radius: Option<PhysicalExprRef>,
+}
+
+/// The functions that measure, whatever their names' spellings.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Measure {
+    Distance(Option<Metric>),
+    Within(Option<Metric>),
+    Nearest,
+}
+
+fn measure_of(function: &ScalarUDF) -> Option<Measure> {
+    let measures = [
+        ("ST_Distance", Measure::Distance(None)),
+        ("ST_DistanceSphere", Measure::Distance(Some(Metric::Sphere))),
+        ("ST_DistanceSpheroid", Measure::Distance(Some(Metric::Spheroid))),
+        ("ST_DWithin", Measure::Within(None)),
+        ("ST_DWithin_Spheroid", Measure::Within(Some(Metric::Spheroid))),
+        ("ST_KNN", Measure::Nearest),
+    ];
+    measures
+        .into_iter()
+        .find(|(name, _)| DeclaredUdf::is_alias_of(function, name))
+        .map(|(_, measure)| measure)
+}
+
+/// The side of a comparison that must be the lesser, and the other.
+fn lesser_first<T>(left: T, op: Operator, right: T) -> Option<(T, T)> {
+    match op {
+        Operator::Lt | Operator::LtEq => Some((left, right)),
+        Operator::Gt | Operator::GtEq => Some((right, left)),
+        _ => None,
+    }
+}
+
+/// Whether [`Condition::recognize`] may take `condition`, once it is a physical expression.
+pub fn is_indexable(condition: &Expr) -> bool {
+    match condition {
+        Expr::ScalarFunction(call) => {
+            PredicateUdf::indexable(&call.func).is_some()
+                || matches!(measure_of(&call.func), Some(Measure::Within(_)))
+        }
+        Expr::BinaryExpr(logical_expr::BinaryExpr { left, op, right }) => {
+            lesser_first(left, *op, right).is_some_and(|(lesser, _)| as_distance(lesser).is_some())
+        }
+        _ => false,
+    }
+}
+
+/// The arguments of a call of a distance function, and whether that function names its own globe.
+pub fn as_distance(expr: &Expr) -> Option<(&[Expr], Option<Metric>)> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let Measure::Distance(globe) = measure_of(&call.func)? else { return None };
+    Some((&call.args, globe))
+}
+
+/// The arguments of a call of `ST_KNN`.
+pub fn as_nearest(expr: &Expr) -> Option<&[Expr]> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    (measure_of(&call.func)? == Measure::Nearest).then_some(&call.args)
+}
+
+impl Condition {
+    /// The condition that `expr`, over `schema`, is or implies.
+    pub fn recognize(expr: &PhysicalExprRef, schema: &Schema) -> Result<Option<Self>> {
+        let comparison = expr
+            .downcast_ref::<BinaryExpr>()
+            .and_then(|it| lesser_first(it.left(), *it.op(), it.right()));
+        let (call, bound) =
+            comparison.map_or((expr, None), |(lesser, greater)| (lesser, Some(greater)));
+        let Some(call) = call.downcast_ref::<ScalarFunctionExpr>().filter(|_| !is_volatile(expr))
+        else {
+            return Ok(None);
+        };
+        if let (Some(predicate), None) = (PredicateUdf::indexable(call.fun()), bound) {
+            let (first, second) = call.args().split_at(1);
+            let operands = [first.to_vec(), second.to_vec()];
+            return Ok(Some(Self {
+                relation: Relation::Topological(predicate),
+                operands,
+                radius: None,
+            }));
+        }
+        let (Some(measure), [a, b, rest @ ..]) = (measure_of(call.fun()), call.args()) else {
+            return Ok(None);
+        };
+        let [Some(a_type), Some(b_type)] =
+            [a.data_type(schema)?, b.data_type(schema)?].each_ref().map(GeometryType::of)
+        else {
+            return Ok(None);
+        };
+        let input = a_type.unify(&b_type)?;
+        let (radius, options) = match (measure, bound, rest) {
+            (Measure::Distance(_), Some(bound), options) => (bound, options),
+            (Measure::Within(_) | Measure::Nearest, None, [radius, options @ ..]) => {
+                (radius, options)
+            }
+            _ => return Ok(None),
+        };
+        let use_spheroid = match options.first().map(literal) {
+            None => None,
+            Some(Some(ScalarValue::Boolean(Some(flag)))) => Some(Flag(*flag)),
+            Some(_) if measure == Measure::Nearest => {
+                return plan_err!("ST_KNN: use_spheroid must be true or false");
+            }
+            Some(_) => return Ok(None),
+        };
+        let is_lon_lat = input.crs.as_ref().is_some_and(Crs::is_geographic);
+        let measuring = match measure {
+            Measure::Distance(Some(globe)) | Measure::Within(Some(globe)) => {
+                Measuring::on_globe(globe, &input)
+            }
+            Measure::Within(None) if is_text(&radius.data_type(schema)?) => {
+                Measuring::with_unit(&input)?
+            }
+            _ if input.edges == Edges::Spherical => {
+                Measuring::on_globe(Flag::globe(use_spheroid), &input)
+            }
+            Measure::Nearest if use_spheroid.map_or(is_lon_lat, |flag| flag.0) => {
+                Measuring::on_globe(Metric::Spheroid, &input)
+            }
+            _ => Measuring::in_plane(&input),
+        };
+        let [a, b] = [a, b].map(|operand| {
+            in_lon_lat(operand, measuring.projected.as_ref(), schema).map(|it| vec![it])
+        });
+        let within = |rule| Relation::Within(measuring.metric, rule);
+        Ok(Some(match measure {
+            Measure::Nearest => Self {
+                relation: Relation::Nearest(measuring.metric, count_of(radius)?),
+                operands: [b?, a?],
+                radius: None,
+            },
+            Measure::Within(_) => Self {
+                relation: within(measuring.radius_rule),
+                operands: [a?, b?],
+                radius: Some(Arc::clone(radius)),
+            },
+            Measure::Distance(_) => Self {
+                relation: within(RadiusRule::Compared),
+                operands: [a?, b?],
+                radius: Some(Arc::clone(radius)),
+            },
+        }))
+    }
+
+    /// Whether the expression that it came from must still be tested on the pairs found.
+    pub fn is_only_implied(&self) -> bool {
+        matches!(self.relation, Relation::Within(_, RadiusRule::Compared))
+    }
+}
+
+fn literal(expr: &PhysicalExprRef) -> Option<&ScalarValue> {
+    expr.downcast_ref::<Literal>().map(Literal::value)
+}
+
+fn count_of(k: &PhysicalExprRef) -> Result<usize> {
+    match literal(k).and_then(|k| k.to_string().parse().ok()) {
+        Some(k) => Ok(k),
+        None => plan_err!("ST_KNN: k must be a constant of zero or more, not {k}"),
+    }
+}
+
+fn in_lon_lat(
+    operand: &PhysicalExprRef,
+    projected: Option<&Crs>,
+    schema: &Schema,
+) -> Result<PhysicalExprRef> {
+    let Some((crs, transform)) =
+        projected.zip(scalar_functions().find(|function| function.name() == "st_transform"))
+    else {
+        return Ok(Arc::clone(operand));
+    };
+    let args = vec![Arc::clone(operand), lit(crs.as_str()), lit(Crs::lon_lat().as_str())];
+    Ok(Arc::new(ScalarFunctionExpr::try_new(transform, args, schema, Arc::default())?))
+}
+
+/// The x and y of an expression that only builds a point from them.
+pub fn as_xy(geometry: &PhysicalExprRef) -> Option<[PhysicalExprRef; 2]> {
+    let call = geometry.downcast_ref::<ScalarFunctionExpr>().filter(|_| !is_volatile(geometry))?;
+    let are_present = |args: &[PhysicalExprRef]| {
+        args.iter().all(|arg| literal(arg).is_some_and(|value| !value.is_null()))
+    };
+    match (point_role(call.fun())?, call.args()) {
+        (PointRole::FromXy, [x, y, rest @ ..]) if are_present(rest) => {
+            Some([Arc::clone(x), Arc::clone(y)])
+        }
+        (PointRole::Relabels, [inner, rest @ ..]) if are_present(rest) => as_xy(inner),
+        _ => None,
+    }
+}
+
+/// The column whose WKB an expression only decodes or relabels.
+pub fn as_stored_wkb(geometry: &PhysicalExprRef) -> Option<&Column> {
+    let Some(call) = geometry.downcast_ref::<ScalarFunctionExpr>() else {
+        return geometry.downcast_ref();
+    };
+    let is = |name| DeclaredUdf::is_alias_of(call.fun(), name);
+    as_stored_wkb(call.args().first().filter(|_| is("ST_GeomFromWKB") || is("ST_SetSRID"))?)
+}

@@ -1,0 +1,57 @@
+//! Reading the left input once for all partitions: into memory if it fits, and to disk if not.
+
+use std::sync::Arc;
+
+use craton_functions::Settings;
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::compaction::compact;
+use super::indexed_side::{IndexedSide, IndexedSideBuilder, Matches};
+use super::spec::JoinSpec;
+use super::spill::SpilledSide;
+
+#[derive(Clone)]
+pub(super) enum LeftInput {
+    InMemory(Arc<IndexedSide>),
+    Spilled(Arc<SpilledSide>),
+}
+
+impl LeftInput {
+    pub async fn read(
+        input: Arc<dyn ExecutionPlan>,
+        spec: Arc<JoinSpec>,
+        partitions: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<Self> {
+        let budget = free_memory(&context) / 2;
+        let memory = MemoryConsumer::new("the indexed side of a spatial join")
+            .register(context.memory_pool());
+        let mut builder = IndexedSideBuilder::new(Arc::clone(&spec), input.schema());
+        let mut batches = execute_stream(input, Arc::clone(&context))?;
+        while let Some(batch) = batches.try_next().await? {
+            builder.push(compact(&batch)?)?;
+            if builder.bytes > budget || memory.try_resize(builder.bytes).is_err() {
+                let held = std::mem::take(&mut builder.batches);
+                drop((builder, memory));
+                let all = stream::iter(held).map(Ok).chain(batches).boxed();
+                return Ok(Self::Spilled(Arc::new(
+                    SpilledSide::write(all, &spec, budget, partitions, &context).await?,
+                )));
+            }
+        }
+        let strategy = Settings::of(context.session_config().options()).index;
+        Ok(Self::InMemory(Arc::new(builder.finish(strategy, Matches::new(partitions), memory)?)))
+    }
+}
+
+/// The part of the memory limit that nothing has reserved.
+pub(super) fn free_memory(context: &TaskContext) -> usize {
+    match context.memory_pool().memory_limit() {
+        MemoryLimit::Finite(limit) => limit.saturating_sub(context.memory_pool().reserved()),
+        _ => usize::MAX,
+    }
+}

@@ -1,0 +1,31 @@
+//! What `EXPLAIN ANALYZE` shows of a spatial join.
+
+use craton_index::Work;
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics,
+};
+
+/// One partition's counters.
+#[derive(Clone)]
+pub(super) struct JoinMetrics {
+    pub baseline: BaselineMetrics,
+    pub spill: SpillMetrics,
+    candidates: Count,
+    exact_tests: Count,
+}
+
+impl JoinMetrics {
+    pub fn new(metrics: &ExecutionPlanMetricsSet, partition: usize) -> Self {
+        Self {
+            baseline: BaselineMetrics::new(metrics, partition),
+            spill: SpillMetrics::new(metrics, partition),
+            candidates: MetricBuilder::new(metrics).counter("candidates", partition),
+            exact_tests: MetricBuilder::new(metrics).counter("exact_tests", partition),
+        }
+    }
+
+    pub fn add(&self, work: Work) {
+        self.candidates.add(work.candidates);
+        self.exact_tests.add(work.exact_tests);
+    }
+}

@@ -1,0 +1,151 @@
+//! The left input on disk, cut into cells.
+
+use std::sync::Arc;
+
+use craton_functions::Settings;
+use craton_index::box_tree::Corners;
+use craton_index::{IndexBuilder, NOWHERE, Partitioner, Position};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+
+use super::file::{Block, Spilled, Spiller};
+use super::routing::{CELL_OF_NOWHERE, Router, boxes_of, is_nowhere};
+use crate::join::indexed_side::Matches;
+use crate::join::spec::JoinSpec;
+
+const MAX_SAMPLE: usize = 1 << 15;
+/// Below this, a limit would only make the parts absurdly many.
+const MIN_SHARE: usize = 16 << 10;
+
+/// Some of a cell's rows: as many as one partition may hold. Most cells are one load.
+pub(super) struct Load {
+    pub cell: usize,
+    pub blocks: Vec<Block>,
+    pub matches: Arc<Matches>,
+}
+
+/// The left input on disk, shared by all partitions.
+pub(in crate::join) struct SpilledSide {
+    pub(super) file: Spilled,
+    pub(super) loads: Vec<Load>,
+    pub(super) router: Router,
+    /// The bytes that each partition may hold at once.
+    pub(super) share: usize,
+}
+
+impl SpilledSide {
+    /// Writes the input once to sample it, and again cell by cell. `budget` is for all partitions.
+    pub async fn write(
+        mut input: BoxStream<'_, Result<RecordBatch>>,
+        spec: &JoinSpec,
+        budget: usize,
+        partitions: usize,
+        context: &TaskContext,
+    ) -> Result<Self> {
+        let (mut unsorted, mut sample) = (Spiller::new(context, 0)?, Sample::default());
+        while let Some(batch) = input.try_next().await? {
+            boxes_of(&spec.left, spec.relation, &batch)?
+                .into_iter()
+                .for_each(|corners| sample.offer(corners));
+            unsorted.append(&batch, 0)?;
+        }
+        let unsorted = unsorted.finish(1)?;
+
+        let share = (budget / partitions).max(MIN_SHARE);
+        let total: usize = unsorted.groups[0].iter().map(cost).sum();
+        let mut centres: Vec<Position> = sample.boxes.iter().map(centre).collect();
+        let scheme = Settings::of(context.session_config().options()).partitioner;
+        // Cells are made a little small, as the sample does not foretell their sizes exactly.
+        let partitioner =
+            Partitioner::new(scheme, &mut centres, (total + total / 4).div_ceil(share));
+
+        let mut sorted = Spiller::new(context, share / 2)?;
+        let mut extents = vec![NOWHERE; partitioner.cell_count()];
+        for batch in unsorted.read(&unsorted.groups[0]) {
+            let batch = batch?;
+            let mut cell_of = |corners: Corners<3>| {
+                let cell = if is_nowhere(&corners) {
+                    CELL_OF_NOWHERE
+                } else {
+                    partitioner.cell_of(centre(&corners))
+                };
+                let [min, max] = &mut extents[cell];
+                for axis in 0..3 {
+                    (min[axis], max[axis]) =
+                        (min[axis].min(corners[0][axis]), max[axis].max(corners[1][axis]));
+                }
+                cell
+            };
+            sorted.scatter(
+                &batch,
+                boxes_of(&spec.left, spec.relation, &batch)?
+                    .into_iter()
+                    .map(&mut cell_of)
+                    .enumerate(),
+            )?;
+            tokio::task::yield_now().await;
+        }
+        let file = sorted.finish(extents.len())?;
+        let loads = (0..)
+            .zip(&file.groups)
+            .flat_map(|(cell, blocks)| loads_of(cell, blocks, share, partitions))
+            .collect();
+        Ok(Self { file, loads, router: Router::new(&extents, sample.boxes), share })
+    }
+}
+
+/// The bytes that a block takes in memory, with its index.
+fn cost(block: &Block) -> usize {
+    (block.bytes.end - block.bytes.start) as usize + block.rows * IndexBuilder::BYTES_PER_ROW
+}
+
+fn centre([min, max]: &Corners<3>) -> Position {
+    [0, 1, 2]
+        .map(|axis| min[axis] / 2.0 + max[axis] / 2.0)
+        .map(|at| if at.is_nan() { 0.0 } else { at })
+}
+
+/// A cell that no partitioner could make small enough, as of a million equal points, is joined in parts.
+fn loads_of(cell: usize, blocks: &[Block], share: usize, partitions: usize) -> Vec<Load> {
+    let (mut loads, mut bytes) = (Vec::<Load>::new(), 0);
+    for block in blocks {
+        bytes += cost(block);
+        match loads.last_mut() {
+            Some(load) if bytes <= share => load.blocks.push(block.clone()),
+            _ => {
+                bytes = cost(block);
+                loads.push(Load {
+                    cell,
+                    blocks: vec![block.clone()],
+                    matches: Matches::new(partitions),
+                });
+            }
+        }
+    }
+    loads
+}
+
+/// Every so many rows' boxes. The step doubles whenever the sample is full.
+#[derive(Default)]
+struct Sample {
+    boxes: Vec<Corners<3>>,
+    seen: usize,
+    doublings: u32,
+}
+
+impl Sample {
+    fn offer(&mut self, corners: Corners<3>) {
+        self.seen += 1;
+        if is_nowhere(&corners) || self.seen.trailing_zeros() < self.doublings {
+            return;
+        }
+        if self.boxes.len() == MAX_SAMPLE {
+            self.boxes = self.boxes.iter().step_by(2).copied().collect();
+            self.doublings += 1;
+        }
+        self.boxes.push(corners);
+    }
+}

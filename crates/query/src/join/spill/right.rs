@@ -1,0 +1,205 @@
+//! One partition of the right input, joined to a left input on disk.
+
+use std::sync::Arc;
+
+use craton_functions::Settings;
+use craton_functions::condition::Relation;
+use datafusion::arrow::array::{AsArray, RecordBatch, RecordBatchOptions, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
+use datafusion::common::{JoinSide, JoinType, Result};
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::joins::utils::ColumnIndex;
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::mpsc::Sender;
+
+use super::file::{Spilled, Spiller};
+use super::left::{Load, SpilledSide};
+use super::merge_nearest::NearestMerger;
+use crate::join::indexed_side::IndexedSideBuilder;
+use crate::join::metrics::JoinMetrics;
+use crate::join::output::{lone_rows, unmatched};
+use crate::join::prober::Prober;
+use crate::join::spec::{DISTANCE, JoinSpec, TIE_BREAK};
+use crate::join::stream::joined_rows;
+
+/// What one partition needs in order to run.
+pub(in crate::join) struct SpilledJoin {
+    pub left: Arc<SpilledSide>,
+    pub left_schema: SchemaRef,
+    pub spec: Arc<JoinSpec>,
+    pub context: Arc<TaskContext>,
+    pub metrics: JoinMetrics,
+}
+
+impl SpilledJoin {
+    /// The partition's output.
+    pub fn rows(self, input: SendableRecordBatchStream) -> BoxStream<'static, Result<RecordBatch>> {
+        let mut output = RecordBatchReceiverStream::builder(Arc::clone(&self.spec.schema), 1);
+        let sender = output.tx();
+        output.spawn(self.run(input, sender));
+        output.build().boxed()
+    }
+
+    async fn run(
+        self,
+        input: SendableRecordBatchStream,
+        sender: Sender<Result<RecordBatch>>,
+    ) -> Result<()> {
+        // Should the receiver be gone, this task is being aborted anyway.
+        let send = async |batch| drop(sender.send(Ok(batch)).await);
+        let (width, outputs) = (input.schema().fields().len(), self.spec.output.len());
+        let (right, rows) = self.scatter(input).await?;
+        self.metrics.spill.spill_file_count.add(1);
+        self.metrics.spill.spilled_rows.add(rows);
+        self.metrics.spill.spilled_bytes.add(right.size());
+
+        let in_cell = Arc::new(self.spec_within_cells(width));
+        let is_output = self.spec.emits_pairs() || self.spec.lone_rows(JoinSide::Left).is_some();
+        let mut merger = match self.spec.relation {
+            Relation::Nearest(_, k) => {
+                Some(NearestMerger::new(k, outputs, self.left.share, &self.context)?)
+            }
+            _ => None,
+        };
+        let mut matches = unmatched(rows);
+        for load in &self.left.loads {
+            let mut batches = self.join_load(load, &right, &in_cell)?;
+            while let Some(batch) = batches.try_next().await? {
+                let numbers =
+                    batch.column_by_name(ROW_NUMBER).map(AsArray::as_primitive::<UInt64Type>);
+                numbers
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .for_each(|row| matches.set_bit(row as usize, true));
+                match &mut merger {
+                    Some(merger) => merger.add(&batch)?,
+                    None if is_output => send(self.without_extras(&batch)?).await,
+                    None => {}
+                }
+                tokio::task::yield_now().await;
+            }
+        }
+        for batch in merger.map(NearestMerger::finish).transpose()?.into_iter().flatten() {
+            send(self.without_extras(&batch?)?).await;
+        }
+
+        let (matches, mut first) = (matches.finish(), 0);
+        for batch in right.read(&right.groups[self.left.file.groups.len()]) {
+            let batch = batch?;
+            for rows in lone_rows(
+                &self.spec,
+                JoinSide::Right,
+                batch.columns(),
+                matches.slice(first, batch.num_rows()),
+                usize::MAX,
+            ) {
+                send(rows?).await;
+            }
+            first += batch.num_rows();
+        }
+        Ok(())
+    }
+
+    /// Writes the input by cell with its rows numbered, and counts them. If rows are output on
+    /// their own, one more group after the cells holds them all.
+    async fn scatter(&self, mut input: SendableRecordBatchStream) -> Result<(Spilled, usize)> {
+        let mut fields = input.schema().fields().to_vec();
+        fields.push(Arc::new(Field::new(ROW_NUMBER, DataType::UInt64, false)));
+        let (schema, cells) = (Arc::new(Schema::new(fields)), self.left.file.groups.len());
+        let (mut spiller, mut rows) = (Spiller::new(&self.context, self.left.share / 2)?, 0);
+        while let Some(batch) = input.try_next().await? {
+            let mut columns = batch.columns().to_vec();
+            columns.push(Arc::new(UInt64Array::from_iter_values(
+                (rows..rows + batch.num_rows()).map(|row| row as u64),
+            )));
+            rows += batch.num_rows();
+            spiller.scatter(
+                &RecordBatch::try_new(Arc::clone(&schema), columns)?,
+                self.left.router.routes(&self.spec, &batch)?,
+            )?;
+            if self.spec.lone_rows(JoinSide::Right).is_some() {
+                spiller.append(&batch, cells)?;
+            }
+        }
+        Ok((spiller.finish(cells + 1)?, rows))
+    }
+
+    /// The join of one cell. It cannot tell whether a right row matches in another, so it leaves
+    /// those rows out, and outputs the numbers of those that match, after the other columns.
+    fn spec_within_cells(&self, row_number: usize) -> JoinSpec {
+        let mut spec = JoinSpec::clone(&self.spec);
+        let mut fields: Vec<Field> =
+            spec.schema.fields().iter().map(|field| Field::clone(field)).collect();
+        spec.join_type = match spec.join_type {
+            JoinType::Right => JoinType::Inner,
+            JoinType::Full => JoinType::Left,
+            JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => {
+                (spec.output, fields) = Default::default();
+                JoinType::RightSemi
+            }
+            others => others,
+        };
+        let mut extras = vec![(
+            ColumnIndex { index: row_number, side: JoinSide::Right },
+            ROW_NUMBER,
+            DataType::UInt64,
+        )];
+        if matches!(spec.relation, Relation::Nearest(..)) {
+            extras.extend([
+                (DISTANCE, "distance", DataType::Float64),
+                (TIE_BREAK, "tie break", DataType::UInt64),
+            ]);
+        }
+        for (column, name, data_type) in extras {
+            spec.output.push(column);
+            fields.push(Field::new(name, data_type, true));
+        }
+        JoinSpec { schema: Arc::new(Schema::new(fields)), ..spec }
+    }
+
+    fn join_load(
+        &self,
+        load: &Load,
+        right: &Spilled,
+        spec: &Arc<JoinSpec>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let blocks = &right.groups[load.cell];
+        if blocks.is_empty() && spec.lone_rows(JoinSide::Left).is_none() {
+            return Ok(stream::empty().boxed());
+        }
+        let mut builder = IndexedSideBuilder::new(Arc::clone(spec), Arc::clone(&self.left_schema));
+        self.left.file.read(&load.blocks).try_for_each(|batch| builder.push(batch?))?;
+        let memory =
+            MemoryConsumer::new("one part of a spatial join").register(self.context.memory_pool());
+        // A load was sized to fit, and cannot be made smaller.
+        memory.grow(builder.bytes);
+        let config = self.context.session_config();
+        let indexed = builder.finish(
+            Settings::of(config.options()).index,
+            Arc::clone(&load.matches),
+            memory,
+        )?;
+        let probes = blocks.iter().map(|block| block.rows).sum();
+        let prober = Prober::new(
+            Arc::new(indexed),
+            Arc::clone(spec),
+            probes,
+            &self.context,
+            self.metrics.clone(),
+        )?;
+        Ok(joined_rows(prober, stream::iter(right.read(blocks)).boxed(), config.batch_size()))
+    }
+
+    fn without_extras(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let columns = batch.columns()[..self.spec.output.len()].to_vec();
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.spec.schema), columns, &options)?)
+    }
+}
+
+/// The name of the column that numbers a partition's right rows. No SQL name holds a NUL.
+const ROW_NUMBER: &str = "row\0number";

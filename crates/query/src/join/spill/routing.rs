@@ -1,0 +1,108 @@
+//! Where rows lie, and which cells a right row must visit.
+
+use craton_functions::condition::Relation;
+use craton_functions::query_error;
+use craton_geometry::{Bounded, Predicate};
+use craton_index::box_tree::{BoxTree, Corners, Search, Window};
+use craton_index::{Metric, NOWHERE, Probes};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+
+use crate::join::spec::{JoinSpec, SideKeys};
+
+/// The cell of left rows that are NULL or empty.
+pub(super) const CELL_OF_NOWHERE: usize = 0;
+
+pub(super) fn is_nowhere(corners: &Corners<3>) -> bool {
+    corners[0][0] > corners[1][0]
+}
+
+/// The box of each row of one input, widened by its radius if it has one.
+pub(super) fn boxes_of(
+    side: &SideKeys,
+    relation: Relation,
+    batch: &RecordBatch,
+) -> Result<Vec<Corners<3>>> {
+    let (probes, radii, mut buffer): (Probes, _, _) =
+        (side.geometries(batch)?, side.radii(relation, batch)?, Vec::new());
+    let corners = |row: usize| {
+        let Some(bounded) =
+            probes.get(row, &mut buffer)?.map(Bounded::new).filter(|it| !it.bounds.is_empty())
+        else {
+            return Ok(NOWHERE);
+        };
+        let (Relation::Within(metric, _) | Relation::Nearest(metric, _)) = relation else {
+            return Ok([bounded.bounds.min, bounded.bounds.max].map(|[x, y]| [x, y, 0.0]));
+        };
+        let ([min, max], reach) =
+            (metric.corners(&bounded)?, metric.reach(radii.get(row).map_or(0.0, |it| it.max(0.0))));
+        Ok([min.map(|at| (at - reach).next_down()), max.map(|at| (at + reach).next_up())])
+    };
+    (0..probes.len()).map(corners).collect::<craton_geometry::Result<_>>().map_err(query_error)
+}
+
+/// The extents of the left input's cells, and the boxes of a sample of its rows.
+pub(super) struct Router {
+    cells: BoxTree<3>,
+    sample: Vec<Corners<3>>,
+    sample_tree: BoxTree<3>,
+}
+
+impl Router {
+    pub fn new(extents: &[Corners<3>], sample: Vec<Corners<3>>) -> Self {
+        Self { cells: BoxTree::new(extents), sample_tree: BoxTree::new(&sample), sample }
+    }
+
+    /// Each row of a batch of the right input, with each cell in which it may have a match.
+    pub fn routes(&self, spec: &JoinSpec, batch: &RecordBatch) -> Result<Vec<(usize, usize)>> {
+        let (boxes, mut search) = (boxes_of(&spec.right, spec.relation, batch)?, Search::default());
+        let window = |corners: &Corners<3>| {
+            let squared_reach = match spec.relation {
+                _ if is_nowhere(corners) => -1.0,
+                // A filter may turn down any row of the sample.
+                Relation::Nearest(..) if spec.filter.is_some() => f64::INFINITY,
+                Relation::Nearest(metric, k) => {
+                    self.reach_of_nearest(corners, metric, k, &mut search).powi(2)
+                }
+                _ => 0.0,
+            };
+            Window { corners: *corners, squared_reach }
+        };
+        let windows: Vec<Window<3>> = boxes.iter().map(window).collect();
+        self.cells.search(&windows, usize::MAX, &mut search);
+        let mut routes: Vec<_> =
+            search.found.iter().map(|found| (found.window as usize, found.row as usize)).collect();
+        if spec.relation == Relation::Topological(Predicate::Equals) {
+            routes.extend(
+                (0..boxes.len())
+                    .filter(|row| is_nowhere(&boxes[*row]))
+                    .map(|row| (row, CELL_OF_NOWHERE)),
+            );
+        }
+        Ok(routes)
+    }
+
+    /// A gap within which the `k` nearest rows lie: any `k` rows of the sample bound it.
+    fn reach_of_nearest(
+        &self,
+        corners: &Corners<3>,
+        metric: Metric,
+        k: usize,
+        search: &mut Search,
+    ) -> f64 {
+        let mut spans: Vec<f64> = Vec::new();
+        self.sample_tree.nearest(corners, search, |row, _| {
+            let [min, max] = self.sample[row as usize];
+            let span = |axis: usize| {
+                (max[axis] - corners[0][axis]).max(corners[1][axis] - min[axis]).powi(2)
+            };
+            let span = span(0) + span(1) + span(2);
+            spans.insert(spans.partition_point(|other| *other <= span), span);
+            spans.truncate(k);
+            spans.get(k.saturating_sub(1)).copied().unwrap_or(f64::INFINITY)
+        });
+        spans
+            .get(k.saturating_sub(1))
+            .map_or(f64::INFINITY, |span| metric.reach(metric.most_for_points(span.sqrt())))
+    }
+}
