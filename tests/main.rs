@@ -5,5 +5,7 @@ mod functions;
 mod joins;
 mod parquet_files;
 mod plans;
+mod pruning;
 mod sql_logic;
 mod support;
+mod text_files;

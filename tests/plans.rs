@@ -29,9 +29,12 @@ async fn a_join_is_indexed_however_it_is_written() {
         "pings p JOIN zones z ON ST_Within(ST_Point(p.x, p.y), z.g)",
         "zones z, pings p WHERE ST_Intersects(ST_MakePoint(p.x, p.y), z.g) = true",
         "located p, zones z WHERE p.id > z.id AND ST_Covers(z.g, p.g) AND z.id < 5",
-        "zones z JOIN located p ON z.id = p.id % 11 AND ST_Contains(z.g, p.g)",
+        "zones z JOIN located p ON z.id = p.id AND ST_Contains(z.g, p.g)",
         "zones z LEFT JOIN (SELECT * FROM located WHERE id > 3) p ON ST_Contains(z.g, p.g)",
         "zones a, zones b, located p WHERE ST_Contains(a.g, p.g) AND ST_Intersects(b.g, ST_Envelope(p.g))",
+        "zones z JOIN located p ON ST_DWithin(p.g, z.g, 0.1)",
+        "located p, zones z WHERE z.id > ST_Distance(p.g, z.g)",
+        "located p, zones z WHERE ST_KNN(p.g, z.g, 2)",
         "located p WHERE EXISTS (SELECT 1 FROM zones z WHERE ST_Contains(z.g, p.g))",
     ] {
         let plan = explain(&session, &format!("SELECT count(*) FROM {from}")).await;
@@ -77,6 +80,11 @@ async fn plans_keep_their_crs_and_answers_through_serialization() {
             "SELECT z.g FROM zones z JOIN located p ON ST_Contains(z.g, p.g) AND z.id = p.id AND p.id <> 2",
             8,
         ),
+        (
+            "SELECT z.g FROM zones z JOIN located p ON ST_DWithin(z.g, p.g, z.id / 100.0) AND p.id < 2",
+            2,
+        ),
+        ("SELECT z.g FROM located p JOIN zones z ON ST_KNN(p.g, z.g, 2)", 600),
         ("SELECT p.g FROM zones z RIGHT JOIN located p ON ST_Touches(z.g, p.g)", 300),
     ] {
         let sql = format!("SELECT g, ST_SRID(g) AS srid FROM ({sql})");

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use craton::arrow::array::RecordBatch;
 use craton::{Session, TextFormat};
 use craton_io::TextWriter;
+use datafusion::physical_plan::ExecutionPlan;
 
 /// The root of the repository.
 pub fn root() -> PathBuf {
@@ -48,6 +49,24 @@ pub async fn try_run(session: &Session, sql: &str) -> craton::Result<Vec<Vec<Str
 pub async fn run(session: &Session, sql: &str) -> Vec<String> {
     let rows = try_run(session, sql).await.unwrap_or_else(|error| panic!("{error}\nin {sql}"));
     rows.iter().map(|row| row.join(" ")).collect()
+}
+
+/// A counter of `EXPLAIN ANALYZE`, summed over the operators of a query that has been run.
+pub async fn counter(session: &Session, sql: &str, name: &str) -> usize {
+    fn sum(plan: &dyn ExecutionPlan, name: &str) -> usize {
+        let metrics = plan.metrics().unwrap_or_default();
+        let own = metrics
+            .iter()
+            .filter(|metric| metric.value().name() == name)
+            .map(|metric| metric.value().as_usize());
+        own.sum::<usize>()
+            + plan.children().iter().map(|child| sum(child.as_ref(), name)).sum::<usize>()
+    }
+    let plan = session.sql(sql).await.unwrap().physical_plan().await.unwrap();
+    datafusion::physical_plan::collect(plan.clone(), session.datafusion().task_ctx())
+        .await
+        .unwrap();
+    sum(plan.as_ref(), name)
 }
 
 /// The physical plan of a query, as `EXPLAIN` shows it.

@@ -58,6 +58,9 @@ impl SqlCommand {
         for statement in Statement::parse_all(&script)? {
             let start = Instant::now();
             session.execute(statement).await?.print(format, io::stdout()).await?;
+            for warning in session.take_warnings() {
+                let _ = writeln!(io::stderr(), "warning: {warning}");
+            }
             if self.timing {
                 let _ = writeln!(io::stderr(), "time: {:.6} s", start.elapsed().as_secs_f64());
             }

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use craton_io::Misfit;
+use craton_io::{Inference, Misfit};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
@@ -32,17 +32,14 @@ impl Error {
         matches!(&*self.source, DataFusionError::IoError(cause) if cause.kind() == io::ErrorKind::BrokenPipe)
     }
 
-    /// Whether a text file holds a value or a column that its sample did not.
-    pub(crate) fn is_misfit(&self) -> bool {
-        matches!(self.source.find_root(), DataFusionError::External(cause) if cause.is::<Misfit>())
-    }
-
-    /// Whether the statement names a column that no table has.
-    pub(crate) fn is_unknown_column(&self) -> bool {
-        let DataFusionError::SchemaError(cause, _) = first_cause(&self.source) else {
-            return false;
-        };
-        matches!(**cause, SchemaError::FieldNotFound { .. })
+    /// How thoroughly text files must be surveyed to be sure that no sample caused this.
+    pub(crate) fn inference_to_try(&self) -> Inference {
+        match first_cause(&self.source) {
+            DataFusionError::External(cause) if cause.is::<Misfit>() => Inference::AllRows,
+            DataFusionError::SchemaError(..) => Inference::UntilComplete,
+            _ if self.cause.contains("Utf8View") => Inference::UntilTyped,
+            _ => Inference::Sample,
+        }
     }
 }
 
@@ -83,6 +80,11 @@ fn describe(error: &DataFusionError) -> String {
             ArrowError::DivideByZero => "division by zero".to_owned(),
             other => other.to_string(),
         },
+        DataFusionError::NotImplemented(cause) if cause.starts_with("Physical plan does not support logical expression") => {
+            "not supported: a correlated subquery of this shape\n\
+             help: it may be an aggregate, EXISTS, LIMIT 1, or ORDER BY one distance with a LIMIT; or write a join"
+                .to_owned()
+        }
         DataFusionError::NotImplemented(cause) => format!("not supported: {cause}"),
         DataFusionError::Internal(cause) => format!("internal error: {cause}"),
         other => other.message().into_owned(),

@@ -20,6 +20,7 @@ mod query;
 mod session;
 mod type_names;
 
+pub use craton_functions::parse_size;
 pub use craton_io::TextFormat;
 pub use datafusion::arrow;
 pub use error::{Error, Result};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_io::ReadOptions;
+use craton_io::{Inference, ReadOptions};
 use craton_sql::{self as sql, Catalog};
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
@@ -15,13 +15,6 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 const MAX_VIEW_DEPTH: usize = 64;
-
-/// How much of a text file decides its columns and their types.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Inference {
-    Sample,
-    AllRows,
-}
 
 pub(crate) struct Planner {
     context: SessionContext,
@@ -90,7 +83,7 @@ impl Planner {
         for (key, file) in sql::extract_files(statement, state)? {
             let mut options = ReadOptions::default();
             file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
-            options.infer_from_all_rows |= inference == Inference::AllRows;
+            options.inference = options.inference.max(inference);
             options.every_column_used = sql::uses_every_column(statement);
             catalog
                 .planned

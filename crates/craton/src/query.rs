@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use craton_functions::geoarrow;
-use craton_io::{TextFormat, TextWriter};
+use craton_io::{Inference, TextFormat, TextWriter};
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::internal_datafusion_err;
@@ -18,7 +18,7 @@ use datafusion::prelude::DataFrame;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 
-use crate::planner::{Inference, Planner};
+use crate::planner::Planner;
 use crate::{Error, Result, Statement, type_names};
 
 /// A planned statement.
@@ -35,11 +35,14 @@ pub struct Query {
 
 impl Query {
     pub(crate) async fn plan(planner: Arc<Planner>, statement: Statement) -> Result<Self> {
-        match Self::plan_with(Arc::clone(&planner), statement.clone(), Inference::Sample).await {
-            Err(error) if error.is_misfit() || error.is_unknown_column() => {
-                Self::plan_with(planner, statement, Inference::AllRows).await
+        let mut inference = Inference::Sample;
+        loop {
+            match Self::plan_with(Arc::clone(&planner), statement.clone(), inference).await {
+                Err(error) if error.inference_to_try() > inference => {
+                    inference = error.inference_to_try()
+                }
+                planned => return planned,
             }
-            planned => planned,
         }
     }
 
@@ -107,7 +110,10 @@ impl Query {
         consume: impl Fn(Rows) -> F,
     ) -> Result<T> {
         match consume(self.start()?).await {
-            Err(error) if error.is_misfit() && self.inference == Inference::Sample => {
+            Err(error)
+                if error.inference_to_try() == Inference::AllRows
+                    && self.inference != Inference::AllRows =>
+            {
                 let wider =
                     Self::plan_with(self.planner, self.statement, Inference::AllRows).await?;
                 consume(wider.start()?).await

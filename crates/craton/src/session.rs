@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use craton_query::Warnings;
 use datafusion::common::plan_datafusion_err;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
@@ -36,7 +37,9 @@ impl SessionBuilder {
 
     /// Starts the session.
     pub fn build(self) -> Result<Session> {
-        let mut config = SessionConfig::new().with_information_schema(true);
+        let mut config = SessionConfig::new()
+            .with_information_schema(true)
+            .with_extension(Arc::new(Warnings::default()));
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads.get());
         }
@@ -104,6 +107,13 @@ impl Session {
     /// Plans a query, which runs when its rows are asked for. Any other statement runs at once.
     pub async fn execute(&self, statement: Statement) -> Result<Query> {
         Query::plan(Arc::clone(&self.planner), statement).await
+    }
+
+    /// Removes and returns the warnings of the queries that have run. Each is a line of cause and
+    /// a line of help.
+    pub fn take_warnings(&self) -> Vec<String> {
+        let warnings = self.datafusion().copied_config().get_extension::<Warnings>();
+        warnings.map_or_else(Vec::new, |warnings| warnings.take())
     }
 
     /// The DataFusion session underneath, in which geometry has its internal type.

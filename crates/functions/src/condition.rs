@@ -92,6 +92,14 @@ pub fn as_distance(expr: &Expr) -> Option<(&[Expr], Option<Metric>)> {
     Some((&call.args, globe))
 }
 
+/// Refuses a number that `ST_Distance` on `input` is compared with, if it cannot be in its units.
+pub fn check_compared_distance(input: &GeometryType, bound: f64) -> Result<()> {
+    match input.edges {
+        Edges::Planar => Measuring::in_plane(input).radius_rule.check(bound.max(0.0)),
+        Edges::Spherical => Ok(()),
+    }
+}
+
 /// The arguments of a call of `ST_KNN`.
 pub fn as_nearest(expr: &Expr) -> Option<&[Expr]> {
     let Expr::ScalarFunction(call) = expr else { return None };

@@ -17,6 +17,7 @@ mod measuring;
 mod predicate;
 pub mod reference;
 mod settings;
+mod size;
 mod udf;
 
 pub use crs::{Crs, Transformation};
@@ -25,6 +26,7 @@ pub use geometry_type::{Edges, GeometryType, unwrap_wkb};
 pub use length::parse_length;
 pub use predicate::{PredicateUdf, read_probes};
 pub use settings::{InvalidGeometry, Settings};
+pub use size::parse_size;
 pub use udf::{ConstantRole, constant_role, scalar_functions};
 
 use craton_geometry::GeometryError;

@@ -7,10 +7,36 @@ use craton_index::{Scheme, Strategy};
 use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 
+use crate::parse_size;
+
+/// The type of a setting.
+trait Value: Sized {
+    fn parse(name: &str, text: &str) -> Result<Self>;
+    fn text(self) -> Option<String>;
+}
+
+/// A number of bytes, or `auto`.
+impl Value for Option<usize> {
+    fn parse(name: &str, text: &str) -> Result<Self> {
+        match text.eq_ignore_ascii_case("auto") {
+            true => Ok(None),
+            false => parse_size(text)
+                .map(Some)
+                .map_err(|cause| plan_datafusion_err!("craton.{name}: {cause}")),
+        }
+    }
+
+    fn text(self) -> Option<String> {
+        Some(self.map_or_else(|| "auto".to_owned(), |bytes| format!("{bytes}B")))
+    }
+}
+
 /// A setting that is one of a few words.
 trait Choice: Copy + PartialEq + 'static {
     const WORDS: &[(&str, Self)];
+}
 
+impl<T: Choice> Value for T {
     fn parse(name: &str, text: &str) -> Result<Self> {
         let found = Self::WORDS.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
         found.map(|(_, choice)| *choice).ok_or_else(|| {
@@ -22,7 +48,7 @@ trait Choice: Copy + PartialEq + 'static {
         })
     }
 
-    fn word(self) -> Option<String> {
+    fn text(self) -> Option<String> {
         Self::WORDS.iter().find(|(_, choice)| *choice == self).map(|(word, _)| (*word).to_owned())
     }
 }
@@ -68,7 +94,7 @@ macro_rules! settings {
 
             fn set(&mut self, name: &str, text: &str) -> Result<()> {
                 match name {
-                    $(stringify!($name) => self.$name = Choice::parse(name, text)?,)*
+                    $(stringify!($name) => self.$name = Value::parse(name, text)?,)*
                     _ => {
                         let names = [$(stringify!($name)),*].join(", ");
                         return plan_err!("there is no setting craton.{name}\nhelp: the settings are {names}");
@@ -81,7 +107,7 @@ macro_rules! settings {
             fn entries(&self) -> Vec<ConfigEntry> {
                 vec![$(ConfigEntry {
                     key: concat!("craton.", stringify!($name)).to_owned(),
-                    value: self.$name.word(),
+                    value: self.$name.text(),
                     description: $description.trim_ascii(),
                 }),*]
             }
@@ -96,6 +122,8 @@ settings! {
     index: Strategy,
     /// How a spatial join that does not fit in memory is cut into parts.
     partitioner: Scheme,
+    /// The memory in which a spatial join holds its indexed side. `auto` is half of what is free.
+    join_memory: Option<usize>,
 }
 
 impl ConfigExtension for Settings {

@@ -57,6 +57,17 @@ impl Bounds {
         gap(0) * gap(0) + gap(1) * gap(1)
     }
 
+    /// The box with at least `margin` added on every side. An empty box stays empty.
+    pub fn widened(&self, margin: f64) -> Bounds {
+        match self.is_empty() || margin <= 0.0 {
+            true => *self,
+            false => Bounds {
+                min: self.min.map(|at| (at - margin).next_down()),
+                max: self.max.map(|at| (at + margin).next_up()),
+            },
+        }
+    }
+
     /// The smallest box round both. A NaN in `other` is ignored.
     #[inline]
     pub fn union(&self, other: &Bounds) -> Bounds {

@@ -10,7 +10,7 @@ mod work_items;
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-pub use options::{Format, ReadOptions};
+pub use options::{Format, Inference, ReadOptions};
 pub use output::{TextFormat, TextWriter};
 pub use text::Misfit;
 

@@ -36,6 +36,20 @@ impl Format {
     }
 }
 
+/// Which rows of text files decide their columns and types. Each is more thorough than the last.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Inference {
+    /// A sample.
+    #[default]
+    Sample,
+    /// All rows, if the sample has a column with no value to type it by.
+    UntilTyped,
+    /// All rows, if that is so or the format lets a column start late.
+    UntilComplete,
+    /// All rows.
+    AllRows,
+}
+
 /// How to read files. Whatever is not set is taken from the files themselves.
 #[derive(Debug, Clone, Default)]
 pub struct ReadOptions {
@@ -43,8 +57,8 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     /// The CRS of the geometry, in place of the one that the files declare.
     pub crs: Option<Crs>,
-    /// Whether the columns of text files are found from every row rather than from a sample.
-    pub infer_from_all_rows: bool,
+    /// The rows from which the columns of text files are found.
+    pub inference: Inference,
     /// Whether the statement asks for all columns without naming them, so that a column which the
     /// sample lacks would be missed.
     pub every_column_used: bool,
@@ -96,7 +110,8 @@ impl ReadOptions {
                 self.encoding = Some(encoding.ok_or_else(|| refuse(wanted))?);
             }
             "infer" => match word.as_str() {
-                "sample" | "all" => self.infer_from_all_rows = word == "all",
+                "sample" => self.inference = Inference::Sample,
+                "all" => self.inference = Inference::AllRows,
                 _ => return Err(refuse("'sample' or 'all'")),
             },
             _ => {

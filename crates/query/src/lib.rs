@@ -6,10 +6,13 @@
 
 mod cast_guard;
 mod codec;
+mod correlated;
+mod degree_guard;
 mod fence;
 mod join;
 mod join_order;
 mod nearest_join;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -21,6 +24,7 @@ use datafusion::logical_expr::ScalarUDF;
 use datafusion::optimizer::Optimizer;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 pub use join::SpatialJoinExec;
+pub use warnings::Warnings;
 
 /// Adds the spatial types, functions and rules to a session that has DataFusion's defaults.
 pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -47,6 +51,8 @@ pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder
     builder
         .with_type_planner(Arc::new(craton_sql::GeometryTypePlanner))
         .with_analyzer_rule(Arc::new(cast_guard::GuardGeometryCasts))
+        .with_analyzer_rule(Arc::new(degree_guard::GuardDegrees))
+        .with_analyzer_rule(Arc::new(correlated::DecorrelateSpatial))
         .with_analyzer_rule(Arc::new(nearest_join::FenceNearestJoins))
         .with_query_planner(Arc::new(fence::FencePlanner))
         .with_optimizer_rules(logical)

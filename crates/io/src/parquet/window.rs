@@ -56,13 +56,9 @@ impl Window {
             constant.iter().map(|expr| expr.evaluate(&one_row).ok()).collect::<Option<Vec<_>>>()?;
         let bounds =
             Bounded::new(read_probes(&values, 1).ok()?.get(0, &mut Vec::new()).ok()??).bounds;
-        let (min, max) = (
-            bounds.min.map(|at| (at - reach).next_down()),
-            bounds.max.map(|at| (at + reach).next_up()),
-        );
         // An empty constant equals empty rows, which no box tells of.
         (!bounds.is_empty())
-            .then_some(Self { stored: stored(&operand)?, bounds: Bounds { min, max } })
+            .then_some(Self { stored: stored(&operand)?, bounds: bounds.widened(reach) })
     }
 
     /// False if what the footer says of `group` puts all of it outside the window.

@@ -8,7 +8,7 @@ use datafusion::common::DataFusionError;
 /// A value, key or CRS that the columns inferred from a sample cannot hold.
 ///
 /// It is raised as [`DataFusionError::External`]. Planning again with
-/// [`infer_from_all_rows`](crate::options::ReadOptions::infer_from_all_rows) removes the cause.
+/// [`Inference::AllRows`](crate::Inference::AllRows) removes the cause.
 #[derive(Debug, Clone)]
 pub struct Misfit {
     message: String,

@@ -16,6 +16,8 @@ use crate::options::ReadOptions;
 pub trait Layout: Framing + Debug + Sized {
     /// The format's name in a query plan.
     const FORMAT: &str;
+    /// The least inference that has every row surveyed, whatever the sample shows.
+    const WHOLE_FROM: crate::Inference;
 
     /// The layout that the start of a file shows, or `None` if a longer head is needed.
     /// A head that is the whole file never gives `None`.

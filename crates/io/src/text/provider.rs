@@ -19,13 +19,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectMeta, ObjectStore};
 
-use super::columns::{Columns, GEOMETRY, Origin};
+use super::columns::{ColumnType, Columns, GEOMETRY, Origin};
 use super::file::TextFile;
 use super::layout::{Layout, Surveyed};
 use super::pieces::{Framed, Pieces};
 use super::source::TextSource;
 use super::survey::Survey;
-use crate::options::ReadOptions;
+use crate::options::{Inference, ReadOptions};
 
 /// How much text is handled at a time, in bytes.
 #[derive(Debug, Clone, Copy)]
@@ -100,7 +100,7 @@ impl<L: Layout> TextTable<L> {
         let files: Vec<_> = stream::iter(opening).buffered(parallelism()).try_collect().await?;
 
         let total_bytes: u64 = files.iter().map(|framed| framed.file.text_length()).sum();
-        let is_sample = !options.infer_from_all_rows && total_bytes > sizes.sample as u64;
+        let is_sample = options.inference < L::WHOLE_FROM && total_bytes > sizes.sample as u64;
         let share = (sizes.sample / files.len().max(4)).max(sizes.sample / 64);
         let surveys = survey_files(&files, if is_sample { share } else { sizes.window }, is_sample);
         let surveyed: Vec<_> = (files.iter().zip(surveys.await?))
@@ -112,6 +112,11 @@ impl<L: Layout> TextTable<L> {
             .collect();
 
         let columns = L::columns(&surveyed, options)?;
+        let is_untyped = columns.list.iter().any(|column| column.column_type == ColumnType::Unseen);
+        if is_sample && is_untyped && options.inference >= Inference::UntilTyped {
+            let options = &ReadOptions { inference: Inference::AllRows, ..options.clone() };
+            return Box::pin(Self::survey(Input { options, ..input })).await;
+        }
         let schema = Arc::new(columns.schema());
         let statistics = estimate(&columns, &schema, &surveyed, total_bytes);
         Ok(Self {

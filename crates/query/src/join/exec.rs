@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use craton_geometry::Bounds;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
@@ -29,17 +30,26 @@ use datafusion::physical_plan::{
     InputDistributionRequirements, PlanProperties,
 };
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
 use super::extent_filter;
+use super::extent_watch::ExtentWatch;
 use super::left_input::LeftInput;
 use super::metrics::JoinMetrics;
 use super::prober::Prober;
 use super::spec::JoinSpec;
 use super::spill::SpilledJoin;
 use super::stream::joined_rows;
+use crate::Warnings;
 
-type SharedLeftInput = Shared<BoxFuture<'static, Result<LeftInput, Arc<DataFusionError>>>>;
+type SharedLeftInput = Shared<BoxFuture<'static, Result<Arc<ReadLeft>, Arc<DataFusionError>>>>;
+
+/// The left input, and what follows from its extent.
+struct ReadLeft {
+    input: LeftInput,
+    extent: Bounds,
+    watch: Option<ExtentWatch>,
+}
 
 /// Joins on a spatial condition, by indexing the left input and streaming the right past it.
 ///
@@ -116,13 +126,19 @@ impl SpatialJoinExec {
                 partitions,
                 Arc::clone(context),
             );
-            let narrowed = input.and_then(async move |input| {
-                if let (Some(filter), LeftInput::InMemory(indexed)) = (filter, &input) {
-                    extent_filter::narrow(&filter, &spec, indexed)?;
-                }
-                Ok(input)
+            let is_watched =
+                ExtentWatch::is_needed(&spec, [&self.left.schema(), &self.right.schema()]);
+            let read = input.and_then(async move |input| {
+                let extent = input.extent();
+                // A watched join must see some rows before it skips the others.
+                filter
+                    .iter()
+                    .filter(|_| !is_watched)
+                    .try_for_each(|filter| extent_filter::narrow(filter, &spec, extent))?;
+                let watch = is_watched.then(|| ExtentWatch::new(spec, extent, partitions));
+                Ok(Arc::new(ReadLeft { input, extent, watch }))
             });
-            narrowed.map_err(Arc::new).boxed().shared()
+            read.map_err(Arc::new).boxed().shared()
         };
         self.left_input.get_or_init(start).clone()
     }
@@ -270,8 +286,11 @@ impl ExecutionPlan for SpatialJoinExec {
             JoinMetrics::new(&self.metrics, partition),
         );
         let baseline = metrics.baseline.clone();
+        let filter = self.extent_filter.clone();
         let batches = async move {
-            Ok(match left.await.map_err(DataFusionError::Shared)? {
+            let left = left.await.map_err(DataFusionError::Shared)?;
+            let right = watched(right, Arc::clone(&left), Arc::clone(&spec), filter, &context);
+            Ok(match left.input.clone() {
                 LeftInput::InMemory(indexed) => {
                     let prober = Prober::new(indexed, spec, expected_rows, &context, metrics)?;
                     joined_rows(prober, right, context.session_config().batch_size())
@@ -308,4 +327,32 @@ impl ExecutionPlan for SpatialJoinExec {
         let num_rows: Precision<usize> = rows.to_inexact();
         Ok(Arc::new(Statistics { num_rows, ..Statistics::new_unknown(&self.spec.schema) }))
     }
+}
+
+/// The right input, shown to the watch on its extent if there is one.
+fn watched(
+    right: SendableRecordBatchStream,
+    left: Arc<ReadLeft>,
+    spec: Arc<JoinSpec>,
+    mut filter: Option<Arc<DynamicFilterPhysicalExpr>>,
+    context: &TaskContext,
+) -> SendableRecordBatchStream {
+    let (schema, warnings) =
+        (right.schema(), context.session_config().get_extension::<Warnings>().unwrap_or_default());
+    let batches = right.map(Some).chain(futures::stream::iter([None])).filter_map(move |batch| {
+        std::future::ready(match (&left.watch, batch) {
+            (Some(watch), Some(Ok(batch))) => {
+                let narrowed = filter
+                    .take()
+                    .map_or(Ok(()), |filter| extent_filter::narrow(&filter, &spec, left.extent));
+                Some(narrowed.and_then(|()| watch.observe(&batch)).map(|()| batch))
+            }
+            (Some(watch), None) => {
+                watch.finish_partition(&warnings);
+                None
+            }
+            (_, batch) => batch,
+        })
+    });
+    Box::pin(RecordBatchStreamAdapter::new(schema, batches))
 }

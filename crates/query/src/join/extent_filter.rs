@@ -13,7 +13,6 @@ use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, Literal, lit};
 use datafusion::physical_expr::utils::collect_columns;
 
-use super::indexed_side::IndexedSide;
 use super::spec::{JoinSpec, LoneRows};
 
 /// A filter on the right input that is true until the left has been read. A scan may use it to
@@ -40,17 +39,16 @@ pub(super) fn new(spec: &JoinSpec) -> Option<Arc<DynamicFilterPhysicalExpr>> {
 pub(super) fn narrow(
     filter: &DynamicFilterPhysicalExpr,
     spec: &JoinSpec,
-    left: &IndexedSide,
+    left: Bounds,
 ) -> Result<()> {
     let constant = spec.right.radius.as_ref().and_then(|radius| radius.downcast_ref::<Literal>());
     let radius = match constant.map(|radius| radius.value().cast_to(&DataType::Float64)) {
-        None => left.max_radius.unwrap_or(0.0),
+        None => 0.0,
         Some(Ok(ScalarValue::Float64(Some(radius)))) => radius,
         Some(_) => return Ok(()),
     };
-    let (Bounds { min, max }, reach) = (left.index.extent(), Metric::Planar.reach(radius));
-    let [min, max] = [min.map(|at| (at - reach).next_down()), max.map(|at| (at + reach).next_up())];
-    if radius < 0.0 || !min.iter().chain(&max).all(|at| at.is_finite()) || min[0] > max[0] {
+    let Bounds { min, max } = left.widened(Metric::Planar.reach(radius));
+    if radius.is_nan() || !min.iter().chain(&max).all(|at| at.is_finite()) {
         return Ok(());
     }
     let window = GeometryType::default()

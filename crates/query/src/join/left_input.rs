@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use craton_functions::Settings;
+use craton_geometry::Bounds;
+use craton_index::Metric;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
@@ -21,13 +23,25 @@ pub(super) enum LeftInput {
 }
 
 impl LeftInput {
+    /// The box of all rows in the plane, widened by any radii that they have.
+    pub fn extent(&self) -> Bounds {
+        match self {
+            Self::InMemory(indexed) => indexed
+                .index
+                .extent()
+                .widened(Metric::Planar.reach(indexed.max_radius.unwrap_or(0.0))),
+            Self::Spilled(spilled) => spilled.extent,
+        }
+    }
+
     pub async fn read(
         input: Arc<dyn ExecutionPlan>,
         spec: Arc<JoinSpec>,
         partitions: usize,
         context: Arc<TaskContext>,
     ) -> Result<Self> {
-        let budget = free_memory(&context) / 2;
+        let settings = Settings::of(context.session_config().options());
+        let budget = settings.join_memory.unwrap_or(usize::MAX).min(free_memory(&context) / 2);
         let memory = MemoryConsumer::new("the indexed side of a spatial join")
             .register(context.memory_pool());
         let mut builder = IndexedSideBuilder::new(Arc::clone(&spec), input.schema());
@@ -43,8 +57,11 @@ impl LeftInput {
                 )));
             }
         }
-        let strategy = Settings::of(context.session_config().options()).index;
-        Ok(Self::InMemory(Arc::new(builder.finish(strategy, Matches::new(partitions), memory)?)))
+        Ok(Self::InMemory(Arc::new(builder.finish(
+            settings.index,
+            Matches::new(partitions),
+            memory,
+        )?)))
     }
 }
 

@@ -7,6 +7,7 @@
 mod compaction;
 mod exec;
 mod extent_filter;
+mod extent_watch;
 mod indexed_side;
 mod keys;
 mod left_input;

@@ -44,6 +44,7 @@ struct Header {
 
 impl Layout for Csv {
     const FORMAT: &str = "csv";
+    const WHOLE_FROM: crate::Inference = crate::Inference::AllRows;
 
     fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, Fault> {
         dialect::detect(head, options)

@@ -42,6 +42,7 @@ enum Container {
 
 impl Layout for GeoJson {
     const FORMAT: &str = "geojson";
+    const WHOLE_FROM: crate::Inference = crate::Inference::UntilComplete;
 
     fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, Fault> {
         document::detect(head, options)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use craton_functions::Settings;
+use craton_geometry::Bounds;
 use craton_index::box_tree::Corners;
 use craton_index::{IndexBuilder, NOWHERE, Partitioner, Position};
 use datafusion::arrow::array::RecordBatch;
@@ -18,7 +19,7 @@ use crate::join::spec::JoinSpec;
 
 const MAX_SAMPLE: usize = 1 << 15;
 /// Below this, a limit would only make the parts absurdly many.
-const MIN_SHARE: usize = 16 << 10;
+const MIN_SHARE: usize = 4 << 10;
 
 /// Some of a cell's rows: as many as one partition may hold. Most cells are one load.
 pub(super) struct Load {
@@ -32,6 +33,8 @@ pub(in crate::join) struct SpilledSide {
     pub(super) file: Spilled,
     pub(super) loads: Vec<Load>,
     pub(super) router: Router,
+    /// The box of all rows, with their radii, if they are in the plane.
+    pub extent: Bounds,
     /// The bytes that each partition may hold at once.
     pub(super) share: usize,
 }
@@ -93,7 +96,10 @@ impl SpilledSide {
             .zip(&file.groups)
             .flat_map(|(cell, blocks)| loads_of(cell, blocks, share, partitions))
             .collect();
-        Ok(Self { file, loads, router: Router::new(&extents, sample.boxes), share })
+        let planar =
+            |[min, max]: &Corners<3>| Bounds { min: [min[0], min[1]], max: [max[0], max[1]] };
+        let extent = extents.iter().fold(Bounds::EMPTY, |all, cell| all.union(&planar(cell)));
+        Ok(Self { file, loads, extent, router: Router::new(&extents, sample.boxes), share })
     }
 }
 

@@ -14,3 +14,4 @@ mod routing;
 
 pub(super) use left::SpilledSide;
 pub(super) use right::SpilledJoin;
+pub(super) use routing::{boxes_of, is_nowhere};

@@ -13,12 +13,12 @@ use crate::join::spec::{JoinSpec, SideKeys};
 /// The cell of left rows that are NULL or empty.
 pub(super) const CELL_OF_NOWHERE: usize = 0;
 
-pub(super) fn is_nowhere(corners: &Corners<3>) -> bool {
+pub(in crate::join) fn is_nowhere(corners: &Corners<3>) -> bool {
     corners[0][0] > corners[1][0]
 }
 
 /// The box of each row of one input, widened by its radius if it has one.
-pub(super) fn boxes_of(
+pub(in crate::join) fn boxes_of(
     side: &SideKeys,
     relation: Relation,
     batch: &RecordBatch,

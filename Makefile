@@ -1,0 +1,45 @@
+# `make demo` and `make test` install what they need. Everything else assumes that it is there.
+
+PYTHON ?= python3
+CACHE ?= $(HOME)/.cache/craton
+LINT_ENV := $(CACHE)/lint-env
+BENCH_ENV := $(CACHE)/bench-env
+
+# Always the whole workspace, so that every command shares one set of features and one build.
+CARGO_FLAGS := --workspace --locked
+CRATON = $$(cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/release/craton
+
+.PHONY: demo build test lint docs bench
+
+demo: build
+	$(CRATON) sql -f examples/airports_per_state.sql
+
+build:
+	scripts/install-packages build
+	cargo build --release $(CARGO_FLAGS)
+	@echo "built $(CRATON)"
+
+test:
+	scripts/install-packages test
+	cargo test $(CARGO_FLAGS)
+
+lint: $(LINT_ENV)/ready
+	cargo fmt --all --check
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	$(LINT_ENV)/bin/ruff check
+	$(LINT_ENV)/bin/ruff format --check
+	$(LINT_ENV)/bin/mypy
+
+docs:
+	UPDATE_DOCS=1 cargo test $(CARGO_FLAGS) --test end_to_end the_reference_page_is_current
+
+# For example: make bench ARGS="filter counties"
+bench: build $(BENCH_ENV)/ready
+	$(BENCH_ENV)/bin/python -m bench --craton $(CRATON) $(ARGS)
+
+$(LINT_ENV)/ready: scripts/lint-requirements.txt
+$(BENCH_ENV)/ready: bench/requirements.txt
+$(LINT_ENV)/ready $(BENCH_ENV)/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@

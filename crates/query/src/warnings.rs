@@ -1,0 +1,18 @@
+//! What a query wants to tell its user besides its result.
+
+use std::sync::{Mutex, PoisonError};
+
+/// A session's unread warnings. Operators find it among the extensions of the session's config.
+#[derive(Debug, Default)]
+pub struct Warnings(Mutex<Vec<String>>);
+
+impl Warnings {
+    pub(crate) fn push(&self, warning: String) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
+    }
+
+    /// Removes and returns them. Each is a line of cause and a line of help.
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

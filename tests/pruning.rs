@@ -1,0 +1,85 @@
+//! Skipping Parquet row groups: what is skipped, and that no answer changes.
+
+use crate::parquet_files::write;
+use crate::support::{counter, run, session};
+
+/// Ten row groups of a hundred points each, along the x axis.
+const POINTS: &str =
+    "SELECT value AS id, value + 0.0 AS x, 1.0 AS y, ST_Point(value, 1, 3857) AS geometry,
+    {'xmin': value + 0.0, 'ymin': 1.0, 'xmax': value + 0.0, 'ymax': 1.0} AS bbox FROM range(1000)";
+
+const COVERED: &str = r#"{"encoding": "WKB", "crs": null, "covering": {"bbox": {
+    "xmin": ["bbox", "xmin"], "ymin": ["bbox", "ymin"], "xmax": ["bbox", "xmax"], "ymax": ["bbox", "ymax"]}}}"#;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn row_groups_outside_a_window_are_skipped() {
+    let (folder, session) = (tempfile::tempdir().unwrap(), session());
+    run(&session, "SET datafusion.execution.target_partitions = 1").await;
+    run(&session, "CREATE TABLE zones AS SELECT value AS id, ST_MakeEnvelope(value * 10 + 50, 0, value * 10 + 60, 2) AS g FROM range(10)").await;
+    for (name, geo_column, geometry) in [
+        ("native", None, "geometry"),
+        ("covered", Some(COVERED), "geometry"),
+        ("plain", None, "ST_Point(x, y)"),
+    ] {
+        let path = folder.path().join(format!("{name}.parquet"));
+        write(&path, POINTS, geo_column).await;
+        for (rest, count, pruned) in [
+            ("WHERE ST_Intersects(@, ST_MakeEnvelope(199, 0, 300, 1))", "102", 7),
+            ("WHERE ST_Contains((SELECT g FROM zones WHERE id = 9), @)", "9", 9),
+            ("WHERE ST_DWithin(@, ST_Point(250, 1), 50)", "101", 8),
+            ("WHERE ST_Distance(ST_Point(250, 1), @) < 50 AND id > 210", "89", 8),
+            ("WHERE NOT ST_Intersects(@, ST_MakeEnvelope(199, 0, 300, 1))", "898", 0),
+            ("WHERE ST_Intersects(@, ST_Point(5, 1)) OR id = 999", "2", 0),
+            ("JOIN zones z ON ST_Contains(z.g, @)", "90", 8),
+            ("JOIN zones z ON ST_DWithin(z.g, @, 60) AND z.id = 9", "131", 7),
+            ("LEFT JOIN zones z ON ST_Contains(z.g, @)", "1000", 0),
+        ] {
+            let sql = format!(
+                "SELECT count(*) FROM '{}' {}",
+                path.display(),
+                rest.replace('@', geometry)
+            );
+            assert_eq!(run(&session, &sql).await, [count], "{sql}");
+            assert_eq!(counter(&session, &sql, "row_groups_pruned").await, pruned, "{sql}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_file_is_skipped_by_its_box_unless_that_wraps() {
+    let (folder, session) = (tempfile::tempdir().unwrap(), session());
+    let path = folder.path().join("points.parquet");
+    let sql = format!(
+        "SELECT count(*) FROM '{}' WHERE ST_Intersects(geometry, ST_MakeEnvelope(-180, 0, -170, 9))",
+        path.display()
+    );
+    for (x, bbox, count, pruned) in
+        [(175, "[170, 0, 179, 9]", "0", 1), (-175, "[170, 0, -170, 9]", "1", 0)]
+    {
+        write(
+            &path,
+            &format!("SELECT ST_Point({x}, 1) AS geometry"),
+            Some(&format!(r#"{{"encoding": "WKB", "bbox": {bbox}}}"#)),
+        )
+        .await;
+        assert_eq!(run(&session, &sql).await, [count]);
+        assert_eq!(counter(&session, &sql, "row_groups_pruned").await, pruned);
+    }
+}
+
+#[tokio::test]
+async fn statistics_do_not_hide_nan() {
+    let (folder, session) = (tempfile::tempdir().unwrap(), session());
+    let path = folder.path().join("numbers.parquet");
+    write(
+        &path,
+        "SELECT CASE value WHEN 5 THEN 'NaN'::double ELSE value END AS x FROM range(1000)",
+        None,
+    )
+    .await;
+    for (condition, count, pruned) in [("x > 990", "10", 0), ("x BETWEEN 150 AND 160", "11", 9)] {
+        let sql = format!("SELECT count(*) FROM '{}' WHERE {condition}", path.display());
+        assert_eq!(run(&session, &sql).await, [count]);
+        assert_eq!(counter(&session, &sql, "row_groups_pruned").await, pruned);
+    }
+}
