@@ -22,6 +22,7 @@ pub(crate) enum ParameterType {
     MaybeEncoded,
     Double,
     Integer,
+    IntegerList,
     Text,
     Boolean,
     /// A constant that names a CRS, or a geometry that has it.
@@ -46,6 +47,7 @@ impl ParameterType {
             Self::Encoded | Self::MaybeEncoded => "text or binary",
             Self::Double => "double",
             Self::Integer => "integer",
+            Self::IntegerList => "bigint[]",
             Self::Text => "text",
             Self::Boolean => "boolean",
             Self::Crs => "crs",
@@ -68,6 +70,10 @@ impl ParameterType {
             Self::Encoded | Self::MaybeEncoded => (is_encoded, is_geometry),
             Self::Double => (data_type.is_numeric(), data_type.is_string()),
             Self::Integer => (data_type.is_integer(), data_type.is_string()),
+            Self::IntegerList => match item_type(data_type) {
+                Some(item) => return Self::Integer.fit(item),
+                None => (false, false),
+            },
             Self::Text => (data_type.is_string(), false),
             Self::Boolean => (*data_type == DataType::Boolean, false),
             Self::Crs => (data_type.is_integer() || data_type.is_string(), is_geometry),
@@ -146,7 +152,7 @@ pub(crate) struct MaybeEncoded(pub Geometries);
 
 /// A CRS named by a constant. The last one in a call is also the CRS of the result.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct CrsArgument<'a>(#[allow(dead_code)] pub Option<&'a Crs>);
+pub(crate) struct CrsArgument<'a>(pub Option<&'a Crs>);
 
 macro_rules! argument {
     ($rust:ty, $sql:ident, $column:ty, |$array:ident| $bind:expr, |$values:ident, $row:pat_param| $read:expr) => {

@@ -52,6 +52,9 @@ impl Operand {
             ParameterType::GeometryList => lists_of_wkb(&array, column_crs)?,
             ParameterType::Double => convert(&array, &DataType::Float64)?,
             ParameterType::Integer => convert(&array, &DataType::Int64)?,
+            ParameterType::IntegerList => {
+                convert(&array, &DataType::List(item_field(DataType::Int64)))?
+            }
             ParameterType::Text => convert(&array, &DataType::Utf8View)?,
             ParameterType::Boolean => convert(&array, &DataType::Boolean)?,
             ParameterType::Crs | ParameterType::Context => {

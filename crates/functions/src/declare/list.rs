@@ -7,7 +7,7 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, ListArray, NullBufferBuilder,
 };
 use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
 use datafusion::common::Result;
 
 use super::{Argument, Call, Gather, Output, ParameterType, ResultType};
@@ -47,6 +47,20 @@ impl<'a> Argument<'a> for GeometryList<'a> {
             geometries.push(Geometry::parse(items.value(place)).map_err(query_error)?);
         }
         Ok(Self(geometries))
+    }
+}
+
+/// The integers of a list, without its NULLs.
+impl<'a> Argument<'a> for Vec<i64> {
+    const TYPE: ParameterType = ParameterType::IntegerList;
+    type Column = &'a ListArray;
+
+    fn column(call: &'a Call, place: usize) -> Self::Column {
+        call.array(place).as_list()
+    }
+
+    fn value(lists: &Self::Column, row: usize) -> Result<Self> {
+        Ok(lists.value(row).as_primitive::<Int64Type>().iter().flatten().collect())
     }
 }
 

@@ -51,13 +51,15 @@ impl Function {
 
     /// The call with its parameters and result, such as `ST_X(point geometry) → double`.
     pub fn syntax(&self, name: &str) -> String {
+        let kind = if self.edges == AcceptedEdges::Spherical { "geography" } else { "geometry" };
+        let shown = |name| if name == "geometry" { kind } else { name };
         let mut list = String::new();
         for parameter in self.parameters() {
             let separator = if list.is_empty() { "" } else { ", " };
-            let text = format!("{separator}{} {}", parameter.name, parameter.of_type.name());
+            let text = format!("{separator}{} {}", parameter.name, shown(parameter.of_type.name()));
             list += &if parameter.is_optional { format!(" [{text}]") } else { text };
         }
-        format!("{name}({list}) → {}", self.body.returns.name)
+        format!("{name}({list}) → {}", shown(self.body.returns.name))
     }
 }
 
