@@ -76,6 +76,18 @@ impl Arc {
         normalize(cross(self.0, add_scaled(self.1, -1.0, self.0)))
     }
 
+    /// Its length in radians.
+    pub fn angle(self) -> f64 {
+        2.0 * chord(self.0, self.1).atan2(norm(add_scaled(self.0, 1.0, self.1)))
+    }
+
+    /// The point `fraction` of the way along it.
+    pub fn at(self, fraction: f64) -> Vector {
+        let (sin, cos) = (fraction * self.angle()).sin_cos();
+        let onward = |normal| add_scaled(self.0.map(|part| part * cos), sin, cross(normal, self.0));
+        self.normal().map_or(self.0, onward)
+    }
+
     /// The box of its chord, widened by the most that the arc strays from the chord.
     pub fn bounds(self) -> Box3 {
         let margin = (1.0 - norm(add_scaled(self.0, 1.0, self.1)) / 2.0).abs() + ROUNDING;

@@ -1,18 +1,20 @@
 //! The figure of the Earth, and measures between two positions on it.
 
 use std::borrow::Cow;
+use std::str::FromStr;
 use std::sync::LazyLock;
 
-use geographiclib_rs::{Geodesic, InverseGeodesic};
+use geographiclib_rs::{DirectGeodesic, Geodesic, InverseGeodesic};
 
 use super::{Outline, check_position, wrap_longitude};
-use crate::{Geometry, Result, Xy};
+use crate::error::excerpt;
+use crate::{Geometry, GeometryError, Result, Xy};
 
 /// A sphere or a spheroid.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Globe {
-    equatorial_radius: f64,
-    flattening: f64,
+    pub(super) equatorial_radius: f64,
+    pub(super) flattening: f64,
 }
 
 impl Globe {
@@ -22,6 +24,12 @@ impl Globe {
 
     /// The sphere that PostGIS measures on, of radius 6,371,008.771 m.
     pub const SPHERE: Self = Self::WGS84.as_sphere();
+
+    /// The spheroid with these semi-axes, unless it is too flat to be measured accurately.
+    pub fn new(equatorial_radius: f64, polar_radius: f64) -> Option<Self> {
+        let globe = Self { equatorial_radius, flattening: 1.0 - polar_radius / equatorial_radius };
+        (equatorial_radius > 0.0 && (0.0..=0.02).contains(&globe.flattening)).then_some(globe)
+    }
 
     /// The sphere whose radius is the mean of this globe's three semi-axes.
     pub const fn as_sphere(self) -> Self {
@@ -65,6 +73,19 @@ impl Globe {
         2.0 * half_angle * self.equatorial_radius
     }
 
+    /// The length of the shortest path, and its heading at `from` in radians clockwise from north.
+    pub fn distance_and_azimuth(self, from: Xy, to: Xy) -> (f64, f64) {
+        let (distance, azimuth, _, _): (f64, f64, f64, f64) =
+            self.geodesic().inverse(from[1], from[0], to[1], to[0]);
+        (distance, azimuth.to_radians())
+    }
+
+    /// Where a geodesic that leaves `from` on `azimuth` is after `distance`.
+    pub fn project(self, from: Xy, distance: f64, azimuth: f64) -> Xy {
+        let (lat, lon) = self.geodesic().direct(from[1], from[0], azimuth.to_degrees(), distance);
+        [lon, lat]
+    }
+
     /// The least distance between two geometries: 0 where they meet, and `None` if either is empty.
     ///
     /// To measure from one geometry many times, keep its [`Outline`].
@@ -75,5 +96,26 @@ impl Globe {
             return Ok(Some(self.distance(ends[0], ends[1])));
         }
         Ok(Outline::new(a)?.distance(&Outline::new(b)?, self))
+    }
+}
+
+/// Reads PostGIS's `SPHEROID["name", equatorial radius, inverse flattening]`.
+impl FromStr for Globe {
+    type Err = GeometryError;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let read = || {
+            let fields = text.trim().strip_prefix("SPHEROID")?.strip_suffix([']', ')'])?;
+            let mut numbers = fields.rsplitn(3, ',').map(|field| field.trim().parse::<f64>().ok());
+            let (inverse, radius) = (numbers.next()??, numbers.next()??);
+            Self::new(radius, if inverse == 0.0 { radius } else { radius - radius / inverse })
+        };
+        read().ok_or_else(|| {
+            GeometryError::new(format!(
+                "{} is not a spheroid with a flattening of at most 1/50\n\
+                 help: write it as 'SPHEROID[\"WGS 84\", 6378137, 298.257223563]'",
+                excerpt(text)
+            ))
+        })
     }
 }

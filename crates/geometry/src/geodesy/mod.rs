@@ -8,14 +8,22 @@
 //! hemisphere. A ring that goes right round a pole encloses the smaller side.
 
 mod arc;
+mod buffer;
+mod centroid;
+mod course;
 mod globe;
+mod map;
+mod measure;
 mod outline;
 mod ring;
 #[cfg(test)]
 mod tests;
 
 pub use arc::{Box3, unit_vector};
+pub use centroid::centroid;
+pub use course::Course;
 pub use globe::Globe;
+pub use map::on_map;
 pub use outline::{Outline, bounds};
 
 use crate::{Geometry, GeometryError, Result, Xy};

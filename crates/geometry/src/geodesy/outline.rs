@@ -3,7 +3,7 @@
 use super::arc::{self, Arc, Box3, NO_BOX, ROUNDING, Vector, unit_vector};
 use super::ring::{edges, is_pole, polygon_holds};
 use super::{Globe, check};
-use crate::{Geometry, GeometryError, Result, Xy};
+use crate::{Coords, Geometry, GeometryError, Result, Xy};
 
 /// A box on the unit sphere that covers the geometry's edges and the inside of its polygons.
 ///
@@ -32,20 +32,22 @@ fn with_interior(mut bounds: Box3, part: Geometry<'_>) -> Box3 {
     bounds
 }
 
-/// Visits the edges of a point, line or polygon. A lone vertex is an arc of no length.
-pub(super) fn for_each_arc(part: Geometry<'_>, mut visit: impl FnMut(Arc)) {
-    part.for_each_sequence(|coords| {
-        let Some(mut start) = coords.positions().next().map(unit_vector) else { return };
-        if coords.len() == 1 {
-            visit(Arc(start, start));
+/// Visits every edge. A lone vertex is an arc of no length.
+pub(super) fn for_each_arc(geometry: Geometry<'_>, mut visit: impl FnMut(Arc)) {
+    geometry.for_each_sequence(|path| for_each_arc_of(path, &mut visit));
+}
+
+pub(super) fn for_each_arc_of(path: Coords<'_>, mut visit: impl FnMut(Arc)) {
+    let Some(mut start) = path.positions().next().map(unit_vector) else { return };
+    if path.len() == 1 {
+        visit(Arc(start, start));
+    }
+    for (from, to) in edges(path) {
+        let halfway = (is_pole(from) && to[1] == -from[1]).then_some([to[0], 0.0]);
+        for end in halfway.into_iter().chain([to]).map(unit_vector) {
+            visit(Arc(std::mem::replace(&mut start, end), end));
         }
-        for (from, to) in edges(coords) {
-            let halfway = (is_pole(from) && to[1] == -from[1]).then_some([to[0], 0.0]);
-            for end in halfway.into_iter().chain([to]).map(unit_vector) {
-                visit(Arc(std::mem::replace(&mut start, end), end));
-            }
-        }
-    });
+    }
 }
 
 /// Refuses what [`check`] does, and an edge between opposite points, which has no one course.

@@ -54,6 +54,12 @@ pub(super) fn enclosed_pole(ring: Coords<'_>) -> Option<f64> {
     })
 }
 
+/// Whether what the ring encloses is on its left.
+pub(super) fn encloses_left(ring: Coords<'_>) -> bool {
+    let area: f64 = edges(ring).map(|(from, to)| area_to_equator(from, to)).sum();
+    (area > 0.0) == circles_pole(ring)
+}
+
 /// Whether a polygon holds `point`. On the boundary, the answer may be either.
 pub(super) fn polygon_holds(polygon: Geometry<'_>, point: Xy) -> bool {
     let Some(mut rings) = polygon.rings() else { return false };
