@@ -1,6 +1,9 @@
 //! Distances written with a unit.
 
+use datafusion::arrow::array::StringViewArray;
 use datafusion::common::{Result, plan_err};
+
+use crate::declare::{Argument, Call, ParameterType};
 
 /// The spellings of each unit, and its length in metres.
 const UNITS: &[(&[&str], f64)] = &[
@@ -22,6 +25,23 @@ pub fn parse_length(text: &str) -> Result<f64> {
             "{text:?} is not a distance with a unit\n\
              help: write a number and m, km, mi or ft, as in '500 m'"
         ),
+    }
+}
+
+/// A text argument that is a distance with a unit.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Metres(pub f64);
+
+impl<'a> Argument<'a> for Metres {
+    const TYPE: ParameterType = ParameterType::Text;
+    type Column = &'a StringViewArray;
+
+    fn column(call: &'a Call, place: usize) -> Self::Column {
+        <&str>::column(call, place)
+    }
+
+    fn value(texts: &Self::Column, row: usize) -> Result<Self> {
+        parse_length(texts.value(row)).map(Self)
     }
 }
 

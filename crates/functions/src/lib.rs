@@ -11,6 +11,7 @@ mod decode;
 pub mod expr;
 pub mod geoarrow;
 mod geometry_type;
+mod grids;
 mod length;
 mod library;
 mod measuring;

@@ -109,18 +109,18 @@ impl DeclaredUdf {
 
     fn resolve(&self, arguments: &[Known<'_>]) -> Result<Resolved> {
         // The number of arguments that fit exactly, if all fit.
-        let fit = |form: &Function| {
-            let fits = form.parameters().zip(arguments).map(|(to, (from, _))| to.of_type.fit(from));
+        let rank = |form: &Function| {
+            let fits = form.parameters().zip(arguments).map(|(to, from)| fit(to.of_type, from));
             (takes(form, arguments.len()) && fits.clone().all(|fit| fit != Fit::None))
                 .then(|| fits.filter(|fit| *fit == Fit::Exact).count())
         };
-        let best = self.forms.iter().filter_map(|form| fit(form)).max();
-        let mut refused = None;
-        for form in self.forms.iter().filter(|form| best.is_some() && fit(form) == best) {
+        let best = self.forms.iter().filter_map(|form| rank(form)).max();
+        let (mut refused, mut needs_geography) = (None, false);
+        for form in self.forms.iter().filter(|form| best.is_some() && rank(form) == best) {
             let resolved = resolve_types(form, arguments)?;
             match (form.edges, resolved.input.edges) {
                 (AcceptedEdges::Planar, Edges::Spherical) => refused = Some(resolved.input),
-                (AcceptedEdges::Spherical, Edges::Planar) => {}
+                (AcceptedEdges::Spherical, Edges::Planar) => needs_geography = true,
                 _ => return Ok(resolved),
             }
         }
@@ -128,6 +128,12 @@ impl DeclaredUdf {
             return plan_err!(
                 "it works in the plane, and cannot take {input}\n\
                  help: to treat the edges as straight lines in longitude and latitude, cast with ::geometry"
+            );
+        }
+        if needs_geography {
+            return plan_err!(
+                "with these arguments it takes a geography\n\
+                 help: cast longitude and latitude with ::geography"
             );
         }
         let describe = |(data_type, _): &Known<'_>| {
@@ -185,6 +191,18 @@ impl DeclaredUdf {
     }
 }
 
+/// How well an argument suits a parameter. A number in quotes is a number first, as in PostgreSQL.
+fn fit(parameter: ParameterType, (data_type, literal): &Known<'_>) -> Fit {
+    let text = literal.and_then(|literal| literal.try_as_str().flatten());
+    match parameter {
+        ParameterType::Double if text.is_some_and(|text| text.parse::<f64>().is_ok()) => Fit::Exact,
+        ParameterType::Text if text.is_some_and(|text| text.parse::<f64>().is_ok()) => {
+            Fit::Convertible
+        }
+        _ => parameter.fit(data_type),
+    }
+}
+
 fn resolve_types(form: &'static Function, arguments: &[Known<'_>]) -> Result<Resolved> {
     let (mut input, mut named_crs) = (GeometryType::default(), None);
     for (parameter, (data_type, literal)) in form.parameters().zip(arguments) {
@@ -206,12 +224,10 @@ fn resolve_types(form: &'static Function, arguments: &[Known<'_>]) -> Result<Res
         ResultCrs::LonLat if !is_named => _ = output.crs.get_or_insert_with(Crs::lon_lat),
         ResultCrs::FromArguments | ResultCrs::LonLat => {}
         ResultCrs::Geometry => output.edges = Edges::Planar,
-        ResultCrs::Geography => {
-            output = GeometryType {
-                crs: output.crs.or_else(|| Some(Crs::lon_lat())),
-                edges: Edges::Spherical,
-            };
-        }
+        ResultCrs::Geography => output.edges = Edges::Spherical,
+    }
+    if output.edges == Edges::Spherical {
+        output.crs.get_or_insert_with(Crs::lon_lat).check_geography()?;
     }
     Ok(Resolved { form, input, output })
 }

@@ -1,8 +1,10 @@
 //! The identity of a coordinate reference system.
 
+mod ground;
 mod memo;
 mod nature;
 mod proj;
+mod projection;
 mod transformation;
 
 use std::fmt;
@@ -11,14 +13,17 @@ use std::sync::Arc;
 use datafusion::common::{Result, plan_err};
 use serde_json::Value;
 
+use memo::Memo;
+
+pub(crate) use ground::{Ground, Wgs84};
 pub use transformation::Transformation;
 
 const LON_LAT: &str = "EPSG:4326";
 
 /// A known coordinate reference system, in which x is always longitude or easting.
 ///
-/// It is `AUTHORITY:CODE` where there is such a code, and otherwise the whole definition. Two are
-/// the same CRS when these texts are equal. `OGC:CRS84` is `EPSG:4326`.
+/// It is `AUTHORITY:CODE` where PROJ knows of such a code, and otherwise the whole definition. Two
+/// are the same CRS when these texts are equal. `OGC:CRS84` is `EPSG:4326`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Crs(Arc<str>);
 
@@ -52,7 +57,7 @@ impl Crs {
             };
         }
         if text.starts_with('+') || text.ends_with(']') {
-            return Ok(Some(Self(text.into())));
+            return Self::from_definition(text);
         }
         let upper = text.to_ascii_uppercase();
         // URNs and URLs put a version, which may be blank, between the authority and the code.
@@ -79,7 +84,17 @@ impl Crs {
         Ok(match (id["authority"].as_str(), &id["code"]) {
             (Some(authority), Value::String(code)) => Self::from_code(authority, code),
             (Some(authority), Value::Number(code)) => Self::from_code(authority, &code.to_string()),
-            _ => Some(Self(projjson.to_string().into())),
+            _ => Self::from_definition(&projjson.to_string())?,
+        })
+    }
+
+    /// A definition that PROJ cannot read is kept as it is, and refused when it is needed.
+    fn from_definition(text: &str) -> Result<Option<Self>> {
+        static KNOWN: Memo<Crs, Option<Crs>> = Memo::new();
+        let written = Self(text.into());
+        KNOWN.get(&written, || {
+            let code = proj::inspect(&written, proj::identify).ok().flatten();
+            Ok(code.or_else(|| Some(written.clone())))
         })
     }
 
@@ -105,10 +120,6 @@ impl Crs {
     /// Whether it is EPSG:4326.
     pub fn is_lon_lat(&self) -> bool {
         self.as_str() == LON_LAT
-    }
-
-    fn is_web_mercator(&self) -> bool {
-        self.as_str() == "EPSG:3857"
     }
 
     /// Its authority and code, unless it is a definition.

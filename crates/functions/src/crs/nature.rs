@@ -1,12 +1,15 @@
 //! What the coordinates of a CRS mean.
 
-use datafusion::common::Result;
+use craton_geometry::geodesy::Globe;
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use gdal::spatial_ref::SpatialRef;
 
 use super::memo::Memo;
+use super::projection::Projection;
 use super::{Crs, proj};
 
 /// The facts about a CRS that decide what can be done with its coordinates.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(super) struct Nature {
     /// Whether x and y are longitude and latitude in degrees.
     pub is_geographic: bool,
@@ -14,28 +17,63 @@ pub(super) struct Nature {
     pub is_geocentric: bool,
     /// Whether it says what z means.
     pub has_height: bool,
+    /// The longitude and latitude in degrees that it is a projection of.
+    pub base: Option<Crs>,
+    globe: Option<Globe>,
 }
 
 impl Crs {
     /// Whether x and y are longitude and latitude in degrees. A CRS that PROJ cannot read is not.
     pub fn is_geographic(&self) -> bool {
-        self.nature().is_ok_and(|nature| nature.is_geographic)
+        self.is_lon_lat() || self.nature().is_ok_and(|nature| nature.is_geographic)
     }
 
-    /// The commonest two are answered without opening PROJ's database.
+    /// The spheroid of its datum.
+    pub fn globe(&self) -> Result<Globe> {
+        let globe = self.nature()?.globe;
+        globe.ok_or_else(|| plan_datafusion_err!("{self} has no spheroid that can be measured on"))
+    }
+
+    /// Refuses a CRS that a geography cannot have.
+    pub fn check_geography(&self) -> Result<()> {
+        match self.is_lon_lat() || self.nature()?.is_geographic {
+            true => Ok(()),
+            false => plan_err!(
+                "a geography is in degrees of longitude and latitude, and {self} is not\n\
+                 help: use ST_Transform(geometry, 4326)::geography, or ::geometry before projecting"
+            ),
+        }
+    }
+
+    /// The commonest are answered without opening PROJ's database.
     pub(super) fn nature(&self) -> Result<Nature> {
         static KNOWN: Memo<Crs, Nature> = Memo::new();
-        if self.is_lon_lat() || self.is_web_mercator() {
-            let is_geographic = self.is_lon_lat();
-            return Ok(Nature { is_geographic, is_geocentric: false, has_height: false });
+        match Projection::of(self) {
+            Some(_) => Ok(Nature {
+                is_geographic: self.is_lon_lat(),
+                is_geocentric: false,
+                has_height: false,
+                base: Some(Self::lon_lat()),
+                globe: Some(Globe::WGS84),
+            }),
+            None => KNOWN.get(self, || proj::inspect(self, describe)),
         }
-        KNOWN.get(self, || {
-            proj::inspect(self, |reference| Nature {
-                is_geographic: reference.is_geographic()
-                    && (reference.angular_units().to_degrees() - 1.0).abs() < 1e-9,
-                is_geocentric: reference.is_geocentric(),
-                has_height: reference.axes_count() > 2,
-            })
-        })
+    }
+}
+
+fn describe(reference: &SpatialRef) -> Nature {
+    let is_in_degrees = |reference: &SpatialRef| {
+        reference.is_geographic() && (reference.angular_units().to_degrees() - 1.0).abs() < 1e-9
+    };
+    let name = |base: SpatialRef| {
+        proj::code_of(&base).or_else(|| Some(Crs::from_canonical(&base.to_wkt().ok()?)))
+    };
+    let radii = reference.semi_major().ok().zip(reference.semi_minor().ok());
+    Nature {
+        is_geographic: is_in_degrees(reference),
+        is_geocentric: reference.is_geocentric(),
+        has_height: reference.axes_count() > 2,
+        base: reference.geog_cs().ok().filter(is_in_degrees).and_then(name),
+        globe: radii.and_then(|(equatorial, polar)| Globe::new(equatorial, polar)),
     }
 }

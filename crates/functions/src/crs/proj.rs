@@ -1,7 +1,7 @@
 //! The only calls into PROJ, which is reached through GDAL. Its network access is kept off.
 #![allow(unsafe_code)]
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::sync::Once;
 
 use datafusion::common::{Result, plan_datafusion_err};
@@ -54,6 +54,55 @@ pub(super) fn inspect<T>(crs: &Crs, inspect: impl FnOnce(&SpatialRef) -> T) -> R
     let mut reference = opened.map_err(|_| plan_datafusion_err!("the CRS {crs} {fault}"))?;
     reference.set_axis_mapping_strategy(AxisMappingStrategy::TraditionalGisOrder);
     Ok(inspect(&reference))
+}
+
+/// The code that `reference` itself carries.
+pub(super) fn code_of(reference: &SpatialRef) -> Option<Crs> {
+    // SAFETY: the code is null, or a string that lives as long as `reference`.
+    let code = unsafe {
+        let code = gdal_sys::OSRGetAuthorityCode(reference.to_c_hsrs(), std::ptr::null());
+        (!code.is_null()).then(|| CStr::from_ptr(code))?
+    };
+    Crs::from_code(&reference.auth_name()?, code.to_str().ok()?)
+}
+
+/// The code of the CRS in PROJ's database that `reference` defines, whatever its order of axes.
+///
+/// A look-alike is not enough: a projection on an unnamed datum must not gain a datum's shift.
+pub(super) fn identify(reference: &SpatialRef) -> Option<Crs> {
+    // PROJ's confidence that two are equivalent, and that their names are alike too.
+    const EQUIVALENT: c_int = 70;
+    const NAMED_ALIKE: c_int = 90;
+    let candidates = matches(reference).into_iter().filter(|(candidate, confidence)| {
+        *confidence >= NAMED_ALIKE
+            || (*confidence >= EQUIVALENT && has_same_datum(reference, candidate))
+    });
+    let codes =
+        candidates.filter_map(|(candidate, confidence)| Some((code_of(&candidate)?, confidence)));
+    let best =
+        codes.min_by_key(|(code, confidence)| (-confidence, !code.as_str().starts_with("EPSG:")));
+    best.map(|(code, _)| code)
+}
+
+fn has_same_datum(a: &SpatialRef, b: &SpatialRef) -> bool {
+    // SAFETY: both handles are alive.
+    unsafe { gdal_sys::OSRIsSameGeogCS(a.to_c_hsrs(), b.to_c_hsrs()) != 0 }
+}
+
+/// The entries of PROJ's database that resemble `reference`, each with a confidence up to 100.
+fn matches(reference: &SpatialRef) -> Vec<(SpatialRef, c_int)> {
+    let (mut count, mut confidences) = (0, std::ptr::null_mut());
+    // SAFETY: GDAL returns two arrays of `count` items, which are copied and then freed as it says.
+    unsafe {
+        let options = std::ptr::null_mut();
+        let found =
+            gdal_sys::OSRFindMatches(reference.to_c_hsrs(), options, &mut count, &mut confidences);
+        let copy = |at| Some((SpatialRef::from_c_obj(*found.add(at)).ok()?, *confidences.add(at)));
+        let copies = (0..count as usize).filter_map(copy).collect();
+        gdal_sys::OSRFreeSRSArray(found);
+        gdal_sys::VSIFree(confidences.cast());
+        copies
+    }
 }
 
 /// PROJ's way from one CRS to another. It takes `&mut self`, because threads cannot share it.

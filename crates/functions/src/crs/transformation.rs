@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use craton_geometry::{Dimensions, Geometry, geodesy};
+use craton_geometry::{Dimensions, Geometry, Wkb, geodesy};
 use datafusion::arrow::array::{Array, BinaryViewArray, BinaryViewBuilder};
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::error::DataFusionError;
@@ -10,6 +10,7 @@ use datafusion::error::DataFusionError;
 use super::Crs;
 use super::memo::{Memo, lock};
 use super::proj::Operation;
+use super::projection::Projection;
 use crate::query_error;
 
 /// The way from one CRS to another. It is cheap to get again and to clone, and threads may share it.
@@ -23,6 +24,8 @@ struct Route {
     to: Crs,
     is_from_degrees: bool,
     moves_z: bool,
+    /// Its two ends, if the way between them can be worked out without PROJ.
+    direct: Option<(Projection, Projection)>,
     /// The operations that no thread is using. There are as many in all as have run at once.
     idle: Mutex<Vec<Operation>>,
 }
@@ -39,7 +42,9 @@ impl Transformation {
         static KNOWN: Memo<(Crs, Crs), Transformation> = Memo::new();
         KNOWN.get(&(from.clone(), to.clone()), || {
             let (source, target) = (from.nature()?, to.nature()?);
-            let idle = if from == to { Vec::new() } else { vec![Operation::new(from, to)?] };
+            let direct = Projection::of(from).zip(Projection::of(to));
+            let needs_proj = from != to && direct.is_none();
+            let idle = if needs_proj { vec![Operation::new(from, to)?] } else { Vec::new() };
             Ok(Self(Arc::new(Route {
                 from: from.clone(),
                 to: to.clone(),
@@ -47,6 +52,7 @@ impl Transformation {
                 moves_z: (source.has_height && target.has_height)
                     || source.is_geocentric
                     || target.is_geocentric,
+                direct,
                 idle: Mutex::new(idle),
             })))
         })
@@ -78,6 +84,14 @@ impl Transformation {
             }
         }
         Ok(())
+    }
+
+    /// Transforms one geometry, as [`Self::geometries`] does.
+    pub fn geometry(&self, geometry: Geometry<'_>) -> Result<Wkb> {
+        let (mut block, mut ordinates) = (Vec::new(), Ordinates::default());
+        ordinates.gather(geometry.bytes(), &mut block, self.0.moves_z)?;
+        self.rewrite(&mut block, &mut ordinates)?;
+        Ok(Wkb(block))
     }
 
     /// Transforms a column of canonical WKB. A point that cannot be is an error that names it.
@@ -134,6 +148,30 @@ impl Transformation {
     }
 
     fn apply(&self, x: &mut [f64], y: &mut [f64], z: &mut [f64]) -> Result<()> {
+        let Some((from, to)) = self.0.direct else { return self.apply_in_proj(x, y, z) };
+        let (mut places, mut rest_x, mut rest_y) = (Vec::new(), Vec::new(), Vec::new());
+        for (place, (x, y)) in x.iter_mut().zip(y.iter_mut()).enumerate() {
+            match from.unproject([*x, *y]).and_then(|position| to.project(position)) {
+                Some(new) => [*x, *y] = new,
+                None if x.is_nan() => {}
+                None => {
+                    places.push(place);
+                    rest_x.push(*x);
+                    rest_y.push(*y);
+                }
+            }
+        }
+        self.apply_in_proj(&mut rest_x, &mut rest_y, &mut [])?;
+        for (place, new) in places.into_iter().zip(rest_x.into_iter().zip(rest_y)) {
+            (x[place], y[place]) = new;
+        }
+        Ok(())
+    }
+
+    fn apply_in_proj(&self, x: &mut [f64], y: &mut [f64], z: &mut [f64]) -> Result<()> {
+        if x.is_empty() {
+            return Ok(());
+        }
         let idle = lock(&self.0.idle).pop();
         let mut operation = idle.map_or_else(|| Operation::new(&self.0.from, &self.0.to), Ok)?;
         operation.apply(x, y, z);

@@ -1,10 +1,13 @@
-//! Reading and setting the CRS and the kind of edge.
+//! Reading, setting and changing the CRS and the kind of edge.
 
-use craton_geometry::Geometry;
+use craton_geometry::{Geometry, geodesy};
 use craton_macros::sql_function;
+use datafusion::arrow::array::{AsArray, BooleanArray};
+use datafusion::arrow::compute::nullif;
+use datafusion::common::{Result, plan_err};
 
 use crate::declare::{CrsArgument, Encoded, Geometries, MaybeEncoded};
-use crate::{Crs, GeometryType};
+use crate::{Crs, GeometryType, Transformation, query_error};
 
 /// The number of the CRS. It is 0 where the CRS is unknown or has no number.
 #[sql_function(names("ST_SRID"), edges = Any, example("ST_SRID('SRID=3857;POINT(1 2)')", "3857"))]
@@ -29,6 +32,69 @@ fn st_setsrid(geometry: Geometries, _crs: CrsArgument<'_>) -> Geometries {
     geometry
 }
 
+/// The geometry in another CRS. x is longitude or easting in both. M is unchanged, and so is Z unless
+/// both CRSs have a height or one is geocentric. A point that cannot be transformed is an error.
+#[sql_function(
+    names("ST_Transform"),
+    edges = Any,
+    columns,
+    example("ST_AsEWKT(ST_Transform(ST_Point(12, 34, 4326), 3857), 0)", "SRID=3857;POINT(1335834 4028802)")
+)]
+fn st_transform(
+    geometry: Geometries,
+    to: CrsArgument<'_>,
+    input: &GeometryType,
+) -> Result<Geometries> {
+    st_transform_from(geometry, CrsArgument(input.crs.as_ref()), to)
+}
+
+/// The same, taking the coordinates to be in `from` whatever CRS the geometry has.
+#[sql_function(
+    names("ST_Transform"),
+    edges = Any,
+    columns,
+    example("ST_AsText(ST_Transform(ST_Point(15, 0), 'epsg:4326', 'epsg:32633'))", "POINT(500000 0)")
+)]
+fn st_transform_from(
+    geometry: Geometries,
+    from: CrsArgument<'_>,
+    to: CrsArgument<'_>,
+) -> Result<Geometries> {
+    match (from.0, to.0) {
+        (Some(from), Some(to)) => {
+            Transformation::new(from, to)?.geometries(&geometry.0).map(Geometries)
+        }
+        (None, Some(to)) => plan_err!(
+            "the geometry's CRS is unknown\n\
+             help: name it, as in ST_Transform(geometry, 'EPSG:4326', '{to}'), or use ST_SetSRID"
+        ),
+        (_, None) => plan_err!(
+            "there is no way to the unknown CRS\nhelp: to forget the CRS, use ST_SetSRID(geometry, 0)"
+        ),
+    }
+}
+
+/// The same as DuckDB spells it. `always_xy` must be true.
+#[sql_function(
+    names("ST_Transform"),
+    edges = Any,
+    columns,
+    example("ST_AsText(ST_Transform(ST_Point(15, 0), 4326, 32633, true))", "POINT(500000 0)")
+)]
+fn st_transform_xy(
+    geometry: Geometries,
+    from: CrsArgument<'_>,
+    to: CrsArgument<'_>,
+    always_xy: bool,
+) -> Result<Geometries> {
+    match always_xy {
+        true => st_transform_from(geometry, from, to),
+        false => plan_err!(
+            "x is always longitude or easting\nhelp: to swap x and y, use ST_FlipCoordinates"
+        ),
+    }
+}
+
 /// The same coordinates with straight edges, as `::geometry` gives. It also reads text and WKB.
 #[sql_function(
     names("ST_ToGeometry"),
@@ -42,7 +108,8 @@ fn st_togeometry(value: Encoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
 }
 
 /// The same coordinates with edges that follow the globe, as `::geography` gives. It also reads
-/// text and WKB. An unknown CRS becomes EPSG:4326.
+/// text and WKB. An unknown CRS becomes EPSG:4326. A projected CRS, or a latitude beyond ±90, is an
+/// error.
 #[sql_function(
     names("ST_ToGeography", "ST_GeogFromText", "ST_GeogFromWKT", "ST_GeogFromWKB"),
     edges = Any,
@@ -50,8 +117,13 @@ fn st_togeometry(value: Encoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
     columns,
     example("ST_SRID(ST_ToGeography(ST_Point(1, 2)))", "4326")
 )]
-fn st_togeography(value: Encoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
-    value.0
+fn st_togeography(value: Encoded, _crs: Option<CrsArgument<'_>>) -> Result<Geometries> {
+    value.0.0.iter().flatten().try_for_each(check_on_globe).map_err(query_error)?;
+    Ok(value.0)
+}
+
+fn check_on_globe(wkb: &[u8]) -> craton_geometry::Result<()> {
+    geodesy::check(Geometry::parse(wkb)?)
 }
 
 /// As `ST_ToGeometry`, but NULL for a value that is not a geometry. `TRY_CAST` gives this.
@@ -66,7 +138,7 @@ fn st_trytogeometry(value: MaybeEncoded, _crs: Option<CrsArgument<'_>>) -> Geome
     value.0
 }
 
-/// As `ST_ToGeography`, but NULL for a value that is not a geometry. `TRY_CAST` gives this.
+/// As `ST_ToGeography`, but NULL for a value that is not a geography. `TRY_CAST` gives this.
 #[sql_function(
     names("ST_TryToGeography"),
     edges = Any,
@@ -74,6 +146,8 @@ fn st_trytogeometry(value: MaybeEncoded, _crs: Option<CrsArgument<'_>>) -> Geome
     columns,
     example("TRY_CAST('POINT(1 oops)' AS geography)", "NULL")
 )]
-fn st_trytogeography(value: MaybeEncoded, _crs: Option<CrsArgument<'_>>) -> Geometries {
-    value.0
+fn st_trytogeography(value: MaybeEncoded, _crs: Option<CrsArgument<'_>>) -> Result<Geometries> {
+    let wkb = value.0.0;
+    let is_off_globe = BooleanArray::from_unary(&wkb, |wkb| check_on_globe(wkb).is_err());
+    Ok(Geometries(nullif(&wkb, &is_off_globe)?.as_binary_view().clone()))
 }

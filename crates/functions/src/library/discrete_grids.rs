@@ -1,1 +1,188 @@
 //! Cells of global grids.
+
+use craton_geometry::geodesy::{self, Course, wrap_longitude};
+use craton_geometry::{
+    Bounded, Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct, limit,
+};
+use craton_macros::sql_function;
+use h3o::CellIndex;
+
+use crate::crs::Wgs84;
+use crate::declare::{List, Point};
+use crate::grids::{geohash, h3, h3_cover, quadkey};
+
+/// The H3 cell that holds a point, at a resolution from 0 to 15. Like the other functions of this
+/// section, it takes any CRS, and takes an unknown one for EPSG:4326.
+#[sql_function(
+    names("h3_cell"),
+    edges = Any,
+    example("h3_cell(ST_Point(-122.4194, 37.7749), 9)", "617700169957507071")
+)]
+fn h3_cell(point: Geometry<'_>, resolution: i64, ground: Wgs84<'_>) -> Result<Option<i64>> {
+    ground.0.position(point)?.map(|[x, y]| h3_cell_at(x, y, resolution)).transpose()
+}
+
+/// The same for a longitude and a latitude, in that order.
+#[sql_function(names("h3_cell"), example("h3_cell(-122.4194, 37.7749, 9)", "617700169957507071"))]
+fn h3_cell_at(longitude: f64, latitude: f64, resolution: i64) -> Result<i64> {
+    h3::cell_at([longitude, latitude], h3::resolution(resolution)?).map(h3::id)
+}
+
+/// The centre of a cell.
+#[sql_function(
+    names("h3_center"),
+    crs = LonLat,
+    example("ST_AsText(h3_center(617700169957507071), 3)", "POINT(-122.418 37.774)")
+)]
+fn h3_center(cell: i64) -> Result<Point> {
+    Ok(Point(h3::center(h3::cell(cell)?), Dimensions::Xy))
+}
+
+/// The polygon of a cell. One that crosses the antimeridian is cut in two there.
+#[sql_function(names("h3_boundary"), crs = LonLat, example("ST_NPoints(h3_boundary(617700169957507071))", "7"))]
+fn h3_boundary(cell: i64) -> Result<Wkb> {
+    h3::boundary(h3::cell(cell)?)
+}
+
+/// The polygon of each cell.
+#[sql_function(
+    names("ST_H3ToGeom"),
+    crs = LonLat,
+    example("ST_NPoints(ST_H3ToGeom([617700169957507071])[1])", "7")
+)]
+fn st_h3togeom(cells: Vec<i64>) -> Result<List<Wkb>> {
+    cells.into_iter().map(h3_boundary).collect::<Result<_>>().map(List)
+}
+
+/// The cells that the points and lines meet and those whose centres the polygons cover, in order. With
+/// `full_cover`, every cell that the geometry meets.
+#[sql_function(
+    names("h3_cover", "ST_H3CellIDs"),
+    edges = Any,
+    example("cardinality(h3_cover(ST_MakeEnvelope(0, 0, 1, 1), 4))", "8"),
+    example("cardinality(ST_H3CellIDs(ST_MakeEnvelope(0, 0, 1, 1), 4, true))", "19")
+)]
+fn h3_cover(
+    geometry: Geometry<'_>,
+    resolution: i64,
+    full_cover: Option<bool>,
+    ground: Wgs84<'_>,
+) -> Result<List<i64>> {
+    let (resolution, is_full) = (h3::resolution(resolution)?, full_cover.unwrap_or(false));
+    let cells = ground.0.along_edges(geometry, |geometry, course| {
+        h3_cover::cover(geometry, course, resolution, is_full)
+    })?;
+    Ok(List(cells.into_iter().map(h3::id).collect()))
+}
+
+/// The cells within `steps` of a cell, which is the first of them.
+#[sql_function(names("h3_disk"), example("cardinality(h3_disk(617700169957507071, 2))", "19"))]
+fn h3_disk(cell: i64, steps: i64) -> Result<List<i64>> {
+    let (cell, steps) = (h3::cell(cell)?, limit::not_negative("steps", steps as f64)?);
+    h3::check_count(3.0 * steps * (steps + 1.0), "take fewer steps")?;
+    Ok(List(cell.grid_disk::<Vec<_>>(steps as u32).into_iter().map(h3::id).collect()))
+}
+
+/// The steps between two cells of one resolution. It is NULL where H3 cannot count them: for cells
+/// that are far apart or have a pentagon between them.
+#[sql_function(
+    names("h3_distance"),
+    example("h3_distance(617700169957507071, 617700169958293503)", "1")
+)]
+fn h3_distance(from: i64, to: i64) -> Result<Option<i32>> {
+    let (from, to) = (h3::cell(from)?, h3::cell(to)?);
+    if from.resolution() != to.resolution() {
+        return Err(GeometryError::new(format!(
+            "the cells have resolutions {} and {}\nhelp: bring them to one with h3_parent",
+            from.resolution(),
+            to.resolution()
+        )));
+    }
+    Ok(from.grid_distance(to).ok())
+}
+
+/// The cell's ancestor at `resolution`, which is by default the next coarser one.
+#[sql_function(
+    names("h3_parent"),
+    example("h3_to_string(h3_parent(617700169957507071, 5))", "85283083fffffff")
+)]
+fn h3_parent(cell: i64, resolution: Option<i64>) -> Result<i64> {
+    let cell = h3::cell(cell)?;
+    let own = i64::from(u8::from(cell.resolution()));
+    let wanted = resolution.unwrap_or(own - 1);
+    let parent = h3::resolution(wanted).ok().and_then(|resolution| cell.parent(resolution));
+    parent.map(h3::id).ok_or_else(|| {
+        GeometryError::new(format!(
+            "a cell of resolution {own} has no parent at resolution {wanted}"
+        ))
+    })
+}
+
+/// A cell in hexadecimal.
+#[sql_function(
+    names("h3_to_string"),
+    example("h3_to_string(617700169957507071)", "89283082803ffff")
+)]
+fn h3_to_string(cell: i64) -> Result<String> {
+    h3::cell(cell).map(|cell| cell.to_string())
+}
+
+/// The cell that hexadecimal text stands for.
+#[sql_function(
+    names("h3_from_string"),
+    example("h3_from_string('89283082803ffff')", "617700169957507071")
+)]
+fn h3_from_string(text: &str) -> Result<i64> {
+    let cell = text.parse::<CellIndex>().map(h3::id);
+    cell.map_err(|_| GeometryError::new(format!("\"{text:.40}\" is not an H3 cell")))
+}
+
+/// The geohash of the middle of the geometry's box. Unless `length` is above 0, it has 20 characters
+/// for a point, and otherwise as many as leave the whole box in its cell. It is NULL for EMPTY.
+#[sql_function(names("ST_GeoHash"), edges = Any, example("ST_GeoHash(ST_Point(-126, 48), 5)", "c0w3h"))]
+fn st_geohash(
+    geometry: Geometry<'_>,
+    length: Option<i64>,
+    ground: Wgs84<'_>,
+) -> Result<Option<String>> {
+    let length = limit::between("the length", length.unwrap_or(0).max(0), 0, 64)? as usize;
+    let bounds = ground.0.along_edges(geometry, |geometry, course| match course {
+        Course::Straight => geodesy::check(geometry).map(|()| Bounded::new(geometry).bounds),
+        _ => Ok(Bounded::new(course.trace(geometry, 1.0)?.view()?).bounds),
+    })?;
+    Ok((!bounds.is_empty()).then(|| {
+        let [x, y] = geohash::center(&bounds);
+        let length = if length == 0 { geohash::fitting_length(&bounds) } else { length };
+        geohash::encode([wrap_longitude(x), y], length)
+    }))
+}
+
+/// The cell of a geohash, or of its first `length` characters.
+#[sql_function(
+    names("ST_GeomFromGeoHash"),
+    crs = LonLat,
+    example("ST_GeomFromGeoHash('s')", "POLYGON((0 0,0 45,45 45,45 0,0 0))")
+)]
+fn st_geomfromgeohash(geohash: &str, length: Option<i64>) -> Result<Wkb> {
+    let cell = geohash::decode(geohash, length)?;
+    Ok(construct::rectangle(cell.min, cell.max))
+}
+
+/// The middle of that cell.
+#[sql_function(names("ST_PointFromGeoHash"), crs = LonLat, example("ST_PointFromGeoHash('s')", "POINT(22.5 22.5)"))]
+fn st_pointfromgeohash(geohash: &str, length: Option<i64>) -> Result<Point> {
+    let [x, y] = geohash::center(&geohash::decode(geohash, length)?);
+    Ok(Point(Coord::xy(x, y), Dimensions::Xy))
+}
+
+/// The quadkey of the web map tile that holds a point, at a level from 1 to 23.
+#[sql_function(names("ST_QuadKey"), edges = Any, example("ST_QuadKey(ST_Point(11.08, 49.45), 10)", "1202033313"))]
+fn st_quadkey(point: Geometry<'_>, level: i64, ground: Wgs84<'_>) -> Result<Option<String>> {
+    ground.0.position(point)?.map(|position| quadkey::encode(position, level)).transpose()
+}
+
+/// The same for a longitude and a latitude.
+#[sql_function(names("ST_QuadKey"), example("ST_QuadKey(11.08, 49.45, 10)", "1202033313"))]
+fn st_quadkey_at(longitude: f64, latitude: f64, level: i64) -> Result<String> {
+    quadkey::encode([longitude, latitude], level)
+}

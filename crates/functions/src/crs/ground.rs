@@ -1,0 +1,191 @@
+//! How a call's geometry lies on the globe, for the functions that work there.
+
+use craton_geometry::buffer::Style;
+use craton_geometry::geodesy::{self, Course, Globe};
+use craton_geometry::overlay::unary_union;
+use craton_geometry::{
+    Geometry, GeometryError, InvalidGeometry, Result, Wkb, Xy, measure, validity,
+};
+use datafusion::common::plan_err;
+use datafusion::error::DataFusionError;
+
+use super::{Crs, Transformation};
+use crate::declare::{Argument, Call, ParameterType};
+use crate::{Edges, GeometryType};
+
+/// The way from a call's geometry to longitude and latitude on its own datum. Geometry whose CRS is
+/// unknown is taken to be in EPSG:4326. It must follow the SQL parameters.
+#[derive(Debug, Clone)]
+pub(crate) struct Ground<'a> {
+    /// The spheroid that the longitude and latitude are on.
+    pub globe: Globe,
+    input: &'a GeometryType,
+    is_projected: bool,
+    /// Where the geometry is not in those already: their CRS, and the way to it.
+    way: Option<(Crs, Transformation)>,
+}
+
+/// As [`Ground`], but to EPSG:4326, on which the global grids are drawn.
+#[derive(Debug, Clone)]
+pub(crate) struct Wgs84<'a>(pub Ground<'a>);
+
+impl<'a> Ground<'a> {
+    fn new(input: &'a GeometryType, keeps_datum: bool) -> datafusion::common::Result<Self> {
+        let Some(crs) = input.crs.as_ref().filter(|crs| !crs.is_lon_lat()) else {
+            return Ok(Self { globe: Globe::WGS84, input, is_projected: false, way: None });
+        };
+        let nature = crs.nature()?;
+        if nature.is_geocentric {
+            return plan_err!(
+                "{crs} is geocentric, not a map\nhelp: use ST_Transform(geometry, 4326) first"
+            );
+        }
+        let own = if nature.is_geographic { Some(crs.clone()) } else { nature.base };
+        let lon_lat = own.filter(|_| keeps_datum).unwrap_or_else(Crs::lon_lat);
+        let (globe, there) = (lon_lat.globe()?, Transformation::new(crs, &lon_lat)?);
+        let way = (!there.is_identity()).then_some((lon_lat, there));
+        Ok(Self { globe, input, is_projected: !nature.is_geographic, way })
+    }
+
+    /// The spheroid, or with `Some(false)` its mean sphere.
+    pub fn globe_if(&self, use_spheroid: Option<bool>) -> Globe {
+        if use_spheroid == Some(false) { self.globe.as_sphere() } else { self.globe }
+    }
+
+    /// Gives `work` the geometry with its vertices in longitude and latitude.
+    #[inline]
+    pub fn in_lon_lat<T>(
+        &self,
+        geometry: Geometry<'_>,
+        work: impl FnOnce(Geometry<'_>) -> Result<T>,
+    ) -> Result<T> {
+        match &self.way {
+            Some((_, there)) => work(there.geometry(geometry).map_err(as_fault)?.view()?),
+            None => work(geometry),
+        }
+    }
+
+    /// The longitude and latitude of a point, or `None` if it is empty.
+    #[inline]
+    pub fn position(&self, point: Geometry<'_>) -> Result<Option<Xy>> {
+        self.in_lon_lat(point, |point| {
+            let position = point.expect_point()?.map(|coord| coord.position());
+            position.into_iter().try_for_each(geodesy::check_position).map(|()| position)
+        })
+    }
+
+    /// Gives `work` the geometry, and the course that its edges take on the globe.
+    pub fn along_edges<T>(
+        &self,
+        geometry: Geometry<'_>,
+        work: impl FnOnce(Geometry<'_>, Course<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let Some((_, there)) = self.way.as_ref().filter(|_| self.is_projected) else {
+            let is_planar = self.input.edges == Edges::Planar;
+            let course = if is_planar { Course::Straight } else { Course::Arc };
+            return self.in_lon_lat(geometry, |geometry| work(geometry, course));
+        };
+        let unproject = |positions: &mut [Xy]| {
+            let (mut x, mut y): (Vec<_>, Vec<_>) = positions.iter().map(|&[x, y]| (x, y)).unzip();
+            there.points(&mut x, &mut y).map_err(as_fault)?;
+            positions.iter_mut().zip(x.into_iter().zip(y)).for_each(|(old, new)| *old = new.into());
+            Ok(())
+        };
+        work(geometry, Course::Projected(&unproject))
+    }
+
+    /// What lies within `metres` of the geometry on the ground, in its own type.
+    pub fn buffer(&self, geometry: Geometry<'_>, metres: f64, style: Style) -> Result<Wkb> {
+        let Some(crs) = &self.input.crs else {
+            return Err(GeometryError::new(
+                "a distance with a unit needs the geometry's CRS, which is unknown\n\
+                 help: name it, as in ST_SetSRID(geometry, 4326)",
+            ));
+        };
+        let buffer = self.along_edges(geometry, |geometry, course| {
+            self.globe.buffer(geometry, course, metres, style)
+        })?;
+        match (&self.way, self.input.edges) {
+            (None, Edges::Spherical) => Ok(buffer),
+            (None, Edges::Planar) => geodesy::on_map(buffer.view()?),
+            (Some((lon_lat, _)), _) => {
+                let back = Transformation::new(lon_lat, crs).map_err(as_fault)?;
+                let tolerance = Globe::buffer_tolerance(metres);
+                self.project(buffer.view()?, &back, tolerance)?.ok_or_else(|| {
+                    GeometryError::new(format!(
+                        "the buffer runs off the edge of {crs}\n\
+                         help: use ST_Transform(geometry, 4326) first"
+                    ))
+                })
+            }
+        }
+    }
+
+    /// Polygons of the globe in a projection: whole if it can show them so, or else cut at the
+    /// antimeridian. It is `None` if the projection tears them both ways.
+    fn project(
+        &self,
+        polygons: Geometry<'_>,
+        back: &Transformation,
+        tolerance: f64,
+    ) -> Result<Option<Wkb>> {
+        // No map stretches a long edge this much, in metres or in feet, unless it is torn.
+        const STRETCH: f64 = 200.0;
+        const LONG: f64 = 1e5;
+        let untorn = |polygons: Geometry<'_>| -> Result<Option<Wkb>> {
+            let traced = Course::Arc.trace(polygons, tolerance)?;
+            let projected = back.geometry(traced.view()?).map_err(as_fault)?;
+            let (mut on_ground, mut on_map) = (Vec::new(), Vec::new());
+            traced.view()?.for_each_sequence(|ring| on_ground.extend(ring.segments()));
+            projected.view()?.for_each_sequence(|ring| on_map.extend(ring.segments()));
+            let is_torn = on_ground.into_iter().zip(on_map).any(|((from, to), (start, end))| {
+                let length = measure::distance(start.position(), end.position());
+                length > LONG
+                    && length > STRETCH * self.globe.distance(from.position(), to.position())
+            });
+            Ok((!is_torn).then_some(projected))
+        };
+        if let Some(whole) = untorn(polygons)? {
+            return joined(whole).map(Some);
+        }
+        untorn(geodesy::on_map(polygons)?.view()?)?.map(joined).transpose()
+    }
+}
+
+/// Merges what was cut at the antimeridian, where the projection has no cut.
+fn joined(polygons: Wkb) -> Result<Wkb> {
+    match validity::fault(polygons.view()?)? {
+        Some(_) => unary_union(polygons.view()?, None, InvalidGeometry::Repair),
+        None => Ok(polygons),
+    }
+}
+
+fn as_fault(error: DataFusionError) -> GeometryError {
+    GeometryError::new(error.message())
+}
+
+impl<'a> Argument<'a> for Ground<'a> {
+    const TYPE: ParameterType = ParameterType::Context;
+    type Column = &'a GeometryType;
+
+    fn column(call: &'a Call, _: usize) -> Self::Column {
+        call.input_type()
+    }
+
+    fn value(input: &Self::Column, _: usize) -> datafusion::common::Result<Self> {
+        Self::new(input, true)
+    }
+}
+
+impl<'a> Argument<'a> for Wgs84<'a> {
+    const TYPE: ParameterType = ParameterType::Context;
+    type Column = &'a GeometryType;
+
+    fn column(call: &'a Call, _: usize) -> Self::Column {
+        call.input_type()
+    }
+
+    fn value(input: &Self::Column, _: usize) -> datafusion::common::Result<Self> {
+        Ground::new(input, false).map(Self)
+    }
+}

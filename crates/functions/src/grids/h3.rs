@@ -1,0 +1,59 @@
+//! H3 cells as SQL's integers and geometries.
+
+use craton_geometry::geodesy::{self, check_position, wrap_longitude};
+use craton_geometry::{Coord, Dimensions, GeometryError, Result, Wkb, Xy, limit};
+use h3o::{CellIndex, LatLng, Resolution};
+
+/// The most cells that one row may list.
+const MAX_CELLS: usize = 10_000_000;
+
+/// The cell that an integer stands for.
+pub fn cell(id: i64) -> Result<CellIndex> {
+    CellIndex::try_from(id as u64)
+        .map_err(|_| GeometryError::new(format!("{id} is not an H3 cell")))
+}
+
+/// The integer that stands for a cell. It is always positive.
+pub fn id(cell: CellIndex) -> i64 {
+    u64::from(cell) as i64
+}
+
+/// The resolution numbered `level`.
+pub fn resolution(level: i64) -> Result<Resolution> {
+    let level = limit::between("the resolution", level, 0, 15)?;
+    Resolution::try_from(level as u8).map_err(|cause| GeometryError::new(cause.to_string()))
+}
+
+/// The cell that holds a longitude and latitude.
+#[inline]
+pub fn cell_at(position: Xy, resolution: Resolution) -> Result<CellIndex> {
+    check_position(position)?;
+    let place = LatLng::new(position[1], wrap_longitude(position[0]));
+    Ok(place.map_err(|cause| GeometryError::new(cause.to_string()))?.to_cell(resolution))
+}
+
+/// The centre of a cell.
+pub fn center(cell: CellIndex) -> Coord {
+    coord(&cell.into())
+}
+
+fn coord(place: &LatLng) -> Coord {
+    Coord::xy(place.lng(), place.lat())
+}
+
+/// A cell as a polygon of the plane: cut at the antimeridian, and carried up to a pole that it holds.
+pub fn boundary(cell: CellIndex) -> Result<Wkb> {
+    let corners = cell.boundary();
+    let polygon = Wkb::polygon(Dimensions::Xy, corners.iter().chain(corners.first()).map(coord));
+    geodesy::on_map(polygon.view()?)
+}
+
+/// Refuses to list `count` cells if that is too many. `fix` says how to ask for fewer.
+pub fn check_count(count: f64, fix: &str) -> Result<()> {
+    match count <= MAX_CELLS as f64 {
+        true => Ok(()),
+        false => Err(GeometryError::new(format!(
+            "the result would have more than {MAX_CELLS} cells\nhelp: {fix}"
+        ))),
+    }
+}

@@ -1,0 +1,6 @@
+//! Global grids over WGS 84 longitude and latitude.
+
+pub mod geohash;
+pub mod h3;
+pub mod h3_cover;
+pub mod quadkey;
