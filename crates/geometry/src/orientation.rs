@@ -22,7 +22,7 @@ pub(crate) fn estimate(a: Xy, b: Xy, point: Xy) -> (f64, bool) {
 
 /// `Greater` if `point` is left of the line from `a` to `b`, `Less` if right, `Equal` if on it.
 #[inline]
-pub(crate) fn side(a: Xy, b: Xy, point: Xy) -> Ordering {
+pub fn side(a: Xy, b: Xy, point: Xy) -> Ordering {
     match estimate(a, b, point) {
         (area, true) => area.total_cmp(&0.0),
         _ => exact_side(a, b, point),

@@ -1,1 +1,0 @@
-//! The union of many geometries.
