@@ -1,0 +1,139 @@
+//! Union by dropping the edges that two polygons share.
+//!
+//! Direct each edge so that its polygon is on the right. The edges of valid polygons then wind round
+//! a point once for each polygon that covers it, and dropping a pair of opposite edges changes no
+//! winding. If the edges that remain are the rings of a valid multipolygon, they wind once round its
+//! points and round no others, so it is exactly the union. That is checked every time.
+
+use std::cmp::Ordering;
+
+use craton_geometry::orientation::side;
+use craton_geometry::{Bounds, Result, Xy, validity};
+
+use super::{Polygon, rings};
+use crate::box_index::BoxIndex;
+use crate::{HashMap, key_of};
+
+/// Setting a polygon aside lays bare its neighbours' edges, which may have faults of their own.
+const MOST_ATTEMPTS: usize = 4;
+/// It is not tried unless one polygon in this many shares an edge with another.
+const SHARING_RATIO: usize = 4;
+/// It is given up once one polygon in this many is at fault.
+const FAULT_RATIO: usize = 4;
+const NO_NEIGHBOUR: u32 = u32::MAX;
+
+/// A directed edge, with its polygon on the right.
+#[derive(Clone, Copy)]
+pub(super) struct Edge {
+    pub from: Xy,
+    pub to: Xy,
+    polygon: u32,
+    /// The polygon that has the opposite edge.
+    neighbour: u32,
+}
+
+/// The union of the polygons that fit together cleanly, and the polygons that do not.
+pub(super) fn merge(polygons: Vec<Polygon<'_>>) -> Result<(Vec<Polygon<'_>>, Vec<Polygon<'_>>)> {
+    let edges = paired_edges(&polygons)?;
+    let mut is_alone = vec![true; polygons.len()];
+    for edge in edges.iter().filter(|edge| edge.neighbour != NO_NEIGHBOUR) {
+        is_alone[edge.polygon as usize] = false;
+    }
+    let sharing_count = is_alone.iter().filter(|is_alone| !**is_alone).count();
+    if sharing_count == 0 || sharing_count * SHARING_RATIO < polygons.len() {
+        return Ok((Vec::new(), polygons));
+    }
+    let mut is_in = vec![true; polygons.len()];
+    for _ in 0..MOST_ATTEMPTS {
+        let has = |polygon: u32| is_in.get(polygon as usize) == Some(&true);
+        let is_outer = |edge: &&Edge| has(edge.polygon) && !has(edge.neighbour);
+        let mut outline: Vec<Edge> = edges.iter().filter(is_outer).copied().collect();
+        if let Some(union) = rings::assemble(&mut outline)
+            && validity::fault(union.view()?)?.is_none()
+        {
+            let rest = polygons.into_iter().zip(is_in).filter(|(_, is_in)| !is_in);
+            return Ok((Polygon::parts_of(&union)?, rest.map(|(polygon, _)| polygon).collect()));
+        }
+        match set_aside_clashes(&outline, &mut is_in) {
+            None => break,
+            // No edges clash, so a polygon lies inside others. Most likely it shares no edge.
+            Some(0) => is_in.iter_mut().zip(&is_alone).for_each(|(is_in, alone)| *is_in &= !alone),
+            Some(_) => {}
+        }
+    }
+    Ok((Vec::new(), polygons))
+}
+
+fn paired_edges(polygons: &[Polygon<'_>]) -> Result<Vec<Edge>> {
+    let (mut edges, mut ring) = (Vec::<Edge>::new(), Vec::new());
+    // The polygons come from west to east, so few edges wait here for long.
+    let mut unpaired: HashMap<[[u64; 2]; 2], usize> = HashMap::default();
+    for (polygon, source) in (0..).zip(polygons) {
+        for (place, coords) in source.view()?.rings().into_iter().flatten().enumerate() {
+            ring.clear();
+            ring.extend(coords.positions());
+            ring.dedup();
+            if rings::is_clockwise(&ring) != (place == 0) {
+                ring.reverse();
+            }
+            for &[from, to] in ring.array_windows() {
+                let mut neighbour = NO_NEIGHBOUR;
+                if let Some(opposite) = unpaired.remove(&[to, from].map(key_of)) {
+                    edges[opposite].neighbour = polygon;
+                    neighbour = edges[opposite].polygon;
+                } else {
+                    unpaired.insert([from, to].map(key_of), edges.len());
+                }
+                edges.push(Edge { from, to, polygon, neighbour });
+            }
+        }
+    }
+    Ok(edges)
+}
+
+/// Takes out the polygons whose edges clash, and counts them. It is `None` if they are many.
+fn set_aside_clashes(outline: &[Edge], is_in: &mut [bool]) -> Option<usize> {
+    let boxes: Vec<_> = outline.iter().map(|edge| box_of(edge.from, edge.to)).collect();
+    let (tree, mut found, mut count) = (BoxIndex::new(&boxes), Vec::new(), 0);
+    let mut is_out = vec![false; is_in.len()];
+    for (edge, bounds) in outline.iter().zip(&boxes) {
+        if is_out[edge.polygon as usize] {
+            continue;
+        }
+        found.clear();
+        tree.search(bounds, &mut found);
+        let mut others = found.iter().map(|other| &outline[*other as usize]);
+        if others.any(|other| other.polygon != edge.polygon && clash(edge, other)) {
+            (is_out[edge.polygon as usize], is_in[edge.polygon as usize]) = (true, false);
+            count += 1;
+            if count * FAULT_RATIO > is_in.len() {
+                return None;
+            }
+        }
+    }
+    Some(count)
+}
+
+fn box_of(a: Xy, b: Xy) -> Bounds {
+    Bounds::of_point(a).union(&Bounds::of_point(b))
+}
+
+/// Whether two edges meet anywhere but at one end of each.
+fn clash(a: &Edge, b: &Edge) -> bool {
+    let sides =
+        |edge: &Edge, other: &Edge| [other.from, other.to].map(|end| side(edge.from, edge.to, end));
+    let (of_a, of_b) = (sides(a, b), sides(b, a));
+    let straddles = |[first, second]: [Ordering; 2]| first.is_ne() && first == second.reverse();
+    let ends_within = |edge: &Edge, other: &Edge, sides: [Ordering; 2]| {
+        [other.from, other.to].into_iter().zip(sides).any(|(end, side)| {
+            side.is_eq()
+                && end != edge.from
+                && end != edge.to
+                && box_of(edge.from, edge.to).covers(&Bounds::of_point(end))
+        })
+    };
+    (straddles(of_a) && straddles(of_b))
+        || ends_within(a, b, of_a)
+        || ends_within(b, a, of_b)
+        || (a.from, a.to) == (b.from, b.to)
+}

@@ -1,0 +1,134 @@
+//! Each operation against the plainest way to get its answer, on seeded random input.
+
+use craton_analysis::cluster::{self, Nearness};
+use craton_analysis::dissolve;
+use craton_geometry::overlay::unary_union;
+use craton_geometry::{
+    Coord, Dimensions, Geometry, InvalidGeometry, Wkb, Xy, construct, measure, topology, validity,
+};
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+
+fn views(geometries: &[Wkb]) -> Vec<Geometry<'_>> {
+    geometries.iter().map(|geometry| geometry.view().unwrap()).collect()
+}
+
+fn polygon(corners: &[Xy]) -> Wkb {
+    let ring = corners.iter().chain(&corners[..1]).map(|[x, y]| Coord::xy(*x, *y));
+    Wkb::polygon(Dimensions::Xy, ring)
+}
+
+/// Squares and half squares of a grid with gaps, so that rings pinch, nest and touch at corners.
+fn tiles(random: &mut StdRng, side: u32) -> Vec<Wkb> {
+    let (share, mut tiles) = (random.random_range(0.4..1.0), Vec::new());
+    for [x, y] in (0..side * side).map(|cell| [cell % side, cell / side].map(f64::from)) {
+        let [a, b, c, d] = [[x, y], [x + 1.0, y], [x + 1.0, y + 1.0], [x, y + 1.0]];
+        let pieces = match random.random_range(0..3) {
+            0 => vec![polygon(&[a, b, c, d])],
+            1 => vec![polygon(&[a, b, c]), polygon(&[a, d, c])],
+            _ => vec![polygon(&[a, b, b, d]), polygon(&[b, c, d])],
+        };
+        tiles.extend(pieces.into_iter().filter(|_| random.random_bool(share)));
+    }
+    tiles
+}
+
+/// A rectangle that may cross tiles, lie within one, cover some, or run along their edges.
+fn intruder(random: &mut StdRng, side: u32) -> Wkb {
+    let min = [(); 2].map(|()| f64::from(random.random_range(0..4 * side)) / 4.0);
+    construct::rectangle(min, min.map(|end| end + f64::from(random.random_range(1..10)) / 4.0))
+}
+
+fn union(polygons: &[Wkb], threads: usize) -> Wkb {
+    dissolve::union(&views(polygons), None, InvalidGeometry::Error, threads).unwrap().unwrap()
+}
+
+#[test]
+fn dissolve_gives_the_points_that_overlay_does() {
+    let mut random = StdRng::seed_from_u64(1);
+    for case in 0..300 {
+        let mut polygons = tiles(&mut random, 9);
+        let intruders = [0, 0, 1, 2, 40][case % 5];
+        polygons.extend((0..intruders).map(|_| intruder(&mut random, 9)));
+        let all = construct::collect(&views(&polygons));
+        let expected = unary_union(all.view().unwrap(), None, InvalidGeometry::Error).unwrap();
+        let found = union(&polygons, 1);
+        let (found, expected) = (found.view().unwrap(), expected.view().unwrap());
+        assert_eq!(validity::fault(found).unwrap(), None, "case {case}");
+        let matrix = topology::relate(found, expected).unwrap();
+        assert!(topology::matrix_matches(&matrix, "T*F**FFF*").unwrap(), "case {case}");
+    }
+}
+
+#[test]
+fn dissolve_does_not_depend_on_threads_or_order() {
+    let mut random = StdRng::seed_from_u64(2);
+    for intruders in [3, 1500] {
+        let mut polygons = tiles(&mut random, 45);
+        polygons.extend((0..intruders).map(|_| intruder(&mut random, 45)));
+        let expected = union(&polygons, 1);
+        polygons.shuffle(&mut random);
+        assert!(union(&polygons, 3) == expected);
+    }
+}
+
+fn scattered(random: &mut StdRng, count: usize) -> (Vec<Xy>, Vec<Wkb>) {
+    let mut position = |_| [(); 2].map(|()| f64::from(random.random_range(-20..20)) / 2.0);
+    let positions: Vec<_> = (0..count).map(&mut position).collect();
+    let points = positions.iter().map(|[x, y]| Wkb::point(Dimensions::Xy, Coord::xy(*x, *y)));
+    let points = points.collect();
+    (positions, points)
+}
+
+#[test]
+fn dbscan_follows_its_definition() {
+    let mut random = StdRng::seed_from_u64(3);
+    for case in 0..100 {
+        let (positions, points) = scattered(&mut random, 120);
+        let (reach, least) = ([0.0, 0.5, 1.0, 1.5, 2.5][case % 5], case % 7);
+        let near = |a: usize| {
+            let is_near = |b: &usize| measure::distance(positions[a], positions[*b]) <= reach;
+            (0..positions.len()).filter(is_near).collect::<Vec<_>>()
+        };
+        let near: Vec<_> = (0..positions.len()).map(near).collect();
+        let cores_near = |a: usize| near[a].iter().copied().filter(|b| near[*b].len() >= least);
+        let mut labels: Vec<_> = (0..positions.len()).collect();
+        for _ in 0..positions.len() {
+            for core in (0..positions.len()).filter(|a| near[*a].len() >= least) {
+                labels[core] = cores_near(core).map(|other| labels[other]).min().unwrap();
+            }
+        }
+        let mut seen = Vec::new();
+        let mut number = |core: usize| {
+            seen.extend((!seen.contains(&labels[core])).then_some(labels[core]));
+            seen.iter().position(|label| *label == labels[core]).unwrap() as u32
+        };
+        let expected: Vec<_> =
+            (0..positions.len()).map(|a| cores_near(a).next().map(&mut number)).collect();
+        let found = cluster::by_density(&views(&points), Nearness::Within(reach), least).unwrap();
+        assert_eq!(found, expected, "case {case}");
+    }
+}
+
+#[test]
+fn kmeans_leaves_each_point_with_its_nearest_mean() {
+    let mut random = StdRng::seed_from_u64(4);
+    for count in 1..40 {
+        let (positions, points) = scattered(&mut random, 200);
+        let most_radius = (count % 3 == 0).then_some(3.0);
+        let clusters = cluster::by_means(&views(&points), count, most_radius).unwrap();
+        let clusters: Vec<_> = clusters.into_iter().map(|it| it.unwrap() as usize).collect();
+        let mut sums = vec![[0.0; 3]; clusters.iter().max().unwrap() + 1];
+        for ([x, y], cluster) in positions.iter().zip(&clusters) {
+            let [sum_x, sum_y, size] = sums[*cluster];
+            sums[*cluster] = [sum_x + x, sum_y + y, size + 1.0];
+        }
+        assert!(sums.len() == count || (most_radius.is_some() && sums.len() > count));
+        for (position, cluster) in positions.iter().zip(clusters) {
+            let gap = |[x, y, size]: &[f64; 3]| measure::distance(*position, [x / size, y / size]);
+            let least = sums.iter().map(gap).fold(most_radius.unwrap_or(f64::MAX), f64::min);
+            assert!(gap(&sums[cluster]) <= least + 1e-9, "{count} clusters");
+        }
+    }
+}
