@@ -11,6 +11,10 @@ const INTRODUCTION: &str = "\
 Names match in any letter case. A NULL argument gives NULL. Text or binary in the place of a geometry
 is read as WKT or WKB. A `crs` is a constant: an SRID such as `4326`, a code such as `'EPSG:4326'`, or
 `ST_SRID(g)`. DataFusion's own functions are available too: `SHOW FUNCTIONS` lists all of them.
+
+Aggregates skip NULLs, give NULL for no rows, and take `DISTINCT`, `ORDER BY`, `FILTER` and `OVER`. Those
+that have a scalar function's name, such as `ST_Union(g)`, are told from it by their arguments. Every
+argument of an aggregate or a window function after the first is a constant.
 ";
 
 /// The text of `docs/functions.md`.

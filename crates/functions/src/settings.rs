@@ -51,6 +51,8 @@ macro_rules! settings {
         #[derive(Debug, Clone, Copy, Default)]
         pub struct Settings {
             $(#[doc = $description] pub $name: $choice,)*
+            /// How many threads one call may use. [`Settings::of`] takes it from DataFusion's options.
+            pub threads: usize,
         }
 
         impl ExtensionOptions for Settings {
@@ -105,6 +107,7 @@ impl ConfigExtension for Settings {
 impl Settings {
     /// The settings among a session's options.
     pub fn of(options: &ConfigOptions) -> Self {
-        options.extensions.get().copied().unwrap_or_default()
+        let chosen: Self = options.extensions.get().copied().unwrap_or_default();
+        Self { threads: options.execution.target_partitions, ..chosen }
     }
 }

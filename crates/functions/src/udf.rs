@@ -16,14 +16,14 @@ use datafusion::logical_expr::{
 };
 
 use crate::declare::{
-    AcceptedEdges, Call, Fit, Function, Kernel, Operand, ParameterType, ResultCrs, read_crs,
+    AcceptedEdges, Call, Fit, Function, Kernel, Operand, ParameterType, ResultCrs, Role, read_crs,
 };
 use crate::decode::crs_of_literal;
 use crate::{Crs, Edges, GeometryType, PredicateUdf, Settings, expr};
 
 static BY_NAME: LazyLock<BTreeMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let mut overloads: BTreeMap<&str, Vec<&Function>> = BTreeMap::new();
-    for function in Function::all() {
+    for function in Function::all().filter(|function| function.role == Role::Scalar) {
         function.names.iter().for_each(|name| overloads.entry(name).or_default().push(function));
     }
     let declare = |(name, forms)| {
@@ -65,7 +65,7 @@ pub fn constant_role(name: &str, place: usize, count: usize) -> Option<ConstantR
     })
 }
 
-fn takes(form: &Function, count: usize) -> bool {
+pub(crate) fn takes(form: &Function, count: usize) -> bool {
     let required = form.parameters().filter(|parameter| !parameter.is_optional).count();
     (required..=form.parameters().count()).contains(&count)
 }
@@ -91,7 +91,7 @@ struct Resolved {
 }
 
 impl DeclaredUdf {
-    fn new(name: &'static str, mut forms: Vec<&'static Function>) -> Self {
+    pub fn new(name: &'static str, mut forms: Vec<&'static Function>) -> Self {
         forms.sort_by_cached_key(|form| (form.parameters().count(), form.syntax(name)));
         let syntax = forms.iter().map(|form| form.syntax(name)).collect::<Vec<_>>().join("; ");
         let section = DocSection { include: true, label: "Spatial Functions", description: None };
@@ -136,7 +136,11 @@ impl DeclaredUdf {
                  help: cast longitude and latitude with ::geography"
             );
         }
-        let describe = |(data_type, _): &Known<'_>| {
+        let describe = |&(data_type, _): &Known<'_>| {
+            let data_type = match (self.forms[0].role, data_type) {
+                (Role::Aggregate(_), DataType::List(value)) => value.data_type(),
+                _ => data_type,
+            };
             GeometryType::of(data_type)
                 .map_or_else(|| data_type.to_string(), |geometry| geometry.to_string())
         };

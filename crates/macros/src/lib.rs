@@ -20,6 +20,8 @@ use syn::{
 /// | `edges = Any` | The edge kinds that it accepts: `Planar` (the default), `Spherical` or `Any`. |
 /// | `crs = LonLat` | How its result gets a CRS, where that is not from its arguments. |
 /// | `columns` | It is called once for each batch, with whole columns, not once for each row. |
+/// | `aggregate = InOrder` | It is an aggregate, called with each group's list. See `Gathering`. |
+/// | `window` | It is a window function, called with the whole column of each partition. |
 #[proc_macro_attribute]
 pub fn sql_function(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut parsed = Options::default();
@@ -36,6 +38,7 @@ struct Options {
     edges: Option<syn::Ident>,
     crs: Option<syn::Ident>,
     takes_columns: bool,
+    role: Option<Tokens>,
 }
 
 impl Options {
@@ -51,7 +54,12 @@ impl Options {
             "edges" => self.edges = Some(option.value()?.parse()?),
             "crs" => self.crs = Some(option.value()?.parse()?),
             "columns" => self.takes_columns = true,
-            _ => return Err(option.error("expected names, example, edges, crs or columns")),
+            "aggregate" => {
+                let gathering: Expr = option.value()?.parse()?;
+                self.role = Some(quote!(Aggregate(crate::declare::Gathering::#gathering)));
+            }
+            "window" => (self.role, self.takes_columns) = (Some(quote!(Window)), true),
+            _ => return Err(option.error("not an option of sql_function")),
         }
         Ok(())
     }
@@ -73,6 +81,7 @@ fn declare(options: &Options, item: &Item) -> syn::Result<Tokens> {
     let Options { names, examples, .. } = options;
     let edges = options.edges.clone().unwrap_or_else(|| format_ident!("Planar"));
     let crs = options.crs.clone().unwrap_or_else(|| format_ident!("FromArguments"));
+    let role = options.role.clone().unwrap_or_else(|| quote!(Scalar));
     Ok(quote! {
         #item
         inventory::submit!(crate::declare::Function {
@@ -82,6 +91,7 @@ fn declare(options: &Options, item: &Item) -> syn::Result<Tokens> {
             examples: &[#((#(#examples),*)),*],
             edges: crate::declare::AcceptedEdges::#edges,
             crs: crate::declare::ResultCrs::#crs,
+            role: crate::declare::Role::#role,
             body: #body,
         });
     })

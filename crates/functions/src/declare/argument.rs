@@ -16,6 +16,8 @@ pub(crate) enum ParameterType {
     Geometry,
     /// A list of geometries, or of text or binary.
     GeometryList,
+    /// A list of structs.
+    RowList,
     /// Text or binary that holds a geometry.
     Encoded,
     /// The same, but a value that holds none is NULL.
@@ -44,6 +46,7 @@ impl ParameterType {
         match self {
             Self::Geometry => "geometry",
             Self::GeometryList => "geometry[]",
+            Self::RowList => "struct[]",
             Self::Encoded | Self::MaybeEncoded => "text or binary",
             Self::Double => "double",
             Self::Integer => "integer",
@@ -67,6 +70,15 @@ impl ParameterType {
                 Some(item) => return Self::Geometry.fit(item),
                 None => (false, false),
             },
+            Self::RowList => {
+                let is_row =
+                    |item| matches!(item, &DataType::Struct(_)) && GeometryType::of(item).is_none();
+                return if item_type(data_type).is_some_and(is_row) {
+                    Fit::Exact
+                } else {
+                    Fit::None
+                };
+            }
             Self::Encoded | Self::MaybeEncoded => (is_encoded, is_geometry),
             Self::Double => (data_type.is_numeric(), data_type.is_string()),
             Self::Integer => (data_type.is_integer(), data_type.is_string()),

@@ -50,6 +50,7 @@ impl Operand {
                 Arc::new(decode(&array, column_crs.or(own_crs.as_ref()), on_error)?)
             }
             ParameterType::GeometryList => lists_of_wkb(&array, column_crs)?,
+            ParameterType::RowList => array,
             ParameterType::Double => convert(&array, &DataType::Float64)?,
             ParameterType::Integer => convert(&array, &DataType::Int64)?,
             ParameterType::IntegerList => {

@@ -33,6 +33,7 @@ pub struct Function {
     pub examples: &'static [(&'static str, &'static str)],
     pub(crate) edges: AcceptedEdges,
     pub(crate) crs: ResultCrs,
+    pub(crate) role: Role,
     pub(crate) body: Body,
 }
 
@@ -56,11 +57,39 @@ impl Function {
         let mut list = String::new();
         for parameter in self.parameters() {
             let separator = if list.is_empty() { "" } else { ", " };
-            let text = format!("{separator}{} {}", parameter.name, shown(parameter.of_type.name()));
+            let mut type_name = shown(parameter.of_type.name());
+            if matches!(self.role, Role::Aggregate(_)) {
+                // The list is of the group's values, and SQL supplies them one by one.
+                type_name = type_name.trim_end_matches("[]");
+            }
+            let text = format!("{separator}{} {type_name}", parameter.name);
             list += &if parameter.is_optional { format!(" [{text}]") } else { text };
         }
-        format!("{name}({list}) → {}", shown(self.body.returns.name))
+        let over = if self.role == Role::Window { " OVER (...)" } else { "" };
+        format!("{name}({list}){over} → {}", shown(self.body.returns.name))
     }
+}
+
+/// How SQL calls a function.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Scalar,
+    /// Its first parameter is the list of a group's values, and the others are constants.
+    Aggregate(Gathering),
+    /// Its first parameter is a partition's whole column, and the others are constants.
+    Window,
+}
+
+/// What an aggregate keeps of each group until the end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Gathering {
+    /// Every value, sorted by any `ORDER BY`.
+    InOrder,
+    /// Every value, until all the groups hold this much. Each group's result then takes the place of
+    /// its values, so the function must not mind that, nor their order.
+    Folded { megabytes: usize },
+    /// Only the box round them, whose envelope is the result.
+    Bounds,
 }
 
 /// The kinds of edge that a function is right for. It refuses the others.

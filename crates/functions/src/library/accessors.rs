@@ -106,6 +106,16 @@ fn st_envelope(geometry: Geometry<'_>) -> Wkb {
     bounds_of(geometry).map_or_else(|| geometry.into(), construct::envelope)
 }
 
+/// As `ST_Envelope`, but NULL for an empty geometry. `ST_Extent` is the aggregate wherever one can stand,
+/// and this function elsewhere: in `WHERE`, inside or round an aggregate, or beside ungrouped columns.
+#[sql_function(
+    names("ST_Extent"),
+    example("ST_YMax(ST_Extent(ST_Point(x, 2))) + x FROM range(1) t(x)", "2.0")
+)]
+fn st_extent(geometry: Geometry<'_>) -> Option<Wkb> {
+    bounds_of(geometry).map(construct::envelope)
+}
+
 /// The type's name, as in `ST_MultiPolygon`.
 #[sql_function(names("ST_GeometryType"), edges = Any, example("ST_GeometryType(ST_Point(1, 2))", "ST_Point"))]
 fn st_geometrytype(geometry: Geometry<'_>) -> String {

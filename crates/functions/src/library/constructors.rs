@@ -100,7 +100,7 @@ fn st_collect(a: Geometry<'_>, b: Geometry<'_>) -> Wkb {
     edges = Any,
     example("ST_AsEWKT(ST_Collect([ST_Point(0, 0, 4326), NULL]))", "SRID=4326;MULTIPOINT(0 0)")
 )]
-fn st_collect_list(geometries: GeometryList<'_>) -> Option<Wkb> {
+pub(super) fn st_collect_list(geometries: GeometryList<'_>) -> Option<Wkb> {
     (!geometries.0.is_empty()).then(|| construct::collect(&geometries.0))
 }
 
@@ -110,7 +110,7 @@ fn st_collect_list(geometries: GeometryList<'_>) -> Option<Wkb> {
     edges = Any,
     example("ST_MakeLine(['POINT(0 0)', 'LINESTRING(1 1, 2 0)'])", "LINESTRING(0 0,1 1,2 0)")
 )]
-fn st_makeline_list(geometries: GeometryList<'_>) -> Option<Wkb> {
+pub(super) fn st_makeline_list(geometries: GeometryList<'_>) -> Option<Wkb> {
     let parts = geometries.0;
     parts
         .iter()

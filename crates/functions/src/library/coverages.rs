@@ -18,7 +18,7 @@ use crate::declare::GeometryList;
         "false"
     )
 )]
-fn st_coverageinvalidedges(
+pub(super) fn st_coverageinvalidedges(
     polygons: GeometryList<'_>,
     tolerance: Option<f64>,
 ) -> Result<Option<Wkb>> {
@@ -35,7 +35,7 @@ fn st_coverageinvalidedges(
         "10"
     )
 )]
-fn st_coveragesimplify(
+pub(super) fn st_coveragesimplify(
     polygons: GeometryList<'_>,
     tolerance: f64,
     simplify_boundary: Option<bool>,

@@ -2,6 +2,7 @@
 
 mod accessors;
 mod affine;
+mod aggregates;
 mod buffers;
 mod constructors;
 mod coordinate_systems;
@@ -20,6 +21,8 @@ mod processing;
 mod simplification;
 mod tiles;
 mod validity;
+mod vector_tiles;
+mod windows;
 
 /// The modules in the order of the reference page, each with its heading.
 pub(crate) const SECTIONS: &[(&str, &str)] = &[
@@ -39,7 +42,10 @@ pub(crate) const SECTIONS: &[(&str, &str)] = &[
     ("processing", "Hulls, triangles and linework"),
     ("linear_referencing", "Linear referencing"),
     ("coverages", "Coverages"),
+    ("aggregates", "Aggregates"),
+    ("windows", "Clustering and other window functions"),
     ("tiles", "Grids and tiles"),
+    ("vector_tiles", "Vector tiles"),
     ("coordinate_systems", "Coordinate systems"),
     ("geodesy", "On the globe"),
     ("discrete_grids", "H3, geohashes and quadkeys"),

@@ -2,7 +2,7 @@
 //! `craton.invalid_geometry` says.
 
 use craton_geometry::overlay::{self, Overlay};
-use craton_geometry::{Bounded, Geometry, Result, Wkb, construct};
+use craton_geometry::{Bounded, Geometry, Result, Wkb};
 use craton_macros::sql_function;
 
 use crate::Settings;
@@ -40,13 +40,7 @@ fn st_union(a: Checked<'_>, b: Checked<'_>, grid_size: Option<f64>) -> Result<Wk
     )
 )]
 fn st_union_list(geometries: GeometryList<'_>, settings: &Settings) -> Result<Option<Wkb>> {
-    let Some(highest) = geometries.0.iter().max_by_key(|geometry| geometry.kind() as u8) else {
-        return Ok(None);
-    };
-    if geometries.0.iter().all(|geometry| geometry.is_empty()) {
-        return Ok(Some((*highest).into()));
-    }
-    st_unaryunion(construct::collect(&geometries.0).view()?, None, settings).map(Some)
+    super::aggregates::st_union_agg(geometries, None, settings)
 }
 
 /// The union of a geometry's own parts, which may overlap.

@@ -2,11 +2,21 @@
 
 use craton_geometry::topology::{self, Geom, finite_to_geos, geos, raw};
 use craton_geometry::{
-    Bounded, Dimensions, Geometry, Kind, Result, Wkb, circle, construct, limit, sample, validity,
+    Bounded, Dimensions, Geometry, Kind, Result, Wkb, circle, construct, hull, limit, sample,
+    validity,
 };
 use craton_macros::sql_function;
 
 use crate::declare::{GeometryList, Point, record};
+
+/// The smallest convex geometry that covers it: a polygon, or a line or a point where that has no area.
+#[sql_function(
+    names("ST_ConvexHull"),
+    example("ST_ConvexHull('MULTIPOINT(0 0, 4 0, 1 1, 0 4)')", "POLYGON((0 0,0 4,4 0,0 0))")
+)]
+fn st_convexhull(geometry: Geometry<'_>) -> Result<Wkb> {
+    Ok(hull::convex(&[geometry])?.unwrap_or_else(|| geometry.into()))
+}
 
 /// A polygon round the geometry that follows it more closely as `ratio` goes from 1, the convex hull,
 /// to 0. It has holes only with `allow_holes`.
@@ -176,7 +186,7 @@ fn st_buildarea(lines: Geometry<'_>) -> Result<Option<Wkb>> {
         "2.0"
     )
 )]
-fn st_polygonize(lines: GeometryList<'_>) -> Result<Option<Wkb>> {
+pub(super) fn st_polygonize(lines: GeometryList<'_>) -> Result<Option<Wkb>> {
     let faces = |lines| geos::Geometry::polygonize(&[lines]);
     (!lines.0.is_empty())
         .then(|| topology::apply(construct::collect(&lines.0).view()?, faces))

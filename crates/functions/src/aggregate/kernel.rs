@@ -1,0 +1,126 @@
+//! The declared function behind an aggregate or a window function, run as scalar functions are.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BinaryViewArray};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::logical_expr::{
+    ColumnarValue, Documentation, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature,
+};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Literal;
+
+use crate::Function;
+use crate::declare::{Operand, ParameterType, Role};
+use crate::udf::{DeclaredUdf, blame};
+
+#[derive(Debug)]
+pub(super) struct Kernel {
+    pub name: &'static str,
+    pub form: &'static Function,
+    udf: DeclaredUdf,
+}
+
+impl Kernel {
+    pub fn new(name: &'static str, form: &'static Function) -> Self {
+        Self { name, form, udf: DeclaredUdf::new(name, vec![form]) }
+    }
+
+    pub fn key(&self) -> &str {
+        self.udf.name()
+    }
+
+    pub fn signature(&self) -> &Signature {
+        self.udf.signature()
+    }
+
+    pub fn documentation(&self) -> Option<&Documentation> {
+        self.udf.documentation()
+    }
+
+    pub fn takes_rows(&self) -> bool {
+        self.form.parameters().any(|parameter| parameter.of_type == ParameterType::RowList)
+    }
+
+    /// The type of the result, given those of the SQL arguments.
+    pub fn result_type(&self, types: impl Iterator<Item = DataType>) -> Result<DataType> {
+        let field = |(place, data_type)| match (place, self.form.role) {
+            (0, Role::Aggregate(_)) => field_of(DataType::new_list(data_type, true)),
+            (_, _) => field_of(data_type),
+        };
+        let arg_fields: Vec<_> = types.enumerate().map(field).collect();
+        let scalar_arguments = &vec![None; arg_fields.len()];
+        let call = ReturnFieldArgs { arg_fields: &arg_fields, scalar_arguments };
+        Ok(self.udf.return_field_from_args(call)?.data_type().clone())
+    }
+
+    /// A call with these arguments, of which all but the first must be constants.
+    pub fn bind(
+        self: &Arc<Self>,
+        arguments: &[Arc<dyn PhysicalExpr>],
+        result_type: DataType,
+        options: Arc<ConfigOptions>,
+    ) -> Result<Bound> {
+        let mut constants = Vec::new();
+        for (argument, parameter) in arguments.iter().zip(self.form.parameters()).skip(1) {
+            let Some(literal) = argument.downcast_ref::<Literal>() else {
+                return plan_err!("{}: {} must be a constant", self.name, parameter.name);
+            };
+            constants.push(literal.value().clone());
+        }
+        Ok(Bound { kernel: Arc::clone(self), constants, result: field_of(result_type), options })
+    }
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+fn field_of(data_type: DataType) -> FieldRef {
+    Arc::new(Field::new("", data_type, true))
+}
+
+/// A call that lacks only its first argument.
+#[derive(Debug, Clone)]
+pub(super) struct Bound {
+    kernel: Arc<Kernel>,
+    constants: Vec<ScalarValue>,
+    result: FieldRef,
+    options: Arc<ConfigOptions>,
+}
+
+impl Bound {
+    /// The canonical WKB of a first argument, which may be text or binary.
+    pub fn wkb_of(&self, values: &ArrayRef) -> Result<BinaryViewArray> {
+        let values = ColumnarValue::Array(Arc::clone(values));
+        let operand = Operand::new(&values, ParameterType::Geometry, None);
+        Ok(operand.map_err(|error| blame(self.kernel.name, error))?.array.as_binary_view().clone())
+    }
+
+    pub fn run(&self, first: ArrayRef) -> Result<ArrayRef> {
+        let number_rows = first.len();
+        let constants = self.constants.iter().cloned().map(ColumnarValue::Scalar);
+        let args: Vec<_> = [ColumnarValue::Array(first)].into_iter().chain(constants).collect();
+        let call = ScalarFunctionArgs {
+            arg_fields: args.iter().map(|arg| field_of(arg.data_type())).collect(),
+            args,
+            number_rows,
+            return_field: Arc::clone(&self.result),
+            config_options: Arc::clone(&self.options),
+        };
+        self.kernel.udf.invoke_with_args(call)?.into_array(number_rows)
+    }
+}

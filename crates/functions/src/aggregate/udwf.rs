@@ -1,0 +1,48 @@
+//! A declared window function as a DataFusion one.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{Field, FieldRef};
+use datafusion::common::Result;
+use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
+use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, WindowUDFImpl};
+
+use super::kernel::{Bound, Kernel};
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Udwf(pub Arc<Kernel>);
+
+impl WindowUDFImpl for Udwf {
+    fn name(&self) -> &str {
+        self.0.key()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.0.signature()
+    }
+
+    fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {
+        let types = call.input_fields().iter().map(|field| field.data_type().clone());
+        Ok(Arc::new(Field::new(call.name(), self.0.result_type(types)?, true)))
+    }
+
+    fn partition_evaluator(
+        &self,
+        call: PartitionEvaluatorArgs,
+    ) -> Result<Box<dyn PartitionEvaluator>> {
+        let types = call.input_fields().iter().map(|field| field.data_type().clone());
+        Ok(Box::new(self.0.bind(call.input_exprs(), self.0.result_type(types)?, Arc::default())?))
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.0.documentation()
+    }
+}
+
+/// It sees the whole partition, whatever the frame.
+impl PartitionEvaluator for Bound {
+    fn evaluate_all(&mut self, values: &[ArrayRef], _: usize) -> Result<ArrayRef> {
+        self.run(Arc::clone(&values[0]))
+    }
+}

@@ -1,0 +1,136 @@
+//! Aggregates. Each is a function of one group's values, without their NULLs.
+
+use craton_analysis::dissolve;
+use craton_geometry::overlay::{Operand, Overlay};
+use craton_geometry::{Bounded, Bounds, Result, Wkb, construct, hull};
+use craton_macros::sql_function;
+
+use super::{constructors, coverages, processing};
+use crate::Settings;
+use crate::declare::GeometryList;
+
+/// All that lies in any of the geometries: a dissolve. With a `grid_size`, it is snapped to that grid.
+/// Polygons that share edges vertex for vertex are merged without overlay, which is checked and
+/// never assumed. A polygon that is not valid is refused or repaired, as `craton.invalid_geometry` says.
+#[sql_function(
+    names("ST_Union_Agg", "ST_Union", "ST_Union_Aggr", "ST_MemUnion", "ST_CoverageUnion", "ST_CoverageUnion_Agg"),
+    aggregate = Folded { megabytes: 512 },
+    example("ST_Area(ST_Union(ST_MakeEnvelope(x, 0, x + 2, 1))) FROM range(3) t(x)", "4.0")
+)]
+pub(super) fn st_union_agg(
+    geometry: GeometryList<'_>,
+    grid_size: Option<f64>,
+    settings: &Settings,
+) -> Result<Option<Wkb>> {
+    dissolve::union(&geometry.0, grid_size, settings.invalid_geometry, settings.threads)
+}
+
+/// What all the geometries share.
+#[sql_function(
+    names("ST_Intersection_Agg", "ST_Intersection_Aggr"),
+    aggregate = Folded { megabytes: 64 },
+    example("ST_Area(ST_Intersection_Agg(ST_MakeEnvelope(x, 0, x + 3, 1))) FROM range(3) t(x)", "1.0")
+)]
+fn st_intersection_agg(geometry: GeometryList<'_>, settings: &Settings) -> Result<Option<Wkb>> {
+    let mut geometries = geometry.0;
+    // In one order, whatever that of the rows, so that rounding is always the same.
+    geometries.sort_unstable_by_key(|geometry| (geometry.bytes().len(), geometry.bytes()));
+    let mut shared: Option<Wkb> = None;
+    for next in geometries {
+        let next = Operand::new(next, settings.invalid_geometry)?;
+        // Checked even if nothing is left to share, so that an error does not depend on the order.
+        next.in_geos()?;
+        shared = Some(match &shared {
+            None => next.to_wkb()?,
+            Some(shared) => {
+                let shared = Operand::new(shared.view()?, settings.invalid_geometry)?;
+                Overlay::Intersection.apply(&shared, &next, None)?
+            }
+        });
+    }
+    Ok(shared)
+}
+
+/// The box round all the geometries: a polygon, or a line or a point where it has no area. It is NULL
+/// if they are all empty.
+#[sql_function(
+    names("ST_Extent_Agg", "ST_Extent", "ST_Envelope_Agg", "ST_Envelope_Aggr"),
+    aggregate = Bounds,
+    example("ST_Extent(ST_Point(x, 2 * x)) FROM range(3) t(x)", "POLYGON((0 0,0 4,2 4,2 0,0 0))")
+)]
+fn st_extent_agg(geometry: GeometryList<'_>) -> Option<Wkb> {
+    let boxes = geometry.0.iter().map(|geometry| Bounded::new(*geometry).bounds);
+    let bounds = boxes.fold(Bounds::EMPTY, |all, one| all.union(&one));
+    (!bounds.is_empty()).then(|| construct::envelope(bounds))
+}
+
+/// The convex hull of all the geometries. It is NULL if they are all empty.
+#[sql_function(
+    names("ST_ConvexHull_Agg"),
+    aggregate = Folded { megabytes: 1 },
+    example("ST_ConvexHull_Agg(ST_Point(x, x * x)) FROM range(3) t(x)", "POLYGON((0 0,2 4,1 1,0 0))")
+)]
+fn st_convexhull_agg(geometry: GeometryList<'_>) -> Result<Option<Wkb>> {
+    hull::convex(&geometry.0)
+}
+
+/// The geometries as one `Multi` geometry if they are of one simple type, and otherwise as a collection.
+#[sql_function(
+    names("ST_Collect_Agg", "ST_Collect", "ST_Collect_Aggr"),
+    aggregate = InOrder,
+    edges = Any,
+    example("ST_Collect(ST_Point(x, 0) ORDER BY x) FROM range(2) t(x)", "MULTIPOINT((0 0),(1 0))")
+)]
+fn st_collect_agg(geometry: GeometryList<'_>) -> Option<Wkb> {
+    constructors::st_collect_list(geometry)
+}
+
+/// The line through the points and lines. Give their order with `ORDER BY`.
+#[sql_function(
+    names("ST_MakeLine_Agg", "ST_MakeLine"),
+    aggregate = InOrder,
+    edges = Any,
+    example("ST_MakeLine(ST_Point(x, 0) ORDER BY x DESC) FROM range(3) t(x)", "LINESTRING(2 0,1 0,0 0)")
+)]
+fn st_makeline_agg(geometry: GeometryList<'_>) -> Option<Wkb> {
+    constructors::st_makeline_list(geometry)
+}
+
+/// Every face that the lines enclose, as a collection. The lines must meet only at their ends.
+#[sql_function(
+    names("ST_Polygonize_Agg", "ST_Polygonize"),
+    aggregate = InOrder,
+    example("ST_Area(ST_Polygonize(line)) FROM (VALUES ('LINESTRING(0 0, 2 0, 0 2)'), ('LINESTRING(0 2, 0 0)')) t(line)", "2.0")
+)]
+fn st_polygonize_agg(line: GeometryList<'_>) -> Result<Option<Wkb>> {
+    processing::st_polygonize(line)
+}
+
+/// `ST_CoverageInvalidEdges` of the polygons. It is NULL if they are a valid coverage.
+#[sql_function(
+    names("ST_CoverageInvalidEdges_Agg"),
+    aggregate = InOrder,
+    example("ST_Length(ST_CoverageInvalidEdges_Agg(ST_MakeEnvelope(x, 0, x + 1, x + 1))) FROM range(2) t(x)", "4.0")
+)]
+fn st_coverageinvalidedges_agg(
+    polygon: GeometryList<'_>,
+    tolerance: Option<f64>,
+) -> Result<Option<Wkb>> {
+    coverages::st_coverageinvalidedges(polygon, tolerance)
+}
+
+/// `ST_CoverageSimplify` of the polygons, as a collection.
+#[sql_function(
+    names("ST_CoverageSimplify_Agg"),
+    aggregate = InOrder,
+    example("ST_NPoints(ST_CoverageSimplify_Agg(ST_Segmentize(ST_MakeEnvelope(x, 0, x + 1, 1), 0.5), 0.1)) FROM range(2) t(x)", "10")
+)]
+fn st_coveragesimplify_agg(
+    polygon: GeometryList<'_>,
+    tolerance: f64,
+    simplify_boundary: Option<bool>,
+) -> Result<Option<Wkb>> {
+    (!polygon.0.is_empty())
+        .then(|| coverages::st_coveragesimplify(polygon, tolerance, simplify_boundary))
+        .transpose()
+}

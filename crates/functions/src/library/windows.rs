@@ -1,0 +1,152 @@
+//! Window functions, which see all the geometries of a partition at once.
+
+use std::sync::Arc;
+
+use craton_analysis::cluster::{self, Nearness};
+use craton_geometry::{Geometry, Shape, Wkb, limit};
+use craton_macros::sql_function;
+use datafusion::arrow::array::{Array, ArrayRef, Int32Array};
+use datafusion::common::Result;
+
+use super::coverages;
+use crate::declare::{ColumnOutput, Geometries, GeometryList, ResultType};
+use crate::query_error;
+
+impl ColumnOutput for Int32Array {
+    const TYPE: ResultType = ResultType::INTEGER;
+
+    fn into_array(self) -> Result<ArrayRef> {
+        Ok(Arc::new(self))
+    }
+}
+
+/// Runs `work` on the geometries that are not NULL, and gives each row its result.
+fn for_present<T, Column: FromIterator<Option<T>>>(
+    Geometries(column): &Geometries,
+    work: impl FnOnce(Vec<Geometry<'_>>) -> craton_geometry::Result<Vec<Option<T>>>,
+) -> Result<Column> {
+    let present = column.iter().flatten().map(Geometry::parse).collect::<Result<_, _>>();
+    let mut results = present.and_then(work).map_err(query_error)?.into_iter();
+    Ok((0..column.len()).map(|row| column.is_valid(row).then(|| results.next())??).collect())
+}
+
+fn by_density(geometries: &Geometries, nearness: Nearness, least: usize) -> Result<Int32Array> {
+    for_present(geometries, |all| {
+        let clusters = cluster::by_density(&all, nearness, least)?;
+        Ok(clusters.into_iter().map(|number| number.map(u32::cast_signed)).collect())
+    })
+}
+
+/// The number of the geometry's cluster, from 0, or NULL if it is in none. A geometry that has
+/// `min_points` geometries within `distance`, itself included, is a core. Cores within that distance
+/// share a cluster, and any other geometry joins the first core that it is as near to.
+#[sql_function(
+    names("ST_ClusterDBSCAN"),
+    window,
+    example(
+        "array_agg(id ORDER BY x) FROM (SELECT x, ST_ClusterDBSCAN(ST_Point(x, 0), 1, 2) OVER (ORDER BY x) AS id FROM unnest([0, 1, 5, 8, 9]) t(x))",
+        "[0,0,null,1,1]"
+    )
+)]
+fn st_clusterdbscan(geometry: Geometries, distance: f64, min_points: i64) -> Result<Int32Array> {
+    let distance = limit::not_negative("the distance", distance).map_err(query_error)?;
+    let least =
+        limit::between("min_points", min_points, 0, i32::MAX.into()).map_err(query_error)?;
+    by_density(&geometry, Nearness::Within(distance), least as usize)
+}
+
+/// The number of the geometry's cluster, from 0. Geometries within `distance` share a cluster.
+#[sql_function(
+    names("ST_ClusterWithinWin"),
+    window,
+    example(
+        "count(DISTINCT id) FROM (SELECT ST_ClusterWithinWin(ST_Point(x, 0), 1) OVER () AS id FROM unnest([0, 1, 5]) t(x))",
+        "2"
+    )
+)]
+fn st_clusterwithinwin(geometry: Geometries, distance: f64) -> Result<Int32Array> {
+    st_clusterdbscan(geometry, distance, 1)
+}
+
+/// The number of the geometry's cluster, from 0. Geometries that intersect share a cluster.
+#[sql_function(
+    names("ST_ClusterIntersectingWin"),
+    window,
+    example(
+        "count(DISTINCT id) FROM (SELECT ST_ClusterIntersectingWin(ST_MakeEnvelope(x, 0, x + 1, 1)) OVER () AS id FROM unnest([0, 1, 5]) t(x))",
+        "2"
+    )
+)]
+fn st_clusterintersectingwin(geometry: Geometries) -> Result<Int32Array> {
+    by_density(&geometry, Nearness::Intersects, 1)
+}
+
+/// The number of the geometry's cluster by k-means, from 0, or -1 if it is empty. There are `k`
+/// clusters, or more if that is needed to keep each within `max_radius` of its centre. A point counts
+/// with its Z, and its M is its weight; any other geometry counts as its centroid.
+#[sql_function(
+    names("ST_ClusterKMeans"),
+    window,
+    example(
+        "array_agg(id ORDER BY x) FROM (SELECT x, ST_ClusterKMeans(ST_Point(x, 0), 2) OVER (ORDER BY x) AS id FROM unnest([0, 1, 8, 9]) t(x))",
+        "[0,0,1,1]"
+    )
+)]
+fn st_clusterkmeans(geometry: Geometries, k: i64, max_radius: Option<f64>) -> Result<Int32Array> {
+    for_present(&geometry, |all| {
+        let count = limit::between("k", k, 1, i32::MAX.into())? as usize;
+        let radius = max_radius.map(|radius| limit::positive("max_radius", radius)).transpose()?;
+        let clusters = cluster::by_means(&all, count, radius)?;
+        Ok(clusters.into_iter().map(|number| Some(number.map_or(-1, u32::cast_signed))).collect())
+    })
+}
+
+/// Gives each row its member of the collection that `work` makes, if that is to be `kept`.
+fn for_coverage(
+    polygons: &Geometries,
+    kept: impl Fn(&Geometry<'_>) -> bool,
+    work: impl FnOnce(GeometryList<'_>) -> craton_geometry::Result<Option<Wkb>>,
+) -> Result<Geometries> {
+    let members = for_present(polygons, |all| {
+        let Some(collection) = work(GeometryList(all))? else { return Ok(Vec::new()) };
+        let Shape::Collection(members) = collection.view()?.shape() else { return Ok(Vec::new()) };
+        Ok(members.map(|member| kept(&member).then(|| member.bytes().to_vec())).collect())
+    });
+    members.map(Geometries)
+}
+
+/// The polygon's edges that overlap a neighbour, do not match its vertices, or border a gap narrower
+/// than `tolerance`. It is NULL if there are none.
+#[sql_function(
+    names("ST_CoverageInvalidEdgesWin", "ST_CoverageInvalidEdges"),
+    window,
+    example(
+        "sum(ST_Length(edges)) FROM (SELECT ST_CoverageInvalidEdges(ST_MakeEnvelope(x, 0, x + 1, x + 1)) OVER () AS edges FROM range(2) t(x))",
+        "4.0"
+    )
+)]
+fn st_coverageinvalidedgeswin(polygon: Geometries, tolerance: Option<f64>) -> Result<Geometries> {
+    let find = |all: GeometryList<'_>| coverages::st_coverageinvalidedges(all, tolerance);
+    for_coverage(&polygon, |edges| !edges.is_empty(), find)
+}
+
+/// The polygon, simplified together with its neighbours so that no gap or overlap opens.
+#[sql_function(
+    names("ST_CoverageSimplifyWin", "ST_CoverageSimplify"),
+    window,
+    example(
+        "ST_NPoints(ST_CoverageSimplify(ST_Segmentize(ST_MakeEnvelope(x, 0, x + 1, 1), 0.5), 0.1) OVER ()) FROM range(2) t(x) LIMIT 1",
+        "5"
+    )
+)]
+fn st_coveragesimplifywin(
+    polygon: Geometries,
+    tolerance: f64,
+    simplify_boundary: Option<bool>,
+) -> Result<Geometries> {
+    for_coverage(
+        &polygon,
+        |_| true,
+        |all| coverages::st_coveragesimplify(all, tolerance, simplify_boundary).map(Some),
+    )
+}
