@@ -1,11 +1,13 @@
 //! Rewrites of a statement's syntax tree, for what DataFusion's SQL planner has no hook for.
 
+mod aggregates;
 mod column_case;
 mod constants;
 mod output_names;
 mod relations;
 mod types;
 
+pub use aggregates::resolve_aggregates;
 pub use column_case::{Catalog, match_column_case};
 pub use constants::fold_type_arguments;
 pub use output_names::name_output_columns;
