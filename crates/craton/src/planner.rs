@@ -59,6 +59,7 @@ impl Planner {
             sql::name_output_columns(inner);
             sql::rewrite_geometry_casts(inner)?;
             sql::fold_type_arguments(inner, &state);
+            sql::resolve_aggregates(inner, &mut state)?;
             let catalog = self.open_tables(inner, &state, inference, depth).await?;
             sql::match_column_case(inner, &catalog)?;
             state.register_relation_planner(Arc::new(catalog.planned))?;
