@@ -10,6 +10,7 @@ mod fence;
 mod join;
 mod join_order;
 mod nearest_join;
+mod window_limits;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::functions::core::coalesce;
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::optimizer::Optimizer;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 pub use join::SpatialJoinExec;
 
@@ -43,6 +45,12 @@ pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder
     let mut physical = PhysicalOptimizer::new().rules;
     // First, while joins are as the SQL wrote them and projections are still operators.
     physical.insert(0, Arc::new(join::PlanSpatialJoins));
+    let ensure: Arc<dyn PhysicalOptimizerRule + Send + Sync> =
+        Arc::new(window_limits::EnsureRequirementsRoundWindows::default());
+    physical
+        .iter_mut()
+        .filter(|rule| rule.name() == ensure.name())
+        .for_each(|rule| *rule = Arc::clone(&ensure));
 
     builder
         .with_type_planner(Arc::new(craton_sql::GeometryTypePlanner))

@@ -1,0 +1,107 @@
+//! Keeping a `LIMIT` from being applied before a window function has seen its rows.
+//!
+//! When the rows that leave a window are already in the order of an `ORDER BY ... LIMIT` above it,
+//! DataFusion 55 drops the sort and hands its limit to whatever merges the window's input. So that
+//! order is hidden while the rule that does this runs.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, internal_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
+use datafusion::physical_optimizer::utils::is_window;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Takes the place of [`EnsureRequirements`], and has its name.
+#[derive(Debug, Default)]
+pub(crate) struct EnsureRequirementsRoundWindows(EnsureRequirements);
+
+impl PhysicalOptimizerRule for EnsureRequirementsRoundWindows {
+    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+        let hidden = plan.transform_up(|plan| match plan.downcast_ref::<SortExec>() {
+            Some(sort)
+                if sort.fetch().is_some() && plan.exists(|below| Ok(is_window(below)))? =>
+            {
+                let input = Unordered::over(Arc::clone(sort.input()));
+                let limited = SortExec::new(sort.expr().clone(), input).with_fetch(sort.fetch());
+                Ok(Transformed::yes(Arc::new(limited) as Plan))
+            }
+            _ => Ok(Transformed::no(plan)),
+        });
+        let reveal = |plan: Plan| match plan.downcast_ref::<Unordered>() {
+            Some(unordered) => Ok(Transformed::yes(Arc::clone(&unordered.input))),
+            None => Ok(Transformed::no(plan)),
+        };
+        self.0.optimize(hidden.data()?, options)?.transform_up(reveal).data()
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// Its input, with nothing known of the order. It is never run.
+#[derive(Debug)]
+struct Unordered {
+    input: Plan,
+    properties: Arc<PlanProperties>,
+}
+
+impl Unordered {
+    fn over(input: Plan) -> Plan {
+        let nothing = EquivalenceProperties::new(input.schema());
+        let properties = PlanProperties::clone(input.properties()).with_eq_properties(nothing);
+        Arc::new(Self { input, properties: Arc::new(properties) })
+    }
+}
+
+impl DisplayAs for Unordered {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for Unordered {
+    fn name(&self) -> &str {
+        "Unordered"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+        Ok(Self::over(children.swap_remove(0)))
+    }
+
+    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        internal_err!("{} was left in a plan", self.name())
+    }
+}
