@@ -16,14 +16,14 @@ use datafusion::logical_expr::{
 };
 
 use crate::declare::{
-    AcceptedEdges, Call, Fit, Function, Kernel, Operand, ParameterType, ResultCrs, read_crs,
+    AcceptedEdges, Call, Fit, Function, Kernel, Operand, ParameterType, ResultCrs, Role, read_crs,
 };
 use crate::decode::crs_of_literal;
 use crate::{Crs, Edges, GeometryType, PredicateUdf, Settings, expr};
 
 static BY_NAME: LazyLock<BTreeMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let mut overloads: BTreeMap<&str, Vec<&Function>> = BTreeMap::new();
-    for function in Function::all() {
+    for function in Function::all().filter(|function| function.role == Role::Scalar) {
         function.names.iter().for_each(|name| overloads.entry(name).or_default().push(function));
     }
     let declare = |(name, forms)| {
@@ -65,7 +65,7 @@ pub fn constant_role(name: &str, place: usize, count: usize) -> Option<ConstantR
     })
 }
 
-fn takes(form: &Function, count: usize) -> bool {
+pub(crate) fn takes(form: &Function, count: usize) -> bool {
     let required = form.parameters().filter(|parameter| !parameter.is_optional).count();
     (required..=form.parameters().count()).contains(&count)
 }
@@ -91,7 +91,7 @@ struct Resolved {
 }
 
 impl DeclaredUdf {
-    fn new(name: &'static str, mut forms: Vec<&'static Function>) -> Self {
+    pub fn new(name: &'static str, mut forms: Vec<&'static Function>) -> Self {
         forms.sort_by_cached_key(|form| (form.parameters().count(), form.syntax(name)));
         let syntax = forms.iter().map(|form| form.syntax(name)).collect::<Vec<_>>().join("; ");
         let section = DocSection { include: true, label: "Spatial Functions", description: None };
@@ -109,18 +109,18 @@ impl DeclaredUdf {
 
     fn resolve(&self, arguments: &[Known<'_>]) -> Result<Resolved> {
         // The number of arguments that fit exactly, if all fit.
-        let fit = |form: &Function| {
-            let fits = form.parameters().zip(arguments).map(|(to, (from, _))| to.of_type.fit(from));
+        let rank = |form: &Function| {
+            let fits = form.parameters().zip(arguments).map(|(to, from)| fit(to.of_type, from));
             (takes(form, arguments.len()) && fits.clone().all(|fit| fit != Fit::None))
                 .then(|| fits.filter(|fit| *fit == Fit::Exact).count())
         };
-        let best = self.forms.iter().filter_map(|form| fit(form)).max();
-        let mut refused = None;
-        for form in self.forms.iter().filter(|form| best.is_some() && fit(form) == best) {
+        let best = self.forms.iter().filter_map(|form| rank(form)).max();
+        let (mut refused, mut needs_geography) = (None, false);
+        for form in self.forms.iter().filter(|form| best.is_some() && rank(form) == best) {
             let resolved = resolve_types(form, arguments)?;
             match (form.edges, resolved.input.edges) {
                 (AcceptedEdges::Planar, Edges::Spherical) => refused = Some(resolved.input),
-                (AcceptedEdges::Spherical, Edges::Planar) => {}
+                (AcceptedEdges::Spherical, Edges::Planar) => needs_geography = true,
                 _ => return Ok(resolved),
             }
         }
@@ -130,7 +130,17 @@ impl DeclaredUdf {
                  help: to treat the edges as straight lines in longitude and latitude, cast with ::geometry"
             );
         }
-        let describe = |(data_type, _): &Known<'_>| {
+        if needs_geography {
+            return plan_err!(
+                "with these arguments it takes a geography\n\
+                 help: cast longitude and latitude with ::geography"
+            );
+        }
+        let describe = |&(data_type, _): &Known<'_>| {
+            let data_type = match (self.forms[0].role, data_type) {
+                (Role::Aggregate(_), DataType::List(value)) => value.data_type(),
+                _ => data_type,
+            };
             GeometryType::of(data_type)
                 .map_or_else(|| data_type.to_string(), |geometry| geometry.to_string())
         };
@@ -185,6 +195,18 @@ impl DeclaredUdf {
     }
 }
 
+/// How well an argument suits a parameter. A number in quotes is a number first, as in PostgreSQL.
+fn fit(parameter: ParameterType, (data_type, literal): &Known<'_>) -> Fit {
+    let text = literal.and_then(|literal| literal.try_as_str().flatten());
+    match parameter {
+        ParameterType::Double if text.is_some_and(|text| text.parse::<f64>().is_ok()) => Fit::Exact,
+        ParameterType::Text if text.is_some_and(|text| text.parse::<f64>().is_ok()) => {
+            Fit::Convertible
+        }
+        _ => parameter.fit(data_type),
+    }
+}
+
 fn resolve_types(form: &'static Function, arguments: &[Known<'_>]) -> Result<Resolved> {
     let (mut input, mut named_crs) = (GeometryType::default(), None);
     for (parameter, (data_type, literal)) in form.parameters().zip(arguments) {
@@ -206,12 +228,10 @@ fn resolve_types(form: &'static Function, arguments: &[Known<'_>]) -> Result<Res
         ResultCrs::LonLat if !is_named => _ = output.crs.get_or_insert_with(Crs::lon_lat),
         ResultCrs::FromArguments | ResultCrs::LonLat => {}
         ResultCrs::Geometry => output.edges = Edges::Planar,
-        ResultCrs::Geography => {
-            output = GeometryType {
-                crs: output.crs.or_else(|| Some(Crs::lon_lat())),
-                edges: Edges::Spherical,
-            };
-        }
+        ResultCrs::Geography => output.edges = Edges::Spherical,
+    }
+    if output.edges == Edges::Spherical {
+        output.crs.get_or_insert_with(Crs::lon_lat).check_geography()?;
     }
     Ok(Resolved { form, input, output })
 }

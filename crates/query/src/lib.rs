@@ -13,6 +13,7 @@ mod join;
 mod join_order;
 mod nearest_join;
 mod warnings;
+mod window_limits;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::functions::core::coalesce;
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::optimizer::Optimizer;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 pub use join::SpatialJoinExec;
 pub use warnings::Warnings;
@@ -47,6 +49,12 @@ pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder
     let mut physical = PhysicalOptimizer::new().rules;
     // First, while joins are as the SQL wrote them and projections are still operators.
     physical.insert(0, Arc::new(join::PlanSpatialJoins));
+    let ensure: Arc<dyn PhysicalOptimizerRule + Send + Sync> =
+        Arc::new(window_limits::EnsureRequirementsRoundWindows::default());
+    physical
+        .iter_mut()
+        .filter(|rule| rule.name() == ensure.name())
+        .for_each(|rule| *rule = Arc::clone(&ensure));
 
     builder
         .with_type_planner(Arc::new(craton_sql::GeometryTypePlanner))

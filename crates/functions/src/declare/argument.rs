@@ -16,12 +16,15 @@ pub(crate) enum ParameterType {
     Geometry,
     /// A list of geometries, or of text or binary.
     GeometryList,
+    /// A list of structs.
+    RowList,
     /// Text or binary that holds a geometry.
     Encoded,
     /// The same, but a value that holds none is NULL.
     MaybeEncoded,
     Double,
     Integer,
+    IntegerList,
     Text,
     Boolean,
     /// A constant that names a CRS, or a geometry that has it.
@@ -43,9 +46,11 @@ impl ParameterType {
         match self {
             Self::Geometry => "geometry",
             Self::GeometryList => "geometry[]",
+            Self::RowList => "struct[]",
             Self::Encoded | Self::MaybeEncoded => "text or binary",
             Self::Double => "double",
             Self::Integer => "integer",
+            Self::IntegerList => "bigint[]",
             Self::Text => "text",
             Self::Boolean => "boolean",
             Self::Crs => "crs",
@@ -65,9 +70,22 @@ impl ParameterType {
                 Some(item) => return Self::Geometry.fit(item),
                 None => (false, false),
             },
+            Self::RowList => {
+                let is_row =
+                    |item| matches!(item, &DataType::Struct(_)) && GeometryType::of(item).is_none();
+                return if item_type(data_type).is_some_and(is_row) {
+                    Fit::Exact
+                } else {
+                    Fit::None
+                };
+            }
             Self::Encoded | Self::MaybeEncoded => (is_encoded, is_geometry),
             Self::Double => (data_type.is_numeric(), data_type.is_string()),
             Self::Integer => (data_type.is_integer(), data_type.is_string()),
+            Self::IntegerList => match item_type(data_type) {
+                Some(item) => return Self::Integer.fit(item),
+                None => (false, false),
+            },
             Self::Text => (data_type.is_string(), false),
             Self::Boolean => (*data_type == DataType::Boolean, false),
             Self::Crs => (data_type.is_integer() || data_type.is_string(), is_geometry),
@@ -146,7 +164,7 @@ pub(crate) struct MaybeEncoded(pub Geometries);
 
 /// A CRS named by a constant. The last one in a call is also the CRS of the result.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct CrsArgument<'a>(#[allow(dead_code)] pub Option<&'a Crs>);
+pub(crate) struct CrsArgument<'a>(pub Option<&'a Crs>);
 
 macro_rules! argument {
     ($rust:ty, $sql:ident, $column:ty, |$array:ident| $bind:expr, |$values:ident, $row:pat_param| $read:expr) => {

@@ -50,8 +50,12 @@ impl Operand {
                 Arc::new(decode(&array, column_crs.or(own_crs.as_ref()), on_error)?)
             }
             ParameterType::GeometryList => lists_of_wkb(&array, column_crs)?,
+            ParameterType::RowList => array,
             ParameterType::Double => convert(&array, &DataType::Float64)?,
             ParameterType::Integer => convert(&array, &DataType::Int64)?,
+            ParameterType::IntegerList => {
+                convert(&array, &DataType::List(item_field(DataType::Int64)))?
+            }
             ParameterType::Text => convert(&array, &DataType::Utf8View)?,
             ParameterType::Boolean => convert(&array, &DataType::Boolean)?,
             ParameterType::Crs | ParameterType::Context => {
