@@ -11,9 +11,9 @@ use crate::support::{counter, explain, run};
 /// Rows of `(id, key, g)` on a small lattice, with NULL, EMPTY, NaN, duplicates and ties among them.
 /// As longitudes and latitudes, they lie across the antimeridian and reach the pole.
 fn table(rng: &mut StdRng, rows: usize, only_points: bool) -> String {
-    let row = |id| {
+    let row = |id: usize| {
         let [x, y, key]: [i32; 3] = [(); 3].map(|()| rng.random_range(0..7));
-        let (u, v) = (x + rng.random_range(1..4), y + rng.random_range(1..4));
+        let [u, v]: [i32; 2] = [x, y].map(|from| from + rng.random_range(1..4));
         let ([x, u], [y, v]) =
             ([x, u].map(|east| (east + 176 + 180) % 360 - 180), [y + 81, v + 81]);
         let geometry = match rng.random_range(0..if only_points { 9 } else { 14 }) {

@@ -6,6 +6,8 @@
 
 mod contact;
 mod gap;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use contact::Contact;
 
