@@ -92,6 +92,10 @@ impl Crs {
     fn from_definition(text: &str) -> Result<Option<Self>> {
         static KNOWN: Memo<Crs, Option<Crs>> = Memo::new();
         let written = Self(text.into());
+        // These change the range of longitudes, which PROJ ignores when it compares.
+        if text.contains("+lon_wrap") || text.contains("+over") {
+            return Ok(Some(written));
+        }
         KNOWN.get(&written, || {
             let code = proj::inspect(&written, proj::identify).ok().flatten();
             Ok(code.or_else(|| Some(written.clone())))

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_int};
 use std::sync::Once;
 
 use datafusion::common::{Result, plan_datafusion_err};
-use gdal::errors::GdalError;
+
 use gdal::spatial_ref::{AxisMappingStrategy, CoordTransform, SpatialRef};
 
 use super::Crs;
@@ -74,14 +74,21 @@ pub(super) fn identify(reference: &SpatialRef) -> Option<Crs> {
     const EQUIVALENT: c_int = 70;
     const NAMED_ALIKE: c_int = 90;
     let candidates = matches(reference).into_iter().filter(|(candidate, confidence)| {
-        *confidence >= NAMED_ALIKE
-            || (*confidence >= EQUIVALENT && has_same_datum(reference, candidate))
+        let is_equivalent =
+            || *confidence >= EQUIVALENT || is_same_projection(reference, candidate);
+        *confidence >= NAMED_ALIKE || (has_same_datum(reference, candidate) && is_equivalent())
     });
     let codes =
         candidates.filter_map(|(candidate, confidence)| Some((code_of(&candidate)?, confidence)));
     let best =
         codes.min_by_key(|(code, confidence)| (-confidence, !code.as_str().starts_with("EPSG:")));
     best.map(|(code, _)| code)
+}
+
+/// PROJ strings leave out the order of the axes.
+fn is_same_projection(a: &SpatialRef, b: &SpatialRef) -> bool {
+    [a, b].iter().all(|reference| reference.is_projected() && reference.axes_count() == 2)
+        && a.to_proj4().is_ok_and(|a| b.to_proj4().is_ok_and(|b| a == b))
 }
 
 fn has_same_datum(a: &SpatialRef, b: &SpatialRef) -> bool {
@@ -114,16 +121,13 @@ unsafe impl Send for Operation {}
 
 impl Operation {
     pub fn new(from: &Crs, to: &Crs) -> Result<Self> {
-        let made = inspect(from, |from| inspect(to, |to| CoordTransform::new(from, to)))??;
-        made.map(Self).map_err(|error| {
-            let cause = match error {
-                GdalError::NullPointer { msg, .. } if msg.contains("celestial body") => {
-                    ": they are of different celestial bodies"
-                }
-                _ => "",
-            };
-            plan_datafusion_err!("PROJ knows no way from {from} to {to}{cause}")
-        })
+        let make = |from: &SpatialRef, to: &SpatialRef| {
+            // PROJ would take a CRS of heights alone for one of latitude and longitude.
+            let is_vertical = [from, to].iter().any(|end| end.is_vertical() && !end.is_compound());
+            (!is_vertical).then(|| CoordTransform::new(from, to).ok()).flatten()
+        };
+        let made = inspect(from, |from| inspect(to, |to| make(from, to)))??;
+        made.map(Self).ok_or_else(|| plan_datafusion_err!("PROJ knows no way from {from} to {to}"))
     }
 
     /// Transforms points in place, leaving an x that is not finite where it cannot. `z` may be empty.

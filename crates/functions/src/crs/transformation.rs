@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use craton_geometry::{Dimensions, Geometry, Wkb, geodesy};
 use datafusion::arrow::array::{Array, BinaryViewArray, BinaryViewBuilder};
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::error::DataFusionError;
 
 use super::Crs;
@@ -24,6 +24,7 @@ struct Route {
     to: Crs,
     is_from_degrees: bool,
     moves_z: bool,
+    needs_z: bool,
     /// Its two ends, if the way between them can be worked out without PROJ.
     direct: Option<(Projection, Projection)>,
     /// The operations that no thread is using. There are as many in all as have run at once.
@@ -42,6 +43,7 @@ impl Transformation {
         static KNOWN: Memo<(Crs, Crs), Transformation> = Memo::new();
         KNOWN.get(&(from.clone(), to.clone()), || {
             let (source, target) = (from.nature()?, to.nature()?);
+            let needs_z = source.is_geocentric || target.is_geocentric;
             let direct = Projection::of(from).zip(Projection::of(to));
             let needs_proj = from != to && direct.is_none();
             let idle = if needs_proj { vec![Operation::new(from, to)?] } else { Vec::new() };
@@ -49,9 +51,8 @@ impl Transformation {
                 from: from.clone(),
                 to: to.clone(),
                 is_from_degrees: source.is_geographic,
-                moves_z: (source.has_height && target.has_height)
-                    || source.is_geocentric
-                    || target.is_geocentric,
+                moves_z: needs_z || (source.has_height && target.has_height),
+                needs_z,
                 direct,
                 idle: Mutex::new(idle),
             })))
@@ -139,8 +140,14 @@ impl Transformation {
             let stored = block[place..].as_chunks_mut::<8>().0;
             self.check([stored[0], stored[1]].map(f64::from_le_bytes), new.into())?;
             [stored[0], stored[1]] = [new.0, new.1].map(f64::to_le_bytes);
-            if self.0.moves_z && dimensions.has_z() {
-                stored[2] = z[index].to_le_bytes();
+            match dimensions.has_z() {
+                true if self.0.moves_z => stored[2] = z[index].to_le_bytes(),
+                false if self.0.needs_z => {
+                    return exec_err!(
+                        "a geocentric CRS needs a Z\nhelp: to give each point a height of 0, use ST_Force3D"
+                    );
+                }
+                _ => {}
             }
         }
         z.clear();
@@ -193,7 +200,10 @@ impl Transformation {
         let Route { from, to, is_from_degrees, .. } = &*self.0;
         let lead = format!("cannot transform POINT({x} {y}) from {from} to {to}");
         match geodesy::check_position([x, y]) {
-            Err(cause) if *is_from_degrees => exec_datafusion_err!("{lead}: {cause}"),
+            _ if !(x.is_finite() && y.is_finite()) => exec_datafusion_err!("{lead}"),
+            Err(cause) if *is_from_degrees => {
+                exec_datafusion_err!("cannot transform from {from} to {to}: {cause}")
+            }
             _ => exec_datafusion_err!(
                 "{lead}\nhelp: leave out what lies beyond the area that the two cover, or \
                  relabel it with ST_SetSRID if its CRS is wrong"

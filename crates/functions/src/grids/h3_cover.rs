@@ -27,12 +27,9 @@ pub fn cover(
     resolution: Resolution,
     is_full: bool,
 ) -> Result<Vec<CellIndex>> {
-    let side = resolution.edge_length_m();
-    let traced = course.trace(geometry, PRECISION * side)?;
+    check_size(course.trace(geometry, 1000.0)?.view()?, resolution)?;
+    let traced = course.trace(geometry, PRECISION * resolution.edge_length_m())?;
     let traced = traced.view()?;
-    let length = |kind| Globe::SPHERE.length_of(traced, kind, false);
-    check_count((length(Kind::LineString)? + length(Kind::Polygon)?) / side, FIX)?;
-    check_count(Globe::SPHERE.area(traced)? / resolution.area_m2(), FIX)?;
     let (mut cells, mut wall) = (HashSet::new(), HashSet::new());
     for part in traced.parts() {
         let met = if part.kind() == Kind::Polygon { &mut wall } else { &mut cells };
@@ -48,6 +45,14 @@ pub fn cover(
     cells.sort_unstable();
     cells.dedup();
     Ok(cells)
+}
+
+/// Refuses a geometry with too many cells, from its size and before any is found.
+fn check_size(rough: Geometry<'_>, resolution: Resolution) -> Result<()> {
+    let length = |kind| Globe::SPHERE.length_of(rough, kind, false);
+    let length = length(Kind::LineString)? + length(Kind::Polygon)?;
+    check_count(length / resolution.edge_length_m(), FIX)?;
+    check_count(Globe::SPHERE.area(rough)? / resolution.area_m2(), FIX)
 }
 
 /// Adds the cells that a path of short edges passes through.

@@ -4,7 +4,9 @@ use super::arc::{self, Arc, unit_vector};
 use super::outline::check_edges;
 use super::ring::{eastward, is_pole};
 use super::{Globe, check};
-use crate::{Bounded, Coord, Dimensions, Geometry, GeometryError, Result, Wkb, Xy, edit, measure};
+use crate::{
+    Bounded, Bounds, Coord, Dimensions, Geometry, GeometryError, Result, Wkb, Xy, edit, measure,
+};
 
 /// The most vertices that following one geometry may add.
 const MAX_ADDED: usize = 5_000_000;
@@ -26,7 +28,7 @@ impl Course<'_> {
     pub fn trace(self, geometry: Geometry<'_>, tolerance: f64) -> Result<Wkb> {
         match self {
             Self::Arc => check_edges(geometry)?,
-            Self::Straight => check(geometry)?,
+            Self::Straight => check(geometry).and_then(|()| check_width(geometry))?,
             Self::Projected(_) => Bounded::new(geometry).check_finite()?,
         }
         let flat = edit::force_dimensions(geometry, Dimensions::Xy, 0.0, 0.0);
@@ -103,6 +105,19 @@ impl Course<'_> {
         let count = (stray / tolerance).sqrt().max(measure::distance(start, end) / longest);
         (count.ceil() as usize).clamp(1, 16)
     }
+}
+
+/// Straight edges between wild longitudes would wind round the globe without end.
+fn check_width(geometry: Geometry<'_>) -> Result<()> {
+    let Bounds { min, max } = Bounded::new(geometry).bounds;
+    if max[0] - min[0] <= 720.0 {
+        return Ok(());
+    }
+    Err(GeometryError::new(format!(
+        "longitudes from {} to {} go round the globe more than twice\n\
+         help: if the coordinates are projected, name their CRS with ST_SetSRID",
+        min[0], max[0]
+    )))
 }
 
 fn too_long() -> GeometryError {

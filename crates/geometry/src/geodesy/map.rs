@@ -3,7 +3,8 @@
 use super::ring::{eastward, edges, enclosed_pole};
 use crate::overlay::{self, Operand, Overlay};
 use crate::{
-    Coord, Coords, Dimensions, Geometry, InvalidGeometry, Kind, Result, Wkb, Xy, extract, limit,
+    Coord, Coords, Dimensions, Geometry, InvalidGeometry, Kind, Result, Wkb, Xy, construct,
+    extract, limit,
 };
 
 /// The whole map. No edge joins opposite points, so it is the whole globe too.
@@ -58,8 +59,9 @@ fn enclosed(ring: Coords<'_>) -> Result<Wkb> {
     let shifted = |shift: f64| {
         path.iter().zip(&laps).map(move |([x, y], lap)| Coord::xy(x + 360.0 * (lap + shift), *y))
     };
+    let frame = construct::rectangle([-180.0, -90.0], [180.0, 90.0]);
     let clip = |shell: Vec<Coord>| {
-        combine(Overlay::Intersection, &Wkb::polygon(Dimensions::Xy, shell), &world())
+        combine(Overlay::Intersection, &Wkb::polygon(Dimensions::Xy, shell), &frame)
     };
     let Some(pole) = pole else {
         let shifts = (-most as i64..=-least as i64).map(|shift| shift as f64);

@@ -65,5 +65,9 @@ fn off_the_globe([x, y]: Xy) -> GeometryError {
 /// The same longitude, or difference of longitudes, from -180 to 180.
 #[inline]
 pub fn wrap_longitude(degrees: f64) -> f64 {
-    if degrees.abs() <= 180.0 { degrees } else { (degrees + 180.0).rem_euclid(360.0) - 180.0 }
+    if degrees.abs() <= 180.0 {
+        degrees
+    } else {
+        (degrees % 360.0) - 360.0 * (degrees % 360.0 / 360.0).round()
+    }
 }

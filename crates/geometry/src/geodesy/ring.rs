@@ -20,7 +20,12 @@ pub(super) fn is_pole(position: Xy) -> bool {
 pub(super) fn eastward(from: Xy, to: Xy) -> f64 {
     let degrees = to[0] - from[0];
     let is_along_pole = is_pole(from) && from[1] == to[1] && degrees.abs() <= 360.0;
-    if is_along_pole { degrees } else { wrap_longitude(degrees) }
+    if is_along_pole || degrees.abs() <= 180.0 {
+        return degrees;
+    }
+    // Measuring each end from the antimeridian keeps the digits of a short edge across it.
+    let half_turn = 180.0_f64.copysign(degrees);
+    wrap_longitude((to[0] - half_turn) - (from[0] + half_turn))
 }
 
 /// Whether the ring has one pole on each side.

@@ -4,7 +4,8 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::*;
-use crate::Wkb;
+use crate::buffer::Style;
+use crate::{Coord, Dimensions, Location, Wkb, locate, validity};
 
 const DEGREE: f64 = 111_195.079_734_631;
 
@@ -76,6 +77,57 @@ fn bounds_cover_whatever_a_triangle_holds() {
             });
             assert_eq!(ring::polygon_holds(triangle, point), is_inside, "{corners:?} {point:?}");
             assert!(!is_inside || arc::gap(&bounds(triangle), &[vector; 2]) == 0.0);
+        }
+    }
+}
+
+#[test]
+fn areas_add_up_to_the_globe() {
+    const GLOBE: f64 = 510_065_621_724_088.4;
+    let area = |wkt| Globe::WGS84.area(shape(wkt).view().unwrap()).unwrap() / GLOBE;
+    assert_near(area("POLYGON((0 0, 90 0, 0 90, 0 0))"), 0.125, 1e-14);
+    assert_near(area("POLYGON((0 0, -120 0, 120 0, 0 0))"), 0.5, 1e-14);
+    assert_near(area("POLYGON((-180 -90, 180 -90, 180 90, -180 90, -180 -90))"), 1.0, 1e-14);
+    assert_near(
+        area("POLYGON((-135 0, -135 90, 135 90, 135 0, 135 -90, -135 -90, -135 0))"),
+        0.75,
+        1e-14,
+    );
+}
+
+/// Whatever is clearly nearer than the distance is in the buffer and on its map, and the rest is not.
+#[test]
+fn buffers_hold_what_is_within_their_distance() {
+    let mut random = StdRng::seed_from_u64(5);
+    for case in 0..60 {
+        let center = [[179.9, 10.0], [40.0, 89.5], [-70.0, -88.0], [10.0, 45.0]][case % 4];
+        let size = 10_f64.powf(random.random_range(3.0..6.4));
+        let corners = [0.0, 2.0, 4.0, 0.0].map(|azimuth| {
+            let [x, y] = Globe::SPHERE.project(center, size, azimuth);
+            Coord::xy(x, y)
+        });
+        let input = match case % 3 {
+            0 => Wkb::point(Dimensions::Xy, corners[0]),
+            1 => Wkb::line(Dimensions::Xy, corners.into_iter().take(3)),
+            _ => Wkb::polygon(Dimensions::Xy, corners),
+        };
+        let input = input.view().unwrap();
+        let reach = if case % 5 == 0 { random.random_range(8e6..18e6) } else { size / 3.0 };
+        let buffer = Globe::SPHERE.buffer(input, Course::Arc, reach, Style::default()).unwrap();
+        let (buffer, map) = (buffer.view().unwrap(), on_map(buffer.view().unwrap()).unwrap());
+        assert_eq!(validity::fault(map.view().unwrap()).unwrap(), None, "case {case}");
+        for _ in 0..40 {
+            let away = random.random_range(0.0..2.0 * (size + reach));
+            let position = Globe::SPHERE.project(center, away, random.random_range(0.0..6.3));
+            let point = Wkb::point(Dimensions::Xy, Coord::xy(position[0], position[1]));
+            let from =
+                |to| Globe::SPHERE.distance_between(point.view().unwrap(), to).unwrap().unwrap();
+            let share = from(input) / reach;
+            if (share - 1.0).abs() > 0.015 {
+                let is_on_map =
+                    locate::in_area(map.view().unwrap(), position) != Location::Exterior;
+                assert_eq!([from(buffer) == 0.0, is_on_map], [share < 1.0; 2], "case {case}");
+            }
         }
     }
 }
