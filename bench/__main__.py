@@ -6,12 +6,11 @@ The exit status is 1 if answers differ or an engine fails. A missed target is on
 import argparse
 import math
 import os
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import report
+from bench import arguments, report
 from bench.answers import Row, read_published
 from bench.data.dataset import DataError
 from bench.engines import CRATON, ENGINE_TITLES, Outcome, Settings, craton_sql, run_engine
@@ -101,7 +100,7 @@ def _parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("workloads", nargs="*", choices=list(CHOICES), metavar="WORKLOAD", help="default: all")
-    add("--craton", type=_program, metavar="PATH", help="the craton program")
+    arguments.add_shared(parser, needs_craton=False)
     add(
         "--engines",
         type=_engine_list,
@@ -113,13 +112,6 @@ def _parse_arguments() -> argparse.Namespace:
     add("--threads", type=_count, default=_core_count(), metavar="N", help="default: all cores")
     add("--runs", type=_count, default=3, metavar="N", help="default: 3")
     add("--time-limit", type=_positive, default=60.0, metavar="S", help="for a run; default: 60")
-    add(
-        "--data",
-        type=Path,
-        default="~/.cache/craton/bench-data",
-        metavar="DIR",
-        help="default: %(default)s",
-    )
     add("--answers", type=Path, metavar="DIR", help="SpatialBench's published SF1 answers, as CSV")
     add("--prepare", action="store_true", help="only make the data and print Craton's SQL")
     options = parser.parse_intermixed_args()
@@ -130,13 +122,6 @@ def _parse_arguments() -> argparse.Namespace:
 
 def _core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-def _program(text: str) -> Path:
-    found = shutil.which(text)
-    if found is None:
-        raise argparse.ArgumentTypeError(f"{text} is not an executable file")
-    return Path(found).absolute()
 
 
 def _engine_list(text: str) -> list[str]:

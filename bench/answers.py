@@ -7,10 +7,10 @@ from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 
+from bench.queries import Query
+
 type Row = Mapping[str, object]
 
-# Engines add doubles in different orders. Integers and text must match exactly.
-RELATIVE_TOLERANCE = 1e-9
 # The published answers cut their means short, by up to this much.
 PUBLISHED_SLACK = {"avg_distance": 1e-9, "avg_fare": 1e-9, "avg_duration_seconds": 1e-3}
 
@@ -18,28 +18,28 @@ PUBLISHED_SLACK = {"avg_distance": 1e-9, "avg_fare": 1e-9, "avg_duration_seconds
 def first_difference(
     left: Sequence[Row],
     right: Sequence[Row],
-    key: Sequence[str],
+    query: Query,
     slack: Mapping[str, float] | None = None,
 ) -> str | None:
-    """Describes where the answers differ, if they do. Rows are paired by the columns in `key`."""
+    """Describes where the answers differ, if they do. Integers and text must match exactly."""
     if len(left) != len(right):
         return f"{len(left)} rows against {len(right)}"
 
     def identity(row: Row) -> list[str]:
-        return [str(row.get(column)) for column in key]
+        return [str(row.get(column)) for column in query.key]
+
+    def same(name: str, one: object, other: object) -> bool:
+        if isinstance(one, float) and isinstance(other, float):
+            allowed = slack.get(name, 0) if slack else 0
+            return math.isclose(one, other, rel_tol=query.tolerance, abs_tol=allowed)
+        return one == other
 
     for one, other in zip(sorted(left, key=identity), sorted(right, key=identity), strict=True):
         if one.keys() != other.keys() or not all(
-            _same(one[name], other[name], (slack or {}).get(name, 0)) for name in one
+            same(name, one[name], other[name]) for name in one
         ):
             return f"{one} against {other}"
     return None
-
-
-def _same(one: object, other: object, absolute_tolerance: float) -> bool:
-    if isinstance(one, float) and isinstance(other, float):
-        return math.isclose(one, other, rel_tol=RELATIVE_TOLERANCE, abs_tol=absolute_tolerance)
-    return one == other
 
 
 def read_published(path: Path) -> list[Row]:

@@ -111,9 +111,12 @@ def run_engine(engine: str, query: Query, paths: Mapping[str, Path], settings: S
     return _read_outcome(status, process.stdout, process.stderr, peak_bytes, settings)
 
 
+def quoted(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
+
+
 def _with_paths(sql: str, paths: Mapping[str, Path]) -> str:
-    quoted = {name: "'" + str(path).replace("'", "''") + "'" for name, path in paths.items()}
-    return sql.format(**quoted)
+    return sql.format(**{name: quoted(path) for name, path in paths.items()})
 
 
 def _peer_job(

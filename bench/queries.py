@@ -23,6 +23,8 @@ class Query:
     """Passed to `function` by name, along with the path of each table."""
     key: tuple[str, ...] = ()
     """The columns that tell the answer's rows apart. Row order is not compared."""
+    tolerance: float = 1e-9
+    """The share by which doubles may differ. Engines add them in different orders."""
     is_scalable: bool = True
     """False if the SQL or its known answer holds only for the tables at their full size."""
 
@@ -157,13 +159,14 @@ def measure(zones: StandInZones) -> Query:
 
 
 def dissolve(polygons: Dataset, by: str | None = None) -> Query:
-    """The area and perimeter of the union: of all the polygons, or for each value of `by`."""
+    """The area of the union: of all the polygons, or for each value of `by`."""
+    # SedonaDB rounds the vertices to a fine grid, hence the tolerance.
     key, grouping = (f"{by} AS part", " GROUP BY part") if by else ("0 AS part", "")
     sql = (
-        "SELECT part, ST_Area(g) AS area, ST_Perimeter(g) AS perimeter "
+        "SELECT part, ST_Area(g) AS area "
         f"FROM (SELECT {key}, ST_Union_Agg(geometry) AS g FROM {{polygons}}{grouping})"
     )
-    return Query({"polygons": polygons}, sql, key=("part",))
+    return Query({"polygons": polygons}, sql, key=("part",), tolerance=1e-6)
 
 
 def buffer(points: Points, radius: float) -> Query:

@@ -17,7 +17,7 @@ def heading(engines: Sequence[str], settings: Settings, scale: float) -> str:
         caption += " Targets are set for scale 1."
     titles = [ENGINE_TITLES[engine] for engine in engines]
     columns = ["Workload", *titles, "Ratio", "Target", "Answers"]
-    return "\n".join([caption, "", _line(columns), _line(["---"] * len(columns))])
+    return "\n".join([caption, "", markdown_row(columns), markdown_row(["---"] * len(columns))])
 
 
 def row(result: Result, has_failures: bool) -> str:
@@ -30,13 +30,13 @@ def row(result: Result, has_failures: bool) -> str:
         if result.published is not None and finished_count:
             answers = f"{finished_count} as published"
     cells = [_cell(outcome) for outcome in result.outcomes.values()]
-    return _line([result.workload.name, *cells, ratio, target, answers])
+    return markdown_row([result.workload.name, *cells, ratio, target, answers])
 
 
 def suite_row(suite: Suite, results: Sequence[Result]) -> str:
     ratio, target = _against_target(mean_speedup(results), suite.target)
     blanks = [""] * len(results[0].outcomes)
-    return _line([f"{suite.name}, geometric mean", *blanks, ratio, target, ""])
+    return markdown_row([f"{suite.name}, geometric mean", *blanks, ratio, target, ""])
 
 
 def _against_target(speedup: Speedup | None, goal: float) -> tuple[str, str]:
@@ -62,5 +62,5 @@ def _cell(outcome: Outcome) -> str:
             return "n/a"
 
 
-def _line(cells: Sequence[str]) -> str:
+def markdown_row(cells: Sequence[str]) -> str:
     return f"| {' | '.join(cells)} |"

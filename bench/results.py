@@ -46,9 +46,11 @@ class Result:
                 yield "Craton did not finish in time"
         yield from self._disagreements()
         if self.published is not None:
-            key = self.workload.query.key
+            query = self.workload.query
             for engine, run in self.finished().items():
-                if wrong := first_difference(run.answers[0], self.published, key, PUBLISHED_SLACK):
+                if wrong := first_difference(
+                    run.answers[0], self.published, query, PUBLISHED_SLACK
+                ):
                     yield f"{ENGINE_TITLES[engine]} and the published answer differ: {wrong}"
 
     def _disagreements(self) -> Iterator[str]:
@@ -62,7 +64,7 @@ class Result:
             yield f"{ENGINE_TITLES[reference]} gave no rows, so agreement would prove nothing"
         for engine, outcome in finished.items():
             for run, answer in enumerate(outcome.answers, start=1):
-                if difference := first_difference(answer, expected, self.workload.query.key):
+                if difference := first_difference(answer, expected, self.workload.query):
                     titles = ENGINE_TITLES[engine], ENGINE_TITLES[reference]
                     yield f"{titles[0]} (run {run}) and {titles[1]} differ: {difference}"
                     break

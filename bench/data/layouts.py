@@ -41,6 +41,15 @@ def star_ring(
     return np.concatenate([ring, ring[:1]])
 
 
+def wandering_ring(
+    random: np.random.Generator, centre: Coordinates, radius: float, vertex_count: int
+) -> Coordinates:
+    """A ring whose distance from `centre` wanders round `radius`, and returns to where it began."""
+    steps = random.standard_normal(vertex_count)
+    wander = np.cumsum(steps - steps.mean()) * 0.6 / np.sqrt(vertex_count)
+    return star_ring(random, centre, radius * np.exp(wander - wander.mean()))
+
+
 def _service_area() -> shapely.Polygon:
     """A concave polygon of 37 vertices, about 20 km across, in the middle of NEW_YORK."""
     random = np.random.default_rng(0)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.data.dataset import Dataset
-from bench.data.layouts import INHABITED_WORLD, Coordinates, star_ring
+from bench.data.layouts import INHABITED_WORLD, Coordinates, wandering_ring
 from bench.data.packages import run_tool
 
 TRIP_COUNT = 6_000_000
@@ -70,11 +70,8 @@ class StandInZones(Dataset):
 
 
 def _boundary(random: np.random.Generator, centre: Coordinates, radius: float) -> Coordinates:
-    """A ring whose distance from `centre` wanders, and returns to where it began."""
     vertex_count = 8 + int(random.lognormal(np.log(385), 0.7))
-    steps = random.standard_normal(vertex_count)
-    wander = np.cumsum(steps - steps.mean()) * 0.6 / np.sqrt(vertex_count)
-    return star_ring(random, centre, radius * np.exp(wander - wander.mean()))
+    return wandering_ring(random, centre, radius, vertex_count)
 
 
 def _polygon_wkb(ring: Coordinates) -> bytes:

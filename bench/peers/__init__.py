@@ -18,6 +18,7 @@ NOT_SUPPORTED_STATUS = 69
 type TimedRun = Callable[[], pa.Table]
 """Goes from the files to the last row of the answer."""
 
+type RunSql = Callable[[str], pa.Table]
 type DataFrameFunctions = dict[str | None, Callable[..., pa.Table]]
 
 

@@ -23,13 +23,13 @@ def main(job_file: str) -> int:
         run = peer.prepare(job)
         if run is None:
             return NOT_SUPPORTED_STATUS
-        _time_and_print(run, job.time_limit)
+        time_and_print(run, job.time_limit)
         del run
         gc.collect()
     return 0
 
 
-def _time_and_print(run: TimedRun, time_limit: float) -> None:
+def time_and_print(run: TimedRun, time_limit: float) -> None:
     # With no handler the alarm ends the process, even from deep in native code.
     signal.setitimer(signal.ITIMER_REAL, time_limit)
     start = time.perf_counter()

@@ -1,17 +1,22 @@
 """DuckDB, with the spatial extension from its pip package."""
 
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import duckdb_extension_spatial
 
-from bench.peers import Job, TimedRun
+from bench.peers import Job, RunSql, TimedRun
 
 
 def prepare(job: Job) -> TimedRun:
+    return partial(connect(job.threads), job.sql)
+
+
+def connect(threads: int) -> RunSql:
     connection = duckdb.connect(
         config={
-            "threads": job.threads,
+            "threads": threads,
             "autoinstall_known_extensions": False,
             "preserve_insertion_order": False,
         }
@@ -21,4 +26,4 @@ def prepare(job: Job) -> TimedRun:
     extensions = Path(duckdb_extension_spatial.__file__).parent / "extensions"
     spatial = extensions / f"v{duckdb.__version__}" / "spatial.duckdb_extension"
     connection.load_extension(str(spatial))
-    return lambda: connection.sql(job.sql).to_arrow_table()
+    return lambda sql: connection.execute(sql).to_arrow_table()
