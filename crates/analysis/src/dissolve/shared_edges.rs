@@ -2,13 +2,13 @@
 //!
 //! Direct each edge so that its polygon is on the right. The edges of valid polygons then wind round
 //! a point once for each polygon that covers it, and dropping a pair of opposite edges changes no
-//! winding. If the edges that remain are the rings of a valid multipolygon, they wind once round its
-//! points and round no others, so it is exactly the union. That is checked every time.
+//! winding. If the edges that remain are the rings of valid polygons, these cover each point as many
+//! times as the first did, and so have exactly the same union. Their validity is checked every time.
 
 use std::cmp::Ordering;
 
 use craton_geometry::orientation::side;
-use craton_geometry::{Bounds, Result, Xy, validity};
+use craton_geometry::{Bounds, Result, Xy, construct, validity};
 
 use super::{Polygon, rings};
 use crate::box_index::BoxIndex;
@@ -32,7 +32,7 @@ pub(super) struct Edge {
     neighbour: u32,
 }
 
-/// The union of the polygons that fit together cleanly, and the polygons that do not.
+/// A layer that is the union of what fits together cleanly, and polygons that are left to overlay.
 pub(super) fn merge(polygons: Vec<Polygon<'_>>) -> Result<(Vec<Polygon<'_>>, Vec<Polygon<'_>>)> {
     let edges = paired_edges(&polygons)?;
     let mut is_alone = vec![true; polygons.len()];
@@ -48,20 +48,44 @@ pub(super) fn merge(polygons: Vec<Polygon<'_>>) -> Result<(Vec<Polygon<'_>>, Vec
         let has = |polygon: u32| is_in.get(polygon as usize) == Some(&true);
         let is_outer = |edge: &&Edge| has(edge.polygon) && !has(edge.neighbour);
         let mut outline: Vec<Edge> = edges.iter().filter(is_outer).copied().collect();
-        if let Some(union) = rings::assemble(&mut outline)
-            && validity::fault(union.view()?)?.is_none()
-        {
-            let rest = polygons.into_iter().zip(is_in).filter(|(_, is_in)| !is_in);
-            return Ok((Polygon::parts_of(&union)?, rest.map(|(polygon, _)| polygon).collect()));
+        let union = rings::assemble(&mut outline).map(|union| Polygon::parts_of(&union));
+        let (mut layer, mut rest) = (union.transpose()?, Vec::new());
+        if !layer.as_deref().map_or(Ok(false), is_layer)? {
+            match set_aside_clashes(&outline, &mut is_in) {
+                None => break,
+                Some(1..) => continue,
+                Some(0) => {}
+            }
+            // No edges clash, so some polygon lies inside another.
+            let Some(outer) = &mut layer else { break };
+            rest = take_inner(outer);
+            let is_valid = |polygon| is_layer(std::slice::from_ref(polygon));
+            if !(is_layer(outer)? && rest.iter().all(|inner| matches!(is_valid(inner), Ok(true)))) {
+                break;
+            }
         }
-        match set_aside_clashes(&outline, &mut is_in) {
-            None => break,
-            // No edges clash, so a polygon lies inside others. Most likely it shares no edge.
-            Some(0) => is_in.iter_mut().zip(&is_alone).for_each(|(is_in, alone)| *is_in &= !alone),
-            Some(_) => {}
-        }
+        let set_aside = polygons.into_iter().zip(is_in).filter(|(_, is_in)| !is_in);
+        rest.extend(set_aside.map(|(polygon, _)| polygon));
+        return Ok((layer.unwrap_or_default(), rest));
     }
     Ok((Vec::new(), polygons))
+}
+
+/// Whether the polygons would be a valid multipolygon.
+fn is_layer(polygons: &[Polygon<'_>]) -> Result<bool> {
+    let views = polygons.iter().map(Polygon::view).collect::<Result<Vec<_>>>()?;
+    Ok(validity::fault(construct::collect(&views).view()?)?.is_none())
+}
+
+/// Takes out the polygons whose box lies within another's.
+fn take_inner<'a>(polygons: &mut Vec<Polygon<'a>>) -> Vec<Polygon<'a>> {
+    let boxes: Vec<_> = polygons.iter().map(|polygon| polygon.bounds).collect();
+    let (tree, mut found) = (BoxIndex::new(&boxes), Vec::new());
+    let is_inner = |polygon: &mut Polygon<'_>| {
+        tree.search(&Bounds::of_point(polygon.bounds.min), &mut found);
+        found.drain(..).filter(|other| boxes[*other as usize].covers(&polygon.bounds)).count() > 1
+    };
+    polygons.extract_if(.., is_inner).collect()
 }
 
 fn paired_edges(polygons: &[Polygon<'_>]) -> Result<Vec<Edge>> {
@@ -136,4 +160,27 @@ fn clash(a: &Edge, b: &Edge) -> bool {
         || ends_within(a, b, of_a)
         || ends_within(b, a, of_b)
         || (a.from, a.to) == (b.from, b.to)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many polygons a 10 by 10 grid merges into beside `extra`, and how many are left.
+    fn merged_with(extra: &[[Xy; 2]]) -> (usize, usize) {
+        let corner = |cell: u32| [cell % 10, cell / 10].map(f64::from);
+        let squares = (0..100).map(corner).map(|min| [min, min.map(|end| end + 1.0)]);
+        let rectangle = |[min, max]: [Xy; 2]| Polygon::parts_of(&construct::rectangle(min, max));
+        let polygons = squares.chain(extra.iter().copied()).flat_map(|it| rectangle(it).unwrap());
+        let (layer, rest) = merge(polygons.collect()).unwrap();
+        (layer.len(), rest.len())
+    }
+
+    #[test]
+    fn only_polygons_at_fault_are_left_to_overlay() {
+        assert_eq!(merged_with(&[]), (1, 0));
+        assert_eq!(merged_with(&[[[20.0, 0.0], [21.0, 1.0]]]), (2, 0));
+        assert_eq!(merged_with(&[[[4.5, 4.5], [6.5, 6.5]]]), (1, 1));
+        assert_eq!(merged_with(&[[[4.2, 9.5], [4.8, 10.5]]]), (1, 2));
+    }
 }
