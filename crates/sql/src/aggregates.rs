@@ -7,7 +7,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use craton_functions::aggregate::meaning;
+use craton_functions::aggregate::{Meaning, meaning};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, DFSchema, Result, ScalarValue, internal_err, plan_err};
 use datafusion::execution::{FunctionRegistry, SessionState};
@@ -21,7 +21,7 @@ use datafusion::sql::sqlparser::ast::{
     Statement, Value, VisitMut, VisitorMut, visit_expressions_mut,
 };
 
-use crate::normalized;
+use crate::{normalized, to_result, to_step};
 
 /// `call OP 'name'`: the aggregate, unless only the scalar function of that name takes its arguments.
 const PREFER_AGGREGATE: &str = "prefer aggregate to";
@@ -35,12 +35,10 @@ const ROW_OF: &str = "row of";
 /// `ST_Collect(array_agg(g))` and its like become the aggregate too, which makes no lists. Where one
 /// call would suit both, as `ST_Extent(g)` does, it is the aggregate wherever PostGIS allows one.
 pub fn resolve_aggregates(statement: &mut Statement, state: &mut SessionState) -> Result<()> {
-    let _ = visit_expressions_mut(statement, |expr| {
-        if let Expr::Function(call) = expr {
-            rewrite_call(call, state);
-        }
-        ControlFlow::<()>::Continue(())
-    });
+    to_result(visit_expressions_mut(statement, |expr| match expr {
+        Expr::Function(call) => to_step(rewrite_call(call, state)),
+        _ => ControlFlow::Continue(()),
+    }))?;
     let mut marker = Marker { state, scalars: Vec::new() };
     let _ = statement.visit(&mut marker);
     let planner = MarkPlanner { scalars: marker.scalars };
@@ -71,13 +69,23 @@ fn mark(left: Expr, operator: &str, name: String) -> Expr {
 }
 
 /// Settles what the syntax of one call can.
-fn rewrite_call(call: &mut Function, state: &SessionState) {
-    let name = name_of(call);
-    let has_suffix = call.filter.is_some() || call.over.is_some();
-    let Some(list) = list_of(call) else { return };
-    let Some(meaning) = meaning(&name, list.args.len()) else { return };
+fn rewrite_call(call: &mut Function, state: &SessionState) -> Result<()> {
+    let (name, has_over) = (name_of(call), call.over.is_some());
+    let has_suffix = call.filter.is_some() || has_over;
+    let Some(list) = list_of(call) else { return Ok(()) };
+    let Some(meaning) = meaning(&name, list.args.len()) else { return Ok(()) };
+    let is_scalar_too = state.scalar_functions().contains_key(&name);
+    if !(meaning.is_aggregate || has_over || is_scalar_too) {
+        return plan_err!(
+            "{} is a window function\nhelp: write OVER () after it",
+            meaning.own_name
+        );
+    }
+    if has_over || !is_scalar_too {
+        place_named_arguments(&mut list.args, meaning)?;
+    }
     let is_plain = !has_suffix && list.duplicate_treatment.is_none() && list.clauses.is_empty();
-    let Some(FunctionArg::Unnamed(first)) = list.args.first_mut() else { return };
+    let Some(FunctionArg::Unnamed(first)) = list.args.first_mut() else { return Ok(()) };
     match first {
         FunctionArgExpr::Expr(Expr::Identifier(table)) if meaning.takes_row => {
             *first = mark(Expr::value(Value::Null), ROW_OF, normalized(table)).into();
@@ -89,7 +97,7 @@ fn rewrite_call(call: &mut Function, state: &SessionState) {
         FunctionArgExpr::Expr(Expr::Function(inner))
             if is_plain
                 && meaning.is_aggregate
-                && state.scalar_functions().contains_key(&name)
+                && is_scalar_too
                 && name_of(inner) == "array_agg" =>
         {
             let mut inner = Function { null_treatment: None, ..inner.clone() };
@@ -102,6 +110,33 @@ fn rewrite_call(call: &mut Function, state: &SessionState) {
         _ if !is_plain => rename(call, meaning.own_name),
         _ => {}
     }
+    Ok(())
+}
+
+/// Puts arguments such as `eps := 50`, as PostGIS's manual writes them, in their places.
+fn place_named_arguments(args: &mut [FunctionArg], meaning: Meaning) -> Result<()> {
+    let mut placed = vec![None; args.len()];
+    for (place, arg) in args.iter().enumerate() {
+        let (name, value) = match arg {
+            FunctionArg::Named { name, arg, .. }
+            | FunctionArg::ExprNamed { name: Expr::Identifier(name), arg, .. } => (Some(name), arg),
+            FunctionArg::Unnamed(arg) => (None, arg),
+            FunctionArg::ExprNamed { .. } => return Ok(()),
+        };
+        let place = name.map_or(Some(place), |name| meaning.place_of(&normalized(name)));
+        match place.and_then(|place| placed.get_mut(place)) {
+            Some(free @ None) => *free = Some(FunctionArg::Unnamed(value.clone())),
+            _ => {
+                return plan_err!(
+                    "{}: cannot place the argument {arg}\n\
+                     help: name each parameter as the reference does, and leave none out before it",
+                    meaning.own_name
+                );
+            }
+        }
+    }
+    args.iter_mut().zip(placed.into_iter().flatten()).for_each(|(arg, placed)| *arg = placed);
+    Ok(())
 }
 
 /// Marks the calls that could be either, in the clauses where an aggregate may stand.

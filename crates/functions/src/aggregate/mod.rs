@@ -51,6 +51,14 @@ pub struct Meaning {
     pub is_aggregate: bool,
     /// Whether its first argument is a whole row.
     pub takes_row: bool,
+    form: &'static Function,
+}
+
+impl Meaning {
+    /// The place of the parameter that has this lower-case name.
+    pub fn place_of(&self, name: &str) -> Option<usize> {
+        self.form.parameters().position(|parameter| parameter.name == name)
+    }
 }
 
 /// The aggregate or window function that has this lower-case name and takes `count` arguments.
@@ -60,5 +68,6 @@ pub fn meaning(name: &str, count: usize) -> Option<Meaning> {
         own_name: kernel.form.names[0],
         is_aggregate: kernel.form.role != Role::Window,
         takes_row: kernel.takes_rows(),
+        form: kernel.form,
     })
 }

@@ -6,11 +6,12 @@ use craton_analysis::cluster::{self, Nearness};
 use craton_geometry::{Geometry, Shape, Wkb, limit};
 use craton_macros::sql_function;
 use datafusion::arrow::array::{Array, ArrayRef, Int32Array};
-use datafusion::common::Result;
+use datafusion::common::{Result, exec_err};
 
 use super::coverages;
 use crate::declare::{ColumnOutput, Geometries, GeometryList, ResultType};
-use crate::query_error;
+use crate::measuring::Measuring;
+use crate::{GeometryType, query_error};
 
 impl ColumnOutput for Int32Array {
     const TYPE: ResultType = ResultType::INTEGER;
@@ -38,20 +39,30 @@ fn by_density(geometries: &Geometries, nearness: Nearness, least: usize) -> Resu
 }
 
 /// The number of the geometry's cluster, from 0, or NULL if it is in none. A geometry that has
-/// `min_points` geometries within `distance`, itself included, is a core. Cores within that distance
+/// `minpoints` geometries within `eps`, itself included, is a core. Cores within that distance
 /// share a cluster, and any other geometry joins the first core that it is as near to.
 #[sql_function(
     names("ST_ClusterDBSCAN"),
     window,
     example(
-        "array_agg(id ORDER BY x) FROM (SELECT x, ST_ClusterDBSCAN(ST_Point(x, 0), 1, 2) OVER (ORDER BY x) AS id FROM unnest([0, 1, 5, 8, 9]) t(x))",
+        "array_agg(id ORDER BY x) FROM (SELECT x, ST_ClusterDBSCAN(ST_Point(x, 0), eps := 1, minpoints := 2) OVER (ORDER BY x) AS id FROM unnest([0, 1, 5, 8, 9]) t(x))",
         "[0,0,null,1,1]"
     )
 )]
-fn st_clusterdbscan(geometry: Geometries, distance: f64, min_points: i64) -> Result<Int32Array> {
-    let distance = limit::not_negative("the distance", distance).map_err(query_error)?;
-    let least =
-        limit::between("min_points", min_points, 0, i32::MAX.into()).map_err(query_error)?;
+fn st_clusterdbscan(
+    geometry: Geometries,
+    eps: f64,
+    minpoints: i64,
+    input: &GeometryType,
+) -> Result<Int32Array> {
+    let distance = limit::not_negative("the distance", eps).map_err(query_error)?;
+    if Measuring::in_plane(input).radius_rule.check(distance).is_err() {
+        return exec_err!(
+            "the distance {distance} would be in degrees, since the CRS is longitude and latitude\n\
+             help: for metres, first take the geometry to a projected CRS with ST_Transform"
+        );
+    }
+    let least = limit::between("minpoints", minpoints, 0, i32::MAX.into()).map_err(query_error)?;
     by_density(&geometry, Nearness::Within(distance), least as usize)
 }
 
@@ -64,8 +75,12 @@ fn st_clusterdbscan(geometry: Geometries, distance: f64, min_points: i64) -> Res
         "2"
     )
 )]
-fn st_clusterwithinwin(geometry: Geometries, distance: f64) -> Result<Int32Array> {
-    st_clusterdbscan(geometry, distance, 1)
+fn st_clusterwithinwin(
+    geometry: Geometries,
+    distance: f64,
+    input: &GeometryType,
+) -> Result<Int32Array> {
+    st_clusterdbscan(geometry, distance, 1, input)
 }
 
 /// The number of the geometry's cluster, from 0. Geometries that intersect share a cluster.
