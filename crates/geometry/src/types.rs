@@ -101,21 +101,25 @@ impl Dimensions {
     }
 
     /// Whether coordinates have a height.
+    #[inline]
     pub fn has_z(self) -> bool {
         self as u8 & 1 != 0
     }
 
     /// Whether coordinates have a measure.
+    #[inline]
     pub fn has_m(self) -> bool {
         self as u8 & 2 != 0
     }
 
     /// The number of ordinates: 2, 3 or 4.
+    #[inline]
     pub fn count(self) -> usize {
         2 + usize::from(self.has_z()) + usize::from(self.has_m())
     }
 
     /// The bytes that one coordinate takes.
+    #[inline]
     pub fn stride(self) -> usize {
         8 * self.count()
     }

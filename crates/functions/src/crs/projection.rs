@@ -101,7 +101,14 @@ impl Projection {
 /// As `f64::asinh`, without its slow guard against overflow.
 #[inline]
 fn asinh(x: f64) -> f64 {
-    (x.abs() + x * x / (1.0 + (1.0 + x * x).sqrt())).ln_1p().copysign(x)
+    let root = (1.0 + x * x).sqrt();
+    // The plain logarithm is faster, but loses digits near zero.
+    let size = if x.abs() > 0.25 {
+        (x.abs() + root).ln()
+    } else {
+        (x.abs() + x * x / (1.0 + root)).ln_1p()
+    };
+    size.copysign(x)
 }
 
 /// The transverse Mercator projection, as north and east in radians.

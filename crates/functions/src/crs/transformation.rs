@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use craton_geometry::{Dimensions, Geometry, Wkb, geodesy};
+use craton_geometry::wkb::read_plain_point;
+use craton_geometry::{Dimensions, Geometry, Wkb, Xy, geodesy};
 use datafusion::arrow::array::{Array, BinaryViewArray, BinaryViewBuilder};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::error::DataFusionError;
@@ -223,16 +224,30 @@ struct Ordinates {
 }
 
 impl Ordinates {
+    #[inline(always)]
+    fn push(&mut self, place: usize, dimensions: Dimensions, [x, y]: Xy) {
+        self.places.push((place, dimensions));
+        self.x.push(x);
+        self.y.push(y);
+    }
+
     /// Appends `wkb` to `block`, and its coordinates to these.
-    #[inline]
+    #[inline(always)]
     fn gather(&mut self, wkb: &[u8], block: &mut Vec<u8>, with_z: bool) -> Result<()> {
+        const POINT_HEADER: usize = 5;
+        let start = block.len();
+        if let (Some([x, y]), false) = (read_plain_point(wkb), with_z)
+            && !x.is_nan()
+        {
+            self.push(start + POINT_HEADER, Dimensions::Xy, [x, y]);
+            block.extend_from_slice(wkb);
+            return Ok(());
+        }
         Geometry::parse(wkb).map_err(query_error)?.for_each_sequence(|coords| {
             let dimensions = coords.dimensions();
-            for (index, [x, y]) in coords.positions().enumerate() {
-                let start = coords.bytes().as_ptr().addr() - wkb.as_ptr().addr();
-                self.places.push((block.len() + start + index * dimensions.stride(), dimensions));
-                self.x.push(x);
-                self.y.push(y);
+            for (index, position) in coords.positions().enumerate() {
+                let offset = coords.bytes().as_ptr().addr() - wkb.as_ptr().addr();
+                self.push(start + offset + index * dimensions.stride(), dimensions, position);
             }
             if with_z {
                 self.z.extend(coords.iter().map(|coord| coord.z));

@@ -20,27 +20,49 @@ pub fn center(cell: &Bounds) -> Xy {
 #[inline]
 fn halve(cell: &mut Bounds, axis: usize, is_upper: bool) {
     let middle = middle(cell, axis);
-    // Two selections, since a branch here would be mispredicted half of the time.
-    cell.min[axis] = std::hint::select_unpredictable(is_upper, middle, cell.min[axis]);
-    cell.max[axis] = std::hint::select_unpredictable(is_upper, cell.max[axis], middle);
+    *if is_upper { &mut cell.min[axis] } else { &mut cell.max[axis] } = middle;
 }
 
 /// The geohash of `length` characters whose cell holds `position`.
 pub fn encode(position: Xy, length: usize) -> String {
-    let (mut cell, mut hash) = (WORLD, String::with_capacity(length));
-    while hash.len() < length {
-        let mut bits = 0;
-        for _ in 0..5 {
-            for axis in 0..2 {
-                let is_upper = position[axis] >= middle(&cell, axis);
-                halve(&mut cell, axis, is_upper);
-                bits = bits << 1 | usize::from(is_upper);
-            }
-        }
-        hash.extend([bits >> 5, bits & 31].map(|digit| char::from(ALPHABET[digit])));
+    let mut hash = String::with_capacity(length.max(12) + 1);
+    let mut append = |bits: u64, count: u64| {
+        hash.extend(
+            (0..count).rev().map(|at| char::from(ALPHABET[(bits >> (5 * at) & 31) as usize])),
+        );
+    };
+    // The first thirty halvings of each axis are made at once.
+    let mut cell = WORLD;
+    let [x, y] = [0, 1].map(|axis| spread(narrow(&mut cell, axis, position[axis])));
+    append(x << 1 | y, 12);
+    for _ in (12..length).step_by(2) {
+        let bits = (0..10).fold(0, |bits, step| {
+            let is_upper = position[step % 2] >= middle(&cell, step % 2);
+            halve(&mut cell, step % 2, is_upper);
+            bits << 1 | u64::from(is_upper)
+        });
+        append(bits, 2);
     }
     hash.truncate(length);
     hash
+}
+
+/// Narrows an axis of the world to the one of its 2³⁰ slices that holds `value`, and numbers it.
+fn narrow(cell: &mut Bounds, axis: usize, value: f64) -> u32 {
+    const SLICES: u32 = 1 << 30;
+    let (start, width) = (cell.min[axis], (cell.max[axis] - cell.min[axis]) / f64::from(SLICES));
+    let edge = |slice: u32| start + width * f64::from(slice);
+    // The edges are exact, but rounding may carry a value just below one up to it.
+    let guess = (((value - start) / width) as u32).min(SLICES - 1);
+    let slice = guess.saturating_sub((value < edge(guess)).into());
+    (cell.min[axis], cell.max[axis]) = (edge(slice), edge(slice + 1));
+    slice
+}
+
+/// The bits with a zero before each.
+fn spread(bits: u32) -> u64 {
+    let step = |bits: u64, shift: u32| (bits | bits << shift) & (u64::MAX / ((1 << shift) + 1));
+    [16, 8, 4, 2, 1].into_iter().fold(bits.into(), step)
 }
 
 /// The length of the longest geohash whose cell has `bounds` clear of its inner edges.
@@ -70,4 +92,19 @@ pub fn decode(hash: &str, length: Option<i64>) -> Result<Bounds> {
         (0..5).for_each(|bit| halve(&mut cell, (place + bit) % 2, digit << bit & 16 != 0));
     }
     Ok(cell)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_holds_its_lower_edges_and_nothing_below_them() {
+        for hash in ["s00000000000", "9qqj7nmxncgy", "c0w3hf1s70w3h", "u4pruydqqvj8pr"] {
+            let corner = decode(hash, None).unwrap().min;
+            assert_eq!(encode(corner, hash.len()), hash);
+            let below = decode(&encode(corner.map(f64::next_down), hash.len()), None).unwrap();
+            assert_eq!(below.max, corner, "{hash}");
+        }
+    }
 }

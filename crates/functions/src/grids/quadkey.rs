@@ -11,9 +11,10 @@ pub fn encode(position: Xy, level: i64) -> Result<String> {
     let level = limit::between("the level", level, 1, 23)?;
     let tiles = f64::from(1 << level);
     let east = wrap_longitude(position[0]) / 360.0;
-    let north = position[1].to_radians().sin().atanh() / TAU;
+    let sin = position[1].to_radians().sin();
+    let north = ((1.0 + sin) / (1.0 - sin)).ln() / (2.0 * TAU);
     let [x, y] =
         [0.5 + east, 0.5 - north].map(|share| (share * tiles).clamp(0.0, tiles - 1.0) as u32);
     let digit = |bit| char::from(b'0' + (x >> bit & 1) as u8 + 2 * (y >> bit & 1) as u8);
-    Ok((0..level).rev().map(digit).collect())
+    Ok((0..level as u32).rev().map(digit).collect())
 }
