@@ -1,11 +1,13 @@
 //! End-to-end tests, through the `craton` crate and the `craton` command.
 
+mod calls;
 mod command;
 mod functions;
 mod joins;
 mod parquet_files;
 mod plans;
 mod pruning;
+mod postgis;
 mod sql_logic;
 mod support;
 mod text_files;

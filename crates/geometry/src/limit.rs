@@ -1,6 +1,6 @@
 //! Checks on the numbers that steer an operation, so that none can hang it or exhaust memory.
 
-use crate::{GeometryError, Result};
+use crate::{Bounded, Geometry, GeometryError, Result};
 
 /// The most vertices that an operation may generate for one row.
 pub const MAX_VERTICES: usize = 30_000_000;
@@ -15,9 +15,25 @@ pub fn vertices(count: f64, fix: &str) -> Result<usize> {
     )))
 }
 
-/// `value`, unless it is NaN or infinite.
+/// The greatest size of a distance or an ordinate. Its cube is still finite; GEOS can loop for ever
+/// once its products overflow.
+const MAX_MAGNITUDE: f64 = 1e100;
+
+/// `geometry` with its box, unless an x or a y is NaN, infinite or too large to compute with.
+pub fn coordinates(geometry: Geometry<'_>) -> Result<Bounded<'_>> {
+    let bounded = Bounded::new(geometry);
+    bounded.check_finite()?;
+    if !bounded.bounds.is_empty() {
+        for ordinate in [bounded.bounds.min, bounded.bounds.max].as_flattened() {
+            finite("a coordinate", *ordinate)?;
+        }
+    }
+    Ok(bounded)
+}
+
+/// `value`, unless it is NaN, infinite or too large to compute with.
 pub fn finite(name: &str, value: f64) -> Result<f64> {
-    check(name, value, value.is_finite(), "a finite number")
+    check(name, value, value.abs() <= MAX_MAGNITUDE, "a number from -1e100 to 1e100")
 }
 
 /// `value`, if it is finite and at least 0.

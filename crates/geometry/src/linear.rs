@@ -4,7 +4,8 @@
 
 use crate::measure::{self, distance, nearest_fraction, path_length, squared_offset};
 use crate::{
-    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, Xy, buffer, limit,
+    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, Xy, buffer,
+    extract, limit,
 };
 
 /// Walks forward along a line that is not empty.
@@ -79,7 +80,7 @@ fn project_position(line: Coords<'_>, position: Xy) -> Option<(f64, Coord)> {
     Some((if length == 0.0 { 0.0 } else { (length / path_length(line)).min(1.0) }, coord))
 }
 
-/// The stretch between two fractions of the lines' length, or `None` for an empty line.
+/// The stretch between two fractions of the lines' length, or `None` if they are empty.
 pub fn substring(lines: Geometry<'_>, from: f64, to: f64) -> Result<Option<Wkb>> {
     let (from, to) = (limit::fraction("the start", from)?, limit::fraction("the end", to)?);
     if from > to {
@@ -101,7 +102,7 @@ pub fn substring(lines: Geometry<'_>, from: f64, to: f64) -> Result<Option<Wkb>>
         }
         start = end;
     });
-    Ok(Some(gather(lines, paths, Kind::MultiLineString)))
+    Ok((!paths.is_empty()).then(|| gather(lines, paths, Kind::MultiLineString)))
 }
 
 fn stretch(line: Coords<'_>, from: f64, to: f64) -> Vec<Coord> {
@@ -122,15 +123,16 @@ fn point_or_line(source: Geometry<'_>, path: Vec<Coord>) -> Wkb {
     }
 }
 
-/// The paths in a collection of the `usual` kind, or in a general one if they do not suit it.
+/// The paths as a `Multi` geometry if they can be one. With none, it is of the `usual` kind.
 fn gather(source: Geometry<'_>, paths: Vec<Vec<Coord>>, usual: Kind) -> Wkb {
-    let suits = paths.iter().all(|path| (path.len() == 1) == (usual == Kind::MultiPoint));
+    let kind = match paths.iter().filter(|path| path.len() == 1).count() {
+        _ if paths.is_empty() => usual,
+        0 => Kind::MultiLineString,
+        points if points == paths.len() => Kind::MultiPoint,
+        _ => Kind::GeometryCollection,
+    };
     let members: Vec<_> = paths.into_iter().map(|path| point_or_line(source, path)).collect();
-    Wkb::collection(
-        if suits { usual } else { Kind::GeometryCollection },
-        source.dimensions(),
-        &members,
-    )
+    Wkb::collection(kind, source.dimensions(), &members)
 }
 
 /// Refuses a geometry that has no measures.
@@ -208,15 +210,13 @@ pub fn locate_between(geometry: Geometry<'_>, from: f64, to: f64, offset: f64) -
         paths.extend((!open.is_empty()).then_some(open));
     }
     paths.iter_mut().for_each(Vec::dedup);
-    let usual = match geometry.kind() {
-        Kind::GeometryCollection => Kind::GeometryCollection,
-        kind => kind.member().unwrap_or(kind).collection(),
-    };
+    let usual = geometry.kind().member().unwrap_or(geometry.kind()).collection();
     let located = gather(geometry, paths, usual);
     if offset == 0.0 || located.view()?.is_empty() {
         return Ok(located);
     }
-    buffer::offset_curve(located.view()?, offset, buffer::Style::default())
+    let moved = buffer::offset_curve(located.view()?, offset, buffer::Style::default())?;
+    Ok(extract::parts_of_kind(moved.view()?, Kind::LineString))
 }
 
 /// The lines with measures that run from `from` to `to` in step with their length.

@@ -6,7 +6,7 @@ use geos::Geom;
 
 use crate::measure::{squared_distance, squared_offset};
 use crate::topology::{self, finite_to_geos};
-use crate::{Bounded, Coord, Geometry, GeometryError, Result, Xy, limit};
+use crate::{Coord, Geometry, GeometryError, Result, Xy, limit};
 
 /// The most pairs of vertices that one comparison may look at.
 const MAX_PAIRS: f64 = 1e10;
@@ -111,7 +111,7 @@ fn pieces(densify: Option<f64>) -> Result<usize> {
 
 /// The positions of the vertices, with each segment cut into `pieces`.
 fn vertices(geometry: Geometry<'_>, pieces: usize) -> Result<Vec<Xy>> {
-    Bounded::new(geometry).check_finite()?;
+    limit::coordinates(geometry)?;
     let added = geometry.coord_count() as f64 * (pieces - 1) as f64;
     let added = limit::vertices(added, "give a larger fraction")?;
     let mut positions = Vec::with_capacity(geometry.bytes().len() / 16 + added);

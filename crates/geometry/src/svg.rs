@@ -69,7 +69,8 @@ impl Printer {
             if self.is_relative {
                 // Steps between rounded positions, so that the rounding does not add up.
                 let rounded = position.map(|ordinate| (ordinate * scale).round() / scale);
-                (position, pen) = ([rounded[0] - pen[0], rounded[1] - pen[1]], rounded);
+                position = [0, 1].map(|axis| rounded[axis] - pen[axis]);
+                pen = [0, 1].map(|axis| pen[axis] + position[axis]);
             }
             self.pair([["M ", line_to, " "][place.min(2)], " "], position);
         }

@@ -58,8 +58,8 @@ fn numbers([first, last]: [f64; 2]) -> Result<RangeInclusive<i32>> {
 pub const WEB_MERCATOR: Bounds =
     Bounds { min: [-20_037_508.342_789_244; 2], max: [20_037_508.342_789_244; 2] };
 
-/// The tile of `world` in column `x` and row `y` from the top, grown by `margin` of its size. It
-/// stops at the top and bottom of the world, but may pass its sides, as longitude does.
+/// The tile of `world` in column `x` and row `y` from the top, grown by `margin` of its size as
+/// far as the world reaches.
 pub fn tile(zoom: i64, x: i64, y: i64, world: Bounds, margin: f64) -> Result<Wkb> {
     let count = 1_i64 << limit::between("the zoom", zoom, 0, 31)?;
     let x = limit::between("x", x, 0, count - 1)? as f64;
@@ -69,12 +69,12 @@ pub fn tile(zoom: i64, x: i64, y: i64, world: Bounds, margin: f64) -> Result<Wkb
         return Err(GeometryError::new(format!("the margin must be -0.5 or more, not {margin}")));
     }
     let [width, height] = [0, 1].map(|axis| (max[axis] - min[axis]) / count as f64);
-    let [left, right] = match 1.0 + 2.0 * margin > count as f64 {
-        true => [min[0], max[0]],
-        false => [x - margin, x + 1.0 + margin].map(|column| min[0] + width * column),
-    };
+    let [left, right] = [x - margin, x + 1.0 + margin].map(|column| min[0] + width * column);
     let [bottom, top] = [y + 1.0 + margin, y - margin].map(|row| max[1] - height * row);
-    Ok(construct::rectangle([left, bottom.max(min[1])], [right, top.min(max[1])]))
+    Ok(construct::rectangle(
+        [left.max(min[0]), bottom.max(min[1])],
+        [right.min(max[0]), top.min(max[1])],
+    ))
 }
 
 /// `bounds`, unless they are empty, flat or infinite.

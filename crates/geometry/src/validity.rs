@@ -137,7 +137,7 @@ impl Repair {
         }
         let finite = edit::remove_non_finite(geometry);
         let repaired =
-            from_geos_as(&self.in_geos(&to_geos(finite.view()?)?)?, geometry.dimensions())?;
+            from_geos_as(&self.in_geos(&finite_to_geos(finite.view()?)?)?, geometry.dimensions())?;
         let view = repaired.view()?;
         let has_lost_collection = geometry.kind().is_collection() && !view.kind().is_collection();
         Ok(if has_lost_collection { construct::collect(&[view]) } else { repaired })

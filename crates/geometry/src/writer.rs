@@ -71,6 +71,11 @@ impl<'a> WkbWriter<'a> {
         }
     }
 
+    /// Writes coordinates that are given as packed ordinates, with no count before them.
+    pub fn ordinates(&mut self, ordinates: &[f64]) {
+        self.out.extend(ordinates.iter().flat_map(|ordinate| ordinate.to_le_bytes()));
+    }
+
     /// Writes a whole point. [`Coord::EMPTY`] gives `POINT EMPTY`.
     #[inline]
     pub fn point(&mut self, coord: Coord) {

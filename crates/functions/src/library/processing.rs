@@ -2,8 +2,8 @@
 
 use craton_geometry::topology::{self, Geom, finite_to_geos, geos, raw};
 use craton_geometry::{
-    Bounded, Dimensions, Geometry, Kind, Result, Wkb, circle, construct, hull, limit, sample,
-    validity,
+    Bounded, Dimensions, Geometry, Kind, Result, Wkb, circle, construct, extract, hull, limit,
+    sample, validity,
 };
 use craton_macros::sql_function;
 
@@ -157,7 +157,8 @@ fn st_node(lines: Geometry<'_>) -> Result<Wkb> {
     if lines.dimension() != 1 {
         return Err(lines.is_not("lines"));
     }
-    topology::apply(lines, |lines| lines.node())
+    let noded = topology::apply(lines, |lines| lines.node())?;
+    Ok(extract::simplest(&noded.view()?.parts()).unwrap_or(noded))
 }
 
 /// The area that lines enclose, in which inner rings are holes, or NULL if they enclose none. The

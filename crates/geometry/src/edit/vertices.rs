@@ -4,19 +4,22 @@ use super::{Role, rebuild};
 use crate::measure::{self, distance};
 use crate::{Bounded, Coord, Dimensions, Geometry, Result, Wkb, limit};
 
-/// A copy with each segment cut into equal pieces no longer than `max_length`.
+/// A copy with each segment cut into equal pieces no longer than `max_length`, and with no
+/// vertex repeated unless a line or a ring would be too short without it.
 pub fn segmentize(geometry: Geometry<'_>, max_length: f64) -> Result<Wkb> {
     let max_length = limit::positive("the segment length", max_length)?;
     Bounded::new(geometry).check_finite()?;
     let length = measure::length(geometry) + measure::perimeter(geometry);
     limit::vertices(length / max_length, "allow longer segments")?;
-    Ok(rebuild(geometry, |_, path, out| {
+    Ok(rebuild(geometry, |role, path, out| {
         out.extend(path.get(0));
         for (start, end) in path.segments() {
             let pieces = (distance(start.position(), end.position()) / max_length).ceil();
             out.extend((1..pieces as usize).map(|piece| start.toward(end, piece as f64 / pieces)));
             out.push(end);
         }
+        out.dedup();
+        out.resize(out.len().max(role.least().min(path.len())), out[0]);
     }))
 }
 
@@ -34,6 +37,9 @@ pub struct Grid {
 pub fn snap_to_grid(geometry: Geometry<'_>, Grid { origin, size }: Grid) -> Result<Wkb> {
     for ordinate in [origin, size].iter().flat_map(|coord| coord.ordinates(Dimensions::Xyzm)) {
         limit::finite("the grid's origin and size", ordinate)?;
+    }
+    if size == Coord::default() {
+        return Ok(geometry.into());
     }
     let snap = |value: f64, origin: f64, size: f64| match size > 0.0 {
         true => ((value - origin) / size).round_ties_even() * size + origin,

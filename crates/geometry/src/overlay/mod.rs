@@ -5,8 +5,9 @@ mod subdivide;
 mod tile;
 
 use std::cell::OnceCell;
+use std::cmp::Ordering;
 
-use geos::Geom;
+use geos::{Geom, GeometryTypes};
 pub use split::split;
 pub use subdivide::subdivide;
 pub use tile::TileSpace;
@@ -27,9 +28,7 @@ pub struct Operand<'a> {
 impl<'a> Operand<'a> {
     /// `geometry` under `policy`. It must be finite.
     pub fn new(geometry: Geometry<'a>, policy: InvalidGeometry) -> Result<Self> {
-        let bounded = Bounded::new(geometry);
-        bounded.check_finite()?;
-        Ok(Self { bounded, policy, copy: OnceCell::new() })
+        Ok(Self { bounded: limit::coordinates(geometry)?, policy, copy: OnceCell::new() })
     }
 
     /// The geometry as it was given.
@@ -78,12 +77,13 @@ pub enum Overlay {
 impl Overlay {
     /// The result for `a` and `b`, snapped to a grid if `grid_size` is above 0.
     pub fn apply(self, a: &Operand<'_>, b: &Operand<'_>, grid_size: Option<f64>) -> Result<Wkb> {
-        let dimensions = a.geometry().dimensions().union(b.geometry().dimensions());
+        let dimensions = self.dimensions(a.geometry(), b.geometry());
         if a.is_empty() || b.is_empty() {
             let is_b = match self {
                 Self::Intersection => b.is_empty(),
                 Self::Difference => false,
-                Self::Union | Self::SymDifference => a.is_empty(),
+                Self::Union => a.is_empty(),
+                Self::SymDifference => !b.is_empty(),
             };
             return if is_b { b.to_wkb() } else { a.to_wkb() };
         }
@@ -96,12 +96,33 @@ impl Overlay {
         from_geos_as(&self.in_geos(a.in_geos()?, b.in_geos()?, grid)?, dimensions)
     }
 
+    /// GEOS makes up the ordinates that one operand lacks. PostGIS has it do so for Z, but M is kept
+    /// only where it comes from the geometry that a vertex lies on.
+    fn dimensions(self, a: Geometry<'_>, b: Geometry<'_>) -> Dimensions {
+        let (in_a, in_b) = (a.dimensions().has_m(), b.dimensions().has_m());
+        let has_m = match (self, a.dimension().cmp(&b.dimension())) {
+            (Self::Difference, _) | (Self::Intersection, Ordering::Less) => in_a,
+            (Self::Intersection, Ordering::Greater) => in_b,
+            _ => in_a && in_b,
+        };
+        Dimensions::new(a.dimensions().union(b.dimensions()).has_z(), has_m)
+    }
+
     fn in_geos(
         self,
         a: &geos::Geometry,
         b: &geos::Geometry,
         grid: Option<f64>,
     ) -> Result<geos::Geometry> {
+        let is_mixed = |operand: &geos::Geometry| {
+            operand.geometry_type() == Ok(GeometryTypes::GeometryCollection)
+        };
+        if self == Self::SymDifference && (is_mixed(a) || is_mixed(b)) {
+            // GEOS's own loses the points and lines of a collection.
+            let (only_a, only_b) =
+                (Self::Difference.in_geos(a, b, grid)?, Self::Difference.in_geos(b, a, grid)?);
+            return Self::Union.in_geos(&only_a, &only_b, grid);
+        }
         Ok(match (self, grid) {
             (Self::Intersection, None) => a.intersection(b),
             (Self::Intersection, Some(size)) => a.intersection_prec(b, size),

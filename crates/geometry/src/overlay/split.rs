@@ -5,7 +5,9 @@ use geos::Geom;
 use super::Operand;
 use crate::measure::{nearest_fraction, squared_offset};
 use crate::topology::{from_geos_as, to_geos};
-use crate::{Coord, Coords, Geometry, GeometryError, Kind, Result, Wkb, construct, measure};
+use crate::{
+    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Wkb, construct, measure,
+};
 
 /// The pieces into which `blade` cuts each line and polygon, as a collection.
 ///
@@ -18,9 +20,9 @@ pub fn split(input: &Operand<'_>, blade: &Operand<'_>) -> Result<Wkb> {
             (Some(line), _, Kind::Point) => {
                 results.extend(at_points(line, &blade.geometry().coords()))
             }
-            (Some(_), _, Kind::LineString) => results.push(line_by(part, blade.in_geos()?)?),
-            (Some(_), _, Kind::Polygon) => {
-                results.push(line_by(part, &blade.in_geos()?.boundary()?)?)
+            (Some(line), _, Kind::LineString) => results.extend(line_by(line, blade.in_geos()?)?),
+            (Some(line), _, Kind::Polygon) => {
+                results.extend(line_by(line, &blade.in_geos()?.boundary()?)?)
             }
             (_, Kind::Polygon, Kind::LineString) => {
                 results.extend(polygon_by(part, blade.in_geos()?)?)
@@ -70,14 +72,15 @@ fn at_points(line: Coords<'_>, points: &[Coord]) -> Vec<Wkb> {
     pieces.into_iter().map(|piece| Wkb::line(line.dimensions(), piece)).collect()
 }
 
-fn line_by(line: Geometry<'_>, blade: &geos::Geometry) -> Result<Wkb> {
-    let copy = to_geos(line)?;
-    if copy.relate_pattern(blade, "1********")? {
+fn line_by(line: Coords<'_>, blade: &geos::Geometry) -> Result<Vec<Wkb>> {
+    let crossings = to_geos(construct::line(line).view()?)?.intersection(blade)?;
+    let crossings = from_geos_as(&crossings, Dimensions::Xy)?;
+    if measure::length(crossings.view()?) > 0.0 {
         return Err(GeometryError::new(
             "the blade runs along the line, so it has no one place to cut",
         ));
     }
-    from_geos_as(&copy.difference(blade)?, line.dimensions())
+    Ok(at_points(line, &crossings.view()?.coords()))
 }
 
 fn polygon_by(polygon: Geometry<'_>, blade: &geos::Geometry) -> Result<Vec<Wkb>> {

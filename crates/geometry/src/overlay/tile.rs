@@ -40,6 +40,10 @@ impl TileSpace {
         let kind = SIMPLE_KINDS[dimension];
         let flat = edit::force_dimensions(geometry, Dimensions::Xy, 0.0, 0.0);
         let moved = self.from_world.apply(parts_of_kind(flat.view()?, kind).view()?);
+        let Bounds { min, max } = Bounded::new(moved.view()?).bounds;
+        if kind != Kind::Point && max[0] - min[0] < 0.5 && max[1] - min[1] < 0.5 {
+            return Ok(None);
+        }
         let grid = Grid { size: Coord::xy(1.0, 1.0), ..Grid::default() };
         let snapped = edit::snap_to_grid(moved.view()?, grid)?;
         let mut result = edit::douglas_peucker(snapped.view()?, 0.0, false);

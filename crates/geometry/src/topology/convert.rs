@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 
-use geos::{GResult, Geom};
+use geos::{CoordType, GResult, Geom, GeometryTypes};
 
-use crate::{Bounded, Coords, Dimensions, Geometry, Result, Shape, Wkb, WkbWriter};
+use crate::{
+    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, WkbWriter, limit,
+};
 
 const LEAST_IN_LINE: usize = 2;
 const LEAST_IN_RING: usize = 4;
@@ -17,22 +19,71 @@ pub fn to_geos(geometry: Geometry<'_>) -> Result<geos::Geometry> {
     Ok(geos::Geometry::new_from_wkb(&acceptable_wkb(geometry))?)
 }
 
-/// As [`to_geos`], but a NaN or an infinity, on which GEOS may never return, is an error.
+/// As [`to_geos`], but a coordinate beyond [`limit::coordinates`] is an error.
 pub fn finite_to_geos(geometry: Geometry<'_>) -> Result<geos::Geometry> {
-    Bounded::new(geometry).check_finite()?;
+    limit::coordinates(geometry)?;
     to_geos(geometry)
 }
 
-/// Copies a geometry out of GEOS, with whatever Z and M it has.
+/// Copies a geometry out of GEOS, with whatever Z and M all of its vertices have.
 pub fn from_geos(geometry: &impl Geom) -> Result<Wkb> {
-    let mut writer = geos::WKBWriter::new()?;
-    writer.set_output_dimension(geos::CoordDimensions::FourD);
-    canonical(&writer.write_wkb(geometry)?)
+    from_geos_as(geometry, Dimensions::new(geometry.has_z()?, geometry.has_m()?))
 }
 
 /// Copies a result out of GEOS, with those of its inputs' `dimensions` that every vertex still has.
 pub fn from_geos_as(geometry: &impl Geom, dimensions: Dimensions) -> Result<Wkb> {
-    narrow(from_geos(geometry)?, dimensions)
+    // Not through GEOS's own WKB, which is slower, and lets members differ in their dimensions.
+    let mut bytes = Vec::with_capacity(32 + geometry.get_num_coordinates()? * dimensions.stride());
+    write_geometry(geometry, &mut WkbWriter::new(&mut bytes, dimensions))?;
+    narrow(Wkb(bytes), dimensions)
+}
+
+fn write_geometry(geometry: &impl Geom, writer: &mut WkbWriter<'_>) -> Result<()> {
+    let kind = match geometry.geometry_type()? {
+        GeometryTypes::Point => Kind::Point,
+        GeometryTypes::LineString | GeometryTypes::LinearRing => Kind::LineString,
+        GeometryTypes::Polygon => Kind::Polygon,
+        GeometryTypes::MultiPoint => Kind::MultiPoint,
+        GeometryTypes::MultiLineString => Kind::MultiLineString,
+        GeometryTypes::MultiPolygon => Kind::MultiPolygon,
+        GeometryTypes::GeometryCollection => Kind::GeometryCollection,
+        other => return Err(GeometryError::new(format!("GEOS returned a {other:?}"))),
+    };
+    writer.header(kind);
+    match kind {
+        Kind::Point if geometry.is_empty()? => writer.coord(Coord::EMPTY),
+        Kind::Point => writer.ordinates(&ordinates(geometry, writer.dimensions())?),
+        Kind::LineString => write_path(geometry, writer)?,
+        Kind::Polygon if geometry.is_empty()? => writer.count(0),
+        Kind::Polygon => {
+            let holes = geometry.get_num_interior_rings()?;
+            writer.count(1 + holes);
+            write_path(&geometry.get_exterior_ring()?, writer)?;
+            for hole in 0..holes {
+                write_path(&geometry.get_interior_ring_n(hole)?, writer)?;
+            }
+        }
+        _ => {
+            let members = geometry.get_num_geometries()?;
+            writer.count(members);
+            for member in 0..members {
+                write_geometry(&geometry.get_geometry_n(member)?, writer)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn write_path(path: &impl Geom, writer: &mut WkbWriter<'_>) -> Result<()> {
+    let ordinates = ordinates(path, writer.dimensions())?;
+    writer.count(ordinates.len() / writer.dimensions().count());
+    writer.ordinates(&ordinates);
+    Ok(())
+}
+
+fn ordinates(path: &impl Geom, dimensions: Dimensions) -> GResult<Vec<f64>> {
+    let wanted = CoordType::try_from((dimensions.has_z(), dimensions.has_m()))?;
+    path.get_coord_seq()?.as_buffer(Some(wanted))
 }
 
 /// The result of a GEOS operation on `geometry`.
@@ -41,12 +92,6 @@ pub fn apply(
     operation: impl FnOnce(geos::Geometry) -> GResult<geos::Geometry>,
 ) -> Result<Wkb> {
     from_geos_as(&operation(finite_to_geos(geometry)?)?, geometry.dimensions())
-}
-
-pub(super) fn canonical(foreign_wkb: &[u8]) -> Result<Wkb> {
-    let mut bytes = Vec::with_capacity(foreign_wkb.len());
-    crate::wkb::read(foreign_wkb, &mut bytes)?;
-    Ok(Wkb(bytes))
 }
 
 /// GEOS marks an ordinate that it could not work out with NaN.

@@ -7,7 +7,7 @@ pub use convert::{apply, finite_to_geos, from_geos, from_geos_as, to_geos};
 use geos::PreparedGeometry;
 pub use geos::{self, Geom};
 
-use crate::{Geometry, GeometryError, Predicate, Result};
+use crate::{Bounded, Geometry, GeometryError, Predicate, Result};
 
 self_cell::self_cell!(
     struct PreparedCell {
@@ -51,7 +51,9 @@ impl Prepared {
 
 /// The DE-9IM matrix of `a` and `b`, row by row.
 pub fn relate(a: Geometry<'_>, b: Geometry<'_>) -> Result<String> {
-    Ok(finite_to_geos(a)?.relate(&finite_to_geos(b)?)?)
+    Bounded::new(a).check_finite()?;
+    Bounded::new(b).check_finite()?;
+    Ok(to_geos(a)?.relate(&to_geos(b)?)?)
 }
 
 /// Whether a DE-9IM `matrix` fits `pattern`, which is nine of `T`, `F`, `*`, `0`, `1` and `2`.

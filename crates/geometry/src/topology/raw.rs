@@ -11,8 +11,8 @@ use std::ptr::{null, null_mut};
 
 use geos::sys::{self, GEOSContextHandle_t, GEOSGeometry};
 
-use super::convert::{acceptable_wkb, canonical, narrow};
-use crate::{Bounded, Dimensions, Geometry, GeometryError, Result, Wkb};
+use super::convert::{acceptable_wkb, narrow};
+use crate::{Dimensions, Geometry, GeometryError, Result, Wkb, limit, wkb};
 
 thread_local! {
     static LAST_ERROR: RefCell<String> = const { RefCell::new(String::new()) };
@@ -53,7 +53,7 @@ impl Context {
     }
 
     fn read(&mut self, geometry: Geometry<'_>) -> Result<*const GEOSGeometry> {
-        Bounded::new(geometry).check_finite()?;
+        limit::coordinates(geometry)?;
         let wkb = acceptable_wkb(geometry);
         // SAFETY: GEOS reads `wkb` within its length, and keeps no pointer to it.
         self.own(unsafe { sys::GEOSGeomFromWKB_buf_r(self.handle, wkb.as_ptr(), wkb.len()) })
@@ -61,20 +61,20 @@ impl Context {
 
     /// Takes over what a GEOS function has just returned, and copies it out.
     fn write(&mut self, geometry: *mut GEOSGeometry, dimensions: Dimensions) -> Result<Wkb> {
-        let (geometry, mut size) = (self.own(geometry)?, 0);
+        let (geometry, mut size, mut canonical) = (self.own(geometry)?, 0, Vec::new());
         // SAFETY: the geometry is owned. The buffer has `size` bytes, and is freed after its last use.
-        let wkb = unsafe {
+        unsafe {
             let writer = sys::GEOSWKBWriter_create_r(self.handle);
             let buffer = sys::GEOSWKBWriter_write_r(self.handle, writer, geometry, &mut size);
             sys::GEOSWKBWriter_destroy_r(self.handle, writer);
             if buffer.is_null() {
                 return Err(last_error());
             }
-            let wkb = canonical(std::slice::from_raw_parts(buffer, size));
+            let read = wkb::read(std::slice::from_raw_parts(buffer, size), &mut canonical);
             sys::GEOSFree_r(self.handle, buffer.cast());
-            wkb
-        };
-        narrow(wkb?, dimensions)
+            read?;
+        }
+        narrow(Wkb(canonical), dimensions)
     }
 }
 
@@ -112,7 +112,7 @@ pub fn triangulate(polygons: Geometry<'_>) -> Result<Wkb> {
 pub fn hull_of_polygons(polygons: Geometry<'_>, ratio: f64, allows_holes: bool) -> Result<Wkb> {
     // SAFETY: see `apply`.
     apply(polygons, |geos, input| unsafe {
-        sys::GEOSConcaveHullOfPolygons_r(geos, input, ratio, 1, allows_holes.into())
+        sys::GEOSConcaveHullOfPolygons_r(geos, input, ratio, 0, allows_holes.into())
     })
 }
 

@@ -1,0 +1,126 @@
+//! Calls every function that both Craton and PostGIS have, in both, and compares the results.
+//!
+//! It fails on a difference that `docs/postgis.md` does not list, and on a listed one that is gone.
+
+mod cases;
+mod inputs;
+mod listed;
+mod outcome;
+mod server;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cases::{Case, Form};
+use craton::Session;
+pub use inputs::SHAPES;
+use listed::Listed;
+use outcome::{Outcome, Value, describe, differences};
+use server::Server;
+
+use crate::calls;
+use crate::support::{run, session, try_run};
+
+/// Gives a query's rows as a JSON array of text, or its error as a JSON string.
+const ATTEMPT: &str = "
+    CREATE FUNCTION attempt(query text) RETURNS jsonb LANGUAGE plpgsql AS $$
+    DECLARE rows jsonb;
+    BEGIN
+        EXECUTE format('SELECT jsonb_agg(result::text) FROM (%s) AS q', query) INTO rows;
+        RETURN coalesce(rows, '[]');
+    EXCEPTION WHEN OTHERS THEN RETURN to_jsonb(SQLERRM);
+    END $$;";
+
+fn in_postgis(server: &mut Server, form: &Form, cases: &[Case]) -> Vec<Outcome> {
+    let queries: Vec<_> =
+        cases.iter().map(|case| format!("SELECT attempt($q${}$q$)", case.sql)).collect();
+    let outcome = |line: Option<String>| match serde_json::from_str(&line.ok_or("it crashed")?)
+        .unwrap()
+    {
+        serde_json::Value::Array(rows) => {
+            let texts = rows.iter().filter_map(|row| row.as_str());
+            Ok(texts.flat_map(|text| Value::of_postgres(text, form.returns == "text")).collect())
+        }
+        error => Err(error.to_string()),
+    };
+    server.run_each(&queries).into_iter().map(outcome).collect()
+}
+
+async fn in_craton(session: &Session, form: &Form, case: &Case) -> Outcome {
+    if form.kind == "f" {
+        let arguments: Vec<_> =
+            case.arguments.iter().map(|argument| argument.value.clone()).collect();
+        let result = calls::call(&form.name, &arguments).map_err(|error| error.to_string())?;
+        return Ok(Value::of_arrow(&result));
+    }
+    let result = if form.returns == "integer" { "result" } else { "ST_AsHexEWKB(result)" };
+    let rows = try_run(session, &format!("SELECT {result} FROM ({}) AS q", case.sql)).await;
+    let cells = rows.map_err(|error| error.to_string())?.into_iter().flatten();
+    Ok(cells.filter(|cell| cell != "NULL").map(|cell| Value::parse(&cell)).collect())
+}
+
+/// The cases of a form, with Craton's outcome for each. If it refuses them all, a few will do.
+async fn tried_cases(session: &Session, form: &Form) -> (Vec<Case>, Vec<Outcome>) {
+    let mut tried = Vec::new();
+    for case in form.cases() {
+        let outcome = in_craton(session, form, &case).await;
+        tried.push((case, outcome));
+    }
+    let step =
+        if tried.iter().all(|(_, outcome)| outcome.is_err()) { 1 + tried.len() / 60 } else { 1 };
+    tried.into_iter().step_by(step).unzip()
+}
+
+/// `POSTGIS_REPORT=path` writes every difference, listed or not, to that file.
+#[tokio::test]
+async fn every_difference_is_listed() {
+    let (mut server, session, mut listed) = (Server::start(), session(), Listed::read());
+    let version =
+        &server.run(&format!("{ATTEMPT} SELECT split_part(postgis_version(), ' ', 1);"))[0];
+    let names =
+        run(&session, "SELECT DISTINCT routine_name FROM information_schema.routines").await;
+    let forms = cases::forms(&server, &names);
+    let mut untried: BTreeSet<_> = forms.iter().map(|form| form.name.as_str()).collect();
+    let (name_count, mut call_count) = (untried.len(), 0);
+    let (mut unlisted, mut report) = (BTreeMap::new(), String::new());
+    for form in &forms {
+        let (cases, ours) = tried_cases(&session, form).await;
+        let outcomes = ours.into_iter().zip(in_postgis(&mut server, form, &cases));
+        for (case, (ours, theirs)) in cases.iter().zip(outcomes) {
+            if theirs.as_ref().is_ok_and(|values| !values.is_empty()) {
+                untried.remove(form.name.as_str());
+            }
+            let tags: Vec<_> =
+                case.arguments.iter().flat_map(|argument| argument.tags.clone()).collect();
+            for difference in differences(&ours, &theirs) {
+                let (ours, theirs, signature) =
+                    (describe(&ours), describe(&theirs), form.signature());
+                report += &format!(
+                    "{signature}\t{difference}\t{}\t{}\t{ours}\t{theirs}\n",
+                    tags.join(","),
+                    case.sql
+                );
+                if !listed.explains(&form.name, difference, &tags, version) {
+                    let example =
+                        format!("{}\n  Craton:  {ours:.300}\n  PostGIS: {theirs:.300}", case.sql);
+                    unlisted.entry((signature, difference)).or_insert(example);
+                }
+            }
+        }
+        call_count += cases.len();
+    }
+    if let Some(path) = std::env::var_os("POSTGIS_REPORT") {
+        std::fs::write(path, report).unwrap();
+    }
+    println!("PostGIS {version}: {call_count} calls of {name_count} functions");
+    let mut faults: Vec<_> = unlisted
+        .iter()
+        .map(|((_, difference), example)| format!("unlisted ({difference}): {example}"))
+        .collect();
+    // A tile is made from whole rows, which have no literal that both engines read.
+    untried.remove("st_asmvt");
+    faults.extend(
+        untried.iter().map(|name| format!("PostGIS gave no value for {name}: add inputs for it")),
+    );
+    faults.extend(listed.stale(version));
+    assert!(name_count > 150 && faults.is_empty(), "{}", faults.join("\n"));
+}
