@@ -44,7 +44,9 @@ async fn a_join_is_indexed_however_it_is_written() {
             "{from}\n{plan}"
         );
         assert!(
-            from.contains("ST_Envelope") || from.contains("ST_Distance") || !plan.contains("point("),
+            from.contains("ST_Envelope")
+                || from.contains("ST_Distance")
+                || !plan.contains("point("),
             "{from} builds WKB\n{plan}"
         );
     }

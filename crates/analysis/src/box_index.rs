@@ -13,14 +13,14 @@ pub(crate) struct BoxIndex {
 impl BoxIndex {
     pub fn new(boxes: &[Bounds]) -> Self {
         let corners: Vec<_> = boxes.iter().map(|bounds| [bounds.min, bounds.max]).collect();
-        Self { tree: BoxTree::new(&corners), search: RefCell::default() }
+        Self { tree: BoxTree::new(&corners, 1), search: RefCell::default() }
     }
 
     /// Appends the places of the boxes that meet `window`.
     pub fn search(&self, window: &Bounds, found: &mut Vec<u32>) {
         let mut search = self.search.borrow_mut();
         let window = Window { corners: [window.min, window.max], squared_reach: 0.0 };
-        self.tree.search(&[window], usize::MAX, &mut search);
-        found.extend(search.found.iter().map(|found| found.row));
+        self.tree.search(&mut [window], usize::MAX, &mut search);
+        found.extend(search.found().iter().map(|found| found.row));
     }
 }

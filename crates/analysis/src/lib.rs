@@ -6,7 +6,6 @@ mod box_index;
 pub mod cluster;
 mod disjoint_sets;
 pub mod dissolve;
-mod parallel;
 pub mod vector_tile;
 
 use craton_geometry::{Bounds, Xy};

@@ -57,6 +57,14 @@ impl Bounds {
         gap(0) * gap(0) + gap(1) * gap(1)
     }
 
+    /// The square of the distance from `point` to the furthest corner.
+    #[inline]
+    pub fn squared_span(&self, point: Xy) -> f64 {
+        let span =
+            |axis: usize| greater(point[axis] - self.min[axis], self.max[axis] - point[axis]);
+        span(0) * span(0) + span(1) * span(1)
+    }
+
     /// The box with at least `margin` added on every side. An empty box stays empty.
     pub fn widened(&self, margin: f64) -> Bounds {
         match self.is_empty() || margin <= 0.0 {
@@ -75,6 +83,20 @@ impl Bounds {
             min: [0, 1].map(|axis| lesser(self.min[axis], other.min[axis])),
             max: [0, 1].map(|axis| greater(self.max[axis], other.max[axis])),
         }
+    }
+}
+
+impl Coords<'_> {
+    /// The box of the positions, ignoring NaN.
+    #[inline]
+    pub fn bounds(self) -> Bounds {
+        // Two boxes take turns, so that neither waits for its last comparison.
+        let (mut boxes, mut positions) = ([Bounds::EMPTY; 2], self.positions());
+        while let Some(position) = positions.next() {
+            let pair = [position, positions.next().unwrap_or(position)];
+            boxes = [0, 1].map(|turn| boxes[turn].union(&Bounds::of_point(pair[turn])));
+        }
+        boxes[0].union(&boxes[1])
     }
 }
 

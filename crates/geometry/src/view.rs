@@ -303,10 +303,12 @@ impl<'a> Coords<'a> {
     }
 
     /// Whether the last position repeats the first. No coordinates count as closed.
+    #[inline]
     pub fn is_closed(self) -> bool {
         let Some(last) = self.len().checked_sub(1) else { return true };
-        let same = |(a, b): (f64, f64)| a == b || (a.is_nan() && b.is_nan());
-        self.xy(0).into_iter().zip(self.xy(last)).all(same)
+        let (first, last) = (self.xy(0), self.xy(last));
+        let same = |a: f64, b: f64| a == b || (a.is_nan() && b.is_nan());
+        same(first[0], last[0]) && same(first[1], last[1])
     }
 }
 

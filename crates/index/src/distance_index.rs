@@ -52,8 +52,8 @@ impl DistanceIndex {
             })
         };
         let tree = match metric {
-            Metric::Planar => Tree::Plane(tree_of((0..rows.len()).map(corners))?),
-            _ => Tree::Globe(tree_of((0..rows.len()).map(corners))?),
+            Metric::Planar => Tree::Plane(tree_of((0..rows.len()).map(corners), rows.threads)?),
+            _ => Tree::Globe(tree_of((0..rows.len()).map(corners), rows.threads)?),
         };
         let are_points = rows
             .classes
@@ -70,6 +70,12 @@ impl DistanceIndex {
     }
 }
 
-fn tree_of<const D: usize>(boxes: impl Iterator<Item = Result<Corners<3>>>) -> Result<BoxTree<D>> {
-    Ok(BoxTree::new(&boxes.map(|corners| corners.map(leading)).collect::<Result<Vec<_>>>()?))
+fn tree_of<const D: usize>(
+    boxes: impl Iterator<Item = Result<Corners<3>>>,
+    threads: usize,
+) -> Result<BoxTree<D>> {
+    Ok(BoxTree::new(
+        &boxes.map(|corners| corners.map(leading)).collect::<Result<Vec<_>>>()?,
+        threads,
+    ))
 }

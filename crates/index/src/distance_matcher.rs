@@ -7,19 +7,21 @@ use craton_geometry::Result;
 use crate::box_tree::{BoxTree, Search, Window};
 use crate::distance_index::{DistanceIndex, Tree};
 use crate::metric::{Metric, NOWHERE, leading};
-use crate::nearest::{Neighbour, Shortlist};
+use crate::nearest::{NearestSearch, Neighbour, Shortlist};
 use crate::pairs::{MAX_PAIRS, Pairs, Work};
 use crate::probes::Probes;
 use crate::row_indexes::RowIndexes;
 use crate::ruler::Ruler;
 
 const MAX_CHUNK: usize = 1024;
+const NEAREST_CHUNK: usize = 256;
 
 /// One thread's means of probing a [`DistanceIndex`].
 pub struct DistanceMatcher {
     index: Arc<DistanceIndex>,
     row_indexes: RowIndexes,
     search: Search,
+    nearest: NearestSearch,
     /// How many probes are searched together. It shrinks while they have too many candidates.
     chunk: usize,
     work: Work,
@@ -33,6 +35,7 @@ impl DistanceMatcher {
             index,
             row_indexes,
             search: Search::default(),
+            nearest: NearestSearch::default(),
             chunk: MAX_CHUNK,
             work: Work::default(),
         }
@@ -98,20 +101,20 @@ impl DistanceMatcher {
             windows.push(Window { corners: leading(corners), squared_reach });
             are_points.push(is_point && index.holds_only_points);
         }
-        while !tree.search(
-            &windows,
-            if windows.len() > 1 { MAX_PAIRS } else { usize::MAX },
-            &mut self.search,
-        ) {
+        let limit_for = |windows: usize| if windows > 1 { MAX_PAIRS } else { usize::MAX };
+        let mut limit = limit_for(windows.len());
+        while !tree.search(&mut windows, limit, &mut self.search) {
             windows.truncate(windows.len().div_ceil(8));
+            limit = limit_for(windows.len());
         }
-        self.chunk = if self.search.found.len() < MAX_PAIRS / 4 {
+        let candidates = &*self.search.found();
+        self.chunk = if candidates.len() < MAX_PAIRS / 4 {
             MAX_CHUNK.min(2 * self.chunk)
         } else {
             windows.len()
         };
 
-        for found in &self.search.found {
+        for found in candidates {
             let probe = start + found.window as usize;
             let radius = radius_of(index, radii, found.row, probe);
             // Between points the gap is the very distance in the plane, and bounds it on the globe.
@@ -124,11 +127,11 @@ impl DistanceMatcher {
                 pairs.push(found.row, probe);
             }
         }
-        self.work += Work { candidates: self.search.found.len(), exact_tests: ruler.measured };
+        self.work += Work { candidates: candidates.len(), exact_tests: ruler.measured };
         Ok(start + windows.len())
     }
 
-    /// Passes the `k` nearest rows of each of `rows` to `found`. If `ranked`, they are nearest
+    /// Passes the `k` nearest rows of each of `rows` that has any to `found`. If `ranked`, they are nearest
     /// first and have their distances; otherwise only the choice of rows is sure to be right.
     pub fn find_nearest(
         &mut self,
@@ -140,12 +143,12 @@ impl DistanceMatcher {
     ) -> Result<()> {
         let mut ruler = Ruler::new(&self.index, probes, &mut self.row_indexes);
         let mut shortlist = Shortlist::new(&self.index, k, ranked);
-        for &probe in rows {
-            let neighbours = match &self.index.tree {
-                Tree::Plane(tree) => shortlist.fill(tree, &mut self.search, &mut ruler, probe)?,
-                Tree::Globe(tree) => shortlist.fill(tree, &mut self.search, &mut ruler, probe)?,
-            };
-            found(probe, neighbours);
+        for chunk in rows.chunks(NEAREST_CHUNK) {
+            let (ruler, nearest) = (&mut ruler, &mut self.nearest);
+            match &self.index.tree {
+                Tree::Plane(tree) => nearest.find(tree, chunk, ruler, &mut shortlist, &mut found),
+                Tree::Globe(tree) => nearest.find(tree, chunk, ruler, &mut shortlist, &mut found),
+            }?;
         }
         self.work += Work { candidates: shortlist.offered, exact_tests: ruler.measured };
         Ok(())

@@ -84,10 +84,11 @@ impl IndexBuilder {
         Ok(())
     }
 
-    /// The index of all rows added, numbered from 0.
-    pub fn finish(mut self, strategy: Strategy) -> GeometryIndex {
+    /// The index of all rows added, numbered from 0. It may use `threads` to build its parts.
+    pub fn finish(mut self, strategy: Strategy, threads: usize) -> GeometryIndex {
         let mut index = GeometryIndex {
             strategy,
+            threads,
             wkb: self.wkb.finish(),
             boxes: self.boxes,
             classes: self.classes,
@@ -111,6 +112,7 @@ impl IndexBuilder {
 /// are each built when first needed.
 pub struct GeometryIndex {
     pub(crate) strategy: Strategy,
+    pub(crate) threads: usize,
     wkb: BinaryViewArray,
     pub(crate) boxes: Vec<Bounds>,
     pub(crate) classes: Vec<Class>,
@@ -127,7 +129,7 @@ impl GeometryIndex {
     pub fn new(wkb: &BinaryViewArray) -> Result<Self> {
         let mut builder = IndexBuilder::default();
         builder.append(wkb)?;
-        Ok(builder.finish(Strategy::Auto))
+        Ok(builder.finish(Strategy::Auto, 1))
     }
 
     /// The number of rows, NULLs included.
@@ -173,6 +175,7 @@ impl GeometryIndex {
         self.tree.get_or_init(|| {
             BoxTree::new(
                 &self.boxes.iter().map(|bounds| [bounds.min, bounds.max]).collect::<Vec<_>>(),
+                self.threads,
             )
         })
     }
@@ -180,7 +183,7 @@ impl GeometryIndex {
     pub(crate) fn cells(&self) -> Option<&Arc<Cells>> {
         let extent = self.area_extent?;
         Some(self.cells.get_or_init(|| {
-            Arc::new(Cells::new(self.wkb.clone(), self.rows_of(Class::Area), extent))
+            Arc::new(Cells::new(self.wkb.clone(), self.rows_of(Class::Area), extent, self.threads))
         }))
     }
 

@@ -16,6 +16,7 @@ mod matcher;
 mod metric;
 mod nearest;
 mod pairs;
+pub mod parallel;
 mod partitioner;
 mod prefetch;
 mod probes;

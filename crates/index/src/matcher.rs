@@ -200,8 +200,8 @@ impl Matcher {
         } else {
             let window =
                 Window { corners: [probe.bounds.min, probe.bounds.max], squared_reach: 0.0 };
-            self.index.tree().search(&[window], usize::MAX, &mut self.search);
-            candidates.extend(self.search.found.iter().map(|found| found.row));
+            self.index.tree().search(&mut [window], usize::MAX, &mut self.search);
+            candidates.extend(self.search.found().iter().map(|found| found.row));
         }
         match (class, probes) {
             (Class::Point, _) => candidates.retain(|indexed| !self.index.is_in_cells(*indexed)),
@@ -209,7 +209,7 @@ impl Matcher {
                 if self.index.strategy.allows_cells()
                     && deserves_cells(probe, candidates.len()) =>
             {
-                let cells = Cells::new(wkb.slice(row, 1), std::iter::once(0), probe.bounds);
+                let cells = Cells::new(wkb.slice(row, 1), std::iter::once(0), probe.bounds, 1);
                 self.locate_indexed_points(cells, &mut candidates, |point| pairs.push(point, row));
             }
             _ => {}

@@ -68,6 +68,16 @@ impl Metric {
         }
     }
 
+    /// If a row lies wholly within some distance of a point, how far the box of a row that is no
+    /// further can be. Both distances are between boxes, and squared.
+    #[inline]
+    pub fn squared_reach_beyond(self, squared_span: f64) -> f64 {
+        match self {
+            Self::Planar => squared_span * (1.0 + 4.0 * SLACK),
+            _ => self.reach(self.most_for_points(squared_span.sqrt())).powi(2),
+        }
+    }
+
     /// A distance that two points never exceed when their boxes are `gap` apart.
     #[inline]
     pub fn most_for_points(self, gap: f64) -> f64 {

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use arrow_array::{BinaryViewArray, Float64Array};
 use craton_geometry::topology::Prepared;
 use craton_geometry::{Bounded, Coord, Dimensions, Geometry, Kind, Predicate, Wkb, Xy, text};
-use craton_index::{GeometryIndex, Matcher, Pairs, Probes, Tuning};
+use craton_index::{
+    DistanceIndex, DistanceMatcher, GeometryIndex, IndexBuilder, Matcher, Metric, Pairs, Probes,
+    Strategy, Tuning,
+};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
@@ -152,6 +155,12 @@ fn brute_force(
     pairs
 }
 
+fn index_of(rows: &BinaryViewArray, strategy: Strategy) -> Arc<GeometryIndex> {
+    let mut builder = IndexBuilder::default();
+    builder.append(rows).unwrap();
+    Arc::new(builder.finish(strategy, 3))
+}
+
 /// Probes twice, so that the second round meets the cells that the first refined.
 fn assert_matches(
     indexed: &BinaryViewArray,
@@ -160,7 +169,7 @@ fn assert_matches(
     expected: &PairSet,
     seed: u64,
 ) {
-    let index = Arc::new(GeometryIndex::new(indexed).unwrap());
+    let index = index_of(indexed, Strategy::Auto);
     for tuning in TUNINGS {
         let mut matcher = Matcher::new(Arc::clone(&index), predicate, tuning);
         let (mut pairs, mut next) = (Pairs::default(), 0);
@@ -232,6 +241,74 @@ fn cells_agree_with_brute_force_on_valid_areas() {
 #[test]
 fn cells_agree_with_brute_force_on_tangled_areas() {
     check_points_in_areas(tangled_areas);
+}
+
+/// Overlapping rings with so many vertices that several threads draw them, a stretch at a time.
+fn detailed_areas(rng: &mut StdRng, origin: Xy, size: f64) -> Vec<Vec<Polygon>> {
+    let area = |_| {
+        let centre = origin.map(|at| at + size * rng.random_range(-1.0..1.0));
+        let (vertices, mut reach) = (rng.random_range(10_000..25_000), size);
+        let vertex = |step: usize| {
+            let angle = step as f64 * TAU / vertices as f64;
+            reach *= rng.random_range(0.995..1.005);
+            [centre[0] + reach * angle.cos(), centre[1] + reach * angle.sin()]
+        };
+        vec![vec![closed((0..vertices).map(vertex).collect())]]
+    };
+    (0..7).map(area).collect()
+}
+
+#[test]
+fn cells_agree_with_brute_force_on_detailed_areas() {
+    for seed in 0..4 {
+        let (areas, points) = scene(seed, detailed_areas);
+        let (points, predicate) = (point_column(&points), Predicate::Intersects);
+        let expected = brute_force(&areas, &points, predicate);
+        assert_matches(&areas, &Probes::Wkb(points), predicate, &expected, seed);
+    }
+}
+
+#[test]
+fn nearest_rows_agree_with_brute_force() {
+    for seed in 0..12 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        // On a lattice, so that many distances are equal.
+        let mut position =
+            |spread: i32| [(); 2].map(|()| f64::from(rng.random_range(-spread..spread)) / 8.0);
+        let mut row = |place: usize| {
+            let [x, y] = position(if place.is_multiple_of(3) { 300 } else { 20 });
+            let text = match seed % 3 {
+                0 => format!("POINT({x} {y})"),
+                1 => format!("POLYGON(({x} {y}, {} {y}, {x} {}, {x} {y}))", x + 0.125, y + 0.25),
+                _ => format!("LINESTRING({x} {y}, {} {})", -x, y + 1.0),
+            };
+            let mut wkb = Vec::new();
+            text::read(&text, &mut wkb).unwrap();
+            Some(Wkb(wkb))
+        };
+        let rows =
+            column(&(0..[3, 70, 530, 1100][seed as usize / 3]).map(&mut row).collect::<Vec<_>>());
+        let probes = Probes::Wkb(point_column(&[(); 30].map(|()| position(600))));
+        let nearest = |strategy, metric, k, ranked| {
+            let index = DistanceIndex::new(index_of(&rows, strategy), metric, None, Vec::new());
+            let mut matcher = DistanceMatcher::new(Arc::new(index.unwrap()), 1 << 20);
+            let (all, mut pairs): (Vec<_>, _) = ((0..probes.len()).collect(), PairSet::new());
+            let outcome = matcher.find_nearest(&probes, &all, k, ranked, |probe, found| {
+                pairs.extend(found.iter().map(|neighbour| (neighbour.row, probe as u32)))
+            });
+            outcome.map(|()| pairs).unwrap()
+        };
+        for metric in [Metric::Planar, Metric::Sphere] {
+            for k in [1, 5, 8, 9, 70] {
+                let expected = nearest(Strategy::BruteForce, metric, k, true);
+                assert_eq!(expected.len(), probes.len() * k.min(rows.iter().len()));
+                for ranked in [false, true] {
+                    let found = nearest(Strategy::Auto, metric, k, ranked);
+                    assert!(found == expected, "seed {seed}, {metric:?}, {k}, {ranked}");
+                }
+            }
+        }
+    }
 }
 
 #[test]

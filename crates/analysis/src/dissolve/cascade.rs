@@ -9,7 +9,7 @@ use geos::Geom;
 use super::Polygon;
 use crate::box_index::BoxIndex;
 use crate::disjoint_sets::DisjointSets;
-use crate::parallel;
+use craton_index::parallel;
 
 /// The layer that covers what `polygons` do.
 pub(super) fn union(mut polygons: Vec<Polygon<'_>>, threads: usize) -> Result<Vec<Polygon<'_>>> {

@@ -16,7 +16,9 @@ use craton_geometry::{
     topology, validity,
 };
 
-use crate::{key_of, parallel};
+use craton_index::parallel;
+
+use crate::key_of;
 
 /// With fewer vertices, one call of GEOS costs little, and orders them as it does for PostGIS.
 const LEAST_VERTICES_TO_DIVIDE: usize = 100;

@@ -12,7 +12,8 @@ use crate::{Bounded, Geometry, Indexes, Operand, Predicate, distance, text};
 /// A valid geometry of any kind. Small ones lie on a lattice, where they often touch; large ones
 /// have enough vertices for several levels of boxes.
 fn any_geometry(rng: &mut StdRng) -> Vec<u8> {
-    let [x, y, size] = [0..12, 0..12, 1..7].map(|range| f64::from(rng.random_range::<i32, _>(range)));
+    let [x, y, size] =
+        [0..12, 0..12, 1..7].map(|range| f64::from(rng.random_range::<i32, _>(range)));
     let vertices = if rng.random() { 4 } else { 200 };
     let path = |radius: f64, steps: u32| {
         let vertex = |step: u32| {
@@ -22,7 +23,8 @@ fn any_geometry(rng: &mut StdRng) -> Vec<u8> {
         };
         (0..=steps).map(vertex).collect::<Vec<_>>().join(",")
     };
-    let (shell, hole, island) = (path(size, vertices), path(size / 2.0, vertices), path(size / 4.0, vertices));
+    let (shell, hole, island) =
+        (path(size, vertices), path(size / 2.0, vertices), path(size / 4.0, vertices));
     let wkt = match rng.random_range(0..8) {
         0 => format!("POINT({x} {y})"),
         1 => format!("MULTIPOINT({x} {y},{y} {size})"),
@@ -57,8 +59,13 @@ fn predicates_and_distances_agree_with_geos() {
             let mut b = Operand { bounded: Bounded::new(second), indexes: &mut Indexes::default() };
             let matrix = relate(first, second).unwrap();
             for ((predicate, patterns), held) in patterns.iter().zip(&mut held) {
-                let expected = patterns.iter().any(|pattern| matrix_matches(&matrix, pattern).unwrap());
-                assert_eq!(predicate.holds_between(&mut a, &mut b).unwrap(), expected, "{predicate:?} {matrix}");
+                let expected =
+                    patterns.iter().any(|pattern| matrix_matches(&matrix, pattern).unwrap());
+                assert_eq!(
+                    predicate.holds_between(&mut a, &mut b).unwrap(),
+                    expected,
+                    "{predicate:?} {matrix}"
+                );
                 *held += usize::from(expected);
             }
             let found = distance::between_operands(&mut a, &mut b).unwrap().unwrap();

@@ -7,10 +7,14 @@ use super::code::Code;
 use super::frame::{Frame, Grid, UNIT_BITS};
 use super::piece::{Chain, Flags, Leaf, Piece};
 use super::subdivide::{Parent, Subdivider};
+use crate::parallel;
 
 /// The base grid has about one cell for this many vertices, so it is small beside the polygons.
 const VERTICES_PER_CELL: usize = 32;
 const MAX_BASE_BITS: u8 = 10;
+const VERTICES_FOR_A_THREAD: usize = 1 << 15;
+/// Each thread draws a whole grid, and one of them merges all.
+const MAX_THREADS: usize = 8;
 
 /// The shared, unchanging part of a cell index. A [`super::Locator`] probes and refines it.
 pub(crate) struct Cells {
@@ -28,25 +32,37 @@ impl Cells {
     pub const MAX_ROWS: usize = Code::INDEX_LIMIT;
 
     /// Indexes `rows` of `wkb`: polygons and multipolygons, finite and within `extent`.
-    pub fn new(wkb: BinaryViewArray, rows: impl Iterator<Item = u32>, extent: Bounds) -> Self {
+    pub fn new(
+        wkb: BinaryViewArray,
+        rows: impl Iterator<Item = u32>,
+        extent: Bounds,
+        threads: usize,
+    ) -> Self {
         let rings = whole_rings(&wkb, rows);
         let frame = Frame::new(extent);
-        let parent = Parent { frame: &frame, wkb: &wkb, chains: &rings, origin: [0, 0] };
-        let vertices: usize = rings.iter().map(|ring| ring.vertices as usize).sum();
+        let vertices = vertices_of(&rings);
         let mut bits =
             ((vertices / VERTICES_PER_CELL).max(1).ilog2().div_ceil(2) as u8).min(MAX_BASE_BITS);
-        let mut subdivider = Subdivider::default();
+        let shares =
+            shares(&rings, threads.min(vertices / VERTICES_FOR_A_THREAD).clamp(1, MAX_THREADS));
         // Long edges or deep overlap mark too many cells. A single cell is never refused.
-        let grid = loop {
+        let (grid, layers) = loop {
             let grid = Grid { first_slot: 1, shift: UNIT_BITS - bits, bits };
-            let budget = if bits == 0 { usize::MAX } else { vertices + 4 * rings.len() };
-            match subdivider.draw(&parent, grid, budget) {
-                Err(_) if bits > 0 => bits -= 1,
-                _ => break grid,
+            let draw = |chains: &&[Chain]| {
+                let parent = Parent { frame: &frame, wkb: &wkb, chains, origin: [0, 0] };
+                let budget = if bits == 0 { usize::MAX } else { vertices + 4 * rings.len() };
+                let mut layer = Subdivider::coarse();
+                layer.draw(&parent, grid, budget).is_ok().then_some(layer)
+            };
+            match parallel::map(threads, &shares, draw).into_iter().collect::<Option<Vec<_>>>() {
+                Some(layers) => break (grid, layers),
+                None => {
+                    bits = bits.checked_sub(1).expect("an index holds under 2^28 stretches of ring")
+                }
             }
         };
         let (mut codes, mut leaves, mut pieces) = (vec![Code::OUTSIDE], Vec::new(), Vec::new());
-        subdivider.finish(&mut codes, &mut leaves, &mut pieces, 0);
+        Subdivider::finish(&layers, &mut codes, &mut leaves, &mut pieces, 0);
         Self { wkb, frame, grid, codes, leaves, pieces }
     }
 
@@ -59,6 +75,28 @@ impl Cells {
     pub fn memory_size(&self) -> usize {
         size_of_val(&self.codes[..]) + size_of_val(&self.leaves[..]) + size_of_val(&self.pieces[..])
     }
+}
+
+fn vertices_of(chains: &[Chain]) -> usize {
+    chains.iter().map(|chain| chain.vertices as usize).sum()
+}
+
+/// At most `count` runs of whole rows, with about equal numbers of vertices.
+fn shares(mut rings: &[Chain], count: usize) -> Vec<&[Chain]> {
+    let share = vertices_of(rings) / count;
+    let mut shares = Vec::new();
+    for _ in 1..count {
+        let (mut end, mut vertices) = (0, 0);
+        for row in rings.chunk_by(|a, b| a.row == b.row) {
+            (end, vertices) = (end + row.len(), vertices + vertices_of(row));
+            if vertices >= share {
+                break;
+            }
+        }
+        shares.extend(rings.split_off(..end));
+    }
+    shares.push(rings);
+    shares
 }
 
 /// Each ring as one chain: the content of a cell that holds everything.

@@ -83,7 +83,8 @@ impl Tables {
         let Cells { frame, wkb, pieces: shared, .. } = &*self.base;
         let parent = Parent { frame, wkb, chains: &chains, origin: corner(units, leaf.shift) };
         if self.subdivider.draw(&parent, grid, budget).is_ok() {
-            self.subdivider.finish(
+            Subdivider::finish(
+                std::slice::from_ref(&self.subdivider),
                 &mut self.codes,
                 &mut self.leaves,
                 &mut self.pieces,

@@ -1,6 +1,7 @@
 //! Cutting one cell's pieces into a finer grid.
 
 use arrow_array::BinaryViewArray;
+use craton_geometry::Bounds;
 
 use super::code::Code;
 use super::frame::{Frame, Grid, Units, spot};
@@ -51,9 +52,16 @@ pub(super) struct Subdivider {
     shift: u8,
     side: i32,
     budget: isize,
+    is_coarse: bool,
 }
 
 impl Subdivider {
+    /// One that lists a short stretch of ring in every cell of its box, without following its
+    /// edges. That is several times as fast, and leaves the detail to finer grids.
+    pub fn coarse() -> Self {
+        Self { is_coarse: true, ..Self::default() }
+    }
+
     /// Draws `parent` into `grid`, giving up once it has marked more than `budget` cells.
     pub fn draw(
         &mut self,
@@ -67,10 +75,18 @@ impl Subdivider {
         (self.origin, self.shift, self.side) = (parent.origin, grid.shift, grid.side() as i32);
         self.budget = budget.min(Code::INDEX_LIMIT / 4) as isize;
         self.polygon = 0;
+        if self.is_coarse {
+            // Pages that stay unused cost nothing, and growing would copy the others.
+            let vertices: usize = parent.chains.iter().map(|chain| chain.vertices as usize).sum();
+            self.drafts.reserve(vertices / 4);
+        }
         for chains in parent.chains.split_inclusive(|chain| chain.flags.has(Flags::ENDS_POLYGON)) {
             self.toggles.clear();
             for chain in chains {
-                self.trace(parent, chain)?;
+                match self.is_coarse {
+                    true => self.sketch(parent, chain)?,
+                    false => self.trace(parent, chain)?,
+                }
             }
             self.fill(chains[0].row)?;
             self.polygon += 1;
@@ -78,39 +94,65 @@ impl Subdivider {
         Ok(())
     }
 
-    /// Appends the grid just drawn. `pieces` is numbered from `first_piece`.
+    /// Appends the grid that `layers` have drawn, each with rows of its own. `pieces` is numbered
+    /// from `first_piece`.
     pub fn finish(
-        &mut self,
+        layers: &[Self],
         codes: &mut Vec<Code>,
         leaves: &mut Vec<Leaf>,
         pieces: &mut Vec<Piece>,
         first_piece: usize,
     ) {
-        pieces.reserve(self.drafts.len());
-        for code in self.codes.iter_mut().filter(|code| code.is_leaf()) {
-            let start = pieces.len();
-            let mut next = self.drafts.get(code.index());
-            while let Some(draft) = next {
-                next = self.drafts.get(draft.previous as usize);
-                let ends_polygon = next.is_none_or(|next| next.polygon != draft.polygon);
-                let ends_row = next.is_none_or(|next| next.piece.row != draft.piece.row);
-                let flags = draft
-                    .piece
-                    .flags
-                    .with(Flags::ENDS_POLYGON, ends_polygon)
-                    .with(Flags::ENDS_ROW, ends_row);
-                pieces.push(Piece { flags, ..draft.piece });
+        let Some((first, others)) = layers.split_first() else { return };
+        let (first_slot, drafts) =
+            (codes.len(), layers.iter().map(|layer| layer.drafts.len()).sum());
+        codes.extend_from_slice(&first.codes);
+        pieces.reserve(drafts);
+        leaves.reserve(first.codes.len().min(drafts));
+        for (cell, code) in codes[first_slot..].iter_mut().enumerate() {
+            let mut is_leaf = code.is_leaf();
+            for other in others.iter().map(|other| other.codes[cell]) {
+                if other != Code::OUTSIDE {
+                    is_leaf |= other.is_leaf() || *code != Code::OUTSIDE;
+                    *code = other;
+                }
             }
+            if !is_leaf {
+                continue;
+            }
+            let start = pieces.len();
+            layers.iter().for_each(|layer| layer.append_pieces(cell, pieces));
             *code = Code::leaf(leaves.len());
             leaves.push(Leaf {
                 first_piece: (first_piece + start) as u32,
                 piece_count: (pieces.len() - start) as u32,
                 hits: 0,
                 review_bit: FIRST_REVIEW_BIT,
-                shift: self.shift,
+                shift: first.shift,
             });
         }
-        codes.extend_from_slice(&self.codes);
+    }
+
+    #[inline]
+    fn append_pieces(&self, cell: usize, pieces: &mut Vec<Piece>) {
+        let ending = |piece: Piece, ends_polygon: bool, ends_row: bool| Piece {
+            flags: piece
+                .flags
+                .with(Flags::ENDS_POLYGON, ends_polygon)
+                .with(Flags::ENDS_ROW, ends_row),
+            ..piece
+        };
+        let code = self.codes[cell];
+        if code.is_inside() {
+            pieces.push(ending(Piece::interior(code.index() as u32), true, true));
+        }
+        let mut next = self.drafts.get(code.index()).filter(|_| code.is_leaf());
+        while let Some(draft) = next {
+            next = self.drafts.get(draft.previous as usize);
+            let ends_polygon = next.is_none_or(|next| next.polygon != draft.polygon);
+            let ends_row = next.is_none_or(|next| next.piece.row != draft.piece.row);
+            pieces.push(ending(draft.piece, ends_polygon, ends_row));
+        }
     }
 
     #[inline]
@@ -121,6 +163,38 @@ impl Subdivider {
     #[inline]
     fn vertex(&self, units: Units) -> Vertex {
         Vertex { units, cell: [self.step(0, units[0].into()), self.step(1, units[1].into())] }
+    }
+
+    /// As [`Self::trace`] for a whole ring, but adds each stretch that has a small box as one.
+    fn sketch(&mut self, parent: &Parent<'_>, ring: &Chain) -> Result<(), OverBudget> {
+        const EDGES: u32 = Piece::MAX_VERTICES - 1;
+        /// A stretch may be listed in one cell for every this many of its vertices.
+        const VERTICES_PER_CELL: u32 = 5;
+        let flags = Flags::of_dimensions(ring.flags.dimensions());
+        for first in (0..ring.vertices - 1).step_by(EDGES as usize) {
+            let vertices = (ring.vertices - first).min(Piece::MAX_VERTICES);
+            let stretch = Chain { row: ring.row, offset: ring.offset_of(first), vertices, flags };
+            let coords = stretch.coords(parent.wkb);
+            let vertex = |position| self.vertex(parent.frame.units(position));
+            let Bounds { min, max } = coords.bounds();
+            let (min, max) = (vertex(min), vertex(max));
+            let cells = (max.cell[0] - min.cell[0] + 1) * (max.cell[1] - min.cell[1] + 1);
+            if cells as u32 > vertices.div_ceil(VERTICES_PER_CELL) {
+                self.trace(parent, &stretch)?;
+                continue;
+            }
+            let ends = [vertex(coords.xy(0)), vertex(coords.xy(vertices as usize - 1))];
+            for row in min.cell[1]..=max.cell[1] {
+                self.add_row(
+                    row,
+                    [min.cell[0], max.cell[0]],
+                    stretch,
+                    [min.units, max.units],
+                    ends,
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Adds the edges of `chain` to the cells that they touch, and notes the rows that they cross.
@@ -186,18 +260,31 @@ impl Subdivider {
                 first = first.max(self.step(0, (a.min(b) - MARGIN) as i64));
                 last = last.min(self.step(0, (a.max(b) + MARGIN) as i64));
             }
-            if row < high.cell[1] && first > 0 {
-                self.toggles.push([row as u16, first as u16]);
-                self.budget -= 1;
-            }
-            for column in first.max(0)..=last.min(self.side - 1) {
-                let is_open = |end: Vertex| (end.cell[1] == row) & (end.cell[0] > column);
-                let flags = edge
-                    .flags
-                    .with(Flags::OPEN_START, is_open(from))
-                    .with(Flags::OPEN_END, is_open(to));
-                self.add([column, row], Chain { flags, ..edge }, bounds, [from.units, to.units]);
-            }
+            self.add_row(row, [first, last], edge, bounds, [from, to]);
+        }
+    }
+
+    /// Adds a chain to the columns from `first` to `last`, outside which it does not touch `row`.
+    #[inline(always)]
+    fn add_row(
+        &mut self,
+        row: i32,
+        [first, last]: [i32; 2],
+        chain: Chain,
+        bounds: [Units; 2],
+        [from, to]: [Vertex; 2],
+    ) {
+        if (from.cell[1] > row) != (to.cell[1] > row) && first > 0 {
+            self.toggles.push([row as u16, first as u16]);
+            self.budget -= 1;
+        }
+        for column in first.max(0)..=last.min(self.side - 1) {
+            let is_open = |end: Vertex| (end.cell[1] == row) & (end.cell[0] > column);
+            let flags = chain
+                .flags
+                .with(Flags::OPEN_START, is_open(from))
+                .with(Flags::OPEN_END, is_open(to));
+            self.add([column, row], Chain { flags, ..chain }, bounds, [from.units, to.units]);
         }
     }
 

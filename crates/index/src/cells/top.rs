@@ -44,7 +44,10 @@ impl Chunk {
 }
 
 /// Looks up at most [`CHUNK`] points in `top`. Slot 0 of `table` takes those beyond the extent.
-#[multiversion(targets("x86_64+avx512f+avx512vl+avx512bw+avx512dq", "x86_64+avx2"))]
+#[multiversion(targets(
+    "x86_64+avx512f+avx512vl+avx512bw+avx512dq+bmi1+bmi2+popcnt",
+    "x86_64+avx2+bmi1+bmi2+popcnt"
+))]
 pub(super) fn look_up(
     frame: Frame,
     top: Grid,

@@ -105,7 +105,7 @@ impl IndexedSideBuilder {
 
     pub fn finish(
         self,
-        strategy: Strategy,
+        (strategy, threads): (Strategy, usize),
         matches: Arc<Matches>,
         memory: MemoryReservation,
     ) -> Result<IndexedSide> {
@@ -119,7 +119,7 @@ impl IndexedSideBuilder {
                 false => concat(&parts)?,
             };
         }
-        let index = Arc::new(self.index.finish(strategy));
+        let index = Arc::new(self.index.finish(strategy, threads));
         let radii = self.spec.left.radius.is_some().then_some(self.radii);
         let max_radius = radii.as_ref().map(|radii| radii.iter().copied().fold(0.0, f64::max));
         let by_distance = match self.spec.relation {

@@ -58,7 +58,7 @@ impl LeftInput {
             }
         }
         Ok(Self::InMemory(Arc::new(builder.finish(
-            settings.index,
+            (settings.index, partitions),
             Matches::new(partitions),
             memory,
         )?)))

@@ -179,7 +179,7 @@ impl SpilledJoin {
         memory.grow(builder.bytes);
         let config = self.context.session_config();
         let indexed = builder.finish(
-            Settings::of(config.options()).index,
+            (Settings::of(config.options()).index, 1),
             Arc::clone(&load.matches),
             memory,
         )?;

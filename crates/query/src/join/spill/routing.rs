@@ -50,7 +50,7 @@ pub(super) struct Router {
 
 impl Router {
     pub fn new(extents: &[Corners<3>], sample: Vec<Corners<3>>) -> Self {
-        Self { cells: BoxTree::new(extents), sample_tree: BoxTree::new(&sample), sample }
+        Self { cells: BoxTree::new(extents, 1), sample_tree: BoxTree::new(&sample, 1), sample }
     }
 
     /// Each row of a batch of the right input, with each cell in which it may have a match.
@@ -61,17 +61,18 @@ impl Router {
                 _ if is_nowhere(corners) => -1.0,
                 // A filter may turn down any row of the sample.
                 Relation::Nearest(..) if spec.filter.is_some() => f64::INFINITY,
-                Relation::Nearest(metric, k) => {
-                    self.reach_of_nearest(corners, metric, k, &mut search).powi(2)
-                }
+                Relation::Nearest(metric, k) => self.reach_of_nearest(corners, metric, k).powi(2),
                 _ => 0.0,
             };
             Window { corners: *corners, squared_reach }
         };
-        let windows: Vec<Window<3>> = boxes.iter().map(window).collect();
-        self.cells.search(&windows, usize::MAX, &mut search);
-        let mut routes: Vec<_> =
-            search.found.iter().map(|found| (found.window as usize, found.row as usize)).collect();
+        let mut windows: Vec<Window<3>> = boxes.iter().map(window).collect();
+        self.cells.search(&mut windows, usize::MAX, &mut search);
+        let mut routes: Vec<_> = search
+            .found()
+            .iter()
+            .map(|found| (found.window as usize, found.row as usize))
+            .collect();
         if spec.relation == Relation::Topological(Predicate::Equals) {
             routes.extend(
                 (0..boxes.len())
@@ -83,15 +84,9 @@ impl Router {
     }
 
     /// A gap within which the `k` nearest rows lie: any `k` rows of the sample bound it.
-    fn reach_of_nearest(
-        &self,
-        corners: &Corners<3>,
-        metric: Metric,
-        k: usize,
-        search: &mut Search,
-    ) -> f64 {
+    fn reach_of_nearest(&self, corners: &Corners<3>, metric: Metric, k: usize) -> f64 {
         let mut spans: Vec<f64> = Vec::new();
-        self.sample_tree.nearest(corners, search, |row, _| {
+        self.sample_tree.nearest(corners, |row, _| {
             let [min, max] = self.sample[row as usize];
             let span = |axis: usize| {
                 (max[axis] - corners[0][axis]).max(corners[1][axis] - min[axis]).powi(2)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 /// Runs both, at once if there are two threads. Each is told how many it may use.
-pub(crate) fn join<T: Send>(
+pub fn join<T: Send>(
     threads: usize,
     first: impl FnOnce(usize) -> T + Send,
     second: impl FnOnce(usize) -> T,
@@ -21,11 +21,7 @@ pub(crate) fn join<T: Send>(
 }
 
 /// `work` of each item, in order. A thread takes the next item as soon as it is free.
-pub(crate) fn map<I: Sync, T: Send>(
-    threads: usize,
-    items: &[I],
-    work: impl Fn(&I) -> T + Sync,
-) -> Vec<T> {
+pub fn map<I: Sync, T: Send>(threads: usize, items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
     let next = AtomicUsize::new(0);
     let take = || {
         let place = next.fetch_add(1, Ordering::Relaxed);

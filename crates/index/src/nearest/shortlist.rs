@@ -1,10 +1,11 @@
-//! The k nearest rows of one probe.
+//! Choosing the k nearest rows of one probe among its candidates.
 
-use craton_geometry::Result;
+use craton_geometry::{Result, Xy};
 
-use crate::box_tree::{BoxTree, Search};
+use super::Candidates;
+use crate::box_tree::Found;
 use crate::distance_index::DistanceIndex;
-use crate::metric::{Metric, NOWHERE, leading};
+use crate::metric::Metric;
 use crate::ruler::Ruler;
 
 /// A row near a probe.
@@ -12,17 +13,19 @@ use crate::ruler::Ruler;
 pub struct Neighbour {
     /// The indexed row.
     pub row: u32,
-    /// How far it is.
+    /// How far it is, if the search was ranked.
     pub distance: f64,
 }
 
 /// The nearest rows seen so far. It is reused from one probe to the next.
 pub(crate) struct Shortlist<'a> {
-    index: &'a DistanceIndex,
-    k: usize,
+    pub index: &'a DistanceIndex,
+    pub k: usize,
     ranked: bool,
     /// Nearest first, while `k` is small.
     best: Vec<Neighbour>,
+    /// On the globe, the points offered, with the squares of their chords.
+    near: Vec<(u32, f64)>,
     pub offered: usize,
 }
 
@@ -31,28 +34,32 @@ const SORTED_LIMIT: usize = 64;
 
 impl<'a> Shortlist<'a> {
     pub fn new(index: &'a DistanceIndex, k: usize, ranked: bool) -> Self {
-        Self { index, k, ranked, best: Vec::new(), offered: 0 }
+        Self { index, k, ranked, best: Vec::new(), near: Vec::new(), offered: 0 }
     }
 
-    /// The nearest rows of `probe`.
+    /// The nearest rows of `probe`, which is at `point` if it is one.
     #[inline]
-    pub fn fill<const D: usize>(
+    pub(super) fn fill<const D: usize>(
         &mut self,
-        tree: &BoxTree<D>,
-        search: &mut Search,
+        candidates: Candidates<'_, D>,
         ruler: &mut Ruler<'_>,
         probe: usize,
+        point: Option<[f64; D]>,
     ) -> Result<&[Neighbour]> {
         self.best.clear();
-        let (metric, (corners, is_point)) = (self.index.metric, ruler.corners(probe)?);
-        if self.k == 0 || corners[0][0] == NOWHERE[0][0] {
-            return Ok(&[]);
+        let (metric, mut limit) = (self.index.metric, f64::INFINITY);
+        if let (Candidates::Listed(listed), Some(point), false, Metric::Planar) =
+            (&candidates, point, self.ranked, metric)
+            && self.boxes_settle(listed, [point[0], point[1]])
+        {
+            self.offered += listed.len();
+            let chosen = listed.iter().take(self.k);
+            self.best.extend(chosen.map(|found| Neighbour { row: found.row, distance: f64::NAN }));
+            return Ok(&self.best);
         }
-        let corners = leading(corners);
-        let mut limit = f64::INFINITY;
-        if !(is_point && self.index.holds_only_points) {
+        if !(point.is_some() && self.index.holds_only_points) {
             let mut outcome = Ok(());
-            tree.nearest(&corners, search, |row, _| {
+            candidates.offer_to(|row, _| {
                 match ruler.measure(row, probe) {
                     Ok(distance) => {
                         limit =
@@ -64,7 +71,7 @@ impl<'a> Shortlist<'a> {
             });
             outcome?;
         } else if metric == Metric::Planar {
-            tree.nearest(&corners, search, |row, squared_gap| {
+            candidates.offer_to(|row, squared_gap| {
                 limit = self
                     .offer(row, squared_gap.sqrt())
                     .map_or(limit, |kth| metric.reach(kth).powi(2));
@@ -72,8 +79,8 @@ impl<'a> Shortlist<'a> {
             });
         } else {
             // Chords are cheap, and nearly in the order of distances. Only close calls are measured.
-            let mut near = Vec::new();
-            tree.nearest(&corners, search, |row, squared_gap| {
+            let mut near = std::mem::take(&mut self.near);
+            candidates.offer_to(|row, squared_gap| {
                 let reach = |kth| metric.reach(metric.most_for_points(kth)).powi(2);
                 limit = self.offer(row, squared_gap.sqrt()).map_or(limit, reach);
                 near.push((row, squared_gap));
@@ -82,15 +89,30 @@ impl<'a> Shortlist<'a> {
             near.retain(|(_, squared_gap)| *squared_gap <= limit);
             if self.ranked || near.len() > self.k {
                 self.best.clear();
-                for (row, _) in near {
+                for &(row, _) in &near {
                     self.offer(row, ruler.measure(row, probe)?);
                 }
             }
+            near.clear();
+            self.near = near;
         }
         if self.k > SORTED_LIMIT {
             self.cut();
         }
         Ok(&self.best)
+    }
+
+    /// Whether, in the plane, each of the first `k` is wholly nearer than any part of the others.
+    #[inline]
+    fn boxes_settle(&self, listed: &[Found], point: Xy) -> bool {
+        let Some((first, others)) = listed.split_at_checked(self.k) else { return true };
+        let span = |found: &Found| match self.index.holds_only_points {
+            true => found.squared_gap,
+            false => self.index.rows.boxes[found.row as usize].squared_span(point),
+        };
+        let furthest = first.iter().map(span).fold(0.0, f64::max);
+        let limit = Metric::Planar.squared_reach_beyond(furthest);
+        others.iter().fold(true, |all, other| all & (other.squared_gap > limit))
     }
 
     /// Considers a row. Returns a distance that the `k`th nearest is now known not to exceed.

@@ -1,0 +1,100 @@
+//! A static R-tree in flat buffers, in the plane or in space.
+//!
+//! It is packed from the top by halving along the widest axis, so nodes hardly overlap however the
+//! boxes are clustered.
+
+mod bound;
+mod node;
+mod search;
+mod walk;
+
+use node::{FAN_OUT, Node};
+pub use search::{Found, Search, Window};
+
+use crate::parallel;
+
+/// The least and the greatest corner of a box. It is empty if they are the wrong way round.
+pub type Corners<const D: usize> = [[f64; D]; 2];
+
+/// Finds rows by their boxes. It never changes, so threads may share it.
+pub struct BoxTree<const D: usize> {
+    /// From the leaves up to the root. Child `j` of node `i` is item `8 i + j` of the level below.
+    levels: Vec<Vec<Node<D>>>,
+    /// The row of each box in the leaves.
+    rows: Vec<u32>,
+    holds_only_points: bool,
+}
+
+impl<const D: usize> BoxTree<D> {
+    /// Indexes the boxes that are not empty, each under its place in `boxes`.
+    pub fn new(boxes: &[Corners<D>], threads: usize) -> Self {
+        let is_present = |[min, max]: &Corners<D>| (0..D).all(|axis| min[axis] <= max[axis]);
+        let centre =
+            |[min, max]: &Corners<D>| std::array::from_fn(|axis| min[axis] / 2.0 + max[axis] / 2.0);
+        let present = (0u32..).zip(boxes).filter(|(_, corners)| is_present(corners));
+        let mut items: Vec<([f64; D], u32)> =
+            present.map(|(row, corners)| (centre(corners), row)).collect();
+        arrange(&mut items, threads);
+        let rows: Vec<u32> = items.into_iter().map(|(_, row)| row).collect();
+
+        let leaf = |rows: &[u32]| Node::new(rows.iter().map(|row| boxes[*row as usize]));
+        let mut levels = vec![rows.chunks(FAN_OUT).map(leaf).collect::<Vec<_>>()];
+        while let Some(below) = levels.last().filter(|level| level.len() > 1) {
+            levels.push(
+                below
+                    .chunks(FAN_OUT)
+                    .map(|nodes| Node::new(nodes.iter().map(Node::corners)))
+                    .collect(),
+            );
+        }
+        let holds_only_points =
+            boxes.iter().all(|corners| corners[0] == corners[1] || !is_present(corners));
+        Self { levels, rows, holds_only_points }
+    }
+
+    /// Bytes held.
+    pub fn memory_size(&self) -> usize {
+        self.levels.iter().map(|level| size_of_val(&level[..])).sum::<usize>()
+            + size_of_val(&self.rows[..])
+    }
+
+    /// The number of boxes that the nodes of `level` hold.
+    fn width(&self, level: usize) -> usize {
+        level.checked_sub(1).map_or(self.rows.len(), |below| self.levels[below].len())
+    }
+
+    fn has_points_at(&self, level: usize) -> bool {
+        level == 0 && self.holds_only_points
+    }
+
+    /// Asks for the memory of some nodes of `level`, unless that level stays in the cache.
+    #[inline(always)]
+    fn prefetch(&self, level: usize, nodes: impl Iterator<Item = u32>) {
+        if size_of_val(&self.levels[level][..]) > 64 << 10 {
+            let are_points = self.has_points_at(level);
+            nodes.for_each(|node| self.levels[level][node as usize].prefetch(are_points));
+        }
+    }
+}
+
+/// Orders centres so that each aligned run of a power of [`FAN_OUT`] of them is compact.
+fn arrange<const D: usize>(items: &mut [([f64; D], u32)], threads: usize) {
+    const ITEMS_FOR_A_THREAD: usize = 1 << 14;
+    if items.len() <= FAN_OUT {
+        return;
+    }
+    let unit = FAN_OUT.pow((items.len() - 1).ilog(FAN_OUT));
+    let middle = unit * (items.len().div_ceil(unit) / 2);
+    let spread = |axis: usize| {
+        let sample = items.iter().step_by(items.len() / 32 + 1).map(|item| item.0[axis]);
+        let (min, max) = sample
+            .fold((f64::INFINITY, f64::NEG_INFINITY), |(min, max), at| (min.min(at), max.max(at)));
+        max - min
+    };
+    let spreads: [f64; D] = std::array::from_fn(spread);
+    let axis = (0..D).max_by(|a, b| spreads[*a].total_cmp(&spreads[*b])).unwrap_or(0);
+    items.select_nth_unstable_by(middle, |a, b| a.0[axis].total_cmp(&b.0[axis]));
+    let threads = if items.len() < ITEMS_FOR_A_THREAD { 1 } else { threads };
+    let (low, high) = items.split_at_mut(middle);
+    parallel::join(threads, |threads| arrange(low, threads), |threads| arrange(high, threads));
+}

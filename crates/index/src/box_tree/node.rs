@@ -1,0 +1,98 @@
+//! A node of the tree: its children's boxes, axis by axis, to be tested all at once.
+
+use super::Corners;
+use crate::prefetch::prefetch;
+
+pub(super) const FAN_OUT: usize = 8;
+
+pub(super) type Lanes = [f64; FAN_OUT];
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub(super) struct Node<const D: usize> {
+    min: [Lanes; D],
+    max: [Lanes; D],
+}
+
+impl<const D: usize> Node<D> {
+    /// Lanes without a child are infinitely far from everything.
+    pub fn new(children: impl Iterator<Item = Corners<D>>) -> Self {
+        let mut node =
+            Self { min: [[f64::INFINITY; FAN_OUT]; D], max: [[f64::NEG_INFINITY; FAN_OUT]; D] };
+        for (lane, [min, max]) in children.enumerate() {
+            for axis in 0..D {
+                (node.min[axis][lane], node.max[axis][lane]) = (min[axis], max[axis]);
+            }
+        }
+        node
+    }
+
+    pub fn corners(&self) -> Corners<D> {
+        let min = self.min.map(|lanes| lanes.into_iter().fold(f64::INFINITY, f64::min));
+        [min, self.max.map(|lanes| lanes.into_iter().fold(f64::NEG_INFINITY, f64::max))]
+    }
+
+    /// The square of the distance from each child to a box. Of points, only `min` is read.
+    #[inline(always)]
+    pub fn squared_gaps(&self, [min, max]: &Corners<D>, are_points: bool) -> Lanes {
+        let own_max = if are_points { &self.min } else { &self.max };
+        let mut squares = [0.0; FAN_OUT];
+        for axis in 0..D {
+            for (lane, square) in squares.iter_mut().enumerate() {
+                let above = greater(self.min[axis][lane] - max[axis], 0.0);
+                let gap = greater(min[axis] - own_max[axis][lane], above);
+                *square += gap * gap;
+            }
+        }
+        squares
+    }
+
+    /// The square of the distance from `point` to each child's furthest corner.
+    #[inline(always)]
+    pub fn squared_spans(&self, point: &[f64; D], are_points: bool) -> Lanes {
+        let own_max = if are_points { &self.min } else { &self.max };
+        let mut squares = [0.0; FAN_OUT];
+        for axis in 0..D {
+            for (lane, square) in squares.iter_mut().enumerate() {
+                let span =
+                    greater(point[axis] - self.min[axis][lane], own_max[axis][lane] - point[axis]);
+                *square += span * span;
+            }
+        }
+        squares
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, are_points: bool) {
+        self.min.iter().for_each(|lanes| prefetch(Some(lanes)));
+        if !are_points {
+            self.max.iter().for_each(|lanes| prefetch(Some(lanes)));
+        }
+    }
+}
+
+// Unlike `f64::max` and `f64::min`, these are one instruction each.
+#[inline(always)]
+fn greater(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+fn lesser(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+/// The least of the lanes.
+#[inline(always)]
+pub(super) fn least(lanes: Lanes) -> f64 {
+    let half: [f64; 4] = std::array::from_fn(|lane| lesser(lanes[lane], lanes[lane + 4]));
+    lesser(lesser(half[0], half[2]), lesser(half[1], half[3]))
+}
+
+/// One bit for each lane that is at most `limit`.
+#[inline(always)]
+pub(super) fn within(lanes: &Lanes, limit: f64) -> u32 {
+    let bits: [u64; FAN_OUT] =
+        std::array::from_fn(|lane| if lanes[lane] <= limit { 1 << lane } else { 0 });
+    bits.into_iter().fold(0, |all, bit| all | bit) as u32
+}

@@ -1,0 +1,180 @@
+//! Searching many windows at once, a level at a time.
+//!
+//! One search alone waits on memory at each level, and mispredicts a branch at each node. A pass
+//! over a flat list of visits asks for all its memory first, and hardly branches.
+
+use multiversion::multiversion;
+
+use super::bound::{Nearest, first_reaches};
+use super::node::{FAN_OUT, within};
+use super::{BoxTree, Corners};
+
+/// This many visits are made together, so that what they ask for is still in the cache.
+const BLOCK: usize = 256;
+
+/// A search for all boxes within some distance of one.
+#[derive(Debug, Clone, Copy)]
+pub struct Window<const D: usize> {
+    /// The box.
+    pub corners: Corners<D>,
+    /// The square of the distance. With 0, boxes must meet; below 0, none is found.
+    pub squared_reach: f64,
+}
+
+/// A row that a search has found.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Found {
+    /// Which of the windows it is near.
+    pub window: u32,
+    /// The row.
+    pub row: u32,
+    /// The square of the distance between the window's box and the row's.
+    pub squared_gap: f64,
+}
+
+/// A list that is written past its end, so its buffer never shrinks.
+#[derive(Clone, Default)]
+struct Visits {
+    buffer: Vec<Found>,
+    len: usize,
+}
+
+impl Visits {
+    fn with_room(&mut self, more: usize) -> &mut [Found] {
+        if self.buffer.len() < self.len + more {
+            self.buffer.resize(self.len + more, Found::default());
+        }
+        &mut self.buffer
+    }
+}
+
+/// The buffers of a search, kept from one to the next.
+#[derive(Default)]
+pub struct Search {
+    /// For each level, the windows that reach its nodes.
+    frontiers: Vec<Visits>,
+    found: Visits,
+}
+
+impl Search {
+    /// What the last search found, in the order of its windows.
+    pub fn found(&mut self) -> &mut [Found] {
+        &mut self.found.buffer[..self.found.len]
+    }
+}
+
+/// What stays the same throughout one search.
+struct Task<'a, const D: usize> {
+    windows: &'a mut [Window<D>],
+    nearest: Option<Nearest<'a>>,
+    limit: usize,
+}
+
+impl<const D: usize> BoxTree<D> {
+    /// Finds the rows within reach of each window. Returns false, having found only some, if there
+    /// are more than `limit`.
+    pub fn search(&self, windows: &mut [Window<D>], limit: usize, search: &mut Search) -> bool {
+        self.run(Task { windows, nearest: None, limit }, search)
+    }
+
+    /// As [`Self::search`] for windows that are points, but leaves out rows that cannot be among
+    /// the `k` nearest. Given that `k` rows lie wholly within some distance, `widen` says how far
+    /// the box of one of the nearest can be. Both distances are squared.
+    pub(crate) fn search_nearest(
+        &self,
+        windows: &mut [Window<D>],
+        (k, widen): (usize, &dyn Fn(f64) -> f64),
+        limit: usize,
+        search: &mut Search,
+    ) -> bool {
+        let nearest = Nearest::new(k, widen);
+        if !self.rows.is_empty() {
+            windows.chunks_mut(BLOCK).for_each(|block| first_reaches(self, nearest, block));
+        }
+        self.run(Task { windows, nearest: Some(nearest), limit }, search)
+    }
+
+    fn run(&self, mut task: Task<'_, D>, search: &mut Search) -> bool {
+        search.found.len = 0;
+        search.frontiers.resize(self.levels.len(), Visits::default());
+        let (Some((roots, below)), false) =
+            (search.frontiers.split_last_mut(), self.rows.is_empty())
+        else {
+            return true;
+        };
+        let roots = &mut roots.with_room(task.windows.len())[..task.windows.len()];
+        for (window, root) in (0..).zip(&mut *roots) {
+            *root = Found { window, ..Found::default() };
+        }
+        let is_whole = self.descend(roots, below, &mut task, &mut search.found);
+        search.found().iter_mut().for_each(|found| found.row = self.rows[found.row as usize]);
+        is_whole
+    }
+
+    fn descend(
+        &self,
+        visits: &[Found],
+        below: &mut [Visits],
+        task: &mut Task<'_, D>,
+        found: &mut Visits,
+    ) -> bool {
+        let level = below.len();
+        visits.chunks(BLOCK).all(|block| match below.split_last_mut() {
+            None => {
+                expand(self, level, block, task, found);
+                found.len <= task.limit
+            }
+            Some((next, rest)) => {
+                next.len = 0;
+                expand(self, level, block, task, next);
+                self.descend(&next.buffer[..next.len], rest, task, found)
+            }
+        })
+    }
+}
+
+/// Appends the children of each visited node that its window reaches.
+#[multiversion(targets(
+    "x86_64+avx512f+avx512vl+avx512bw+avx512dq+bmi1+bmi2+popcnt",
+    "x86_64+avx2+bmi1+bmi2+popcnt"
+))]
+fn expand<const D: usize>(
+    tree: &BoxTree<D>,
+    level: usize,
+    visits: &[Found],
+    task: &mut Task<'_, D>,
+    out: &mut Visits,
+) {
+    let (nodes, width, are_points) =
+        (&tree.levels[level][..], tree.width(level), tree.has_points_at(level));
+    tree.prefetch(level, visits.iter().map(|visit| visit.row));
+    if let Some(nearest) = task.nearest.filter(|nearest| level > nearest.level) {
+        // A node that holds the point has seldom a better bound than the first.
+        for visit in visits.iter().filter(|visit| visit.squared_gap > 0.0) {
+            let window = &mut task.windows[visit.window as usize];
+            nearest.tighten(tree, (level, visit.row as usize), window);
+        }
+    }
+    let (windows, mut count) = (&*task.windows, out.len);
+    let buffer = out.with_room(visits.len() * FAN_OUT);
+    for &Found { window, row: node, .. } in visits {
+        let Window { corners, squared_reach } = &windows[window as usize];
+        let gaps = nodes[node as usize].squared_gaps(corners, are_points);
+        let present = (1 << (width - node as usize * FAN_OUT).min(FAN_OUT)) - 1;
+        let mut lanes = within(&gaps, *squared_reach) & present;
+        let (slots, total) = (&mut buffer[count..][..FAN_OUT], lanes.count_ones() as usize);
+        let mut write = |slot: &mut Found| {
+            let lane = lanes.trailing_zeros() as usize % FAN_OUT;
+            let row = node * FAN_OUT as u32 + lane as u32;
+            *slot = Found { window, row, squared_gap: gaps[lane] };
+            lanes &= lanes.wrapping_sub(1);
+        };
+        // Slots are filled whether or not they are wanted, so that most nodes cost one easy branch.
+        slots[..2].iter_mut().for_each(&mut write);
+        if total > 2 {
+            slots[2..].iter_mut().for_each(&mut write);
+        }
+        count += total;
+    }
+    out.len = count;
+}

@@ -1,0 +1,137 @@
+//! The k nearest rows of each probe.
+//!
+//! Points are searched together, for all rows whose boxes could be near enough. That fails where
+//! boxes say little, as those of long lines do. Then, and for probes that are no points, each probe
+//! walks the tree outwards, and every distance that it measures shortens its way.
+
+mod shortlist;
+
+use craton_geometry::Result;
+pub use shortlist::Neighbour;
+pub(crate) use shortlist::Shortlist;
+
+use crate::box_tree::{BoxTree, Corners, Found, Search, Window};
+use crate::metric::{NOWHERE, leading};
+use crate::ruler::Ruler;
+
+/// Points are searched together for up to this many neighbours.
+const MAX_K_TOGETHER: usize = 512;
+
+/// The rows that may be among one probe's nearest.
+enum Candidates<'a, const D: usize> {
+    /// All of them, the nearest boxes roughly first.
+    Listed(&'a [Found]),
+    /// Those of a tree, from a box.
+    Walk(&'a BoxTree<D>, Corners<D>),
+}
+
+impl<const D: usize> Candidates<'_, D> {
+    /// As [`BoxTree::nearest`].
+    #[inline(always)]
+    fn offer_to(self, mut visit: impl FnMut(u32, f64) -> f64) {
+        match self {
+            Self::Walk(tree, corners) => tree.nearest(&corners, visit),
+            Self::Listed(listed) => {
+                let mut limit = f64::INFINITY;
+                for found in listed {
+                    if found.squared_gap <= limit {
+                        limit = visit(found.row, found.squared_gap);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// One thread's buffers, and its memory of how searching together has gone.
+#[derive(Default)]
+pub(crate) struct NearestSearch {
+    search: Search,
+    /// The chunks in a row for which it has failed, and those that are left before the next try.
+    failures: u32,
+    pause: u32,
+}
+
+impl NearestSearch {
+    /// Passes the nearest rows of each of `probes` to `found`.
+    pub fn find<const D: usize>(
+        &mut self,
+        tree: &BoxTree<D>,
+        probes: &[usize],
+        ruler: &mut Ruler<'_>,
+        shortlist: &mut Shortlist<'_>,
+        found: &mut impl FnMut(usize, &[Neighbour]),
+    ) -> Result<()> {
+        let mut windows = Vec::with_capacity(probes.len());
+        for &probe in probes {
+            let (corners, is_point) = ruler.corners(probe)?;
+            let squared_reach = if is_point { f64::INFINITY } else { -1.0 };
+            windows.push(Window { corners: leading(corners), squared_reach });
+        }
+        let is_listed = self.search_together(tree, &mut windows, shortlist);
+        let mut rest = if is_listed { self.search.found() } else { &mut [] };
+        for ((place, &probe), window) in (0..).zip(probes).zip(windows) {
+            let point = (window.squared_reach >= 0.0).then_some(window.corners[0]);
+            let candidates = if shortlist.k == 0 || window.corners[0][0] == NOWHERE[0][0] {
+                continue;
+            } else if is_listed && point.is_some() {
+                let count = rest.iter().take_while(|found| found.window == place).count();
+                let own;
+                (own, rest) = rest.split_at_mut(count);
+                sort_nearest(own, shortlist.k);
+                Candidates::Listed(own)
+            } else {
+                Candidates::Walk(tree, window.corners)
+            };
+            found(probe, shortlist.fill(candidates, ruler, probe, point)?);
+        }
+        Ok(())
+    }
+
+    fn search_together<const D: usize>(
+        &mut self,
+        tree: &BoxTree<D>,
+        windows: &mut [Window<D>],
+        Shortlist { index, k, .. }: &Shortlist<'_>,
+    ) -> bool {
+        if self.pause > 0 || *k > MAX_K_TOGETHER {
+            self.pause = self.pause.saturating_sub(1);
+            return false;
+        }
+        let widen = |squared_span| index.metric.squared_reach_beyond(squared_span);
+        let limit = windows.len() * (64 + 8 * k);
+        let is_whole = tree.search_nearest(windows, (*k, &widen), limit, &mut self.search);
+        self.failures = if is_whole { 0 } else { (self.failures + 1).min(6) };
+        self.pause = (1 << self.failures) - 1;
+        is_whole
+    }
+}
+
+/// Puts at least the `k` nearest boxes first, and roughly in order.
+#[inline]
+fn sort_nearest(listed: &mut [Found], k: usize) {
+    let gap = |found: &Found| found.squared_gap.to_bits();
+    match listed.len() {
+        0..=16 => sort_by_counting::<16>(listed),
+        17..=32 => sort_by_counting::<32>(listed),
+        _ if k < 16 => sort_by_counting::<16>(listed.select_nth_unstable_by_key(16, gap).0),
+        _ => listed.sort_unstable_by_key(gap),
+    }
+}
+
+/// Counts the items that precede each, which takes no branch. The gaps are rounded.
+#[inline(always)]
+fn sort_by_counting<const N: usize>(listed: &mut [Found]) {
+    let (mut keys, mut items) = ([i32::MAX; N], [Found::default(); N]);
+    for (place, ((key, item), found)) in (0..).zip(keys.iter_mut().zip(&mut items).zip(&*listed)) {
+        *key = (found.squared_gap as f32).to_bits().cast_signed() & -(N as i32) | place;
+        *item = *found;
+    }
+    let mut ranks = [0_u32; N];
+    for other in keys {
+        (0..N).for_each(|place| ranks[place] += u32::from(other < keys[place]));
+    }
+    for place in 0..listed.len().min(N) {
+        listed[ranks[place] as usize] = items[place];
+    }
+}
