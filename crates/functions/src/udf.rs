@@ -152,10 +152,9 @@ impl DeclaredUdf {
     }
 
     fn invoke(&self, call: &ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let literal = |value| match value {
-            &ColumnarValue::Scalar(ref literal) => Some(literal),
-            ColumnarValue::Array(_) => None,
-        };
+        fn literal(value: &ColumnarValue) -> Option<&ScalarValue> {
+            if let ColumnarValue::Scalar(literal) = value { Some(literal) } else { None }
+        }
         let types = call.arg_fields.iter().map(|field| field.data_type());
         let Resolved { form, input, output: nested } =
             self.resolve(&types.zip(call.args.iter().map(literal)).collect::<Vec<_>>())?;

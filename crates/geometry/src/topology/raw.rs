@@ -130,8 +130,8 @@ pub(crate) fn bounding_circle(geometry: Geometry<'_>) -> Result<(Wkb, f64)> {
     let (mut context, mut radius, mut center) = (Context::new(), 0.0, null_mut());
     let (geos, input) = (context.handle, context.read(geometry)?);
     // SAFETY: the input is owned, and the two places outlive the call.
-    context
-        .own(unsafe { sys::GEOSMinimumBoundingCircle_r(geos, input, &mut radius, &mut center) })?;
+    let circle = unsafe { sys::GEOSMinimumBoundingCircle_r(geos, input, &mut radius, &mut center) };
+    context.own(circle)?;
     Ok((context.write(center, Dimensions::Xy)?, radius))
 }
 

@@ -55,13 +55,10 @@ impl NearestMerger {
         let file = spiller.finish(0)?;
         Ok((0..file.groups.len()).flat_map(move |bucket| {
             let batches = file.read(&file.groups[bucket]).collect::<Result<Vec<_>>>();
-            let best = batches.and_then(|batches| {
+            let best = batches.map(|batches| {
                 let rows = best_rows(&batches, number_column, k);
                 let batches: Vec<&RecordBatch> = batches.iter().collect();
-                Ok(rows
-                    .chunks(batch_size)
-                    .map(|rows| Ok(interleave_record_batch(&batches, rows)?))
-                    .collect())
+                rows.chunks(batch_size).map(|rows| Ok(interleave_record_batch(&batches, rows)?)).collect()
             });
             best.unwrap_or_else(|error| vec![Err(error)])
         }))
