@@ -58,7 +58,9 @@ impl NearestMerger {
             let best = batches.map(|batches| {
                 let rows = best_rows(&batches, number_column, k);
                 let batches: Vec<&RecordBatch> = batches.iter().collect();
-                rows.chunks(batch_size).map(|rows| Ok(interleave_record_batch(&batches, rows)?)).collect()
+                rows.chunks(batch_size)
+                    .map(|rows| Ok(interleave_record_batch(&batches, rows)?))
+                    .collect()
             });
             best.unwrap_or_else(|error| vec![Err(error)])
         }))
