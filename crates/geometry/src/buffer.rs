@@ -86,7 +86,8 @@ impl FromStr for Style {
     }
 }
 
-/// The area within `distance` of `geometry`, without Z or M. A negative distance shrinks polygons.
+/// The area within `distance` of `geometry`. A negative distance shrinks polygons. It has no M, and
+/// has Z only at a distance of 0, where the vertices stay in place.
 pub fn buffer(geometry: Geometry<'_>, distance: f64, style: Style) -> Result<Wkb> {
     let disc = geometry.as_point().and_then(|center| disc(center.position(), distance, style));
     disc.map_or_else(|| buffer_in_geos(geometry, distance, style), Ok)
@@ -95,18 +96,44 @@ pub fn buffer(geometry: Geometry<'_>, distance: f64, style: Style) -> Result<Wkb
 fn buffer_in_geos(geometry: Geometry<'_>, distance: f64, style: Style) -> Result<Wkb> {
     let distance = limit::finite("the distance", distance)?;
     check_size(geometry, style)?;
+    let distance = if style.side == Side::Right { -distance } else { distance };
+    let area = match style.side {
+        Side::Both => grow(geometry, distance, style, false)?,
+        // GEOS gives a polygon back unchanged when asked for its outer side, so only lines have sides.
+        _ => {
+            let grow = |part: Geometry<'_>| grow(part, distance, style, part.dimension() == 1);
+            let mut areas = geometry.parts().into_iter().map(grow).collect::<Result<Vec<_>>>()?;
+            match areas.len() {
+                1 => areas.remove(0),
+                _ => geos::Geometry::create_geometry_collection(areas)?.unary_union()?,
+            }
+        }
+    };
+    if area.is_empty()? {
+        return Ok(Wkb::empty(Kind::Polygon, Dimensions::Xy));
+    }
+    from_geos_as(&area, Dimensions::new(distance == 0.0 && geometry.dimensions().has_z(), false))
+}
+
+fn grow(
+    geometry: Geometry<'_>,
+    distance: f64,
+    style: Style,
+    is_one_sided: bool,
+) -> Result<geos::Geometry> {
     let parameters = BufferParams::builder()
         .quadrant_segments(style.quad_segs)
         .end_cap_style(style.cap)
         .join_style(style.join)
         .mitre_limit(style.mitre_limit)
-        .single_sided(style.side != Side::Both)
+        .single_sided(is_one_sided)
         .build()?;
-    let distance = if style.side == Side::Right { -distance } else { distance };
-    from_geos_as(
-        &finite_to_geos(geometry)?.buffer_with_params(distance, &parameters)?,
-        Dimensions::Xy,
-    )
+    let mut copy = finite_to_geos(geometry)?;
+    // Of one side of a line that crosses itself, GEOS keeps only the largest piece.
+    if is_one_sided && !copy.is_simple()? {
+        copy = copy.node()?;
+    }
+    Ok(copy.buffer_with_params(distance, &parameters)?)
 }
 
 /// At a fine setting, each vertex may become a whole circle.

@@ -4,7 +4,7 @@
 
 use crate::measure::{self, distance, nearest_fraction, path_length, squared_offset};
 use crate::{
-    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, Xy, buffer,
+    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, Xy, buffer, edit,
     extract, limit,
 };
 
@@ -187,7 +187,7 @@ pub fn locate_along(geometry: Geometry<'_>, m: f64, offset: f64) -> Result<Wkb> 
 }
 
 /// The points and stretches whose measures lie between two others, with lines moved `offset` to
-/// their left, which loses their Z and M.
+/// their left, which loses their Z and M, and the points.
 pub fn locate_between(geometry: Geometry<'_>, from: f64, to: f64, offset: f64) -> Result<Wkb> {
     let (least, most) = (from.min(to), from.max(to));
     let is_inside = |coord: &Coord| least <= coord.m && coord.m <= most;
@@ -215,7 +215,13 @@ pub fn locate_between(geometry: Geometry<'_>, from: f64, to: f64, offset: f64) -
     if offset == 0.0 || located.view()?.is_empty() {
         return Ok(located);
     }
-    let moved = buffer::offset_curve(located.view()?, offset, buffer::Style::default())?;
+    if from == to {
+        return locate_along(geometry, from, offset);
+    }
+    // A point has no left.
+    let lines = extract::parts_of_kind(located.view()?, Kind::LineString);
+    let lines = edit::force_dimensions(lines.view()?, Dimensions::Xy, 0.0, 0.0);
+    let moved = buffer::offset_curve(lines.view()?, offset, buffer::Style::default())?;
     Ok(extract::parts_of_kind(moved.view()?, Kind::LineString))
 }
 

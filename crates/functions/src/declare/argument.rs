@@ -1,7 +1,9 @@
 //! The Rust types that a SQL function may take.
 
 use craton_geometry::Geometry;
-use datafusion::arrow::array::{ArrayRef, AsArray, BinaryViewArray, BooleanArray, StringViewArray};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, StringViewArray,
+};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::common::Result;
 
@@ -14,6 +16,8 @@ use crate::{Crs, GeometryType, Settings, query_error};
 pub(crate) enum ParameterType {
     /// A geometry. Text or binary in its place is read as WKT or WKB.
     Geometry,
+    /// The same, but the function is called with its NULLs.
+    NullableGeometry,
     /// A list of geometries, or of text or binary.
     GeometryList,
     /// A list of structs.
@@ -44,7 +48,7 @@ pub(crate) enum Fit {
 impl ParameterType {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Geometry => "geometry",
+            Self::Geometry | Self::NullableGeometry => "geometry",
             Self::GeometryList => "geometry[]",
             Self::RowList => "struct[]",
             Self::Encoded | Self::MaybeEncoded => "text or binary",
@@ -65,7 +69,7 @@ impl ParameterType {
         let is_geometry = GeometryType::of(data_type).is_some();
         let is_encoded = data_type.is_string() || data_type.is_binary();
         let (is_exact, is_convertible) = match self {
-            Self::Geometry => (is_geometry, is_encoded),
+            Self::Geometry | Self::NullableGeometry => (is_geometry, is_encoded),
             Self::GeometryList => match item_type(data_type) {
                 Some(item) => return Self::Geometry.fit(item),
                 None => (false, false),
@@ -100,7 +104,8 @@ impl ParameterType {
 
     /// Whether arguments of this type arrive as canonical WKB.
     pub fn holds_geometry(self) -> bool {
-        matches!(self, Self::Geometry | Self::GeometryList) || self.is_encoded()
+        matches!(self, Self::Geometry | Self::NullableGeometry | Self::GeometryList)
+            || self.is_encoded()
     }
 
     /// The type of the geometry that an argument of `data_type` is, or is a list of.
@@ -114,7 +119,7 @@ impl ParameterType {
     }
 }
 
-/// A Rust type that a SQL function can take. A function is never called with a NULL.
+/// A Rust type that a SQL function can take. Only a [`Nullable`] is ever read from a NULL.
 pub(crate) trait Argument<'a>: Clone {
     const TYPE: ParameterType;
     /// Whether a call may leave it out.
@@ -149,6 +154,10 @@ impl<'a, T: Argument<'a>> Reader<'a, T> {
         }
     }
 }
+
+/// A geometry whose NULL does not make the result NULL.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Nullable<'a>(pub Option<Geometry<'a>>);
 
 /// A whole column of geometries, for a function declared with `columns`.
 #[derive(Debug, Clone)]
@@ -211,6 +220,16 @@ argument!(
     &'a BinaryViewArray,
     |array| array.as_binary_view(),
     |values, row| Geometry::parse(values.value(row)).map_err(query_error)
+);
+argument!(
+    Nullable<'a>,
+    NullableGeometry,
+    &'a BinaryViewArray,
+    |array| array.as_binary_view(),
+    |values, row| {
+        let geometry = values.is_valid(row).then(|| Geometry::parse(values.value(row)));
+        geometry.transpose().map(Nullable).map_err(query_error)
+    }
 );
 argument!(
     Geometries,

@@ -19,6 +19,8 @@ pub(crate) struct Operand {
     /// A constant has one row.
     pub array: ArrayRef,
     pub is_constant: bool,
+    /// Whether its NULL makes the result NULL.
+    is_strict: bool,
     crs: Option<Crs>,
 }
 
@@ -34,10 +36,13 @@ impl Operand {
             ColumnarValue::Scalar(literal) => (literal.to_array()?, Some(literal)),
         };
         let is_geometry = GeometryType::of(array.data_type()).is_some();
-        let mut crs = None;
+        let (mut crs, is_strict) = (None, of_type != ParameterType::NullableGeometry);
         array = match of_type {
             _ if of_type.holds_geometry() && is_geometry => Arc::new(unwrap_wkb(&array)?),
-            ParameterType::Geometry | ParameterType::Encoded | ParameterType::MaybeEncoded => {
+            ParameterType::Geometry
+            | ParameterType::NullableGeometry
+            | ParameterType::Encoded
+            | ParameterType::MaybeEncoded => {
                 if let DataType::Dictionary(_, values) = array.data_type() {
                     array = convert(&array, values)?;
                 }
@@ -62,14 +67,15 @@ impl Operand {
                 crs = read_crs(array.data_type(), literal)?;
                 // Only the type of a geometry counts here, not its rows.
                 let array = if is_geometry { ScalarValue::from(true).to_array()? } else { array };
-                return Ok(Self { array, is_constant: true, crs });
+                return Ok(Self { array, is_constant: true, is_strict, crs });
             }
         };
-        Ok(Self { array, is_constant: literal.is_some(), crs })
+        Ok(Self { array, is_constant: literal.is_some(), is_strict, crs })
     }
 
+    /// Whether it makes the result NULL in every row.
     pub fn is_null_constant(&self) -> bool {
-        self.is_constant && self.array.logical_null_count() > 0
+        self.is_strict && self.is_constant && self.array.logical_null_count() > 0
     }
 }
 
@@ -116,7 +122,7 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    /// A call on `rows` rows. No operand may be a NULL constant.
+    /// A call on `rows` rows. No operand may be a NULL constant, unless its parameter takes one.
     pub fn new(
         operands: Vec<Operand>,
         input_type: GeometryType,
@@ -158,7 +164,8 @@ impl Call {
         &self,
         mut function: impl FnMut(usize) -> Result<T>,
     ) -> Result<ArrayRef> {
-        let columns = self.operands.iter().filter(|operand| !operand.is_constant);
+        let columns =
+            self.operands.iter().filter(|operand| operand.is_strict && !operand.is_constant);
         let nulls = columns
             .fold(None, |nulls, operand| NullBuffer::union(nulls.as_ref(), operand.array.nulls()));
         let mut column = T::Column::with_capacity(self.rows);

@@ -12,7 +12,7 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
 
 pub(crate) use argument::{
-    Argument, CrsArgument, Encoded, Fit, Geometries, MaybeEncoded, ParameterType, Reader,
+    Argument, CrsArgument, Encoded, Fit, Geometries, MaybeEncoded, Nullable, ParameterType, Reader,
 };
 pub(crate) use call::{Call, Operand, read_crs};
 pub(crate) use list::{GeometryList, Item, List, finish_nested};

@@ -32,6 +32,7 @@ impl Argument<'_> for Unit {
 /// The area within `distance` of the geometry, in the CRS's unit. A negative distance shrinks
 /// polygons. `style` is any of `quad_segs=8` (segments to a quarter circle), `endcap=round|flat|square`,
 /// `join=round|mitre|bevel`, `mitre_limit=5` and `side=both|left|right`, with spaces between.
+/// A polygon's left is its outside.
 #[sql_function(
     names("ST_Buffer"),
     example("ST_NPoints(ST_Buffer(ST_Point(0, 0), 1))", "33"),

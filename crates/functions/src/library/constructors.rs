@@ -3,7 +3,7 @@
 use craton_geometry::{Coord, Dimensions, Geometry, Result, Wkb, construct};
 use craton_macros::sql_function;
 
-use crate::declare::{CrsArgument, GeometryList, Point};
+use crate::declare::{CrsArgument, GeometryList, Nullable, Point};
 
 /// The point at `x` (longitude or easting) and `y`.
 #[sql_function(names("ST_Point"), example("ST_Point(1, 2)", "POINT(1 2)"))]
@@ -84,17 +84,21 @@ fn st_makepolygon(shell: Geometry<'_>, holes: Option<GeometryList<'_>>) -> Resul
     construct::polygon_of(&[vec![shell], holes.map_or_else(Vec::new, |holes| holes.0)].concat())
 }
 
-/// The two as one `Multi` geometry if they are of one simple type, and otherwise as a collection.
+/// The two as one `Multi` geometry if they are of one simple type, and otherwise as a collection. If
+/// one is NULL, it is the other.
 #[sql_function(
     names("ST_Collect"),
     edges = Any,
     example("ST_Collect(ST_Point(0, 0), ST_Point(1, 1))", "MULTIPOINT((0 0),(1 1))")
 )]
-fn st_collect(a: Geometry<'_>, b: Geometry<'_>) -> Wkb {
-    construct::collect(&[a, b])
+fn st_collect(a: Nullable<'_>, b: Nullable<'_>) -> Option<Wkb> {
+    match (a.0, b.0) {
+        (Some(a), Some(b)) => Some(construct::collect(&[a, b])),
+        (a, b) => a.or(b).map(Wkb::from),
+    }
 }
 
-/// The same for the geometries of a list. It is NULL if there are none.
+/// The geometries of a list as one, in the same way. It is NULL if there are none.
 #[sql_function(
     names("ST_Collect"),
     edges = Any,

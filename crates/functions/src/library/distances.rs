@@ -1,13 +1,15 @@
 //! Distances between two geometries.
 
-use craton_geometry::{Geometry, GeometryError};
+use craton_geometry::geodesy::Globe;
+use craton_geometry::{Geometry, GeometryError, limit};
 use craton_index::Metric;
 use craton_macros::sql_function;
 use datafusion::arrow::array::{BooleanArray, Float64Array};
 use datafusion::common::Result;
 
 use crate::GeometryType;
-use crate::declare::Geometries;
+use crate::crs::Ground;
+use crate::declare::{Geometries, Parsed};
 use crate::measuring::{Doubles, Flag, Measuring, Texts};
 
 /// The least distance between the two, in the units of the CRS. It is NULL if either is empty.
@@ -59,6 +61,42 @@ fn st_distancesphere(a: Geometries, b: Geometries, input: &GeometryType) -> Resu
 )]
 fn st_distancespheroid(a: Geometries, b: Geometries, input: &GeometryType) -> Result<Float64Array> {
     Measuring::on_globe(Metric::Spheroid, input).distances(&a, &b)
+}
+
+/// The least distance on a sphere of `radius`, in the radius's unit. A join on it cannot use an index.
+#[sql_function(
+    names("ST_DistanceSphere", "ST_Distance_Sphere"),
+    edges = Any,
+    example("round(ST_DistanceSphere('POINT(0 0)', 'POINT(0 1)', 6371), 1)", "111.2")
+)]
+fn st_distancesphere_of_radius(
+    a: Geometry<'_>,
+    b: Geometry<'_>,
+    radius: f64,
+    ground: Ground<'_>,
+) -> craton_geometry::Result<Option<f64>> {
+    let scale = limit::positive("the radius", radius)? / Globe::SPHERE.least_radius();
+    let metres = st_distancespheroid_on(a, b, Parsed(Globe::SPHERE), ground)?;
+    Ok(metres.map(|metres| metres * scale))
+}
+
+/// The least distance in metres on a spheroid written as `SPHEROID["name", radius, inverse flattening]`.
+/// A join on it cannot use an index.
+#[sql_function(
+    names("ST_DistanceSpheroid", "ST_Distance_Spheroid"),
+    edges = Any,
+    example(
+        r#"round(ST_DistanceSpheroid('POINT(0 0)', 'POINT(0 1)', 'SPHEROID["Airy", 6377563.396, 299.3249646]'))"#,
+        "110567.0"
+    )
+)]
+fn st_distancespheroid_on(
+    a: Geometry<'_>,
+    b: Geometry<'_>,
+    spheroid: Parsed<Globe>,
+    ground: Ground<'_>,
+) -> craton_geometry::Result<Option<f64>> {
+    ground.in_lon_lat(a, |a| ground.in_lon_lat(b, |b| spheroid.0.distance_between(a, b)))
 }
 
 /// Whether the two are at most `distance` apart, in the units of the CRS. It is false if either is

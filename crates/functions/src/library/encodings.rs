@@ -1,13 +1,14 @@
 //! Geometry to and from text and bytes.
 
 use craton_geometry::{
-    ByteOrder, Geometry, Kind, Result, Wkb, geojson, geojson_writer, svg, wkb, wkt,
+    ByteOrder, Coord, Geometry, Kind, Result, Wkb, geojson, geojson_writer, svg, wkb, wkt,
 };
 use craton_macros::sql_function;
 use datafusion::arrow::array::{AsArray, BinaryViewArray, BooleanArray};
 use datafusion::arrow::compute::nullif;
 use datafusion::common::Result as QueryResult;
 
+use super::accessors::extreme;
 use crate::GeometryType;
 use crate::declare::{CrsArgument, Encoded, Geometries, Parsed};
 
@@ -221,27 +222,49 @@ fn st_ashexewkb(
     hex::encode_upper(st_asewkb(geometry, order, input))
 }
 
-/// A GeoJSON geometry, with ordinates rounded to `decimals` places, 9 by default. M is left out. A
-/// CRS with an SRID other than 4326 is named in a `crs` member.
+/// A GeoJSON geometry, with ordinates rounded to `decimals` places, 9 by default. M is left out.
+/// `options` is a sum: 1 adds a `bbox`, 2 names the CRS as `EPSG:n`, 4 names it by its URN, and 8, the
+/// default, names it unless it is EPSG:4326. Only a CRS with an SRID is named.
 #[sql_function(
     names("ST_AsGeoJSON"),
     edges = Any,
-    example("ST_AsGeoJSON(ST_Point(1, 2))", r#"{"type":"Point","coordinates":[1,2]}"#)
+    example("ST_AsGeoJSON(ST_Point(1, 2))", r#"{"type":"Point","coordinates":[1,2]}"#),
+    example(
+        "ST_AsGeoJSON(ST_Point(1, 2, 3857), 1, 1)",
+        r#"{"type":"Point","bbox":[1.0,2.0,1.0,2.0],"coordinates":[1,2]}"#
+    )
 )]
 fn st_asgeojson(
     geometry: Geometry<'_>,
     decimals: Option<i64>,
+    options: Option<i64>,
     input: &GeometryType,
 ) -> Result<String> {
+    let has = |option: i64| options.unwrap_or(8) & option != 0;
     let mut text = String::with_capacity(3 * geometry.bytes().len());
     geojson_writer::write(geometry, places(decimals, 9), &mut text)?;
-    if let Some(crs) = input.crs.as_ref().filter(|crs| crs.srid().is_some_and(|srid| srid != 4326))
-        && let Some(after_type) = text.find(',')
+    let mut members = String::new();
+    if let Some((crs, srid)) = input.crs.as_ref().zip(input.srid())
+        && (has(2) || has(4) || (has(8) && srid != 4326))
     {
-        text.insert_str(
-            after_type,
-            &format!(r#","crs":{{"type":"name","properties":{{"name":"{crs}"}}}}"#),
-        );
+        let name = match has(4) {
+            true => format!("urn:ogc:def:crs:{}", crs.to_string().replace(':', "::")),
+            false => crs.to_string(),
+        };
+        members += &format!(r#","crs":{{"type":"name","properties":{{"name":"{name}"}}}}"#);
+    }
+    if has(1) && !geometry.is_empty() {
+        let ordinates: [fn(Coord) -> f64; 3] = [|at| at.x, |at| at.y, |at| at.z];
+        let ordinates = &ordinates[..2 + usize::from(geometry.dimensions().has_z())];
+        let corner = |choose: fn(f64, f64) -> f64| {
+            ordinates.iter().filter_map(move |ordinate| extreme(geometry, *ordinate, choose))
+        };
+        let places = decimals.unwrap_or(9).clamp(0, 15) as usize;
+        let ends = corner(f64::min).chain(corner(f64::max)).map(|end| format!("{end:.places$}"));
+        members += &format!(r#","bbox":[{}]"#, ends.collect::<Vec<_>>().join(","));
+    }
+    if let Some(after_type) = text.find(',').filter(|_| !members.is_empty()) {
+        text.insert_str(after_type, &members);
     }
     Ok(text)
 }

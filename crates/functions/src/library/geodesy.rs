@@ -113,6 +113,9 @@ fn st_perimeter_spheroid(geometry: Geometry<'_>, ground: Ground<'_>) -> Result<f
 )]
 fn st_centroid(geography: Geometry<'_>, _use_spheroid: Option<bool>) -> Result<Point> {
     let center = geodesy::centroid(geography)?;
+    if let Some(point) = geography.as_point() {
+        return Ok(Point(point, geography.dimensions()));
+    }
     Ok(Point(center.map_or(Coord::EMPTY, |[x, y]| Coord::xy(x, y)), Dimensions::Xy))
 }
 

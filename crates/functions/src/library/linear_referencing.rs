@@ -75,7 +75,8 @@ fn st_locatealong(geometry: Geometry<'_>, measure: f64, offset: Option<f64>) -> 
 }
 
 /// The parts of points and lines whose measures lie from `from` to `to`. Lines are moved `offset` to
-/// their left, which loses their Z and M.
+/// their left, which loses their Z and M, and any points. With equal measures they are moved as by
+/// `ST_LocateAlong`.
 #[sql_function(
     names("ST_LocateBetween"),
     example(

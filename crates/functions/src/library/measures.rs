@@ -42,13 +42,20 @@ fn st_centroid(geometry: Geometry<'_>) -> Point {
     }
 }
 
-/// A point that is certain to lie on the geometry, and inside it if it is a polygon.
+/// A point that is certain to lie on the geometry, and inside it if it is a polygon. Of points, it is
+/// one of them, with its Z and M.
 #[sql_function(
     names("ST_PointOnSurface"),
     example("ST_PointOnSurface('LINESTRING(0 0, 0 5, 9 5)')", "POINT(0 5)")
 )]
 fn st_pointonsurface(geometry: Geometry<'_>) -> Result<Wkb> {
-    topology::apply(geometry, |geometry| geometry.point_on_surface())
+    let point = topology::apply(geometry, |geometry| geometry.point_on_surface())?;
+    if geometry.dimension() > 0 || geometry.dimensions() == Dimensions::Xy {
+        return Ok(point);
+    }
+    let position = point.view()?.as_point().map(Coord::position);
+    let whole = geometry.coords().into_iter().find(|coord| Some(coord.position()) == position);
+    Ok(whole.map_or(point, |coord| Wkb::point(geometry.dimensions(), coord)))
 }
 
 /// The point of `a` that is nearest to `b`, or NULL if either is empty.

@@ -102,6 +102,16 @@ fn st_relate(a: Geometry<'_>, b: Geometry<'_>) -> Result<String> {
     topology::relate(a, b)
 }
 
+/// The DE-9IM matrix, where `boundary_rule` says which ends of lines are their boundary: 1 for those that an odd
+/// number of lines share, as usual, 2 for all, 3 for the shared ones and 4 for the others.
+#[sql_function(
+    names("ST_Relate"),
+    example("ST_Relate('LINESTRING(0 0, 1 1, 1 0, 0 0)', 'POINT(0 0)', 2)", "FF10FFFF2")
+)]
+fn st_relate_by_rule(a: Geometry<'_>, b: Geometry<'_>, boundary_rule: i64) -> Result<String> {
+    topology::raw::relate_by_rule(a, b, boundary_rule)
+}
+
 /// Whether the DE-9IM matrix of the two fits `pattern`. A join on it cannot use an index, so add
 /// `ST_Intersects(a, b)` where the pattern implies it.
 #[sql_function(

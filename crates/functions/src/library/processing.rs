@@ -7,7 +7,7 @@ use craton_geometry::{
 };
 use craton_macros::sql_function;
 
-use crate::declare::{GeometryList, Point, record};
+use crate::declare::{GeometryList, Nullable, Point, record};
 
 /// The smallest convex geometry that covers it: a polygon, or a line or a point where that has no area.
 #[sql_function(
@@ -123,26 +123,33 @@ fn st_triangulatepolygon(polygons: Geometry<'_>) -> Result<Wkb> {
 fn st_voronoipolygons(
     geometry: Geometry<'_>,
     tolerance: Option<f64>,
-    extend_to: Option<Geometry<'_>>,
+    extend_to: Option<Nullable<'_>>,
 ) -> Result<Wkb> {
     let tolerance = limit::not_negative("the tolerance", tolerance.unwrap_or(0.0))?;
     let bounds = Bounded::new(geometry).bounds;
     if bounds.is_empty() || bounds.min == bounds.max {
         return Ok(Wkb::empty(Kind::GeometryCollection, Dimensions::Xy));
     }
-    let extent = extend_to.filter(|extent| !extent.is_empty()).map(finite_to_geos).transpose()?;
+    let extent = extend_to.and_then(|extent| extent.0).filter(|extent| !extent.is_empty());
+    let extent = extent.map(finite_to_geos).transpose()?;
     let cells = finite_to_geos(geometry)?.voronoi(extent.as_ref(), tolerance, false)?;
     topology::from_geos_as(&cells, Dimensions::Xy)
 }
 
-/// The lines joined wherever exactly two meet end to end. With `directed`, none is reversed.
+/// The lines joined wherever exactly two meet end to end. With `directed`, none is reversed. Points
+/// and polygons are left out.
 #[sql_function(
     names("ST_LineMerge"),
     example("ST_LineMerge('MULTILINESTRING((0 0, 1 1), (1 1, 2 0))')", "LINESTRING(0 0,1 1,2 0)")
 )]
 fn st_linemerge(lines: Geometry<'_>, directed: Option<bool>) -> Result<Wkb> {
+    if lines.is_empty() {
+        return Ok(lines.into());
+    }
+    let lines = extract::parts_of_kind(lines, Kind::LineString);
+    let lines = lines.view()?;
     match directed {
-        _ if lines.is_empty() => Ok(lines.into()),
+        _ if lines.is_empty() => Ok(Wkb::empty(Kind::GeometryCollection, lines.dimensions())),
         Some(true) => topology::apply(lines, |lines| lines.line_merge_directed()),
         _ => topology::apply(lines, |lines| lines.line_merge()),
     }

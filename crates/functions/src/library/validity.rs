@@ -1,6 +1,6 @@
 //! Whether a geometry obeys the rules of Simple Features, and making it do so.
 
-use craton_geometry::topology::{Geom, finite_to_geos};
+use craton_geometry::topology::{Geom, finite_to_geos, raw};
 use craton_geometry::validity::{self, Repair};
 use craton_geometry::{Geometry, Result, Wkb};
 use craton_macros::sql_function;
@@ -23,6 +23,27 @@ fn st_isvalid(geometry: Geometry<'_>) -> Result<bool> {
 )]
 fn st_isvalidreason(geometry: Geometry<'_>) -> Result<String> {
     Ok(validity::fault(geometry)?.unwrap_or_else(|| "Valid Geometry".to_owned()))
+}
+
+/// Whether it is well formed, where with `flags` 1 a ring may touch itself to form a hole, as Esri's software allows.
+#[sql_function(
+    names("ST_IsValid"),
+    example("ST_IsValid('POLYGON((0 0, 9 0, 0 9, 0 0, 1 2, 2 1, 0 0))', 1)", "true")
+)]
+fn st_isvalid_flagged(geometry: Geometry<'_>, flags: i64) -> Result<bool> {
+    Ok(raw::fault(geometry, flags & 1 == 1)?.is_none())
+}
+
+/// The reason without the place, with `flags` as for `ST_IsValid`.
+#[sql_function(
+    names("ST_IsValidReason"),
+    example(
+        "ST_IsValidReason('POLYGON((0 0, 9 0, 0 9, 0 0, 1 2, 2 1, 0 0))', 0)",
+        "Ring Self-intersection"
+    )
+)]
+fn st_isvalidreason_flagged(geometry: Geometry<'_>, flags: i64) -> Result<String> {
+    Ok(raw::fault(geometry, flags & 1 == 1)?.unwrap_or_else(|| "Valid Geometry".to_owned()))
 }
 
 /// A valid form of the geometry. The default, `method=linework`, keeps every vertex, and may give a

@@ -152,6 +152,31 @@ pub fn force_dimensions(geometry: Geometry<'_>, dimensions: Dimensions, z: f64, 
     Wkb(bytes)
 }
 
+/// A copy in which each height that is NaN lies evenly between the known ones on its line or ring,
+/// or is the nearest of them at an end. Where none is known it is `default`.
+pub(crate) fn fill_heights(geometry: Geometry<'_>, default: f64) -> Wkb {
+    rebuild(geometry, |role, path, out| {
+        out.extend(path.iter());
+        let known: Vec<_> = (0..out.len()).filter(|place| !out[*place].z.is_nan()).collect();
+        for (&from, &to) in known.iter().zip(known.iter().skip(1)) {
+            let step = |place: usize| measure::distance(path.xy(place - 1), path.xy(place));
+            let (length, mut along): (f64, f64) = ((from + 1..=to).map(step).sum(), 0.0);
+            for place in from + 1..to {
+                along += step(place);
+                let share = if length > 0.0 { along / length } else { 0.0 };
+                out[place].z = out[from].toward(out[to], share).z;
+            }
+        }
+        let [first, last] =
+            [known.first(), known.last()].map(|end| end.map_or(default, |place| out[*place].z));
+        // A ring must end at the height at which it starts.
+        let last = if role == Role::Line { last } else { first };
+        for (place, coord) in out.iter_mut().enumerate().filter(|(_, coord)| coord.z.is_nan()) {
+            coord.z = if known.first().is_some_and(|known| place < *known) { first } else { last };
+        }
+    })
+}
+
 /// A copy in which each point, line and ring has the coordinates that `path` appends for it.
 ///
 /// One that is given none is gone: a polygon goes with its shell, and a collection loses the member.

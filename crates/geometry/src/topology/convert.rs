@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use geos::{CoordType, GResult, Geom, GeometryTypes};
 
 use crate::{
-    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, WkbWriter, limit,
+    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, WkbWriter, edit,
+    limit,
 };
 
 const LEAST_IN_LINE: usize = 2;
@@ -25,12 +26,12 @@ pub fn finite_to_geos(geometry: Geometry<'_>) -> Result<geos::Geometry> {
     to_geos(geometry)
 }
 
-/// Copies a geometry out of GEOS, with whatever Z and M all of its vertices have.
+/// Copies a geometry out of GEOS, with whatever Z and M it has.
 pub fn from_geos(geometry: &impl Geom) -> Result<Wkb> {
     from_geos_as(geometry, Dimensions::new(geometry.has_z()?, geometry.has_m()?))
 }
 
-/// Copies a result out of GEOS, with those of its inputs' `dimensions` that every vertex still has.
+/// Copies a result out of GEOS, with those of its inputs' `dimensions` that it still has.
 pub fn from_geos_as(geometry: &impl Geom, dimensions: Dimensions) -> Result<Wkb> {
     // Not through GEOS's own WKB, which is slower, and lets members differ in their dimensions.
     let mut bytes = Vec::with_capacity(32 + geometry.get_num_coordinates()? * dimensions.stride());
@@ -94,18 +95,29 @@ pub fn apply(
     from_geos_as(&operation(finite_to_geos(geometry)?)?, geometry.dimensions())
 }
 
-/// GEOS marks an ordinate that it could not work out with NaN.
+/// GEOS marks an ordinate that it could not work out with NaN. Missing heights are filled in, so that
+/// one new vertex does not cost the others theirs. A measure cannot be guessed, so a gap drops M.
 pub(super) fn narrow(result: Wkb, wanted: Dimensions) -> Result<Wkb> {
     let view = result.view()?;
     let (mut has_z, mut has_m) = (wanted.has_z(), wanted.has_m());
+    let (mut height_sum, mut height_count, mut lacks_height) = (0.0, 0.0, false);
     if wanted != Dimensions::Xy {
         view.for_each_sequence(|coords| {
             for coord in coords.iter() {
-                has_z &= view.dimensions().has_z() && !coord.z.is_nan();
+                match view.dimensions().has_z() && !coord.z.is_nan() {
+                    true => (height_sum, height_count) = (height_sum + coord.z, height_count + 1.0),
+                    false => lacks_height = true,
+                }
                 has_m &= view.dimensions().has_m() && !coord.m.is_nan();
             }
         });
     }
+    has_z &= !lacks_height || height_count > 0.0;
+    let result = match has_z && lacks_height {
+        true => edit::fill_heights(view, height_sum / height_count),
+        false => result,
+    };
+    let view = result.view()?;
     match Dimensions::new(has_z, has_m) {
         kept if kept == view.dimensions() => Ok(result),
         kept => Ok(Wkb::build(kept, |writer| writer.geometry(view))),

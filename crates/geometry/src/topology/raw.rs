@@ -6,13 +6,13 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 
 use geos::sys::{self, GEOSContextHandle_t, GEOSGeometry};
 
 use super::convert::{acceptable_wkb, narrow};
-use crate::{Dimensions, Geometry, GeometryError, Result, Wkb, limit, wkb};
+use crate::{Bounded, Dimensions, Geometry, GeometryError, Result, Wkb, limit, wkb};
 
 thread_local! {
     static LAST_ERROR: RefCell<String> = const { RefCell::new(String::new()) };
@@ -76,6 +76,22 @@ impl Context {
         }
         narrow(Wkb(canonical), dimensions)
     }
+
+    /// Copies and frees text that a GEOS function has just returned.
+    ///
+    /// # Safety
+    /// `text` must be null, or a string of GEOS's that is not used again.
+    unsafe fn take_text(&self, text: *mut c_char) -> Result<String> {
+        if text.is_null() {
+            return Err(last_error());
+        }
+        // SAFETY: GEOS ends its strings with NUL, and this one is freed after its last use.
+        unsafe {
+            let copy = CStr::from_ptr(text).to_string_lossy().into_owned();
+            sys::GEOSFree_r(self.handle, text.cast());
+            Ok(copy)
+        }
+    }
 }
 
 impl Drop for Context {
@@ -98,6 +114,34 @@ fn apply(
     let input = context.read(geometry)?;
     let result = operation(context.handle, input);
     context.write(result, geometry.dimensions())
+}
+
+/// The DE-9IM matrix of the two, where `rule` says which ends of lines are their boundary: 1 for
+/// those that an odd number share, 2 for all, 3 for shared ones and 4 for the others.
+pub fn relate_by_rule(a: Geometry<'_>, b: Geometry<'_>, rule: i64) -> Result<String> {
+    let rule = limit::between("the boundary rule", rule, 1, 4)? as c_int;
+    let mut context = Context::new();
+    let (a, b) = (context.read(a)?, context.read(b)?);
+    // SAFETY: both inputs are owned, and the result is a new string or null.
+    unsafe { context.take_text(sys::GEOSRelateBoundaryNodeRule_r(context.handle, a, b, rule)) }
+}
+
+/// Why a geometry is not valid, in words alone. With `allows_inverted_rings`, a ring may touch itself
+/// to form a hole.
+pub fn fault(geometry: Geometry<'_>, allows_inverted_rings: bool) -> Result<Option<String>> {
+    if !Bounded::new(geometry).is_finite {
+        return Ok(Some("Invalid Coordinate".to_owned()));
+    }
+    let (mut context, mut reason) = (Context::new(), null_mut());
+    let (geos, input, flags) = (context.handle, context.read(geometry)?, allows_inverted_rings);
+    // SAFETY: the input is owned, and the place may be left out. `reason` outlives the call, and is
+    // then a new string, or null on failure.
+    unsafe {
+        match sys::GEOSisValidDetail_r(geos, input, flags.into(), &mut reason, null_mut()) {
+            1 => Ok(None),
+            _ => context.take_text(reason).map(Some),
+        }
+    }
 }
 
 /// The triangles that make up the polygons, with no vertex added.
