@@ -86,9 +86,6 @@ fn awkward_arguments_never_panic() {
     functions.sort_by_cached_key(|function| function.syntax(function.names[0]).to_lowercase());
     for function in functions {
         let name = function.names[0].to_lowercase();
-        if std::env::var("FROM").is_ok_and(|from| function.names[0].to_lowercase() <= from) {
-            continue;
-        }
         let pools: Vec<_> = calls::parameter_types(function)
             .iter()
             .map(|of_type| awkward_values(of_type))
@@ -96,12 +93,6 @@ fn awkward_arguments_never_panic() {
         for _ in 0..pools.iter().map(Vec::len).fold(3, usize::saturating_mul).min(400) {
             let arguments: Vec<_> =
                 pools.iter().map(|pool| pool.choose(&mut random).unwrap().clone()).collect();
-            if std::env::var_os("TRACE").is_some() {
-                eprintln!(
-                    "{name} {}",
-                    arguments.iter().map(|a| a.to_string()).collect::<Vec<_>>().join(" ; ")
-                );
-            }
             let Ok(result) = calls::call(&name, &arguments) else { continue };
             if GeometryType::of(result.data_type()).is_some() {
                 let wkb = unwrap_wkb(&result).unwrap();

@@ -1,10 +1,11 @@
 //! The calls to compare, made from PostGIS's own catalogue of every function that Craton has too.
 
+use craton::arrow::array::AsArray;
 use craton_functions::{Edges, Function};
 
 use super::inputs::{self, Input};
 use super::server::Server;
-use crate::calls::parameter_types;
+use crate::calls::{self, parameter_types};
 
 /// One of PostGIS's forms of a function, with or without its optional arguments.
 pub struct Form {
@@ -20,6 +21,30 @@ pub struct Case {
     pub arguments: Vec<Input>,
     /// A query that gives its result in the column `result`.
     pub sql: String,
+}
+
+impl Case {
+    /// The words that describe any of its arguments.
+    pub fn tags(&self) -> Vec<&'static str> {
+        self.arguments.iter().flat_map(|argument| argument.tags.iter().copied()).collect()
+    }
+
+    /// The words that describe its first two arguments together.
+    pub fn pair_tags(&self) -> Vec<&'static str> {
+        let [a, b, ..] = &self.arguments[..] else { return Vec::new() };
+        if ![a, b].iter().all(|input| input.tags.contains(&"geometry")) {
+            return Vec::new();
+        }
+        let differ_in = |tag: &&str| a.tags.contains(tag) != b.tags.contains(tag);
+        let meet = calls::call("st_intersects", &[a.value.clone(), b.value.clone()])
+            .is_ok_and(|result| result.as_boolean().true_count() > 0);
+        let traits = [
+            ("mixed", ["Z", "M"].iter().any(differ_in)),
+            ("intersecting", meet),
+            ("identical", a.sql == b.sql),
+        ];
+        traits.iter().filter(|(_, holds)| *holds).map(|(tag, _)| *tag).collect()
+    }
 }
 
 /// The forms that PostGIS has for `names`, but for those that return a type that Craton lacks.
@@ -78,8 +103,9 @@ impl Form {
             "double precision" if nth == 0 && self.types[0] == "geography" => {
                 Values::Settings(inputs::doubles(nth, 1e5))
             }
+            // No vertex lies on the lines of these grids, where PostGIS's rounded boxes add cells.
             "double precision" if self.returns == "record" => {
-                Values::Settings(inputs::doubles(nth, 5.0))
+                Values::Settings(inputs::doubles(nth, 5.0137))
             }
             "double precision" => Values::Settings(inputs::doubles(nth, 1.0)),
             "integer" => Values::Settings(inputs::integers(nth, is_crs)),

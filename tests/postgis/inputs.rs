@@ -86,7 +86,10 @@ fn tags(shape: Option<&str>) -> Vec<&'static str> {
         geometry.parts().iter().map(|part| ["point", "line", "polygon"][part.dimension()]),
     );
     let traits = [
-        ("EMPTY", shape.contains("EMPTY")),
+        ("EMPTY", geometry.is_empty()),
+        ("EMPTY member", !geometry.is_empty() && shape.contains("EMPTY")),
+        ("self-crossing", shape == SHAPES[7]),
+        ("repeated vertex", shape == SHAPES[5]),
         ("Z", geometry.dimensions().has_z()),
         ("M", geometry.dimensions().has_m()),
         ("multi", geometry.kind().member().is_some()),
@@ -119,7 +122,9 @@ pub fn shapes(edges: Edges) -> Vec<Input> {
 
 /// A geometry of unknown CRS.
 pub fn unreferenced() -> Input {
-    shape(Some(SHAPES[5]), 0, Edges::Planar)
+    let mut input = shape(Some(SHAPES[5]), 0, Edges::Planar);
+    input.tags.push("unknown CRS");
+    input
 }
 
 /// Each group as a list.
@@ -143,7 +148,10 @@ fn text(text: Option<&str>, type_name: &str, tags: Vec<&'static str>) -> Input {
 /// Every shape and NULL as WKT, or as WKB.
 pub fn encoded(is_binary: bool) -> Vec<Input> {
     let encode = |shape: Option<&str>| match shape.filter(|_| is_binary).map(calls::wkb) {
-        None => text(shape, if is_binary { "bytea" } else { "text" }, tags(shape)),
+        None => {
+            let tags = [tags(shape), vec!["geometry"]].concat();
+            text(shape, if is_binary { "bytea" } else { "text" }, tags)
+        }
         Some(wkb) => {
             let digits: String = wkb.iter().map(|byte| format!("{byte:02x}")).collect();
             let sql = format!("'\\x{digits}'::bytea");
@@ -155,7 +163,7 @@ pub fn encoded(is_binary: bool) -> Vec<Input> {
 
 /// The values of a text parameter that does not stand for a geometry.
 pub fn words(function: &str, place: usize, type_name: &str, is_crs: bool) -> Option<Vec<Input>> {
-    let words: &[&str] = match (function, place) {
+    let words: &[&'static str] = match (function, place) {
         _ if is_crs => &["EPSG:3857", "EPSG:4326", "+proj=utm +zone=31 +datum=WGS84"],
         _ if type_name == "spheroid" => &[r#"SPHEROID["WGS 84",6378137,298.257223563]"#],
         ("st_asbinary" | "st_asewkb" | "st_ashexewkb", 1) => &["NDR", "XDR", "xdr"],
@@ -180,14 +188,16 @@ pub fn words(function: &str, place: usize, type_name: &str, is_crs: bool) -> Opt
         ],
         _ => return None,
     };
-    Some(words.iter().map(|word| text(Some(word), type_name, Vec::new())).collect())
+    // An option is known by its name, as `side` is.
+    let option = |word: &'static str| Vec::from_iter(word.split_once('=').map(|(name, _)| name));
+    Some(words.iter().map(|word| text(Some(word), type_name, option(word))).collect())
 }
 
 fn sign(number: f64) -> Vec<&'static str> {
     match number {
         0.0 => vec!["zero"],
         ..0.0 => vec!["negative"],
-        _ => Vec::new(),
+        _ => vec!["positive"],
     }
 }
 
@@ -208,10 +218,13 @@ pub fn doubles(nth: usize, unit: f64) -> Vec<Input> {
 pub fn integers(nth: usize, is_crs: bool) -> Vec<Input> {
     let nth = nth as i64;
     let numbers = if is_crs { vec![4326, 3857, 0] } else { vec![1, 2 + nth, 0, -1, 7 - nth, 3] };
+    let numeral = |number: i64| {
+        Vec::from_iter(["1", "2", "3"].into_iter().filter(|word| *word == number.to_string()))
+    };
     let integer = |number: i64| Input {
         sql: format!("{number}"),
         value: number.into(),
-        tags: sign(number as f64),
+        tags: [sign(number as f64), vec!["integer"], numeral(number)].concat(),
     };
     numbers.into_iter().map(integer).collect()
 }

@@ -1,6 +1,7 @@
 //! Calls every function that both Craton and PostGIS have, in both, and compares the results.
 //!
 //! It fails on a difference that `docs/postgis.md` does not list, and on a listed one that is gone.
+//! With another version of PostGIS than the page's, it only prints them.
 
 mod cases;
 mod inputs;
@@ -14,7 +15,7 @@ use cases::{Case, Form};
 use craton::Session;
 pub use inputs::SHAPES;
 use listed::Listed;
-use outcome::{Outcome, Value, describe, differences};
+use outcome::{Outcome, Value, describe, differences, renumber};
 use server::Server;
 
 use crate::calls;
@@ -29,6 +30,11 @@ const ATTEMPT: &str = "
         RETURN coalesce(rows, '[]');
     EXCEPTION WHEN OTHERS THEN RETURN to_jsonb(SQLERRM);
     END $$;";
+
+/// Gives the versions as the page names them: `PostGIS 3.3 with GEOS 3.11`.
+const VERSION: &str = "
+    SELECT format('PostGIS %s with GEOS %s', split_part(postgis_version(), ' ', 1),
+                  substring(postgis_geos_version() FROM '^[0-9]+[.][0-9]+'));";
 
 fn in_postgis(server: &mut Server, form: &Form, cases: &[Case]) -> Vec<Outcome> {
     let queries: Vec<_> =
@@ -58,10 +64,14 @@ async fn in_craton(session: &Session, form: &Form, case: &Case) -> Outcome {
     Ok(cells.filter(|cell| cell != "NULL").map(|cell| Value::parse(&cell)).collect())
 }
 
-/// The cases of a form, with Craton's outcome for each. If it refuses them all, a few will do.
-async fn tried_cases(session: &Session, form: &Form) -> (Vec<Case>, Vec<Outcome>) {
+/// `cases`, with Craton's outcome for each. If it refuses them all, a few will do.
+async fn tried_cases(
+    session: &Session,
+    form: &Form,
+    cases: Vec<Case>,
+) -> (Vec<Case>, Vec<Outcome>) {
     let mut tried = Vec::new();
-    for case in form.cases() {
+    for case in cases {
         let outcome = in_craton(session, form, &case).await;
         tried.push((case, outcome));
     }
@@ -74,8 +84,7 @@ async fn tried_cases(session: &Session, form: &Form) -> (Vec<Case>, Vec<Outcome>
 #[tokio::test]
 async fn every_difference_is_listed() {
     let (mut server, session, mut listed) = (Server::start(), session(), Listed::read());
-    let version =
-        &server.run(&format!("{ATTEMPT} SELECT split_part(postgis_version(), ' ', 1);"))[0];
+    let version = &server.run(&format!("{ATTEMPT} {VERSION}"))[0];
     let names =
         run(&session, "SELECT DISTINCT routine_name FROM information_schema.routines").await;
     let forms = cases::forms(&server, &names);
@@ -83,15 +92,19 @@ async fn every_difference_is_listed() {
     let (name_count, mut call_count) = (untried.len(), 0);
     let (mut unlisted, mut report) = (BTreeMap::new(), String::new());
     for form in &forms {
-        let (cases, ours) = tried_cases(&session, form).await;
+        let mut cases = form.cases();
+        cases.retain(|case| !listed.explains(&form.name, "varies", &case.tags()));
+        let (cases, ours) = tried_cases(&session, form, cases).await;
         let outcomes = ours.into_iter().zip(in_postgis(&mut server, form, &cases));
-        for (case, (ours, theirs)) in cases.iter().zip(outcomes) {
+        for (case, (mut ours, mut theirs)) in cases.iter().zip(outcomes) {
             if theirs.as_ref().is_ok_and(|values| !values.is_empty()) {
                 untried.remove(form.name.as_str());
             }
-            let tags: Vec<_> =
-                case.arguments.iter().flat_map(|argument| argument.tags.clone()).collect();
+            if form.kind == "w" && form.returns == "integer" {
+                [&mut ours, &mut theirs].into_iter().for_each(renumber);
+            }
             for difference in differences(&ours, &theirs) {
+                let tags = [case.tags(), case.pair_tags()].concat();
                 let (ours, theirs, signature) =
                     (describe(&ours), describe(&theirs), form.signature());
                 report += &format!(
@@ -99,7 +112,7 @@ async fn every_difference_is_listed() {
                     tags.join(","),
                     case.sql
                 );
-                if !listed.explains(&form.name, difference, &tags, version) {
+                if !listed.explains(&form.name, difference, &tags) {
                     let example =
                         format!("{}\n  Craton:  {ours:.300}\n  PostGIS: {theirs:.300}", case.sql);
                     unlisted.entry((signature, difference)).or_insert(example);
@@ -111,16 +124,22 @@ async fn every_difference_is_listed() {
     if let Some(path) = std::env::var_os("POSTGIS_REPORT") {
         std::fs::write(path, report).unwrap();
     }
-    println!("PostGIS {version}: {call_count} calls of {name_count} functions");
+    println!("{version}: {call_count} calls of {name_count} functions");
+    // A tile is made from whole rows, which have no literal that both engines read.
+    untried.remove("st_asmvt");
+    // PostGIS's points are random.
+    untried.remove("st_generatepoints");
+    assert!(name_count > 150, "only {name_count} functions were found");
     let mut faults: Vec<_> = unlisted
         .iter()
         .map(|((_, difference), example)| format!("unlisted ({difference}): {example}"))
         .collect();
-    // A tile is made from whole rows, which have no literal that both engines read.
-    untried.remove("st_asmvt");
     faults.extend(
         untried.iter().map(|name| format!("PostGIS gave no value for {name}: add inputs for it")),
     );
-    faults.extend(listed.stale(version));
-    assert!(name_count > 150 && faults.is_empty(), "{}", faults.join("\n"));
+    faults.extend(listed.stale());
+    match listed.is_exact_for(version) {
+        true => assert!(faults.is_empty(), "{}", faults.join("\n")),
+        false => println!("the page is for another version:\n{}", faults.join("\n")),
+    }
 }

@@ -63,6 +63,21 @@ impl Value {
     }
 }
 
+/// Numbers clusters in the order in which they first appear. PostGIS's -1 for a NULL row is dropped.
+pub fn renumber(outcome: &mut Outcome) {
+    let Ok(values) = outcome else { return };
+    values.retain(|value| !matches!(value, Value::Number(number) if *number < 0.0));
+    let mut seen = Vec::new();
+    for value in values {
+        if let Value::Number(number) = value {
+            if !seen.contains(number) {
+                seen.push(*number);
+            }
+            *number = seen.iter().take_while(|earlier| **earlier != *number).count() as f64;
+        }
+    }
+}
+
 /// An outcome as a report shows it.
 pub fn describe(outcome: &Outcome) -> String {
     let describe = |value: &Value| match value {
