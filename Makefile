@@ -3,11 +3,13 @@
 PYTHON ?= python3
 CACHE ?= $(HOME)/.cache/craton
 LINT_ENV := $(CACHE)/lint-env
+TEST_ENV := $(CACHE)/test-env
 BENCH_ENV := $(CACHE)/bench-env
 
 # Always the whole workspace, so that every command shares one set of features and one build.
 CARGO_FLAGS := --workspace --locked
-CRATON = $$(cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/release/craton
+TARGET = $$(cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
+CRATON = $(TARGET)/release/craton
 
 .PHONY: demo build test lint docs bench
 
@@ -21,7 +23,9 @@ build:
 
 test:
 	scripts/install-packages test
+	$(MAKE) $(TEST_ENV)/ready
 	cargo test $(CARGO_FLAGS)
+	CRATON=$(TARGET)/debug/craton $(TEST_ENV)/bin/pytest --quiet tests/python
 
 lint: $(LINT_ENV)/ready
 	cargo fmt --all --check
@@ -39,7 +43,8 @@ bench: build $(BENCH_ENV)/ready
 
 $(LINT_ENV)/ready: scripts/lint-requirements.txt
 $(BENCH_ENV)/ready: bench/requirements.txt
-$(LINT_ENV)/ready $(BENCH_ENV)/ready:
+$(TEST_ENV)/ready: tests/python/requirements.txt
+$(LINT_ENV)/ready $(BENCH_ENV)/ready $(TEST_ENV)/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@

@@ -13,11 +13,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.answers import Row
 from bench.peers import NOT_SUPPORTED_STATUS, Job
+from bench.peers.duckdb import connect
 from bench.queries import Query
 
 CRATON = "craton"
@@ -28,6 +29,7 @@ ENGINE_TITLES = {
     "pycanopy": "PyCanopy",
     "geopandas": "GeoPandas",
     "scipy": "SciPy",
+    "gdal": "GDAL",
 }
 BENCH_FOLDER = Path(__file__).resolve().parent
 THREAD_VARIABLES = ["POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "TOKIO_WORKER_THREADS"]
@@ -49,7 +51,7 @@ class Finished:
     """The median of the runs."""
     peak_bytes: int
     answers: list[list[Row]]
-    """One for each run."""
+    """One for each run; or one of the file that was written, or none if the engine only read."""
 
 
 @dataclass(frozen=True)
@@ -72,15 +74,18 @@ type Outcome = Finished | TimedOut | Failed | NotSupported
 
 
 def craton_sql(query: Query, paths: Mapping[str, Path]) -> str:
-    return _with_paths(query.sql, paths)
+    suffix = query.output.suffix if query.output else ""
+    return _with_paths(query.sql, {**paths, "output": Path(f"output.{suffix}")})
 
 
 def run_engine(engine: str, query: Query, paths: Mapping[str, Path], settings: Settings) -> Outcome:
     sql = query.peer_sql.get(engine, query.sql)
     if sql is None:
         return NotSupported()
-    sql = _with_paths(sql, paths)
     with tempfile.TemporaryDirectory(prefix="craton-bench-") as scratch:
+        if query.output:
+            paths = {**paths, "output": Path(scratch, f"output.{query.output.suffix}")}
+        sql = _with_paths(sql, paths)
         input_file, report_file = Path(scratch, "input"), Path(scratch, "report")
         process_limit = settings.time_limit * settings.runs
         if engine == CRATON:
@@ -106,9 +111,14 @@ def run_engine(engine: str, query: Query, paths: Mapping[str, Path], settings: S
         if process.returncode != 0:
             return Failed(f"could not be launched: {process.stderr.strip()}")
         status, peak_bytes = map(int, report_file.read_text().split())
-    if engine != CRATON and status == NOT_SUPPORTED_STATUS:
-        return NotSupported()
-    return _read_outcome(status, process.stdout, process.stderr, peak_bytes, settings)
+        if engine != CRATON and status == NOT_SUPPORTED_STATUS:
+            return NotSupported()
+        outcome = _read_outcome(status, process.stdout, process.stderr, peak_bytes, settings)
+        if query.output and isinstance(outcome, Finished):
+            summary = _with_paths(query.output.summary_sql, paths)
+            answers = [connect(1)(summary).to_pylist()] if paths["output"].exists() else []
+            return replace(outcome, answers=answers)
+        return outcome
 
 
 def quoted(path: Path) -> str:

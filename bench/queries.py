@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from bench.data.dataset import Dataset
 from bench.data.layouts import SERVICE_AREA
-from bench.data.parcels import ParcelsGeoJson
 from bench.data.points import Points
 from bench.data.spatialbench import StandInZones
+
+NO_SQL_PEERS: Mapping[str, str | None] = {"duckdb": None, "sedonadb": None}
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,22 @@ class Query:
     """The share by which doubles may differ. Engines add them in different orders."""
     is_scalable: bool = True
     """False if the SQL or its known answer holds only for the tables at their full size."""
+    output: "Output | None" = None
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file that the query writes, for which `{output}` stands. Its rows are the answer."""
+
+    suffix: str
+    summary_sql: str
+    """What DuckDB asks of the file afterwards, untimed."""
 
 
 def count_inside(points: Points) -> Query:
     """How many of the points are in the service area."""
     polygon = f"ST_GeomFromText('{SERVICE_AREA.wkt}')"
+    arguments = {"polygon_wkt": SERVICE_AREA.wkt}
 
     def sql(polygon: str, point: str) -> str:
         return f"SELECT count(*) AS n FROM {{points}} WHERE ST_Contains({polygon}, {point})"
@@ -44,9 +56,9 @@ def count_inside(points: Points) -> Query:
         craton = sql(polygon, "ST_Point(lon, lat)")
         # DuckDB's columnar types bypass GEOS, which halves its time.
         peer_sql = {"duckdb": sql(f"{polygon}::POLYGON_2D", "ST_Point2D(lon, lat)")}
-    return Query(
-        {"points": points}, craton, peer_sql, "count_inside", {"polygon_wkt": SERVICE_AREA.wkt}
-    )
+    if points.format == "orc":
+        return Query({"points": points}, craton, NO_SQL_PEERS, "count_inside", arguments)
+    return Query({"points": points}, craton, peer_sql, "count_inside", arguments)
 
 
 def count_per_zone(
@@ -79,7 +91,7 @@ def count_per_zone(
     return Query(tables, craton, peer_sql, "count_per_zone", {"mean_of": mean_of}, key=("name",))
 
 
-def summarize_parcels(parcels: ParcelsGeoJson) -> Query:
+def summarize_parcels(parcels: Dataset) -> Query:
     """Totals that depend on every property, and on every vertex's longitude and latitude."""
 
     def sql(source: str, geometry: str) -> str:
@@ -105,6 +117,14 @@ def summarize_parcels(parcels: ParcelsGeoJson) -> Query:
     }
     craton = sql("{parcels}", "geometry")
     return Query({"parcels": parcels}, craton, peer_sql, "summarize_parcels", key=("land_use",))
+
+
+def read_parcels(parcels: Dataset) -> Query:
+    """Reads every value, and only counts them."""
+    columns = ["name", "land_use", "residents", "price", "geometry"]
+    counts = ", ".join(f"count({column}) AS n{index}" for index, column in enumerate(columns))
+    sql = f"SELECT {counts} FROM {{source}}"
+    return Query({"source": parcels}, sql, NO_SQL_PEERS, "count_rows")
 
 
 def count_near(points: Points, places: Points, distance: float) -> Query:

@@ -25,7 +25,7 @@ def row(result: Result, has_failures: bool) -> str:
     if has_failures:
         answers = "**failed**"
     else:
-        finished_count = len(result.finished())
+        finished_count = sum(bool(run.answers) for run in result.finished().values())
         answers = f"{finished_count} agree" if finished_count > 1 else "not compared"
         if result.published is not None and finished_count:
             answers = f"{finished_count} as published"

@@ -55,7 +55,7 @@ class Result:
 
     def _disagreements(self) -> Iterator[str]:
         """Holds every run of every engine against one answer, a peer's if there is one."""
-        finished = self.finished()
+        finished = {engine: run for engine, run in self.finished().items() if run.answers}
         if not finished:
             return
         reference = min(finished, key=lambda engine: engine == CRATON)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from bench import queries, spatialbench
+from bench import conversions, queries, spatialbench
 from bench.data.layouts import CONTIGUOUS_US, INHABITED_WORLD, Clustered, Pickups, Uniform
-from bench.data.parcels import ParcelsGeoJson, SmallPolygons
+from bench.data.parcels import ParcelsByGdal, ParcelsGeoJson, SmallPolygons
 from bench.data.points import Points
 from bench.data.spatialbench import StandInZones
 from bench.data.us_atlas import Counties
@@ -173,6 +173,41 @@ WORKLOADS = [
         "Read 84 MB of GeoJSON, using every property and vertex",
         summarize_parcels(ParcelsGeoJson(197_000)),
         target=10,
+    ),
+    Workload(
+        "filter-orc",
+        "20M lon/lat rows of ORC in one polygon, 97% inside",
+        count_inside(replace(PICKUPS, count=20 * MILLION, format="orc")),
+        target=4,
+    ),
+    Workload(
+        "shapefile",
+        "Read a Shapefile of 400k polygons",
+        queries.read_parcels(ParcelsByGdal(400_000, "shp")),
+        target=3,
+    ),
+    Workload(
+        "geojson-to-csv",
+        "Convert 84 MB of GeoJSON to CSV",
+        conversions.convert_parcels(ParcelsGeoJson(197_000), "csv"),
+        target=10,
+    ),
+    Workload(
+        "geojson-to-parquet",
+        "Convert it to GeoParquet",
+        conversions.convert_parcels(ParcelsGeoJson(197_000), "parquet"),
+        target=10,
+    ),
+    Workload(
+        "csv-to-parquet",
+        "Convert 20M lon/lat rows of CSV to GeoParquet",
+        conversions.points_to_geoparquet(replace(PICKUPS, count=20 * MILLION, format="csv")),
+        target=1.5,
+    ),
+    Workload(
+        "geopackage-to-parquet",
+        "Convert a GeoPackage of 400k polygons, which GDAL only reads",
+        conversions.convert_parcels(ParcelsByGdal(400_000, "gpkg"), "parquet", "only_read"),
     ),
 ]
 

@@ -23,7 +23,8 @@ pub fn cells(batches: &[RecordBatch]) -> craton::Result<Vec<Vec<String>>> {
     let mut rows = Vec::new();
     for batch in batches {
         let mut text = Vec::new();
-        let mut writer = TextWriter::new(&mut text, TextFormat::Csv, batch.schema())?;
+        let mut writer =
+            TextWriter::new(&mut text, TextFormat::Csv, batch.schema(), Default::default())?;
         writer.write(batch)?;
         writer.finish()?;
         let nulls: Vec<_> = batch.columns().iter().map(|column| column.logical_nulls()).collect();

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pyogrio
 import shapely
 
 from bench.data.dataset import Dataset
@@ -63,6 +64,28 @@ class ParcelsGeoJson(Dataset):
                 file.write(",\n" if number else "\n")
                 file.write(json.dumps(feature, separators=(",", ":")))
             file.write("\n]}\n")
+
+
+@dataclass(frozen=True)
+class ParcelsByGdal(Dataset):
+    """The same features in a format that GDAL writes."""
+
+    count: int
+    suffix: str
+
+    def file_name(self) -> str:
+        return f"parcels-{self.count}.{self.suffix}"
+
+    def scaled(self, scale: float) -> Self:
+        return replace(self, count=max(1, round(self.count * scale)))
+
+    def write(self, path: Path) -> None:
+        source = path.with_name("source.geojson")
+        ParcelsGeoJson(self.count).write(source)
+        pyogrio.write_dataframe(pyogrio.read_dataframe(source), path)
+        for sidecar in path.parent.glob(f"{path.stem}.*"):
+            if sidecar != path:
+                sidecar.replace(path.parent.with_name(sidecar.name))
 
 
 def _random_rings(random: np.random.Generator, count: int) -> Iterator[Coordinates]:

@@ -8,6 +8,7 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.orc
 import pyarrow.parquet as pq
 
 from bench.data.dataset import Dataset
@@ -27,7 +28,7 @@ class Points(Dataset):
 
     count: int
     layout: Layout
-    format: Literal["parquet", "geoparquet", "csv"] = "parquet"
+    format: Literal["parquet", "geoparquet", "csv", "orc"] = "parquet"
     spatially_sorted: bool = False
     with_fare: bool = False
     seed: int = 1
@@ -39,7 +40,7 @@ class Points(Dataset):
             "fare": self.with_fare,
         }
         words = [self.layout.label, str(self.count), *(word for word in traits if traits[word])]
-        return "-".join(words) + (".csv" if self.format == "csv" else ".parquet")
+        return "-".join(words) + "." + self.format.removeprefix("geo")
 
     def scaled(self, scale: float) -> Self:
         # A few thousand rows cost nothing, and fewer might match no polygon and so check nothing.
@@ -49,6 +50,9 @@ class Points(Dataset):
         random = np.random.default_rng(self.seed)
         tables = (self._table(points, random) for points in self._row_groups(random))
         first = next(tables)
+        if self.format == "orc":
+            pyarrow.orc.write_table(pa.concat_tables([first, *tables]), path, compression="snappy")
+            return
         if self.format == "csv":
             writer = pyarrow.csv.CSVWriter(path, first.schema)
         else:

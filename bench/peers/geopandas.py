@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import geopandas
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.orc
 import pyarrow.parquet as pq
 import pyogrio
 import shapely
@@ -21,7 +22,8 @@ def count_inside(points: str, polygon_wkt: str) -> pa.Table:
             return int(shapely.contains(polygon, shapely.from_wkb(batch["geometry"])).sum())
         return int(shapely.contains_xy(polygon, batch["lon"], batch["lat"]).sum())
 
-    table = pyarrow.csv.read_csv(points) if points.endswith(".csv") else pq.read_table(points)
+    readers = {"csv": pyarrow.csv.read_csv, "orc": pyarrow.orc.read_table, "parquet": pq.read_table}
+    table = readers[points.rsplit(".", 1)[1]](points)
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         return pa.table({"n": [sum(pool.map(count, table.to_batches()))]})
 
@@ -60,8 +62,20 @@ def summarize_parcels(parcels: str) -> pa.Table:
     return pa.Table.from_pandas(summary.reset_index())
 
 
+def count_rows(source: str) -> pa.Table:
+    """Reads every value through pyogrio's Arrow path, and makes no Shapely geometry."""
+    _, table = pyogrio.read_arrow(source)
+    return pa.table(
+        {
+            f"n{index}": [len(column) - column.null_count]
+            for index, column in enumerate(table.columns)
+        }
+    )
+
+
 FUNCTIONS: DataFrameFunctions = {
     "count_inside": count_inside,
+    "count_rows": count_rows,
     "count_per_zone": count_per_zone,
     "summarize_parcels": summarize_parcels,
 }

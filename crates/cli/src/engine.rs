@@ -1,14 +1,18 @@
 //! The options that every command shares, and the runtime that it runs on.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use clap::Args;
 use craton::{Session, parse_size};
 
 use crate::Failure;
+use crate::console::Console;
 
 /// Planning recurses once for each operator of an expression, and generated SQL has thousands.
 const STACK_BYTES: usize = 64 << 20;
+/// After Ctrl-C, drafts of files get this long to be removed.
+const GRACE: Duration = Duration::from_secs(1);
 const MAX_THREADS: u16 = 1024;
 
 #[derive(Args)]
@@ -21,11 +25,15 @@ pub struct EngineOptions {
     /// Memory for joins, sorts and aggregates, such as 512MB or 2GB [default: 75% of the memory]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
+
+    /// Show no progress and no notes
+    #[arg(short, long, global = true)]
+    quiet: bool,
 }
 
 impl EngineOptions {
     /// Runs `command` in a new session, on no more threads than were asked for.
-    pub fn run<F>(self, command: impl FnOnce(Session) -> F) -> Result<(), Failure>
+    pub fn run<F>(self, command: impl FnOnce(Session, Console) -> F) -> Result<(), Failure>
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
@@ -38,10 +46,23 @@ impl EngineOptions {
         if let Some(bytes) = self.memory_limit {
             session = session.memory_limit(bytes);
         }
-        let runtime = runtime.thread_stack_size(STACK_BYTES).enable_time().build();
+        let no_threads = |cause| Failure::Other(format!("cannot start threads: {cause}"));
         let runtime =
-            runtime.map_err(|cause| Failure::Other(format!("cannot start threads: {cause}")))?;
-        let outcome = runtime.block_on(runtime.spawn(command(session.build()?)));
-        outcome.map_err(|cause| Failure::Other(format!("internal error: {cause}")))?
+            runtime.thread_stack_size(STACK_BYTES).enable_all().build().map_err(no_threads)?;
+        // This thread waits for Ctrl-C, since all the others may be deep in one long call.
+        let watch = tokio::runtime::Builder::new_current_thread()
+            .enable_io()
+            .build()
+            .map_err(no_threads)?;
+        let session = session.build()?;
+        let task = runtime.spawn(command(session.clone(), Console::new(session, self.quiet)));
+        let outcome = watch.block_on(async {
+            tokio::select! {
+                outcome = task => outcome.unwrap_or_else(|cause| Err(Failure::Other(format!("internal error: {cause}")))),
+                Ok(()) = tokio::signal::ctrl_c() => Err(Failure::Interrupted),
+            }
+        });
+        runtime.shutdown_timeout(GRACE);
+        outcome
     }
 }

@@ -1,15 +1,21 @@
 //! The `craton` command.
 
+mod console;
+mod convert;
 mod engine;
+mod file_options;
+mod info;
 mod sql;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The exit code by which shells know Ctrl-C.
+const INTERRUPTED: u8 = 130;
 
 /// A spatial query engine.
 #[derive(Parser)]
@@ -25,12 +31,17 @@ struct Arguments {
 enum Command {
     /// Run SQL, in which a quoted path is a table
     Sql(sql::SqlCommand),
+    /// Show the columns, rows, CRS and extent of files, and of each layer
+    Info(info::InfoCommand),
+    /// Convert files to another format
+    Convert(convert::ConvertCommand),
 }
 
 /// Why a command failed.
 enum Failure {
     Engine(craton::Error),
     Other(String),
+    Interrupted,
 }
 
 impl From<craton::Error> for Failure {
@@ -46,17 +57,16 @@ fn main() -> ExitCode {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let outcome = match command {
-        Command::Sql(command) => engine.run(|session| command.run(session)),
+        Command::Sql(command) => engine.run(|session, console| command.run(session, console)),
+        Command::Info(command) => engine.run(|session, console| command.run(session, console)),
+        Command::Convert(command) => engine.run(|session, console| command.run(session, console)),
     };
-    let report = match outcome {
+    match outcome {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Engine(error)) if error.is_closed_pipe() => return ExitCode::SUCCESS,
-        Err(Failure::Engine(error)) => {
-            error.help().map_or_else(|| error.to_string(), |help| format!("{error}\nhelp: {help}"))
-        }
-        Err(Failure::Other(cause)) => cause,
-    };
-    // If standard error is closed too, the exit code is all that is left to say.
-    let _ = writeln!(io::stderr(), "error: {report}");
+        Err(Failure::Interrupted) => return ExitCode::from(INTERRUPTED),
+        Err(Failure::Engine(error)) => console::say("error", &console::with_help(&error)),
+        Err(Failure::Other(cause)) => console::say("error", &cause),
+    }
     ExitCode::FAILURE
 }

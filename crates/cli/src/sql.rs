@@ -1,6 +1,6 @@
 //! `craton sql`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -8,6 +8,8 @@ use clap::{ArgGroup, Args, ValueEnum};
 use craton::{Session, Statement, TextFormat};
 
 use crate::Failure;
+use crate::console::{self, Console};
+use crate::file_options::WriteFlags;
 
 /// On a terminal a table's cells are cut to this width, since one polygon can fill a screen.
 const TERMINAL_CELL_WIDTH: usize = 60;
@@ -27,6 +29,13 @@ pub struct SqlCommand {
     #[arg(long, value_enum, default_value_t = Format::Table, ignore_case = true)]
     format: Format,
 
+    /// Write the last statement's result to this file or folder, whose extension picks the format
+    #[arg(short, long, value_name = "PATH", conflicts_with = "format")]
+    output: Option<String>,
+
+    #[command(flatten)]
+    write: WriteFlags,
+
     /// Print each statement's time on standard error
     #[arg(long)]
     timing: bool,
@@ -38,10 +47,11 @@ enum Format {
     Csv,
     Json,
     Jsonl,
+    Geojson,
 }
 
 impl SqlCommand {
-    pub async fn run(self, session: Session) -> Result<(), Failure> {
+    pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
         let script = match &self.file {
             Some(path) => read_script(path)
                 .map_err(|cause| Failure::Other(format!("{}: {cause}", path.display())))?,
@@ -54,15 +64,23 @@ impl SqlCommand {
             Format::Csv => TextFormat::Csv,
             Format::Json => TextFormat::Json,
             Format::Jsonl => TextFormat::JsonLines,
+            Format::Geojson => TextFormat::GeoJson,
         };
-        for statement in Statement::parse_all(&script)? {
+        let mut statements = Statement::parse_all(&script)?.into_iter().peekable();
+        while let Some(statement) = statements.next() {
             let start = Instant::now();
-            session.execute(statement).await?.print(format, io::stdout()).await?;
-            for warning in session.take_warnings() {
-                let _ = writeln!(io::stderr(), "warning: {warning}");
+            let output = self.output.as_ref().filter(|_| statements.peek().is_none());
+            console.show_progress(output.map_or("", |_| "writing"));
+            let query = session.execute(statement).await?;
+            if let Some(path) = output {
+                query.write(path, self.write.options()?).await?;
+            } else {
+                console.clear_progress();
+                query.print(format, io::stdout()).await?;
             }
+            console.warn();
             if self.timing {
-                let _ = writeln!(io::stderr(), "time: {:.6} s", start.elapsed().as_secs_f64());
+                console::say("time", &format!("{:.6} s", start.elapsed().as_secs_f64()));
             }
         }
         Ok(())

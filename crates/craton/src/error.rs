@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use craton_io::{Inference, Misfit};
+use craton_io::{Inference, LayerChoice, Misfit};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
@@ -30,6 +30,12 @@ impl Error {
     /// Whether the reader of the output has gone away, as `head` does.
     pub fn is_closed_pipe(&self) -> bool {
         matches!(&*self.source, DataFusionError::IoError(cause) if cause.kind() == io::ErrorKind::BrokenPipe)
+    }
+
+    /// The layers to choose from, if the cause is that a file has several.
+    pub(crate) fn layers(&self) -> Option<&[String]> {
+        let DataFusionError::External(cause) = first_cause(&self.source) else { return None };
+        Some(&cause.downcast_ref::<LayerChoice>()?.layers)
     }
 
     /// How thoroughly text files must be surveyed to be sure that no sample caused this.

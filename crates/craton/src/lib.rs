@@ -14,15 +14,19 @@
 //! Queries run on the caller's Tokio runtime. Results are Arrow batches, in which geometry is
 //! GeoArrow WKB with its CRS in the field's metadata.
 
+mod convert;
 mod error;
+mod info;
 mod planner;
 mod query;
 mod session;
 mod type_names;
 
-pub use craton_functions::parse_size;
-pub use craton_io::TextFormat;
+pub use convert::{Conversion, ConversionEvent};
+pub use craton_functions::{Crs, parse_size};
+pub use craton_io::{Format, ReadOptions, TextFormat, WriteOptions};
 pub use datafusion::arrow;
 pub use error::{Error, Result};
+pub use info::{GeometryInfo, TableInfo};
 pub use query::{Query, Rows};
 pub use session::{Session, SessionBuilder, Statement};

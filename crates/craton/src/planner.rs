@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_io::{Inference, ReadOptions};
+use craton_io::{Inference, Listing, ReadOptions};
 use craton_sql::{self as sql, Catalog};
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
@@ -15,6 +15,22 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 const MAX_VIEW_DEPTH: usize = 64;
+
+/// The files that one statement has found, so that planning it again downloads none again.
+#[derive(Default)]
+pub(crate) struct Listings(Mutex<HashMap<Vec<String>, Listing>>);
+
+impl Listings {
+    async fn get(&self, paths: Vec<String>) -> Result<Listing> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(listing) = known().get(&paths) {
+            return Ok(listing.clone());
+        }
+        let listing = Listing::new(&paths).await?;
+        known().insert(paths, listing.clone());
+        Ok(listing)
+    }
+}
 
 pub(crate) struct Planner {
     context: SessionContext,
@@ -32,16 +48,22 @@ impl Planner {
         &self.context
     }
 
-    pub async fn plan(&self, statement: Statement, inference: Inference) -> Result<LogicalPlan> {
-        self.plan_within_views(statement, inference, 0).await
+    pub async fn plan(
+        &self,
+        statement: Statement,
+        inference: Inference,
+        listings: &Listings,
+    ) -> Result<LogicalPlan> {
+        self.plan_within_views(statement, inference, listings, 0).await
     }
 
-    fn plan_within_views(
-        &self,
+    fn plan_within_views<'a>(
+        &'a self,
         mut statement: Statement,
         inference: Inference,
+        listings: &'a Listings,
         depth: usize,
-    ) -> BoxFuture<'_, Result<LogicalPlan>> {
+    ) -> BoxFuture<'a, Result<LogicalPlan>> {
         async move {
             let mut state = self.context.state();
             let Some(inner) = innermost(&mut statement)? else {
@@ -53,7 +75,7 @@ impl Planner {
             sql::rewrite_geometry_casts(inner)?;
             sql::fold_type_arguments(inner, &state);
             sql::resolve_aggregates(inner, &mut state)?;
-            let catalog = self.open_tables(inner, &state, inference, depth).await?;
+            let catalog = self.open_tables(inner, &state, inference, listings, depth).await?;
             sql::match_column_case(inner, &catalog)?;
             state.register_relation_planner(Arc::new(catalog.planned))?;
 
@@ -78,6 +100,7 @@ impl Planner {
         statement: &mut ast::Statement,
         state: &SessionState,
         inference: Inference,
+        listings: &Listings,
         depth: usize,
     ) -> Result<Catalog> {
         let mut catalog = Catalog::default();
@@ -86,10 +109,10 @@ impl Planner {
             file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
             options.inference = options.inference.max(inference);
             options.every_column_used = sql::uses_every_column(statement);
-            catalog
-                .planned
-                .0
-                .insert(key, craton_io::open_table(&file.path, &options, state).await?);
+            catalog.planned.0.insert(
+                key,
+                craton_io::open_table(&listings.get(file.paths).await?, &options, state).await?,
+            );
         }
         for name in
             state.resolve_table_references(&Statement::Statement(Box::new(statement.clone())))?
@@ -112,7 +135,12 @@ impl Planner {
                 );
             }
             let plan = self
-                .plan_within_views(Statement::Statement(Box::new(view)), inference, depth + 1)
+                .plan_within_views(
+                    Statement::Statement(Box::new(view)),
+                    inference,
+                    listings,
+                    depth + 1,
+                )
                 .await?;
             if let LogicalPlan::Ddl(DdlStatement::CreateView(create)) = plan {
                 let key = format!("view {name}");
@@ -143,9 +171,7 @@ fn innermost(statement: &mut Statement) -> Result<Option<&mut ast::Statement>> {
         Statement::Explain(explain) => innermost(&mut explain.statement),
         Statement::Reset(_) => Ok(None),
         // DataFusion's own readers and writers know nothing of geometry.
-        Statement::CopyTo(_) => {
-            not_impl_err!("COPY\nhelp: print the result with --format csv, json or jsonl")
-        }
+        Statement::CopyTo(_) => not_impl_err!("EXPLAIN COPY\nhelp: explain its query"),
         Statement::CreateExternalTable(_) => {
             not_impl_err!(
                 "CREATE EXTERNAL TABLE\nhelp: use CREATE VIEW name AS SELECT * FROM 'path'"

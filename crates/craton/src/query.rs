@@ -7,19 +7,24 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use craton_functions::geoarrow;
-use craton_io::{Inference, TextFormat, TextWriter};
-use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use craton_io::{
+    Inference, Target, TextFormat, TextWriter, WriteOptions, Written, execute_in_order,
+};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::DataFrame;
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 
-use crate::planner::Planner;
-use crate::{Error, Result, Statement, type_names};
+use crate::{Error, Result};
+
+/// Plans a query, surveying its text files as thoroughly as it is told.
+pub(crate) type Recipe =
+    Arc<dyn Fn(Inference) -> BoxFuture<'static, Result<DataFrame, DataFusionError>> + Send + Sync>;
 
 /// A planned statement.
 ///
@@ -27,17 +32,16 @@ use crate::{Error, Result, Statement, type_names};
 /// row has been returned, the query is planned again from all rows, so its schema can still widen.
 #[derive(Clone)]
 pub struct Query {
-    planner: Arc<Planner>,
-    statement: Statement,
+    recipe: Recipe,
     inference: Inference,
     frame: DataFrame,
 }
 
 impl Query {
-    pub(crate) async fn plan(planner: Arc<Planner>, statement: Statement) -> Result<Self> {
+    pub(crate) async fn plan(recipe: Recipe) -> Result<Self> {
         let mut inference = Inference::Sample;
         loop {
-            match Self::plan_with(Arc::clone(&planner), statement.clone(), inference).await {
+            match Self::plan_with(Arc::clone(&recipe), inference).await {
                 Err(error) if error.inference_to_try() > inference => {
                     inference = error.inference_to_try()
                 }
@@ -46,30 +50,34 @@ impl Query {
         }
     }
 
-    async fn plan_with(
-        planner: Arc<Planner>,
-        statement: Statement,
-        inference: Inference,
+    async fn plan_with(recipe: Recipe, inference: Inference) -> Result<Self> {
+        let frame =
+            AssertUnwindSafe(recipe(inference)).catch_unwind().await.map_err(panic_error)??;
+        Ok(Self { recipe, inference, frame })
+    }
+
+    /// The query with `step` applied to its rows, now and whenever it is planned again.
+    pub(crate) fn then(
+        self,
+        step: impl Fn(DataFrame) -> Result<DataFrame, DataFusionError> + Clone + Send + Sync + 'static,
     ) -> Result<Self> {
-        let plan = async {
-            let context = planner.context();
-            match planner.plan(statement.0.clone(), inference).await? {
-                LogicalPlan::DescribeTable(table) => context.read_batch(describe(&table.schema)?),
-                // A change to a table is made now, and its count of rows is the result.
-                plan @ LogicalPlan::Dml(_) => {
-                    context.execute_logical_plan(plan).await?.cache().await
-                }
-                plan => context.execute_logical_plan(plan).await,
-            }
-        };
-        let frame = AssertUnwindSafe(plan).catch_unwind().await.map_err(panic_error)??;
-        Ok(Self { planner, statement, inference, frame })
+        let Self { recipe, inference, frame } = self;
+        let frame = step(frame)?;
+        let recipe: Recipe = Arc::new(move |inference| {
+            let step = step.clone();
+            recipe(inference).map(move |frame| step(frame?)).boxed()
+        });
+        Ok(Self { recipe, inference, frame })
+    }
+
+    /// The result's columns, with geometry in its internal type.
+    pub(crate) fn own_schema(&self) -> SchemaRef {
+        Arc::clone(self.frame.schema().inner())
     }
 
     /// The result's columns. A statement that returns no rows, such as `CREATE VIEW`, has none.
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(geoarrow::export(&RecordBatch::new_empty(Arc::clone(self.frame.schema().inner())))?
-            .schema())
+        Ok(geoarrow::export(&RecordBatch::new_empty(self.own_schema()))?.schema())
     }
 
     /// The plan that DataFusion would run, in which geometry has its internal type.
@@ -77,9 +85,11 @@ impl Query {
         Ok(self.frame.create_physical_plan().await?)
     }
 
-    /// Runs the query, and returns its rows as they come.
+    /// Runs the query, and returns its rows as they come. Those of a query that only filters and
+    /// computes columns of files come in the files' order.
     pub async fn stream(self) -> Result<Rows> {
-        self.attempt(async |mut rows| {
+        self.attempt(async |query| {
+            let mut rows = query.start()?;
             let first = rows.try_next().await?;
             Ok(Rows { batches: stream::iter(first.map(Ok)).chain(rows.batches).boxed(), ..rows })
         })
@@ -88,42 +98,63 @@ impl Query {
 
     /// Runs the query, and returns all its rows.
     pub async fn collect(self) -> Result<Vec<RecordBatch>> {
-        self.attempt(TryStreamExt::try_collect).await
+        self.attempt(async |query| query.start()?.try_collect().await).await
     }
 
     /// Runs the query, and prints its rows as they come.
     pub async fn print(self, format: TextFormat, out: impl Write) -> Result<()> {
+        let warnings = self.frame.task_ctx().session_config().get_extension().unwrap_or_default();
         let mut rows = self.stream().await?;
         if rows.schema.fields().is_empty() {
             return Ok(());
         }
-        let mut writer = TextWriter::new(out, format, rows.schema())?;
+        let mut writer = TextWriter::new(out, format, rows.schema(), warnings)?;
         while let Some(batch) = rows.try_next().await? {
             writer.write(&batch)?;
         }
         Ok(writer.finish()?)
     }
 
-    /// Applies `consume` to the rows, and once more with wider types if it meets a misfit.
-    async fn attempt<T, F: Future<Output = Result<T>>>(
-        self,
-        consume: impl Fn(Rows) -> F,
-    ) -> Result<T> {
-        match consume(self.start()?).await {
+    /// Runs the query, writes its rows to the file or folder at `path`, and gives their number.
+    ///
+    /// If it fails or is dropped, whatever was at `path` stays as it was.
+    pub async fn write(self, path: &str, options: WriteOptions) -> Result<u64> {
+        Ok(self.write_to(&Target::new(path, options).await?).await?.rows)
+    }
+
+    pub(crate) async fn write_to(self, target: &Target) -> Result<Written> {
+        let write = |query: Self| AssertUnwindSafe(target.write(query.frame)).catch_unwind();
+        self.attempt(|query| write(query).map(|written| Ok(written.map_err(panic_error)??))).await
+    }
+
+    /// Runs the query, only to see whether it fails.
+    pub(crate) async fn read_through(self) -> Result<()> {
+        self.attempt(async |query| {
+            query.start()?.try_for_each(|_| std::future::ready(Ok(()))).await
+        })
+        .await
+    }
+
+    /// Applies `run` to the query, and once more with wider types if it meets a misfit.
+    async fn attempt<T, F: Future<Output = Result<T>>>(self, run: impl Fn(Self) -> F) -> Result<T> {
+        let (recipe, inference) = (Arc::clone(&self.recipe), self.inference);
+        match run(self).await {
             Err(error)
                 if error.inference_to_try() == Inference::AllRows
-                    && self.inference != Inference::AllRows =>
+                    && inference != Inference::AllRows =>
             {
-                let wider =
-                    Self::plan_with(self.planner, self.statement, Inference::AllRows).await?;
-                consume(wider.start()?).await
+                run(Self::plan_with(recipe, Inference::AllRows).await?).await
             }
             result => result,
         }
     }
 
     fn start(&self) -> Result<Rows> {
-        let batches = stream::once(self.frame.clone().execute_stream()).try_flatten();
+        let frame = self.frame.clone();
+        let batches = async move {
+            execute_in_order(frame.create_physical_plan().await?, Arc::new(frame.task_ctx()))
+        };
+        let batches = batches.try_flatten_stream();
         let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
         let export = |batch: std::thread::Result<Result<RecordBatch, _>>| {
             Ok(geoarrow::export(&batch.map_err(panic_error)??)?)
@@ -142,19 +173,6 @@ fn panic_error(panic: Box<dyn std::any::Any + Send>) -> Error {
         .map(String::as_str)
         .or_else(|| panic.downcast_ref::<&str>().copied());
     internal_datafusion_err!("{}", text.unwrap_or("the query stopped unexpectedly")).into()
-}
-
-/// The name and type of each column.
-fn describe(schema: &Schema) -> Result<RecordBatch, DataFusionError> {
-    let fields = schema.fields().iter();
-    let names = StringArray::from_iter_values(fields.clone().map(|field| field.name()));
-    let types = StringArray::from_iter_values(
-        fields.map(|field| type_names::respell(&field.data_type().to_string()).0),
-    );
-    Ok(RecordBatch::try_from_iter([
-        ("column_name", Arc::new(names) as ArrayRef),
-        ("data_type", Arc::new(types)),
-    ])?)
 }
 
 /// The batches of a running query, none of them empty. Dropping it stops the query.

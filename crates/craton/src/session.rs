@@ -3,16 +3,23 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use craton_query::Warnings;
+use craton_functions::Warnings;
+use craton_io::{Listing, Progress, ReadOptions, WriteOptions};
+use craton_sql::CopyTarget;
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
+use datafusion::arrow::datatypes::Schema;
 use datafusion::common::plan_datafusion_err;
+use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion::sql::parser::{self, DFParser};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::sql::parser;
+use futures::{FutureExt, future};
 
-use crate::planner::Planner;
-use crate::{Query, Result};
+use crate::planner::{Listings, Planner};
+use crate::{Query, Result, type_names};
 
 /// The share of the machine's or container's memory that queries may use by default.
 const DEFAULT_MEMORY_SHARE: f64 = 0.75;
@@ -39,6 +46,9 @@ impl SessionBuilder {
     pub fn build(self) -> Result<Session> {
         let mut config = SessionConfig::new()
             .with_information_schema(true)
+            // The mark on JSON text is field metadata, on which the two kinds of plan may differ.
+            .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
+            .with_extension(Arc::new(Progress::default()))
             .with_extension(Arc::new(Warnings::default()));
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads.get());
@@ -68,12 +78,18 @@ fn default_memory_limit() -> usize {
 
 /// One parsed SQL statement.
 #[derive(Debug, Clone)]
-pub struct Statement(pub(crate) parser::Statement);
+pub struct Statement {
+    sql: parser::Statement,
+    copy: Option<CopyTarget>,
+}
 
 impl Statement {
     /// Parses any number of statements, separated by semicolons.
     pub fn parse_all(script: &str) -> Result<Vec<Statement>> {
-        Ok(DFParser::parse_sql(script)?.into_iter().map(Statement).collect())
+        Ok(craton_sql::parse_statements(script)?
+            .into_iter()
+            .map(|(sql, copy)| Statement { sql, copy })
+            .collect())
     }
 }
 
@@ -106,11 +122,72 @@ impl Session {
 
     /// Plans a query, which runs when its rows are asked for. Any other statement runs at once.
     pub async fn execute(&self, statement: Statement) -> Result<Query> {
-        Query::plan(Arc::clone(&self.planner), statement).await
+        self.scans().reset();
+        let (planner, listings) = (Arc::clone(&self.planner), Arc::new(Listings::default()));
+        let query = Query::plan(Arc::new(move |inference| {
+            let (planner, listings, sql) =
+                (Arc::clone(&planner), Arc::clone(&listings), statement.sql.clone());
+            async move { start(planner.context(), planner.plan(sql, inference, &listings).await?).await }.boxed()
+        }));
+        let Some(CopyTarget { path, options: named }) = statement.copy else { return query.await };
+        let mut options = WriteOptions::default();
+        named.iter().try_for_each(|(name, value)| options.set(name, value))?;
+        craton_io::Target::check(&path, &options)?;
+        let count = UInt64Array::from(vec![query.await?.write(&path, options).await?]);
+        let count = RecordBatch::try_from_iter([("count", Arc::new(count) as ArrayRef)])
+            .map_err(DataFusionError::from)?;
+        let frame = self.datafusion().read_batch(count)?;
+        Query::plan(Arc::new(move |_| future::ok(frame.clone()).boxed())).await
     }
 
-    /// Removes and returns the warnings of the queries that have run. Each is a line of cause and
-    /// a line of help.
+    /// Plans the reading of files, folders or globs as one table.
+    pub async fn read(&self, paths: &[String], options: ReadOptions) -> Result<Query> {
+        self.read_listed(vec![Listing::new(paths).await?], options).await
+    }
+
+    /// The tables of `listings`, one after another, with their columns matched by name.
+    pub(crate) async fn read_listed(
+        &self,
+        listings: Vec<Listing>,
+        options: ReadOptions,
+    ) -> Result<Query> {
+        self.scans().reset();
+        let (context, listings) = (self.datafusion().clone(), Arc::new(listings));
+        Query::plan(Arc::new(move |inference| {
+            let (state, listings) = (context.state(), Arc::clone(&listings));
+            let mut options = options.clone();
+            (options.inference, options.every_column_used) =
+                (options.inference.max(inference), true);
+            async move {
+                let mut all: Option<DataFrame> = None;
+                for listing in listings.iter() {
+                    let table = DataFrame::new(
+                        state.clone(),
+                        craton_io::open_table(listing, &options, &state).await?,
+                    );
+                    all = Some(match all {
+                        Some(all) => all.union_by_name(table)?,
+                        None => table,
+                    });
+                }
+                all.ok_or_else(|| plan_datafusion_err!("there are no files to read"))
+            }
+            .boxed()
+        }))
+        .await
+    }
+
+    fn scans(&self) -> Arc<Progress> {
+        self.datafusion().state_ref().read().config().get_extension().unwrap_or_default()
+    }
+
+    /// How much of its files the latest statement has read, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        self.scans().fraction()
+    }
+
+    /// Removes and returns the warnings of the queries that have run. Each is a line of cause, and
+    /// perhaps a line of help.
     pub fn take_warnings(&self) -> Vec<String> {
         let warnings = self.datafusion().copied_config().get_extension::<Warnings>();
         warnings.map_or_else(Vec::new, |warnings| warnings.take())
@@ -120,4 +197,26 @@ impl Session {
     pub fn datafusion(&self) -> &SessionContext {
         self.planner.context()
     }
+}
+
+/// The rows of a plan. Whatever is not a query is carried out now.
+async fn start(context: &SessionContext, plan: LogicalPlan) -> Result<DataFrame, DataFusionError> {
+    match plan {
+        LogicalPlan::DescribeTable(table) => context.read_batch(describe(&table.schema)?),
+        // The result of a change to a table is its count of rows.
+        plan @ LogicalPlan::Dml(_) => context.execute_logical_plan(plan).await?.cache().await,
+        plan => context.execute_logical_plan(plan).await,
+    }
+}
+
+/// The name and type of each column.
+fn describe(schema: &Schema) -> Result<RecordBatch, DataFusionError> {
+    let fields = schema.fields().iter();
+    let names = StringArray::from_iter_values(fields.clone().map(|field| field.name()));
+    let types =
+        StringArray::from_iter_values(fields.map(|field| type_names::of(field.data_type())));
+    Ok(RecordBatch::try_from_iter([
+        ("column_name", Arc::new(names) as ArrayRef),
+        ("data_type", Arc::new(types)),
+    ])?)
 }

@@ -28,3 +28,8 @@ fn read_label(text: &str) -> Option<(GeometryType, &str)> {
     let (label, rest) = text.strip_prefix("Struct(\"")?.split_once("\": Null))")?;
     Some((GeometryType::from_label(&label.replace("\\\"", "\""))?, rest))
 }
+
+/// A type as SQL spells it.
+pub(crate) fn of(data_type: &datafusion::arrow::datatypes::DataType) -> String {
+    respell(&data_type.to_string()).0
+}

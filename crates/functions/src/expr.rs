@@ -34,6 +34,11 @@ pub fn as_binary(geometry: Expr) -> Expr {
     call("st_asbinary", vec![geometry])
 }
 
+/// `geometry` in another CRS.
+pub fn transform(geometry: Expr, crs: &Crs) -> Expr {
+    call("st_transform", with_crs(vec![geometry], Some(crs)))
+}
+
 /// The condition that pairs each `query` with the `k` nearest of `object`.
 pub fn nearest(query: Expr, object: Expr, k: usize, use_spheroid: bool) -> Expr {
     call("st_knn", vec![query, object, lit(k as u64), lit(use_spheroid)])

@@ -38,16 +38,36 @@ fn metadata(geometry: &GeometryType) -> HashMap<String, String> {
     ])
 }
 
+/// A `geoarrow.wkb` field with its CRS in full, as a file should have it.
+pub fn with_full_crs(field: &Field) -> Result<Field> {
+    let Some(GeometryType { crs: Some(crs), edges }) = type_of(field)? else {
+        return Ok(field.clone());
+    };
+    let crs = Some(Crs::from_canonical(&crs.to_projjson()?.to_string()));
+    Ok(field.clone().with_metadata(metadata(&GeometryType { crs, edges })))
+}
+
 /// The geometry type of a `geoarrow.wkb` field.
 pub fn type_of(field: &Field) -> Result<Option<GeometryType>> {
-    if field.metadata().get(NAME_KEY).is_none_or(|name| name != WKB_EXTENSION) {
+    Ok(encoded_type_of(field)?
+        .filter(|(_, encoding)| encoding == "wkb")
+        .map(|(geometry, _)| geometry))
+}
+
+/// The geometry type of any GeoArrow field, and its encoding, such as `wkb` or `multipoint`.
+pub fn encoded_type_of(field: &Field) -> Result<Option<(GeometryType, String)>> {
+    let name = field.metadata().get(NAME_KEY);
+    let Some(encoding) = name.and_then(|name| name.strip_prefix("geoarrow.")) else {
         return Ok(None);
-    }
+    };
     let details =
         field.metadata().get(METADATA_KEY).and_then(|text| serde_json::from_str(text).ok());
     let details: Value = details.unwrap_or_default();
     let crs = if details["crs"].is_null() { None } else { Crs::from_projjson(&details["crs"])? };
-    Ok(Some(GeometryType { crs, edges: Edges::named(details["edges"].as_str()) }))
+    Ok(Some((
+        GeometryType { crs, edges: Edges::named(details["edges"].as_str()) },
+        encoding.to_owned(),
+    )))
 }
 
 /// Gives a column's new field and values, or `None` to leave it and look inside it.

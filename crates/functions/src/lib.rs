@@ -9,6 +9,7 @@ mod crs;
 mod declare;
 mod decode;
 pub mod expr;
+mod gdal_log;
 pub mod geoarrow;
 mod geometry_type;
 mod grids;
@@ -20,15 +21,18 @@ pub mod reference;
 mod settings;
 mod size;
 mod udf;
+mod warnings;
 
 pub use crs::{Crs, Transformation};
 pub use declare::Function;
+pub use gdal_log::GdalLog;
 pub use geometry_type::{Edges, GeometryType, unwrap_wkb};
 pub use length::parse_length;
 pub use predicate::{PredicateUdf, read_probes};
 pub use settings::{InvalidGeometry, Settings};
 pub use size::parse_size;
 pub use udf::{ConstantRole, constant_role, scalar_functions};
+pub use warnings::Warnings;
 
 use craton_geometry::GeometryError;
 use datafusion::error::DataFusionError;

@@ -66,7 +66,7 @@ impl Operand<'_> {
 
     /// Locates `point` in the geometry's polygons.
     #[inline]
-    pub(crate) fn locate(&mut self, point: Xy) -> Location {
+    pub fn locate(&mut self, point: Xy) -> Location {
         match self.prefers_scan() {
             true => locate::in_area(self.bounded.geometry, point),
             false => self.outlined().locate(point),

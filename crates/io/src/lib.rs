@@ -1,33 +1,71 @@
-//! Files as tables, and results as text.
+//! Files as tables, and results as files or text.
 
+mod arrow_ipc;
+mod flatten;
+mod format;
+mod layers;
 mod location;
+mod ogr;
 mod options;
-mod output;
+mod orc;
 mod parquet;
+mod print;
+mod scan;
+mod shapefile;
 mod text;
-mod work_items;
+mod typed;
+mod write;
 
-use datafusion::common::Result;
+use std::sync::Arc;
+
+use craton_functions::Warnings;
+use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-pub use options::{Format, Inference, ReadOptions};
-pub use output::{TextFormat, TextWriter};
+pub use format::Format;
+pub use layers::LayerChoice;
+pub use location::{Listing, Source};
+pub use options::{Inference, ReadOptions};
+pub use print::{TextFormat, TextWriter};
+pub use scan::{Progress, execute_in_order};
 pub use text::Misfit;
+pub use write::{Target, WriteOptions, Written};
 
-/// A plan that reads the file, folder or glob at `path` as one table, with `path` as its qualifier.
+/// The files of a table, and how to read them.
+struct Input<'a> {
+    /// The table's qualifier.
+    name: &'a str,
+    sources: Vec<Source>,
+    format: Format,
+    options: &'a ReadOptions,
+    warnings: Arc<Warnings>,
+}
+
+/// A plan that reads the files of `listing` as one table, with the listing's name as its qualifier.
 ///
-/// The files are listed and their columns found now. Running the plan can fail with a [`Misfit`].
+/// The files' columns are found now. Running the plan can fail with a [`Misfit`].
 pub async fn open_table(
-    path: &str,
+    listing: &Listing,
     options: &ReadOptions,
     state: &SessionState,
 ) -> Result<LogicalPlan> {
-    let location::Listing { store_url, files, format } = location::list(path, options.format)?;
-    let store = state.runtime_env().object_store(&store_url)?;
-    match format {
-        Format::Parquet => parquet::table(path, store_url, store, files, options).await,
-        Format::Csv | Format::GeoJson => {
-            text::table(path, format, store_url, store, files, options).await
-        }
+    let (sources, format) = listing.resolve(options).await?;
+    let warnings = state.config().get_extension().unwrap_or_default();
+    let input = &Input { name: &listing.name, sources, format, options, warnings };
+    let is_text = matches!(format.family(), Format::Csv | Format::GeometryLines | Format::GeoJson);
+    if options.rejects.is_some() && !options.skips_bad_rows {
+        return plan_err!("the option rejects needs on_error => 'skip'");
     }
+    if options.skips_bad_rows && !is_text {
+        return plan_err!("{}: only the bad rows of text files can be skipped", input.name);
+    }
+    let plan = match format.family() {
+        _ if is_text => text::table(input).await?,
+        Format::Parquet => parquet::table(input).await?,
+        Format::Orc => orc::table(input).await?,
+        Format::Arrow => arrow_ipc::table(input).await?,
+        Format::Shapefile => shapefile::table(input).await?,
+        _ => ogr::table(input).await?,
+    };
+    if options.flatten { flatten::structs(plan) } else { Ok(plan) }
 }

@@ -1,40 +1,13 @@
-//! File formats, and the options of `read('path', name => value)`.
+//! The options of `read('path', name => value)`.
 
 use craton_functions::Crs;
-use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use encoding_rs::Encoding;
+
+use crate::Format;
 
 /// The quote of a file that has none: a byte that UTF-8 never holds.
 const NO_QUOTE: u8 = 0xff;
-
-/// A file format that can be read as a table.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    /// Parquet, with or without geometry.
-    Parquet,
-    /// Delimited text.
-    Csv,
-    /// A GeoJSON document, or a sequence of features.
-    GeoJson,
-}
-
-impl Format {
-    /// The format that the path's extension stands for, in any letter case.
-    pub fn of_path(path: &str) -> Option<Format> {
-        Self::of_extension(path.rsplit_once('.')?.1)
-    }
-
-    fn of_extension(extension: &str) -> Option<Format> {
-        match extension.to_ascii_lowercase().as_str() {
-            "parquet" | "geoparquet" | "pq" => Some(Self::Parquet),
-            "csv" | "tsv" => Some(Self::Csv),
-            "geojson" | "json" | "geojsonl" | "geojsons" | "ndjson" | "jsonl" => {
-                Some(Self::GeoJson)
-            }
-            _ => None,
-        }
-    }
-}
 
 /// Which rows of text files decide their columns and types. Each is more thorough than the last.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +35,17 @@ pub struct ReadOptions {
     /// Whether the statement asks for all columns without naming them, so that a column which the
     /// sample lacks would be missed.
     pub every_column_used: bool,
+    /// The layer of a file that has several.
+    pub layer: Option<String>,
+    /// The name of a column to add, which says what file each row came from.
+    pub source_column: Option<String>,
+    /// Whether the members of nested objects become columns.
+    pub flatten: bool,
+    /// The file that lists the rows which were skipped as bad.
+    pub rejects: Option<String>,
+    pub(crate) skips_bad_rows: bool,
+    pub(crate) linearize: bool,
+    pub(crate) fid: bool,
     pub(crate) delimiter: Option<u8>,
     pub(crate) quote: Option<u8>,
     pub(crate) header: Option<bool>,
@@ -73,18 +57,28 @@ pub struct ReadOptions {
 
 impl ReadOptions {
     /// Sets the option `name`, in any letter case.
-    pub fn set(&mut self, name: &str, value: &ScalarValue) -> Result<()> {
-        let text = value.to_string();
+    pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
         let word = text.to_ascii_lowercase();
         let refuse = |wanted: &str| {
             plan_datafusion_err!("the option {name} must be {wanted}, found {text:?}")
         };
+        let flag = || word.parse().map_err(|_| refuse("true or false"));
         match name.to_ascii_lowercase().as_str() {
             "format" => {
-                let wanted = "'csv', 'geojson' or 'parquet'";
-                self.format = Some(Format::of_extension(&word).ok_or_else(|| refuse(wanted))?);
+                let wanted = || refuse(&format!("one of {}", Format::choices()));
+                self.format = Some(Format::named(text).ok_or_else(wanted)?);
             }
-            "crs" => self.crs = Some(Crs::parse(&text)?.ok_or_else(|| refuse("a known CRS"))?),
+            "layer" => self.layer = Some(text.to_owned()),
+            "source_column" => self.source_column = Some(text.to_owned()),
+            "flatten" => self.flatten = flag()?,
+            "linearize" => self.linearize = flag()?,
+            "fid" => self.fid = flag()?,
+            "on_error" => match word.as_str() {
+                "fail" | "skip" => self.skips_bad_rows = word == "skip",
+                _ => return Err(refuse("'fail' or 'skip'")),
+            },
+            "rejects" => self.rejects = Some(text.to_owned()),
+            "crs" => self.crs = Some(Crs::parse(text)?.ok_or_else(|| refuse("a known CRS"))?),
             "delimiter" => {
                 let wanted = "one ASCII character that is no quote and no part of a number";
                 self.delimiter = Some(delimiter(&word).ok_or_else(|| refuse(wanted))?);
@@ -94,7 +88,7 @@ impl ReadOptions {
                 [quote @ (b'"' | b'\'')] => self.quote = Some(quote),
                 _ => return Err(refuse("a double quote, a single quote, or '' for none")),
             },
-            "header" => self.header = Some(word.parse().map_err(|_| refuse("true or false"))?),
+            "header" => self.header = Some(flag()?),
             "skip" => self.skip = Some(word.parse().map_err(|_| refuse("a number of lines"))?),
             "decimal" => match *text.as_bytes() {
                 [mark @ (b'.' | b',')] => self.decimal = Some(mark),
@@ -117,7 +111,8 @@ impl ReadOptions {
             _ => {
                 return plan_err!(
                     "read has no option {name}\nhelp: the options are crs, decimal, delimiter, \
-                     encoding, format, header, infer, quote, skip and thousands"
+                     encoding, fid, flatten, format, header, infer, layer, linearize, on_error, \
+                     quote, rejects, skip, source_column and thousands"
                 );
             }
         }
@@ -139,14 +134,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn extensions_match_in_any_case() {
-        assert_eq!(Format::of_path("a.b/Pings.TSV"), Some(Format::Csv));
-        assert_eq!(Format::of_path("*.GeoJSONL"), Some(Format::GeoJson));
-        assert_eq!(Format::of_path("a.csv/notes"), None);
-        assert_eq!(Format::of_path("csv"), None);
-    }
-
-    #[test]
     fn refusals_say_what_is_accepted() {
         for (name, value, accepted) in [
             ("seperator", ";", "crs, decimal, delimiter"),
@@ -156,7 +143,7 @@ mod tests {
             ("encoding", "morse", "windows-1252"),
             ("infer", "some", "'sample' or 'all'"),
         ] {
-            let error = ReadOptions::default().set(name, &value.into()).unwrap_err();
+            let error = ReadOptions::default().set(name, value).unwrap_err();
             assert!(error.to_string().contains(accepted), "{error}");
         }
     }

@@ -12,7 +12,6 @@ mod fence;
 mod join;
 mod join_order;
 mod nearest_join;
-mod warnings;
 mod window_limits;
 
 use std::sync::Arc;
@@ -26,7 +25,6 @@ use datafusion::optimizer::Optimizer;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 pub use join::SpatialJoinExec;
-pub use warnings::Warnings;
 
 /// Adds the spatial types, functions and rules to a session that has DataFusion's defaults.
 pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder {

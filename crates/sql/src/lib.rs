@@ -3,6 +3,7 @@
 mod aggregates;
 mod column_case;
 mod constants;
+mod copy;
 mod output_names;
 mod relations;
 mod types;
@@ -10,6 +11,7 @@ mod types;
 pub use aggregates::resolve_aggregates;
 pub use column_case::{Catalog, match_column_case};
 pub use constants::fold_type_arguments;
+pub use copy::{CopyTarget, parse_statements};
 pub use output_names::name_output_columns;
 pub use relations::{FileReference, PlannedRelations, extract_files, uses_every_column};
 pub use types::GeometryTypePlanner;

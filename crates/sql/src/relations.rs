@@ -21,13 +21,13 @@ use crate::column_case::constraint_of;
 use crate::constants::evaluate;
 use crate::{Step, normalized, to_result, to_step};
 
-/// A file, folder or glob that a statement reads.
+/// The files, folders or globs that a statement reads.
 #[derive(Debug, Clone, PartialEq)]
 pub struct FileReference {
-    /// The path as the user wrote it.
-    pub path: String,
+    /// The paths as the user wrote them.
+    pub paths: Vec<String>,
     /// The named arguments of `read(...)`, with their names in lower case.
-    pub options: Vec<(String, ScalarValue)>,
+    pub options: Vec<(String, String)>,
 }
 
 /// Replaces each quoted path and each `read(...)` with a placeholder, and returns what they name.
@@ -55,7 +55,7 @@ impl FileExtractor<'_> {
         let file = match args.take_if(|_| normalized(ident) == "read") {
             Some(call) => self.read_call(&call.args)?,
             None if args.is_none() && self.is_path(ident) => {
-                FileReference { path: ident.value.clone(), options: Vec::new() }
+                FileReference { paths: vec![ident.value.clone()], options: Vec::new() }
             }
             None => return Ok(()),
         };
@@ -86,24 +86,31 @@ impl FileExtractor<'_> {
     fn read_call(&self, args: &[FunctionArg]) -> Result<FileReference> {
         let usage = || {
             plan_err!(
-                "read takes a path, then options by name, as in read('a.csv', delimiter => ';')"
+                "read takes a path or a list of them, then options by name, as in read('a.csv', delimiter => ';')"
             )
         };
         let [FunctionArg::Unnamed(FunctionArgExpr::Expr(path)), named @ ..] = args else {
             return usage();
         };
-        let Some(path) = evaluate(path, self.state)?.try_as_str().flatten().map(str::to_owned)
-        else {
-            return usage();
+        let texts = match evaluate(path, self.state)? {
+            ScalarValue::List(lists) => ScalarValue::convert_array_to_scalar_vec(&*lists)?
+                .into_iter()
+                .flatten()
+                .flatten()
+                .collect(),
+            one => vec![one],
         };
+        let paths = texts.iter().map(|text| text.try_as_str().flatten().map(str::to_owned));
+        let Some(paths) = paths.collect() else { return usage() };
         let mut options = Vec::new();
         for arg in named {
             let FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } = arg else {
                 return usage();
             };
-            options.push((name.value.to_ascii_lowercase(), evaluate(value, self.state)?));
+            options
+                .push((name.value.to_ascii_lowercase(), evaluate(value, self.state)?.to_string()));
         }
-        Ok(FileReference { path, options })
+        Ok(FileReference { paths, options })
     }
 }
 

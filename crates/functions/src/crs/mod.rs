@@ -10,7 +10,8 @@ mod transformation;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use gdal::spatial_ref::SpatialRef;
 use serde_json::Value;
 
 use memo::Memo;
@@ -121,13 +122,31 @@ impl Crs {
         &self.0
     }
 
+    /// GDAL's form of it, in which x is longitude or easting.
+    pub fn to_gdal(&self) -> Result<SpatialRef> {
+        proj::inspect(self, SpatialRef::clone)
+    }
+
+    /// Its whole definition as PROJJSON.
+    pub fn to_projjson(&self) -> Result<Value> {
+        static WRITTEN: Memo<Crs, String> = Memo::new();
+        let unwritable = || plan_datafusion_err!("the CRS {self} cannot be written as PROJJSON");
+        let text = match self.0.starts_with('{') {
+            true => self.0.to_string(),
+            false => WRITTEN.get(self, || {
+                proj::inspect(self, SpatialRef::to_projjson)?.map_err(|_| unwritable())
+            })?,
+        };
+        serde_json::from_str(&text).map_err(|_| unwritable())
+    }
+
     /// Whether it is EPSG:4326.
     pub fn is_lon_lat(&self) -> bool {
         self.as_str() == LON_LAT
     }
 
     /// Its authority and code, unless it is a definition.
-    fn code(&self) -> Option<(&str, &str)> {
+    pub fn code(&self) -> Option<(&str, &str)> {
         self.0.split_once(':').filter(|_| !self.0.starts_with(['{', '+']) && !self.0.ends_with(']'))
     }
 

@@ -2,40 +2,17 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int};
-use std::sync::Once;
 
 use datafusion::common::{Result, plan_datafusion_err};
 
 use gdal::spatial_ref::{AxisMappingStrategy, CoordTransform, SpatialRef};
 
 use super::Crs;
-
-/// While one lives, GDAL keeps this thread's errors for the caller instead of printing them.
-struct Quiet;
-
-impl Quiet {
-    fn new() -> Self {
-        static OFFLINE: Once = Once::new();
-        // SAFETY: these take no pointer but that of GDAL's own handler.
-        unsafe {
-            OFFLINE.call_once(|| gdal_sys::OSRSetPROJEnableNetwork(0));
-            gdal_sys::CPLPushErrorHandler(Some(gdal_sys::CPLQuietErrorHandler));
-            gdal_sys::CPLErrorReset();
-        }
-        Self
-    }
-}
-
-impl Drop for Quiet {
-    fn drop(&mut self) {
-        // SAFETY: it pops the handler that `new` pushed.
-        unsafe { gdal_sys::CPLPopErrorHandler() }
-    }
-}
+use crate::GdalLog;
 
 /// Gives PROJ's reading of `crs`, with x as longitude or easting, to `inspect`.
 pub(super) fn inspect<T>(crs: &Crs, inspect: impl FnOnce(&SpatialRef) -> T) -> Result<T> {
-    let _quiet = Quiet::new();
+    let _quiet = GdalLog::start();
     let text = crs.as_str();
     // GDAL's general reader also takes file names and URLs, so it gets only what cannot be one.
     let (opened, fault) = match crs.code() {
@@ -134,7 +111,7 @@ impl Operation {
     pub fn apply(&mut self, x: &mut [f64], y: &mut [f64], z: &mut [f64]) {
         const CHUNK: usize = 1024;
         assert!(x.len() == y.len() && (z.is_empty() || z.len() == x.len()));
-        let (_quiet, mut z) = (Quiet::new(), z.chunks_mut(CHUNK));
+        let (_quiet, mut z) = (GdalLog::start(), z.chunks_mut(CHUNK));
         for (x, y) in x.chunks_mut(CHUNK).zip(y.chunks_mut(CHUNK)) {
             let mut succeeded: [c_int; CHUNK] = [0; CHUNK];
             // SAFETY: each array has at least the given number of items, and z may be null.

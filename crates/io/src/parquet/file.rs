@@ -1,42 +1,58 @@
 //! One Parquet file, as its footer describes it.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::Result;
-use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
-use datafusion::error::DataFusionError;
-use object_store::{ObjectMeta, ObjectStore};
+use craton_functions::{Crs, Edges, GeometryType};
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::common::{Result, exec_datafusion_err};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::parquet_to_arrow_schema;
+use parquet::basic::LogicalType;
 use parquet::file::metadata::{
-    ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, RowGroupMetaData,
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
 
-use super::geometry_columns::GeometryColumns;
+use crate::location::StoredFile;
+use crate::typed::{FileColumn, GEO_KEY, GeoMetadata, as_scanned};
+
+/// Most footers are this short, and so take one read.
+const USUAL_FOOTER_BYTES: u64 = 64 << 10;
 
 #[derive(Debug)]
 pub(super) struct ParquetFile {
-    pub object: ObjectMeta,
+    pub stored: Arc<StoredFile>,
     pub metadata: ArrowReaderMetadata,
-    pub geometry_columns: GeometryColumns,
+    pub geo: GeoMetadata,
+    pub columns: Vec<FileColumn>,
     /// The first row of each row group, and then the number of rows.
     pub group_starts: Vec<u64>,
 }
 
 impl ParquetFile {
-    pub async fn open(store: Arc<dyn ObjectStore>, object: ObjectMeta) -> Result<Self> {
-        let reader = DFParquetMetadata::new(&*store, &object)
-            .with_page_index_policy(Some(PageIndexPolicy::Skip));
-        let footer = reader.fetch_metadata().await;
-        let footer = footer.map_err(|cause| {
-            fault(&object, format!("it is cut off, damaged or not Parquet ({})", cause.message()))
-        })?;
-        Self::new(object.clone(), footer).map_err(|cause| fault(&object, cause.message()))
+    pub async fn open(file: Arc<StoredFile>) -> Result<Self> {
+        let damaged = |cause: &dyn std::fmt::Display| {
+            file.fault(format!("it is cut off, damaged or not Parquet ({cause})"))
+        };
+        let mut tail = file.read(file.size.saturating_sub(USUAL_FOOTER_BYTES)..file.size).await?;
+        let Some([a, b, c, d, b'P', b'A', b'R', b'1']) = tail.last_chunk().copied() else {
+            return Err(damaged(&"it does not end in PAR1"));
+        };
+        let length = u64::from(u32::from_le_bytes([a, b, c, d])) + 8;
+        if length > tail.len() as u64 {
+            let start = file
+                .size
+                .checked_sub(length)
+                .ok_or_else(|| damaged(&"its footer is longer than it is"))?;
+            tail = file.read(start..file.size).await?;
+        }
+        let footer = ParquetMetaDataReader::decode_metadata(
+            &tail[tail.len() - length as usize..tail.len() - 8],
+        );
+        let footer = Arc::new(footer.map_err(|cause| damaged(&cause))?);
+        Self::new(Arc::clone(&file), footer).map_err(|cause| file.fault(cause.message()))
     }
 
-    fn new(object: ObjectMeta, footer: Arc<ParquetMetaData>) -> Result<Self> {
+    fn new(file: Arc<StoredFile>, footer: Arc<ParquetMetaData>) -> Result<Self> {
         let stored = parquet_to_arrow_schema(
             footer.file_metadata().schema_descr(),
             footer.file_metadata().key_value_metadata(),
@@ -53,13 +69,23 @@ impl ParquetFile {
                 group_starts[group_starts.len() - 1] + group.num_rows().clamp(0, 1 << 40) as u64,
             );
         }
-        let geometry_columns = GeometryColumns::new(Arc::clone(&footer))?;
-        Ok(Self {
-            object,
-            metadata: ArrowReaderMetadata::try_new(footer, options)?,
-            geometry_columns,
-            group_starts,
-        })
+        let about = footer.file_metadata();
+        let geo = GeoMetadata::parse(entry(about, GEO_KEY))?;
+        let column = |(field, root): (&Arc<Field>, &Arc<parquet::schema::types::Type>)| {
+            FileColumn::of_field(
+                field,
+                &geo,
+                declared_type(about, root.get_basic_info().logical_type_ref())?,
+            )
+        };
+        let columns = stored
+            .fields()
+            .iter()
+            .zip(about.schema().get_fields())
+            .map(column)
+            .collect::<Result<_>>()?;
+        let metadata = ArrowReaderMetadata::try_new(footer, options)?;
+        Ok(Self { stored: file, metadata, geo, columns, group_starts })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -73,11 +99,6 @@ impl ParquetFile {
     /// The row group that holds `row`.
     pub fn group_of(&self, row: u64) -> usize {
         self.group_starts.partition_point(|start| *start <= row) - 1
-    }
-
-    /// An error that names the file.
-    pub fn fault(&self, cause: impl Display) -> DataFusionError {
-        fault(&self.object, cause)
     }
 }
 
@@ -94,16 +115,27 @@ pub(super) fn decoded_size(chunk: &ColumnChunkMetaData) -> usize {
         .clamp(0, 1 << 40) as usize
 }
 
-fn fault(object: &ObjectMeta, cause: impl Display) -> DataFusionError {
-    DataFusionError::Execution(format!("/{}: {cause}", object.location))
+/// The geometry type that Parquet's own `GEOMETRY` or `GEOGRAPHY` stands for.
+fn declared_type(
+    footer: &FileMetaData,
+    logical: Option<&LogicalType>,
+) -> Result<Option<GeometryType>> {
+    let (crs, edges) = match logical {
+        Some(LogicalType::Geometry(geometry)) => (&geometry.crs, Edges::Planar),
+        Some(LogicalType::Geography(geography)) => (&geography.crs, Edges::Spherical),
+        _ => return Ok(None),
+    };
+    let crs = match crs.as_deref().map(|crs| (crs, crs.strip_prefix("projjson:"))) {
+        None | Some(("", _)) => Some(Crs::lon_lat()),
+        Some((crs, None)) => Crs::parse(crs)?,
+        Some((_, Some(key))) => {
+            let missing = || exec_datafusion_err!("its footer lacks the CRS {key:?}");
+            Crs::parse(entry(footer, key).ok_or_else(missing)?)?
+        }
+    };
+    Ok(Some(GeometryType { crs, edges }))
 }
 
-/// Text and bytes are scanned as views, which point into the pages that they were read from.
-fn as_scanned(data_type: &DataType) -> DataType {
-    match data_type {
-        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        DataType::Dictionary(_, values) => as_scanned(values),
-        other => other.clone(),
-    }
+fn entry<'a>(footer: &'a FileMetaData, key: &str) -> Option<&'a str> {
+    footer.key_value_metadata()?.iter().find(|entry| entry.key == key)?.value.as_deref()
 }

@@ -2,71 +2,126 @@
 //!
 //! Planning reads every footer once. The scan's work items are row groups, which it prunes by
 //! their statistics and reads a page at a time, so that memory is reused while it is in the cache.
-//! It yields geometry as checked WKB; a projection above it gives that its type, so that filters
-//! work on plain columns.
 
 mod file;
-mod geometry_columns;
-mod provider;
 mod pruning;
 mod reader;
-mod schema;
-mod source;
 mod window;
 
 use std::sync::Arc;
 
-use craton_functions::{GeometryType, expr};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::{Column, Result, TableReference};
-use datafusion::datasource::provider_as_source;
-use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use file::ParquetFile;
-use futures::{StreamExt, TryStreamExt, stream};
-use object_store::{ObjectMeta, ObjectStore};
+use datafusion::common::stats::Precision;
+use datafusion::common::{Result, Statistics};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::metrics::MetricBuilder;
+use file::{ParquetFile, column_name, decoded_size};
+use futures::{FutureExt, StreamExt, stream};
+use parquet::file::metadata::RowGroupMetaData;
+use pruning::Pruner;
 
-use crate::ReadOptions;
+use crate::Input;
+use crate::scan::{self, ItemReader, Request, WorkItem};
+use crate::typed::{Merged, open_each};
 
-const CONCURRENT_FOOTERS: usize = 32;
+/// A row group is not cut into items smaller than these. Each must find its own first page.
+const MIN_ITEM_BYTES: usize = 4 << 20;
+const MIN_ITEM_ROWS: u64 = 4096;
 
 /// Files, and the one schema in which they are read.
 #[derive(Debug)]
 struct Table {
-    store_url: ObjectStoreUrl,
     files: Vec<Arc<ParquetFile>>,
-    schema: SchemaRef,
-    /// For each column that holds WKB, its type.
-    geometries: Vec<Option<GeometryType>>,
+    merged: Merged,
 }
 
-/// A plan that reads `files` as one table, whose qualifier is `name`.
-pub(crate) async fn table(
-    name: &str,
-    store_url: ObjectStoreUrl,
-    store: Arc<dyn ObjectStore>,
-    files: Vec<ObjectMeta>,
-    options: &ReadOptions,
-) -> Result<LogicalPlan> {
-    let footers: Vec<_> =
-        files.into_iter().map(|object| ParquetFile::open(Arc::clone(&store), object)).collect();
-    let files: Vec<_> =
-        stream::iter(footers).buffered(CONCURRENT_FOOTERS).map_ok(Arc::new).try_collect().await?;
-    let (schema, geometries) = schema::merge(&files, options.crs.as_ref())?;
-    let table = Arc::new(Table { store_url, files, schema, geometries });
+pub(crate) async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
+    let files = open_each(input, |file| ParquetFile::open(file).boxed()).await?;
+    let columns = files.iter().map(|file| (file.stored.name.as_str(), &file.columns[..]));
+    let merged = Merged::new(columns, input.options.crs.as_ref())?;
+    let table = Arc::new(Table { files, merged });
+    table.merged.shown(scan::plan(Arc::clone(&table) as _, input)?)
+}
 
-    let qualifier = TableReference::bare(name);
-    let source = provider_as_source(Arc::new(provider::Provider(Arc::clone(&table))));
-    let scan = LogicalPlanBuilder::scan(qualifier.clone(), source, None)?;
-    if table.geometries.iter().all(Option::is_none) {
-        return scan.build();
+impl scan::Table for Table {
+    fn format(&self) -> &str {
+        "parquet"
     }
-    let columns = table.schema.fields().iter().zip(&table.geometries).map(|(field, geometry)| {
-        let column = Expr::Column(Column::new(Some(qualifier.clone()), field.name()));
-        match geometry {
-            Some(geometry) => expr::decode(column, geometry).alias(field.name()),
-            None => column,
+
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.merged.schema)
+    }
+
+    fn statistics(&self) -> Statistics {
+        let mut bytes = vec![0_usize; self.merged.schema.fields().len()];
+        for file in &self.files {
+            for (leaf, first) in
+                file.groups().iter().take(1).flat_map(|group| group.columns()).enumerate()
+            {
+                let Some(place) = self.merged.place_of(column_name(first)) else { continue };
+                bytes[place] += file
+                    .groups()
+                    .iter()
+                    .map(|group| decoded_size(group.column(leaf)))
+                    .sum::<usize>();
+            }
         }
-    });
-    scan.project(columns)?.alias(qualifier.clone())?.build()
+        let mut statistics = Statistics::new_unknown(&self.merged.schema);
+        for (column, bytes) in statistics.column_statistics.iter_mut().zip(bytes) {
+            column.byte_size = Precision::Inexact(bytes);
+        }
+        let rows: u64 = self.files.iter().filter_map(|file| file.group_starts.last()).sum();
+        statistics.with_num_rows(Precision::Exact(rows as usize))
+    }
+
+    /// Each row group as a range of rows, cut in parts where there are too few to keep all busy.
+    fn work_items(&self, places: &[usize], partitions: usize) -> Vec<WorkItem> {
+        let is_scanned =
+            |name| self.merged.place_of(name).is_some_and(|place| places.contains(&place));
+        let size = |group| -> usize {
+            let chunks = RowGroupMetaData::columns(group).iter();
+            chunks.filter(|chunk| is_scanned(column_name(chunk))).map(decoded_size).sum()
+        };
+        let total: usize = self.files.iter().flat_map(|file| file.groups()).map(size).sum();
+        let item_bytes = if partitions > 1 {
+            (total / (2 * partitions)).max(MIN_ITEM_BYTES)
+        } else {
+            usize::MAX
+        };
+        let mut items = Vec::new();
+        for (index, file) in self.files.iter().enumerate() {
+            for (group, ends) in file.groups().iter().zip(file.group_starts.windows(2)) {
+                // Each part of a remote row group would fetch all of it.
+                let parts = file
+                    .stored
+                    .local_path()
+                    .map_or(1.0, |_| size(group) as f64 / item_bytes as f64);
+                let step =
+                    (ends[1] - ends[0]).div_ceil(parts.round().max(1.0) as u64).max(MIN_ITEM_ROWS);
+                let item =
+                    |start| WorkItem { file: index, range: start..ends[1].min(start + step) };
+                items.extend((ends[0]..ends[1]).step_by(step as usize).map(item));
+            }
+        }
+        items
+    }
+
+    fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader> {
+        let Request { places, batch_rows, filters, metrics, partition } = request;
+        let [groups_read, groups_pruned] = ["row_groups_read", "row_groups_pruned"]
+            .map(|name| MetricBuilder::new(metrics).counter(name, partition));
+        let pruner = Pruner::new(Arc::clone(&self), filters);
+        Ok(Box::new(move |WorkItem { file, range }| {
+            let file = &self.files[file];
+            let group = file.group_of(range.start);
+            let is_read = pruner.may_match(file, group);
+            let counter = if is_read { &groups_read } else { &groups_pruned };
+            counter.add(usize::from(range.start == file.group_starts[group]));
+            if !is_read {
+                return Ok(stream::empty().boxed());
+            }
+            let selection = self.merged.select(&places, &file.stored, &file.columns)?;
+            reader::read(Arc::clone(file), selection, range, batch_rows)
+        }))
+    }
 }

@@ -66,7 +66,7 @@ impl Pruner {
     }
 
     fn tests(&self, generation: u64) -> Tests {
-        let schema = &self.table.schema;
+        let schema = &self.table.merged.schema;
         let filter = snapshot_physical_expr(Arc::clone(&self.filter))
             .unwrap_or_else(|_| Arc::clone(&self.filter));
         let windows = split_conjunction(&filter)
@@ -112,7 +112,7 @@ impl GroupStatistics<'_> {
         )
         .ok()?;
         let is_same = converter.arrow_field().data_type()
-            == self.table.schema.field_with_name(&column.name).ok()?.data_type();
+            == self.table.merged.schema.field_with_name(&column.name).ok()?.data_type();
         is_same.then(|| converter.with_missing_null_counts_as_zero(false))
     }
 

@@ -1,64 +1,82 @@
-//! Reading a range of one file's rows as the table's columns.
+//! Reading a range of one row group's rows.
 
-use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
-use craton_functions::GeometryType;
-use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
-use datafusion::arrow::compute::CastOptions;
-use datafusion::arrow::datatypes::SchemaRef;
+use bytes::{Buf, Bytes};
 use datafusion::common::Result;
-use datafusion::common::nested_struct::cast_column;
+use futures::{StreamExt, TryFutureExt, future, stream};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelectionPolicy};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, Length};
 
-use super::Table;
-use super::file::{ParquetFile, column_name, decoded_size};
+use super::file::{ParquetFile, decoded_size};
+use crate::scan::Batches;
+use crate::typed::{BATCH_BYTES, Selection};
 
-/// A batch of large values has fewer rows, so that it stays about this small.
-const BATCH_BYTES: usize = 2 << 20;
+/// Chunks of a remote file that are this close are fetched together.
+const JOINED_GAP: u64 = 256 << 10;
 
-/// The columns that a scan reads.
-pub(super) struct Columns {
-    table: Arc<Table>,
-    places: Vec<usize>,
-    schema: SchemaRef,
+/// The batches of `rows`. A local file is read a page at a time, and a remote one a chunk at a time.
+pub(super) fn read(
+    file: Arc<ParquetFile>,
+    selection: Selection,
+    rows: Range<u64>,
     batch_rows: usize,
+) -> Result<Batches> {
+    let mask =
+        ProjectionMask::roots(file.metadata.parquet_schema(), selection.stored.iter().copied());
+    let chunks = file.groups()[file.group_of(rows.start)].columns().iter().enumerate();
+    let chunks: Vec<_> =
+        chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, chunk)| chunk).collect();
+    // The decoder allocates what the footer claims.
+    let ranges =
+        chunks.iter().map(|chunk| byte_range(chunk).filter(|range| range.end <= file.stored.size));
+    let Some(ranges) = ranges.collect::<Option<Vec<_>>>() else {
+        return Err(file.stored.fault("it is damaged: a column is larger than the file"));
+    };
+    let bytes = chunks.into_iter().map(decoded_size).sum();
+    let decoder = Decoder { file, selection, mask, rows, batch_rows, bytes };
+    if let Some(handle) = decoder.file.stored.open_local()? {
+        return decoder.run(handle);
+    }
+    let fetch = async move {
+        let fetched = Fetched::new(&decoder.file, ranges).await?;
+        decoder.run(fetched)
+    };
+    Ok(fetch.try_flatten_stream().boxed())
 }
 
-impl Columns {
-    pub fn new(table: Arc<Table>, places: Vec<usize>, batch_rows: usize) -> Result<Self> {
-        Ok(Self { schema: Arc::new(table.schema.project(&places)?), table, places, batch_rows })
-    }
+fn byte_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
+    let start =
+        u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
+    Some(start..start.checked_add(chunk.compressed_size().try_into().ok()?)?)
+}
 
-    /// The batches of `rows`, which lie in one row group. The reads block, as local ones may.
-    pub fn read(
-        self: Arc<Self>,
-        file: Arc<ParquetFile>,
-        handle: File,
-        rows: Range<u64>,
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send> {
+struct Decoder {
+    file: Arc<ParquetFile>,
+    selection: Selection,
+    mask: ProjectionMask,
+    rows: Range<u64>,
+    batch_rows: usize,
+    /// The size of the row group's selected values.
+    bytes: usize,
+}
+
+impl Decoder {
+    fn run(self, input: impl ChunkReader + 'static) -> Result<Batches> {
+        let Self { file, selection, mask, mut rows, batch_rows, bytes } = self;
         let group = file.group_of(rows.start);
-        let is_scanned = |name: &str| self.schema.column_with_name(name).is_some();
-        let chunks =
-            || file.groups()[group].columns().iter().filter(|chunk| is_scanned(column_name(chunk)));
-        // The decoder allocates what the footer claims.
-        if chunks().any(|chunk| !(0..=file.object.size as i64).contains(&chunk.compressed_size())) {
-            return Err(file.fault("it is damaged: a column is larger than the file"));
-        }
         let group_rows = (file.group_starts[group + 1] - file.group_starts[group]) as usize;
-        let row_bytes = chunks().map(decoded_size).sum::<usize>().div_ceil(group_rows).max(1);
-        let stored =
-            file.schema().fields().iter().enumerate().filter(|(_, field)| is_scanned(field.name()));
         let mut builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(handle, file.metadata.clone())
-                .with_projection(ProjectionMask::roots(
-                    file.metadata.parquet_schema(),
-                    stored.map(|(place, _)| place),
-                ))
+            ParquetRecordBatchReaderBuilder::new_with_metadata(input, file.metadata.clone())
+                .with_projection(mask)
                 .with_row_groups(vec![group])
-                .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, self.batch_rows));
+                .with_batch_size(
+                    (BATCH_BYTES / bytes.div_ceil(group_rows).max(1)).clamp(1, batch_rows),
+                );
         let (skipped, count) =
             ((rows.start - file.group_starts[group]) as usize, (rows.end - rows.start) as usize);
         if count < group_rows {
@@ -67,67 +85,65 @@ impl Columns {
                 .with_limit(count)
                 .with_row_selection_policy(RowSelectionPolicy::Selectors);
         }
-        let mut batches = builder.build().map_err(|cause| file.fault(cause))?;
-        let mut rows = rows;
-        Ok(std::iter::from_fn(move || {
+        let mut batches = builder.build().map_err(|cause| file.stored.fault(cause))?;
+        let next = move || {
             let damaged = |cause: &dyn std::fmt::Display| {
-                file.fault(format!("it is damaged from row {}: {cause}", rows.start + 1))
+                file.stored.fault(format!("it is damaged from row {}: {cause}", rows.start + 1))
             };
             let batch = match (!rows.is_empty()).then(|| batches.next())? {
-                Some(Ok(batch)) => self.adapt(&file, &batch, rows.start),
+                Some(Ok(batch)) => selection.adapt(&batch, rows.start),
                 Some(Err(cause)) => Err(damaged(&cause)),
                 None => Err(damaged(&"it has fewer rows than its footer says")),
             };
             rows.start =
                 batch.as_ref().map_or(rows.end, |batch| rows.start + batch.num_rows() as u64);
             Some(batch)
-        }))
-    }
-
-    /// The file's columns in the table's order and types, with NULL for those that it lacks.
-    fn adapt(
-        &self,
-        file: &ParquetFile,
-        batch: &RecordBatch,
-        first_row: u64,
-    ) -> Result<RecordBatch> {
-        let column = |&place: &usize| {
-            let field = self.table.schema.field(place);
-            let Some(stored) = batch.column_by_name(field.name()) else {
-                return Ok(new_null_array(field.data_type(), batch.num_rows()));
-            };
-            match &self.table.geometries[place] {
-                Some(geometry) => decode(geometry, stored).map_err(|(row, cause)| {
-                    file.fault(format!(
-                        "row {}, column {}: {cause}",
-                        first_row + row as u64 + 1,
-                        field.name()
-                    ))
-                }),
-                None if stored.data_type() == field.data_type() => Ok(Arc::clone(stored)),
-                None => cast_column(
-                    stored,
-                    field.data_type(),
-                    &CastOptions { safe: false, ..CastOptions::default() },
-                )
-                .map_err(|cause| {
-                    file.fault(format!("column {}: {}", field.name(), cause.message()))
-                }),
-            }
         };
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(
-            Arc::clone(&self.schema),
-            self.places.iter().map(column).collect::<Result<_>>()?,
-            &options,
-        )?)
+        Ok(stream::iter(std::iter::from_fn(next)).boxed())
     }
 }
 
-/// Canonical WKB, or the first row that is not WKB and why.
-fn decode(geometry: &GeometryType, stored: &ArrayRef) -> Result<ArrayRef, (usize, String)> {
-    geometry.decode(stored).map(|wkb| Arc::new(wkb) as ArrayRef).map_err(|cause| {
-        let row = (0..stored.len()).find(|row| geometry.decode(&stored.slice(*row, 1)).is_err());
-        (row.unwrap_or_default(), cause.message().into_owned())
-    })
+/// Some stretches of a file, each with its position, in ascending order.
+struct Fetched(Vec<(u64, Bytes)>);
+
+impl Fetched {
+    async fn new(file: &ParquetFile, mut ranges: Vec<Range<u64>>) -> Result<Self> {
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| {
+            let is_joined = next.start <= kept.end + JOINED_GAP;
+            kept.end = if is_joined { kept.end.max(next.end) } else { kept.end };
+            is_joined
+        });
+        let fetch = |range: Range<u64>| {
+            file.stored.read(range.clone()).map_ok(move |bytes| (range.start, bytes.into()))
+        };
+        Ok(Self(future::try_join_all(ranges.into_iter().map(fetch)).await?))
+    }
+
+    /// All that is held from `start` on, which is at least `length` bytes.
+    fn starting_at(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        let held = self.0[..self.0.partition_point(|(position, _)| *position <= start)].last();
+        let held = held
+            .map(|(position, bytes)| bytes.slice(bytes.len().min((start - position) as usize)..));
+        held.filter(|bytes| bytes.len() >= length)
+            .ok_or_else(|| ParquetError::EOF("a page lies outside its column".into()))
+    }
+}
+
+impl Length for Fetched {
+    fn len(&self) -> u64 {
+        self.0.last().map_or(0, |(position, bytes)| position + bytes.len() as u64)
+    }
+}
+
+impl ChunkReader for Fetched {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(self.starting_at(start, 0)?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.starting_at(start, length)?.slice(..length))
+    }
 }

@@ -91,10 +91,10 @@ impl Window {
                         [it.get_ymin(), it.get_ymax()]
                     }
                 });
-                let covering = file.geometry_columns.covering(name, axis);
+                let covering = file.geo.covering(name, axis);
                 let covering =
                     covering.and_then(|[min, max]| Some([range(&min)?[0], range(&max)?[1]]));
-                [own, covering, file.geometry_columns.extent(name, axis)]
+                [own, covering, file.geo.extent(name, axis)]
                     .into_iter()
                     .all(|range| meets(axis, range))
             }

@@ -84,9 +84,9 @@ impl Projection {
                 Builder::Boolean(mut values) => Arc::new(values.finish()),
                 Builder::Integer(mut values) => Arc::new(values.finish()),
                 Builder::Double(mut values) => Arc::new(values.finish()),
-                Builder::Text(mut values) | Builder::Unseen(mut values) => {
-                    Arc::new(values.finish())
-                }
+                Builder::Text(mut values)
+                | Builder::Json(mut values)
+                | Builder::Unseen(mut values) => Arc::new(values.finish()),
                 Builder::Geometry(mut values) => self.columns.geometry_type().wrap(values.finish()),
             }
         };
@@ -110,6 +110,7 @@ pub enum Builder {
     Integer(Int64Builder),
     Double(Float64Builder),
     Text(StringViewBuilder),
+    Json(StringViewBuilder),
     Unseen(StringViewBuilder),
     Geometry(BinaryViewBuilder),
 }
@@ -121,6 +122,7 @@ impl Builder {
             ColumnType::Integer => Self::Integer(Int64Builder::with_capacity(rows)),
             ColumnType::Double => Self::Double(Float64Builder::with_capacity(rows)),
             ColumnType::Text => Self::Text(StringViewBuilder::with_capacity(rows)),
+            ColumnType::Json => Self::Json(StringViewBuilder::with_capacity(rows)),
             ColumnType::Unseen => Self::Unseen(StringViewBuilder::with_capacity(rows)),
             ColumnType::Geometry => Self::Geometry(BinaryViewBuilder::with_capacity(rows)),
         }
@@ -138,6 +140,7 @@ impl Builder {
             (Self::Boolean(values), Value::Boolean(value), _) => values.append_value(value),
             (Self::Integer(values), Value::Integer(value), _) => values.append_value(value),
             (Self::Double(values), _, Some(value)) => values.append_value(value),
+            (Self::Json(values), Value::Nested, _) => values.append_value(text),
             (Self::Unseen(values), Value::Text | Value::Missing, _) => values.append_value(text),
             (_, Value::Null | Value::Missing, _) => self.append_null(),
             _ => return Err(self.misfit(text)),
@@ -159,7 +162,7 @@ impl Builder {
             Self::Boolean(values) => values.append_null(),
             Self::Integer(values) => values.append_null(),
             Self::Double(values) => values.append_null(),
-            Self::Text(values) | Self::Unseen(values) => values.append_null(),
+            Self::Text(values) | Self::Json(values) | Self::Unseen(values) => values.append_null(),
             Self::Geometry(values) => values.append_null(),
         }
     }
@@ -171,7 +174,7 @@ impl Builder {
             Self::Boolean(values) => values.len(),
             Self::Integer(values) => values.len(),
             Self::Double(values) => values.len(),
-            Self::Text(values) | Self::Unseen(values) => values.len(),
+            Self::Text(values) | Self::Json(values) | Self::Unseen(values) => values.len(),
             Self::Geometry(values) => values.len(),
         };
         (length..rows).for_each(|_| self.append_null());
@@ -184,6 +187,7 @@ impl Builder {
             Self::Boolean(_) => "only booleans",
             Self::Integer(_) => "only integers",
             Self::Double(_) => "only doubles",
+            Self::Json(_) => "only arrays and objects",
             _ => "no values",
         };
         Fault::misfit(format!("found {} where the sampled rows have {held}", excerpt(text)))

@@ -1,5 +1,7 @@
 //! The columns of a table of text files.
 
+use std::collections::HashSet;
+
 use craton_functions::{Crs, GeometryType};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{Result, plan_err};
@@ -18,6 +20,8 @@ pub enum ColumnType {
     Integer,
     Double,
     Text,
+    /// Text that is a JSON array or object.
+    Json,
     /// Text, because the sample held no value. A later number or boolean is a misfit, so that
     /// numbers are never compared as text merely for coming late.
     Unseen,
@@ -90,6 +94,17 @@ impl Columns {
         free_name(name, |name| self.list.iter().any(|c| c.name.eq_ignore_ascii_case(name)))
     }
 
+    /// Leaves out each column `a` that holds only nulls, where there are columns such as `a.b`.
+    pub fn drop_empty_parents(&mut self, survey: &Survey) {
+        let parents = survey
+            .names
+            .iter()
+            .flat_map(|name| name.match_indices('.').map(|(end, _)| &name[..end]));
+        let parents: HashSet<&str> = parents.collect();
+        let is_empty = |column: &Column| matches!(column.origin, Origin::Named(name) if survey.seen[name].is_empty());
+        self.list.retain(|column| !(is_empty(column) && parents.contains(column.name.as_str())));
+    }
+
     /// Renames any column that has the geometry's name.
     pub fn make_room_for_geometry(&mut self) {
         if let Some(index) = self.list.iter().position(|column| column.name == GEOMETRY) {
@@ -107,10 +122,12 @@ impl Columns {
                 ColumnType::Boolean => DataType::Boolean,
                 ColumnType::Integer => DataType::Int64,
                 ColumnType::Double => DataType::Float64,
-                ColumnType::Text | ColumnType::Unseen => DataType::Utf8View,
+                ColumnType::Text | ColumnType::Json | ColumnType::Unseen => DataType::Utf8View,
                 ColumnType::Geometry => self.geometry_type().data_type(),
             };
-            Field::new(&column.name, data_type, true)
+            let marks = (column.column_type == ColumnType::Json).then_some(super::JSON_TYPE);
+            let marks = marks.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned()));
+            Field::new(&column.name, data_type, true).with_metadata(marks.collect())
         };
         Schema::new(self.list.iter().map(field).collect::<Vec<_>>())
     }

@@ -71,6 +71,11 @@ impl Fault {
         self.0.position
     }
 
+    /// The column, if there is one, and the cause.
+    pub fn into_parts(self) -> (String, String) {
+        (self.0.column.unwrap_or_default(), self.0.cause)
+    }
+
     /// The error to report, given a `place` such as `shops.csv line 74`.
     pub fn into_error(self, place: &str) -> DataFusionError {
         let Details { column, cause, help, is_misfit, .. } = *self.0;

@@ -1,37 +1,40 @@
 //! A stored file as UTF-8 text.
 
-use std::ops::Range;
+use std::io::Read;
 use std::str::Utf8Error;
 use std::sync::Arc;
 
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::{Result, exec_datafusion_err};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
 use super::Layout;
 use super::fault::Fault;
 use super::pieces::{MAX_RECORD_BYTES, record_too_long};
-use crate::options::ReadOptions;
+use crate::format::Packing;
+use crate::location::{BlockingFile, StoredFile, run_blocking};
+use crate::{Format, ReadOptions};
 
 /// The bytes read at a time when a file is read from its start.
 const BLOCK_BYTES: u64 = 64 << 10;
 
 const ENCODING_HELP: &str = "name the file's encoding, as in read(..., encoding => 'windows-1252')";
 
+/// About how many times longer text is than its compressed form.
+const USUAL_PACKING_RATIO: u64 = 4;
+
 /// A file and its encoding. Positions in it count the bytes of its text as UTF-8, with any
-/// byte-order mark, and so equal positions in the file only if [`Self::is_utf8`].
-#[derive(Debug)]
+/// byte-order mark, and so equal positions in the file only if [`Self::is_plain`].
+#[derive(Debug, Clone)]
 pub struct TextFile {
-    /// What messages call the file.
-    pub name: String,
-    pub meta: ObjectMeta,
-    store: Arc<dyn ObjectStore>,
+    pub stored: Arc<StoredFile>,
+    format: Format,
+    packing: Option<Packing>,
     encoding: &'static Encoding,
 }
 
 /// The start of a file's text.
 pub struct Head<'a> {
-    pub file_name: &'a str,
+    pub format: Format,
     pub text: &'a str,
     /// The position after the byte-order mark.
     pub start: usize,
@@ -41,49 +44,42 @@ pub struct Head<'a> {
 impl TextFile {
     /// A byte-order mark names the encoding. Without one it is `encoding`, or else UTF-8.
     pub async fn open(
-        name: String,
-        meta: ObjectMeta,
-        store: Arc<dyn ObjectStore>,
+        stored: Arc<StoredFile>,
+        format: Format,
         encoding: Option<&'static Encoding>,
     ) -> Result<Self> {
-        let mut file = Self { name, meta, store, encoding: encoding.unwrap_or(UTF_8) };
-        if let Some((marked, _)) = Encoding::for_bom(&file.read(0..3).await?) {
-            file.encoding = marked;
+        // Servers compress and unpack files without renaming them, so only the bytes can tell.
+        let mut start = stored.read(0..4).await?;
+        let packing = match start[..] {
+            [0x1f, 0x8b, ..] => Some(Packing::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Packing::Zstd),
+            _ => None,
+        };
+        let mut file = Self { stored, format, packing, encoding: UTF_8 };
+        if packing.is_some() {
+            start = file.reader().next_block(&file, 4).await?;
         }
+        file.encoding =
+            Encoding::for_bom(&start).map(|(marked, _)| marked).or(encoding).unwrap_or(UTF_8);
         Ok(file)
     }
 
-    pub fn is_utf8(&self) -> bool {
-        self.encoding == UTF_8
+    /// Whether the file is its text, and so can be read from anywhere.
+    pub fn is_plain(&self) -> bool {
+        self.encoding == UTF_8 && self.packing.is_none()
     }
 
-    /// The length of the text: exact for UTF-8, and otherwise an estimate.
+    /// The length of the text: exact if the file is plain, and otherwise an estimate.
     pub fn text_length(&self) -> u64 {
-        self.meta.size / if [UTF_16LE, UTF_16BE].contains(&self.encoding) { 2 } else { 1 }
-    }
-
-    /// The stored bytes in `range`, as far as the file goes.
-    pub async fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
-        let range = range.start..range.end.min(self.meta.size);
-        if range.is_empty() {
-            return Ok(Vec::new());
-        }
-        let options = GetOptions::new().with_range(Some(range));
-        let options = options.with_if_match(self.meta.e_tag.clone());
-        let read = async { self.store.get_opts(&self.meta.location, options).await?.bytes().await };
-        match read.await {
-            Ok(bytes) => Ok(bytes.into()),
-            Err(object_store::Error::Precondition { .. }) => {
-                exec_err!("{} has changed since the query or view was planned", self.name)
-            }
-            Err(error) => exec_err!("cannot read {}: {error}", self.name),
-        }
+        let unpacked = self.stored.size * self.packing.map_or(1, |_| USUAL_PACKING_RATIO);
+        unpacked / if [UTF_16LE, UTF_16BE].contains(&self.encoding) { 2 } else { 1 }
     }
 
     /// A reader of the text from its start.
     pub fn reader(&self) -> TextReader {
-        let decoder = (!self.is_utf8()).then(|| self.encoding.new_decoder_without_bom_handling());
-        TextReader { decoder, consumed: 0, is_done: false }
+        let decoder =
+            (self.encoding != UTF_8).then(|| self.encoding.new_decoder_without_bom_handling());
+        TextReader { unpacker: None, decoder, consumed: 0, is_done: false }
     }
 
     /// Reads as long a head as it takes to find the layout.
@@ -106,7 +102,11 @@ impl TextFile {
                 Err(fault) => {
                     let mut lines = LineCount::default();
                     lines.add(&bytes[..fault.position()]);
-                    return Err(fault.into_error(&format!("{} line {}", self.name, lines.line())));
+                    return Err(fault.into_error(&format!(
+                        "{} line {}",
+                        self.stored.name,
+                        lines.line()
+                    )));
                 }
             }
         }
@@ -125,7 +125,7 @@ impl TextFile {
         };
         let text = text.map_err(not_utf8)?;
         let start = text.len() - text.trim_start_matches('\u{feff}').len();
-        Ok(Head { file_name: &self.name, text, start, is_whole_file })
+        Ok(Head { format: self.format, text, start, is_whole_file })
     }
 }
 
@@ -133,8 +133,9 @@ pub fn not_utf8(error: Utf8Error) -> Fault {
     Fault::new("the text is not valid UTF-8").at(error.valid_up_to()).help(ENCODING_HELP)
 }
 
-/// Reads a file in order, turning other encodings into UTF-8.
+/// Reads a file in order, unpacking it and turning other encodings into UTF-8.
 pub struct TextReader {
+    unpacker: Option<Box<dyn Read + Send>>,
     decoder: Option<Decoder>,
     consumed: u64,
     is_done: bool,
@@ -145,13 +146,39 @@ impl TextReader {
         self.is_done
     }
 
+    /// The next `length` bytes before decoding, or all that are left.
+    async fn next_block(&mut self, file: &TextFile, length: u64) -> Result<Vec<u8>> {
+        let start = self.consumed;
+        self.consumed += length;
+        let Some(packing) = file.packing else {
+            self.is_done = self.consumed >= file.stored.size;
+            return file.stored.read(start..self.consumed).await;
+        };
+        let (unpacker, stored) = (self.unpacker.take(), Arc::clone(&file.stored));
+        let (unpacker, block) = run_blocking(move || {
+            let open = || BlockingFile::open(&stored).map(BlockingFile::buffered);
+            let mut unpacker: Box<dyn Read + Send> = match (unpacker, packing) {
+                (Some(unpacker), _) => unpacker,
+                (None, Packing::Gzip) => Box::new(flate2::bufread::MultiGzDecoder::new(open()?)),
+                (None, Packing::Zstd) => Box::new(zstd::Decoder::with_buffer(open()?)?),
+            };
+            let mut block = Vec::with_capacity(length as usize);
+            match unpacker.by_ref().take(length).read_to_end(&mut block) {
+                Ok(_) => Ok((unpacker, block)),
+                Err(cause) => Err(stored.fault(format!("it is cut off or damaged ({cause})"))),
+            }
+        })
+        .await?;
+        (self.unpacker, self.is_done) = (Some(unpacker), (block.len() as u64) < length);
+        Ok(block)
+    }
+
     /// Appends to `text` until it has at least `length` bytes or the file ends.
     pub async fn fill(&mut self, file: &TextFile, text: &mut Vec<u8>, length: usize) -> Result<()> {
         while text.len() < length && !self.is_done {
             let start = self.consumed;
-            self.consumed += BLOCK_BYTES.max((length - text.len()) as u64);
-            self.is_done = self.consumed >= file.meta.size;
-            let block = file.read(start..self.consumed).await?;
+            let block =
+                self.next_block(file, BLOCK_BYTES.max((length - text.len()) as u64)).await?;
             let Some(decoder) = &mut self.decoder else {
                 text.extend_from_slice(&block);
                 continue;
@@ -169,7 +196,7 @@ impl TextReader {
                 let (byte, encoding) = (start + read as u64, file.encoding.name());
                 return Err(exec_datafusion_err!(
                     "{} byte {byte}: the text is not valid {encoding}\nhelp: {ENCODING_HELP}",
-                    file.name
+                    file.stored.name
                 ));
             }
         }
@@ -178,7 +205,7 @@ impl TextReader {
 }
 
 /// Counts lines, which end in a line feed or, in a file without any, in a carriage return.
-#[derive(Default)]
+#[derive(Default, Clone, Copy)]
 pub struct LineCount {
     feeds: usize,
     returns: usize,
@@ -188,6 +215,11 @@ impl LineCount {
     pub fn add(&mut self, text: &[u8]) {
         self.feeds += memchr::memchr_iter(b'\n', text).count();
         self.returns += memchr::memchr_iter(b'\r', text).count();
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.feeds += other.feeds;
+        self.returns += other.returns;
     }
 
     /// The number of the line on which the text so far ends.

@@ -13,7 +13,7 @@ use super::survey::Survey;
 use crate::options::ReadOptions;
 
 /// How one file holds its records, and the means to parse them.
-pub trait Layout: Framing + Debug + Sized {
+pub trait Layout: Framing + Debug + Clone {
     /// The format's name in a query plan.
     const FORMAT: &str;
     /// The least inference that has every row surveyed, whatever the sample shows.
@@ -25,6 +25,11 @@ pub trait Layout: Framing + Debug + Sized {
 
     /// Notes what the records of `piece` hold.
     fn survey(&self, piece: &Piece) -> Result<Survey, Fault>;
+
+    /// Finds any fault in `piece` that no choice of columns or types would avoid.
+    fn check(&self, piece: &Piece) -> Result<(), Fault> {
+        self.survey(piece).map(drop)
+    }
 
     /// The columns of the table that `files` make together.
     fn columns(files: &[Surveyed<'_, Self>], options: &ReadOptions) -> Result<Columns>;

@@ -13,45 +13,37 @@ mod file;
 mod geojson;
 mod layout;
 mod pieces;
-mod provider;
-mod source;
+mod rejects;
 mod survey;
+mod table;
 #[cfg(test)]
 mod tests;
 mod value;
 
-use std::sync::Arc;
-
-use datafusion::common::{Result, internal_err};
-use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
-use object_store::{ObjectMeta, ObjectStore};
-
 pub use fault::Misfit;
+pub(crate) use fault::{Fault, excerpt};
 use layout::Layout;
-use provider::{Input, Sizes};
+pub(crate) use survey::free_name;
+use table::Sizes;
 
-use crate::options::{Format, ReadOptions};
+use crate::{Format, Input};
 
-/// A plan that reads `files` as one table, whose qualifier is `name`.
+/// The extension type of text that is JSON, as the arrays and objects among properties are.
+pub(crate) const JSON_TYPE: (&str, &str) = ("ARROW:extension:name", "arrow.json");
+
+/// A plan that reads the files of `input` as one table.
 ///
-/// The files are matched by column name. Unless `options` say to infer from all rows, running the
-/// plan can fail with a [`Misfit`].
-pub async fn table(
-    name: &str,
-    format: Format,
-    store_url: ObjectStoreUrl,
-    store: Arc<dyn ObjectStore>,
-    files: Vec<ObjectMeta>,
-    options: &ReadOptions,
-) -> Result<LogicalPlan> {
-    plan(format, Input { name, store_url, store, files, options, sizes: Sizes::DEFAULT }).await
+/// The files are matched by column name. Unless the options say to infer from all rows, running
+/// the plan can fail with a [`Misfit`].
+pub(crate) async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
+    plan(input, Sizes::DEFAULT).await
 }
 
-async fn plan(format: Format, input: Input<'_>) -> Result<LogicalPlan> {
-    match format {
-        Format::Csv => provider::plan::<csv::Csv>(input).await,
-        Format::GeoJson => provider::plan::<geojson::GeoJson>(input).await,
-        Format::Parquet => internal_err!("Parquet is not a text format"),
+async fn plan(input: &Input<'_>, sizes: Sizes) -> Result<LogicalPlan> {
+    match input.format.family() {
+        Format::GeoJson => table::plan::<geojson::GeoJson>(input, sizes).await,
+        _ => table::plan::<csv::Csv>(input, sizes).await,
     }
 }

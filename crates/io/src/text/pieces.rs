@@ -8,6 +8,7 @@
 //! are known or about to be; otherwise they are read on demand.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
@@ -60,6 +61,8 @@ pub struct Piece {
 pub struct Framed<F> {
     pub file: TextFile,
     pub layout: F,
+    /// The positions of the records that are left out, in ascending order.
+    pub rejected: Vec<Range<u64>>,
 }
 
 /// The pieces of one file, shared by all who read it in one scan.
@@ -77,18 +80,18 @@ impl<F: Framing> Pieces<F> {
         Arc::new(Self { framed, window_bytes, effects: Mutex::default(), states })
     }
 
-    /// The stored position of each work item. A file that is not UTF-8 is a single item, since it
+    /// The stored position of each work item. A file that is not plain is a single item, since it
     /// can be decoded only from its start.
     pub fn item_starts(&self) -> impl Iterator<Item = u64> + use<F> {
         let (file, first) = (&self.framed.file, self.window_start(0));
-        let end = if file.is_utf8() { file.meta.size } else { 0 };
+        let end = if file.is_plain() { file.stored.size } else { 0 };
         let later = (self.window_start(1)..end).step_by(self.window_bytes);
-        std::iter::once(if file.is_utf8() { first } else { 0 }).chain(later)
+        std::iter::once(if file.is_plain() { first } else { 0 }).chain(later)
     }
 
     /// The pieces of the work item at `start`.
     pub fn open(self: Arc<Self>, start: u64) -> BoxStream<'static, Result<Piece>> {
-        if !self.framed.file.is_utf8() {
+        if !self.framed.file.is_plain() {
             return self.in_sequence();
         }
         let window =
@@ -109,7 +112,7 @@ impl<F: Framing> Pieces<F> {
     /// A window's bytes, and a few more in which its last record is likely to end.
     async fn read_window(&self, window: usize) -> Result<Vec<u8>> {
         let end = self.window_start(window + 1) + self.window_bytes as u64 / 32;
-        self.framed.file.read(self.window_start(window)..end).await
+        self.framed.file.stored.read(self.window_start(window)..end).await
     }
 
     /// A window's effect, and its bytes if they had to be read.
@@ -135,7 +138,7 @@ impl<F: Framing> Pieces<F> {
     }
 
     async fn piece(&self, window: usize) -> Result<Option<Piece>> {
-        let Framed { file, layout } = &*self.framed;
+        let Framed { file, layout, .. } = &*self.framed;
         let (effect, mut bytes) = match self.effect(window).await? {
             (effect, Some(bytes)) => (effect, bytes),
             (effect, None) => (effect, self.read_window(window).await?),
@@ -148,11 +151,11 @@ impl<F: Framing> Pieces<F> {
         let end = loop {
             let end = first_start(layout, &bytes[length..], F::apply(effect, state));
             let read = offset + bytes.len() as u64;
-            if end.is_some() || read >= file.meta.size {
+            if end.is_some() || read >= file.stored.size {
                 break end;
             }
             let more = self.next_read(&bytes, offset, state).await?;
-            bytes.append(&mut file.read(read..read + more as u64).await?);
+            bytes.append(&mut file.stored.read(read..read + more as u64).await?);
         };
         bytes.truncate(end.map_or(bytes.len(), |end| length + end));
         bytes.drain(..start);
@@ -163,7 +166,7 @@ impl<F: Framing> Pieces<F> {
         let start = Some((self.framed.file.reader(), Vec::new(), self.window_start(0)));
         stream::try_unfold((self, start), async |(pieces, progress)| {
             let Some((mut reader, mut bytes, offset)) = progress else { return Ok(None) };
-            let Framed { file, layout } = &*pieces.framed;
+            let Framed { file, layout, .. } = &*pieces.framed;
             if offset == pieces.window_start(0) {
                 reader.fill(file, &mut bytes, layout.data_start()).await?;
                 bytes.drain(..layout.data_start().min(bytes.len()));
@@ -202,7 +205,9 @@ impl<F: Framing> Pieces<F> {
 impl<F: Framing> Framed<F> {
     async fn piece(&self, bytes: Vec<u8>, offset: u64, is_last: bool) -> Result<Piece> {
         match String::from_utf8(bytes) {
-            Ok(text) => Ok(Piece { text, offset, is_last }),
+            Ok(text) => {
+                Ok(super::rejects::leave_out(Piece { text, offset, is_last }, &self.rejected))
+            }
             Err(error) => Err(self.locate(not_utf8(error.utf8_error()), offset).await),
         }
     }
@@ -233,7 +238,7 @@ impl<F: Framing> Framed<F> {
             }
         }
         let record = F::RECORD.filter(|_| records > 0).map(|noun| format!(", {noun} {records}"));
-        Ok(format!("{} line {}{}", self.file.name, lines.line(), record.unwrap_or_default()))
+        Ok(format!("{} line {}{}", self.file.stored.name, lines.line(), record.unwrap_or_default()))
     }
 }
 

@@ -79,6 +79,7 @@ impl Seen {
     const LONG_INTEGER: u8 = 8;
     const DOUBLE: u8 = 16;
     const TEXT: u8 = 32;
+    const NESTED: u8 = 64;
 
     #[inline]
     pub fn add(&mut self, value: Value, text: &str) {
@@ -90,6 +91,7 @@ impl Seen {
             Value::Integer(_) if value.as_double().is_some() => Self::INTEGER,
             Value::Integer(_) => Self::LONG_INTEGER,
             Value::Double(_) => Self::DOUBLE,
+            Value::Nested => Self::NESTED,
             Value::Text => Self::TEXT,
         };
     }
@@ -118,6 +120,8 @@ impl Seen {
             ColumnType::Integer
         } else if only(Self::INTEGER | Self::DOUBLE) {
             ColumnType::Double
+        } else if only(Self::NESTED) {
+            ColumnType::Json
         } else {
             ColumnType::Text
         }

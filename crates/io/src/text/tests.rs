@@ -1,4 +1,4 @@
-//! Whole tables, read from memory with windows so small that they fall everywhere in the text.
+//! Whole tables, read with windows so small that they fall everywhere in the text.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -9,18 +9,16 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::stats::Precision;
 use datafusion::common::{DataFusionError, Result};
-use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlanProperties, common};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
-use object_store::memory::InMemory;
-use object_store::{ObjectStore, ObjectStoreExt};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use super::{Input, Misfit, Sizes, plan};
-use crate::options::{Format, ReadOptions};
+use super::{Misfit, Sizes, plan};
+use crate::location::StoredFile;
+use crate::{Format, Input, ReadOptions, Source};
 
 type Rows = Vec<Vec<String>>;
 
@@ -32,19 +30,21 @@ fn windows_of(window: usize) -> Sizes {
 }
 
 async fn frame(name: &str, text: &[u8], options: &ReadOptions, sizes: Sizes) -> Result<DataFrame> {
-    let store: Arc<dyn ObjectStore> = Arc::new(InMemory::new());
-    store.put(&name.into(), text.to_vec().into()).await?;
-    let files = vec![store.head(&name.into()).await?];
-    let store_url = ObjectStoreUrl::parse("memory://")?;
+    let folder = Arc::new(tempfile::tempdir()?);
+    let path = folder.path().join(name);
+    std::fs::write(&path, text)?;
+    let mut file = StoredFile::on_disk(&path, Some(folder))?;
+    name.clone_into(&mut file.name);
+    let sources = vec![Source { file: Arc::new(file), label: String::new() }];
     let config = SessionConfig::new()
         .with_target_partitions(3)
         .with_batch_size(7)
         .with_round_robin_repartition(false)
         .set_bool("datafusion.execution.enable_file_stream_work_stealing", false);
     let context = SessionContext::new_with_config(config);
-    context.register_object_store(store_url.as_ref(), Arc::clone(&store));
-    let input = Input { name, store_url, store, files, options, sizes };
-    Ok(DataFrame::new(context.state(), plan(Format::of_path(name).unwrap(), input).await?))
+    let format = Format::of_path(name).unwrap();
+    let input = Input { name, sources, format, options, warnings: Arc::default() };
+    Ok(DataFrame::new(context.state(), plan(&input, sizes).await?))
 }
 
 /// The rows in file order. The last partition runs first, when nothing is known of the others.
@@ -86,7 +86,7 @@ async fn read_with(
 
 fn options(settings: &[(&str, &str)]) -> ReadOptions {
     let mut options = ReadOptions::default();
-    settings.iter().for_each(|&(name, value)| options.set(name, &value.into()).unwrap());
+    settings.iter().for_each(|&(name, value)| options.set(name, value).unwrap());
     options
 }
 

@@ -12,6 +12,8 @@ pub enum Value {
     Boolean(bool),
     Integer(i64),
     Double(f64),
+    /// A JSON array or object.
+    Nested,
     Text,
 }
 

@@ -40,7 +40,7 @@ use super::prober::Prober;
 use super::spec::JoinSpec;
 use super::spill::SpilledJoin;
 use super::stream::joined_rows;
-use crate::Warnings;
+use craton_functions::Warnings;
 
 type SharedLeftInput = Shared<BoxFuture<'static, Result<Arc<ReadLeft>, Arc<DataFusionError>>>>;
 

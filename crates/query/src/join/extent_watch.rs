@@ -13,7 +13,7 @@ use datafusion::common::Result;
 
 use super::spec::{JoinSpec, SideKeys};
 use super::spill::{boxes_of, is_nowhere};
-use crate::Warnings;
+use craton_functions::Warnings;
 
 /// Gathers the right input's extent until it comes within reach of the left's.
 pub(super) struct ExtentWatch {

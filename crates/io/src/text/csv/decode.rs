@@ -10,6 +10,9 @@ use crate::text::columns::{Columns, Origin};
 use crate::text::fault::{Fault, excerpt};
 use crate::text::value::{Value, leading_double, leading_integer};
 
+const SKIP_HELP: &str =
+    "to set bad rows aside, use read(..., on_error => 'skip', rejects => 'bad.csv')";
+
 /// Where one field of each row goes.
 #[derive(Clone, Copy)]
 struct Route {
@@ -107,17 +110,17 @@ fn take_plain_number(fields: &mut Fields<'_>, builder: &mut Builder, notation: N
 }
 
 /// A coordinate, in which leading zeros and a plus sign mean nothing.
-fn ordinate(text: &str, notation: Notation) -> Result<Option<f64>, Fault> {
+pub fn ordinate(text: &str, notation: Notation) -> Result<Option<f64>, Fault> {
     match notation.as_plain(text, |text| fast_float2::parse(text).ok()).flatten() {
         None if !is_missing(text, notation) => {
             Err(Fault::new(format!("expected a coordinate, found {}", excerpt(text)))
-                .help("to read the other columns, select them by name and leave out geometry"))
+                .help(SKIP_HELP))
         }
         number => Ok(number),
     }
 }
 
-fn is_missing(text: &str, notation: Notation) -> bool {
+pub fn is_missing(text: &str, notation: Notation) -> bool {
     matches!(notation.value(text), Value::Null | Value::Missing)
 }
 
@@ -143,7 +146,7 @@ impl GeometryReader<'_> {
                 builder.append_null();
                 return Ok(());
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(Fault::from(error).help(SKIP_HELP)),
         }
         builder.append_wkb(&self.wkb);
         Ok(())

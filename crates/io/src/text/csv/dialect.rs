@@ -9,7 +9,9 @@ use super::fields::{Dialect, Field, Fields};
 use super::geometry::GeometryFields;
 use super::notation::Notation;
 use super::{Csv, Header};
+use crate::Format;
 use crate::options::{self, ReadOptions};
+use crate::text::columns::GEOMETRY;
 use crate::text::fault::{Fault, excerpt};
 use crate::text::file::Head;
 use crate::text::survey::free_name;
@@ -32,7 +34,9 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Fau
     let text = head.text;
     let mut start = (0..options.skip.unwrap_or(0).min(text.len()))
         .fold(head.start, |start, _| end_of_line(text, start));
-    let mut delimiter = options.delimiter;
+    // Lines of WKT are full of commas. Any further fields follow tabs.
+    let is_bare = head.format == Format::GeometryLines;
+    let mut delimiter = options.delimiter.or(is_bare.then_some(b'\t'));
     // Excel's way of declaring the delimiter.
     let first_line = &text[start..end_of_line(text, start)];
     let declared = first_line.trim_end_matches(['\r', '\n']).strip_prefix("sep=");
@@ -47,9 +51,8 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Fau
         Some(delimiter) => split(delimiter),
         None => {
             let fitting = DELIMITERS.into_iter().map(split).filter(|table| table.width > 1);
-            let is_tsv = head.file_name.to_ascii_lowercase().ends_with(".tsv");
             let best = fitting.min_by_key(|table| Reverse(table.full_rows().count()));
-            best.unwrap_or_else(|| split(if is_tsv { b'\t' } else { b',' }))
+            best.unwrap_or_else(|| split(if head.format == Format::Tsv { b'\t' } else { b',' }))
         }
     };
     let wanted_rows = if text.len() < PATIENCE_BYTES { MIN_ROWS } else { 1 };
@@ -60,15 +63,18 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Fau
         return Err(table.fault.unwrap_or_else(|| Fault::new("the file has no rows").at(start)));
     }
 
-    let has_header = options.header != Some(false);
+    let has_header = options.header.unwrap_or(!is_bare);
     let first = if options.skip.is_some() || !has_header { 0 } else { table.header_index(text)? };
     let row = &table.rows[first];
-    if options.header.is_none() && row.looks_like_data() {
+    if options.header.is_none() && has_header && row.looks_like_data() {
         let cause = format!("expected a header, found {}", excerpt(&text[row.start..row.end]));
         let help = "use read(..., header => false) if the file has none, or header => true";
         return Err(Fault::new(cause).at(row.start).help(help));
     }
-    let headers = headers(row, has_header);
+    let mut headers = headers(row, has_header);
+    if is_bare && !has_header {
+        GEOMETRY.clone_into(&mut headers[0].name);
+    }
     let geometry = GeometryFields::find(&headers, options.crs.is_some());
     let data = &table.rows[first + usize::from(has_header)..];
     let notation = notation(data, table.delimiter, geometry, options)?;

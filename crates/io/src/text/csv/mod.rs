@@ -23,7 +23,7 @@ use super::survey::Survey;
 use crate::options::ReadOptions;
 
 /// The layout of one file of delimited text.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Csv {
     dialect: Dialect,
     notation: Notation,
@@ -34,7 +34,7 @@ pub struct Csv {
     data_start: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Header {
     /// Distinct within the file, and never empty.
     name: String,
@@ -76,6 +76,31 @@ impl Layout for Csv {
             survey.rows += 1;
         }
         Ok(survey)
+    }
+
+    fn check(&self, piece: &Piece) -> Result<(), Fault> {
+        let mut fields = Fields::new(&piece.text, 0, self.dialect);
+        let (mut scratch, mut wkb) = (String::new(), Vec::new());
+        while fields.start_row() {
+            self.row(&mut fields, |fields, index| {
+                let text = fields.field()?.text(&mut scratch);
+                wkb.clear();
+                match self.geometry {
+                    _ if decode::is_missing(text, self.notation) => {}
+                    GeometryFields { text: Some(field), .. } if field == index => {
+                        _ = craton_geometry::text::read(text, &mut wkb)?
+                    }
+                    GeometryFields { text: None, point: Some(fields) }
+                        if fields.contains(&index) =>
+                    {
+                        _ = decode::ordinate(text, self.notation)?
+                    }
+                    _ => {}
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     fn columns(files: &[Surveyed<'_, Self>], options: &ReadOptions) -> Result<Columns> {
@@ -145,7 +170,7 @@ impl Csv {
         Fault::new(format!("expected {expected} fields separated by {delimiter:?}, found {found}"))
             .help(
                 "if the row is whole, set the delimiter or the lines above the header, \
-                 as in read(..., delimiter => ';', skip => 2)",
+                 as in read(..., delimiter => ';', skip => 2); to set bad rows aside, on_error => 'skip'",
             )
     }
 }

@@ -42,6 +42,9 @@ impl<'a> Decoder<'a> {
     fn value(&mut self, key: &str, target: Target, json: &mut Json<'_>) -> Result<(), Fault> {
         match target {
             Target::Skip => _ = json.value()?,
+            // A null object has no column of its own once its members have theirs.
+            Target::Late
+                if self.projection.columns.names.find(key, 0).is_some() && json.take_null() => {}
             Target::Late => {
                 return Err(late_value(key, Property::read(json, &mut self.scratch)?.text));
             }

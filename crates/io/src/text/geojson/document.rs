@@ -5,10 +5,10 @@ use craton_geometry::geojson::Json;
 use super::crs::CrsMembers;
 use super::feature::{self, FeatureVisitor};
 use super::{Container, GeoJson};
-use crate::options::ReadOptions;
 use crate::text::fault::Fault;
 use crate::text::file::Head;
 use crate::text::pieces::Piece;
+use crate::{Format, ReadOptions};
 
 /// What RFC 8142 puts before each feature of a sequence.
 const RECORD_SEPARATOR: u8 = 0x1e;
@@ -19,10 +19,14 @@ const LONGEST_TOKEN: usize = 1024;
 pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<GeoJson>, Fault> {
     let mut json = Json::new(head.text, head.start);
     let crs_is_given = options.crs.is_some();
-    let sequence =
-        GeoJson { container: Container::Sequence, data_start: head.start, crs: None, crs_is_given };
-    let name = head.file_name.to_ascii_lowercase();
-    let is_document = name.ends_with(".geojson") || name.ends_with(".json");
+    let sequence = GeoJson {
+        container: Container::Sequence,
+        data_start: head.start,
+        crs: None,
+        crs_is_given,
+        flattens: options.flatten,
+    };
+    let is_document = matches!(head.format, Format::GeoJson | Format::Json);
     let layout = match json.peek() {
         Some(b'[') => {
             let data_start = json.position() + 1;
@@ -78,7 +82,7 @@ impl GeoJson {
     ) -> Result<Option<usize>, Fault> {
         let mut json = Json::new(&piece.text, position);
         let rest = match self.container {
-            Container::Sequence => sequence(&mut json, visitor),
+            Container::Sequence => self.sequence(&mut json, visitor),
             _ => self.list(piece, &mut json, visitor),
         };
         rest.map_err(|fault| fault.at(json.position()))
@@ -99,7 +103,7 @@ impl GeoJson {
             if visitor.is_full() {
                 return Ok(Some(json.position()));
             }
-            feature::read(json, visitor)?;
+            feature::read(json, visitor, self.flattens)?;
             has_more = json.continues(b']')?;
         }
         let mut scratch = String::new();
@@ -116,20 +120,21 @@ impl GeoJson {
         }
         Ok(None)
     }
-}
 
-fn sequence(
-    json: &mut Json<'_>,
-    visitor: &mut impl FeatureVisitor,
-) -> Result<Option<usize>, Fault> {
-    loop {
-        while json.take(RECORD_SEPARATOR) {}
-        if json.peek().is_none() {
-            return Ok(None);
+    fn sequence(
+        &self,
+        json: &mut Json<'_>,
+        visitor: &mut impl FeatureVisitor,
+    ) -> Result<Option<usize>, Fault> {
+        loop {
+            while json.take(RECORD_SEPARATOR) {}
+            if json.peek().is_none() {
+                return Ok(None);
+            }
+            if visitor.is_full() {
+                return Ok(Some(json.position()));
+            }
+            feature::read(json, visitor, self.flattens)?;
         }
-        if visitor.is_full() {
-            return Ok(Some(json.position()));
-        }
-        feature::read(json, visitor)?;
     }
 }

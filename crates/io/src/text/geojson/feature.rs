@@ -24,7 +24,11 @@ pub trait FeatureVisitor {
 }
 
 /// Consumes a feature, or a geometry that stands for a feature without properties.
-pub fn read(json: &mut Json<'_>, visitor: &mut impl FeatureVisitor) -> Result<(), Fault> {
+pub fn read(
+    json: &mut Json<'_>,
+    visitor: &mut impl FeatureVisitor,
+    flattens: bool,
+) -> Result<(), Fault> {
     let start = *json;
     let (mut is_feature, mut is_geometry) = (false, false);
     let (mut key_scratch, mut scratch) = (String::new(), String::new());
@@ -47,6 +51,7 @@ pub fn read(json: &mut Json<'_>, visitor: &mut impl FeatureVisitor) -> Result<()
             "properties" if json.take_null() => {}
             // PHP writes an empty map as an empty array.
             "properties" if json.take(b'[') => json.expect(b']')?,
+            "properties" if flattens => flat_members(json, &mut String::new(), 0, visitor)?,
             "properties" => json.object(|json, key| {
                 let key = key.decode(&mut scratch);
                 visitor.property(key, json).map_err(|fault| fault.column(key))
@@ -67,6 +72,27 @@ pub fn read(json: &mut Json<'_>, visitor: &mut impl FeatureVisitor) -> Result<()
     Ok(())
 }
 
+/// Consumes an object, whose members' names start with `path`. Those of a nested object `a` are `a.b`.
+fn flat_members(
+    json: &mut Json<'_>,
+    path: &mut String,
+    depth: usize,
+    visitor: &mut impl FeatureVisitor,
+) -> Result<(), Fault> {
+    /// Deeper objects stay JSON text.
+    const MAX_DEPTH: usize = 32;
+    let (start, mut scratch) = (path.len(), String::new());
+    json.object(|json, key| {
+        path.truncate(start);
+        path.push_str(key.decode(&mut scratch));
+        if json.peek() != Some(b'{') || depth == MAX_DEPTH {
+            return visitor.property(path, json).map_err(|fault| fault.column(path));
+        }
+        path.push('.');
+        flat_members(json, path, depth + 1, visitor)
+    })
+}
+
 /// The value of a property or an id.
 pub struct Property<'a> {
     /// A string's value, or the JSON text of anything else.
@@ -79,7 +105,7 @@ impl<'a> Property<'a> {
     pub fn read<'j: 'a>(json: &mut Json<'j>, scratch: &'a mut String) -> Result<Self, Fault> {
         Ok(match json.peek() {
             Some(b'"') => Self { text: json.string()?.decode(scratch), is_string: true },
-            Some(b'[' | b'{') => Self { text: compact(json.value()?, scratch), is_string: true },
+            Some(b'[' | b'{') => Self { text: compact(json.value()?, scratch), is_string: false },
             _ => Self { text: json.value()?, is_string: false },
         })
     }
@@ -96,6 +122,7 @@ impl<'a> Property<'a> {
             "null" => Value::Null,
             "true" => Value::Boolean(true),
             "false" => Value::Boolean(false),
+            nested if nested.starts_with(['[', '{']) => Value::Nested,
             number => Value::number(number.as_bytes()),
         }
     }

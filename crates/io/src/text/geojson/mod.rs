@@ -22,7 +22,7 @@ use super::survey::Survey;
 use crate::options::ReadOptions;
 
 /// The layout of one GeoJSON file.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct GeoJson {
     container: Container,
     data_start: usize,
@@ -30,6 +30,8 @@ pub struct GeoJson {
     crs: Option<Crs>,
     /// Whether the user named the CRS, so that `crs` members are passed over.
     crs_is_given: bool,
+    /// Whether the members of nested objects are properties themselves.
+    flattens: bool,
 }
 
 /// What holds the features.
@@ -81,6 +83,9 @@ impl Layout for GeoJson {
                 heap_bytes: survey.feature_ids.bytes,
             };
             columns.list.insert(0, id);
+        }
+        if options.flatten {
+            columns.drop_empty_parents(&survey);
         }
         columns.make_room_for_geometry();
         columns.list.push(Column {

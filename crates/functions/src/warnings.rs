@@ -7,11 +7,15 @@ use std::sync::{Mutex, PoisonError};
 pub struct Warnings(Mutex<Vec<String>>);
 
 impl Warnings {
-    pub(crate) fn push(&self, warning: String) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
+    /// Adds a warning, unless the same one is still unread.
+    pub fn push(&self, warning: String) {
+        let mut unread = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !unread.contains(&warning) {
+            unread.push(warning);
+        }
     }
 
-    /// Removes and returns them. Each is a line of cause and a line of help.
+    /// Removes and returns them. Each is a line of cause, and perhaps a line of help.
     pub fn take(&self) -> Vec<String> {
         std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }

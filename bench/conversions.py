@@ -1,0 +1,28 @@
+"""Queries that write a file. Their answers come from reading that file afterwards."""
+
+from bench.data.dataset import Dataset
+from bench.queries import NO_SQL_PEERS, Output, Query
+
+COPY = "COPY {source} TO {output}"
+
+
+def convert_parcels(parcels: Dataset, suffix: str, function: str = "convert") -> Query:
+    """Against `ogr2ogr` alone."""
+    geometry = (
+        "ST_GeomFromText(COLUMNS('^(WKT|geometry)$'))"
+        if suffix == "csv"
+        else "COLUMNS('^geom(etry)?$')"
+    )
+    summary = (
+        "SELECT count(*) AS n, max(name) AS name, sum(price) AS price, sum(ST_Area(g)) AS area "
+        f"FROM (SELECT name, price, {geometry} AS g FROM {{output}})"
+    )
+    return Query({"source": parcels}, COPY, NO_SQL_PEERS, function, output=Output(suffix, summary))
+
+
+def points_to_geoparquet(points: Dataset) -> Query:
+    """DuckDB writes no covering column, and Craton does."""
+    summary = "SELECT count(*) AS n, sum(lon) AS lon, sum(ST_Y(geometry)) AS y FROM {output}"
+    duckdb = "COPY (SELECT *, ST_Point(lon, lat) AS geometry FROM {source}) TO {output}"
+    peer_sql = {"duckdb": duckdb, "sedonadb": None}
+    return Query({"source": points}, COPY, peer_sql, output=Output("parquet", summary))

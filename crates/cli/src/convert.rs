@@ -1,0 +1,68 @@
+//! `craton convert`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use craton::{Conversion, ConversionEvent, Crs, Session};
+
+use crate::Failure;
+use crate::console::{self, Console};
+use crate::file_options::{ReadFlags, WriteFlags};
+
+#[derive(Args)]
+pub struct ConvertCommand {
+    /// Files, folders, globs or URLs. NAME=SOURCE gives one a name in place of its stem
+    #[arg(required = true, value_name = "SOURCE")]
+    sources: Vec<String>,
+
+    /// The file for all rows, whose extension picks the format. With {stem} in it, one for each source
+    target: String,
+
+    /// Add a column that holds the name of each row's source [default name: source]
+    #[arg(long, value_name = "NAME", num_args = 0..=1, require_equals = true, default_missing_value = "source")]
+    source_column: Option<String>,
+
+    /// Keep a copy of each remote source in this folder
+    #[arg(long, value_name = "DIR")]
+    keep_downloads: Option<PathBuf>,
+
+    /// Transform the geometry to this CRS
+    #[arg(long, value_name = "CRS")]
+    to_crs: Option<String>,
+
+    #[command(flatten)]
+    read: ReadFlags,
+
+    #[command(flatten)]
+    write: WriteFlags,
+}
+
+impl ConvertCommand {
+    pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
+        let Self { sources, target, source_column, keep_downloads, to_crs, read, write } = self;
+        let mut read = read.options()?;
+        read.source_column = source_column.or(read.source_column);
+        let to_crs =
+            to_crs.as_deref().map(Crs::parse).transpose().map_err(craton::Error::from)?.flatten();
+        let conversion =
+            Conversion { sources, target, read, write: write.options()?, to_crs, keep_downloads };
+        let mut report = |event| match event {
+            ConversionEvent::Started(target) => console.show_progress(&target),
+            ConversionEvent::Wrote { target, rows } => console.note(
+                "wrote",
+                &format!("{target}, {rows} {}", if rows == 1 { "row" } else { "rows" }),
+            ),
+            ConversionEvent::Drifted(note) => console.note("note", &note),
+            ConversionEvent::Failed(error) => {
+                console.clear_progress();
+                console::say("error", &console::with_help(&error));
+            }
+        };
+        let failures = conversion.run(&session, &mut report).await?;
+        console.warn();
+        match failures {
+            0 => Ok(()),
+            _ => Err(Failure::Other(format!("{failures} of the sources failed"))),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The options of reading and writing files, as flags.
+
+use clap::Args;
+use craton::{ReadOptions, WriteOptions};
+
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("expected NAME=VALUE")
+}
+
+#[derive(Args)]
+pub struct ReadFlags {
+    /// The layer to read, of a file that has several
+    #[arg(long, value_name = "NAME")]
+    layer: Option<String>,
+
+    /// Make a column of each member of a nested property
+    #[arg(long)]
+    flatten: bool,
+
+    /// Any option of read(...), such as crs=EPSG:27700 or on_error=skip
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    read: Vec<(String, String)>,
+}
+
+impl ReadFlags {
+    pub fn options(self) -> craton::Result<ReadOptions> {
+        let mut options = ReadOptions::default();
+        (options.layer, options.flatten) = (self.layer, self.flatten);
+        self.read.iter().try_for_each(|(name, value)| options.set(name, value))?;
+        Ok(options)
+    }
+}
+
+#[derive(Args)]
+pub struct WriteFlags {
+    /// Any option of COPY, such as layout=hilbert or compression=zstd
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    write: Vec<(String, String)>,
+}
+
+impl WriteFlags {
+    pub fn options(&self) -> craton::Result<WriteOptions> {
+        let mut options = WriteOptions::default();
+        self.write.iter().try_for_each(|(name, value)| options.set(name, value))?;
+        Ok(options)
+    }
+}

@@ -1,0 +1,168 @@
+//! Reading a URL: by ranges where the server allows it, and otherwise by downloading it.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::header::{self, HeaderName};
+use reqwest::{Client, Response, StatusCode};
+use url::Url;
+
+/// A request is tried again this many times, after pauses that double.
+pub(super) const RETRIES: u32 = 6;
+pub(super) const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+
+/// Why a request failed. It never holds the URL.
+pub(super) enum Failure {
+    Missing(StatusCode),
+    /// It may pass, perhaps after the pause that the server asked for.
+    Passing(String, Option<Duration>),
+    Lasting(String),
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Missing(status) => write!(f, "the server answered {status}"),
+            Self::Passing(cause, _) => write!(f, "{cause}, in {} tries", RETRIES + 1),
+            Self::Lasting(cause) => f.write_str(cause),
+        }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let (is_lasting, error) = (error.is_builder() || error.is_redirect(), error.without_url());
+        let root =
+            std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+        let cause = format!("the request failed: {}", root.last().unwrap_or(&error));
+        if is_lasting { Self::Lasting(cause) } else { Self::Passing(cause, None) }
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::Lasting(format!("cannot save the download: {error}"))
+    }
+}
+
+async fn with_retries<T, F: Future<Output = Result<T, Failure>>>(
+    attempt: impl Fn() -> F,
+) -> Result<T, Failure> {
+    for retry in 0..RETRIES {
+        match attempt().await {
+            Err(Failure::Passing(_, asked)) => {
+                let pause = asked.unwrap_or(FIRST_PAUSE * 2_u32.pow(retry));
+                tokio::time::sleep(pause.min(LONGEST_PAUSE)).await;
+            }
+            outcome => return outcome,
+        }
+    }
+    attempt().await
+}
+
+fn text_of(response: &Response, name: HeaderName) -> Option<&str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+async fn get(url: &Url, range: Option<&Range<u64>>) -> Result<Response, Failure> {
+    static CLIENT: OnceLock<Client> = OnceLock::new();
+    let client = match CLIENT.get() {
+        Some(client) => client,
+        None => {
+            let builder =
+                Client::builder().user_agent(concat!("craton/", env!("CARGO_PKG_VERSION")));
+            // A redirect must not pass this URL's token on.
+            let client = builder.referer(false).read_timeout(SILENCE_LIMIT).build()?;
+            CLIENT.get_or_init(|| client)
+        }
+    };
+    let mut request = client.get(url.clone());
+    if let Some(Range { start, end }) = range {
+        request = request.header(header::RANGE, format!("bytes={start}-{}", end - 1));
+    }
+    let response = request.send().await?;
+    let status = response.status();
+    let refusal = format!("the server answered {status}");
+    match status.as_u16() {
+        200 | 206 | 416 => Ok(response),
+        403 | 404 | 410 => Err(Failure::Missing(status)),
+        202 | 408 | 429 | 500 | 502..=504 => {
+            let seconds =
+                text_of(&response, header::RETRY_AFTER).and_then(|text| text.parse().ok());
+            Err(Failure::Passing(refusal, seconds.map(Duration::from_secs)))
+        }
+        _ => Err(Failure::Lasting(refusal)),
+    }
+}
+
+/// What tells one state of a file from another.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Version {
+    pub size: u64,
+    tag: Option<String>,
+}
+
+impl Version {
+    /// That of a reply which holds just `range`.
+    fn of(response: &Response, range: &Range<u64>) -> Option<Self> {
+        let held = format!("bytes {}-{}/", range.start, range.end - 1);
+        let size = text_of(response, header::CONTENT_RANGE)?.strip_prefix(&held)?.parse().ok()?;
+        let tag = text_of(response, header::ETAG).or(text_of(response, header::LAST_MODIFIED));
+        (response.status() == StatusCode::PARTIAL_CONTENT)
+            .then(|| Self { size, tag: tag.map(str::to_owned) })
+    }
+}
+
+/// What the first request for a URL gave.
+pub(super) struct Opened {
+    /// Present if the server gives ranges. If not, the file has been downloaded.
+    pub version: Option<Version>,
+    /// The name that the server suggests for the file.
+    pub file_name: Option<String>,
+}
+
+/// Asks for the first byte if `may_range`. A server that sends everything has it saved to `path`.
+pub(super) async fn open(url: &Url, may_range: bool, path: &Path) -> Result<Opened, Failure> {
+    with_retries(|| async move {
+        let first_byte = 0..1;
+        let mut response = get(url, may_range.then_some(&first_byte)).await?;
+        let disposition = text_of(&response, header::CONTENT_DISPOSITION);
+        let file_name =
+            disposition.and_then(|text| text.split_once("filename=")?.1.split(';').next());
+        let file_name = file_name.map(|name| name.trim_matches(['"', ' ']).to_owned());
+        let version = Version::of(&response, &first_byte);
+        if version.is_none() {
+            if response.status() != StatusCode::OK {
+                response = get(url, None).await?.error_for_status()?;
+            }
+            let mut file = std::io::BufWriter::new(std::fs::File::create(path)?);
+            while let Some(chunk) = response.chunk().await? {
+                file.write_all(&chunk)?;
+            }
+            file.flush()?;
+        }
+        Ok(Opened { version, file_name })
+    })
+    .await
+}
+
+/// The bytes in `range`, which is not empty, or `None` if the file is no longer at `version`.
+pub(super) async fn read(
+    url: &Url,
+    version: &Version,
+    range: &Range<u64>,
+) -> Result<Option<Vec<u8>>, Failure> {
+    with_retries(|| async move {
+        let response = get(url, Some(range)).await?;
+        if Version::of(&response, range).as_ref() != Some(version) {
+            return Ok(None);
+        }
+        Ok(Some(response.bytes().await?.into()))
+    })
+    .await
+}

@@ -1,0 +1,271 @@
+//! Finding the files that paths name.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use futures::TryStreamExt;
+use glob::{MatchOptions, Pattern};
+
+use super::{Place, StoredFile, archive, run_blocking, shown};
+use crate::write::{Draft, INCOMPLETE_MARKER, finish_interrupted_commit};
+use crate::{Format, ReadOptions};
+
+/// Files that describe the data beside them in a folder, or are read along with it.
+const SIDECAR_EXTENSIONS: [&str; 19] = [
+    "cpg", "crc", "csvt", "dbf", "gpkg-shm", "gpkg-wal", "html", "md", "ovr", "pdf", "prj", "qix",
+    "qmd", "qml", "qpj", "sbn", "sbx", "shx", "xml",
+];
+
+const GLOB_OPTIONS: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
+
+/// One file of a table, and what its rows are said to come from.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub(crate) file: Arc<StoredFile>,
+    /// The value of the source column: at first, the file's path or URL.
+    pub label: String,
+}
+
+impl Source {
+    /// Its path or URL, without secrets.
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+
+    /// Its file name without extensions.
+    pub fn stem(&self) -> &str {
+        Format::stem(&self.file.file_name)
+    }
+
+    /// If it is remote, saves it in `folder` as `stem` with its extensions, and reads it from there.
+    pub async fn keep_in(&mut self, folder: &Path, stem: &str) -> Result<()> {
+        if matches!(self.file.place, Place::Local(_)) {
+            return Ok(());
+        }
+        let path = folder.join(format!("{stem}{}", &self.file.file_name[self.stem().len()..]));
+        let mut copies = vec![(Arc::clone(&self.file), path.clone())];
+        if Format::of_path(&self.file.file_name) == Some(Format::Shapefile) {
+            for extension in ["shx", "dbf", "prj", "cpg"] {
+                let sidecar = self.file.sidecar(extension).await?;
+                copies.extend(sidecar.map(|file| (file, path.with_extension(extension))));
+            }
+        }
+        for (file, path) in copies {
+            let mut draft = Draft::new(Place::Local(path))?;
+            file.copy_to(draft.out()?).await?;
+            run_blocking(move || draft.commit()).await?;
+        }
+        self.file = Arc::new(self.file.moved_to(&path, None)?);
+        Ok(())
+    }
+}
+
+/// The files of one table.
+#[derive(Debug, Clone)]
+pub struct Listing {
+    /// The table's name in plans.
+    pub name: String,
+    /// In the order of their paths, and for each path in the order of their names.
+    pub sources: Vec<Source>,
+}
+
+impl Listing {
+    /// Lists files, folders with all below them, and globs. A path that exists is never a glob.
+    ///
+    /// A URL whose server gives no ranges is downloaded now.
+    pub async fn new(paths: &[String]) -> Result<Self> {
+        let mut sources = Vec::new();
+        for path in paths {
+            let files = list(path).await?;
+            if files.is_empty() {
+                return plan_err!("{}: no files found", shown(path));
+            }
+            let source =
+                |file: StoredFile| Source { label: file.name.clone(), file: Arc::new(file) };
+            sources.extend(files.into_iter().map(source));
+        }
+        let Some(first) = paths.first() else { return plan_err!("the list of paths is empty") };
+        Ok(Self { name: shown(first), sources })
+    }
+
+    /// A listing for each format among `sources`.
+    pub fn by_format(sources: &[Source]) -> Vec<Self> {
+        let family = |source: &Source| Format::of_path(&source.file.file_name).map(Format::family);
+        let mut listings: Vec<Self> = Vec::new();
+        for source in sources {
+            match listings.iter_mut().find(|listing| family(&listing.sources[0]) == family(source))
+            {
+                Some(listing) => listing.sources.push(source.clone()),
+                None => listings
+                    .push(Self { name: source.name().to_owned(), sources: vec![source.clone()] }),
+            }
+        }
+        listings
+    }
+
+    /// The files with each archive replaced by what it holds, and their one format.
+    ///
+    /// A file of another format among them is an error, since leaving it out could lose rows.
+    pub(crate) async fn resolve(&self, options: &ReadOptions) -> Result<(Vec<Source>, Format)> {
+        let mut sources = Vec::new();
+        for source in &self.sources {
+            if Format::of_path(&source.file.file_name) != Some(Format::Zip)
+                && options.format != Some(Format::Zip)
+            {
+                sources.push(source.clone());
+                continue;
+            }
+            let files =
+                archive::unpack(StoredFile::clone(&source.file), options.layer.as_deref()).await?;
+            sources.extend(
+                files.into_iter().map(|file| Source { file: Arc::new(file), ..source.clone() }),
+            );
+        }
+        let Some(first) = sources.first() else {
+            return plan_err!("{}: no files found", self.name);
+        };
+        if let Some(format) = options.format.filter(|format| *format != Format::Zip) {
+            return Ok((sources, format));
+        }
+        let format_of =
+            |source: &Source| Format::of_path(&source.file.file_name).unwrap_or(Format::Other);
+        let format = format_of(first);
+        if let Some(other) =
+            sources.iter().find(|other| format_of(other).family() != format.family())
+        {
+            let (first, other) = (first.name(), other.name());
+            return plan_err!(
+                "{first} and {other} are of different formats\nhelp: choose with a glob such as '*.csv'"
+            );
+        }
+        Ok((sources, format))
+    }
+}
+
+fn is_glob(path: &str) -> bool {
+    path.contains(['*', '?', '['])
+}
+
+fn pattern_fault(path: &str, cause: glob::PatternError) -> datafusion::error::DataFusionError {
+    plan_datafusion_err!("{} is not a valid glob: {}", shown(path), cause.msg)
+}
+
+async fn list(text: &str) -> Result<Vec<StoredFile>> {
+    let place = Place::parse(text).await?;
+    match &place {
+        Place::Local(path) => {
+            finish_interrupted_commit(path)?;
+            let mut paths = Vec::new();
+            if path.exists() || !is_glob(text) {
+                paths = local_files(path)?;
+            } else {
+                let matches = glob::glob_with(&path.to_string_lossy(), GLOB_OPTIONS);
+                for found in matches.map_err(|cause| pattern_fault(text, cause))? {
+                    let found = found.map_err(|cause| unreadable(cause.path(), cause.error()))?;
+                    if !text.ends_with('*')
+                        || found.file_name().is_some_and(|name| holds_data(&name.to_string_lossy()))
+                    {
+                        paths.extend(local_files(&found)?);
+                    }
+                }
+                // `**` matches a folder as well as the files in it.
+                paths.sort();
+                paths.dedup();
+            }
+            let open = |path: &PathBuf| {
+                finish_interrupted_commit(path)?;
+                StoredFile::on_disk(path, None).map_err(|cause| unreadable(path, &cause))
+            };
+            paths.iter().map(open).collect()
+        }
+        Place::Http(_) => {
+            Ok(vec![StoredFile::find(&place).await?.map_err(|why| place.fault(why))?])
+        }
+        Place::Object { store, path, .. } => {
+            let key = path.as_ref();
+            let may_be_file = !(key.is_empty() || text.ends_with('/') || key.contains('*'));
+            if may_be_file && let Ok(file) = StoredFile::find(&place).await? {
+                return Ok(vec![file]);
+            }
+            let pattern = is_glob(key).then(|| Pattern::new(key)).transpose();
+            let pattern = pattern.map_err(|cause| pattern_fault(text, cause))?;
+            let fixed = path.parts().take_while(|part| !is_glob(part.as_ref()));
+            let prefix: object_store::path::Path = fixed.collect();
+            let objects = store.list(Some(&prefix)).try_collect::<Vec<_>>().await;
+            let mut objects = objects.map_err(|cause| place.fault(cause))?;
+            if objects.iter().any(|object| object.location.filename() == Some(INCOMPLETE_MARKER)) {
+                return Err(place.fault("its writing has not finished, so it lacks rows"));
+            }
+            objects.retain(|object| {
+                let key = object.location.as_ref();
+                let mut below =
+                    key[prefix.as_ref().len()..].split('/').filter(|part| !part.is_empty());
+                let ends = key.match_indices('/').map(|(end, _)| end).chain([key.len()]);
+                let matches = |pattern: &Pattern| {
+                    ends.clone().any(|end| pattern.matches_with(&key[..end], GLOB_OPTIONS))
+                };
+                // Consoles mark a folder with an empty object.
+                let is_folder = object.size == 0 && Format::of_path(key).is_none();
+                !is_folder && below.all(holds_data) && pattern.as_ref().is_none_or(matches)
+            });
+            objects.sort_by(|a, b| a.location.cmp(&b.location));
+            let file = |meta: object_store::ObjectMeta| {
+                StoredFile::in_store(place.at(Some(meta.location.clone())), store, meta)
+            };
+            Ok(objects.into_iter().map(file).collect())
+        }
+    }
+}
+
+/// A file, or the data files in and below a folder. A File Geodatabase counts as one file.
+pub(super) fn local_files(path: &Path) -> Result<Vec<PathBuf>> {
+    let kind = fs::metadata(path).map_err(|cause| unreadable(path, &cause))?;
+    if kind.is_file()
+        || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gdb"))
+    {
+        return Ok(vec![path.to_owned()]);
+    }
+    if !kind.is_dir() {
+        return plan_err!(
+            "{} is not a regular file\nhelp: save the stream to a file first",
+            path.display()
+        );
+    }
+    if path.join(INCOMPLETE_MARKER).exists() {
+        return plan_err!("{}: its writing has not finished, so it lacks rows", path.display());
+    }
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(path).map_err(|cause| unreadable(path, &cause))? {
+        let entry = entry.map_err(|cause| unreadable(path, &cause))?;
+        if holds_data(&entry.file_name().to_string_lossy()) {
+            paths.extend(local_files(&entry.path())?);
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+/// False for hidden files, sidecars, and the markers and scratch folders that Spark leaves.
+fn holds_data(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let is_sidecar =
+        name.rsplit_once('.').is_some_and(|(_, extension)| SIDECAR_EXTENSIONS.contains(&extension));
+    let is_data = Format::of_path(&name).is_some() || name.contains('=');
+    let is_note = ["_", "readme", "license", "licence"].iter().any(|start| name.starts_with(start));
+    !name.starts_with('.') && !is_sidecar && (is_data || !is_note)
+}
+
+fn unreadable(path: &Path, cause: &std::io::Error) -> datafusion::error::DataFusionError {
+    match cause.kind() {
+        std::io::ErrorKind::NotFound => {
+            plan_datafusion_err!("{}: no such file or folder", path.display())
+        }
+        _ => plan_datafusion_err!("{}: {cause}", path.display()),
+    }
+}

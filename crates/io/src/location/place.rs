@@ -1,0 +1,137 @@
+//! A path or URL, and what messages may show of it.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err};
+use datafusion::error::DataFusionError;
+use object_store::ObjectStore;
+use object_store::path::Path;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::credentials;
+
+/// Where a file or folder is, whether or not it exists. It has no `Debug`, for a URL may hold secrets.
+#[derive(Clone)]
+pub(crate) enum Place {
+    Local(PathBuf),
+    Http(Url),
+    Object {
+        store: Arc<dyn ObjectStore>,
+        /// The URL of the store's root, without a slash at the end.
+        root: String,
+        path: Path,
+    },
+}
+
+impl Place {
+    /// Reads a path or URL. The key in an object store's URL is taken as it is written.
+    pub async fn parse(text: &str) -> Result<Self> {
+        let Some((scheme, rest)) = split_scheme(text) else {
+            return Ok(Self::Local(match (text.strip_prefix("~/"), std::env::home_dir()) {
+                (Some(rest), Some(home)) => home.join(rest),
+                _ => PathBuf::from(text),
+            }));
+        };
+        let invalid = |cause: &dyn Display| {
+            plan_datafusion_err!("{} is not a valid location: {cause}", shown(text))
+        };
+        let parse = |text: &str| Url::parse(text).map_err(|cause| invalid(&cause));
+        match scheme.to_ascii_lowercase().as_str() {
+            "http" | "https" => Ok(Self::Http(parse(text)?)),
+            "file" => {
+                parse(text)?.to_file_path().map(Self::Local).map_err(|()| invalid(&"it has a host"))
+            }
+            scheme => {
+                let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
+                let root = format!("{scheme}://{host}");
+                let store = credentials::connect(&parse(&root)?).await?;
+                let path = Path::parse(key).map_err(|cause| invalid(&cause))?;
+                Ok(Self::Object { store, root, path })
+            }
+        }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Local(path) => path.display().to_string(),
+            Self::Http(url) => percent_decode_str(&shown(url.as_str())).decode_utf8_lossy().into(),
+            Self::Object { root, path, .. } => format!("{}/{path}", shown(root)),
+        }
+    }
+
+    /// The place beside this one that has another extension.
+    pub fn with_extension(&self, extension: &str) -> Self {
+        let renamed = |path: &str| {
+            format!("{}.{extension}", path.rsplit_once('.').map_or(path, |(stem, _)| stem))
+        };
+        match self {
+            Self::Local(path) => Self::Local(path.with_extension(extension)),
+            Self::Http(url) => {
+                let mut other = url.clone();
+                other.set_path(&renamed(url.path()));
+                Self::Http(other)
+            }
+            Self::Object { path, .. } => self.at(Path::parse(renamed(path.as_ref())).ok()),
+        }
+    }
+
+    /// The place of `name` in this folder.
+    pub fn join(&self, name: &str) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(path.join(name)),
+            Self::Http(_) => self.clone(),
+            Self::Object { path, .. } => self.at(Path::parse(format!("{path}/{name}")).ok()),
+        }
+    }
+
+    /// Another object of the same store.
+    pub fn at(&self, other: Option<Path>) -> Self {
+        match (self.clone(), other) {
+            (Self::Object { store, root, .. }, Some(path)) => Self::Object { store, root, path },
+            (same, _) => same,
+        }
+    }
+
+    /// An error that names it. Libraries quote whole URLs, so those in `cause` lose their secrets.
+    pub fn fault(&self, cause: impl Display) -> DataFusionError {
+        let words: Vec<String> = cause.to_string().split_whitespace().map(shown).collect();
+        exec_datafusion_err!("{}: {}", self.name(), words.join(" "))
+    }
+}
+
+fn split_scheme(text: &str) -> Option<(&str, &str)> {
+    text.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))
+}
+
+/// A path as it is, or a URL without its password, token, query and fragment.
+pub(crate) fn shown(text: &str) -> String {
+    let Some((scheme, rest)) = split_scheme(text) else { return text.to_owned() };
+    let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    if !scheme.to_ascii_lowercase().contains("http") {
+        // Azure's URLs have the container where others have the user, and `?` is a glob's.
+        let has_password = authority.rsplit_once('@').filter(|(user, _)| user.contains(':'));
+        return format!("{scheme}://{}{path}", has_password.map_or(authority, |(_, host)| host));
+    }
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    format!("{scheme}://{host}{}", path.split(['?', '#']).next().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn secrets_are_not_shown() {
+        for (text, shown) in [
+            ("https://ann:hunter2@example.org/a.csv?token=x#y", "https://example.org/a.csv"),
+            ("(http://example.org?sig=x),", "(http://example.org"),
+            ("s3://key:secret@bucket/part-?.csv", "s3://bucket/part-?.csv"),
+            ("abfss://box@account.example/a", "abfss://box@account.example/a"),
+            ("data/what?.csv", "data/what?.csv"),
+        ] {
+            assert_eq!(super::shown(text), shown);
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! The vector formats that GDAL reads for us: GeoPackage, FlatGeobuf, File Geodatabase, KML and more.
+//!
+//! A layer is one work item. Whatever GDAL reports as a failure ends the query.
+
+mod columns;
+mod raw;
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use columns::Builder;
+use craton_functions::{Crs, GdalLog, GeometryType, Warnings};
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
+use futures::FutureExt;
+use gdal::vector::{LayerAccess, OwnedLayer};
+use gdal::{Dataset, DatasetOptions, DriverManager, GdalOpenFlags};
+pub(crate) use raw::{NewFeature, add_field};
+use raw::{Origin, Value};
+
+use crate::layers::choice_needed;
+use crate::location::{StoredFile, run_blocking};
+use crate::text::{Fault, free_name};
+use crate::typed::{self, BATCH_BYTES, BatchIterator, FileColumn, TypedFile};
+use crate::{Format, Inference, Input, ReadOptions};
+
+/// These drivers take a file for directions to other files or servers, or read a format that has
+/// a stricter reader here.
+const BARRED_DRIVERS: [&str; 13] = [
+    "CSV",
+    "CSW",
+    "ESRI Shapefile",
+    "GDALG",
+    "GeoJSON",
+    "GeoJSONSeq",
+    "HTTP",
+    "OAPIF",
+    "ODBC",
+    "OGCAPI",
+    "OGR_VRT",
+    "PostgreSQL",
+    "WFS",
+];
+
+/// Whether a column's times have a zone is judged by this many features.
+const SAMPLED_FEATURES: usize = 1000;
+
+pub(crate) async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
+    let open = |file: Arc<StoredFile>| {
+        let (options, warnings) = (input.options.clone(), Arc::clone(&input.warnings));
+        async move {
+            let file = Arc::new(file.localized().await?);
+            run_blocking(move || OgrFile::open(file, &options, warnings)).await
+        }
+        .boxed()
+    };
+    typed::plan(typed::open_each(input, open).await?, input)
+}
+
+#[derive(Debug)]
+struct OgrFile {
+    stored: Arc<StoredFile>,
+    driver: String,
+    layer: usize,
+    /// The number of features, if the file states it.
+    rows: Option<u64>,
+    columns: Vec<FileColumn>,
+    origins: Vec<Origin>,
+    linearizes: bool,
+    warnings: Arc<Warnings>,
+}
+
+fn open_dataset(file: &StoredFile, drivers: &[&str], log: &GdalLog) -> Result<Dataset> {
+    let open_flags = GdalOpenFlags::GDAL_OF_VECTOR | GdalOpenFlags::GDAL_OF_READONLY;
+    let options =
+        DatasetOptions { open_flags, allowed_drivers: Some(drivers), ..Default::default() };
+    // A reader must leave no file beside its input, and fetch none that the input names.
+    let open_options = (drivers == ["GML"]).then_some(&["WRITE_GFS=NO", "DOWNLOAD_SCHEMA=NO"][..]);
+    let opened = Dataset::open_ex(
+        file.local_path().unwrap_or(Path::new("")),
+        DatasetOptions { open_options, ..options },
+    );
+    match (opened, log.failure()) {
+        (Ok(dataset), None) => Ok(dataset),
+        (_, Some(cause)) => Err(file.fault(format!("it is cut off or damaged ({cause})"))),
+        (Err(_), None) if Format::of_path(&file.file_name).is_some() => {
+            Err(file.fault("it is damaged, or not what its extension says"))
+        }
+        (Err(_), None) => Err(file.fault(format!(
+            "its extension is not that of a format that can be read\n\
+             help: name the format, as in read(path, format => 'csv'); they are {}",
+            Format::choices()
+        ))),
+    }
+}
+
+/// The layer that was asked for, or else the only one that has features.
+fn choose_layer(file: &StoredFile, dataset: &Dataset, asked: Option<&str>) -> Result<usize> {
+    let mut names: Vec<(usize, String)> =
+        dataset.layers().map(|layer| layer.name()).enumerate().collect();
+    if asked.is_none() && names.len() > 1 {
+        let has_features = |index: usize| {
+            dataset.layer(index).is_ok_and(|mut layer| layer.features().next().is_some())
+        };
+        let filled: Vec<_> =
+            names.iter().filter(|(index, _)| has_features(*index)).cloned().collect();
+        names = if filled.len() == 1 { filled } else { names };
+    }
+    let is_chosen = |name: &str| asked.map_or(names.len() == 1, |asked| asked == name);
+    match names.iter().find(|(_, name)| is_chosen(name)) {
+        Some((index, _)) => Ok(*index),
+        None if names.is_empty() => Err(file.fault("it has no vector layer")),
+        None => {
+            Err(choice_needed(&file.name, names.into_iter().map(|(_, name)| name).collect(), asked))
+        }
+    }
+}
+
+impl OgrFile {
+    fn open(
+        stored: Arc<StoredFile>,
+        options: &ReadOptions,
+        warnings: Arc<Warnings>,
+    ) -> Result<Self> {
+        let log = GdalLog::start();
+        let drivers: Vec<String> = DriverManager::all().map(|driver| driver.short_name()).collect();
+        let mut allowed: Vec<&str> = drivers
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !BARRED_DRIVERS.contains(name))
+            .collect();
+        let is_gml = raw::identify(stored.local_path()).is_some_and(|driver| driver == "GML");
+        allowed.retain(|name| (*name == "GML") == is_gml);
+        let dataset = open_dataset(&stored, &allowed, &log)?;
+        let (driver, index) = (
+            dataset.driver().short_name(),
+            choose_layer(&stored, &dataset, options.layer.as_deref())?,
+        );
+        let mut layer = dataset.into_layer(index).map_err(|cause| stored.fault(cause))?;
+        let rows = layer.try_feature_count();
+
+        let (mut columns, mut origins) = (Vec::<FileColumn>::new(), Vec::new());
+        let mut add = |origin, mut column: FileColumn| {
+            let is_taken = |name: &str| columns.iter().any(|known| known.field.name() == name);
+            column.field = column.field.clone().with_name(free_name(column.field.name(), is_taken));
+            origins.push(origin);
+            columns.push(column);
+        };
+        // A key that somebody named is data. The driver's own is only a row number.
+        let key = raw::key_name(&layer);
+        if options.fid || !(key.is_empty() || key == "fid" || key == "fid_2") {
+            add(
+                Origin::Key,
+                FileColumn::plain(if key.is_empty() { "fid" } else { &key }, DataType::Int64),
+            );
+        }
+        for (index, (name, mut data_type)) in raw::fields(&layer).into_iter().enumerate() {
+            if let DataType::Timestamp(unit, _) = data_type {
+                let limit = if options.inference == Inference::AllRows {
+                    usize::MAX
+                } else {
+                    SAMPLED_FEATURES
+                };
+                data_type = match zones_seen(&mut layer, Origin::Field(index), limit) {
+                    [true, true] => DataType::Utf8View,
+                    [_, has_zones] => DataType::Timestamp(unit, has_zones.then(|| "UTC".into())),
+                };
+            }
+            add(Origin::Field(index), FileColumn::plain(&name, data_type));
+        }
+        if let Some(cause) = log.failure() {
+            return Err(stored.fault(cause));
+        }
+        for (index, field) in layer.defn().geom_fields().enumerate() {
+            let name =
+                Some(field.name()).filter(|name| !name.is_empty()).unwrap_or("geometry".to_owned());
+            // A GeoPackage has these in the place of no CRS.
+            let reference = field
+                .spatial_ref()
+                .ok()
+                .filter(|it| !it.name().is_some_and(|name| name.starts_with("Undefined")));
+            let definition = reference.and_then(|reference| reference.to_projjson().ok());
+            let crs = definition.map(|text| Crs::parse(&text)).transpose()?.flatten();
+            add(Origin::Geometry(index), FileColumn::of_wkb(&name, GeometryType::planar(crs)));
+        }
+        Ok(Self {
+            stored,
+            driver,
+            layer: index,
+            rows,
+            columns,
+            origins,
+            linearizes: options.linearize,
+            warnings,
+        })
+    }
+}
+
+/// Whether the first `limit` features have times without a zone, and times with one.
+fn zones_seen(layer: &mut OwnedLayer, origin: Origin, limit: usize) -> [bool; 2] {
+    let mut seen = [false; 2];
+    layer.reset_feature_reading();
+    for feature in std::iter::from_fn(|| raw::Feature::next(layer)).take(limit) {
+        if let Value::Time(time) = feature.value(origin, false, &mut Vec::new()) {
+            seen[usize::from(time.offset_minutes.is_some())] = true;
+        }
+    }
+    seen
+}
+
+impl TypedFile for OgrFile {
+    const FORMAT: &str = "gdal";
+
+    fn stored(&self) -> &Arc<StoredFile> {
+        &self.stored
+    }
+
+    fn columns(&self) -> &[FileColumn] {
+        &self.columns
+    }
+
+    fn rows(&self) -> Option<u64> {
+        self.rows
+    }
+
+    fn parts(&self) -> Vec<Range<u64>> {
+        vec![Range::default()]
+    }
+
+    fn read(
+        self: Arc<Self>,
+        _: Range<u64>,
+        columns: &[usize],
+        batch_rows: usize,
+    ) -> Result<BatchIterator> {
+        let dataset = open_dataset(&self.stored, &[&self.driver], &GdalLog::start())?;
+        let layer = dataset.into_layer(self.layer).map_err(|cause| self.stored.fault(cause))?;
+        let fields: Vec<Field> =
+            columns.iter().map(|column| self.columns[*column].field.clone()).collect();
+        let origins = columns.iter().map(|column| self.origins[*column]).collect();
+        let schema = Arc::new(Schema::new(fields));
+        let mut reader =
+            Reader { file: self, layer, schema, origins, batch_rows, rows_read: 0, is_done: false };
+        Ok(Box::new(std::iter::from_fn(move || (!reader.is_done).then(|| reader.next_batch()))))
+    }
+}
+
+struct Reader {
+    file: Arc<OgrFile>,
+    layer: OwnedLayer,
+    schema: SchemaRef,
+    origins: Vec<Origin>,
+    batch_rows: usize,
+    rows_read: u64,
+    is_done: bool,
+}
+
+impl Reader {
+    fn next_batch(&mut self) -> Result<RecordBatch> {
+        let (log, stored) = (GdalLog::start(), &self.file.stored);
+        let mut builders: Vec<Builder> =
+            self.schema.fields().iter().map(|field| Builder::new(field.data_type())).collect();
+        let (mut rows, mut bytes, mut wkb) = (0, 0, Vec::new());
+        self.is_done = true;
+        let has_more = loop {
+            if rows == self.batch_rows || bytes > BATCH_BYTES {
+                break true;
+            }
+            let (feature, row) = (raw::Feature::next(&self.layer), self.rows_read + 1);
+            if let Some(cause) = log.failure() {
+                return Err(stored.fault(format!("row {row}: {cause}")));
+            }
+            let Some(feature) = feature else { break false };
+            for ((builder, origin), field) in
+                builders.iter_mut().zip(&self.origins).zip(self.schema.fields())
+            {
+                let place = |fault: Fault| {
+                    fault.column(field.name()).into_error(&format!("{} row {row}", stored.name))
+                };
+                bytes += builder
+                    .append(feature.value(*origin, self.file.linearizes, &mut wkb))
+                    .map_err(place)?;
+            }
+            (rows, self.rows_read) = (rows + 1, row);
+        };
+        if let Some(stated) = self.file.rows.filter(|stated| !has_more && *stated > self.rows_read)
+        {
+            return Err(stored.fault(format!(
+                "it is cut off or damaged: it has {} of its {stated} rows",
+                self.rows_read
+            )));
+        }
+        if let Some(warning) = log.warning() {
+            self.file.warnings.push(format!("{}: {warning}", stored.name));
+        }
+        self.is_done = !has_more;
+        let arrays = builders
+            .into_iter()
+            .zip(self.schema.fields())
+            .map(|(builder, field)| builder.finish(field.data_type()));
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(
+            Arc::clone(&self.schema),
+            arrays.collect::<Result<_>>()?,
+            &options,
+        )?)
+    }
+}

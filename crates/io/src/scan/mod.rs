@@ -1,0 +1,167 @@
+//! The one scan that every format shares.
+//!
+//! A format is a [`Table`]: columns, and work items that can be read in any order. The scan deals
+//! the items to partitions, adds the columns that come from the files' paths, and skips files by them.
+
+mod in_order;
+mod labels;
+mod progress;
+mod source;
+
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, Result, Statistics, TableReference};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
+use datafusion::datasource::provider_as_source;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, TableType};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use futures::stream::BoxStream;
+pub use in_order::execute_in_order;
+use labels::Labels;
+pub use progress::Progress;
+
+use crate::Input;
+
+pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// A part of one file. What `range` counts is up to the format.
+#[derive(Debug, Clone)]
+pub(crate) struct WorkItem {
+    pub file: usize,
+    pub range: Range<u64>,
+}
+
+/// What one partition of a scan wants.
+pub(crate) struct Request<'a> {
+    /// The table's columns, in ascending order.
+    pub places: Vec<usize>,
+    pub batch_rows: usize,
+    /// Conditions that rows will be tested for above the scan, which may prune by them.
+    pub filters: Vec<PhysicalExprRef>,
+    pub metrics: &'a ExecutionPlanMetricsSet,
+    pub partition: usize,
+}
+
+pub(crate) type ItemReader = Box<dyn Fn(WorkItem) -> Result<Batches> + Send + Sync>;
+
+/// Files of one format, with their columns known.
+pub(crate) trait Table: Debug + Send + Sync + 'static {
+    /// The format's name in a plan.
+    fn format(&self) -> &str;
+
+    fn schema(&self) -> SchemaRef;
+
+    /// The rows, and the bytes of each column.
+    fn statistics(&self) -> Statistics;
+
+    /// The items, in the order of their rows, for reading the columns at `places`.
+    fn work_items(&self, places: &[usize], partitions: usize) -> Vec<WorkItem>;
+
+    fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader>;
+}
+
+/// A plan that scans `table`, whose files are those of `input`. Columns from paths come last.
+pub(crate) fn plan(table: Arc<dyn Table>, input: &Input<'_>) -> Result<LogicalPlanBuilder> {
+    let labels = Labels::new(input, &table.schema())?;
+    let schema =
+        TableSchema::builder(table.schema()).with_table_partition_cols(labels.fields).build();
+    let file = |(source, values): (&crate::Source, _)| {
+        let mut file = PartitionedFile::new(source.name(), source.file.size);
+        file.partition_values = values;
+        file
+    };
+    let files = input.sources.iter().zip(labels.values).map(file).collect();
+    let provider = provider_as_source(Arc::new(Provider { table, schema, files }));
+    LogicalPlanBuilder::scan(TableReference::bare(input.name), provider, None)
+}
+
+#[derive(Debug)]
+struct Provider {
+    table: Arc<dyn Table>,
+    schema: TableSchema,
+    files: Vec<PartitionedFile>,
+}
+
+impl Provider {
+    /// The statistics of all columns, with the total size of those at `places`.
+    fn sizes(&self, places: &[usize]) -> Statistics {
+        let mut statistics = self.table.statistics();
+        let sizes = places.iter().map(|place| statistics.column_statistics[*place].byte_size);
+        statistics.total_byte_size = sizes.fold(Precision::Inexact(0), |sum, size| sum.add(&size));
+        let columns = self.schema.table_schema().fields().len();
+        statistics.column_statistics.resize(columns, ColumnStatistics::new_unknown());
+        statistics
+    }
+
+    fn stored(&self, projection: Option<&Vec<usize>>) -> Vec<usize> {
+        let count = self.schema.file_schema().fields().len();
+        projection.map_or_else(
+            || (0..count).collect(),
+            |places| places.iter().copied().filter(|place| *place < count).collect(),
+        )
+    }
+}
+
+#[async_trait]
+impl TableProvider for Provider {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(self.schema.table_schema())
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        Some(self.sizes(&self.stored(None)))
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        // Whoever asks for a few rows expects the first ones.
+        let is_preview = limit.is_some_and(|limit| limit <= state.config().batch_size());
+        let partitions = if is_preview { 1 } else { state.config().target_partitions() };
+        let places = self.stored(projection);
+        let items = self.table.work_items(&places, partitions);
+        let progress = state.config().get_extension::<Progress>().unwrap_or_default();
+        progress.expect(items.len());
+
+        // DataFusion lines the groups up in one queue from which every partition draws. A group
+        // that runs by itself is one stretch of the input.
+        let mut groups = vec![Vec::new(); partitions.clamp(1, items.len().max(1))];
+        let (group_count, item_count) = (groups.len(), items.len());
+        for (index, item) in items.into_iter().enumerate() {
+            let file = self.files[item.file]
+                .clone()
+                .with_range(item.range.start as i64, item.range.end as i64);
+            groups[index * group_count / item_count].push(file.with_extension(item));
+        }
+        let source = source::Source::new(Arc::clone(&self.table), self.schema.clone(), progress);
+        // Each file brings its own means of being read, so the store is never asked.
+        let config =
+            FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
+                .with_file_groups(groups.into_iter().map(FileGroup::new).collect())
+                .with_statistics(self.sizes(&places))
+                .with_projection_indices(projection.cloned())?
+                .with_limit(limit);
+        Ok(DataSourceExec::from_data_source(config.build()))
+    }
+}

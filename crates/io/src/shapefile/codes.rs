@@ -1,0 +1,26 @@
+//! The numbers that the format fixes, for its reader and its writer.
+
+/// What a `.shp` and a `.shx` start with, in big-endian order.
+pub const FILE_CODE: u32 = 9994;
+/// The length of either's header.
+pub const HEADER_BYTES: u64 = 100;
+/// The length of a record's number and size, and of an entry in the `.shx`.
+pub const RECORD_HEADER_BYTES: u64 = 8;
+
+pub const NULL: u32 = 0;
+pub const POINT: u32 = 1;
+pub const POLYLINE: u32 = 3;
+pub const POLYGON: u32 = 5;
+pub const MULTIPOINT: u32 = 8;
+/// Added to a shape's type if it has Z, and perhaps M too.
+pub const WITH_Z: u32 = 10;
+/// Added if it has only M.
+pub const WITH_M: u32 = 20;
+
+/// An M below this stands for none.
+pub const LEAST_MEASURE: f64 = -1e38;
+
+/// The length of a `.dbf`'s header, and of each field's description after it.
+pub const DBF_BLOCK_BYTES: usize = 32;
+/// What follows the last description.
+pub const DBF_END_OF_FIELDS: u8 = 0x0d;

@@ -1,0 +1,278 @@
+//! The table of a Shapefile: rows of fixed width, whose values are all text.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    ArrayRef, BooleanArray, Date32Array, Float64Array, Int64Array, StringViewBuilder,
+};
+use datafusion::arrow::compute::kernels::cast_utils::Parser;
+use datafusion::arrow::datatypes::{DataType, Date32Type};
+use datafusion::common::Result;
+use datafusion::error::DataFusionError;
+use encoding_rs::{Encoding, UTF_8};
+
+use super::codes::{DBF_BLOCK_BYTES, DBF_END_OF_FIELDS};
+use crate::location::{BlockingFile, StoredFile};
+use crate::text::{Fault, excerpt, free_name};
+use crate::typed::{BATCH_BYTES, FileColumn};
+
+const ENCODING_HELP: &str = "name its encoding, as in read(..., encoding => 'windows-1252')";
+
+#[derive(Debug)]
+pub(super) struct Dbf {
+    file: Arc<StoredFile>,
+    pub rows: u64,
+    pub row_bytes: usize,
+    first_row: u64,
+    fields: Vec<DbfField>,
+    /// `None` if only ASCII can be read.
+    encoding: Option<&'static Encoding>,
+}
+
+#[derive(Debug)]
+struct DbfField {
+    name: String,
+    /// Where it is in a row.
+    place: Range<usize>,
+    /// `None` for a memo or a binary type.
+    data_type: Option<DataType>,
+}
+
+impl Dbf {
+    /// With `surveys`, a column whose values do not fit its declared type gets a wider one.
+    pub fn open(
+        file: Arc<StoredFile>,
+        encoding: Option<&'static Encoding>,
+        code_page: Option<&str>,
+        surveys: bool,
+    ) -> Result<Self> {
+        let mut input = BlockingFile::open(&file)?;
+        let header = input.read_range(0..DBF_BLOCK_BYTES as u64)?;
+        let number = |place: Range<usize>| {
+            header[place].iter().rfold(0, |sum, byte| sum << 8 | u64::from(*byte))
+        };
+        let (rows, first_row, row_bytes) = (number(4..8), number(8..10), number(10..12) as usize);
+        let descriptions = input.read_range(DBF_BLOCK_BYTES as u64..first_row)?;
+        let encoding = encoding.or(super::encoding::declared(code_page, header[29]));
+        let mut dbf = Self { file, rows, row_bytes, first_row, fields: Vec::new(), encoding };
+        // Each row starts with a mark of deletion.
+        let mut end = 1;
+        for about in descriptions
+            .as_chunks::<DBF_BLOCK_BYTES>()
+            .0
+            .iter()
+            .take_while(|about| about[0] != DBF_END_OF_FIELDS)
+        {
+            let name =
+                dbf.text(&about[..11]).ok_or_else(|| dbf.unreadable_text("a column's name"))?;
+            let is_taken = |name: &str| {
+                name.eq_ignore_ascii_case("geometry")
+                    || dbf.fields.iter().any(|field| field.name == name)
+            };
+            let data_type = match (about[11], about[17]) {
+                (b'C', _) => Some(DataType::Utf8View),
+                (b'N' | b'F', 0) => Some(DataType::Int64),
+                (b'N' | b'F', _) => Some(DataType::Float64),
+                (b'D', _) => Some(DataType::Date32),
+                (b'L', _) => Some(DataType::Boolean),
+                _ => None,
+            };
+            let field = DbfField {
+                name: free_name(&name, is_taken),
+                place: end..end + usize::from(about[16]),
+                data_type,
+            };
+            end = field.place.end;
+            dbf.fields.push(field);
+        }
+        if end > row_bytes || first_row + rows * row_bytes as u64 > dbf.file.size {
+            return Err(dbf.file.fault("it is cut off or damaged"));
+        }
+        if surveys {
+            dbf.widen()?;
+        }
+        Ok(dbf)
+    }
+
+    fn widen(&mut self) -> Result<()> {
+        let step = BATCH_BYTES / self.row_bytes;
+        for field in 0..self.fields.len() {
+            while let Some(narrow) =
+                self.fields[field].data_type.clone().filter(|it| *it != DataType::Utf8View)
+            {
+                let mut fits = true;
+                for start in (0..self.rows).step_by(step) {
+                    let rows = start..self.rows.min(start + step as u64);
+                    let table = self.read(rows.clone())?;
+                    let live: Vec<u64> = rows.filter(|row| !table.is_deleted(*row)).collect();
+                    fits = fits && table.column(field, &live).is_ok();
+                }
+                if fits {
+                    break;
+                }
+                self.fields[field].data_type = Some(if narrow == DataType::Int64 {
+                    DataType::Float64
+                } else {
+                    DataType::Utf8View
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = FileColumn> {
+        self.fields.iter().map(|field| {
+            FileColumn::plain(&field.name, field.data_type.clone().unwrap_or(DataType::Utf8View))
+        })
+    }
+
+    pub fn read(&self, rows: Range<u64>) -> Result<Rows<'_>> {
+        let position = |row: u64| self.first_row + row * self.row_bytes as u64;
+        let bytes =
+            BlockingFile::open(&self.file)?.read_range(position(rows.start)..position(rows.end))?;
+        Ok(Rows { dbf: self, first: rows.start, bytes })
+    }
+
+    /// A value without its padding, unless it is not in the table's encoding.
+    #[inline]
+    fn text<'a>(&self, cell: &'a [u8]) -> Option<Cow<'a, str>> {
+        let value = unpadded(cell);
+        match (str::from_utf8(value), self.encoding) {
+            (Ok(text), encoding) if encoding == Some(UTF_8) || text.is_ascii() => Some(text.into()),
+            // Some writers cut a long value in the midst of a character.
+            (Err(cut), Some(encoding))
+                if encoding == UTF_8
+                    && cut.error_len().is_none()
+                    && value.len() == cell.len()
+                    && !value[..cut.valid_up_to()].is_ascii() =>
+            {
+                self.text(&value[..cut.valid_up_to()])
+            }
+            (_, encoding) => encoding?.decode_without_bom_handling_and_without_replacement(value),
+        }
+    }
+
+    fn unreadable_text(&self, place: &str) -> DataFusionError {
+        let cause = match self.encoding {
+            Some(encoding) => format!("is not valid {}", encoding.name()),
+            None => "is in a code page that cannot be read".to_owned(),
+        };
+        self.file.fault(format!("{place} {cause}\nhelp: {ENCODING_HELP}"))
+    }
+}
+
+#[inline]
+fn unpadded(cell: &[u8]) -> &[u8] {
+    let mut value = &cell[..memchr::memchr(0, cell).unwrap_or(cell.len())];
+    // Most of a wide field is padding.
+    while let Some(rest) = value.strip_suffix(&[b' '; 16]) {
+        value = rest;
+    }
+    while let Some(rest) = value.strip_suffix(b" ") {
+        value = rest;
+    }
+    value
+}
+
+/// Some rows, as they are stored.
+pub(super) struct Rows<'a> {
+    dbf: &'a Dbf,
+    first: u64,
+    bytes: Vec<u8>,
+}
+
+impl Rows<'_> {
+    fn row(&self, row: u64) -> &[u8] {
+        &self.bytes[(row - self.first) as usize * self.dbf.row_bytes..]
+    }
+
+    pub fn is_deleted(&self, row: u64) -> bool {
+        self.row(row)[0] == b'*'
+    }
+
+    pub fn column(&self, field: usize, rows: &[u64]) -> Result<ArrayRef> {
+        const EXACT_DIGITS: usize = 15;
+        let field = &self.dbf.fields[field];
+        let text = |value| str::from_utf8(value).ok();
+        Ok(match &field.data_type {
+            Some(DataType::Int64) => {
+                Arc::new(self.parsed::<_, Int64Array>(field, rows, |value| {
+                    text(value)?.parse::<i64>().ok()
+                })?)
+            }
+            Some(DataType::Float64) => {
+                Arc::new(self.parsed::<_, Float64Array>(field, rows, |value| {
+                    let number: f64 = fast_float2::parse(value).ok()?;
+                    let is_long_integer =
+                        value.len() > EXACT_DIGITS && value[1..].iter().all(u8::is_ascii_digit);
+                    (!is_long_integer || format!("{number:.0}").as_bytes() == value)
+                        .then_some(number)
+                })?)
+            }
+            Some(DataType::Date32) => {
+                Arc::new(self.parsed::<_, Date32Array>(field, rows, |value| {
+                    Date32Type::parse(text(value)?)
+                })?)
+            }
+            Some(DataType::Boolean) => {
+                Arc::new(self.parsed::<_, BooleanArray>(field, rows, |value| match value {
+                    b"T" | b"t" | b"Y" | b"y" => Some(true),
+                    b"F" | b"f" | b"N" | b"n" => Some(false),
+                    _ => None,
+                })?)
+            }
+            Some(_) => {
+                let mut column = StringViewBuilder::with_capacity(rows.len());
+                for row in rows {
+                    let unreadable = || {
+                        self.dbf.unreadable_text(&format!(
+                            "row {}, column {}: the text",
+                            row + 1,
+                            field.name
+                        ))
+                    };
+                    let text = self
+                        .dbf
+                        .text(&self.row(*row)[field.place.clone()])
+                        .ok_or_else(unreadable)?;
+                    column.append_option(Some(text).filter(|text| !text.is_empty()));
+                }
+                Arc::new(column.finish())
+            }
+            None => {
+                let name = &field.name;
+                return Err(self.dbf.file.fault(format!("column {name} is a memo or binary, which cannot be read\nhelp: select the others")));
+            }
+        })
+    }
+
+    #[inline]
+    fn parsed<'a, T, A: From<Vec<Option<T>>>>(
+        &'a self,
+        field: &DbfField,
+        rows: &[u64],
+        parse: impl Fn(&'a [u8]) -> Option<T>,
+    ) -> Result<A> {
+        let mut values = Vec::with_capacity(rows.len());
+        for row in rows {
+            let value = unpadded(&self.row(*row)[field.place.clone()]).trim_ascii_start();
+            let parsed = parse(value);
+            // Blanks, stars, a question mark and a date of zeros all stand for NULL.
+            if parsed.is_none() && !value.iter().all(|byte| b"*?0".contains(byte)) {
+                let cause = format!(
+                    "found {}, which does not fit the column's type",
+                    excerpt(&String::from_utf8_lossy(value))
+                );
+                return Err(Fault::misfit(cause).column(&field.name).into_error(&format!(
+                    "{} row {}",
+                    self.dbf.file.name,
+                    row + 1
+                )));
+            }
+            values.push(parsed);
+        }
+        Ok(values.into())
+    }
+}

@@ -1,0 +1,174 @@
+//! Esri Shapefiles, read without GDAL, which takes a cut-off `.shp` for NULL geometries.
+//!
+//! The work items are ranges of records. Each is read as one stretch of the `.shp` and one of the `.dbf`.
+
+pub(crate) mod codes;
+mod dbf;
+mod encoding;
+mod index;
+mod rings;
+mod shapes;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use craton_functions::{Crs, GeometryType};
+use datafusion::arrow::array::{ArrayRef, BinaryViewBuilder, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
+use dbf::Dbf;
+use futures::FutureExt;
+use index::Record;
+
+use crate::location::{BlockingFile, StoredFile, run_blocking};
+use crate::typed::{self, BATCH_BYTES, BatchIterator, FileColumn, TypedFile};
+use crate::{Inference, Input};
+
+/// A `.prj` or `.cpg` is a line or two.
+const MAX_SIDECAR_BYTES: u64 = 1 << 20;
+
+pub(crate) async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
+    typed::plan(typed::open_each(input, |file| Shapefile::open(file, input).boxed()).await?, input)
+}
+
+#[derive(Debug)]
+struct Shapefile {
+    shp: Arc<StoredFile>,
+    records: Vec<Record>,
+    dbf: Option<Dbf>,
+    /// The fields of the `.dbf`, and then the geometry.
+    columns: Vec<FileColumn>,
+}
+
+async fn sidecar_text(shp: &StoredFile, extension: &str) -> Result<Option<String>> {
+    let Some(file) = shp.sidecar(extension).await? else { return Ok(None) };
+    let bytes = file.read(0..MAX_SIDECAR_BYTES).await?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned();
+    Ok(Some(text).filter(|text| !text.is_empty()))
+}
+
+impl Shapefile {
+    async fn open(shp: Arc<StoredFile>, input: &Input<'_>) -> Result<Self> {
+        let (shx, dbf) = (shp.sidecar("shx").await?, shp.sidecar("dbf").await?);
+        if dbf.is_none() {
+            input.warnings.push(format!(
+                "{} has no .dbf beside it, and so no columns but its geometry",
+                shp.name
+            ));
+        }
+        let crs = match (&input.options.crs, sidecar_text(&shp, "prj").await?) {
+            (None, Some(definition)) => Crs::parse(&definition).map_err(|_| {
+                shp.fault("its .prj holds no CRS that can be read\nhelp: name it, as in read(..., crs => 'EPSG:27700')")
+            })?,
+            _ => None,
+        };
+        let (code_page, encoding) = (sidecar_text(&shp, "cpg").await?, input.options.encoding);
+        let surveys = input.options.inference == Inference::AllRows;
+        run_blocking(move || {
+            let records = index::read(&shp, shx.as_ref())?;
+            let dbf = dbf
+                .map(|file| Dbf::open(file, encoding, code_page.as_deref(), surveys))
+                .transpose()?;
+            if let Some(dbf) = dbf.as_ref().filter(|dbf| dbf.rows != records.len() as u64) {
+                let (shapes, rows) = (records.len(), dbf.rows);
+                return Err(
+                    shp.fault(format!("it has {shapes} shapes, but its .dbf has {rows} rows"))
+                );
+            }
+            let mut columns: Vec<FileColumn> = dbf.iter().flat_map(Dbf::columns).collect();
+            columns.push(FileColumn::of_wkb("geometry", GeometryType::planar(crs)));
+            Ok(Self { shp, records, dbf, columns })
+        })
+        .await
+    }
+
+    /// Cuts `rows` into runs of at most `max_rows`, and of about `max_bytes`.
+    fn runs(&self, rows: Range<u64>, max_rows: usize, max_bytes: usize) -> Vec<Range<u64>> {
+        let row_bytes = self.dbf.as_ref().map_or(0, |dbf| dbf.row_bytes);
+        let (mut runs, mut start, mut bytes) = (Vec::new(), rows.start, 0);
+        for row in rows.clone() {
+            bytes += self.records[row as usize].len() as usize + row_bytes;
+            if bytes >= max_bytes || (row + 1 - start) as usize == max_rows || row + 1 == rows.end {
+                runs.push(start..row + 1);
+                (start, bytes) = (row + 1, 0);
+            }
+        }
+        runs
+    }
+
+    fn batch(&self, rows: Range<u64>, columns: &[usize]) -> Result<RecordBatch> {
+        let table = self.dbf.as_ref().map(|dbf| dbf.read(rows.clone())).transpose()?;
+        let live: Vec<u64> =
+            rows.filter(|row| table.as_ref().is_none_or(|table| !table.is_deleted(*row))).collect();
+        let column = |place: &usize| match &table {
+            Some(table) if place + 1 < self.columns.len() => table.column(*place, &live),
+            _ => self.geometries(&live),
+        };
+        let fields: Vec<Field> =
+            columns.iter().map(|place| self.columns[*place].field.clone()).collect();
+        let (arrays, options) =
+            (columns.iter().map(column).collect::<Result<_>>()?, RecordBatchOptions::new());
+        Ok(RecordBatch::try_new_with_options(
+            Arc::new(Schema::new(fields)),
+            arrays,
+            &options.with_row_count(Some(live.len())),
+        )?)
+    }
+
+    fn geometries(&self, rows: &[u64]) -> Result<ArrayRef> {
+        /// Records this close together are read at once. Those of an edited file may be anywhere.
+        const JOINED_GAP: u64 = 4096;
+        let (mut file, mut decoder) = (BlockingFile::open(&self.shp)?, shapes::Decoder::default());
+        let content = |row: &u64| self.records[*row as usize].content();
+        let is_joined = |a: &u64, b: &u64| {
+            content(b).start.checked_sub(content(a).end).is_some_and(|gap| gap < JOINED_GAP)
+        };
+        let bytes: u64 = rows.iter().map(|row| self.records[*row as usize].len()).sum();
+        let mut column = BinaryViewBuilder::with_capacity(rows.len())
+            .with_fixed_block_size((bytes + bytes / 8 + 64).min(1 << 24) as u32);
+        for run in rows.chunk_by(is_joined) {
+            let start = content(&run[0]).start;
+            let stretch = file.read_range(start..content(&run[run.len() - 1]).end)?;
+            for row in run {
+                let record = &stretch
+                    [(content(row).start - start) as usize..(content(row).end - start) as usize];
+                let wkb = decoder.read(record);
+                column.append_option(
+                    wkb.map_err(|cause| self.shp.fault(format!("row {}: {cause}", row + 1)))?,
+                );
+            }
+        }
+        Ok(Arc::new(column.finish()))
+    }
+}
+
+impl TypedFile for Shapefile {
+    const FORMAT: &str = "shapefile";
+
+    fn stored(&self) -> &Arc<StoredFile> {
+        &self.shp
+    }
+
+    fn columns(&self) -> &[FileColumn] {
+        &self.columns
+    }
+
+    fn rows(&self) -> Option<u64> {
+        Some(self.records.len() as u64)
+    }
+
+    fn parts(&self) -> Vec<Range<u64>> {
+        self.runs(0..self.records.len() as u64, usize::MAX, BATCH_BYTES)
+    }
+
+    fn read(
+        self: Arc<Self>,
+        rows: Range<u64>,
+        columns: &[usize],
+        batch_rows: usize,
+    ) -> Result<BatchIterator> {
+        let (runs, columns) = (self.runs(rows, batch_rows, BATCH_BYTES), columns.to_vec());
+        Ok(Box::new(runs.into_iter().map(move |rows| self.batch(rows, &columns))))
+    }
+}

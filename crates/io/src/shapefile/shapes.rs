@@ -1,0 +1,109 @@
+//! One record of a `.shp`, as WKB.
+
+use craton_geometry::{Coord, Coords, Dimensions, Kind, WkbWriter};
+
+use super::codes::{LEAST_MEASURE, MULTIPOINT, NULL, POINT, POLYGON, POLYLINE, WITH_M, WITH_Z};
+use super::rings;
+
+const CUT_OFF: &str = "the shape is shorter than its counts say";
+const MULTIPATCH: u32 = 31;
+
+/// The buffers that are kept from one record to the next.
+#[derive(Default)]
+pub(super) struct Decoder {
+    wkb: Vec<u8>,
+    /// Coordinates with Z or M, which a record keeps apart, put together as WKB has them.
+    packed: Vec<u8>,
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+impl<'a> Cursor<'a> {
+    fn take(&mut self, count: usize, size: usize) -> Result<&'a [u8], &'static str> {
+        self.0.split_off(..count.saturating_mul(size)).ok_or(CUT_OFF)
+    }
+
+    fn number(&mut self) -> Result<u32, &'static str> {
+        Ok(u32::from_le_bytes(self.take(1, 4)?.as_chunks().0[0]))
+    }
+}
+
+impl Decoder {
+    /// `None` is a null shape.
+    pub fn read(&mut self, record: &[u8]) -> Result<Option<&[u8]>, &'static str> {
+        let mut cursor = Cursor(record);
+        let code = if record.is_empty() { NULL } else { cursor.number()? };
+        let (shape, variant) = (code % 10, code - code % 10);
+        match (shape, variant) {
+            (NULL, 0) => return Ok(None),
+            (POINT | POLYLINE | POLYGON | MULTIPOINT, 0 | WITH_Z | WITH_M) => {}
+            _ if code == MULTIPATCH => return Err("a MultiPatch cannot be read"),
+            _ => return Err("the shape's type is unknown"),
+        }
+        // All but a point have a box before their positions, and a range before their Z and M.
+        let ranges = usize::from(shape != POINT);
+        cursor.take(ranges, 32)?;
+        let parts = if matches!(shape, POLYLINE | POLYGON) { cursor.number()? as usize } else { 0 };
+        let count = if shape == POINT { 1 } else { cursor.number()? as usize };
+        let (starts, positions) = (cursor.take(parts, 4)?.as_chunks().0, cursor.take(count, 16)?);
+        let mut ordinates = || {
+            cursor
+                .take(ranges, 16)
+                .and_then(|_| cursor.take(count, 8))
+                .map(|bytes| bytes.as_chunks::<8>().0)
+        };
+        let z = (variant == WITH_Z).then(&mut ordinates).transpose()?;
+        let m = (variant != 0).then(&mut ordinates).and_then(Result::ok);
+        let m = m.filter(|m| m.iter().any(|m| f64::from_le_bytes(*m) >= LEAST_MEASURE));
+
+        let dimensions = Dimensions::new(z.is_some(), m.is_some());
+        let mut coords = Coords::new(positions, Dimensions::Xy);
+        if dimensions != Dimensions::Xy {
+            self.packed.clear();
+            let mut packer = WkbWriter::new(&mut self.packed, dimensions);
+            for (index, [x, y]) in coords.positions().enumerate() {
+                let [z, m] = [z, m]
+                    .map(|values| values.map_or(0.0, |values| f64::from_le_bytes(values[index])));
+                packer.coord(Coord { x, y, z, m: if m < LEAST_MEASURE { f64::NAN } else { m } });
+            }
+            coords = Coords::new(&self.packed, dimensions);
+        }
+        let start_of = |part: usize| {
+            starts.get(part).map_or(count, |start| u32::from_le_bytes(*start) as usize)
+                * dimensions.stride()
+        };
+        let part = |part: usize| {
+            Some(Coords::new(coords.bytes().get(start_of(part)..start_of(part + 1))?, dimensions))
+        };
+        if count > 0 && shape != POINT && shape != MULTIPOINT && (parts == 0 || start_of(0) != 0) {
+            return Err("the shape has points that are in no part");
+        }
+        let parts = (0..parts)
+            .map(part)
+            .collect::<Option<Vec<_>>>()
+            .ok_or("the shape's parts are out of order")?;
+
+        self.wkb.clear();
+        let mut out = WkbWriter::new(&mut self.wkb, dimensions);
+        match shape {
+            POINT => coords.iter().for_each(|coord| out.point(coord)),
+            MULTIPOINT => {
+                out.header(Kind::MultiPoint);
+                out.count(count);
+                coords.iter().for_each(|coord| out.point(coord));
+            }
+            POLYGON => rings::write_polygons(&parts, &mut out),
+            _ => {
+                if parts.len() != 1 {
+                    out.header(Kind::MultiLineString);
+                    out.count(parts.len());
+                }
+                for line in parts {
+                    out.header(Kind::LineString);
+                    out.sequence(line);
+                }
+            }
+        }
+        Ok(Some(&self.wkb))
+    }
+}

@@ -1,0 +1,154 @@
+//! Setting bad records aside.
+//!
+//! They are found in one pass while the table is planned, so that which rows a query sees does not
+//! depend on its columns, and the list of rejects is whole even under a `LIMIT`.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::fault::Fault;
+use super::file::LineCount;
+use super::layout::Layout;
+use super::pieces::{Framed, Piece, Pieces};
+use super::table::parallelism;
+use crate::Input;
+use crate::location::{Place, run_blocking, shown};
+use crate::write::Draft;
+
+struct Reject {
+    range: Range<u64>,
+    /// The lines of its piece before the fault.
+    lines: LineCount,
+    fault: Fault,
+    text: String,
+}
+
+/// The files with their bad records marked. Those go to the rejects file, if there is one.
+pub async fn set_aside<L: Layout>(
+    files: Vec<Arc<Framed<L>>>,
+    input: &Input<'_>,
+    window_bytes: usize,
+) -> Result<Vec<Arc<Framed<L>>>> {
+    let mut draft = match &input.options.rejects {
+        Some(path) => Some(Draft::new(Place::parse(path).await?)?),
+        None => None,
+    };
+    draft =
+        append(draft, vec![["file", "line", "column", "cause", "text"].map(str::to_owned)]).await?;
+    let mut marked = Vec::new();
+    for framed in files {
+        let Framed { file, layout, .. } = &*framed;
+        let (mut preamble, mut lines, mut rejected) =
+            (Vec::new(), LineCount::default(), Vec::new());
+        file.reader().fill(file, &mut preamble, layout.data_start()).await?;
+        lines.add(&preamble[..layout.data_start().min(preamble.len())]);
+
+        let (pieces, checker) =
+            (Pieces::new(Arc::clone(&framed), window_bytes), Arc::clone(&framed));
+        let pieces = stream::iter(pieces.item_starts())
+            .flat_map(move |start| Arc::clone(&pieces).open(start));
+        let check = move |piece| {
+            let checker = Arc::clone(&checker);
+            let task = SpawnedTask::spawn(async move { find(&checker.layout, &piece) });
+            async {
+                task.join_unwind()
+                    .await
+                    .map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))
+            }
+        };
+        let mut checked = pieces.map_ok(check).try_buffered(parallelism()).boxed();
+        while let Some((rejects, piece_lines)) = checked.try_next().await? {
+            let mut rows = Vec::new();
+            for Reject { range, lines: mut before, fault, text } in rejects {
+                before.merge(lines);
+                let (column, cause) = fault.into_parts();
+                rows.push([
+                    file.stored.name.clone(),
+                    before.line().to_string(),
+                    column,
+                    cause,
+                    text,
+                ]);
+                rejected.push(range);
+            }
+            draft = append(draft, rows).await?;
+            lines.merge(piece_lines);
+        }
+        if !rejected.is_empty() {
+            let help = match &input.options.rejects {
+                Some(path) => format!("they are listed in {}", shown(path)),
+                None => "to list them, add rejects => 'bad.csv'".to_owned(),
+            };
+            let (name, count) = (&file.stored.name, rejected.len());
+            input
+                .warnings
+                .push(format!("{name}: {count} of its rows were skipped as bad\nhelp: {help}"));
+        }
+        marked.push(Arc::new(Framed { file: file.clone(), layout: layout.clone(), rejected }));
+    }
+    run_blocking(move || draft.map_or(Ok(()), Draft::commit)).await?;
+    Ok(marked)
+}
+
+async fn append(draft: Option<Draft>, rows: Vec<[String; 5]>) -> Result<Option<Draft>> {
+    let (Some(_), false) = (&draft, rows.is_empty()) else { return Ok(draft) };
+    run_blocking(move || {
+        let write = |mut draft: Draft| {
+            let mut out = csv::Writer::from_writer(draft.out()?);
+            rows.iter().try_for_each(|row| out.write_record(row)).map_err(std::io::Error::from)?;
+            out.flush()?;
+            drop(out);
+            Ok(draft)
+        };
+        draft.map(write).transpose()
+    })
+    .await
+}
+
+/// The bad records of a piece, and its lines.
+fn find<L: Layout>(layout: &L, piece: &Piece) -> (Vec<Reject>, LineCount) {
+    let (text, mut rejects, mut lines) = (&piece.text, Vec::new(), LineCount::default());
+    if layout.check(piece).is_ok() {
+        lines.add(text.as_bytes());
+        return (rejects, lines);
+    }
+    let mut start = 0;
+    let ends = layout
+        .record_starts(text.as_bytes(), L::State::default())
+        .filter(|end| (1..text.len()).contains(end));
+    for end in ends.chain([text.len()]) {
+        let range = piece.offset + start as u64..piece.offset + end as u64;
+        let is_last = piece.is_last && end == text.len();
+        let record = Piece { text: text[start..end].to_owned(), offset: range.start, is_last };
+        if let Err(fault) = layout.check(&record) {
+            let mut lines = lines;
+            lines.add(&record.text.as_bytes()[..fault.position().min(end - start)]);
+            rejects.push(Reject { range, lines, fault, text: record.text.trim().to_owned() });
+        }
+        lines.add(&text.as_bytes()[start..end]);
+        start = end;
+    }
+    (rejects, lines)
+}
+
+/// The piece without the records at `rejected`.
+pub fn leave_out(piece: Piece, rejected: &[Range<u64>]) -> Piece {
+    let end = piece.offset + piece.text.len() as u64;
+    let own = &rejected[rejected.partition_point(|range| range.start < piece.offset)..];
+    let own = &own[..own.partition_point(|range| range.start < end)];
+    let Some(last) = own.last() else { return piece };
+    let (mut text, mut start) = (String::new(), 0);
+    for range in own {
+        text.push_str(
+            piece.text.get(start..(range.start - piece.offset) as usize).unwrap_or_default(),
+        );
+        start = (range.end - piece.offset) as usize;
+    }
+    text.push_str(piece.text.get(start..).unwrap_or_default());
+    // The last record holds the end of its container too.
+    Piece { text, offset: piece.offset, is_last: piece.is_last && last.end < end }
+}

@@ -1,0 +1,256 @@
+//! A table of text files: surveying them, and reading their pieces.
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use craton_functions::expr;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::stats::Precision;
+use datafusion::common::{DataFusionError, Result, Statistics};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+
+use super::batch::Projection;
+use super::columns::{ColumnType, Columns, GEOMETRY, Origin};
+use super::file::TextFile;
+use super::layout::{Layout, Surveyed};
+use super::pieces::{Framed, Piece, Pieces};
+use super::rejects;
+use super::survey::Survey;
+use crate::options::Inference;
+use crate::scan::{self, ItemReader, Request, Table, WorkItem};
+use crate::{Input, Source};
+
+const CONCURRENT_OPENS: usize = 16;
+
+/// How much text is handled at a time, in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Sizes {
+    /// One work item.
+    pub window: usize,
+    /// The sample of a table, shared among its files. An input no larger is surveyed whole.
+    pub sample: usize,
+}
+
+impl Sizes {
+    pub const DEFAULT: Self = Self { window: 2 << 20, sample: 4 << 20 };
+}
+
+pub async fn plan<L: Layout>(input: &Input<'_>, sizes: Sizes) -> Result<LogicalPlan> {
+    let opening = input.sources.iter().map(|source| open::<L>(input, source)).collect::<Vec<_>>();
+    let mut files: Vec<_> = stream::iter(opening).buffered(CONCURRENT_OPENS).try_collect().await?;
+    let mut inference = input.options.inference;
+    if input.options.skips_bad_rows {
+        (files, inference) =
+            (rejects::set_aside(files, input, sizes.window).await?, Inference::AllRows);
+    }
+    let table = TextTable::survey(files, input, inference, sizes).await?;
+    let columns = Arc::clone(&table.columns);
+    let scan = scan::plan(Arc::new(table), input)?;
+    let Some(point) = columns.point else { return scan.build() };
+
+    let mut scanned: Vec<_> = scan.schema().columns().into_iter().map(Expr::Column).collect();
+    let [x, y] =
+        point.map(|index| scanned[index].clone().cast_to(&DataType::Float64, scan.schema()));
+    let geometry = expr::point(x?, y?, columns.crs.as_ref());
+    let geometry = geometry.alias_qualified(scan.schema().qualified_field(0).0.cloned(), GEOMETRY);
+    let labels = scanned.split_off(columns.list.len());
+    let shown = scanned.into_iter().zip(&columns.list).filter_map(|(expr, column)| {
+        (!matches!(column.origin, Origin::Ordinate(_))).then_some(expr)
+    });
+    scan.project(shown.chain([geometry]).chain(labels))?.build()
+}
+
+struct TextTable<L: Layout> {
+    files: Vec<Arc<Pieces<L>>>,
+    columns: Arc<Columns>,
+    schema: SchemaRef,
+    statistics: Statistics,
+    every_column_used: bool,
+}
+
+impl<L: Layout> std::fmt::Debug for TextTable<L> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.files.iter().map(|pieces| &pieces.framed)).finish()
+    }
+}
+
+impl<L: Layout> TextTable<L> {
+    async fn survey(
+        files: Vec<Arc<Framed<L>>>,
+        input: &Input<'_>,
+        inference: Inference,
+        sizes: Sizes,
+    ) -> Result<Self> {
+        let total_bytes: u64 = files.iter().map(|framed| framed.file.text_length()).sum();
+        let is_sample = inference < L::WHOLE_FROM && total_bytes > sizes.sample as u64;
+        let share = (sizes.sample / files.len().max(4)).max(sizes.sample / 64);
+        let surveys = survey_files(&files, if is_sample { share } else { sizes.window }, is_sample);
+        let surveyed: Vec<_> = (files.iter().zip(surveys.await?))
+            .map(|(framed, survey)| Surveyed {
+                name: &framed.file.stored.name,
+                layout: &framed.layout,
+                survey,
+            })
+            .collect();
+
+        let columns = L::columns(&surveyed, input.options)?;
+        let is_untyped = columns.list.iter().any(|column| column.column_type == ColumnType::Unseen);
+        if is_sample && is_untyped && inference >= Inference::UntilTyped {
+            return Box::pin(Self::survey(files, input, Inference::AllRows, sizes)).await;
+        }
+        let schema = Arc::new(columns.schema());
+        let statistics = estimate(&columns, &schema, &surveyed, total_bytes);
+        Ok(Self {
+            files: files.into_iter().map(|file| Pieces::new(file, sizes.window)).collect(),
+            columns: Arc::new(columns),
+            schema,
+            statistics,
+            every_column_used: input.options.every_column_used && is_sample,
+        })
+    }
+}
+
+pub fn parallelism() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+async fn open<L: Layout>(input: &Input<'_>, source: &Source) -> Result<Arc<Framed<L>>> {
+    let format = input
+        .options
+        .format
+        .or(crate::Format::of_path(&source.file.file_name))
+        .unwrap_or(input.format);
+    let file = TextFile::open(Arc::clone(&source.file), format, input.options.encoding).await?;
+    let layout = file.detect(input.options).await?;
+    Ok(Arc::new(Framed { file, layout, rejected: Vec::new() }))
+}
+
+/// A survey of each file: of its first piece if `is_sample`, and otherwise of all of it.
+async fn survey_files<L: Layout>(
+    files: &[Arc<Framed<L>>],
+    window_bytes: usize,
+    is_sample: bool,
+) -> Result<Vec<Survey>> {
+    let limit = if is_sample { 1 } else { usize::MAX };
+    let mut items = Vec::new();
+    for (file, framed) in files.iter().enumerate() {
+        let pieces = Pieces::new(Arc::clone(framed), window_bytes);
+        items.extend(
+            pieces.item_starts().take(limit).map(|start| (file, Arc::clone(&pieces), start)),
+        );
+    }
+    let mut tasks = stream::iter(items)
+        .map(move |(file, pieces, start)| async move {
+            (file, SpawnedTask::spawn(survey_item(pieces, start, is_sample)).join_unwind().await)
+        })
+        .buffered(2 * parallelism())
+        .boxed();
+    let mut surveys = vec![Survey::default(); files.len()];
+    while let Some((file, survey)) = tasks.next().await {
+        surveys[file].merge(&survey.map_err(|e| DataFusionError::ExecutionJoin(Box::new(e)))??);
+    }
+    Ok(surveys)
+}
+
+async fn survey_item<L: Layout>(
+    pieces: Arc<Pieces<L>>,
+    start: u64,
+    is_sample: bool,
+) -> Result<Survey> {
+    let framed = Arc::clone(&pieces.framed);
+    let (mut pieces, mut survey) = (pieces.open(start), Survey::default());
+    while let Some(piece) = pieces.try_next().await? {
+        match framed.layout.survey(&piece) {
+            Ok(found) => survey.merge(&found),
+            Err(fault) => return Err(framed.locate(fault, piece.offset).await),
+        }
+        survey.text_bytes += piece.text.len() as u64;
+        if is_sample {
+            survey.is_partial = !piece.is_last;
+            break;
+        }
+    }
+    Ok(survey)
+}
+
+/// The sample's rows and bytes, scaled to the size of the files.
+fn estimate<L>(
+    columns: &Columns,
+    schema: &SchemaRef,
+    files: &[Surveyed<'_, L>],
+    total_bytes: u64,
+) -> Statistics {
+    let Survey { rows, text_bytes, is_partial, .. } =
+        Survey::of_all(files.iter().map(|f| &f.survey));
+    let scale = if is_partial { total_bytes as f64 / text_bytes.max(1) as f64 } else { 1.0 };
+    let scaled = |amount: u64| Precision::Inexact((amount as f64 * scale) as usize);
+    let mut statistics = Statistics::new_unknown(schema);
+    for (column, statistics) in columns.list.iter().zip(&mut statistics.column_statistics) {
+        statistics.byte_size = scaled(column.sample_bytes(rows));
+    }
+    statistics.with_num_rows(scaled(rows))
+}
+
+impl<L: Layout> Table for TextTable<L> {
+    fn format(&self) -> &str {
+        L::FORMAT
+    }
+
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn statistics(&self) -> Statistics {
+        self.statistics.clone()
+    }
+
+    fn work_items(&self, _: &[usize], _: usize) -> Vec<WorkItem> {
+        let mut items = Vec::new();
+        for (file, pieces) in self.files.iter().enumerate() {
+            let ends = pieces.item_starts().skip(1).chain([pieces.framed.file.stored.size]);
+            items.extend(
+                pieces
+                    .item_starts()
+                    .zip(ends)
+                    .map(|(start, end)| WorkItem { file, range: start..end }),
+            );
+        }
+        items
+    }
+
+    fn reader(
+        self: Arc<Self>,
+        Request { places, batch_rows, .. }: Request<'_>,
+    ) -> Result<ItemReader> {
+        let columns = Arc::clone(&self.columns);
+        let projection =
+            Arc::new(Projection::new(columns, places, self.every_column_used, batch_rows)?);
+        Ok(Box::new(move |WorkItem { file, range }| {
+            let (pieces, projection) = (Arc::clone(&self.files[file]), Arc::clone(&projection));
+            let framed = Arc::clone(&pieces.framed);
+            let parse = move |piece| batches(Arc::clone(&framed), piece, Arc::clone(&projection));
+            Ok(pieces.open(range.start).map_ok(parse).try_flatten().boxed())
+        }))
+    }
+}
+
+/// The rows of a piece, parsed one batch at a time.
+fn batches<L: Layout>(
+    framed: Arc<Framed<L>>,
+    piece: Piece,
+    projection: Arc<Projection>,
+) -> impl Stream<Item = Result<RecordBatch>> {
+    stream::try_unfold(((framed, piece, projection), Some(0)), |(context, position)| async move {
+        let (framed, piece, projection) = &context;
+        let Some(position) = position else { return Ok(None) };
+        let mut batch = projection.new_batch();
+        match framed.layout.decode(piece, position, projection, &mut batch) {
+            Ok(_) if batch.rows == 0 => Ok(None),
+            Ok(next) => Ok(Some((projection.finish(batch)?, (context, next)))),
+            Err(fault) => Err(framed.locate(fault, piece.offset).await),
+        }
+    })
+}

@@ -1,0 +1,203 @@
+//! One schema for several files, and fitting each file's batches to it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use craton_functions::{Crs, GeometryType, expr};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array,
+};
+use datafusion::arrow::compute::{CastOptions, cast};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, Schema, SchemaRef};
+use datafusion::common::nested_struct::cast_column;
+use datafusion::common::{Result, exec_err, plan_err};
+use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+
+use super::{FileColumn, native};
+use crate::location::StoredFile;
+
+const CAST_HELP: &str = "read the files apart, cast, and combine with UNION ALL";
+
+/// The columns of all files. Geometry is scanned as checked WKB; a projection above the scan gives
+/// that its type, so that filters work on plain columns.
+#[derive(Debug)]
+pub(crate) struct Merged {
+    pub schema: SchemaRef,
+    columns: Vec<FileColumn>,
+    places: HashMap<String, usize>,
+}
+
+impl Merged {
+    /// Matches columns by name. Types widen where no value is lost by it. `crs` replaces that of
+    /// every geometry column.
+    pub fn new<'a>(
+        files: impl Iterator<Item = (&'a str, &'a [FileColumn])>,
+        crs: Option<&Crs>,
+    ) -> Result<Self> {
+        let (mut merged, mut places) = (Vec::<(FileColumn, &str)>::new(), HashMap::new());
+        for (file, columns) in files {
+            for column in columns {
+                let mut column = column.clone();
+                if let Some(geometry) = &mut column.geometry {
+                    geometry.crs = crs.cloned().or(geometry.crs.take());
+                    column.field.set_data_type(DataType::BinaryView);
+                }
+                let place = *places.entry(column.field.name().clone()).or_insert(merged.len());
+                match merged.get_mut(place) {
+                    Some((known, first)) => widen((known, first), (&column, file))?,
+                    None => merged.push((column, file)),
+                }
+            }
+        }
+        let columns: Vec<FileColumn> = merged.into_iter().map(|(column, _)| column).collect();
+        let fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
+        Ok(Self { schema: Arc::new(Schema::new(fields)), columns, places })
+    }
+
+    /// The place in the table of a file's column.
+    pub fn place_of(&self, name: &str) -> Option<usize> {
+        self.places.get(name).copied()
+    }
+
+    /// The table as users see it, given the scan of these columns and of any after them.
+    pub fn shown(&self, scan: LogicalPlanBuilder) -> Result<LogicalPlan> {
+        if self.columns.iter().all(|column| column.geometry.is_none()) {
+            return scan.build();
+        }
+        let shown =
+            |(place, scanned): (usize, datafusion::common::Column)| match self.columns.get(place) {
+                Some(FileColumn { is_covering: true, .. }) => None,
+                Some(FileColumn { geometry: Some(geometry), .. }) => {
+                    let decoded = expr::decode(Expr::Column(scanned.clone()), geometry);
+                    Some(decoded.alias(scanned.name))
+                }
+                _ => Some(Expr::Column(scanned)),
+            };
+        let columns: Vec<Expr> =
+            scan.schema().columns().into_iter().enumerate().filter_map(shown).collect();
+        let qualifier = scan.schema().qualified_field(0).0.cloned();
+        qualifier.into_iter().try_fold(scan.project(columns)?, LogicalPlanBuilder::alias)?.build()
+    }
+
+    /// How to read the table's columns at `places` from a file that has `columns`.
+    pub fn select(
+        &self,
+        places: &[usize],
+        file: &Arc<StoredFile>,
+        columns: &[FileColumn],
+    ) -> Result<Selection> {
+        let slots: HashMap<usize, usize> =
+            places.iter().enumerate().map(|(slot, place)| (*place, slot)).collect();
+        let mut selection = Selection {
+            stored: Vec::new(),
+            origins: places.iter().map(|_| None).collect(),
+            schema: Arc::new(self.schema.project(places)?),
+            file: Arc::clone(file),
+        };
+        for (index, column) in columns.iter().enumerate() {
+            let Some(place) = self.place_of(column.field.name()) else { continue };
+            if let Some(slot) = slots.get(&place) {
+                let geometry = self.columns[place].geometry.clone();
+                selection.origins[*slot] =
+                    Some((selection.stored.len(), FileColumn { geometry, ..column.clone() }));
+                selection.stored.push(index);
+            }
+        }
+        Ok(selection)
+    }
+}
+
+fn widen(
+    (known, first): (&mut FileColumn, &str),
+    (other, second): (&FileColumn, &str),
+) -> Result<()> {
+    let conflict = |ours: &dyn std::fmt::Display, theirs: &dyn std::fmt::Display, help: &str| {
+        let name = other.field.name();
+        plan_err!("column {name} is {ours} in {first} but {theirs} in {second}\nhelp: {help}")
+    };
+    if let (Some(ours), Some(theirs)) = (&known.geometry, &other.geometry)
+        && (ours.unify(theirs).is_err() || ours.edges != theirs.edges)
+    {
+        return conflict(ours, theirs, "read them apart, and convert one with ST_Transform");
+    }
+    let (ours, theirs) = (known.field.data_type(), other.field.data_type());
+    let Some(wider) = wider_type(ours, theirs) else { return conflict(ours, theirs, CAST_HELP) };
+    known.field.set_data_type(wider);
+    known.is_covering &= other.is_covering;
+    known.geometry = match (known.geometry.take(), &other.geometry) {
+        (Some(ours), Some(theirs)) => Some(ours.unify(theirs)?),
+        (ours, theirs) => ours.or_else(|| theirs.clone()),
+    };
+    Ok(())
+}
+
+fn wider_type(a: &DataType, b: &DataType) -> Option<DataType> {
+    let is_scalar =
+        |data_type: &DataType| data_type.is_primitive() || *data_type == DataType::Boolean;
+    match (a, b) {
+        _ if a == b || b.is_null() => Some(a.clone()),
+        _ if a.is_null() => Some(b.clone()),
+        (text, other) | (other, text) if text.is_string() => is_scalar(other).then(|| text.clone()),
+        (float, other) | (other, float) if float.is_floating() => {
+            (other.is_floating() || other.is_integer()).then_some(DataType::Float64)
+        }
+        _ => type_union_resolution(&[a.clone(), b.clone()]),
+    }
+}
+
+/// Some of a table's columns, as one file supplies them.
+pub(crate) struct Selection {
+    /// The file's columns that must be read, in ascending order.
+    pub stored: Vec<usize>,
+    /// For each of the table's, its place among those and what it is.
+    origins: Vec<Option<(usize, FileColumn)>>,
+    schema: SchemaRef,
+    file: Arc<StoredFile>,
+}
+
+impl Selection {
+    /// The stored columns in the table's order and types, with NULL for those that the file lacks.
+    pub fn adapt(&self, batch: &RecordBatch, first_row: u64) -> Result<RecordBatch> {
+        let column = |(field, origin): (&Arc<Field>, &Option<(usize, FileColumn)>)| {
+            let Some((index, column)) = origin else {
+                return Ok(new_null_array(field.data_type(), batch.num_rows()));
+            };
+            let stored = batch.column(*index);
+            let convert = |values: &ArrayRef| convert(values, column, field.data_type());
+            convert(stored).map_err(|cause| {
+                let row = (0..stored.len()).find(|row| convert(&stored.slice(*row, 1)).is_err());
+                let row = first_row + row.unwrap_or_default() as u64 + 1;
+                self.file.fault(format!("row {row}, column {}: {}", field.name(), cause.message()))
+            })
+        };
+        let columns =
+            self.schema.fields().iter().zip(&self.origins).map(column).collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?)
+    }
+}
+
+fn convert(stored: &ArrayRef, column: &FileColumn, wanted: &DataType) -> Result<ArrayRef> {
+    let decode = |geometry: &GeometryType| match column.native {
+        Some(kind) => native::to_wkb(stored, kind),
+        None => geometry.decode(stored),
+    };
+    if let Some(geometry) = &column.geometry {
+        return Ok(Arc::new(decode(geometry)?));
+    }
+    if stored.data_type() == wanted {
+        return Ok(Arc::clone(stored));
+    }
+    if wanted.is_floating() && stored.data_type().is_integer() {
+        let wide = cast(stored, &DataType::Decimal128(20, 0))?;
+        let is_rounded = |value: &i128| *value as f64 as i128 != *value;
+        if let Some(value) = wide.as_primitive::<Decimal128Type>().iter().flatten().find(is_rounded)
+        {
+            return exec_err!(
+                "{value} would be rounded as the doubles of the other files\nhelp: {CAST_HELP}"
+            );
+        }
+    }
+    cast_column(stored, wanted, &CastOptions { safe: false, ..CastOptions::default() })
+}

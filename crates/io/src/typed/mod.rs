@@ -1,0 +1,81 @@
+//! Formats whose files each declare their columns: matching those by name, and reading them.
+
+mod geo_metadata;
+mod merged;
+mod native;
+mod table;
+
+use craton_functions::{GeometryType, geoarrow};
+use craton_geometry::Kind;
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::common::Result;
+pub(crate) use geo_metadata::{GEO_KEY, GeoMetadata};
+pub(crate) use merged::{Merged, Selection};
+pub(crate) use table::{BatchIterator, TypedFile, open_each, plan};
+
+/// A batch of large values has fewer rows, so that it stays about this small.
+pub(crate) const BATCH_BYTES: usize = 2 << 20;
+
+/// A column as one file stores it.
+#[derive(Debug, Clone)]
+pub(crate) struct FileColumn {
+    pub field: Field,
+    pub geometry: Option<GeometryType>,
+    /// The kind of a geometry that is stored as nested lists of coordinates, and not as WKB.
+    pub native: Option<Kind>,
+    /// Whether it only serves to index another column, and so is not shown.
+    pub is_covering: bool,
+}
+
+impl FileColumn {
+    pub fn plain(name: &str, data_type: DataType) -> Self {
+        Self {
+            field: Field::new(name, data_type, true),
+            geometry: None,
+            native: None,
+            is_covering: false,
+        }
+    }
+
+    pub fn of_wkb(name: &str, geometry: GeometryType) -> Self {
+        Self { geometry: Some(geometry), ..Self::plain(name, DataType::BinaryView) }
+    }
+
+    /// A field that is geometry if GeoParquet's metadata, or else `declared`, or else GeoArrow's
+    /// extension type says so. GeoParquet is first, as only it tells an unknown CRS from the default.
+    pub fn of_field(
+        field: &Field,
+        geo: &GeoMetadata,
+        declared: Option<GeometryType>,
+    ) -> Result<Self> {
+        let found = match (geo.type_of(field.name())?, declared) {
+            (Some(found), _) => Some(found),
+            (None, Some(declared)) => Some((declared, "wkb".to_owned())),
+            (None, None) => geoarrow::encoded_type_of(field)?,
+        };
+        let is_named = |kind: &Kind| {
+            found.as_ref().is_some_and(|(_, encoding)| kind.name().eq_ignore_ascii_case(encoding))
+        };
+        let native =
+            Kind::ALL.into_iter().filter(|kind| *kind != Kind::GeometryCollection).find(is_named);
+        let is_encoded = field.data_type().is_binary() || field.data_type().is_string();
+        Ok(Self {
+            geometry: found
+                .map(|(geometry, _)| geometry)
+                .filter(|_| is_encoded || native.is_some()),
+            native,
+            is_covering: geo.is_covering(field.name()),
+            ..Self::plain(field.name(), as_scanned(field.data_type()))
+        })
+    }
+}
+
+/// Text and bytes are scanned as views, which point into the pages that they were read from.
+pub(crate) fn as_scanned(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+        DataType::Dictionary(_, values) => as_scanned(values),
+        other => other.clone(),
+    }
+}

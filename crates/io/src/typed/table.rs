@@ -1,0 +1,135 @@
+//! The table of files whose readers block.
+
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::stats::Precision;
+use datafusion::common::{Result, Statistics};
+use datafusion::logical_expr::LogicalPlan;
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{FileColumn, Merged};
+use crate::Input;
+use crate::location::{StoredFile, run_blocking};
+use crate::scan::{self, ItemReader, Request, Table, WorkItem};
+
+const CONCURRENT_OPENS: usize = 32;
+
+pub(crate) type BatchIterator = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// One file, whose header has been read.
+pub(crate) trait TypedFile: Debug + Send + Sync + 'static {
+    /// The format's name in a plan.
+    const FORMAT: &str;
+
+    fn stored(&self) -> &Arc<StoredFile>;
+
+    fn columns(&self) -> &[FileColumn];
+
+    /// About how many rows it has, if that is known.
+    fn rows(&self) -> Option<u64>;
+
+    /// The ranges of rows that can be read apart. A file that is read in one go has `0..0`.
+    fn parts(&self) -> Vec<Range<u64>>;
+
+    /// The `columns`, in ascending order, of one part. It may block if the file is remote.
+    fn read(
+        self: Arc<Self>,
+        part: Range<u64>,
+        columns: &[usize],
+        batch_rows: usize,
+    ) -> Result<BatchIterator>;
+}
+
+/// Opens the files of `input`, several at a time.
+pub(crate) async fn open_each<'a, F: Send + Sync>(
+    input: &'a Input<'_>,
+    open: impl Fn(Arc<StoredFile>) -> BoxFuture<'a, Result<F>>,
+) -> Result<Vec<Arc<F>>> {
+    let opening: Vec<_> =
+        input.sources.iter().map(|source| open(Arc::clone(&source.file))).collect();
+    stream::iter(opening).buffered(CONCURRENT_OPENS).map_ok(Arc::new).try_collect().await
+}
+
+/// A plan that reads `files`, which are those of `input`, as one table.
+pub(crate) fn plan<F: TypedFile>(files: Vec<Arc<F>>, input: &Input<'_>) -> Result<LogicalPlan> {
+    let columns = files.iter().map(|file| (file.stored().name.as_str(), file.columns()));
+    let merged = Merged::new(columns, input.options.crs.as_ref())?;
+    let table = Arc::new(TypedTable { files, merged });
+    table.merged.shown(scan::plan(Arc::clone(&table) as _, input)?)
+}
+
+#[derive(Debug)]
+struct TypedTable<F> {
+    files: Vec<Arc<F>>,
+    merged: Merged,
+}
+
+impl<F: TypedFile> Table for TypedTable<F> {
+    fn format(&self) -> &str {
+        F::FORMAT
+    }
+
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.merged.schema)
+    }
+
+    /// Guesses that columns of no fixed width share the files' bytes evenly.
+    fn statistics(&self) -> Statistics {
+        const USUAL_ROW_BYTES: u64 = 200;
+        let rows_of = |file: &Arc<F>| file.rows().unwrap_or(file.stored().size / USUAL_ROW_BYTES);
+        let rows = self.files.iter().map(rows_of).fold(0, u64::saturating_add) as usize;
+        let bytes = self.files.iter().map(|file| file.stored().size).sum::<u64>() as usize;
+        let widths =
+            self.merged.schema.fields().iter().map(|field| field.data_type().primitive_width());
+        let share = bytes / widths.clone().filter(Option::is_none).count().max(1);
+        let mut statistics = Statistics::new_unknown(&self.merged.schema);
+        for (column, width) in statistics.column_statistics.iter_mut().zip(widths) {
+            column.byte_size =
+                Precision::Inexact(width.map_or(share, |width| width.saturating_mul(rows)));
+        }
+        statistics.with_num_rows(Precision::Inexact(rows))
+    }
+
+    fn work_items(&self, _: &[usize], _: usize) -> Vec<WorkItem> {
+        let items = |(file, typed): (usize, &Arc<F>)| {
+            typed.parts().into_iter().map(move |range| WorkItem { file, range })
+        };
+        self.files.iter().enumerate().flat_map(items).collect()
+    }
+
+    fn reader(
+        self: Arc<Self>,
+        Request { places, batch_rows, .. }: Request<'_>,
+    ) -> Result<ItemReader> {
+        Ok(Box::new(move |WorkItem { file, range }| {
+            let file = Arc::clone(&self.files[file]);
+            let is_local = file.stored().local_path().is_some();
+            let selection = self.merged.select(&places, file.stored(), file.columns())?;
+            let open = move || {
+                let mut row = range.start;
+                let batches = file.read(range, &selection.stored, batch_rows)?.map(move |batch| {
+                    let batch = selection.adapt(&batch?, row)?;
+                    row += batch.num_rows() as u64;
+                    Ok(batch)
+                });
+                Ok(Box::new(batches) as BatchIterator)
+            };
+            if is_local {
+                return Ok(stream::iter(open()?).boxed());
+            }
+            let next = |mut batches: BatchIterator| {
+                run_blocking(move || Ok(batches.next().transpose()?.map(|batch| (batch, batches))))
+            };
+            let opened = stream::once(run_blocking(open));
+            Ok(opened
+                .map_ok(move |batches| stream::try_unfold(batches, next))
+                .try_flatten()
+                .boxed())
+        }))
+    }
+}

@@ -1,0 +1,246 @@
+//! A file that is being written, and its taking the place of the old one.
+//!
+//! A local draft is made in a hidden folder beside its target, and renamed. An object is uploaded in
+//! parts, which its store shows only once the last has come.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use tokio::io::AsyncWriteExt;
+use tokio::runtime::Handle;
+
+use crate::location::Place;
+
+const BUFFER_BYTES: usize = 256 << 10;
+/// Stores take up to 10,000 parts, so an object may have about 670 GB.
+const UPLOAD_PART_BYTES: usize = 64 << 20;
+
+/// In a staging folder: its lock, the new files, and the mark that they are to be moved into place.
+const LOCK: &str = "lock";
+const FILES: &str = "files";
+const COMMITTED: &str = "committed";
+/// An empty file of this extension among the new ones removes the old file that it is named for.
+const REMOVAL: &str = "removed";
+
+/// The hidden folder beside a target. It is locked, and removed when dropped.
+pub(super) struct Staging {
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Staging {
+    fn folder_of(target: &Path) -> PathBuf {
+        target.with_file_name(format!(
+            ".{}.craton-draft",
+            target.file_name().unwrap_or_default().display()
+        ))
+    }
+
+    /// Locks it, and finishes or clears what a killed process has left there.
+    pub fn new(target: &Path) -> io::Result<Self> {
+        let folder = Self::folder_of(target);
+        fs::create_dir_all(&folder)?;
+        let lock = File::create(folder.join(LOCK))?;
+        // Where the file system has no locks, two writers of one target are not told apart.
+        if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) || !folder.join(LOCK).exists() {
+            return Err(io::Error::other("another process is writing it"));
+        }
+        let staging = Self { folder, _lock: lock };
+        staging.move_committed()?;
+        if staging.files().exists() {
+            fs::remove_dir_all(staging.files())?;
+        }
+        fs::create_dir(staging.files())?;
+        Ok(staging)
+    }
+
+    pub fn files(&self) -> PathBuf {
+        self.folder.join(FILES)
+    }
+
+    /// Moves the new files into place, if they are marked for it. It may be repeated from any point.
+    fn move_committed(&self) -> io::Result<()> {
+        if !self.folder.join(COMMITTED).exists() {
+            return Ok(());
+        }
+        for entry in fs::read_dir(self.files())?.collect::<io::Result<Vec<_>>>()? {
+            let old = self.folder.with_file_name(entry.file_name());
+            if old.extension().is_none_or(|extension| extension != REMOVAL) {
+                fs::rename(entry.path(), old)?;
+            } else if old.with_extension("").exists() {
+                fs::remove_file(old.with_extension(""))?;
+            }
+        }
+        fs::remove_file(self.folder.join(COMMITTED))
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        if !self.folder.join(COMMITTED).exists() {
+            let _ = fs::remove_dir_all(&self.folder);
+        }
+    }
+}
+
+/// Completes the replacement of a Shapefile's parts at `path`, if a process was killed amid it.
+pub(crate) fn finish_interrupted_commit(path: &Path) -> Result<()> {
+    let is_shapefile =
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("shp"));
+    if is_shapefile && Staging::folder_of(path).join(COMMITTED).exists() {
+        Staging::new(path).map_err(|cause| {
+            Place::Local(path.to_owned()).fault(format!("it is half replaced: {cause}"))
+        })?;
+    }
+    Ok(())
+}
+
+enum Workplace {
+    Beside(Staging),
+    Temporary(tempfile::TempDir),
+}
+
+enum Out {
+    File(File),
+    Upload(Box<object_store::buffered::BufWriter>),
+}
+
+impl Write for Out {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::File(file) => file.write(bytes),
+            Self::Upload(upload) => Handle::current().block_on(upload.write(bytes)),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// One new file, with any sidecars. Unless its target is local, it must be used where blocking is allowed.
+pub(crate) struct Draft {
+    target: Place,
+    // Closed before its folder is removed.
+    out: Option<BufWriter<Out>>,
+    workplace: Workplace,
+    file_name: String,
+}
+
+impl Draft {
+    pub fn new(mut target: Place) -> Result<Self> {
+        let workplace = match &mut target {
+            Place::Local(path) => {
+                // A link stays a link to the new file.
+                if path.is_symlink()
+                    && let Ok(real) = path.canonicalize()
+                {
+                    *path = real;
+                }
+                match fs::metadata(&path) {
+                    Ok(old) if !old.is_file() => Err(io::Error::other("it is not a regular file")),
+                    Ok(old) if old.permissions().readonly() => {
+                        Err(io::Error::other("it is read-only"))
+                    }
+                    _ => Staging::new(path).map(Workplace::Beside),
+                }
+            }
+            Place::Object { .. } => tempfile::tempdir().map(Workplace::Temporary),
+            Place::Http(_) => Err(io::Error::other("it is a web address")),
+        };
+        let workplace =
+            workplace.map_err(|cause| target.fault(format!("cannot write it: {cause}")))?;
+        let file_name = target.name().rsplit('/').next().unwrap_or_default().to_owned();
+        Ok(Self { target, out: None, workplace, file_name })
+    }
+
+    /// What messages call its target.
+    pub fn name(&self) -> String {
+        self.target.name()
+    }
+
+    /// Where to make the file, for a writer that cannot use [`Self::out`]. Sidecars go beside it.
+    pub fn path(&self) -> PathBuf {
+        match &self.workplace {
+            Workplace::Beside(staging) => staging.files().join(&self.file_name),
+            Workplace::Temporary(folder) => folder.path().join(&self.file_name),
+        }
+    }
+
+    /// A nameless file on the same disk.
+    pub fn scratch_file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(self.path().with_file_name(""))
+    }
+
+    /// The file's content, from its start.
+    pub fn out(&mut self) -> io::Result<&mut (dyn Write + Send)> {
+        let out = match (self.out.take(), &self.target) {
+            (Some(out), _) => out,
+            (None, Place::Object { store, path, .. }) => {
+                let upload = object_store::buffered::BufWriter::with_capacity(
+                    Arc::clone(store),
+                    path.clone(),
+                    UPLOAD_PART_BYTES,
+                );
+                BufWriter::with_capacity(
+                    BUFFER_BYTES,
+                    Out::Upload(Box::new(upload.with_max_concurrency(2))),
+                )
+            }
+            (None, _) => {
+                BufWriter::with_capacity(BUFFER_BYTES, Out::File(File::create(self.path())?))
+            }
+        };
+        Ok(self.out.insert(out))
+    }
+
+    /// Has the commit remove the old sidecar with this extension, which would describe other rows.
+    pub fn remove_sidecar(&self, extension: &str) -> io::Result<()> {
+        File::create(self.path().with_extension(format!("{extension}.{REMOVAL}"))).map(drop)
+    }
+
+    /// Gives it up. Dropping it does too, but leaves uploaded parts for the store to expire.
+    pub fn abandon(mut self) {
+        if let Some((Out::Upload(mut upload), _)) = self.out.take().map(BufWriter::into_parts) {
+            let _ = Handle::current().block_on(upload.abort());
+        }
+    }
+
+    /// Puts it in the place of its target.
+    pub fn commit(mut self) -> Result<()> {
+        if self.out.is_none() && matches!(self.target, Place::Object { .. }) {
+            io::copy(&mut File::open(self.path())?, self.out()?)?;
+        }
+        let out = self
+            .out
+            .take()
+            .map(BufWriter::into_inner)
+            .transpose()
+            .map_err(io::IntoInnerError::into_error)?;
+        if let Some(Out::Upload(mut upload)) = out {
+            return Handle::current()
+                .block_on(upload.shutdown())
+                .map_err(|cause| self.target.fault(cause));
+        }
+        let (Workplace::Beside(staging), Place::Local(target)) = (&self.workplace, &self.target)
+        else {
+            return Ok(());
+        };
+        let files = fs::read_dir(staging.files())?.collect::<io::Result<Vec<_>>>()?;
+        for file in &files {
+            if let Ok(old) = fs::metadata(target.with_file_name(file.file_name())) {
+                // The old data must not go before the new is safe from a loss of power.
+                File::open(file.path())?.sync_all()?;
+                fs::set_permissions(file.path(), old.permissions())?;
+            }
+        }
+        if files.len() == 1 {
+            return Ok(fs::rename(self.path(), target)?);
+        }
+        File::create(staging.folder.join(COMMITTED))?;
+        Ok(staging.move_committed()?)
+    }
+}

@@ -1,0 +1,149 @@
+//! A folder of files that is being written.
+//!
+//! A local one is made beside its target and swapped with it in one step. An object store has no
+//! such step, so there the folder must be new, and holds a marker until it is whole.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::{Result, plan_err};
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{ObjectStore, ObjectStoreExt};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use super::draft::{Draft, Staging};
+use crate::location::Place;
+use crate::scan::Batches;
+
+/// The rows of each file, unless the options say otherwise.
+pub(super) const FILE_ROWS: usize = 8 << 20;
+
+/// Readers refuse a folder that holds a file of this name.
+pub(crate) const INCOMPLETE_MARKER: &str = "_INCOMPLETE";
+
+/// Whether a file is named as those written here are. No others are ever removed.
+fn is_part(name: &str) -> bool {
+    let number =
+        name.strip_prefix("part-").and_then(|rest| rest.split_once('.')).map(|(number, _)| number);
+    number
+        .is_some_and(|number| number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+pub(super) struct FolderDraft {
+    /// Where the files are made.
+    place: Place,
+    ending: Ending,
+    files: usize,
+}
+
+enum Ending {
+    Swap { staging: Staging, target: PathBuf },
+    Unmark(Arc<dyn ObjectStore>, object_store::path::Path),
+}
+
+impl FolderDraft {
+    pub async fn new(target: &Place) -> Result<Self> {
+        let (place, ending) = match target {
+            Place::Local(path) => {
+                let path = path.canonicalize().unwrap_or_else(|_| path.components().collect());
+                let staging = check_replaceable(&path).and_then(|()| Staging::new(&path));
+                let staging =
+                    staging.map_err(|cause| target.fault(format!("cannot write it: {cause}")))?;
+                (Place::Local(staging.files()), Ending::Swap { staging, target: path })
+            }
+            Place::Object { store, path, .. } => {
+                let old = store
+                    .list(Some(path))
+                    .map_ok(|object| object.location)
+                    .try_collect::<Vec<_>>()
+                    .await;
+                let (old, marker) = (
+                    old.map_err(|cause| target.fault(cause))?,
+                    path.clone().join(INCOMPLETE_MARKER),
+                );
+                let is_own = |old: &object_store::path::Path| old.filename().is_some_and(is_part);
+                let is_unfinished =
+                    old.contains(&marker) && old.iter().all(|old| *old == marker || is_own(old));
+                if !(old.is_empty() || is_unfinished) {
+                    return plan_err!(
+                        "{}: a folder in an object store cannot be replaced at once\nhelp: write to a new one",
+                        target.name()
+                    );
+                }
+                store.put(&marker, Vec::new().into()).await.map_err(|cause| target.fault(cause))?;
+                for part in old.iter().filter(|old| is_own(old)) {
+                    store.delete(part).await.map_err(|cause| target.fault(cause))?;
+                }
+                (target.clone(), Ending::Unmark(Arc::clone(store), marker))
+            }
+            Place::Http(_) => return Err(target.fault("it is a web address")),
+        };
+        Ok(Self { place, ending, files: 0 })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files == 0
+    }
+
+    pub fn next_file(&mut self, extension: &str) -> Result<Draft> {
+        self.files += 1;
+        Draft::new(self.place.join(&format!("part-{:05}.{extension}", self.files - 1)))
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        match &self.ending {
+            Ending::Unmark(store, marker) => {
+                store.delete(marker).await.map_err(|cause| self.place.fault(cause))
+            }
+            Ending::Swap { staging, target } => swap(&staging.files(), target).map_err(|cause| {
+                Place::Local(target.clone()).fault(format!("cannot replace it: {cause}"))
+            }),
+        }
+    }
+}
+
+fn check_replaceable(folder: &Path) -> io::Result<()> {
+    if !folder.exists() {
+        return Ok(());
+    }
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        if !is_part(&name.to_string_lossy()) && name != ".DS_Store" {
+            return Err(io::Error::other(format!(
+                "it would be replaced, but holds {}",
+                name.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn swap(new: &Path, target: &Path) -> io::Result<()> {
+    check_replaceable(target)?;
+    let Ok(old) = fs::metadata(target) else { return fs::rename(new, target) };
+    for entry in fs::read_dir(new)? {
+        fs::File::open(entry?.path())?.sync_all()?;
+    }
+    fs::set_permissions(new, old.permissions())?;
+    // A plain rename replaces an empty folder, on any file system.
+    fs::rename(new, target)
+        .or_else(|_| Ok(renameat_with(CWD, new, CWD, target, RenameFlags::EXCHANGE)?))
+}
+
+/// The batches with a cut after every `rows` rows.
+pub(super) fn cut_every(batches: Batches, rows: usize) -> Batches {
+    let mut room = rows;
+    let cut = move |mut batch: RecordBatch| {
+        let mut pieces = Vec::new();
+        while batch.num_rows() >= room {
+            pieces.extend([batch.slice(0, room), batch.slice(0, 0)]);
+            (batch, room) = (batch.slice(room, batch.num_rows() - room), rows);
+        }
+        room -= batch.num_rows();
+        pieces.extend(Some(batch).filter(|batch| batch.num_rows() > 0));
+        stream::iter(pieces.into_iter().map(Ok))
+    };
+    batches.map_ok(cut).try_flatten().boxed()
+}

@@ -1,0 +1,119 @@
+//! GeoParquet's metadata, and what it needs to know of the geometry that was written.
+
+use craton_functions::{Edges, GeometryType, geoarrow, query_error};
+use craton_geometry::{Bounded, Bounds, Dimensions, Geometry, Kind};
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::Result;
+use serde_json::{Map, Value, json};
+
+use crate::print::main_geometry;
+
+/// What some geometries of a column are.
+#[derive(Clone, Copy)]
+pub(super) struct Summary {
+    bounds: Bounds,
+    /// A bit for each kind in each of the four sets of dimensions.
+    types: u32,
+}
+
+impl Summary {
+    pub const EMPTY: Self = Self { bounds: Bounds::EMPTY, types: 0 };
+
+    /// Adds a column of WKB, and shows `each_box` every row's box, which for NULL is empty.
+    pub fn add(&mut self, wkb: &ArrayRef, mut each_box: impl FnMut(Bounds)) -> Result<()> {
+        for bytes in wkb.as_binary_view() {
+            let mut bounds = Bounds::EMPTY;
+            if let Some(bytes) = bytes {
+                let geometry = Geometry::parse(bytes).map_err(query_error)?;
+                self.types |= 1 << (8 * geometry.dimensions() as u32 + geometry.kind() as u32);
+                bounds = Bounded::new(geometry).bounds;
+                self.bounds = self.bounds.union(&bounds);
+            }
+            each_box(bounds);
+        }
+        Ok(())
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        (self.bounds, self.types) = (self.bounds.union(&other.bounds), self.types | other.types);
+    }
+
+    pub fn types(self) -> impl Iterator<Item = (Kind, Dimensions)> + Clone {
+        let all = [Dimensions::Xy, Dimensions::Xyz, Dimensions::Xym, Dimensions::Xyzm];
+        let all = all.into_iter().flat_map(|dimensions| Kind::ALL.map(|kind| (kind, dimensions)));
+        all.filter(move |(kind, dimensions)| {
+            self.types >> (8 * *dimensions as u32 + *kind as u32) & 1 == 1
+        })
+    }
+}
+
+pub(super) struct GeometryColumn {
+    pub place: usize,
+    pub name: String,
+    pub geometry: GeometryType,
+    pub projjson: Value,
+    /// The name of the column that holds its boxes.
+    pub covering: Option<String>,
+}
+
+/// The geometry columns of `schema`, the main one first.
+pub(super) fn columns(schema: &Schema) -> Result<Vec<GeometryColumn>> {
+    let mut columns = Vec::new();
+    for (place, field) in schema.fields().iter().enumerate() {
+        let Some(geometry) = geoarrow::type_of(field)? else { continue };
+        let projjson = geometry.crs.as_ref().map_or(Ok(Value::Null), |crs| crs.to_projjson())?;
+        columns.push(GeometryColumn {
+            place,
+            name: field.name().clone(),
+            geometry,
+            projjson,
+            covering: None,
+        });
+    }
+    let main = main_geometry(schema)?.map(|(place, _)| place);
+    columns.sort_by_key(|column| Some(column.place) != main);
+    Ok(columns)
+}
+
+/// The `geo` entry of version 1.1, if there is any geometry. `summaries` is empty where they are not known.
+pub(super) fn metadata(columns: &[GeometryColumn], summaries: &[Summary]) -> Option<String> {
+    let describe = |(index, column): (usize, &GeometryColumn)| {
+        let summary = summaries.get(index).copied().unwrap_or(Summary::EMPTY);
+        // This version has no names for M, and an empty list promises nothing.
+        let has_m = summary.types().any(|(_, dimensions)| dimensions.has_m());
+        let name = |(kind, dimensions): (Kind, Dimensions)| {
+            format!("{}{}", kind.name(), if dimensions.has_z() { " Z" } else { "" })
+        };
+        let types: Vec<String> = summary.types().filter(|_| !has_m).map(name).collect();
+        let mut about = json!({"encoding": "WKB", "geometry_types": types, "crs": column.projjson});
+        let corners = [summary.bounds.min, summary.bounds.max].concat();
+        if column.geometry.edges == Edges::Spherical {
+            about["edges"] = "spherical".into();
+        } else if corners.iter().all(|ordinate| ordinate.is_finite()) {
+            about["bbox"] = corners.into();
+        }
+        if let Some(covering) = &column.covering {
+            let paths = BOX_MEMBERS.map(|member| (member.to_owned(), json!([covering, member])));
+            about["covering"] = json!({"bbox": Map::from_iter(paths)});
+        }
+        (column.name.clone(), about)
+    };
+    let described: Map<_, _> = columns.iter().enumerate().map(describe).collect();
+    Some(
+        json!({"version": "1.1.0", "primary_column": columns.first()?.name, "columns": described})
+            .to_string(),
+    )
+}
+
+pub(super) const BOX_MEMBERS: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
+
+/// Whether the column at `place` is geometry, but not the main one.
+pub(super) fn is_other_geometry(schema: &Schema, place: usize) -> bool {
+    let is_geometry = schema
+        .fields()
+        .get(place)
+        .is_some_and(|field| geoarrow::type_of(field).is_ok_and(|it| it.is_some()));
+    is_geometry
+        && main_geometry(schema).is_ok_and(|main| main.is_some_and(|(main, _)| main != place))
+}

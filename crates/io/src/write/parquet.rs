@@ -1,0 +1,225 @@
+//! Writing GeoParquet 1.1. A part is a row group.
+
+use std::sync::Arc;
+
+use craton_functions::Edges;
+use craton_geometry::Bounds;
+use datafusion::arrow::array::{Array, ArrayRef, Float32Array, StructArray};
+use datafusion::arrow::datatypes::{
+    DataType, Field, Fields, IntervalUnit, Schema, SchemaRef, TimeUnit,
+};
+use datafusion::common::Result;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema};
+use parquet::basic::{Compression as Codec, LogicalType, Repetition, Type as Physical};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{SchemaDescriptor, Type};
+
+use super::conform::{Conform, without_views};
+use super::geo::{self, BOX_MEMBERS, GeometryColumn, Summary};
+use super::options::Compression;
+use super::parts::{Encoder, PartRows};
+use super::{Draft, Setup};
+use crate::text::free_name;
+use crate::typed::GEO_KEY;
+
+const GROUP_ROWS: usize = 1 << 20;
+/// In a spatial layout, smaller groups let a window skip more.
+const SPATIAL_GROUP_ROWS: usize = 1 << 16;
+/// A column with more distinct values than fit here is written plainly, and the sooner the faster.
+const DICTIONARY_BYTES: usize = 128 << 10;
+
+pub(super) struct Parquet {
+    conform: Conform,
+    geometries: Vec<GeometryColumn>,
+    /// The result's columns, and then the coverings.
+    schema: SchemaRef,
+    root: Arc<Type>,
+    properties: Arc<WriterProperties>,
+    writers: ArrowRowGroupWriterFactory,
+    group_rows: usize,
+}
+
+fn held(data_type: &DataType) -> Option<DataType> {
+    Some(match data_type {
+        DataType::Timestamp(TimeUnit::Second, zone) => {
+            DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+        }
+        DataType::Time32(_) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::Date64 => DataType::Date32,
+        DataType::Interval(IntervalUnit::MonthDayNano) | DataType::Union(..) => return None,
+        other => other.clone(),
+    })
+}
+
+fn box_fields() -> Fields {
+    BOX_MEMBERS.into_iter().map(|name| Field::new(name, DataType::Float32, false)).collect()
+}
+
+impl Parquet {
+    pub fn new(setup: &Setup<'_>) -> Result<Self> {
+        let options = &setup.target.options;
+        let conform = Conform::new(setup, "Parquet", |_, data_type| held(data_type))?;
+        let (mut fields, mut geometries) =
+            (conform.schema.fields().to_vec(), geo::columns(&setup.schema)?);
+        // The box of its vertices does not hold an edge on the globe.
+        let is_covered = |column: &&mut GeometryColumn| {
+            column.geometry.edges == Edges::Planar && options.covering.unwrap_or(!options.is_native)
+        };
+        for (index, column) in geometries.iter_mut().filter(is_covered).enumerate() {
+            let name = if index == 0 { "bbox".to_owned() } else { format!("{}_bbox", column.name) };
+            let name = free_name(&name, |name| {
+                fields.iter().any(|field| field.name().eq_ignore_ascii_case(name))
+            });
+            fields.push(Arc::new(Field::new(
+                column.covering.insert(name).as_str(),
+                DataType::Struct(box_fields()),
+                true,
+            )));
+        }
+        let schema = Arc::new(Schema::new(fields));
+
+        let mut roots =
+            ArrowSchemaConverter::new().convert(&schema)?.root_schema().get_fields().to_vec();
+        for column in geometries.iter().filter(|_| options.is_native) {
+            roots[column.place] = Arc::new(native_type(column)?);
+        }
+        let root = Arc::new(Type::group_type_builder("schema").with_fields(roots).build()?);
+        let mut properties = WriterProperties::builder()
+            .set_created_by(concat!("craton version ", env!("CARGO_PKG_VERSION")).to_owned())
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .set_compression(match options.compression.unwrap_or(Compression::Snappy) {
+                Compression::None => Codec::UNCOMPRESSED,
+                Compression::Snappy => Codec::SNAPPY,
+                Compression::Gzip => Codec::GZIP(Default::default()),
+                Compression::Zstd => Codec::ZSTD(Default::default()),
+            });
+        for leaf in SchemaDescriptor::new(Arc::clone(&root)).columns() {
+            let is_wkb =
+                geometries.iter().any(|column| leaf.path().parts() == [column.name.as_str()]);
+            if is_wkb
+                || geometries
+                    .iter()
+                    .any(|column| column.covering.as_ref() == leaf.path().parts().first())
+            {
+                properties = properties.set_column_dictionary_enabled(leaf.path().clone(), false);
+            }
+            if is_wkb && !options.is_native {
+                properties = properties
+                    .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
+            }
+        }
+        let properties = Arc::new(properties.build());
+        let model =
+            SerializedFileWriter::new(std::io::sink(), Arc::clone(&root), Arc::clone(&properties))?;
+        let writers = ArrowRowGroupWriterFactory::new(&model, Arc::clone(&schema));
+        let group_rows = options.row_group_rows.unwrap_or(if options.is_spatial {
+            SPATIAL_GROUP_ROWS
+        } else {
+            GROUP_ROWS
+        });
+        Ok(Self { conform, geometries, schema, root, properties, writers, group_rows })
+    }
+}
+
+fn native_type(column: &GeometryColumn) -> Result<Type> {
+    let crs = match &column.geometry.crs {
+        Some(crs) if crs.is_lon_lat() => None,
+        Some(_) => Some(column.projjson.to_string()),
+        None => Some("srid:0".to_owned()),
+    };
+    let logical = match column.geometry.edges {
+        Edges::Planar => LogicalType::geometry(crs),
+        Edges::Spherical => LogicalType::geography(crs, None),
+    };
+    let builder = Type::primitive_type_builder(&column.name, Physical::BYTE_ARRAY);
+    Ok(builder.with_repetition(Repetition::OPTIONAL).with_logical_type(Some(logical)).build()?)
+}
+
+/// The box in floats that holds `bounds`. That of an empty geometry is NaN, which statistics leave out.
+fn rounded_outwards(bounds: Bounds) -> [f32; 4] {
+    let below =
+        |at: f64| if f64::from(at as f32) > at { (at as f32).next_down() } else { at as f32 };
+    let Bounds { min, max } = bounds;
+    if bounds.is_empty() {
+        [f32::NAN; 4]
+    } else {
+        [below(min[0]), below(min[1]), -below(-max[0]), -below(-max[1])]
+    }
+}
+
+impl Encoder for Parquet {
+    type Part = (Vec<ArrowColumnChunk>, Vec<Summary>);
+
+    const PART_BYTES: usize = 32 << 20;
+
+    fn part_rows(&self) -> usize {
+        self.group_rows
+    }
+
+    async fn encode(&self, mut rows: PartRows) -> Result<Self::Part> {
+        // The group's number serves only encryption.
+        let mut writers = self.writers.create_column_writers(0)?;
+        let mut summaries = vec![Summary::EMPTY; self.geometries.len()];
+        while let Some((batch, _)) = rows.next().await {
+            let mut arrays = self.conform.apply(&batch)?.columns().to_vec();
+            for (column, summary) in self.geometries.iter().zip(&mut summaries) {
+                let (wkb, mut boxes) =
+                    (batch.column(column.place), Vec::with_capacity(batch.num_rows()));
+                summary.add(wkb, |bounds| boxes.push(rounded_outwards(bounds)))?;
+                if column.covering.is_some() {
+                    let member = |side: usize| {
+                        Arc::new(Float32Array::from_iter_values(boxes.iter().map(|it| it[side])))
+                            as ArrayRef
+                    };
+                    arrays.push(Arc::new(StructArray::new(
+                        box_fields(),
+                        (0..4).map(member).collect(),
+                        wkb.nulls().cloned(),
+                    )));
+                }
+            }
+            let mut leaves = Vec::new();
+            for (field, array) in self.schema.fields().iter().zip(&arrays) {
+                leaves.append(&mut compute_leaves(field, array)?);
+            }
+            writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
+        }
+        Ok((writers.into_iter().map(|writer| writer.close()).collect::<Result<_, _>>()?, summaries))
+    }
+
+    fn assemble(
+        &self,
+        parts: impl Iterator<Item = Result<Self::Part>>,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        let mut file = SerializedFileWriter::new(
+            draft.out()?,
+            Arc::clone(&self.root),
+            Arc::clone(&self.properties),
+        )?;
+        let mut summaries = vec![Summary::EMPTY; self.geometries.len()];
+        for part in parts {
+            let ((chunks, found), mut group) = (part?, file.next_row_group()?);
+            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+            group.close()?;
+            summaries.iter_mut().zip(found).for_each(|(summary, found)| summary.merge(found));
+        }
+        let geo = geo::metadata(&self.geometries, &summaries).map(|geo| (GEO_KEY.to_owned(), geo));
+        let plain = |field: &Arc<Field>| {
+            Field::clone(field).with_data_type(without_views(field.data_type()))
+        };
+        let fields: Vec<Field> = self.schema.fields().iter().map(plain).collect();
+        let schema = encode_arrow_schema(&Schema::new_with_metadata(
+            fields,
+            geo.clone().into_iter().collect(),
+        ));
+        for (key, value) in geo.into_iter().chain([(ARROW_SCHEMA_META_KEY.to_owned(), schema)]) {
+            file.append_key_value_metadata(KeyValue::new(key, value));
+        }
+        Ok(file.close().map(drop)?)
+    }
+}

@@ -1,0 +1,98 @@
+//! Writing CSV, GeoJSON and JSON. Each part of a compressed file is a member of its own.
+
+use std::io::Write;
+
+use craton_functions::geoarrow;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+
+use super::parts::{Encoder, PartRows};
+use super::{Draft, Setup};
+use crate::Format;
+use crate::format::Packing;
+use crate::print::{CsvStyle, Features, Syntax, main_geometry};
+
+pub(super) struct Text {
+    syntax: Syntax,
+    schema: SchemaRef,
+    packing: Option<Packing>,
+}
+
+impl Text {
+    pub fn new(Setup { target, schema, warnings }: &Setup<'_>) -> Result<Self> {
+        let (options, is_list) =
+            (&target.options, matches!(target.format, Format::GeoJson | Format::Json));
+        let syntax = match target.format {
+            Format::Csv | Format::Tsv => {
+                let usual = CsvStyle::default();
+                let style = CsvStyle {
+                    delimiter: options.delimiter.unwrap_or(if target.format == Format::Tsv {
+                        b'\t'
+                    } else {
+                        b','
+                    }),
+                    has_header: options.header.unwrap_or(usual.has_header),
+                    geometry: options.csv_geometry.unwrap_or(usual.geometry),
+                    escapes_formulas: options.escapes_formulas,
+                };
+                for field in schema.fields() {
+                    if let Some(crs) = geoarrow::type_of(field)?
+                        .filter(|it| !style.keeps_crs(it))
+                        .and_then(|it| it.crs)
+                    {
+                        warnings.push(format!(
+                            "CSV does not say that the CRS is {crs}\nhelp: the option geometry 'ewkt' writes any SRID in each value"
+                        ));
+                    }
+                }
+                Syntax::Csv(style)
+            }
+            Format::Json | Format::JsonLines if main_geometry(schema)?.is_none() => {
+                Syntax::Objects { is_array: is_list }
+            }
+            _ => Syntax::Features(Features::new(schema, is_list, warnings.clone())?),
+        };
+        Ok(Self { syntax, schema: schema.clone(), packing: target.packing })
+    }
+
+    fn packed(&self, text: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(match self.packing {
+            None => text,
+            Some(Packing::Zstd) => zstd::bulk::compress(&text, zstd::DEFAULT_COMPRESSION_LEVEL)?,
+            Some(Packing::Gzip) => {
+                let mut packer =
+                    flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+                packer.write_all(&text)?;
+                packer.finish()?
+            }
+        })
+    }
+}
+
+impl Encoder for Text {
+    type Part = Vec<u8>;
+
+    async fn encode(&self, mut rows: PartRows) -> Result<Vec<u8>> {
+        let mut text = Vec::with_capacity(4 * Self::PART_BYTES);
+        while let Some((batch, rows_before)) = rows.next().await {
+            self.syntax.rows(&batch, rows_before, &mut text)?;
+        }
+        self.packed(text)
+    }
+
+    fn assemble(
+        &self,
+        parts: impl Iterator<Item = Result<Vec<u8>>>,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        let (out, mut start, mut end, mut has_rows) = (draft.out()?, Vec::new(), Vec::new(), false);
+        self.syntax.start(&self.schema, &mut start)?;
+        out.write_all(&self.packed(start)?)?;
+        for part in parts {
+            out.write_all(&part?)?;
+            has_rows = true;
+        }
+        self.syntax.end(has_rows, &mut end);
+        Ok(out.write_all(&self.packed(end)?)?)
+    }
+}
