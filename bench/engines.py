@@ -30,6 +30,8 @@ ENGINE_TITLES = {
     "geopandas": "GeoPandas",
     "scipy": "SciPy",
     "gdal": "GDAL",
+    "contourrs": "contourrs",
+    "exactextract": "exactextract",
 }
 BENCH_FOLDER = Path(__file__).resolve().parent
 THREAD_VARIABLES = ["POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "TOKIO_WORKER_THREADS"]

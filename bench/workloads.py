@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from bench import conversions, queries, spatialbench
+from bench import conversions, queries, raster_queries, spatialbench
 from bench.data.layouts import CONTIGUOUS_US, INHABITED_WORLD, Clustered, Pickups, Uniform
 from bench.data.parcels import ParcelsByGdal, ParcelsGeoJson, SmallPolygons
 from bench.data.points import Points
+from bench.data.rasters import Patches, Surface
 from bench.data.spatialbench import StandInZones
 from bench.data.us_atlas import Counties
 from bench.data.world import CountriesAndStates
@@ -40,6 +41,7 @@ WORLD_POINTS = Points(5 * MILLION, Uniform(INHABITED_WORLD))
 US_TOWNS = Clustered(CONTIGUOUS_US, clusters=300, typical_radius=0.15)
 US_PLACES = Points(235_000, Uniform(CONTIGUOUS_US), seed=5)
 CLUSTERED_PLACES = replace(US_PLACES, layout=US_TOWNS)
+FINE_PATCHES = Patches(3000, smoothing=1.6, classes=6)
 
 WORKLOADS = [
     Workload(
@@ -208,6 +210,36 @@ WORKLOADS = [
         "geopackage-to-parquet",
         "Convert a GeoPackage of 400k polygons, which GDAL only reads",
         conversions.convert_parcels(ParcelsByGdal(400_000, "gpkg"), "parquet", "only_read"),
+    ),
+    Workload(
+        "polygonize-coarse",
+        "Polygonize 84M pixels to about 25k polygons",
+        raster_queries.polygonize(Patches(9165, smoothing=14, classes=3)),
+        target=8,
+    ),
+    Workload(
+        "polygonize-fine",
+        "Polygonize 9M pixels to about 1M polygons",
+        raster_queries.polygonize(FINE_PATCHES),
+        target=3,
+    ),
+    Workload(
+        "polygonize-larger",
+        "Polygonize 17M pixels to about 2M polygons",
+        raster_queries.polygonize(replace(FINE_PATCHES, side=4123)),
+        target=4,
+    ),
+    Workload(
+        "raster-to-parquet",
+        "Write those 1M polygons as GeoParquet",
+        raster_queries.polygonize_to_file(FINE_PATCHES),
+        target=10,
+    ),
+    Workload(
+        "zonal",
+        "The mean of 23M pixels in each of the counties",
+        raster_queries.zonal_means(Surface(120), Counties()),
+        target=3,
     ),
 ]
 

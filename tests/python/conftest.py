@@ -16,6 +16,7 @@ import shapely
 from moto.server import ThreadedMotoServer
 
 BINARY = os.environ["CRATON"]
+S3_KEYS = ("test-key", "test-secret")
 
 
 class Craton:
@@ -108,20 +109,20 @@ def moto():
 
 
 @pytest.fixture
-def bucket(craton, moto):
+def s3(moto):
+    keys = {"aws_access_key_id": S3_KEYS[0], "aws_secret_access_key": S3_KEYS[1]}
+    return boto3.client("s3", "us-east-1", endpoint_url=moto, **keys)
+
+
+@pytest.fixture
+def bucket(craton, moto, s3):
     """The URL of a new bucket, for which `craton` has credentials."""
-    name, keys = f"bucket-{uuid.uuid4()}", ("test-key", "test-secret")
-    boto3.client(
-        "s3",
-        "us-east-1",
-        endpoint_url=moto,
-        aws_access_key_id=keys[0],
-        aws_secret_access_key=keys[1],
-    ).create_bucket(Bucket=name)
+    name = f"bucket-{uuid.uuid4()}"
+    s3.create_bucket(Bucket=name)
     craton.env |= {
         "AWS_ENDPOINT_URL": moto,
-        "AWS_ACCESS_KEY_ID": keys[0],
-        "AWS_SECRET_ACCESS_KEY": keys[1],
+        "AWS_ACCESS_KEY_ID": S3_KEYS[0],
+        "AWS_SECRET_ACCESS_KEY": S3_KEYS[1],
         "AWS_REGION": "us-east-1",
     }
     return f"s3://{name}"

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-TARGETS = "a.parquet a.orc a.arrow a.csv a.csv.gz a.geojson a.geojsonl a.shp a.zip a.gpkg a.fgb a/".split()
+FORMATS = "parquet orc arrow csv csv.gz geojson geojsonl shp zip gpkg fgb".split()
+TARGETS = [*(f"a.{suffix}" for suffix in FORMATS), "a/"]
 
 
 def points(rows, column="value"):

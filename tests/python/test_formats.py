@@ -255,7 +255,7 @@ def test_formats_that_gdal_reads(craton):
         '<OGRVRTDataSource><OGRVRTLayer name="waypoints"><SrcDataSource>a.gpx</SrcDataSource>'
         "</OGRVRTLayer></OGRVRTDataSource>"
     )
-    assert "extension" in craton.error("SELECT * FROM 'a.vrt'")
+    assert "raster" in craton.error("SELECT * FROM 'a.vrt'")
 
 
 def test_layers(craton, plots):
@@ -331,7 +331,8 @@ def test_flatgeobuf_loses_no_row(craton):
 
 
 def test_what_a_format_changes_is_reported(craton):
-    query = "SELECT 1 AS population_2030, 2 AS population_2031, [1] AS tags, 'POINT M (1 2 3)'::geometry AS g"
+    columns = "1 AS population_2030, 2 AS population_2031, [1] AS tags"
+    query = f"SELECT {columns}, 'POINT M (1 2 3)'::geometry AS g"
     warnings = craton.run("sql", query, "-o", "a.shp").stderr
     assert "column population_2031: its name becomes populati_2" in warnings
     assert "column tags is written as text" in warnings

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use clap::Args;
-use craton::{Session, TableInfo};
+use craton::{Crs, Info, RasterInfo, Session, TableInfo};
 
 use crate::Failure;
 use crate::console::Console;
@@ -21,10 +21,12 @@ pub struct InfoCommand {
 impl InfoCommand {
     pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
         console.show_progress("reading");
-        let tables = session.info(&self.source, self.read.options()?).await?;
+        let parts: Vec<String> = match session.info(&self.source, self.read.options()?).await? {
+            Info::Tables(tables) => tables.iter().map(describe).collect(),
+            Info::Rasters(rasters) => rasters.iter().map(describe_raster).collect(),
+        };
         console.warn();
-        let text = tables.iter().map(describe).collect::<Vec<_>>().join("\n");
-        match io::stdout().write_all(text.as_bytes()) {
+        match io::stdout().write_all(parts.join("\n").as_bytes()) {
             Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Failure::Other(cause.to_string()))
             }
@@ -33,9 +35,36 @@ impl InfoCommand {
     }
 }
 
+/// Names come from files, and must not steer a terminal.
+fn shown(name: &str) -> String {
+    name.replace(char::is_control, "\u{fffd}")
+}
+
+fn place(crs: Option<&Crs>, extent: Option<[f64; 4]>) -> impl Iterator<Item = String> {
+    let crs = format!("  CRS: {}", crs.map_or("unknown".to_owned(), |crs| shown(&crs.to_string())));
+    [crs].into_iter().chain(extent.map(|[west, south, east, north]| {
+        format!("  extent: x {west} to {east}, y {south} to {north}")
+    }))
+}
+
+fn describe_raster(
+    RasterInfo { name, size: [width, height], bands, crs, extent }: &RasterInfo,
+) -> String {
+    let mut lines = vec![format!("{}: {width} by {height} pixels", shown(name))];
+    lines.extend(place(
+        crs.as_ref(),
+        Some([extent.min[0], extent.min[1], extent.max[0], extent.max[1]]),
+    ));
+    for (number, (data_type, nodata)) in (1..).zip(bands) {
+        lines.push(format!(
+            "  band {number}: {data_type}{}",
+            nodata.map(|value| format!(", no data at {value:?}")).unwrap_or_default()
+        ));
+    }
+    lines.join("\n") + "\n"
+}
+
 fn describe(table: &TableInfo) -> String {
-    // Names come from files, and must not steer a terminal.
-    let shown = |name: &str| name.replace(char::is_control, "\u{fffd}");
     let mut lines: Vec<String> =
         table.layer.iter().map(|layer| format!("layer: {}", shown(layer))).collect();
     lines.extend((table.files > 1).then(|| format!("files: {}", table.files)));
@@ -50,13 +79,7 @@ fn describe(table: &TableInfo) -> String {
     );
     for geometry in &table.geometries {
         lines.push(format!("{}: {}", shown(&geometry.name), geometry.kinds.join(", ")));
-        lines.push(format!(
-            "  CRS: {}",
-            geometry.crs.as_ref().map_or("unknown".to_owned(), |crs| shown(&crs.to_string()))
-        ));
-        lines.extend(geometry.extent.map(|[west, south, east, north]| {
-            format!("  extent: x {west} to {east}, y {south} to {north}")
-        }));
+        lines.extend(place(geometry.crs.as_ref(), geometry.extent));
     }
     lines.join("\n") + "\n"
 }

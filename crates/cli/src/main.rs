@@ -5,6 +5,9 @@ mod convert;
 mod engine;
 mod file_options;
 mod info;
+mod jobs;
+mod load;
+mod polygonize;
 mod sql;
 
 use std::process::ExitCode;
@@ -35,6 +38,13 @@ enum Command {
     Info(info::InfoCommand),
     /// Convert files to another format
     Convert(convert::ConvertCommand),
+    /// Turn rasters into polygons. To a folder, it can be stopped and run again
+    Polygonize(polygonize::PolygonizeCommand),
+    /// Show the progress and the failures of a job
+    Jobs(jobs::JobsCommand),
+    /// Load files into a database
+    #[command(subcommand)]
+    Load(load::LoadCommand),
 }
 
 /// Why a command failed.
@@ -59,6 +69,11 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Sql(command) => engine.run(|session, console| command.run(session, console)),
         Command::Info(command) => engine.run(|session, console| command.run(session, console)),
+        Command::Polygonize(command) => {
+            engine.run(|session, console| command.run(session, console))
+        }
+        Command::Jobs(command) => engine.run(|session, _| command.run(session)),
+        Command::Load(command) => engine.run(|session, console| command.run(session, console)),
         Command::Convert(command) => engine.run(|session, console| command.run(session, console)),
     };
     match outcome {

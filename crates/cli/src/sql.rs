@@ -42,12 +42,25 @@ pub struct SqlCommand {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+pub enum Format {
     Table,
     Csv,
     Json,
     Jsonl,
     Geojson,
+}
+
+impl Format {
+    /// A table's cells are cut to `max_cell_width`.
+    pub fn with_cell_width(self, max_cell_width: Option<usize>) -> TextFormat {
+        match self {
+            Self::Table => TextFormat::Table { max_cell_width },
+            Self::Csv => TextFormat::Csv,
+            Self::Json => TextFormat::Json,
+            Self::Jsonl => TextFormat::JsonLines,
+            Self::Geojson => TextFormat::GeoJson,
+        }
+    }
 }
 
 impl SqlCommand {
@@ -57,15 +70,8 @@ impl SqlCommand {
                 .map_err(|cause| Failure::Other(format!("{}: {cause}", path.display())))?,
             None => self.query.unwrap_or_default(),
         };
-        let format = match self.format {
-            Format::Table => TextFormat::Table {
-                max_cell_width: io::stdout().is_terminal().then_some(TERMINAL_CELL_WIDTH),
-            },
-            Format::Csv => TextFormat::Csv,
-            Format::Json => TextFormat::Json,
-            Format::Jsonl => TextFormat::JsonLines,
-            Format::Geojson => TextFormat::GeoJson,
-        };
+        let format =
+            self.format.with_cell_width(io::stdout().is_terminal().then_some(TERMINAL_CELL_WIDTH));
         let mut statements = Statement::parse_all(&script)?.into_iter().peekable();
         while let Some(statement) = statements.next() {
             let start = Instant::now();

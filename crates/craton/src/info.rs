@@ -1,7 +1,7 @@
 //! What files hold.
 
 use craton_functions::{Crs, GeometryType};
-use craton_io::{Listing, ReadOptions};
+use craton_io::{Listing, RasterInfo, ReadOptions};
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
@@ -13,6 +13,15 @@ use datafusion::logical_expr::{Expr, ExprFunctionExt};
 use datafusion::prelude::DataFrame;
 
 use crate::{Result, Session, type_names};
+
+/// What is at a path.
+#[derive(Debug, Clone)]
+pub enum Info {
+    /// One table, or each layer of a file.
+    Tables(Vec<TableInfo>),
+    /// Rasters of bands, whose pixels were not read.
+    Rasters(Vec<RasterInfo>),
+}
 
 /// One table, or one layer of a file.
 #[derive(Debug, Clone)]
@@ -47,10 +56,13 @@ const MEASURES: usize = 5;
 
 impl Session {
     /// Reads the files at `path`, and describes their table or each of their layers.
-    pub async fn info(&self, path: &str, options: ReadOptions) -> Result<Vec<TableInfo>> {
+    pub async fn info(&self, path: &str, options: ReadOptions) -> Result<Info> {
         let listing = Listing::new(&[path.to_owned()]).await?;
+        if let Some(rasters) = RasterInfo::of(&listing, &options).await? {
+            return Ok(Info::Rasters(rasters));
+        }
         let error = match self.table_info(&listing, options.clone()).await {
-            Ok(table) => return Ok(vec![table]),
+            Ok(table) => return Ok(Info::Tables(vec![table])),
             Err(error) => error,
         };
         let Some(layers) = error.layers().filter(|_| options.layer.is_none()) else {
@@ -62,7 +74,7 @@ impl Session {
             options.layer = Some(layer.clone());
             tables.push(self.table_info(&listing, options).await?);
         }
-        Ok(tables)
+        Ok(Info::Tables(tables))
     }
 
     async fn table_info(&self, listing: &Listing, mut options: ReadOptions) -> Result<TableInfo> {

@@ -19,14 +19,18 @@ mod error;
 mod info;
 mod planner;
 mod query;
+mod rasters;
 mod session;
 mod type_names;
 
 pub use convert::{Conversion, ConversionEvent};
 pub use craton_functions::{Crs, parse_size};
-pub use craton_io::{Format, ReadOptions, TextFormat, WriteOptions};
+pub use craton_io::{
+    BigQueryLoad, Format, Job, JobSummary, LoadEvent, PolygonizeOptions, RasterInfo, ReadOptions,
+    TextFormat, WriteOptions,
+};
 pub use datafusion::arrow;
 pub use error::{Error, Result};
-pub use info::{GeometryInfo, TableInfo};
+pub use info::{GeometryInfo, Info, TableInfo};
 pub use query::{Query, Rows};
 pub use session::{Session, SessionBuilder, Statement};

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_io::{Inference, Listing, ReadOptions};
-use craton_sql::{self as sql, Catalog};
+use craton_io::{Inference, Listing, PolygonizeOptions, ReadOptions};
+use craton_sql::{self as sql, Catalog, FileFunction};
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
@@ -105,14 +105,28 @@ impl Planner {
     ) -> Result<Catalog> {
         let mut catalog = Catalog::default();
         for (key, file) in sql::extract_files(statement, state)? {
-            let mut options = ReadOptions::default();
-            file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
-            options.inference = options.inference.max(inference);
-            options.every_column_used = sql::uses_every_column(statement);
-            catalog.planned.0.insert(
-                key,
-                craton_io::open_table(&listings.get(file.paths).await?, &options, state).await?,
-            );
+            let plan = match file.function {
+                FileFunction::Read => {
+                    let mut options = ReadOptions::default();
+                    file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
+                    options.inference = options.inference.max(inference);
+                    options.every_column_used = sql::uses_every_column(statement);
+                    craton_io::open_table(&listings.get(file.paths).await?, &options, state).await?
+                }
+                FileFunction::Polygonize => {
+                    let mut options = PolygonizeOptions::default();
+                    file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
+                    craton_io::polygonize(&listings.get(file.paths).await?, &options, state).await?
+                }
+                FileFunction::Jobs => match (&file.paths[..], &file.options[..]) {
+                    ([path], []) => craton_io::ledger_table(path, false).await?,
+                    ([path], [(name, flag)]) if name == "tiles" => {
+                        craton_io::ledger_table(path, flag == "true").await?
+                    }
+                    _ => return plan_err!("jobs takes one folder, and perhaps tiles => true"),
+                },
+            };
+            catalog.planned.0.insert(key, plan);
         }
         for name in
             state.resolve_table_references(&Statement::Statement(Box::new(statement.clone())))?

@@ -63,6 +63,9 @@ impl SessionBuilder {
             .with_runtime_env(runtime)
             .with_default_features();
         let context = SessionContext::new_with_state(craton_query::with_spatial_sql(state).build());
+        craton_io::raster_functions()
+            .into_iter()
+            .for_each(|function| context.register_udf(function));
         Ok(Session { planner: Arc::new(Planner::new(context)) })
     }
 }
@@ -177,7 +180,7 @@ impl Session {
         .await
     }
 
-    fn scans(&self) -> Arc<Progress> {
+    pub(crate) fn scans(&self) -> Arc<Progress> {
         self.datafusion().state_ref().read().config().get_extension().unwrap_or_default()
     }
 

@@ -33,12 +33,16 @@ pub enum Format {
     GeoPackage,
     /// FlatGeobuf.
     FlatGeobuf,
-    /// Whatever else GDAL can read.
+    /// A raster that GDAL reads, such as a GeoTIFF.
+    Raster,
+    /// Arrays of any rank: NetCDF or HDF.
+    Cube,
+    /// Whatever other vector format GDAL can read.
     Other,
 }
 
 /// Each format's extensions. The `format` option takes the same words.
-const EXTENSIONS: [(Format, &[&str]); 16] = [
+const EXTENSIONS: [(Format, &[&str]); 18] = [
     (Format::Parquet, &["parquet", "geoparquet", "pq"]),
     (Format::Orc, &["orc"]),
     (Format::Arrow, &["arrow", "feather", "ipc"]),
@@ -54,6 +58,11 @@ const EXTENSIONS: [(Format, &[&str]); 16] = [
     (Format::Zip, &["zip", "shz"]),
     (Format::GeoPackage, &["gpkg", "geopackage"]),
     (Format::FlatGeobuf, &["fgb", "flatgeobuf"]),
+    (
+        Format::Raster,
+        &["tif", "tiff", "raster", "vrt", "grib", "grib2", "grb", "grb2", "jp2", "img", "asc"],
+    ),
+    (Format::Cube, &["nc", "nc4", "netcdf", "hdf", "h4", "hdf4", "h5", "hdf5", "he5"]),
     (Format::Other, &["gdal", "gdb", "gml", "gpx", "kml", "kmz", "topojson"]),
 ];
 
@@ -113,6 +122,11 @@ impl Format {
             Some((stem, _)) if !stem.is_empty() => stem,
             _ => name,
         }
+    }
+
+    /// Whether it can be written.
+    pub(crate) fn is_writable(self) -> bool {
+        !matches!(self, Self::GeometryLines | Self::Raster | Self::Cube | Self::Other)
     }
 
     /// The format whose reader reads this one. Files of one family can be one table.

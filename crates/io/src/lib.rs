@@ -1,8 +1,10 @@
 //! Files as tables, and results as files or text.
 
 mod arrow_ipc;
+mod bigquery;
 mod flatten;
 mod format;
+mod job;
 mod layers;
 mod location;
 mod ogr;
@@ -10,6 +12,7 @@ mod options;
 mod orc;
 mod parquet;
 mod print;
+mod raster;
 mod scan;
 mod shapefile;
 mod text;
@@ -18,15 +21,18 @@ mod write;
 
 use std::sync::Arc;
 
+pub use bigquery::{BigQueryLoad, LoadEvent};
 use craton_functions::Warnings;
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 pub use format::Format;
+pub use job::{Job, JobSummary, ledger_table};
 pub use layers::LayerChoice;
 pub use location::{Listing, Source};
 pub use options::{Inference, ReadOptions};
 pub use print::{TextFormat, TextWriter};
+pub use raster::{PolygonizeOptions, RasterInfo, polygonize, raster_functions, write_polygons};
 pub use scan::{Progress, execute_in_order};
 pub use text::Misfit;
 pub use write::{Target, WriteOptions, Written};
@@ -52,6 +58,13 @@ pub async fn open_table(
     let (sources, format) = listing.resolve(options).await?;
     let warnings = state.config().get_extension().unwrap_or_default();
     let input = &Input { name: &listing.name, sources, format, options, warnings };
+    if listing.is_unfinished {
+        let help = "see what is missing with craton jobs, and run the job again";
+        input.warnings.push(format!(
+            "{}: its job has not finished, so it lacks rows\nhelp: {help}",
+            input.name
+        ));
+    }
     let is_text = matches!(format.family(), Format::Csv | Format::GeometryLines | Format::GeoJson);
     if options.rejects.is_some() && !options.skips_bad_rows {
         return plan_err!("the option rejects needs on_error => 'skip'");
@@ -64,6 +77,7 @@ pub async fn open_table(
         Format::Parquet => parquet::table(input).await?,
         Format::Orc => orc::table(input).await?,
         Format::Arrow => arrow_ipc::table(input).await?,
+        Format::Raster | Format::Cube => raster::cells(input).await?,
         Format::Shapefile => shapefile::table(input).await?,
         _ => ogr::table(input).await?,
     };

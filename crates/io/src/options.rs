@@ -44,6 +44,7 @@ pub struct ReadOptions {
     /// The file that lists the rows which were skipped as bad.
     pub rejects: Option<String>,
     pub(crate) skips_bad_rows: bool,
+    pub(crate) variables: Option<Vec<String>>,
     pub(crate) linearize: bool,
     pub(crate) fid: bool,
     pub(crate) delimiter: Option<u8>,
@@ -70,6 +71,7 @@ impl ReadOptions {
             }
             "layer" => self.layer = Some(text.to_owned()),
             "source_column" => self.source_column = Some(text.to_owned()),
+            "variables" => self.variables = Some(items(text).map(str::to_owned).collect()),
             "flatten" => self.flatten = flag()?,
             "linearize" => self.linearize = flag()?,
             "fid" => self.fid = flag()?,
@@ -112,12 +114,17 @@ impl ReadOptions {
                 return plan_err!(
                     "read has no option {name}\nhelp: the options are crs, decimal, delimiter, \
                      encoding, fid, flatten, format, header, infer, layer, linearize, on_error, \
-                     quote, rejects, skip, source_column and thousands"
+                     quote, rejects, skip, source_column, thousands and variables"
                 );
             }
         }
         Ok(())
     }
+}
+
+/// The items of a list, written `a, b` or `[a, b]`.
+pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_matches(['[', ']']).split(',').map(str::trim)
 }
 
 /// The delimiter that `text` spells. SQL strings have no escapes, so a tab may be written `\t`.

@@ -13,7 +13,9 @@ pub use column_case::{Catalog, match_column_case};
 pub use constants::fold_type_arguments;
 pub use copy::{CopyTarget, parse_statements};
 pub use output_names::name_output_columns;
-pub use relations::{FileReference, PlannedRelations, extract_files, uses_every_column};
+pub use relations::{
+    FileFunction, FileReference, PlannedRelations, extract_files, uses_every_column,
+};
 pub use types::GeometryTypePlanner;
 pub use types::rewrite_geometry_casts;
 

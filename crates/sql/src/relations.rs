@@ -21,16 +21,29 @@ use crate::column_case::constraint_of;
 use crate::constants::evaluate;
 use crate::{Step, normalized, to_result, to_step};
 
+/// A table function that takes paths.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileFunction {
+    /// `read`, which a bare path stands for too.
+    Read,
+    /// `polygonize`.
+    Polygonize,
+    /// `jobs`.
+    Jobs,
+}
+
 /// The files, folders or globs that a statement reads.
 #[derive(Debug, Clone, PartialEq)]
 pub struct FileReference {
+    /// What is made of them.
+    pub function: FileFunction,
     /// The paths as the user wrote them.
     pub paths: Vec<String>,
-    /// The named arguments of `read(...)`, with their names in lower case.
+    /// The named arguments of the call, with their names in lower case.
     pub options: Vec<(String, String)>,
 }
 
-/// Replaces each quoted path and each `read(...)` with a placeholder, and returns what they name.
+/// Replaces each quoted path and each call of a [`FileFunction`] with a placeholder, and returns what they name.
 ///
 /// A name in double quotes is a path if it looks like one and is no table's name.
 pub fn extract_files(
@@ -52,11 +65,19 @@ impl FileExtractor<'_> {
     fn extract(&mut self, factor: &mut TableFactor) -> Result<()> {
         let TableFactor::Table { name, args, .. } = factor else { return Ok(()) };
         let Some(ident) = only_ident(name) else { return Ok(()) };
-        let file = match args.take_if(|_| normalized(ident) == "read") {
-            Some(call) => self.read_call(&call.args)?,
-            None if args.is_none() && self.is_path(ident) => {
-                FileReference { paths: vec![ident.value.clone()], options: Vec::new() }
-            }
+        let function = match normalized(ident).as_str() {
+            "read" => Some(FileFunction::Read),
+            "polygonize" => Some(FileFunction::Polygonize),
+            "jobs" => Some(FileFunction::Jobs),
+            _ => None,
+        };
+        let file = match args.take_if(|_| function.is_some()).zip(function) {
+            Some((call, function)) => self.call(function, &call.args)?,
+            None if args.is_none() && self.is_path(ident) => FileReference {
+                function: FileFunction::Read,
+                paths: vec![ident.value.clone()],
+                options: Vec::new(),
+            },
             None => return Ok(()),
         };
         let place =
@@ -83,10 +104,10 @@ impl FileExtractor<'_> {
         }
     }
 
-    fn read_call(&self, args: &[FunctionArg]) -> Result<FileReference> {
+    fn call(&self, function: FileFunction, args: &[FunctionArg]) -> Result<FileReference> {
         let usage = || {
             plan_err!(
-                "read takes a path or a list of them, then options by name, as in read('a.csv', delimiter => ';')"
+                "this function takes a path or a list of them, then options by name, as in read('a.csv', delimiter => ';')"
             )
         };
         let [FunctionArg::Unnamed(FunctionArgExpr::Expr(path)), named @ ..] = args else {
@@ -110,7 +131,7 @@ impl FileExtractor<'_> {
             options
                 .push((name.value.to_ascii_lowercase(), evaluate(value, self.state)?.to_string()));
         }
-        Ok(FileReference { paths, options })
+        Ok(FileReference { function, paths, options })
     }
 }
 

@@ -128,6 +128,24 @@ impl StoredFile {
         }
     }
 
+    /// Text that changes when the file does.
+    pub fn version(&self) -> String {
+        let mark = match &self.access {
+            Access::Disk { modified, .. } if matches!(self.place, Place::Local(_)) => modified
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_nanos()
+                .to_string(),
+            // A download has only the time at which it was made.
+            Access::Disk { .. } => String::new(),
+            Access::Object(_, meta) => {
+                meta.e_tag.clone().unwrap_or_else(|| meta.last_modified.to_string())
+            }
+            Access::Http(_, version) => version.tag.clone().unwrap_or_default(),
+        };
+        format!("{} {mark}", self.size)
+    }
+
     /// An error that names it.
     pub fn fault(&self, cause: impl Display) -> DataFusionError {
         exec_datafusion_err!("{}: {cause}", self.name)

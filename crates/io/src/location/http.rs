@@ -11,13 +11,13 @@ use reqwest::{Client, Response, StatusCode};
 use url::Url;
 
 /// A request is tried again this many times, after pauses that double.
-pub(super) const RETRIES: u32 = 6;
-pub(super) const FIRST_PAUSE: Duration = Duration::from_millis(200);
+pub(crate) const RETRIES: u32 = 6;
+pub(crate) const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 
 /// Why a request failed. It never holds the URL.
-pub(super) enum Failure {
+pub(crate) enum Failure {
     Missing(StatusCode),
     /// It may pass, perhaps after the pause that the server asked for.
     Passing(String, Option<Duration>),
@@ -50,7 +50,7 @@ impl From<std::io::Error> for Failure {
     }
 }
 
-async fn with_retries<T, F: Future<Output = Result<T, Failure>>>(
+pub(crate) async fn with_retries<T, F: Future<Output = Result<T, Failure>>>(
     attempt: impl Fn() -> F,
 ) -> Result<T, Failure> {
     for retry in 0..RETRIES {
@@ -69,19 +69,20 @@ fn text_of(response: &Response, name: HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-async fn get(url: &Url, range: Option<&Range<u64>>) -> Result<Response, Failure> {
+/// The one client of the process.
+pub(crate) fn client() -> Result<&'static Client, Failure> {
     static CLIENT: OnceLock<Client> = OnceLock::new();
-    let client = match CLIENT.get() {
-        Some(client) => client,
-        None => {
-            let builder =
-                Client::builder().user_agent(concat!("craton/", env!("CARGO_PKG_VERSION")));
-            // A redirect must not pass this URL's token on.
-            let client = builder.referer(false).read_timeout(SILENCE_LIMIT).build()?;
-            CLIENT.get_or_init(|| client)
-        }
-    };
-    let mut request = client.get(url.clone());
+    if let Some(client) = CLIENT.get() {
+        return Ok(client);
+    }
+    let builder = Client::builder().user_agent(concat!("craton/", env!("CARGO_PKG_VERSION")));
+    // A redirect must not pass a URL's token on.
+    let client = builder.referer(false).read_timeout(SILENCE_LIMIT).build()?;
+    Ok(CLIENT.get_or_init(|| client))
+}
+
+async fn get(url: &Url, range: Option<&Range<u64>>) -> Result<Response, Failure> {
+    let mut request = client()?.get(url.clone());
     if let Some(Range { start, end }) = range {
         request = request.header(header::RANGE, format!("bytes={start}-{}", end - 1));
     }
@@ -104,7 +105,7 @@ async fn get(url: &Url, range: Option<&Range<u64>>) -> Result<Response, Failure>
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Version {
     pub size: u64,
-    tag: Option<String>,
+    pub tag: Option<String>,
 }
 
 impl Version {

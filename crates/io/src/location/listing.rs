@@ -9,13 +9,14 @@ use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 
 use super::{Place, StoredFile, archive, run_blocking, shown};
+use crate::job::UNFINISHED_MARKER;
 use crate::write::{Draft, INCOMPLETE_MARKER, finish_interrupted_commit};
 use crate::{Format, ReadOptions};
 
 /// Files that describe the data beside them in a folder, or are read along with it.
-const SIDECAR_EXTENSIONS: [&str; 19] = [
-    "cpg", "crc", "csvt", "dbf", "gpkg-shm", "gpkg-wal", "html", "md", "ovr", "pdf", "prj", "qix",
-    "qmd", "qml", "qpj", "sbn", "sbx", "shx", "xml",
+const SIDECAR_EXTENSIONS: [&str; 22] = [
+    "cpg", "crc", "csvt", "dbf", "gpkg-shm", "gpkg-wal", "html", "md", "msk", "ovr", "tfw", "pdf",
+    "prj", "qix", "qmd", "qml", "qpj", "sbn", "sbx", "schema", "shx", "xml",
 ];
 
 const GLOB_OPTIONS: MatchOptions = MatchOptions {
@@ -73,6 +74,8 @@ pub struct Listing {
     pub name: String,
     /// In the order of their paths, and for each path in the order of their names.
     pub sources: Vec<Source>,
+    /// Whether one of the paths is the folder of a job that has more to do.
+    pub(crate) is_unfinished: bool,
 }
 
 impl Listing {
@@ -80,9 +83,16 @@ impl Listing {
     ///
     /// A URL whose server gives no ranges is downloaded now.
     pub async fn new(paths: &[String]) -> Result<Self> {
-        let mut sources = Vec::new();
+        let (mut sources, mut is_unfinished) = (Vec::new(), false);
         for path in paths {
-            let files = list(path).await?;
+            let place = Place::parse(path).await?;
+            let files = list(&place, path).await?;
+            if files.first().is_some_and(|file| file.name != place.name())
+                && !is_glob(path)
+                && !matches!(place, Place::Http(_))
+            {
+                is_unfinished |= StoredFile::find(&place.join(UNFINISHED_MARKER)).await?.is_ok();
+            }
             if files.is_empty() {
                 return plan_err!("{}: no files found", shown(path));
             }
@@ -91,7 +101,7 @@ impl Listing {
             sources.extend(files.into_iter().map(source));
         }
         let Some(first) = paths.first() else { return plan_err!("the list of paths is empty") };
-        Ok(Self { name: shown(first), sources })
+        Ok(Self { name: shown(first), sources, is_unfinished })
     }
 
     /// A listing for each format among `sources`.
@@ -102,8 +112,11 @@ impl Listing {
             match listings.iter_mut().find(|listing| family(&listing.sources[0]) == family(source))
             {
                 Some(listing) => listing.sources.push(source.clone()),
-                None => listings
-                    .push(Self { name: source.name().to_owned(), sources: vec![source.clone()] }),
+                None => listings.push(Self {
+                    name: source.name().to_owned(),
+                    sources: vec![source.clone()],
+                    is_unfinished: false,
+                }),
             }
         }
         listings
@@ -156,9 +169,8 @@ fn pattern_fault(path: &str, cause: glob::PatternError) -> datafusion::error::Da
     plan_datafusion_err!("{} is not a valid glob: {}", shown(path), cause.msg)
 }
 
-async fn list(text: &str) -> Result<Vec<StoredFile>> {
-    let place = Place::parse(text).await?;
-    match &place {
+async fn list(place: &Place, text: &str) -> Result<Vec<StoredFile>> {
+    match place {
         Place::Local(path) => {
             finish_interrupted_commit(path)?;
             let mut paths = Vec::new();
@@ -184,13 +196,11 @@ async fn list(text: &str) -> Result<Vec<StoredFile>> {
             };
             paths.iter().map(open).collect()
         }
-        Place::Http(_) => {
-            Ok(vec![StoredFile::find(&place).await?.map_err(|why| place.fault(why))?])
-        }
+        Place::Http(_) => Ok(vec![StoredFile::find(place).await?.map_err(|why| place.fault(why))?]),
         Place::Object { store, path, .. } => {
             let key = path.as_ref();
             let may_be_file = !(key.is_empty() || text.ends_with('/') || key.contains('*'));
-            if may_be_file && let Ok(file) = StoredFile::find(&place).await? {
+            if may_be_file && let Ok(file) = StoredFile::find(place).await? {
                 return Ok(vec![file]);
             }
             let pattern = is_glob(key).then(|| Pattern::new(key)).transpose();

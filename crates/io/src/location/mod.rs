@@ -4,7 +4,7 @@ mod archive;
 mod blocking;
 mod credentials;
 mod file;
-mod http;
+pub(crate) mod http;
 mod listing;
 mod place;
 

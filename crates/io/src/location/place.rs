@@ -7,6 +7,7 @@ use std::sync::Arc;
 use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err};
 use datafusion::error::DataFusionError;
 use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -76,6 +77,38 @@ impl Place {
                 Self::Http(other)
             }
             Self::Object { path, .. } => self.at(Path::parse(renamed(path.as_ref())).ok()),
+        }
+    }
+
+    /// The place of a file in the same folder, or relative to it.
+    pub fn beside(&self, name: &str) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(path.with_file_name(name)),
+            Self::Http(url) => {
+                // Only the path may change, or a token in the query could go to another server.
+                let (mut other, folder) =
+                    (url.clone(), url.path().rsplit_once('/').unwrap_or_default().0);
+                other.set_path(&format!("{folder}/{name}"));
+                Self::Http(other)
+            }
+            Self::Object { path, .. } => {
+                let folder = path.as_ref().rsplit_once('/').unwrap_or_default().0;
+                self.at(Path::parse(format!("{folder}/{name}")).ok())
+            }
+        }
+    }
+
+    /// A store that has it, and its path there.
+    pub fn in_store(&self) -> Result<(Arc<dyn ObjectStore>, Path)> {
+        match self {
+            Self::Local(path) => {
+                let path = Path::from_absolute_path(
+                    path.canonicalize().or_else(|_| std::path::absolute(path))?,
+                );
+                Ok((Arc::new(LocalFileSystem::new()), path.map_err(|cause| self.fault(cause))?))
+            }
+            Self::Http(_) => Err(self.fault("a web address is no folder")),
+            Self::Object { store, path, .. } => Ok((Arc::clone(store), path.clone())),
         }
     }
 

@@ -6,7 +6,6 @@
 mod file;
 mod pruning;
 mod reader;
-mod window;
 
 use std::sync::Arc;
 
@@ -18,10 +17,9 @@ use datafusion::physical_plan::metrics::MetricBuilder;
 use file::{ParquetFile, column_name, decoded_size};
 use futures::{FutureExt, StreamExt, stream};
 use parquet::file::metadata::RowGroupMetaData;
-use pruning::Pruner;
 
 use crate::Input;
-use crate::scan::{self, ItemReader, Request, WorkItem};
+use crate::scan::{self, ItemReader, Pruner, Request, WorkItem};
 use crate::typed::{Merged, open_each};
 
 /// A row group is not cut into items smaller than these. Each must find its own first page.
@@ -110,11 +108,11 @@ impl scan::Table for Table {
         let Request { places, batch_rows, filters, metrics, partition } = request;
         let [groups_read, groups_pruned] = ["row_groups_read", "row_groups_pruned"]
             .map(|name| MetricBuilder::new(metrics).counter(name, partition));
-        let pruner = Pruner::new(Arc::clone(&self), filters);
+        let pruner = Pruner::new(Arc::clone(&self.merged.schema), filters);
         Ok(Box::new(move |WorkItem { file, range }| {
             let file = &self.files[file];
             let group = file.group_of(range.start);
-            let is_read = pruner.may_match(file, group);
+            let is_read = pruning::may_match(&pruner, &self, file, group);
             let counter = if is_read { &groups_read } else { &groups_pruned };
             counter.add(usize::from(range.start == file.group_starts[group]));
             if !is_read {

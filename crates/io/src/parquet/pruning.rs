@@ -1,94 +1,58 @@
 //! Skipping the row groups whose statistics show that no row can pass the scan's filters.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Float64Array, UInt64Array};
 use datafusion::arrow::compute::cast;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
-use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
-use datafusion::physical_expr_common::physical_expr::{
-    snapshot_generation, snapshot_physical_expr,
-};
-use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::statistics::Statistics;
 
 use super::Table;
 use super::file::ParquetFile;
-use super::window::Window;
+use crate::scan::{Pruner, Stored, Window};
 
-/// Beyond this many floating-point columns in the filters, their statistics are not used.
-const MAX_FLOAT_COLUMNS: usize = 4;
-
-/// Prunes for one partition. Some filters tighten as the query runs, and it follows them.
-pub(super) struct Pruner {
-    table: Arc<Table>,
-    filter: PhysicalExprRef,
-    tests: Mutex<Option<Tests>>,
+/// False only if no row of the row group can pass.
+pub(super) fn may_match(pruner: &Pruner, table: &Table, file: &ParquetFile, group: usize) -> bool {
+    let group = &file.groups()[group];
+    let statistics =
+        |floats: &[String]| GroupStatistics { table, file, group, float_columns: floats.to_vec() };
+    pruner.may_match(|window| may_meet(window, file, group), statistics)
 }
 
-/// What one state of the filters demands.
-struct Tests {
-    generation: u64,
-    windows: Vec<Window>,
-    ranges: Option<PruningPredicate>,
-    float_columns: Vec<String>,
-}
-
-impl Pruner {
-    pub fn new(table: Arc<Table>, filters: Vec<PhysicalExprRef>) -> Self {
-        Self { table, filter: conjunction(filters), tests: Mutex::default() }
-    }
-
-    /// False only if no row of the row group can pass.
-    pub fn may_match(&self, file: &ParquetFile, group: usize) -> bool {
-        let (mut held, generation) = (
-            self.tests.lock().unwrap_or_else(PoisonError::into_inner),
-            snapshot_generation(&self.filter),
-        );
-        held.take_if(|tests| tests.generation != generation);
-        let (tests, group) =
-            (held.get_or_insert_with(|| self.tests(generation)), &file.groups()[group]);
-        let statistics = GroupStatistics {
-            table: &self.table,
-            file,
-            group,
-            float_columns: &tests.float_columns,
-        };
-        let in_range = |ranges: &PruningPredicate| {
-            ranges.prune(&statistics).map_or(true, |cases| cases.contains(&true))
-        };
-        tests.windows.iter().all(|window| window.may_meet(file, group))
-            && tests.ranges.as_ref().is_none_or(in_range)
-    }
-
-    fn tests(&self, generation: u64) -> Tests {
-        let schema = &self.table.merged.schema;
-        let filter = snapshot_physical_expr(Arc::clone(&self.filter))
-            .unwrap_or_else(|_| Arc::clone(&self.filter));
-        let windows = split_conjunction(&filter)
-            .into_iter()
-            .filter_map(|filter| Window::of(filter, schema))
-            .collect();
-        let columns = collect_columns(&filter).into_iter().map(|column| column.name().to_owned());
-        let is_float = |name: &String| {
-            schema.field_with_name(name).is_ok_and(|field| field.data_type().is_floating())
-        };
-        let float_columns = columns.filter(is_float).take(MAX_FLOAT_COLUMNS).collect();
-        let ranges = PruningPredicateBuilder::new()
-            .with_file_schema(Arc::clone(schema))
-            .try_build(filter)
-            .ok();
-        Tests {
-            generation,
-            windows,
-            ranges: ranges.filter(|ranges| !ranges.always_true()),
-            float_columns,
+/// False if what the footer says of `group` puts all of it outside the window.
+fn may_meet(window: &Window, file: &ParquetFile, group: &RowGroupMetaData) -> bool {
+    let chunk =
+        |path: &[&str]| group.columns().iter().find(|chunk| chunk.column_path().parts() == path);
+    let range = |path: &[&str]| match chunk(path)?.statistics()? {
+        Statistics::Double(range) => Some([*range.min_opt()?, *range.max_opt()?]),
+        // Covering boxes of floats are not always rounded outwards.
+        Statistics::Float(range) => {
+            Some([range.min_opt()?.next_down().into(), range.max_opt()?.next_up().into()])
         }
-    }
+        _ => None,
+    };
+    (0..2).all(|axis| match &window.stored {
+        Stored::Xy(names) => window.meets(axis, range(&[&names[axis]])),
+        Stored::Wkb(name) => {
+            let own = chunk(&[name]).and_then(|chunk| chunk.geo_statistics()?.bounding_box());
+            let own = own.map(|it| {
+                if axis == 0 {
+                    [it.get_xmin(), it.get_xmax()]
+                } else {
+                    [it.get_ymin(), it.get_ymax()]
+                }
+            });
+            let covering = file.geo.covering(name, axis);
+            let covering = covering.and_then(|[min, max]| Some([range(&min)?[0], range(&max)?[1]]));
+            [own, covering, file.geo.extent(name, axis)]
+                .into_iter()
+                .all(|range| window.meets(axis, range))
+        }
+    })
 }
 
 /// One row group's statistics, as several cases.
@@ -99,7 +63,7 @@ struct GroupStatistics<'a> {
     table: &'a Table,
     file: &'a ParquetFile,
     group: &'a RowGroupMetaData,
-    float_columns: &'a [String],
+    float_columns: Vec<String>,
 }
 
 impl GroupStatistics<'_> {

@@ -6,7 +6,9 @@
 mod in_order;
 mod labels;
 mod progress;
+mod pruning;
 mod source;
+mod window;
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -32,6 +34,8 @@ use futures::stream::BoxStream;
 pub use in_order::execute_in_order;
 use labels::Labels;
 pub use progress::Progress;
+pub(crate) use pruning::Pruner;
+pub(crate) use window::{Stored, Window};
 
 use crate::Input;
 
@@ -71,6 +75,11 @@ pub(crate) trait Table: Debug + Send + Sync + 'static {
     fn work_items(&self, places: &[usize], partitions: usize) -> Vec<WorkItem>;
 
     fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader>;
+
+    /// The table to use for one scan, if its work items share a state that each scan needs afresh.
+    fn for_one_scan(&self) -> Option<Arc<dyn Table>> {
+        None
+    }
 }
 
 /// A plan that scans `table`, whose files are those of `input`. Columns from paths come last.
@@ -154,7 +163,8 @@ impl TableProvider for Provider {
                 .with_range(item.range.start as i64, item.range.end as i64);
             groups[index * group_count / item_count].push(file.with_extension(item));
         }
-        let source = source::Source::new(Arc::clone(&self.table), self.schema.clone(), progress);
+        let table = self.table.for_one_scan().unwrap_or_else(|| Arc::clone(&self.table));
+        let source = source::Source::new(table, self.schema.clone(), progress);
         // Each file brings its own means of being read, so the store is never asked.
         let config =
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))

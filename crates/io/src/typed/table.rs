@@ -6,16 +6,18 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::pruning::PrunableStatistics;
 use datafusion::common::stats::Precision;
-use datafusion::common::{Result, Statistics};
+use datafusion::common::{Result, ScalarValue, Statistics};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::metrics::MetricBuilder;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{FileColumn, Merged};
 use crate::Input;
 use crate::location::{StoredFile, run_blocking};
-use crate::scan::{self, ItemReader, Request, Table, WorkItem};
+use crate::scan::{self, ItemReader, Pruner, Request, Stored, Table, Window, WorkItem};
 
 const CONCURRENT_OPENS: usize = 32;
 
@@ -35,6 +37,11 @@ pub(crate) trait TypedFile: Debug + Send + Sync + 'static {
 
     /// The ranges of rows that can be read apart. A file that is read in one go has `0..0`.
     fn parts(&self) -> Vec<Range<u64>>;
+
+    /// The least and the greatest value that a part has in some columns, none of which holds NaN.
+    fn ranges(&self, _part: &Range<u64>) -> Vec<(&str, [ScalarValue; 2])> {
+        Vec::new()
+    }
 
     /// The `columns`, in ascending order, of one part. It may block if the file is remote.
     fn read(
@@ -102,12 +109,18 @@ impl<F: TypedFile> Table for TypedTable<F> {
         self.files.iter().enumerate().flat_map(items).collect()
     }
 
-    fn reader(
-        self: Arc<Self>,
-        Request { places, batch_rows, .. }: Request<'_>,
-    ) -> Result<ItemReader> {
+    fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader> {
+        let Request { places, batch_rows, filters, metrics, partition } = request;
+        let [parts_read, parts_pruned] = ["parts_read", "parts_pruned"]
+            .map(|name| MetricBuilder::new(metrics).counter(name, partition));
+        let pruner = Pruner::new(Arc::clone(&self.merged.schema), filters);
         Ok(Box::new(move |WorkItem { file, range }| {
             let file = Arc::clone(&self.files[file]);
+            if !may_match(&pruner, &self.merged.schema, &file.ranges(&range)) {
+                parts_pruned.add(1);
+                return Ok(stream::empty().boxed());
+            }
+            parts_read.add(1);
             let is_local = file.stored().local_path().is_some();
             let selection = self.merged.select(&places, file.stored(), file.columns())?;
             let open = move || {
@@ -132,4 +145,28 @@ impl<F: TypedFile> Table for TypedTable<F> {
                 .boxed())
         }))
     }
+}
+
+fn may_match(pruner: &Pruner, schema: &SchemaRef, ranges: &[(&str, [ScalarValue; 2])]) -> bool {
+    let range_of = |name: &str| ranges.iter().find(|(own, _)| *own == name).map(|(_, range)| range);
+    let numbers = |name: &str| match range_of(name)? {
+        [ScalarValue::Float64(Some(min)), ScalarValue::Float64(Some(max))] => Some([*min, *max]),
+        _ => None,
+    };
+    let meets = |window: &Window| match &window.stored {
+        Stored::Xy(names) => (0..2).all(|axis| window.meets(axis, numbers(&names[axis]))),
+        Stored::Wkb(_) => true,
+    };
+    let statistics = |_: &[String]| {
+        let mut statistics = Statistics::new_unknown(schema);
+        for (field, column) in schema.fields().iter().zip(&mut statistics.column_statistics) {
+            if let Some(range) =
+                range_of(field.name()).filter(|[min, _]| min.data_type() == *field.data_type())
+            {
+                [column.min_value, column.max_value] = range.clone().map(Precision::Exact);
+            }
+        }
+        PrunableStatistics::new(vec![Arc::new(statistics)], Arc::clone(schema))
+    };
+    ranges.is_empty() || pruner.may_match(meets, statistics)
 }

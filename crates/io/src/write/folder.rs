@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStore, ObjectStoreExt};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use super::draft::{Draft, Staging};
+use super::draft::Staging;
 use crate::location::Place;
 use crate::scan::Batches;
 
@@ -33,9 +33,8 @@ fn is_part(name: &str) -> bool {
 
 pub(super) struct FolderDraft {
     /// Where the files are made.
-    place: Place,
+    pub place: Place,
     ending: Ending,
-    files: usize,
 }
 
 enum Ending {
@@ -80,16 +79,7 @@ impl FolderDraft {
             }
             Place::Http(_) => return Err(target.fault("it is a web address")),
         };
-        Ok(Self { place, ending, files: 0 })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.files == 0
-    }
-
-    pub fn next_file(&mut self, extension: &str) -> Result<Draft> {
-        self.files += 1;
-        Draft::new(self.place.join(&format!("part-{:05}.{extension}", self.files - 1)))
+        Ok(Self { place, ending })
     }
 
     pub async fn commit(self) -> Result<()> {

@@ -68,7 +68,7 @@ pub(super) async fn sorted(frame: DataFrame, cell_rows: usize) -> Result<Batches
             None => Ok(Arc::clone(values)),
         };
         let columns = batch.columns().iter().zip(&geometries).map(column).collect::<Result<_>>()?;
-        Ok((RecordBatch::try_new(Arc::clone(&schema), columns)?, keys))
+        Result::<_>::Ok((RecordBatch::try_new(Arc::clone(&schema), columns)?, keys))
     };
     let mut last_cell = None;
     let cut = move |(batch, keys): (RecordBatch, ArrayRef)| {

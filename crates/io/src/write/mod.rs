@@ -23,6 +23,7 @@ use craton_functions::{Warnings, geoarrow};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_err};
+use datafusion::execution::TaskContext;
 use datafusion::prelude::DataFrame;
 pub(crate) use draft::{Draft, finish_interrupted_commit};
 use folder::FolderDraft;
@@ -34,15 +35,19 @@ use parts::{Encoder, Feed};
 use crate::format::Packing;
 use crate::location::{Place, StoredFile, shown};
 use crate::print::with_distinct_names;
+use crate::scan::Batches;
 use crate::{Format, execute_in_order};
 
 /// Where a result goes, and in what form.
+#[derive(Clone)]
 pub struct Target {
     place: Place,
     name: String,
     format: Format,
     packing: Option<Packing>,
     is_folder: bool,
+    /// In a folder that is written piece by piece, what the names of this piece's files start with.
+    stem: Option<String>,
     options: WriteOptions,
 }
 
@@ -80,7 +85,7 @@ impl Target {
                 "{name}: a Shapefile's parts cannot all be replaced at once there\nhelp: write a .zip"
             );
         }
-        Ok(Self { place, name, format, packing, is_folder, options })
+        Ok(Self { place, name, format, packing, is_folder, stem: None, options })
     }
 
     /// Refuses a path whose format cannot be written with `options`, without going to it.
@@ -91,11 +96,7 @@ impl Target {
     fn form(name: &str, options: &WriteOptions) -> Result<(Format, Option<Packing>, bool)> {
         let is_folder = name.ends_with('/');
         let by_name = if is_folder { Some(Format::Parquet) } else { Format::of_path(name) };
-        let Some(format) = options
-            .format
-            .or(by_name)
-            .filter(|it| !matches!(it, Format::Other | Format::GeometryLines))
-        else {
+        let Some(format) = options.format.or(by_name).filter(|format| format.is_writable()) else {
             return plan_err!(
                 "{name}: its extension is not that of a format that can be written\n\
                  help: use parquet, orc, arrow, csv, tsv, geojson, geojsonl, shp, zip, gpkg or fgb; end a folder with /"
@@ -109,6 +110,23 @@ impl Target {
             );
         }
         Ok((format, packing, is_folder))
+    }
+
+    /// The files `{stem}-0`, `{stem}-1` and so on in this folder, each of which is whole by itself.
+    pub(crate) fn piece(&self, stem: String) -> Self {
+        Self { stem: Some(stem), ..self.clone() }
+    }
+
+    pub(crate) fn place(&self) -> &Place {
+        &self.place
+    }
+
+    pub(crate) fn format(&self) -> Format {
+        self.format
+    }
+
+    pub(crate) fn options(&self) -> &WriteOptions {
+        &self.options
     }
 
     /// Its path or URL, without secrets.
@@ -130,10 +148,6 @@ impl Target {
         }
         let export = |batch: &RecordBatch| with_distinct_names(&geoarrow::export(batch)?);
         let schema = export(&RecordBatch::new_empty(Arc::clone(&own_schema)))?.schema();
-        let config = context.session_config();
-        let setup =
-            &Setup { target: self, schema, warnings: config.get_extension().unwrap_or_default() };
-        let threads = config.target_partitions();
         let batches = if self.options.is_spatial {
             layout::sorted(frame, self.options.file_rows.unwrap_or(layout::CELL_ROWS)).await?
         } else {
@@ -148,8 +162,25 @@ impl Target {
                 false => batches,
             }
         };
-        let feed = Feed::new(batches.map(move |batch| export(&batch?)).boxed(), threads);
-        let rows = match self.format {
+        let files = self
+            .write_batches(schema, batches.map(move |batch| export(&batch?)).boxed(), &context)
+            .await?;
+        Ok(Written { rows: files.iter().map(|(_, rows)| rows).sum(), schema: own_schema })
+    }
+
+    /// Writes batches whose geometry is GeoArrow, and among which an empty one ends a file of a
+    /// folder. Gives each file's name and rows.
+    pub(crate) async fn write_batches(
+        &self,
+        schema: SchemaRef,
+        batches: Batches,
+        context: &TaskContext,
+    ) -> Result<Vec<(String, u64)>> {
+        let config = context.session_config();
+        let setup =
+            &Setup { target: self, schema, warnings: config.get_extension().unwrap_or_default() };
+        let feed = Feed::new(batches, config.target_partitions());
+        match self.format {
             Format::Parquet => self.run(parquet::Parquet::new(setup)?, feed).await,
             Format::Orc => self.run(orc::Orc::new(setup)?, feed).await,
             Format::Arrow | Format::ArrowStream => {
@@ -162,22 +193,32 @@ impl Target {
                 self.run(ogr::Ogr::new(setup).await?, feed).await
             }
             _ => self.run(text::Text::new(setup)?, feed).await,
-        };
-        Ok(Written { rows: rows?, schema: own_schema })
+        }
     }
 
-    async fn run<E: Encoder>(&self, encoder: E, mut feed: Feed) -> Result<u64> {
-        let encoder = Arc::new(encoder);
+    async fn run<E: Encoder>(&self, encoder: E, mut feed: Feed) -> Result<Vec<(String, u64)>> {
+        let (encoder, mut files) = (Arc::new(encoder), Vec::new());
         if !self.is_folder {
-            return feed.write(&encoder, Draft::new(self.place.clone())?, false).await;
+            return Ok(vec![(
+                self.name.clone(),
+                feed.write(&encoder, Draft::new(self.place.clone())?, false).await?,
+            )]);
         }
-        let mut folder = FolderDraft::new(&self.place).await?;
-        let mut rows = 0;
+        let folder =
+            if self.stem.is_none() { Some(FolderDraft::new(&self.place).await?) } else { None };
         // Even a result without rows has a file, which says what its columns are.
-        while folder.is_empty() || feed.has_rows().await? {
-            rows += feed.write(&encoder, folder.next_file(self.format.extension())?, true).await?;
+        while files.is_empty() || feed.has_rows().await? {
+            let (number, extension) = (files.len(), self.format.extension());
+            let name = match &self.stem {
+                Some(stem) => format!("{stem}-{number}.{extension}"),
+                None => format!("part-{number:05}.{extension}"),
+            };
+            let place = folder.as_ref().map_or(&self.place, |folder| &folder.place).join(&name);
+            files.push((name, feed.write(&encoder, Draft::new(place)?, true).await?));
         }
-        folder.commit().await?;
-        Ok(rows)
+        if let Some(folder) = folder {
+            folder.commit().await?;
+        }
+        Ok(files)
     }
 }

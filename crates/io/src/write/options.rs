@@ -21,17 +21,19 @@ pub(super) enum Compression {
 pub struct WriteOptions {
     /// The format, in place of the one that the extension stands for.
     pub format: Option<Format>,
-    pub(super) is_spatial: bool,
+    pub(crate) is_spatial: bool,
     pub(super) file_rows: Option<usize>,
     pub(super) compression: Option<Compression>,
     pub(super) row_group_rows: Option<usize>,
     pub(super) is_native: bool,
     pub(super) covering: Option<bool>,
-    pub(super) csv_geometry: Option<CsvGeometry>,
+    pub(crate) csv_geometry: Option<CsvGeometry>,
     pub(super) delimiter: Option<u8>,
     pub(super) header: Option<bool>,
     pub(super) escapes_formulas: bool,
     pub(super) layer: Option<String>,
+    /// Each option as it was set.
+    pub(crate) given: Vec<String>,
 }
 
 impl WriteOptions {
@@ -82,6 +84,7 @@ impl WriteOptions {
                 );
             }
         }
+        self.given.push(format!("{name}={text}"));
         Ok(())
     }
 

@@ -186,7 +186,8 @@ fn nearest(outer: &LogicalPlan, flat: Flat, join_type: JoinType) -> Result<Optio
         geometry.is_some_and(|geometry| geometry.edges == Edges::Spherical)
     };
     let condition = match (globe, options.first().map(Expr::as_literal)) {
-        (Some(Metric::Sphere), _) => {
+        // A constant radius changes no ranking.
+        (Some(Metric::Sphere), None | Some(Some(_))) => {
             let geography = GeometryType { crs: None, edges: Edges::Spherical };
             expr::nearest(
                 expr::decode(query, &geography),

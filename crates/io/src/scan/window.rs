@@ -1,4 +1,4 @@
-//! The window that a spatial filter confines a column to, and whether a row group can reach it.
+//! The window that a spatial filter confines a column to.
 
 use std::sync::Arc;
 
@@ -11,20 +11,16 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
-use parquet::file::metadata::RowGroupMetaData;
-use parquet::file::statistics::Statistics;
-
-use super::file::ParquetFile;
 
 /// Where a filter's geometry is stored.
-enum Stored {
+pub(crate) enum Stored {
     Wkb(String),
     Xy([String; 2]),
 }
 
 /// A box that a row's geometry must meet for a filter to pass it.
-pub(super) struct Window {
-    stored: Stored,
+pub(crate) struct Window {
+    pub stored: Stored,
     bounds: Bounds,
 }
 
@@ -61,43 +57,10 @@ impl Window {
             .then_some(Self { stored: stored(&operand)?, bounds: bounds.widened(reach) })
     }
 
-    /// False if what the footer says of `group` puts all of it outside the window.
-    pub fn may_meet(&self, file: &ParquetFile, group: &RowGroupMetaData) -> bool {
-        let chunk = |path: &[&str]| {
-            group.columns().iter().find(|chunk| chunk.column_path().parts() == path)
-        };
-        let range = |path: &[&str]| match chunk(path)?.statistics()? {
-            Statistics::Double(range) => Some([*range.min_opt()?, *range.max_opt()?]),
-            // Covering boxes of floats are not always rounded outwards.
-            Statistics::Float(range) => {
-                Some([range.min_opt()?.next_down().into(), range.max_opt()?.next_up().into()])
-            }
-            _ => None,
-        };
-        // A range that wraps round, or holds NaN, rules nothing out.
-        let meets = |axis: usize, range: Option<[f64; 2]>| {
-            !range.is_some_and(|[min, max]| {
-                min <= max && (max < self.bounds.min[axis] || min > self.bounds.max[axis])
-            })
-        };
-        (0..2).all(|axis| match &self.stored {
-            Stored::Xy(names) => meets(axis, range(&[&names[axis]])),
-            Stored::Wkb(name) => {
-                let own = chunk(&[name]).and_then(|chunk| chunk.geo_statistics()?.bounding_box());
-                let own = own.map(|it| {
-                    if axis == 0 {
-                        [it.get_xmin(), it.get_xmax()]
-                    } else {
-                        [it.get_ymin(), it.get_ymax()]
-                    }
-                });
-                let covering = file.geo.covering(name, axis);
-                let covering =
-                    covering.and_then(|[min, max]| Some([range(&min)?[0], range(&max)?[1]]));
-                [own, covering, file.geo.extent(name, axis)]
-                    .into_iter()
-                    .all(|range| meets(axis, range))
-            }
+    /// False if `range` along `axis` lies outside it. One that wraps round, or holds NaN, may not.
+    pub fn meets(&self, axis: usize, range: Option<[f64; 2]>) -> bool {
+        !range.is_some_and(|[min, max]| {
+            min <= max && (max < self.bounds.min[axis] || min > self.bounds.max[axis])
         })
     }
 }

@@ -1,0 +1,50 @@
+//! Polygonizing into files, and loading those into BigQuery.
+
+use craton_io::{BigQueryLoad, Format, Job, JobSummary, Listing, LoadEvent, Target, WriteOptions};
+use datafusion::common::plan_datafusion_err;
+
+use crate::{Result, Session};
+
+impl Session {
+    /// Writes the polygons of the rasters at `paths` to `target`.
+    ///
+    /// A target that has no format's extension is a folder. It keeps a ledger, so that a rerun does
+    /// only what is missing, and a bad file or tile fails alone. One file is written whole or not at all.
+    pub async fn polygonize(
+        &self,
+        paths: &[String],
+        target: &str,
+        write: WriteOptions,
+        job: &Job,
+    ) -> Result<JobSummary> {
+        self.scans().reset();
+        let (listing, context) = (Listing::new(paths).await?, self.datafusion());
+        if Format::of_path(target).is_none() {
+            let folder = Target::new(&format!("{}/", target.trim_end_matches('/')), write).await?;
+            return Ok(job.run(&listing, folder, context.task_ctx()).await?);
+        }
+        if job.shard.is_some() || job.appends {
+            return Err(plan_datafusion_err!(
+                "only a folder can be shared or added to\nhelp: leave out the target's extension"
+            )
+            .into());
+        }
+        let written = craton_io::write_polygons(
+            &listing,
+            &job.options,
+            &Target::new(target, write).await?,
+            context.state(),
+        )
+        .await?;
+        Ok(JobSummary { rows: written.rows, ..JobSummary::default() })
+    }
+
+    /// Loads files into a BigQuery table, and reports each batch. A rerun loads nothing twice.
+    pub async fn load_bigquery(
+        &self,
+        load: &BigQueryLoad,
+        report: &mut (dyn FnMut(LoadEvent) + Send),
+    ) -> Result<()> {
+        Ok(load.run(&self.datafusion().state(), report).await?)
+    }
+}

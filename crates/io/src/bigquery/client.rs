@@ -1,0 +1,187 @@
+//! The calls of BigQuery's REST API that a load needs, with their retries.
+
+use std::sync::Arc;
+
+use reqwest::header::{CONTENT_RANGE, CONTENT_TYPE, LOCATION, RANGE};
+use reqwest::{Method, StatusCode};
+use serde_json::Value;
+use url::Url;
+
+use super::auth::Credentials;
+use crate::location::StoredFile;
+use crate::location::http::{Failure, RETRIES, client, with_retries};
+
+/// An upload is sent in pieces of this size, which must be a multiple of 256 KiB.
+const CHUNK_BYTES: u64 = 16 << 20;
+const PASSING_REASONS: [&str; 4] =
+    ["rateLimitExceeded", "backendError", "internalError", "badGateway"];
+
+pub(super) struct Client {
+    endpoint: Url,
+    credentials: Credentials,
+}
+
+/// A reply that is no error to try again.
+pub(super) struct Reply {
+    pub status: StatusCode,
+    pub body: Value,
+    /// The address of an upload that has begun, or the bytes of it that have come.
+    note: Option<String>,
+}
+
+impl Reply {
+    /// Its body, unless it is a refusal.
+    pub fn accepted(self) -> Result<Value, Failure> {
+        if self.status.is_success() {
+            return Ok(self.body);
+        }
+        let help = match self.reason() {
+            Some("quotaExceeded") => {
+                "\nhelp: run the same command once the quota is renewed, and it goes on from here"
+            }
+            _ => "",
+        };
+        Err(Failure::Lasting(format!("{}{help}", self.refusal())))
+    }
+
+    fn reason(&self) -> Option<&str> {
+        self.body["error"]["errors"][0]["reason"].as_str()
+    }
+
+    fn refusal(&self) -> String {
+        format!(
+            "BigQuery answered {}: {}",
+            self.status,
+            self.body["error"]["message"].as_str().unwrap_or("it gave no reason")
+        )
+    }
+}
+
+impl Client {
+    pub fn new(endpoint: &str) -> Result<Self, Failure> {
+        let endpoint = Url::parse(endpoint)
+            .map_err(|cause| Failure::Lasting(format!("the endpoint is no URL: {cause}")))?;
+        let is_loopback = matches!(endpoint.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        if !(endpoint.scheme() == "https" || (endpoint.scheme() == "http" && is_loopback)) {
+            return Err(Failure::Lasting(
+                "the endpoint must use https, unless it is on this machine".to_owned(),
+            ));
+        }
+        Ok(Self { endpoint, credentials: Credentials::find().map_err(Failure::Lasting)? })
+    }
+
+    /// The address of `path`, each part of which is escaped.
+    pub fn url(&self, path: &[&str], query: &[(&str, &str)]) -> Url {
+        let mut url = self.endpoint.clone();
+        if let Ok(mut parts) = url.path_segments_mut() {
+            parts.pop_if_empty().extend(path);
+        }
+        query.iter().for_each(|(name, value)| _ = url.query_pairs_mut().append_pair(name, value));
+        url
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        url: &Url,
+        (header, value): (reqwest::header::HeaderName, &str),
+        body: Vec<u8>,
+    ) -> Result<Reply, Failure> {
+        let token = self.credentials.token().await.map_err(Failure::Lasting)?;
+        let request =
+            client()?.request(method, url.clone()).bearer_auth(token).header(header, value);
+        let response =
+            request.header(reqwest::header::CONTENT_LENGTH, body.len()).body(body).send().await?;
+        let note = [LOCATION, RANGE]
+            .iter()
+            .find_map(|name| Some(response.headers().get(name)?.to_str().ok()?.to_owned()));
+        let reply = Reply {
+            status: response.status(),
+            note,
+            body: serde_json::from_slice(&response.bytes().await?).unwrap_or_default(),
+        };
+        let is_passing = reply
+            .reason()
+            .map_or(matches!(reply.status.as_u16(), 429 | 500 | 502..=504), |reason| {
+                PASSING_REASONS.contains(&reason)
+            });
+        if is_passing { Err(Failure::Passing(reply.refusal(), None)) } else { Ok(reply) }
+    }
+
+    /// A `GET`, or with a body a `POST`.
+    pub async fn call(&self, url: &Url, body: Option<&Value>) -> Result<Reply, Failure> {
+        let (method, body) = body.map_or((Method::GET, Vec::new()), |body| {
+            (Method::POST, body.to_string().into_bytes())
+        });
+        with_retries(|| {
+            self.send(method.clone(), url, (CONTENT_TYPE, "application/json"), body.clone())
+        })
+        .await
+    }
+
+    /// Starts the job with the bytes of `file`, in a resumable upload. Gives the reply that ends it.
+    pub async fn upload(
+        &self,
+        project: &str,
+        job: &Value,
+        file: &Arc<StoredFile>,
+    ) -> Result<Reply, Failure> {
+        let start = self.url(
+            &["upload", "bigquery", "v2", "projects", project, "jobs"],
+            &[("uploadType", "resumable")],
+        );
+        for _ in 0..RETRIES {
+            let begun = self.call(&start, Some(job)).await?;
+            if !begun.status.is_success() {
+                return Ok(begun);
+            }
+            // The token and the rows go wherever this says.
+            let session = begun
+                .note
+                .and_then(|address| start.join(&address).ok())
+                .filter(|session| session.origin() == start.origin());
+            let session = session.ok_or_else(|| {
+                Failure::Lasting("BigQuery gave no address of its own to upload to".to_owned())
+            })?;
+            let ended = self.send_chunks(&session, file).await?;
+            if !matches!(ended.status, StatusCode::NOT_FOUND | StatusCode::GONE) {
+                return Ok(ended);
+            }
+        }
+        Err(Failure::Passing("BigQuery lost the upload".to_owned(), None))
+    }
+
+    async fn send_chunks(&self, session: &Url, file: &StoredFile) -> Result<Reply, Failure> {
+        let (mut position, mut setbacks, size) = (0, 0, file.size);
+        while setbacks <= RETRIES {
+            let chunk = file
+                .read(position..position + CHUNK_BYTES)
+                .await
+                .map_err(|cause| Failure::Lasting(cause.message().into_owned()))?;
+            let (range, unknown) = (
+                format!("bytes {position}-{}/{size}", position + chunk.len() as u64 - 1),
+                format!("bytes */{size}"),
+            );
+            let reply = match self.send(Method::PUT, session, (CONTENT_RANGE, &range), chunk).await
+            {
+                // Any part of it may have arrived, so the server is asked.
+                Err(Failure::Passing(..)) => {
+                    tokio::time::sleep(crate::location::http::FIRST_PAUSE * 2_u32.pow(setbacks))
+                        .await;
+                    with_retries(|| {
+                        self.send(Method::PUT, session, (CONTENT_RANGE, &unknown), Vec::new())
+                    })
+                    .await?
+                }
+                reply => reply?,
+            };
+            if reply.status != StatusCode::PERMANENT_REDIRECT {
+                return Ok(reply);
+            }
+            let last = reply.note.and_then(|range| range.rsplit('-').next()?.parse::<u64>().ok());
+            let next = last.map_or(0, |last| last.saturating_add(1)).min(size - 1);
+            (setbacks, position) = (if next > position { 0 } else { setbacks + 1 }, next);
+        }
+        Err(Failure::Passing("the upload makes no progress".to_owned(), None))
+    }
+}

@@ -1,0 +1,169 @@
+//! Any table's rows as BigQuery takes them, and the schema that says so.
+
+use std::sync::Arc;
+
+use craton_functions::{
+    Crs, Edges, GeometryType, Transformation, Warnings, geoarrow, query_error, unwrap_wkb,
+};
+use craton_geometry::{Dimensions, Geometry, Wkb, geodesy};
+use datafusion::arrow::array::{ArrayRef, BinaryViewArray, RecordBatch};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use datafusion::common::{Result, exec_err, plan_err};
+use serde_json::{Value, json};
+
+use crate::print::{nested_as_text, readable};
+use crate::raster::BIGQUERY_PARQUET_ROW_BYTES;
+use crate::text::free_name;
+
+const MAX_NAME_LENGTH: usize = 290;
+const BANNED_PREFIXES: [&str; 9] = [
+    "_TABLE_",
+    "_FILE_",
+    "_PARTITION",
+    "_ROW_TIMESTAMP",
+    "__ROOT__",
+    "_COLIDENTIFIER",
+    "_CHANGE_SEQUENCE_NUMBER",
+    "_CHANGE_TYPE",
+    "_CHANGE_TIMESTAMP",
+];
+
+/// BigQuery's type for a column, and the Arrow type in which to send it. Whatever it lacks is text.
+fn type_of(data_type: &DataType) -> (&'static str, DataType) {
+    match data_type {
+        _ if GeometryType::of(data_type).is_some() => ("GEOGRAPHY", data_type.clone()),
+        DataType::Boolean => ("BOOLEAN", DataType::Boolean),
+        DataType::UInt64 => ("NUMERIC", DataType::Decimal128(20, 0)),
+        DataType::Decimal128(digits, scale @ 0..=9)
+            if digits.saturating_sub(*scale as u8) <= 29 =>
+        {
+            ("NUMERIC", data_type.clone())
+        }
+        DataType::Decimal128(_, 0..) => ("BIGNUMERIC", data_type.clone()),
+        DataType::Date32 | DataType::Date64 => ("DATE", DataType::Date32),
+        DataType::Time32(_) | DataType::Time64(_) => {
+            ("TIME", DataType::Time64(TimeUnit::Microsecond))
+        }
+        DataType::Timestamp(_, None) => {
+            ("DATETIME", DataType::Timestamp(TimeUnit::Microsecond, None))
+        }
+        DataType::Timestamp(..) => {
+            ("TIMESTAMP", DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())))
+        }
+        _ if data_type.is_integer() => ("INTEGER", DataType::Int64),
+        _ if data_type.is_floating() => ("FLOAT", DataType::Float64),
+        _ if data_type.is_binary() => ("BYTES", DataType::BinaryView),
+        _ => ("STRING", DataType::Utf8View),
+    }
+}
+
+/// The fields of a table's schema in BigQuery's JSON.
+pub(super) fn fields(schema: &Schema) -> Value {
+    schema
+        .fields()
+        .iter()
+        .map(|field| json!({"name": field.name(), "type": type_of(field.data_type()).0}))
+        .collect()
+}
+
+/// The schema of polygons that were made for BigQuery, as text.
+pub(crate) fn polygon_schema(schema: &Schema) -> Result<String> {
+    let mut fields = fields(schema);
+    // Only integers that are too long for JSON are written as text, and this type holds them all.
+    if schema.field_with_name("value")?.data_type().is_string() {
+        fields[2]["type"] = "NUMERIC".into();
+    }
+    Ok(format!("{fields:#}\n"))
+}
+
+fn legal_name(name: &str) -> String {
+    let plain: String = name
+        .chars()
+        .map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' })
+        .take(MAX_NAME_LENGTH)
+        .collect();
+    let is_banned =
+        BANNED_PREFIXES.iter().any(|prefix| plain.to_ascii_uppercase().starts_with(prefix));
+    if is_banned || !plain.starts_with(|first: char| !first.is_ascii_digit()) {
+        format!("c{plain}")
+    } else {
+        plain
+    }
+}
+
+/// The batch with legal names, BigQuery's types, and flat geometry in longitude and latitude.
+pub(super) fn prepared(batch: &RecordBatch, warnings: &Warnings) -> Result<RecordBatch> {
+    let mut columns: Vec<(String, ArrayRef, bool)> = Vec::new();
+    for (place, (field, values)) in
+        batch.schema_ref().fields().iter().zip(batch.columns()).enumerate()
+    {
+        let name = free_name(&legal_name(field.name()), |name| {
+            columns.iter().any(|(taken, ..)| taken.eq_ignore_ascii_case(name))
+        });
+        if name != *field.name() {
+            warnings.push(format!("in BigQuery, column {} is named {name}", field.name()));
+        }
+        let mut values = Arc::clone(values);
+        if let Some(geometry) = GeometryType::of(field.data_type()) {
+            values = geography(field, &values, geometry, warnings)?;
+        } else if field.data_type().is_nested() {
+            warnings.push(format!("in BigQuery, column {name} is JSON text"));
+            let text = readable(&geoarrow::export(&batch.project(&[place])?)?)?;
+            values = Arc::clone(geoarrow::replace_columns(&text, &nested_as_text)?.column(0));
+        } else {
+            let strict = CastOptions { safe: false, ..CastOptions::default() };
+            let sent = cast_with_options(&values, &type_of(field.data_type()).1, &strict)?;
+            if sent.data_type().is_temporal()
+                && *cast_with_options(&sent, field.data_type(), &strict)? != *values
+            {
+                warnings.push(format!(
+                    "in BigQuery, the times of column {name} are cut to microseconds"
+                ));
+            }
+            values = sent;
+        }
+        columns.push((name, values, true));
+    }
+    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+}
+
+fn geography(
+    field: &Field,
+    values: &ArrayRef,
+    geometry: GeometryType,
+    warnings: &Warnings,
+) -> Result<ArrayRef> {
+    let name = field.name();
+    let Some(crs) = &geometry.crs else {
+        return plan_err!(
+            "column {name} has no CRS, and BigQuery takes only longitude and latitude\nhelp: name it, as with --read crs=EPSG:4326"
+        );
+    };
+    let way = Transformation::to_lon_lat(crs)?;
+    let moved = way.geometries(&unwrap_wkb(values)?)?;
+    let flat = |bytes: &[u8]| {
+        if bytes.len() > BIGQUERY_PARQUET_ROW_BYTES {
+            return exec_err!(
+                "column {name} has a geometry of over 50 MB, which BigQuery would refuse\nhelp: cut it with ST_Subdivide"
+            );
+        }
+        let (shape, mut jumps) = (Geometry::parse(bytes).map_err(query_error)?, false);
+        geodesy::check(shape).map_err(query_error)?;
+        shape.for_each_sequence(|path| {
+            jumps |= path.segments().any(|(a, b)| (a.x - b.x).abs() > 180.0)
+        });
+        if jumps && !way.is_identity() && geometry.edges == Edges::Planar {
+            return exec_err!(
+                "column {name} has a geometry that crosses the antimeridian\nhelp: for rasters, polygonize with --for bigquery"
+            );
+        }
+        if shape.dimensions() != Dimensions::Xy {
+            warnings.push(format!("BigQuery has no Z or M, so column {name} loses them"));
+        }
+        Ok(Wkb::build(Dimensions::Xy, |out| out.geometry(shape)).0)
+    };
+    let flat: BinaryViewArray =
+        moved.iter().map(|bytes| bytes.map(flat).transpose()).collect::<Result<_>>()?;
+    Ok(GeometryType { crs: Some(Crs::lon_lat()), ..geometry }.wrap(flat))
+}

@@ -1,0 +1,120 @@
+//! What the bits of a band's pixels mean.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, PrimitiveArray};
+use datafusion::arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
+};
+
+/// The Arrow type of the pixels that GDAL calls `name`, unless they are complex.
+pub(super) fn pixel_type(name: &str) -> Option<DataType> {
+    let name = if name == "Byte" { "UInt8" } else { name };
+    name.parse()
+        .ok()
+        .filter(|data_type: &DataType| data_type.is_numeric() && *data_type != DataType::Float16)
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Band {
+    pub data_type: DataType,
+    /// The bits that stand for no data.
+    pub nodata: Option<u64>,
+    /// Whether a mask or an alpha band hides some pixels.
+    pub has_mask: bool,
+    /// What a pixel is multiplied by, and what is then added, to give what it measures.
+    pub packing: Option<[f64; 2]>,
+}
+
+impl Band {
+    pub fn pixel_bytes(&self) -> usize {
+        self.data_type.primitive_width().unwrap_or(1)
+    }
+
+    /// The bits of the pixel that equals `number`, if one does.
+    pub fn bits_of(&self, number: f64) -> Option<u64> {
+        let bits = match self.data_type {
+            // Such a value is often written with too few digits, and may then be just out of range.
+            DataType::Float32 if number.is_finite() => {
+                return Some(((number as f32).clamp(f32::MIN, f32::MAX) + 0.0).to_bits().into());
+            }
+            DataType::Float32 => (number as f32).to_bits().into(),
+            DataType::Float64 => (number + 0.0).to_bits(),
+            _ => number as i128 as u64 & u64::MAX >> (64 - 8 * self.pixel_bytes()),
+        };
+        (self.number(bits) == number).then_some(bits)
+    }
+
+    /// The bits that stand for a pixel's value, the same for both zeros, unless it is no data or NaN.
+    #[inline]
+    pub fn value_of(&self) -> impl Fn(u64) -> Option<u64> + Copy + use<> {
+        let (sign, infinity) = match self.data_type {
+            DataType::Float32 => (1 << 31, f32::INFINITY.to_bits().into()),
+            DataType::Float64 => (1 << 63, f64::INFINITY.to_bits()),
+            _ => (0, u64::MAX),
+        };
+        let nodata = self.nodata;
+        move |bits| {
+            let bits = if bits == sign { 0 } else { bits };
+            (bits & !sign <= infinity && Some(bits) != nodata).then_some(bits)
+        }
+    }
+
+    #[inline]
+    pub fn number(&self, bits: u64) -> f64 {
+        match self.data_type {
+            DataType::Float32 => f32::from_bits(bits as u32).into(),
+            DataType::Float64 => f64::from_bits(bits),
+            DataType::Int8 => (bits as i8).into(),
+            DataType::Int16 => (bits as i16).into(),
+            DataType::Int32 => (bits as i32).into(),
+            DataType::Int64 => bits as i64 as f64,
+            _ => bits as f64,
+        }
+    }
+
+    /// What a pixel measures.
+    #[inline]
+    pub fn unpacked(&self, bits: u64) -> f64 {
+        self.packing.map_or(self.number(bits), |[scale, offset]| self.number(bits) * scale + offset)
+    }
+
+    /// A column of pixels in their own type.
+    pub fn array(&self, bits: impl Iterator<Item = Option<u64>>) -> ArrayRef {
+        fn of<T: ArrowPrimitiveType>(
+            bits: impl Iterator<Item = Option<u64>>,
+            value: impl Fn(u64) -> T::Native,
+        ) -> ArrayRef {
+            Arc::new(bits.map(|bits| bits.map(&value)).collect::<PrimitiveArray<T>>())
+        }
+        match self.data_type {
+            DataType::UInt8 => of::<UInt8Type>(bits, |bits| bits as _),
+            DataType::UInt16 => of::<UInt16Type>(bits, |bits| bits as _),
+            DataType::UInt32 => of::<UInt32Type>(bits, |bits| bits as _),
+            DataType::Int8 => of::<Int8Type>(bits, |bits| bits as _),
+            DataType::Int16 => of::<Int16Type>(bits, |bits| bits as _),
+            DataType::Int32 => of::<Int32Type>(bits, |bits| bits as _),
+            DataType::Int64 => of::<Int64Type>(bits, |bits| bits as _),
+            DataType::Float32 => of::<Float32Type>(bits, |bits| f32::from_bits(bits as _)),
+            DataType::Float64 => of::<Float64Type>(bits, f64::from_bits),
+            _ => of::<UInt64Type>(bits, |bits| bits),
+        }
+    }
+}
+
+/// The type that holds the values of all `types` exactly.
+pub(super) fn common_type<'a>(
+    types: impl Iterator<Item = &'a DataType> + Clone,
+) -> Option<DataType> {
+    let first = types.clone().next().unwrap_or(&DataType::UInt8);
+    let all = |holds: fn(&DataType) -> bool| types.clone().all(holds);
+    match () {
+        () if types.clone().all(|other| other == first) => Some(first.clone()),
+        () if all(|it| it.is_integer() && *it != DataType::UInt64) => Some(DataType::Int64),
+        () if all(|it| !matches!(it, DataType::Int64 | DataType::UInt64)) => {
+            Some(DataType::Float64)
+        }
+        () => None,
+    }
+}

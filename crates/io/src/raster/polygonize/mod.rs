@@ -1,0 +1,240 @@
+//! Rasters as rows of polygons.
+
+mod options;
+mod table;
+
+use std::sync::Arc;
+
+use craton_functions::{Crs, GeometryType};
+use craton_raster::{Polygons, Regions, Rows, Runs, Stitched, Tiling, Window};
+use datafusion::arrow::array::{
+    ArrayRef, BinaryViewBuilder, Int32Array, Int64Array, RecordBatch, StringViewArray,
+};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::{Result, plan_err};
+use futures::{StreamExt, stream};
+pub(crate) use options::BIGQUERY_PARQUET_ROW_BYTES;
+pub use options::PolygonizeOptions;
+pub use table::{polygonize, write_polygons};
+
+use super::Raster;
+use super::band::common_type;
+use super::file::{Pixels, Reader, with_pixel};
+use super::lon_lat::InLonLat;
+use super::shaper::{Encoding, InOwnCrs, RowLimit};
+use crate::typed::BATCH_BYTES;
+
+const CONCURRENT_OPENS: usize = 16;
+/// A tile is read about this many pixels at a time, so that they are still in the cache when used.
+const PIXELS_AT_ONCE: usize = 1 << 18;
+
+/// One raster, and what to make of it.
+pub(crate) struct Source {
+    pub raster: Arc<Raster>,
+    /// The value of the column `file`.
+    pub label: String,
+    pub bands: Vec<usize>,
+    pub tiling: Tiling,
+    limit: RowLimit,
+    in_lon_lat: Option<InLonLat>,
+}
+
+/// Opens each of `sources`. Unless the options say otherwise, a tile has about `side` squared pixels.
+pub(crate) async fn open_all(
+    sources: &[crate::Source],
+    options: &PolygonizeOptions,
+    side: u32,
+) -> Vec<Result<Source>> {
+    let open = |source: &crate::Source| {
+        let (file, label) = (Arc::clone(&source.file), source.label.clone());
+        async move {
+            let raster =
+                Arc::new(Raster::open(file, options.variable.clone(), options.crs.clone()).await?);
+            let bands = options.bands.clone().unwrap_or_else(|| (1..=raster.bands.len()).collect());
+            bands.iter().try_for_each(|band| raster.band(*band).map(drop))?;
+            let tile =
+                options.tile_size.map_or_else(|| usual_tile(&raster, side), |size| [size; 2]);
+            let limit = RowLimit::new(options.row_bytes(), options.encoding, &label);
+            let in_lon_lat =
+                options.is_for_bigquery.then(|| InLonLat::new(&raster, limit)).transpose()?;
+            Ok(Source {
+                tiling: Tiling { raster: raster.size, tile },
+                raster,
+                label,
+                bands,
+                limit,
+                in_lon_lat,
+            })
+        }
+    };
+    stream::iter(sources.iter().map(open).collect::<Vec<_>>())
+        .buffered(CONCURRENT_OPENS)
+        .collect()
+        .await
+}
+
+/// Tiles follow the raster's blocks, so that none is unpacked twice.
+fn usual_tile(raster: &Raster, side: u32) -> [u32; 2] {
+    const LEAST_HEIGHT: u32 = 128;
+    let side = if raster.opens_quickly() { side } else { side.max(4096) };
+    let width = side.next_multiple_of(raster.block[0].max(1)).min(raster.size[0]).max(1);
+    let height = (side * side / width).max(LEAST_HEIGHT);
+    // A block that is the whole raster would leave one tile, with no bound on its memory.
+    [
+        width,
+        if raster.block[1] <= 4 * height {
+            height.next_multiple_of(raster.block[1])
+        } else {
+            height
+        },
+    ]
+}
+
+/// Makes the rows of some rasters, which all have the same columns.
+pub(crate) struct Polygonizer {
+    pub options: PolygonizeOptions,
+    pub schema: SchemaRef,
+    value_type: DataType,
+}
+
+impl Polygonizer {
+    /// The geometry is in the CRS of `first`. The values of all `sources` have one type.
+    pub fn new<'a>(
+        first: &Source,
+        sources: impl Iterator<Item = &'a Source> + Clone,
+        options: PolygonizeOptions,
+    ) -> Result<Self> {
+        let types = sources.flat_map(|source| {
+            source.bands.iter().map(|band| &source.raster.bands[band - 1].data_type)
+        });
+        let value_type = match common_type(types) {
+            None => {
+                return plan_err!(
+                    "no one type holds the values of all the bands\nhelp: polygonize those of 64-bit integers apart"
+                );
+            }
+            Some(own) if !options.is_for_bigquery => own,
+            // BigQuery reads a JSON number as a double.
+            Some(DataType::Int64 | DataType::UInt64) if options.encoding == Encoding::GeoJson => {
+                DataType::Utf8View
+            }
+            Some(DataType::UInt64) => DataType::Decimal128(20, 0),
+            Some(own) if own.is_integer() => DataType::Int64,
+            Some(_) => DataType::Float64,
+        };
+        let fields = [
+            ("file", DataType::Utf8View),
+            ("band", DataType::Int32),
+            ("value", value_type.clone()),
+            ("region", DataType::Int64),
+            ("geometry", GeometryType::planar(first.crs()).data_type()),
+        ];
+        let schema = Arc::new(Schema::new(
+            fields.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec(),
+        ));
+        Ok(Self { options, schema, value_type })
+    }
+
+    /// The regions of one tile of a band: those that are whole, and those that go on in other tiles.
+    pub fn regions(
+        &self,
+        source: &Source,
+        reader: &Reader,
+        band: usize,
+        tile: u64,
+    ) -> Result<[Regions; 2]> {
+        let (window, about, mut runs) =
+            (source.tiling.window(tile), source.raster.band(band)?, Runs::default());
+        let step = (PIXELS_AT_ONCE / window.size()[0]).max(1);
+        with_pixel!(about, Bits => {
+            let mut pixels = Pixels::<Bits>::default();
+            for top in (window.start[1]..window.end[1]).step_by(step) {
+                let rows = Window { start: [window.start[0], top], end: [window.end[0], window.end[1].min(top + step as u32)] };
+                reader.read(band, rows, &mut pixels)?;
+                runs.add(rows, &pixels.bits, pixels.mask(), about.value_of());
+            }
+        });
+        let mut regions = Regions::new(&runs, self.options.connectivity);
+        let open = if self.options.keeps_seams {
+            Regions::default()
+        } else {
+            regions.take_open(&source.tiling, tile)
+        };
+        Ok([regions, open])
+    }
+
+    /// The rows of regions of a band, made as they are asked for.
+    pub fn batches(
+        self: &Arc<Self>,
+        source: &Arc<Source>,
+        band: usize,
+        (regions, stitched): (Regions, Vec<Stitched>),
+        batch_rows: usize,
+    ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
+        let (this, source) = (Arc::clone(self), Arc::clone(source));
+        let mut polygons = Polygons::new(regions, stitched, self.options.connectivity);
+        std::iter::from_fn(move || {
+            let rows = match source.in_lon_lat.clone() {
+                Some(mut shaper) => polygons.next_rows(&mut shaper, batch_rows, BATCH_BYTES),
+                None => polygons.next_rows(
+                    &mut InOwnCrs { affine: source.raster.affine, limit: source.limit },
+                    batch_rows,
+                    BATCH_BYTES,
+                ),
+            };
+            match rows {
+                Ok(rows) => (!rows.ends.is_empty()).then(|| this.batch(&source, band, rows)),
+                Err(cause) => {
+                    Some(Err(source.raster.stored.fault(format!("band {band}: {cause}"))))
+                }
+            }
+        })
+    }
+
+    fn batch(
+        &self,
+        source: &Source,
+        band: usize,
+        Rows { wkb, ends, values, first_pixels }: Rows,
+    ) -> Result<RecordBatch> {
+        let (count, width) = (ends.len(), i64::from(source.raster.size[0]));
+        let mut geometries = BinaryViewBuilder::with_capacity(count);
+        let (block, mut start) = (geometries.append_block(wkb.into()), 0);
+        for end in ends {
+            geometries.try_append_view(block, start as u32, (end - start) as u32)?;
+            start = end;
+        }
+        let label = StringViewArray::from(vec![source.label.as_str()]);
+        let columns: Vec<ArrayRef> = vec![
+            datafusion::arrow::compute::take(&label, &Int32Array::from_value(0, count), None)?,
+            Arc::new(Int32Array::from_value(band as i32, count)),
+            cast(&source.raster.band(band)?.array(values.into_iter().map(Some)), &self.value_type)?,
+            Arc::new(Int64Array::from_iter_values(
+                first_pixels.into_iter().map(|[x, y]| i64::from(y) * width + i64::from(x)),
+            )),
+            GeometryType::planar(source.crs()).wrap(geometries.finish()),
+        ];
+        Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
+    }
+}
+
+impl Source {
+    /// The CRS of its polygons.
+    pub fn crs(&self) -> Option<Crs> {
+        self.in_lon_lat.as_ref().map_or_else(|| self.raster.crs.clone(), |_| Some(Crs::lon_lat()))
+    }
+
+    /// Refuses it if its polygons cannot stand in one column with those of `first`.
+    pub fn check_crs(&self, first: &Source) -> Result<()> {
+        let [ours, theirs] = [self, first]
+            .map(|source| source.crs().map_or("none".to_owned(), |crs| crs.to_string()));
+        match self.crs() == first.crs() {
+            true => Ok(()),
+            false => Err(self.raster.stored.fault(format!(
+                "its CRS is {ours}, but that of {} is {theirs}\nhelp: polygonize each CRS apart, or all for BigQuery",
+                first.raster.stored.name
+            ))),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The share of each pixel that a polygon covers.
+//!
+//! An edge shades all that lies to its right, up or down by its direction. So only the pixels that
+//! edges pass through are recorded, and the rest of each row follows from them, a span at a time.
+
+use craton_geometry::{Geometry, Xy, measure};
+
+use crate::Run;
+
+/// Rounding leaves shares about this small where an edge runs along a pixel's side.
+const NEGLIGIBLE: f64 = 1e-9;
+
+/// What the edges in one pixel add: to the pixel itself, and to each further right.
+#[derive(Clone, Copy)]
+struct Crossing {
+    /// The row in the high half, and the column in the low.
+    place: u64,
+    own: f64,
+    beyond: f64,
+}
+
+/// Pixels that are covered alike.
+#[derive(Debug, Clone, Copy)]
+pub struct Span {
+    /// The pixels.
+    pub run: Run,
+    /// Above 0, and at most 1.
+    pub share: f64,
+}
+
+/// Buffers that are kept from one polygon to the next.
+#[derive(Default)]
+pub struct Coverage {
+    crossings: Vec<Crossing>,
+    spans: Vec<Span>,
+}
+
+impl Coverage {
+    /// The covered pixels of a raster of `size`, in row order. `to_pixel` is an affine map, under
+    /// which every position is finite. Points and lines cover nothing.
+    pub fn of(
+        &mut self,
+        area: Geometry<'_>,
+        size: [u32; 2],
+        to_pixel: impl Fn(Xy) -> Xy,
+        is_mirrored: bool,
+    ) -> &[Span] {
+        self.crossings.clear();
+        area.for_each_part(&mut |part| {
+            for (index, ring) in part.rings().into_iter().flatten().enumerate() {
+                let is_positive = (measure::signed_area(ring) > 0.0) != is_mirrored;
+                let sign = if is_positive == (index == 0) { -1.0 } else { 1.0 };
+                let mut positions = ring.positions().map(&to_pixel);
+                let Some(mut from) = positions.next() else { continue };
+                positions
+                    .for_each(|to| self.add_edge(std::mem::replace(&mut from, to), to, sign, size));
+            }
+        });
+        self.crossings.sort_unstable_by_key(|crossing| crossing.place);
+        self.spans.clear();
+        for row in self.crossings.chunk_by(|a, b| a.place >> 32 == b.place >> 32) {
+            let (y, mut next, mut shade) = ((row[0].place >> 32) as u32, 0, 0.0_f64);
+            let mut add = |start, end, share: f64| {
+                let share = if share > 1.0 - NEGLIGIBLE { 1.0 } else { share };
+                self.spans.extend(
+                    (start < end && share > NEGLIGIBLE)
+                        .then_some(Span { run: Run { y, start, end }, share }),
+                );
+            };
+            for pixel in row.chunk_by(|a, b| a.place == b.place) {
+                let x = pixel[0].place as u32;
+                add(next, x, shade);
+                add(x, x + 1, shade + pixel.iter().map(|crossing| crossing.own).sum::<f64>());
+                shade += pixel.iter().map(|crossing| crossing.beyond).sum::<f64>();
+                next = x + 1;
+            }
+            add(next, size[0], shade);
+        }
+        &self.spans
+    }
+
+    fn add_edge(&mut self, from: Xy, to: Xy, sign: f64, [width, height]: [u32; 2]) {
+        let (top, bottom, sign) =
+            if from[1] < to[1] { (from, to, sign) } else { (to, from, -sign) };
+        let (mut y, last_y) = (top[1].max(0.0), bottom[1].min(height.into()));
+        let slope = (bottom[0] - top[0]) / (bottom[1] - top[1]);
+        let x_at = |y: f64| if y == bottom[1] { bottom[0] } else { top[0] + (y - top[1]) * slope };
+        while y < last_y {
+            let (row, end) = (y as u32, (f64::from(y as u32) + 1.0).min(last_y));
+            let (a, b) = (x_at(y), x_at(end));
+            self.add_in_row(row, [a.min(b), a.max(b)], sign * (end - y), width);
+            y = end;
+        }
+    }
+
+    /// Adds a piece of edge that spans `left` to `right` in one row, and `rise` of its height.
+    fn add_in_row(&mut self, row: u32, [left, right]: [f64; 2], rise: f64, width: u32) {
+        let mut add = |column: u32, middle: f64, rise: f64| {
+            let (place, own) = (
+                u64::from(row) << 32 | u64::from(column),
+                rise * (f64::from(column) + 1.0 - middle),
+            );
+            match self.crossings.last_mut() {
+                Some(last) if last.place == place => {
+                    (last.own, last.beyond) = (last.own + own, last.beyond + rise)
+                }
+                _ => self.crossings.push(Crossing { place, own, beyond: rise }),
+            }
+        };
+        if left >= width.into() {
+            return;
+        }
+        if right <= 0.0 || left == right {
+            return add(left as u32, left.max(0.0), rise);
+        }
+        let (rate, mut x, last_x) = (rise / (right - left), left.max(0.0), right.min(width.into()));
+        if left < 0.0 {
+            add(0, 0.0, rate * -left);
+        }
+        while x < last_x {
+            let end = (f64::from(x as u32) + 1.0).min(last_x);
+            add(x as u32, x.midpoint(end), rate * (end - x));
+            x = end;
+        }
+    }
+}

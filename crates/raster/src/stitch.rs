@@ -1,0 +1,194 @@
+//! Joining regions across the seams between tiles, which may come in any order.
+//!
+//! Each piece of a region notes the stretches where it lies along a seam. A stretch waits for the tile
+//! on the other side. A region is whole once none of its stretches is waiting, and is given up then,
+//! so memory holds only the regions that reach a tile still to come.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use foldhash::fast::FixedState;
+
+use crate::label::find;
+use crate::{Connectivity, Regions, Run, Tiling};
+
+/// The steps to a tile's neighbours: the sides, then the corners.
+const STEPS: [[i64; 2]; 8] = [[-1, 0], [1, 0], [0, -1], [0, 1], [-1, -1], [1, 1], [1, -1], [-1, 1]];
+
+/// Where a piece lies along one side of its tile, or in one corner.
+struct Stretch {
+    start: u32,
+    end: u32,
+    value: u64,
+    piece: u32,
+}
+
+/// A region's pieces.
+#[derive(Default)]
+pub struct Stitched {
+    pub(crate) value: u64,
+    pieces: Vec<Vec<Run>>,
+    waiting: usize,
+}
+
+impl Stitched {
+    /// The number of runs in its pieces.
+    pub fn size(&self) -> usize {
+        self.pieces.iter().map(Vec::len).sum()
+    }
+
+    /// Its runs in row order, joined where seams had cut them.
+    pub(crate) fn into_runs(mut self) -> Vec<Run> {
+        let mut runs = Vec::with_capacity(self.size());
+        self.pieces.sort_unstable_by_key(|piece| piece[0].y);
+        // Pieces from different rows of tiles share no row, so each such band is sorted by itself.
+        let (mut band_start, mut last_row) = (0, 0);
+        let sort = |band: &mut [Run]| {
+            band.sort_by_key(|run| u64::from(run.y) << 32 | u64::from(run.start))
+        };
+        for piece in self.pieces {
+            if piece[0].y > last_row {
+                sort(&mut runs[band_start..]);
+                band_start = runs.len();
+            }
+            last_row = last_row.max(piece[piece.len() - 1].y);
+            runs.extend(piece);
+        }
+        sort(&mut runs[band_start..]);
+        runs.dedup_by(|next, kept| {
+            let is_joined = (next.y, next.start) == (kept.y, kept.end);
+            kept.end = if is_joined { next.end } else { kept.end };
+            is_joined
+        });
+        runs
+    }
+}
+
+/// The seams of one band.
+pub struct Stitcher {
+    tiling: Tiling,
+    connectivity: Connectivity,
+    tiles_left: u64,
+    parents: Vec<u32>,
+    /// Each region that is not whole yet, under the root of its pieces.
+    open: HashMap<u32, Stitched, FixedState>,
+    /// The stretches of the tile that has come, under it and the tile that has not.
+    seams: HashMap<[u64; 2], Vec<Stretch>, FixedState>,
+}
+
+impl Stitcher {
+    /// A stitcher that has seen no tile.
+    pub fn new(tiling: Tiling, connectivity: Connectivity) -> Self {
+        let (parents, open, seams) = Default::default();
+        Self { tiling, connectivity, tiles_left: tiling.count(), parents, open, seams }
+    }
+
+    /// Whether every tile has come.
+    pub fn is_done(&self) -> bool {
+        self.tiles_left == 0
+    }
+
+    /// Takes a tile's open regions, once, and gives the regions that are now whole.
+    pub fn add(&mut self, tile: u64, pieces: &Regions) -> Vec<Stitched> {
+        self.tiles_left = self.tiles_left.saturating_sub(1);
+        let first = self.parents.len() as u32;
+        self.parents.extend(first..first + pieces.len() as u32);
+        let sides = self.stretches(tile, pieces, first);
+        let mut waiting = vec![0; pieces.len()];
+        sides
+            .iter()
+            .flat_map(|(_, side)| side)
+            .for_each(|stretch| waiting[(stretch.piece - first) as usize] += 1);
+        for ((piece, index), waiting) in (first..).zip(0..pieces.len()).zip(waiting) {
+            let (value, runs) = pieces.get(index);
+            self.open.insert(piece, Stitched { value, pieces: vec![runs.to_vec()], waiting });
+        }
+        let mut settled = Vec::new();
+        for (neighbour, ours) in sides {
+            let Some(theirs) = self.seams.remove(&[neighbour, tile]) else {
+                self.seams.insert([tile, neighbour], ours);
+                continue;
+            };
+            self.join_along(&ours, &theirs);
+            settled.extend(ours.iter().chain(&theirs).map(|stretch| stretch.piece));
+        }
+        let settle = |piece| {
+            let Entry::Occupied(mut region) = self.open.entry(find(&mut self.parents, piece))
+            else {
+                return None;
+            };
+            region.get_mut().waiting -= 1;
+            (region.get().waiting == 0).then(|| region.remove())
+        };
+        settled.into_iter().filter_map(settle).collect()
+    }
+
+    /// For each neighbour of `tile`, the stretches that face it, in order.
+    fn stretches(&self, tile: u64, pieces: &Regions, first: u32) -> Vec<(u64, Vec<Stretch>)> {
+        let (window, mut sides) = (self.tiling.window(tile), STEPS.map(|_| Vec::<Stretch>::new()));
+        for (piece, (value, runs)) in
+            (first..).zip((0..pieces.len()).map(|index| pieces.get(index)))
+        {
+            for run in runs {
+                let [left, right] = [run.start == window.start[0], run.end == window.end[0]];
+                let [top, bottom] = [run.y == window.start[1], run.y + 1 == window.end[1]];
+                if !(left | right | top | bottom) {
+                    continue;
+                }
+                let faces = [
+                    left,
+                    right,
+                    top,
+                    bottom,
+                    left & top,
+                    right & bottom,
+                    right & top,
+                    left & bottom,
+                ];
+                for (side, stretches) in
+                    sides.iter_mut().enumerate().filter(|(side, _)| faces[*side])
+                {
+                    let [start, end] =
+                        [[run.y, run.y + 1], [run.start, run.end], [0, 1], [0, 1]][side / 2];
+                    match stretches.last_mut() {
+                        Some(last) if (last.piece, last.end) == (piece, start) => last.end = end,
+                        _ => stretches.push(Stretch { start, end, value, piece }),
+                    }
+                }
+            }
+        }
+        let facing = |(step, mut side): ([i64; 2], Vec<Stretch>)| {
+            side.sort_unstable_by_key(|stretch| stretch.start);
+            Some((self.tiling.neighbour(tile, step)?, side))
+        };
+        let count = if self.connectivity == Connectivity::Four { 4 } else { 8 };
+        STEPS.into_iter().zip(sides).take(count).filter_map(facing).collect()
+    }
+
+    fn join_along(&mut self, ours: &[Stretch], mut theirs: &[Stretch]) {
+        let reach = self.connectivity.reach();
+        for own in ours {
+            theirs =
+                &theirs[theirs.iter().take_while(|other| other.end + reach <= own.start).count()..];
+            for other in theirs.iter().take_while(|other| other.start < own.end + reach) {
+                if other.value == own.value {
+                    self.join(own.piece, other.piece);
+                }
+            }
+        }
+    }
+
+    fn join(&mut self, a: u32, b: u32) {
+        let mut roots = [a, b].map(|piece| find(&mut self.parents, piece));
+        roots.sort_by_key(|root| self.open.get(root).map(|region| region.pieces.len()));
+        let [lesser, greater] = roots;
+        if lesser != greater
+            && let (Some(mut joined), Some(kept)) =
+                (self.open.remove(&lesser), self.open.get_mut(&greater))
+        {
+            kept.pieces.append(&mut joined.pieces);
+            kept.waiting += joined.waiting;
+            self.parents[lesser as usize] = greater;
+        }
+    }
+}

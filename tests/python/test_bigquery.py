@@ -1,0 +1,140 @@
+"""Polygons that S2 accepts, and loads that put each row in the table once."""
+
+import json
+from pathlib import Path
+
+import geopandas
+import numpy as np
+import pytest
+import shapely
+import spherely
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from fake_bigquery import BigQuery, Service
+from rasterio import Affine
+from rasters import GRID, patches, write_raster
+from servers import serving
+
+GRIDS = {
+    "utm": ("EPSG:32633", GRID),
+    "antimeridian": ("EPSG:32660", Affine(5000, 0, 650_000, 0, -5000, 4_000_000)),
+    "around the pole": ("EPSG:3413", Affine(9000, 0, -250_000, 0, -9000, 200_000)),
+    "0 to 360": ("EPSG:4326", Affine(1, 0, 150, 0, -1, 20)),
+    "world": ("EPSG:4326", Affine(360 / 61, 0, -180, 0, -4, 90)),
+}
+
+
+@pytest.mark.parametrize("connectivity", [4, 8])
+@pytest.mark.parametrize("grid", GRIDS)
+def test_s2_accepts_every_polygon_and_no_area_is_lost(craton, grid, connectivity):
+    crs, transform = GRIDS[grid]
+    write_raster("a.tif", pixels := patches(1), crs, transform)
+    options = ["--for", "bigquery", "--connectivity", connectivity]
+    craton.run("polygonize", "a.tif", "-o", "a.parquet", *options)
+    frame = geopandas.read_parquet("a.parquet")
+    assert frame.is_valid.all() and (np.abs(frame.total_bounds) <= [180, 90, 180, 90]).all()
+    # BigQuery adds vertices to planar edges, and `from_wkb` raises on what S2 finds invalid.
+    spheres = spherely.from_wkb(frame.geometry.to_wkb().to_numpy(), planar=True)
+    assert (spherely.area(spheres) > 0).all()
+    area = shapely.area(frame.to_crs(crs).geometry.to_numpy()).sum()
+    assert area == pytest.approx(pixels.size * abs(transform.determinant), rel=1e-3)
+
+
+@pytest.fixture(scope="module")
+def private_key():
+    key, form = rsa.generate_private_key(65537, 2048), serialization.PrivateFormat.PKCS8
+    return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption())
+
+
+@pytest.fixture
+def bigquery(craton, private_key):
+    """The service, whose `load` is the command for it, with a key that was made for the test."""
+    with serving(BigQuery) as server:
+        account = {
+            "type": "service_account",
+            "project_id": "p",
+            "client_email": "test@example.com",
+            "private_key_id": "1",
+            "private_key": private_key.decode(),
+            "token_uri": f"{server.url}/token",
+        }
+        Path("key").write_text(json.dumps(account))
+        craton.env["GOOGLE_APPLICATION_CREDENTIALS"] = str(Path("key").resolve())
+        craton.env["GCE_METADATA_HOST"] = server.url.removeprefix("http://")
+        service = server.service = Service()
+        service.load = ["load", "bigquery", "--endpoint", server.url]
+        yield service
+
+
+def make_parts(craton, count):
+    for n in range(count):
+        query = f"SELECT value AS n, ST_Point(1, 2, 4326) AS geometry FROM range({n}0, {n + 1}0)"
+        Path("parts").mkdir(exist_ok=True)
+        craton.run("sql", query, "-o", f"parts/{n}.parquet")
+
+
+def numbers(bigquery):
+    return sorted(row["n"] for row in bigquery.rows)
+
+
+@pytest.mark.parametrize("form", ["parquet", "geojsonl"])
+def test_a_jobs_tiles_go_in_one_load_and_only_once(craton, bigquery, form):
+    write_raster("a.tif", patches(2))
+    options = ["--for", "bigquery", "--format", form, "--tile-size", "16"]
+    craton.run("polygonize", "a.tif", "-o", "out", *options)
+    for _ in range(2):
+        craton.run(*bigquery.load, "out", "p.d.t")
+    regions = sorted(region for (region,) in craton.rows("SELECT region FROM polygonize('a.tif')"))
+    assert sorted(row["region"] for row in bigquery.rows) == regions
+    assert len(bigquery.jobs) == 1
+    assert {"name": "geometry", "type": "GEOGRAPHY"} in bigquery.table["schema"]["fields"]
+
+
+def test_any_table_gets_legal_names_and_longitudes(craton, bigquery):
+    point = "ST_Transform(ST_Point(15, 40, 4326), 32633)"
+    craton.run("sql", f'SELECT 1 AS "2 a", 2 AS "_file_", {point} AS geometry', "-o", "a.gpkg")
+    craton.run(*bigquery.load, "a.gpkg", "p.d.t")
+    [row] = bigquery.rows
+    assert (row["c2_a"], row["c_file_"]) == (1, 2)
+    assert row["geometry"].equals_exact(shapely.Point(15, 40), 1e-9)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "GET 503",
+        "POST rate",
+        "POST lost reply",
+        "PUT 503",
+        "PUT lost reply",
+        "short upload",
+        "expired upload",
+        "jobBackendError",
+    ],
+)
+def test_passing_faults_lose_and_repeat_nothing(craton, bigquery, fault):
+    make_parts(craton, 2)
+    bigquery.faults = [fault] * 2
+    craton.run(*bigquery.load, "parts", "p.d.t", "--batch-size", "1")
+    assert (numbers(bigquery), bigquery.faults) == (list(range(20)), [])
+
+
+def test_a_load_goes_on_from_where_the_quota_or_a_bad_job_stopped_it(craton, bigquery):
+    make_parts(craton, 3)
+    command = [*bigquery.load, "parts", "p.d.t", "--batch-size", "1"]
+    bigquery.quota = 1
+    assert "quota" in craton.fails(*command)
+    bigquery.quota, bigquery.faults = 9, ["invalid"]
+    assert "it was invalid" in craton.fails(*command)
+    assert numbers(bigquery) == list(range(10))
+    craton.run(*command)
+    assert numbers(bigquery) == list(range(30))
+
+
+def test_changed_files_are_not_added_to_their_old_rows_unasked(craton, bigquery):
+    make_parts(craton, 1)
+    craton.run(*bigquery.load, "parts", "p.d.t")
+    make_parts(craton, 2)
+    assert "--append" in craton.fails(*bigquery.load, "parts", "p.d.t")
+    craton.run(*bigquery.load, "parts/1.parquet", "p.d.t", "--append")
+    assert numbers(bigquery) == list(range(20))

@@ -1,0 +1,80 @@
+"""Rasters as tables, values at points, and zonal statistics beside exactextract."""
+
+import geopandas
+import netCDF4
+import numpy as np
+import pytest
+import rasterio
+import shapely
+from exactextract import exact_extract
+from rasters import patches, write_raster
+
+STATISTICS = ["count", "sum", "mean", "min", "max", "majority"]
+
+
+@pytest.fixture
+def climate(craton):
+    """Two days of packed temperatures, on longitudes from 0 to 360."""
+    with netCDF4.Dataset("a.nc", "w") as file:
+        for name, units, values in [
+            ("time", "hours since 2000-02-28 00:00:00", [0, 36]),
+            ("lat", "degrees_north", [-45, 45]),
+            ("lon", "degrees_east", [45, 135, 225, 315]),
+        ]:
+            file.createDimension(name, len(values))
+            variable = file.createVariable(name, "f8", [name])
+            variable.units, variable[:] = units, values
+        heat = file.createVariable("heat", "i2", ["time", "lat", "lon"], fill_value=-1)
+        heat.scale_factor, heat.add_offset = 0.5, 100.0
+        heat.set_auto_maskandscale(False)
+        heat[:] = np.arange(-1, 15).reshape(2, 2, 4)
+
+
+def test_a_netcdf_file_is_a_table_of_decoded_cells(craton, climate):
+    query = "SELECT time::date::text, lon, heat, ST_AsText(geometry) FROM 'a.nc' ORDER BY heat"
+    rows = craton.rows(query)
+    assert len(rows) == 16
+    assert rows[0] == ("2000-02-28", 135, 100, "POINT(135 -45)")
+    assert rows[14] == ("2000-02-29", 315, 107, "POINT(-45 45)")
+    assert rows[15] == ("2000-02-28", 45, None, "POINT(45 -45)")
+
+
+def test_western_longitudes_find_their_cells(craton, climate):
+    assert craton.value("SELECT RS_Value('a.nc', ST_Point(-40, 40, 4326), 2)") == 107
+    across = "ST_MakeEnvelope(-45, 0, 45, 90, 4326)"
+    assert craton.value(f"SELECT RS_ZonalStats('a.nc#heat', {across}, 'mean')") == 102.25
+
+
+def test_a_window_of_a_raster_reads_only_its_blocks(craton):
+    pixels = patches(1, (2048, 2048))
+    write_raster("a.tif", pixels, tiled=True, blockxsize=256, blockysize=256)
+    with open("a.tif", "r+b") as file:  # noqa: PTH123
+        file.truncate(2048 * 1600)
+    window = "ST_MakeEnvelope(500000, 3999900, 500200, 4000000)"
+    query = f"SELECT count(*), sum(band_1) FROM 'a.tif' WHERE ST_Contains({window}, geometry)"
+    assert craton.rows(query) == [(200, pixels[:10, :20].sum())]
+    assert "a.tif" in craton.error("SELECT sum(band_1) FROM 'a.tif'")
+
+
+def test_points_are_moved_to_the_rasters_crs(craton):
+    write_raster("a.tif", np.array([[1, 2], [0, 4]], "uint8"), nodata=0)
+    found = [
+        craton.value(f"SELECT RS_Value('a.tif', ST_Transform(ST_Point({x}, {y}, 32633), 4326))")
+        for x, y in [(500_015, 3_999_985), (500_005, 3_999_985), (499_990, 3_999_985)]
+    ]
+    assert found == [4, None, None]
+
+
+def test_zonal_statistics_are_exactextracts(craton):
+    write_raster("a.tif", patches(2, classes=9), nodata=0)
+    random = np.random.default_rng(3)
+    centres = shapely.points(random.uniform((500_000, 3_999_550), (500_610, 4_000_000), (60, 2)))
+    radii = random.uniform(12, 200, 60)
+    rings = shapely.buffer(centres, radii, 3) - shapely.buffer(centres, radii / 3, 2)
+    zones = geopandas.GeoDataFrame({"id": range(60)}, geometry=rings, crs=32633)
+    zones.to_parquet("zones.parquet")
+    query = "SELECT RS_ZonalStatsAll('a.tif', geometry) FROM 'zones.parquet' ORDER BY id"
+    with rasterio.open("a.tif") as raster:
+        expected = exact_extract(raster, zones, STATISTICS)
+    for (found,), feature in zip(craton.rows(query), expected, strict=True):
+        assert found == pytest.approx(feature["properties"], rel=1e-5)
