@@ -115,13 +115,13 @@ def test_any_table_gets_legal_names_and_longitudes(craton, bigquery):
 def test_passing_faults_lose_and_repeat_nothing(craton, bigquery, fault):
     make_parts(craton, 2)
     bigquery.faults = [fault] * 2
-    craton.run(*bigquery.load, "parts", "p.d.t", "--batch-size", "1")
+    craton.run(*bigquery.load, "parts", "p.d.t", "--batch-size", "1B")
     assert (numbers(bigquery), bigquery.faults) == (list(range(20)), [])
 
 
 def test_a_load_goes_on_from_where_the_quota_or_a_bad_job_stopped_it(craton, bigquery):
     make_parts(craton, 3)
-    command = [*bigquery.load, "parts", "p.d.t", "--batch-size", "1"]
+    command = [*bigquery.load, "parts", "p.d.t", "--batch-size", "1B"]
     bigquery.quota = 1
     assert "quota" in craton.fails(*command)
     bigquery.quota, bigquery.faults = 9, ["invalid"]
@@ -138,3 +138,27 @@ def test_changed_files_are_not_added_to_their_old_rows_unasked(craton, bigquery)
     assert "--append" in craton.fails(*bigquery.load, "parts", "p.d.t")
     craton.run(*bigquery.load, "parts/1.parquet", "p.d.t", "--append")
     assert numbers(bigquery) == list(range(20))
+
+
+def test_every_batch_has_the_columns_of_the_whole_source(craton, bigquery):
+    Path("a.csv").write_text("n,lon,lat\n1,2,3\n")
+    Path("b.csv").write_text("n,note,lon,lat\nx,y,2,3\n")
+    craton.run(*bigquery.load, "*.csv", "p.d.t", "--batch-size", "1B")
+    assert [(row["n"], row["note"]) for row in bigquery.rows] == [("1", None), ("x", "y")]
+
+
+def test_each_layer_of_a_file_is_a_source_of_its_own(craton, bigquery):
+    for n in range(2):
+        frame = geopandas.GeoDataFrame({"n": [n]}, geometry=[shapely.Point(1, 2)], crs=4326)
+        frame.to_file("a.gpkg", layer=f"layer{n}")
+    for n in range(2):
+        craton.run(*bigquery.load, "a.gpkg", "p.d.t", "--layer", f"layer{n}", "--append")
+    assert numbers(bigquery) == [0, 1]
+
+
+def test_the_schema_of_a_file_that_was_replaced_is_not_used(craton, bigquery):
+    write_raster("a.tif", patches(2))
+    craton.run("polygonize", "a.tif", "-o", "a.parquet", "--for", "bigquery")
+    craton.run("sql", "SELECT 7 AS n, ST_Point(1, 2, 4326) AS geometry", "-o", "a.parquet")
+    craton.run(*bigquery.load, "a.parquet", "p.d.t")
+    assert numbers(bigquery) == [7]

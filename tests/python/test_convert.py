@@ -166,3 +166,15 @@ def test_the_spatial_layout_lets_a_window_skip_most(craton, partitioner):
     assert craton.value(window.format("'out'")) == craton.value(window.format(f"({query})")) > 0
     plan = craton.run("sql", "EXPLAIN ANALYZE " + window.format("'out'")).stdout
     assert int(re.search(r"row_groups_read=(\d+)", plan)[1]) <= 4
+
+
+def test_one_rejects_file_is_refused_for_several_formats(craton):
+    Path("a.csv").write_text("lon,lat\n1,2\n")
+    craton.run("convert", "a.csv", "b.geojson")
+    options = ["--read", "on_error=skip", "--read", "rejects=bad.csv"]
+    assert "rejects" in craton.fails("convert", "a.csv", "b.geojson", "c.parquet", *options)
+
+
+def test_write_options_need_an_output(craton):
+    done = craton.attempt("sql", "SELECT 1", "--write", "layout=hilbert")
+    assert done.returncode == 2 and "--output" in done.stderr

@@ -54,7 +54,7 @@ def test_a_rerun_redoes_only_a_changed_input(craton):
     craton.run(*JOB, "-o", "out")
     assert parts() == before
 
-    write_raster("b.tif", patches(7, (20, 20)))
+    write_raster("b.tif", np.stack([patches(7, (20, 20))] * 2))
     craton.run(*JOB, "-o", "out")
     assert rows(craton, "'out'") == rows(craton, "polygonize('*.tif')")
     assert 0 < len(parts().items() & before.items()) < len(before)

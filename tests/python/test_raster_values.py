@@ -1,5 +1,7 @@
 """Rasters as tables, values at points, and zonal statistics beside exactextract."""
 
+import subprocess
+
 import geopandas
 import netCDF4
 import numpy as np
@@ -37,6 +39,13 @@ def test_a_netcdf_file_is_a_table_of_decoded_cells(craton, climate):
     assert rows[0] == ("2000-02-28", 135, 100, "POINT(135 -45)")
     assert rows[14] == ("2000-02-29", 315, 107, "POINT(-45 45)")
     assert rows[15] == ("2000-02-28", 45, None, "POINT(45 -45)")
+
+
+def test_a_netcdf_file_keeps_a_projected_crs(craton):
+    write_raster("a.tif", np.array([[1, 2], [3, 4]], "int16"))
+    subprocess.run(["gdal_translate", "-q", "a.tif", "a.nc"], check=True)
+    query = "SELECT ST_AsEWKT(geometry) FROM 'a.nc' WHERE Band1 = 2"
+    assert craton.value(query) == "SRID=32633;POINT(500015 3999995)"
 
 
 def test_western_longitudes_find_their_cells(craton, climate):

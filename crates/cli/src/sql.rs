@@ -16,6 +16,7 @@ const TERMINAL_CELL_WIDTH: usize = 60;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("input").required(true))]
+#[command(mut_arg("write", |write| write.requires("output")))]
 pub struct SqlCommand {
     /// One or more statements, separated by semicolons
     #[arg(group = "input", allow_hyphen_values = true)]

@@ -117,7 +117,11 @@ impl Conversion {
         sources: &[Source],
         options: ReadOptions,
     ) -> Result<Query> {
-        let query = session.read_listed(Listing::by_format(sources), options).await?;
+        let listings = Listing::by_format(sources);
+        if listings.len() > 1 && options.rejects.is_some() {
+            return Err(plan_datafusion_err!("one rejects file cannot list the rows of several formats\nhelp: convert each format apart").into());
+        }
+        let query = session.read_listed(listings, options).await?;
         let Some(crs) = self.to_crs.clone() else { return Ok(query) };
         query.then(move |frame| transformed(frame, &crs))
     }

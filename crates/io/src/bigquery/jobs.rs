@@ -114,7 +114,7 @@ impl Jobs {
                 if self.needs_proof {
                     return exec_err!(
                         "the table has rows that did not come from these files as they are now\n\
-                         help: use --append to add to them, or drop the table to load it afresh"
+                         help: name only files that are not in it yet, with --append, or drop the table to load it afresh"
                     );
                 }
                 if let Some(unmade) = unmade.take() {

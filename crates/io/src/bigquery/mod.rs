@@ -11,11 +11,12 @@ mod rows;
 
 use std::sync::Arc;
 
-use craton_functions::{Warnings, geoarrow};
+use craton_functions::{Crs, GeometryType, Warnings, geoarrow};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::prelude::DataFrame;
+use datafusion::prelude::{DataFrame, cast, ident, lit};
 use futures::{StreamExt, TryStreamExt};
 use jobs::{Jobs, Payload};
 pub(crate) use rows::polygon_schema;
@@ -95,27 +96,35 @@ impl BigQueryLoad {
         }
         let formats: Vec<_> =
             listing.sources.iter().map(|source| Format::of_path(&source.file.file_name)).collect();
-        let ready = self
-            .ready_schema()
-            .await?
-            .filter(|_| formats.iter().all(|format| *format == formats[0]));
+        let ready = self.ready_schema(&listing, state).await?;
+        let ready = ready.filter(|_| formats.iter().all(|format| *format == formats[0]));
         let is_json = ready.is_some() && formats[0] != Some(Format::Parquet);
         let is_stored = ready.is_some()
             && listing.sources.iter().all(|source| source.name().starts_with("gs://"));
-        let fields = match ready {
-            Some(fields) => fields,
-            None => rows::fields(&self.prepared(&listing, state).await?.0),
+        let (fields, columns) = match ready {
+            Some(fields) => (fields, None),
+            None => {
+                let (prepared, frame) = self.prepared(&listing, None, state).await?;
+                (rows::fields(&prepared), Some(Arc::clone(frame.schema().inner())))
+            }
         };
 
         let (batches, mut hash) = (self.batches(&listing.sources, is_stored), Sha256::new());
+        hash.update(json!([fields, self.read.layer]).to_string());
         for (number, batch) in batches.iter().enumerate() {
-            batch.iter().for_each(|source| {
+            for source in *batch {
+                let partitions: String = source
+                    .name()
+                    .split_inclusive('/')
+                    .filter(|part| part.contains('=') && part.ends_with('/'))
+                    .collect();
+                let file = &source.file;
                 hash.update(format!(
-                    "{number} {} {}\n",
-                    source.file.file_name,
-                    source.file.version()
-                ))
-            });
+                    "{number} {partitions}{} {}\n",
+                    file.file_name,
+                    file.version()
+                ));
+            }
         }
         let mut jobs = Jobs::open(self, &fields, hash).await?;
         let progress: Arc<Progress> = state.config().get_extension().unwrap_or_default();
@@ -135,6 +144,7 @@ impl BigQueryLoad {
                     false => self
                         .stage(
                             Listing { sources: batch.to_vec(), ..listing.clone() },
+                            columns.as_deref(),
                             is_json,
                             state,
                         )
@@ -150,7 +160,7 @@ impl BigQueryLoad {
     }
 
     /// The schema that was written with the source, if it was made for BigQuery.
-    async fn ready_schema(&self) -> Result<Option<Value>> {
+    async fn ready_schema(&self, listing: &Listing, state: &SessionState) -> Result<Option<Value>> {
         let place = Place::parse(&self.source).await?;
         let is_file = Format::of_path(&place.name()).is_some();
         let place = if is_file { schema_beside(&place) } else { place.join(&schema_in_folder()) };
@@ -158,9 +168,23 @@ impl BigQueryLoad {
             return Ok(None);
         }
         let Ok(file) = StoredFile::find(&place).await? else { return Ok(None) };
-        serde_json::from_slice(&file.read(0..1 << 20).await?)
-            .map(Some)
-            .map_err(|cause| file.fault(cause))
+        let fields: Value = serde_json::from_slice(&file.read(0..1 << 20).await?)
+            .map_err(|cause| file.fault(cause))?;
+        if !is_file {
+            return Ok(Some(fields));
+        }
+        // Other rows may have been written over the file since.
+        let table = open_table(listing, &self.read, state).await?;
+        let fits = |field: &FieldRef| {
+            let crs = GeometryType::of(field.data_type()).map(|geometry| geometry.crs);
+            crs.is_none_or(|crs| crs == Some(Crs::lon_lat()))
+                && fields
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .any(|listed| listed["name"] == **field.name())
+        };
+        Ok(table.schema().fields().iter().all(fits).then_some(fields))
     }
 
     fn batches<'a>(&self, sources: &'a [Source], is_stored: bool) -> Vec<&'a [Source]> {
@@ -182,15 +206,29 @@ impl BigQueryLoad {
     }
 
     /// The columns that BigQuery is to get, and the plan from whose rows they are made.
+    ///
+    /// A batch is given the `columns` of the whole source, since its own files may have fewer or narrower ones.
     async fn prepared(
         &self,
         listing: &Listing,
+        columns: Option<&Schema>,
         state: &SessionState,
-    ) -> Result<(datafusion::arrow::datatypes::SchemaRef, DataFrame)> {
+    ) -> Result<(SchemaRef, DataFrame)> {
         // The table's types cannot widen once it has rows.
         let mut options = self.read.clone();
         options.inference = Inference::AllRows;
-        let frame = DataFrame::new(state.clone(), open_table(listing, &options, state).await?);
+        let mut frame = DataFrame::new(state.clone(), open_table(listing, &options, state).await?);
+        if let Some(columns) = columns {
+            let widened = |field: &FieldRef| {
+                let values = match frame.schema().field_with_unqualified_name(field.name()) {
+                    Ok(_) => cast(ident(field.name()), field.data_type().clone()),
+                    Err(_) => lit(ScalarValue::try_from(field.data_type())?),
+                };
+                Ok(values.alias(field.name()))
+            };
+            let widened = columns.fields().iter().map(widened).collect::<Result<Vec<_>>>()?;
+            frame = frame.select(widened)?;
+        }
         let warnings: Arc<Warnings> = state.config().get_extension().unwrap_or_default();
         Ok((
             rows::prepared(&RecordBatch::new_empty(Arc::clone(frame.schema().inner())), &warnings)?
@@ -203,6 +241,7 @@ impl BigQueryLoad {
     async fn stage(
         &self,
         listing: Listing,
+        columns: Option<&Schema>,
         is_json: bool,
         state: &SessionState,
     ) -> Result<Arc<StoredFile>> {
@@ -214,7 +253,7 @@ impl BigQueryLoad {
                 source.file.copy_to(&mut file).await?;
             }
         } else {
-            let (schema, frame) = self.prepared(&listing, state).await?;
+            let (schema, frame) = self.prepared(&listing, columns, state).await?;
             // These scans are no part of the load's own progress.
             let (mut state, plan) = frame.into_parts();
             state.config_mut().set_extension(Arc::new(Progress::default()));

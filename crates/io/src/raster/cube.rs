@@ -20,7 +20,7 @@ use gdal::{Dataset, GdalOpenFlags};
 use super::band::pixel_type;
 use super::cells::{BLOCK_SIDE, POSITION, in_batches, point_x};
 use super::cf_time::TimeUnits;
-use super::file::{crs_of, open_dataset};
+use super::file::{array_reference, crs_of, open_dataset};
 use crate::Input;
 use crate::location::{StoredFile, run_blocking};
 use crate::text::free_name;
@@ -403,7 +403,7 @@ impl Cube {
         };
         let [in_degrees, in_plane] =
             [true, false].map(|degrees| Some([column_of((0, degrees))?, column_of((1, degrees))?]));
-        let reference = with_array(&root, &largest.path, |array| array.spatial_reference()).ok();
+        let reference = array_reference(&dataset, &largest.path);
         let declared = if crs.is_some() {
             crs
         } else {

@@ -1,6 +1,7 @@
 //! A raster of bands, and reading windows of it.
 #![allow(unsafe_code)]
 
+use std::ptr::{NonNull, null_mut};
 use std::sync::{Arc, Once};
 
 use craton_functions::{Crs, GdalLog};
@@ -69,6 +70,23 @@ pub(super) fn open_dataset(
         (Ok(dataset), None) => Ok(dataset),
         (_, Some(cause)) => Err(file.fault(format!("it is cut off or damaged ({cause})"))),
         (Err(_), None) => Err(file.fault("it is no raster that GDAL can read")),
+    }
+}
+
+/// The CRS of the array at `path`. The `gdal` crate's own call panics if there is none.
+pub(super) fn array_reference(dataset: &Dataset, path: &[String]) -> Option<SpatialRef> {
+    let name = std::ffi::CString::new(format!("/{}", path.join("/"))).ok()?;
+    // SAFETY: each handle is used only if it is not null, and is released once, after its last use.
+    // `from_c_obj` makes a copy.
+    unsafe {
+        let root = NonNull::new(sys::GDALDatasetGetRootGroup(dataset.c_dataset()))?.as_ptr();
+        let array = sys::GDALGroupOpenMDArrayFromFullname(root, name.as_ptr(), null_mut());
+        sys::GDALGroupRelease(root);
+        let reference = sys::GDALMDArrayGetSpatialRef(NonNull::new(array)?.as_ptr());
+        sys::GDALMDArrayRelease(array);
+        let copy = SpatialRef::from_c_obj(NonNull::new(reference)?.as_ptr());
+        sys::OSRDestroySpatialReference(reference);
+        copy.ok()
     }
 }
 

@@ -55,7 +55,11 @@ impl PolygonizeOptions {
                 self.keeps_seams = !word.parse::<bool>().map_err(|_| refuse("true or false"))?
             }
             ("max_row_bytes", _) => {
-                let bytes = parse_size(text).ok().filter(|bytes| ROW_BYTES.contains(bytes));
+                let bytes = text
+                    .parse()
+                    .or(parse_size(text))
+                    .ok()
+                    .filter(|bytes| ROW_BYTES.contains(bytes));
                 self.max_row_bytes =
                     Some(bytes.ok_or_else(|| refuse("a size from 512 bytes to 1GiB"))?);
             }
