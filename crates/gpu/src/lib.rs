@@ -1,0 +1,1 @@
+//! Points in polygons on a GPU.

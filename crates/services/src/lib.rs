@@ -1,0 +1,1 @@
+//! Remote feature collections as tables.
