@@ -14,6 +14,7 @@
 //! Queries run on the caller's Tokio runtime. Results are Arrow batches, in which geometry is
 //! GeoArrow WKB with its CRS in the field's metadata.
 
+mod builder;
 mod convert;
 mod error;
 mod info;
@@ -21,16 +22,20 @@ mod planner;
 mod query;
 mod rasters;
 mod session;
+mod sources;
 mod type_names;
 
+pub use builder::SessionBuilder;
 pub use convert::{Conversion, ConversionEvent};
+pub use craton_cluster as cluster;
 pub use craton_functions::{Crs, parse_size};
 pub use craton_io::{
     BigQueryLoad, Format, Job, JobSummary, LoadEvent, PolygonizeOptions, RasterInfo, ReadOptions,
     TextFormat, WriteOptions,
 };
+pub use craton_services as services;
 pub use datafusion::arrow;
 pub use error::{Error, Result};
 pub use info::{GeometryInfo, Info, TableInfo};
 pub use query::{Query, Rows};
-pub use session::{Session, SessionBuilder, Statement};
+pub use session::{Session, Statement};

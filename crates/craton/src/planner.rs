@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_io::{Inference, Listing, PolygonizeOptions, ReadOptions};
-use craton_sql::{self as sql, Catalog, FileFunction};
+use craton_io::Inference;
+use craton_sql::{self as sql, Catalog};
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
@@ -14,23 +14,9 @@ use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use crate::sources::{self, Listings};
+
 const MAX_VIEW_DEPTH: usize = 64;
-
-/// The files that one statement has found, so that planning it again downloads none again.
-#[derive(Default)]
-pub(crate) struct Listings(Mutex<HashMap<Vec<String>, Listing>>);
-
-impl Listings {
-    async fn get(&self, paths: Vec<String>) -> Result<Listing> {
-        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(listing) = known().get(&paths) {
-            return Ok(listing.clone());
-        }
-        let listing = Listing::new(&paths).await?;
-        known().insert(paths, listing.clone());
-        Ok(listing)
-    }
-}
 
 pub(crate) struct Planner {
     context: SessionContext,
@@ -105,27 +91,8 @@ impl Planner {
     ) -> Result<Catalog> {
         let mut catalog = Catalog::default();
         for (key, file) in sql::extract_files(statement, state)? {
-            let plan = match file.function {
-                FileFunction::Read => {
-                    let mut options = ReadOptions::default();
-                    file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
-                    options.inference = options.inference.max(inference);
-                    options.every_column_used = sql::uses_every_column(statement);
-                    craton_io::open_table(&listings.get(file.paths).await?, &options, state).await?
-                }
-                FileFunction::Polygonize => {
-                    let mut options = PolygonizeOptions::default();
-                    file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
-                    craton_io::polygonize(&listings.get(file.paths).await?, &options, state).await?
-                }
-                FileFunction::Jobs => match (&file.paths[..], &file.options[..]) {
-                    ([path], []) => craton_io::ledger_table(path, false).await?,
-                    ([path], [(name, flag)]) if name == "tiles" => {
-                        craton_io::ledger_table(path, flag == "true").await?
-                    }
-                    _ => return plan_err!("jobs takes one folder, and perhaps tiles => true"),
-                },
-            };
+            let every_column_used = sql::uses_every_column(statement);
+            let plan = sources::open(file, every_column_used, inference, listings, state).await?;
             catalog.planned.0.insert(key, plan);
         }
         for name in

@@ -1,6 +1,5 @@
 //! A session: its settings, its tables and views, and the statements run in it.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use craton_functions::Warnings;
@@ -10,74 +9,14 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
-use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser;
 use futures::{FutureExt, future};
 
-use crate::planner::{Listings, Planner};
-use crate::{Query, Result, type_names};
-
-/// The share of the machine's or container's memory that queries may use by default.
-const DEFAULT_MEMORY_SHARE: f64 = 0.75;
-
-/// The settings of a new [`Session`].
-#[derive(Debug, Clone, Default)]
-pub struct SessionBuilder {
-    threads: Option<NonZeroUsize>,
-    memory_limit: Option<usize>,
-}
-
-impl SessionBuilder {
-    /// How many parts of a query run at once. The default is one for each core.
-    pub fn threads(self, threads: NonZeroUsize) -> Self {
-        Self { threads: Some(threads), ..self }
-    }
-
-    /// The bytes that joins, sorts and aggregates may hold. The default is 75% of the memory.
-    pub fn memory_limit(self, bytes: usize) -> Self {
-        Self { memory_limit: Some(bytes), ..self }
-    }
-
-    /// Starts the session.
-    pub fn build(self) -> Result<Session> {
-        let mut config = SessionConfig::new()
-            .with_information_schema(true)
-            // The mark on JSON text is field metadata, on which the two kinds of plan may differ.
-            .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
-            .with_extension(Arc::new(Progress::default()))
-            .with_extension(Arc::new(Warnings::default()));
-        if let Some(threads) = self.threads {
-            config = config.with_target_partitions(threads.get());
-        }
-        let pool = FairSpillPool::new(self.memory_limit.unwrap_or_else(default_memory_limit));
-        let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(pool))
-            .with_max_temp_directory_size(u64::MAX)
-            .build_arc()?;
-        let state = SessionStateBuilder::new()
-            .with_config(config)
-            .with_runtime_env(runtime)
-            .with_default_features();
-        let context = SessionContext::new_with_state(craton_query::with_spatial_sql(state).build());
-        craton_io::raster_functions()
-            .into_iter()
-            .for_each(|function| context.register_udf(function));
-        Ok(Session { planner: Arc::new(Planner::new(context)) })
-    }
-}
-
-fn default_memory_limit() -> usize {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    match system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) {
-        0 => usize::MAX,
-        bytes => (bytes as f64 * DEFAULT_MEMORY_SHARE) as usize,
-    }
-}
+use crate::planner::Planner;
+use crate::sources::Listings;
+use crate::{Query, Result, SessionBuilder, type_names};
 
 /// One parsed SQL statement.
 #[derive(Debug, Clone)]
@@ -103,6 +42,10 @@ pub struct Session {
 }
 
 impl Session {
+    pub(crate) fn over(context: SessionContext) -> Self {
+        Self { planner: Arc::new(Planner::new(context)) }
+    }
+
     /// A session with the default settings.
     pub fn new() -> Result<Self> {
         Self::builder().build()

@@ -2,6 +2,7 @@
 
 mod arrow_ipc;
 mod bigquery;
+pub mod confinement;
 mod flatten;
 mod format;
 mod job;
@@ -17,6 +18,7 @@ mod scan;
 mod shapefile;
 mod text;
 mod typed;
+pub mod wire;
 mod write;
 
 use std::sync::Arc;

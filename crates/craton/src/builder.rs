@@ -1,0 +1,82 @@
+//! Starting a session.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use craton_functions::Warnings;
+use craton_io::Progress;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+use crate::{Result, Session};
+
+/// The share of the machine's or container's memory that queries may use by default.
+const DEFAULT_MEMORY_SHARE: f64 = 0.75;
+
+/// The settings of a new [`Session`].
+#[derive(Debug, Clone, Default)]
+pub struct SessionBuilder {
+    threads: Option<NonZeroUsize>,
+    memory_limit: Option<usize>,
+    settings: Vec<(String, String)>,
+}
+
+impl SessionBuilder {
+    /// How many parts of a query run at once. The default is one for each core.
+    pub fn threads(self, threads: NonZeroUsize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// The bytes that joins, sorts and aggregates may hold. The default is 75% of the memory.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Does what `SET craton.name = 'value'` would, such as choosing the `device`.
+    pub fn setting(mut self, name: &str, value: &str) -> Self {
+        self.settings.push((format!("craton.{name}"), value.to_owned()));
+        self
+    }
+
+    /// Starts the session.
+    pub fn build(self) -> Result<Session> {
+        let mut config = SessionConfig::new()
+            .with_information_schema(true)
+            // The mark on JSON text is field metadata, on which the two kinds of plan may differ.
+            .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
+            .with_extension(Arc::new(Progress::default()))
+            .with_extension(Arc::new(Warnings::default()));
+        if let Some(threads) = self.threads {
+            config = config.with_target_partitions(threads.get());
+        }
+        let pool = FairSpillPool::new(self.memory_limit.unwrap_or_else(default_memory_limit));
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(pool))
+            .with_max_temp_directory_size(u64::MAX)
+            .build_arc()?;
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(runtime)
+            .with_default_features();
+        let mut state = craton_query::with_spatial_sql(state).build();
+        for (name, value) in &self.settings {
+            state.config_mut().options_mut().set(name, value)?;
+        }
+        let context = SessionContext::new_with_state(state);
+        craton_io::raster_functions()
+            .into_iter()
+            .for_each(|function| context.register_udf(function));
+        Ok(Session::over(context))
+    }
+}
+
+fn default_memory_limit() -> usize {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    match system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) {
+        0 => usize::MAX,
+        bytes => (bytes as f64 * DEFAULT_MEMORY_SHARE) as usize,
+    }
+}

@@ -1,0 +1,1 @@
+//! Keeping a process to the files of one folder.

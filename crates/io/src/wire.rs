@@ -1,0 +1,1 @@
+//! Scans and writes, as they are sent to another process.
