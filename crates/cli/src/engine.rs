@@ -1,6 +1,7 @@
 //! The options that every command shares, and the runtime that it runs on.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
@@ -26,6 +27,18 @@ pub struct EngineOptions {
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
 
+    /// Where to test points against polygons [default: auto]
+    #[arg(long, global = true, value_parser = ["auto", "cpu", "gpu"], ignore_case = true)]
+    device: Option<String>,
+
+    /// Run on the cluster whose scheduler is at this URL
+    #[arg(long, global = true, value_name = "URL")]
+    cluster: Option<String>,
+
+    /// The folder of a cluster's certificates, made by `craton certificates`
+    #[arg(long, global = true, value_name = "FOLDER")]
+    pub tls: Option<PathBuf>,
+
     /// Show no progress and no notes
     #[arg(short, long, global = true)]
     quiet: bool,
@@ -37,6 +50,28 @@ impl EngineOptions {
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
+        self.run_until(tokio::signal::ctrl_c, command)
+    }
+
+    /// Like [`Self::run`], for a command that answers Ctrl-C itself.
+    pub fn run_uninterrupted<F>(
+        self,
+        command: impl FnOnce(Session, Console) -> F,
+    ) -> Result<(), Failure>
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        self.run_until(std::future::pending, command)
+    }
+
+    fn run_until<F>(
+        self,
+        interruption: impl AsyncFnOnce() -> std::io::Result<()>,
+        command: impl FnOnce(Session, Console) -> F,
+    ) -> Result<(), Failure>
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
         let (mut session, mut runtime) =
             (Session::builder(), tokio::runtime::Builder::new_multi_thread());
         if let Some(threads) = self.threads.and_then(|threads| NonZeroUsize::new(threads.into())) {
@@ -45,6 +80,15 @@ impl EngineOptions {
         }
         if let Some(bytes) = self.memory_limit {
             session = session.memory_limit(bytes);
+        }
+        if let Some(device) = &self.device {
+            session = session.setting("device", device);
+        }
+        if let Some(url) = &self.cluster {
+            session = session.cluster(url);
+        }
+        if let Some(folder) = &self.tls {
+            session = session.tls(folder);
         }
         let no_threads = |cause| Failure::Other(format!("cannot start threads: {cause}"));
         let runtime =
@@ -59,7 +103,7 @@ impl EngineOptions {
         let outcome = watch.block_on(async {
             tokio::select! {
                 outcome = task => outcome.unwrap_or_else(|cause| Err(Failure::Other(format!("internal error: {cause}")))),
-                Ok(()) = tokio::signal::ctrl_c() => Err(Failure::Interrupted),
+                Ok(()) = interruption() => Err(Failure::Interrupted),
             }
         });
         runtime.shutdown_timeout(GRACE);

@@ -1,5 +1,6 @@
 //! The `craton` command, as a library so that the Python package can install it too.
 
+mod cluster;
 mod console;
 mod convert;
 mod engine;
@@ -42,6 +43,8 @@ enum Command {
     /// Load files into a database
     #[command(subcommand)]
     Load(load::LoadCommand),
+    #[command(flatten)]
+    Cluster(cluster::ClusterCommand),
 }
 
 /// Why a command failed.
@@ -70,6 +73,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Polygonize(command) => {
             engine.run(|session, console| command.run(session, console))
         }
+        Command::Cluster(command) => command.run(engine),
         Command::Jobs(command) => engine.run(|session, _| command.run(session)),
         Command::Load(command) => engine.run(|session, console| command.run(session, console)),
         Command::Convert(command) => engine.run(|session, console| command.run(session, console)),

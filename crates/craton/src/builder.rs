@@ -1,13 +1,14 @@
 //! Starting a session.
 
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use craton_functions::Warnings;
 use craton_io::Progress;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use crate::{Result, Session};
@@ -21,6 +22,8 @@ pub struct SessionBuilder {
     threads: Option<NonZeroUsize>,
     memory_limit: Option<usize>,
     settings: Vec<(String, String)>,
+    cluster: Option<String>,
+    tls: Option<PathBuf>,
 }
 
 impl SessionBuilder {
@@ -40,22 +43,37 @@ impl SessionBuilder {
         self
     }
 
+    /// Runs queries on the cluster whose scheduler is at `url`.
+    pub fn cluster(self, url: &str) -> Self {
+        Self { cluster: Some(url.to_owned()), ..self }
+    }
+
+    /// The folder of the certificates by which a cluster's members know each other.
+    pub fn tls(self, folder: &Path) -> Self {
+        Self { tls: Some(folder.to_owned()), ..self }
+    }
+
     /// Starts the session.
     pub fn build(self) -> Result<Session> {
-        let mut config = SessionConfig::new()
-            .with_information_schema(true)
-            // The mark on JSON text is field metadata, on which the two kinds of plan may differ.
-            .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
-            .with_extension(Arc::new(Progress::default()))
-            .with_extension(Arc::new(Warnings::default()));
-        if let Some(threads) = self.threads {
-            config = config.with_target_partitions(threads.get());
-        }
         let pool = FairSpillPool::new(self.memory_limit.unwrap_or_else(default_memory_limit));
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(pool))
             .with_max_temp_directory_size(u64::MAX)
             .build_arc()?;
+        self.build_on(runtime)
+    }
+
+    fn build_on(self, runtime: Arc<RuntimeEnv>) -> Result<Session> {
+        let mut config = SessionConfig::new()
+            .with_information_schema(true)
+            // The mark on JSON text is field metadata, on which the two kinds of plan may differ.
+            .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
+            .with_extension(Arc::new(self.clone()))
+            .with_extension(Arc::new(Progress::default()))
+            .with_extension(Arc::new(Warnings::default()));
+        if let Some(threads) = self.threads {
+            config = config.with_target_partitions(threads.get());
+        }
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime)
@@ -69,6 +87,15 @@ impl SessionBuilder {
             .into_iter()
             .for_each(|function| context.register_udf(function));
         Ok(Session::over(context))
+    }
+}
+
+impl Session {
+    /// A new session, started as this one was, with which it shares nothing but the memory limit.
+    pub fn sibling(&self) -> Result<Self> {
+        let context = self.datafusion();
+        let builder = context.copied_config().get_extension::<SessionBuilder>().unwrap_or_default();
+        SessionBuilder::clone(&builder).build_on(context.runtime_env())
     }
 }
 

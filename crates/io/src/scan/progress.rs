@@ -10,10 +10,15 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// Takes over the counts of work that runs elsewhere.
+    pub fn set(&self, done: usize, expected: usize) {
+        self.expected.store(expected, Relaxed);
+        self.done.store(done, Relaxed);
+    }
+
     /// Starts again from nothing.
     pub fn reset(&self) {
-        self.expected.store(0, Relaxed);
-        self.done.store(0, Relaxed);
+        self.set(0, 0);
     }
 
     /// The share of the work items that have been read, from 0 to 1.
@@ -21,11 +26,13 @@ impl Progress {
         (self.done.load(Relaxed) as f64 / self.expected.load(Relaxed).max(1) as f64).min(1.0)
     }
 
-    pub(crate) fn expect(&self, items: usize) {
+    /// Adds to the items that are to be read.
+    pub fn expect(&self, items: usize) {
         self.expected.fetch_add(items, Relaxed);
     }
 
-    pub(crate) fn advance(&self) {
+    /// Counts one item as read.
+    pub fn advance(&self) {
         self.done.fetch_add(1, Relaxed);
     }
 }
