@@ -13,8 +13,9 @@ use craton_io::{
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::internal_datafusion_err;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::DataFusionError;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::DataFrame;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
@@ -57,7 +58,7 @@ impl Query {
     }
 
     /// The query with `step` applied to its rows, now and whenever it is planned again.
-    pub(crate) fn then(
+    pub fn then(
         self,
         step: impl Fn(DataFrame) -> Result<DataFrame, DataFusionError> + Clone + Send + Sync + 'static,
     ) -> Result<Self> {
@@ -71,7 +72,7 @@ impl Query {
     }
 
     /// The result's columns, with geometry in its internal type.
-    pub(crate) fn own_schema(&self) -> SchemaRef {
+    pub fn own_schema(&self) -> SchemaRef {
         Arc::clone(self.frame.schema().inner())
     }
 
@@ -125,6 +126,31 @@ impl Query {
     pub(crate) async fn write_to(self, target: &Target) -> Result<Written> {
         let write = |query: Self| AssertUnwindSafe(target.write(query.frame)).catch_unwind();
         self.attempt(|query| write(query).map(|written| Ok(written.map_err(panic_error)??))).await
+    }
+
+    /// Runs the query, and folds each of its partitions into a state, on the thread that makes its
+    /// rows. In the batches geometry has its internal type.
+    pub async fn fold<S: Send + 'static>(
+        self,
+        start: impl Fn() -> S,
+        step: fn(&mut S, RecordBatch) -> Result<(), DataFusionError>,
+    ) -> Result<Vec<S>> {
+        let start = &start;
+        self.attempt(|query| async move {
+            let (plan, context) = (query.physical_plan().await?, Arc::new(query.frame.task_ctx()));
+            let tasks = execute_stream_partitioned(plan, context)?.into_iter().map(|batches| {
+                let folded = batches.try_fold(start(), move |mut state, batch| {
+                    std::future::ready(step(&mut state, batch).map(|()| state))
+                });
+                let task = SpawnedTask::spawn(AssertUnwindSafe(folded).catch_unwind());
+                task.map(|joined| {
+                    let folded = joined.map_err(|cause| internal_datafusion_err!("{cause}"))?;
+                    Ok(folded.map_err(panic_error)??)
+                })
+            });
+            futures::future::try_join_all(tasks.collect::<Vec<_>>()).await
+        })
+        .await
     }
 
     /// Runs the query, only to see whether it fails.

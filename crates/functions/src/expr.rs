@@ -67,7 +67,7 @@ pub fn point_role(function: &ScalarUDF) -> Option<PointRole> {
 }
 
 /// The x and y of an expression that only builds a point from them.
-pub(crate) fn as_xy(geometry: &Expr) -> Option<[&Expr; 2]> {
+pub fn as_xy(geometry: &Expr) -> Option<[&Expr; 2]> {
     let Expr::ScalarFunction(call) = geometry else { return None };
     let are_present = |args: &[Expr]| {
         args.iter().all(|arg| arg.as_literal().is_some_and(|value| !value.is_null()))

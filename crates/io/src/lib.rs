@@ -33,11 +33,11 @@ pub use job::{Job, JobSummary, ledger_table};
 pub use layers::LayerChoice;
 pub use location::{Listing, Source};
 pub use options::{Inference, ReadOptions};
-pub use print::{TextFormat, TextWriter};
+pub use print::{TextFormat, TextWriter, nested_as_text};
 pub use raster::{PolygonizeOptions, RasterInfo, polygonize, raster_functions, write_polygons};
 pub use scan::{Progress, execute_in_order};
 pub use text::Misfit;
-pub use write::{Target, WriteOptions, Written};
+pub use write::{Target, WriteOptions, Written, write_bytes};
 
 /// The files of a table, and how to read them.
 struct Input<'a> {

@@ -2,18 +2,42 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
 
 use gdal::spatial_ref::{AxisMappingStrategy, CoordTransform, SpatialRef};
 
 use super::Crs;
 use crate::GdalLog;
 
+static FILES_ARE_BARRED: AtomicBool = AtomicBool::new(false);
+
+impl Crs {
+    /// From now on, the whole process refuses a definition that has PROJ open a file that it names.
+    pub fn bar_files() {
+        FILES_ARE_BARRED.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Whether a definition names a grid, an init file or a model, or has an escape that could hide one.
+fn names_a_file(definition: &str) -> bool {
+    const SIGNS: [&str; 8] =
+        ["init=", "grids", "file=", "model=", "parameterfile", "proj-based", "\"value\":\"", "\\"];
+    let text: String = definition.to_lowercase().split_whitespace().collect();
+    let text = text.replace("nadgrids=@null+", "").replace("\\\"", "");
+    SIGNS.iter().any(|sign| text.contains(sign))
+}
+
 /// Gives PROJ's reading of `crs`, with x as longitude or easting, to `inspect`.
 pub(super) fn inspect<T>(crs: &Crs, inspect: impl FnOnce(&SpatialRef) -> T) -> Result<T> {
     let _quiet = GdalLog::start();
     let text = crs.as_str();
+    if FILES_ARE_BARRED.load(Ordering::Relaxed) && names_a_file(text) {
+        return plan_err!(
+            "the CRS {crs} names a file, which this server does not allow\nhelp: give its code"
+        );
+    }
     // GDAL's general reader also takes file names and URLs, so it gets only what cannot be one.
     let (opened, fault) = match crs.code() {
         Some((authority, code)) => (

@@ -64,7 +64,7 @@ pub(super) fn print(batch: &RecordBatch, list: List, out: &mut Vec<u8>) -> Resul
 }
 
 /// A list, map or struct column as JSON text.
-pub(crate) fn nested_as_text(field: &Field, array: &ArrayRef) -> Result<Option<(Field, ArrayRef)>> {
+pub fn nested_as_text(field: &Field, array: &ArrayRef) -> Result<Option<(Field, ArrayRef)>> {
     if !field.data_type().is_nested() {
         return Ok(None);
     }

@@ -18,7 +18,7 @@ use datafusion::arrow::array::{
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
 pub(crate) use features::{Features, main_geometry};
-pub(crate) use json::nested_as_text;
+pub use json::nested_as_text;
 
 /// A way to print rows. In all of them a geometry is WKT with every digit, and bytes are hexadecimal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -98,6 +98,16 @@ pub(crate) fn finish_interrupted_commit(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Replaces the file at a path or URL with `bytes`, all at once.
+pub async fn write_bytes(path: &str, bytes: Vec<u8>) -> Result<()> {
+    let mut draft = Draft::new(Place::parse(path).await?)?;
+    crate::location::run_blocking(move || {
+        draft.out()?.write_all(&bytes)?;
+        draft.commit()
+    })
+    .await
+}
+
 enum Workplace {
     Beside(Staging),
     Temporary(tempfile::TempDir),

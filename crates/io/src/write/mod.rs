@@ -25,6 +25,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::TaskContext;
 use datafusion::prelude::DataFrame;
+pub use draft::write_bytes;
 pub(crate) use draft::{Draft, finish_interrupted_commit};
 use folder::FolderDraft;
 pub(crate) use folder::INCOMPLETE_MARKER;
