@@ -123,7 +123,7 @@ impl ReadOptions {
 }
 
 /// The items of a list, written `a, b` or `[a, b]`.
-pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
+pub fn items(text: &str) -> impl Iterator<Item = &str> {
     text.trim_matches(['[', ']']).split(',').map(str::trim)
 }
 

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::header::{self, HeaderName};
-use reqwest::{Client, Response, StatusCode};
+use reqwest::{Client, ClientBuilder, Response, StatusCode};
 use url::Url;
 
 /// A request is tried again this many times, after pauses that double.
@@ -17,10 +17,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 
 /// Why a request failed. It never holds the URL.
-pub(crate) enum Failure {
+pub enum Failure {
+    /// The server has no such thing, or will not say.
     Missing(StatusCode),
     /// It may pass, perhaps after the pause that the server asked for.
     Passing(String, Option<Duration>),
+    /// Trying again would not help.
     Lasting(String),
 }
 
@@ -53,31 +55,58 @@ impl From<std::io::Error> for Failure {
 pub(crate) async fn with_retries<T, F: Future<Output = Result<T, Failure>>>(
     attempt: impl Fn() -> F,
 ) -> Result<T, Failure> {
-    for retry in 0..RETRIES {
-        match attempt().await {
+    retry_up_to(RETRIES, |_| attempt()).await
+}
+
+/// Makes an attempt, which is told how many came before it, until its failure is no passing one.
+pub async fn retry_up_to<T, F: Future<Output = Result<T, Failure>>>(
+    retries: u32,
+    attempt: impl Fn(u32) -> F,
+) -> Result<T, Failure> {
+    for retry in 0..retries {
+        match attempt(retry).await {
             Err(Failure::Passing(_, asked)) => {
-                let pause = asked.unwrap_or(FIRST_PAUSE * 2_u32.pow(retry));
+                let pause = asked.unwrap_or_else(|| backoff(retry));
                 tokio::time::sleep(pause.min(LONGEST_PAUSE)).await;
             }
             outcome => return outcome,
         }
     }
-    attempt().await
+    attempt(retries).await
+}
+
+/// The pause after a failure that `earlier` others came before.
+pub fn backoff(earlier: u32) -> Duration {
+    FIRST_PAUSE * 2_u32.saturating_pow(earlier)
+}
+
+/// The pause that `Retry-After` asks for, in seconds or as a date.
+pub fn asked_pause(response: &Response) -> Option<Duration> {
+    let text = text_of(response, header::RETRY_AFTER)?;
+    text.parse().map(Duration::from_secs).ok().or_else(|| {
+        let moment = std::time::SystemTime::from(chrono::DateTime::parse_from_rfc2822(text).ok()?);
+        moment.duration_since(std::time::SystemTime::now()).ok()
+    })
+}
+
+/// The settings that every client has.
+pub fn client_builder() -> ClientBuilder {
+    let builder = Client::builder().user_agent(concat!("craton/", env!("CARGO_PKG_VERSION")));
+    // A redirect must not pass a URL's token on.
+    builder.referer(false).read_timeout(SILENCE_LIMIT)
 }
 
 fn text_of(response: &Response, name: HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-/// The one client of the process.
+/// The client for files.
 pub(crate) fn client() -> Result<&'static Client, Failure> {
     static CLIENT: OnceLock<Client> = OnceLock::new();
     if let Some(client) = CLIENT.get() {
         return Ok(client);
     }
-    let builder = Client::builder().user_agent(concat!("craton/", env!("CARGO_PKG_VERSION")));
-    // A redirect must not pass a URL's token on.
-    let client = builder.referer(false).read_timeout(SILENCE_LIMIT).build()?;
+    let client = client_builder().build()?;
     Ok(CLIENT.get_or_init(|| client))
 }
 
@@ -92,11 +121,7 @@ async fn get(url: &Url, range: Option<&Range<u64>>) -> Result<Response, Failure>
     match status.as_u16() {
         200 | 206 | 416 => Ok(response),
         403 | 404 | 410 => Err(Failure::Missing(status)),
-        202 | 408 | 429 | 500 | 502..=504 => {
-            let seconds =
-                text_of(&response, header::RETRY_AFTER).and_then(|text| text.parse().ok());
-            Err(Failure::Passing(refusal, seconds.map(Duration::from_secs)))
-        }
+        202 | 408 | 429 | 500 | 502..=504 => Err(Failure::Passing(refusal, asked_pause(&response))),
         _ => Err(Failure::Lasting(refusal)),
     }
 }

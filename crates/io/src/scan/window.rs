@@ -21,7 +21,7 @@ pub(crate) enum Stored {
 /// A box that a row's geometry must meet for a filter to pass it.
 pub(crate) struct Window {
     pub stored: Stored,
-    bounds: Bounds,
+    pub bounds: Bounds,
 }
 
 impl Window {

@@ -6,7 +6,7 @@ pub(crate) mod codes;
 mod dbf;
 mod encoding;
 mod index;
-mod rings;
+pub(crate) mod rings;
 mod shapes;
 
 use std::ops::Range;

@@ -9,7 +9,7 @@ use craton_index::box_tree::{BoxTree, Search, Window};
 ///
 /// A hole goes to the smallest shell that holds it, whatever their order. One that no shell holds
 /// is a shell that was wound wrongly.
-pub(super) fn write_polygons(rings: &[Coords<'_>], out: &mut WkbWriter<'_>) {
+pub(crate) fn write_polygons(rings: &[Coords<'_>], out: &mut WkbWriter<'_>) {
     if rings.len() < 2 {
         return write_polygon(rings.iter(), out);
     }
