@@ -138,17 +138,17 @@ impl Query {
         let start = &start;
         self.attempt(|query| async move {
             let (plan, context) = (query.physical_plan().await?, Arc::new(query.frame.task_ctx()));
-            let tasks = execute_stream_partitioned(plan, context)?.into_iter().map(|batches| {
-                let folded = batches.try_fold(start(), move |mut state, batch| {
-                    std::future::ready(step(&mut state, batch).map(|()| state))
-                });
-                let task = SpawnedTask::spawn(AssertUnwindSafe(folded).catch_unwind());
-                task.map(|joined| {
-                    let folded = joined.map_err(|cause| internal_datafusion_err!("{cause}"))?;
-                    Ok(folded.map_err(panic_error)??)
-                })
-            });
-            futures::future::try_join_all(tasks.collect::<Vec<_>>()).await
+            let mut tasks = Vec::new();
+            for mut batches in execute_stream_partitioned(plan, context)? {
+                let mut state = start();
+                tasks.push(SpawnedTask::spawn(async move {
+                    while let Some(batch) = batches.try_next().await? {
+                        step(&mut state, batch)?;
+                    }
+                    Result::<S>::Ok(state)
+                }));
+            }
+            futures::future::try_join_all(tasks.into_iter().map(outcome_of)).await
         })
         .await
     }
@@ -190,6 +190,12 @@ impl Query {
             batches: AssertUnwindSafe(batches).catch_unwind().map(export).fuse().boxed(),
         })
     }
+}
+
+async fn outcome_of<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
+    task.await.map_err(|cause| {
+        panic_error(cause.try_into_panic().unwrap_or_else(|other| Box::new(other)))
+    })?
 }
 
 /// A panic, as when a library meets a damaged file, ends the query and not the process.
