@@ -60,6 +60,7 @@ impl StoredFile {
 
     /// A file on disk, or a folder that is one data set.
     pub fn on_disk(path: &Path, scratch: Option<Arc<TempDir>>) -> io::Result<Self> {
+        crate::confinement::check_found(path)?;
         let stat = fs::File::open(path)?.metadata()?;
         let (modified, whole) = (stat.modified()?, std::path::absolute(path)?);
         let access = Access::Disk { path: whole, modified, _scratch: scratch };
@@ -126,6 +127,12 @@ impl StoredFile {
             Access::Disk { path, .. } => Some(path),
             _ => None,
         }
+    }
+
+    /// Refuses it if GDAL, which opens sidecars by itself, would leave a served folder for one.
+    pub fn check_for_gdal(&self) -> Result<()> {
+        let checked = self.local_path().map_or(Ok(()), crate::confinement::check_companions);
+        checked.map_err(|cause| self.fault(format!("a file that goes with it: {cause}")))
     }
 
     /// Text that changes when the file does.

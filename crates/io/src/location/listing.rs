@@ -11,7 +11,7 @@ use glob::{MatchOptions, Pattern};
 use super::{Place, StoredFile, archive, run_blocking, shown};
 use crate::job::UNFINISHED_MARKER;
 use crate::write::{Draft, INCOMPLETE_MARKER, finish_interrupted_commit};
-use crate::{Format, ReadOptions};
+use crate::{Format, ReadOptions, confinement};
 
 /// Files that describe the data beside them in a folder, or are read along with it.
 const SIDECAR_EXTENSIONS: [&str; 22] = [
@@ -177,8 +177,16 @@ async fn list(place: &Place, text: &str) -> Result<Vec<StoredFile>> {
             if path.exists() || !is_glob(text) {
                 paths = local_files(path)?;
             } else {
+                // These would match `..`, and so tell which names exist outside a served folder.
+                let may_climb = |part: &str| part.starts_with('.') && is_glob(part);
+                if confinement::is_confined() && text.split('/').any(may_climb) {
+                    return plan_err!("{text}: this server matches no hidden names");
+                }
                 let matches = glob::glob_with(&path.to_string_lossy(), GLOB_OPTIONS);
                 for found in matches.map_err(|cause| pattern_fault(text, cause))? {
+                    // A refusal must not tell what the glob has found outside a served folder.
+                    confinement::check(found.as_deref().unwrap_or_else(|cause| cause.path()))
+                        .map_err(|cause| unreadable(path, &cause))?;
                     let found = found.map_err(|cause| unreadable(cause.path(), cause.error()))?;
                     if !text.ends_with('*')
                         || found.file_name().is_some_and(|name| holds_data(&name.to_string_lossy()))
@@ -235,7 +243,8 @@ async fn list(place: &Place, text: &str) -> Result<Vec<StoredFile>> {
 
 /// A file, or the data files in and below a folder. A File Geodatabase counts as one file.
 pub(super) fn local_files(path: &Path) -> Result<Vec<PathBuf>> {
-    let kind = fs::metadata(path).map_err(|cause| unreadable(path, &cause))?;
+    let kind = confinement::check_found(path).and_then(|()| fs::metadata(path));
+    let kind = kind.map_err(|cause| unreadable(path, &cause))?;
     if kind.is_file()
         || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gdb"))
     {

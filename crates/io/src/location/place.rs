@@ -13,6 +13,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::credentials;
+use crate::confinement;
 
 /// Where a file or folder is, whether or not it exists. It has no `Debug`, for a URL may hold secrets.
 #[derive(Clone)]
@@ -30,6 +31,14 @@ pub(crate) enum Place {
 impl Place {
     /// Reads a path or URL. The key in an object store's URL is taken as it is written.
     pub async fn parse(text: &str) -> Result<Self> {
+        if confinement::is_confined() {
+            let checked = match split_scheme(text) {
+                Some(_) => Err("this server reads no URL\nhelp: give a path in its folder".into()),
+                None => confinement::check(text.as_ref()).map_err(|cause| cause.to_string()),
+            };
+            checked.map_err(|cause| plan_datafusion_err!("{}: {cause}", shown(text)))?;
+            return Ok(Self::Local(text.into()));
+        }
         let Some((scheme, rest)) = split_scheme(text) else {
             return Ok(Self::Local(match (text.strip_prefix("~/"), std::env::home_dir()) {
                 (Some(rest), Some(home)) => home.join(rest),

@@ -25,7 +25,7 @@ use crate::layers::choice_needed;
 use crate::location::{StoredFile, run_blocking};
 use crate::text::{Fault, free_name};
 use crate::typed::{self, BATCH_BYTES, BatchIterator, FileColumn, TypedFile};
-use crate::{Format, Inference, Input, ReadOptions};
+use crate::{Format, Inference, Input, ReadOptions, confinement};
 
 /// These drivers take a file for directions to other files or servers, or read a format that has
 /// a stricter reader here.
@@ -86,6 +86,7 @@ fn open_dataset(file: &StoredFile, drivers: &[&str], log: &GdalLog) -> Result<Da
     match (opened, log.failure()) {
         (Ok(dataset), None) => Ok(dataset),
         (_, Some(cause)) => Err(file.fault(format!("it is cut off or damaged ({cause})"))),
+        (Err(_), None) if confinement::is_confined() => Err(file.fault(confinement::NOT_SERVED)),
         (Err(_), None) if Format::of_path(&file.file_name).is_some() => {
             Err(file.fault("it is damaged, or not what its extension says"))
         }
@@ -125,6 +126,7 @@ impl OgrFile {
         options: &ReadOptions,
         warnings: Arc<Warnings>,
     ) -> Result<Self> {
+        stored.check_for_gdal()?;
         let log = GdalLog::start();
         let drivers: Vec<String> = DriverManager::all().map(|driver| driver.short_name()).collect();
         let mut allowed: Vec<&str> = drivers

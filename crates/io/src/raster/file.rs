@@ -17,7 +17,7 @@ use gdal_sys::{self as sys, CPLErr};
 use super::band::{Band, pixel_type};
 use super::remote::Mount;
 use crate::location::{StoredFile, run_blocking};
-use crate::{Format, Listing, ReadOptions};
+use crate::{Format, Listing, ReadOptions, confinement};
 
 /// GDAL's own default is a twentieth of the machine's memory.
 const BLOCK_CACHE: &str = "256";
@@ -60,6 +60,7 @@ pub(super) fn open_dataset(
     if std::path::Path::new(path).is_file() {
         file.open_local()?;
     }
+    file.check_for_gdal()?;
     let (log, drivers) = (GdalLog::start(), driver.map(|driver| [driver]));
     let options = DatasetOptions {
         open_flags: kind,
@@ -69,6 +70,7 @@ pub(super) fn open_dataset(
     match (Dataset::open_ex(path, options), log.failure()) {
         (Ok(dataset), None) => Ok(dataset),
         (_, Some(cause)) => Err(file.fault(format!("it is cut off or damaged ({cause})"))),
+        (Err(_), None) if confinement::is_confined() => Err(file.fault(confinement::NOT_SERVED)),
         (Err(_), None) => Err(file.fault("it is no raster that GDAL can read")),
     }
 }
