@@ -23,6 +23,7 @@ mod query;
 mod rasters;
 mod session;
 mod sources;
+mod statement;
 mod type_names;
 
 pub use builder::SessionBuilder;
@@ -35,7 +36,9 @@ pub use craton_io::{
 };
 pub use craton_services as services;
 pub use datafusion::arrow;
+pub use datafusion::scalar::ScalarValue;
 pub use error::{Error, Result};
 pub use info::{GeometryInfo, Info, TableInfo};
 pub use query::{Query, Rows};
-pub use session::{Session, Statement};
+pub use session::Session;
+pub use statement::Statement;

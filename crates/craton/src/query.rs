@@ -11,7 +11,7 @@ use craton_io::{
     Inference, Target, TextFormat, TextWriter, WriteOptions, Written, execute_in_order,
 };
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::internal_datafusion_err;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::DataFusionError;
@@ -21,6 +21,7 @@ use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 
+use crate::statement::position_of;
 use crate::{Error, Result};
 
 /// Plans a query, surveying its text files as thoroughly as it is told.
@@ -79,6 +80,14 @@ impl Query {
     /// The result's columns. A statement that returns no rows, such as `CREATE VIEW`, has none.
     pub fn schema(&self) -> Result<SchemaRef> {
         Ok(geoarrow::export(&RecordBatch::new_empty(self.own_schema()))?.schema())
+    }
+
+    /// The types that `$1` to `$n` must have, in a statement that was planned without their values.
+    /// A type is `None` where nothing decides it, and geometry has its internal type.
+    pub fn parameter_types(&self) -> Result<Vec<Option<DataType>>> {
+        let mut types = self.frame.logical_plan().get_parameter_types()?;
+        let count = types.keys().filter_map(|name| position_of(name.strip_prefix('$')?)).max();
+        Ok((1..=count.unwrap_or(0)).map(|at| types.remove(&format!("${at}")).flatten()).collect())
     }
 
     /// The plan that DataFusion would run, in which geometry has its internal type.

@@ -11,29 +11,11 @@ use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
-use datafusion::sql::parser;
 use futures::{FutureExt, future};
 
 use crate::planner::Planner;
 use crate::sources::Listings;
-use crate::{Query, Result, SessionBuilder, type_names};
-
-/// One parsed SQL statement.
-#[derive(Debug, Clone)]
-pub struct Statement {
-    sql: parser::Statement,
-    copy: Option<CopyTarget>,
-}
-
-impl Statement {
-    /// Parses any number of statements, separated by semicolons.
-    pub fn parse_all(script: &str) -> Result<Vec<Statement>> {
-        Ok(craton_sql::parse_statements(script)?
-            .into_iter()
-            .map(|(sql, copy)| Statement { sql, copy })
-            .collect())
-    }
-}
+use crate::{Query, Result, SessionBuilder, Statement, type_names};
 
 /// Runs SQL. Clones share their tables, views and settings.
 #[derive(Clone)]
@@ -58,12 +40,7 @@ impl Session {
 
     /// Parses and plans one statement: see [`Self::execute`].
     pub async fn sql(&self, sql: &str) -> Result<Query> {
-        match <[Statement; 1]>::try_from(Statement::parse_all(sql)?) {
-            Ok([statement]) => self.execute(statement).await,
-            Err(all) => {
-                Err(plan_datafusion_err!("expected one statement, found {}", all.len()).into())
-            }
-        }
+        self.execute(Statement::parse(sql)?).await
     }
 
     /// Plans a query, which runs when its rows are asked for. Any other statement runs at once.

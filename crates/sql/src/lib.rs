@@ -5,6 +5,7 @@ mod column_case;
 mod constants;
 mod copy;
 mod output_names;
+mod parameters;
 mod relations;
 mod types;
 
@@ -13,6 +14,7 @@ pub use column_case::{Catalog, match_column_case};
 pub use constants::fold_type_arguments;
 pub use copy::{CopyTarget, parse_statements};
 pub use output_names::name_output_columns;
+pub use parameters::{bind_parameters, parameter_names};
 pub use relations::{
     FileFunction, FileReference, PlannedRelations, extract_files, uses_every_column,
 };
@@ -23,7 +25,9 @@ use std::ops::ControlFlow;
 
 use datafusion::common::Result;
 use datafusion::error::DataFusionError;
-use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, ObjectName,
+};
 
 /// A step of a walk over the syntax tree, which an error ends.
 type Step = ControlFlow<DataFusionError>;
@@ -39,4 +43,22 @@ fn to_result(step: Step) -> Result<()> {
 /// The name that an identifier stands for: lower case unless it is quoted.
 fn normalized(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
+}
+
+/// A plain call of a function.
+fn call(name: &str, args: impl IntoIterator<Item = Expr>) -> Expr {
+    Expr::Function(Function {
+        name: ObjectName::from(vec![Ident::new(name)]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args: args.into_iter().map(|arg| FunctionArg::Unnamed(arg.into())).collect(),
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
 }

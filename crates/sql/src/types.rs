@@ -8,11 +8,10 @@ use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::Result;
 use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments,
-    Ident, ObjectName, Statement, Value, visit_expressions_mut,
+    CastKind, DataType, Expr, Statement, Value, visit_expressions_mut,
 };
 
-use crate::{to_result, to_step};
+use crate::{call, to_result, to_step};
 
 /// Plans `GEOMETRY`, `GEOMETRY(4326)` and PostGIS's `GEOMETRY(Point, 4326)`, and `GEOGRAPHY` alike.
 #[derive(Debug)]
@@ -61,19 +60,6 @@ fn rewrite(cast: &mut Expr) -> Result<()> {
     };
     let crs = target.crs.map(|crs| Expr::value(Value::SingleQuotedString(crs.as_str().to_owned())));
     let args = [std::mem::replace(&mut **operand, Expr::value(Value::Null))].into_iter().chain(crs);
-    *cast = Expr::Function(Function {
-        name: ObjectName::from(vec![Ident::new(name)]),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args: args.map(|arg| FunctionArg::Unnamed(arg.into())).collect(),
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    });
+    *cast = call(name, args);
     Ok(())
 }

@@ -1,0 +1,85 @@
+//! Parsed SQL, and the values of its parameters.
+
+use std::collections::HashMap;
+
+use craton_sql::CopyTarget;
+use datafusion::common::plan_datafusion_err;
+use datafusion::scalar::ScalarValue;
+use datafusion::sql::parser;
+
+use crate::Result;
+
+/// One parsed SQL statement.
+#[derive(Debug, Clone)]
+pub struct Statement {
+    pub(crate) sql: parser::Statement,
+    pub(crate) copy: Option<CopyTarget>,
+}
+
+impl Statement {
+    /// Parses exactly one statement.
+    pub fn parse(sql: &str) -> Result<Self> {
+        match <[Self; 1]>::try_from(Self::parse_all(sql)?) {
+            Ok([statement]) => Ok(statement),
+            Err(all) => {
+                Err(plan_datafusion_err!("expected one statement, found {}", all.len()).into())
+            }
+        }
+    }
+
+    /// Parses any number of statements, separated by semicolons.
+    pub fn parse_all(script: &str) -> Result<Vec<Self>> {
+        let statements = craton_sql::parse_statements(script)?;
+        Ok(statements.into_iter().map(|(sql, copy)| Self { sql, copy }).collect())
+    }
+
+    /// Its syntax tree. That of a `COPY` is the query whose rows it writes.
+    pub fn ast(&self) -> &parser::Statement {
+        &self.sql
+    }
+
+    /// The highest `n` of its parameters `$1` to `$n`. There may be up to 65,535.
+    pub fn parameter_count(&self) -> usize {
+        let names = craton_sql::parameter_names(&self.sql);
+        names.iter().filter_map(|name| position_of(name)).max().unwrap_or(0)
+    }
+
+    /// Gives `$1` to `$n` their values.
+    ///
+    /// A value is never read as SQL, and does whatever its literal would: it may be a path, a CRS or
+    /// a distance such as `500 m`. Integers and floats widen to 64 bits.
+    pub fn bind(self, values: Vec<ScalarValue>) -> Result<Self> {
+        let (wanted, given) = (self.parameter_count(), values.len());
+        if wanted != given {
+            let cause =
+                format!("the statement's parameters number {wanted}, and its values {given}");
+            return Err(
+                plan_datafusion_err!("{cause}\nhelp: write them as $1, $2 and so on").into()
+            );
+        }
+        self.bind_with(|name| values.get(position_of(name)? - 1))
+    }
+
+    /// Gives each `$name` its value, as [`Self::bind`] does. Other values are left unused.
+    pub fn bind_named(self, values: &HashMap<String, ScalarValue>) -> Result<Self> {
+        self.bind_with(|name| values.get(name))
+    }
+
+    fn bind_with<'a>(mut self, value_of: impl Fn(&str) -> Option<&'a ScalarValue>) -> Result<Self> {
+        craton_sql::bind_parameters(&mut self.sql, &|name| {
+            value_of(name).ok_or_else(|| plan_datafusion_err!("the parameter ${name} has no value"))
+        })?;
+        Ok(self)
+    }
+}
+
+impl From<parser::Statement> for Statement {
+    fn from(sql: parser::Statement) -> Self {
+        Self { sql, copy: None }
+    }
+}
+
+/// The number of a parameter, if its name is one. They start at 1.
+pub(crate) fn position_of(name: &str) -> Option<usize> {
+    name.parse::<u16>().ok().filter(|position| *position > 0).map(usize::from)
+}
