@@ -41,6 +41,7 @@ impl Staging {
 
     /// Locks it, and finishes or clears what a killed process has left there.
     pub fn new(target: &Path) -> io::Result<Self> {
+        crate::confinement::check_write(target)?;
         let folder = Self::folder_of(target);
         fs::create_dir_all(&folder)?;
         let lock = File::create(folder.join(LOCK))?;
