@@ -33,11 +33,12 @@ pub use job::{Job, JobSummary, ledger_table};
 pub use layers::LayerChoice;
 pub use location::{Listing, Source};
 pub use options::{Inference, ReadOptions};
-pub use print::{TextFormat, TextWriter, nested_as_text};
+pub use print::{TextFormat, TextWriter, nested_as_text, with_distinct_names};
 pub use raster::{PolygonizeOptions, RasterInfo, polygonize, raster_functions, write_polygons};
-pub use scan::{Progress, execute_in_order};
+pub use scan::{Progress, execute_in_order, run_ahead};
 pub use text::Misfit;
-pub use write::{Target, WriteOptions, Written, write_bytes};
+pub use typed::import_geometry;
+pub use write::{Target, WriteOptions, Written, cell_numbers, write_bytes};
 
 /// The files of a table, and how to read them.
 struct Input<'a> {

@@ -183,7 +183,7 @@ fn geometry_as_text(
 }
 
 /// Numbers repeated names, as in `id`, `id_2`. A reader of a file would keep only one of them.
-pub(crate) fn with_distinct_names(batch: &RecordBatch) -> Result<RecordBatch> {
+pub fn with_distinct_names(batch: &RecordBatch) -> Result<RecordBatch> {
     let fields = batch.schema_ref().fields();
     let mut taken: HashSet<String> = fields.iter().map(|field| field.name().clone()).collect();
     if taken.len() == fields.len() {

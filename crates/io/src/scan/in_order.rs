@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::execution::TaskContext;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -43,25 +43,29 @@ pub fn execute_in_order(
         for step in steps.iter().rev() {
             plan = replace_children_if_necessary(Arc::clone(step), vec![plan])?;
         }
-        let mut batches = plan.execute(0, Arc::clone(&context))?;
-        let mut task = RecordBatchReceiverStreamBuilder::new(plan.schema(), LEAD);
-        let sender = task.tx();
-        task.spawn(async move {
-            while let Some(batch) = batches.next().await {
-                let is_last = batch.is_err();
-                if sender.send(batch).await.is_err() || is_last {
-                    break;
-                }
-            }
-            Ok(())
-        });
-        Result::<_>::Ok(task.build())
+        Result::<_>::Ok(run_ahead(plan.execute(0, Arc::clone(&context))?, LEAD))
     };
     Ok(stream::iter(items)
         .map(move |item| future::ready(start(item)))
         .buffered(at_once)
         .try_flatten()
         .boxed())
+}
+
+/// Runs `batches` in a task of their own, up to `lead` of them ahead of their reader.
+pub fn run_ahead(mut batches: SendableRecordBatchStream, lead: usize) -> SendableRecordBatchStream {
+    let mut task = RecordBatchReceiverStreamBuilder::new(batches.schema(), lead);
+    let sender = task.tx();
+    task.spawn(async move {
+        while let Some(batch) = batches.next().await {
+            let is_last = batch.is_err();
+            if sender.send(batch).await.is_err() || is_last {
+                break;
+            }
+        }
+        Ok(())
+    });
+    task.build()
 }
 
 type Steps = Vec<Arc<dyn ExecutionPlan>>;

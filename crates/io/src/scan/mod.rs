@@ -31,7 +31,7 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::stream::BoxStream;
-pub use in_order::execute_in_order;
+pub use in_order::{execute_in_order, run_ahead};
 use labels::Labels;
 pub use progress::Progress;
 pub(crate) use pruning::Pruner;

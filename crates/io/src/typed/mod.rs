@@ -1,6 +1,7 @@
 //! Formats whose files each declare their columns: matching those by name, and reading them.
 
 mod geo_metadata;
+mod memory;
 mod merged;
 mod native;
 mod table;
@@ -10,6 +11,7 @@ use craton_geometry::Kind;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::Result;
 pub(crate) use geo_metadata::{GEO_KEY, GeoMetadata};
+pub use memory::import_geometry;
 pub(crate) use merged::{Merged, Selection};
 pub(crate) use table::{BatchIterator, TypedFile, open_each, plan};
 

@@ -11,7 +11,9 @@ use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, UInt64Type};
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, Volatility, create_udf, ident};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, ScalarUDF, Volatility, create_udf, ident,
+};
 use datafusion::prelude::DataFrame;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -36,19 +38,9 @@ pub(super) async fn sorted(frame: DataFrame, cell_rows: usize) -> Result<Batches
     let wkb = expr::as_binary(main.clone());
     let (sample, rows) = sample(frame.clone().select([wkb.clone()])?).await?;
     let order = Order::new(&frame, sample, rows.div_ceil(cell_rows));
-    let key = move |values: &[ColumnarValue]| {
-        let centres = centres(&ColumnarValue::values_to_arrays(values)?[0])?;
-        let keys =
-            UInt64Array::from_iter_values(centres.into_iter().map(|centre| order.key(centre)));
-        Ok(ColumnarValue::Array(Arc::new(keys)))
-    };
-    let key = create_udf(
-        "hilbert_key",
-        vec![wkb.get_type(frame.schema())?],
-        DataType::UInt64,
-        Volatility::Volatile,
-        Arc::new(key),
-    );
+    let key = of_centres("hilbert_key", wkb.get_type(frame.schema())?, move |centre| {
+        Some(order.key(centre))
+    });
 
     // Geometry is sorted as plain WKB, which a sort that spills knows how to compact.
     let (columns, geometries): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
@@ -83,6 +75,32 @@ pub(super) async fn sorted(frame: DataFrame, cell_rows: usize) -> Result<Batches
         stream::iter(pieces)
     };
     Ok(batches.map(move |batch| restore(batch?)).map_ok(cut).try_flatten().boxed())
+}
+
+/// The number of each row's cell, among about `cells` that a sample of `geometry` is cut into now.
+/// It is NULL for a row without a position.
+pub async fn cell_numbers(frame: &DataFrame, geometry: Expr, cells: usize) -> Result<Expr> {
+    let wkb = expr::as_binary(geometry);
+    let (sample, _) = sample(frame.clone().select([wkb.clone()])?).await?;
+    let Order { partitioner, .. } = Order::new(frame, sample, cells);
+    let cell =
+        move |centre: Option<Xy>| centre.map(|[x, y]| partitioner.cell_of([x, y, 0.0]) as u64);
+    Ok(of_centres("spatial_cell", wkb.get_type(frame.schema())?, cell).call(vec![wkb]))
+}
+
+/// A function from WKB to the `number` of its centre.
+fn of_centres(
+    name: &str,
+    wkb: DataType,
+    number: impl Fn(Option<Xy>) -> Option<u64> + Send + Sync + 'static,
+) -> ScalarUDF {
+    let numbers = move |values: &[ColumnarValue]| {
+        let centres = centres(&ColumnarValue::values_to_arrays(values)?[0])?;
+        Ok(ColumnarValue::Array(Arc::new(
+            centres.into_iter().map(&number).collect::<UInt64Array>(),
+        )))
+    };
+    create_udf(name, vec![wkb], DataType::UInt64, Volatility::Volatile, Arc::new(numbers))
 }
 
 /// The middle of each geometry's box, if it has one.

@@ -30,6 +30,7 @@ pub(crate) use draft::{Draft, finish_interrupted_commit};
 use folder::FolderDraft;
 pub(crate) use folder::INCOMPLETE_MARKER;
 use futures::{StreamExt, TryStreamExt};
+pub use layout::cell_numbers;
 pub use options::WriteOptions;
 use parts::{Encoder, Feed};
 
