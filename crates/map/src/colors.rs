@@ -1,0 +1,205 @@
+//! Palettes, and the colour of a value.
+
+use std::str::FromStr;
+
+use colorous::Gradient;
+use tiny_skia::Color;
+
+use crate::MapOptions;
+use crate::layer::Value;
+use crate::survey::{Numbers, Values};
+
+/// The commonest categories get these, and all others share one.
+const CATEGORY_COLORS: usize = 9;
+
+/// A run of colours from low values to high.
+#[derive(Debug, Clone, Copy)]
+pub struct Palette {
+    gradient: Gradient,
+    /// Whether the gradient starts at its dark end. `None` if it is light in the middle.
+    starts_dark: Option<bool>,
+}
+
+impl Palette {
+    const ALL: [(&str, Gradient, Option<bool>); 9] = [
+        ("viridis", colorous::VIRIDIS, Some(true)),
+        ("magma", colorous::MAGMA, Some(true)),
+        ("inferno", colorous::INFERNO, Some(true)),
+        ("cividis", colorous::CIVIDIS, Some(true)),
+        ("ocean", colorous::YELLOW_GREEN_BLUE, Some(false)),
+        ("blues", colorous::BLUES, Some(false)),
+        ("greens", colorous::GREENS, Some(false)),
+        ("reds", colorous::YELLOW_ORANGE_RED, Some(false)),
+        ("diverging", colorous::RED_BLUE, None),
+    ];
+    const INFERNO: Self = Self { gradient: colorous::INFERNO, starts_dark: Some(true) };
+    const MAGMA: Self = Self { gradient: colorous::MAGMA, starts_dark: Some(true) };
+    const OCEAN: Self = Self { gradient: colorous::YELLOW_GREEN_BLUE, starts_dark: Some(false) };
+    const VIRIDIS: Self = Self { gradient: colorous::VIRIDIS, starts_dark: Some(true) };
+    const DIVERGING: Self = Self { gradient: colorous::RED_BLUE, starts_dark: None };
+
+    /// The names that it can be parsed from.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        Self::ALL.into_iter().map(|(name, ..)| name)
+    }
+}
+
+impl FromStr for Palette {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|(known, ..)| known.eq_ignore_ascii_case(name));
+        found.map(|(_, gradient, starts_dark)| Self { gradient, starts_dark }).ok_or_else(|| {
+            format!("the palettes are {}", Self::names().collect::<Vec<_>>().join(", "))
+        })
+    }
+}
+
+/// How numbers are spread along a palette.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scale {
+    /// By their differences.
+    Linear,
+    /// By their ratios. Numbers that are not positive get the lowest colour.
+    Log,
+}
+
+#[derive(Clone)]
+pub struct Theme {
+    pub paper: Color,
+    pub ink: Color,
+    pub faint_ink: Color,
+    /// For lines and areas that no value colours.
+    pub accent: Color,
+    pub dot: Color,
+    /// For backdrops, missing values and lesser categories.
+    pub neutral: Color,
+    pub density_palette: Palette,
+    value_palette: Palette,
+}
+
+fn rgb(code: u32) -> Color {
+    let [_, red, green, blue] = code.to_be_bytes();
+    Color::from_rgba8(red, green, blue, u8::MAX)
+}
+
+fn opaque(color: colorous::Color) -> Color {
+    Color::from_rgba8(color.r, color.g, color.b, u8::MAX)
+}
+
+impl Theme {
+    pub fn new(is_dark: bool) -> Self {
+        let [paper, ink, faint_ink, accent, dot, neutral] = match is_dark {
+            true => [0x0d1017, 0xeef0f4, 0x9aa3b2, 0x4cc2e8, 0xffb454, 0x39404e],
+            false => [0xffffff, 0x14181f, 0x4d5563, 0x2171b5, 0xd1342b, 0xd3d7de],
+        }
+        .map(rgb);
+        let (density_palette, value_palette) = match is_dark {
+            true => (Palette::INFERNO, Palette::VIRIDIS),
+            false => (Palette::MAGMA, Palette::OCEAN),
+        };
+        Self { paper, ink, faint_ink, accent, dot, neutral, density_palette, value_palette }
+    }
+}
+
+/// The colours of a range of numbers.
+#[derive(Clone, Copy)]
+pub struct Ramp {
+    pub palette: Palette,
+    pub is_dark: bool,
+    pub scale: Scale,
+    pub range: [f64; 2],
+    /// Whether some numbers lie above the range.
+    pub is_open_ended: bool,
+}
+
+impl Ramp {
+    fn of(numbers: Numbers, options: &MapOptions, theme: &Theme) -> Self {
+        let Numbers { min, max, least_positive, sum, count } = numbers;
+        let is_skewed = min >= 0.0 && max > 100.0 * least_positive && sum / count < 0.1 * max;
+        let scale = options.scale.unwrap_or(if is_skewed { Scale::Log } else { Scale::Linear });
+        let scale = if max > 0.0 { scale } else { Scale::Linear };
+        let has_both_signs =
+            scale == Scale::Linear && min < 0.0 && (-max / min).log10().abs() < 0.7;
+        let usual = if has_both_signs { Palette::DIVERGING } else { theme.value_palette };
+        let palette = options.palette.unwrap_or(usual);
+        let range = match scale {
+            Scale::Log => [least_positive, max],
+            _ if palette.starts_dark.is_none() && min < 0.0 => [min.min(-max), max.max(-min)],
+            _ => [min, max],
+        };
+        Self { palette, is_dark: options.is_dark, scale, range, is_open_ended: false }
+    }
+
+    /// The function that gives a number's place on the ramp, from 0 to 1.
+    pub fn fraction(&self) -> impl Fn(f64) -> f64 + use<> {
+        let is_log = self.scale == Scale::Log;
+        // Halves, so that the difference of any two numbers is finite.
+        let warp = move |number: f64| {
+            if is_log { number.max(f64::MIN_POSITIVE).ln() } else { number / 2.0 }
+        };
+        let [start, end] = self.range.map(warp);
+        move |number| {
+            if end > start { ((warp(number) - start) / (end - start)).clamp(0.0, 1.0) } else { 0.5 }
+        }
+    }
+
+    /// High values stand out from the paper, and the lowest still differ from it.
+    pub fn color_at(&self, fraction: f64) -> Color {
+        let contrast = if self.is_dark { 0.2 } else { 0.1 };
+        let lifted = contrast + fraction * (1.0 - contrast);
+        opaque(self.palette.gradient.eval_continuous(match self.palette.starts_dark {
+            Some(starts_dark) if starts_dark == self.is_dark => lifted,
+            Some(_) => 1.0 - lifted,
+            None => 1.0 - fraction,
+        }))
+    }
+}
+
+/// How a layer's rows get their colours.
+pub enum Coloring {
+    Plain,
+    Numbers {
+        ramp: Ramp,
+        has_missing: bool,
+    },
+    /// The commonest categories, and whether there are others.
+    Categories(Vec<(String, Color)>, bool),
+}
+
+impl Coloring {
+    pub fn new(values: &Values, options: &MapOptions, theme: &Theme) -> Self {
+        if let Some(numbers) = values.numbers {
+            return Self::Numbers {
+                ramp: Ramp::of(numbers, options, theme),
+                has_missing: values.has_missing,
+            };
+        }
+        if values.categories.is_empty() {
+            return Self::Plain;
+        }
+        let mut names: Vec<_> = values.categories.iter().collect();
+        names.sort_by_key(|(name, count)| (std::cmp::Reverse(**count), *name));
+        let has_others = values.has_missing || names.len() > CATEGORY_COLORS;
+        let colors = colorous::TABLEAU10.into_iter().take(CATEGORY_COLORS).map(opaque);
+        Self::Categories(
+            names.into_iter().map(|(name, _)| name.clone()).zip(colors).collect(),
+            has_others,
+        )
+    }
+
+    /// `None` if no value colours the layer.
+    pub fn color_of(&self, value: Value<'_>, theme: &Theme) -> Option<Color> {
+        let color = match (self, value) {
+            (Self::Plain, _) => return None,
+            (Self::Numbers { ramp, .. }, Value::Number(it)) => {
+                Some(ramp.color_at(ramp.fraction()(it)))
+            }
+            (Self::Categories(known, _), Value::Category(name)) => {
+                known.iter().find(|(known, _)| known == name).map(|(_, color)| *color)
+            }
+            _ => None,
+        };
+        Some(color.unwrap_or(theme.neutral))
+    }
+}

@@ -1,0 +1,206 @@
+//! The first pass over a layer, and for most the only one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use craton_functions::query_error;
+use craton_geometry::{Bounded, Bounds, Geometry, Kind, Xy, wkb};
+use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::common::Result;
+
+use crate::density::Points;
+use crate::frame::EVERYWHERE;
+use crate::grid::range_of;
+use crate::layer::{Geometries, Layer, Reader, Shapes, Value};
+
+/// A layer whose shapes take more than this is run again instead of being held.
+const MAX_HELD_BYTES: usize = 64 << 20;
+/// Each thread counts this many categories. Any more are drawn as "other".
+const MAX_CATEGORIES: usize = 10_000;
+
+pub struct Survey {
+    reader: Reader,
+    window: Bounds,
+    pub bounds: Bounds,
+    /// The points that are drawn by their density.
+    pub points: Points,
+    /// The number of all other geometries.
+    pub shapes: u64,
+    /// The batches that have those, unless they are too many.
+    pub held: Option<Vec<Shapes>>,
+    held_bytes: Arc<AtomicUsize>,
+    pub values: Values,
+}
+
+/// What the values that colour a layer are like.
+#[derive(Default)]
+pub struct Values {
+    pub numbers: Option<Numbers>,
+    pub categories: HashMap<String, u64>,
+    pub has_missing: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Numbers {
+    pub min: f64,
+    pub max: f64,
+    pub least_positive: f64,
+    pub sum: f64,
+    pub count: f64,
+}
+
+impl Values {
+    fn add(&mut self, value: Value<'_>) {
+        match value {
+            Value::Missing => self.has_missing = true,
+            Value::Number(it) => {
+                let least_positive = if it > 0.0 { it } else { f64::INFINITY };
+                self.add_numbers(Numbers { min: it, max: it, least_positive, sum: it, count: 1.0 });
+            }
+            Value::Category(name) => self.add_category(name, 1),
+        }
+    }
+
+    fn add_numbers(&mut self, more: Numbers) {
+        self.numbers = Some(self.numbers.map_or(more, |known| Numbers {
+            min: known.min.min(more.min),
+            max: known.max.max(more.max),
+            least_positive: known.least_positive.min(more.least_positive),
+            sum: known.sum + more.sum,
+            count: known.count + more.count,
+        }));
+    }
+
+    fn add_category(&mut self, name: &str, count: u64) {
+        if let Some(known) = self.categories.get_mut(name) {
+            *known += count;
+        } else if self.categories.len() < MAX_CATEGORIES {
+            self.categories.insert(name.to_owned(), count);
+        }
+    }
+}
+
+impl Survey {
+    /// Runs the layer's query. What lies wholly outside `window` is passed over.
+    pub async fn of(layer: &Layer, size: [u32; 2], window: Option<Bounds>) -> craton::Result<Self> {
+        let (reader, held_bytes) = (layer.reader.clone(), Arc::new(AtomicUsize::new(0)));
+        let start = move || Self {
+            reader: reader.clone(),
+            window: window.unwrap_or(EVERYWHERE),
+            bounds: Bounds::EMPTY,
+            points: Points::new(size),
+            shapes: 0,
+            held: Some(Vec::new()),
+            held_bytes: Arc::clone(&held_bytes),
+            values: Values::default(),
+        };
+        let parts = layer.query.clone().fold(start.clone(), Self::add).await?;
+        Ok(parts.into_iter().reduce(Self::merge).unwrap_or_else(start))
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        self.bounds = self.bounds.union(&other.bounds);
+        self.points.merge(other.points);
+        self.shapes += other.shapes;
+        self.held = self.held.zip(other.held).map(|(mut held, more)| {
+            held.extend(more);
+            held
+        });
+        other.values.numbers.into_iter().for_each(|numbers| self.values.add_numbers(numbers));
+        other
+            .values
+            .categories
+            .iter()
+            .for_each(|(name, count)| self.values.add_category(name, *count));
+        self.values.has_missing |= other.values.has_missing;
+        self
+    }
+
+    fn add(&mut self, batch: RecordBatch) -> Result<()> {
+        let (shapes, before) = (self.reader.read(&batch)?, self.shapes);
+        match &shapes.geometries {
+            Geometries::Points([x, y]) if self.reader.colors_points => {
+                for (row, (x, y)) in x.iter().zip(y).enumerate() {
+                    self.add_shape(Bounds::of_point([*x, *y]), shapes.value(row));
+                }
+            }
+            Geometries::Points([x, y]) => self.add_points(x, y),
+            Geometries::Wkb(column) => {
+                let [mut x, mut y] = [(); 2].map(|()| Vec::with_capacity(column.len()));
+                let mut push = |point: Xy| {
+                    x.push(point[0]);
+                    y.push(point[1]);
+                };
+                let counts_points = !self.reader.colors_points;
+                for (row, bytes) in column.iter().enumerate() {
+                    let Some(bytes) = bytes else { continue };
+                    if let Some(point) = wkb::read_plain_point(bytes).filter(|_| counts_points) {
+                        push(point);
+                        continue;
+                    }
+                    let geometry = Geometry::parse(bytes).map_err(query_error)?;
+                    match counts_points && is_points(geometry) {
+                        true => geometry.for_each_sequence(|it| it.positions().for_each(&mut push)),
+                        false => self.add_shape(Bounded::new(geometry).bounds, shapes.value(row)),
+                    }
+                }
+                self.add_points(&x, &y);
+            }
+        }
+        if self.shapes > before {
+            self.hold(shapes);
+        }
+        Ok(())
+    }
+
+    fn add_shape(&mut self, bounds: Bounds, value: Value<'_>) {
+        if is_drawable(&bounds) && self.window.intersects(&bounds) {
+            (self.bounds, self.shapes) = (self.bounds.union(&bounds), self.shapes + 1);
+            self.values.add(value);
+        }
+    }
+
+    fn add_points(&mut self, x: &[f64], y: &[f64]) {
+        let bounds = range_of(x).zip(range_of(y));
+        match bounds.map(|(x, y)| Bounds { min: [x[0], y[0]], max: [x[1], y[1]] }) {
+            Some(bounds) if self.window.covers(&bounds) => {
+                self.bounds = self.bounds.union(&bounds);
+                self.points.add(x, y, bounds);
+            }
+            _ if x.is_empty() => {}
+            _ => {
+                let is_inside =
+                    |(x, y): &(&f64, &f64)| self.window.covers(&Bounds::of_point([**x, **y]));
+                let (x, y): (Vec<f64>, Vec<f64>) = x.iter().zip(y).filter(is_inside).unzip();
+                self.add_points(&x, &y);
+            }
+        }
+    }
+
+    fn hold(&mut self, mut shapes: Shapes) {
+        let Some(held) = &mut self.held else { return };
+        let bytes = match &mut shapes.geometries {
+            Geometries::Points([x, _]) => 2 * x.inner().len(),
+            Geometries::Wkb(column) => {
+                // A few rows could otherwise keep whole pages of a file alive.
+                *column = column.gc();
+                column.get_buffer_memory_size()
+            }
+        };
+        let bytes =
+            bytes + shapes.values.as_ref().map_or(0, |values| values.get_buffer_memory_size());
+        match self.held_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > MAX_HELD_BYTES {
+            true => self.held = None,
+            false => held.push(shapes),
+        }
+    }
+}
+
+pub fn is_points(geometry: Geometry<'_>) -> bool {
+    matches!(geometry.kind(), Kind::Point | Kind::MultiPoint)
+}
+
+pub fn is_drawable(bounds: &Bounds) -> bool {
+    !bounds.is_empty() && EVERYWHERE.covers(bounds)
+}
