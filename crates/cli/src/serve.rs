@@ -1,0 +1,74 @@
+//! `craton serve`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use clap::Args;
+use craton::Session;
+use craton_server::{Server, ServerOptions, TlsFiles, random_password};
+
+use crate::Failure;
+use crate::console::{self, Console};
+
+const PASSWORD_VARIABLE: &str = "CRATON_PASSWORD";
+
+#[derive(Args)]
+pub struct ServeCommand {
+    /// The only folder whose files clients can reach
+    #[arg(default_value = ".")]
+    folder: PathBuf,
+
+    /// Any address but loopback needs --certificate and --key. Port 0 is any free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:5432", value_parser = resolve)]
+    listen: SocketAddr,
+
+    /// Other users of the machine can see this option, so prefer CRATON_PASSWORD [default: a new one, which is printed]
+    #[arg(long)]
+    password: Option<String>,
+
+    /// Let clients write and replace files in the folder
+    #[arg(long)]
+    allow_writes: bool,
+
+    /// The server's certificate chain, in PEM. With it, every client must use TLS
+    #[arg(long, value_name = "FILE", requires = "key")]
+    certificate: Option<PathBuf>,
+
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "certificate")]
+    key: Option<PathBuf>,
+}
+
+fn resolve(text: &str) -> Result<SocketAddr, &'static str> {
+    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or("expected a host and a port, as in 127.0.0.1:5432")
+}
+
+impl ServeCommand {
+    pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
+        let given = self.password.or_else(|| std::env::var(PASSWORD_VARIABLE).ok());
+        let password = given.clone().unwrap_or_else(random_password);
+        let options = ServerOptions {
+            address: self.listen,
+            folder: self.folder,
+            allows_writes: self.allow_writes,
+            password: password.clone(),
+            tls: self
+                .certificate
+                .zip(self.key)
+                .map(|(certificate, key)| TlsFiles { certificate, key }),
+        };
+        let fault = |cause: std::io::Error| Failure::Other(cause.to_string());
+        let server = Server::bind(session, options).await.map_err(fault)?;
+        let (address, folder) =
+            (server.address().map_err(fault)?, std::env::current_dir().map_err(fault)?);
+        if given.is_none() {
+            console::say("password", &password);
+        }
+        let access = if self.allow_writes { "to read and write" } else { "read-only" };
+        console.note("serving", &format!("{}, {access}", folder.display()));
+        console.note("connect", &format!("psql postgresql://{address}/craton"));
+        server.run().await;
+        Ok(())
+    }
+}

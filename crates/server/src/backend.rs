@@ -1,0 +1,213 @@
+//! One connection's session, and what its commands do there.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use craton::Session;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef, UInt64Type};
+use datafusion::error::DataFusionError;
+use datafusion::prelude::DataFrame;
+use futures::{TryStreamExt, stream};
+use pgwire::api::portal::Format;
+
+use crate::catalog::{self, Catalog};
+use crate::command::{Command, Effect};
+use crate::error::Result;
+use crate::served::Served;
+use crate::settings::Settings;
+use crate::values::Rows;
+
+pub struct Backend {
+    session: Session,
+    user: String,
+    /// Made when it is first queried.
+    catalog: Option<Catalog>,
+    served: Served,
+    settings: Settings,
+    /// Drivers begin transactions unasked. They are accepted, but hold nothing back.
+    transaction: Option<Transaction>,
+    warnings: Vec<String>,
+}
+
+#[derive(Default)]
+struct Transaction {
+    has_changes: bool,
+}
+
+pub enum Outcome {
+    /// There was no statement.
+    Nothing,
+    /// The tag that says what was done.
+    Done(String),
+    Rows(Rows),
+}
+
+/// What can be told of a command without running it.
+pub struct Description {
+    pub parameters: Vec<Option<DataType>>,
+    pub schema: SchemaRef,
+}
+
+impl Backend {
+    /// `startup` has what the client said of itself as it connected.
+    pub fn new(session: Session, startup: &HashMap<String, String>) -> Self {
+        let (user, mut settings) =
+            (startup.get("user").cloned().unwrap_or_default(), Settings::default());
+        catalog::register_identity(session.datafusion(), &user);
+        for (name, value) in startup {
+            // The client has been told the fixed ones, and the rest of these are no settings.
+            let _ = settings.set(name, Some(value.clone()));
+        }
+        Self {
+            session,
+            user,
+            catalog: None,
+            served: Served::default(),
+            settings,
+            transaction: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        self.settings.statement_timeout()
+    }
+
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        [std::mem::take(&mut self.warnings), self.session.take_warnings()].concat()
+    }
+
+    pub async fn describe(&mut self, command: Command) -> Result<Description> {
+        let (parameters, schema) = match command {
+            Command::Engine(statement, Effect::Rows) => {
+                self.served.open_for(&self.session, &statement).await?;
+                let query = self.session.execute(*statement).await?;
+                (query.parameter_types()?, query.schema()?)
+            }
+            Command::Catalog(statement, _) => {
+                let frame = self.plan_in_catalog(&statement).await?;
+                let mut types = frame.logical_plan().get_parameter_types()?;
+                let types = (1..=statement.parameter_count())
+                    .map(|at| types.remove(&format!("${at}")).flatten());
+                (types.collect(), Arc::clone(frame.schema().inner()))
+            }
+            Command::Show(name) => (Vec::new(), self.show(&name)?.schema()),
+            _ => (Vec::new(), Arc::new(Schema::empty())),
+        };
+        Ok(Description { parameters, schema })
+    }
+
+    /// Carries out a command, or starts it if it has rows.
+    pub async fn run(&mut self, command: Command, format: &Format) -> Result<Outcome> {
+        let tag = match command {
+            Command::Empty => return Ok(Outcome::Nothing),
+            Command::Engine(statement, effect) => {
+                return self.run_in_engine(*statement, effect, format).await;
+            }
+            Command::Catalog(statement, values) => {
+                let frame = self.plan_in_catalog(&statement).await?.with_param_values(values)?;
+                let batches = frame.execute_stream().await?;
+                return Ok(Outcome::Rows(Rows::new(
+                    &batches.schema(),
+                    batches.err_into(),
+                    format,
+                )?));
+            }
+            Command::Show(name) => {
+                let batch = self.show(&name)?;
+                return Ok(Outcome::Rows(Rows::new(
+                    &batch.schema(),
+                    stream::iter([Ok(batch)]),
+                    format,
+                )?));
+            }
+            Command::Begin => {
+                self.transaction.get_or_insert_default();
+                "BEGIN"
+            }
+            Command::Commit => {
+                self.transaction = None;
+                "COMMIT"
+            }
+            Command::Rollback { ends_transaction } => {
+                if self.transaction.as_ref().is_some_and(|transaction| transaction.has_changes) {
+                    self.warnings
+                        .push("nothing was undone: each statement takes effect at once".to_owned());
+                }
+                self.transaction.take_if(|_| ends_transaction);
+                "ROLLBACK"
+            }
+            Command::Set(name, value) => {
+                self.warnings.extend(self.settings.set(&name, value)?);
+                "SET"
+            }
+            Command::ResetAll => {
+                self.settings = Settings::default();
+                "RESET"
+            }
+            Command::DiscardAll => {
+                let startup = HashMap::from([("user".to_owned(), self.user.clone())]);
+                *self = Self::new(self.session.sibling()?, &startup);
+                "DISCARD ALL"
+            }
+            Command::Deallocate(Some(_)) => "DEALLOCATE",
+            Command::Deallocate(None) => "DEALLOCATE ALL",
+            Command::Idle(tag) => tag,
+        };
+        Ok(Outcome::Done(tag.to_owned()))
+    }
+
+    async fn run_in_engine(
+        &mut self,
+        statement: craton::Statement,
+        effect: Effect,
+        format: &Format,
+    ) -> Result<Outcome> {
+        self.served.open_for(&self.session, &statement).await?;
+        let query = self.session.execute(statement).await?;
+        let tag = match effect {
+            Effect::Rows => {
+                let batches = query.stream().await?;
+                return Ok(Outcome::Rows(Rows::new(
+                    &batches.schema(),
+                    batches.err_into(),
+                    format,
+                )?));
+            }
+            Effect::Counted(tag) => {
+                let batches = query.collect().await?;
+                let counts = batches
+                    .first()
+                    .and_then(|batch| batch.columns().first()?.as_primitive_opt::<UInt64Type>());
+                format!("{tag} {}", counts.map_or(0, |counts| counts.value(0)))
+            }
+            Effect::Done(tag) => tag,
+        };
+        self.transaction.iter_mut().for_each(|transaction| transaction.has_changes = true);
+        Ok(Outcome::Done(tag))
+    }
+
+    async fn plan_in_catalog(&mut self, statement: &craton::Statement) -> Result<DataFrame> {
+        let sql = statement.ast().to_string();
+        // Drivers look up types as they connect, which is no reason to open every file.
+        if ["pg_class", "pg_tables", "pg_attribute"].iter().any(|table| sql.contains(table)) {
+            self.served.open_all(&self.session).await;
+        }
+        let catalog = match self.catalog.take() {
+            Some(catalog) => catalog,
+            None => Catalog::new(&self.session, &self.user)?,
+        };
+        Ok(self.catalog.insert(catalog).plan(statement, &self.served.tables).await?)
+    }
+
+    fn show(&self, name: &str) -> Result<RecordBatch> {
+        let value: ArrayRef = Arc::new(StringArray::from(vec![self.settings.get(name)?]));
+        Ok(RecordBatch::try_from_iter([(name, value)]).map_err(DataFusionError::from)?)
+    }
+}

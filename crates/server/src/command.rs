@@ -1,0 +1,210 @@
+//! Sorting a client's statements: for the engine, for the catalog, or about the connection itself.
+
+use craton::Statement;
+use datafusion::common::ScalarValue;
+use datafusion::error::DataFusionError;
+use datafusion::sql::parser;
+use datafusion::sql::sqlparser::ast::{self, SetExpr};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
+
+use crate::catalog;
+use crate::error::{Fault, NOT_ALLOWED, NOT_SUPPORTED, Result, SYNTAX_ERROR};
+use crate::settings::Settings;
+
+#[derive(Clone)]
+pub enum Command {
+    Empty,
+    Engine(Box<Statement>, Effect),
+    /// A query of `pg_catalog`, and the values of its parameters.
+    Catalog(Box<Statement>, Vec<ScalarValue>),
+    Begin,
+    Commit,
+    /// To a savepoint, or else to the end of the transaction.
+    Rollback {
+        ends_transaction: bool,
+    },
+    /// One that has nothing to do, and its tag.
+    Idle(&'static str),
+    /// A setting of PostgreSQL's, and its value unless that is the default.
+    Set(String, Option<String>),
+    ResetAll,
+    Show(String),
+    /// One prepared statement, or all.
+    Deallocate(Option<String>),
+    DiscardAll,
+}
+
+/// What the client is told of a statement for the engine.
+#[derive(Clone)]
+pub enum Effect {
+    Rows,
+    /// This tag, and the number of rows that it changed.
+    Counted(&'static str),
+    Done(String),
+}
+
+impl Command {
+    /// Parses a script. One without statements is [`Self::Empty`].
+    pub fn parse_all(script: &str) -> Result<Vec<Self>> {
+        let tokens = Tokenizer::new(&GenericDialect, script).tokenize_with_location();
+        let tokens = tokens.map_err(|cause| DataFusionError::from(ParserError::from(cause)))?;
+        // Tokens know their lines and columns, but not their bytes.
+        let (mut letters, mut at) = (script.char_indices(), Location::new(1, 1));
+        let mut offset_of = |wanted: Location| {
+            while at < wanted
+                && let Some((_, letter)) = letters.next()
+            {
+                at = match letter {
+                    '\n' => Location::new(at.line + 1, 1),
+                    _ => Location::new(at.line, at.column + 1),
+                };
+            }
+            letters.offset()
+        };
+        let mut commands = Vec::new();
+        for tokens in tokens.split(|next| next.token == Token::SemiColon) {
+            let solid: Vec<_> =
+                tokens.iter().filter(|next| !matches!(next.token, Token::Whitespace(_))).collect();
+            let (Some(first), Some(last)) = (solid.first(), solid.last()) else { continue };
+            let sql = &script[offset_of(first.span.start)..offset_of(last.span.end)];
+            commands
+                .push(Self::parse(sql, &solid.iter().map(|next| &next.token).collect::<Vec<_>>())?);
+        }
+        commands.extend(commands.is_empty().then_some(Self::Empty));
+        Ok(commands)
+    }
+
+    fn parse(sql: &str, tokens: &[&Token]) -> Result<Self> {
+        let word = |token: &&Token| match token {
+            Token::Word(word) if word.quote_style.is_some() => word.value.clone(),
+            Token::Word(word) => word.value.to_lowercase(),
+            _ => String::new(),
+        };
+        let words: Vec<String> = tokens.iter().map(word).collect();
+        let words: Vec<&str> = words.iter().map(String::as_str).collect();
+        let engine = |effect| Ok(Self::Engine(Box::new(Statement::parse(sql)?), effect));
+        Ok(match &words[..] {
+            ["begin", ..] | ["start", "transaction", ..] => Self::Begin,
+            ["commit" | "end", ..] => Self::Commit,
+            ["rollback" | "abort", rest @ ..] => {
+                Self::Rollback { ends_transaction: !rest.contains(&"to") }
+            }
+            ["savepoint", _] => Self::Idle("SAVEPOINT"),
+            ["release", ..] => Self::Idle("RELEASE"),
+            ["deallocate", .., "all"] => Self::Deallocate(None),
+            ["deallocate", .., name] => Self::Deallocate(Some((*name).to_owned())),
+            ["discard", "all"] => Self::DiscardAll,
+            ["set", "transaction", ..] | ["set", "session", "characteristics", ..] => {
+                Self::Idle("SET")
+            }
+            ["set" | "reset", "craton", ..] => {
+                return engine(Effect::Done(words[0].to_uppercase()));
+            }
+            ["set" | "reset", "datafusion", ..] => {
+                let cause = "DataFusion's options are the server's own\nhelp: those named craton.* can be set";
+                return Err(Fault::new(NOT_ALLOWED, cause));
+            }
+            ["reset", "all"] => Self::ResetAll,
+            ["reset", name] => Self::Set((*name).to_owned(), None),
+            ["set", "session" | "local", ..] => setting(&words[2..], &tokens[2..])?,
+            ["set", ..] => setting(&words[1..], &tokens[1..])?,
+            ["show", "transaction", "isolation", "level"] => {
+                Self::Show("transaction_isolation".to_owned())
+            }
+            ["show", "time", "zone"] => Self::Show("timezone".to_owned()),
+            ["show", name] if Settings::knows(name) => Self::Show((*name).to_owned()),
+            ["copy", .., "to", "stdout"] | ["declare" | "fetch", ..] => {
+                return Err(not_supported(sql));
+            }
+            ["copy", ..] => return engine(Effect::Counted("COPY")),
+            _ => match catalog::parse(sql, &words) {
+                Some(statement) => Self::Catalog(Box::new(statement), Vec::new()),
+                None => {
+                    let statement = Statement::parse(sql)?;
+                    let effect = effect_of(statement.ast()).ok_or_else(|| not_supported(sql))?;
+                    Self::Engine(Box::new(statement), effect)
+                }
+            },
+        })
+    }
+
+    /// Whether it gives rows. If so, starting it changes nothing.
+    pub fn has_rows(&self) -> bool {
+        matches!(self, Self::Engine(_, Effect::Rows) | Self::Catalog(..) | Self::Show(_))
+    }
+
+    pub fn parameter_count(&self) -> usize {
+        match self {
+            Self::Engine(statement, _) | Self::Catalog(statement, _) => statement.parameter_count(),
+            _ => 0,
+        }
+    }
+
+    pub fn bind(self, mut values: Vec<ScalarValue>) -> Result<Self> {
+        values.truncate(self.parameter_count());
+        Ok(match self {
+            Self::Engine(statement, effect) => {
+                Self::Engine(Box::new(statement.bind(values)?), effect)
+            }
+            Self::Catalog(statement, _) => Self::Catalog(statement, values),
+            other => other,
+        })
+    }
+}
+
+fn not_supported(sql: &str) -> Fault {
+    let start: Vec<_> = sql.split_whitespace().take(2).collect();
+    Fault::new(NOT_SUPPORTED, format!("not supported by the server: {} ...", start.join(" ")))
+}
+
+/// What follows `SET`.
+fn setting(words: &[&str], tokens: &[&Token]) -> Result<Command> {
+    let (name, value) = match (words, tokens) {
+        (["time", "zone", _, ..], [_, _, value @ ..]) => ("timezone", value),
+        ([name, "to", _, ..], [_, _, value @ ..])
+        | ([name, _, _, ..], [_, Token::Eq, value @ ..]) => (*name, value),
+        _ => return Err(Fault::new(SYNTAX_ERROR, "bad SQL: expected SET name = value")),
+    };
+    let text = |token: &&Token| match token {
+        Token::SingleQuotedString(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let is_default = words.last() == Some(&"default");
+    Ok(Command::Set(name.to_owned(), (!is_default).then(|| value.iter().map(text).collect())))
+}
+
+/// `None` for a statement that clients may not run. DataFusion's that reach files are among those.
+fn effect_of(statement: &parser::Statement) -> Option<Effect> {
+    use ast::Statement as Sql;
+    let inner = match statement {
+        parser::Statement::Statement(inner) => &**inner,
+        parser::Statement::Explain(explain) => {
+            return effect_of(&explain.statement).map(|_| Effect::Rows);
+        }
+        _ => return None,
+    };
+    let done = |tag: &str| Effect::Done(tag.to_owned());
+    Some(match inner {
+        Sql::Query(query) => match &*query.body {
+            SetExpr::Select(select) if select.into.is_some() => done("SELECT"),
+            _ => Effect::Rows,
+        },
+        Sql::Explain { statement, .. } if matches!(**statement, Sql::Query(_)) => Effect::Rows,
+        Sql::ExplainTable { .. }
+        | Sql::ShowColumns { .. }
+        | Sql::ShowCreate { .. }
+        | Sql::ShowFunctions { .. }
+        | Sql::ShowTables { .. }
+        | Sql::ShowVariable { .. } => Effect::Rows,
+        Sql::Insert(_) => Effect::Counted("INSERT 0"),
+        Sql::Update(_) => Effect::Counted("UPDATE"),
+        Sql::Delete(_) => Effect::Counted("DELETE"),
+        Sql::CreateTable(_) => done("CREATE TABLE"),
+        Sql::CreateView(_) => done("CREATE VIEW"),
+        Sql::CreateSchema { .. } => done("CREATE SCHEMA"),
+        Sql::Drop { object_type, .. } => Effect::Done(format!("DROP {object_type}")),
+        _ => return None,
+    })
+}

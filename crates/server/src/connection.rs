@@ -1,0 +1,237 @@
+//! The messages of a client that has logged in.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+
+use futures::stream::SplitSink;
+use futures::{FutureExt, SinkExt, StreamExt, TryStreamExt, future};
+use pgwire::api::portal::Format;
+use pgwire::api::results::FieldInfo;
+use pgwire::messages::data::{NoData, ParameterDescription, RowDescription};
+use pgwire::messages::extendedquery::{
+    BindComplete, CloseComplete, ParseComplete, PortalSuspended, TARGET_TYPE_BYTE_STATEMENT,
+};
+use pgwire::messages::response::{
+    CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus,
+};
+use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as Request};
+
+use crate::backend::{Backend, Outcome};
+use crate::command::Command;
+use crate::error::{CANCELED, Fault, PROTOCOL_VIOLATION, Result, report};
+use crate::login::{Client, Socket};
+use crate::prepared::{Portal, Prepared};
+
+/// Messages are read this far ahead, so as to notice that a client has gone while its query runs.
+const READ_AHEAD: usize = 16;
+
+struct Connection {
+    out: SplitSink<Socket, Reply>,
+    backend: Backend,
+    /// By name, which for the unnamed ones is empty.
+    statements: HashMap<String, Prepared>,
+    portals: HashMap<String, Portal>,
+}
+
+/// Answers the client until it leaves, which also stops its query.
+pub async fn serve(Client { socket, backend, handle, seat: _seat }: Client) {
+    let ((out, mut requests), (queue, mut queued)) =
+        (socket.split(), tokio::sync::mpsc::channel(READ_AHEAD));
+    let read = async {
+        while let Some(Ok(request)) = requests.next().await
+            && queue.send(request).await.is_ok()
+        {}
+    };
+    let mut connection =
+        Connection { out, backend, statements: HashMap::new(), portals: HashMap::new() };
+    let answer = async {
+        let mut awaits_sync = false;
+        while let Some(request) = queued.recv().await {
+            let ends_exchange = matches!(request, Request::Sync(_) | Request::Query(_));
+            match request {
+                Request::Terminate(_) => break,
+                Request::Sync(_) => {}
+                _ if awaits_sync => continue,
+                _ => {}
+            }
+            let (cancellation, timeout) =
+                (handle.start_query().await, connection.backend.timeout());
+            let expiry = async {
+                match timeout {
+                    Some(timeout) => tokio::time::sleep(timeout).await,
+                    None => future::pending().await,
+                }
+            };
+            let answered = tokio::select! {
+                answered = AssertUnwindSafe(connection.answer(request)).catch_unwind() => {
+                    answered.unwrap_or_else(|_| Err(Fault::new("XX000", "internal error: the statement stopped unexpectedly")))
+                }
+                Ok(()) = cancellation => Err(Fault::new(CANCELED, "canceling statement due to user request")),
+                () = expiry => Err(Fault::new(CANCELED, "canceling statement due to statement timeout")),
+            };
+            awaits_sync = answered.is_err() && !ends_exchange;
+            connection.conclude(answered, ends_exchange).await?;
+        }
+        Result::Ok(())
+    };
+    tokio::select! {
+        () = read => {}
+        _ = answer => {}
+    }
+}
+
+impl Connection {
+    async fn say(&mut self, reply: Reply) -> Result<()> {
+        Ok(self.out.feed(reply).await?)
+    }
+
+    async fn conclude(&mut self, answered: Result<()>, ends_exchange: bool) -> Result<()> {
+        let must_flush = ends_exchange || answered.is_err();
+        if let Err(Fault(report)) = answered {
+            self.warn().await?;
+            self.say(Reply::ErrorResponse((*report).into())).await?;
+        }
+        if ends_exchange {
+            let status = match self.backend.is_in_transaction() {
+                true => TransactionStatus::Transaction,
+                false => TransactionStatus::Idle,
+            };
+            // A portal lasts as long as its transaction, and may hold a running query.
+            if status == TransactionStatus::Idle {
+                self.portals.clear();
+            }
+            self.say(Reply::ReadyForQuery(ReadyForQuery::new(status))).await?;
+        }
+        if must_flush {
+            self.out.flush().await?;
+        }
+        Ok(())
+    }
+
+    async fn warn(&mut self) -> Result<()> {
+        for warning in self.backend.take_warnings() {
+            self.say(Reply::NoticeResponse(report("WARNING", "01000", &warning).into())).await?;
+        }
+        Ok(())
+    }
+
+    async fn answer(&mut self, request: Request) -> Result<()> {
+        match request {
+            Request::Query(query) => {
+                for command in Command::parse_all(&query.query)? {
+                    let mut outcome = self.start(command, &Format::UnifiedText).await?;
+                    if let Outcome::Rows(rows) = &outcome {
+                        self.say(description(&rows.fields)).await?;
+                    }
+                    self.send(&mut outcome, 0).await?;
+                }
+                Ok(())
+            }
+            Request::Parse(parse) => {
+                let prepared = Prepared::new(&parse.query, &parse.type_oids)?;
+                self.statements.insert(parse.name.unwrap_or_default(), prepared);
+                self.say(Reply::ParseComplete(ParseComplete::new())).await
+            }
+            Request::Bind(bind) => {
+                let portal =
+                    find(&mut self.statements, bind.statement_name.as_deref())?.bind(&bind)?;
+                self.portals.insert(bind.portal_name.unwrap_or_default(), portal);
+                self.say(Reply::BindComplete(BindComplete::new())).await
+            }
+            Request::Describe(target) if target.target_type == TARGET_TYPE_BYTE_STATEMENT => {
+                let prepared = find(&mut self.statements, target.name.as_deref())?;
+                let (parameters, fields) = prepared.describe(&mut self.backend).await?;
+                self.say(Reply::ParameterDescription(ParameterDescription::new(parameters)))
+                    .await?;
+                self.say(description(&fields)).await
+            }
+            Request::Describe(target) => {
+                let (name, mut portal) = self.take_portal(target.name)?;
+                // Only its first rows settle the types of a query of text files.
+                if let Some(command) = portal.command.take_if(|command| command.has_rows()) {
+                    portal.outcome = self.start(command, &portal.format).await?;
+                }
+                let reply = description(&portal.describe());
+                self.portals.insert(name, portal);
+                self.say(reply).await
+            }
+            Request::Execute(execute) => {
+                let (name, mut portal) = self.take_portal(execute.name)?;
+                if let Some(command) = portal.command.take() {
+                    portal.outcome = self.start(command, &portal.format).await?;
+                    portal.check_types()?;
+                }
+                self.send(&mut portal.outcome, usize::try_from(execute.max_rows).unwrap_or(0))
+                    .await?;
+                self.portals.insert(name, portal);
+                Ok(())
+            }
+            Request::Close(target) => {
+                let name = target.name.unwrap_or_default();
+                match target.target_type {
+                    TARGET_TYPE_BYTE_STATEMENT => drop(self.statements.remove(&name)),
+                    _ => drop(self.portals.remove(&name)),
+                }
+                self.say(Reply::CloseComplete(CloseComplete::new())).await
+            }
+            Request::Flush(_) => Ok(self.out.flush().await?),
+            Request::Sync(_) => Ok(()),
+            _ => Err(Fault::new(PROTOCOL_VIOLATION, "this message was not expected")),
+        }
+    }
+
+    /// A portal is out of the map while it runs, so that failing or being canceled ends it.
+    fn take_portal(&mut self, name: Option<String>) -> Result<(String, Portal)> {
+        let name = name.unwrap_or_default();
+        let portal = self.portals.remove_entry(&name);
+        portal.ok_or_else(|| Fault::new("34000", format!("portal {name:?} does not exist")))
+    }
+
+    async fn start(&mut self, command: Command, format: &Format) -> Result<Outcome> {
+        match &command {
+            Command::Deallocate(Some(name)) => drop(self.statements.remove(name)),
+            Command::Deallocate(None) | Command::DiscardAll => self.statements.clear(),
+            _ => {}
+        }
+        self.backend.run(command, format).await
+    }
+
+    /// Sends up to `max_rows` rows, or all if that is 0, and then says whether more may follow.
+    async fn send(&mut self, outcome: &mut Outcome, max_rows: usize) -> Result<()> {
+        let tag = match outcome {
+            Outcome::Nothing => {
+                return self.say(Reply::EmptyQueryResponse(EmptyQueryResponse::new())).await;
+            }
+            Outcome::Done(tag) => tag.clone(),
+            Outcome::Rows(rows) => {
+                let mut count = 0;
+                while let Some(row) = rows.encoded.try_next().await? {
+                    self.say(Reply::DataRow(row)).await?;
+                    count += 1;
+                    if count == max_rows {
+                        return self.say(Reply::PortalSuspended(PortalSuspended::new())).await;
+                    }
+                }
+                format!("SELECT {count}")
+            }
+        };
+        self.warn().await?;
+        self.say(Reply::CommandComplete(CommandComplete::new(tag))).await
+    }
+}
+
+fn find<'a>(
+    statements: &'a mut HashMap<String, Prepared>,
+    name: Option<&str>,
+) -> Result<&'a mut Prepared> {
+    let name = name.unwrap_or_default();
+    let missing = || Fault::new("26000", format!("prepared statement {name:?} does not exist"));
+    statements.get_mut(name).ok_or_else(missing)
+}
+
+fn description(fields: &[FieldInfo]) -> Reply {
+    match fields {
+        [] => Reply::NoData(NoData::new()),
+        _ => Reply::RowDescription(RowDescription::new(fields.iter().map(Into::into).collect())),
+    }
+}

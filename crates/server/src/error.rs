@@ -1,0 +1,74 @@
+//! Errors as the protocol carries them, each with its SQLSTATE.
+
+use std::error::Error as _;
+
+use datafusion::error::DataFusionError;
+use pgwire::error::{ErrorInfo, PgWireError};
+
+pub const NOT_SUPPORTED: &str = "0A000";
+pub const PROTOCOL_VIOLATION: &str = "08P01";
+pub const INVALID_VALUE: &str = "22023";
+pub const NOT_ALLOWED: &str = "42501";
+pub const SYNTAX_ERROR: &str = "42601";
+pub const CANCELED: &str = "57014";
+
+pub type Result<T> = std::result::Result<T, Fault>;
+
+/// What the client is told in the place of a result.
+pub struct Fault(pub Box<ErrorInfo>);
+
+/// `text` is a line of cause, and perhaps one of help.
+pub fn report(severity: &str, code: &str, text: &str) -> ErrorInfo {
+    // A NUL would end the field, and what follows it would be taken for others.
+    let text = text.replace('\0', "\u{fffd}");
+    let (cause, help) = text.split_once("\nhelp: ").map_or((&*text, None), |(a, b)| (a, Some(b)));
+    let mut report = ErrorInfo::new(severity.to_owned(), code.to_owned(), cause.to_owned());
+    report.hint = help.map(str::to_owned);
+    report
+}
+
+impl Fault {
+    pub fn new(code: &str, text: impl AsRef<str>) -> Self {
+        Self(Box::new(report("ERROR", code, text.as_ref())))
+    }
+
+    /// One that ends the connection.
+    pub fn fatal(code: &str, text: &str) -> Self {
+        Self(Box::new(report("FATAL", code, text)))
+    }
+}
+
+impl From<craton::Error> for Fault {
+    fn from(error: craton::Error) -> Self {
+        let source = error.source().and_then(|source| source.downcast_ref::<DataFusionError>());
+        let code = match source.map(|source| source.iter().next().unwrap_or(source).find_root()) {
+            Some(DataFusionError::SQL(..)) => SYNTAX_ERROR,
+            Some(DataFusionError::SchemaError(..)) => "42703",
+            Some(DataFusionError::Plan(_)) => "42000",
+            Some(DataFusionError::NotImplemented(_)) => NOT_SUPPORTED,
+            Some(DataFusionError::ResourcesExhausted(_)) => "53200",
+            Some(DataFusionError::Internal(_)) => "XX000",
+            _ => "22000",
+        };
+        let help = error.help().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+        Self::new(code, format!("{error}{help}"))
+    }
+}
+
+impl From<DataFusionError> for Fault {
+    fn from(error: DataFusionError) -> Self {
+        craton::Error::from(error).into()
+    }
+}
+
+impl From<PgWireError> for Fault {
+    fn from(error: PgWireError) -> Self {
+        Self(Box::new(error.into()))
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        PgWireError::from(error).into()
+    }
+}

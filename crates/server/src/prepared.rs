@@ -1,0 +1,150 @@
+//! Prepared statements, and portals: statements with the values of their parameters.
+//!
+//! A statement is planned afresh for each set of values, which may name files and CRSs.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_pg::datatypes::df::deserialize_parameters;
+use datafusion::common::{ParamValues, ScalarValue};
+use pgwire::api::Type;
+use pgwire::api::portal::{self, Format};
+use pgwire::api::results::FieldInfo;
+use pgwire::api::stmt::StoredStatement;
+use pgwire::messages::extendedquery::Bind;
+
+use crate::backend::{Backend, Outcome};
+use crate::command::Command;
+use crate::error::{Fault, NOT_SUPPORTED, PROTOCOL_VIOLATION, Result, SYNTAX_ERROR};
+use crate::values;
+
+/// The types of a statement's columns as the client was last told them. It may rely on them later.
+type Told = Arc<Mutex<Option<Vec<Type>>>>;
+
+pub struct Prepared {
+    command: Command,
+    /// A parameter of no known type is text, and so does what a quoted literal would.
+    parameters: Vec<Option<Type>>,
+    told: Told,
+}
+
+pub struct Portal {
+    /// Until it is started.
+    pub command: Option<Command>,
+    pub outcome: Outcome,
+    pub format: Format,
+    told: Told,
+}
+
+fn types_of(fields: &[FieldInfo]) -> Vec<Type> {
+    fields.iter().map(|field| field.datatype().clone()).collect()
+}
+
+fn tell(told: &Told, fields: &[FieldInfo]) {
+    *told.lock().unwrap_or_else(PoisonError::into_inner) = Some(types_of(fields));
+}
+
+impl Prepared {
+    pub fn new(sql: &str, type_oids: &[u32]) -> Result<Self> {
+        let [command] = <[Command; 1]>::try_from(Command::parse_all(sql)?)
+            .map_err(|_| Fault::new(SYNTAX_ERROR, "a prepared statement must be one statement"))?;
+        let declared = |oid: &u32| match Type::from_oid(*oid)? {
+            Type::UNKNOWN => None,
+            Type::BPCHAR | Type::NAME => Some(Type::TEXT),
+            other => Some(other),
+        };
+        let mut parameters: Vec<_> = type_oids.iter().map(declared).collect();
+        parameters.resize(parameters.len().max(command.parameter_count()), None);
+        Ok(Self { command, parameters, told: Told::default() })
+    }
+
+    /// The OIDs of its parameters, and its columns.
+    pub async fn describe(&mut self, backend: &mut Backend) -> Result<(Vec<u32>, Vec<FieldInfo>)> {
+        let unbound = backend.describe(self.command.clone()).await;
+        for (declared, inferred) in
+            self.parameters.iter_mut().zip(unbound.iter().flat_map(|it| &it.parameters))
+        {
+            *declared = declared.take().or_else(|| values::parameter_type(inferred.as_ref()?));
+        }
+        // The types of the columns may follow from those of the parameters.
+        let described = match self.parameters.len() {
+            0 => unbound?,
+            count => {
+                let nulls = Bind::new(None, None, Vec::new(), vec![None; count], Vec::new());
+                match self.bind(&nulls).map(|portal| portal.command) {
+                    Ok(Some(command)) => backend.describe(command).await.or(unbound)?,
+                    _ => unbound?,
+                }
+            }
+        };
+        let fields = values::fields(&described.schema, &Format::UnifiedText)?;
+        tell(&self.told, &fields);
+        Ok((self.parameter_types().map(|of_type| of_type.oid()).collect(), fields))
+    }
+
+    fn parameter_types(&self) -> impl Iterator<Item = Type> {
+        self.parameters.iter().map(|declared| declared.clone().unwrap_or(Type::TEXT))
+    }
+
+    pub fn bind(&self, bind: &Bind) -> Result<Portal> {
+        let (wanted, given, formats) =
+            (self.parameters.len(), bind.parameters.len(), bind.parameter_format_codes.len());
+        if given != wanted || (formats > 1 && formats != wanted) {
+            let cause =
+                format!("the statement's parameters number {wanted}, and its values {given}");
+            return Err(Fault::new(PROTOCOL_VIOLATION, cause));
+        }
+        let typed =
+            StoredStatement::new(String::new(), (), self.parameter_types().map(Some).collect());
+        let portal = portal::Portal::try_new(bind, Arc::new(typed))?;
+        let ParamValues::List(values) = deserialize_parameters(&portal, &[])? else {
+            return Err(Fault::new(PROTOCOL_VIOLATION, "parameters go by their numbers"));
+        };
+        let values = values.into_iter().zip(self.parameter_types()).map(|(value, of_type)| {
+            match value.value {
+                // The decoder gives an instant in UTC, but does not say so.
+                ScalarValue::TimestampMicrosecond(time, _) if of_type == Type::TIMESTAMPTZ => {
+                    ScalarValue::TimestampMicrosecond(time, Some("UTC".into()))
+                }
+                // The decoder counts no zeros after the point towards the precision.
+                ScalarValue::Decimal128(digits, _, scale) => {
+                    ScalarValue::Decimal128(digits, 38, scale)
+                }
+                other => other,
+            }
+        });
+        Ok(Portal {
+            command: Some(self.command.clone().bind(values.collect())?),
+            outcome: Outcome::Nothing,
+            format: portal.result_column_format,
+            told: Arc::clone(&self.told),
+        })
+    }
+}
+
+impl Portal {
+    fn fields(&self) -> &[FieldInfo] {
+        if let Outcome::Rows(rows) = &self.outcome { &rows.fields } else { &[] }
+    }
+
+    pub fn describe(&self) -> Vec<FieldInfo> {
+        tell(&self.told, self.fields());
+        self.fields().to_vec()
+    }
+
+    /// Refuses rows that the client would decode as other types, as after a file has changed.
+    pub fn check_types(&self) -> Result<()> {
+        match &*self.told.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(told) if *told != types_of(self.fields()) => {
+                // Drivers know this error by its words and its routine, and prepare the statement again.
+                let mut fault = Fault::new(
+                    NOT_SUPPORTED,
+                    "cached plan must not change result type\n\
+                     help: prepare it again, with casts for the columns whose types vary",
+                );
+                fault.0.routine = Some("RevalidateCachedQuery".to_owned());
+                Err(fault)
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,301 @@
+"""`craton serve` with psql, psycopg and JDBC. Every file, served or not, is made here."""
+
+import datetime
+import decimal
+import json
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy
+import psycopg
+import pytest
+import rasterio
+import shapely
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+JDBC_DRIVER = "/usr/share/java/postgresql.jar"
+ENDLESS = "SELECT sum(i % 7) FROM range(1000000000000) t(i)"
+OSLO = shapely.to_wkb(shapely.set_srid(shapely.Point(10.75, 59.9), 4326), True, include_srid=True)
+
+
+class Server:
+    def __init__(self, craton, *words):
+        self.env = craton.env
+        self.process = craton.start("serve", "served", "--listen", "127.0.0.1:0", *words)
+        said = {}
+        while "connect" not in said:
+            kind, text = self.process.stderr.readline().strip().split(": ", 1)
+            assert kind != "error", text
+            said[kind] = text
+        self.url, self.password = said["connect"].split()[1], said.get("password")
+
+    def connect(self, **more):
+        options = {"user": "ann", "password": self.password, "autocommit": True}
+        return psycopg.connect(self.url, **options | more)
+
+    def psql(self, *commands):
+        words = [word for command in commands for word in ("-c", command)]
+        env = self.env | {"PGPASSWORD": self.password}
+        command = ["psql", "-XA", self.url, *words]
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+        assert not done.stderr
+        return done.stdout
+
+
+@pytest.fixture
+def serve(craton):
+    Path("served").mkdir()
+    towns = "name,people,lon,lat\nOslo,700000,10.75,59.9\nBergen,290000,5.3,60.4\n"
+    Path("served/towns.csv").write_text(towns)
+    servers = []
+
+    def serve(*words):
+        servers.append(Server(craton, *words))
+        return servers[-1]
+
+    yield serve
+    for server in servers:
+        server.process.kill()
+        assert "panicked" not in server.process.communicate()[1]
+
+
+def one(connection, sql, *values, **more):
+    return connection.execute(sql, values or None, **more).fetchone()
+
+
+def error(connection, sql):
+    with pytest.raises(psycopg.Error) as raised:
+        connection.execute(sql)
+    return str(raised.value)
+
+
+def test_psql_queries_and_describes(serve):
+    server = serve()
+    script = "SELECT 'a;b' AS é; SELECT geometry FROM 'towns.csv' LIMIT 1"
+    assert server.psql(script).split() == f"é a;b (1 row) geometry {OSLO} (1 row)".split()
+    listed = server.psql("CREATE VIEW big AS SELECT name FROM towns", "\\d")
+    assert "public|big|view" in listed and "public|towns|table" in listed
+    described = server.psql("\\d towns")
+    assert "people|bigint" in described and "lon|double precision" in described
+    assert "towns" in server.psql("\\dt", "\\dn", "\\l")
+    assert "towns" in server.psql("SHOW TABLES")
+
+
+def test_jdbc(serve):
+    server = serve()
+    client = Path(__file__).with_name("JdbcClient.java")
+    command = ["java", "-cp", JDBC_DRIVER, client, f"jdbc:{server.url}", server.password]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    columns = ["name text", "people int8", "lon float8", "lat float8", "geometry text"]
+    assert done.stdout.splitlines() == [
+        "schema public",
+        "table towns",
+        *(f"column {column}" for column in columns),
+        *[f"near Oslo 700000 {OSLO}"] * 7,
+        "type int8",
+        "inserted 2",
+        "fetched 24",
+        "canceled 57014",
+        "valid true",
+    ]
+
+
+def test_values_come_back_as_they_went(serve):
+    connection = serve().connect()
+    values = [
+        *(None, True, 2**62, -0.1, float("inf"), decimal.Decimal("0.05"), b"\0\xff"),
+        *("it's", '{"a", b}', [1, None], datetime.date(1899, 12, 31), datetime.time(1, 2, 3)),
+        datetime.datetime(2031, 2, 3, 4, 5, 6, 7),
+        datetime.datetime(2031, 2, 3, tzinfo=datetime.timezone(datetime.timedelta(hours=2))),
+        datetime.timedelta(days=2, seconds=5),
+    ]
+    for value in values:
+        assert one(connection, "SELECT %t", value) == (value,)
+        assert one(connection, "SELECT %b", value, binary=True) == (value,)
+
+
+def test_geometry_parameters_and_nested_values(serve):
+    connection = serve().connect()
+    found = "SELECT name FROM read(%s) WHERE ST_Intersects(geometry, %s) LIMIT %s"
+    assert one(connection, found, "towns.csv", OSLO, 1) == ("Oslo",)
+    nested = "SELECT [geometry], named_struct('at', geometry), NULL::geometry FROM towns LIMIT 1"
+    listed, record, missing = one(connection, nested)
+    assert (listed, json.loads(record), missing) == ([OSLO], {"at": OSLO}, None)
+    assert one(connection, "SELECT current_user, current_schema()") == ("ann", "public")
+    assert one(connection, "SELECT current_setting('server_version_num')") == ("160006",)
+    assert "out of range" in error(connection, "SELECT arrow_cast(2000000000, 'Date32')")
+
+
+def test_describing_a_statement_runs_nothing(serve):
+    connection = serve("--allow-writes").connect()
+    client = connection.pgconn
+    client.prepare(b"copy", b"COPY towns TO 'copy.csv'")
+    assert client.describe_prepared(b"copy").nfields == 0
+    assert not Path("served/copy.csv").exists()
+    client.prepare(b"big", b"SELECT name, people + $1 FROM towns WHERE people > $1")
+    described = client.describe_prepared(b"big")
+    assert (described.param_type(0), described.ftype(0), described.ftype(1)) == (20, 25, 20)
+    assert client.exec_prepared(b"big", [b"300000"]).get_value(0, 1) == b"1000000"
+
+
+def test_sessions_are_apart_and_outlive_errors(serve):
+    server = serve()
+    first, second = server.connect(autocommit=False), server.connect()
+    notices = []
+    first.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    first.execute("CREATE TABLE mine AS SELECT 1 AS n; SET craton.index = 'rtree'")
+    with pytest.raises(psycopg.errors.UndefinedColumn, match="HINT:  the columns are n"):
+        first.execute("SELECT m FROM mine WHERE n = %s", [1])
+    first.rollback()
+    assert "nothing was undone" in notices[0]
+    assert one(first, "SELECT n FROM mine") == (1,)
+    assert "not found" in error(second, "SELECT n FROM mine")
+    assert [one(it, "SHOW craton.index")[1] for it in (first, second)] == ["rtree", "auto"]
+
+
+def test_cancel_and_timeout(serve):
+    connection = serve("--threads", 1).connect()
+    timer = threading.Timer(1, connection.cancel)
+    timer.start()
+    assert "user request" in error(connection, ENDLESS)
+    timer.join()
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        for (row,) in connection.cursor().stream("SELECT * FROM range(1000000000000)"):
+            if row == 10:
+                connection.cancel()
+    connection.execute("SET statement_timeout = '300ms'")
+    assert "statement timeout" in error(connection, ENDLESS)
+    connection.execute("RESET statement_timeout")
+    assert one(connection, "SELECT 1") == (1,)
+
+
+def test_a_password_is_always_needed(craton, serve):
+    made = serve()
+    assert len(made.password) >= 20
+    for password in ("", "wrong"):
+        with pytest.raises(psycopg.OperationalError, match="password"):
+            made.connect(password=password)
+    craton.env["CRATON_PASSWORD"] = "sesame"
+    given = serve()
+    assert given.password is None
+    assert one(given.connect(password="sesame"), "SELECT 1") == (1,)
+    assert "password is empty" in craton.fails("serve", "--password", "")
+
+
+def write_certificate():
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=localhost"), datetime.timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    Path("cert.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
+    Path("key.pem").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
+
+
+def test_tls(craton, serve):
+    assert "needs TLS" in craton.fails("serve", "--listen", "0.0.0.0:0")
+    write_certificate()
+    files = ("--certificate", "cert.pem", "--key", "key.pem")
+    server = serve(*files)
+    assert one(server.connect(sslmode="verify-ca", sslrootcert="cert.pem"), "SELECT 1") == (1,)
+    with pytest.raises(psycopg.OperationalError, match="needs TLS"):
+        server.connect(sslmode="disable")
+    assert "clients could read this key" in craton.fails("serve", *files)
+    Path("cert.pem").write_text("damaged")
+    assert "cert.pem" in craton.fails("serve", "served", *files)
+
+
+def write_raster(path):
+    place = rasterio.Affine(1, 0, 0, 0, -1, 2)
+    with rasterio.open(path, "w", "GTiff", 2, 2, 1, dtype="uint8", transform=place) as raster:
+        raster.write(numpy.full((1, 2, 2), 7, "uint8"))
+
+
+def test_clients_read_only_within_the_folder(craton, serve):
+    private = craton.folder / "served-not"
+    private.mkdir()
+    (private / "secret.csv").write_text("word\nhidden\n")
+    write_raster(private / "secret.tif")
+    write_raster("served/open.tif")
+    Path("served/door").symlink_to(private)
+    Path("served/box").mkdir()
+    Path("served/box/link.csv").symlink_to(private / "secret.csv")
+    Path("served/alias.csv").symlink_to("towns.csv")
+    craton.run("convert", "served/towns.csv", "served/parts.shp")
+    craton.run("convert", "served/towns.csv", "served/zipped.zip")
+    Path("served/parts.dbf").rename(private / "parts.dbf")
+    Path("served/parts.dbf").symlink_to(private / "parts.dbf")
+    connection = serve().connect()
+
+    for path in ("alias.csv", "*s.csv", "zipped.zip", craton.folder / "served/towns.csv"):
+        assert one(connection, f"SELECT max(name) FROM '{path}'") == ("Oslo",)
+    assert one(connection, "SELECT value FROM polygonize('open.tif')") == (7,)
+    outside = [
+        *(private / "secret.csv", private / "absent.csv", "../served-not/secret.csv"),
+        *("door/secret.csv", "door/*.csv", "*/s*.csv", "box", "parts.shp"),
+        f"/vsisubfile/0,{private}/secret.tif",
+    ]
+    for path in outside:
+        assert "outside the folder" in error(connection, f"SELECT * FROM '{path}'"), path
+    assert "secret" not in error(connection, "SELECT * FROM 'door/*'")
+    for sql in (
+        "SELECT * FROM polygonize('door/secret.tif')",
+        "SELECT RS_Value('door/secret.tif', ST_Point(1, 1))",
+        "SELECT * FROM jobs('door')",
+    ):
+        assert "outside the folder" in error(connection, sql), sql
+    assert "hidden names" in error(connection, "SELECT * FROM '.*/served-not/*.csv'")
+    assert "no URL" in error(connection, f"SELECT * FROM '{private.as_uri()}/secret.csv'")
+
+
+def test_nothing_else_names_files(craton, serve):
+    write_raster("secret.tif")
+    Path("served/view.tif").write_text(
+        '<VRTDataset rasterXSize="2" rasterYSize="2"><VRTRasterBand dataType="Byte" band="1">'
+        f"<SimpleSource><SourceFilename>{craton.folder}/secret.tif</SourceFilename></SimpleSource>"
+        "</VRTRasterBand></VRTDataset>"
+    )
+    assert craton.value("SELECT value FROM polygonize('served/view.tif')") == 7
+    connection = serve().connect()
+    assert "does not read" in error(connection, "SELECT * FROM polygonize('view.tif')")
+    write_raster("served/masked.tif")
+    Path("served/masked.tif.msk").symlink_to(craton.folder / "secret.tif")
+    assert "outside the folder" in error(connection, "SELECT * FROM polygonize('masked.tif')")
+
+    project = "SELECT ST_X(ST_Transform(ST_Point(0, 0, 4326), '{}'))"
+    assert one(connection, project.format("+proj=merc +ellps=WGS84 +x_0=5")) == (5,)
+    for crs in (f"+init={craton.folder}/a:1", f"+proj=longlat +nadgrids={craton.folder}/a.gsb"):
+        assert "names a file" in error(connection, project.format(crs))
+    external = f"CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '{craton.folder}/a.csv'"
+    assert "not supported" in error(connection, external)
+    spill = f"SET datafusion.runtime.temp_directory = '{craton.folder}'"
+    assert "server's own" in error(connection, spill)
+    for sql in (f"EXPLAIN ANALYZE {spill}", f"PREPARE p AS {spill}"):
+        assert "not supported" in error(connection, sql)
+
+
+def test_clients_write_only_if_allowed(craton, serve):
+    rejects = "SELECT * FROM read('towns.csv', on_error => 'skip', rejects => '{}')"
+    reader = serve().connect()
+    for sql in ("COPY towns TO 'a.parquet'", "COPY towns TO 'a/'", rejects.format("a.csv")):
+        assert "read-only" in error(reader, sql)
+    assert [path.name for path in Path("served").iterdir()] == ["towns.csv"]
+
+    Path("served/door").symlink_to(craton.folder)
+    Path("served/dangling.csv").symlink_to(craton.folder / "a.csv")
+    writer = serve("--allow-writes").connect()
+    for name in ("new/a.gpkg", "a.shp", "parts/"):
+        assert writer.execute(f"COPY towns TO '{name}'").rowcount == 2
+        assert one(reader, f"SELECT count(*) FROM '{name}'") == (2,)
+    for path in ("../a.csv", "door/a.csv", "dangling.csv", "new/x/../../../a.csv"):
+        assert "being served" in error(writer, f"COPY towns TO '{path}'"), path
+    assert "being served" in error(writer, rejects.format("../a.csv"))
+    assert [path.name for path in craton.folder.iterdir()] == ["served"]
+
+
+def test_the_served_folder_itself_cannot_be_replaced(serve):
+    Path("served/towns.csv").unlink()
+    assert "being served" in error(serve("--allow-writes").connect(), "COPY (SELECT 1) TO './'")
