@@ -1,7 +1,7 @@
 //! Standard error: progress on a terminal, notes, warnings and errors.
 
 use std::io::{self, IsTerminal, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use craton::Session;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -12,6 +12,10 @@ const TICK: Duration = Duration::from_millis(200);
 /// Prints a line. If standard error is closed, the exit code is all that is left to say.
 pub fn say(kind: &str, text: &str) {
     let _ = writeln!(io::stderr(), "{kind}: {text}");
+}
+
+pub fn say_time(start: Instant) {
+    say("time", &format!("{:.6} s", start.elapsed().as_secs_f64()));
 }
 
 pub fn with_help(error: &craton::Error) -> String {
@@ -27,6 +31,11 @@ pub struct Console {
 impl Console {
     pub fn new(session: Session, is_quiet: bool) -> Self {
         Self { session, is_quiet, bar: None }
+    }
+
+    /// Another on the same session, for a task that may be dropped.
+    pub fn fork(&self) -> Self {
+        Self::new(self.session.clone(), self.is_quiet)
     }
 
     /// Shows how far the session has read, until the next call.

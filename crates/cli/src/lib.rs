@@ -8,7 +8,10 @@ mod file_options;
 mod info;
 mod jobs;
 mod load;
+mod map;
 mod polygonize;
+mod serve;
+mod shell;
 mod sql;
 
 use std::ffi::OsString;
@@ -18,12 +21,12 @@ use clap::{Parser, Subcommand};
 /// The exit code by which shells know Ctrl-C.
 const INTERRUPTED: u8 = 130;
 
-/// A spatial query engine.
+/// A spatial query engine. With no command, it is a SQL shell.
 #[derive(Parser)]
 #[command(name = "craton", version)]
 struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
     #[command(flatten)]
     engine: engine::EngineOptions,
 }
@@ -43,8 +46,30 @@ enum Command {
     /// Load files into a database
     #[command(subcommand)]
     Load(load::LoadCommand),
+    /// Draw the results of queries as a PNG
+    Map(map::MapCommand),
+    /// Answer psql, JDBC and other PostgreSQL clients
+    Serve(serve::ServeCommand),
     #[command(flatten)]
     Cluster(cluster::ClusterCommand),
+}
+
+impl Command {
+    fn run(self, engine: engine::EngineOptions) -> Result<(), Failure> {
+        match self {
+            Self::Sql(command) => engine.run(|session, console| command.run(session, console)),
+            Self::Info(command) => engine.run(|session, console| command.run(session, console)),
+            Self::Polygonize(command) => {
+                engine.run(|session, console| command.run(session, console))
+            }
+            Self::Map(command) => engine.run(|session, console| command.run(session, console)),
+            Self::Serve(command) => engine.run(|session, console| command.run(session, console)),
+            Self::Cluster(command) => command.run(engine),
+            Self::Jobs(command) => engine.run(|session, _| command.run(session)),
+            Self::Load(command) => engine.run(|session, console| command.run(session, console)),
+            Self::Convert(command) => engine.run(|session, console| command.run(session, console)),
+        }
+    }
 }
 
 /// Why a command failed.
@@ -52,6 +77,22 @@ enum Failure {
     Engine(craton::Error),
     Other(String),
     Interrupted,
+}
+
+impl Failure {
+    fn report(&self) {
+        match self {
+            Self::Engine(error) => console::say("error", &console::with_help(error)),
+            Self::Other(cause) => console::say("error", cause),
+            Self::Interrupted => console::say("error", "interrupted"),
+        }
+    }
+}
+
+impl From<datafusion::error::DataFusionError> for Failure {
+    fn from(error: datafusion::error::DataFusionError) -> Self {
+        Self::Engine(error.into())
+    }
 }
 
 impl From<craton::Error> for Failure {
@@ -68,22 +109,16 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let outcome = match command {
-        Command::Sql(command) => engine.run(|session, console| command.run(session, console)),
-        Command::Info(command) => engine.run(|session, console| command.run(session, console)),
-        Command::Polygonize(command) => {
-            engine.run(|session, console| command.run(session, console))
-        }
-        Command::Cluster(command) => command.run(engine),
-        Command::Jobs(command) => engine.run(|session, _| command.run(session)),
-        Command::Load(command) => engine.run(|session, console| command.run(session, console)),
-        Command::Convert(command) => engine.run(|session, console| command.run(session, console)),
+        Some(command) => command.run(engine),
+        None => engine.run_uninterrupted(shell::run),
     };
     match outcome {
-        Ok(()) => return 0,
-        Err(Failure::Engine(error)) if error.is_closed_pipe() => return 0,
-        Err(Failure::Interrupted) => return INTERRUPTED,
-        Err(Failure::Engine(error)) => console::say("error", &console::with_help(&error)),
-        Err(Failure::Other(cause)) => console::say("error", &cause),
+        Ok(()) => 0,
+        Err(Failure::Engine(error)) if error.is_closed_pipe() => 0,
+        Err(Failure::Interrupted) => INTERRUPTED,
+        Err(failure) => {
+            failure.report();
+            1
+        }
     }
-    1
 }

@@ -52,6 +52,11 @@ pub enum Format {
 }
 
 impl Format {
+    /// As it suits standard output.
+    pub fn for_stdout(self) -> TextFormat {
+        self.with_cell_width(io::stdout().is_terminal().then_some(TERMINAL_CELL_WIDTH))
+    }
+
     /// A table's cells are cut to `max_cell_width`.
     pub fn with_cell_width(self, max_cell_width: Option<usize>) -> TextFormat {
         match self {
@@ -67,12 +72,10 @@ impl Format {
 impl SqlCommand {
     pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
         let script = match &self.file {
-            Some(path) => read_script(path)
-                .map_err(|cause| Failure::Other(format!("{}: {cause}", path.display())))?,
+            Some(path) => read_script(path)?,
             None => self.query.unwrap_or_default(),
         };
-        let format =
-            self.format.with_cell_width(io::stdout().is_terminal().then_some(TERMINAL_CELL_WIDTH));
+        let format = self.format.for_stdout();
         let mut statements = Statement::parse_all(&script)?.into_iter().peekable();
         while let Some(statement) = statements.next() {
             let start = Instant::now();
@@ -87,21 +90,21 @@ impl SqlCommand {
             }
             console.warn();
             if self.timing {
-                console::say("time", &format!("{:.6} s", start.elapsed().as_secs_f64()));
+                console::say_time(start);
             }
         }
         Ok(())
     }
 }
 
-fn read_script(path: &Path) -> io::Result<String> {
-    let source: Box<dyn io::Read> =
-        if path == "-" { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+/// The text of a file, or of standard input if `path` is `-`.
+pub fn read_script(path: &Path) -> Result<String, Failure> {
+    let fault = |cause| Failure::Other(format!("{}: {cause}", path.display()));
+    let source: Box<dyn io::Read> = match path == "-" {
+        true => Box::new(io::stdin()),
+        false => Box::new(std::fs::File::open(path).map_err(fault)?),
+    };
     // Editors on Windows start a file with a byte-order mark.
-    io::read_to_string(
-        encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .strip_bom(true)
-            .utf8_passthru(true)
-            .build(source),
-    )
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    io::read_to_string(decoder.strip_bom(true).utf8_passthru(true).build(source)).map_err(fault)
 }

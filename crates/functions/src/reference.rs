@@ -34,6 +34,17 @@ pub fn markdown() -> String {
     page
 }
 
+/// The entries of the function that has `name`, in any letter case, as plain text.
+pub fn help(name: &str) -> Option<String> {
+    let mut forms: Vec<_> = Function::all()
+        .filter(|function| function.names.iter().any(|known| known.eq_ignore_ascii_case(name)))
+        .collect();
+    forms.sort_by_cached_key(|function| function.syntax(""));
+    let text: String = forms.into_iter().map(entry).collect();
+    let text = text.replace("```sql\n", "").replace("```\n", "").replace('`', "");
+    (!text.is_empty()).then(|| text.trim().to_owned())
+}
+
 fn entry(function: &Function) -> String {
     let mut text =
         format!("\n`{}`\n\n{}", function.syntax(function.names[0]), function.documentation);
