@@ -7,7 +7,7 @@ use arrow_array::{Array, BinaryViewArray};
 use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result};
 
 use crate::box_tree::BoxTree;
-use crate::cells::Cells;
+use crate::cells::{Cells, FlatCells};
 
 /// Which indexes may be used. It never changes an answer.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -185,6 +185,17 @@ impl GeometryIndex {
         Some(self.cells.get_or_init(|| {
             Arc::new(Cells::new(self.wkb.clone(), self.rows_of(Class::Area), extent, self.threads))
         }))
+    }
+
+    /// Whether the cell index alone finds all the pairs of a point, as it does among polygons.
+    pub fn is_all_in_cells(&self) -> bool {
+        self.area_extent.is_some() && !self.has_rows_outside_cells
+    }
+
+    /// The cell index, if there is one, as another device reads it. It is refined beforehand, by
+    /// up to about `refinement` bytes.
+    pub fn flat_cells(&self, refinement: usize) -> Option<FlatCells> {
+        Some(FlatCells::new(self.cells()?, self.rows_of(Class::Area), refinement))
     }
 
     pub(crate) fn is_in_cells(&self, row: u32) -> bool {

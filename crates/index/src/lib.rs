@@ -23,6 +23,7 @@ mod probes;
 mod row_indexes;
 mod ruler;
 
+pub use cells::{FlatCells, PointEncoder};
 pub use distance_index::DistanceIndex;
 pub use distance_matcher::DistanceMatcher;
 pub use geometry_index::{GeometryIndex, IndexBuilder, Strategy};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow_array::builder::BinaryViewBuilder;
 use arrow_array::{Array, BinaryViewArray, Float64Array};
-use craton_geometry::{Coord, Dimensions, Geometry, Result, WkbWriter, wkb};
+use craton_geometry::{Coord, Dimensions, Geometry, Kind, Result, WkbWriter, wkb};
 
 /// One batch of geometries to look up in an index.
 #[derive(Debug, Clone)]
@@ -52,6 +52,27 @@ impl Probes {
                 column.finish()
             }
         }
+    }
+
+    /// A copy of some rows.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        let rows = || rows.iter().map(|row| *row as usize);
+        let numbers = |column: &Float64Array| {
+            rows().map(|row| column.is_valid(row).then(|| column.value(row))).collect()
+        };
+        match self {
+            Self::Points(x, y) => Self::Points(numbers(x), numbers(y)),
+            Self::Wkb(wkb) => {
+                Self::Wkb(rows().map(|row| wkb.is_valid(row).then(|| wkb.value(row))).collect())
+            }
+        }
+    }
+
+    /// Whether the first row that is not NULL is a point.
+    pub fn starts_with_point(&self) -> bool {
+        let Self::Wkb(wkb) = self else { return true };
+        let first = wkb.iter().flatten().next().and_then(|bytes| Geometry::parse(bytes).ok());
+        first.is_some_and(|geometry| geometry.kind() == Kind::Point)
     }
 
     /// The position in `row` if it is a finite two-dimensional point.

@@ -77,7 +77,7 @@ impl Cells {
     }
 }
 
-fn vertices_of(chains: &[Chain]) -> usize {
+pub(super) fn vertices_of(chains: &[Chain]) -> usize {
     chains.iter().map(|chain| chain.vertices as usize).sum()
 }
 
@@ -100,7 +100,7 @@ fn shares(mut rings: &[Chain], count: usize) -> Vec<&[Chain]> {
 }
 
 /// Each ring as one chain: the content of a cell that holds everything.
-fn whole_rings(wkb: &BinaryViewArray, rows: impl Iterator<Item = u32>) -> Vec<Chain> {
+pub(super) fn whole_rings(wkb: &BinaryViewArray, rows: impl Iterator<Item = u32>) -> Vec<Chain> {
     let mut chains: Vec<Chain> = Vec::new();
     for row in rows {
         let bytes = wkb.value(row as usize);

@@ -53,6 +53,11 @@ impl Code {
         (self.0 >> TAG_SHIFT) as u8
     }
 
+    /// The tag and the index together.
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+
     /// The row, leaf or grid that the code names.
     #[inline]
     pub fn index(self) -> usize {

@@ -17,6 +17,8 @@
 
 mod base;
 mod code;
+mod encoder;
+mod flat;
 mod frame;
 mod locator;
 mod piece;
@@ -26,5 +28,7 @@ mod subdivide;
 mod top;
 
 pub(crate) use base::Cells;
+pub use encoder::PointEncoder;
+pub use flat::FlatCells;
 pub(crate) use locator::{Located, Locator};
 pub(crate) use top::CHUNK;

@@ -60,6 +60,10 @@ impl Flags {
         Self::NONE.with(Self::HAS_Z, dimensions.has_z()).with(Self::HAS_M, dimensions.has_m())
     }
 
+    pub fn bits(self) -> u8 {
+        self.0
+    }
+
     #[inline]
     pub fn dimensions(self) -> Dimensions {
         Dimensions::new(self.has(Self::HAS_Z), self.has(Self::HAS_M))

@@ -8,7 +8,7 @@ use super::frame::{Grid, UNIT_BITS, Units, corner};
 use super::piece::{Chain, Leaf, Piece};
 use super::subdivide::{Parent, Subdivider};
 
-const MIN_GRID_BITS: u8 = 2;
+pub(super) const MIN_GRID_BITS: u8 = 2;
 const MAX_GRID_BITS: u8 = 8;
 /// Cells are at least `1 << MIN_SHIFT` units wide, well above the margin round an edge.
 const MIN_SHIFT: u8 = 4;
@@ -65,15 +65,18 @@ impl Tables {
     pub fn review(&mut self, index: usize, units: Units, growth: f64) {
         let leaf = self.leaves[index];
         self.leaves[index].review_bit += 1;
-        let max_bits = leaf.shift.saturating_sub(MIN_SHIFT).min(MAX_GRID_BITS);
-        let Some((bits, marks)) = plan_grid(self.pieces_of(&leaf), leaf.hits, growth, max_bits)
-        else {
-            return;
-        };
+        let plan = plan_grid(self.pieces_of(&leaf), leaf.hits, growth, max_grid_bits(&leaf));
+        if let Some((bits, marks)) = plan {
+            self.split(index, units, bits, marks);
+        }
+    }
+
+    /// Replaces the leaf `index`, which holds `units`, with a grid of `1 << bits` cells a side,
+    /// unless that takes more than `marks` or the memory that is left.
+    pub fn split(&mut self, index: usize, units: Units, bits: u8, marks: usize) -> Option<Grid> {
+        let leaf = self.leaves[index];
         let table_size = size_of::<Code>() << (2 * bits);
-        let Some(room) = self.memory_limit.checked_sub(self.memory_size() + table_size) else {
-            return;
-        };
+        let room = self.memory_limit.checked_sub(self.memory_size() + table_size)?;
         let budget = marks.min(room / (size_of::<Piece>() + size_of::<Leaf>()));
 
         let mut chains = std::mem::take(&mut self.chains);
@@ -82,7 +85,8 @@ impl Tables {
         let grid = Grid { first_slot: self.codes.len() as u32, shift: leaf.shift - bits, bits };
         let Cells { frame, wkb, pieces: shared, .. } = &*self.base;
         let parent = Parent { frame, wkb, chains: &chains, origin: corner(units, leaf.shift) };
-        if self.subdivider.draw(&parent, grid, budget).is_ok() {
+        let is_drawn = self.subdivider.draw(&parent, grid, budget).is_ok();
+        if is_drawn {
             Subdivider::finish(
                 std::slice::from_ref(&self.subdivider),
                 &mut self.codes,
@@ -93,6 +97,7 @@ impl Tables {
             self.attach(index, units, grid);
         }
         self.chains = chains;
+        is_drawn.then_some(grid)
     }
 
     /// Puts `grid` in the place of the leaf `index`, which holds `units`.
@@ -109,6 +114,11 @@ impl Tables {
         }
         self.grids.push(grid);
     }
+}
+
+/// The bits of the finest grid that may replace `leaf`.
+pub(super) fn max_grid_bits(leaf: &Leaf) -> u8 {
+    leaf.shift.saturating_sub(MIN_SHIFT).min(MAX_GRID_BITS)
 }
 
 /// The bits of the grid that should replace a leaf, and the most marks to spend on drawing it.
