@@ -1,10 +1,13 @@
 //! ORC files. Their work items are stripes, and GeoParquet's metadata marks their geometry.
 
+mod floats;
+
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::error::DataFusionError;
@@ -14,11 +17,18 @@ use orc_rust::array_decoder::NaiveStripeDecoder;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::ChunkReader;
 use orc_rust::reader::metadata::{FileMetadata, read_metadata};
-use orc_rust::stripe::Stripe;
+use orc_rust::stripe::{Stripe, StripeMetadata};
 
+use self::floats::Floats;
 use crate::Input;
 use crate::location::{BlockingFile, StoredFile, run_blocking};
 use crate::typed::{self, BATCH_BYTES, BatchIterator, FileColumn, GEO_KEY, GeoMetadata, TypedFile};
+
+/// A column of floats is read in pieces that fit the cache, or that make few requests.
+const LOCAL_WINDOW: u64 = 128 << 10;
+const REMOTE_WINDOW: u64 = 16 << 20;
+
+type Cause = Box<dyn std::error::Error>;
 
 pub(crate) async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
     let files = typed::open_each(input, |file| run_blocking(move || OrcFile::open(file)).boxed());
@@ -66,6 +76,40 @@ impl OrcFile {
             (columns.map_err(|cause| stored.fault(cause.message()))?, stripes.collect());
         Ok(Self { stored, metadata, schema, columns, stripes })
     }
+
+    /// The reader of each of `columns` that is plain floats, and the library's for any others.
+    fn decoders(
+        &self,
+        input: &mut Chunks,
+        stripe: &StripeMetadata,
+        columns: &[usize],
+        batch_rows: usize,
+    ) -> Result<(Vec<Option<Floats>>, Option<NaiveStripeDecoder>), Cause> {
+        let (root, compression) = (self.metadata.root_data_type(), self.metadata.compression());
+        let is_float = |column: &usize| self.schema.field(*column).data_type().is_floating();
+        let streams = match columns.iter().any(is_float) {
+            true => floats::streams_without_nulls(input, stripe, compression)?,
+            false => Default::default(),
+        };
+        let window = if self.stored.local_path().is_some() { LOCAL_WINDOW } else { REMOTE_WINDOW };
+        let reader = |column: &usize| {
+            let range = streams.get(&root.children()[*column].data_type().column_index())?.clone();
+            let data_type = self.schema.field(*column).data_type().clone();
+            is_float(column).then(|| Floats::new(data_type, range, compression, window))
+        };
+        let floats: Vec<_> = columns.iter().map(reader).collect();
+
+        let others = columns.iter().zip(&floats).filter(|(_, floats)| floats.is_none());
+        let others: Vec<usize> = others.map(|(column, _)| *column).collect();
+        if others.is_empty() {
+            return Ok((floats, None));
+        }
+        let schema = Arc::new(self.schema.project(&others)?);
+        let names: Vec<&String> = schema.fields().iter().map(|field| field.name()).collect();
+        let wanted = root.project(&ProjectionMask::named_roots(root, &names));
+        let stripe = Stripe::new(input, &self.metadata, &wanted, stripe)?;
+        Ok((floats, Some(NaiveStripeDecoder::new(stripe, schema, batch_rows)?)))
+    }
 }
 
 impl TypedFile for OrcFile {
@@ -95,20 +139,29 @@ impl TypedFile for OrcFile {
     ) -> Result<BatchIterator> {
         let about = &self.metadata.stripe_metadatas()
             [self.stripes.partition_point(|stripe| stripe.end <= rows.start)];
-        let root = self.metadata.root_data_type();
-        let names: Vec<&String> =
-            columns.iter().map(|column| self.schema.field(*column).name()).collect();
-        let wanted = root.project(&ProjectionMask::named_roots(root, &names));
         let row_bytes = about.data_length().div_ceil(rows.end - rows.start).max(1) as usize;
-        let (schema, batch_rows) = (
-            Arc::new(self.schema.project(columns)?),
-            (BATCH_BYTES / row_bytes).clamp(1, batch_rows),
-        );
+        let batch_rows = (BATCH_BYTES / row_bytes).clamp(1, batch_rows);
         let mut input = Chunks(Mutex::new(BlockingFile::open(&self.stored)?));
-        let batches = Stripe::new(&mut input, &self.metadata, &wanted, about)
-            .and_then(|stripe| NaiveStripeDecoder::new(stripe, schema, batch_rows))
+        let (mut floats, mut others) = self
+            .decoders(&mut input, about, columns, batch_rows)
             .map_err(|cause| damaged(&self.stored, &cause))?;
-        Ok(Box::new(batches.map(move |batch| batch.map_err(|cause| damaged(&self.stored, &cause)))))
+        let schema = Arc::new(self.schema.project(columns)?);
+        let mut next_batch = move |rows: usize| -> Result<RecordBatch, Cause> {
+            let decoded = others.as_mut().and_then(Iterator::next).transpose()?;
+            let mut decoded = decoded.iter().flat_map(RecordBatch::columns);
+            let columns = floats.iter_mut().map(|floats| match floats {
+                Some(floats) => Ok(floats.next(&input, rows)?),
+                None => decoded.next().cloned().ok_or_else(|| Cause::from("a column ends early")),
+            });
+            let columns = columns.collect::<Result<_, Cause>>()?;
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)
+        };
+        let end = rows.end;
+        Ok(Box::new(rows.step_by(batch_rows).map(move |start| {
+            next_batch((end - start).min(batch_rows as u64) as usize)
+                .map_err(|cause| damaged(&self.stored, &cause))
+        })))
     }
 }
 
