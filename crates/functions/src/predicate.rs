@@ -66,10 +66,14 @@ impl PredicateUdf {
             .find(|udf| udf.name == name)
     }
 
+    /// The predicate that `function` is, if it is one.
+    pub fn predicate_of(function: &ScalarUDF) -> Option<Predicate> {
+        Some(function.inner().downcast_ref::<Self>()?.predicate)
+    }
+
     /// The predicate that `function` is, if it is one that an index can find the pairs of.
     pub fn indexable(function: &ScalarUDF) -> Option<Predicate> {
-        let predicate = function.inner().downcast_ref::<Self>()?.predicate;
-        (predicate != Predicate::Disjoint).then_some(predicate)
+        Self::predicate_of(function).filter(|predicate| *predicate != Predicate::Disjoint)
     }
 
     /// A call on two geometries. A point built from x and y is passed as those.

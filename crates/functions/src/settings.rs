@@ -71,6 +71,22 @@ impl Choice for Scheme {
         &[("kdb", Self::Kdb), ("quadtree", Self::QuadTree), ("str", Self::Str)];
 }
 
+/// Where points are located in polygons. It never changes an answer.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Device {
+    /// The faster one. No card has been measured to win, so it is the CPU, and looks for no GPU.
+    #[default]
+    Auto,
+    /// The CPU.
+    Cpu,
+    /// A GPU. It is an error if there is none.
+    Gpu,
+}
+
+impl Choice for Device {
+    const WORDS: &[(&str, Self)] = &[("auto", Self::Auto), ("cpu", Self::Cpu), ("gpu", Self::Gpu)];
+}
+
 macro_rules! settings {
     ($(#[doc = $description:literal] $name:ident: $choice:ty,)*) => {
         /// A session's settings.
@@ -126,6 +142,10 @@ settings! {
     partitioner: Scheme,
     /// The memory in which a spatial join holds its indexed side. `auto` is half of what is free.
     join_memory: Option<usize>,
+    /// Where points are located in polygons.
+    device: Device,
+    /// The most that one index of polygons may take on the GPU. `auto` is 1 GiB.
+    gpu_memory: Option<usize>,
 }
 
 impl ConfigExtension for Settings {
@@ -137,5 +157,10 @@ impl Settings {
     pub fn of(options: &ConfigOptions) -> Self {
         let chosen: Self = options.extensions.get().copied().unwrap_or_default();
         Self { threads: options.execution.target_partitions, ..chosen }
+    }
+
+    /// Whether points are to be located on a GPU.
+    pub fn uses_gpu(&self) -> bool {
+        self.device == Device::Gpu
     }
 }

@@ -1,0 +1,178 @@
+//! Sending a partition's batches through the GPU, and carrying on without it if it fails.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+
+use craton_functions::{Settings, Warnings};
+use craton_geometry::Predicate;
+use craton_gpu::{Fault, Gpu, Lane, ResidentIndex, Verdicts};
+use craton_index::{GeometryIndex, Probes};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::{Result, exec_err};
+use datafusion::execution::TaskContext;
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+
+use super::metrics::{DeviceMetrics, GpuMetrics};
+
+const DEFAULT_GPU_MEMORY: usize = 1 << 30;
+/// Batches are held until their verdicts come, so a flight of wide rows leaves before it is full.
+const MAX_FLIGHT_BYTES: usize = 16 << 20;
+
+pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// An index's copy on the GPU, which the first partition to have points makes for all.
+pub(crate) type Upload = Arc<OnceLock<Result<Arc<ResidentIndex>, Fault>>>;
+
+/// A batch and its geometries, with the GPU's verdicts on them if it gave any.
+pub(crate) struct Located {
+    pub batch: RecordBatch,
+    pub probes: Probes,
+    pub verdicts: Option<Verdicts>,
+}
+
+/// Reads one partition's input, as far ahead as the GPU needs. The batches keep their order.
+pub(crate) struct Offload {
+    route: Route,
+    held: VecDeque<(RecordBatch, Probes)>,
+    /// The size of the batches that the lane has not sent yet.
+    boarding_bytes: usize,
+    has_input_ended: bool,
+    settings: Settings,
+    warnings: Arc<Warnings>,
+    metrics: DeviceMetrics,
+}
+
+enum Route {
+    Cpu,
+    /// No device is looked for until there are points.
+    GpuOnceNeeded(Arc<GeometryIndex>, Upload),
+    Gpu(Box<Lane>, GpuMetrics),
+}
+
+impl Offload {
+    /// One that leaves every batch to the CPU.
+    pub fn new(context: &TaskContext, metrics: DeviceMetrics) -> Self {
+        let config = context.session_config();
+        Self {
+            route: Route::Cpu,
+            held: VecDeque::new(),
+            boarding_bytes: 0,
+            has_input_ended: false,
+            settings: Settings::of(config.options()),
+            warnings: config.get_extension().unwrap_or_default(),
+            metrics,
+        }
+    }
+
+    /// Takes the GPU, if the settings ask for it and it can test `predicate(row of index, point)`.
+    pub fn aim_at(&mut self, index: &Arc<GeometryIndex>, predicate: Predicate, upload: &Upload) {
+        if self.settings.uses_gpu() && ResidentIndex::can_serve(index, predicate) {
+            self.route = Route::GpuOnceNeeded(Arc::clone(index), Arc::clone(upload));
+        }
+    }
+
+    /// The next batch of `input`, whose geometries `read` gives.
+    pub async fn next(
+        &mut self,
+        input: &mut Batches,
+        read: impl Fn(&RecordBatch) -> Result<Probes>,
+    ) -> Result<Option<Located>> {
+        loop {
+            let located = self.pop();
+            if located.is_some() || self.has_input_ended {
+                return Ok(located);
+            }
+            let Some(batch) = input.try_next().await? else {
+                self.has_input_ended = true;
+                self.with_lane(Lane::finish);
+                continue;
+            };
+            let (rows, is_for_cpu) = (batch.num_rows(), matches!(self.route, Route::Cpu));
+            if is_for_cpu || rows <= Lane::CAPACITY {
+                self.push(read(&batch)?, batch)?;
+                continue;
+            }
+            for start in (0..rows).step_by(Lane::CAPACITY) {
+                let part = batch.slice(start, Lane::CAPACITY.min(rows - start));
+                self.push(read(&part)?, part)?;
+            }
+        }
+    }
+
+    fn push(&mut self, probes: Probes, batch: RecordBatch) -> Result<()> {
+        if let Route::GpuOnceNeeded(index, upload) = &self.route
+            && self.held.is_empty()
+            && !probes.is_empty()
+            && probes.starts_with_point()
+        {
+            self.route = self.start(index, upload)?;
+        }
+        let mut bytes = self.boarding_bytes;
+        self.with_lane(|lane| {
+            lane.push(&probes)?;
+            let is_first = lane.boarding_rows() == probes.len();
+            bytes = batch.get_array_memory_size() + if is_first { 0 } else { bytes };
+            if bytes > MAX_FLIGHT_BYTES { lane.launch() } else { Ok(()) }
+        });
+        self.boarding_bytes = bytes;
+        self.held.push_back((batch, probes));
+        Ok(())
+    }
+
+    fn pop(&mut self) -> Option<Located> {
+        let rows = self.held.front()?.0.num_rows();
+        let verdicts = match &mut self.route {
+            Route::Gpu(lane, metrics) => {
+                let verdicts = lane.pop()?;
+                metrics.add(rows, verdicts.doubtful_rows());
+                Some(verdicts)
+            }
+            _ => {
+                self.metrics.rows_on_cpu.add(rows);
+                None
+            }
+        };
+        self.held.pop_front().map(|(batch, probes)| Located { batch, probes, verdicts })
+    }
+
+    fn start(&self, index: &GeometryIndex, upload: &Upload) -> Result<Route> {
+        let limit = self.settings.gpu_memory.unwrap_or(DEFAULT_GPU_MEMORY);
+        match upload.get_or_init(|| Ok(Arc::new(ResidentIndex::new(Gpu::shared()?, index, limit)?)))
+        {
+            Ok(resident) => {
+                let gpu = resident.gpu();
+                if gpu.is_software() {
+                    self.warnings.push(format!(
+                        "the GPU is {}, which is software and slower than the CPU path\n\
+                         help: install the card's driver, or use --device cpu",
+                        gpu.name()
+                    ));
+                }
+                Ok(Route::Gpu(Box::new(Lane::new(Arc::clone(resident))), self.metrics.of(gpu)))
+            }
+            Err(fault @ Fault::NoAdapter(_)) => exec_err!(
+                "the device is gpu, but {fault}\n\
+                 help: install the card's driver, or use --device cpu or SET craton.device = 'cpu'"
+            ),
+            Err(fault) => Ok(self.fall_back(fault)),
+        }
+    }
+
+    fn with_lane(&mut self, step: impl FnOnce(&mut Lane) -> Result<(), Fault>) {
+        if let Route::Gpu(lane, _) = &mut self.route
+            && let Err(fault) = step(lane)
+        {
+            self.route = self.fall_back(&fault);
+        }
+    }
+
+    fn fall_back(&self, fault: &Fault) -> Route {
+        let help = match fault {
+            Fault::TooLarge { .. } => "\nhelp: if the card has room, raise craton.gpu_memory",
+            _ => "",
+        };
+        self.warnings.push(format!("{fault}, so the CPU does the work{help}"));
+        Route::Cpu
+    }
+}
