@@ -3,6 +3,7 @@
 mod calls;
 mod command;
 mod functions;
+mod gpu;
 mod joins;
 mod parquet_files;
 mod plans;

@@ -20,6 +20,7 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::{self, PhysicalExprNode};
 use prost::Message;
 
+use crate::gpu::GpuPredicateExec;
 use crate::join::{JoinSpec, SideKeys, SpatialJoinExec};
 
 /// Lets `datafusion-proto` carry a plan to another process that runs the same version of Craton.
@@ -122,6 +123,10 @@ impl PhysicalExtensionCodec for PlanCodec {
         out: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
+        if let Some(call) = node.downcast_ref().map(GpuPredicateExec::call) {
+            out.extend(converter.physical_expr_to_proto(call, self)?.encode_to_vec());
+            return Ok(());
+        }
         let Some(spec) = node.downcast_ref().map(SpatialJoinExec::spec) else {
             return internal_err!("{} cannot be serialized", node.name());
         };
@@ -154,13 +159,20 @@ impl PhysicalExtensionCodec for PlanCodec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let message =
-            JoinMessage::decode(bytes).map_err(|cause| DataFusionError::External(cause.into()))?;
-        let [left, right] = inputs else { return internal_err!("a join has two inputs") };
+        let damaged = |cause: prost::DecodeError| DataFusionError::External(cause.into());
         let context = PhysicalPlanDecodeContext::new(context, self);
         let expr = |node: &PhysicalExprNode, schema: &Schema| {
             converter.proto_to_physical_expr(node, schema, &context)
         };
+        if let [input] = inputs {
+            let call = expr(&PhysicalExprNode::decode(bytes).map_err(damaged)?, &input.schema())?;
+            let node = GpuPredicateExec::new(input, &call);
+            return Ok(Arc::new(
+                node.ok_or_else(|| internal_datafusion_err!("the plan is damaged"))?,
+            ));
+        }
+        let message = JoinMessage::decode(bytes).map_err(damaged)?;
+        let [left, right] = inputs else { return internal_err!("a join has two inputs") };
         let keys = |keys: &KeysMessage, schema: &Schema| -> Result<_> {
             let exprs = |nodes: &[_]| {
                 nodes.iter().map(|node| expr(node, schema)).collect::<Result<Vec<_>>>()

@@ -9,6 +9,7 @@ mod codec;
 mod correlated;
 mod degree_guard;
 mod fence;
+mod gpu;
 mod join;
 mod join_order;
 mod nearest_join;
@@ -53,6 +54,7 @@ pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder
         .iter_mut()
         .filter(|rule| rule.name() == ensure.name())
         .for_each(|rule| *rule = Arc::clone(&ensure));
+    physical.push(Arc::new(gpu::PlanGpuFilters));
 
     builder
         .with_type_planner(Arc::new(craton_sql::GeometryTypePlanner))

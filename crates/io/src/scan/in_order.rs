@@ -78,7 +78,11 @@ fn as_pipeline(mut plan: &Arc<dyn ExecutionPlan>) -> Option<(Steps, FileScanConf
             let (config, source) = scan.downcast_to_file_source::<Source>()?;
             return Some((steps, config.clone(), source.clone()));
         }
-        if plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<CooperativeExec>() {
+        if plan.is::<ProjectionExec>()
+            || plan.is::<FilterExec>()
+            || plan.is::<CooperativeExec>()
+            || plan.name() == "GpuPredicateExec"
+        {
             steps.push(Arc::clone(plan));
         } else if !plan.is::<RepartitionExec>() {
             break;

@@ -15,10 +15,12 @@ use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::keys::{RowsByKey, hash_columns};
 use super::spec::JoinSpec;
+use crate::gpu::Upload;
 
 /// All of the left input, or as much of it as fits in memory at once.
 pub(super) struct IndexedSide {
     pub index: Arc<GeometryIndex>,
+    pub on_gpu: Upload,
     /// Present for a join by distance.
     pub by_distance: Option<Arc<DistanceIndex>>,
     /// Present where the equalities narrow the search further than the geometry would.
@@ -132,6 +134,7 @@ impl IndexedSideBuilder {
         let by_key = RowsByKey::if_selective(self.key_hashes);
         Ok(IndexedSide {
             index,
+            on_gpu: Upload::default(),
             by_distance,
             by_key,
             columns,

@@ -5,11 +5,14 @@ use datafusion::physical_plan::metrics::{
     BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics,
 };
 
+use crate::gpu::DeviceMetrics;
+
 /// One partition's counters.
 #[derive(Clone)]
 pub(super) struct JoinMetrics {
     pub baseline: BaselineMetrics,
     pub spill: SpillMetrics,
+    pub device: DeviceMetrics,
     candidates: Count,
     exact_tests: Count,
 }
@@ -19,6 +22,7 @@ impl JoinMetrics {
         Self {
             baseline: BaselineMetrics::new(metrics, partition),
             spill: SpillMetrics::new(metrics, partition),
+            device: DeviceMetrics::new(metrics, partition),
             candidates: MetricBuilder::new(metrics).counter("candidates", partition),
             exact_tests: MetricBuilder::new(metrics).counter("exact_tests", partition),
         }

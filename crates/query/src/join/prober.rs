@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use craton_functions::condition::Relation;
 use craton_functions::query_error;
+use craton_gpu::Verdicts;
 use craton_index::{DistanceMatcher, Matcher, Pairs, Probes, Tuning};
 use datafusion::arrow::array::{
     ArrayRef, BooleanArray, Float64Array, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
@@ -19,6 +20,7 @@ use super::indexed_side::IndexedSide;
 use super::left_input::free_memory;
 use super::metrics::JoinMetrics;
 use super::spec::{DISTANCE, JoinSpec, TIE_BREAK};
+use crate::gpu::{Batches, Located, Offload};
 
 /// The most that a partition spends on refining the index. It takes less under a tight limit.
 const MAX_REFINEMENT_MEMORY: usize = 256 << 20;
@@ -27,6 +29,7 @@ const MAX_REFINEMENT_MEMORY: usize = 256 << 20;
 pub(super) struct ProbingBatch {
     pub batch: RecordBatch,
     pub probes: Probes,
+    verdicts: Option<Verdicts>,
     radii: Vec<f64>,
     hashes: Vec<u64>,
     pub next_row: usize,
@@ -64,6 +67,7 @@ pub(super) struct Prober {
     pub spec: Arc<JoinSpec>,
     pub metrics: JoinMetrics,
     pub search: Search,
+    offload: Offload,
     memory: MemoryReservation,
 }
 
@@ -77,11 +81,15 @@ impl Prober {
     ) -> Result<Self> {
         let partitions = context.session_config().target_partitions();
         let memory_limit = (free_memory(context) / (8 * partitions)).min(MAX_REFINEMENT_MEMORY);
+        let mut offload = Offload::new(context, metrics.device.clone());
         let search = match (spec.relation, &indexed.by_distance) {
             (_, Some(index)) => {
                 Search::Distance(Box::new(DistanceMatcher::new(Arc::clone(index), memory_limit)))
             }
             (Relation::Topological(predicate), None) => {
+                if indexed.by_key.is_none() {
+                    offload.aim_at(&indexed.index, predicate, &indexed.on_gpu);
+                }
                 let tuning = Tuning { expected_probes, memory_limit };
                 Search::Topological(Box::new(Matcher::new(
                     Arc::clone(&indexed.index),
@@ -93,16 +101,18 @@ impl Prober {
         };
         let memory = MemoryConsumer::new("the refined index of a spatial join")
             .register(context.memory_pool());
-        Ok(Self { indexed, spec, metrics, search, memory })
+        Ok(Self { indexed, spec, metrics, search, offload, memory })
     }
 
-    /// Readies a batch of the right input.
-    pub fn open(&self, batch: RecordBatch) -> Result<ProbingBatch> {
+    /// Readies the next batch of the right input.
+    pub async fn open_next(&mut self, input: &mut Batches) -> Result<Option<ProbingBatch>> {
         let right = &self.spec.right;
+        let located = self.offload.next(input, |batch| right.geometries(batch)).await?;
+        let Some(Located { batch, probes, verdicts }) = located else { return Ok(None) };
         let hashes =
             if self.indexed.by_key.is_some() { right.key_hashes(&batch)? } else { Vec::new() };
-        let (probes, radii) = (right.geometries(&batch)?, right.radii(self.spec.relation, &batch)?);
-        Ok(ProbingBatch { batch, probes, radii, hashes, next_row: 0 })
+        let radii = right.radii(self.spec.relation, &batch)?;
+        Ok(Some(ProbingBatch { batch, probes, verdicts, radii, hashes, next_row: 0 }))
     }
 
     /// The pairs of the batch's next rows: about `wanted` of them, or `None` when it is done.
@@ -136,14 +146,15 @@ impl Prober {
         probing: &mut ProbingBatch,
         wanted: usize,
     ) -> craton_geometry::Result<Pairs> {
-        let ProbingBatch { probes, radii, hashes, next_row, .. } = probing;
+        let ProbingBatch { probes, verdicts, radii, hashes, next_row, .. } = probing;
         let mut pairs = Pairs::with_capacity(wanted.min(probes.len()));
         while *next_row < probes.len() && pairs.len() < wanted {
             let row = *next_row;
             *next_row = match (&self.indexed.by_key, &mut self.search) {
-                (None, Search::Topological(matcher)) => {
-                    matcher.find_pairs(probes, row, &mut pairs)?
-                }
+                (None, Search::Topological(matcher)) => match verdicts {
+                    Some(verdicts) => verdicts.find_pairs(matcher, probes, row, &mut pairs)?,
+                    None => matcher.find_pairs(probes, row, &mut pairs)?,
+                },
                 (None, Search::Distance(matcher)) => {
                     matcher.find_within(probes, radii, row, &mut pairs)?
                 }

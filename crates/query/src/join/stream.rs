@@ -2,13 +2,11 @@
 
 use datafusion::arrow::array::{BooleanBufferBuilder, RecordBatch};
 use datafusion::common::{JoinSide, Result};
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 
 use super::output::{batch_of, lone_rows, slices, unmatched};
 use super::prober::{Prober, ProbingBatch, RowPairs};
-
-type Batches = BoxStream<'static, Result<RecordBatch>>;
+use crate::gpu::Batches;
 
 /// The join's output for `input`.
 pub(super) fn joined_rows(prober: Prober, input: Batches, batch_size: usize) -> Batches {
@@ -55,14 +53,10 @@ impl Partition {
             }
             timer.done();
             let Some(input) = &mut self.input else { return Ok(None) };
-            self.step = match input.try_next().await? {
-                Some(batch) => {
-                    let matches = unmatched(batch.num_rows());
-                    Step::Searching(Box::new(Searching {
-                        probing: self.prober.open(batch)?,
-                        matches,
-                        pending: Vec::new(),
-                    }))
+            self.step = match self.prober.open_next(input).await? {
+                Some(probing) => {
+                    let matches = unmatched(probing.batch.num_rows());
+                    Step::Searching(Box::new(Searching { probing, matches, pending: Vec::new() }))
                 }
                 None => self.finish(),
             };
