@@ -6,7 +6,7 @@ use craton_geometry::geodesy::Outline;
 use craton_geometry::{Bounded, Bounds, Geometry, Indexes, Kind, Operand, distance, wkb};
 use craton_index::Metric;
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, Float64Array,
+    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, Float64Array, Int64Array,
 };
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
@@ -270,6 +270,10 @@ fn measure_shapes<'a, 'b>(
 #[derive(Clone)]
 pub(crate) struct Doubles(pub ArrayRef);
 
+/// A whole column of integers.
+#[derive(Clone)]
+pub(crate) struct Integers(pub Int64Array);
+
 /// A whole column of text.
 #[derive(Clone)]
 pub(crate) struct Texts(pub ArrayRef);
@@ -302,6 +306,7 @@ macro_rules! column_argument {
 }
 
 column_argument!(Doubles, Double, |array| Ok(Doubles(Arc::clone(array))));
+column_argument!(Integers, Integer, |array| Ok(Integers(array.as_primitive().clone())));
 column_argument!(Texts, Text, |array| Ok(Texts(Arc::clone(array))));
 column_argument!(Flag, Boolean, |array| match array.as_boolean().iter().collect::<Vec<_>>()[..] {
     [Some(flag)] => Ok(Flag(flag)),
@@ -310,6 +315,14 @@ column_argument!(Flag, Boolean, |array| match array.as_boolean().iter().collect:
 
 impl ColumnOutput for Float64Array {
     const TYPE: ResultType = ResultType::DOUBLE;
+
+    fn into_array(self) -> Result<ArrayRef> {
+        Ok(Arc::new(self))
+    }
+}
+
+impl ColumnOutput for Int64Array {
+    const TYPE: ResultType = ResultType::BIGINT;
 
     fn into_array(self) -> Result<ArrayRef> {
         Ok(Arc::new(self))

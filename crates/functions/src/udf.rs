@@ -279,6 +279,14 @@ impl ScalarUDFImpl for DeclaredUdf {
         let arguments: Vec<_> = types.iter().zip(args.iter().map(Expr::as_literal)).collect();
         let Resolved { form, input, .. } =
             self.resolve(&arguments).map_err(|error| blame(self.name, error))?;
+        // Its form for two numbers spares building each point only to read it again.
+        if let ("h3_cell", [point, resolution]) = (self.name, &args[..])
+            && input.crs.as_ref().is_none_or(Crs::is_lon_lat)
+            && let Some([x, y]) = expr::as_xy(point)
+        {
+            let args = [x, y, resolution].map(Expr::clone).into();
+            return Ok(ExprSimplifyResult::Simplified(call(&self.key, args)));
+        }
         let mut simplified = args.clone();
         let mut has_changed = false;
         for ((arg, data_type), parameter) in

@@ -65,6 +65,11 @@ impl<'a> Ground<'a> {
         }
     }
 
+    /// Whether the geometry is in that longitude and latitude already.
+    pub fn is_as_given(&self) -> bool {
+        self.way.is_none()
+    }
+
     /// The longitude and latitude of a point, or `None` if it is empty.
     #[inline]
     pub fn position(&self, point: Geometry<'_>) -> Result<Option<Xy>> {

@@ -2,5 +2,7 @@
 
 pub mod geohash;
 pub mod h3;
+pub mod h3_columns;
 pub mod h3_cover;
+mod h3_lattice;
 pub mod quadkey;

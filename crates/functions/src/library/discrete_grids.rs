@@ -5,27 +5,44 @@ use craton_geometry::{
     Bounded, Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct, limit,
 };
 use craton_macros::sql_function;
+use datafusion::arrow::array::{AsArray, Int64Array};
 use h3o::CellIndex;
 
 use crate::crs::Wgs84;
-use crate::declare::{List, Point};
-use crate::grids::{geohash, h3, h3_cover, quadkey};
+use crate::declare::{Geometries, List, Point};
+use crate::grids::{geohash, h3, h3_columns, h3_cover, quadkey};
+use crate::measuring::{Doubles, Integers};
+use crate::query_error;
 
 /// The H3 cell that holds a point, at a resolution from 0 to 15. Like the other functions of this
 /// section, it takes any CRS, and takes an unknown one for EPSG:4326.
 #[sql_function(
     names("h3_cell"),
     edges = Any,
+    columns,
     example("h3_cell(ST_Point(-122.4194, 37.7749), 9)", "617700169957507071")
 )]
-fn h3_cell(point: Geometry<'_>, resolution: i64, ground: Wgs84<'_>) -> Result<Option<i64>> {
-    ground.0.position(point)?.map(|[x, y]| h3_cell_at(x, y, resolution)).transpose()
+fn h3_cell(
+    point: Geometries,
+    resolution: Integers,
+    ground: Wgs84<'_>,
+) -> datafusion::common::Result<Int64Array> {
+    h3_columns::cells_of_points(&point.0, &resolution.0, &ground.0).map_err(query_error)
 }
 
 /// The same for a longitude and a latitude, in that order.
-#[sql_function(names("h3_cell"), example("h3_cell(-122.4194, 37.7749, 9)", "617700169957507071"))]
-fn h3_cell_at(longitude: f64, latitude: f64, resolution: i64) -> Result<i64> {
-    h3::cell_at([longitude, latitude], h3::resolution(resolution)?).map(h3::id)
+#[sql_function(
+    names("h3_cell"),
+    columns,
+    example("h3_cell(-122.4194, 37.7749, 9)", "617700169957507071")
+)]
+fn h3_cell_at(
+    longitude: Doubles,
+    latitude: Doubles,
+    resolution: Integers,
+) -> datafusion::common::Result<Int64Array> {
+    let [x, y] = [&longitude, &latitude].map(|column| column.0.as_primitive());
+    h3_columns::cells_at(x, y, &resolution.0).map_err(query_error)
 }
 
 /// The centre of a cell.
