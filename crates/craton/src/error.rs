@@ -21,7 +21,43 @@ pub struct Error {
     source: Box<DataFusionError>,
 }
 
+/// What sort of thing went wrong.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The SQL cannot be parsed.
+    Parse,
+    /// It names what is not there, or mixes types, CRSs or options that do not go together.
+    Plan,
+    /// It asks for what Craton cannot do.
+    Unsupported,
+    /// A value, a file or a service is at fault.
+    Execution,
+    /// The memory limit is too low.
+    MemoryLimit,
+    /// Craton is at fault.
+    Internal,
+}
+
 impl Error {
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        use DataFusionError as Cause;
+        match first_cause(&self.source) {
+            Cause::SQL(..) => ErrorKind::Parse,
+            Cause::Plan(_) | Cause::SchemaError(..) | Cause::Configuration(_) => ErrorKind::Plan,
+            Cause::NotImplemented(_) => ErrorKind::Unsupported,
+            Cause::ResourcesExhausted(_) => ErrorKind::MemoryLimit,
+            Cause::Internal(_) | Cause::ExecutionJoin(_) => ErrorKind::Internal,
+            _ => ErrorKind::Execution,
+        }
+    }
+
+    /// The cause, if it is a `T` from outside the engine, as from a function of the caller's own.
+    pub fn external<T: std::error::Error + 'static>(&self) -> Option<&T> {
+        let DataFusionError::External(cause) = first_cause(&self.source) else { return None };
+        cause.downcast_ref()
+    }
+
     /// What to do about it, if that is known.
     pub fn help(&self) -> Option<&str> {
         self.help.as_deref()
@@ -34,8 +70,7 @@ impl Error {
 
     /// The layers to choose from, if the cause is that a file has several.
     pub(crate) fn layers(&self) -> Option<&[String]> {
-        let DataFusionError::External(cause) = first_cause(&self.source) else { return None };
-        Some(&cause.downcast_ref::<LayerChoice>()?.layers)
+        Some(&self.external::<LayerChoice>()?.layers)
     }
 
     /// How thoroughly text files must be surveyed to be sure that no sample caused this.

@@ -11,13 +11,17 @@
 //! # }
 //! ```
 //!
+//! A [`Frame`] builds the same queries step by step.
+//!
 //! Queries run on the caller's Tokio runtime. Results are Arrow batches, in which geometry is
 //! GeoArrow WKB with its CRS in the field's metadata.
 
 mod builder;
 mod convert;
 mod error;
+mod frame;
 mod info;
+mod memory;
 mod planner;
 mod query;
 mod rasters;
@@ -37,7 +41,8 @@ pub use craton_io::{
 pub use craton_services as services;
 pub use datafusion::arrow;
 pub use datafusion::scalar::ScalarValue;
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
+pub use frame::{Distance, Frame, How, Nearest, Relation, SpatialJoin};
 pub use info::{GeometryInfo, Info, TableInfo};
 pub use query::{Query, Rows};
 pub use session::Session;

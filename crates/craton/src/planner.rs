@@ -7,7 +7,7 @@ use craton_io::Inference;
 use craton_sql::{self as sql, Catalog};
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast;
@@ -17,6 +17,9 @@ use futures::future::BoxFuture;
 use crate::sources::{self, Listings};
 
 const MAX_VIEW_DEPTH: usize = 64;
+
+/// Tables that one statement alone can see, by their names.
+pub(crate) type Inputs = Vec<(String, LogicalPlan)>;
 
 pub(crate) struct Planner {
     context: SessionContext,
@@ -37,21 +40,28 @@ impl Planner {
     pub async fn plan(
         &self,
         statement: Statement,
+        inputs: &Inputs,
         inference: Inference,
         listings: &Listings,
     ) -> Result<LogicalPlan> {
-        self.plan_within_views(statement, inference, listings, 0).await
+        self.plan_within_views(statement, inputs, inference, listings, 0).await
     }
 
     fn plan_within_views<'a>(
         &'a self,
         mut statement: Statement,
+        inputs: &'a [(String, LogicalPlan)],
         inference: Inference,
         listings: &'a Listings,
         depth: usize,
     ) -> BoxFuture<'a, Result<LogicalPlan>> {
         async move {
             let mut state = self.context.state();
+            if !inputs.is_empty() {
+                // A frame that was sorted stays so.
+                state.config_mut().options_mut().sql_parser.enable_subquery_sort_elimination =
+                    false;
+            }
             let Some(inner) = innermost(&mut statement)? else {
                 return state.statement_to_plan(statement).await;
             };
@@ -61,7 +71,8 @@ impl Planner {
             sql::rewrite_geometry_casts(inner)?;
             sql::fold_type_arguments(inner, &state);
             sql::resolve_aggregates(inner, &mut state)?;
-            let catalog = self.open_tables(inner, &state, inference, listings, depth).await?;
+            let catalog =
+                self.open_tables(inner, inputs, &state, inference, listings, depth).await?;
             sql::match_column_case(inner, &catalog)?;
             state.register_relation_planner(Arc::new(catalog.planned))?;
 
@@ -69,6 +80,11 @@ impl Planner {
             if let (LogicalPlan::Ddl(DdlStatement::CreateView(create)), Some(view)) =
                 (&mut plan, view)
             {
+                if !inputs.is_empty() {
+                    // Its text will not find them again, so it keeps the plan that it has now.
+                    create.definition = None;
+                    return Ok(plan);
+                }
                 let definition = create.definition.insert(view.to_string());
                 self.views
                     .lock()
@@ -84,6 +100,7 @@ impl Planner {
     async fn open_tables(
         &self,
         statement: &mut ast::Statement,
+        inputs: &[(String, LogicalPlan)],
         state: &SessionState,
         inference: Inference,
         listings: &Listings,
@@ -98,6 +115,14 @@ impl Planner {
         for name in
             state.resolve_table_references(&Statement::Statement(Box::new(statement.clone())))?
         {
+            let is_meant =
+                |input: &str| input == name.table() || input.to_lowercase() == name.table();
+            if let Some((_, plan)) =
+                inputs.iter().find(|(input, _)| name.schema().is_none() && is_meant(input))
+            {
+                catalog.add_view(name, plan.clone())?;
+                continue;
+            }
             let Ok(schema) = state.schema_for_ref(name.clone()) else { continue };
             let Some(table) = schema.table(name.table()).await? else { continue };
             let view = table.get_table_definition().and_then(|definition| {
@@ -118,18 +143,14 @@ impl Planner {
             let plan = self
                 .plan_within_views(
                     Statement::Statement(Box::new(view)),
+                    &[],
                     inference,
                     listings,
                     depth + 1,
                 )
                 .await?;
             if let LogicalPlan::Ddl(DdlStatement::CreateView(create)) = plan {
-                let key = format!("view {name}");
-                catalog.planned.0.insert(
-                    key.clone(),
-                    LogicalPlanBuilder::from(create.input).alias(name.clone())?.build()?,
-                );
-                catalog.views.insert(name, key);
+                catalog.add_view(name, Arc::unwrap_or_clone(create.input))?;
             }
         }
         Ok(catalog)

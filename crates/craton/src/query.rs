@@ -15,14 +15,15 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::internal_datafusion_err;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::DataFusionError;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::DataFrame;
-use futures::future::BoxFuture;
+use futures::future::{self, BoxFuture};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 
 use crate::statement::position_of;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// Plans a query, surveying its text files as thoroughly as it is told.
 pub(crate) type Recipe =
@@ -36,7 +37,7 @@ pub(crate) type Recipe =
 pub struct Query {
     recipe: Recipe,
     inference: Inference,
-    frame: DataFrame,
+    frame: Arc<DataFrame>,
 }
 
 impl Query {
@@ -55,7 +56,46 @@ impl Query {
     async fn plan_with(recipe: Recipe, inference: Inference) -> Result<Self> {
         let frame =
             AssertUnwindSafe(recipe(inference)).catch_unwind().await.map_err(panic_error)??;
-        Ok(Self { recipe, inference, frame })
+        Ok(Self { recipe, inference, frame: Arc::new(frame) })
+    }
+
+    /// A query that is never planned again.
+    pub(crate) fn fixed(frame: impl Into<Arc<DataFrame>>) -> Self {
+        let frame = frame.into();
+        let same = Arc::clone(&frame);
+        let recipe: Recipe = Arc::new(move |_| future::ok(DataFrame::clone(&same)).boxed());
+        Self { recipe, inference: Inference::AllRows, frame }
+    }
+
+    /// The query that `step` makes of the plans of `inputs`, now and whenever it is planned again.
+    pub(crate) async fn derive<F>(
+        inputs: Vec<Self>,
+        step: impl Fn(Vec<LogicalPlan>, Inference) -> F + Send + Sync + 'static,
+    ) -> Result<Self>
+    where
+        F: Future<Output = Result<DataFrame, DataFusionError>> + Send,
+    {
+        let parts = Arc::new((inputs, step));
+        Self::plan(Arc::new(move |inference| {
+            let parts = Arc::clone(&parts);
+            async move {
+                let ((inputs, step), mut plans) = (&*parts, Vec::new());
+                for input in inputs {
+                    plans.push(match inference <= input.inference {
+                        true => input.frame.logical_plan().clone(),
+                        false => (input.recipe)(inference).await?.into_unoptimized_plan(),
+                    });
+                }
+                let frame = step(plans, inference).await?;
+                Ok(if inputs.is_empty() { frame } else { keeping_order(frame) })
+            }
+            .boxed()
+        }))
+        .await
+    }
+
+    pub(crate) fn datafusion(&self) -> &Arc<DataFrame> {
+        &self.frame
     }
 
     /// The query with `step` applied to its rows, now and whenever it is planned again.
@@ -64,7 +104,7 @@ impl Query {
         step: impl Fn(DataFrame) -> Result<DataFrame, DataFusionError> + Clone + Send + Sync + 'static,
     ) -> Result<Self> {
         let Self { recipe, inference, frame } = self;
-        let frame = step(frame)?;
+        let frame = Arc::new(step(Arc::unwrap_or_clone(frame))?);
         let recipe: Recipe = Arc::new(move |inference| {
             let step = step.clone();
             recipe(inference).map(move |frame| step(frame?)).boxed()
@@ -96,7 +136,7 @@ impl Query {
     }
 
     /// Runs the query, and returns its rows as they come. Those of a query that only filters and
-    /// computes columns of files come in the files' order.
+    /// computes columns of one table come in that table's order.
     pub async fn stream(self) -> Result<Rows> {
         self.attempt(async |query| {
             let mut rows = query.start()?;
@@ -133,7 +173,9 @@ impl Query {
     }
 
     pub(crate) async fn write_to(self, target: &Target) -> Result<Written> {
-        let write = |query: Self| AssertUnwindSafe(target.write(query.frame)).catch_unwind();
+        let write = |query: Self| {
+            AssertUnwindSafe(target.write(Arc::unwrap_or_clone(query.frame))).catch_unwind()
+        };
         self.attempt(|query| write(query).map(|written| Ok(written.map_err(panic_error)??))).await
     }
 
@@ -185,9 +227,13 @@ impl Query {
     }
 
     fn start(&self) -> Result<Rows> {
-        let frame = self.frame.clone();
+        let frame = Arc::clone(&self.frame);
         let batches = async move {
-            execute_in_order(frame.create_physical_plan().await?, Arc::new(frame.task_ctx()))
+            let (plan, context) = (frame.create_physical_plan().await?, Arc::new(frame.task_ctx()));
+            match memory::is_pipeline(&plan) {
+                true => memory::execute_in_order(&plan, &context),
+                false => execute_in_order(plan, context),
+            }
         };
         let batches = batches.try_flatten_stream();
         let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
@@ -205,6 +251,22 @@ async fn outcome_of<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
     task.await.map_err(|cause| {
         panic_error(cause.try_into_panic().unwrap_or_else(|other| Box::new(other)))
     })?
+}
+
+/// Keeps the order of a sort that later steps only filter and compute columns of. DataFusion would
+/// deal its batches out to the threads.
+fn keeping_order(frame: DataFrame) -> DataFrame {
+    use LogicalPlan::{Filter, Limit, Projection, Sort, SubqueryAlias};
+    let mut step = frame.logical_plan();
+    while matches!(step, Projection(_) | Filter(_) | SubqueryAlias(_) | Limit(_)) {
+        step = step.inputs()[0];
+        if matches!(step, Sort(_)) {
+            let (mut state, plan) = frame.into_parts();
+            state.config_mut().options_mut().optimizer.enable_round_robin_repartition = false;
+            return DataFrame::new(state, plan);
+        }
+    }
+    frame
 }
 
 /// A panic, as when a library meets a damaged file, ends the query and not the process.

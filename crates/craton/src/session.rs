@@ -11,9 +11,9 @@ use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
-use futures::{FutureExt, future};
+use futures::FutureExt;
 
-use crate::planner::Planner;
+use crate::planner::{Inputs, Planner};
 use crate::sources::Listings;
 use crate::{Query, Result, SessionBuilder, Statement, type_names};
 
@@ -45,22 +45,40 @@ impl Session {
 
     /// Plans a query, which runs when its rows are asked for. Any other statement runs at once.
     pub async fn execute(&self, statement: Statement) -> Result<Query> {
+        self.execute_over(statement, Vec::new()).await
+    }
+
+    /// Does as [`Self::execute`], with `inputs` as tables that hide any others of their names.
+    pub(crate) async fn execute_over(
+        &self,
+        statement: Statement,
+        inputs: Vec<(String, Query)>,
+    ) -> Result<Query> {
         self.scans().reset();
+        let (names, inputs): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
         let (planner, listings) = (Arc::clone(&self.planner), Arc::new(Listings::default()));
-        let query = Query::plan(Arc::new(move |inference| {
+        let is_query = statement.is_query();
+        let query = Query::derive(inputs, move |plans, inference| {
             let (planner, listings, sql) =
                 (Arc::clone(&planner), Arc::clone(&listings), statement.sql.clone());
-            async move { start(planner.context(), planner.plan(sql, inference, &listings).await?).await }.boxed()
-        }));
-        let Some(CopyTarget { path, options: named }) = statement.copy else { return query.await };
+            let inputs: Inputs = names.iter().cloned().zip(plans).collect();
+            async move {
+                start(planner.context(), planner.plan(sql, &inputs, inference, &listings).await?)
+                    .await
+            }
+        });
+        let Some(CopyTarget { path, options: named }) = statement.copy else {
+            // To plan anything but a query again would be to do it twice.
+            let query = query.await?;
+            return Ok(if is_query { query } else { Query::fixed(Arc::clone(query.datafusion())) });
+        };
         let mut options = WriteOptions::default();
         named.iter().try_for_each(|(name, value)| options.set(name, value))?;
         craton_io::Target::check(&path, &options)?;
         let count = UInt64Array::from(vec![query.await?.write(&path, options).await?]);
         let count = RecordBatch::try_from_iter([("count", Arc::new(count) as ArrayRef)])
             .map_err(DataFusionError::from)?;
-        let frame = self.datafusion().read_batch(count)?;
-        Query::plan(Arc::new(move |_| future::ok(frame.clone()).boxed())).await
+        Ok(Query::fixed(self.datafusion().read_batch(count)?))
     }
 
     /// Plans the reading of files, folders or globs as one table.
@@ -112,7 +130,7 @@ impl Session {
     /// Removes and returns the warnings of the queries that have run. Each is a line of cause, and
     /// perhaps a line of help.
     pub fn take_warnings(&self) -> Vec<String> {
-        let warnings = self.datafusion().copied_config().get_extension::<Warnings>();
+        let warnings = self.datafusion().state_ref().read().config().get_extension::<Warnings>();
         warnings.map_or_else(Vec::new, |warnings| warnings.take())
     }
 

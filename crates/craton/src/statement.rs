@@ -6,6 +6,7 @@ use craton_sql::CopyTarget;
 use datafusion::common::plan_datafusion_err;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser;
+use datafusion::sql::sqlparser::ast;
 
 use crate::Result;
 
@@ -36,6 +37,14 @@ impl Statement {
     /// Its syntax tree. That of a `COPY` is the query whose rows it writes.
     pub fn ast(&self) -> &parser::Statement {
         &self.sql
+    }
+
+    /// Whether it only reads.
+    pub(crate) fn is_query(&self) -> bool {
+        match &self.sql {
+            parser::Statement::Statement(inner) => matches!(**inner, ast::Statement::Query(_)),
+            other => matches!(other, parser::Statement::Explain(_)),
+        }
     }
 
     /// The highest `n` of its parameters `$1` to `$n`. There may be up to 65,535.

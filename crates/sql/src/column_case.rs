@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart,
@@ -28,6 +29,18 @@ pub struct Catalog {
     pub views: HashMap<TableReference, String>,
     /// The column names of every other table.
     pub tables: HashMap<TableReference, Vec<String>>,
+}
+
+impl Catalog {
+    /// Makes `name` stand for `plan`.
+    pub fn add_view(&mut self, name: TableReference, plan: LogicalPlan) -> Result<()> {
+        let key = format!("view {name}");
+        self.planned
+            .0
+            .insert(key.clone(), LogicalPlanBuilder::from(plan).alias(name.clone())?.build()?);
+        self.views.insert(name, key);
+        Ok(())
+    }
 }
 
 /// Quotes each column name as its column is spelled, and points each view at its placeholder.

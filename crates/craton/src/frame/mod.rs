@@ -1,0 +1,205 @@
+//! The lazy frame: a query that is built step by step.
+
+mod join;
+mod nearest;
+mod relation;
+mod sources;
+mod spatial;
+mod steps;
+
+use std::sync::Arc;
+
+use craton_functions::{Crs, GeometryType};
+use craton_io::WriteOptions;
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, TableReference, plan_datafusion_err};
+use datafusion::datasource::ViewTable;
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::DataFrame;
+use futures::{TryStreamExt, future};
+pub use join::{How, SpatialJoin};
+pub use nearest::Nearest;
+pub use relation::{Distance, Relation};
+
+use crate::{Query, Result, Rows, Session, type_names};
+
+/// A table that has not been computed yet.
+///
+/// Each step is planned at once, so a mistake is found where it is made, but no row is read until
+/// the result is asked for. Expressions are SQL, with the same meaning as in a statement.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> craton::Result<()> {
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/data")).unwrap();
+/// use craton::{Frame, Relation, Session, SpatialJoin};
+///
+/// let session = Session::new()?;
+/// let states = Frame::read(&session, "states.geojson").await?;
+/// let airports = Frame::read(&session, "airports.csv").await?.select(&["iata", "geometry"]).await?;
+/// let busiest = airports
+///     .spatial_join(&states, SpatialJoin::on(Relation::Within)).await?
+///     .aggregate(&["name"], &["count(*) AS airports"]).await?
+///     .filter("airports > 200").await?;
+/// assert_eq!(busiest.count().await?, 3);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Frame {
+    session: Session,
+    query: Query,
+    /// The geometry column that was chosen, which holds for as long as there is one of that name.
+    chosen_geometry: Option<String>,
+}
+
+impl Frame {
+    /// The result's columns, with geometry as GeoArrow.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        self.query.schema()
+    }
+
+    /// The name of each column, and its type as SQL spells it.
+    pub fn columns(&self) -> Vec<(String, String)> {
+        let fields = self.own_schema().fields().iter();
+        fields.map(|field| (field.name().clone(), type_names::of(field.data_type()))).collect()
+    }
+
+    /// The column that spatial steps use: the one that was chosen, or else the one named `geometry`,
+    /// or else the first geometry.
+    pub fn geometry_name(&self) -> Option<&str> {
+        self.geometry().ok().map(|(name, _)| name)
+    }
+
+    /// The CRS of that column, if it is known.
+    pub fn crs(&self) -> Option<Crs> {
+        self.geometry().ok()?.1.crs
+    }
+
+    /// Chooses the column that spatial steps use.
+    pub fn set_geometry(&self, name: &str) -> Result<Self> {
+        let field = self.own_schema().field_with_unqualified_name(name)?;
+        if GeometryType::of(field.data_type()).is_none() {
+            let help = format!("cast it, as in {}::geometry", quoted(name));
+            return Err(plan_datafusion_err!("column {name} is no geometry\nhelp: {help}").into());
+        }
+        Ok(Self { chosen_geometry: Some(name.to_owned()), ..self.clone() })
+    }
+
+    /// The query that computes it.
+    pub fn query(&self) -> Query {
+        self.session.scans().reset();
+        self.query.clone()
+    }
+
+    /// Computes all its rows.
+    pub async fn collect(&self) -> Result<Vec<RecordBatch>> {
+        self.query().collect().await
+    }
+
+    /// Computes its rows, and returns them as they come.
+    pub async fn stream(&self) -> Result<Rows> {
+        self.query().stream().await
+    }
+
+    /// Computes no more than its first `count` rows.
+    pub async fn head(&self, count: usize) -> Result<Vec<RecordBatch>> {
+        // A limit saves a sort most of its work, but would take a scan's rows from anywhere.
+        let mut rows = match self.plan().exists(|step| Ok(matches!(step, LogicalPlan::Sort(_))))? {
+            true => self.limit(count).await?.stream().await?,
+            false => self.stream().await?,
+        };
+        let (mut batches, mut wanted) = (Vec::new(), count);
+        while wanted > 0
+            && let Some(batch) = rows.try_next().await?
+        {
+            let taken = wanted.min(batch.num_rows());
+            batches.push(batch.slice(0, taken));
+            wanted -= taken;
+        }
+        Ok(batches)
+    }
+
+    /// Counts its rows.
+    pub async fn count(&self) -> Result<u64> {
+        let counted = self.aggregate(&[], &["count(*)"]).await?.collect().await?;
+        Ok(counted[0].column(0).as_primitive::<Int64Type>().value(0) as u64)
+    }
+
+    /// Writes its rows to the file or folder at `path`, all or none, and gives their number.
+    pub async fn write(&self, path: &str, options: WriteOptions) -> Result<u64> {
+        self.query().write(path, options).await
+    }
+
+    fn plan(&self) -> &LogicalPlan {
+        self.query.datafusion().logical_plan()
+    }
+
+    fn own_schema(&self) -> &DFSchema {
+        self.plan().schema()
+    }
+
+    /// The name and type of the geometry that spatial steps use.
+    fn geometry(&self) -> Result<(&str, GeometryType)> {
+        let geometries = (self.own_schema().fields().iter()).filter_map(|field| {
+            Some((field.name().as_str(), GeometryType::of(field.data_type())?))
+        });
+        let chosen = self.chosen_geometry.as_deref();
+        let best = geometries.min_by_key(|(name, _)| (Some(*name) != chosen, *name != "geometry"));
+        let help = "make one, as with ST_Point(lon, lat, 4326)";
+        Ok(best.ok_or_else(|| {
+            plan_datafusion_err!("the frame has no geometry column\nhelp: {help}")
+        })?)
+    }
+
+    fn with_query(&self, query: Query) -> Self {
+        Self { session: self.session.clone(), query, chosen_geometry: self.chosen_geometry.clone() }
+    }
+
+    /// The frame whose plan `step` builds on the plans of `inputs`.
+    async fn build<const N: usize>(
+        &self,
+        inputs: [&Self; N],
+        step: impl Fn([LogicalPlanBuilder; N]) -> Result<LogicalPlanBuilder, DataFusionError>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Result<Self> {
+        let context = self.session.datafusion().clone();
+        let inputs = inputs.iter().map(|input| input.query.clone()).collect();
+        let query = Query::derive(inputs, move |plans, _| {
+            let plan = step(std::array::from_fn(|place| plans[place].clone().into()));
+            let plan = plan.and_then(LogicalPlanBuilder::build);
+            future::ready(plan.map(|plan| DataFrame::new(context.state(), plan)))
+        });
+        Ok(self.with_query(query.await?))
+    }
+}
+
+impl Session {
+    /// Gives `frame` a name by which SQL can read it, in place of any table of that name.
+    /// The name is read as in SQL, and so folds to lower case unless it is quoted.
+    pub fn register(&self, name: &str, frame: &Frame) -> Result<()> {
+        let (context, name) = (self.datafusion(), TableReference::parse_str(name));
+        context.deregister_table(name.clone())?;
+        context.register_table(name, Arc::new(ViewTable::new(frame.plan().clone(), None)))?;
+        Ok(())
+    }
+}
+
+/// Each column's name, and the expression for it.
+fn columns_of(schema: &DFSchema) -> impl Iterator<Item = (&String, Expr)> {
+    schema.iter().map(|(table, field)| (field.name(), Expr::from((table, field))))
+}
+
+fn name_taken(name: &str) -> DataFusionError {
+    plan_datafusion_err!("there is a column {name} already\nhelp: give the new one another name")
+}
+
+/// A name as SQL that can mean nothing else.
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
