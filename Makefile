@@ -1,17 +1,18 @@
-# `make demo` and `make test` install what they need. Everything else assumes that it is there.
+# `make demo`, `make dist` and `make test` install what they need. Everything else assumes that it is there.
 
 PYTHON ?= python3
 CACHE ?= $(HOME)/.cache/craton
 LINT_ENV := $(CACHE)/lint-env
 TEST_ENV := $(CACHE)/test-env
 BENCH_ENV := $(CACHE)/bench-env
+DIST_ENV := $(CACHE)/dist-env
 
 # Always the whole workspace, so that every command shares one set of features and one build.
 CARGO_FLAGS := --workspace --locked
 TARGET = $$(cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
 CRATON = $(TARGET)/release/craton
 
-.PHONY: demo build test lint docs bench
+.PHONY: demo build dist test lint docs bench bench-frames
 
 demo: build
 	$(CRATON) sql -f examples/airports_per_state.sql
@@ -21,11 +22,19 @@ build:
 	cargo build --release $(CARGO_FLAGS)
 	@echo "built $(CRATON)"
 
+# The Python wheel, which holds the command too.
+dist: $(DIST_ENV)/ready
+	scripts/install-packages build
+	$(DIST_ENV)/bin/maturin build --release --out dist
+
+# No Rust test needs the Python module. With `--tests` it is built on the dependencies that they use.
 test:
 	scripts/install-packages test
 	$(MAKE) $(TEST_ENV)/ready
 	cargo test $(CARGO_FLAGS)
+	cargo build $(CARGO_FLAGS) --lib --tests
 	CRATON=$(TARGET)/debug/craton $(TEST_ENV)/bin/pytest --quiet tests/python
+	CRATON=$(TARGET)/debug/craton $(TEST_ENV)/bin/pytest --quiet python/tests
 
 lint: $(LINT_ENV)/ready
 	cargo fmt --all --check
@@ -41,10 +50,14 @@ docs:
 bench: build $(BENCH_ENV)/ready
 	$(BENCH_ENV)/bin/python -m bench --craton $(CRATON) $(ARGS)
 
+bench-frames: build $(BENCH_ENV)/ready
+	$(BENCH_ENV)/bin/python -m bench.frames --craton $(CRATON) $(ARGS)
+
+$(DIST_ENV)/ready: python/requirements.txt
 $(LINT_ENV)/ready: scripts/lint-requirements.txt
 $(BENCH_ENV)/ready: bench/requirements.txt
 $(TEST_ENV)/ready: tests/python/requirements.txt
-$(LINT_ENV)/ready $(BENCH_ENV)/ready $(TEST_ENV)/ready:
+$(DIST_ENV)/ready $(LINT_ENV)/ready $(BENCH_ENV)/ready $(TEST_ENV)/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@

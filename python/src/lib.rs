@@ -1,1 +1,40 @@
-//! The Python module.
+//! The compiled half of the Python package, `craton._craton`. The other half wraps it, and holds all
+//! that users see; `_craton.pyi` describes this one.
+
+mod batches;
+mod engine;
+mod error;
+mod frame;
+mod function;
+mod origins;
+mod session;
+mod shapes;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs the `craton` command, and returns its exit code.
+#[pyfunction]
+fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| {
+        let code = craton_cli::main(arguments);
+        // Only a Rust program does this by itself at its end.
+        let _ = std::io::stdout().flush();
+        code
+    })
+}
+
+#[pymodule]
+fn _craton(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_class::<batches::Batches>()?;
+    module.add_class::<frame::Frame>()?;
+    module.add_class::<frame::Rows>()?;
+    module.add_class::<session::Session>()
+}

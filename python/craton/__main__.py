@@ -1,0 +1,7 @@
+"""`python -m craton`, which is the `craton` command."""
+
+import sys
+
+from craton_command import main
+
+sys.exit(main())

@@ -1,0 +1,49 @@
+"""Python functions that SQL can call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+from craton import _shapely
+from craton._values import to_table
+
+if TYPE_CHECKING:
+    from craton._craton import Batches
+    from craton._values import ArrowStream
+
+Arrays = Literal["numpy", "arrow"]
+
+
+def on_batches(
+    function: Callable[..., Any], arrays: Arrays, returns: Batches
+) -> Callable[[Batches], ArrowStream]:
+    """`function` as the engine calls it. `returns` has one column, of the type that it gives."""
+    import pyarrow as pa
+
+    if arrays not in ("numpy", "arrow"):
+        raise ValueError(f"arrays is 'numpy' or 'arrow', not {arrays!r}")
+    gives_geometry = bool(returns.geometry_columns())
+    wanted = to_table(returns).schema.field(0).type
+
+    def call(batches: Batches) -> ArrowStream:
+        arguments = [column.chunk(0) for column in to_table(batches).columns]
+        if arrays == "numpy":
+            shapes = {place for place, _, _ in batches.geometry_columns()}
+            arguments = [
+                _shapely.objects_of(batches, place)
+                if place in shapes
+                else argument.to_numpy(zero_copy_only=False)
+                for place, argument in enumerate(arguments)
+            ]
+        result = function(*arguments)
+        if isinstance(result, pa.Array | pa.ChunkedArray):
+            result = result if gives_geometry else result.cast(wanted)
+        elif gives_geometry:
+            result = _shapely.to_wkb(result)
+        else:
+            # NumPy has no NULL: it went in as NaN, and so it comes out.
+            result = pa.array(result, from_pandas=True).cast(wanted)
+        return pa.table([result], [""])  # type: ignore[no-any-return]
+
+    return call

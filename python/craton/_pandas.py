@@ -1,0 +1,107 @@
+"""The frames of pandas and GeoPandas, in and out.
+
+Columns are converted one by one: pyarrow's conversion of a whole frame takes longer to start than a
+small join takes to run.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from craton import _shapely
+from craton._library import optional
+from craton._values import crs_text, is_a, to_table
+
+if TYPE_CHECKING:
+    import geopandas
+    import pandas
+    import pyarrow as pa
+
+    from craton._craton import Batches
+
+
+def split(frame: pandas.DataFrame) -> tuple[pa.Table, list[_shapely.Shapes]]:
+    """The plain columns, and the geometry. An index is a column unless it only numbers the rows."""
+    import pyarrow as pa
+
+    index = frame.index
+    if index.names != [None] or index.dtype.kind not in "iu":
+        is_repeated = [name is not None and name in frame.columns for name in index.names]
+        frame = frame.reset_index(drop=all(is_repeated), allow_duplicates=True)
+    names, arrays, geometries = [], [], []
+    for place, (label, column) in enumerate(frame.items()):
+        name, values = str(label), column.array
+        if column.dtype.name == "geometry" or _holds_shapely(column):
+            import numpy as np
+
+            crs = getattr(values, "crs", None)
+            crs = None if crs is None else crs_text(crs)
+            geometries.append(_shapely.describe(place, name, crs, np.asarray(values)))
+            continue
+        try:
+            arrays.append(pa.array(column, from_pandas=True))
+        except (pa.ArrowException, OverflowError) as cause:
+            raise TypeError(f"column {name} has no one type that SQL knows: {cause}") from None
+        names.append(name)
+    return pa.Table.from_arrays(arrays, names), geometries
+
+
+def _holds_shapely(column: pandas.Series) -> bool:
+    if column.dtype != object:
+        return False
+    first = next((value for value in column.array if value is not None), None)
+    return is_a(first, "shapely", "Geometry")
+
+
+def to_pandas(batches: Batches) -> pandas.DataFrame:
+    """Geometry is WKB."""
+    import pyarrow as pa
+
+    pandas = optional("pandas", "pandas")
+    table = to_table(batches)
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    for _, name, _ in batches.geometry_columns():
+        if isinstance(columns[name].type, pa.BaseExtensionType):
+            columns[name] = columns[name].cast(columns[name].type.storage_type)
+    return pandas.DataFrame({name: _values(it) for name, it in columns.items()}, copy=False)
+
+
+def to_geopandas(batches: Batches, geometry: str) -> geopandas.GeoDataFrame:
+    geopandas = optional("geopandas", "geopandas")
+    geometries = batches.geometry_columns()
+    places = {place for place, _, _ in geometries}
+    table = to_table(batches.select([at for at in range(batches.width()) if at not in places]))
+    columns = [(name, _values(table.column(at))) for at, name in enumerate(table.column_names)]
+    for place, name, crs in geometries:
+        objects = _shapely.objects_of(batches, place)
+        columns.insert(place, (name, geopandas.array.GeometryArray(objects, _pyproj_crs(crs))))
+    import pandas
+
+    frame = geopandas.GeoDataFrame(pandas.DataFrame(dict(columns), copy=False), copy=False)
+    if frame.active_geometry_name != geometry:
+        frame.set_geometry(geometry, inplace=True)
+    return frame
+
+
+@functools.lru_cache(64)
+def _pyproj_crs(crs: str | None) -> Any:
+    return None if crs is None else optional("pyproj", "geopandas").CRS.from_user_input(crs)
+
+
+def _values(column: pa.ChunkedArray) -> Any:
+    """Integers and booleans with NULL get pandas' nullable types, where floats would round them."""
+    import pandas
+    import pyarrow as pa
+
+    kind = column.type
+    is_exact = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+    if is_exact and column.null_count:
+        name = str(kind).title().replace("Uint", "UInt") if kind != pa.bool_() else "boolean"
+        return pandas.api.types.pandas_dtype(name).__from_arrow__(column)
+    if is_exact or pa.types.is_floating(kind):
+        values = column.to_numpy()
+        return values if values.flags.writeable else values.copy()
+    if pa.types.is_string_view(kind):
+        column = column.cast(pa.large_string())
+    return column.to_pandas()

@@ -1,0 +1,113 @@
+"""Arrays of Shapely objects, in and out.
+
+Shapely writes and reads WKB one object at a time, and slowly. So simple shapes go in as arrays of
+coordinates, and whatever comes out unchanged is the very object that went in.
+"""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from craton._library import optional
+from craton._values import to_table
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from craton._craton import Batches
+    from craton._values import ArrowStream
+
+ROWS_WORTH_THREADS = 100_000
+
+
+class Shapes(NamedTuple):
+    """A geometry column, and where it stands in its table."""
+
+    place: int
+    name: str
+    crs: str | None
+    objects: NDArray[Any]
+    encoding: str
+    arrays: list[ArrowStream]
+    """Each is a table of one column."""
+
+
+def describe(place: int, name: str, crs: str | None, objects: NDArray[Any]) -> Shapes:
+    import pyarrow as pa
+
+    # The caller may go on to change its own array.
+    objects = objects.copy()
+    encoding, arrays = _as_points(objects) or _as_paths(objects) or ("wkb", [to_wkb(objects)])
+    tables = [pa.RecordBatch.from_arrays([array], [""]) for array in arrays]
+    return Shapes(place, name, crs, objects, encoding, tables)
+
+
+def to_wkb(objects: Any) -> Any:
+    import pyarrow as pa
+    import shapely
+
+    return pa.array(shapely.to_wkb(objects, flavor="iso"), pa.large_binary())
+
+
+def _as_points(objects: NDArray[Any]) -> tuple[str, list[Any]] | None:
+    import numpy as np
+    import pyarrow as pa
+    import shapely
+
+    if len(objects) == 0 or not isinstance(objects[0], shapely.Point):
+        return None
+    readers = [shapely.get_x, shapely.get_y, shapely.get_coordinate_dimension]
+    try:
+        if len(objects) < ROWS_WORTH_THREADS:
+            x, y, dimensions = (read(objects) for read in readers)
+        else:
+            # Each gets a view of its own, since Shapely sets the flags of the array that it reads.
+            with ThreadPoolExecutor(len(readers)) as threads:
+                x, y, dimensions = threads.map(lambda read: read(objects[:]), readers)
+    except shapely.errors.GEOSException:  # One is empty.
+        return None
+    # Whatever is missing or no point has no x.
+    if np.isnan(x.min()) or dimensions.max() > 2:
+        return None
+    return "points", [pa.array(x), pa.array(y)]
+
+
+def _as_paths(objects: NDArray[Any]) -> tuple[str, list[Any]] | None:
+    """Lines, or polygons without holes."""
+    import numpy as np
+    import pyarrow as pa
+    import shapely
+
+    if len(objects) == 0 or not isinstance(objects[0], shapely.LineString | shapely.Polygon):
+        return None
+    kinds, counts = shapely.get_type_id(objects), shapely.get_num_coordinates(objects)
+    are_rings = isinstance(objects[0], shapely.Polygon)
+    if (
+        kinds.min() != kinds.max()
+        or counts.min() == 0
+        or shapely.get_coordinate_dimension(objects).max() > 2
+        or (are_rings and shapely.get_num_interior_rings(objects).any())
+    ):
+        return None
+    starts = np.zeros(len(objects) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:], dtype=np.int64)
+    xy = shapely.get_coordinates(objects).ravel()
+    return "rings" if are_rings else "lines", [pa.array(starts), pa.array(xy)]
+
+
+def objects_of(batches: Batches, column: int) -> NDArray[Any]:
+    """A geometry column as Shapely objects, with `None` for NULL."""
+    shapely = optional("shapely", "geopandas")
+    import numpy as np
+
+    pools, new, placed = batches.trace(column)
+    if new is not None:
+        arrays = [array.to_numpy() for array in to_table(new).columns]
+        pools.append(shapely.points(*arrays) if len(arrays) == 2 else shapely.from_wkb(*arrays))
+    places = to_table(placed).column(0).to_numpy()
+    if not pools or places.min(initial=0) < 0:
+        pools.append(np.array([None]))
+    pool = pools[0] if len(pools) == 1 else np.concatenate(pools)
+    objects: NDArray[Any] = pool.take(places)
+    return objects

@@ -1,0 +1,107 @@
+//! A session, and the frames that start in it.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use craton::{Statement, parse_size};
+use datafusion::logical_expr::Volatility;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::batches::Batches;
+use crate::engine::Engine;
+use crate::error::OrRaise;
+use crate::frame::Frame;
+use crate::function::PythonFunction;
+use crate::shapes::{self, Described};
+
+#[pyclass(frozen, module = "craton._craton")]
+pub struct Session(Arc<Engine>);
+
+#[pymethods]
+impl Session {
+    #[new]
+    fn new(
+        watcher: Bound<'_, PyAny>,
+        memory_limit: Option<&str>,
+        threads: Option<NonZeroUsize>,
+        device: Option<&str>,
+        cluster: Option<&str>,
+        tls: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        let mut builder = craton::Session::builder();
+        if let Some(size) = memory_limit {
+            let refuse = |cause| PyValueError::new_err(format!("memory_limit: {cause}"));
+            builder = builder.memory_limit(parse_size(size).map_err(refuse)?);
+        }
+        builder = device.iter().fold(builder, |builder, device| builder.setting("device", device));
+        builder = cluster.iter().fold(builder, |builder, url| builder.cluster(url));
+        builder = tls.iter().fold(builder, |builder, folder| builder.tls(folder));
+        Ok(Self(Arc::new(Engine::start(watcher.py(), builder, threads, watcher.unbind())?)))
+    }
+
+    /// Runs a script, and gives the frame of its last statement.
+    fn sql(
+        &self,
+        py: Python<'_>,
+        script: String,
+        values: Option<Bound<'_, PyAny>>,
+        tables: Vec<(String, Py<Frame>)>,
+    ) -> PyResult<Frame> {
+        let values = Batches::read_values(values.as_ref())?;
+        // Values that go by position are named for it.
+        let is_positional = values.first().is_none_or(|(name, _)| name == "1");
+        let tables = tables.into_iter().map(|(name, table)| (name, table.get().inner.clone()));
+        let (session, tables): (_, Vec<_>) = (self.0.session.clone(), tables.collect());
+        Frame::make(py, &self.0, async move {
+            let mut statements = Statement::parse_all(&script)?;
+            // With no statement, this fails and says so.
+            let last = statements.pop().map_or_else(|| Statement::parse(&script), Ok)?;
+            if statements.is_empty() && is_positional {
+                let only = last.bind(values.into_iter().map(|(_, value)| value).collect())?;
+                return craton::Frame::sql(&session, only, tables).await;
+            }
+            let values = values.into_iter().collect();
+            for statement in statements {
+                craton::Frame::sql(&session, statement.bind_named(&values)?, tables.clone())
+                    .await?;
+            }
+            craton::Frame::sql(&session, last.bind_named(&values)?, tables).await
+        })
+    }
+
+    /// Calls a table function on the first of `values`, with the others as its options.
+    fn call(&self, function: String, values: Bound<'_, PyAny>) -> PyResult<Frame> {
+        let (session, mut options) = (self.0.session.clone(), Batches::read_values(Some(&values))?);
+        let (_, source) = options.remove(0);
+        let call = async move { craton::Frame::call(&session, &function, source, options).await };
+        Frame::make(values.py(), &self.0, call)
+    }
+
+    fn table(&self, source: Bound<'_, PyAny>, geometries: Vec<Described<'_>>) -> PyResult<Frame> {
+        let py = source.py();
+        let Batches { schema, batches } = shapes::insert(py, Batches::read(&source)?, geometries)?;
+        let inner = py.detach(|| craton::Frame::from_batches(&self.0.session, schema, &batches));
+        Ok(Frame { engine: Arc::clone(&self.0), inner: inner.or_raise(py)? })
+    }
+
+    fn register(&self, py: Python<'_>, name: &str, frame: &Frame) -> PyResult<()> {
+        self.0.session.register(name, &frame.inner).or_raise(py)
+    }
+
+    /// `example` is a table whose one value has the type that the function returns.
+    fn create_function(
+        &self,
+        name: String,
+        call: Py<PyAny>,
+        example: Bound<'_, PyAny>,
+        is_volatile: bool,
+    ) -> PyResult<()> {
+        let (_, example) = Batches::read_values(Some(&example))?.remove(0);
+        let volatility = if is_volatile { Volatility::Volatile } else { Volatility::Stable };
+        let function = PythonFunction::new(name, example.data_type(), volatility, call);
+        self.0.session.datafusion().register_udf(function.into());
+        Ok(())
+    }
+}

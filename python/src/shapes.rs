@@ -1,0 +1,181 @@
+//! Shapely geometries as a table's columns.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, LargeBinaryArray, RecordBatch, RecordBatchOptions, make_array,
+};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::{ArrowPrimitiveType, Field, Float64Type, Int64Type, Schema};
+use craton_functions::{Crs, GeometryType};
+use craton_geometry::{Coord, Dimensions, Kind, WkbWriter};
+use datafusion::common::{Result, exec_err};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::batches::Batches;
+use crate::error::OrRaise;
+use crate::origins::{self, POINT_BYTES};
+
+const BATCH_ROWS: usize = 8192;
+/// Large geometries get batches of about this size, so that a few of them still keep all threads busy.
+const BATCH_BYTES: usize = 1 << 20;
+
+/// A geometry column, as `_shapely.Shapes` describes it.
+#[derive(FromPyObject)]
+pub struct Described<'py> {
+    place: usize,
+    name: String,
+    crs: Option<String>,
+    objects: Py<PyAny>,
+    encoding: String,
+    arrays: Vec<Bound<'py, PyAny>>,
+}
+
+/// What Shapely gives quickly, from which WKB is written.
+enum Encoding {
+    /// The x and the y of each.
+    Points([ScalarBuffer<f64>; 2]),
+    /// Lines, or polygons of one ring: where each starts among the vertices, and their x and y in turn.
+    Paths(Kind, ScalarBuffer<i64>, ScalarBuffer<f64>),
+    Wkb(LargeBinaryArray),
+}
+
+impl Encoding {
+    fn read(name: &str, arrays: &[ArrayRef]) -> Option<Self> {
+        fn values<T: ArrowPrimitiveType>(array: &ArrayRef) -> Option<ScalarBuffer<T::Native>> {
+            Some(array.as_primitive_opt::<T>()?.values().clone())
+        }
+        let floats = values::<Float64Type>;
+        Some(match (name, arrays) {
+            ("points", [x, y]) => Self::Points([floats(x)?, floats(y)?]),
+            ("lines" | "rings", [starts, xy]) => {
+                let kind = if name == "lines" { Kind::LineString } else { Kind::Polygon };
+                Self::Paths(kind, values::<Int64Type>(starts)?, floats(xy)?)
+            }
+            ("wkb", [wkb]) => Self::Wkb(wkb.as_binary_opt()?.clone()),
+            _ => return None,
+        })
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Points([x, _]) => x.len(),
+            Self::Paths(_, starts, _) => starts.len() - 1,
+            Self::Wkb(wkb) => wkb.len(),
+        }
+    }
+
+    /// At least the size of these rows' WKB.
+    fn bytes(&self, rows: &Range<usize>) -> usize {
+        let span = |starts: &[i64]| (starts[rows.end] - starts[rows.start]) as usize;
+        match self {
+            Self::Points(_) => POINT_BYTES * rows.len(),
+            Self::Paths(_, starts, _) => 13 * rows.len() + 16 * span(starts),
+            Self::Wkb(wkb) => span(wkb.value_offsets()),
+        }
+    }
+
+    /// The WKB of `rows` end to end, and where each ends. A missing geometry takes no bytes.
+    fn write(&self, rows: Range<usize>) -> Result<(Vec<u8>, Vec<u32>)> {
+        let size = self.bytes(&rows);
+        if size > u32::MAX as usize {
+            return exec_err!("neighbouring geometries take more than 4 GiB");
+        }
+        let mut bytes = Vec::with_capacity(size);
+        let write = |row: usize| {
+            let mut out = WkbWriter::new(&mut bytes, Dimensions::Xy);
+            match self {
+                Self::Points([x, y]) => out.point(Coord::xy(x[row], y[row])),
+                Self::Paths(kind, starts, xy) => {
+                    let [start, end] = [starts[row], starts[row + 1]].map(|vertex| vertex as usize);
+                    out.header(*kind);
+                    if *kind == Kind::Polygon {
+                        out.count(1);
+                    }
+                    out.count(end - start);
+                    out.ordinates(&xy[2 * start..2 * end]);
+                }
+                Self::Wkb(wkb) if wkb.is_null(row) => {}
+                Self::Wkb(wkb) => bytes.extend_from_slice(wkb.value(row)),
+            }
+            bytes.len() as u32
+        };
+        let ends = rows.map(write).collect();
+        Ok((bytes, ends))
+    }
+}
+
+struct Shapes {
+    place: usize,
+    name: String,
+    geometry: GeometryType,
+    objects: Arc<Py<PyAny>>,
+    encoding: Encoding,
+}
+
+impl Shapes {
+    fn new(py: Python<'_>, described: Described<'_>) -> PyResult<Self> {
+        let Described { place, name, crs, objects, encoding, arrays } = described;
+        let arrays = arrays.iter().map(Batches::read_column).collect::<PyResult<Vec<_>>>()?;
+        let encoding = Encoding::read(&encoding, &arrays);
+        let encoding =
+            encoding.ok_or_else(|| PyValueError::new_err("the geometry is not as described"))?;
+        let crs = crs.map_or(Ok(None), |crs| Crs::parse(&crs)).or_raise(py)?;
+        Ok(Self {
+            place,
+            name,
+            geometry: GeometryType::planar(crs),
+            objects: Arc::new(objects),
+            encoding,
+        })
+    }
+
+    fn column(&self, rows: Range<usize>) -> Result<ArrayRef> {
+        let (bytes, ends) = self.encoding.write(rows.clone())?;
+        let mut wkb = origins::views(bytes, ends, &self.objects, rows.start)?;
+        if !matches!(self.encoding, Encoding::Points(_)) {
+            wkb = self.geometry.decode(&make_array(wkb.into()))?;
+        }
+        Ok(self.geometry.wrap(wkb))
+    }
+}
+
+/// `table` with the geometry columns in their places, which ascend. It may have no column of its own.
+pub fn insert(py: Python<'_>, table: Batches, columns: Vec<Described<'_>>) -> PyResult<Batches> {
+    let columns = columns.into_iter().map(|column| Shapes::new(py, column));
+    let columns = columns.collect::<PyResult<Vec<_>>>()?;
+    if columns.is_empty() {
+        return Ok(table);
+    }
+    py.detach(|| interleave(table, &columns)).or_raise(py)
+}
+
+fn interleave(mut table: Batches, columns: &[Shapes]) -> Result<Batches> {
+    let rows = columns[0].encoding.len();
+    let mut fields = table.schema.fields().to_vec();
+    if fields.is_empty() {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        table.batches =
+            vec![RecordBatch::try_new_with_options(table.schema, Vec::new(), &options)?];
+    }
+    for Shapes { place, name, geometry, .. } in columns {
+        fields.insert(*place, Arc::new(Field::new(name, geometry.data_type(), true)));
+    }
+    let bytes: usize = columns.iter().map(|column| column.encoding.bytes(&(0..rows))).sum();
+    let batch_rows = (BATCH_BYTES / bytes.div_ceil(rows.max(1)).max(1)).clamp(1, BATCH_ROWS);
+    let (schema, mut batches, mut first_row) = (Arc::new(Schema::new(fields)), Vec::new(), 0);
+    for batch in table.batches {
+        for start in (0..batch.num_rows()).step_by(batch_rows) {
+            let count = batch_rows.min(batch.num_rows() - start);
+            let mut arrays = batch.slice(start, count).columns().to_vec();
+            for column in columns {
+                arrays.insert(column.place, column.column(first_row..first_row + count)?);
+            }
+            batches.push(RecordBatch::try_new(Arc::clone(&schema), arrays)?);
+            first_row += count;
+        }
+    }
+    Ok(Batches { schema, batches })
+}
