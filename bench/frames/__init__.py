@@ -1,0 +1,1 @@
+"""Craton's Python package against GeoPandas, on GeoDataFrames that are in memory."""
