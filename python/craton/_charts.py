@@ -60,7 +60,9 @@ def chart(
         marks.bin(scale, MAX_VALUES[kind] * (2 if kind == "bar" else 1))
     values = marks.values()
 
-    y_title = "rows" if y is None else y if function == "sum" else f"{function} of {y}"
+    most_rows = max([value.pop("rows") for value in values], default=0)
+    is_plain = function == "sum" or (most_rows <= 1 and function == "mean")
+    y_title = "rows" if y is None else y if is_plain else f"{function} of {y}"
     tooltip = [alt.Tooltip("x", type=scale, title=x), alt.Tooltip("y:Q", title=y_title)]
     drawn = alt.Chart(alt.Data(values=values), title=title or alt.Undefined)
     if color is not None:
@@ -139,7 +141,7 @@ class _Marks:
         self._replace("x", middle, [low, (high - low) / most, most - 1])
 
     def values(self) -> list[dict[str, Any]]:
-        marks = self._rows.groupby(["x", "color"]).agg(y=("y", self._function))
+        marks = self._rows.groupby(["x", "color"]).agg(y=("y", self._function), rows="count(*)")
         values: list[dict[str, Any]] = (
             marks.sort_values(["x", "color"]).to_arrow_table().to_pylist()
         )

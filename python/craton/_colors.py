@@ -76,7 +76,8 @@ class Scale:
             f'<span style="color: rgb{color}">■</span> {escape(label)}'
             for color, label in zip(self._colors, self._labels, strict=True)
         )
-        return f"<b>{escape(title)}</b> {' '.join(entries)}"
+        # The margin keeps it clear of the button that hides it.
+        return f'<span style="margin-right: 2em"><b>{escape(title)}</b> {" ".join(entries)}</span>'
 
 
 def _floats(values: pa.ChunkedArray) -> Any:

@@ -39,8 +39,9 @@ class Preview:
         records = json.loads(self._rows.json_text(), parse_int=Number, parse_float=Number)
         # A plan is of no use cut short.
         is_plan = self._columns[0][0] == "plan_type"
+        numbers = {key for row in records for key, value in row.items() if type(value) is Number}
         head = "".join(
-            f'<th style="text-align: left">{_text(name)}<br>'
+            f'<th style="text-align: {"right" if name in numbers else "left"}">{_text(name)}<br>'
             f'<small style="font-weight: normal; opacity: 0.6">{_text(kind)}</small></th>'
             for name, kind in self._columns
         )

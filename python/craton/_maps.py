@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from craton import _colors
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 MAX_ROWS = 200_000
 MAX_VERTICES = 3_000_000
 GRID_CELLS_ACROSS = 256
+PIXELS = (680, 400)
+WORLD_PIXELS_AT_ZOOM_0 = 512
+MAX_ZOOM = 15
 LON_LAT = "EPSG:4326"
 
 
@@ -54,7 +58,8 @@ def draw(
             layers.append(_layer(lonboard, dimension, table, colors))
     if scale is not None and color is not None:
         options.setdefault("custom_attribution", scale.legend(color))
-    return lonboard.Map(layers, **{"show_tooltip": True, "show_side_panel": False} | options)
+    defaults = {"show_tooltip": True, "show_side_panel": False, "view_state": size.view()}
+    return lonboard.Map(layers, **defaults | options)
 
 
 class _Size:
@@ -62,13 +67,31 @@ class _Size:
         measures = frame.agg(
             rows="count(*)",
             vertices=f"sum(ST_NPoints({shape}))",
-            width=f"max(ST_XMax({shape})) - min(ST_XMin({shape}))",
-            height=f"max(ST_YMax({shape})) - min(ST_YMin({shape}))",
+            west=f"min(ST_XMin({shape}))",
+            south=f"min(ST_YMin({shape}))",
+            east=f"max(ST_XMax({shape}))",
+            north=f"max(ST_YMax({shape}))",
         )
         [found] = measures.to_arrow_table().to_pylist()
         self.rows: int = found["rows"]
         self.vertices: int = found["vertices"] or 0
-        self.span: float = max(found["width"] or 0, found["height"] or 0, 1e-6)
+        self.box: list[float] = [found[side] or 0 for side in ("west", "south", "east", "north")]
+        west, south, east, north = self.box
+        self.span = max(east - west, north - south, 1e-6)
+
+    def view(self) -> dict[str, float]:
+        """The view that the shapes just fill, in a map of about `PIXELS`."""
+        west, south, east, north = self.box
+        bottom, top = (
+            math.asinh(math.tan(math.radians(max(-85, min(85, latitude)))))
+            for latitude in (south, north)
+        )
+        share = max((east - west) / 360 / PIXELS[0], (top - bottom) / math.tau / PIXELS[1])
+        return {
+            "longitude": (west + east) / 2,
+            "latitude": math.degrees(math.atan(math.sinh((bottom + top) / 2))),
+            "zoom": -math.log2(max(share * WORLD_PIXELS_AT_ZOOM_0, 2**-MAX_ZOOM)),
+        }
 
 
 def _reduced(

@@ -76,11 +76,10 @@ def to_geopandas(batches: Batches, geometry: str) -> geopandas.GeoDataFrame:
     for place, name, crs in geometries:
         objects = _shapely.objects_of(batches, place)
         columns.insert(place, (name, geopandas.array.GeometryArray(objects, _pyproj_crs(crs))))
-    import pandas
-
-    frame = geopandas.GeoDataFrame(pandas.DataFrame(dict(columns), copy=False), copy=False)
-    if frame.active_geometry_name != geometry:
-        frame.set_geometry(geometry, inplace=True)
+    # Shown a column named `geometry`, GeoPandas would copy it twice, as `set_geometry` does once.
+    frame = geopandas.GeoDataFrame(dict(enumerate(values for _, values in columns)), copy=False)
+    frame.columns = [name for name, _ in columns]
+    frame._geometry_column_name = geometry
     return frame
 
 

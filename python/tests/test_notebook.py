@@ -119,10 +119,10 @@ def page(tmp_path):
 
 
 def colours(picture):
-    """How many colours fill a hundred pixels or more."""
+    """How many colours, other than greys, fill a hundred pixels or more."""
     with MemoryFile(picture) as file, file.open() as image:
-        _, counts = np.unique(image.read().reshape(image.count, -1), axis=1, return_counts=True)
-    return (counts >= 100).sum()
+        found, counts = np.unique(image.read([1, 2, 3]).reshape(3, -1), axis=1, return_counts=True)
+    return ((counts >= 100) & (np.ptp(found, axis=0) > 30)).sum()
 
 
 @pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -139,9 +139,9 @@ def test_the_example_draws_in_chromium(folder, lab, page, tmp_path):
         expect(page.get_by_role("cell", name="Yukon-Koyukuk")).to_be_visible()
         charts = page.locator(".jp-OutputArea canvas.marks, .jp-OutputArea svg.marks")
         expect(charts).to_have_count(3, timeout=PATIENCE_MS)
-        assert colours(charts.nth(1).screenshot()) > 10, "the pie has ten slices"
+        assert colours(charts.nth(1).screenshot()) >= 9, "the pie has nine states"
         drawn, deadline = page.locator(".lonboard canvas").last, time.monotonic() + 120
-        while colours(drawn.screenshot()) < 7:
-            assert time.monotonic() < deadline, "the map has six classes"
+        while colours(drawn.screenshot()) < 5:
+            assert time.monotonic() < deadline, "the map's classes do not show"
     finally:
         page.screenshot(path=tmp_path / "notebook.png")
