@@ -14,6 +14,7 @@ mod orc;
 mod parquet;
 mod print;
 mod raster;
+pub mod remote;
 mod scan;
 mod shapefile;
 mod text;

@@ -1,10 +1,11 @@
-//! Google's Application Default Credentials, through Google's own library.
+//! Google's credentials, through Google's own library.
 
-use google_cloud_auth::credentials::{AccessTokenCredentials, Builder};
+use google_cloud_auth::build_errors::Error as BuildError;
+use google_cloud_auth::credentials::{AccessTokenCredentials, Builder, user_account};
+use url::Url;
 
-const SCOPE: &str = "https://www.googleapis.com/auth/bigquery";
-
-pub(super) struct Credentials(AccessTokenCredentials);
+/// A source of access tokens.
+pub struct GoogleCredentials(AccessTokenCredentials);
 
 fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |cause| cause.source()).last().unwrap_or(error);
@@ -13,20 +14,36 @@ fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     )
 }
 
-impl Credentials {
-    pub fn find() -> Result<Self, String> {
+impl GoogleCredentials {
+    /// The Application Default Credentials.
+    pub fn find(scopes: &[&str]) -> Result<Self, String> {
+        let builder = Builder::default().with_scopes(scopes.iter().copied());
+        Self::new(|| builder.build_access_token_credentials())
+    }
+
+    /// Those of a user, from an object with a client's id and secret and a refresh token.
+    pub fn of_user(mut user: serde_json::Map<String, serde_json::Value>) -> Result<Self, String> {
+        user.insert("type".into(), "authorized_user".into());
+        Self::new(|| user_account::Builder::new(user.into()).build_access_token_credentials())
+    }
+
+    fn new(
+        build: impl FnOnce() -> Result<AccessTokenCredentials, BuildError>,
+    ) -> Result<Self, String> {
         // It fails only if the program has chosen a provider already, which serves as well.
         #[allow(deprecated, reason = "the object stores use ring, and one TLS library is enough")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        Builder::default()
-            .with_scopes([SCOPE])
-            .build_access_token_credentials()
-            .map(Self)
-            .map_err(|cause| describe(&cause))
+        build().map(Self).map_err(|cause| describe(&cause))
     }
 
     /// A token that is still good. The library renews it.
     pub async fn token(&self) -> Result<String, String> {
         self.0.access_token().await.map(|access| access.token).map_err(|cause| describe(&cause))
     }
+}
+
+/// Whether nobody on the way can read what is sent to `url`.
+pub fn keeps_secrets(url: &Url) -> bool {
+    let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback)
 }

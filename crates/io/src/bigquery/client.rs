@@ -7,10 +7,11 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value;
 use url::Url;
 
-use super::auth::Credentials;
+use super::auth::{GoogleCredentials, keeps_secrets};
 use crate::location::StoredFile;
 use crate::location::http::{Failure, RETRIES, client, with_retries};
 
+const SCOPE: &str = "https://www.googleapis.com/auth/bigquery";
 /// An upload is sent in pieces of this size, which must be a multiple of 256 KiB.
 const CHUNK_BYTES: u64 = 16 << 20;
 const PASSING_REASONS: [&str; 4] =
@@ -18,7 +19,7 @@ const PASSING_REASONS: [&str; 4] =
 
 pub(super) struct Client {
     endpoint: Url,
-    credentials: Credentials,
+    credentials: GoogleCredentials,
 }
 
 /// A reply that is no error to try again.
@@ -61,13 +62,13 @@ impl Client {
     pub fn new(endpoint: &str) -> Result<Self, Failure> {
         let endpoint = Url::parse(endpoint)
             .map_err(|cause| Failure::Lasting(format!("the endpoint is no URL: {cause}")))?;
-        let is_loopback = matches!(endpoint.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        if !(endpoint.scheme() == "https" || (endpoint.scheme() == "http" && is_loopback)) {
+        if !keeps_secrets(&endpoint) {
             return Err(Failure::Lasting(
                 "the endpoint must use https, unless it is on this machine".to_owned(),
             ));
         }
-        Ok(Self { endpoint, credentials: Credentials::find().map_err(Failure::Lasting)? })
+        let credentials = GoogleCredentials::find(&[SCOPE]).map_err(Failure::Lasting)?;
+        Ok(Self { endpoint, credentials })
     }
 
     /// The address of `path`, each part of which is escaped.

@@ -4,7 +4,7 @@
 //! the files and from the batch's number, and BigQuery runs no id twice. So a rerun finds the jobs of
 //! earlier runs, and starts only those that are missing or have failed.
 
-mod auth;
+pub(crate) mod auth;
 mod client;
 mod jobs;
 mod rows;

@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 
 use super::columns::{Column, ColumnType, Columns, Origin};
-use super::fault::{Fault, excerpt};
+use super::fault::Fault;
 use super::value::Value;
 
 /// The most values in a batch. A piece bounds the bytes of the values that are present, and this
@@ -190,13 +190,12 @@ impl Builder {
             Self::Json(_) => "only arrays and objects",
             _ => "no values",
         };
-        Fault::misfit(format!("found {} where the sampled rows have {held}", excerpt(text)))
+        Fault::misfit_value(text, &format!("where the sampled rows have {held}"))
     }
 }
 
 /// The fault for a value whose [`Target`] is [`Target::Late`].
 #[cold]
 pub fn late_value(column: &str, text: &str) -> Fault {
-    let cause = format!("found {} in a column that the sampled rows lack", excerpt(text));
-    Fault::misfit(cause).column(column)
+    Fault::misfit_value(text, "in a column that the sampled rows lack").column(column)
 }

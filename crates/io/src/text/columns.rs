@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use craton_functions::{Crs, GeometryType};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{Result, plan_err};
+use serde::{Deserialize, Serialize};
 
 use super::survey::{Names, Survey, free_name};
 
@@ -14,17 +15,23 @@ pub const GEOMETRY: &str = "geometry";
 /// The most columns that a table may have.
 pub const MAX_COLUMNS: usize = 16_384;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// What a column holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ColumnType {
+    /// `true` and `false`.
     Boolean,
+    /// Integers of 64 bits.
     Integer,
+    /// Doubles, and the integers that a double holds exactly.
     Double,
+    /// Any value, as it is written.
     Text,
     /// Text that is a JSON array or object.
     Json,
     /// Text, because the sample held no value. A later number or boolean is a misfit, so that
     /// numbers are never compared as text merely for coming late.
     Unseen,
+    /// The geometry.
     Geometry,
 }
 
@@ -110,6 +117,20 @@ impl Columns {
         if let Some(index) = self.list.iter().position(|column| column.name == GEOMETRY) {
             self.list[index].name = self.free_name(GEOMETRY);
         }
+    }
+
+    /// Puts the column of the features' own ids first.
+    pub fn add_feature_id(&mut self, column_type: ColumnType, heap_bytes: u64) {
+        let is_free = self.free_name("id") == "id";
+        let name = self.free_name(if is_free { "id" } else { "feature_id" });
+        self.list.insert(0, Column { name, origin: Origin::FeatureId, column_type, heap_bytes });
+    }
+
+    /// Puts the column of the features' geometry last.
+    pub fn add_feature_geometry(&mut self, heap_bytes: u64) {
+        self.make_room_for_geometry();
+        let (name, column_type) = (GEOMETRY.to_owned(), ColumnType::Geometry);
+        self.list.push(Column { name, origin: Origin::Geometry, column_type, heap_bytes });
     }
 
     pub fn geometry_type(&self) -> GeometryType {

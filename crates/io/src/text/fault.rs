@@ -26,20 +26,21 @@ impl std::error::Error for Misfit {}
 #[derive(Debug)]
 pub struct Fault(Box<Details>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Details {
     position: usize,
     column: Option<String>,
     cause: String,
     help: Option<String>,
     is_misfit: bool,
+    /// The start of the value that does not fit.
+    found: Option<String>,
 }
 
 impl Fault {
     #[cold]
     pub fn new(cause: impl Into<String>) -> Self {
-        let cause = cause.into();
-        Self(Box::new(Details { position: 0, column: None, cause, help: None, is_misfit: false }))
+        Self(Box::new(Details { cause: cause.into(), ..Details::default() }))
     }
 
     /// A fault that inferring from all rows would have avoided.
@@ -49,6 +50,20 @@ impl Fault {
         let mut fault = Self::new(cause).help(help);
         fault.0.is_misfit = true;
         fault
+    }
+
+    /// The misfit of a value that is written `text`, and stands in the wrong `place`.
+    #[cold]
+    pub fn misfit_value(text: &str, place: &str) -> Self {
+        let found = excerpt(text);
+        let mut fault = Self::misfit(format!("found {found} {place}"));
+        fault.0.found = Some(found);
+        fault
+    }
+
+    /// The start of the value that does not fit, if that is the fault.
+    pub fn found(&self) -> Option<String> {
+        self.0.found.clone()
     }
 
     /// Sets the position within the text being parsed.

@@ -6,11 +6,11 @@
 //! that the sample did not foresee is a [`Misfit`].
 
 mod batch;
-mod columns;
+pub(crate) mod columns;
 mod csv;
 mod fault;
 mod file;
-mod geojson;
+pub(crate) mod geojson;
 mod layout;
 mod pieces;
 mod rejects;

@@ -45,6 +45,20 @@ impl Value {
         }
     }
 
+    /// A double that is whole, as an integer. Any other value stays as it is.
+    #[inline]
+    pub fn narrowed(self) -> Self {
+        match self {
+            Self::Double(value)
+                if value.abs() <= EXACT_IN_DOUBLE as f64
+                    && (value as i64 as f64).to_bits() == value.to_bits() =>
+            {
+                Self::Integer(value as i64)
+            }
+            other => other,
+        }
+    }
+
     /// The value as a double, if that is exact.
     #[inline]
     pub fn as_double(self) -> Option<f64> {

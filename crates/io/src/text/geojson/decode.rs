@@ -19,6 +19,8 @@ pub struct Decoder<'a> {
     crs: CrsMembers,
     scratch: String,
     wkb: Vec<u8>,
+    /// Whether `5.0` fits a column of integers. Some services write every number as a double.
+    pub takes_whole_doubles: bool,
 }
 
 impl<'a> Decoder<'a> {
@@ -35,7 +37,21 @@ impl<'a> Decoder<'a> {
             crs: CrsMembers::new(columns.crs_is_given),
             scratch: String::new(),
             wkb: Vec::new(),
+            takes_whole_doubles: false,
         }
+    }
+
+    /// Consumes a geometry, whose WKB `read` writes only if the column is wanted.
+    pub fn geometry_by<'j, T: Default>(
+        &mut self,
+        json: &mut Json<'j>,
+        read: impl FnOnce(&mut Json<'j>, &mut Vec<u8>) -> craton_geometry::Result<T>,
+    ) -> Result<T, Fault> {
+        let Some(slot) = self.geometry else { return Ok(json.value().map(|_| T::default())?) };
+        self.wkb.clear();
+        let found = read(json, &mut self.wkb)?;
+        builder(self.batch, slot)?.append_wkb(&self.wkb);
+        Ok(found)
     }
 
     #[inline]
@@ -51,7 +67,11 @@ impl<'a> Decoder<'a> {
             Target::Slot(slot) => {
                 let property = Property::read(json, &mut self.scratch)?;
                 if !property.is_null() {
-                    builder(self.batch, slot)?.append(property.text, || property.value())?;
+                    let reading = || match property.value() {
+                        value if self.takes_whole_doubles => value.narrowed(),
+                        value => value,
+                    };
+                    builder(self.batch, slot)?.append(property.text, reading)?;
                 }
             }
         }
@@ -84,11 +104,7 @@ impl FeatureVisitor for Decoder<'_> {
     }
 
     fn geometry(&mut self, json: &mut Json<'_>) -> Result<(), Fault> {
-        let Some(slot) = self.geometry else { return Ok(json.value().map(drop)?) };
-        self.wkb.clear();
-        let crs = read_next(json, &mut self.wkb)?;
-        builder(self.batch, slot)?.append_wkb(&self.wkb);
-        crs.map_or(Ok(()), |member| self.crs(member))
+        self.geometry_by(json, read_next)?.map_or(Ok(()), |member| self.crs(member))
     }
 
     fn crs(&mut self, member: &str) -> Result<(), Fault> {

@@ -3,8 +3,10 @@
 mod crs;
 mod decode;
 mod document;
+mod esri;
 mod feature;
 mod framing;
+pub mod page;
 
 use craton_functions::Crs;
 use craton_geometry::geojson::{Json, read_next};
@@ -13,7 +15,7 @@ use datafusion::common::Result;
 use self::crs::CrsMembers;
 use self::feature::{FeatureVisitor, Property};
 use super::batch::{Batch, Projection};
-use super::columns::{Column, ColumnType, Columns, GEOMETRY, MAX_COLUMNS, Origin, common_crs};
+use super::columns::{Columns, MAX_COLUMNS, common_crs};
 use super::fault::Fault;
 use super::file::Head;
 use super::layout::{Layout, Surveyed};
@@ -51,13 +53,7 @@ impl Layout for GeoJson {
     }
 
     fn survey(&self, piece: &Piece) -> Result<Survey, Fault> {
-        let mut surveyor = Surveyor {
-            survey: Survey::default(),
-            next_key: 0,
-            crs: CrsMembers::new(self.crs_is_given),
-            scratch: String::new(),
-            wkb: Vec::new(),
-        };
+        let mut surveyor = Surveyor::new(self.crs_is_given);
         self.crs.iter().for_each(|crs| surveyor.survey.declare(crs));
         self.features(piece, 0, &mut surveyor)?;
         Ok(surveyor.survey)
@@ -75,25 +71,13 @@ impl Layout for GeoJson {
         columns.crs = if columns.crs_is_given { options.crs.clone() } else { common_crs(found)? };
 
         if !survey.feature_ids.is_empty() {
-            let is_free = columns.free_name("id") == "id";
-            let id = Column {
-                name: columns.free_name(if is_free { "id" } else { "feature_id" }),
-                origin: Origin::FeatureId,
-                column_type: survey.feature_ids.column_type(survey.is_partial),
-                heap_bytes: survey.feature_ids.bytes,
-            };
-            columns.list.insert(0, id);
+            let column_type = survey.feature_ids.column_type(survey.is_partial);
+            columns.add_feature_id(column_type, survey.feature_ids.bytes);
         }
         if options.flatten {
             columns.drop_empty_parents(&survey);
         }
-        columns.make_room_for_geometry();
-        columns.list.push(Column {
-            name: GEOMETRY.to_owned(),
-            origin: Origin::Geometry,
-            column_type: ColumnType::Geometry,
-            heap_bytes: survey.geometry_bytes,
-        });
+        columns.add_feature_geometry(survey.geometry_bytes);
         Ok(columns)
     }
 
@@ -114,6 +98,13 @@ struct Surveyor {
     crs: CrsMembers,
     scratch: String,
     wkb: Vec<u8>,
+}
+
+impl Surveyor {
+    fn new(crs_is_given: bool) -> Self {
+        let (survey, crs) = (Survey::default(), CrsMembers::new(crs_is_given));
+        Self { survey, next_key: 0, crs, scratch: String::new(), wkb: Vec::new() }
+    }
 }
 
 impl FeatureVisitor for Surveyor {
