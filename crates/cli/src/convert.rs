@@ -7,11 +7,11 @@ use craton::{Conversion, ConversionEvent, Crs, Session};
 
 use crate::Failure;
 use crate::console::{self, Console};
-use crate::file_options::{ReadFlags, WriteFlags};
+use crate::file_options::{ReadFlags, ServiceFlags, WriteFlags};
 
 #[derive(Args)]
 pub struct ConvertCommand {
-    /// Files, folders, globs or URLs. NAME=SOURCE gives one a name in place of its stem
+    /// Files, folders, globs, URLs, layers of services or ee://ASSET. NAME=SOURCE gives one a name in place of its stem
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<String>,
 
@@ -34,18 +34,29 @@ pub struct ConvertCommand {
     read: ReadFlags,
 
     #[command(flatten)]
+    service: ServiceFlags,
+
+    #[command(flatten)]
     write: WriteFlags,
 }
 
 impl ConvertCommand {
     pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
-        let Self { sources, target, source_column, keep_downloads, to_crs, read, write } = self;
+        let Self { sources, target, source_column, keep_downloads, to_crs, read, service, write } =
+            self;
         let mut read = read.options()?;
         read.source_column = source_column.or(read.source_column);
         let to_crs =
             to_crs.as_deref().map(Crs::parse).transpose().map_err(craton::Error::from)?.flatten();
-        let conversion =
-            Conversion { sources, target, read, write: write.options()?, to_crs, keep_downloads };
+        let conversion = Conversion {
+            sources,
+            target,
+            read,
+            service: service.service,
+            write: write.options()?,
+            to_crs,
+            keep_downloads,
+        };
         let mut report = |event| match event {
             ConversionEvent::Started(target) => console.show_progress(&target),
             ConversionEvent::Wrote { target, rows } => console.note(

@@ -1,4 +1,4 @@
-//! The options of reading and writing files, as flags.
+//! The options of reading files and services and of writing files, as flags.
 
 use clap::Args;
 use craton::{ReadOptions, WriteOptions};
@@ -31,6 +31,13 @@ impl ReadFlags {
         self.read.iter().try_for_each(|(name, value)| options.set(name, value))?;
         Ok(options)
     }
+}
+
+#[derive(Args)]
+pub struct ServiceFlags {
+    /// Any option of earth_engine(...), arcgis(...) or ogc_features(...), such as project=my-project
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    pub service: Vec<(String, String)>,
 }
 
 #[derive(Args)]

@@ -7,21 +7,25 @@ use craton::{Crs, Info, RasterInfo, Session, TableInfo};
 
 use crate::Failure;
 use crate::console::Console;
-use crate::file_options::ReadFlags;
+use crate::file_options::{ReadFlags, ServiceFlags};
 
 #[derive(Args)]
 pub struct InfoCommand {
-    /// A file, folder, glob or URL
+    /// A file, folder, glob, URL, layer of a service or ee://ASSET
     source: String,
 
     #[command(flatten)]
     read: ReadFlags,
+
+    #[command(flatten)]
+    service: ServiceFlags,
 }
 
 impl InfoCommand {
     pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
         console.show_progress("reading");
-        let parts: Vec<String> = match session.info(&self.source, self.read.options()?).await? {
+        let info = session.info_with(&self.source, self.read.options()?, &self.service.service);
+        let parts: Vec<String> = match info.await? {
             Info::Tables(tables) => tables.iter().map(describe).collect(),
             Info::Rasters(rasters) => rasters.iter().map(describe_raster).collect(),
         };

@@ -1,17 +1,18 @@
-//! Converting files: each source to a target of its own, or all to one.
+//! Converting files and services: each source to a target of its own, or all to one.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use craton_functions::{Crs, GeometryType, expr};
 use craton_io::{Listing, ReadOptions, Source, Target, WriteOptions};
+use craton_services::Collection;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 use datafusion::prelude::DataFrame;
 
-use crate::{Error, Query, Result, Session, type_names};
+use crate::{Error, Query, Result, Session, sources, type_names};
 
 /// In a target, this stands for the name of each source.
 const STEM: &str = "{stem}";
@@ -19,12 +20,14 @@ const STEM: &str = "{stem}";
 /// What to convert, and how.
 #[derive(Debug, Clone, Default)]
 pub struct Conversion {
-    /// Files, folders, globs or URLs. `name=path` gives one a name in place of its stem.
+    /// Files, folders, globs, URLs or the addresses of services. `name=path` gives one a name in place of its stem.
     pub sources: Vec<String>,
     /// One file or folder for all rows, or with `{stem}` in it one for each source.
     pub target: String,
     /// How to read. A source column holds each source's name.
     pub read: ReadOptions,
+    /// How to read services: the options of their table functions, by name.
+    pub service: Vec<(String, String)>,
     /// How to write.
     pub write: WriteOptions,
     /// The CRS to transform all geometry to.
@@ -51,6 +54,31 @@ pub enum ConversionEvent {
     Drifted(String),
 }
 
+/// One thing to convert.
+#[derive(Clone)]
+enum Input {
+    File(Source),
+    Service(Box<Collection>),
+}
+
+impl Input {
+    /// Its path or address.
+    fn name(&self) -> &str {
+        match self {
+            Self::File(source) => source.name(),
+            Self::Service(collection) => &collection.name,
+        }
+    }
+
+    /// What stands for it in a target's name, and in the source column.
+    fn label(&self) -> &str {
+        match self {
+            Self::File(source) => &source.label,
+            Self::Service(collection) => &collection.label,
+        }
+    }
+}
+
 type Report<'a> = &'a mut (dyn FnMut(ConversionEvent) + Send);
 
 impl Conversion {
@@ -64,7 +92,7 @@ impl Conversion {
             failures += usize::from(matches!(event, ConversionEvent::Failed(_)));
             report(event);
         };
-        let (sources, is_whole) = self.find_sources(report).await?;
+        let (sources, is_whole) = self.find_sources(session, report).await?;
         let schemas = match self.target.contains(STEM) {
             true => self.each_apart(session, sources, report).await?,
             false => self.all_together(session, sources, is_whole, report).await?,
@@ -73,55 +101,90 @@ impl Conversion {
         Ok(failures)
     }
 
-    /// Each file with its name as its label, and whether all were found.
-    async fn find_sources(&self, report: Report<'_>) -> Result<(Vec<Source>, bool)> {
-        let (mut sources, mut is_whole) = (Vec::<Source>::new(), true);
+    /// Each input, and whether all were found.
+    async fn find_sources(
+        &self,
+        session: &Session,
+        report: Report<'_>,
+    ) -> Result<(Vec<Input>, bool)> {
+        let (mut sources, mut is_whole) = (Vec::new(), true);
         let (must_differ, mut names) =
             (self.target.contains(STEM) || self.keep_downloads.is_some(), HashMap::new());
         for written in &self.sources {
-            let (name, path) = split_name(written);
-            let found = Listing::new(&[path.to_owned()])
-                .await
-                .map_err(|cause| report(ConversionEvent::Failed(cause.into())));
+            let found = self.inputs(session, written).await;
+            let found = found.map_err(|cause| report(ConversionEvent::Failed(cause)));
             is_whole &= found.is_ok();
-            for mut source in found.into_iter().flat_map(|listing| listing.sources) {
-                source.label = name.unwrap_or(source.stem()).to_owned();
-                if let Some(first) = names
-                    .insert(source.label.clone(), source.name().to_owned())
-                    .filter(|_| must_differ)
+            for mut input in found.into_iter().flatten() {
+                let label = input.label().to_owned();
+                if let Some(first) =
+                    names.insert(label.clone(), input.name().to_owned()).filter(|_| must_differ)
                 {
-                    let (second, label) = (source.name(), &source.label);
+                    let second = input.name();
                     let clash = plan_datafusion_err!(
                         "{first} and {second} are both named {label}\nhelp: name each, as in 2009=URL"
                     );
                     return Err(clash.into());
                 }
-                let label = source.label.clone();
-                let kept = match &self.keep_downloads {
-                    Some(folder) => source.keep_in(folder, &label).await,
-                    None => Ok(()),
+                let kept = match (&self.keep_downloads, &mut input) {
+                    (Some(folder), Input::File(source)) => source.keep_in(folder, &label).await,
+                    _ => Ok(()),
                 };
                 is_whole &= kept.is_ok();
                 kept.map_or_else(
                     |cause| report(ConversionEvent::Failed(cause.into())),
-                    |()| sources.push(source),
+                    |()| sources.push(input),
                 );
             }
         }
         Ok((sources, is_whole))
     }
 
+    /// What one source as it is `written` stands for, with its name as each label.
+    async fn inputs(&self, session: &Session, written: &str) -> Result<Vec<Input>> {
+        let (name, path) = split_name(written);
+        if let Some(opened) = session.open_collection(path, &self.read, &self.service).await {
+            let mut collection = opened?;
+            collection.label = name.map_or(collection.label, str::to_owned);
+            return Ok(vec![Input::Service(Box::new(collection))]);
+        }
+        let labelled = |mut source: Source| {
+            source.label = name.unwrap_or(source.stem()).to_owned();
+            Input::File(source)
+        };
+        Ok(sources::list(&[path.to_owned()]).await?.sources.into_iter().map(labelled).collect())
+    }
+
     async fn read(
         &self,
         session: &Session,
-        sources: &[Source],
+        inputs: &[Input],
         options: ReadOptions,
     ) -> Result<Query> {
-        let listings = Listing::by_format(sources);
+        let (mut files, mut services) = (Vec::new(), Vec::new());
+        for input in inputs {
+            match input {
+                Input::File(source) => files.push(source.clone()),
+                Input::Service(collection) => {
+                    let Collection { plan, label, .. } = &**collection;
+                    let columns = plan.schema().columns().into_iter().map(Expr::Column);
+                    let label = options.source_column.iter().map(|name| lit(label).alias(name));
+                    let plan = LogicalPlanBuilder::from(plan.clone()).project(columns.chain(label));
+                    services.push(plan?.build()?);
+                }
+            }
+        }
+        let listings = Listing::by_format(&files);
         if listings.len() > 1 && options.rejects.is_some() {
             return Err(plan_datafusion_err!("one rejects file cannot list the rows of several formats\nhelp: convert each format apart").into());
         }
-        let query = session.read_listed(listings, options).await?;
+        let first = match files.is_empty() && !services.is_empty() {
+            true => session.query_of(services.remove(0)).await?,
+            false => session.read_listed(listings, options).await?,
+        };
+        let query = services.into_iter().try_fold(first, |query, plan| {
+            let service = DataFrame::new(session.datafusion().state(), plan);
+            query.then(move |frame| frame.union_by_name(service.clone()))
+        })?;
         let Some(crs) = self.to_crs.clone() else { return Ok(query) };
         query.then(move |frame| transformed(frame, &crs))
     }
@@ -129,7 +192,7 @@ impl Conversion {
     async fn each_apart(
         &self,
         session: &Session,
-        sources: Vec<Source>,
+        sources: Vec<Input>,
         report: Report<'_>,
     ) -> Result<Vec<(String, SchemaRef)>> {
         if sources.len() > 1 && self.read.rejects.as_ref().is_some_and(|path| !path.contains(STEM))
@@ -142,10 +205,10 @@ impl Conversion {
         let mut schemas = Vec::new();
         for source in sources {
             let mut options = self.read.clone();
-            options.rejects = options.rejects.map(|path| path.replace(STEM, &source.label));
+            options.rejects = options.rejects.map(|path| path.replace(STEM, source.label()));
             let convert = async {
                 let target =
-                    Target::new(&self.target.replace(STEM, &source.label), self.write.clone())
+                    Target::new(&self.target.replace(STEM, source.label()), self.write.clone())
                         .await?;
                 report(ConversionEvent::Started(target.name().to_owned()));
                 let written = self
@@ -160,7 +223,7 @@ impl Conversion {
                 Ok(written.schema)
             };
             match convert.await {
-                Ok(schema) => schemas.push((source.label, schema)),
+                Ok(schema) => schemas.push((source.label().to_owned(), schema)),
                 Err(error) => report(ConversionEvent::Failed(error)),
             }
         }
@@ -170,7 +233,7 @@ impl Conversion {
     async fn all_together(
         &self,
         session: &Session,
-        mut sources: Vec<Source>,
+        mut sources: Vec<Input>,
         mut is_whole: bool,
         report: Report<'_>,
     ) -> Result<Vec<(String, SchemaRef)>> {
@@ -217,14 +280,14 @@ impl Conversion {
             schemas.extend(
                 self.probe(session, source)
                     .await
-                    .map(|query| (source.label.clone(), query.own_schema())),
+                    .map(|query| (source.label().to_owned(), query.own_schema())),
             );
         }
         Ok(schemas)
     }
 
     /// One source by itself, with nothing written on the way.
-    async fn probe(&self, session: &Session, source: &Source) -> Result<Query> {
+    async fn probe(&self, session: &Session, source: &Input) -> Result<Query> {
         let mut options = self.read.clone();
         options.rejects = None;
         self.read(session, std::slice::from_ref(source), options).await

@@ -1,10 +1,11 @@
-//! What files hold.
+//! What files and services hold.
 
 use craton_functions::{Crs, GeometryType};
 use craton_io::{Listing, RasterInfo, ReadOptions};
+use craton_services::Collection;
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, Schema};
 use datafusion::common::Column;
 use datafusion::error::DataFusionError;
 use datafusion::functions_aggregate::count::count_all;
@@ -12,7 +13,7 @@ use datafusion::functions_aggregate::expr_fn::{array_agg, max, min};
 use datafusion::logical_expr::{Expr, ExprFunctionExt};
 use datafusion::prelude::DataFrame;
 
-use crate::{Result, Session, type_names};
+use crate::{Result, Session, sources, type_names};
 
 /// What is at a path.
 #[derive(Debug, Clone)]
@@ -57,7 +58,21 @@ const MEASURES: usize = 5;
 impl Session {
     /// Reads the files at `path`, and describes their table or each of their layers.
     pub async fn info(&self, path: &str, options: ReadOptions) -> Result<Info> {
-        let listing = Listing::new(&[path.to_owned()]).await?;
+        self.info_with(path, options, &[]).await
+    }
+
+    /// As [`Self::info`], with options by name in case `path` is a service's address. A service is
+    /// described from its metadata and its own count.
+    pub async fn info_with(
+        &self,
+        path: &str,
+        options: ReadOptions,
+        service_options: &[(String, String)],
+    ) -> Result<Info> {
+        if let Some(collection) = self.open_collection(path, &options, service_options).await {
+            return Ok(Info::Tables(vec![self.collection_info(collection?).await?]));
+        }
+        let listing = sources::list(&[path.to_owned()]).await?;
         if let Some(rasters) = RasterInfo::of(&listing, &options).await? {
             return Ok(Info::Rasters(rasters));
         }
@@ -75,6 +90,20 @@ impl Session {
             tables.push(self.table_info(&listing, options).await?);
         }
         Ok(Info::Tables(tables))
+    }
+
+    async fn collection_info(&self, collection: Collection) -> Result<TableInfo> {
+        let Collection { plan, kinds, extent, .. } = collection;
+        let query = self.query_of(plan).await?;
+        let schema = query.own_schema();
+        let count = query.then(|frame| frame.aggregate(Vec::new(), vec![count_all()]))?;
+        let rows = count.collect().await?[0].column(0).as_primitive::<Int64Type>().value(0) as u64;
+        let geometry = schema.fields().last().and_then(|field| {
+            let crs = GeometryType::of(field.data_type())?.crs;
+            Some(GeometryInfo { name: field.name().clone(), crs, kinds, extent })
+        });
+        let geometries = geometry.into_iter().collect();
+        Ok(TableInfo { layer: None, files: 0, rows, columns: columns(&schema), geometries })
     }
 
     async fn table_info(&self, listing: &Listing, mut options: ReadOptions) -> Result<TableInfo> {
@@ -106,14 +135,15 @@ impl Session {
             layer,
             files: listing.sources.len(),
             rows: summary.column(0).as_primitive::<Int64Type>().value(0) as u64,
-            columns: schema
-                .fields()
-                .iter()
-                .map(|field| (field.name().clone(), type_names::of(field.data_type())))
-                .collect(),
+            columns: columns(&schema),
             geometries,
         })
     }
+}
+
+fn columns(schema: &Schema) -> Vec<(String, String)> {
+    let fields = schema.fields().iter();
+    fields.map(|field| (field.name().clone(), type_names::of(field.data_type()))).collect()
 }
 
 /// One row: the count, and then the measures of each geometry column.

@@ -1,13 +1,18 @@
 //! Opening what a statement names as a table.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_io::{Inference, Listing, PolygonizeOptions, ReadOptions};
+use craton_services::{Collection, Service, is_hub_link, resolve_download};
 use craton_sql::{FileFunction, FileReference};
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::DataFrame;
+use futures::{FutureExt, future};
+
+use crate::{Query, Session};
 
 /// The files that one statement has found, so that planning it again downloads none again.
 #[derive(Default)]
@@ -19,9 +24,31 @@ impl Listings {
         if let Some(listing) = known().get(&paths) {
             return Ok(listing.clone());
         }
-        let listing = Listing::new(&paths).await?;
+        let listing = list(&paths).await?;
         known().insert(paths, listing.clone());
         Ok(listing)
+    }
+}
+
+/// The files at `paths`, any of which may be a link to a download that has yet to be made.
+pub(crate) async fn list(paths: &[String]) -> Result<Listing> {
+    Listing::new(&future::try_join_all(paths.iter().map(|path| resolve_download(path))).await?)
+        .await
+}
+
+/// The service that a call reads: the one that it names, or for `read` the one that its address shows.
+fn service_of(file: &FileReference) -> Option<Service> {
+    match (file.function, &file.paths[..]) {
+        (FileFunction::EarthEngine, _) => Some(Service::EarthEngine),
+        (FileFunction::ArcGis, [link]) if is_hub_link(link) => None,
+        (FileFunction::ArcGis, _) => Some(Service::ArcGis),
+        (FileFunction::OgcFeatures, _) => Some(Service::OgcFeatures),
+        (FileFunction::Read, [address])
+            if file.options.iter().all(|(name, _)| name != "format") =>
+        {
+            Service::of_address(address)
+        }
+        _ => None,
     }
 }
 
@@ -32,14 +59,13 @@ pub(crate) async fn open(
     listings: &Listings,
     state: &SessionState,
 ) -> Result<LogicalPlan> {
+    if let Some(service) = service_of(&file) {
+        let [address] = &file.paths[..] else {
+            return plan_err!("{} takes one address\nhelp: use UNION ALL", service.function());
+        };
+        return Ok(service.open(address, &file.options, every_column_used, state).await?.plan);
+    }
     Ok(match file.function {
-        FileFunction::Read => {
-            let mut options = ReadOptions::default();
-            file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
-            options.inference = options.inference.max(inference);
-            options.every_column_used = every_column_used;
-            craton_io::open_table(&listings.get(file.paths).await?, &options, state).await?
-        }
         FileFunction::Polygonize => {
             let mut options = PolygonizeOptions::default();
             file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
@@ -52,5 +78,32 @@ pub(crate) async fn open(
             }
             _ => return plan_err!("jobs takes one folder, and perhaps tiles => true"),
         },
+        _ => {
+            let mut options = ReadOptions::default();
+            file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
+            options.inference = options.inference.max(inference);
+            options.every_column_used = every_column_used;
+            craton_io::open_table(&listings.get(file.paths).await?, &options, state).await?
+        }
     })
+}
+
+impl Session {
+    /// Opens the collection at `address`, if that is a service's and no file format is named.
+    pub(crate) async fn open_collection(
+        &self,
+        address: &str,
+        read: &ReadOptions,
+        options: &[(String, String)],
+    ) -> Option<Result<Collection>> {
+        let service = Service::of_address(address).filter(|_| read.format.is_none())?;
+        Some(service.open(address, options, true, &self.datafusion().state()).await)
+    }
+
+    /// A query whose columns are settled, so that planning it again changes nothing.
+    pub(crate) async fn query_of(&self, plan: LogicalPlan) -> crate::Result<Query> {
+        self.scans().reset();
+        let frame = DataFrame::new(self.datafusion().state(), plan);
+        Query::plan(Arc::new(move |_| future::ok(frame.clone()).boxed())).await
+    }
 }

@@ -21,7 +21,7 @@ use crate::column_case::constraint_of;
 use crate::constants::evaluate;
 use crate::{Step, normalized, to_result, to_step};
 
-/// A table function that takes paths.
+/// A table function that takes paths or addresses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileFunction {
     /// `read`, which a bare path stands for too.
@@ -30,6 +30,12 @@ pub enum FileFunction {
     Polygonize,
     /// `jobs`.
     Jobs,
+    /// `earth_engine`.
+    EarthEngine,
+    /// `arcgis`.
+    ArcGis,
+    /// `ogc_features`.
+    OgcFeatures,
 }
 
 /// The files, folders or globs that a statement reads.
@@ -69,6 +75,9 @@ impl FileExtractor<'_> {
             "read" => Some(FileFunction::Read),
             "polygonize" => Some(FileFunction::Polygonize),
             "jobs" => Some(FileFunction::Jobs),
+            "earth_engine" => Some(FileFunction::EarthEngine),
+            "arcgis" => Some(FileFunction::ArcGis),
+            "ogc_features" => Some(FileFunction::OgcFeatures),
             _ => None,
         };
         let file = match args.take_if(|_| function.is_some()).zip(function) {
@@ -105,10 +114,15 @@ impl FileExtractor<'_> {
     }
 
     fn call(&self, function: FileFunction, args: &[FunctionArg]) -> Result<FileReference> {
-        let usage = || {
-            plan_err!(
+        let usage = || match function {
+            FileFunction::EarthEngine | FileFunction::ArcGis | FileFunction::OgcFeatures => {
+                plan_err!(
+                    "this function takes an address, then options by name, as in earth_engine('ASSET', project => 'my-project')"
+                )
+            }
+            _ => plan_err!(
                 "this function takes a path or a list of them, then options by name, as in read('a.csv', delimiter => ';')"
-            )
+            ),
         };
         let [FunctionArg::Unnamed(FunctionArgExpr::Expr(path)), named @ ..] = args else {
             return usage();
