@@ -203,7 +203,9 @@ impl Client {
                 None => Err(Failure::Lasting(format!("{cause}\nhelp: set the option token"))),
             },
             _ if code == 429 || is_rate_limit => Err(Failure::Passing(cause, pause)),
-            _ if is_too_large && call.may_shrink => Ok(Err(Fault::TooLarge(cause))),
+            _ if is_too_large && call.may_shrink && pause.is_none() => {
+                Ok(Err(Fault::TooLarge(cause)))
+            }
             408 | 500 | 502..=599 => Err(Failure::Passing(cause, pause)),
             _ => Err(Failure::Lasting(cause)),
         }

@@ -9,7 +9,7 @@ use crate::access::Limits;
 use crate::api::Slice;
 use crate::chunk::{Chunk, KeyRange};
 use crate::client::{Client, Fault, Outcome};
-use crate::filter::{Selection, Test};
+use crate::filter::{Constant, Selection, Test};
 use crate::table::{Key, Table};
 
 /// Beyond this many, chunks take several pages each.
@@ -187,7 +187,14 @@ impl Planner<'_> {
             return Ok(None);
         } else {
             let divider = Divider { planner: self, key, size };
-            let Some(all) = divider.spanned(KeyRange::default()).await? else { return Ok(None) };
+            let Some(mut all) = divider.spanned(KeyRange::default()).await? else {
+                return Ok(None);
+            };
+            // Without pages, halving is the only way to make a range small, and leaves an open end open.
+            if key.is_own && !self.scan.table.api().abilities().has_pages {
+                [all.from, all.to] =
+                    all.span.unwrap_or_default().map(|end| Some(Constant::Integer(end as i64)));
+            }
             divider.divide(all, rows, 0).await?
         };
         let nulls = (!key.is_own).then_some(Chunk::NullKeys);

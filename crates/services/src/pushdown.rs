@@ -49,9 +49,12 @@ impl Pushdown<'_> {
         let bounds = window_on(geometry.name(), &filter, self.schema)?;
         let size = (bounds.max[0] - bounds.min[0]).max(bounds.max[1] - bounds.min[1]);
         let bounds = bounds.widened(size * WINDOW_MARGIN.0 + WINDOW_MARGIN.1);
-        let ([west, south], [east, north]) = (bounds.min, bounds.max);
+        // Six decimals move a side by far less than the margin.
+        let sides @ [west, south, east, north] =
+            [bounds.min[0], bounds.min[1], bounds.max[0], bounds.max[1]]
+                .map(|side| (side * 1e6).round() / 1e6);
         if !crs.is_lon_lat() {
-            return size.is_finite().then_some([west, south, east, north]);
+            return sides.iter().all(|side| side.is_finite()).then_some(sides);
         }
         let window =
             [west.max(WORLD[0]), south.max(WORLD[1]), east.min(WORLD[2]), north.min(WORLD[3])];
