@@ -1,15 +1,103 @@
 //! The commands that make a cluster.
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
 use clap::Subcommand;
+use craton::cluster::{Identity, Scheduler, Worker, write_certificates};
+use tokio::runtime::{Builder, Handle};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Failure;
 use crate::engine::EngineOptions;
 
 #[derive(Subcommand)]
-pub enum ClusterCommand {}
+pub enum ClusterCommand {
+    /// Run the scheduler of a cluster
+    Scheduler {
+        /// The address to listen on. Any but loopback needs --tls
+        #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:50050")]
+        listen: SocketAddr,
+    },
+    /// Run a worker of a cluster
+    Worker {
+        /// The scheduler's URL
+        #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:50050")]
+        scheduler: String,
+        /// The address to listen on [default: a free port, on the address that reaches the scheduler]
+        #[arg(long, value_name = "IP:PORT")]
+        listen: Option<SocketAddr>,
+    },
+    /// Make the certificates by which the members of a cluster know each other
+    Certificates {
+        /// A new folder, to be copied to every machine and named with --tls
+        folder: PathBuf,
+    },
+}
 
 impl ClusterCommand {
     pub fn run(self, engine: EngineOptions) -> Result<(), Failure> {
-        engine.run_uninterrupted(|_, _| async { Ok(()) })
+        if engine.cluster.is_some() {
+            return Err(Failure::Other(
+                "--cluster is for clients\nhelp: a worker takes --scheduler".to_owned(),
+            ));
+        }
+        let identity = Identity::read(engine.tls.as_deref()).map_err(craton::Error::from)?;
+        engine.run_uninterrupted(|session, mut console| async move {
+            let outcome = match self {
+                Self::Certificates { folder } => write_certificates(&folder),
+                Self::Scheduler { listen } => {
+                    let (stop, scheduler) = (
+                        stop_signal()?,
+                        Scheduler::listen(listen, &identity).await.map_err(craton::Error::from)?,
+                    );
+                    console.note("listening", scheduler.url());
+                    tokio::select! {
+                        outcome = scheduler.run() => outcome,
+                        () = stop => Ok(()),
+                    }
+                }
+                Self::Worker { scheduler, listen } => {
+                    let worker = Worker {
+                        scheduler,
+                        listen,
+                        identity,
+                        state: session.datafusion().state(),
+                        compute: Handle::current(),
+                    };
+                    let work = move || {
+                        let runtime = Builder::new_multi_thread()
+                            .worker_threads(1)
+                            .enable_all()
+                            .build()
+                            .map_err(cannot_start)?;
+                        let on_ready =
+                            |address: SocketAddr| console.note("listening", &address.to_string());
+                        runtime.block_on(async {
+                            Ok::<_, Failure>(worker.run(on_ready, stop_signal()?).await)
+                        })
+                    };
+                    tokio::task::spawn_blocking(work).await.map_err(cannot_start)??
+                }
+            };
+            Ok(outcome.map_err(craton::Error::from)?)
+        })
     }
+}
+
+fn cannot_start(cause: impl std::fmt::Display) -> Failure {
+    Failure::Other(format!("cannot start: {cause}"))
+}
+
+/// Ends at Ctrl-C, or when a service manager asks.
+fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
+    let [interrupt, terminate] = [SignalKind::interrupt(), SignalKind::terminate()].map(signal);
+    let (mut interrupt, mut terminate) =
+        (interrupt.map_err(cannot_start)?, terminate.map_err(cannot_start)?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
 }

@@ -33,7 +33,7 @@ pub struct EngineOptions {
 
     /// Run on the cluster whose scheduler is at this URL
     #[arg(long, global = true, value_name = "URL")]
-    cluster: Option<String>,
+    pub cluster: Option<String>,
 
     /// The folder of a cluster's certificates, made by `craton certificates`
     #[arg(long, global = true, value_name = "FOLDER")]

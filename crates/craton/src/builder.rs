@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use craton_cluster::Identity;
 use craton_functions::Warnings;
 use craton_io::Progress;
 use datafusion::execution::SessionStateBuilder;
@@ -78,14 +79,19 @@ impl SessionBuilder {
             .with_config(config)
             .with_runtime_env(runtime)
             .with_default_features();
-        let mut state = craton_query::with_spatial_sql(state).build();
+        let mut state = craton_query::with_spatial_sql(state);
+        state
+            .scalar_functions()
+            .get_or_insert_default()
+            .extend(craton_io::raster_functions().into_iter().map(Arc::new));
+        let mut state = state.build();
         for (name, value) in &self.settings {
             state.config_mut().options_mut().set(name, value)?;
         }
+        if let Some(url) = &self.cluster {
+            state = craton_cluster::attach(state, url, Identity::read(self.tls.as_deref())?)?;
+        }
         let context = SessionContext::new_with_state(state);
-        craton_io::raster_functions()
-            .into_iter()
-            .for_each(|function| context.register_udf(function));
         Ok(Session::over(context))
     }
 }

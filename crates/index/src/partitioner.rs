@@ -76,6 +76,42 @@ impl Partitioner {
         }
     }
 
+    /// The part of `whole` that each cell covers, as its least and greatest position.
+    pub fn regions(&self, whole: [Position; 2]) -> Vec<[Position; 2]> {
+        let (mut regions, mut open) = (vec![whole; self.cell_count], vec![(0, whole)]);
+        while let Some((node, region)) = open.pop() {
+            match self.nodes[node] {
+                Node::Cell(cell) => regions[cell] = region,
+                Node::Split { axis, at, high } => {
+                    let (mut below, mut above) = (region, region);
+                    (below[1][axis], above[0][axis]) =
+                        (at.min(region[1][axis]), at.max(region[0][axis]));
+                    open.extend([(node + 1, below), (high, above)]);
+                }
+            }
+        }
+        regions
+    }
+
+    /// Three numbers for each node, from which [`Self::from_numbers`] makes the same partitioner.
+    pub fn to_numbers(&self) -> Vec<f64> {
+        let numbers = |node: &Node| match *node {
+            Node::Cell(cell) => [-1.0, 0.0, cell as f64],
+            Node::Split { axis, at, high } => [axis as f64, at, high as f64],
+        };
+        self.nodes.iter().flat_map(numbers).collect()
+    }
+
+    /// The inverse of [`Self::to_numbers`].
+    pub fn from_numbers(numbers: &[f64]) -> Self {
+        let node = |&[axis, at, link]: &[f64; 3]| match axis < 0.0 {
+            true => Node::Cell(link as usize),
+            false => Node::Split { axis: axis as usize, at, high: link as usize },
+        };
+        let nodes: Vec<Node> = numbers.as_chunks().0.iter().map(node).collect();
+        Self { cell_count: nodes.len().div_ceil(2), nodes }
+    }
+
     fn close(&mut self, _: &mut [Position]) {
         self.nodes.push(Node::Cell(self.cell_count));
         self.cell_count += 1;

@@ -1,7 +1,7 @@
 //! File formats, and the extensions that stand for them.
 
 /// A file format.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Format {
     /// Parquet, with or without geometry.
     Parquet,

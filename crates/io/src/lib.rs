@@ -85,5 +85,6 @@ pub async fn open_table(
         Format::Shapefile => shapefile::table(input).await?,
         _ => ogr::table(input).await?,
     };
+    scan::note_origin(&plan, listing, wire::Reading::Rows(options.clone()), state)?;
     if options.flatten { flatten::structs(plan) } else { Ok(plan) }
 }

@@ -10,7 +10,18 @@ use crate::Format;
 const NO_QUOTE: u8 = 0xff;
 
 /// Which rows of text files decide their columns and types. Each is more thorough than the last.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub enum Inference {
     /// A sample.
     #[default]
@@ -24,11 +35,12 @@ pub enum Inference {
 }
 
 /// How to read files. Whatever is not set is taken from the files themselves.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct ReadOptions {
     /// The format, in place of the one that the extension stands for.
     pub format: Option<Format>,
     /// The CRS of the geometry, in place of the one that the files declare.
+    #[serde(with = "crate::wire::by_name")]
     pub crs: Option<Crs>,
     /// The rows from which the columns of text files are found.
     pub inference: Inference,
@@ -53,6 +65,7 @@ pub struct ReadOptions {
     pub(crate) skip: Option<usize>,
     pub(crate) decimal: Option<u8>,
     pub(crate) thousands: Option<u8>,
+    #[serde(with = "crate::wire::by_name")]
     pub(crate) encoding: Option<&'static Encoding>,
 }
 

@@ -21,6 +21,7 @@ use datafusion_proto::protobuf::{self, PhysicalExprNode};
 use prost::Message;
 
 use crate::gpu::GpuPredicateExec;
+use crate::join::parts::Locator;
 use crate::join::{JoinSpec, SideKeys, SpatialJoinExec};
 
 /// Lets `datafusion-proto` carry a plan to another process that runs the same version of Craton.
@@ -44,6 +45,16 @@ struct JoinMessage {
     filter: Option<PhysicalExprNode>,
     #[prost(message, optional, tag = 7)]
     filter_columns: Option<ColumnsMessage>,
+    #[prost(bool, tag = 8)]
+    is_in_parts: bool,
+}
+
+#[derive(Clone, Message)]
+struct LocatorMessage {
+    #[prost(uint64, repeated, tag = 1)]
+    relation: Vec<u64>,
+    #[prost(message, required, tag = 2)]
+    keys: KeysMessage,
 }
 
 #[derive(Clone, Message)]
@@ -98,6 +109,51 @@ fn read_relation(numbers: &[u64]) -> Result<Relation> {
     })
 }
 
+impl KeysMessage {
+    fn new(keys: &SideKeys, converter: &dyn PhysicalProtoConverterExtension) -> Result<Self> {
+        let expr = |expr: &PhysicalExprRef| converter.physical_expr_to_proto(expr, &PlanCodec);
+        let exprs = |exprs: &[PhysicalExprRef]| exprs.iter().map(expr).collect::<Result<Vec<_>>>();
+        let radius = keys.radius.as_ref().map(expr).transpose()?;
+        Ok(Self { geometry: exprs(&keys.geometry)?, equal: exprs(&keys.equal)?, radius })
+    }
+
+    fn read(
+        &self,
+        schema: &Schema,
+        context: &PhysicalPlanDecodeContext<'_>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<SideKeys> {
+        let expr =
+            |node: &PhysicalExprNode| converter.proto_to_physical_expr(node, schema, context);
+        let exprs = |nodes: &[_]| nodes.iter().map(expr).collect::<Result<Vec<_>>>();
+        let radius = self.radius.as_ref().map(expr).transpose()?;
+        Ok(SideKeys { geometry: exprs(&self.geometry)?, equal: exprs(&self.equal)?, radius })
+    }
+}
+
+impl Locator {
+    /// Its bytes, for another process.
+    pub fn encode(&self, converter: &dyn PhysicalProtoConverterExtension) -> Result<Vec<u8>> {
+        let keys = KeysMessage::new(&self.keys, converter)?;
+        Ok(LocatorMessage { relation: write_relation(self.relation), keys }.encode_to_vec())
+    }
+
+    /// The inverse of [`Self::encode`], for an input of this schema.
+    pub fn decode(
+        bytes: &[u8],
+        schema: &Schema,
+        context: &PhysicalPlanDecodeContext<'_>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Self> {
+        let message = LocatorMessage::decode(bytes)
+            .map_err(|cause| DataFusionError::External(cause.into()))?;
+        Ok(Self {
+            keys: message.keys.read(schema, context, converter)?,
+            relation: read_relation(&message.relation)?,
+        })
+    }
+}
+
 impl ColumnsMessage {
     fn new(columns: &[ColumnIndex], schema: &Schema) -> Result<Self> {
         let (indices, sides) = columns
@@ -131,22 +187,18 @@ impl PhysicalExtensionCodec for PlanCodec {
             return internal_err!("{} cannot be serialized", node.name());
         };
         let expr = |expr: &PhysicalExprRef| converter.physical_expr_to_proto(expr, self);
-        let exprs = |exprs: &[PhysicalExprRef]| exprs.iter().map(expr).collect::<Result<Vec<_>>>();
-        let keys = |keys: &SideKeys| -> Result<_> {
-            let radius = keys.radius.as_ref().map(expr).transpose()?;
-            Ok(KeysMessage { geometry: exprs(&keys.geometry)?, equal: exprs(&keys.equal)?, radius })
-        };
         let filter = spec.filter.as_ref();
         let message = JoinMessage {
             relation: write_relation(spec.relation),
             join_type: spec.join_type.to_string(),
-            left: keys(&spec.left)?,
-            right: keys(&spec.right)?,
+            left: KeysMessage::new(&spec.left, converter)?,
+            right: KeysMessage::new(&spec.right, converter)?,
             output: ColumnsMessage::new(&spec.output, &spec.schema)?,
             filter: filter.map(|filter| expr(filter.expression())).transpose()?,
             filter_columns: filter
                 .map(|it| ColumnsMessage::new(it.column_indices(), it.schema()))
                 .transpose()?,
+            is_in_parts: spec.is_in_parts,
         };
         out.extend(message.encode_to_vec());
         Ok(())
@@ -173,13 +225,6 @@ impl PhysicalExtensionCodec for PlanCodec {
         }
         let message = JoinMessage::decode(bytes).map_err(damaged)?;
         let [left, right] = inputs else { return internal_err!("a join has two inputs") };
-        let keys = |keys: &KeysMessage, schema: &Schema| -> Result<_> {
-            let exprs = |nodes: &[_]| {
-                nodes.iter().map(|node| expr(node, schema)).collect::<Result<Vec<_>>>()
-            };
-            let radius = keys.radius.as_ref().map(|node| expr(node, schema)).transpose()?;
-            Ok(SideKeys { geometry: exprs(&keys.geometry)?, equal: exprs(&keys.equal)?, radius })
-        };
         let filter =
             message.filter.zip(message.filter_columns).map(|(node, columns)| -> Result<_> {
                 let (columns, schema) = columns.read()?;
@@ -188,12 +233,13 @@ impl PhysicalExtensionCodec for PlanCodec {
         let (output, schema) = message.output.read()?;
         let spec = JoinSpec {
             relation: read_relation(&message.relation)?,
-            left: keys(&message.left, &left.schema())?,
-            right: keys(&message.right, &right.schema())?,
+            left: message.left.read(&left.schema(), &context, converter)?,
+            right: message.right.read(&right.schema(), &context, converter)?,
             filter: filter.transpose()?,
             join_type: message.join_type.parse()?,
             output,
             schema,
+            is_in_parts: message.is_in_parts,
         };
         Ok(Arc::new(SpatialJoinExec::new(Arc::clone(left), Arc::clone(right), spec)))
     }

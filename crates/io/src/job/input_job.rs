@@ -3,86 +3,53 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use craton_functions::geoarrow;
-use craton_raster::{Regions, Stitcher};
-use datafusion::arrow::array::RecordBatch;
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{Result, exec_datafusion_err};
-use datafusion::error::DataFusionError;
-use datafusion::execution::TaskContext;
+use datafusion::common::Result;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
-use tokio::sync::Semaphore;
 
-use super::ledger::{Entry, Folder, UNFINISHED_MARKER, Unit, entry_name};
-use super::{JobSummary, seam_file};
-use crate::location::StoredFile;
-use crate::raster::{Polygonizer, RasterSource};
-use crate::scan::Batches;
-use crate::{Progress, Target};
+use super::JobSummary;
+use super::ledger::{Entry, UNFINISHED_MARKER, Unit, entry_name};
+use super::on_workers::Dispatch;
+use super::pieces::{Piece, Pieces, spawned};
+use crate::Progress;
 
 /// The ledger is written at most this often, so a crash costs about this much work.
 const SAVE_EVERY: Duration = Duration::from_secs(1);
-/// A file ends after about this much WKB.
-const FILE_BYTES: usize = 256 << 20;
-
-/// What all inputs of a run share.
-pub(super) struct Shared {
-    pub folder: Folder,
-    pub target: Target,
-    pub polygonizer: Arc<Polygonizer>,
-    pub context: Arc<TaskContext>,
-    /// One for each tile that may be in memory.
-    pub permits: Arc<Semaphore>,
-}
 
 pub(super) struct InputJob {
-    shared: Arc<Shared>,
-    /// The name of its folder.
-    key: String,
-    source: Arc<RasterSource>,
+    pieces: Arc<Pieces>,
+    /// Present if the pieces are made on a cluster. The ledger is always kept here.
+    dispatch: Option<Dispatch>,
     fingerprint: String,
     progress: Arc<Progress>,
 }
 
-async fn spawned<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T> {
-    SpawnedTask::spawn(work)
-        .join_unwind()
-        .await
-        .map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))
-}
-
-/// The unit that `work` gives, or one that says why it failed, with its time.
-async fn timed(work: impl Future<Output = Result<Unit>>) -> Unit {
-    let start = Instant::now();
-    let unit = work.await.unwrap_or_else(|cause| Unit {
-        error: Some(cause.find_root().message().into_owned()),
-        ..Unit::default()
-    });
-    Unit { seconds: start.elapsed().as_secs_f64(), ..unit }
-}
-
 impl InputJob {
-    pub fn new(
-        shared: Arc<Shared>,
-        key: String,
-        source: RasterSource,
-        fingerprint: &str,
-    ) -> Arc<Self> {
+    pub fn new(pieces: Pieces, dispatch: Option<Dispatch>, fingerprint: &str) -> Arc<Self> {
         let progress: Arc<Progress> =
-            shared.context.session_config().get_extension().unwrap_or_default();
-        progress.expect(source.tiling.count() as usize + 1);
+            pieces.shared.context.session_config().get_extension().unwrap_or_default();
+        progress.expect(pieces.source.tiling.count() as usize + 1);
         Arc::new(Self {
-            shared,
-            key,
-            source: Arc::new(source),
+            pieces: Arc::new(pieces),
+            dispatch,
             fingerprint: fingerprint.to_owned(),
             progress,
         })
     }
 
+    async fn make(self: Arc<Self>, piece: Piece) -> Result<Vec<(usize, Unit)>> {
+        let _permit = self.pieces.shared.permits.acquire().await;
+        match &self.dispatch {
+            Some(dispatch) if !piece.is_empty() => dispatch.send(piece, &self.pieces).await,
+            _ => spawned(Arc::clone(&self.pieces).make(piece)).await,
+        }
+    }
+
     pub async fn run(self: Arc<Self>) -> Result<JobSummary> {
-        let (tiles, folder, mut entries) =
-            (self.source.tiling.count(), &self.shared.folder, self.checked_entries().await?);
+        let (tiles, folder, mut entries) = (
+            self.pieces.source.tiling.count(),
+            &self.pieces.shared.folder,
+            self.checked_entries().await?,
+        );
         let mut summary = JobSummary {
             tiles_kept: entries.iter().map(|(_, entry)| entry.tiles.len() as u64).sum(),
             ..JobSummary::default()
@@ -95,10 +62,9 @@ impl InputJob {
                 .collect::<Vec<_>>()
         };
         let work: Vec<_> = (0..tiles).map(|tile| (tile, missing(tile))).collect();
-        let (this, threads) =
-            (Arc::clone(&self), self.shared.context.session_config().target_partitions());
+        let (this, threads) = (Arc::clone(&self), self.pieces.shared.at_once);
         let start = move |(tile, bands)| {
-            spawned(Arc::clone(&this).tile(tile, bands)).map_ok(move |units| (tile, units))
+            Arc::clone(&this).make(Piece::Tile { tile, bands }).map_ok(move |units| (tile, units))
         };
         let (mut running, mut saved) =
             (stream::iter(work).map(start).buffer_unordered(2 * threads).boxed(), Instant::now());
@@ -123,12 +89,16 @@ impl InputJob {
             let seam_files: Vec<_> = entry
                 .tiles
                 .values()
-                .map(|unit| unit.seam.clone().map(|(name, _)| format!("{}/{name}", self.key)))
+                .map(|unit| {
+                    unit.seam.clone().map(|(name, _)| format!("{}/{name}", self.pieces.key))
+                })
                 .collect();
             if entry.has_all_tiles(tiles) && entry.seams.is_none() {
-                let unit = timed(self.seams(*band, seam_files.clone())).await;
-                summary.add(entry.seams.insert(unit), 0);
-                folder.save(&entry_name(&self.key, *band), entry).await?;
+                let seams = Piece::Seams { band: *band, files: seam_files.clone() };
+                for (_, unit) in Arc::clone(&self).make(seams).await? {
+                    summary.add(entry.seams.insert(unit), 0);
+                }
+                folder.save(&entry_name(&self.pieces.key, *band), entry).await?;
                 for name in seam_files.iter().flatten().filter(|_| entry.is_done(tiles)) {
                     folder.delete(name).await?;
                 }
@@ -140,18 +110,18 @@ impl InputJob {
 
     /// Each band's entry, holding only what is really there. Files that no entry names are removed.
     async fn checked_entries(&self) -> Result<Vec<(usize, Entry)>> {
-        let (folder, mut entries) = (&self.shared.folder, Vec::new());
-        let sizes = if self.source.bands.is_empty() {
+        let (folder, mut entries) = (&self.pieces.shared.folder, Vec::new());
+        let sizes = if self.pieces.source.bands.is_empty() {
             Default::default()
         } else {
-            folder.list(&self.key).await?
+            folder.list(&self.pieces.key).await?
         };
-        for &band in &self.source.bands {
-            let mut entry = folder.entry(&self.key, band, &self.fingerprint).await?;
+        for &band in &self.pieces.source.bands {
+            let mut entry = folder.entry(&self.pieces.key, band, &self.fingerprint).await?;
             entry.check_against(&sizes);
-            if !entry.is_done(self.source.tiling.count()) {
+            if !entry.is_done(self.pieces.source.tiling.count()) {
                 folder.put(UNFINISHED_MARKER, Vec::new()).await?;
-                folder.save(&entry_name(&self.key, band), &entry).await?;
+                folder.save(&entry_name(&self.pieces.key, band), &entry).await?;
             }
             let seam_files =
                 entry.tiles.values().filter(|_| entry.seams.is_none()).flat_map(|unit| &unit.seam);
@@ -170,7 +140,7 @@ impl InputJob {
                 })
                 .collect();
             for name in stale {
-                folder.delete(&format!("{}/{name}", self.key)).await?;
+                folder.delete(&format!("{}/{name}", self.pieces.key)).await?;
             }
             entries.push((band, entry));
         }
@@ -179,114 +149,9 @@ impl InputJob {
 
     async fn save(&self, entries: &[(usize, Entry)]) -> Result<()> {
         for (band, entry) in entries {
-            self.shared.folder.save(&entry_name(&self.key, *band), entry).await?;
+            self.pieces.shared.folder.save(&entry_name(&self.pieces.key, *band), entry).await?;
         }
         Ok(())
-    }
-
-    async fn tile(self: Arc<Self>, tile: u64, bands: Vec<usize>) -> Vec<(usize, Unit)> {
-        let (_permit, mut reader, mut units) =
-            (self.shared.permits.acquire().await, None, Vec::new());
-        for band in bands {
-            let work = async {
-                let reader = match &mut reader {
-                    Some(reader) => reader,
-                    unopened => unopened.insert(self.source.raster.reader()?),
-                };
-                let [regions, open] =
-                    self.shared.polygonizer.regions(&self.source, reader, band, tile)?;
-                let mut unit = Unit::default();
-                if !regions.is_empty() {
-                    let batches = self.shared.polygonizer.batches(
-                        &self.source,
-                        band,
-                        (regions, Vec::new()),
-                        self.batch_rows(),
-                    );
-                    unit = self
-                        .write(format!("b{band}-t{tile}"), stream::iter(batches).boxed())
-                        .await?;
-                }
-                if !open.is_empty() {
-                    let (name, bytes) =
-                        (format!("_b{band}-t{tile}.seam"), seam_file::encode(&open));
-                    let path = format!("{}/{name}", self.key);
-                    unit.seam = Some((name, bytes.len() as u64));
-                    self.shared.folder.put(&path, bytes).await?;
-                }
-                Ok(unit)
-            };
-            units.push((band, timed(work).await));
-        }
-        units
-    }
-
-    /// Stitches a band, given the seam file of each tile that has one.
-    async fn seams(self: &Arc<Self>, band: usize, files: Vec<Option<String>>) -> Result<Unit> {
-        let (this, threads) =
-            (Arc::clone(self), self.shared.context.session_config().target_partitions());
-        let load = move |(tile, name): (u64, Option<String>)| {
-            let this = Arc::clone(&this);
-            async move {
-                let Some(name) = name else { return Ok((tile, Regions::default())) };
-                let regions =
-                    this.shared.folder.get(&name).await?.and_then(|bytes| {
-                        seam_file::decode(&bytes, this.source.tiling.window(tile))
-                    });
-                Result::<_>::Ok((
-                    tile,
-                    regions.ok_or_else(|| {
-                        exec_datafusion_err!(
-                            "{name} is missing or damaged\nhelp: remove it, and run again"
-                        )
-                    })?,
-                ))
-            }
-        };
-        let (this, mut stitcher) = (
-            Arc::clone(self),
-            Stitcher::new(self.source.tiling, self.shared.polygonizer.options.connectivity),
-        );
-        let trace = move |(tile, open): (u64, Regions)| {
-            let regions = (Regions::default(), stitcher.add(tile, &open));
-            let mut batches =
-                this.shared.polygonizer.batches(&this.source, band, regions, this.batch_rows());
-            // The first batch, which is usually all, is made ahead on another thread.
-            spawned(async move { stream::iter(batches.next().into_iter().chain(batches)) })
-        };
-        let loaded = stream::iter((0..).zip(files)).map(load).buffered(threads);
-        self.write(
-            format!("b{band}-seams"),
-            loaded.map_ok(trace).try_buffered(threads).try_flatten().boxed(),
-        )
-        .await
-    }
-
-    fn batch_rows(&self) -> usize {
-        self.shared.context.session_config().batch_size()
-    }
-
-    async fn write(&self, stem: String, batches: Batches) -> Result<Unit> {
-        let Shared { target, polygonizer, context, folder, .. } = &*self.shared;
-        let mut bytes = 0;
-        let cut = move |batch: RecordBatch| {
-            bytes += batch.get_array_memory_size();
-            let cut = (bytes >= FILE_BYTES).then(|| batch.slice(0, 0)).inspect(|_| bytes = 0);
-            stream::iter([batch].into_iter().chain(cut).map(|batch| geoarrow::export(&batch)))
-        };
-        let schema =
-            geoarrow::export(&RecordBatch::new_empty(Arc::clone(&polygonizer.schema)))?.schema();
-        let piece = target.piece(format!("{}/{stem}", self.key));
-        let mut unit = Unit::default();
-        for (path, rows) in
-            piece.write_batches(schema, batches.map_ok(cut).try_flatten().boxed(), context).await?
-        {
-            let place = folder.place.join(&path);
-            let file = StoredFile::find(&place).await?.map_err(|why| place.fault(why))?;
-            unit.files.push((file.file_name, file.size));
-            unit.rows += rows;
-        }
-        Ok(unit)
     }
 }
 

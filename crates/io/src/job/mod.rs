@@ -6,6 +6,8 @@
 
 mod input_job;
 mod ledger;
+mod on_workers;
+mod pieces;
 mod report;
 mod seam_file;
 
@@ -15,15 +17,18 @@ use std::sync::Arc;
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
-use input_job::{InputJob, Shared};
+use input_job::InputJob;
 use ledger::{Folder, Input, MANIFEST, Manifest, VERSION};
 pub(crate) use ledger::{LEDGER_FOLDER, UNFINISHED_MARKER};
+use on_workers::Dispatch;
+pub(crate) use on_workers::JobErrand;
+use pieces::{Pieces, Shared};
 pub use report::ledger_table;
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
 
 use crate::location::Place;
 use crate::raster::{Polygonizer, RasterSource, open_all};
+use crate::wire::OnCluster;
 use crate::{Listing, PolygonizeOptions, Source, Target, bigquery};
 
 /// Larger than in a query, for each tile makes files.
@@ -154,24 +159,22 @@ impl Job {
                 )
                 .await?;
         }
-        let threads = context.session_config().target_partitions();
-        let shared = Arc::new(Shared {
-            folder,
-            target,
-            polygonizer: Arc::new(polygonizer),
-            context,
-            permits: Arc::new(Semaphore::new(threads)),
-        });
+        let workers = OnCluster::workers(&context);
+        let threads = match &workers {
+            // Some pieces wait at the scheduler, so that no worker waits for the client.
+            Some(workers) => 3 * workers.threads().await?,
+            None => context.session_config().target_partitions(),
+        };
+        let shared = Shared::new(target, polygonizer, context, threads)?;
         let mut jobs = Vec::new();
-        for (place, (key, source)) in sources.keys().zip(opened).enumerate() {
+        for (place, ((key, listed), source)) in sources.iter().zip(opened).enumerate() {
             let Ok(mut source) = source else { continue };
             source.bands = self.share_of(&source.bands, place, sources.len());
-            jobs.push(InputJob::new(
-                Arc::clone(&shared),
-                key.clone(),
-                source,
-                &manifest.inputs[key].fingerprint,
-            ));
+            let pieces =
+                Pieces { shared: Arc::clone(&shared), key: key.clone(), source: Arc::new(source) };
+            let dispatch =
+                workers.clone().map(|workers| Dispatch { workers, source: listed.clone() });
+            jobs.push(InputJob::new(pieces, dispatch, &manifest.inputs[key].fingerprint));
         }
         let runs: Vec<_> = jobs.into_iter().map(InputJob::run).collect();
         let mut runs = stream::iter(runs).buffer_unordered(threads);

@@ -13,7 +13,7 @@ use datafusion::common::{Result, exec_err};
 use super::{geometry_as_text, nested_as_text, readable, text_column};
 
 /// How a geometry column is written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum CsvGeometry {
     Wkt,
     /// WKT after its SRID.

@@ -4,7 +4,7 @@ use craton_geometry::{Dimensions, Geometry, Kind, Result, WkbWriter, geojson_wri
 use craton_raster::{Affine, Rings, Shaper};
 
 /// How an output writes geometry.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Encoding {
     #[default]
     Wkb,

@@ -3,6 +3,7 @@
 //! A format is a [`Table`]: columns, and work items that can be read in any order. The scan deals
 //! the items to partitions, adds the columns that come from the files' paths, and skips files by them.
 
+mod codec;
 mod in_order;
 mod labels;
 mod progress;
@@ -12,21 +13,24 @@ mod window;
 
 use std::fmt::Debug;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+pub use codec::ScanCodec;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{ColumnStatistics, Result, Statistics, TableReference};
+use datafusion::common::{
+    ColumnStatistics, Result, Statistics, TableReference, internal_datafusion_err,
+};
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, FileSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -37,7 +41,8 @@ pub use progress::Progress;
 pub(crate) use pruning::Pruner;
 pub(crate) use window::{Stored, Window};
 
-use crate::Input;
+use crate::wire::{OnCluster, Origin, Reading};
+use crate::{Input, Listing};
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -77,6 +82,7 @@ pub(crate) trait Table: Debug + Send + Sync + 'static {
     fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader>;
 
     /// The table to use for one scan, if its work items share a state that each scan needs afresh.
+    /// The items of one file then run in one process.
     fn for_one_scan(&self) -> Option<Arc<dyn Table>> {
         None
     }
@@ -93,18 +99,69 @@ pub(crate) fn plan(table: Arc<dyn Table>, input: &Input<'_>) -> Result<LogicalPl
         file
     };
     let files = input.sources.iter().zip(labels.values).map(file).collect();
-    let provider = provider_as_source(Arc::new(Provider { table, schema, files }));
+    let provider =
+        provider_as_source(Arc::new(Provider { table, schema, files, origin: Arc::default() }));
     LogicalPlanBuilder::scan(TableReference::bare(input.name), provider, None)
 }
 
-#[derive(Debug)]
+/// Notes how the table that `plan` scans was opened, if a cluster's workers will have to do so too.
+pub(crate) fn note_origin(
+    plan: &LogicalPlan,
+    listing: &Listing,
+    reading: Reading,
+    state: &dyn Session,
+) -> Result<()> {
+    if state.config().get_extension::<OnCluster>().is_some() {
+        let _ = Provider::beneath(plan)?.origin.set(Origin::new(listing, reading)?);
+    }
+    Ok(())
+}
+
+#[derive(Clone)]
 struct Provider {
     table: Arc<dyn Table>,
     schema: TableSchema,
-    files: Vec<PartitionedFile>,
+    files: Arc<[PartitionedFile]>,
+    origin: Arc<OnceLock<Origin>>,
+}
+
+impl Debug for Provider {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.table.fmt(f)
+    }
 }
 
 impl Provider {
+    /// The table of a plan that only projects one scan.
+    fn beneath(plan: &LogicalPlan) -> Result<Self> {
+        let found = match (plan, plan.inputs().first()) {
+            (LogicalPlan::TableScan(scan), _) => {
+                source_as_provider(&scan.source)?.downcast_ref().cloned()
+            }
+            (_, input) => input.map(|input| Self::beneath(input)).transpose()?,
+        };
+        found.ok_or_else(|| internal_datafusion_err!("a table has no scan"))
+    }
+
+    /// A scan of `groups`, each of which is a partition, that will read the stored columns at `places`.
+    fn config(
+        &self,
+        groups: Vec<Vec<WorkItem>>,
+        places: &[usize],
+        source: Arc<dyn FileSource>,
+    ) -> FileScanConfigBuilder {
+        let file = |item: WorkItem| {
+            let file = self.files[item.file].clone();
+            file.with_range(item.range.start as i64, item.range.end as i64).with_extension(item)
+        };
+        let groups =
+            groups.into_iter().map(|items| FileGroup::new(items.into_iter().map(file).collect()));
+        // Each file brings its own means of being read, so the store is never asked.
+        FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
+            .with_file_groups(groups.collect())
+            .with_statistics(self.sizes(places))
+    }
+
     /// The statistics of all columns, with the total size of those at `places`.
     fn sizes(&self, places: &[usize]) -> Statistics {
         let mut statistics = self.table.statistics();
@@ -155,23 +212,19 @@ impl TableProvider for Provider {
 
         // DataFusion lines the groups up in one queue from which every partition draws. A group
         // that runs by itself is one stretch of the input.
-        let mut groups = vec![Vec::new(); partitions.clamp(1, items.len().max(1))];
-        let (group_count, item_count) = (groups.len(), items.len());
+        let by_file = state.config().get_extension::<OnCluster>().is_some()
+            && self.table.for_one_scan().is_some();
+        let units = if by_file { self.files.len() } else { items.len() };
+        let group_count = partitions.clamp(1, units.max(1));
+        let mut groups = vec![Vec::new(); group_count];
         for (index, item) in items.into_iter().enumerate() {
-            let file = self.files[item.file]
-                .clone()
-                .with_range(item.range.start as i64, item.range.end as i64);
-            groups[index * group_count / item_count].push(file.with_extension(item));
+            groups[if by_file { item.file } else { index } * group_count / units].push(item);
         }
-        let table = self.table.for_one_scan().unwrap_or_else(|| Arc::clone(&self.table));
-        let source = source::Source::new(table, self.schema.clone(), progress);
-        // Each file brings its own means of being read, so the store is never asked.
-        let config =
-            FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
-                .with_file_groups(groups.into_iter().map(FileGroup::new).collect())
-                .with_statistics(self.sizes(&places))
-                .with_projection_indices(projection.cloned())?
-                .with_limit(limit);
+        let source = Arc::new(source::Source::new(self.clone(), progress));
+        let config = self
+            .config(groups, &places, source)
+            .with_projection_indices(projection.cloned())?
+            .with_limit(limit);
         Ok(DataSourceExec::from_data_source(config.build()))
     }
 }

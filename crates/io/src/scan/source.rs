@@ -26,25 +26,25 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{FutureExt, StreamExt, future, stream};
 use object_store::ObjectStore;
 
-use super::{ItemReader, Progress, Request, Table, WorkItem};
+use super::{ItemReader, Progress, Provider, Request, WorkItem};
 
 #[derive(Clone)]
 pub(super) struct Source {
-    table: Arc<dyn Table>,
-    schema: TableSchema,
-    projection: SplitProjection,
+    pub provider: Provider,
+    pub projection: SplitProjection,
     /// Conditions that rows will be tested for above the scan, which only prunes by them.
-    filters: Vec<PhysicalExprRef>,
+    pub filters: Vec<PhysicalExprRef>,
     batch_rows: usize,
     progress: Arc<Progress>,
     pub metrics: ExecutionPlanMetricsSet,
 }
 
 impl Source {
-    pub fn new(table: Arc<dyn Table>, schema: TableSchema, progress: Arc<Progress>) -> Self {
+    pub fn new(mut provider: Provider, progress: Arc<Progress>) -> Self {
+        provider.table = provider.table.for_one_scan().unwrap_or(provider.table);
         let (projection, metrics) =
-            (SplitProjection::unprojected(&schema), ExecutionPlanMetricsSet::new());
-        Self { table, schema, projection, filters: Vec::new(), batch_rows: 1, progress, metrics }
+            (SplitProjection::unprojected(&provider.schema), ExecutionPlanMetricsSet::new());
+        Self { provider, projection, filters: Vec::new(), batch_rows: 1, progress, metrics }
     }
 
     /// The conditions all of whose columns, by their places, pass `is_wanted`.
@@ -63,7 +63,7 @@ impl FileSource for Source {
         _: &FileScanConfig,
         partition: usize,
     ) -> Result<Arc<dyn FileOpener>> {
-        let first_label = self.schema.file_schema().fields().len();
+        let first_label = self.provider.schema.file_schema().fields().len();
         let request = Request {
             places: self.projection.file_indices.clone(),
             batch_rows: self.batch_rows,
@@ -72,7 +72,7 @@ impl FileSource for Source {
             partition,
         };
         let opener = Opener {
-            read: Arc::clone(&self.table).reader(request)?,
+            read: Arc::clone(&self.provider.table).reader(request)?,
             label_filters: self.filters_on(|place| place >= first_label),
             first_label,
             progress: Arc::clone(&self.progress),
@@ -80,12 +80,12 @@ impl FileSource for Source {
         ProjectionOpener::try_new(
             self.projection.clone(),
             Arc::new(opener),
-            self.schema.file_schema(),
+            self.provider.schema.file_schema(),
         )
     }
 
     fn table_schema(&self) -> &TableSchema {
-        &self.schema
+        &self.provider.schema
     }
 
     fn with_batch_size(&self, batch_rows: usize) -> Arc<dyn FileSource> {
@@ -101,7 +101,7 @@ impl FileSource for Source {
         projection: &ProjectionExprs,
     ) -> Result<Option<Arc<dyn FileSource>>> {
         let merged = self.projection.source.try_merge(projection)?;
-        let projection = SplitProjection::new(self.schema.file_schema(), &merged);
+        let projection = SplitProjection::new(self.provider.schema.file_schema(), &merged);
         Ok(Some(Arc::new(Self { projection, ..self.clone() })))
     }
 
@@ -123,7 +123,7 @@ impl FileSource for Source {
     }
 
     fn file_type(&self) -> &str {
-        self.table.format()
+        self.provider.table.format()
     }
 
     /// The ranges are the table's work items, and no others will do.

@@ -14,6 +14,12 @@ pub struct Misfit {
     message: String,
 }
 
+impl From<String> for Misfit {
+    fn from(message: String) -> Self {
+        Self { message }
+    }
+}
+
 impl fmt::Display for Misfit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)

@@ -3,6 +3,7 @@
 //! A local one is made beside its target and swapped with it in one step. An object store has no
 //! such step, so there the folder must be new, and holds a marker until it is whole.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -20,15 +21,20 @@ use crate::scan::Batches;
 /// The rows of each file, unless the options say otherwise.
 pub(super) const FILE_ROWS: usize = 8 << 20;
 
+/// A file's name is this, and a number of at least so many digits.
+pub(super) const PART: &str = "part-";
+pub(super) const DIGITS: usize = 5;
+
 /// Readers refuse a folder that holds a file of this name.
 pub(crate) const INCOMPLETE_MARKER: &str = "_INCOMPLETE";
 
 /// Whether a file is named as those written here are. No others are ever removed.
 fn is_part(name: &str) -> bool {
     let number =
-        name.strip_prefix("part-").and_then(|rest| rest.split_once('.')).map(|(number, _)| number);
-    number
-        .is_some_and(|number| number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit()))
+        name.strip_prefix(PART).and_then(|rest| rest.split_once('.')).map(|(number, _)| number);
+    number.is_some_and(|number| {
+        number.len() >= DIGITS && number.bytes().all(|byte| byte.is_ascii_digit())
+    })
 }
 
 pub(super) struct FolderDraft {
@@ -80,6 +86,42 @@ impl FolderDraft {
             Place::Http(_) => return Err(target.fault("it is a web address")),
         };
         Ok(Self { place, ending })
+    }
+
+    /// Makes sure that the draft holds just `names`, removing what failed attempts have left.
+    pub async fn keep_only(&self, names: &HashSet<&str>) -> Result<()> {
+        let mut found = 0;
+        match &self.place {
+            Place::Local(folder) => {
+                for entry in fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()? {
+                    match entry.file_name().to_str().is_some_and(|name| names.contains(name)) {
+                        true => found += 1,
+                        false if entry.path().is_dir() => fs::remove_dir_all(entry.path())?,
+                        false => fs::remove_file(entry.path())?,
+                    }
+                }
+            }
+            place => {
+                let (store, path) = place.in_store()?;
+                let objects = store.list(Some(&path)).try_collect::<Vec<_>>().await;
+                for object in objects.map_err(|cause| place.fault(cause))? {
+                    match object.location.filename().filter(|name| is_part(name)) {
+                        Some(name) if names.contains(name) => found += 1,
+                        Some(_) => store
+                            .delete(&object.location)
+                            .await
+                            .map_err(|cause| place.fault(cause))?,
+                        None => {}
+                    }
+                }
+            }
+        }
+        match found == names.len() {
+            true => Ok(()),
+            false => Err(self
+                .place
+                .fault("the client cannot see all the files that the workers wrote there")),
+        }
     }
 
     pub async fn commit(self) -> Result<()> {

@@ -10,6 +10,7 @@ mod folder;
 mod geo;
 mod layout;
 mod ogr;
+mod on_workers;
 mod options;
 mod orc;
 mod parquet;
@@ -31,6 +32,7 @@ use folder::FolderDraft;
 pub(crate) use folder::INCOMPLETE_MARKER;
 use futures::{StreamExt, TryStreamExt};
 pub use layout::cell_numbers;
+pub(crate) use on_workers::{PartsErrand, TargetAddress};
 pub use options::WriteOptions;
 use parts::{Encoder, Feed};
 
@@ -38,6 +40,7 @@ use crate::format::Packing;
 use crate::location::{Place, StoredFile, shown};
 use crate::print::with_distinct_names;
 use crate::scan::Batches;
+use crate::wire::OnCluster;
 use crate::{Format, execute_in_order};
 
 /// Where a result goes, and in what form.
@@ -48,8 +51,9 @@ pub struct Target {
     format: Format,
     packing: Option<Packing>,
     is_folder: bool,
-    /// In a folder that is written piece by piece, what the names of this piece's files start with.
-    stem: Option<String>,
+    /// In a folder that is written piece by piece, what the names of this piece's files start with,
+    /// and the digits of the number that follows.
+    stem: Option<(String, usize)>,
     options: WriteOptions,
 }
 
@@ -116,7 +120,7 @@ impl Target {
 
     /// The files `{stem}-0`, `{stem}-1` and so on in this folder, each of which is whole by itself.
     pub(crate) fn piece(&self, stem: String) -> Self {
-        Self { stem: Some(stem), ..self.clone() }
+        Self { stem: Some((format!("{stem}-"), 1)), ..self.clone() }
     }
 
     pub(crate) fn place(&self) -> &Place {
@@ -148,26 +152,45 @@ impl Target {
         if own_schema.fields().is_empty() {
             return plan_err!("the statement has no result to write");
         }
-        let export = |batch: &RecordBatch| with_distinct_names(&geoarrow::export(batch)?);
-        let schema = export(&RecordBatch::new_empty(Arc::clone(&own_schema)))?.schema();
-        let batches = if self.options.is_spatial {
-            layout::sorted(frame, self.options.file_rows.unwrap_or(layout::CELL_ROWS)).await?
+        let files = if self.options.is_spatial {
+            let batches =
+                layout::sorted(frame, self.options.file_rows.unwrap_or(layout::CELL_ROWS)).await?;
+            self.write_exported(&own_schema, batches, &context).await?
         } else {
-            let batches =
-                execute_in_order(frame.create_physical_plan().await?, Arc::clone(&context))?;
-            let batches =
-                batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed();
-            match self.is_folder {
-                true => {
-                    folder::cut_every(batches, self.options.file_rows.unwrap_or(folder::FILE_ROWS))
+            let plan = frame.create_physical_plan().await?;
+            let workers = OnCluster::workers(&context).filter(|_| self.is_folder);
+            match workers.and_then(|workers| Some((workers.remote_plan(&plan)?, workers))) {
+                Some((plan, workers)) => {
+                    self.write_on(&*workers, plan, &own_schema, &context).await?
                 }
-                false => batches,
+                None => {
+                    let batches = self.cut(execute_in_order(plan, Arc::clone(&context))?);
+                    self.write_exported(&own_schema, batches, &context).await?
+                }
             }
         };
-        let files = self
-            .write_batches(schema, batches.map(move |batch| export(&batch?)).boxed(), &context)
-            .await?;
         Ok(Written { rows: files.iter().map(|(_, rows)| rows).sum(), schema: own_schema })
+    }
+
+    /// The batches, with an empty one wherever a folder's file ends and nowhere else.
+    fn cut(&self, batches: Batches) -> Batches {
+        let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed();
+        match self.is_folder {
+            true => folder::cut_every(batches, self.options.file_rows.unwrap_or(folder::FILE_ROWS)),
+            false => batches,
+        }
+    }
+
+    /// Like [`Self::write_batches`], for geometry in its internal type.
+    async fn write_exported(
+        &self,
+        own_schema: &SchemaRef,
+        batches: Batches,
+        context: &TaskContext,
+    ) -> Result<Vec<(String, u64)>> {
+        let export = |batch: &RecordBatch| with_distinct_names(&geoarrow::export(batch)?);
+        let schema = export(&RecordBatch::new_empty(Arc::clone(own_schema)))?.schema();
+        self.write_batches(schema, batches.map(move |batch| export(&batch?)).boxed(), context).await
     }
 
     /// Writes batches whose geometry is GeoArrow, and among which an empty one ends a file of a
@@ -211,10 +234,11 @@ impl Target {
         // Even a result without rows has a file, which says what its columns are.
         while files.is_empty() || feed.has_rows().await? {
             let (number, extension) = (files.len(), self.format.extension());
-            let name = match &self.stem {
-                Some(stem) => format!("{stem}-{number}.{extension}"),
-                None => format!("part-{number:05}.{extension}"),
-            };
+            let (stem, digits) = self
+                .stem
+                .as_ref()
+                .map_or((folder::PART, folder::DIGITS), |(stem, digits)| (stem, *digits));
+            let name = format!("{stem}{number:0digits$}.{extension}");
             let place = folder.as_ref().map_or(&self.place, |folder| &folder.place).join(&name);
             files.push((name, feed.write(&encoder, Draft::new(place)?, true).await?));
         }

@@ -8,7 +8,7 @@ use crate::Format;
 use crate::options::delimiter;
 use crate::print::CsvGeometry;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) enum Compression {
     None,
     Snappy,
@@ -17,7 +17,7 @@ pub(super) enum Compression {
 }
 
 /// How to write files.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct WriteOptions {
     /// The format, in place of the one that the extension stands for.
     pub format: Option<Format>,

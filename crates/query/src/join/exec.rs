@@ -27,13 +27,13 @@ use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs, Statisti
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
-    InputDistributionRequirements, PlanProperties,
+    InputDistributionRequirements, PlanProperties, execute_stream,
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
 use super::extent_filter;
-use super::extent_watch::ExtentWatch;
+use super::extent_watch::{ExtentWatch, Sighting};
 use super::left_input::LeftInput;
 use super::metrics::JoinMetrics;
 use super::prober::Prober;
@@ -115,20 +115,23 @@ impl SpatialJoinExec {
         [Arc::clone(&self.left), Arc::clone(&self.right)]
     }
 
-    /// The left input, which the first partition to ask starts to read.
-    fn left_input(&self, context: &Arc<TaskContext>) -> SharedLeftInput {
+    /// The left input of a partition. Unless the join is in parts, the first to ask reads it for all.
+    fn left_input(&self, partition: usize, context: &Arc<TaskContext>) -> SharedLeftInput {
         let start = || {
-            let (spec, filter) = (Arc::clone(&self.spec), self.extent_filter.clone());
-            let partitions = self.properties.partitioning.partition_count();
-            let input = LeftInput::read(
-                Arc::clone(&self.left),
-                Arc::clone(&spec),
-                partitions,
-                Arc::clone(context),
-            );
-            let is_watched =
-                ExtentWatch::is_needed(&spec, [&self.left.schema(), &self.right.schema()]);
-            let read = input.and_then(async move |input| {
+            let (spec, filter, context) =
+                (Arc::clone(&self.spec), self.extent_filter.clone(), Arc::clone(context));
+            let (left, is_in_parts) = (Arc::clone(&self.left), spec.is_in_parts);
+            let partitions =
+                if is_in_parts { 1 } else { self.properties.partitioning.partition_count() };
+            let is_watched = !is_in_parts
+                && ExtentWatch::is_needed(&spec, [&self.left.schema(), &self.right.schema()]);
+            let read = async move {
+                let batches = match is_in_parts {
+                    true => left.execute(partition, Arc::clone(&context))?,
+                    false => execute_stream(left, Arc::clone(&context))?,
+                };
+                let input =
+                    LeftInput::read(batches, Arc::clone(&spec), partitions, context).await?;
                 let extent = input.extent();
                 // A watched join must see some rows before it skips the others.
                 filter
@@ -137,10 +140,15 @@ impl SpatialJoinExec {
                     .try_for_each(|filter| extent_filter::narrow(filter, &spec, extent))?;
                 let watch = is_watched.then(|| ExtentWatch::new(spec, extent, partitions));
                 Ok(Arc::new(ReadLeft { input, extent, watch }))
-            });
+            };
             read.map_err(Arc::new).boxed().shared()
         };
-        self.left_input.get_or_init(start).clone()
+        if self.spec.is_in_parts { start() } else { self.left_input.get_or_init(start).clone() }
+    }
+
+    /// What the partitions that have run here have seen of the inputs' extents, if a CRS is unknown.
+    pub fn sighting(&self) -> Option<Sighting> {
+        Some(self.left_input.get()?.peek()?.as_ref().ok()?.watch.as_ref()?.sighting())
     }
 }
 
@@ -160,6 +168,7 @@ impl DisplayAs for SpatialJoinExec {
             left.radius.iter().chain(&right.radius).map(|radius| format!("radius={radius}")),
         );
         parts.extend(filter.iter().map(|filter| format!("filter={}", filter.expression())));
+        parts.extend(self.spec.is_in_parts.then(|| "mode=Partitioned".to_owned()));
         let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
         parts.push(format!("output=[{}]", names.join(", ")));
         match format {
@@ -191,7 +200,11 @@ impl ExecutionPlan for SpatialJoinExec {
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
         InputDistributionRequirements::new(vec![
-            Distribution::SinglePartition,
+            if self.spec.is_in_parts {
+                Distribution::UnspecifiedDistribution
+            } else {
+                Distribution::SinglePartition
+            },
             Distribution::UnspecifiedDistribution,
         ])
     }
@@ -233,8 +246,11 @@ impl ExecutionPlan for SpatialJoinExec {
         from_above: Vec<PhysicalExprRef>,
         _: &ConfigOptions,
     ) -> Result<FilterDescription> {
-        let own = extent_filter::new(&self.spec)
-            .filter(|_| phase == FilterPushdownPhase::Post && self.extent_filter.is_none());
+        let own = extent_filter::new(&self.spec).filter(|_| {
+            phase == FilterPushdownPhase::Post
+                && self.extent_filter.is_none()
+                && !self.spec.is_in_parts
+        });
         let none = || ChildFilterDescription::all_unsupported(&from_above);
         let right = none().with_self_filters(own.into_iter().map(|filter| filter as _).collect());
         Ok(FilterDescription::new().with_child(none()).with_child(right))
@@ -280,7 +296,7 @@ impl ExecutionPlan for SpatialJoinExec {
             .get_value()
             .map_or(0, |rows| rows / self.properties.partitioning.partition_count());
         let (left, left_schema, spec) =
-            (self.left_input(&context), self.left.schema(), Arc::clone(&self.spec));
+            (self.left_input(partition, &context), self.left.schema(), Arc::clone(&self.spec));
         let (right, metrics) = (
             self.right.execute(partition, Arc::clone(&context))?,
             JoinMetrics::new(&self.metrics, partition),

@@ -63,22 +63,57 @@ impl ExtentWatch {
         Ok(())
     }
 
+    pub fn sighting(&self) -> Sighting {
+        let right = self.right.lock().unwrap_or_else(PoisonError::into_inner).0;
+        Sighting { left: self.left, right, have_met: self.have_met.load(Ordering::Relaxed) }
+    }
+
     /// Notes that a partition has ended. The last one warns if the extents are apart.
     pub fn finish_partition(&self, warnings: &Warnings) {
-        let (right, running) = &mut *self.right.lock().unwrap_or_else(PoisonError::into_inner);
-        *running = running.saturating_sub(1);
-        if *running == 0 && !right.is_empty() && !self.have_met.load(Ordering::Relaxed) {
-            let show = |Bounds { min, max }: Bounds| {
-                format!(
-                    "({} {}, {} {})",
-                    min[0] as f32, min[1] as f32, max[0] as f32, max[1] as f32
-                )
-            };
+        let is_last = {
+            let (_, running) = &mut *self.right.lock().unwrap_or_else(PoisonError::into_inner);
+            *running = running.saturating_sub(1);
+            *running == 0
+        };
+        if is_last {
+            self.sighting().warn(warnings);
+        }
+    }
+}
+
+/// The extents of a join's inputs, as far as some of its partitions have seen them.
+#[derive(Debug, Clone, Copy)]
+pub struct Sighting {
+    /// The extent of the indexed side.
+    pub left: Bounds,
+    /// The extent of the streamed rows, which is whole only if the two have not met.
+    pub right: Bounds,
+    /// Whether the two have been seen to come within reach.
+    pub have_met: bool,
+}
+
+impl Sighting {
+    /// What both have seen of one join.
+    pub fn merged(self, other: Self) -> Self {
+        let right = self.right.union(&other.right);
+        Self {
+            right,
+            have_met: self.have_met || other.have_met || right.intersects(&self.left),
+            ..self
+        }
+    }
+
+    /// Warns if the extents are apart.
+    pub fn warn(self, warnings: &Warnings) {
+        let show = |Bounds { min, max }: Bounds| {
+            format!("({} {}, {} {})", min[0] as f32, min[1] as f32, max[0] as f32, max[1] as f32)
+        };
+        if !self.right.is_empty() && !self.have_met {
             warnings.push(format!(
                 "a spatial join matched nothing: one side lies within {} and the other within {}\n\
                  help: if x and y are swapped or the CRSs differ, use ST_SetSRID and ST_Transform",
                 show(self.left),
-                show(*right)
+                show(self.right)
             ));
         }
     }

@@ -6,9 +6,8 @@ use craton_functions::Settings;
 use craton_geometry::Bounds;
 use craton_index::Metric;
 use datafusion::common::Result;
-use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::compaction::compact;
@@ -35,7 +34,7 @@ impl LeftInput {
     }
 
     pub async fn read(
-        input: Arc<dyn ExecutionPlan>,
+        mut batches: SendableRecordBatchStream,
         spec: Arc<JoinSpec>,
         partitions: usize,
         context: Arc<TaskContext>,
@@ -44,8 +43,7 @@ impl LeftInput {
         let budget = settings.join_memory.unwrap_or(usize::MAX).min(free_memory(&context) / 2);
         let memory = MemoryConsumer::new("the indexed side of a spatial join")
             .register(context.memory_pool());
-        let mut builder = IndexedSideBuilder::new(Arc::clone(&spec), input.schema());
-        let mut batches = execute_stream(input, Arc::clone(&context))?;
+        let mut builder = IndexedSideBuilder::new(Arc::clone(&spec), batches.schema());
         while let Some(batch) = batches.try_next().await? {
             builder.push(compact(&batch)?)?;
             if builder.bytes > budget || memory.try_resize(builder.bytes).is_err() {
@@ -58,7 +56,7 @@ impl LeftInput {
             }
         }
         Ok(Self::InMemory(Arc::new(builder.finish(
-            (settings.index, partitions),
+            (settings.index, partitions.min(settings.threads)),
             Matches::new(partitions),
             memory,
         )?)))

@@ -14,6 +14,7 @@ mod left_input;
 mod metrics;
 mod nearest;
 mod output;
+pub mod parts;
 mod point_columns;
 mod prober;
 mod rule;
@@ -22,5 +23,7 @@ mod spill;
 mod stream;
 
 pub use exec::SpatialJoinExec;
+pub use extent_watch::Sighting;
 pub(crate) use rule::PlanSpatialJoins;
+pub use rule::cost_to_index;
 pub(crate) use spec::{JoinSpec, SideKeys};

@@ -137,6 +137,7 @@ impl<'a> PlainJoin<'a> {
             join_type: self.join_type,
             output,
             schema: Arc::new(schema),
+            is_in_parts: false,
         };
         let indexes_right = match (spec.relation, cost_to_index(&left)?, cost_to_index(&right)?) {
             (Relation::Nearest(..), ..) => first_side == JoinSide::Right,
@@ -244,7 +245,7 @@ fn renumber(expr: &PhysicalExprRef, new_index: impl Fn(usize) -> usize) -> Resul
 
 /// The cost of holding and indexing an input, in bytes. Rows count too, since each takes a place
 /// in an index: a few large polygons are cheaper than millions of points of fewer bytes.
-fn cost_to_index(input: &Arc<dyn ExecutionPlan>) -> Result<Option<usize>> {
+pub fn cost_to_index(input: &Arc<dyn ExecutionPlan>) -> Result<Option<usize>> {
     const BYTES_A_ROW_IS_WORTH: usize = 256;
     let statistics = StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new())?;
     let Some(&rows) = statistics.num_rows.get_value() else { return Ok(None) };

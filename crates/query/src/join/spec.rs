@@ -70,6 +70,8 @@ pub(crate) struct JoinSpec {
     /// Where each output column comes from. [`JoinSide::None`] is the mark of a mark join.
     pub output: Vec<ColumnIndex>,
     pub schema: SchemaRef,
+    /// Whether each partition of the left input meets only the same partition of the right.
+    pub is_in_parts: bool,
 }
 
 impl JoinSpec {
@@ -88,7 +90,7 @@ impl JoinSpec {
             filter: self.filter.as_ref().map(JoinFilter::swap),
             join_type: self.join_type.swap(),
             output: self.output.iter().map(flip).collect(),
-            schema: self.schema,
+            ..self
         }
     }
 

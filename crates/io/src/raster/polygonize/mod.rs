@@ -95,7 +95,7 @@ fn usual_tile(raster: &Raster, side: u32) -> [u32; 2] {
 pub(crate) struct Polygonizer {
     pub options: PolygonizeOptions,
     pub schema: SchemaRef,
-    value_type: DataType,
+    pub value_type: DataType,
 }
 
 impl Polygonizer {
@@ -123,6 +123,11 @@ impl Polygonizer {
             Some(own) if own.is_integer() => DataType::Int64,
             Some(_) => DataType::Float64,
         };
+        Ok(Self::of_type(first, value_type, options))
+    }
+
+    /// Gives values as `value_type`, and geometry in the CRS of `first`.
+    pub fn of_type(first: &Source, value_type: DataType, options: PolygonizeOptions) -> Self {
         let fields = [
             ("file", DataType::Utf8View),
             ("band", DataType::Int32),
@@ -133,7 +138,7 @@ impl Polygonizer {
         let schema = Arc::new(Schema::new(
             fields.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec(),
         ));
-        Ok(Self { options, schema, value_type })
+        Self { options, schema, value_type }
     }
 
     /// The regions of one tile of a band: those that are whole, and those that go on in other tiles.

@@ -18,17 +18,26 @@ const BIGQUERY_JSON_ROW_BYTES: usize = 100_000_000;
 pub(crate) const BIGQUERY_PARQUET_ROW_BYTES: usize = 50_000_000;
 
 /// How to make polygons of rasters.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct PolygonizeOptions {
     pub(crate) bands: Option<Vec<usize>>,
+    #[serde(with = "ConnectivityName")]
     pub(crate) connectivity: Connectivity,
     pub(crate) tile_size: Option<u32>,
     pub(crate) keeps_seams: bool,
     pub(super) max_row_bytes: Option<usize>,
     pub(super) variable: Option<String>,
+    #[serde(with = "crate::wire::by_name")]
     pub(super) crs: Option<Crs>,
     pub(crate) is_for_bigquery: bool,
     pub(super) encoding: Encoding,
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(remote = "Connectivity")]
+enum ConnectivityName {
+    Four,
+    Eight,
 }
 
 impl PolygonizeOptions {

@@ -15,6 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{PolygonizeOptions, Polygonizer, Source, open_all};
 use crate::location::run_blocking;
 use crate::scan::{self, ItemReader, Request, Table, WorkItem};
+use crate::wire::Reading;
 use crate::write::Draft;
 use crate::{Format, Input, Listing, ReadOptions, Target, Written, bigquery};
 
@@ -44,6 +45,7 @@ pub async fn polygonize(
         sources: sources.into_iter().map(Arc::new).collect(),
         stitchers: Mutex::default(),
     };
+    let reading = Reading::Polygons(options.clone());
     let (options, warnings) =
         (&ReadOptions::default(), state.config().get_extension().unwrap_or_default());
     let input = Input {
@@ -53,7 +55,9 @@ pub async fn polygonize(
         options,
         warnings,
     };
-    scan::plan(Arc::new(table), &input)?.build()
+    let plan = scan::plan(Arc::new(table), &input)?.build()?;
+    scan::note_origin(&plan, listing, reading, state)?;
+    Ok(plan)
 }
 
 /// Writes the polygons to one file. For BigQuery, their schema goes beside it.

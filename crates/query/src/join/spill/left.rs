@@ -13,7 +13,8 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
 use super::file::{Block, Spilled, Spiller};
-use super::routing::{CELL_OF_NOWHERE, Router, boxes_of, is_nowhere};
+use super::routing::{CELL_OF_NOWHERE, Router, boxes_of, centre, is_nowhere, union};
+use super::sample::Sample;
 use crate::join::indexed_side::Matches;
 use crate::join::spec::JoinSpec;
 
@@ -48,7 +49,7 @@ impl SpilledSide {
         partitions: usize,
         context: &TaskContext,
     ) -> Result<Self> {
-        let (mut unsorted, mut sample) = (Spiller::new(context, 0)?, Sample::default());
+        let (mut unsorted, mut sample) = (Spiller::new(context, 0)?, Sample::new(MAX_SAMPLE));
         while let Some(batch) = input.try_next().await? {
             boxes_of(&spec.left, spec.relation, &batch)?
                 .into_iter()
@@ -75,11 +76,7 @@ impl SpilledSide {
                 } else {
                     partitioner.cell_of(centre(&corners))
                 };
-                let [min, max] = &mut extents[cell];
-                for axis in 0..3 {
-                    (min[axis], max[axis]) =
-                        (min[axis].min(corners[0][axis]), max[axis].max(corners[1][axis]));
-                }
+                extents[cell] = union(&extents[cell], &corners);
                 cell
             };
             sorted.scatter(
@@ -108,12 +105,6 @@ fn cost(block: &Block) -> usize {
     (block.bytes.end - block.bytes.start) as usize + block.rows * IndexBuilder::BYTES_PER_ROW
 }
 
-fn centre([min, max]: &Corners<3>) -> Position {
-    [0, 1, 2]
-        .map(|axis| min[axis] / 2.0 + max[axis] / 2.0)
-        .map(|at| if at.is_nan() { 0.0 } else { at })
-}
-
 /// A cell that no partitioner could make small enough, as of a million equal points, is joined in parts.
 fn loads_of(cell: usize, blocks: &[Block], share: usize, partitions: usize) -> Vec<Load> {
     let (mut loads, mut bytes) = (Vec::<Load>::new(), 0);
@@ -132,26 +123,4 @@ fn loads_of(cell: usize, blocks: &[Block], share: usize, partitions: usize) -> V
         }
     }
     loads
-}
-
-/// Every so many rows' boxes. The step doubles whenever the sample is full.
-#[derive(Default)]
-struct Sample {
-    boxes: Vec<Corners<3>>,
-    seen: usize,
-    doublings: u32,
-}
-
-impl Sample {
-    fn offer(&mut self, corners: Corners<3>) {
-        self.seen += 1;
-        if is_nowhere(&corners) || self.seen.trailing_zeros() < self.doublings {
-            return;
-        }
-        if self.boxes.len() == MAX_SAMPLE {
-            self.boxes = self.boxes.iter().step_by(2).copied().collect();
-            self.doublings += 1;
-        }
-        self.boxes.push(corners);
-    }
 }

@@ -11,7 +11,9 @@ mod left;
 mod merge_nearest;
 mod right;
 mod routing;
+mod sample;
 
 pub(super) use left::SpilledSide;
 pub(super) use right::SpilledJoin;
-pub(super) use routing::{boxes_of, is_nowhere};
+pub(super) use routing::{Router, boxes_of, centre, is_nowhere, union};
+pub(super) use sample::Sample;

@@ -4,7 +4,7 @@ use craton_functions::condition::Relation;
 use craton_functions::query_error;
 use craton_geometry::{Bounded, Predicate};
 use craton_index::box_tree::{BoxTree, Corners, Search, Window};
-use craton_index::{Metric, NOWHERE, Probes};
+use craton_index::{Metric, NOWHERE, Position, Probes};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 
@@ -15,6 +15,19 @@ pub(super) const CELL_OF_NOWHERE: usize = 0;
 
 pub(in crate::join) fn is_nowhere(corners: &Corners<3>) -> bool {
     corners[0][0] > corners[1][0]
+}
+
+pub(in crate::join) fn centre([min, max]: &Corners<3>) -> Position {
+    [0, 1, 2]
+        .map(|axis| min[axis] / 2.0 + max[axis] / 2.0)
+        .map(|at| if at.is_nan() { 0.0 } else { at })
+}
+
+pub(in crate::join) fn union(a: &Corners<3>, b: &Corners<3>) -> Corners<3> {
+    [
+        [0, 1, 2].map(|axis| a[0][axis].min(b[0][axis])),
+        [0, 1, 2].map(|axis| a[1][axis].max(b[1][axis])),
+    ]
 }
 
 /// The box of each row of one input, widened by its radius if it has one.
@@ -42,7 +55,7 @@ pub(in crate::join) fn boxes_of(
 }
 
 /// The extents of the left input's cells, and the boxes of a sample of its rows.
-pub(super) struct Router {
+pub(in crate::join) struct Router {
     cells: BoxTree<3>,
     sample: Vec<Corners<3>>,
     sample_tree: BoxTree<3>,
@@ -84,7 +97,7 @@ impl Router {
     }
 
     /// A gap within which the `k` nearest rows lie: any `k` rows of the sample bound it.
-    fn reach_of_nearest(&self, corners: &Corners<3>, metric: Metric, k: usize) -> f64 {
+    pub fn reach_of_nearest(&self, corners: &Corners<3>, metric: Metric, k: usize) -> f64 {
         let mut spans: Vec<f64> = Vec::new();
         self.sample_tree.nearest(corners, |row, _| {
             let [min, max] = self.sample[row as usize];

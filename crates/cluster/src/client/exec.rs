@@ -1,0 +1,120 @@
+//! The leaf of a client's plan, beneath which all runs on the cluster.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+    displayable,
+};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryFutureExt};
+
+use super::{Cluster, Job};
+use crate::Plan;
+use crate::stage::plain_properties;
+
+#[derive(Debug)]
+pub(super) struct Remote {
+    pub cluster: Cluster,
+    pub plan: Plan,
+    pub broadcast_bytes: usize,
+    pub is_analyzed: bool,
+}
+
+impl Remote {
+    async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Arc<Job>> {
+        let plan =
+            self.cluster.lay_out(Arc::clone(&self.plan), &context, self.broadcast_bytes).await?;
+        let stages = self
+            .cluster
+            .cutter(context.session_config().options(), self.broadcast_bytes, self.is_analyzed)
+            .cut(&plan)?;
+        Job::run(self.cluster.clone(), stages, &context, true).await.map(Arc::new)
+    }
+}
+
+type SharedJob = Shared<BoxFuture<'static, Result<Arc<Job>, Arc<DataFusionError>>>>;
+
+/// Its partitions are those of its plan, unless it is the top of a query. Then it gives them one
+/// after another, which for a scan is the order of the files.
+#[derive(Debug)]
+pub(super) struct ClusterExec {
+    pub remote: Arc<Remote>,
+    is_top: bool,
+    properties: Arc<PlanProperties>,
+    job: OnceLock<SharedJob>,
+}
+
+impl ClusterExec {
+    pub fn new(remote: Arc<Remote>, is_top: bool) -> Self {
+        let properties = if is_top {
+            plain_properties(remote.plan.schema(), 1)
+        } else {
+            Arc::clone(remote.plan.properties())
+        };
+        Self { remote, is_top, properties, job: OnceLock::new() }
+    }
+}
+
+impl DisplayAs for ClusterExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let text = match self.job.get().and_then(Shared::peek) {
+            Some(Ok(job)) if self.remote.is_analyzed => job.describe(),
+            _ => displayable(self.remote.plan.as_ref()).indent(false).to_string(),
+        };
+        write!(f, "ClusterExec: scheduler={:?}", self.remote.cluster)?;
+        text.lines().try_for_each(|line| write!(f, "\n  | {line}"))
+    }
+}
+
+impl ExecutionPlan for ClusterExec {
+    fn name(&self) -> &str {
+        "ClusterExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
+        Ok(self)
+    }
+
+    fn reset_state(self: Arc<Self>) -> Result<Plan> {
+        Ok(Arc::new(Self::new(Arc::clone(&self.remote), self.is_top)))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let start = || Arc::clone(&self.remote).run(context).map_err(Arc::new).boxed().shared();
+        let (job, partitions) = match self.is_top {
+            true => (start(), 0..self.remote.plan.output_partitioning().partition_count()),
+            false => (self.job.get_or_init(start).clone(), partition..partition + 1),
+        };
+        let schema = self.schema();
+        let rows =
+            job.map_err(DataFusionError::Shared).map_ok(move |job| job.rows(partitions, schema));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.try_flatten_stream())))
+    }
+}

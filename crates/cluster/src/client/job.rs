@@ -1,0 +1,217 @@
+//! One job on the scheduler: submitted, followed, read, and then cleared away.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ballista_core::client::BallistaClient;
+use ballista_core::error::BallistaError;
+use ballista_core::extension::BallistaConfigGrpcEndpoint;
+use ballista_core::serde::protobuf::execute_query_params::Query;
+use ballista_core::serde::protobuf::job_status::Status;
+use ballista_core::serde::protobuf::operator_metric::Metric;
+use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
+use ballista_core::serde::protobuf::{
+    CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobMetricsParams, JobStageMetrics,
+    PartitionLocation,
+};
+use ballista_core::version::insert_version_header;
+use craton_functions::Warnings;
+use craton_io::Progress;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, exec_datafusion_err, exec_err, internal_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use tonic::transport::Channel;
+
+use super::{Cluster, POLL};
+use crate::Plan;
+use crate::network::{MAX_MESSAGE_BYTES, root_cause, unreachable};
+use crate::stage::{Reports, StageCodec, TaskReport, decode_fault, unpack};
+
+/// How long a running job waits when all its workers are gone.
+const DESERTION_LIMIT: Duration = Duration::from_secs(15);
+const FAREWELL_LIMIT: Duration = Duration::from_millis(500);
+const PROGRESS_STEPS: usize = 1000;
+
+/// Dropping it cancels the job if it is running, and removes its files from the workers.
+pub(super) struct Job {
+    cluster: Cluster,
+    id: String,
+    is_running: bool,
+    files: Vec<PartitionLocation>,
+    reports: Vec<Reports>,
+}
+
+fn client(channel: Channel) -> SchedulerGrpcClient<Channel> {
+    SchedulerGrpcClient::new(channel)
+        .max_encoding_message_size(MAX_MESSAGE_BYTES)
+        .max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+impl Job {
+    /// Runs `stages` to their end.
+    pub async fn run(
+        cluster: Cluster,
+        stages: Plan,
+        context: &TaskContext,
+        shows_progress: bool,
+    ) -> Result<Self> {
+        let plan = physical_plan_to_bytes_with_extension_codec(stages, &StageCodec::default())?;
+        let query = Some(Query::PhysicalPlan(plan.into()));
+        let mut request = tonic::Request::new(ExecuteQueryParams {
+            query,
+            session_id: context.session_id(),
+            ..Default::default()
+        });
+        insert_version_header(request.metadata_mut());
+        let (mut scheduler, endpoint) = (client(cluster.channel()), cluster.0.endpoint.clone());
+        let lost = |cause: tonic::Status| unreachable(&endpoint, &cause);
+        let mut news = scheduler.execute_query_push(request).await.map_err(lost)?.into_inner();
+
+        let mut job = Self {
+            cluster,
+            id: String::new(),
+            is_running: true,
+            files: Vec::new(),
+            reports: Vec::new(),
+        };
+        let progress = context
+            .session_config()
+            .get_extension::<Progress>()
+            .filter(|_| shows_progress)
+            .unwrap_or_default();
+        let mut last_staffed = Instant::now();
+        job.files = loop {
+            let Ok(message) = tokio::time::timeout(POLL, news.message()).await else {
+                let status = job.cluster.status(&job.id).await?;
+                progress.set((status.progress * PROGRESS_STEPS as f64) as usize, PROGRESS_STEPS);
+                match status.workers {
+                    0 if last_staffed.elapsed() > DESERTION_LIMIT => {
+                        return job.cluster.no_workers();
+                    }
+                    0 => {}
+                    _ => last_staffed = Instant::now(),
+                }
+                continue;
+            };
+            let Some(status) = message.map_err(lost)?.and_then(|message| message.status) else {
+                return exec_err!("the scheduler stopped before the query ended");
+            };
+            job.id = status.job_id;
+            match status.status {
+                Some(Status::Successful(done)) => break done.partition_location,
+                Some(Status::Failed(failed)) => return Err(decode_fault(&failed.error)),
+                _ => {}
+            }
+        };
+        job.is_running = false;
+        let metrics = scheduler
+            .get_job_metrics(GetJobMetricsParams { job_id: job.id.clone() })
+            .await
+            .map_err(lost)?;
+        job.reports = metrics.into_inner().stages.into_iter().map(reports_of).collect();
+        let warnings = context.session_config().get_extension::<Warnings>().unwrap_or_default();
+        job.reports.iter().for_each(|stage| stage.warn(&warnings));
+        Ok(job)
+    }
+
+    /// The stages with their counts, if they were analyzed.
+    pub fn describe(&self) -> String {
+        self.reports.iter().rev().map(Reports::describe).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The rows of some partitions of the result, in order.
+    pub fn rows(
+        self: Arc<Self>,
+        partitions: Range<usize>,
+        schema: SchemaRef,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        let partition = |file: &PartitionLocation| {
+            file.partition_id.as_ref().map_or(0, |id| id.partition_id as usize)
+        };
+        let has_rows = |file: &PartitionLocation| {
+            file.partition_stats.as_ref().is_none_or(|stats| stats.num_rows != 0)
+        };
+        let mut files: Vec<_> = self
+            .files
+            .iter()
+            .filter(|file| partitions.contains(&partition(file)) && has_rows(file))
+            .cloned()
+            .collect();
+        files.sort_by_key(partition);
+        let batches =
+            stream::iter(files).then(move |file| Arc::clone(&self).fetch(file)).try_flatten();
+        let lost = |cause| {
+            exec_datafusion_err!(
+                "a worker was lost while its rows were read: {}\nhelp: run the query again",
+                root_cause(&cause)
+            )
+        };
+        batches.map(move |batch| unpack(&batch.map_err(lost)?, &schema)).boxed()
+    }
+
+    async fn fetch(self: Arc<Self>, file: PartitionLocation) -> Result<SendableRecordBatchStream> {
+        let (layout, identity) = (file.layout(), &self.cluster.0.identity);
+        let (Some(worker), Some(partition)) = (file.executor_meta, file.partition_id) else {
+            return internal_err!("a result has no place");
+        };
+        let endpoints = Some(Arc::new(BallistaConfigGrpcEndpoint::new(identity.for_endpoints())));
+        let fetch = async {
+            let mut client = BallistaClient::try_new(
+                &worker.host,
+                worker.port as u16,
+                MAX_MESSAGE_BYTES,
+                identity.has_tls(),
+                endpoints,
+                1,
+                0,
+                0,
+                0,
+            )
+            .await?;
+            client.fetch_partition(&worker.id, &partition.into(), file.file_id, layout, true).await
+        };
+        fetch.await.map_err(BallistaError::into_datafusion)
+    }
+}
+
+fn reports_of(stage: JobStageMetrics) -> Reports {
+    let mut reports = Reports { number: stage.stage_id, tasks: Vec::new() };
+    for metric in stage.operators.into_iter().flat_map(|operator| operator.metrics) {
+        if let Some(Metric::Count(count)) = metric.metric {
+            reports.tasks.extend(TaskReport::from_metric_name(&count.name));
+        }
+    }
+    reports
+}
+
+impl Drop for Job {
+    /// On a thread and a connection of its own, since after Ctrl-C the caller's runtime is going away.
+    fn drop(&mut self) {
+        let (endpoint, job_id, is_running) =
+            (self.cluster.0.endpoint.clone(), std::mem::take(&mut self.id), self.is_running);
+        let farewell = async move {
+            let mut scheduler = client(endpoint.connect_lazy());
+            if is_running {
+                scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?;
+            }
+            scheduler
+                .clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() })
+                .await
+        };
+        let tell = move || {
+            let runtime =
+                tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+            runtime
+                .block_on(async { tokio::time::timeout(FAREWELL_LIMIT, farewell).await })
+                .ok()?
+                .ok()
+        };
+        // If the scheduler cannot be told, it clears the job away in the end by itself.
+        let _ = std::thread::Builder::new().spawn(tell).map(std::thread::JoinHandle::join);
+    }
+}

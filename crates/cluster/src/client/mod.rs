@@ -1,0 +1,189 @@
+//! A session whose queries run on a cluster.
+
+mod exec;
+mod job;
+mod planner;
+mod survey;
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use craton_functions::Settings;
+use craton_io::wire::{OnCluster, Workers};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{Result, exec_err};
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::physical_plan::ExecutionPlanProperties;
+use exec::ClusterExec;
+use futures::TryStreamExt;
+use job::Job;
+use planner::ClusterPlanner;
+use tonic::transport::{Channel, Endpoint};
+
+use crate::network::unreachable;
+use crate::plan::Cutter;
+use crate::status::Status;
+use crate::{Identity, Plan, VERSION};
+
+/// Several tasks for each thread even out the work, and leave some for a worker that joins later.
+const TASKS_PER_THREAD: usize = 4;
+/// How long a query waits for a first worker.
+const PATIENCE: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(200);
+
+/// `state`, with its queries run by the scheduler at `url`. Nothing connects before the first query.
+pub fn attach(mut state: SessionState, url: &str, identity: Identity) -> Result<SessionState> {
+    let options = state.config_mut().options_mut();
+    // A shuffle that only evens out batches costs more than it gains.
+    options.optimizer.enable_round_robin_repartition = false;
+    options.optimizer.repartition_file_scans = false;
+    // These wait on partitions that other workers run.
+    options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
+    let cluster = Cluster(Arc::new(Link {
+        endpoint: identity.scheduler(url)?,
+        identity,
+        channel: OnceLock::new(),
+        state: state.clone(),
+    }));
+    state.config_mut().set_extension(Arc::new(OnCluster(Arc::new(cluster.clone()))));
+    let planner = ClusterPlanner { cluster, local: Arc::clone(state.query_planner()) };
+    Ok(SessionStateBuilder::new_from_existing(state).with_query_planner(Arc::new(planner)).build())
+}
+
+#[derive(Clone)]
+struct Cluster(Arc<Link>);
+
+struct Link {
+    endpoint: Endpoint,
+    identity: Identity,
+    channel: OnceLock<Channel>,
+    /// The session before its user added any function, which is how the workers' are.
+    state: SessionState,
+}
+
+impl std::fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.endpoint.uri().fmt(f)
+    }
+}
+
+/// What a plan needs to know of the cluster.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Shape {
+    pub partitions: usize,
+    /// The most that a join's indexed side may take for every worker to hold all of it.
+    pub broadcast_bytes: usize,
+}
+
+impl Cluster {
+    fn channel(&self) -> Channel {
+        self.0.channel.get_or_init(|| self.0.endpoint.connect_lazy()).clone()
+    }
+
+    async fn status(&self, job: &str) -> Result<Status> {
+        Status::get(self.channel(), job)
+            .await
+            .map_err(|cause| unreachable(&self.0.endpoint, &cause))
+    }
+
+    fn no_workers<T>(&self) -> Result<T> {
+        let url = self.0.endpoint.uri().to_string();
+        exec_err!(
+            "the cluster has no workers\nhelp: start one with craton worker --scheduler {}",
+            url.trim_end_matches('/')
+        )
+    }
+
+    /// The status, once there is a worker.
+    async fn ready(&self) -> Result<Status> {
+        let start = Instant::now();
+        loop {
+            match self.status("").await? {
+                Status { version, .. } if version != VERSION => {
+                    return exec_err!("the cluster runs Craton {version}, and this is {VERSION}");
+                }
+                status if status.workers > 0 => return Ok(status),
+                _ if start.elapsed() > PATIENCE => return self.no_workers(),
+                _ => tokio::time::sleep(POLL).await,
+            }
+        }
+    }
+
+    async fn shape(&self, options: &ConfigOptions) -> Result<Shape> {
+        let Status { threads, memory, .. } = self.ready().await?;
+        let broadcast_bytes =
+            Settings::of(options).join_memory.unwrap_or(usize::MAX).min(memory as usize / 3);
+        Ok(Shape { partitions: threads as usize * TASKS_PER_THREAD, broadcast_bytes })
+    }
+
+    fn cutter(
+        &self,
+        options: &ConfigOptions,
+        broadcast_bytes: usize,
+        is_analyzed: bool,
+    ) -> Cutter<'_> {
+        let mut defaults = ConfigOptions::default();
+        defaults.extensions.insert(Settings::default());
+        let defaults = defaults.entries();
+        let is_sent = |entry: &datafusion::common::config::ConfigEntry| {
+            !entry.key.ends_with(".target_partitions")
+                && !defaults.iter().any(|own| (&own.key, &own.value) == (&entry.key, &entry.value))
+        };
+        let settings = options
+            .entries()
+            .into_iter()
+            .filter(is_sent)
+            .filter_map(|entry| Some((entry.key, entry.value?)));
+        Cutter { state: &self.0.state, settings: settings.collect(), broadcast_bytes, is_analyzed }
+    }
+
+    /// All rows of a plan whose joins are laid out.
+    async fn collect(
+        &self,
+        plan: &Plan,
+        context: &Arc<TaskContext>,
+        broadcast_bytes: usize,
+        shows_progress: bool,
+    ) -> Result<Vec<RecordBatch>> {
+        let stages =
+            self.cutter(context.session_config().options(), broadcast_bytes, false).cut(plan)?;
+        // A worker can be lost between a job's end and the reading of its rows.
+        let mut attempts = 3;
+        loop {
+            let job = Arc::new(
+                Job::run(self.clone(), Arc::clone(&stages), context, shows_progress).await?,
+            );
+            attempts -= 1;
+            match job
+                .rows(0..plan.output_partitioning().partition_count(), plan.schema())
+                .try_collect()
+                .await
+            {
+                Err(_) if attempts > 0 => {}
+                rows => return rows,
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Workers for Cluster {
+    async fn threads(&self) -> Result<usize> {
+        Ok(self.ready().await?.threads as usize)
+    }
+
+    fn remote_plan(&self, plan: &Plan) -> Option<Plan> {
+        Some(Arc::clone(&plan.downcast_ref::<ClusterExec>()?.remote.plan))
+    }
+
+    async fn run(&self, plan: Plan, context: Arc<TaskContext>) -> Result<Vec<RecordBatch>> {
+        // Whoever sends many errands that have no input counts their progress.
+        if plan.children().is_empty() {
+            return self.collect(&plan, &context, 0, false).await;
+        }
+        let bytes = self.shape(context.session_config().options()).await?.broadcast_bytes;
+        self.collect(&self.lay_out(plan, &context, bytes).await?, &context, bytes, true).await
+    }
+}

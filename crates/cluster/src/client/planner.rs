@@ -1,0 +1,99 @@
+//! Planning for the cluster's size, and deciding which parts of a plan run there.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{Result, internal_err};
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::analyze::AnalyzeExec;
+use datafusion::physical_plan::replace_children_if_necessary;
+
+use super::exec::{ClusterExec, Remote};
+use super::{Cluster, Shape};
+use crate::Plan;
+use crate::plan::place_joins;
+
+#[derive(Debug)]
+pub(super) struct ClusterPlanner {
+    pub cluster: Cluster,
+    pub local: Arc<dyn QueryPlanner + Send + Sync>,
+}
+
+#[async_trait]
+impl QueryPlanner for ClusterPlanner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Plan> {
+        if matches!(plan, LogicalPlan::EmptyRelation(_)) {
+            return self.local.create_physical_plan(plan, session).await;
+        }
+        let Some(mut state) = session.as_any().downcast_ref::<SessionState>().cloned() else {
+            return internal_err!("a session has no state");
+        };
+        let shape = self.cluster.shape(state.config_options()).await?;
+        state.config_mut().options_mut().execution.target_partitions = shape.partitions;
+        let rule = Arc::new(SendToCluster { cluster: self.cluster.clone(), shape });
+        let state = SessionStateBuilder::new_from_existing(state)
+            .with_physical_optimizer_rule(rule)
+            .build();
+        self.local.create_physical_plan(plan, &state).await
+    }
+}
+
+/// Puts a [`ClusterExec`] in place of each largest part of a plan that workers can run. What is
+/// left above them needs the client: its own functions, its tables being changed, or its control,
+/// as a recursive query does.
+#[derive(Debug)]
+struct SendToCluster {
+    cluster: Cluster,
+    shape: Shape,
+}
+
+impl SendToCluster {
+    fn send(
+        &self,
+        plan: Plan,
+        options: &ConfigOptions,
+        is_top: bool,
+        is_analyzed: bool,
+    ) -> Result<Plan> {
+        let (placed, broadcast_bytes) =
+            (place_joins(Arc::clone(&plan), self.shape)?, self.shape.broadcast_bytes);
+        if self.cluster.cutter(options, broadcast_bytes, is_analyzed).cut(&placed).is_ok() {
+            let remote = Remote {
+                cluster: self.cluster.clone(),
+                plan: placed,
+                broadcast_bytes,
+                is_analyzed,
+            };
+            return Ok(Arc::new(ClusterExec::new(Arc::new(remote), is_top)));
+        }
+        let is_analyzed = is_analyzed || plan.is::<AnalyzeExec>();
+        let children = plan
+            .children()
+            .into_iter()
+            .map(|child| self.send(Arc::clone(child), options, false, is_analyzed));
+        replace_children_if_necessary(Arc::clone(&plan), children.collect::<Result<_>>()?)
+    }
+}
+
+impl PhysicalOptimizerRule for SendToCluster {
+    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+        self.send(plan, options, true, false)
+    }
+
+    fn name(&self) -> &str {
+        "send_to_cluster"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}

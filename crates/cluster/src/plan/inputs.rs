@@ -1,0 +1,62 @@
+//! What can be told of an input from its plan.
+
+use craton_io::wire::ScanCodec;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+
+use crate::Plan;
+
+/// Whether running `plan` again, anywhere, is sure to give the same geometries. A limit or a window
+/// may choose otherwise among equals, and an aggregate may add in another order.
+pub(super) fn is_repeatable(plan: &Plan) -> bool {
+    let may_differ = |node: &Plan| {
+        let stop_at = |expr: &_| {
+            Ok(if is_volatile(expr) {
+                TreeNodeRecursion::Stop
+            } else {
+                TreeNodeRecursion::Continue
+            })
+        };
+        let is_random = node.apply_expressions(&mut { stop_at })? == TreeNodeRecursion::Stop;
+        let depends_on_order = node.is::<WindowAggExec>()
+            || node.is::<BoundedWindowAggExec>()
+            || node.is::<AggregateExec>();
+        Ok(is_random || depends_on_order || node.fetch().is_some())
+    };
+    !plan.exists(may_differ).unwrap_or(true)
+}
+
+/// The leaf of a plan that only filters and projects it.
+pub(super) fn leaf_of_pipeline(plan: &Plan) -> Option<&Plan> {
+    let is_step =
+        plan.is::<FilterExec>() || plan.is::<ProjectionExec>() || plan.is::<CooperativeExec>();
+    match plan.children()[..] {
+        [] => Some(plan),
+        [input] if is_step => leaf_of_pipeline(input),
+        _ => None,
+    }
+}
+
+/// `plan` without the node that gathers its partitions, if that is its top.
+pub(super) fn ungathered(plan: &Plan) -> &Plan {
+    plan.downcast_ref::<CoalescePartitionsExec>()
+        .filter(|_| plan.fetch().is_none())
+        .map_or(plan, CoalescePartitionsExec::input)
+}
+
+/// Whether `plan` is estimated to take at most `bytes` in a join's index.
+pub(super) fn fits(plan: &Plan, bytes: usize) -> Option<bool> {
+    craton_query::cost_to_index(plan).ok()?.map(|cost| cost <= bytes)
+}
+
+/// Whether each worker had better read `plan` from its files than be sent its rows.
+pub(super) fn is_cheap_to_repeat(plan: &Plan, bytes: usize) -> bool {
+    let scan = leaf_of_pipeline(ungathered(plan)).filter(|leaf| ScanCodec::takes(leaf));
+    scan.is_some_and(|scan| fits(scan, bytes) == Some(true)) && is_repeatable(plan)
+}

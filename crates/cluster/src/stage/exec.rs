@@ -1,0 +1,176 @@
+//! A stage as Ballista sees it.
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::{Schema, UInt32Type};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, exec_err, internal_datafusion_err, internal_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{Distribution, PhysicalExprRef};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
+    InputDistributionRequirements, PlanProperties,
+};
+use datafusion_proto::protobuf;
+use futures::{FutureExt, TryStreamExt};
+use prost::Message;
+use tokio_util::sync::CancellationToken;
+
+use super::fault::encode_fault;
+use super::input::TaskInputs;
+use super::{Host, plain_properties};
+use crate::Plan;
+
+/// All that a worker needs in order to run a stage. The scheduler reads only its schema.
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub(crate) struct Stage {
+    /// New for each run of a query.
+    #[prost(string, tag = 1)]
+    pub id: String,
+    /// Of its rows as they are shuffled.
+    #[prost(message, required, tag = 2)]
+    pub schema: protobuf::Schema,
+    /// The plan that it runs. With an outlet, its top node only says where rows go.
+    #[prost(bytes = "bytes", tag = 3)]
+    pub body: prost::bytes::Bytes,
+    /// The tables that the body scans, as JSON.
+    #[prost(bytes = "bytes", tag = 4)]
+    pub origins: prost::bytes::Bytes,
+    /// The session's settings that are not the defaults.
+    #[prost(map = "string, string", tag = 5)]
+    pub settings: std::collections::HashMap<String, String>,
+    /// For each input, whether every task reads all of it, and not just its own partition.
+    #[prost(bool, repeated, tag = 6)]
+    pub is_whole: Vec<bool>,
+    #[prost(message, optional, tag = 7)]
+    pub outlet: Option<Outlet>,
+    #[prost(bool, tag = 8)]
+    pub is_analyzed: bool,
+}
+
+/// Where a stage's rows go among the tasks of the next. Under a union, they get only some.
+#[derive(Clone, Copy, Message)]
+pub(crate) struct Outlet {
+    #[prost(uint32, tag = 1)]
+    pub first_task: u32,
+    #[prost(uint32, tag = 2)]
+    pub tasks: u32,
+}
+
+/// The first child has one row for each partition, which holds its number: Ballista cuts it down
+/// to a task's own, which is how the task knows which it is. The others are the stage's inputs.
+pub(crate) struct StageExec {
+    pub stage: Arc<Stage>,
+    children: Vec<Plan>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl StageExec {
+    pub fn plan(stage: Arc<Stage>, children: Vec<Plan>) -> Result<Plan> {
+        let Some(numbers) = children.first() else { return internal_err!("a stage has no tasks") };
+        let properties = plain_properties(
+            Arc::new(Schema::try_from(&stage.schema)?),
+            numbers.output_partitioning().partition_count(),
+        );
+        Ok(Arc::new(Self { stage, children, properties, metrics: ExecutionPlanMetricsSet::new() }))
+    }
+}
+
+impl fmt::Debug for StageExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl DisplayAs for StageExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for StageExec {
+    fn name(&self) -> &str {
+        "StageExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        self.children.iter().collect()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+        Self::plan(Arc::clone(&self.stage), children)
+    }
+
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        let wanted = [false].iter().chain(&self.stage.is_whole).map(|is_whole| match is_whole {
+            true => Distribution::SinglePartition,
+            false => Distribution::UnspecifiedDistribution,
+        });
+        InputDistributionRequirements::new(wanted.collect())
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false; self.children.len()]
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let config = context.session_config();
+        let (Some(host), Some(cancellation)) =
+            (config.get_extension::<Host>(), config.get_extension::<CancellationToken>())
+        else {
+            return internal_err!("a stage runs only on a worker");
+        };
+        let mut numbers = self.children[0].execute(partition, Arc::clone(&context))?;
+        let (stage, metrics, plans) =
+            (Arc::clone(&self.stage), self.metrics.clone(), self.children[1..].to_vec());
+        let mut output = RecordBatchReceiverStream::builder(self.schema(), 2);
+        let (sender, schema, compute) = (output.tx(), self.schema(), host.compute.clone());
+        let work = async move {
+            let number = numbers
+                .try_next()
+                .await?
+                .ok_or_else(|| internal_datafusion_err!("a task has no number"))?;
+            let task = number.column(0).as_primitive::<UInt32Type>().value(0) as usize;
+            let inputs = TaskInputs { plans, is_whole: stage.is_whole.clone(), partition, context };
+            let report = host.run(&stage, task, inputs, &schema, &sender).await?;
+            // Metrics are the one thing besides rows that Ballista brings back from a task.
+            MetricBuilder::new(&metrics).counter(report.to_metric_name()?, partition).add(1);
+            Ok(())
+        };
+        let guarded = async move {
+            match cancellation.run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await {
+                Some(Ok(outcome)) => outcome,
+                Some(Err(_)) => internal_err!("a task stopped unexpectedly"),
+                None => exec_err!("the query was stopped"),
+            }
+        };
+        output.spawn_on(guarded.map(|outcome| outcome.map_err(encode_fault)), &compute);
+        Ok(output.build())
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+}

@@ -1,0 +1,148 @@
+//! Running tasks on a worker, which keeps one copy of each stage's body for all of them.
+//!
+//! What a plan's partitions share in one process, such as a join's index, is thus made once for
+//! each worker.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use craton_functions::Warnings;
+use craton_io::wire::ScanCodec;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use futures::TryStreamExt;
+use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
+use tokio::sync::mpsc::Sender;
+
+use super::input::{TaskInputs, TaskKey};
+use super::outlet::{Dealer, task_keys};
+use super::{BodyCodec, Stage, TaskReport, pack, packed_bytes};
+use crate::Plan;
+
+/// A body is let go once no task has wanted it for this long.
+const IDLE_LIMIT: Duration = Duration::from_millis(500);
+
+/// The extension by which a task finds its worker.
+pub(crate) struct Host {
+    state: SessionState,
+    pub(super) compute: Handle,
+    stages: Mutex<HashMap<String, Kept>>,
+}
+
+struct Kept {
+    body: Arc<OnceCell<Body>>,
+    tasks: HashSet<usize>,
+    last_used: Instant,
+}
+
+struct Body {
+    plan: Plan,
+    state: SessionState,
+    keys: Vec<u32>,
+}
+
+impl Host {
+    pub fn new(state: SessionState, compute: Handle) -> Self {
+        Self { state, compute, stages: Mutex::default() }
+    }
+
+    fn stages(&self) -> MutexGuard<'_, HashMap<String, Kept>> {
+        self.stages.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Lets idle bodies go, and says whether any is left.
+    pub fn tidy(&self) -> bool {
+        let mut stages = self.stages();
+        stages
+            .values_mut()
+            .filter(|kept| Arc::strong_count(&kept.body) > 1)
+            .for_each(|kept| kept.last_used = Instant::now());
+        stages.retain(|_, kept| kept.last_used.elapsed() < IDLE_LIMIT);
+        !stages.is_empty()
+    }
+
+    /// A partition of a plan runs only once, so a task that has run here before gets a new body.
+    fn body_for(&self, stage: &Stage, task: usize) -> Arc<OnceCell<Body>> {
+        let new =
+            || Kept { body: Arc::default(), tasks: HashSet::new(), last_used: Instant::now() };
+        let mut stages = self.stages();
+        let kept = stages.entry(stage.id.clone()).or_insert_with(new);
+        if kept.tasks.contains(&task) {
+            *kept = new();
+        }
+        kept.tasks.insert(task);
+        kept.last_used = Instant::now();
+        Arc::clone(&kept.body)
+    }
+
+    async fn open(&self, stage: &Stage) -> Result<Body> {
+        let mut state = self.state.clone();
+        let options = state.config_mut().options_mut();
+        stage.settings.iter().try_for_each(|(name, value)| options.set(name, value))?;
+        // A task reads its own share of the files, and no other's.
+        options.execution.enable_file_stream_work_stealing = false;
+        let origins = serde_json::from_slice(&stage.origins)
+            .map_err(|cause| internal_datafusion_err!("a stage is damaged: {cause}"))?;
+        let plan = BodyCodec::new(ScanCodec::open(origins).await?, &state).decode(&stage.body)?;
+        // The link from a spatial join to the scan that it prunes is not serialized.
+        let plan =
+            FilterPushdown::new_post_optimization().optimize(plan, state.config_options())?;
+        let tasks = stage
+            .outlet
+            .and_then(|_| plan.children().pop())
+            .unwrap_or(&plan)
+            .output_partitioning()
+            .partition_count();
+        Ok(Body { plan, state, keys: task_keys(tasks)? })
+    }
+
+    /// Runs one partition of `stage`, and sends its rows on packed.
+    pub(super) async fn run(
+        &self,
+        stage: &Stage,
+        task: usize,
+        inputs: TaskInputs,
+        packed: &SchemaRef,
+        output: &Sender<Result<RecordBatch>>,
+    ) -> Result<TaskReport> {
+        let body = self.body_for(stage, task);
+        let run = async {
+            let Body { plan, state, keys } = body.get_or_try_init(|| self.open(stage)).await?;
+            let warnings = Arc::new(Warnings::default());
+            let config = state
+                .config()
+                .clone()
+                .with_extension(Arc::new(inputs))
+                .with_extension(Arc::new(TaskKey(keys[task])));
+            let context = TaskContext::from(state)
+                .with_session_config(config.with_extension(Arc::clone(&warnings)));
+            let (source, mut dealer) = match (stage.outlet, plan.children().pop()) {
+                (Some(outlet), Some(source)) => (source, Some(Dealer::new(plan, outlet)?)),
+                _ => (plan, None),
+            };
+            let (mut batches, mut bytes) = (source.execute(task, Arc::new(context))?, 0);
+            while let Some(batch) = batches.try_next().await? {
+                let batch =
+                    match dealer.as_mut().map(|dealer| dealer.deal(batch.clone())).transpose()? {
+                        Some((rows, keys)) => pack(&rows, Some(keys), packed),
+                        None => pack(&batch, None, packed),
+                    }?;
+                bytes += packed_bytes(&batch);
+                if output.send(Ok(batch)).await.is_err() {
+                    break;
+                }
+            }
+            drop(batches);
+            Ok(TaskReport::new(stage, source, task, bytes, &warnings))
+        };
+        // A body remembers its failures, and the cause may be gone by the next task.
+        run.await.inspect_err(|_| drop(self.stages().remove(&stage.id)))
+    }
+}

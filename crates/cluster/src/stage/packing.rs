@@ -1,0 +1,63 @@
+//! Rows as they are shuffled: with no views, and with one more column, by which Ballista deals them.
+//!
+//! A view array that is sliced or picked from keeps all its buffers, and Arrow writes them all. So
+//! each of a shuffle's parts would get every geometry.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, NullArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use datafusion::common::Result;
+
+fn packed_field(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::BinaryView => DataType::LargeBinary,
+        DataType::Utf8View => DataType::LargeUtf8,
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(packed_field).collect()),
+        DataType::List(item) => DataType::List(packed_field(item)),
+        DataType::LargeList(item) => DataType::LargeList(packed_field(item)),
+        other => other.clone(),
+    };
+    Arc::new(Field::clone(field).with_data_type(data_type))
+}
+
+/// Rows that are not dealt out have NULLs for keys, which still give a batch of no columns its length.
+pub(crate) fn packed_schema(schema: &Schema, has_keys: bool) -> SchemaRef {
+    let key = Field::new("key", if has_keys { DataType::UInt32 } else { DataType::Null }, true);
+    let fields =
+        schema.fields().iter().map(|field| Field::clone(&packed_field(field)).with_nullable(true));
+    Arc::new(Schema::new(fields.chain([key]).collect::<Vec<_>>()))
+}
+
+fn cast_to<'a>(
+    columns: impl Iterator<Item = &'a ArrayRef>,
+    schema: &SchemaRef,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let columns =
+        columns.zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(
+        Arc::clone(schema),
+        columns.collect::<Result<_, _>>()?,
+        &options,
+    )?)
+}
+
+pub(crate) fn pack(
+    batch: &RecordBatch,
+    keys: Option<ArrayRef>,
+    packed: &SchemaRef,
+) -> Result<RecordBatch> {
+    let keys = keys.unwrap_or_else(|| Arc::new(NullArray::new(batch.num_rows())));
+    cast_to(batch.columns().iter().chain([&keys]), packed, batch.num_rows())
+}
+
+pub(crate) fn unpack(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    cast_to(batch.columns().iter(), schema, batch.num_rows())
+}
+
+pub(crate) fn packed_bytes(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum()
+}

@@ -1,0 +1,144 @@
+//! What tasks tell the client besides their rows: warnings, and the counts of `EXPLAIN ANALYZE`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use craton_functions::Warnings;
+use craton_geometry::Bounds;
+use craton_query::{Sighting, SpatialJoinExec};
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::physical_plan::displayable;
+use datafusion::physical_plan::metrics::MetricValue;
+use serde::{Deserialize, Serialize};
+
+use super::Stage;
+use crate::Plan;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TaskReport {
+    /// Makes each report a metric of its own.
+    task: usize,
+    bytes_written: usize,
+    warnings: Vec<String>,
+    /// The body's nodes, from the top down.
+    nodes: Vec<NodeReport>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct NodeReport {
+    /// Its line of the plan, if that is being analyzed.
+    line: String,
+    counts: BTreeMap<String, usize>,
+    /// The bits of two boxes, which may be infinite, and whether they have met.
+    sighting: Option<([[[u64; 2]; 2]; 2], bool)>,
+}
+
+impl TaskReport {
+    pub(super) fn new(
+        stage: &Stage,
+        body: &Plan,
+        task: usize,
+        bytes_written: usize,
+        warnings: &Warnings,
+    ) -> Self {
+        let (mut nodes, mut open) = (Vec::new(), vec![(body, 0)]);
+        while let Some((plan, depth)) = open.pop() {
+            open.extend(plan.children().into_iter().rev().map(|child| (child, depth + 1)));
+            let bits =
+                |Bounds { min, max }| [min, max].map(|corner: [f64; 2]| corner.map(f64::to_bits));
+            let sighting = plan.downcast_ref().and_then(SpatialJoinExec::sighting);
+            let mut node = NodeReport {
+                sighting: sighting.map(|it| ([it.left, it.right].map(bits), it.have_met)),
+                ..Default::default()
+            };
+            if stage.is_analyzed {
+                node.line = "  ".repeat(depth)
+                    + displayable(plan.as_ref()).one_line().to_string().trim_end();
+                // Other tasks have run their partitions of the same nodes.
+                for metric in plan
+                    .metrics()
+                    .unwrap_or_default()
+                    .iter()
+                    .filter(|it| it.partition() == Some(task))
+                {
+                    use MetricValue::{Count, OutputRows, SpilledBytes};
+                    if let value @ (OutputRows(_) | Count { .. } | SpilledBytes(_)) = metric.value()
+                    {
+                        *node.counts.entry(value.name().to_owned()).or_default() +=
+                            value.as_usize();
+                    }
+                }
+            }
+            nodes.push(node);
+        }
+        Self { task, bytes_written, warnings: warnings.take(), nodes }
+    }
+
+    pub(super) fn to_metric_name(&self) -> Result<String> {
+        serde_json::to_string(self).map_err(|cause| internal_datafusion_err!("{cause}"))
+    }
+
+    pub fn from_metric_name(name: &str) -> Option<Self> {
+        serde_json::from_str(name).ok()
+    }
+}
+
+/// The reports of one stage's tasks.
+pub(crate) struct Reports {
+    /// Ballista's number for the stage.
+    pub number: u32,
+    pub tasks: Vec<TaskReport>,
+}
+
+impl Reports {
+    fn of_node(&self, place: usize) -> impl Iterator<Item = &NodeReport> + Clone {
+        self.tasks.iter().filter_map(move |task| task.nodes.get(place))
+    }
+
+    fn node_count(&self) -> usize {
+        self.tasks.first().map_or(0, |task| task.nodes.len())
+    }
+
+    pub fn warn(&self, warnings: &Warnings) {
+        self.tasks
+            .iter()
+            .flat_map(|task| &task.warnings)
+            .for_each(|warning| warnings.push(warning.clone()));
+        let sighting = |(boxes, have_met): ([[[u64; 2]; 2]; 2], bool)| {
+            let [left, right] = boxes.map(|[min, max]| Bounds {
+                min: min.map(f64::from_bits),
+                max: max.map(f64::from_bits),
+            });
+            Sighting { left, right, have_met }
+        };
+        for place in 0..self.node_count() {
+            let all = self.of_node(place).filter_map(|node| node.sighting).map(sighting);
+            all.reduce(Sighting::merged).into_iter().for_each(|all| all.warn(warnings));
+        }
+    }
+
+    /// The stage's plan, with each count summed over its tasks.
+    pub fn describe(&self) -> String {
+        let bytes: usize = self.tasks.iter().map(|task| task.bytes_written).sum();
+        let mut text =
+            format!("Stage {}: tasks={}, bytes_written={bytes}", self.number, self.tasks.len());
+        for nodes in (0..self.node_count()).map(|place| self.of_node(place)) {
+            let mut sums = BTreeMap::<&str, usize>::new();
+            for (name, count) in nodes.clone().flat_map(|node| &node.counts) {
+                *sums.entry(name).or_default() += count;
+            }
+            sums.extend(
+                nodes
+                    .clone()
+                    .filter_map(|node| node.counts.get("output_rows"))
+                    .max()
+                    .map(|most| ("output_rows_of_fullest_task", *most)),
+            );
+            let sums: Vec<String> =
+                sums.iter().map(|(name, sum)| format!("{name}={sum}")).collect();
+            let line = nodes.clone().next().map_or("", |node| &node.line);
+            let _ = write!(text, "\n  {line}, metrics=[{}]", sums.join(", "));
+        }
+        text
+    }
+}

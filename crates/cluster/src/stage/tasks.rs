@@ -1,0 +1,103 @@
+//! Stopping a worker's tasks when the scheduler says so.
+//!
+//! Ballista's own handling of this call comes only with a port that has no TLS.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use ballista_core::JobId;
+use ballista_core::serde::protobuf::executor_grpc_server::ExecutorGrpc;
+use ballista_core::serde::protobuf::{
+    CancelTasksParams, CancelTasksResult, LaunchMultiTaskParams, LaunchMultiTaskResult,
+    LaunchTaskParams, LaunchTaskResult, RemoveJobDataParams, RemoveJobDataResult,
+    StopExecutorParams, StopExecutorResult,
+};
+use ballista_executor::execution_engine::{
+    DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor,
+};
+use datafusion::common::Result;
+use datafusion::prelude::SessionConfig;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, Status};
+
+use crate::Plan;
+
+/// By job, stage and task.
+type Running = HashMap<(String, usize, usize), Weak<CancellationToken>>;
+
+#[derive(Default)]
+pub(crate) struct Tasks(Mutex<Running>);
+
+impl Tasks {
+    /// The config of a new task.
+    pub fn config_of_one(config: SessionConfig) -> SessionConfig {
+        config.with_extension(Arc::new(CancellationToken::new()))
+    }
+
+    fn running(&self) -> MutexGuard<'_, Running> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn cancel_all(&self) {
+        self.running().values().filter_map(Weak::upgrade).for_each(|task| task.cancel());
+    }
+}
+
+impl ExecutionEngine for Tasks {
+    fn create_query_stage_exec(
+        &self,
+        job: JobId,
+        stage: usize,
+        task: usize,
+        partitions: Vec<usize>,
+        plan: Plan,
+        work_dir: &str,
+        config: &SessionConfig,
+    ) -> Result<Arc<dyn QueryStageExecutor>> {
+        let mut running = self.running();
+        running.retain(|_, task| task.strong_count() > 0);
+        running.extend(
+            config
+                .get_extension()
+                .map(|token| ((job.to_string(), stage, task), Arc::downgrade(&token))),
+        );
+        DefaultExecutionEngine::new()
+            .create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)
+    }
+}
+
+type Reply<T> = Result<Response<T>, Status>;
+
+fn refused<T>() -> Reply<T> {
+    Err(Status::unimplemented("this worker asks the scheduler for its work"))
+}
+
+#[async_trait::async_trait]
+impl ExecutorGrpc for Tasks {
+    async fn cancel_tasks(&self, request: Request<CancelTasksParams>) -> Reply<CancelTasksResult> {
+        for task in request.into_inner().task_infos {
+            let key = (task.job_id, task.stage_id as usize, task.task_id as usize);
+            self.running().get(&key).and_then(Weak::upgrade).inspect(|task| task.cancel());
+        }
+        Ok(Response::new(CancelTasksResult { cancelled: true }))
+    }
+
+    async fn launch_task(&self, _: Request<LaunchTaskParams>) -> Reply<LaunchTaskResult> {
+        refused()
+    }
+
+    async fn launch_multi_task(
+        &self,
+        _: Request<LaunchMultiTaskParams>,
+    ) -> Reply<LaunchMultiTaskResult> {
+        refused()
+    }
+
+    async fn stop_executor(&self, _: Request<StopExecutorParams>) -> Reply<StopExecutorResult> {
+        refused()
+    }
+
+    async fn remove_job_data(&self, _: Request<RemoveJobDataParams>) -> Reply<RemoveJobDataResult> {
+        refused()
+    }
+}

@@ -1,0 +1,64 @@
+//! Having a cluster's workers make the pieces of a job.
+
+use std::sync::Arc;
+
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::TaskContext;
+use serde::{Deserialize, Serialize};
+
+use super::TILE_SIDE;
+use super::ledger::Unit;
+use super::pieces::{Piece, Pieces, Shared};
+use crate::raster::{Polygonizer, open_all};
+use crate::wire::{Errand, SourceAddress, Workers};
+use crate::write::TargetAddress;
+use crate::{PolygonizeOptions, Source};
+
+/// Sends the pieces of one input.
+pub(super) struct Dispatch {
+    pub workers: Arc<dyn Workers>,
+    pub source: Source,
+}
+
+impl Dispatch {
+    pub async fn send(&self, piece: Piece, pieces: &Pieces) -> Result<Vec<(usize, Unit)>> {
+        let Shared { target, polygonizer, context, .. } = &*pieces.shared;
+        let errand = JobErrand {
+            source: SourceAddress::new(&self.source)?,
+            options: polygonizer.options.clone(),
+            value_type: polygonizer.value_type.to_string(),
+            target: TargetAddress::new(target)?,
+            key: pieces.key.clone(),
+            piece,
+        };
+        Ok(Errand::Job(Box::new(errand))
+            .send::<Vec<_>>(None, &*self.workers, context)
+            .await?
+            .concat())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct JobErrand {
+    source: SourceAddress,
+    options: PolygonizeOptions,
+    /// The one type that holds the values of all the job's inputs.
+    value_type: String,
+    target: TargetAddress,
+    key: String,
+    piece: Piece,
+}
+
+impl JobErrand {
+    pub(crate) async fn run(&self, context: Arc<TaskContext>) -> Result<impl Serialize> {
+        let opened =
+            open_all(&[self.source.clone().find().await?], &self.options, TILE_SIDE).await.pop();
+        let source =
+            opened.ok_or_else(|| internal_datafusion_err!("an input was not opened"))??;
+        let polygonizer =
+            Polygonizer::of_type(&source, self.value_type.parse()?, self.options.clone());
+        let shared = Shared::new(self.target.find().await?, polygonizer, context, 1)?;
+        let pieces = Pieces { shared, key: self.key.clone(), source: Arc::new(source) };
+        Ok(Arc::new(pieces).make(self.piece.clone()).await)
+    }
+}

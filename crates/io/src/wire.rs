@@ -1,1 +1,0 @@
-//! Scans and writes, as they are sent to another process.

@@ -1,0 +1,91 @@
+//! One pass over an input, after which the extent of any cell's rows can be bounded.
+
+use craton_index::box_tree::Corners;
+use craton_index::{NOWHERE, Position};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+use prost::Message;
+
+use super::{Locator, to_numbers};
+use crate::join::spill::{Sample, centre, is_nowhere, union};
+
+const SAMPLE_SIZE: usize = 4096;
+/// So many of the largest boxes are listed, so that they do not widen every cell.
+const LISTED: usize = 512;
+
+/// What one partition of an input holds. A box is six numbers.
+#[derive(Clone, Message)]
+pub struct Survey {
+    /// The boxes of one row in every `2^doublings`.
+    #[prost(double, repeated, tag = 1)]
+    pub(super) sample: Vec<f64>,
+    #[prost(uint32, tag = 2)]
+    pub(super) doublings: u32,
+    /// The box of all centres.
+    #[prost(double, repeated, tag = 3)]
+    pub(super) centres: Vec<f64>,
+    /// The largest boxes.
+    #[prost(double, repeated, tag = 4)]
+    pub(super) listed: Vec<f64>,
+    /// How far any other box reaches from its centre, along each axis.
+    #[prost(double, repeated, tag = 5)]
+    pub(super) reach: Vec<f64>,
+}
+
+/// Makes a [`Survey`].
+pub struct Surveyor {
+    locator: Locator,
+    sample: Sample,
+    centres: Corners<3>,
+    listed: Vec<Corners<3>>,
+    reach: Position,
+}
+
+fn reach_of(corners: &Corners<3>) -> Position {
+    let middle = centre(corners);
+    [0, 1, 2].map(|axis| (middle[axis] - corners[0][axis]).max(corners[1][axis] - middle[axis]))
+}
+
+impl Surveyor {
+    /// One that has seen no rows.
+    pub fn new(locator: Locator) -> Self {
+        Self {
+            locator,
+            sample: Sample::new(SAMPLE_SIZE),
+            centres: NOWHERE,
+            listed: Vec::new(),
+            reach: [0.0; 3],
+        }
+    }
+
+    /// Takes in more rows.
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        for corners in self.locator.boxes(batch)?.into_iter().filter(|corners| !is_nowhere(corners))
+        {
+            self.sample.offer(corners);
+            self.centres = union(&self.centres, &[centre(&corners); 2]);
+            if reach_of(&corners).iter().zip(&self.reach).any(|(own, usual)| own > usual) {
+                self.listed.push(corners);
+            }
+        }
+        if self.listed.len() > LISTED {
+            let size = |corners: &Corners<3>| reach_of(corners).into_iter().fold(0.0, f64::max);
+            self.listed.select_nth_unstable_by(LISTED, |a, b| size(b).total_cmp(&size(a)));
+            for own in self.listed.drain(LISTED..).map(|corners| reach_of(&corners)) {
+                self.reach = [0, 1, 2].map(|axis| self.reach[axis].max(own[axis]));
+            }
+        }
+        Ok(())
+    }
+
+    /// What it has seen.
+    pub fn finish(self) -> Survey {
+        Survey {
+            sample: to_numbers(&self.sample.boxes),
+            doublings: self.sample.doublings,
+            centres: to_numbers(&[self.centres]),
+            listed: to_numbers(&self.listed),
+            reach: self.reach.to_vec(),
+        }
+    }
+}
