@@ -45,6 +45,7 @@ class Settings:
     threads: int
     runs: int
     time_limit: float
+    craton_options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def run_engine(engine: str, query: Query, paths: Mapping[str, Path], settings: S
         if engine == CRATON:
             input_file.write_text(f"{sql};\n" * settings.runs)
             options = ["--threads", settings.threads, "--format", "jsonl", "--timing"]
-            command = [settings.craton, "sql", *options, "-f", input_file]
+            command = [settings.craton, "sql", *options, *settings.craton_options, "-f", input_file]
         else:
             input_file.write_text(_peer_job(engine, sql, query, paths, settings).to_json())
             command = [sys.executable, "-m", "bench.peers", input_file]

@@ -6,7 +6,30 @@ use craton::Session;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+use crate::cluster::Cluster;
 use crate::support::{counter, explain, run};
+
+const SHAPES: [&str; 7] = [
+    "SELECT a.id, b.id FROM a JOIN b ON {}",
+    "SELECT a.id, b.id, b.g FROM a LEFT JOIN b ON {}",
+    "SELECT a.g, a.id, b.id FROM a RIGHT JOIN b ON {}",
+    "SELECT a.id, b.id FROM a FULL JOIN b ON {}",
+    "SELECT id FROM a WHERE EXISTS (SELECT 1 FROM b WHERE {})",
+    "SELECT id FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE {})",
+    "SELECT id FROM a WHERE id < 3 OR EXISTS (SELECT 1 FROM b WHERE {})",
+];
+const CONDITIONS: [(&str, &str); 10] = [
+    ("ST_Intersects(a.g, b.g)", ""),
+    ("ST_Contains(a.g, b.g)", " AND a.id % 3 <> b.id % 2"),
+    ("ST_Touches(b.g, a.g)", " AND a.key = b.key"),
+    ("ST_Equals(a.g, b.g)", ""),
+    ("ST_DWithin(a.g, b.g, 1)", ""),
+    ("ST_DWithin(a.g, b.g, 3)", " AND a.id = b.id"),
+    ("ST_DWithin(b.g, a.g, a.key / 2)", ""),
+    ("(ST_Distance(a.g, b.g) < b.key - 2)", ""),
+    ("(ST_DistanceSphere(a.g, b.g) <= 30000)", ""),
+    ("ST_DWithin(ST_SetSRID(a.g, 4326), b.g, a.key * 20 || ' km')", ""),
+];
 
 /// Rows of `(id, key, g)` on a small lattice, with NULL, EMPTY, NaN, duplicates and ties among them.
 /// As longitudes and latitudes, they lie across the antimeridian and reach the pole.
@@ -80,31 +103,10 @@ async fn assert_same(sessions: &[(&str, Session)], turn: usize, indexed: &str, l
 
 #[tokio::test(flavor = "multi_thread")]
 async fn predicate_and_distance_joins_agree_with_nested_loops() {
-    let shapes = [
-        "SELECT a.id, b.id FROM a JOIN b ON {}",
-        "SELECT a.id, b.id, b.g FROM a LEFT JOIN b ON {}",
-        "SELECT a.g, a.id, b.id FROM a RIGHT JOIN b ON {}",
-        "SELECT a.id, b.id FROM a FULL JOIN b ON {}",
-        "SELECT id FROM a WHERE EXISTS (SELECT 1 FROM b WHERE {})",
-        "SELECT id FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE {})",
-        "SELECT id FROM a WHERE id < 3 OR EXISTS (SELECT 1 FROM b WHERE {})",
-    ];
-    let conditions = [
-        ("ST_Intersects(a.g, b.g)", ""),
-        ("ST_Contains(a.g, b.g)", " AND a.id % 3 <> b.id % 2"),
-        ("ST_Touches(b.g, a.g)", " AND a.key = b.key"),
-        ("ST_Equals(a.g, b.g)", ""),
-        ("ST_DWithin(a.g, b.g, 1)", ""),
-        ("ST_DWithin(a.g, b.g, 3)", " AND a.id = b.id"),
-        ("ST_DWithin(b.g, a.g, a.key / 2)", ""),
-        ("(ST_Distance(a.g, b.g) < b.key - 2)", ""),
-        ("(ST_DistanceSphere(a.g, b.g) <= 30000)", ""),
-        ("ST_DWithin(ST_SetSRID(a.g, 4326), b.g, a.key * 20 || ' km')", ""),
-    ];
     // Either table is the smaller, and so the indexed one.
     for (seed, sizes) in [[50, 90], [90, 50]].into_iter().enumerate() {
         let sessions = sessions(seed as u64, sizes, false).await;
-        let cases = shapes.iter().flat_map(|shape| conditions.map(|condition| (shape, condition)));
+        let cases = SHAPES.iter().flat_map(|shape| CONDITIONS.map(|condition| (shape, condition)));
         for (turn, (shape, (predicate, rest))) in cases.enumerate() {
             let [indexed, looped] = ["", "::int > 0"]
                 .map(|veil| shape.replace("{}", &format!("{predicate}{veil}{rest}")));
@@ -153,9 +155,53 @@ async fn nearest_joins_agree_with_ranking_every_pair() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
+async fn joins_on_a_cluster_agree_with_one_process() {
+    let (cluster, local) = (Cluster::start(), crate::support::session());
+    let remote = cluster.session();
+    for session in [&local, &remote] {
+        let rng = &mut StdRng::seed_from_u64(5);
+        for (name, rows) in [("a", 70), ("b", 110)] {
+            run(session, &format!("CREATE TABLE {name} AS {}", table(rng, rows, false))).await;
+        }
+    }
+    let cases = SHAPES.iter().flat_map(|shape| {
+        CONDITIONS.map(|(predicate, rest)| shape.replace("{}", &format!("{predicate}{rest}")))
+    });
+    let nearest = [
+        "JOIN b ON ST_KNN(a.g, b.g, 3, false)",
+        "LEFT JOIN b ON ST_KNN(a.g, b.g, 9, true)",
+        "JOIN b ON ST_KNN(b.g, a.g, 200)",
+    ];
+    let nearest = nearest.map(|join| format!("SELECT a.id, b.id FROM a {join}"));
+    for (turn, sql) in cases.chain(nearest).enumerate() {
+        let expected = sorted(&local, &sql).await;
+        run(
+            &remote,
+            &format!("SET craton.partitioner = '{}'", ["kdb", "quadtree", "str"][turn % 3]),
+        )
+        .await;
+        run(&remote, "SET craton.join_memory = '6K'").await;
+        let plan = explain(&remote, &sql).await;
+        assert!(plan.starts_with("ClusterExec") && plan.contains("RouteExec"), "{plan}");
+        assert_eq!(sorted(&remote, &sql).await, expected, "in parts: {sql}");
+        if turn % 3 == 0 {
+            run(&remote, "SET craton.join_memory = 'auto'").await;
+            assert!(!explain(&remote, &sql).await.contains("RouteExec"), "{sql}");
+            assert_eq!(sorted(&remote, &sql).await, expected, "broadcast: {sql}");
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_join_of_inputs_that_lie_apart_warns() {
-    let session = crate::support::session();
+    let cluster = Cluster::start();
+    for session in [crate::support::session(), cluster.session()] {
+        warns_only_when_apart(session).await;
+    }
+}
+
+async fn warns_only_when_apart(session: Session) {
     for (x, warnings) in [(5, 0), (500_000, 1)] {
         let sql = format!(
             "SELECT count(*) FROM (SELECT ST_MakeEnvelope(value, 0, value + 1, 1, 4326) AS g FROM range(9)) z

@@ -1,6 +1,7 @@
 //! End-to-end tests, through the `craton` crate and the `craton` command.
 
 mod calls;
+mod cluster;
 mod command;
 mod functions;
 mod gpu;

@@ -104,7 +104,7 @@ async fn files_match_by_column_name_and_types_widen() {
     assert!(
         failure(&format!("SELECT * FROM '{base}'"))
             .await
-            .contains("c.parquet: column COST holds integers")
+            .contains("9007199254740993 would be rounded")
     );
     fs::write(folder.path().join("d.parquet.gz"), "").unwrap();
     assert!(

@@ -2,6 +2,7 @@
 
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
+use crate::cluster::Cluster;
 use crate::support::{root, session, try_run};
 
 struct Database(craton::Session);
@@ -41,9 +42,19 @@ impl AsyncDB for Database {
     async fn shutdown(&mut self) {}
 }
 
-/// `SLT=name` runs only the files whose names contain `name`.
 #[tokio::test(flavor = "multi_thread")]
 async fn sql_files_pass() {
+    run_files(session).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn sql_files_pass_on_a_cluster() {
+    let cluster = Cluster::start();
+    run_files(|| cluster.session()).await;
+}
+
+/// `SLT=name` runs only the files whose names contain `name`.
+async fn run_files(session: impl Fn() -> craton::Session) {
     // Every other test uses absolute paths.
     std::env::set_current_dir(root().join("tests/data")).unwrap();
     let only = std::env::var("SLT").unwrap_or_default();

@@ -2,7 +2,7 @@
 
 import struct
 import sysconfig
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -25,13 +25,16 @@ class GeneratedTable(Dataset):
     """One of the real tables, as `spatialbench-cli` writes it."""
 
     table: Literal["trip", "building", "customer"]
+    scale_factor: int = field(default=1, repr=False)
 
     def file_name(self) -> str:
-        return f"spatialbench-{self.table}.parquet"
+        suffix = f"-sf{self.scale_factor}" if self.scale_factor > 1 else ""
+        return f"spatialbench-{self.table}{suffix}.parquet"
 
     def write(self, path: Path) -> None:
         generator = Path(sysconfig.get_path("scripts"), "spatialbench-cli")
-        run_tool([str(generator), "--scale-factor", "1", "--tables", self.table], path.parent)
+        options = ["--scale-factor", str(self.scale_factor), "--tables", self.table]
+        run_tool([str(generator), *options], path.parent)
         (path.parent / f"{self.table}.parquet").replace(path)
 
 

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use ballista_core::JobId;
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::error::BallistaError;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
@@ -89,7 +90,7 @@ async fn status(server: Server, job: String) -> Status {
     let mut workers = server.state.executor_manager.get_executors_state().await.unwrap_or_default();
     workers.retain(|(_, last_seen, _)| last_seen.is_some_and(|seen| seen + SILENCE_LIMIT > now));
     let mut progress = 0.0;
-    if let Some(job) = server.state.task_manager.get_running_job_cache().get(&job.into()) {
+    if let Some(job) = server.state.task_manager.get_running_job_cache().get(&JobId::from(job)) {
         let graph = job.execution_graph.read().await;
         let done = graph.stages().values().map(|stage| match stage {
             ExecutionStage::Successful(_) => 1.0,

@@ -240,13 +240,13 @@ impl PhysicalProtoConverterExtension for Converter {
         codec: &dyn PhysicalExtensionCodec,
     ) -> Result<PhysicalExprNode> {
         let settle = |expr: PhysicalExprRef| {
-            let Some(subquery) = expr.downcast_ref::<ScalarSubqueryExpr>() else {
+            if !expr.is::<ScalarSubqueryExpr>() {
                 return Ok(Transformed::no(expr));
-            };
+            }
             // A subquery has run by the time that its query does. Until then, a plan is only tried.
             let value = match expr.evaluate(&RecordBatch::new_empty(Arc::new(Schema::empty()))) {
                 Ok(ColumnarValue::Scalar(value)) => value,
-                _ => ScalarValue::try_new_null(subquery.data_type())?,
+                _ => ScalarValue::try_new_null(&expr.data_type(&Schema::empty())?)?,
             };
             Ok(Transformed::yes(lit(value)))
         };

@@ -7,12 +7,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use craton_functions::Warnings;
+use craton_functions::{Warnings, aggregate};
 use craton_io::wire::ScanCodec;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::execution::{SessionState, TaskContext};
+use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_plan::ExecutionPlanProperties;
@@ -88,6 +88,22 @@ impl Host {
         stage.settings.iter().try_for_each(|(name, value)| options.set(name, value))?;
         // A task reads its own share of the files, and no other's.
         options.execution.enable_file_stream_work_stealing = false;
+        // Serialized functions are only names, so those that hold settings need them again.
+        let options = Arc::clone(state.config_options());
+        let aggregates = state
+            .aggregate_functions()
+            .values()
+            .filter_map(|it| aggregate::with_options(it, &options));
+        for function in aggregates.collect::<Vec<_>>() {
+            state.register_udaf(function)?;
+        }
+        let scalars = state
+            .scalar_functions()
+            .values()
+            .filter_map(|it| it.inner().with_updated_config(&options));
+        for function in scalars.collect::<Vec<_>>() {
+            state.register_udf(Arc::new(function))?;
+        }
         let origins = serde_json::from_slice(&stage.origins)
             .map_err(|cause| internal_datafusion_err!("a stage is damaged: {cause}"))?;
         let plan = BodyCodec::new(ScanCodec::open(origins).await?, &state).decode(&stage.body)?;

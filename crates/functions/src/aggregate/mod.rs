@@ -18,6 +18,8 @@ use std::sync::{Arc, LazyLock};
 use datafusion::execution::SessionStateBuilder;
 
 use self::kernel::Kernel;
+pub use udaf::with_options;
+
 use crate::Function;
 use crate::declare::Role;
 

@@ -11,7 +11,7 @@ use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDFImpl, Documentation, Expr, GroupsAccumulator, Signature,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, Expr, GroupsAccumulator, Signature,
     WindowFunctionDefinition,
 };
 
@@ -122,6 +122,12 @@ impl Hash for Udaf {
     }
 }
 
+/// `function` with a session's options, if it is one of Craton's.
+pub fn with_options(function: &AggregateUDF, options: &ConfigOptions) -> Option<Arc<AggregateUDF>> {
+    let udaf = function.inner().downcast_ref::<Udaf>()?;
+    Some(Arc::new(Udaf { options: Arc::new(options.clone()), ..udaf.clone() }.into()))
+}
+
 /// Gives each call the session's options, which DataFusion does not pass to accumulators.
 #[derive(Debug)]
 pub(super) struct PassSettings;
@@ -146,10 +152,9 @@ impl FunctionRewrite for PassSettings {
             _ => None,
         };
         if let Some(function) = function
-            && let Some(udaf) = function.inner().downcast_ref::<Udaf>()
+            && let Some(bound) = with_options(function, options)
         {
-            *function =
-                Arc::new(Udaf { options: Arc::new(options.clone()), ..udaf.clone() }.into());
+            *function = bound;
             return Ok(Transformed::yes(expr));
         }
         Ok(Transformed::no(expr))

@@ -6,9 +6,9 @@ use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::datasource::projection::SplitProjection;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::DataFusionError;
+use datafusion::physical_expr::DynamicFilterTracking;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
-use datafusion::physical_expr_common::physical_expr::is_dynamic_physical_expr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
@@ -112,7 +112,7 @@ impl ScanCodec {
             filters: source
                 .filters
                 .iter()
-                .filter(|filter| !is_dynamic_physical_expr(filter))
+                .filter(|filter| !DynamicFilterTracking::classify(filter).contains_dynamic_filter())
                 .map(expr)
                 .collect::<Result<_>>()?,
             limit: config.limit.map(|limit| limit as u64),
