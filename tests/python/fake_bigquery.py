@@ -57,9 +57,9 @@ def refusal(reason):
 def read_rows(load, data):
     if load["sourceFormat"] == "PARQUET":
         table = pq.read_table(io.BytesIO(data))
-        column = json.loads(table.schema.metadata[b"geo"])["columns"]["geometry"]
+        [(name, column)] = json.loads(table.schema.metadata[b"geo"])["columns"].items()
         assert "crs" not in column or column["crs"]["id"]["code"] in ["CRS84", 4326]
-        rows = [row | {"geometry": shapely.from_wkb(row["geometry"])} for row in table.to_pylist()]
+        rows = [row | {"geometry": shapely.from_wkb(row[name])} for row in table.to_pylist()]
     else:
         assert load["jsonExtension"] == "GEOJSON"
         features = map(json.loads, data.splitlines())

@@ -79,7 +79,8 @@ def test_zonal_statistics_are_exactextracts(craton):
     random = np.random.default_rng(3)
     centres = shapely.points(random.uniform((500_000, 3_999_550), (500_610, 4_000_000), (60, 2)))
     radii = random.uniform(12, 200, 60)
-    rings = shapely.buffer(centres, radii, 3) - shapely.buffer(centres, radii / 3, 2)
+    rings = shapely.buffer(centres, radii, quad_segs=3)
+    rings -= shapely.buffer(centres, radii / 3, quad_segs=2)
     zones = geopandas.GeoDataFrame({"id": range(60)}, geometry=rings, crs=32633)
     zones.to_parquet("zones.parquet")
     query = "SELECT RS_ZonalStatsAll('a.tif', geometry) FROM 'zones.parquet' ORDER BY id"

@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use ballista_core::JobId;
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::error::BallistaError;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
@@ -89,9 +88,13 @@ async fn status(server: Server, job: String) -> Status {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let mut workers = server.state.executor_manager.get_executors_state().await.unwrap_or_default();
     workers.retain(|(_, last_seen, _)| last_seen.is_some_and(|seen| seen + SILENCE_LIMIT > now));
-    let mut progress = 0.0;
-    if let Some(job) = server.state.task_manager.get_running_job_cache().get(&JobId::from(job)) {
-        let graph = job.execution_graph.read().await;
+    let (mut progress, mut job_id) = (0.0, String::new());
+    for (id, running) in server.state.task_manager.get_running_job_cache().iter() {
+        let graph = running.execution_graph.read().await;
+        if graph.job_name() != job {
+            continue;
+        }
+        job_id = id.to_string();
         let done = graph.stages().values().map(|stage| match stage {
             ExecutionStage::Successful(_) => 1.0,
             ExecutionStage::Running(stage) => {
@@ -107,5 +110,6 @@ async fn status(server: Server, job: String) -> Status {
         threads: workers.iter().map(|(worker, ..)| worker.specification.vcores).sum(),
         memory: workers.iter().filter_map(|(worker, ..)| memory_of(&worker.id)).min().unwrap_or(0),
         progress,
+        job_id,
     }
 }

@@ -29,10 +29,13 @@ pub(crate) struct Status {
     /// The share of the job that is done, from 0 to 1.
     #[prost(double, tag = 5)]
     pub progress: f64,
+    /// Ballista's id for the job, which it tells a client only at the end.
+    #[prost(string, tag = 6)]
+    pub job_id: String,
 }
 
 impl Status {
-    /// Asks the scheduler. `job` may be empty.
+    /// Asks the scheduler. `job` is the name of a running job, or empty.
     pub async fn get(channel: Channel, job: &str) -> Result<Self, tonic::Status> {
         let mut client = tonic::client::Grpc::new(channel);
         client.ready().await.map_err(|cause| tonic::Status::from_error(cause.into()))?;

@@ -67,6 +67,7 @@ impl SessionBuilder {
     fn build_on(self, runtime: Arc<RuntimeEnv>) -> Result<Session> {
         let mut config = SessionConfig::new()
             .with_information_schema(true)
+            .with_default_catalog_and_schema("craton", "public")
             // The mark on JSON text is field metadata, on which the two kinds of plan may differ.
             .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
             .with_extension(Arc::new(self.clone()))

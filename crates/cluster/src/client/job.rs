@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ballista_core::client::BallistaClient;
+use ballista_core::config::BALLISTA_JOB_NAME;
 use ballista_core::error::BallistaError;
 use ballista_core::extension::BallistaConfigGrpcEndpoint;
 use ballista_core::serde::protobuf::execute_query_params::Query;
@@ -13,7 +14,7 @@ use ballista_core::serde::protobuf::operator_metric::Metric;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::serde::protobuf::{
     CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobMetricsParams, JobStageMetrics,
-    PartitionLocation,
+    KeyValuePair, PartitionLocation,
 };
 use ballista_core::version::insert_version_header;
 use craton_functions::Warnings;
@@ -40,8 +41,9 @@ const PROGRESS_STEPS: usize = 1000;
 /// Dropping it cancels the job if it is running, and removes its files from the workers.
 pub(super) struct Job {
     cluster: Cluster,
-    id: String,
-    is_running: bool,
+    name: String,
+    /// Known once the job has ended.
+    id: Option<String>,
     files: Vec<PartitionLocation>,
     reports: Vec<Reports>,
 }
@@ -62,32 +64,30 @@ impl Job {
     ) -> Result<Self> {
         let plan = physical_plan_to_bytes_with_extension_codec(stages, &StageCodec::default())?;
         let query = Some(Query::PhysicalPlan(plan.into()));
+        let name = uuid::Uuid::new_v4().to_string();
+        let settings =
+            vec![KeyValuePair { key: BALLISTA_JOB_NAME.to_owned(), value: Some(name.clone()) }];
         let mut request = tonic::Request::new(ExecuteQueryParams {
             query,
+            settings,
             session_id: context.session_id(),
             ..Default::default()
         });
         insert_version_header(request.metadata_mut());
         let (mut scheduler, endpoint) = (client(cluster.channel()), cluster.0.endpoint.clone());
         let lost = |cause: tonic::Status| unreachable(&endpoint, &cause);
+        let mut job = Self { cluster, name, id: None, files: Vec::new(), reports: Vec::new() };
         let mut news = scheduler.execute_query_push(request).await.map_err(lost)?.into_inner();
 
-        let mut job = Self {
-            cluster,
-            id: String::new(),
-            is_running: true,
-            files: Vec::new(),
-            reports: Vec::new(),
-        };
         let progress = context
             .session_config()
             .get_extension::<Progress>()
             .filter(|_| shows_progress)
             .unwrap_or_default();
         let mut last_staffed = Instant::now();
-        job.files = loop {
+        let (id, ending) = loop {
             let Ok(message) = tokio::time::timeout(POLL, news.message()).await else {
-                let status = job.cluster.status(&job.id).await?;
+                let status = job.cluster.status(&job.name).await?;
                 progress.set((status.progress * PROGRESS_STEPS as f64) as usize, PROGRESS_STEPS);
                 match status.workers {
                     0 if last_staffed.elapsed() > DESERTION_LIMIT => {
@@ -101,18 +101,20 @@ impl Job {
             let Some(status) = message.map_err(lost)?.and_then(|message| message.status) else {
                 return exec_err!("the scheduler stopped before the query ended");
             };
-            job.id = status.job_id;
             match status.status {
-                Some(Status::Successful(done)) => break done.partition_location,
-                Some(Status::Failed(failed)) => return Err(decode_fault(&failed.error)),
+                Some(Status::Successful(done)) => {
+                    break (status.job_id, Ok(done.partition_location));
+                }
+                Some(Status::Failed(failed)) => {
+                    break (status.job_id, Err(decode_fault(&failed.error)));
+                }
                 _ => {}
             }
         };
-        job.is_running = false;
-        let metrics = scheduler
-            .get_job_metrics(GetJobMetricsParams { job_id: job.id.clone() })
-            .await
-            .map_err(lost)?;
+        job.id = Some(id.clone());
+        job.files = ending?;
+        let metrics =
+            scheduler.get_job_metrics(GetJobMetricsParams { job_id: id }).await.map_err(lost)?;
         job.reports = metrics.into_inner().stages.into_iter().map(reports_of).collect();
         let warnings = context.session_config().get_extension::<Warnings>().unwrap_or_default();
         job.reports.iter().for_each(|stage| stage.warn(&warnings));
@@ -192,12 +194,20 @@ fn reports_of(stage: JobStageMetrics) -> Reports {
 impl Drop for Job {
     /// On a thread and a connection of its own, since after Ctrl-C the caller's runtime is going away.
     fn drop(&mut self) {
-        let (endpoint, job_id, is_running) =
-            (self.cluster.0.endpoint.clone(), std::mem::take(&mut self.id), self.is_running);
+        let (endpoint, name, id) =
+            (self.cluster.0.endpoint.clone(), self.name.clone(), self.id.take());
         let farewell = async move {
-            let mut scheduler = client(endpoint.connect_lazy());
-            if is_running {
-                scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?;
+            let channel = endpoint.connect_lazy();
+            let (mut scheduler, mut job_id) = (client(channel.clone()), id.unwrap_or_default());
+            // A job that has only just been sent is not yet among the running.
+            while job_id.is_empty() {
+                job_id = crate::status::Status::get(channel.clone(), &name).await?.job_id;
+                match job_id.is_empty() {
+                    true => tokio::time::sleep(FAREWELL_LIMIT / 10).await,
+                    false => drop(
+                        scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?,
+                    ),
+                }
             }
             scheduler
                 .clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() })

@@ -10,7 +10,6 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 
 use super::exec::{ClusterExec, Remote};
@@ -39,7 +38,11 @@ impl QueryPlanner for ClusterPlanner {
         };
         let shape = self.cluster.shape(state.config_options()).await?;
         state.config_mut().options_mut().execution.target_partitions = shape.partitions;
-        let rule = Arc::new(SendToCluster { cluster: self.cluster.clone(), shape });
+        let rule = Arc::new(SendToCluster {
+            cluster: self.cluster.clone(),
+            shape,
+            is_analyzed: matches!(plan, LogicalPlan::Analyze(_)),
+        });
         let state = SessionStateBuilder::new_from_existing(state)
             .with_physical_optimizer_rule(rule)
             .build();
@@ -50,43 +53,32 @@ impl QueryPlanner for ClusterPlanner {
 /// Puts a [`ClusterExec`] in place of each largest part of a plan that workers can run. What is
 /// left above them needs the client: its own functions, its tables being changed, or its control,
 /// as a recursive query does.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct SendToCluster {
     cluster: Cluster,
     shape: Shape,
+    is_analyzed: bool,
 }
 
 impl SendToCluster {
-    fn send(
-        &self,
-        plan: Plan,
-        options: &ConfigOptions,
-        is_top: bool,
-        is_analyzed: bool,
-    ) -> Result<Plan> {
-        let (placed, broadcast_bytes) =
-            (place_joins(Arc::clone(&plan), self.shape)?, self.shape.broadcast_bytes);
-        if self.cluster.cutter(options, broadcast_bytes, is_analyzed).cut(&placed).is_ok() {
-            let remote = Remote {
-                cluster: self.cluster.clone(),
-                plan: placed,
-                broadcast_bytes,
-                is_analyzed,
-            };
+    fn send(&self, plan: Plan, options: &ConfigOptions, is_top: bool) -> Result<Plan> {
+        let Self { cluster, shape: shape @ Shape { broadcast_bytes, .. }, is_analyzed } =
+            self.clone();
+        let placed = place_joins(Arc::clone(&plan), shape)?;
+        if cluster.cutter(options, broadcast_bytes, is_analyzed).cut(&placed).is_ok() {
+            let remote = Remote { cluster, plan: placed, broadcast_bytes, is_analyzed };
             return Ok(Arc::new(ClusterExec::new(Arc::new(remote), is_top)));
         }
-        let is_analyzed = is_analyzed || plan.is::<AnalyzeExec>();
-        let children = plan
-            .children()
-            .into_iter()
-            .map(|child| self.send(Arc::clone(child), options, false, is_analyzed));
+        let children =
+            plan.children().into_iter().map(|child| self.send(Arc::clone(child), options, false));
         replace_children_if_necessary(Arc::clone(&plan), children.collect::<Result<_>>()?)
     }
 }
 
 impl PhysicalOptimizerRule for SendToCluster {
     fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
-        self.send(plan, options, true, false)
+        // Only beneath the top does a node keep its job, whose counts an analysis shows.
+        self.send(plan, options, !self.is_analyzed)
     }
 
     fn name(&self) -> &str {

@@ -4,6 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use craton_io::confinement::is_confined;
+use craton_io::raster_functions;
 use craton_io::wire::{ErrandExec, Origin, ScanCodec};
 use craton_query::PlanCodec;
 use datafusion::arrow::array::RecordBatch;
@@ -190,6 +192,10 @@ impl PhysicalExtensionCodec for BodyCodec {
 
     fn try_encode_udf(&self, function: &ScalarUDF, out: &mut Vec<u8>) -> Result<()> {
         PlanCodec.try_encode_udf(function, out)?;
+        // These open the paths that they are given, and only this process keeps to its folder.
+        if is_confined() && raster_functions().iter().any(|own| own.name() == function.name()) {
+            return not_impl_err!("{} on a worker", function.name());
+        }
         let kind = |function: &ScalarUDF| (function.inner().as_ref() as &dyn Any).type_id();
         match self.context.scalar_functions().get(function.name()) {
             // A user's own function may have the name of one of Craton's.
