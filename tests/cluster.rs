@@ -62,7 +62,7 @@ async fn plain_sql_on_a_cluster_agrees_with_one_process() {
         run(session, "CREATE TABLE few AS SELECT value * 150 AS n FROM range(9)").await;
     }
     for sql in [
-        "SELECT to_timestamp('2031-01-01 00:00:' || (n + 10)) FROM t WHERE n < 3",
+        "SELECT to_timestamp(n) FROM t WHERE n < 3",
         "SELECT * FROM t WHERE n % 3 = 0",
         "SELECT text FROM t ORDER BY n DESC LIMIT 30 OFFSET 5",
         "SELECT g, k, count(*), max(text) FROM t GROUP BY g, k ORDER BY ST_X(g), k",

@@ -59,17 +59,17 @@ def read_rows(load, data):
         table = pq.read_table(io.BytesIO(data))
         [(name, column)] = json.loads(table.schema.metadata[b"geo"])["columns"].items()
         assert "crs" not in column or column["crs"]["id"]["code"] in ["CRS84", 4326]
-        rows = [row | {"geometry": shapely.from_wkb(row[name])} for row in table.to_pylist()]
+        rows = [row | {name: shapely.from_wkb(row[name])} for row in table.to_pylist()]
     else:
         assert load["jsonExtension"] == "GEOJSON"
-        features = map(json.loads, data.splitlines())
+        name, features = "geometry", map(json.loads, data.splitlines())
         rows = [
             f["properties"] | {"geometry": shapely.geometry.shape(f["geometry"])} for f in features
         ]
     names = [field["name"] for field in load["schema"]["fields"]]
     assert all(re.fullmatch(r"[A-Za-z_]\w{0,299}", name, re.ASCII) for name in names)
     assert len({name.lower() for name in names}) == len(names)
-    assert all(row.keys() == set(names) and not row["geometry"].has_z for row in rows)
+    assert all(row.keys() == set(names) and not row[name].has_z for row in rows)
     return rows
 
 
