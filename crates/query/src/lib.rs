@@ -25,7 +25,7 @@ use datafusion::logical_expr::ScalarUDF;
 use datafusion::optimizer::Optimizer;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-pub use join::{Sighting, SpatialJoinExec, cost_to_index, parts};
+pub use join::{NEAREST_DISTANCE, NEAREST_RANK, Sighting, SpatialJoinExec, cost_to_index, parts};
 
 /// Adds the spatial types, functions and rules to a session that has DataFusion's defaults.
 pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder {

@@ -15,6 +15,7 @@ mod metrics;
 mod nearest;
 mod output;
 pub mod parts;
+mod placeholders;
 mod point_columns;
 mod prober;
 mod rule;
@@ -24,6 +25,7 @@ mod stream;
 
 pub use exec::SpatialJoinExec;
 pub use extent_watch::Sighting;
+pub use placeholders::{NEAREST_DISTANCE, NEAREST_RANK};
 pub(crate) use rule::PlanSpatialJoins;
 pub use rule::cost_to_index;
 pub(crate) use spec::{JoinSpec, SideKeys};

@@ -6,7 +6,7 @@ use datafusion::arrow::array::Array;
 use datafusion::common::{Result, internal_err};
 
 use super::prober::{Prober, ProbingBatch, RowPairs, Search};
-use super::spec::DISTANCE;
+use super::spec::{DISTANCE, RANK};
 
 impl Prober {
     /// The `k` nearest rows that pass the filter, for enough rows to make about `wanted` pairs.
@@ -20,7 +20,8 @@ impl Prober {
         probing.next_row = probing.probes.len().min(start + (wanted / k.min(all).max(1)).max(1));
         let mut rows: Vec<usize> = (start..probing.next_row).collect();
         let Some(filter) = self.spec.filter.clone() else {
-            return self.ranked_pairs(probing, &rows, k, self.spec.output.contains(&DISTANCE));
+            let ranked = self.spec.output.iter().any(|column| [DISTANCE, RANK].contains(column));
+            return self.ranked_pairs(probing, &rows, k, ranked);
         };
 
         // A row that has too few after the filter looks further, until it has seen every row.

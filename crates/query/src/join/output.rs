@@ -12,7 +12,7 @@ use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::{JoinSide, Result};
 use datafusion::physical_plan::joins::utils::ColumnIndex;
 
-use super::spec::{JoinSpec, LoneRows};
+use super::spec::{DISTANCE, JoinSpec, LoneRows, RANK};
 
 /// A batch of `rows` rows, whose columns `build` makes.
 pub(super) fn batch_of(
@@ -49,7 +49,7 @@ pub(super) fn lone_rows(
         let rows = chosen.slice(start, len);
         batch_of(&spec, len, |column, field| {
             Ok(match column.side {
-                JoinSide::None => take(&marks, &rows, None)?,
+                JoinSide::None if ![DISTANCE, RANK].contains(column) => take(&marks, &rows, None)?,
                 own if own == side => take(&columns[column.index], &rows, None)?,
                 _ => new_null_array(field.data_type(), len),
             })

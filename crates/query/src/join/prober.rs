@@ -7,7 +7,8 @@ use craton_functions::query_error;
 use craton_gpu::Verdicts;
 use craton_index::{DistanceMatcher, Matcher, Pairs, Probes, Tuning};
 use datafusion::arrow::array::{
-    ArrayRef, BooleanArray, Float64Array, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
+    ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
+    UInt64Array,
 };
 use datafusion::arrow::compute::{FilterBuilder, take};
 use datafusion::common::cast::{as_boolean_array, as_uint32_array};
@@ -19,7 +20,8 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use super::indexed_side::IndexedSide;
 use super::left_input::free_memory;
 use super::metrics::JoinMetrics;
-use super::spec::{DISTANCE, JoinSpec, TIE_BREAK};
+use super::placeholders::Ranker;
+use super::spec::{DISTANCE, JoinSpec, RANK, TIE_BREAK};
 use crate::gpu::{Batches, Located, Offload};
 
 /// The most that a partition spends on refining the index. It takes less under a tight limit.
@@ -41,18 +43,31 @@ pub(super) struct RowPairs {
     pub right: UInt32Array,
     /// Present for nearest neighbours that were ranked.
     pub distances: Option<Float64Array>,
+    /// Present if the join outputs them.
+    pub ranks: Option<Int64Array>,
 }
 
 impl RowPairs {
     pub fn slice(&self, start: usize, len: usize) -> Self {
         let distances = self.distances.as_ref().map(|distances| distances.slice(start, len));
-        Self { left: self.left.slice(start, len), right: self.right.slice(start, len), distances }
+        let ranks = self.ranks.as_ref().map(|ranks| ranks.slice(start, len));
+        Self {
+            left: self.left.slice(start, len),
+            right: self.right.slice(start, len),
+            distances,
+            ranks,
+        }
     }
 }
 
 impl From<Pairs> for RowPairs {
     fn from(pairs: Pairs) -> Self {
-        Self { left: pairs.indexed.into(), right: pairs.probing.into(), distances: None }
+        Self {
+            left: pairs.indexed.into(),
+            right: pairs.probing.into(),
+            distances: None,
+            ranks: None,
+        }
     }
 }
 
@@ -125,7 +140,12 @@ impl Prober {
             return Ok(None);
         }
         let pairs = match self.spec.relation {
-            Relation::Nearest(_, k) => self.nearest_pairs(probing, k, wanted)?,
+            Relation::Nearest(_, k) => {
+                let pairs = self.nearest_pairs(probing, k, wanted)?;
+                let rows = pairs.right.values().iter().map(|row| u64::from(*row));
+                let ranks = self.spec.output.contains(&RANK).then(|| Ranker::default().ranks(rows));
+                RowPairs { ranks, ..pairs }
+            }
             _ => {
                 let pairs = self.related_pairs(probing, wanted).map_err(query_error)?.into();
                 self.filter(&probing.batch, pairs)?
@@ -188,6 +208,9 @@ impl Prober {
             (JoinSide::Left, ..) => take(&self.indexed.columns[column.index], &pairs.left, None)?,
             (JoinSide::Right, ..) => take(batch.column(column.index), &pairs.right, None)?,
             (_, Some(distances), _) if *column == DISTANCE => Arc::new(distances.clone()),
+            _ if let Some(ranks) = pairs.ranks.as_ref().filter(|_| *column == RANK) => {
+                Arc::new(ranks.clone())
+            }
             (_, _, Some(index)) if *column == TIE_BREAK => Arc::new(UInt64Array::from_iter_values(
                 pairs.left.values().iter().map(|row| index.tie_break(*row)),
             )),
@@ -224,6 +247,11 @@ impl Prober {
         let keep = |rows: &UInt32Array| -> Result<_> {
             Ok(as_uint32_array(&passes.filter(rows)?)?.clone())
         };
-        Ok(RowPairs { left: keep(&pairs.left)?, right: keep(&pairs.right)?, distances: None })
+        Ok(RowPairs {
+            left: keep(&pairs.left)?,
+            right: keep(&pairs.right)?,
+            distances: None,
+            ranks: None,
+        })
     }
 }

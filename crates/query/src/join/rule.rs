@@ -20,7 +20,7 @@ use datafusion::physical_plan::projection::{ProjectionExec, try_embed_projection
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use super::spec::{JoinSpec, SideKeys};
-use super::{SpatialJoinExec, point_columns};
+use super::{SpatialJoinExec, placeholders, point_columns};
 
 /// Puts a [`SpatialJoinExec`] in place of each join whose condition has an indexable predicate.
 #[derive(Debug)]
@@ -148,6 +148,7 @@ impl<'a> PlainJoin<'a> {
         if indexes_right {
             (left, right, spec) = (right, left, spec.swapped());
         }
+        placeholders::claim(&mut spec);
         // A constant radius widens the windows, which leaves indexed points as points.
         if let Some(radius) = condition.radius.filter(|radius| collect_columns(radius).is_empty()) {
             spec.right.radius = Some(radius);

@@ -17,6 +17,8 @@ use super::keys::hash_columns;
 /// Output columns that hold a nearest neighbour's distance, and its rank among equally near ones.
 pub(super) const DISTANCE: ColumnIndex = ColumnIndex { index: 1, side: JoinSide::None };
 pub(super) const TIE_BREAK: ColumnIndex = ColumnIndex { index: 2, side: JoinSide::None };
+/// The output column that numbers each row's nearest neighbours.
+pub(super) const RANK: ColumnIndex = ColumnIndex { index: 3, side: JoinSide::None };
 
 /// What one input brings to the join's condition.
 #[derive(Debug, Clone)]

@@ -21,8 +21,9 @@ use super::merge_nearest::NearestMerger;
 use crate::join::indexed_side::IndexedSideBuilder;
 use crate::join::metrics::JoinMetrics;
 use crate::join::output::{lone_rows, unmatched};
+use crate::join::placeholders::Ranker;
 use crate::join::prober::Prober;
-use crate::join::spec::{DISTANCE, JoinSpec, TIE_BREAK};
+use crate::join::spec::{DISTANCE, JoinSpec, RANK, TIE_BREAK};
 use crate::join::stream::joined_rows;
 
 /// What one partition needs in order to run.
@@ -83,8 +84,16 @@ impl SpilledJoin {
                 tokio::task::yield_now().await;
             }
         }
+        let mut ranker = Ranker::default();
         for batch in merger.map(NearestMerger::finish).transpose()?.into_iter().flatten() {
-            send(self.without_extras(&batch?)?).await;
+            // The ranks within each cell give way to those among all.
+            let (schema, mut columns, _) = batch?.into_parts();
+            let numbers = columns[outputs].as_primitive::<UInt64Type>().values();
+            let ranks = Arc::new(ranker.ranks(numbers.iter().copied()));
+            for place in (0..outputs).filter(|place| self.spec.output[*place] == RANK) {
+                columns[place] = ranks.clone();
+            }
+            send(self.without_extras(&RecordBatch::try_new(schema, columns)?)?).await;
         }
 
         let (matches, mut first) = (matches.finish(), 0);
