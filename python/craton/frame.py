@@ -226,10 +226,9 @@ class Frame:
             other: A frame, or whatever `Connection.read` takes.
             how: With `"left"`, a row without neighbours is kept.
             max_distance: In the units of the distance column, or with a unit, as in `"2 km"`.
-            distance_col: The column of distances: in metres on longitude and latitude, and
-                otherwise in the units of the CRS.
-            rank_col: The column that numbers a row's neighbours from 1. For `k` above 1 it costs a
-                sort, which `None` saves.
+            distance_col: The column of distances, or `None` for none: in metres on longitude and
+                latitude, and otherwise in the units of the CRS.
+            rank_col: The column that numbers a row's neighbours from 1.
             lsuffix, rsuffix: These follow the names of columns that both frames have.
         """
         right, k = self._connection.read(other)._native, _at_least(1, "k", k)

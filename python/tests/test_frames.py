@@ -7,6 +7,8 @@ import shapely
 
 import craton
 
+PAIR = ("id_left", "id_right")
+
 
 def rows(frame, *columns):
     table = frame.to_pandas() if isinstance(frame, craton.Frame) else frame
@@ -32,7 +34,7 @@ def test_sjoin_gives_the_rows_and_columns_of_geopandas(db, scatter, zones, how, 
 def test_sjoin_of_polygons(db, zones, predicate):
     others = zones.assign(geometry=zones.buffer(np.resize([-30, 30], len(zones))))
     ours, theirs = (left.sjoin(others, predicate=predicate) for left in (db.read(zones), zones))
-    assert rows(ours, "id_left", "id_right") == rows(theirs, "id_left", "id_right") != []
+    assert rows(ours, *PAIR) == rows(theirs, *PAIR) != []
 
 
 def test_semi_and_anti_joins_part_the_rows(db, scatter, zones):
@@ -50,9 +52,13 @@ def test_sjoin_on_an_attribute_with_own_suffixes(db, scatter, zones):
     assert rows(ours, "id_a", "id_b", "kind") == rows(theirs, "id_a", "id_b", "kind")
 
 
-@pytest.mark.parametrize("k", [1, 3])
-def test_nearest_gives_distance_and_rank(db, scatter, k):
-    homes, shops = scatter(9000), scatter(50, seed=5)
+@pytest.mark.parametrize(
+    ("homes", "shops", "k", "memory"),
+    [(9000, 50, 1, "auto"), (9000, 50, 3, "auto"), (2, 9000, 8500, "auto"), (900, 900, 4, "32KB")],
+)
+def test_nearest_gives_distance_and_rank(db, scatter, homes, shops, k, memory):
+    homes, shops = scatter(homes), scatter(shops, seed=5)
+    db.sql("SET craton.join_memory = $1", [memory])
     found = db.read(homes).nearest(shops, k).to_geopandas().sort_values(["id_left", "rank"])
     assert list(found.columns) == ["id_left", "geometry", "id_right", "distance", "rank"]
     apart = shapely.distance(homes.geometry.to_numpy()[:, None], shops.geometry.to_numpy())
@@ -67,10 +73,10 @@ def test_nearest_within_a_distance(db, scatter, how):
     homes.loc[7, "geometry"] = None
     ours = db.read(homes).nearest(shops, how=how, max_distance=80)
     theirs = homes.sjoin_nearest(shops, how=how, max_distance=80)
-    assert rows(ours, "id_left", "id_right") == rows(theirs, "id_left", "id_right")
+    assert rows(ours, *PAIR) == rows(theirs, *PAIR)
     several = db.read(homes).nearest(shops, 20, how=how, max_distance=80)
     near = homes.sjoin(shops, how=how, predicate="dwithin", distance=80)
-    assert rows(several, "id_left", "id_right") == rows(near, "id_left", "id_right")
+    assert rows(several, *PAIR) == rows(near, *PAIR)
 
 
 def test_nearest_on_longitude_and_latitude_is_in_metres(db):
@@ -81,10 +87,27 @@ def test_nearest_on_longitude_and_latitude_is_in_metres(db):
     assert here.nearest(there, 2, max_distance="120 km").count() == 1
 
 
-def test_equally_near_rows_are_ranked_by_their_contents(db):
+def test_steps_after_nearest_see_its_distance_and_rank(db, scatter):
+    homes = scatter(200)
+    homes.loc[7, "geometry"] = None
+    found = db.read(homes).nearest(scatter(20, seed=5), 3, how="left")
+    whole = found.to_pandas()
+    assert rows(found.filter("rank IS NULL"), "id_left", "distance") == [(7, -1)]
+    some = whole.query("rank == 2 and distance > 100")
+    assert rows(found.filter("rank = 2 AND distance > 100"), *PAIR) == rows(some, *PAIR) != []
+    furthest = found.select("distance").sort_values("distance", False).head(1).to_pandas()
+    assert furthest["distance"].item() == whole["distance"].max()
+    assert rows(found.groupby("rank").size(), "rank", "size")[1:] == [(1, 199), (2, 199), (3, 199)]
+    again = found.nearest(homes, distance_col="gap", rank_col=None)
+    assert rows(again, *PAIR, "rank") == rows(whole.dropna(), *PAIR, "rank")
+
+
+def test_equally_near_rows_have_the_same_ranks_in_any_order(db):
     centre = db.sql("SELECT ST_Point(0, 0) AS geometry")
-    ring = db.sql("SELECT n, ST_Point(1, 0) AS geometry FROM (VALUES ('c'), ('a'), ('b')) t(n)")
-    assert rows(centre.nearest(ring, 9), "rank", "n") == [(1, "a"), (2, "b"), (3, "c")]
+    ring = "SELECT unnest($1) AS n, ST_Point(1, 0) AS geometry"
+    one, other = (centre.nearest(db.sql(ring, [list(names)]), 9) for names in ("abc", "cab"))
+    assert rows(one, "rank", "n") == rows(other, "rank", "n")
+    assert rows(one, "rank") == [(1,), (2,), (3,)]
 
 
 def test_dissolve(db, zones):

@@ -1,23 +1,12 @@
 //! Joining each row to its nearest rows of another frame.
 
-use std::sync::Arc;
-
-use craton_functions::{Crs, Edges};
-use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{JoinType, Result, plan_datafusion_err, plan_err};
+use craton_query::{NEAREST_DISTANCE, NEAREST_RANK};
+use datafusion::common::{Column, JoinType, Result, plan_datafusion_err, plan_err};
 use datafusion::execution::FunctionRegistry;
-use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{
-    Expr, ExprFunctionExt, LogicalPlanBuilder, ScalarUDF, cast, ident, lit, when,
-};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit, when};
 
 use super::join::{LEFT, RIGHT, column, joined_columns};
-use super::{Distance, Frame, How, name_taken};
-
-/// Columns of the plan's own, which the result lacks.
-const ROW: &str = "__nearest_row";
-const DISTANCE: &str = "__nearest_distance";
-const RANK: &str = "__nearest_rank";
+use super::{Distance, Frame, How, columns_of, name_taken};
 
 /// The terms of [`Frame::nearest`].
 #[derive(Debug, Clone)]
@@ -31,7 +20,7 @@ pub struct Nearest {
     /// The name of the column that says how far away each is: in metres on longitude and latitude,
     /// and otherwise in the units of the CRS.
     pub distance_column: Option<String>,
-    /// The name of the column that numbers a row's neighbours from 1. For `k` above 1 it costs a sort.
+    /// The name of the column that numbers a row's neighbours from 1.
     pub rank_column: Option<String>,
     /// As in [`SpatialJoin`](super::SpatialJoin).
     pub suffixes: [String; 2],
@@ -55,18 +44,23 @@ impl Frame {
     /// Pairs each row with the nearest rows of `right`, as `ST_KNN` does, in no fixed order.
     /// The result has this frame's geometry.
     pub async fn nearest(&self, right: &Self, terms: Nearest) -> crate::Result<Self> {
-        let (geometries, both) = self.geometries_with(right)?;
-        let chosen_geometry = Some(geometries[0].clone());
-        let is_degrees =
-            both.edges == Edges::Planar && both.crs.as_ref().is_some_and(Crs::is_geographic);
-        let function = |name| self.session.datafusion().udf(name);
-        let planner = NearestPlanner {
-            terms,
-            geometries,
-            knn: function("st_knn")?,
-            measure: function(if is_degrees { "st_distancespheroid" } else { "st_distance" })?,
-            dwithin: function("st_dwithin")?,
+        let (geometries, _) = self.geometries_with(right)?;
+        let call = |function, third| -> Result<Expr> {
+            let operands = vec![column(LEFT, &geometries[0]), column(RIGHT, &geometries[1]), third];
+            Ok(self.session.datafusion().udf(function)?.call(operands))
         };
+        let k = i64::try_from(terms.k).ok().filter(|k| *k > 0);
+        let condition =
+            call("st_knn", lit(k.ok_or_else(|| plan_datafusion_err!("k must be at least 1"))?))?;
+        let is_in_reach = match &terms.max_distance {
+            None => None,
+            Some(Distance::Number(limit)) => {
+                Some(column(RIGHT, NEAREST_DISTANCE).lt_eq(lit(*limit)))
+            }
+            Some(Distance::WithUnit(limit)) => Some(call("st_dwithin", lit(limit))?),
+        };
+        let chosen_geometry = Some(geometries[0].clone());
+        let planner = NearestPlanner { terms, geometries, condition, is_in_reach };
         let joined = self.build([self, right], move |[left, right]| planner.plan(left, right));
         Ok(Self { chosen_geometry, ..joined.await? })
     }
@@ -75,93 +69,59 @@ impl Frame {
 struct NearestPlanner {
     terms: Nearest,
     geometries: [String; 2],
-    knn: Arc<ScalarUDF>,
-    measure: Arc<ScalarUDF>,
-    dwithin: Arc<ScalarUDF>,
+    condition: Expr,
+    is_in_reach: Option<Expr>,
 }
 
 impl NearestPlanner {
     fn plan(
         &self,
-        mut left: LogicalPlanBuilder,
+        left: LogicalPlanBuilder,
         right: LogicalPlanBuilder,
     ) -> Result<LogicalPlanBuilder> {
-        let Nearest { k, how, max_distance, distance_column, rank_column, suffixes } = &self.terms;
+        let Nearest { how, distance_column, rank_column, suffixes, .. } = &self.terms;
         let join_type = match how {
             How::Inner => JoinType::Inner,
             How::Left => JoinType::Left,
             _ => return plan_err!("a join to the nearest rows is inner or left"),
         };
-        let k = i64::try_from(*k).ok().filter(|k| *k > 0);
-        let k = k.ok_or_else(|| plan_datafusion_err!("k must be at least 1"))?;
-        left = left.alias(LEFT)?;
-        if k > 1 {
-            left = left.window([row_number().alias(ROW)])?;
-        }
-        let condition = self.call(&self.knn, Some(lit(k)));
-        let mut joined = left.join_on(right.alias(RIGHT)?.build()?, join_type, [condition])?;
-        let left_out = [Vec::new(), vec![self.geometries[1].clone()]];
-        let columns = joined_columns(joined.schema(), &left_out, suffixes, &self.geometries[0])?;
+        let placeholders = [lit(0.0).alias(NEAREST_DISTANCE), lit(0_i64).alias(NEAREST_RANK)];
+        let own = columns_of(right.schema()).map(|(_, column)| column);
+        let own: Vec<_> = own.chain(placeholders).collect();
+        let right = right.project(own)?.alias(RIGHT)?.build()?;
+        let mut joined = left.alias(LEFT)?.join_on(right, join_type, [self.condition.clone()])?;
 
-        let all = joined.schema().columns().into_iter().map(Expr::from);
-        joined = joined.project(all.chain([self.call(&self.measure, None).alias(DISTANCE)]))?;
-        let mut rank = lit(1_i64);
-        if k > 1 {
-            let window = ranking(&joined, &self.geometries[1])?;
-            (joined, rank) = (joined.window([window])?, cast(ident(RANK), DataType::Int64));
-        }
-        let is_neighbour = match max_distance.clone() {
-            None => ident(DISTANCE).is_not_null(),
-            Some(Distance::Number(limit)) => ident(DISTANCE).lt_eq(lit(limit)),
-            Some(Distance::WithUnit(limit)) => self.call(&self.dwithin, Some(lit(limit))),
-        };
-        // A left join keeps the first pair of a row whose neighbours are all too far, and blanks it.
-        joined = match (max_distance, how) {
-            (None, _) => joined,
-            (_, How::Inner) => joined.filter(is_neighbour.clone())?,
-            _ => joined.filter(is_neighbour.clone().or(rank.clone().eq(lit(1_i64))))?,
-        };
-        let blanked = |value: Expr| match how {
-            How::Left => when(is_neighbour.clone(), value).end(),
-            _ => Ok(value),
-        };
-
-        let mut output = Vec::new();
-        for (name, source) in &columns {
-            let is_right = source.relation.as_ref().is_some_and(|side| side.table() == RIGHT);
-            let value = Expr::from(source.clone());
-            output.push(
-                if is_right && max_distance.is_some() { blanked(value)? } else { value }
-                    .alias(name),
-            );
-        }
-        for (name, value) in [(distance_column, ident(DISTANCE)), (rank_column, rank)] {
+        let hidden = [&self.geometries[1], NEAREST_DISTANCE, NEAREST_RANK].map(str::to_owned);
+        let left_out = [Vec::new(), hidden.into()];
+        let mut columns =
+            joined_columns(joined.schema(), &left_out, suffixes, &self.geometries[0])?;
+        for (name, placeholder) in
+            [(distance_column, NEAREST_DISTANCE), (rank_column, NEAREST_RANK)]
+        {
             let Some(name) = name else { continue };
             if columns.iter().any(|(taken, _)| taken == name) {
                 return Err(name_taken(name));
             }
-            output.push(blanked(value)?.alias(name));
+            columns.push((name.clone(), Column::new(Some(RIGHT), placeholder)));
         }
-        joined.project(output)
-    }
 
-    /// A call on the two geometries.
-    fn call(&self, function: &ScalarUDF, third: Option<Expr>) -> Expr {
-        let operands = [column(LEFT, &self.geometries[0]), column(RIGHT, &self.geometries[1])];
-        function.call(operands.into_iter().chain(third).collect())
+        // A left join keeps the first pair of a row whose neighbours are all too far, and blanks it.
+        let blanks_unless = self.is_in_reach.as_ref().filter(|_| *how == How::Left);
+        if let Some(is_in_reach) = self.is_in_reach.clone() {
+            let is_first = column(RIGHT, NEAREST_RANK).gt(lit(1_i64)).is_not_true();
+            joined = joined.filter(if *how == How::Left {
+                is_in_reach.or(is_first)
+            } else {
+                is_in_reach
+            })?;
+        }
+        let output = |(name, source): (String, Column)| {
+            let is_right = source.relation.as_ref().is_some_and(|side| side.table() == RIGHT);
+            Ok(match blanks_unless.filter(|_| is_right) {
+                Some(is_in_reach) => when(is_in_reach.clone(), source.into()).end()?.alias(name),
+                None => Expr::from(source).alias(name),
+            })
+        };
+        joined.project(columns.into_iter().map(output).collect::<Result<Vec<_>>>()?)
     }
-}
-
-/// Numbers each row's neighbours. Those that are equally near go by what they hold, so that every
-/// run gives the same.
-fn ranking(joined: &LogicalPlanBuilder, right_geometry: &str) -> Result<Expr> {
-    let contents = (joined.schema().iter())
-        .filter(|(table, field)| {
-            table.is_some_and(|table| table.table() == RIGHT) && !field.data_type().is_nested()
-        })
-        .map(Expr::from);
-    let shape = craton_functions::expr::as_binary(column(RIGHT, right_geometry));
-    let keys = [ident(DISTANCE)].into_iter().chain(contents).chain([shape]);
-    let order = keys.map(|key| key.sort(true, false)).collect();
-    Ok(row_number().partition_by(vec![ident(ROW)]).order_by(order).build()?.alias(RANK))
 }
