@@ -41,6 +41,9 @@ def chart(
     x, y = _choose_axes(scales, x, y, color)
     frame._existing([name for name in (x, y, color) if name is not None])
     function = "size" if y is None else aggregate or ("mean" if kind == "line" else "sum")
+    is_counted = function in ("count", "nunique", "size")
+    if y is not None and not is_counted and scales[y] != "quantitative":
+        raise ValueError(f"column {y} is no number\nhelp: cast it, or count it with aggregate=")
 
     # The chart knows its columns by these names, since Vega-Lite reads dots and brackets in others.
     scale = "nominal" if kind == "pie" else scales[x] or "nominal"
@@ -48,7 +51,7 @@ def chart(
     as_text = "coalesce(CAST({} AS VARCHAR), 'NULL')"
     rows = frame.select(
         x=casts.get(scale, as_text).format(quoted(x)),
-        y="1" if y is None else f"CAST({quoted(y)} AS DOUBLE)",
+        y="1" if y is None else ("{}" if is_counted else "CAST({} AS DOUBLE)").format(quoted(y)),
         color="''" if color is None else as_text.format(quoted(color)),
     )
     marks = _Marks(rows, function)

@@ -24,10 +24,10 @@ def on_batches(
     if arrays not in ("numpy", "arrow"):
         raise ValueError(f"arrays is 'numpy' or 'arrow', not {arrays!r}")
     gives_geometry = bool(returns.geometry_columns())
-    wanted = to_table(returns).schema.field(0).type
+    wanted = to_table(returns.plain()).schema.field(0).type
 
     def call(batches: Batches) -> ArrowStream:
-        arguments = [column.chunk(0) for column in to_table(batches).columns]
+        arguments = [column.chunk(0) for column in to_table(batches.plain()).columns]
         if arrays == "numpy":
             shapes = {place for place, _, _ in batches.geometry_columns()}
             arguments = [

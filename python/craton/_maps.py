@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from craton import _colors
 from craton._library import optional
-from craton._values import quoted
+from craton._values import quoted, to_table
 from craton._watcher import warn
 from craton.errors import PlanError
 
@@ -129,16 +129,13 @@ def _for_browser(frame: Frame, geometry: str) -> pa.Table:
     """One batch, in the types that lonboard's reader in the browser knows."""
     import pyarrow as pa
 
-    table = frame.to_arrow_table()
+    table = to_table(frame._native.collect().plain())
     for place, field in enumerate(table.schema):
         column, kind = table.column(place), field.type
         if field.name == geometry:
             metadata = {"ARROW:extension:name": "geoarrow.wkb"}
             metadata["ARROW:extension:metadata"] = '{"crs": "OGC:CRS84"}'
-            if isinstance(kind, pa.BaseExtensionType):
-                column = column.cast(kind.storage_type)
-            field = pa.field(field.name, pa.large_binary(), metadata=metadata)
-            table = table.set_column(place, field, column.cast(pa.large_binary()))
+            table = table.set_column(place, field.with_metadata(metadata), column)
         elif pa.types.is_decimal(kind):
             table = table.set_column(place, field.name, column.cast(pa.float64()))
         elif not _colors.is_number(kind):

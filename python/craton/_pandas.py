@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 def split(frame: pandas.DataFrame) -> tuple[pa.Table, list[_shapely.Shapes]]:
     """The plain columns, and the geometry. An index is a column unless it only numbers the rows."""
+    import numpy as np
     import pyarrow as pa
 
     index = frame.index
@@ -32,12 +33,12 @@ def split(frame: pandas.DataFrame) -> tuple[pa.Table, list[_shapely.Shapes]]:
     names, arrays, geometries = [], [], []
     for place, (label, column) in enumerate(frame.items()):
         name, values = str(label), column.array
-        if column.dtype.name == "geometry" or _holds_shapely(column):
-            import numpy as np
-
-            crs = getattr(values, "crs", None)
-            crs = None if crs is None else crs_text(crs)
+        if column.dtype.name == "geometry":
+            crs = None if values.crs is None else crs_text(values.crs)
             geometries.append(_shapely.describe(place, name, crs, np.asarray(values)))
+            continue
+        if _holds_shapely(column):
+            geometries.append(_shapely.describe(place, name, None, column.to_numpy(na_value=None)))
             continue
         try:
             arrays.append(pa.array(column, from_pandas=True))
@@ -50,28 +51,24 @@ def split(frame: pandas.DataFrame) -> tuple[pa.Table, list[_shapely.Shapes]]:
 def _holds_shapely(column: pandas.Series) -> bool:
     if column.dtype != object:
         return False
-    first = next((value for value in column.array if value is not None), None)
-    return is_a(first, "shapely", "Geometry")
+    present = (it for it in column.array if it is not None and not isinstance(it, float))
+    return is_a(next(present, None), "shapely", "Geometry")
 
 
 def to_pandas(batches: Batches) -> pandas.DataFrame:
     """Geometry is WKB."""
-    import pyarrow as pa
-
     pandas = optional("pandas", "pandas")
-    table = to_table(batches)
-    columns = dict(zip(table.column_names, table.columns, strict=True))
-    for _, name, _ in batches.geometry_columns():
-        if isinstance(columns[name].type, pa.BaseExtensionType):
-            columns[name] = columns[name].cast(columns[name].type.storage_type)
-    return pandas.DataFrame({name: _values(it) for name, it in columns.items()}, copy=False)
+    table = to_table(batches.plain())
+    columns = zip(table.column_names, map(_values, table.columns), strict=True)
+    return pandas.DataFrame(dict(columns), copy=False)
 
 
 def to_geopandas(batches: Batches, geometry: str) -> geopandas.GeoDataFrame:
     geopandas = optional("geopandas", "geopandas")
     geometries = batches.geometry_columns()
     places = {place for place, _, _ in geometries}
-    table = to_table(batches.select([at for at in range(batches.width()) if at not in places]))
+    others = batches.select([at for at in range(batches.width()) if at not in places])
+    table = to_table(others.plain())
     columns = [(name, _values(table.column(at))) for at, name in enumerate(table.column_names)]
     for place, name, crs in geometries:
         objects = _shapely.objects_of(batches, place)
@@ -101,6 +98,4 @@ def _values(column: pa.ChunkedArray) -> Any:
     if is_exact or pa.types.is_floating(kind):
         values = column.to_numpy()
         return values if values.flags.writeable else values.copy()
-    if pa.types.is_string_view(kind):
-        column = column.cast(pa.large_string())
     return column.to_pandas()

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from craton._values import ArrowStream
 
 ROWS_WORTH_THREADS = 100_000
+# Shapely's numbers for these kinds.
+LINE, POLYGON, MULTI_LINE = 1, 3, 5
 
 
 class Shapes(NamedTuple):
@@ -38,7 +40,7 @@ def describe(place: int, name: str, crs: str | None, objects: NDArray[Any]) -> S
 
     # The caller may go on to change its own array.
     objects = objects.copy()
-    encoding, arrays = _as_points(objects) or _as_paths(objects) or ("wkb", [to_wkb(objects)])
+    encoding, arrays = _as_points(objects) or _as_paths(objects)
     tables = [pa.RecordBatch.from_arrays([array], [""]) for array in arrays]
     return Shapes(place, name, crs, objects, encoding, tables)
 
@@ -73,27 +75,28 @@ def _as_points(objects: NDArray[Any]) -> tuple[str, list[Any]] | None:
     return "points", [pa.array(x), pa.array(y)]
 
 
-def _as_paths(objects: NDArray[Any]) -> tuple[str, list[Any]] | None:
-    """Lines, or polygons without holes."""
+def _as_paths(objects: NDArray[Any]) -> tuple[str, list[Any]]:
+    """Lines, or else polygons without holes, as their vertices. All the others are WKB."""
     import numpy as np
     import pyarrow as pa
     import shapely
 
-    if len(objects) == 0 or not isinstance(objects[0], shapely.LineString | shapely.Polygon):
-        return None
     kinds, counts = shapely.get_type_id(objects), shapely.get_num_coordinates(objects)
-    are_rings = isinstance(objects[0], shapely.Polygon)
-    if (
-        kinds.min() != kinds.max()
-        or counts.min() == 0
-        or shapely.get_coordinate_dimension(objects).max() > 2
-        or (are_rings and shapely.get_num_interior_rings(objects).any())
-    ):
-        return None
+    are_lines = len(objects) > 0 and kinds[0] in (LINE, MULTI_LINE)
+    is_path = (
+        (kinds == (LINE if are_lines else POLYGON))
+        & (counts > 0)
+        & (shapely.get_coordinate_dimension(objects) == 2)
+        & (shapely.get_num_interior_rings(objects) == 0)
+    )
     starts = np.zeros(len(objects) + 1, np.int64)
-    np.cumsum(counts, out=starts[1:], dtype=np.int64)
-    xy = shapely.get_coordinates(objects).ravel()
-    return "rings" if are_rings else "lines", [pa.array(starts), pa.array(xy)]
+    np.cumsum(counts * is_path, out=starts[1:], dtype=np.int64)
+    if is_path.all():
+        paths, wkb = objects, pa.nulls(len(objects), pa.large_binary())
+    else:
+        paths, wkb = objects[is_path], to_wkb(np.where(is_path, np.array(None), objects))
+    xy = shapely.get_coordinates(paths).ravel()
+    return "lines" if are_lines else "rings", [pa.array(starts), pa.array(xy), wkb]
 
 
 def objects_of(batches: Batches, column: int) -> NDArray[Any]:

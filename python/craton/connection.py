@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -211,5 +212,9 @@ class Connection:
 
 
 def _is_feature_collection(source: object) -> bool:
-    names = (kind.__name__ for kind in type(source).__mro__)
-    return "FeatureCollection" in names and hasattr(source, "serialize")
+    """Whether it serializes as Earth Engine's objects do, and not as those of Polars."""
+    serialize = getattr(type(source), "serialize", None)
+    return inspect.isfunction(serialize) and (
+        type(source).__name__ == "FeatureCollection"
+        or "for_cloud_api" in inspect.signature(serialize).parameters
+    )

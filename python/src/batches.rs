@@ -3,10 +3,11 @@
 use std::ffi::CStr;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchIterator, RecordBatchReader};
-use arrow::compute::concat_batches;
-use arrow::datatypes::SchemaRef;
+use arrow::compute::{cast, concat_batches};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
 use craton::{ScalarValue, TextFormat};
+use craton_functions::geoarrow;
 use craton_io::TextWriter;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -123,11 +124,31 @@ impl Batches {
         Ok(Self { schema, batches: from_arrow(batches).or_raise(py)? })
     }
 
+    /// The same with text and bytes in the layouts that all of pyarrow knows, and geometry as mere bytes.
+    fn plain(&self, py: Python<'_>) -> PyResult<Self> {
+        let without_views = |batch: &RecordBatch| {
+            geoarrow::replace_columns(batch, &|field, array| {
+                let large = match field.data_type() {
+                    DataType::Utf8View => DataType::LargeUtf8,
+                    DataType::BinaryView => DataType::LargeBinary,
+                    _ => return Ok(None),
+                };
+                let array = cast(array, &large)?;
+                Ok(Some((Field::new(field.name(), large, field.is_nullable()), array)))
+            })
+        };
+        let schema =
+            without_views(&RecordBatch::new_empty(self.schema.clone())).or_raise(py)?.schema();
+        let batches =
+            py.detach(|| self.batches.iter().map(without_views).collect::<Result<_, _>>());
+        Ok(Self { schema, batches: batches.or_raise(py)? })
+    }
+
     /// The place, name and CRS of each geometry column.
     fn geometry_columns(&self, py: Python<'_>) -> PyResult<Vec<(usize, String, Option<String>)>> {
         let mut columns = Vec::new();
         for (place, field) in self.schema.fields().iter().enumerate() {
-            if let Some(geometry) = craton_functions::geoarrow::type_of(field).or_raise(py)? {
+            if let Some(geometry) = geoarrow::type_of(field).or_raise(py)? {
                 let crs = geometry.crs.map(|crs| crs.as_str().to_owned());
                 columns.push((place, field.name().clone(), crs));
             }

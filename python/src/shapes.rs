@@ -37,9 +37,9 @@ pub struct Described<'py> {
 enum Encoding {
     /// The x and the y of each.
     Points([ScalarBuffer<f64>; 2]),
-    /// Lines, or polygons of one ring: where each starts among the vertices, and their x and y in turn.
-    Paths(Kind, ScalarBuffer<i64>, ScalarBuffer<f64>),
-    Wkb(LargeBinaryArray),
+    /// Where each starts among some vertices, and their x and y in turn. Those that have vertices are
+    /// lines, or polygons of one ring. The others have WKB, unless they are missing.
+    Paths { kind: Kind, starts: ScalarBuffer<i64>, xy: ScalarBuffer<f64>, wkb: LargeBinaryArray },
 }
 
 impl Encoding {
@@ -50,11 +50,12 @@ impl Encoding {
         let floats = values::<Float64Type>;
         Some(match (name, arrays) {
             ("points", [x, y]) => Self::Points([floats(x)?, floats(y)?]),
-            ("lines" | "rings", [starts, xy]) => {
-                let kind = if name == "lines" { Kind::LineString } else { Kind::Polygon };
-                Self::Paths(kind, values::<Int64Type>(starts)?, floats(xy)?)
-            }
-            ("wkb", [wkb]) => Self::Wkb(wkb.as_binary_opt()?.clone()),
+            ("lines" | "rings", [starts, xy, wkb]) => Self::Paths {
+                kind: if name == "lines" { Kind::LineString } else { Kind::Polygon },
+                starts: values::<Int64Type>(starts)?,
+                xy: floats(xy)?,
+                wkb: wkb.as_binary_opt()?.clone(),
+            },
             _ => return None,
         })
     }
@@ -62,8 +63,7 @@ impl Encoding {
     fn len(&self) -> usize {
         match self {
             Self::Points([x, _]) => x.len(),
-            Self::Paths(_, starts, _) => starts.len() - 1,
-            Self::Wkb(wkb) => wkb.len(),
+            Self::Paths { wkb, .. } => wkb.len(),
         }
     }
 
@@ -72,8 +72,9 @@ impl Encoding {
         let span = |starts: &[i64]| (starts[rows.end] - starts[rows.start]) as usize;
         match self {
             Self::Points(_) => POINT_BYTES * rows.len(),
-            Self::Paths(_, starts, _) => 13 * rows.len() + 16 * span(starts),
-            Self::Wkb(wkb) => span(wkb.value_offsets()),
+            Self::Paths { starts, wkb, .. } => {
+                13 * rows.len() + 16 * span(starts) + span(wkb.value_offsets())
+            }
         }
     }
 
@@ -88,7 +89,7 @@ impl Encoding {
             let mut out = WkbWriter::new(&mut bytes, Dimensions::Xy);
             match self {
                 Self::Points([x, y]) => out.point(Coord::xy(x[row], y[row])),
-                Self::Paths(kind, starts, xy) => {
+                Self::Paths { kind, starts, xy, .. } if starts[row] < starts[row + 1] => {
                     let [start, end] = [starts[row], starts[row + 1]].map(|vertex| vertex as usize);
                     out.header(*kind);
                     if *kind == Kind::Polygon {
@@ -97,8 +98,8 @@ impl Encoding {
                     out.count(end - start);
                     out.ordinates(&xy[2 * start..2 * end]);
                 }
-                Self::Wkb(wkb) if wkb.is_null(row) => {}
-                Self::Wkb(wkb) => bytes.extend_from_slice(wkb.value(row)),
+                Self::Paths { wkb, .. } if wkb.is_null(row) => {}
+                Self::Paths { wkb, .. } => bytes.extend_from_slice(wkb.value(row)),
             }
             bytes.len() as u32
         };

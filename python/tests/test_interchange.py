@@ -25,6 +25,7 @@ SHAPES = {
     "lines with z": ["LINESTRING(0 0, 1 1)", "LINESTRING Z(0 0 1, 1 1 2)"],
     "rings": ["POLYGON((0 0, 1 0, 0 1, 0 0))", "POLYGON((0 0, 2 0, 2 2, 0 2, 0 0))"],
     "a hole": ["POLYGON((0 0, 9 0, 0 9, 0 0), (1 1, 2 1, 1 2, 1 1))"],
+    "rings and more": [None, "POLYGON((0 0, 1 0, 0 1, 0 0))", "POINT(1 2)"] * 3000,
     "an empty ring": ["POLYGON((0 0, 1 0, 0 1, 0 0))", "POLYGON EMPTY"],
     "mixed": ["LINESTRING(0 0, 1 1)", "GEOMETRYCOLLECTION(POINT(1 2))", None],
     "missing": [None],
@@ -77,7 +78,7 @@ def test_a_frame_keeps_the_shapes_that_it_was_given_and_then_frees_them(db, scat
 def test_a_geodataframe_comes_back_equal(db, zones):
     zones["big"] = pandas.array([2**53 + 1, None] * 20, "Int64")
     zones["open"] = pandas.array([True, None] * 20, "boolean")
-    zones["class"] = zones["kind"].astype("category")
+    zones["class"] = pandas.Categorical(zones["kind"], ["town", "park", "lake", "farm"], True)
     zones["when"] = pandas.Timestamp("2031-02-28 12:30", tz="Europe/Paris")
     zones["centre"] = zones.centroid.to_crs(4326)
     zones = zones.set_geometry("centre")
@@ -118,6 +119,18 @@ def test_geoarrow_in_and_out(db, zones, encoding):
     assert frame.schema == frame.to_arrow_table().schema
 
 
+def test_it_works_where_geoarrow_has_registered_its_types(python):
+    script = """
+import craton, geoarrow.pyarrow, shapely
+db = craton.connect()
+frame = db.read(db.sql("SELECT ST_Point(1, 2, 3857) AS g").to_arrow_table())
+db.create_function("same", lambda wkb: wkb, "geometry", arrays="arrow")
+print(frame.schema.field("g").type.extension_name, frame.crs, len(frame.map().layers))
+print(frame.to_geopandas().g[0], shapely.from_wkb(frame.select(g="same(g)").to_pandas().g[0]))
+"""
+    assert python(script).stdout == "geoarrow.wkb EPSG:3857 1\nPOINT (1 2) POINT (1 2)\n"
+
+
 def test_arrow_is_not_copied(db, zones):
     table = pa.table(zones.to_arrow())
     found = db.read(table).to_arrow_table()
@@ -135,9 +148,18 @@ def test_polars_pandas_and_duckdb(db):
         assert frame.to_arrow_table().to_pydict() == columns
     assert polars.DataFrame(frame).to_dict(as_series=False) == columns
     assert duckdb.sql("SELECT sum(n), max(s) FROM frame").fetchall() == [(1, columns["s"][0])]
-    plain = pandas.DataFrame({"x": [1.5, None], "shape": [None, shapely.Point(1, 2)]})
+    plain = pandas.DataFrame({"x": [1.5, None], "shape": [float("nan"), shapely.Point(1, 2)]})
     found = db.read(plain).select("x", y="ST_Y(shape)").to_arrow_table().to_pydict()
     assert found == {"x": [1.5, None], "y": [None, 2]}
+
+
+def test_text_and_geometry_within_lists_and_structs_reach_pandas(db, examples):
+    first = db.read(examples / "data/airports.csv").head(1)
+    [(names, shapes)] = (
+        first.agg(a="array_agg({'n': name})", b="array_agg(geometry)").to_pandas().to_numpy()
+    )
+    assert list(names) == [{"n": "Thigpen"}]
+    assert shapely.from_wkb(shapes[0]) == first.to_geopandas().geometry[0]
 
 
 def test_batches_come_before_the_query_ends(db):

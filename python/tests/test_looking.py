@@ -51,6 +51,7 @@ def test_a_chart_picks_its_columns(db, zones):
     assert marks(frame.chart("pie", "kind")) == [(kind, 10) for kind in sorted({*zones["kind"]})]
     sums = zones.groupby("kind")["size"].sum()
     assert marks(frame[["kind", "geometry", "size"]].chart()) == list(sums.items())
+    assert marks(frame.chart("bar", "kind", "kind", aggregate="nunique"))[0] == ("farm", 1)
     lines = frame.chart("line", "id", "size", color="kind").to_dict()
     assert (lines["mark"]["type"], len(lines["data"]["values"])) == ("line", 40)
 

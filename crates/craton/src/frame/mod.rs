@@ -173,7 +173,12 @@ impl Frame {
         let query = Query::derive(inputs, move |plans, _| {
             let plan = step(std::array::from_fn(|place| plans[place].clone().into()));
             let plan = plan.and_then(LogicalPlanBuilder::build);
-            future::ready(plan.map(|plan| DataFrame::new(context.state(), plan)))
+            let mut state = context.state();
+            if plans.iter().all(|input| matches!(input, LogicalPlan::TableScan(_))) {
+                // One step on bare tables needs no second look, and a small join is mostly planning.
+                state.config_mut().options_mut().optimizer.max_passes = 1;
+            }
+            future::ready(plan.map(|plan| DataFrame::new(state, plan)))
         });
         Ok(self.with_query(query.await?))
     }
