@@ -20,7 +20,7 @@ atexit.register(shutil.rmtree, FOLDER)
 runpy.run_path(ROOT / "python/in_place.py")["link_package"](
     Path(os.environ["CRATON"]), Path(FOLDER)
 )
-sys.path.insert(0, FOLDER)
+sys.path[:0] = [FOLDER, str(ROOT / "tests/python")]
 os.environ["PYTHONPATH"] = FOLDER
 
 
