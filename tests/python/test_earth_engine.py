@@ -78,6 +78,15 @@ def test_a_limit_fetches_only_its_rows(craton, engine, limit):
     assert limit > 40 or "Collection.size" not in str(engine.expressions())
 
 
+def test_a_limit_above_a_filter_ends_the_scan_early(craton, engine):
+    table = engine.table("chunk_size => 10, key => 'id'")
+    assert ids(craton, table, "WHERE id % 2 = 1 LIMIT 3") == [1, 3, 5] and engine.pages == [10]
+    assert ids(craton, table, "WHERE id % 100 = 99 LIMIT 5") == [99, 199, 299]
+    assert craton.value(f"SELECT count(*) FROM {table} WHERE id % 2 = 1") == 150
+    last = f"WHERE id = (SELECT max(id) FROM {table} WHERE fuel = 'Coal') AND mw IS NULL"
+    assert ids(craton, table, last) == [294]
+
+
 @pytest.mark.parametrize("divisions", ["", ", divisions => [0, 100, 200, 299]"])
 def test_a_key_reads_only_its_chunks(craton, engine, divisions):
     table = engine.table(f"key => 'ID', chunk_size => 100{divisions}")
@@ -246,6 +255,13 @@ def test_saved_credentials_are_used_and_renewed(craton, engine):
     assert ids(craton, table) == list(range(300)) and engine.issued == 2
     error = craton.error(f"SELECT * FROM {engine.table()}")
     assert "401: Invalid credentials: Bearer ***" in error and engine.issued == 2
+
+
+def test_a_collection_joins_with_other_tables(craton, engine):
+    boxes = "(VALUES ('a', ST_MakeEnvelope(0, 0, 1, 1)), ('b', ST_Point(5, 2))) AS t(name, box)"
+    joined = f"{boxes} JOIN {engine.table('chunk_size => 70')} p ON ST_Intersects(box, p.geometry)"
+    sql = f"SELECT name, count(*) FROM {joined} WHERE p.id > 10 GROUP BY name ORDER BY name"
+    assert craton.rows(sql) == [("a", 5), ("b", 1)]
 
 
 def test_convert_and_info_take_an_asset(craton, engine):

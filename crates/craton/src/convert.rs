@@ -178,7 +178,7 @@ impl Conversion {
             return Err(plan_datafusion_err!("one rejects file cannot list the rows of several formats\nhelp: convert each format apart").into());
         }
         let first = match files.is_empty() && !services.is_empty() {
-            true => session.query_of(services.remove(0)).await?,
+            true => session.query_of(services.remove(0)),
             false => session.read_listed(listings, options).await?,
         };
         let query = services.into_iter().try_fold(first, |query, plan| {

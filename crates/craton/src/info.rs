@@ -94,7 +94,7 @@ impl Session {
 
     async fn collection_info(&self, collection: Collection) -> Result<TableInfo> {
         let Collection { plan, kinds, extent, .. } = collection;
-        let query = self.query_of(plan).await?;
+        let query = self.query_of(plan);
         let schema = query.own_schema();
         let count = query.then(|frame| frame.aggregate(Vec::new(), vec![count_all()]))?;
         let rows = count.collect().await?[0].column(0).as_primitive::<Int64Type>().value(0) as u64;

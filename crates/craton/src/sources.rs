@@ -1,7 +1,7 @@
 //! Opening what a statement names as a table.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use craton_io::{Inference, Listing, PolygonizeOptions, ReadOptions};
 use craton_services::{Collection, Service, is_hub_link, resolve_download};
@@ -10,7 +10,7 @@ use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::DataFrame;
-use futures::{FutureExt, future};
+use futures::future;
 
 use crate::{Query, Session};
 
@@ -100,10 +100,9 @@ impl Session {
         Some(service.open(address, options, true, &self.datafusion().state()).await)
     }
 
-    /// A query whose columns are settled, so that planning it again changes nothing.
-    pub(crate) async fn query_of(&self, plan: LogicalPlan) -> crate::Result<Query> {
+    /// Starts a statement that reads a collection which is open.
+    pub(crate) fn query_of(&self, plan: LogicalPlan) -> Query {
         self.scans().reset();
-        let frame = DataFrame::new(self.datafusion().state(), plan);
-        Query::plan(Arc::new(move |_| future::ok(frame.clone()).boxed())).await
+        Query::fixed(DataFrame::new(self.datafusion().state(), plan))
     }
 }

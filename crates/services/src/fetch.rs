@@ -38,8 +38,10 @@ pub fn rows(
     let reader = table.layout().reader(scan.places.clone(), table.every_column_used, batch_rows)?;
     // More chunks than requests, so that one which is slow does not leave the service idle.
     let widest = 2 * share.limits.concurrency;
+    let has_slices_for_limit =
+        scan.limit.is_some() && matches!(share.chunks[..], [Chunk::Slice(_), ..]);
     let reading = Reading {
-        window: if scan.may_stop_early { 1 } else { widest },
+        window: if scan.may_stop_early && !has_slices_for_limit { 1 } else { widest },
         widest,
         fetcher: Arc::new(Fetcher {
             properties: scan.properties(),

@@ -18,6 +18,7 @@ mod hub;
 mod ogc;
 mod options;
 mod planning;
+mod provider;
 mod pushdown;
 mod table;
 #[cfg(test)]
@@ -35,7 +36,8 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 pub use exec::{decode, encode};
 pub use hub::{is_hub_link, resolve_download};
 use options::Options;
-use table::{Provider, Table};
+use provider::Provider;
+use table::Table;
 use url::Url;
 
 /// A kind of web service.

@@ -30,7 +30,7 @@ pub struct Scan {
     pub selection: Selection,
     /// The most rows that are needed.
     pub limit: Option<u64>,
-    /// Whether a `LIMIT` above may want only the first chunks.
+    /// Whether a `LIMIT`, perhaps above a filter, may want only the first chunks.
     pub may_stop_early: bool,
     /// What the service calls an offset.
     pub offset_name: String,

@@ -1,27 +1,15 @@
-//! A collection as a table.
+//! What is known of a collection once it is opened.
 
-use std::fmt;
-use std::sync::Arc;
-
-use async_trait::async_trait;
 use craton_functions::{Crs, Warnings};
-use craton_io::Progress;
 use craton_io::remote::{ColumnType, FeatureId, FeatureLayout, Grammar};
-use datafusion::arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
-use datafusion::physical_plan::ExecutionPlan;
 use serde::{Deserialize, Serialize};
 
 use crate::access::Access;
 use crate::api::{AnyApi, Api, Description, Field, Time, Trust};
-use crate::client::Client;
-use crate::exec::ServiceScanExec;
 use crate::filter::{Comparison, Constant, Filter, Test};
 use crate::options::Options;
-use crate::planning::{Planner, Scan};
-use crate::pushdown::Pushdown;
 
 /// The column by whose ranges a collection is cut.
 #[derive(Clone, Serialize, Deserialize)]
@@ -174,63 +162,5 @@ impl Table {
         let (name, column_type) = (field.name.clone(), field.column_type);
         self.key = Some(Key { name, column_type, is_own, divisions });
         Ok(())
-    }
-}
-
-pub struct Provider {
-    table: Table,
-    schema: SchemaRef,
-}
-
-impl Provider {
-    pub fn new(table: Table) -> Result<Self> {
-        Ok(Self { schema: Arc::new(table.schema()?), table })
-    }
-}
-
-impl fmt::Debug for Provider {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.table.name)
-    }
-}
-
-#[async_trait]
-impl TableProvider for Provider {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    fn supports_filters_pushdown(&self, all: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; all.len()])
-    }
-
-    async fn scan(
-        &self,
-        state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Self { table, schema } = self;
-        let places = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
-        let selection = Pushdown { table, schema }.selection(filters, state);
-        let mut scan = Scan::new(table.clone(), places, selection);
-        scan.limit = limit.filter(|_| filters.is_empty()).map(|rows| rows as u64);
-        scan.may_stop_early = limit.is_some() || !filters.is_empty();
-
-        // One partition fetches and parses on all cores, and keeps the service's order. More are
-        // needed only where DataFusion may not deal its batches out, as on a cluster.
-        let deals_batches = state.config_options().optimizer.enable_round_robin_repartition;
-        let partitions = if deals_batches { 1 } else { state.config().target_partitions() };
-        let client = &Client::new(&table.access, table.access.limits)?;
-        let shares = Planner { scan: &mut scan, client }.shares(partitions).await;
-        let shares = shares.map_err(|fault| fault.into_error(&table.name))?;
-        let progress = state.config().get_extension::<Progress>().unwrap_or_default();
-        progress.expect(shares.iter().map(|share| share.chunks.len()).sum());
-        ServiceScanExec::over_shares(scan, &shares)
     }
 }
