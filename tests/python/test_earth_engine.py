@@ -239,11 +239,15 @@ def test_a_gap_or_a_duplicate_is_an_error(craton, engine, options):
     assert "a feature twice" in craton.error(f"SELECT id FROM {engine.table(options)}")
 
 
-def test_saved_credentials_are_used_and_renewed(craton, engine):
+def save_credentials(engine):
     saved = {"refresh_token": "saved-secret", "client_id": "a", "client_secret": "b"}
     saved |= {"project": "my-project", "token_uri": f"{engine.url}/token"}
     Path(".config/earthengine").mkdir(parents=True)
     Path(".config/earthengine/credentials").write_text(json.dumps(saved))
+
+
+def test_saved_credentials_are_used_and_renewed(craton, engine):
+    save_credentials(engine)
 
     def expire_once(page):
         if page and page[0]["id"] == "p100":
