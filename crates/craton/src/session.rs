@@ -81,9 +81,14 @@ impl Session {
         Ok(Query::fixed(self.datafusion().read_batch(count)?))
     }
 
-    /// Plans the reading of files, folders or globs as one table.
+    /// Plans the reading of files, folders or globs as one table, or of a service's collection.
     pub async fn read(&self, paths: &[String], options: ReadOptions) -> Result<Query> {
-        self.read_listed(vec![Listing::new(paths).await?], options).await
+        if let [address] = paths
+            && let Some(opened) = self.open_collection(address, &options, &[]).await
+        {
+            return Ok(self.query_of(opened?.plan));
+        }
+        self.read_listed(vec![crate::sources::list(paths).await?], options).await
     }
 
     /// The tables of `listings`, one after another, with their columns matched by name.
