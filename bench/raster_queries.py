@@ -24,6 +24,17 @@ def polygonize_to_file(raster: Dataset) -> Query:
     return Query({"raster": raster}, sql, NO_SQL_PEERS, "polygonize_to_file", output=output)
 
 
+def polygonize_to_lines(raster: Dataset) -> Query:
+    """The same to GeoJSON lines, which both write in longitude and latitude."""
+    rows = "SELECT value, ST_Transform(geometry, 4326) AS geometry FROM polygonize({raster})"
+    summary = (
+        "SELECT count(*) AS n, sum(properties.value) AS total "
+        "FROM read_ndjson({output}, columns = {{properties: 'STRUCT(value BIGINT)'}})"
+    )
+    sql, output = f"COPY ({rows}) TO {{output}}", Output("geojsonl", summary)
+    return Query({"raster": raster}, sql, NO_SQL_PEERS, "polygonize_to_file", output=output)
+
+
 def zonal_means(raster: Dataset, zones: Dataset) -> Query:
     """exactextract keeps each pixel's coverage in a 32-bit float."""
     sql = (

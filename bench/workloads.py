@@ -41,7 +41,7 @@ WORLD_POINTS = Points(5 * MILLION, Uniform(INHABITED_WORLD))
 US_TOWNS = Clustered(CONTIGUOUS_US, clusters=300, typical_radius=0.15)
 US_PLACES = Points(235_000, Uniform(CONTIGUOUS_US), seed=5)
 CLUSTERED_PLACES = replace(US_PLACES, layout=US_TOWNS)
-FINE_PATCHES = Patches(3000, smoothing=1.6, classes=6)
+FINE_PATCHES = Patches(3000, smoothing=2.3, classes=6)
 
 WORKLOADS = [
     Workload(
@@ -214,7 +214,7 @@ WORKLOADS = [
     Workload(
         "polygonize-coarse",
         "Polygonize 84M pixels to about 25k polygons",
-        raster_queries.polygonize(Patches(9165, smoothing=14, classes=3)),
+        raster_queries.polygonize(Patches(9165, smoothing=9.8, classes=3)),
         target=8,
     ),
     Workload(
@@ -233,6 +233,12 @@ WORKLOADS = [
         "raster-to-parquet",
         "Write those 1M polygons as GeoParquet",
         raster_queries.polygonize_to_file(FINE_PATCHES),
+        target=10,
+    ),
+    Workload(
+        "raster-to-geojsonl",
+        "Write those 1M polygons as GeoJSON lines",
+        raster_queries.polygonize_to_lines(FINE_PATCHES),
         target=10,
     ),
     Workload(

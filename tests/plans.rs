@@ -117,3 +117,28 @@ async fn plans_keep_their_crs_and_answers_through_serialization() {
         assert_eq!(received.iter().filter(|row| row.ends_with(" 3857")).count(), rows, "{sql}");
     }
 }
+
+#[tokio::test]
+async fn a_nearest_join_hands_on_its_distances_only_where_they_are_the_same() {
+    let session = zones_and_pings().await;
+    for (srid, fourth, is_handed_on) in
+        [(3857, "", true), (4326, ", false", true), (4326, "", false)]
+    {
+        let [p, z] = ["p", "z"].map(|table| format!("ST_SetSRID({table}.g, {srid})"));
+        let sql = |distance: &str| {
+            format!(
+                "SELECT p.id, sum({distance}) FROM located p LEFT JOIN zones z ON ST_KNN({p}, {z}, 3{fourth}) GROUP BY 1 ORDER BY 1"
+            )
+        };
+        let (same, disguised) = (
+            sql(&format!("ST_Distance({z}, {p})")),
+            sql(&format!("ST_Distance(ST_Reverse({z}), {p})")),
+        );
+        assert_eq!(
+            explain(&session, &same).await.contains("__nearest_distance"),
+            is_handed_on,
+            "{same}"
+        );
+        assert_eq!(run(&session, &same).await, run(&session, &disguised).await);
+    }
+}

@@ -2,6 +2,7 @@
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.orc
 import pycanopy
 import shapely
 
@@ -29,6 +30,8 @@ def _join(zones: pl.DataFrame, points: str) -> pycanopy.SpatialGroupBy:
 
 
 def _read_points(path: str) -> pl.DataFrame:
+    if path.endswith(".orc"):
+        return pl.DataFrame(pyarrow.orc.read_table(path))
     points = pl.read_csv(path) if path.endswith(".csv") else pl.read_parquet(path)
     if "geometry" not in points.columns:
         return points

@@ -30,6 +30,12 @@ impl Fence {
         extension.node.as_any().downcast_ref::<Self>().is_some_and(|fence| fence.guarded.is_empty())
     }
 
+    /// The input of `plan`, if that is a fence.
+    pub fn inside(plan: &LogicalPlan) -> Option<&LogicalPlan> {
+        let LogicalPlan::Extension(extension) = plan else { return None };
+        extension.node.as_any().downcast_ref::<Self>().map(|fence| &fence.input)
+    }
+
     pub fn around(input: LogicalPlan, guarded: Vec<String>) -> LogicalPlan {
         LogicalPlan::Extension(Extension { node: Arc::new(Self { input, guarded }) })
     }

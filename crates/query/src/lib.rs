@@ -12,6 +12,7 @@ mod fence;
 mod gpu;
 mod join;
 mod join_order;
+mod nearest_distance;
 mod nearest_join;
 mod window_limits;
 
@@ -62,6 +63,7 @@ pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder
         .with_analyzer_rule(Arc::new(degree_guard::GuardDegrees))
         .with_analyzer_rule(Arc::new(correlated::DecorrelateSpatial))
         .with_analyzer_rule(Arc::new(nearest_join::FenceNearestJoins))
+        .with_analyzer_rule(Arc::new(nearest_distance::ReuseNearestDistances))
         .with_query_planner(Arc::new(fence::FencePlanner))
         .with_optimizer_rules(logical)
         .with_physical_optimizer_rules(physical)

@@ -72,6 +72,7 @@ impl std::fmt::Debug for Cluster {
 /// What a plan needs to know of the cluster.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Shape {
+    pub workers: usize,
     pub partitions: usize,
     /// The most that a join's indexed side may take for every worker to hold all of it.
     pub broadcast_bytes: usize,
@@ -112,10 +113,14 @@ impl Cluster {
     }
 
     async fn shape(&self, options: &ConfigOptions) -> Result<Shape> {
-        let Status { threads, memory, .. } = self.ready().await?;
+        let Status { workers, threads, memory, .. } = self.ready().await?;
         let broadcast_bytes =
             Settings::of(options).join_memory.unwrap_or(usize::MAX).min(memory as usize / 3);
-        Ok(Shape { partitions: threads as usize * TASKS_PER_THREAD, broadcast_bytes })
+        Ok(Shape {
+            workers: workers as usize,
+            partitions: threads as usize * TASKS_PER_THREAD,
+            broadcast_bytes,
+        })
     }
 
     fn cutter(

@@ -50,13 +50,13 @@ pub(super) fn ungathered(plan: &Plan) -> &Plan {
         .map_or(plan, CoalescePartitionsExec::input)
 }
 
-/// Whether `plan` is estimated to take at most `bytes` in a join's index.
-pub(super) fn fits(plan: &Plan, bytes: usize) -> Option<bool> {
-    craton_query::cost_to_index(plan).ok()?.map(|cost| cost <= bytes)
+/// What `plan` is estimated to take in a join's index.
+pub(super) fn bytes_of(plan: &Plan) -> Option<usize> {
+    craton_query::cost_to_index(plan).ok()?
 }
 
 /// Whether each worker had better read `plan` from its files than be sent its rows.
 pub(super) fn is_cheap_to_repeat(plan: &Plan, bytes: usize) -> bool {
     let scan = leaf_of_pipeline(ungathered(plan)).filter(|leaf| ScanCodec::takes(leaf));
-    scan.is_some_and(|scan| fits(scan, bytes) == Some(true)) && is_repeatable(plan)
+    scan.and_then(bytes_of).is_some_and(|own| own <= bytes) && is_repeatable(plan)
 }

@@ -15,13 +15,15 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
-use super::inputs::{fits, is_repeatable, leaf_of_pipeline, ungathered};
+use super::inputs::{bytes_of, is_repeatable, leaf_of_pipeline, ungathered};
 use super::{Role, RouteExec};
 use crate::Plan;
 use crate::client::Shape;
 
 /// A streamed side of less than this is joined by one task sooner than it could be surveyed.
 const SMALL_BYTES: usize = 64 << 20;
+/// Surveying and shuffling both inputs costs about as much as indexing them this many times.
+const SHUFFLE_COST: usize = 2;
 
 /// A plan with the same rows, in which no join's partitions need to run in one process.
 pub(crate) fn place_joins(plan: Plan, shape: Shape) -> Result<Plan> {
@@ -102,8 +104,15 @@ fn spatial(node: &Plan, shape: Shape) -> Result<Option<Plan>> {
     };
     let inputs = [ungathered(left), ungathered(right)];
     let [keeps_left, keeps_right] = join.keeps_lone_rows();
-    let is_left_small = fits(inputs[0], shape.broadcast_bytes).unwrap_or(true);
-    let is_right_small = fits(inputs[1], shape.broadcast_bytes.min(SMALL_BYTES)).unwrap_or(false);
+    let [left_bytes, right_bytes] = inputs.map(bytes_of);
+    let is_left_small = left_bytes.is_none_or(|left| {
+        let shuffled =
+            right_bytes.unwrap_or(usize::MAX).saturating_add(left).saturating_mul(SHUFFLE_COST);
+        left <= shape.broadcast_bytes
+            && (left <= SMALL_BYTES || left.saturating_mul(shape.workers) <= shuffled)
+    });
+    let is_right_small =
+        right_bytes.is_some_and(|right| right <= shape.broadcast_bytes.min(SMALL_BYTES));
     // Both sides may be read twice: once for a survey, and once for the join.
     let locators = join.locators().filter(|_| inputs.into_iter().all(is_repeatable));
     let Some(locators) = locators.filter(|_| !is_left_small || (keeps_left && !is_right_small))

@@ -96,3 +96,23 @@ pub(super) fn within(lanes: &Lanes, limit: f64) -> u32 {
         std::array::from_fn(|lane| if lanes[lane] <= limit { 1 << lane } else { 0 });
     bits.into_iter().fold(0, |all, bit| all | bit) as u32
 }
+
+/// The same as [`within`], of which the compiler makes eight separate comparisons.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+#[inline]
+pub(super) fn within_by_avx(lanes: &Lanes, limit: f64) -> u32 {
+    use std::arch::x86_64::{
+        _CMP_LE_OQ, _mm256_cmp_pd, _mm256_movemask_pd, _mm256_set1_pd, _mm256_setr_pd,
+    };
+    let [a, b, c, d, e, f, g, h] = *lanes;
+    let low = _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LE_OQ>(
+        _mm256_setr_pd(a, b, c, d),
+        _mm256_set1_pd(limit),
+    ));
+    let high = _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LE_OQ>(
+        _mm256_setr_pd(e, f, g, h),
+        _mm256_set1_pd(limit),
+    ));
+    (low | high << 4) as u32
+}

@@ -161,7 +161,13 @@ fn expand<const D: usize>(
         let Window { corners, squared_reach } = &windows[window as usize];
         let gaps = nodes[node as usize].squared_gaps(corners, are_points);
         let present = (1 << (width - node as usize * FAN_OUT).min(FAN_OUT)) - 1;
-        let mut lanes = within(&gaps, *squared_reach) & present;
+        #[allow(unsafe_code)]
+        let reached = multiversion::target::match_target! {
+            // SAFETY: this version of the function runs only where there is AVX2.
+            "x86_64+avx2" => unsafe { super::node::within_by_avx(&gaps, *squared_reach) },
+            _ => within(&gaps, *squared_reach),
+        };
+        let mut lanes = reached & present;
         let (slots, total) = (&mut buffer[count..][..FAN_OUT], lanes.count_ones() as usize);
         let mut write = |slot: &mut Found| {
             let lane = lanes.trailing_zeros() as usize % FAN_OUT;

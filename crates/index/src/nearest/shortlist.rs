@@ -48,13 +48,17 @@ impl<'a> Shortlist<'a> {
     ) -> Result<&[Neighbour]> {
         self.best.clear();
         let (metric, mut limit) = (self.index.metric, f64::INFINITY);
-        if let (Candidates::Listed(listed), Some(point), false, Metric::Planar) =
-            (&candidates, point, self.ranked, metric)
+        if let (Candidates::Listed(listed), Some(point), Metric::Planar) =
+            (&candidates, point, metric)
+            && (!self.ranked || self.gaps_rank(listed))
             && self.boxes_settle(listed, [point[0], point[1]])
         {
             self.offered += listed.len();
             let chosen = listed.iter().take(self.k);
-            self.best.extend(chosen.map(|found| Neighbour { row: found.row, distance: f64::NAN }));
+            self.best.extend(
+                chosen
+                    .map(|found| Neighbour { row: found.row, distance: found.squared_gap.sqrt() }),
+            );
             return Ok(&self.best);
         }
         if !(point.is_some() && self.index.holds_only_points) {
@@ -100,6 +104,18 @@ impl<'a> Shortlist<'a> {
             self.cut();
         }
         Ok(&self.best)
+    }
+
+    /// Whether the gaps of the first `k` are their distances, in order and with no near ties.
+    #[inline]
+    fn gaps_rank(&self, listed: &[Found]) -> bool {
+        let precedes = |pair: &[Found]| {
+            Metric::Planar.squared_reach_beyond(pair[0].squared_gap) < pair[1].squared_gap
+        };
+        self.index.holds_only_points
+            && listed[..self.k.min(listed.len())]
+                .windows(2)
+                .fold(true, |all, pair| all & precedes(pair))
     }
 
     /// Whether, in the plane, each of the first `k` is wholly nearer than any part of the others.

@@ -1,6 +1,7 @@
 //! GeoParquet's metadata, and what it needs to know of the geometry that was written.
 
 use craton_functions::{Edges, GeometryType, geoarrow, query_error};
+use craton_geometry::wkb::read_plain_point;
 use craton_geometry::{Bounded, Bounds, Dimensions, Geometry, Kind};
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::Schema;
@@ -25,9 +26,16 @@ impl Summary {
         for bytes in wkb.as_binary_view() {
             let mut bounds = Bounds::EMPTY;
             if let Some(bytes) = bytes {
-                let geometry = Geometry::parse(bytes).map_err(query_error)?;
-                self.types |= 1 << (8 * geometry.dimensions() as u32 + geometry.kind() as u32);
-                bounds = Bounded::new(geometry).bounds;
+                let (kind, dimensions);
+                (kind, dimensions, bounds) =
+                    match read_plain_point(bytes).filter(|[x, y]| (x + y).is_finite()) {
+                        Some(point) => (Kind::Point, Dimensions::Xy, Bounds::of_point(point)),
+                        None => {
+                            let geometry = Geometry::parse(bytes).map_err(query_error)?;
+                            (geometry.kind(), geometry.dimensions(), Bounded::new(geometry).bounds)
+                        }
+                    };
+                self.types |= 1 << (8 * dimensions as u32 + kind as u32);
                 self.bounds = self.bounds.union(&bounds);
             }
             each_box(bounds);

@@ -139,16 +139,32 @@ fn native_type(column: &GeometryColumn) -> Result<Type> {
     Ok(builder.with_repetition(Repetition::OPTIONAL).with_logical_type(Some(logical)).build()?)
 }
 
-/// The box in floats that holds `bounds`. That of an empty geometry is NaN, which statistics leave out.
-fn rounded_outwards(bounds: Bounds) -> [f32; 4] {
-    let below =
-        |at: f64| if f64::from(at as f32) > at { (at as f32).next_down() } else { at as f32 };
-    let Bounds { min, max } = bounds;
-    if bounds.is_empty() {
-        [f32::NAN; 4]
+/// The greatest float that is no more than `at`. Half of all numbers round upwards, so it takes no
+/// branch, and a column of them is done with vector instructions.
+#[inline]
+fn float_below(at: f64) -> f32 {
+    let nearest = at as f32;
+    let step = u32::from(f64::from(nearest) > at);
+    // The bits of a negative float grow as it falls, from those of -0 on.
+    f32::from_bits(if nearest.is_sign_negative() {
+        nearest.to_bits() + step
     } else {
-        [below(min[0]), below(min[1]), -below(-max[0]), -below(-max[1])]
-    }
+        nearest.to_bits() - step
+    })
+}
+
+/// One side of the boxes in floats that hold `boxes`. That of an empty geometry is NaN, which
+/// statistics leave out.
+fn side_in_floats(boxes: &[Bounds], side: usize) -> ArrayRef {
+    let round = |bounds: &Bounds| {
+        let float = if side < 2 {
+            float_below(bounds.min[side])
+        } else {
+            -float_below(-bounds.max[side - 2])
+        };
+        if bounds.is_empty() { f32::NAN } else { float }
+    };
+    Arc::new(Float32Array::from(boxes.iter().map(round).collect::<Vec<_>>()))
 }
 
 impl Encoder for Parquet {
@@ -169,15 +185,11 @@ impl Encoder for Parquet {
             for (column, summary) in self.geometries.iter().zip(&mut summaries) {
                 let (wkb, mut boxes) =
                     (batch.column(column.place), Vec::with_capacity(batch.num_rows()));
-                summary.add(wkb, |bounds| boxes.push(rounded_outwards(bounds)))?;
+                summary.add(wkb, |bounds| boxes.push(bounds))?;
                 if column.covering.is_some() {
-                    let member = |side: usize| {
-                        Arc::new(Float32Array::from_iter_values(boxes.iter().map(|it| it[side])))
-                            as ArrayRef
-                    };
                     arrays.push(Arc::new(StructArray::new(
                         box_fields(),
-                        (0..4).map(member).collect(),
+                        (0..4).map(|side| side_in_floats(&boxes, side)).collect(),
                         wkb.nulls().cloned(),
                     )));
                 }
@@ -221,5 +233,21 @@ impl Encoder for Parquet {
             file.append_key_value_metadata(KeyValue::new(key, value));
         }
         Ok(file.close().map(drop)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::float_below;
+
+    #[test]
+    fn floats_round_down_by_the_least_step() {
+        for at in [0.0, 1.0, 0.1, 0.7, 1e-60, 1e60, 16_777_217.0, 16_777_219.0]
+            .into_iter()
+            .flat_map(|at| [at, -at])
+        {
+            let below = float_below(at);
+            assert!(f64::from(below) <= at && at < f64::from(below.next_up()), "{at} gave {below}");
+        }
     }
 }
