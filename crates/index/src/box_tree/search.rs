@@ -6,11 +6,16 @@
 use multiversion::multiversion;
 
 use super::bound::{Nearest, first_reaches};
-use super::node::{FAN_OUT, within};
+use super::node::{FAN_OUT, Lanes, within};
 use super::{BoxTree, Corners};
 
 /// This many visits are made together, so that what they ask for is still in the cache.
 const BLOCK: usize = 256;
+/// This many are tested together.
+const RUN: usize = 32;
+
+#[repr(align(64))]
+struct AlignedLanes([Lanes; RUN]);
 
 /// A search for all boxes within some distance of one.
 #[derive(Debug, Clone, Copy)]
@@ -157,30 +162,40 @@ fn expand<const D: usize>(
     }
     let (windows, mut count) = (&*task.windows, out.len);
     let buffer = out.with_room(visits.len() * FAN_OUT);
-    for &Found { window, row: node, .. } in visits {
-        let Window { corners, squared_reach } = &windows[window as usize];
-        let gaps = nodes[node as usize].squared_gaps(corners, are_points);
-        let present = (1 << (width - node as usize * FAN_OUT).min(FAN_OUT)) - 1;
-        #[allow(unsafe_code)]
-        let reached = multiversion::target::match_target! {
-            // SAFETY: this version of the function runs only where there is AVX2.
-            "x86_64+avx2" => unsafe { super::node::within_by_avx(&gaps, *squared_reach) },
-            _ => within(&gaps, *squared_reach),
-        };
-        let mut lanes = reached & present;
-        let (slots, total) = (&mut buffer[count..][..FAN_OUT], lanes.count_ones() as usize);
-        let mut write = |slot: &mut Found| {
-            let lane = lanes.trailing_zeros() as usize % FAN_OUT;
-            let row = node * FAN_OUT as u32 + lane as u32;
-            *slot = Found { window, row, squared_gap: gaps[lane] };
-            lanes &= lanes.wrapping_sub(1);
-        };
-        // Slots are filled whether or not they are wanted, so that most nodes cost one easy branch.
-        slots[..2].iter_mut().for_each(&mut write);
-        if total > 2 {
-            slots[2..].iter_mut().for_each(&mut write);
+    // Where a visit's children go depends on all earlier tests, and a processor may hold back every
+    // load until it knows where earlier stores go. So a run of visits is tested before any is written.
+    let (mut gaps, mut reached) = (AlignedLanes([[0.0; FAN_OUT]; RUN]), [0; RUN]);
+    for run in visits.chunks(RUN) {
+        for ((visit, gaps), reached) in run.iter().zip(&mut gaps.0).zip(&mut reached) {
+            let (Window { corners, squared_reach }, node) =
+                (&windows[visit.window as usize], visit.row as usize);
+            *gaps = nodes[node].squared_gaps(corners, are_points);
+            let present = (1 << (width - node * FAN_OUT).min(FAN_OUT)) - 1;
+            #[allow(unsafe_code)]
+            let lanes = multiversion::target::match_target! {
+                // SAFETY: this version of the function runs only where there is AVX2.
+                "x86_64+avx2" => unsafe { super::node::within_by_avx(gaps, *squared_reach) },
+                _ => within(gaps, *squared_reach),
+            };
+            *reached = lanes & present;
         }
-        count += total;
+        for ((&Found { window, row: node, .. }, gaps), mut lanes) in
+            run.iter().zip(&gaps.0).zip(reached)
+        {
+            let (slots, total) = (&mut buffer[count..][..FAN_OUT], lanes.count_ones() as usize);
+            let mut write = |slot: &mut Found| {
+                let lane = lanes.trailing_zeros() as usize % FAN_OUT;
+                let row = node * FAN_OUT as u32 + lane as u32;
+                *slot = Found { window, row, squared_gap: gaps[lane] };
+                lanes &= lanes.wrapping_sub(1);
+            };
+            // Slots are filled whether or not they are wanted, so that most nodes cost one easy branch.
+            slots[..2].iter_mut().for_each(&mut write);
+            if total > 2 {
+                slots[2..].iter_mut().for_each(&mut write);
+            }
+            count += total;
+        }
     }
     out.len = count;
 }

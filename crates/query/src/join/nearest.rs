@@ -69,7 +69,8 @@ impl Prober {
         let mut pairs = Pairs::with_capacity(rows.len() * k.min(self.indexed.index.len()));
         let mut distances = Vec::new();
         let outcome = matcher.find_nearest(&probing.probes, rows, k, ranked, |row, neighbours| {
-            neighbours.iter().for_each(|neighbour| pairs.push(neighbour.row, row));
+            pairs.indexed.extend(neighbours.iter().map(|neighbour| neighbour.row));
+            pairs.probing.resize(pairs.indexed.len(), row as u32);
             if ranked {
                 distances.extend(neighbours.iter().map(|neighbour| neighbour.distance));
             }
