@@ -108,7 +108,7 @@ async fn files_match_by_column_name_and_types_widen() {
     );
     fs::write(folder.path().join("d.parquet.gz"), "").unwrap();
     assert!(
-        failure(&format!("SELECT * FROM '{base}'")).await.contains("d.parquet.gz: its extension")
+        failure(&format!("SELECT * FROM '{base}'")).await.contains("d.parquet.gz: it is cut off")
     );
 }
 

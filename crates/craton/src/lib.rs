@@ -30,6 +30,7 @@ mod sources;
 mod statement;
 mod type_names;
 
+pub use arrow;
 pub use builder::SessionBuilder;
 pub use convert::{Conversion, ConversionEvent};
 pub use craton_cluster as cluster;
@@ -39,7 +40,6 @@ pub use craton_io::{
     TextFormat, WriteOptions,
 };
 pub use craton_services as services;
-pub use datafusion::arrow;
 pub use datafusion::scalar::ScalarValue;
 pub use error::{Error, ErrorKind, Result};
 pub use frame::{Distance, Frame, How, Nearest, Relation, SpatialJoin};
