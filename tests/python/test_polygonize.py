@@ -67,7 +67,7 @@ def test_files_and_bands_are_named(craton):
 
 
 def test_large_rows_are_cut_in_the_outputs_encoding(craton):
-    write_raster("a.tif", pixels := patches(4, classes=2))
+    write_raster("a.tif", pixels := patches(4, classes=2), crs=None)
     craton.run("polygonize", "a.tif", "-o", "a.geojsonl", "--max-row-bytes", "900")
     lines = Path("a.geojsonl").read_text().splitlines()
     assert max(map(len, lines)) <= 900
