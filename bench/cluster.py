@@ -188,6 +188,20 @@ def show_balance(site: Site, folder: Path) -> None:
     )
 
 
+def show_rate(site: Site, folder: Path) -> None:
+    """What one core does in a join in parts, from which a larger cluster can be sized."""
+    query = next(load.query for load in WORKLOADS if load.name == "small-polygons")
+    sql = query.sql.format(**{name: f"'{it.make_in(folder)}'" for name, it in query.tables.items()})
+    sql = f"SET craton.join_memory = '16MB'; EXPLAIN ANALYZE SELECT count(*) FROM ({sql})"
+    with cluster(site, 1) as (flags, [worker]):
+        [row] = site.rows(sql, *flags)
+        seconds = cpu_seconds(worker)
+    assert "mode=Partitioned" in str(row["plan"]), row
+    written = sum(map(int, re.findall(r"bytes_written=(\d+)", str(row["plan"]))))
+    print(f"5M points in 200k small polygons, in parts: {seconds:.1f} s of CPU,", end=" ")
+    print(f"and {written / 1e6:.0f} MB shuffled.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.cluster", description=__doc__)
     arguments.add_shared(parser, needs_craton=True)
@@ -207,6 +221,7 @@ def main() -> None:
                 for title, query in loads.items():
                     compare(site, title, query, folder, site.root)
     show_balance(local, folder)
+    show_rate(local, folder)
 
 
 if __name__ == "__main__":

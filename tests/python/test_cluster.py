@@ -270,3 +270,11 @@ def test_only_those_with_the_certificates_get_in(craton, make_cluster, tables):
 
 def test_any_address_but_loopback_needs_certificates(craton):
     assert "needs certificates" in craton.fails("scheduler", "--listen", "0.0.0.0:0")
+
+
+def test_the_device_setting_reaches_the_workers(craton, make_cluster, tables):
+    cluster, inside = make_cluster(workers=1), "ST_Contains(z.geometry, ST_Point(p.x, p.y))"
+    sql = f"SELECT count(*) FROM 'pings.parquet' p JOIN 'zones.parquet' z ON {inside}"
+    assert cluster.rows(f"SET craton.device = 'gpu'; {sql}") == craton.rows(sql)
+    [(_, plan)] = cluster.rows(f"SET craton.device = 'gpu'; EXPLAIN ANALYZE {sql}")
+    assert re.search(rf"rows_on_gpu[^=]*={ROWS}", plan), plan
