@@ -9,6 +9,14 @@ use crate::Format;
 /// The quote of a file that has none: a byte that UTF-8 never holds.
 const NO_QUOTE: u8 = 0xff;
 
+/// How to read a date such as `01/02/2031`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Dates {
+    DayFirst,
+    MonthFirst,
+    AsWritten,
+}
+
 /// Which rows of text files decide their columns and types. Each is more thorough than the last.
 #[derive(
     Debug,
@@ -65,6 +73,11 @@ pub struct ReadOptions {
     pub(crate) skip: Option<usize>,
     pub(crate) decimal: Option<u8>,
     pub(crate) thousands: Option<u8>,
+    /// Whether the user has said that no mark stands between groups of digits.
+    pub(crate) lacks_thousands: bool,
+    pub(crate) dates: Option<Dates>,
+    pub(crate) skips_units: Option<bool>,
+    pub(crate) skips_totals: Option<bool>,
     #[serde(with = "crate::wire::by_name")]
     pub(crate) encoding: Option<&'static Encoding>,
 }
@@ -77,6 +90,10 @@ impl ReadOptions {
             plan_datafusion_err!("the option {name} must be {wanted}, found {text:?}")
         };
         let flag = || word.parse().map_err(|_| refuse("true or false"));
+        let skips = || match word.as_str() {
+            "skip" | "keep" => Ok(Some(word == "skip")),
+            _ => Err(refuse("'skip' or 'keep'")),
+        };
         match name.to_ascii_lowercase().as_str() {
             "format" => {
                 let wanted = || refuse(&format!("one of {}", Format::choices()));
@@ -111,8 +128,19 @@ impl ReadOptions {
             },
             "thousands" => match *text.as_bytes() {
                 [mark @ (b'.' | b',' | b' ' | b'\'')] => self.thousands = Some(mark),
-                _ => return Err(refuse("a point, a comma, a space or an apostrophe")),
+                [] => self.lacks_thousands = true,
+                _ => {
+                    return Err(refuse("a point, a comma, a space, an apostrophe, or '' for none"));
+                }
             },
+            "dates" => match word.as_str() {
+                "dmy" => self.dates = Some(Dates::DayFirst),
+                "mdy" => self.dates = Some(Dates::MonthFirst),
+                "text" => self.dates = Some(Dates::AsWritten),
+                _ => return Err(refuse("'dmy', 'mdy' or 'text'")),
+            },
+            "units" => self.skips_units = skips()?,
+            "totals" => self.skips_totals = skips()?,
             "encoding" => {
                 let wanted = "an encoding's name, such as 'utf-8', 'utf-16le' or 'windows-1252'";
                 let encoding = Encoding::for_label_no_replacement(text.as_bytes());
@@ -125,9 +153,10 @@ impl ReadOptions {
             },
             _ => {
                 return plan_err!(
-                    "read has no option {name}\nhelp: the options are crs, decimal, delimiter, \
-                     encoding, fid, flatten, format, header, infer, layer, linearize, on_error, \
-                     quote, rejects, skip, source_column, thousands and variables"
+                    "read has no option {name}\nhelp: the options are crs, dates, decimal, \
+                     delimiter, encoding, fid, flatten, format, header, infer, layer, linearize, \
+                     on_error, quote, rejects, skip, source_column, thousands, totals, units and \
+                     variables"
                 );
             }
         }
@@ -156,7 +185,7 @@ mod tests {
     #[test]
     fn refusals_say_what_is_accepted() {
         for (name, value, accepted) in [
-            ("seperator", ";", "crs, decimal, delimiter"),
+            ("seperator", ";", "dates, decimal, delimiter"),
             ("delimiter", "ab", "one ASCII character"),
             ("header", "2", "true or false"),
             ("skip", "-1", "a number of lines"),
