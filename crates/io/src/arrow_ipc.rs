@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatchReader;
+use datafusion::arrow::array::{RecordBatch, RecordBatchReader};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::ipc::reader::{FileReader, StreamReader};
 use datafusion::common::Result;
@@ -11,11 +11,13 @@ use datafusion::error::DataFusionError;
 use datafusion::logical_expr::LogicalPlan;
 use futures::FutureExt;
 
-use crate::Input;
 use crate::location::{BlockingFile, StoredFile, run_blocking};
 use crate::typed::{self, BatchIterator, FileColumn, GEO_KEY, GeoMetadata, TypedFile};
+use crate::{Input, with_distinct_names};
 
 const FILE_MAGIC: &[u8] = b"ARROW1";
+/// Each message of a stream starts with this and its length, except in those from before Arrow 0.15.
+const CONTINUATION: [u8; 4] = [0xff; 4];
 
 pub(crate) async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
     let files = typed::open_each(input, |file| run_blocking(move || ArrowFile::open(file)).boxed());
@@ -30,8 +32,9 @@ struct ArrowFile {
 
 impl ArrowFile {
     fn open(stored: Arc<StoredFile>) -> Result<Self> {
-        let schema = reader(&stored, None)?.schema();
-        let columns = GeoMetadata::parse(schema.metadata().get(GEO_KEY).map(String::as_str))
+        let declared = reader(&stored, None)?.schema();
+        let schema = with_distinct_names(&RecordBatch::new_empty(Arc::clone(&declared)))?.schema();
+        let columns = GeoMetadata::parse(declared.metadata().get(GEO_KEY).map(String::as_str))
             .and_then(|geo| {
                 schema
                     .fields()
@@ -54,13 +57,21 @@ fn reader(
     let mut input = BlockingFile::open(file)?;
     let reader = if input.read_range(0..FILE_MAGIC.len() as u64)? == FILE_MAGIC {
         FileReader::try_new(input, columns).map(|reader| Box::new(reader) as _)
-    } else if input.read_range(file.size - 4..file.size)? == [0; 4] {
+    } else if has_end_marker(&mut input)? {
         StreamReader::try_new(input.buffered(), columns).map(|reader| Box::new(reader) as _)
     } else {
         // The reader would take the end of any batch for the end of the stream.
         Err(ArrowError::IpcError("it has no end marker".into()))
     };
     reader.map_err(|cause| damaged(file, &cause))
+}
+
+/// Whether a stream ends in a message of no length. The zeros alone could be a batch's padding.
+fn has_end_marker(input: &mut BlockingFile) -> Result<bool> {
+    let size = input.file.size;
+    let tail = input.read_range(size.saturating_sub(8)..size)?;
+    let is_old = input.read_range(0..4)? != CONTINUATION;
+    Ok(tail.ends_with(&[0; 4]) && (is_old || tail.starts_with(&CONTINUATION)))
 }
 
 impl TypedFile for ArrowFile {

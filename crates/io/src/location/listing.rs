@@ -188,9 +188,7 @@ async fn list(place: &Place, text: &str) -> Result<Vec<StoredFile>> {
                     confinement::check(found.as_deref().unwrap_or_else(|cause| cause.path()))
                         .map_err(|cause| unreadable(path, &cause))?;
                     let found = found.map_err(|cause| unreadable(cause.path(), cause.error()))?;
-                    if !text.ends_with('*')
-                        || found.file_name().is_some_and(|name| holds_data(&name.to_string_lossy()))
-                    {
+                    if !text.ends_with('*') || path_holds_data(&found) {
                         paths.extend(local_files(&found)?);
                     }
                 }
@@ -222,15 +220,16 @@ async fn list(place: &Place, text: &str) -> Result<Vec<StoredFile>> {
             }
             objects.retain(|object| {
                 let key = object.location.as_ref();
-                let mut below =
-                    key[prefix.as_ref().len()..].split('/').filter(|part| !part.is_empty());
+                let below = key[prefix.as_ref().len()..].split('/').filter(|part| !part.is_empty());
+                let has_data =
+                    below.rev().enumerate().all(|(height, name)| holds_data(name, height > 0));
                 let ends = key.match_indices('/').map(|(end, _)| end).chain([key.len()]);
                 let matches = |pattern: &Pattern| {
                     ends.clone().any(|end| pattern.matches_with(&key[..end], GLOB_OPTIONS))
                 };
                 // Consoles mark a folder with an empty object.
                 let is_folder = object.size == 0 && Format::of_path(key).is_none();
-                !is_folder && below.all(holds_data) && pattern.as_ref().is_none_or(matches)
+                !is_folder && has_data && pattern.as_ref().is_none_or(matches)
             });
             objects.sort_by(|a, b| a.location.cmp(&b.location));
             let file = |meta: object_store::ObjectMeta| {
@@ -261,23 +260,29 @@ pub(super) fn local_files(path: &Path) -> Result<Vec<PathBuf>> {
     }
     let mut paths = Vec::new();
     for entry in fs::read_dir(path).map_err(|cause| unreadable(path, &cause))? {
-        let entry = entry.map_err(|cause| unreadable(path, &cause))?;
-        if holds_data(&entry.file_name().to_string_lossy()) {
-            paths.extend(local_files(&entry.path())?);
+        let entry = entry.map_err(|cause| unreadable(path, &cause))?.path();
+        if path_holds_data(&entry) {
+            paths.extend(local_files(&entry)?);
         }
     }
     paths.sort();
     Ok(paths)
 }
 
-/// False for hidden files, sidecars, and the markers and scratch folders that Spark leaves.
-fn holds_data(name: &str) -> bool {
+fn path_holds_data(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| holds_data(&name.to_string_lossy(), path.is_dir()))
+}
+
+/// False for hidden files, sidecars, notes, and the markers and scratch folders that Spark leaves.
+/// A folder is never a sidecar or a note, whatever it is called.
+fn holds_data(name: &str, is_folder: bool) -> bool {
     let name = name.to_lowercase();
     let is_sidecar =
         name.rsplit_once('.').is_some_and(|(_, extension)| SIDECAR_EXTENSIONS.contains(&extension));
+    let is_note = ["readme", "license", "licence"].iter().any(|start| name.starts_with(start));
     let is_data = Format::of_path(&name).is_some() || name.contains('=');
-    let is_note = ["_", "readme", "license", "licence"].iter().any(|start| name.starts_with(start));
-    !name.starts_with('.') && !is_sidecar && (is_data || !is_note)
+    let is_aside = name.starts_with('_') || (is_note && !is_folder);
+    !name.starts_with('.') && (is_folder || !is_sidecar) && (is_data || !is_aside)
 }
 
 fn unreadable(path: &Path, cause: &std::io::Error) -> datafusion::error::DataFusionError {

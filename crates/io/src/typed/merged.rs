@@ -1,14 +1,16 @@
 //! One schema for several files, and fitting each file's batches to it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use craton_functions::{Crs, GeometryType, expr};
 use datafusion::arrow::array::{
-    ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array,
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array,
 };
 use datafusion::arrow::compute::{CastOptions, cast};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{
+    DataType, Decimal128Type, Field, Float64Type, Schema, SchemaRef,
+};
 use datafusion::common::nested_struct::cast_column;
 use datafusion::common::{Result, exec_err, plan_err};
 use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
@@ -37,7 +39,14 @@ impl Merged {
     ) -> Result<Self> {
         let (mut merged, mut places) = (Vec::<(FileColumn, &str)>::new(), HashMap::new());
         for (file, columns) in files {
+            let mut names = HashSet::new();
             for column in columns {
+                let name = column.field.name();
+                if !names.insert(name) {
+                    return plan_err!(
+                        "{file} has two columns named {name}\nhelp: write it again with names that differ"
+                    );
+                }
                 let mut column = column.clone();
                 if let Some(geometry) = &mut column.geometry {
                     geometry.crs = crs.cloned().or(geometry.crs.take());
@@ -135,6 +144,7 @@ fn widen(
 fn wider_type(a: &DataType, b: &DataType) -> Option<DataType> {
     let is_scalar =
         |data_type: &DataType| data_type.is_primitive() || *data_type == DataType::Boolean;
+    let has_zone = |data_type: &DataType| matches!(data_type, DataType::Timestamp(_, Some(_)));
     match (a, b) {
         _ if a == b || b.is_null() => Some(a.clone()),
         _ if a.is_null() => Some(b.clone()),
@@ -142,6 +152,8 @@ fn wider_type(a: &DataType, b: &DataType) -> Option<DataType> {
         (float, other) | (other, float) if float.is_floating() => {
             (other.is_floating() || other.is_integer()).then_some(DataType::Float64)
         }
+        // Which zone the others are in is unknown.
+        _ if has_zone(a) != has_zone(b) => None,
         _ => type_union_resolution(&[a.clone(), b.clone()]),
     }
 }
@@ -189,15 +201,42 @@ fn convert(stored: &ArrayRef, column: &FileColumn, wanted: &DataType) -> Result<
     if stored.data_type() == wanted {
         return Ok(Arc::clone(stored));
     }
-    if wanted.is_floating() && stored.data_type().is_integer() {
-        let wide = cast(stored, &DataType::Decimal128(20, 0))?;
-        let is_rounded = |value: &i128| *value as f64 as i128 != *value;
-        if let Some(value) = wide.as_primitive::<Decimal128Type>().iter().flatten().find(is_rounded)
-        {
-            return exec_err!(
-                "{value} would be rounded as the doubles of the other files\nhelp: {CAST_HELP}"
-            );
-        }
+    if let Some(value) = first_rounded(stored, wanted)? {
+        return exec_err!(
+            "{value} would be rounded as the doubles of the other files\nhelp: {CAST_HELP}"
+        );
     }
     cast_column(stored, wanted, &CastOptions { safe: false, ..CastOptions::default() })
+}
+
+/// An integer in `stored`, or in its lists and structs, that a cast to `wanted` would change.
+fn first_rounded(stored: &ArrayRef, wanted: &DataType) -> Result<Option<i128>> {
+    use DataType::{FixedSizeList, LargeList, List, Struct};
+    match (stored.data_type(), wanted) {
+        (own, _) if own.is_integer() && wanted.is_floating() => {
+            let wide = DataType::Decimal128(20, 0);
+            let [exact, floats] = [cast(stored, &wide)?, cast(stored, wanted)?];
+            let floats = cast(&floats, &DataType::Float64)?;
+            let pairs = (exact.as_primitive::<Decimal128Type>().iter())
+                .zip(floats.as_primitive::<Float64Type>().values());
+            Ok(pairs.filter_map(|(exact, float)| exact.filter(|it| *it != *float as i128)).next())
+        }
+        (
+            List(own) | LargeList(own) | FixedSizeList(own, _),
+            List(item) | LargeList(item) | FixedSizeList(item, _),
+        ) => {
+            let lists = cast(stored, &LargeList(Arc::clone(own)))?;
+            let lists = lists.as_list::<i64>();
+            let [start, end] = [0, lists.len()].map(|row| lists.offsets()[row] as usize);
+            first_rounded(&lists.values().slice(start, end - start), item.data_type())
+        }
+        (Struct(_), Struct(fields)) => {
+            let member = |field: &Arc<Field>| {
+                let values = stored.as_struct().column_by_name(field.name())?;
+                first_rounded(values, field.data_type()).transpose()
+            };
+            fields.iter().find_map(member).transpose()
+        }
+        _ => Ok(None),
+    }
 }

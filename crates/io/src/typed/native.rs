@@ -70,7 +70,7 @@ impl Native {
         };
         let dimensions = match ordinates.len() {
             2 => Dimensions::Xy,
-            3 if last_name.ends_with('m') => Dimensions::Xym,
+            3 if ["m", "xym"].contains(&last_name.as_str()) => Dimensions::Xym,
             3 => Dimensions::Xyz,
             4 => Dimensions::Xyzm,
             _ => return None,
