@@ -6,6 +6,7 @@
 
 pub(crate) mod auth;
 mod client;
+mod geography;
 mod jobs;
 mod rows;
 

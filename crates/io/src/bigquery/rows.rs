@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use craton_functions::{
-    Crs, Edges, GeometryType, Transformation, Warnings, geoarrow, query_error, unwrap_wkb,
-};
-use craton_geometry::{Dimensions, Geometry, Wkb, geodesy};
-use datafusion::arrow::array::{ArrayRef, BinaryViewArray, RecordBatch};
+use craton_functions::{GeometryType, Warnings, geoarrow};
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
-use datafusion::common::{Result, exec_err, plan_err};
+use datafusion::arrow::datatypes::{DataType, Schema, TimeUnit};
+use datafusion::common::Result;
 use serde_json::{Value, json};
 
+use super::geography::geography;
 use crate::print::{nested_as_text, readable};
-use crate::raster::BIGQUERY_PARQUET_ROW_BYTES;
 use crate::text::free_name;
 
 const MAX_NAME_LENGTH: usize = 290;
@@ -106,7 +103,7 @@ pub(super) fn prepared(batch: &RecordBatch, warnings: &Warnings) -> Result<Recor
         }
         let mut values = Arc::clone(values);
         if let Some(geometry) = GeometryType::of(field.data_type()) {
-            values = geography(field, &values, geometry, warnings)?;
+            values = geography(field.name(), &values, geometry, warnings)?;
         } else if field.data_type().is_nested() {
             warnings.push(format!("in BigQuery, column {name} is JSON text"));
             let text = readable(&geoarrow::export(&batch.project(&[place])?)?)?;
@@ -126,44 +123,4 @@ pub(super) fn prepared(batch: &RecordBatch, warnings: &Warnings) -> Result<Recor
         columns.push((name, values, true));
     }
     Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
-}
-
-fn geography(
-    field: &Field,
-    values: &ArrayRef,
-    geometry: GeometryType,
-    warnings: &Warnings,
-) -> Result<ArrayRef> {
-    let name = field.name();
-    let Some(crs) = &geometry.crs else {
-        return plan_err!(
-            "column {name} has no CRS, and BigQuery takes only longitude and latitude\nhelp: name it, as with --read crs=EPSG:4326"
-        );
-    };
-    let way = Transformation::to_lon_lat(crs)?;
-    let moved = way.geometries(&unwrap_wkb(values)?)?;
-    let flat = |bytes: &[u8]| {
-        if bytes.len() > BIGQUERY_PARQUET_ROW_BYTES {
-            return exec_err!(
-                "column {name} has a geometry of over 50 MB, which BigQuery would refuse\nhelp: cut it with ST_Subdivide"
-            );
-        }
-        let (shape, mut jumps) = (Geometry::parse(bytes).map_err(query_error)?, false);
-        geodesy::check(shape).map_err(query_error)?;
-        shape.for_each_sequence(|path| {
-            jumps |= path.segments().any(|(a, b)| (a.x - b.x).abs() > 180.0)
-        });
-        if jumps && !way.is_identity() && geometry.edges == Edges::Planar {
-            return exec_err!(
-                "column {name} has a geometry that crosses the antimeridian\nhelp: for rasters, polygonize with --for bigquery"
-            );
-        }
-        if shape.dimensions() != Dimensions::Xy {
-            warnings.push(format!("BigQuery has no Z or M, so column {name} loses them"));
-        }
-        Ok(Wkb::build(Dimensions::Xy, |out| out.geometry(shape)).0)
-    };
-    let flat: BinaryViewArray =
-        moved.iter().map(|bytes| bytes.map(flat).transpose()).collect::<Result<_>>()?;
-    Ok(GeometryType { crs: Some(Crs::lon_lat()), ..geometry }.wrap(flat))
 }
