@@ -132,6 +132,10 @@ fn check_calendar(field: &Field, array: &ArrayRef) -> std::result::Result<(), Da
 fn plain_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Dictionary(_, values) => plain_type(values),
+        // The encoder would call it a `smallint`, and send one byte.
+        DataType::Int8 => DataType::Int16,
+        // The encoder's decimals have no other scales.
+        DataType::Decimal128(_, ..0 | 29..) => DataType::Utf8,
         DataType::Float16 => DataType::Float32,
         DataType::FixedSizeBinary(_) => DataType::Binary,
         DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
