@@ -64,6 +64,9 @@ async fn plain_sql_on_a_cluster_agrees_with_one_process() {
     for sql in [
         "SELECT to_timestamp(n) FROM t WHERE n < 3",
         "SELECT * FROM t WHERE n % 3 = 0",
+        "SELECT count(*) FROM range(7)",
+        "SELECT count(*) FROM range(0)",
+        "SELECT sum(n) FROM t, generate_series(DATE '2031-01-01', DATE '2031-01-03', INTERVAL '1 day')",
         "SELECT text FROM t ORDER BY n DESC LIMIT 30 OFFSET 5",
         "SELECT g, k, count(*), max(text) FROM t GROUP BY g, k ORDER BY ST_X(g), k",
         "SELECT few.n, t.text FROM few LEFT JOIN t USING (n) ORDER BY 1",

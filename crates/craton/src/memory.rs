@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use craton_io::plans::leaf_of_pipeline;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -9,9 +10,6 @@ use datafusion::datasource::MemTable;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::prelude::{DataFrame, SessionContext};
 use futures::StreamExt;
@@ -45,11 +43,8 @@ pub(crate) fn table(
 }
 
 /// Whether `plan` only filters and computes columns of a table in memory, in several partitions.
-pub(crate) fn is_pipeline(mut plan: &Arc<dyn ExecutionPlan>) -> bool {
-    while plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<CooperativeExec>() {
-        plan = plan.children()[0];
-    }
-    let scan = plan.downcast_ref::<DataSourceExec>();
+pub(crate) fn is_pipeline(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    let scan = leaf_of_pipeline(plan).and_then(|leaf| leaf.downcast_ref::<DataSourceExec>());
     scan.is_some_and(|scan| scan.data_source().is::<MemorySourceConfig>())
         && plan.output_partitioning().partition_count() > 1
 }

@@ -12,6 +12,7 @@ mod ogr;
 mod options;
 mod orc;
 mod parquet;
+pub mod plans;
 mod print;
 mod raster;
 pub mod remote;

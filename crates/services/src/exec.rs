@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use craton_io::plans::plain_properties;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::stats::Precision;
@@ -12,8 +13,7 @@ use datafusion::common::{
 };
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExprRef};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet,
 };
@@ -62,12 +62,8 @@ impl ServiceScanExec {
     }
 
     fn over(scan: Arc<Scan>, shares: Plan) -> Result<Plan> {
-        let properties = Arc::new(PlanProperties::new(
-            EquivalenceProperties::new(Arc::new(scan.table.schema()?.project(&scan.places)?)),
-            Partitioning::UnknownPartitioning(shares.output_partitioning().partition_count()),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        ));
+        let schema = Arc::new(scan.table.schema()?.project(&scan.places)?);
+        let properties = plain_properties(schema, shares.output_partitioning().partition_count());
         Ok(Arc::new(Self { scan, shares, properties, metrics: ExecutionPlanMetricsSet::new() }))
     }
 }

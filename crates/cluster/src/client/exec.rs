@@ -1,8 +1,9 @@
 //! The leaf of a client's plan, beneath which all runs on the cluster.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use craton_io::plans::plain_properties;
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::DataFusionError;
@@ -10,33 +11,37 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
-    displayable,
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, displayable,
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt};
 
 use super::{Cluster, Job};
 use crate::Plan;
-use crate::stage::plain_properties;
 
 #[derive(Debug)]
 pub(super) struct Remote {
     pub cluster: Cluster,
     pub plan: Plan,
+    /// The plan as it was cut when it was tried, if that will do for its first run.
+    pub stages: Mutex<Option<Plan>>,
     pub broadcast_bytes: usize,
     pub is_analyzed: bool,
 }
 
 impl Remote {
     async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Arc<Job>> {
-        let plan =
-            self.cluster.lay_out(Arc::clone(&self.plan), &context, self.broadcast_bytes).await?;
-        let stages = self
-            .cluster
-            .cutter(context.session_config().options(), self.broadcast_bytes, self.is_analyzed)
-            .cut(&plan)?;
-        Job::run(self.cluster.clone(), stages, &context, true).await.map(Arc::new)
+        let Self { cluster, plan, stages, broadcast_bytes, is_analyzed } = &*self;
+        let ready = stages.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let stages = match ready {
+            Some(stages) => stages,
+            None => {
+                let plan = cluster.lay_out(Arc::clone(plan), &context, *broadcast_bytes).await?;
+                let options = context.session_config().options();
+                cluster.cutter(options, *broadcast_bytes, *is_analyzed).cut(&plan)?
+            }
+        };
+        Job::run(cluster.clone(), stages, &context, true).await.map(Arc::new)
     }
 }
 
@@ -108,13 +113,12 @@ impl ExecutionPlan for ClusterExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let start = || Arc::clone(&self.remote).run(context).map_err(Arc::new).boxed().shared();
-        let (job, partitions) = match self.is_top {
-            true => (start(), 0..self.remote.plan.output_partitioning().partition_count()),
-            false => (self.job.get_or_init(start).clone(), partition..partition + 1),
-        };
-        let schema = self.schema();
-        let rows =
-            job.map_err(DataFusionError::Shared).map_ok(move |job| job.rows(partitions, schema));
+        let (is_top, plan) = (self.is_top, Arc::clone(&self.remote.plan));
+        let job = if is_top { start() } else { self.job.get_or_init(start).clone() };
+        let rows = job.map_err(DataFusionError::Shared).map_ok(move |job| match is_top {
+            true => job.all_rows(&plan),
+            false => job.rows(partition..partition + 1, plan.schema()),
+        });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.try_flatten_stream())))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ballista_core::client::BallistaClient;
@@ -23,6 +24,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -46,6 +48,7 @@ pub(super) struct Job {
     id: Option<String>,
     files: Vec<PartitionLocation>,
     reports: Vec<Reports>,
+    is_cleared: AtomicBool,
 }
 
 fn client(channel: Channel) -> SchedulerGrpcClient<Channel> {
@@ -76,7 +79,8 @@ impl Job {
         insert_version_header(request.metadata_mut());
         let (mut scheduler, endpoint) = (client(cluster.channel()), cluster.0.endpoint.clone());
         let lost = |cause: tonic::Status| unreachable(&endpoint, &cause);
-        let mut job = Self { cluster, name, id: None, files: Vec::new(), reports: Vec::new() };
+        let (id, files, reports, is_cleared) = Default::default();
+        let mut job = Self { cluster, name, id, files, reports, is_cleared };
         let mut news = scheduler.execute_query_push(request).await.map_err(lost)?.into_inner();
 
         let progress = context
@@ -124,6 +128,18 @@ impl Job {
     /// The stages with their counts, if they were analyzed.
     pub fn describe(&self) -> String {
         self.reports.iter().rev().map(Reports::describe).collect::<Vec<_>>().join("\n")
+    }
+
+    /// All rows of `plan`, which is the job's, for its only reader. Their end clears the job away.
+    pub fn all_rows(self: Arc<Self>, plan: &Plan) -> BoxStream<'static, Result<RecordBatch>> {
+        let partitions = 0..plan.output_partitioning().partition_count();
+        let rows = Arc::clone(&self).rows(partitions, plan.schema());
+        let clear = async move {
+            let cleared = clear(self.cluster.channel(), &self.name, self.id.clone()).await;
+            self.is_cleared.store(cleared.is_some(), Relaxed);
+            stream::empty()
+        };
+        rows.chain(stream::once(clear).flatten()).boxed()
     }
 
     /// The rows of some partitions of the result, in order.
@@ -191,37 +207,39 @@ fn reports_of(stage: JobStageMetrics) -> Reports {
     reports
 }
 
+/// Cancels the job `name` unless it has ended, and so has an `id`, and removes its files.
+/// If the scheduler cannot be told, it does that in the end by itself.
+async fn clear(channel: Channel, name: &str, id: Option<String>) -> Option<()> {
+    let tell = async {
+        let (mut scheduler, mut job_id) = (client(channel.clone()), id.unwrap_or_default());
+        // A job that has only just been sent is not yet among the running.
+        while job_id.is_empty() {
+            job_id = crate::status::Status::get(channel.clone(), name).await?.job_id;
+            match job_id.is_empty() {
+                true => tokio::time::sleep(FAREWELL_LIMIT / 10).await,
+                false => {
+                    drop(scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?)
+                }
+            }
+        }
+        scheduler.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await
+    };
+    tokio::time::timeout(FAREWELL_LIMIT, tell).await.ok()?.ok().map(drop)
+}
+
 impl Drop for Job {
     /// On a thread and a connection of its own, since after Ctrl-C the caller's runtime is going away.
     fn drop(&mut self) {
+        if *self.is_cleared.get_mut() {
+            return;
+        }
         let (endpoint, name, id) =
             (self.cluster.0.endpoint.clone(), self.name.clone(), self.id.take());
-        let farewell = async move {
-            let channel = endpoint.connect_lazy();
-            let (mut scheduler, mut job_id) = (client(channel.clone()), id.unwrap_or_default());
-            // A job that has only just been sent is not yet among the running.
-            while job_id.is_empty() {
-                job_id = crate::status::Status::get(channel.clone(), &name).await?.job_id;
-                match job_id.is_empty() {
-                    true => tokio::time::sleep(FAREWELL_LIMIT / 10).await,
-                    false => drop(
-                        scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?,
-                    ),
-                }
-            }
-            scheduler
-                .clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() })
-                .await
-        };
         let tell = move || {
             let runtime =
                 tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-            runtime
-                .block_on(async { tokio::time::timeout(FAREWELL_LIMIT, farewell).await })
-                .ok()?
-                .ok()
+            runtime.block_on(async { clear(endpoint.connect_lazy(), &name, id).await })
         };
-        // If the scheduler cannot be told, it clears the job away in the end by itself.
         let _ = std::thread::Builder::new().spawn(tell).map(std::thread::JoinHandle::join);
     }
 }

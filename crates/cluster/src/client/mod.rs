@@ -15,7 +15,6 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
-use datafusion::physical_plan::ExecutionPlanProperties;
 use exec::ClusterExec;
 use futures::TryStreamExt;
 use job::Job;
@@ -141,7 +140,8 @@ impl Cluster {
             .into_iter()
             .filter(is_sent)
             .filter_map(|entry| Some((entry.key, entry.value?)));
-        Cutter { state: &self.0.state, settings: settings.collect(), broadcast_bytes, is_analyzed }
+        let (state, settings) = (&self.0.state, settings.collect());
+        Cutter { state, settings, broadcast_bytes, is_analyzed, is_trial: false }
     }
 
     /// All rows of a plan whose joins are laid out.
@@ -161,11 +161,7 @@ impl Cluster {
                 Job::run(self.clone(), Arc::clone(&stages), context, shows_progress).await?,
             );
             attempts -= 1;
-            match job
-                .rows(0..plan.output_partitioning().partition_count(), plan.schema())
-                .try_collect()
-                .await
-            {
+            match job.all_rows(plan).try_collect().await {
                 Err(_) if attempts > 0 => {}
                 rows => return rows,
             }

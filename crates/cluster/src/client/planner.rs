@@ -1,10 +1,11 @@
 //! Planning for the cluster's size, and deciding which parts of a plan run there.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -15,7 +16,7 @@ use datafusion::physical_plan::replace_children_if_necessary;
 use super::exec::{ClusterExec, Remote};
 use super::{Cluster, Shape};
 use crate::Plan;
-use crate::plan::place_joins;
+use crate::plan::{Cutter, RouteExec, place_joins};
 
 #[derive(Debug)]
 pub(super) struct ClusterPlanner {
@@ -65,8 +66,13 @@ impl SendToCluster {
         let Self { cluster, shape: shape @ Shape { broadcast_bytes, .. }, is_analyzed } =
             self.clone();
         let placed = place_joins(Arc::clone(&plan), shape)?;
-        if cluster.cutter(options, broadcast_bytes, is_analyzed).cut(&placed).is_ok() {
-            let remote = Remote { cluster, plan: placed, broadcast_bytes, is_analyzed };
+        let trial =
+            Cutter { is_trial: true, ..cluster.cutter(options, broadcast_bytes, is_analyzed) };
+        if let Ok(stages) = trial.cut(&placed) {
+            // Below the top a plan may await a subquery's value, as a route awaits its layout.
+            let is_final = is_top && !placed.exists(|node| Ok(node.is::<RouteExec>()))?;
+            let stages = Mutex::new(is_final.then_some(stages));
+            let remote = Remote { cluster, plan: placed, stages, broadcast_bytes, is_analyzed };
             return Ok(Arc::new(ClusterExec::new(Arc::new(remote), is_top)));
         }
         let children =

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use craton_io::plans::plain_properties;
 use craton_io::wire::ScanCodec;
 use craton_query::SpatialJoinExec;
 use datafusion::arrow::array::{RecordBatch, UInt32Array};
@@ -17,6 +18,8 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode,
 };
+use datafusion::physical_plan::memory::LazyMemoryExec;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -30,7 +33,6 @@ use crate::Plan;
 use crate::network::MAX_MESSAGE_BYTES;
 use crate::stage::{
     BodyCodec, InputExec, Outlet, Stage, StageExec, pack, packed_bytes, packed_schema,
-    plain_properties,
 };
 
 /// What all stages of a query have in common.
@@ -40,6 +42,8 @@ pub(crate) struct Cutter<'a> {
     pub settings: HashMap<String, String>,
     pub broadcast_bytes: usize,
     pub is_analyzed: bool,
+    /// Whether to decode each stage as a worker would, which is the only test that it can be.
+    pub is_trial: bool,
 }
 
 /// The inputs of the stage that is being cut off.
@@ -106,7 +110,9 @@ impl Cutter<'_> {
         };
         let codec = BodyCodec::new(ScanCodec::default(), self.state);
         let bytes = codec.encode(&body)?;
-        codec.decode(&bytes)?;
+        if self.is_trial {
+            codec.decode(&bytes)?;
+        }
         let stage = Stage {
             id: uuid::Uuid::new_v4().to_string(),
             schema: (&*packed_schema(&source.schema(), outlet.is_some())).try_into()?,
@@ -143,6 +149,9 @@ impl Cutter<'_> {
         }
         if let Some(table) = in_memory(plan) {
             return Ok(inputs.add(dealt(table, plan, first_task, inputs.tasks)?, false, plan));
+        }
+        if let Some(series) = bare_series(plan)? {
+            return Ok(series);
         }
         let mut children = Vec::new();
         for child in plan.children() {
@@ -191,6 +200,20 @@ impl Cutter<'_> {
 fn without_exchange_on_top(body: Plan) -> Plan {
     body.downcast_ref::<RepartitionExec>()
         .map_or_else(|| Arc::clone(&body), |top| Arc::clone(top.input()))
+}
+
+/// A series such as `range(9)` of which no column is read, as the whole series under a projection.
+/// DataFusion does not serialize the series' own projection.
+fn bare_series(plan: &Plan) -> Result<Option<Plan>> {
+    let series = plan.downcast_ref::<LazyMemoryExec>();
+    let Some([generator]) = series.map(|series| &series.generators()[..]) else { return Ok(None) };
+    if !plan.schema().fields().is_empty() {
+        return Ok(None);
+    }
+    let spare = generator.read().reset_state();
+    let Some(first) = spare.write().generate_next_batch()? else { return Ok(None) };
+    let whole = LazyMemoryExec::try_new(first.schema(), vec![Arc::clone(generator)])?;
+    Ok(Some(Arc::new(ProjectionExec::try_new(Vec::<ProjectionExpr>::new(), Arc::new(whole))?)))
 }
 
 /// A table in memory as an input, of which Ballista sends each task only its own partition.

@@ -1,13 +1,11 @@
 //! What can be told of an input from its plan.
 
+pub(super) use craton_io::plans::leaf_of_pipeline;
 use craton_io::wire::ScanCodec;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use crate::Plan;
@@ -30,17 +28,6 @@ pub(super) fn is_repeatable(plan: &Plan) -> bool {
         Ok(is_random || depends_on_order || node.fetch().is_some())
     };
     !plan.exists(may_differ).unwrap_or(true)
-}
-
-/// The leaf of a plan that only filters and projects it.
-pub(super) fn leaf_of_pipeline(plan: &Plan) -> Option<&Plan> {
-    let is_step =
-        plan.is::<FilterExec>() || plan.is::<ProjectionExec>() || plan.is::<CooperativeExec>();
-    match plan.children()[..] {
-        [] => Some(plan),
-        [input] if is_step => leaf_of_pipeline(input),
-        _ => None,
-    }
 }
 
 /// `plan` without the node that gathers its partitions, if that is its top.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use craton_io::plans::plain_properties;
 use craton_query::parts::{Layout, Locator, Surveyor};
 use datafusion::arrow::array::{BinaryArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
@@ -19,7 +20,6 @@ use futures::{TryStreamExt, stream};
 use prost::Message;
 
 use crate::Plan;
-use crate::stage::plain_properties;
 
 /// What becomes of the input's rows: see [`craton_query::parts`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use craton_io::confinement::is_confined;
+use craton_io::plans::plain_properties;
 use craton_io::raster_functions;
 use craton_io::wire::{ErrandExec, Origin, ScanCodec};
 use craton_query::PlanCodec;
@@ -28,7 +29,7 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::{self, PhysicalExprNode, PhysicalPlanNode};
 use prost::Message;
 
-use super::{InputExec, Stage, StageExec, plain_properties};
+use super::{InputExec, Stage, StageExec};
 use crate::Plan;
 use crate::plan::RouteExec;
 

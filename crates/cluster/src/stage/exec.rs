@@ -4,6 +4,7 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use craton_io::plans::plain_properties;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{Schema, UInt32Type};
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -21,9 +22,9 @@ use futures::{FutureExt, TryStreamExt};
 use prost::Message;
 use tokio_util::sync::CancellationToken;
 
+use super::Host;
 use super::fault::encode_fault;
 use super::input::TaskInputs;
-use super::{Host, plain_properties};
 use crate::Plan;
 
 /// All that a worker needs in order to run a stage. The scheduler reads only its schema.

@@ -12,3 +12,6 @@ pub(crate) use blocking::{BlockingFile, run_blocking};
 pub(crate) use file::StoredFile;
 pub use listing::{Listing, Source};
 pub(crate) use place::{Place, shown};
+
+/// How many of a table's files are opened at once.
+pub(crate) const CONCURRENT_OPENS: usize = 32;

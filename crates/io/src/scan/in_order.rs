@@ -6,10 +6,7 @@ use datafusion::common::Result;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream, replace_children_if_necessary};
@@ -17,6 +14,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::Batches;
 use super::source::Source;
+use crate::plans::is_pipeline_step;
 
 /// The batches by which a work item may run ahead of its reader.
 const LEAD: usize = 32;
@@ -78,11 +76,7 @@ fn as_pipeline(mut plan: &Arc<dyn ExecutionPlan>) -> Option<(Steps, FileScanConf
             let (config, source) = scan.downcast_to_file_source::<Source>()?;
             return Some((steps, config.clone(), source.clone()));
         }
-        if plan.is::<ProjectionExec>()
-            || plan.is::<FilterExec>()
-            || plan.is::<CooperativeExec>()
-            || plan.name() == "GpuPredicateExec"
-        {
+        if is_pipeline_step(plan) {
             steps.push(Arc::clone(plan));
         } else if !plan.is::<RepartitionExec>() {
             break;

@@ -16,10 +16,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{FileColumn, Merged};
 use crate::Input;
-use crate::location::{StoredFile, run_blocking};
+use crate::location::{CONCURRENT_OPENS, StoredFile, run_blocking};
 use crate::scan::{self, ItemReader, Pruner, Request, Stored, Table, Window, WorkItem};
-
-const CONCURRENT_OPENS: usize = 32;
 
 pub(crate) type BatchIterator = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 

@@ -9,8 +9,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, internal_datafusion_err, internal_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExprRef};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
@@ -21,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Workers;
 use crate::job::JobErrand;
+use crate::plans::plain_properties;
 use crate::write::PartsErrand;
 
 /// Each names its files for the work alone, so that doing it twice leaves what doing it once does.
@@ -78,13 +78,7 @@ impl ErrandExec {
         let schema = Schema::new(vec![Field::new("outcome", DataType::Utf8, false)]);
         let partitions =
             input.as_ref().map_or(1, |input| input.output_partitioning().partition_count());
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(Arc::new(schema)),
-            Partitioning::UnknownPartitioning(partitions),
-            EmissionType::Final,
-            Boundedness::Bounded,
-        );
-        Self { errand, input, properties: Arc::new(properties) }
+        Self { errand, input, properties: plain_properties(Arc::new(schema), partitions) }
     }
 
     /// The node, without its input.

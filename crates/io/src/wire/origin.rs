@@ -10,10 +10,8 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use crate::location::{Place, StoredFile, shown};
+use crate::location::{CONCURRENT_OPENS, Place, StoredFile, shown};
 use crate::{Listing, PolygonizeOptions, ReadOptions, Source};
-
-const CONCURRENT_OPENS: usize = 16;
 
 /// A table's files, and how they are read. It is not `Debug`, since a URL may hold a secret.
 #[derive(Clone, Serialize, Deserialize)]
