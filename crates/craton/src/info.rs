@@ -5,7 +5,7 @@ use craton_io::{Listing, RasterInfo, ReadOptions};
 use craton_services::Collection;
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, Schema};
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::common::Column;
 use datafusion::error::DataFusionError;
 use datafusion::functions_aggregate::count::count_all;
@@ -103,7 +103,13 @@ impl Session {
             Some(GeometryInfo { name: field.name().clone(), crs, kinds, extent })
         });
         let geometries = geometry.into_iter().collect();
-        Ok(TableInfo { layer: None, files: 0, rows, columns: columns(&schema), geometries })
+        Ok(TableInfo {
+            layer: None,
+            files: 0,
+            rows,
+            columns: type_names::of_columns(&schema),
+            geometries,
+        })
     }
 
     async fn table_info(&self, listing: &Listing, mut options: ReadOptions) -> Result<TableInfo> {
@@ -135,15 +141,10 @@ impl Session {
             layer,
             files: listing.sources.len(),
             rows: summary.column(0).as_primitive::<Int64Type>().value(0) as u64,
-            columns: columns(&schema),
+            columns: type_names::of_columns(&schema),
             geometries,
         })
     }
-}
-
-fn columns(schema: &Schema) -> Vec<(String, String)> {
-    let fields = schema.fields().iter();
-    fields.map(|field| (field.name().clone(), type_names::of(field.data_type()))).collect()
 }
 
 /// One row: the count, and then the measures of each geometry column.

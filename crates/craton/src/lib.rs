@@ -25,6 +25,7 @@ mod memory;
 mod planner;
 mod query;
 mod rasters;
+mod registered;
 mod session;
 mod sources;
 mod statement;

@@ -1,11 +1,11 @@
 //! From a parsed statement to a logical plan, opening the files that it names.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use craton_io::Inference;
 use craton_sql::{self as sql, Catalog};
-use datafusion::common::{Result, not_impl_err, plan_err};
+use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
@@ -14,12 +14,32 @@ use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use crate::Query;
+use crate::registered::Registered;
 use crate::sources::{self, Listings};
 
 const MAX_VIEW_DEPTH: usize = 64;
 
 /// Tables that one statement alone can see, by their names.
 pub(crate) type Inputs = Vec<(String, LogicalPlan)>;
+
+/// What one statement found when it was first planned, and must find when it is planned again.
+pub(crate) struct Found {
+    files: Listings,
+    frames: Mutex<HashMap<TableReference, Query>>,
+    registered: Weak<Registered>,
+}
+
+impl Found {
+    pub fn new(registered: &Arc<Registered>) -> Self {
+        let (files, frames) = Default::default();
+        Self { files, frames, registered: Arc::downgrade(registered) }
+    }
+
+    fn frames(&self) -> MutexGuard<'_, HashMap<TableReference, Query>> {
+        self.frames.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 pub(crate) struct Planner {
     context: SessionContext,
@@ -42,9 +62,9 @@ impl Planner {
         statement: Statement,
         inputs: &Inputs,
         inference: Inference,
-        listings: &Listings,
+        found: &Found,
     ) -> Result<LogicalPlan> {
-        self.plan_within_views(statement, inputs, inference, listings, 0).await
+        self.plan_within_views(statement, inputs, inference, found, 0).await
     }
 
     fn plan_within_views<'a>(
@@ -52,7 +72,7 @@ impl Planner {
         mut statement: Statement,
         inputs: &'a [(String, LogicalPlan)],
         inference: Inference,
-        listings: &'a Listings,
+        found: &'a Found,
         depth: usize,
     ) -> BoxFuture<'a, Result<LogicalPlan>> {
         async move {
@@ -71,8 +91,7 @@ impl Planner {
             sql::rewrite_geometry_casts(inner)?;
             sql::fold_type_arguments(inner, &state);
             sql::resolve_aggregates(inner, &mut state)?;
-            let catalog =
-                self.open_tables(inner, inputs, &state, inference, listings, depth).await?;
+            let catalog = self.open_tables(inner, inputs, &state, inference, found, depth).await?;
             sql::match_column_case(inner, &catalog)?;
             state.register_relation_planner(Arc::new(catalog.planned))?;
 
@@ -103,28 +122,38 @@ impl Planner {
         inputs: &[(String, LogicalPlan)],
         state: &SessionState,
         inference: Inference,
-        listings: &Listings,
+        found: &Found,
         depth: usize,
     ) -> Result<Catalog> {
         let mut catalog = Catalog::default();
         for (key, file) in sql::extract_files(statement, state)? {
             let every_column_used = sql::uses_every_column(statement);
-            let plan = sources::open(file, every_column_used, inference, listings, state).await?;
+            let plan =
+                sources::open(file, every_column_used, inference, &found.files, state).await?;
             catalog.planned.0.insert(key, plan);
         }
         for name in
             state.resolve_table_references(&Statement::Statement(Box::new(statement.clone())))?
         {
-            let is_meant =
-                |input: &str| input == name.table() || input.to_lowercase() == name.table();
-            if let Some((_, plan)) =
-                inputs.iter().find(|(input, _)| name.schema().is_none() && is_meant(input))
-            {
+            let exact = inputs.iter().find(|(input, _)| input == name.table());
+            let folded = || inputs.iter().find(|(input, _)| input.to_lowercase() == name.table());
+            if let Some((_, plan)) = exact.or_else(folded).filter(|_| name.schema().is_none()) {
                 catalog.add_view(name, plan.clone())?;
+                continue;
+            }
+            let is_first_time = inference == Inference::Sample;
+            let frame = found.frames().get(&name).filter(|_| !is_first_time).cloned();
+            if let Some(frame) = frame {
+                catalog.add_view(name, frame.plan_at(inference).await?)?;
                 continue;
             }
             let Ok(schema) = state.schema_for_ref(name.clone()) else { continue };
             let Some(table) = schema.table(name.table()).await? else { continue };
+            // By the next time, the name may stand for a frame that reads this very statement.
+            if let Some(registered) = found.registered.upgrade().filter(|_| is_first_time) {
+                let frame = registered.query_of(&table);
+                found.frames().extend(frame.map(|frame| (name.clone(), frame)));
+            }
             let view = table.get_table_definition().and_then(|definition| {
                 self.views.lock().unwrap_or_else(PoisonError::into_inner).get(definition).cloned()
             });
@@ -145,7 +174,7 @@ impl Planner {
                     Statement::Statement(Box::new(view)),
                     &[],
                     inference,
-                    listings,
+                    found,
                     depth + 1,
                 )
                 .await?;

@@ -13,19 +13,20 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
 use futures::FutureExt;
 
-use crate::planner::{Inputs, Planner};
-use crate::sources::Listings;
+use crate::planner::{Found, Inputs, Planner};
+use crate::registered::Registered;
 use crate::{Query, Result, SessionBuilder, Statement, type_names};
 
 /// Runs SQL. Clones share their tables, views and settings.
 #[derive(Clone)]
 pub struct Session {
     planner: Arc<Planner>,
+    registered: Arc<Registered>,
 }
 
 impl Session {
     pub(crate) fn over(context: SessionContext) -> Self {
-        Self { planner: Arc::new(Planner::new(context)) }
+        Self { planner: Arc::new(Planner::new(context)), registered: Arc::default() }
     }
 
     /// A session with the default settings.
@@ -56,20 +57,20 @@ impl Session {
     ) -> Result<Query> {
         self.scans().reset();
         let (names, inputs): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
-        let (planner, listings) = (Arc::clone(&self.planner), Arc::new(Listings::default()));
+        let (planner, found) = (Arc::clone(&self.planner), Arc::new(Found::new(&self.registered)));
         let is_query = statement.is_query();
         let query = Query::derive(inputs, move |plans, inference| {
-            let (planner, listings, sql) =
-                (Arc::clone(&planner), Arc::clone(&listings), statement.sql.clone());
+            let (planner, found, sql) =
+                (Arc::clone(&planner), Arc::clone(&found), statement.sql.clone());
             let inputs: Inputs = names.iter().cloned().zip(plans).collect();
             async move {
-                start(planner.context(), planner.plan(sql, &inputs, inference, &listings).await?)
-                    .await
+                start(planner.context(), planner.plan(sql, &inputs, inference, &found).await?).await
             }
         });
         let Some(CopyTarget { path, options: named }) = statement.copy else {
-            // To plan anything but a query again would be to do it twice.
             let query = query.await?;
+            self.registered.forget_dropped();
+            // To plan anything but a query again would be to do it twice.
             return Ok(if is_query { query } else { Query::fixed(Arc::clone(query.datafusion())) });
         };
         let mut options = WriteOptions::default();
@@ -123,6 +124,10 @@ impl Session {
         .await
     }
 
+    pub(crate) fn registered(&self) -> &Registered {
+        &self.registered
+    }
+
     pub(crate) fn scans(&self) -> Arc<Progress> {
         self.datafusion().state_ref().read().config().get_extension().unwrap_or_default()
     }
@@ -157,10 +162,8 @@ async fn start(context: &SessionContext, plan: LogicalPlan) -> Result<DataFrame,
 
 /// The name and type of each column.
 fn describe(schema: &Schema) -> Result<RecordBatch, DataFusionError> {
-    let fields = schema.fields().iter();
-    let names = StringArray::from_iter_values(fields.clone().map(|field| field.name()));
-    let types =
-        StringArray::from_iter_values(fields.map(|field| type_names::of(field.data_type())));
+    let (names, types): (Vec<_>, Vec<_>) = type_names::of_columns(schema).into_iter().unzip();
+    let [names, types] = [names, types].map(StringArray::from);
     Ok(RecordBatch::try_from_iter([
         ("column_name", Arc::new(names) as ArrayRef),
         ("data_type", Arc::new(types)),

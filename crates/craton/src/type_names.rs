@@ -1,6 +1,7 @@
 //! Showing the geometry type by its SQL name in text that DataFusion wrote.
 
 use craton_functions::GeometryType;
+use datafusion::arrow::datatypes::{DataType, Schema};
 
 const START: &str = "Struct(\"wkb\": BinaryView, \"crs\": ";
 
@@ -30,6 +31,11 @@ fn read_label(text: &str) -> Option<(GeometryType, &str)> {
 }
 
 /// A type as SQL spells it.
-pub(crate) fn of(data_type: &datafusion::arrow::datatypes::DataType) -> String {
+pub(crate) fn of(data_type: &DataType) -> String {
     respell(&data_type.to_string()).0
+}
+
+/// The name of each column, and its type as SQL spells it.
+pub(crate) fn of_columns(schema: &Schema) -> Vec<(String, String)> {
+    schema.fields().iter().map(|field| (field.name().clone(), of(field.data_type()))).collect()
 }

@@ -2,12 +2,11 @@
 
 mod join;
 mod nearest;
+mod order;
 mod relation;
 mod sources;
 mod spatial;
 mod steps;
-
-use std::sync::Arc;
 
 use craton_functions::{Crs, GeometryType};
 use craton_io::WriteOptions;
@@ -15,7 +14,6 @@ use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference, plan_datafusion_err};
-use datafusion::datasource::ViewTable;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::DataFrame;
@@ -64,8 +62,7 @@ impl Frame {
 
     /// The name of each column, and its type as SQL spells it.
     pub fn columns(&self) -> Vec<(String, String)> {
-        let fields = self.own_schema().fields().iter();
-        fields.map(|field| (field.name().clone(), type_names::of(field.data_type()))).collect()
+        type_names::of_columns(self.own_schema().as_arrow())
     }
 
     /// The column that spatial steps use: the one that was chosen, or else the one named `geometry`,
@@ -190,7 +187,7 @@ impl Session {
     pub fn register(&self, name: &str, frame: &Frame) -> Result<()> {
         let (context, name) = (self.datafusion(), TableReference::parse_str(name));
         context.deregister_table(name.clone())?;
-        context.register_table(name, Arc::new(ViewTable::new(frame.plan().clone(), None)))?;
+        context.register_table(name, self.registered().view_of(frame.query.clone()))?;
         Ok(())
     }
 }

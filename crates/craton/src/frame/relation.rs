@@ -41,55 +41,42 @@ pub enum Relation {
     DWithin(Distance),
 }
 
+/// Each relation that has no distance, by the name that GeoPandas has for it.
+static NAMES: [(&str, Relation); 10] = [
+    ("intersects", Relation::Intersects),
+    ("contains", Relation::Contains),
+    ("contains_properly", Relation::ContainsProperly),
+    ("within", Relation::Within),
+    ("covers", Relation::Covers),
+    ("covered_by", Relation::CoveredBy),
+    ("touches", Relation::Touches),
+    ("crosses", Relation::Crosses),
+    ("overlaps", Relation::Overlaps),
+    ("equals", Relation::Equals),
+];
+const DWITHIN: &str = "dwithin";
+
 impl Relation {
     /// The relation that GeoPandas calls `name`. Only `dwithin` has a distance.
     pub fn named(name: &str, distance: Option<Distance>) -> Result<Self> {
-        use Relation::*;
-        let plain = [
-            Intersects,
-            Contains,
-            ContainsProperly,
-            Within,
-            Covers,
-            CoveredBy,
-            Touches,
-            Crosses,
-            Overlaps,
-            Equals,
-        ];
-        let refusal = match (plain.iter().find(|relation| relation.name() == name), distance) {
-            (Some(relation), None) => return Ok(relation.clone()),
-            (None, Some(distance)) if name == "dwithin" => return Ok(DWithin(distance)),
-            (None, None) if name == "dwithin" => "dwithin needs a distance".to_owned(),
-            (Some(_), Some(_)) => format!("{name} takes no distance\nhelp: use dwithin"),
+        let refusal = match (NAMES.iter().find(|(known, _)| *known == name), distance) {
+            (Some((_, relation)), None) => return Ok(relation.clone()),
+            (None, Some(distance)) if name == DWITHIN => return Ok(Self::DWithin(distance)),
+            (None, None) if name == DWITHIN => format!("{name} needs a distance"),
+            (Some(_), Some(_)) => format!("{name} takes no distance\nhelp: use {DWITHIN}"),
             (None, _) => {
-                let names = plain.each_ref().map(Self::name).join(", ");
-                format!("there is no predicate {name:?}\nhelp: they are {names} and dwithin")
+                let names = NAMES.each_ref().map(|(name, _)| *name).join(", ");
+                format!("there is no predicate {name:?}\nhelp: they are {names} and {DWITHIN}")
             }
         };
         Err(plan_datafusion_err!("{refusal}").into())
     }
 
-    fn name(&self) -> &'static str {
-        match self {
-            Self::Intersects => "intersects",
-            Self::Contains => "contains",
-            Self::ContainsProperly => "contains_properly",
-            Self::Within => "within",
-            Self::Covers => "covers",
-            Self::CoveredBy => "covered_by",
-            Self::Touches => "touches",
-            Self::Crosses => "crosses",
-            Self::Overlaps => "overlaps",
-            Self::Equals => "equals",
-            Self::DWithin(_) => "dwithin",
-        }
-    }
-
     /// The SQL function, and any argument that follows its two geometries.
     pub(super) fn call(&self) -> (String, Option<ScalarValue>) {
+        let name = NAMES.iter().find(|(_, own)| own == self).map_or(DWITHIN, |(name, _)| name);
         let distance =
             if let Self::DWithin(distance) = self { Some(distance.clone()) } else { None };
-        (format!("st_{}", self.name().replace('_', "")), distance.map(Into::into))
+        (format!("st_{}", name.replace('_', "")), distance.map(Into::into))
     }
 }

@@ -2,7 +2,9 @@
 
 use datafusion::scalar::ScalarValue;
 
+use super::order::aggregating_in_order;
 use super::{Frame, quoted};
+use crate::query::is_sorted;
 use crate::{Result, Statement};
 
 impl Frame {
@@ -38,12 +40,18 @@ impl Frame {
 
     /// A row for each value of the columns or expressions `by`, with `aggregates` such as
     /// `count(*) AS n`. With nothing in `by`, all rows are one group.
+    ///
+    /// Aggregates such as `first_value` and `array_agg` take the rows of a sorted frame in its order.
     pub async fn aggregate(&self, by: &[&str], aggregates: &[&str]) -> Result<Self> {
         let places: Vec<String> = (1..=by.len()).map(|place| place.to_string()).collect();
         let groups =
             if by.is_empty() { String::new() } else { format!("GROUP BY {}", places.join(", ")) };
         let columns = self.list(&[by, aggregates].concat());
-        self.step(&format!("SELECT {columns} FROM this {groups}"), Vec::new()).await
+        let groups = self.step(&format!("SELECT {columns} FROM this {groups}"), Vec::new()).await?;
+        if !is_sorted(self.plan()) {
+            return Ok(groups);
+        }
+        groups.build([&groups], |[plan]| Ok(aggregating_in_order(plan.build()?)?.into())).await
     }
 
     pub(super) async fn assign_bound(

@@ -1,0 +1,156 @@
+//! Finding and reading what is to be converted.
+
+use std::collections::HashMap;
+
+use craton_functions::{Crs, GeometryType, expr};
+use craton_io::{Listing, ReadOptions, Source};
+use craton_services::Collection;
+use datafusion::common::plan_datafusion_err;
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
+use datafusion::prelude::DataFrame;
+
+use super::{Conversion, ConversionEvent, Report, STEM};
+use crate::{Query, Result, Session, sources};
+
+/// One thing to convert.
+#[derive(Clone)]
+pub(super) enum Input {
+    File(Source),
+    Service(Box<Collection>),
+}
+
+impl Input {
+    /// Its path or address.
+    fn name(&self) -> &str {
+        match self {
+            Self::File(source) => source.name(),
+            Self::Service(collection) => &collection.name,
+        }
+    }
+
+    /// What stands for it in a target's name, and in the source column.
+    pub fn label(&self) -> &str {
+        match self {
+            Self::File(source) => &source.label,
+            Self::Service(collection) => &collection.label,
+        }
+    }
+}
+
+impl Conversion {
+    /// Each input, and whether all were found.
+    pub(super) async fn find_sources(
+        &self,
+        session: &Session,
+        report: Report<'_>,
+    ) -> Result<(Vec<Input>, bool)> {
+        let (mut sources, mut is_whole) = (Vec::new(), true);
+        let (must_differ, mut names) =
+            (self.target.contains(STEM) || self.keep_downloads.is_some(), HashMap::new());
+        for written in &self.sources {
+            let found = self.inputs(session, written).await;
+            let found = found.map_err(|cause| report(ConversionEvent::Failed(cause)));
+            is_whole &= found.is_ok();
+            for mut input in found.into_iter().flatten() {
+                let label = input.label().to_owned();
+                if let Some(first) =
+                    names.insert(label.clone(), input.name().to_owned()).filter(|_| must_differ)
+                {
+                    let second = input.name();
+                    let clash = plan_datafusion_err!(
+                        "{first} and {second} are both named {label}\nhelp: name each, as in 2009=URL"
+                    );
+                    return Err(clash.into());
+                }
+                let kept = match (&self.keep_downloads, &mut input) {
+                    (Some(folder), Input::File(source)) => source.keep_in(folder, &label).await,
+                    _ => Ok(()),
+                };
+                is_whole &= kept.is_ok();
+                kept.map_or_else(
+                    |cause| report(ConversionEvent::Failed(cause.into())),
+                    |()| sources.push(input),
+                );
+            }
+        }
+        Ok((sources, is_whole))
+    }
+
+    /// What one source as it is `written` stands for, with its name as each label.
+    async fn inputs(&self, session: &Session, written: &str) -> Result<Vec<Input>> {
+        let (name, path) = split_name(written);
+        if let Some(opened) = session.open_collection(path, &self.read, &self.service).await {
+            let mut collection = opened?;
+            collection.label = name.map_or(collection.label, str::to_owned);
+            return Ok(vec![Input::Service(Box::new(collection))]);
+        }
+        let labelled = |mut source: Source| {
+            source.label = name.unwrap_or(source.stem()).to_owned();
+            Input::File(source)
+        };
+        Ok(sources::list(&[path.to_owned()]).await?.sources.into_iter().map(labelled).collect())
+    }
+
+    /// The rows of `inputs` as one table, in the CRS that is wanted.
+    pub(super) async fn read(
+        &self,
+        session: &Session,
+        inputs: &[Input],
+        options: ReadOptions,
+    ) -> Result<Query> {
+        let (mut files, mut services) = (Vec::new(), Vec::new());
+        for input in inputs {
+            match input {
+                Input::File(source) => files.push(source.clone()),
+                Input::Service(collection) => {
+                    let Collection { plan, label, .. } = &**collection;
+                    let columns = plan.schema().columns().into_iter().map(Expr::Column);
+                    let label = options.source_column.iter().map(|name| lit(label).alias(name));
+                    let plan = LogicalPlanBuilder::from(plan.clone()).project(columns.chain(label));
+                    services.push(plan?.build()?);
+                }
+            }
+        }
+        let listings = Listing::by_format(&files);
+        if listings.len() > 1 && options.rejects.is_some() {
+            return Err(plan_datafusion_err!("one rejects file cannot list the rows of several formats\nhelp: convert each format apart").into());
+        }
+        let first = match files.is_empty() && !services.is_empty() {
+            true => session.query_of(services.remove(0)),
+            false => session.read_listed(listings, options).await?,
+        };
+        let query = services.into_iter().try_fold(first, |query, plan| {
+            let service = DataFrame::new(session.datafusion().state(), plan);
+            query.then(move |frame| frame.union_by_name(service.clone()))
+        })?;
+        let Some(crs) = self.to_crs.clone() else { return Ok(query) };
+        query.then(move |frame| transformed(frame, &crs))
+    }
+}
+
+/// The name and the path of `name=path`. A path that exists, such as `year=2009/a.csv`, has no name.
+fn split_name(written: &str) -> (Option<&str>, &str) {
+    let first_folder = written.split('/').next().unwrap_or(written);
+    match written.split_once('=') {
+        Some((name, path))
+            if !name.is_empty()
+                && !name.contains(['/', ':', '*'])
+                && !path.starts_with('*')
+                && !std::path::Path::new(first_folder).exists() =>
+        {
+            (Some(name), path)
+        }
+        _ => (None, written),
+    }
+}
+
+fn transformed(frame: DataFrame, crs: &Crs) -> Result<DataFrame, DataFusionError> {
+    let columns =
+        frame.schema().iter().map(|(table, field)| match GeometryType::of(field.data_type()) {
+            Some(_) => expr::transform(Expr::from((table, field)), crs).alias(field.name()),
+            None => Expr::from((table, field)),
+        });
+    let columns: Vec<Expr> = columns.collect();
+    frame.select(columns)
+}

@@ -1,0 +1,182 @@
+//! Converting files and services: each source to a target of its own, or all to one.
+
+mod drift;
+mod inputs;
+
+use std::path::PathBuf;
+
+use craton_functions::Crs;
+use craton_io::{ReadOptions, Target, WriteOptions};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::plan_datafusion_err;
+
+use self::drift::drift;
+use self::inputs::Input;
+use crate::{Error, Query, Result, Session};
+
+/// In a target, this stands for the name of each source.
+const STEM: &str = "{stem}";
+
+/// What to convert, and how.
+#[derive(Debug, Clone, Default)]
+pub struct Conversion {
+    /// Files, folders, globs, URLs or the addresses of services. `name=path` gives one a name in place of its stem.
+    pub sources: Vec<String>,
+    /// One file or folder for all rows, or with `{stem}` in it one for each source.
+    pub target: String,
+    /// How to read. A source column holds each source's name.
+    pub read: ReadOptions,
+    /// How to read services: the options of their table functions, by name.
+    pub service: Vec<(String, String)>,
+    /// How to write.
+    pub write: WriteOptions,
+    /// The CRS to transform all geometry to.
+    pub to_crs: Option<Crs>,
+    /// A folder in which to keep a copy of each remote source.
+    pub keep_downloads: Option<PathBuf>,
+}
+
+/// Something that has happened in a conversion.
+#[derive(Debug)]
+pub enum ConversionEvent {
+    /// The named target is being written.
+    Started(String),
+    /// A target is whole.
+    Wrote {
+        /// Its path or URL.
+        target: String,
+        /// Its number of rows.
+        rows: u64,
+    },
+    /// A source was not converted. The others go on.
+    Failed(Error),
+    /// A column is missing from some sources, or has other types in them.
+    Drifted(String),
+}
+
+type Report<'a> = &'a mut (dyn FnMut(ConversionEvent) + Send);
+
+impl Conversion {
+    /// Runs it, and gives the number of sources that failed.
+    ///
+    /// A single target gets the sources that did not fail, unless that would replace an old file.
+    pub async fn run(&self, session: &Session, report: Report<'_>) -> Result<usize> {
+        Target::check(&self.target, &self.write)?;
+        let mut failures = 0;
+        let report = &mut |event| {
+            failures += usize::from(matches!(event, ConversionEvent::Failed(_)));
+            report(event);
+        };
+        let (sources, is_whole) = self.find_sources(session, report).await?;
+        let schemas = match self.target.contains(STEM) {
+            true => self.each_apart(session, sources, report).await?,
+            false => self.all_together(session, sources, is_whole, report).await?,
+        };
+        drift(&schemas).into_iter().for_each(|note| report(ConversionEvent::Drifted(note)));
+        Ok(failures)
+    }
+
+    async fn each_apart(
+        &self,
+        session: &Session,
+        sources: Vec<Input>,
+        report: Report<'_>,
+    ) -> Result<Vec<(String, SchemaRef)>> {
+        if sources.len() > 1 && self.read.rejects.as_ref().is_some_and(|path| !path.contains(STEM))
+        {
+            return Err(plan_datafusion_err!(
+                "each source needs a rejects file of its own\nhelp: put {STEM} in its path"
+            )
+            .into());
+        }
+        let mut schemas = Vec::new();
+        for source in sources {
+            let mut options = self.read.clone();
+            options.rejects = options.rejects.map(|path| path.replace(STEM, source.label()));
+            let convert = async {
+                let target =
+                    Target::new(&self.target.replace(STEM, source.label()), self.write.clone())
+                        .await?;
+                report(ConversionEvent::Started(target.name().to_owned()));
+                let written = self
+                    .read(session, std::slice::from_ref(&source), options)
+                    .await?
+                    .write_to(&target)
+                    .await?;
+                report(ConversionEvent::Wrote {
+                    target: target.name().to_owned(),
+                    rows: written.rows,
+                });
+                Ok(written.schema)
+            };
+            match convert.await {
+                Ok(schema) => schemas.push((source.label().to_owned(), schema)),
+                Err(error) => report(ConversionEvent::Failed(error)),
+            }
+        }
+        Ok(schemas)
+    }
+
+    async fn all_together(
+        &self,
+        session: &Session,
+        mut sources: Vec<Input>,
+        mut is_whole: bool,
+        report: Report<'_>,
+    ) -> Result<Vec<(String, SchemaRef)>> {
+        let target = Target::new(&self.target, self.write.clone()).await?;
+        report(ConversionEvent::Started(target.name().to_owned()));
+        loop {
+            if sources.is_empty() {
+                return Ok(Vec::new());
+            }
+            if !is_whole && target.exists().await? {
+                let name = target.name();
+                return Err(plan_datafusion_err!("{name} is left as it was, since a source failed\nhelp: remove it to get the other sources alone").into());
+            }
+            let error = match async {
+                self.read(session, &sources, self.read.clone()).await?.write_to(&target).await
+            }
+            .await
+            {
+                Ok(written) => {
+                    report(ConversionEvent::Wrote {
+                        target: target.name().to_owned(),
+                        rows: written.rows,
+                    });
+                    break;
+                }
+                Err(error) if sources.len() == 1 => return Err(error),
+                Err(error) => error,
+            };
+            let (count, mut sound) = (sources.len(), Vec::new());
+            for source in sources {
+                let drain = async { self.probe(session, &source).await?.read_through().await };
+                drain.await.map_or_else(
+                    |error| report(ConversionEvent::Failed(error)),
+                    |()| sound.push(source.clone()),
+                );
+            }
+            if sound.len() == count {
+                return Err(error);
+            }
+            (sources, is_whole) = (sound, false);
+        }
+        let mut schemas = Vec::new();
+        for source in sources.iter().filter(|_| sources.len() > 1) {
+            schemas.extend(
+                self.probe(session, source)
+                    .await
+                    .map(|query| (source.label().to_owned(), query.own_schema())),
+            );
+        }
+        Ok(schemas)
+    }
+
+    /// One source by itself, with nothing written on the way.
+    async fn probe(&self, session: &Session, source: &Input) -> Result<Query> {
+        let mut options = self.read.clone();
+        options.rejects = None;
+        self.read(session, std::slice::from_ref(source), options).await
+    }
+}

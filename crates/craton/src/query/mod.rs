@@ -1,0 +1,171 @@
+//! A planned statement, which can be planned again.
+
+mod run;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use craton_functions::geoarrow;
+use craton_io::Inference;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::internal_datafusion_err;
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::DataFrame;
+use futures::FutureExt;
+use futures::future::{self, BoxFuture};
+pub use run::Rows;
+
+use crate::statement::position_of;
+use crate::{Error, Result};
+
+/// Plans a query, surveying its text files as thoroughly as it is told.
+pub(crate) type Recipe =
+    Arc<dyn Fn(Inference) -> BoxFuture<'static, Result<DataFrame, DataFusionError>> + Send + Sync>;
+
+/// A planned statement.
+///
+/// The columns of text files are found from a sample. If a later row does not fit them before any
+/// row has been returned, the query is planned again from all rows, so its schema can still widen.
+#[derive(Clone)]
+pub struct Query {
+    recipe: Recipe,
+    inference: Inference,
+    frame: Arc<DataFrame>,
+}
+
+impl Query {
+    pub(crate) async fn plan(recipe: Recipe) -> Result<Self> {
+        let mut inference = Inference::Sample;
+        loop {
+            match Self::plan_with(Arc::clone(&recipe), inference).await {
+                Err(error) if error.inference_to_try() > inference => {
+                    inference = error.inference_to_try()
+                }
+                planned => return planned,
+            }
+        }
+    }
+
+    async fn plan_with(recipe: Recipe, inference: Inference) -> Result<Self> {
+        let frame =
+            AssertUnwindSafe(recipe(inference)).catch_unwind().await.map_err(panic_error)??;
+        Ok(Self { recipe, inference, frame: Arc::new(frame) })
+    }
+
+    /// A query that is never planned again.
+    pub(crate) fn fixed(frame: impl Into<Arc<DataFrame>>) -> Self {
+        let frame = frame.into();
+        let same = Arc::clone(&frame);
+        let recipe: Recipe = Arc::new(move |_| future::ok(DataFrame::clone(&same)).boxed());
+        Self { recipe, inference: Inference::AllRows, frame }
+    }
+
+    /// The query that `step` makes of the plans of `inputs`, now and whenever it is planned again.
+    pub(crate) async fn derive<F>(
+        inputs: Vec<Self>,
+        step: impl Fn(Vec<LogicalPlan>, Inference) -> F + Send + Sync + 'static,
+    ) -> Result<Self>
+    where
+        F: Future<Output = Result<DataFrame, DataFusionError>> + Send,
+    {
+        let parts = Arc::new((inputs, step));
+        Self::plan(Arc::new(move |inference| {
+            let parts = Arc::clone(&parts);
+            async move {
+                let ((inputs, step), mut plans) = (&*parts, Vec::new());
+                for input in inputs {
+                    plans.push(input.plan_at(inference).await?);
+                }
+                let frame = step(plans, inference).await?;
+                Ok(if inputs.is_empty() { frame } else { keeping_order(frame) })
+            }
+            .boxed()
+        }))
+        .await
+    }
+
+    /// Its plan, with its text files surveyed at least as thoroughly as `inference` says.
+    pub(crate) async fn plan_at(
+        &self,
+        inference: Inference,
+    ) -> Result<LogicalPlan, DataFusionError> {
+        Ok(match inference <= self.inference {
+            true => self.frame.logical_plan().clone(),
+            false => (self.recipe)(inference).await?.into_unoptimized_plan(),
+        })
+    }
+
+    pub(crate) fn datafusion(&self) -> &Arc<DataFrame> {
+        &self.frame
+    }
+
+    /// The query with `step` applied to its rows, now and whenever it is planned again.
+    pub fn then(
+        self,
+        step: impl Fn(DataFrame) -> Result<DataFrame, DataFusionError> + Clone + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let Self { recipe, inference, frame } = self;
+        let frame = Arc::new(step(Arc::unwrap_or_clone(frame))?);
+        let recipe: Recipe = Arc::new(move |inference| {
+            let step = step.clone();
+            recipe(inference).map(move |frame| step(frame?)).boxed()
+        });
+        Ok(Self { recipe, inference, frame })
+    }
+
+    /// The result's columns, with geometry in its internal type.
+    pub fn own_schema(&self) -> SchemaRef {
+        Arc::clone(self.frame.schema().inner())
+    }
+
+    /// The result's columns. A statement that returns no rows, such as `CREATE VIEW`, has none.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        Ok(geoarrow::export(&RecordBatch::new_empty(self.own_schema()))?.schema())
+    }
+
+    /// The types that `$1` to `$n` must have, in a statement that was planned without their values.
+    /// A type is `None` where nothing decides it, and geometry has its internal type.
+    pub fn parameter_types(&self) -> Result<Vec<Option<DataType>>> {
+        let mut types = self.frame.logical_plan().get_parameter_types()?;
+        let count = types.keys().filter_map(|name| position_of(name.strip_prefix('$')?)).max();
+        Ok((1..=count.unwrap_or(0)).map(|at| types.remove(&format!("${at}")).flatten()).collect())
+    }
+
+    /// The plan that DataFusion would run, in which geometry has its internal type.
+    pub async fn physical_plan(&self) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.frame.create_physical_plan().await?)
+    }
+}
+
+/// Keeps the order of a sort that later steps only filter and compute columns of. DataFusion would
+/// deal its batches out to the threads.
+fn keeping_order(frame: DataFrame) -> DataFrame {
+    let plan = frame.logical_plan();
+    if matches!(plan, LogicalPlan::Sort(_)) || !is_sorted(plan) {
+        return frame;
+    }
+    let (mut state, plan) = frame.into_parts();
+    state.config_mut().options_mut().optimizer.enable_round_robin_repartition = false;
+    DataFrame::new(state, plan)
+}
+
+/// Whether `plan` is a sort, or only filters, limits and computes columns of one.
+pub(crate) fn is_sorted(plan: &LogicalPlan) -> bool {
+    use LogicalPlan::{Filter, Limit, Projection, Sort, SubqueryAlias};
+    match plan {
+        Projection(_) | Filter(_) | SubqueryAlias(_) | Limit(_) => is_sorted(plan.inputs()[0]),
+        other => matches!(other, Sort(_)),
+    }
+}
+
+/// A panic, as when a library meets a damaged file, ends the query and not the process.
+fn panic_error(panic: Box<dyn std::any::Any + Send>) -> Error {
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or_else(|| panic.downcast_ref::<&str>().copied());
+    internal_datafusion_err!("{}", text.unwrap_or("the query stopped unexpectedly")).into()
+}

@@ -1,0 +1,162 @@
+//! Running a query: to a stream, to memory, to text or to files.
+
+use std::io::Write;
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use craton_functions::geoarrow;
+use craton_io::{
+    Inference, Target, TextFormat, TextWriter, WriteOptions, Written, execute_in_order,
+};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::DataFusionError;
+use datafusion::physical_plan::execute_stream_partitioned;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
+
+use super::{Query, panic_error};
+use crate::{Result, memory};
+
+impl Query {
+    /// Runs the query, and returns its rows as they come. Those of a query that only filters and
+    /// computes columns of one table come in that table's order.
+    pub async fn stream(self) -> Result<Rows> {
+        self.attempt(async |query| {
+            let mut rows = query.start()?;
+            let first = rows.try_next().await?;
+            Ok(Rows { batches: stream::iter(first.map(Ok)).chain(rows.batches).boxed(), ..rows })
+        })
+        .await
+    }
+
+    /// Runs the query, and returns all its rows.
+    pub async fn collect(self) -> Result<Vec<RecordBatch>> {
+        self.attempt(async |query| query.start()?.try_collect().await).await
+    }
+
+    /// Runs the query, and prints its rows as they come.
+    pub async fn print(self, format: TextFormat, out: impl Write) -> Result<()> {
+        let warnings = self.frame.task_ctx().session_config().get_extension().unwrap_or_default();
+        let mut rows = self.stream().await?;
+        if rows.schema.fields().is_empty() {
+            return Ok(());
+        }
+        let mut writer = TextWriter::new(out, format, rows.schema(), warnings)?;
+        while let Some(batch) = rows.try_next().await? {
+            writer.write(&batch)?;
+        }
+        Ok(writer.finish()?)
+    }
+
+    /// Runs the query, writes its rows to the file or folder at `path`, and gives their number.
+    ///
+    /// If it fails or is dropped, whatever was at `path` stays as it was.
+    pub async fn write(self, path: &str, options: WriteOptions) -> Result<u64> {
+        Ok(self.write_to(&Target::new(path, options).await?).await?.rows)
+    }
+
+    pub(crate) async fn write_to(self, target: &Target) -> Result<Written> {
+        let write = |query: Self| {
+            AssertUnwindSafe(target.write(Arc::unwrap_or_clone(query.frame))).catch_unwind()
+        };
+        self.attempt(|query| write(query).map(|written| Ok(written.map_err(panic_error)??))).await
+    }
+
+    /// Runs the query, and folds each of its partitions into a state, on the thread that makes its
+    /// rows. In the batches geometry has its internal type.
+    pub async fn fold<S: Send + 'static>(
+        self,
+        start: impl Fn() -> S,
+        step: fn(&mut S, RecordBatch) -> Result<(), DataFusionError>,
+    ) -> Result<Vec<S>> {
+        let start = &start;
+        self.attempt(|query| async move {
+            let (plan, context) = (query.physical_plan().await?, Arc::new(query.frame.task_ctx()));
+            let mut tasks = Vec::new();
+            for mut batches in execute_stream_partitioned(plan, context)? {
+                let mut state = start();
+                tasks.push(SpawnedTask::spawn(async move {
+                    while let Some(batch) = batches.try_next().await? {
+                        step(&mut state, batch)?;
+                    }
+                    Result::<S>::Ok(state)
+                }));
+            }
+            futures::future::try_join_all(tasks.into_iter().map(outcome_of)).await
+        })
+        .await
+    }
+
+    /// Runs the query, only to see whether it fails.
+    pub(crate) async fn read_through(self) -> Result<()> {
+        self.attempt(async |query| {
+            query.start()?.try_for_each(|_| std::future::ready(Ok(()))).await
+        })
+        .await
+    }
+
+    /// Applies `run` to the query, and once more with wider types if it meets a misfit.
+    async fn attempt<T, F: Future<Output = Result<T>>>(self, run: impl Fn(Self) -> F) -> Result<T> {
+        let (recipe, inference) = (Arc::clone(&self.recipe), self.inference);
+        match run(self).await {
+            Err(error)
+                if error.inference_to_try() == Inference::AllRows
+                    && inference != Inference::AllRows =>
+            {
+                run(Self::plan_with(recipe, Inference::AllRows).await?).await
+            }
+            result => result,
+        }
+    }
+
+    fn start(&self) -> Result<Rows> {
+        let frame = Arc::clone(&self.frame);
+        let batches = async move {
+            let (plan, context) = (frame.create_physical_plan().await?, Arc::new(frame.task_ctx()));
+            match memory::is_pipeline(&plan) {
+                true => memory::execute_in_order(&plan, &context),
+                false => execute_in_order(plan, context),
+            }
+        };
+        let batches = batches.try_flatten_stream();
+        let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
+        let export = |batch: std::thread::Result<Result<RecordBatch, _>>| {
+            Ok(geoarrow::export(&batch.map_err(panic_error)??)?)
+        };
+        Ok(Rows {
+            schema: self.schema()?,
+            batches: AssertUnwindSafe(batches).catch_unwind().map(export).fuse().boxed(),
+        })
+    }
+}
+
+async fn outcome_of<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
+    task.await.map_err(|cause| {
+        panic_error(cause.try_into_panic().unwrap_or_else(|other| Box::new(other)))
+    })?
+}
+
+/// The batches of a running query, none of them empty. Dropping it stops the query.
+pub struct Rows {
+    schema: SchemaRef,
+    batches: BoxStream<'static, Result<RecordBatch>>,
+}
+
+impl Rows {
+    /// The columns of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+}
+
+impl Stream for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(context)
+    }
+}
