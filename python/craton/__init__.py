@@ -20,7 +20,8 @@ from craton.errors import (
     PlanError,
     UnsupportedError,
 )
-from craton.frame import Frame, GroupBy
+from craton.frame import Frame
+from craton.grouping import GroupBy
 
 __all__ = [
     "Connection",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from craton._values import ArrowStream
 
 Arrays = Literal["numpy", "arrow"]
+EXACT_AS_FLOAT = 2**53
 
 
 def on_batches(
@@ -31,9 +32,7 @@ def on_batches(
         if arrays == "numpy":
             shapes = {place for place, _, _ in batches.geometry_columns()}
             arguments = [
-                _shapely.objects_of(batches, place)
-                if place in shapes
-                else argument.to_numpy(zero_copy_only=False)
+                _shapely.objects_of(batches, place) if place in shapes else _to_numpy(argument)
                 for place, argument in enumerate(arguments)
             ]
         result = function(*arguments)
@@ -47,3 +46,15 @@ def on_batches(
         return pa.table([result], [""])  # type: ignore[no-any-return]
 
     return call
+
+
+def _to_numpy(array: Any) -> Any:
+    """Integers with NULL are floats, unless that could round one. Then they are Python's own."""
+    import numpy as np
+    import pyarrow as pa
+
+    values = array.to_numpy(zero_copy_only=False)
+    are_floats = pa.types.is_integer(array.type) and array.null_count
+    if are_floats and (np.abs(values) >= EXACT_AS_FLOAT).any():
+        return np.array(array.to_pylist(), object)
+    return values

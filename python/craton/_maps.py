@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -49,17 +50,18 @@ def draw(
     # Only the rows that will be drawn are held, and each kind of shape becomes a layer.
     frame, shape = frame.persist(), quoted(name)
     scale = _colors.Scale(frame.select(color).to_arrow_table().column(0)) if color else None
-    layers = []
+    defaults = {"show_tooltip": True, "show_side_panel": False, "view_state": size.view()}
+    options, layers = defaults | options, []
     for dimension in (2, 1, 0):
         parts = frame.assign(**{name: f"ST_CollectionExtract({shape}, {dimension + 1})"})
         table = _for_browser(parts.filter(f"NOT ST_IsEmpty({shape})"), name)
         if table.num_rows:
             colors = scale.of(table.column(color)) if scale else _colors.PLAIN
+            table = _as_html(table, name) if options["show_tooltip"] else table
             layers.append(_layer(lonboard, dimension, table, colors))
     if scale is not None and color is not None:
         options.setdefault("custom_attribution", scale.legend(color))
-    defaults = {"show_tooltip": True, "show_side_panel": False, "view_state": size.view()}
-    return lonboard.Map(layers, **defaults | options)
+    return lonboard.Map(layers, **options)
 
 
 class _Size:
@@ -142,6 +144,20 @@ def _for_browser(frame: Frame, geometry: str) -> pa.Table:
             texts = [None if value is None else str(value) for value in column.to_pylist()]
             table = table.set_column(place, field.name, pa.array(texts, pa.string()))
     return table.combine_chunks()
+
+
+def _as_html(table: pa.Table, geometry: str) -> pa.Table:
+    """Its names and text escaped, since lonboard's tooltip puts them in the page as they are."""
+    import pyarrow as pa
+
+    for place, field in enumerate(table.schema):
+        column = table.column(place)
+        if field.name != geometry and pa.types.is_string(field.type):
+            texts = [text and html.escape(text, quote=False) for text in column.to_pylist()]
+            column = pa.array(texts, pa.string())
+        named = field.with_name(html.escape(field.name, quote=False))
+        table = table.set_column(place, named, column)
+    return table
 
 
 def _layer(lonboard: Any, dimension: int, table: pa.Table, colors: Any) -> Any:

@@ -22,36 +22,53 @@ if TYPE_CHECKING:
 
 
 def split(frame: pandas.DataFrame) -> tuple[pa.Table, list[_shapely.Shapes]]:
-    """The plain columns, and the geometry. An index is a column unless it only numbers the rows."""
+    """The plain columns, and the geometry."""
     import numpy as np
     import pyarrow as pa
 
-    index = frame.index
-    if index.names != [None] or index.dtype.kind not in "iu":
-        is_repeated = [name is not None and name in frame.columns for name in index.names]
-        frame = frame.reset_index(drop=all(is_repeated), allow_duplicates=True)
+    frame = _with_index_as_columns(frame)
     names, arrays, geometries = [], [], []
-    for place, (label, column) in enumerate(frame.items()):
-        name, values = str(label), column.array
-        if column.dtype.name == "geometry":
+    # `items` would make a Series of each column, which takes longer than converting a short one.
+    columns = zip(map(str, frame.columns.tolist()), frame._iter_column_arrays(), strict=True)
+    for place, (name, values) in enumerate(columns):
+        if is_a(values, "geopandas.array", "GeometryArray"):
             crs = None if values.crs is None else crs_text(values.crs)
             geometries.append(_shapely.describe(place, name, crs, np.asarray(values)))
             continue
-        if _holds_shapely(column):
-            geometries.append(_shapely.describe(place, name, None, column.to_numpy(na_value=None)))
+        if _holds_shapely(values):
+            objects = frame.iloc[:, place].to_numpy(na_value=None)
+            geometries.append(_shapely.describe(place, name, None, objects))
             continue
+        if not (isinstance(values, np.ndarray) or hasattr(values, "__arrow_array__")):
+            values = frame.iloc[:, place]
         try:
-            arrays.append(pa.array(column, from_pandas=True))
+            arrays.append(pa.array(values, from_pandas=True))
         except (pa.ArrowException, OverflowError) as cause:
             raise TypeError(f"column {name} has no one type that SQL knows: {cause}") from None
         names.append(name)
     return pa.Table.from_arrays(arrays, names), geometries
 
 
-def _holds_shapely(column: pandas.Series) -> bool:
-    if column.dtype != object:
+def _with_index_as_columns(frame: pandas.DataFrame) -> pandas.DataFrame:
+    """Each level of the index is a column, unless it only numbers the rows or repeats a column."""
+    index = frame.index
+    if index.nlevels == 1 and index.name is None and index.dtype.kind in "iu":
+        return frame
+    names, kept = list(index.names), []
+    for level, name in enumerate(index.names):
+        if name is not None and name in frame.columns:
+            column = frame.iloc[:, frame.columns.tolist().index(name)]
+            if index.get_level_values(level).equals(optional("pandas", "pandas").Index(column)):
+                continue
+            names[level] = f"{name}_index"
+        kept.append(level)
+    return frame.rename_axis(names).reset_index(kept, allow_duplicates=True) if kept else frame
+
+
+def _holds_shapely(values: Any) -> bool:
+    if values.dtype != object:
         return False
-    present = (it for it in column.array if it is not None and not isinstance(it, float))
+    present = (it for it in values if it is not None and not isinstance(it, float))
     return is_a(next(present, None), "shapely", "Geometry")
 
 
@@ -75,9 +92,14 @@ def to_geopandas(batches: Batches, geometry: str) -> geopandas.GeoDataFrame:
         columns.insert(place, (name, geopandas.array.GeometryArray(objects, _pyproj_crs(crs))))
     # Shown a column named `geometry`, GeoPandas would copy it twice, as `set_geometry` does once.
     frame = geopandas.GeoDataFrame(dict(enumerate(values for _, values in columns)), copy=False)
-    frame.columns = [name for name, _ in columns]
+    frame.columns = _labels(*(name for name, _ in columns)).copy()
     frame._geometry_column_name = geometry
     return frame
+
+
+@functools.lru_cache(64)
+def _labels(*names: str) -> pandas.Index:
+    return optional("pandas", "pandas").Index(names)
 
 
 @functools.lru_cache(64)
@@ -98,4 +120,4 @@ def _values(column: pa.ChunkedArray) -> Any:
     if is_exact or pa.types.is_floating(kind):
         values = column.to_numpy()
         return values if values.flags.writeable else values.copy()
-    return column.to_pandas()
+    return column.to_pandas(integer_object_nulls=True)

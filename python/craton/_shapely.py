@@ -6,6 +6,7 @@ coordinates, and whatever comes out unchanged is the very object that went in.
 
 from __future__ import annotations
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
     from craton._values import ArrowStream
 
 ROWS_WORTH_THREADS = 100_000
+# Beyond this many, they would wait for the GIL.
+MAX_THREADS = 8
+# So many are still in the cache when the next of their ordinates is read.
+POINTS_AT_ONCE = 16_384
 # Shapely's numbers for these kinds.
 LINE, POLYGON, MULTI_LINE = 1, 3, 5
 
@@ -59,20 +64,26 @@ def _as_points(objects: NDArray[Any]) -> tuple[str, list[Any]] | None:
 
     if len(objects) == 0 or not isinstance(objects[0], shapely.Point):
         return None
-    readers = [shapely.get_x, shapely.get_y, shapely.get_coordinate_dimension]
+    x, y = np.empty(len(objects)), np.empty(len(objects))
+
+    def read(start: int) -> bool:
+        """Whether these rows are flat points. Whatever is missing or no point has no x."""
+        rows = slice(start, start + POINTS_AT_ONCE)
+        shapely.get_x(objects[rows], out=x[rows])
+        shapely.get_y(objects[rows], out=y[rows])
+        is_flat = shapely.get_coordinate_dimension(objects[rows]).max() == 2
+        return bool(is_flat and not np.isnan(x[rows].min()))
+
+    starts = range(0, len(objects), POINTS_AT_ONCE)
     try:
         if len(objects) < ROWS_WORTH_THREADS:
-            x, y, dimensions = (read(objects) for read in readers)
+            are_points = all(map(read, starts))
         else:
-            # Each gets a view of its own, since Shapely sets the flags of the array that it reads.
-            with ThreadPoolExecutor(len(readers)) as threads:
-                x, y, dimensions = threads.map(lambda read: read(objects[:]), readers)
+            with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as threads:
+                are_points = all(threads.map(read, starts))
     except shapely.errors.GEOSException:  # One is empty.
         return None
-    # Whatever is missing or no point has no x.
-    if np.isnan(x.min()) or dimensions.max() > 2:
-        return None
-    return "points", [pa.array(x), pa.array(y)]
+    return ("points", [pa.array(x), pa.array(y)]) if are_points else None
 
 
 def _as_paths(objects: NDArray[Any]) -> tuple[str, list[Any]]:

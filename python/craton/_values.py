@@ -6,6 +6,7 @@ import decimal
 import json
 import os
 import re
+import struct
 import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
@@ -69,12 +70,32 @@ def one_row(values: Sequence[tuple[str, object]]) -> pa.Table:
         if is_a(value, "shapely", "Geometry"):
             value, metadata = _geometry(value)
         try:
-            array = pa.array([_plain(value)])
+            array = _array_of(_plain(value))
         except (pa.ArrowException, OverflowError) as cause:
             raise TypeError(f"a {type(value).__name__} cannot be a value in SQL: {cause}") from None
         fields.append(pa.field(name, array.type, metadata=metadata))
         arrays.append(array)
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def _array_of(value: object) -> pa.Array:
+    """The commonest values are laid out here, since to convert any, pyarrow would import pandas."""
+    import pyarrow as pa
+
+    if value is None:
+        return pa.nulls(1)
+    if isinstance(value, str):
+        text = value.encode()
+        kind, buffers = pa.string(), [struct.pack("2i", 0, len(text)), text]
+    elif isinstance(value, bool):
+        kind, buffers = pa.bool_(), [bytes([value])]
+    elif isinstance(value, int):
+        kind, buffers = pa.int64(), [struct.pack("q", value)]
+    elif isinstance(value, float):
+        kind, buffers = pa.float64(), [struct.pack("d", value)]
+    else:
+        return pa.array([value])
+    return pa.Array.from_buffers(kind, 1, [None, *map(pa.py_buffer, buffers)])
 
 
 def _geometry(geometry: object) -> tuple[bytes, dict[str, str]]:

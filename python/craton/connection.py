@@ -192,11 +192,12 @@ class Connection:
         if is_a(source, "pandas", "Series"):
             source = source.to_frame()
         if is_a(source, "pandas", "DataFrame"):
-            table = self._session.table(*_pandas.split(source))
-            active = (
-                source.active_geometry_name if is_a(source, "geopandas", "GeoDataFrame") else None
-            )
-            return table.set_geometry(str(active)) if active in source.columns else table
+            table, shapes = _pandas.split(source)
+            frame = self._session.table(table, shapes)
+            is_geo = is_a(source, "geopandas", "GeoDataFrame")
+            active = str(source.active_geometry_name) if is_geo else None
+            chosen = next((column.name for column in shapes if column.name == active), None)
+            return frame if chosen is None else frame.set_geometry(chosen)
         if is_a(source, "polars", "LazyFrame"):
             source = source.collect()
         if not hasattr(source, "__arrow_c_stream__"):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from craton import _charts, _display, _maps, _pandas
 from craton._values import crs_text, one_row, parameters, quoted, to_table
 from craton.errors import PlanError
+from craton.grouping import GroupBy, aggregates_as_sql
 
 if TYPE_CHECKING:
     import altair
@@ -34,22 +36,6 @@ Predicate = Literal[
     "dwithin",
 ]
 Names = str | Sequence[str]
-
-# The aggregates that pandas has names for, as SQL.
-AGGREGATES = {
-    "count": "count({})",
-    "first": "first_value({}) IGNORE NULLS",
-    "last": "last_value({}) IGNORE NULLS",
-    "max": "max({})",
-    "mean": "avg({})",
-    "median": "median(CAST({} AS DOUBLE))",
-    "min": "min({})",
-    "nunique": "count(DISTINCT {})",
-    "size": "count(*)",
-    "std": "stddev({})",
-    "sum": "sum({})",
-    "var": "var_samp({})",
-}
 
 
 class Frame:
@@ -114,9 +100,11 @@ class Frame:
     def rename(self, columns: Mapping[str, str]) -> Frame:
         """Gives the columns that are keys their new names."""
         self._existing(list(columns))
-        renamed = self.select(
-            *(f"{quoted(c)} AS {quoted(columns.get(c, c))}" for c in self.columns)
-        )
+        names = {old: columns.get(old, old) for old in self.columns}
+        for name, count in Counter(names.values()).items():
+            if count > 1:
+                raise PlanError(f"there would be two columns named {name}", "drop or rename one")
+        renamed = self.select(*(f"{quoted(old)} AS {quoted(new)}" for old, new in names.items()))
         geometry = self.geometry_name
         return renamed.set_geometry(columns.get(geometry, geometry)) if geometry else renamed
 
@@ -127,7 +115,7 @@ class Frame:
     def sort_values(self, by: Names, ascending: bool | Sequence[bool] = True) -> Frame:
         """The rows in order of columns or expressions, with NULL last."""
         keys = _listed(by)
-        ups = [ascending] * len(keys) if isinstance(ascending, bool) else ascending
+        ups = ascending if isinstance(ascending, Iterable) else [ascending] * len(keys)
         orders = [
             f"({self._sql_of(key)}\n) {'ASC' if up else 'DESC'} NULLS LAST"
             for key, up in zip(keys, ups, strict=True)
@@ -178,6 +166,11 @@ class Frame:
         if isinstance(window, list | tuple) or hasattr(window, "__array__"):
             box: Any = window
             x0, y0, x1, y1 = map(float, box)
+            if x0 > x1 or y0 > y1:
+                raise ValueError(
+                    f"a box is (xmin, ymin, xmax, ymax), not {x0, y0, x1, y1}\n"
+                    "help: across the antimeridian, give a MultiPolygon of its two halves"
+                )
             window = f"POLYGON(({x0} {y0}, {x1} {y0}, {x1} {y1}, {x0} {y1}, {x0} {y0}))"
         return self._then(self._native.range_query(one_row([("", window)]), predicate, distance))
 
@@ -243,13 +236,13 @@ class Frame:
         Args:
             by: Columns or expressions. With none, all rows are one group.
             aggfunc: What becomes of all other columns, such as `"sum"`, or of each one that is to
-                stay. Rows have no order, so `"first"` is any value of the group.
+                stay. Unless the frame is sorted, `"first"` is any value of the group.
         """
         keys = _listed(by)
         if isinstance(aggfunc, str):
             others = (name for name in self.columns if name not in (*keys, self.geometry_name))
             aggfunc = dict.fromkeys(others, aggfunc)
-        return self._then(self._native.dissolve(keys, _aggregates(aggfunc, {})))
+        return self._then(self._native.dissolve(keys, aggregates_as_sql(aggfunc, {})))
 
     def spatial_partition(
         self,
@@ -401,49 +394,6 @@ class Frame:
 
     def _aliased(self, named: Mapping[str, str]) -> list[str]:
         return [f"({self._sql_of(sql)}\n) AS {quoted(name)}" for name, sql in named.items()]
-
-
-class GroupBy:
-    """A frame's rows in groups."""
-
-    def __init__(self, frame: Frame, by: list[str]) -> None:
-        self._frame = frame
-        self._by = by
-
-    def agg(
-        self, columns: Mapping[str, str] | None = None, /, **named: str | tuple[str, str]
-    ) -> Frame:
-        """A row for each group, with its keys and then the aggregates.
-
-        Args:
-            columns: A function for each column, as in `{"fare": "mean"}`.
-            named: SQL, as in `trips="count(*)"`, or a column and a function, as in
-                `best=("fare", "max")`.
-        """
-        frame = self._frame
-        return frame._then(frame._native.aggregate(self._by, _aggregates(columns or {}, named)))
-
-    def size(self) -> Frame:
-        """Each group's number of rows, in the column `size`."""
-        return self.agg(size="count(*)")
-
-
-def _aggregates(
-    columns: Mapping[str, str], named: Mapping[str, str | tuple[str, str]]
-) -> list[str]:
-    def sql(aggregate: str | tuple[str, str]) -> str:
-        if isinstance(aggregate, str):
-            return aggregate
-        column, function = aggregate
-        if function not in AGGREGATES:
-            raise ValueError(f"the aggregates are {', '.join(AGGREGATES)}, not {function!r}")
-        return AGGREGATES[function].format(quoted(column))
-
-    every = [
-        *((column, (column, function)) for column, function in columns.items()),
-        *named.items(),
-    ]
-    return [f"({sql(aggregate)}\n) AS {quoted(name)}" for name, aggregate in every]
 
 
 def _listed(names: Names | None) -> list[str]:

@@ -51,7 +51,8 @@ impl Session {
     ) -> PyResult<Frame> {
         let values = Batches::read_values(values.as_ref())?;
         // Values that go by position are named for it.
-        let is_positional = values.first().is_none_or(|(name, _)| name == "1");
+        let is_positional =
+            (1..).zip(&values).all(|(place, (name, _))| *name == format!("{place}"));
         let tables = tables.into_iter().map(|(name, table)| (name, table.get().inner.clone()));
         let (session, tables): (_, Vec<_>) = (self.0.session.clone(), tables.collect());
         Frame::make(py, &self.0, async move {
@@ -81,7 +82,9 @@ impl Session {
 
     fn table(&self, source: Bound<'_, PyAny>, geometries: Vec<Described<'_>>) -> PyResult<Frame> {
         let py = source.py();
-        let Batches { schema, batches } = shapes::insert(py, Batches::read(&source)?, geometries)?;
+        let threads = self.0.session.datafusion().copied_config().target_partitions();
+        let Batches { schema, batches } =
+            shapes::insert(py, Batches::read(&source)?, geometries, threads)?;
         let inner = py.detach(|| craton::Frame::from_batches(&self.0.session, schema, &batches));
         Ok(Frame { engine: Arc::clone(&self.0), inner: inner.or_raise(py)? })
     }

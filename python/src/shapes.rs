@@ -21,6 +21,8 @@ use crate::origins::{self, POINT_BYTES};
 const BATCH_ROWS: usize = 8192;
 /// Large geometries get batches of about this size, so that a few of them still keep all threads busy.
 const BATCH_BYTES: usize = 1 << 20;
+/// Fewer batches than this are written sooner than a thread could start.
+const BATCHES_PER_THREAD: usize = 8;
 
 /// A geometry column, as `_shapely.Shapes` describes it.
 #[derive(FromPyObject)]
@@ -144,16 +146,21 @@ impl Shapes {
 }
 
 /// `table` with the geometry columns in their places, which ascend. It may have no column of its own.
-pub fn insert(py: Python<'_>, table: Batches, columns: Vec<Described<'_>>) -> PyResult<Batches> {
+pub fn insert(
+    py: Python<'_>,
+    table: Batches,
+    columns: Vec<Described<'_>>,
+    threads: usize,
+) -> PyResult<Batches> {
     let columns = columns.into_iter().map(|column| Shapes::new(py, column));
     let columns = columns.collect::<PyResult<Vec<_>>>()?;
     if columns.is_empty() {
         return Ok(table);
     }
-    py.detach(|| interleave(table, &columns)).or_raise(py)
+    py.detach(|| interleave(table, &columns, threads)).or_raise(py)
 }
 
-fn interleave(mut table: Batches, columns: &[Shapes]) -> Result<Batches> {
+fn interleave(mut table: Batches, columns: &[Shapes], threads: usize) -> Result<Batches> {
     let rows = columns[0].encoding.len();
     let mut fields = table.schema.fields().to_vec();
     if fields.is_empty() {
@@ -166,17 +173,31 @@ fn interleave(mut table: Batches, columns: &[Shapes]) -> Result<Batches> {
     }
     let bytes: usize = columns.iter().map(|column| column.encoding.bytes(&(0..rows))).sum();
     let batch_rows = (BATCH_BYTES / bytes.div_ceil(rows.max(1)).max(1)).clamp(1, BATCH_ROWS);
-    let (schema, mut batches, mut first_row) = (Arc::new(Schema::new(fields)), Vec::new(), 0);
+    let (schema, mut pieces, mut first_row) = (Arc::new(Schema::new(fields)), Vec::new(), 0);
     for batch in table.batches {
         for start in (0..batch.num_rows()).step_by(batch_rows) {
             let count = batch_rows.min(batch.num_rows() - start);
-            let mut arrays = batch.slice(start, count).columns().to_vec();
-            for column in columns {
-                arrays.insert(column.place, column.column(first_row..first_row + count)?);
-            }
-            batches.push(RecordBatch::try_new(Arc::clone(&schema), arrays)?);
+            pieces.push((batch.slice(start, count), first_row..first_row + count));
             first_row += count;
         }
     }
+    let complete = |(piece, rows): &(RecordBatch, Range<usize>)| {
+        let mut arrays = piece.columns().to_vec();
+        for column in columns {
+            arrays.insert(column.place, column.column(rows.clone())?);
+        }
+        Ok(RecordBatch::try_new(Arc::clone(&schema), arrays)?)
+    };
+    let complete = |share: &[_]| share.iter().map(complete).collect::<Result<Vec<_>>>();
+    let batches = std::thread::scope(|scope| {
+        let mut shares = pieces.chunks(pieces.len().div_ceil(threads).max(BATCHES_PER_THREAD));
+        let first = shares.next().unwrap_or_default();
+        let others: Vec<_> = shares.map(|share| scope.spawn(|| complete(share))).collect();
+        let mut batches = complete(first)?;
+        for other in others {
+            batches.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        Result::<_>::Ok(batches)
+    })?;
     Ok(Batches { schema, batches })
 }

@@ -1,5 +1,7 @@
 """The lazy frame, against GeoPandas."""
 
+import re
+
 import geopandas
 import numpy as np
 import pytest
@@ -210,3 +212,41 @@ def test_a_misleading_sample_of_a_file_is_made_good(db, tmp_path):
 def test_a_mistake_is_found_where_it_is_made(db, scatter, mistake, message):
     with pytest.raises(craton.PlanError, match=message):
         mistake(db.read(scatter(5)))
+
+
+def test_groups_of_a_sorted_frame_take_its_order(db, scatter):
+    points = scatter(20_000).assign(kind=np.arange(20_000) % 7)
+    points["x"] = points.geometry.x
+    by_x = points.sort_values("x", ascending=False)
+    ends = {"start": ("id", "first"), "end": ("id", "last")}
+    expected = rows(by_x.groupby("kind").agg(**ends).reset_index(), "kind", *ends)
+    frame = db.read(points).sort_values("x", np.False_)
+    for later in (frame, frame.drop("x"), frame.assign(x="-x").filter("id >= 0").limit(20_000)):
+        assert rows(later.groupby("kind").agg(**ends), "kind", *ends) == expected
+    first = frame.limit(200).dissolve("kind")
+    assert rows(first, "kind", "id") == [(kind, start) for kind, start, _ in expected]
+    track = frame.agg(line="ST_MakeLine(geometry)", own="first_value(id ORDER BY id) + 1")
+    [(line, own)] = track.to_geopandas().to_numpy()
+    assert (line, own) == (shapely.LineString(by_x.geometry), 1)
+
+
+def test_a_box_or_a_renaming_that_cannot_be_meant_is_refused(db, scatter):
+    frame = db.read(scatter(5))
+    with pytest.raises(ValueError, match="antimeridian"):
+        frame.range_query((170, 0, -170, 5))
+    with pytest.raises(craton.PlanError, match="two columns named geometry"):
+        frame.rename({"id": "geometry"})
+
+
+@pytest.mark.filterwarnings("ignore:the GPU is")
+def test_the_device_of_a_connection_runs_its_joins(scatter, zones):
+    query = "SELECT count(*) FROM points p JOIN zones z ON ST_Contains(z.geometry, p.geometry)"
+    tables = {"points": scatter(5000), "zones": zones}
+    for device in ("cpu", "gpu"):
+        db = craton.connect(device=device)
+        [count] = db.sql(query, **tables).to_pandas().iloc[0]
+        assert count == len(tables["points"].sjoin(zones, predicate="within"))
+        [plan] = db.sql(f"EXPLAIN ANALYZE {query}", **tables).to_pandas()["plan"]
+        assert bool(re.search(r"rows_on_gpu[^=]*=[1-9]", plan)) == (device == "gpu"), plan
+    with pytest.raises(craton.CratonError, match="auto"):
+        craton.connect(device="abacus")

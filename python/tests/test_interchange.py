@@ -180,3 +180,37 @@ def test_what_is_no_table_is_refused(db):
             db.read(source)
     with pytest.raises(TypeError, match="column mixed"):
         db.read(pandas.DataFrame({"mixed": [1, "a"]}))
+
+
+@pytest.mark.parametrize(("item", "kind"), [("xyz", "Z"), ("item", "Z"), ("xym", "M")])
+def test_a_third_ordinate_is_m_only_by_that_name(db, item, kind):
+    metadata = {"ARROW:extension:name": "geoarrow.point"}
+    field = pa.field("g", pa.list_(pa.field(item, pa.float64()), 3), metadata=metadata)
+    table = pa.table([pa.array([[1, 2, 3]], field.type)], schema=pa.schema([field]))
+    [text] = db.read(table).select(text="ST_AsText(g)").to_pandas()["text"]
+    assert text == f"POINT {kind} (1 2 3)"
+
+
+def test_an_index_is_left_out_only_if_it_repeats_a_column(db):
+    def columns(frame):
+        return db.read(frame).to_arrow_table().to_pydict()
+
+    frame = pandas.DataFrame({"id": [1, 2], "k": ["a", "b"]})
+    assert columns(frame.set_index("id", drop=False)) == columns(frame)
+    assert columns(frame.set_index(["id", "k"], drop=False)[["id"]]) == columns(frame)
+    other = frame.set_index(pandas.Index([7, 8], name="id"))
+    assert columns(other) == columns(frame) | {"id_index": [7, 8]}
+
+
+def test_integers_in_lists_keep_their_digits_beside_null(db):
+    [numbers] = db.sql("SELECT [9007199254740993, NULL] AS numbers").to_pandas()["numbers"]
+    assert list(numbers) == [2**53 + 1, None]
+
+
+@pytest.mark.parametrize("last", ["POINT(1 2)", "POINT Z(1 2 3)", "POINT EMPTY", "MULTIPOINT(1 2)"])
+def test_many_points_are_read_in_parts_and_stay_in_order(db, scatter, last):
+    points = scatter(120_000)
+    points.loc[len(points) - 1, "geometry"] = shapely.from_wkt(last)
+    read = db.read(points).to_pandas()
+    assert read["id"].equals(points["id"])
+    assert read["geometry"].tolist() == list(shapely.to_wkb(points.geometry.array, flavor="iso"))

@@ -77,6 +77,17 @@ def test_a_map_has_a_layer_for_each_kind_of_shape(db):
         db.sql("SELECT ST_Point(1, 2)").map()
 
 
+def test_a_maps_tooltip_shows_names_and_values_as_text(db):
+    frame = db.sql("SELECT ST_Point(1, 2, 4326), $1 AS a, [$1] AS b", [HOSTILE])
+    frame = frame.rename({"a": HOSTILE})
+    table = frame.map(HOSTILE).layers[0].table
+    for name in table.column_names[1:]:
+        page = Page(f"{name} {table[name][0].as_py()}")
+        assert not page.tags and HOSTILE in "".join(page.texts)
+    plain = frame.map(show_tooltip=False).layers[0].table
+    assert plain[HOSTILE].to_pylist() == [HOSTILE]
+
+
 def test_a_large_result_is_aggregated_for_a_map(db, scatter, zones):
     with pytest.warns(craton.CratonWarning, match="5,000 rows are shown as a grid"):
         [grid] = db.read(scatter(5000)).map("id", max_rows=100).layers

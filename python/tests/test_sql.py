@@ -4,6 +4,7 @@ import datetime
 import decimal
 import math
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -160,3 +161,55 @@ def test_bad_settings_and_a_closed_connection_are_refused(db):
     db.close()
     with pytest.raises(craton.CratonError, match="closed"):
         db.sql("SELECT 1")
+
+
+def test_values_and_tables_go_by_their_own_names(db):
+    assert values(db.sql("SELECT $1, $2, $3", {"1": 1, "3": 3, "2": 2})) == [(1, 2, 3)]
+    tables = {"T": pa.table({"n": [1]}), "t": pa.table({"n": [2]})}
+    assert values(db.sql('SELECT t.n, u.n FROM t, "T" u', **tables)) == [(2, 1)]
+
+
+def test_plain_values_do_not_import_pandas(python, examples):
+    script = f"""
+import sys, craton
+frame = craton.connect().read({str(examples / "data/airports.csv")!r}, header=True)
+print(frame.filter("state = $1 AND lat > $2", "AK", 71.0).count(), "pandas" in sys.modules)
+"""
+    assert python(script).stdout == "1 False\n"
+
+
+def test_a_function_gets_large_integers_exactly_beside_null(db):
+    db.create_function("same", lambda numbers: numbers, "bigint")
+    query = db.sql("SELECT same(n) FROM (VALUES (9007199254740993), (NULL)) t(n)")
+    assert values(query) == [(2**53 + 1,), (None,)]
+
+
+def test_a_registered_frame_is_planned_again_when_its_sample_misleads(db, tmp_path):
+    rows = 300_000
+    codes = [str(10**17 + row) for row in range(rows)]
+    codes[-1] = "none"
+    (tmp_path / "codes.csv").write_text("\n".join(["code", *codes]))
+    frame = db.read(tmp_path / "codes.csv")
+    assert frame.dtypes == {"code": "Int64"}
+    db.register("codes", frame)
+    db.sql("CREATE VIEW seen AS SELECT code FROM codes")
+    for table in ("codes", "seen"):
+        assert values(db.sql(f"SELECT max(code), count(*) FROM {table}")) == [("none", rows)]
+    db.register("codes", db.sql("SELECT code FROM codes WHERE code IS NOT NULL"))
+    assert values(db.sql("SELECT max(code) FROM codes")) == [("none",)]
+
+
+@pytest.mark.parametrize("end", ["drop", "replace", "close"])
+def test_a_registered_frame_is_freed_with_its_name(end):
+    numbers = np.arange(1000)
+    db, is_held = craton.connect(), weakref.ref(numbers)
+    db.register("t", db.read(pa.table({"n": numbers})).filter("n > 0"))
+    del numbers
+    assert is_held() is not None
+    if end == "drop":
+        db.sql("DROP VIEW t")
+    elif end == "replace":
+        db.register("t", pa.table({"n": [1]}))
+    else:
+        db.close()
+    assert is_held() is None
