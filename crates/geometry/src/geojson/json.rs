@@ -9,7 +9,8 @@ pub const MAX_JSON_NESTING: usize = 256;
 /// A position in JSON text. Each method passes over white space and then consumes what it names.
 ///
 /// After an error the position is at the fault. Beyond strict JSON, a number may have leading
-/// zeros, or be `NaN`, `Infinity` or `-Infinity` as Python writes them.
+/// zeros or a plus sign, lack the digits on one side of its point as in `-.5`, or be `NaN`,
+/// `Infinity` or `-Infinity` as Python writes them.
 #[derive(Debug, Clone, Copy)]
 pub struct Json<'a> {
     text: &'a str,
@@ -209,7 +210,8 @@ impl<'a> Json<'a> {
             Some(b'-' | b'0'..=b'9') if self.take_number() => Ok(()),
             _ => {
                 let words = ["null", "true", "false", "NaN", "Infinity", "-Infinity"];
-                let found = words.into_iter().any(|word| self.take_word(word));
+                let found = words.into_iter().any(|word| self.take_word(word))
+                    || self.finite_number().is_ok();
                 if found { Ok(()) } else { Err(self.expected("a JSON value")) }
             }
         }
@@ -351,6 +353,14 @@ mod tests {
     }
 
     #[test]
+    fn a_number_that_can_be_read_can_be_skipped() {
+        for text in ["-.5", ".5e1", "1.", "1.e2", "+1", "007"] {
+            assert_eq!(Json::new(text, 0).finite_number().unwrap(), text.parse::<f64>().unwrap());
+            assert_eq!(Json::new(text, 0).value().unwrap(), text);
+        }
+    }
+
+    #[test]
     fn skipped_values_are_checked() {
         let whole = |text| {
             let mut json = Json::new(text, 0);
@@ -359,7 +369,7 @@ mod tests {
         for text in ["-1.5e+3", "[ ]", r#"{"a": [true, null, {"b": "]}"}], "c": -Infinity}"#] {
             assert!(whole(text).is_ok(), "{text}");
         }
-        for text in ["", "-", "1.", "1e", "[1,]", "[1}", "{1:2}", "tru", "\"\\x\"", "\"a\nb\""] {
+        for text in ["", "-", ".", "1e", "[1,]", "[1}", "{1:2}", "tru", "\"\\x\"", "\"a\nb\""] {
             assert!(whole(text).is_err(), "{text}");
         }
     }

@@ -82,6 +82,7 @@ mod tests {
             ("{'type': 'Point', 'coordinates': [1, 'oops']}", "oops"),
             ("{'type': 'Point', 'coordinates': [1, 1e999]}", "finite number"),
             ("{'type': 'Point', 'coordinates': [1, 2], 'coordinates': [1, 2]}", "twice"),
+            ("{'coordinates': [], 'coordinates': [], 'type': 'GeometryCollection'}", "twice"),
             ("{'type': 'Point', 'coordinates': [1, 2], 'type': 'Polygon'}", "two types"),
             ("{'type': 'Point', 'coordinates': [1, 2]} 7", "the end"),
             ("{'type': 'Point'}", "no \"coordinates\""),

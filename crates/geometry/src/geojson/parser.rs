@@ -51,7 +51,9 @@ fn object<'a>(
     depth: usize,
 ) -> Result<Option<&'a str>, Stop> {
     const NO_TYPE: &str = "a geometry has no \"type\" member that names a GeoJSON geometry type";
+    const TWICE: &str = "a geometry has its coordinates twice";
     let (mut declared, mut written, mut crs) = (None, None, None);
+    let mut has_coordinates = false;
     json.object(|json, key| {
         let (kind, is_member_list) = match key.decode(&mut String::new()) {
             "type" => {
@@ -61,6 +63,10 @@ fn object<'a>(
             "crs" => {
                 crs = Some(json.value()?);
                 return Ok(());
+            }
+            // Even where they are passed over, or each would look ahead for the type again.
+            "coordinates" if std::mem::replace(&mut has_coordinates, true) => {
+                return Err(invalid(TWICE));
             }
             "coordinates" => {
                 (declared.or_else(|| kind_ahead(*json)).ok_or_else(|| invalid(NO_TYPE))?, false)
@@ -72,7 +78,7 @@ fn object<'a>(
             return Ok(json.value().map(drop)?);
         }
         if written.replace(kind).is_some() {
-            return Err(invalid("a geometry has its coordinates twice"));
+            return Err(invalid(TWICE));
         }
         geometry(json, writer, kind, depth)
     })?;
