@@ -1,6 +1,8 @@
 //! What a text format supplies to the shared machinery.
 
 use std::fmt::Debug;
+use std::future::ready;
+use std::sync::Arc;
 
 use datafusion::common::Result;
 
@@ -8,7 +10,7 @@ use super::batch::{Batch, Projection};
 use super::columns::Columns;
 use super::fault::Fault;
 use super::file::Head;
-use super::pieces::{Framing, Piece};
+use super::pieces::{Framed, Framing, Piece};
 use super::survey::Survey;
 use crate::options::ReadOptions;
 
@@ -22,6 +24,19 @@ pub trait Layout: Framing + Debug + Clone {
     /// The layout that the start of a file shows, or `None` if a longer head is needed.
     /// A head that is the whole file never gives `None`.
     fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, Fault>;
+
+    /// The file without what closes it and is no record, if the options say to leave that out.
+    fn without_footer(
+        framed: Arc<Framed<Self>>,
+        _: &ReadOptions,
+    ) -> impl Future<Output = Result<Arc<Framed<Self>>>> + Send {
+        ready(Ok(framed))
+    }
+
+    /// Fails if `piece` ends in what looks like a record, but is a summary of the others.
+    fn check_footer(_: &Arc<Framed<Self>>, _: &Piece) -> impl Future<Output = Result<()>> + Send {
+        ready(Ok(()))
+    }
 
     /// Notes what the records of `piece` hold.
     fn survey(&self, piece: &Piece) -> Result<Survey, Fault>;

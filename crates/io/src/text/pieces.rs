@@ -89,6 +89,13 @@ impl<F: Framing> Pieces<F> {
         std::iter::once(if file.is_plain() { first } else { 0 }).chain(later)
     }
 
+    /// All the pieces, one after another.
+    pub fn all(self: Arc<Self>) -> BoxStream<'static, Result<Piece>> {
+        stream::iter(self.item_starts())
+            .flat_map(move |start| Arc::clone(&self).open(start))
+            .boxed()
+    }
+
     /// The pieces of the work item at `start`.
     pub fn open(self: Arc<Self>, start: u64) -> BoxStream<'static, Result<Piece>> {
         if !self.framed.file.is_plain() {

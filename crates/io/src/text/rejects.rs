@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result};
-use futures::{StreamExt, TryStreamExt, stream};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use futures::{StreamExt, TryStreamExt};
 
 use super::fault::Fault;
 use super::file::LineCount;
@@ -47,10 +47,8 @@ pub async fn set_aside<L: Layout>(
         file.reader().fill(file, &mut preamble, layout.data_start()).await?;
         lines.add(&preamble[..layout.data_start().min(preamble.len())]);
 
-        let (pieces, checker) =
-            (Pieces::new(Arc::clone(&framed), window_bytes), Arc::clone(&framed));
-        let pieces = stream::iter(pieces.item_starts())
-            .flat_map(move |start| Arc::clone(&pieces).open(start));
+        let pieces = Pieces::new(Arc::clone(&framed), window_bytes).all();
+        let checker = Arc::clone(&framed);
         let check = move |piece| {
             let checker = Arc::clone(&checker);
             let task = SpawnedTask::spawn(async move { find(&checker.layout, &piece) });
@@ -88,9 +86,13 @@ pub async fn set_aside<L: Layout>(
                 .warnings
                 .push(format!("{name}: {count} of its rows were skipped as bad\nhelp: {help}"));
         }
+        rejected.extend(framed.rejected.iter().cloned());
         marked.push(Arc::new(Framed { file: file.clone(), layout: layout.clone(), rejected }));
     }
-    run_blocking(move || draft.map_or(Ok(()), Draft::commit)).await?;
+    if let Some(draft) = draft {
+        let name = draft.name();
+        run_blocking(move || draft.commit()).await.map_err(|cause| cannot_write(&name, cause))?;
+    }
     Ok(marked)
 }
 
@@ -98,15 +100,21 @@ async fn append(draft: Option<Draft>, rows: Vec<[String; 5]>) -> Result<Option<D
     let (Some(_), false) = (&draft, rows.is_empty()) else { return Ok(draft) };
     run_blocking(move || {
         let write = |mut draft: Draft| {
-            let mut out = csv::Writer::from_writer(draft.out()?);
-            rows.iter().try_for_each(|row| out.write_record(row)).map_err(std::io::Error::from)?;
-            out.flush()?;
-            drop(out);
+            let written = draft.out().and_then(|out| {
+                let mut out = csv::Writer::from_writer(out);
+                rows.iter().try_for_each(|row| out.write_record(row))?;
+                out.flush()
+            });
+            written.map_err(|cause| cannot_write(&draft.name(), cause.into()))?;
             Ok(draft)
         };
         draft.map(write).transpose()
     })
     .await
+}
+
+fn cannot_write(name: &str, cause: DataFusionError) -> DataFusionError {
+    exec_datafusion_err!("cannot write {name}: {}", cause.message())
 }
 
 /// The bad records of a piece, and its lines.

@@ -125,7 +125,7 @@ async fn open<L: Layout>(input: &Input<'_>, source: &Source) -> Result<Arc<Frame
         .unwrap_or(input.format);
     let file = TextFile::open(Arc::clone(&source.file), format, input.options.encoding).await?;
     let layout = file.detect(input.options).await?;
-    Ok(Arc::new(Framed { file, layout, rejected: Vec::new() }))
+    L::without_footer(Arc::new(Framed { file, layout, rejected: Vec::new() }), input.options).await
 }
 
 /// A survey of each file: of its first piece if `is_sample`, and otherwise of all of it.
@@ -246,6 +246,9 @@ fn batches<L: Layout>(
     stream::try_unfold(((framed, piece, projection), Some(0)), |(context, position)| async move {
         let (framed, piece, projection) = &context;
         let Some(position) = position else { return Ok(None) };
+        if position == 0 {
+            L::check_footer(framed, piece).await?;
+        }
         let mut batch = projection.new_batch();
         match framed.layout.decode(piece, position, projection, &mut batch) {
             Ok(_) if batch.rows == 0 => Ok(None),

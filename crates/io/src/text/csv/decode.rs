@@ -2,9 +2,9 @@
 
 use craton_functions::Crs;
 
-use super::Csv;
 use super::fields::Fields;
 use super::notation::Notation;
+use super::{Csv, Reading};
 use crate::text::batch::{Batch, Builder, Projection, Target, late_value};
 use crate::text::columns::{Columns, Origin};
 use crate::text::fault::{Fault, excerpt};
@@ -19,6 +19,8 @@ struct Route {
     target: Target,
     /// The slot of the geometry or the ordinate that is read from the same field.
     derived: Option<usize>,
+    /// Whether its column has no [`Reading`].
+    is_plain: bool,
 }
 
 /// Fills `batch`, and gives the position of the rows that are left.
@@ -30,7 +32,7 @@ pub fn rows(
 ) -> Result<Option<usize>, Fault> {
     let routes = routes(csv, projection);
     let notation = csv.notation;
-    let mut scratch = String::new();
+    let (mut scratch, mut respelled) = (String::new(), String::new());
     let mut geometries =
         GeometryReader { columns: &projection.columns, wkb: Vec::new(), checked_srid: None };
     while fields.start_row() {
@@ -39,19 +41,26 @@ pub fn rows(
         }
         let length = csv.row(&mut fields, |fields, index| {
             let route = routes[index];
-            if let Route { target: Target::Slot(slot), derived: None } = route
+            if let Route { target: Target::Slot(slot), derived: None, is_plain: true } = route
                 && take_plain_number(fields, &mut batch.builders[slot], notation)
             {
                 return Ok(());
             }
             let field = fields.field()?;
-            if let Route { target: Target::Skip, derived: None } = route {
+            if let Route { target: Target::Skip, derived: None, .. } = route {
                 return Ok(());
             }
             let text = field.text(&mut scratch);
             match route.target {
                 Target::Slot(slot) if text.is_empty() => batch.builders[slot].append_null(),
-                Target::Slot(slot) => batch.builders[slot].append(text, || notation.value(text))?,
+                Target::Slot(slot) => {
+                    let text = match &csv.headers[index].reading {
+                        None => text,
+                        Some(Reading::Dates(spelling)) => spelling.respell(text, &mut respelled)?,
+                        Some(Reading::Grouped(grouped)) => ungrouped(text, notation, *grouped)?,
+                    };
+                    batch.builders[slot].append(text, || notation.value(text))?
+                }
                 Target::Late if notation.value(text) != Value::Null => {
                     return Err(late_value(&csv.headers[index].name, text));
                 }
@@ -84,7 +93,8 @@ fn routes(csv: &Csv, projection: &Projection) -> Vec<Route> {
             // The heading that has no column is the one whose place the geometry took.
             _ => Target::Skip,
         })
-        .map(|target| Route { target, derived: None })
+        .zip(&csv.headers)
+        .map(|(target, header)| Route { target, derived: None, is_plain: header.reading.is_none() })
         .collect();
     if let Some(index) = csv.geometry.text {
         routes[index].derived = projection.slot(Origin::Geometry);
@@ -107,6 +117,18 @@ fn take_plain_number(fields: &mut Fields<'_>, builder: &mut Builder, notation: N
         }
         _ => false,
     }
+}
+
+/// `text`, unless it is a number only in the notation `grouped`.
+fn ungrouped(text: &str, notation: Notation, grouped: Notation) -> Result<&str, Fault> {
+    if grouped.value(text) == notation.value(text) {
+        return Ok(text);
+    }
+    let mark =
+        grouped.thousands.map(char::from).unwrap_or_default().to_string().replace('\'', "''");
+    Err(Fault::new(format!("{} stands among numbers, and may be one", excerpt(text))).help(
+        format!("if it is, use read(..., thousands => '{mark}'), and if not, thousands => ''"),
+    ))
 }
 
 /// A coordinate, in which leading zeros and a plus sign mean nothing.

@@ -4,11 +4,15 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::sync::Arc;
 
+use super::dates::Spelling;
+use super::decode::is_missing;
 use super::fields::{Dialect, Field, Fields};
 use super::geometry::GeometryFields;
+use super::marks::{grouped, notation};
 use super::notation::Notation;
-use super::{Csv, Header};
+use super::{Csv, Header, Reading};
 use crate::Format;
 use crate::options::{self, ReadOptions};
 use crate::text::columns::GEOMETRY;
@@ -76,15 +80,36 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Fau
         GEOMETRY.clone_into(&mut headers[0].name);
     }
     let geometry = GeometryFields::find(&headers, options.crs.is_some());
-    let data = &table.rows[first + usize::from(has_header)..];
+    let mut data = &table.rows[first + usize::from(has_header)..];
+    let mut data_start = if has_header { row.end } else { row.start };
+    if let Some(units) = units_row(data).filter(|_| has_header) {
+        match options.skips_units {
+            Some(true) => (data, data_start) = (&data[1..], units.end),
+            // With bad rows set aside, this is one of them.
+            None if !(options.skips_bad_rows && geometry.point.is_some()) => {
+                let row = excerpt(&text[units.start..units.end]);
+                let cause = format!("{row} has text where the rows below have numbers");
+                let help = "if it holds units, use read(..., units => 'skip'), and if not, units => 'keep'";
+                return Err(Fault::new(cause).at(units.start).help(help));
+            }
+            _ => {}
+        }
+    }
+    let columns = columns(data, headers.len());
     let notation = notation(data, table.delimiter, geometry, options)?;
+    let spellings = Spelling::of_columns(&columns, options.dates);
+    for ((header, values), spelling) in headers.iter_mut().zip(&columns).zip(spellings) {
+        let grouped = grouped(values, notation, table.delimiter, options);
+        header.reading = spelling.map(Reading::Dates).or(grouped.map(Reading::Grouped));
+    }
     Ok(Some(Csv {
         dialect: Dialect { delimiter: table.delimiter, quote },
         notation,
         required_fields: headers.iter().rposition(|header| !header.is_blank).map_or(0, |i| i + 1),
         headers,
         geometry,
-        data_start: if has_header { row.end } else { row.start },
+        data_start,
+        total_row: options.skips_totals.is_none().then(Arc::default),
     }))
 }
 
@@ -107,10 +132,10 @@ struct Table<'a> {
     fault: Option<Fault>,
 }
 
-struct Row<'a> {
-    start: usize,
+pub struct Row<'a> {
+    pub start: usize,
     end: usize,
-    fields: Vec<Field<'a>>,
+    pub fields: Vec<Field<'a>>,
 }
 
 impl<'a> Table<'a> {
@@ -209,6 +234,32 @@ impl Row<'_> {
     }
 }
 
+/// The first of `rows`, if it has no number, and has text in columns that are numbers below it. One such
+/// column is enough only if all the others are empty, since a row of data may well have one word for a gap.
+fn units_row<'a, 'b>(rows: &'a [Row<'b>]) -> Option<&'a Row<'b>> {
+    let (first, below) =
+        rows.split_first().filter(|(first, below)| below.len() > 1 && !first.has_numbers())?;
+    let below: Vec<Vec<Value>> = below.iter().map(|row| row.values().collect()).collect();
+    let is_numeric = |column: usize| {
+        let mut values = below.iter().filter_map(|row| row.get(column));
+        values.clone().any(|value| value.as_double().is_some())
+            && values.all(|value| *value != Value::Text)
+    };
+    let texts = first.values().enumerate().filter(|(_, value)| *value == Value::Text);
+    let (units, others): (Vec<_>, Vec<_>) = texts.partition(|(column, _)| is_numeric(*column));
+    let is_alone = others.is_empty() && first.fields.len() > 1;
+    (units.len() >= if is_alone { 1 } else { 2 }).then_some(first)
+}
+
+/// The values that each column has in `rows`.
+fn columns<'a>(rows: &[Row<'a>], width: usize) -> Vec<Vec<&'a str>> {
+    let column = |index: usize| {
+        let values = rows.iter().filter_map(|row| Some(row.fields.get(index)?.written));
+        values.filter(|text| !is_missing(text, Notation::POINT)).collect()
+    };
+    (0..width).map(column).collect()
+}
+
 /// Distinct names for the fields. A name that is made up never takes one that the row has.
 fn headers(row: &Row<'_>, has_header: bool) -> Vec<Header> {
     let mut scratch = String::new();
@@ -223,88 +274,7 @@ fn headers(row: &Row<'_>, has_header: bool) -> Vec<Header> {
             given.contains(name) || (name != cell && written.contains(name))
         });
         given.insert(name.clone());
-        Header { name, is_blank: has_header && cell.is_empty() }
+        Header { name, is_blank: has_header && cell.is_empty(), reading: None }
     };
     cells.iter().enumerate().map(header).collect()
-}
-
-/// Thousands separators are taken for such only where a number has both kinds of mark.
-fn notation(
-    rows: &[Row<'_>],
-    delimiter: u8,
-    geometry: GeometryFields,
-    options: &ReadOptions,
-) -> Result<Notation, Fault> {
-    let is_shown = |notation: &Notation| {
-        let plain = Notation { thousands: None, ..*notation };
-        rows.iter().flat_map(|row| &row.fields).any(|field| {
-            field.written.contains(char::from(notation.decimal))
-                && plain.value(field.written) == Value::Text
-                && matches!(notation.value(field.written), Value::Double(_))
-        })
-    };
-    let decimal = options.decimal.or(match options.thousands {
-        Some(b'.') => Some(b','),
-        Some(b',') => Some(b'.'),
-        _ => None,
-    });
-    let shown = [*b".,", *b",.", *b", ", *b". ", *b".'"]
-        .map(|[decimal, thousands]| Notation { decimal, thousands: Some(thousands) })
-        .into_iter()
-        .filter(|notation| decimal.is_none_or(|given| given == notation.decimal))
-        .find(is_shown);
-    let decimal = match decimal.or(shown.map(|notation| notation.decimal)) {
-        Some(decimal) => decimal,
-        None => decimal_mark(rows, delimiter, geometry)?,
-    };
-    let thousands = options.thousands.or(shown.and_then(|notation| notation.thousands));
-    if thousands == Some(decimal) {
-        return Err(Fault::new("the options decimal and thousands name the same character"));
-    }
-    Ok(Notation { decimal, thousands })
-}
-
-/// A comma if numbers plainly have one and none plainly has a point. Where commas also separate
-/// the fields, only coordinates count, since `"1,2"` may well be a list.
-fn decimal_mark(rows: &[Row<'_>], delimiter: u8, geometry: GeometryFields) -> Result<u8, Fault> {
-    let fractions = |decimal: u8| {
-        let cells =
-            rows.iter().flat_map(|row| row.fields.iter().enumerate().map(move |f| (row, f)));
-        cells.filter_map(move |(row, (index, field))| {
-            let is_coordinate = geometry.point.is_some_and(|point| point.contains(&index));
-            let is_fraction = field.written.contains(char::from(decimal))
-                && (decimal != delimiter || is_coordinate)
-                && matches!(
-                    Notation { decimal, thousands: None }.value(field.written),
-                    Value::Double(_)
-                );
-            let is_plain = is_coordinate || !may_be_thousands(field.written);
-            is_fraction.then_some((row.start, field.written, is_plain))
-        })
-    };
-    let plainly_has = |decimal| fractions(decimal).any(|(.., is_plain)| is_plain);
-    if plainly_has(b'.') {
-        return Ok(b'.');
-    }
-    if plainly_has(b',') {
-        return Ok(b',');
-    }
-    // Semicolons are what spreadsheets use where the comma is the decimal mark.
-    match (delimiter, fractions(b'.').next(), fractions(b',').next()) {
-        (b';', Some((start, text, _)), _) => {
-            let cause = format!("the point in {text:?} may mark decimals or thousands");
-            let help = "say which, with read(..., decimal => '.') or thousands => '.'";
-            Err(Fault::new(cause).at(start).help(help))
-        }
-        (b';', None, Some(_)) => Ok(b','),
-        _ => Ok(b'.'),
-    }
-}
-
-/// Whether a number with one mark has the shape of `1,234` or `12.500`.
-fn may_be_thousands(number: &str) -> bool {
-    let digits = number.trim_ascii().trim_start_matches(['-', '+']);
-    digits.split_once(['.', ',']).is_some_and(|(whole, fraction)| {
-        (1..=3).contains(&whole.len()) && !whole.starts_with('0') && fraction.len() == 3
-    })
 }

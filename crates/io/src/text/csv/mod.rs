@@ -1,24 +1,32 @@
 //! Delimited text, as RFC 4180 describes it and as spreadsheets and people write it.
 
+mod dates;
 mod decode;
 mod dialect;
 mod fields;
 mod framing;
 mod geometry;
+mod marks;
 mod notation;
+mod totals;
+
+use std::sync::Arc;
 
 use craton_functions::Crs;
 use datafusion::common::Result;
+use tokio::sync::OnceCell;
 
+use self::dates::Spelling;
 use self::fields::{Dialect, Fields};
 use self::geometry::GeometryFields;
 use self::notation::Notation;
+use self::totals::TotalRow;
 use super::batch::{Batch, Projection};
 use super::columns::{Columns, Origin};
 use super::fault::Fault;
 use super::file::Head;
 use super::layout::{Layout, Surveyed};
-use super::pieces::Piece;
+use super::pieces::{Framed, Piece};
 use super::survey::Survey;
 use crate::options::ReadOptions;
 
@@ -32,6 +40,8 @@ pub struct Csv {
     required_fields: usize,
     geometry: GeometryFields,
     data_start: usize,
+    /// What the search for a row of totals found, once it has run. Absent if an option settles it.
+    total_row: Option<Arc<OnceCell<Option<TotalRow>>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -40,6 +50,16 @@ struct Header {
     name: String,
     /// Whether the header row leaves the cell empty.
     is_blank: bool,
+    /// Present if the column's text is not simply taken as it is written.
+    reading: Option<Reading>,
+}
+
+/// What the first rows show a column of text to be.
+#[derive(Debug, Clone)]
+enum Reading {
+    Dates(Spelling),
+    /// Numbers, if the mark in some of them stands between thousands. That is for the user to say.
+    Grouped(Notation),
 }
 
 impl Layout for Csv {
@@ -48,6 +68,21 @@ impl Layout for Csv {
 
     fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, Fault> {
         dialect::detect(head, options)
+    }
+
+    async fn without_footer(
+        framed: Arc<Framed<Self>>,
+        options: &ReadOptions,
+    ) -> Result<Arc<Framed<Self>>> {
+        if options.skips_totals != Some(true) {
+            return Ok(framed);
+        }
+        let rejected = TotalRow::find(&framed).await?.map(|row| row.range).into_iter().collect();
+        Ok(Arc::new(Framed { file: framed.file.clone(), layout: framed.layout.clone(), rejected }))
+    }
+
+    async fn check_footer(framed: &Arc<Framed<Self>>, piece: &Piece) -> Result<()> {
+        TotalRow::refuse(framed, piece).await
     }
 
     fn survey(&self, piece: &Piece) -> Result<Survey, Fault> {

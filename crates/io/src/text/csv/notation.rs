@@ -31,13 +31,16 @@ impl Notation {
     /// Calls `read` with the text rewritten in [`Self::POINT`], unless it can be no number.
     pub fn as_plain<T>(self, text: &str, read: impl Fn(&[u8]) -> T) -> Option<T> {
         let text = text.trim_ascii();
-        if self == Self::POINT {
+        if self == Self::POINT && text.is_ascii() {
             return Some(read(text.as_bytes()));
         }
         let (mut plain, mut length) = ([0; 64], 0);
         for (at, character) in text.char_indices() {
             let byte = match character {
                 '\u{a0}' | '\u{202f}' => b' ',
+                // The minus sign of typography, and the wide characters of East Asian keyboards.
+                '\u{2212}' => b'-',
+                '\u{ff0b}'..='\u{ff19}' => (u32::from(character) - 0xfee0) as u8,
                 other => u8::try_from(other).ok()?,
             };
             if Some(byte) == self.thousands {

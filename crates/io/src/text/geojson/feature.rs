@@ -81,11 +81,13 @@ fn flat_members(
 ) -> Result<(), Fault> {
     /// Deeper objects stay JSON text.
     const MAX_DEPTH: usize = 32;
+    /// So do those whose name is longer, since every member would repeat it.
+    const MAX_PATH_BYTES: usize = 1024;
     let (start, mut scratch) = (path.len(), String::new());
     json.object(|json, key| {
         path.truncate(start);
         path.push_str(key.decode(&mut scratch));
-        if json.peek() != Some(b'{') || depth == MAX_DEPTH {
+        if json.peek() != Some(b'{') || depth == MAX_DEPTH || path.len() > MAX_PATH_BYTES {
             return visitor.property(path, json).map_err(|fault| fault.column(path));
         }
         path.push('.');
