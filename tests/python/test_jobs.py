@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from rasters import patches, write_raster
+from servers import Handler, serving
 
 JOB = ["polygonize", "a.tif", "b.tif", "--tile-size", "16"]
 
@@ -114,3 +115,56 @@ def test_a_ledger_from_a_later_release_is_refused(craton):
     [key] = [key for key in manifest if "version" in key]
     path.write_text(json.dumps(manifest | {key: manifest[key] + 1}))
     assert "version" in craton.fails(*JOB, "-o", "out")
+
+
+def write_vrt(name, source):
+    source = f'<SourceFilename relativeToVRT="1">{source}</SourceFilename>'
+    band = f'<VRTRasterBand dataType="Byte"><SimpleSource>{source}</SimpleSource></VRTRasterBand>'
+    Path(name).write_text(f'<VRTDataset rasterXSize="61" rasterYSize="45">{band}</VRTDataset>')
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_rerun_notices_the_sources_of_a_vrt(craton, bucket, s3, is_remote):
+    write_vrt("inner.vrt", "a.tif")
+    write_vrt("outer.vrt", "inner.vrt")
+    source = f"{bucket}/outer.vrt" if is_remote else "outer.vrt"
+
+    def upload(*names):
+        for name in names:
+            s3.upload_file(name, bucket.removeprefix("s3://"), name)
+
+    upload("a.tif", "inner.vrt", "outer.vrt")
+    craton.run("polygonize", source, "-o", "out")
+    assert "from 0 tiles" in craton.run("polygonize", source, "-o", "out").stderr
+    write_raster("a.tif", np.stack([patches(5)] * 2))
+    upload("a.tif")
+    craton.run("polygonize", source, "-o", "out")
+    assert rows(craton, "'out'") == rows(craton, "polygonize('outer.vrt')")
+
+
+def test_a_rerun_notices_a_sidecar_that_changes_the_rows(craton):
+    def rerun(about):
+        band = f'<PAMRasterBand band="1">{about}</PAMRasterBand>'
+        Path("a.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+        return craton.run(*JOB, "-o", "out").stderr
+
+    craton.run(*JOB, "-o", "out")
+    assert "from 0 tiles" in rerun("<Description>Land cover</Description>")
+    rerun("<NoDataValue>0</NoDataValue>")
+    assert rows(craton, "'out'") == rows(craton, "polygonize('*.tif')")
+    assert craton.value("SELECT min(value) FROM 'out' WHERE band = 1 AND file = 'a.tif'") == 1
+
+
+def test_a_rerun_notices_a_download_of_the_same_size(craton):
+    class WithoutRanges(Handler):
+        def do_GET(self):
+            # Like many a download link, it gives the same file whatever is added to its path.
+            self.reply(200, Path("a.tif").read_bytes())
+
+    with serving(WithoutRanges) as server:
+        job = ["polygonize", f"{server.url}/a.tif", "-o", "out"]
+        craton.run(*job)
+        assert "from 0 tiles" in craton.run(*job).stderr
+        Path("b.tif").replace("a.tif")
+        craton.run(*job)
+    assert rows(craton, "'out'") == rows(craton, "polygonize('a.tif')")

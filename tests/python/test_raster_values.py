@@ -5,6 +5,7 @@ import subprocess
 import geopandas
 import netCDF4
 import numpy as np
+import pandas
 import pytest
 import rasterio
 import shapely
@@ -88,3 +89,34 @@ def test_zonal_statistics_are_exactextracts(craton):
         expected = exact_extract(raster, zones, STATISTICS)
     for (found,), feature in zip(craton.rows(query), expected, strict=True):
         assert found == pytest.approx(feature["properties"], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("zone_crs", "box", "raster_crs", "grid"),
+    [
+        (4326, (5, 50, 25, 55), 32633, (10_000, 0, -300_000, 0, -10_000, 6_400_000)),
+        (4326, (5, -3, 25, 3), 32633, (10_000, 0, -300_000, 0, -10_000, 500_000)),
+        (32633, (0, 5.5e6, 1e6, 6e6), 4326, (0.1, 0, 7, 0, -0.1, 57)),
+        (32660, (5e5, 5.5e6, 1e6, 6e6), 4326, (2.25, 0, -180, 0, -0.1, 57)),
+    ],
+)
+def test_a_zones_edges_bend_in_the_rasters_crs(craton, zone_crs, box, raster_crs, grid):
+    pixels = np.arange(16_000, dtype="float64").reshape(100, 160)
+    write_raster("a.tif", pixels, f"EPSG:{raster_crs}", rasterio.Affine(*grid))
+    zone = shapely.box(*box)
+    zone = geopandas.GeoSeries([zone.segmentize(zone.length / 4000)], crs=zone_crs)
+    zone = zone.to_crs(raster_crs)
+    if zone_crs == 32660:
+        eastward = zone.transform(lambda xy: np.column_stack([xy[:, 0] % 360, xy[:, 1]]))
+        zone = pandas.concat([eastward, eastward.translate(-360)])
+    with rasterio.open("a.tif") as raster:
+        parts = exact_extract(raster, zone.to_frame("geometry"), ["sum"])
+    query = f"SELECT RS_ZonalStats('a.tif', ST_MakeEnvelope{(*box, zone_crs)}, 'sum')"
+    expected = sum(part["properties"]["sum"] for part in parts)
+    assert craton.value(query) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_zone_round_a_pole_is_refused_on_longitudes(craton):
+    write_raster("a.tif", patches(1), "EPSG:4326", rasterio.Affine(5, 0, -180, 0, -1, 90))
+    zone = "ST_MakeEnvelope(-1e6, -2e6, 2e6, 1e6, 3413)"
+    assert "round a pole" in craton.error(f"SELECT RS_ZonalStats('a.tif', {zone}, 'sum')")

@@ -7,9 +7,10 @@ use datafusion::common::Result;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::JobSummary;
-use super::ledger::{Entry, UNFINISHED_MARKER, Unit, entry_name};
+use super::ledger::{UNFINISHED_MARKER, entry_name};
 use super::on_workers::Dispatch;
 use super::pieces::{Piece, Pieces, spawned};
+use super::record::{Entry, Unit};
 use crate::Progress;
 
 /// The ledger is written at most this often, so a crash costs about this much work.
@@ -38,10 +39,12 @@ impl InputJob {
 
     async fn make(self: Arc<Self>, piece: Piece) -> Result<Vec<(usize, Unit)>> {
         let _permit = self.pieces.shared.permits.acquire().await;
-        match &self.dispatch {
+        let units = match &self.dispatch {
             Some(dispatch) if !piece.is_empty() => dispatch.send(piece, &self.pieces).await,
             _ => spawned(Arc::clone(&self.pieces).make(piece)).await,
-        }
+        }?;
+        units.iter().try_for_each(|(_, unit)| unit.check_disk())?;
+        Ok(units)
     }
 
     pub async fn run(self: Arc<Self>) -> Result<JobSummary> {
@@ -118,7 +121,7 @@ impl InputJob {
         };
         for &band in &self.pieces.source.bands {
             let mut entry = folder.entry(&self.pieces.key, band, &self.fingerprint).await?;
-            entry.check_against(&sizes);
+            entry.check_against(&sizes, self.pieces.source.tiling.count());
             if !entry.is_done(self.pieces.source.tiling.count()) {
                 folder.put(UNFINISHED_MARKER, Vec::new()).await?;
                 folder.save(&entry_name(&self.pieces.key, band), &entry).await?;

@@ -4,20 +4,17 @@
 //! only one process writes. An entry names only files that are already whole, so after a crash it may
 //! lack work that was done, but never claims work that was not.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::Result;
+use datafusion::common::{Result, exec_err};
 use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use super::record::{self, Entry, Manifest, Record, Unit, VERSION};
 use crate::location::Place;
-
-/// The version of the ledger's format, and of the seam files.
-pub(super) const VERSION: u32 = 1;
 
 pub(crate) const LEDGER_FOLDER: &str = "_craton";
 pub(super) const MANIFEST: &str = "_craton/job.json";
@@ -25,80 +22,18 @@ pub(super) const MANIFEST: &str = "_craton/job.json";
 /// While a job has more to do, its folder holds a file of this name.
 pub(crate) const UNFINISHED_MARKER: &str = "_UNFINISHED";
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Manifest {
-    pub version: u32,
-    /// The options that every row was made with.
-    pub settings: Vec<String>,
-    /// Each input, by the name of its folder.
-    pub inputs: BTreeMap<String, Input>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Input {
-    /// The value of the column `file`.
-    pub file: String,
-    /// Text that changes when the file does, or the type or the CRS that its rows must have.
-    pub fingerprint: String,
-    pub bands: Vec<usize>,
-    pub tiles: u64,
-    /// Why it could not be opened.
-    pub error: Option<String>,
-}
-
-/// The work on one tile of a band, or on the regions that cross its seams.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Unit {
-    pub rows: u64,
-    pub seconds: f64,
-    /// The name and size of each file of rows.
-    pub files: Vec<(String, u64)>,
-    /// The same for the file of regions that go on in other tiles.
-    pub seam: Option<(String, u64)>,
-    pub error: Option<String>,
-}
-
 impl Unit {
-    pub fn is_done(&self) -> bool {
-        self.error.is_none()
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.files.iter().map(|(_, bytes)| bytes).sum()
-    }
-}
-
-/// One band of one input.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Entry {
-    pub version: u32,
-    /// The input's, when the work was done.
-    pub fingerprint: String,
-    pub tiles: BTreeMap<u64, Unit>,
-    pub seams: Option<Unit>,
-}
-
-impl Entry {
-    pub fn units(&self) -> impl Iterator<Item = &Unit> + Clone {
-        self.tiles.values().chain(&self.seams)
-    }
-
-    pub fn has_all_tiles(&self, tiles: u64) -> bool {
-        self.tiles.values().filter(|unit| unit.is_done()).count() as u64 == tiles
-    }
-
-    pub fn is_done(&self, tiles: u64) -> bool {
-        self.has_all_tiles(tiles) && self.seams.as_ref().is_some_and(Unit::is_done)
-    }
-
-    /// Forgets what has failed, and whatever has lost its files. `sizes` are those of the files there are.
-    pub fn check_against(&mut self, sizes: &HashMap<String, u64>) {
-        let is_there = |(name, bytes): &(String, u64)| sizes.get(name) == Some(bytes);
-        let is_whole = |unit: &Unit| unit.is_done() && unit.files.iter().all(is_there);
-        self.seams.take_if(|seams| !is_whole(seams));
-        self.tiles.retain(|_, unit| {
-            is_whole(unit) && (self.seams.is_some() || unit.seam.iter().all(is_there))
-        });
+    /// Fails if it found the disk full or read-only, as every further unit would.
+    pub fn check_disk(&self) -> Result<()> {
+        // An error may come from a worker, and so is only text.
+        let faults = [libc::ENOSPC, libc::EDQUOT, libc::EFBIG, libc::EROFS];
+        let faults = faults.map(|code| std::io::Error::from_raw_os_error(code).to_string());
+        match &self.error {
+            Some(cause) if faults.iter().any(|fault| cause.contains(fault)) => {
+                exec_err!("{cause}\nhelp: the same command goes on from here, once it can write")
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -162,19 +97,9 @@ impl Folder {
     }
 
     /// `None` if there is no such record, or a loss of power has left it empty.
-    async fn record<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let Some(bytes) = self.get(name).await?.filter(|bytes| !bytes.is_empty()) else {
-            return Ok(None);
-        };
-        let damaged = |cause| self.place.fault(format!("{name} is damaged: {cause}"));
-        let record: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if record["version"] != VERSION {
-            return Err(self.place.fault(format!(
-                "{name} has version {}, and this Craton reads only {VERSION}",
-                record["version"]
-            )));
-        }
-        serde_json::from_value(record).map(Some).map_err(damaged)
+    async fn record<T: Record>(&self, name: &str) -> Result<Option<T>> {
+        let Some(bytes) = self.get(name).await? else { return Ok(None) };
+        record::parse(&bytes).map_err(|cause| self.place.fault(format!("{name} {cause}")))
     }
 
     pub async fn save(&self, name: &str, record: &impl Serialize) -> Result<()> {

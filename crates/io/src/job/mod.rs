@@ -8,6 +8,7 @@ mod input_job;
 mod ledger;
 mod on_workers;
 mod pieces;
+mod record;
 mod report;
 mod seam_file;
 
@@ -18,15 +19,16 @@ use datafusion::common::{Result, plan_err};
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
 use input_job::InputJob;
-use ledger::{Folder, Input, MANIFEST, Manifest, VERSION};
+use ledger::{Folder, MANIFEST};
 pub(crate) use ledger::{LEDGER_FOLDER, UNFINISHED_MARKER};
 use on_workers::Dispatch;
 pub(crate) use on_workers::JobErrand;
 use pieces::{Pieces, Shared};
+use record::{Input, KEY_PREFIX, Manifest, VERSION};
 pub use report::ledger_table;
 use sha2::{Digest, Sha256};
 
-use crate::location::Place;
+use crate::location::{Place, run_blocking};
 use crate::raster::{Polygonizer, RasterSource, open_all};
 use crate::wire::OnCluster;
 use crate::{Listing, PolygonizeOptions, Source, Target, bigquery};
@@ -73,8 +75,7 @@ fn key_of(source: &Source) -> String {
         .stem()
         .chars()
         .map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '-' });
-    // Folders that start like a note or a hidden file are not read.
-    format!("r-{}-{}", plain.take(64).collect::<String>(), hex::encode(&hash[..6]))
+    format!("{KEY_PREFIX}{}-{}", plain.take(64).collect::<String>(), hex::encode(&hash[..6]))
 }
 
 impl Job {
@@ -133,7 +134,7 @@ impl Job {
                 opened.as_ref().err().map(|cause| cause.message().into_owned()),
             );
             if let (Ok(opened), Some(polygonizer)) = (opened, &polygonizer) {
-                self.describe(input, opened, polygonizer)?;
+                self.describe(input, opened, polygonizer).await?;
             }
         }
         if let Some((_, other)) = old.inputs.iter().find(|(key, input)| {
@@ -238,18 +239,17 @@ impl Job {
         Ok(old)
     }
 
-    fn describe(
+    async fn describe(
         &self,
         input: &mut Input,
         opened: &RasterSource,
         polygonizer: &Polygonizer,
     ) -> Result<()> {
         let (value, crs) = (polygonizer.schema.field(2).data_type(), opened.crs());
-        let fingerprint = format!(
-            "{} {value} {}",
-            opened.raster.stored.version(),
-            crs.as_ref().map_or("", |crs| crs.as_str())
-        );
+        let raster = Arc::clone(&opened.raster);
+        let version = run_blocking(move || raster.version()).await?;
+        let fingerprint =
+            format!("{version} {value} {}", crs.as_ref().map_or("", |crs| crs.as_str()));
         if let Some(band) = input.bands.iter().find(|band| !opened.bands.contains(band))
             && !(self.appends && input.fingerprint == fingerprint)
         {

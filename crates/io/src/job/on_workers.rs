@@ -7,8 +7,8 @@ use datafusion::execution::TaskContext;
 use serde::{Deserialize, Serialize};
 
 use super::TILE_SIDE;
-use super::ledger::Unit;
 use super::pieces::{Piece, Pieces, Shared};
+use super::record::Unit;
 use crate::raster::{Polygonizer, open_all};
 use crate::wire::{Errand, SourceAddress, Workers};
 use crate::write::TargetAddress;

@@ -14,7 +14,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use super::ledger::{Folder, Unit};
+use super::ledger::Folder;
+use super::record::Unit;
 use super::seam_file;
 use crate::Target;
 use crate::location::StoredFile;

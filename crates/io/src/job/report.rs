@@ -8,10 +8,13 @@ use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::ledger::{Entry, Folder, Input, Manifest, Unit};
+use super::ledger::Folder;
+use super::record::{Entry, Input, Manifest, Unit};
 use crate::location::{Place, shown};
 
 const CONCURRENT_READS: usize = 32;
+/// The rows by tile are held in memory, and their number is only what the ledger says.
+const MAX_TILE_ROWS: u64 = 10_000_000;
 
 /// Each input with each of its bands and that band's entry. An input that has no bands has one `None`.
 pub(super) fn entries<'a>(
@@ -94,6 +97,11 @@ pub async fn ledger_table(path: &str, by_tile: bool) -> Result<LogicalPlan> {
                 entry.units(),
             ));
             continue;
+        }
+        if input.tiles.saturating_add(rows.len() as u64) > MAX_TILE_ROWS {
+            return Err(folder.place.fault(format!(
+                "it has more than the {MAX_TILE_ROWS} tiles that can be listed\nhelp: list its bands instead"
+            )));
         }
         let units = (0..input.tiles)
             .map(|tile| (Some(tile), entry.tiles.get(&tile)))

@@ -1,7 +1,8 @@
 //! The regions of a tile that go on in other tiles, kept until their band is stitched.
 //!
 //! Each is its value in 8 bytes, the number of its runs in 4, and then each run's row, start and end
-//! in 4 each. All are little-endian.
+//! in 4 each. The CRC-32 of it all comes last, since changed runs could still look sound, and would
+//! give wrong polygons. All are little-endian. The fuzz targets build this file by itself.
 
 use craton_raster::{Regions, Run, Window};
 
@@ -14,11 +15,19 @@ pub(super) fn encode(regions: &Regions) -> Vec<u8> {
                 .extend_from_slice([run.y, run.start, run.end].map(u32::to_le_bytes).as_flattened())
         });
     }
+    bytes.extend(checksum(&bytes));
     bytes
 }
 
-/// `None` unless the bytes are regions within `window`.
-pub(super) fn decode(mut bytes: &[u8], Window { start, end }: Window) -> Option<Regions> {
+pub(super) fn checksum(bytes: &[u8]) -> [u8; 4] {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum().to_le_bytes()
+}
+
+/// `None` unless the bytes are as they were written, and are regions within `window`.
+pub(super) fn decode(bytes: &[u8], Window { start, end }: Window) -> Option<Regions> {
+    let (mut bytes, _) = bytes.split_last_chunk().filter(|(body, sum)| checksum(body) == **sum)?;
     let mut regions = Regions::default();
     while let Some((value, rest)) = bytes.split_first_chunk() {
         let (count, rest) = rest.split_first_chunk()?;
@@ -47,4 +56,24 @@ pub(super) fn decode(mut bytes: &[u8], Window { start, end }: Window) -> Option<
         regions.push(u64::from_le_bytes(*value), runs);
     }
     bytes.is_empty().then_some(regions)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_changed_bit_or_lost_end_is_refused() {
+        let (window, mut regions) = (Window { start: [0, 0], end: [8, 8] }, Regions::default());
+        regions.push(5, [Run { y: 0, start: 2, end: 8 }, Run { y: 1, start: 2, end: 3 }]);
+        regions.push(6, [Run { y: 7, start: 0, end: 4 }]);
+        let bytes = encode(&regions);
+        assert_eq!(decode(&bytes, window).unwrap().get(1), regions.get(1));
+        for bit in 0..8 * bytes.len() {
+            let mut changed = bytes.clone();
+            changed[bit / 8] ^= 1 << (bit % 8);
+            assert!(decode(&changed, window).is_none(), "bit {bit}");
+            assert!(decode(&bytes[..bit / 8], window).is_none(), "{} bytes", bit / 8);
+        }
+    }
 }

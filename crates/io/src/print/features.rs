@@ -44,7 +44,8 @@ impl Features {
                 let Some((authority, code)) = crs.code().filter(|_| is_collection) else {
                     return plan_err!(
                         "this form of GeoJSON cannot name the CRS {crs}\n\
-                         help: convert the geometry with ST_Transform(geometry, 4326) or --to-crs EPSG:4326"
+                         help: use ST_Transform(geometry, 4326) in SQL, --to-crs EPSG:4326 in convert, \
+                         or --for bigquery in polygonize"
                     );
                 };
                 let name = format!("urn:ogc:def:crs:{authority}::{code}");

@@ -28,7 +28,7 @@ pub(crate) struct Raster {
     /// What GDAL opens: the file, or one variable of it.
     path: String,
     _mount: Option<Arc<Mount>>,
-    driver: String,
+    pub(super) driver: String,
     pub size: [u32; 2],
     /// The size of the blocks in which it is stored.
     pub block: [u32; 2],
@@ -181,9 +181,12 @@ impl Raster {
         })
     }
 
+    pub(super) fn dataset(&self) -> Result<Dataset> {
+        open_dataset(&self.stored, &self.path, GdalOpenFlags::GDAL_OF_RASTER, None)
+    }
+
     pub fn reader(self: &Arc<Self>) -> Result<Reader> {
-        let dataset = open_dataset(&self.stored, &self.path, GdalOpenFlags::GDAL_OF_RASTER, None)?;
-        Ok(Reader { dataset, raster: Arc::clone(self) })
+        Ok(Reader { dataset: self.dataset()?, raster: Arc::clone(self) })
     }
 }
 

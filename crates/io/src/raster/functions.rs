@@ -125,20 +125,24 @@ impl RasterFunction {
     }
 
     /// For each of `wkb`, none of which is NULL, its statistics. A value stands in the place of the first.
+    /// `way` leads to the raster's CRS, if they are in another.
     fn sample(
         &self,
         sampler: &Sampler,
         band: usize,
-        wkb: &BinaryViewArray,
+        (wkb, way): (&BinaryViewArray, Option<&Transformation>),
         with_majority: bool,
         threads: usize,
     ) -> Result<Vec<[Option<f64>; 6]>> {
-        let shapes: Vec<&[u8]> = wkb.iter().flatten().collect();
         if self.kind == Kind::Value {
+            let moved = way.map(|way| way.geometries(wkb)).transpose()?;
             let point =
                 |bytes| Ok(Geometry::parse(bytes)?.expect_point()?.map(|point| point.position()));
-            let points = shapes
-                .into_iter()
+            let points = moved
+                .as_ref()
+                .unwrap_or(wkb)
+                .iter()
+                .flatten()
                 .map(point)
                 .collect::<craton_geometry::Result<Vec<_>>>()
                 .map_err(query_error)?;
@@ -148,11 +152,13 @@ impl RasterFunction {
                 .map(|value| [value; 6])
                 .collect());
         }
+        let shapes: Vec<&[u8]> = wkb.iter().flatten().collect();
         let chunks: Vec<_> = shapes.chunks(ZONES_AT_ONCE).collect();
         // A remote read needs the runtime, which a thread that only waits for others would hold up.
         let threads = if sampler.raster.stored.local_path().is_some() { threads } else { 1 };
-        let totals =
-            parallel::map(threads, &chunks, |zones| sampler.totals(band, zones, with_majority));
+        let totals = parallel::map(threads, &chunks, |zones| {
+            sampler.totals(band, zones, way, with_majority)
+        });
         Ok(totals
             .into_iter()
             .collect::<Result<Vec<_>>>()?
@@ -254,17 +260,16 @@ impl ScalarUDFImpl for RasterFunction {
         let mut results = vec![[None; 6]; call.number_rows];
         for ((path, band, statistic), rows) in groups {
             let sampler = self.sampler(path)?;
-            let mut own =
-                take(&wkb, &UInt32Array::from(rows.clone()), None)?.as_binary_view().clone();
-            if let (Some(from), Some(to)) = (&crs, &sampler.raster.crs) {
-                own = Transformation::new(from, to)?.geometries(&own)?;
-            }
+            let own = take(&wkb, &UInt32Array::from(rows.clone()), None)?.as_binary_view().clone();
+            let ends =
+                crs.as_ref().zip(sampler.raster.crs.as_ref()).filter(|(from, to)| from != to);
+            let way = ends.map(|(from, to)| Transformation::new(from, to)).transpose()?;
             let with_majority =
                 self.kind == Kind::AllStatistics || STATISTICS[statistic] == "majority";
             let found = self.sample(
                 &sampler,
                 band.max(0) as usize,
-                &own,
+                (&own, way.as_ref()),
                 with_majority,
                 call.config_options.execution.target_partitions,
             )?;

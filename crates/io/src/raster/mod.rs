@@ -10,7 +10,9 @@ mod lon_lat;
 mod polygonize;
 mod remote;
 mod shaper;
+mod version;
 mod zonal;
+mod zones;
 
 pub(crate) use cells::table as cells;
 pub(crate) use file::Raster;

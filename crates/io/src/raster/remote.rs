@@ -94,10 +94,25 @@ fn report(cause: &datafusion::error::DataFusionError) {
 /// `path` is a string.
 unsafe fn look_up(path: *const c_char) -> Option<Arc<StoredFile>> {
     // SAFETY: as the caller promises.
-    let (number, name) = unsafe { CStr::from_ptr(path) }.to_str().ok()?.split_once('/')?;
+    find(unsafe { CStr::from_ptr(path) }.to_str().ok()?)
+}
+
+/// The remote file that GDAL knows by `path`, if it is one.
+pub(super) fn mounted(path: &str) -> Option<Arc<StoredFile>> {
+    find(path.strip_prefix(PREFIX.to_str().ok()?)?)
+}
+
+/// `path` is what follows the prefix.
+fn find(path: &str) -> Option<Arc<StoredFile>> {
+    let (number, name) = path.split_once('/')?;
     let mount = mounts().get(&number.parse().ok()?).cloned()?.upgrade()?;
     if name == mount.file.file_name {
         return Some(Arc::clone(&mount.file));
+    }
+    // GDAL looks for the mask and the overviews of each mask and overview, and a server that answers
+    // every path would keep it at that for good.
+    if name.to_lowercase().split('.').filter(|part| ["msk", "ovr"].contains(part)).count() > 2 {
+        return None;
     }
     let known = || mount.beside.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(file) = known().get(name) {
