@@ -23,10 +23,12 @@ pub fn parse_statements(script: &str) -> Result<Vec<(Statement, Option<CopyTarge
         if parser.parser.peek_token() == Token::EOF {
             return Ok(statements);
         }
-        statements.push(match parser.parser.parse_keyword(Keyword::COPY) {
+        let (mut statement, target) = match parser.parser.parse_keyword(Keyword::COPY) {
             true => (source(&mut parser)?, Some(target(&mut parser.parser)?)),
             false => (parser.parse_statement()?, None),
-        });
+        };
+        crate::spellings::respell(&mut statement);
+        statements.push((statement, target));
         let next = parser.parser.peek_token();
         if ![Token::SemiColon, Token::EOF].contains(&next.token) {
             return Ok(parser.parser.expected("end of statement", next)?);

@@ -7,6 +7,7 @@ mod copy;
 mod output_names;
 mod parameters;
 mod relations;
+mod spellings;
 mod types;
 
 pub use aggregates::resolve_aggregates;
