@@ -13,6 +13,7 @@ import geopandas
 import pandas
 import pytest
 import shapely
+from clusters import Cluster
 from moto.server import ThreadedMotoServer
 
 BINARY = os.environ["CRATON"]
@@ -35,7 +36,10 @@ class Craton:
 
     def attempt(self, *words, **more):
         process = self.start(*words, **more)
-        out, err = process.communicate(timeout=300)
+        try:
+            out, err = process.communicate(timeout=300)
+        finally:
+            process.kill()
         assert "panicked" not in err and "internal error" not in err, err
         return subprocess.CompletedProcess(words, process.returncode, out, err)
 
@@ -71,6 +75,21 @@ class Craton:
 def craton(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Craton(tmp_path)
+
+
+@pytest.fixture
+def make_cluster(craton):
+    clusters = []
+
+    def make(*words, workers=2):
+        clusters.append(Cluster(craton, *words))
+        clusters[-1].workers = [clusters[-1].add_worker() for _ in range(workers)]
+        return clusters[-1]
+
+    yield make
+    for member in (member for cluster in clusters for member in cluster.members):
+        member.kill()
+        member.communicate()
 
 
 @pytest.fixture

@@ -1,12 +1,12 @@
 """A write that fails or is killed leaves the old output whole."""
 
 import os
-import resource
 import signal
 import time
 from pathlib import Path
 
 import pytest
+from endings import contents, fill_disk, wait_for
 
 FORMATS = "parquet orc arrow csv csv.gz geojson geojsonl shp zip gpkg fgb".split()
 TARGETS = [*(f"a.{suffix}" for suffix in FORMATS), "a/"]
@@ -16,17 +16,8 @@ def points(rows, column="value"):
     return f"SELECT {column} AS n, ST_Point(value % 90, 1, 4326) AS geometry FROM range({rows})"
 
 
-def contents(with_hidden=True):
-    files = [path for path in Path().rglob("*") if path.is_file()]
-    shown = [path for path in files if with_hidden or not path.parts[0].startswith(".")]
-    return {path: path.read_bytes() for path in shown}
-
-
 def wait_for_draft(process):
-    deadline = time.monotonic() + 120
-    while not list(Path().glob(".*.craton-draft/files")):
-        assert process.poll() is None and time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_for(lambda: any(Path().glob(".*.craton-draft/files")), process)
     time.sleep(0.3)
 
 
@@ -39,10 +30,6 @@ def test_the_old_output_outlives_every_ending(craton, target):
         "sql", points(90_000, "1 / (80000 - value)"), "-o", target
     )
     assert contents() == old
-
-    def fill_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     query = points(20_000, "md5(value::text)")
     assert "cannot write" in craton.fails("sql", query, "-o", target, preexec_fn=fill_disk)
@@ -57,7 +44,7 @@ def test_the_old_output_outlives_every_ending(craton, target):
             process.send_signal(ending)
             process.communicate()
         assert process.returncode == (130 if ending == signal.SIGINT else -ending)
-        assert contents(with_hidden=False) == old
+        assert contents(with_hidden=ending == signal.SIGINT) == old
 
     craton.run("sql", points(7), "-o", target)
     assert craton.value(f"SELECT count(*) FROM '{target}'") == 7

@@ -1,6 +1,7 @@
 """Polygons that S2 accepts, and loads that put each row in the table once."""
 
 import json
+import signal
 from pathlib import Path
 
 import geopandas
@@ -10,6 +11,7 @@ import shapely
 import spherely
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from endings import contents, fill_disk, wait_for
 from fake_bigquery import BigQuery, Service
 from rasterio import Affine
 from rasters import GRID, patches, write_raster
@@ -162,3 +164,23 @@ def test_the_schema_of_a_file_that_was_replaced_is_not_used(craton, bigquery):
     craton.run("sql", "SELECT 7 AS n, ST_Point(1, 2, 4326) AS geometry", "-o", "a.parquet")
     craton.run(*bigquery.load, "a.parquet", "p.d.t")
     assert numbers(bigquery) == [7]
+
+
+def test_a_load_that_is_stopped_leaves_nothing_and_goes_on(craton, bigquery):
+    query = "SELECT value AS n, md5(value::text), 1 AS lon, 2 AS lat FROM range(9000)"
+    craton.run("sql", query, "-o", "a.csv")
+    Path("scratch").mkdir()
+    craton.env["TMPDIR"] = str(Path("scratch").resolve())
+    load = [*bigquery.load, "a.csv", "p.d.t"]
+    said = craton.fails(*load, preexec_fn=fill_disk)
+    assert "cannot write" in said and craton.env["TMPDIR"] in said and not contents("scratch")
+
+    process = craton.start(*load)
+    wait_for(lambda: any(Path("scratch").iterdir()), process)
+    # The service answers nothing more while its lock is held.
+    with bigquery.lock:
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=20)[1].endswith("error: interrupted\n")
+    assert process.returncode == 130 and not contents("scratch")
+    craton.run(*load)
+    assert numbers(bigquery) == list(range(9000))

@@ -1,18 +1,18 @@
 """A cluster of real processes: writes, jobs, lost members and certificates."""
 
-import json
 import os
 import re
 import signal
 import socket
 import ssl
-import time
 from pathlib import Path
 
 import geopandas
 import numpy as np
 import pandas
 import pytest
+from clusters import finish
+from endings import wait_for
 from rasters import patches, write_raster
 
 ROWS = 120_000
@@ -23,65 +23,9 @@ JOIN = """SELECT count(*), sum(p.id * z.id) FROM 'pings.parquet' p JOIN 'zones.p
 SLOW = "SELECT id, ST_Area(ST_Buffer(ST_Point(x, y), 1, 16)) > 3 AS wide FROM 'pings.parquet'"
 
 
-class Cluster:
-    def __init__(self, craton, *words):
-        self.craton, self.words, self.members = craton, words, []
-        self.scheduler = self.add("scheduler", "--listen", "127.0.0.1:0")
-        self.flags = ["--cluster", self.scheduler.address, *words]
-
-    def add(self, *words):
-        scratch = self.craton.folder / f".scratch-{len(self.members)}"
-        scratch.mkdir()
-        self.craton.env["TMPDIR"] = str(scratch)
-        member = self.craton.start(*words, *self.words)
-        del self.craton.env["TMPDIR"]
-        self.members.append(member)
-        line = member.stderr.readline()
-        assert line.startswith("listening: "), line
-        member.address, member.scratch = line.split()[1], scratch
-        return member
-
-    def add_worker(self):
-        return self.add("worker", "--threads", "1", "--scheduler", self.scheduler.address)
-
-    def start(self, sql):
-        return self.craton.start("sql", "--format", "jsonl", sql, *self.flags)
-
-    def rows(self, sql):
-        return finish(self.start(sql))
-
-
-def finish(client):
-    out, err = client.communicate(timeout=200)
-    assert client.returncode == 0, err
-    return [tuple(json.loads(line).values()) for line in out.splitlines()]
-
-
-def wait_for(condition, client=None):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline and (client is None or client.poll() is None)
-        time.sleep(0.005)
-
-
 def shuffle_files(worker, stage="*"):
     """Ballista's folders are named for the job and the stage."""
     return list(worker.scratch.glob(f"craton-worker-*/*/{stage}/*"))
-
-
-@pytest.fixture
-def make_cluster(craton):
-    clusters = []
-
-    def make(*words, workers=2):
-        clusters.append(Cluster(craton, *words))
-        clusters[-1].workers = [clusters[-1].add_worker() for _ in range(workers)]
-        return clusters[-1]
-
-    yield make
-    for member in (member for cluster in clusters for member in cluster.members):
-        member.kill()
-        member.communicate()
 
 
 @pytest.fixture
@@ -199,22 +143,37 @@ def test_ctrl_c_stops_the_workers_too(make_cluster):
     [worker] = cluster.workers
     wait_for(lambda: shuffle_files(worker), client)
     client.send_signal(signal.SIGINT)
-    assert client.wait(timeout=60) == 130
+    assert client.communicate(timeout=60)[1] == "error: interrupted\n"
+    assert client.returncode == 130
     # The worker has one thread, which the first query would hold for days.
     assert cluster.rows("SELECT count(*) FROM range(5) WHERE value > 1") == [(3,)]
     wait_for(lambda: not shuffle_files(worker))
 
 
-def test_members_stop_cleanly_and_are_missed(craton, make_cluster):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_members_stop_cleanly_and_are_missed(craton, make_cluster, ending):
     cluster = make_cluster(workers=1)
     [worker], query = cluster.workers, ["sql", "SELECT 1", *cluster.flags]
     craton.run(*query)
-    worker.terminate()
+    worker.send_signal(ending)
     assert worker.wait(timeout=60) == 0 and not list(worker.scratch.iterdir())
     assert "the cluster has no workers" in craton.fails(*query)
-    cluster.scheduler.terminate()
+    cluster.scheduler.send_signal(ending)
     assert cluster.scheduler.wait(timeout=60) == 0
     assert "cannot reach the scheduler" in craton.fails(*query)
+
+
+def test_ctrl_c_stops_a_worker_that_is_busy(make_cluster):
+    cluster = make_cluster(workers=1)
+    client = cluster.start("SELECT sum(value % 7) FROM range(1000000000000000)")
+    [worker] = cluster.workers
+    wait_for(lambda: shuffle_files(worker), client)
+    worker.send_signal(signal.SIGINT)
+    try:
+        assert worker.wait(timeout=20) == 0 and not list(worker.scratch.iterdir())
+    finally:
+        client.kill()
+        client.communicate()
 
 
 def test_a_scheduler_that_dies_ends_the_query(make_cluster):

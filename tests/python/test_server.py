@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import signal
 import subprocess
 import threading
 from pathlib import Path
@@ -15,6 +16,7 @@ import shapely
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from endings import contents, wait_for
 
 JDBC_DRIVER = "/usr/share/java/postgresql.jar"
 ENDLESS = "SELECT sum(i % 7) FROM range(1000000000000) t(i)"
@@ -299,3 +301,14 @@ def test_clients_write_only_if_allowed(craton, serve):
 def test_the_served_folder_itself_cannot_be_replaced(serve):
     Path("served/towns.csv").unlink()
     assert "being served" in error(serve("--allow-writes").connect(), "COPY (SELECT 1) TO './'")
+
+
+def test_ctrl_c_ends_the_server_amid_a_write(serve):
+    server, old = serve("--allow-writes"), contents("served")
+    with server.connect() as connection:
+        connection.pgconn.send_query(f"COPY ({ENDLESS}) TO 'towns.csv'".encode())
+        wait_for(lambda: any(Path("served").glob(".*")), server.process)
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(timeout=20) == 130
+        connection.close()
+    assert contents("served") == old

@@ -100,3 +100,9 @@ def test_a_pipe_is_a_script_that_stops_at_an_error(craton):
 
     assert run(".format csv\nSELECT 1 AS a;\nSELECT\n.5 AS b") == ("a\n1\nb\n0.5\n", 0)
     assert run(".format csv\nSELECT 1 AS a; SELECT b; SELECT 2;") == ("a\n1\n", 1)
+
+
+def test_a_comment_ends_at_a_carriage_return_and_a_parameter_stays_text(craton):
+    (craton.folder / "a.sql").write_bytes(b"-- Why.\rSELECT $name AS a;\r")
+    done = craton.run("sql", "-f", "a.sql", "--format", "csv", "--param", "name=x' OR 1=1")
+    assert done.stdout == "a\nx' OR 1=1\n"

@@ -1,7 +1,6 @@
 """A join that does not fit in memory, and the disk that it spills to."""
 
-import resource
-import signal
+from endings import fill_disk
 
 JOIN = """SET craton.join_memory = '200KB';
     SELECT count(*)
@@ -10,10 +9,6 @@ JOIN = """SET craton.join_memory = '200KB';
 
 
 def test_a_full_disk_is_an_error_and_no_spill_file_is_left(craton):
-    def fill_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
     scratch = craton.folder / "scratch"
     scratch.mkdir()
     craton.env["TMPDIR"] = str(scratch)

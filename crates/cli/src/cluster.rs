@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use craton::cluster::{Identity, Scheduler, Worker, write_certificates};
+use futures::FutureExt;
 use tokio::runtime::{Builder, Handle};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Failure;
 use crate::engine::EngineOptions;
+use crate::signals::Stop;
 
 #[derive(Subcommand)]
 pub enum ClusterCommand {
@@ -43,7 +44,7 @@ impl ClusterCommand {
             ));
         }
         let identity = Identity::read(engine.tls.as_deref()).map_err(craton::Error::from)?;
-        engine.run_uninterrupted(|session, mut console| async move {
+        engine.run_until(&[], |session, mut console| async move {
             let outcome = match self {
                 Self::Certificates { folder } => write_certificates(&folder),
                 Self::Scheduler { listen } => {
@@ -91,13 +92,5 @@ fn cannot_start(cause: impl std::fmt::Display) -> Failure {
 
 /// Ends at Ctrl-C, or when a service manager asks.
 fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
-    let [interrupt, terminate] = [SignalKind::interrupt(), SignalKind::terminate()].map(signal);
-    let (mut interrupt, mut terminate) =
-        (interrupt.map_err(cannot_start)?, terminate.map_err(cannot_start)?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
+    Ok(Stop::first_of(Stop::ALL)?.map(drop))
 }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
@@ -9,6 +10,7 @@ use craton::{Session, parse_size};
 
 use crate::Failure;
 use crate::console::Console;
+use crate::signals::Stop;
 
 /// Planning recurses once for each operator of an expression, and generated SQL has thousands.
 const STACK_BYTES: usize = 64 << 20;
@@ -50,23 +52,13 @@ impl EngineOptions {
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        self.run_until(tokio::signal::ctrl_c, command)
+        self.run_until(Stop::ALL, command)
     }
 
-    /// Like [`Self::run`], for a command that answers Ctrl-C itself.
-    pub fn run_uninterrupted<F>(
+    /// Like [`Self::run`], for a command that answers all signals but `stops` itself.
+    pub fn run_until<F>(
         self,
-        command: impl FnOnce(Session, Console) -> F,
-    ) -> Result<(), Failure>
-    where
-        F: Future<Output = Result<(), Failure>> + Send + 'static,
-    {
-        self.run_until(std::future::pending, command)
-    }
-
-    fn run_until<F>(
-        self,
-        interruption: impl AsyncFnOnce() -> std::io::Result<()>,
+        stops: &[Stop],
         command: impl FnOnce(Session, Console) -> F,
     ) -> Result<(), Failure>
     where
@@ -99,14 +91,20 @@ impl EngineOptions {
             .build()
             .map_err(no_threads)?;
         let session = session.build()?;
-        let task = runtime.spawn(command(session.clone(), Console::new(session, self.quiet)));
+        let disk = Arc::downgrade(&session.datafusion().runtime_env().disk_manager);
         let outcome = watch.block_on(async {
+            let stop = Stop::first_of(stops)?;
+            let task = runtime.spawn(command(session.clone(), Console::new(session, self.quiet)));
             tokio::select! {
                 outcome = task => outcome.unwrap_or_else(|cause| Err(Failure::Other(format!("internal error: {cause}")))),
-                Ok(()) = interruption() => Err(Failure::Interrupted),
+                stop = stop => Err(Failure::Stopped(stop)),
             }
         });
         runtime.shutdown_timeout(GRACE);
+        // A thread that is still in its long call holds on to these, and will not live to remove them.
+        for folder in disk.upgrade().iter().flat_map(|disk| disk.temp_dir_paths()) {
+            let _ = std::fs::remove_dir_all(folder);
+        }
         outcome
     }
 }

@@ -3,7 +3,7 @@
 use clap::Args;
 use craton::{ReadOptions, WriteOptions};
 
-fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("expected NAME=VALUE")

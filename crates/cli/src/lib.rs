@@ -12,14 +12,14 @@ mod map;
 mod polygonize;
 mod serve;
 mod shell;
+mod signals;
 mod sql;
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 
 use clap::{Parser, Subcommand};
-
-/// The exit code by which shells know Ctrl-C.
-const INTERRUPTED: u8 = 130;
+use signals::Stop;
 
 /// A spatial query engine. With no command, it is a SQL shell.
 #[derive(Parser)]
@@ -76,7 +76,7 @@ impl Command {
 enum Failure {
     Engine(craton::Error),
     Other(String),
-    Interrupted,
+    Stopped(Stop),
 }
 
 impl Failure {
@@ -84,7 +84,7 @@ impl Failure {
         match self {
             Self::Engine(error) => console::say("error", &console::with_help(error)),
             Self::Other(cause) => console::say("error", cause),
-            Self::Interrupted => console::say("error", "interrupted"),
+            Self::Stopped(stop) => console::say("error", &stop.to_string()),
         }
     }
 }
@@ -110,15 +110,16 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
     let outcome = match command {
         Some(command) => command.run(engine),
-        None => engine.run_uninterrupted(shell::run),
+        // At a terminal, Ctrl-C stops only the statement.
+        None if std::io::stdin().is_terminal() => engine.run_until(&[Stop::Terminated], shell::run),
+        None => engine.run(shell::run),
     };
     match outcome {
         Ok(()) => 0,
         Err(Failure::Engine(error)) if error.is_closed_pipe() => 0,
-        Err(Failure::Interrupted) => INTERRUPTED,
         Err(failure) => {
             failure.report();
-            1
+            if let Failure::Stopped(stop) = failure { stop.exit_code() } else { 1 }
         }
     }
 }

@@ -9,7 +9,7 @@ use craton::{Session, Statement, TextFormat};
 
 use crate::Failure;
 use crate::console::{self, Console};
-use crate::file_options::WriteFlags;
+use crate::file_options::{WriteFlags, name_and_value};
 
 /// On a terminal a table's cells are cut to this width, since one polygon can fill a screen.
 const TERMINAL_CELL_WIDTH: usize = 60;
@@ -25,6 +25,10 @@ pub struct SqlCommand {
     /// Read the statements from a file, or from standard input if it is -
     #[arg(short, long, group = "input")]
     file: Option<PathBuf>,
+
+    /// Give the parameter $NAME this text. It is never read as SQL
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    param: Vec<(String, String)>,
 
     /// How to print results
     #[arg(long, value_enum, default_value_t = Format::Table, ignore_case = true)]
@@ -76,12 +80,13 @@ impl SqlCommand {
             None => self.query.unwrap_or_default(),
         };
         let format = self.format.for_stdout();
+        let values = self.param.into_iter().map(|(name, text)| (name, text.into())).collect();
         let mut statements = Statement::parse_all(&script)?.into_iter().peekable();
         while let Some(statement) = statements.next() {
             let start = Instant::now();
             let output = self.output.as_ref().filter(|_| statements.peek().is_none());
             console.show_progress(output.map_or("", |_| "writing"));
-            let query = session.execute(statement).await?;
+            let query = session.execute(statement.bind_named(&values)?).await?;
             if let Some(path) = output {
                 query.write(path, self.write.options()?).await?;
             } else {
@@ -106,5 +111,9 @@ pub fn read_script(path: &Path) -> Result<String, Failure> {
     };
     // Editors on Windows start a file with a byte-order mark.
     let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-    io::read_to_string(decoder.strip_bom(true).utf8_passthru(true).build(source)).map_err(fault)
+    let script = io::read_to_string(decoder.strip_bom(true).utf8_passthru(true).build(source));
+    // Only a line feed ends a comment, so a file without any would be lost behind its first.
+    script
+        .map(|text| if text.contains('\n') { text } else { text.replace('\r', "\n") })
+        .map_err(fault)
 }

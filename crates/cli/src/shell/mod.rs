@@ -21,6 +21,7 @@ use tokio::runtime::{Handle, Runtime};
 
 use crate::Failure;
 use crate::console::{self, Console};
+use crate::signals::Stop;
 use crate::sql::{Format, read_script};
 
 const HISTORY_FILE: &str = ".craton_history";
@@ -172,7 +173,7 @@ impl Shell {
                 Ok(()) = tokio::signal::ctrl_c() => {
                     task.abort();
                     let _ = tokio::time::timeout(GRACE, task).await;
-                    Err(Failure::Interrupted)
+                    Err(Failure::Stopped(Stop::Interrupted))
                 }
             }
         })
