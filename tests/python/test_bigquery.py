@@ -6,6 +6,7 @@ from pathlib import Path
 
 import geopandas
 import numpy as np
+import pyproj
 import pytest
 import shapely
 import spherely
@@ -99,6 +100,18 @@ def test_any_table_gets_legal_names_and_longitudes(craton, bigquery):
     [row] = bigquery.rows
     assert (row["c2_a"], row["c_file_"]) == (1, 2)
     assert row["geometry"].equals_exact(shapely.Point(15, 40), 1e-9)
+
+
+def test_long_edges_of_a_projection_keep_their_course(craton, bigquery):
+    squares = "ST_MakeEnvelope(0, 1e6, side, 1e6 + side, 5070) AS geometry"
+    craton.run("sql", f"SELECT {squares} FROM (VALUES (100), (1e6)) t(side)", "-o", "a.gpkg")
+    craton.run(*bigquery.load, "a.gpkg", "p.d.t")
+    small, large = (row["geometry"] for row in bigquery.rows)
+    assert shapely.get_num_coordinates(small) == 5
+    back = pyproj.Transformer.from_crs(4326, 5070, always_xy=True).transform
+    course = shapely.transform(large.exterior.segmentize(0.005), back, interleaved=False)
+    square = shapely.box(0, 1e6, 1e6, 2e6).exterior
+    assert shapely.distance(shapely.points(course.coords), square).max() < 1
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,15 @@ def test_values_come_back_as_they_went(serve):
         assert one(connection, "SELECT %b", value, binary=True) == (value,)
 
 
+@pytest.mark.parametrize("binary", [False, True])
+def test_types_that_postgresql_lacks_keep_their_values(serve, binary):
+    tiny, small = "arrow_cast(-5, 'Int8')", "0." + "0" * 32 + "123"
+    sql = (
+        f"SELECT {tiny}, [{tiny}], arrow_cast(123, 'Decimal128(5, 1)'), '{small}'::decimal(38, 35)"
+    )
+    assert one(serve().connect(), sql, binary=binary) == (-5, [-5], 123, small)
+
+
 def test_geometry_parameters_and_nested_values(serve):
     connection = serve().connect()
     found = "SELECT name FROM read(%s) WHERE ST_Intersects(geometry, %s) LIMIT %s"
