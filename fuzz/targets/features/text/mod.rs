@@ -1,0 +1,38 @@
+//! The parsing modules of `craton_io::text`, among stand-ins for those that need DataFusion.
+
+#[path = "../../../../crates/io/src/text/fault.rs"]
+mod fault;
+pub mod geojson;
+#[path = "../../../../crates/io/src/text/value.rs"]
+mod value;
+
+mod columns {
+    pub const GEOMETRY: &str = "geometry";
+}
+
+mod file {
+    pub struct Head<'a> {
+        pub format: crate::Format,
+        pub text: &'a str,
+        pub start: usize,
+        pub is_whole_file: bool,
+    }
+}
+
+mod pieces {
+    pub trait Framing {
+        type State;
+        type Effect;
+        const RECORD: Option<&str>;
+        fn data_start(&self) -> usize;
+        fn effect(&self, text: &[u8]) -> Self::Effect;
+        fn apply(effect: Self::Effect, state: Self::State) -> Self::State;
+        fn record_starts(&self, text: &[u8], state: Self::State) -> impl Iterator<Item = usize>;
+    }
+
+    pub struct Piece {
+        pub text: String,
+        pub offset: u64,
+        pub is_last: bool,
+    }
+}

@@ -1,0 +1,87 @@
+//! A job's seam file, for the first tile of four.
+
+#![no_main]
+
+#[path = "../../crates/io/src/job/seam_file.rs"]
+mod seam_file;
+
+use craton_raster::{Connectivity, Polygons, Regions, Rings, Runs, Shaper, Stitcher, Tiling};
+use seam_file::{checksum, decode, encode};
+
+const TILING: Tiling = Tiling { raster: [16, 16], tile: [8, 8] };
+const TILE_PIXELS: usize = 64;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    for connectivity in [Connectivity::Four, Connectivity::Eight] {
+        check_as_file(bytes, connectivity);
+        if let Some((pixels, &[at, change, ..])) = bytes.split_first_chunk() {
+            check_as_pixels(pixels, (at, change), connectivity);
+        }
+    }
+});
+
+/// With its checksum made right, any file that is accepted can be stitched and traced.
+fn check_as_file(body: &[u8], connectivity: Connectivity) {
+    let file = [body, &checksum(body)].concat();
+    if let Some(open) = decode(&file, TILING.window(0)) {
+        assert_eq!(encode(&open), file);
+        traced_area([Regions::default(), open], connectivity);
+    }
+}
+
+/// The file of any tile loses no pixel, and is refused once a byte of it has changed.
+fn check_as_pixels(pixels: &[u8; TILE_PIXELS], (at, change): (u8, u8), connectivity: Connectivity) {
+    let [closed, open] = regions_of(0, pixels, connectivity);
+    let mut file = encode(&open);
+    let open = decode(&file, TILING.window(0)).expect("what a job writes, it can read");
+    assert_eq!(traced_area([closed, open], connectivity), 4 * TILE_PIXELS as i64);
+
+    let at = usize::from(at) * file.len() / 256;
+    file[at] ^= change;
+    assert_eq!(decode(&file, TILING.window(0)).is_some(), change == 0);
+}
+
+/// A tile's closed regions and its open ones. There are three values.
+fn regions_of(tile: u64, pixels: &[u8; TILE_PIXELS], connectivity: Connectivity) -> [Regions; 2] {
+    let mut runs = Runs::default();
+    runs.add(TILING.window(tile), &pixels.map(|pixel| pixel % 3), None, Some);
+    let mut regions = Regions::new(&runs, connectivity);
+    let open = regions.take_open(&TILING, tile);
+    [regions, open]
+}
+
+/// The area of the raster's polygons, given the first tile's regions. The other tiles are all 0.
+fn traced_area([closed, open]: [Regions; 2], connectivity: Connectivity) -> i64 {
+    let (mut stitcher, mut area) = (Stitcher::new(TILING, connectivity), Area(0));
+    let mut stitched = stitcher.add(0, &open);
+    for tile in 1..TILING.count() {
+        let [_, open] = regions_of(tile, &[0; TILE_PIXELS], connectivity);
+        stitched.extend(stitcher.add(tile, &open));
+    }
+    let mut polygons = Polygons::new(closed, stitched, connectivity);
+    polygons.next_rows(&mut area, usize::MAX, 1 << 20).unwrap();
+    area.0
+}
+
+/// The pixels within all the rings so far.
+struct Area(i64);
+
+impl Shaper for Area {
+    fn max_corners(&self) -> usize {
+        usize::MAX
+    }
+
+    fn write(
+        &mut self,
+        rings: &Rings,
+        _: &mut Vec<u8>,
+        _: &mut Vec<usize>,
+    ) -> craton_geometry::Result<bool> {
+        for ring in (0..rings.ring_ends.len()).map(|ring| rings.ring(ring)) {
+            for (from, to) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+                self.0 += i64::from(from[0]) * (i64::from(to[1]) - i64::from(from[1]));
+            }
+        }
+        Ok(true)
+    }
+}
