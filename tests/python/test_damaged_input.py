@@ -17,9 +17,9 @@ def manifest(craton):
     return json.loads(MANIFEST.read_text())
 
 
-def test_a_huge_count_of_tiles_is_not_listed(craton, manifest):
+def test_tiles_beyond_the_limit_are_not_listed(craton, manifest):
     [entry] = manifest["inputs"].values()
-    entry["tiles"] = 4 * 10**11
+    entry["tiles"] = 10**7 + 1
     MANIFEST.write_text(json.dumps(manifest))
     assert "can be listed" in craton.fails("jobs", "out", "--tiles")
 
