@@ -6,12 +6,13 @@ use craton_io::plans::leaf_of_pipeline;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
-use datafusion::datasource::MemTable;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::TaskContext;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, UNNAMED_TABLE};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::prelude::SessionContext;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
@@ -26,7 +27,7 @@ pub(crate) fn table(
     context: &SessionContext,
     schema: SchemaRef,
     batches: &[RecordBatch],
-) -> Result<DataFrame> {
+) -> Result<LogicalPlan> {
     let import = |batch: &_| craton_io::with_distinct_names(&craton_io::import_geometry(batch)?);
     let config = context.copied_config();
     let (batch_rows, mut pieces) = (config.batch_size(), Vec::new());
@@ -39,7 +40,8 @@ pub(crate) fn table(
     let count = if pieces.len() > 1 { config.target_partitions() } else { 1 };
     let start = |partition| pieces.len() * partition / count;
     let partitions = (0..count).map(|place| pieces[start(place)..start(place + 1)].to_vec());
-    context.read_table(Arc::new(MemTable::try_new(empty.schema(), partitions.collect())?))
+    let table = Arc::new(MemTable::try_new(empty.schema(), partitions.collect())?);
+    LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(table), None)?.build()
 }
 
 /// Whether `plan` only filters and computes columns of a table in memory, in several partitions.

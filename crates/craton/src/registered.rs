@@ -18,7 +18,7 @@ pub(crate) struct Registered(Mutex<Views>);
 impl Registered {
     /// A view of the plan that `query` has now.
     pub fn view_of(&self, query: Query) -> Arc<dyn TableProvider> {
-        let plan = query.datafusion().logical_plan().clone();
+        let plan = query.logical_plan().clone();
         let view: Arc<dyn TableProvider> = Arc::new(ViewTable::new(plan, None));
         self.forget_dropped();
         self.views().push((Arc::downgrade(&view), query));

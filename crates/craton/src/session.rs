@@ -15,7 +15,7 @@ use futures::FutureExt;
 
 use crate::planner::{Found, Inputs, Planner};
 use crate::registered::Registered;
-use crate::{Query, Result, SessionBuilder, Statement, type_names};
+use crate::{Query, Result, SessionBuilder, Statement, memory, type_names};
 
 /// Runs SQL. Clones share their tables, views and settings.
 #[derive(Clone)]
@@ -71,7 +71,7 @@ impl Session {
             let query = query.await?;
             self.registered.forget_dropped();
             // To plan anything but a query again would be to do it twice.
-            return Ok(if is_query { query } else { Query::fixed(Arc::clone(query.datafusion())) });
+            return Ok(if is_query { query } else { query.into_fixed() });
         };
         let mut options = WriteOptions::default();
         named.iter().try_for_each(|(name, value)| options.set(name, value))?;
@@ -79,7 +79,10 @@ impl Session {
         let count = UInt64Array::from(vec![query.await?.write(&path, options).await?]);
         let count = RecordBatch::try_from_iter([("count", Arc::new(count) as ArrayRef)])
             .map_err(DataFusionError::from)?;
-        Ok(Query::fixed(self.datafusion().read_batch(count)?))
+        Ok(Query::fixed(
+            memory::table(self.datafusion(), count.schema(), &[count])?,
+            self.datafusion(),
+        ))
     }
 
     /// Plans the reading of files, folders or globs as one table, or of a service's collection.

@@ -9,7 +9,6 @@ use craton_sql::{FileFunction, FileReference};
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::DataFrame;
 use futures::future;
 
 use crate::{Query, Session};
@@ -103,6 +102,6 @@ impl Session {
     /// Starts a statement that reads a collection which is open.
     pub(crate) fn query_of(&self, plan: LogicalPlan) -> Query {
         self.scans().reset();
-        Query::fixed(DataFrame::new(self.datafusion().state(), plan))
+        Query::fixed(plan, self.datafusion())
     }
 }

@@ -132,7 +132,7 @@ impl Frame {
     }
 
     fn plan(&self) -> &LogicalPlan {
-        self.query.datafusion().logical_plan()
+        self.query.logical_plan()
     }
 
     fn own_schema(&self) -> &DFSchema {

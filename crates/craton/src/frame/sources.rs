@@ -60,7 +60,8 @@ impl Frame {
         schema: SchemaRef,
         batches: &[RecordBatch],
     ) -> Result<Self> {
-        Ok(Self::over(session, Query::fixed(memory::table(session.datafusion(), schema, batches)?)))
+        let context = session.datafusion();
+        Ok(Self::over(session, Query::fixed(memory::table(context, schema, batches)?, context)))
     }
 
     fn over(session: &Session, query: Query) -> Self {

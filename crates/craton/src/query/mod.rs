@@ -1,5 +1,6 @@
 //! A planned statement, which can be planned again.
 
+mod planned;
 mod run;
 
 use std::panic::AssertUnwindSafe;
@@ -13,11 +14,12 @@ use datafusion::common::internal_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::DataFrame;
+use datafusion::prelude::{DataFrame, SessionContext};
 use futures::FutureExt;
 use futures::future::{self, BoxFuture};
 pub use run::Rows;
 
+use self::planned::Planned;
 use crate::statement::position_of;
 use crate::{Error, Result};
 
@@ -33,7 +35,7 @@ pub(crate) type Recipe =
 pub struct Query {
     recipe: Recipe,
     inference: Inference,
-    frame: Arc<DataFrame>,
+    planned: Arc<Planned>,
 }
 
 impl Query {
@@ -52,15 +54,23 @@ impl Query {
     async fn plan_with(recipe: Recipe, inference: Inference) -> Result<Self> {
         let frame =
             AssertUnwindSafe(recipe(inference)).catch_unwind().await.map_err(panic_error)??;
-        Ok(Self { recipe, inference, frame: Arc::new(frame) })
+        Ok(Self { recipe, inference, planned: Arc::new(Planned::new(frame)) })
     }
 
     /// A query that is never planned again.
-    pub(crate) fn fixed(frame: impl Into<Arc<DataFrame>>) -> Self {
-        let frame = frame.into();
-        let same = Arc::clone(&frame);
-        let recipe: Recipe = Arc::new(move |_| future::ok(DataFrame::clone(&same)).boxed());
-        Self { recipe, inference: Inference::AllRows, frame }
+    pub(crate) fn fixed(plan: LogicalPlan, context: &SessionContext) -> Self {
+        Self::fixed_at(Arc::new(Planned::in_session(plan, context.clone())))
+    }
+
+    /// This query, but never planned again.
+    pub(crate) fn into_fixed(self) -> Self {
+        Self::fixed_at(self.planned)
+    }
+
+    fn fixed_at(planned: Arc<Planned>) -> Self {
+        let same = Arc::clone(&planned);
+        let recipe: Recipe = Arc::new(move |_| future::ok(same.to_frame()).boxed());
+        Self { recipe, inference: Inference::AllRows, planned }
     }
 
     /// The query that `step` makes of the plans of `inputs`, now and whenever it is planned again.
@@ -93,13 +103,13 @@ impl Query {
         inference: Inference,
     ) -> Result<LogicalPlan, DataFusionError> {
         Ok(match inference <= self.inference {
-            true => self.frame.logical_plan().clone(),
+            true => self.logical_plan().clone(),
             false => (self.recipe)(inference).await?.into_unoptimized_plan(),
         })
     }
 
-    pub(crate) fn datafusion(&self) -> &Arc<DataFrame> {
-        &self.frame
+    pub(crate) fn logical_plan(&self) -> &LogicalPlan {
+        &self.planned.plan
     }
 
     /// The query with `step` applied to its rows, now and whenever it is planned again.
@@ -107,18 +117,18 @@ impl Query {
         self,
         step: impl Fn(DataFrame) -> Result<DataFrame, DataFusionError> + Clone + Send + Sync + 'static,
     ) -> Result<Self> {
-        let Self { recipe, inference, frame } = self;
-        let frame = Arc::new(step(Arc::unwrap_or_clone(frame))?);
+        let Self { recipe, inference, planned } = self;
+        let planned = Arc::new(Planned::new(step(planned.to_frame())?));
         let recipe: Recipe = Arc::new(move |inference| {
             let step = step.clone();
             recipe(inference).map(move |frame| step(frame?)).boxed()
         });
-        Ok(Self { recipe, inference, frame })
+        Ok(Self { recipe, inference, planned })
     }
 
     /// The result's columns, with geometry in its internal type.
     pub fn own_schema(&self) -> SchemaRef {
-        Arc::clone(self.frame.schema().inner())
+        Arc::clone(self.logical_plan().schema().inner())
     }
 
     /// The result's columns. A statement that returns no rows, such as `CREATE VIEW`, has none.
@@ -129,14 +139,14 @@ impl Query {
     /// The types that `$1` to `$n` must have, in a statement that was planned without their values.
     /// A type is `None` where nothing decides it, and geometry has its internal type.
     pub fn parameter_types(&self) -> Result<Vec<Option<DataType>>> {
-        let mut types = self.frame.logical_plan().get_parameter_types()?;
+        let mut types = self.logical_plan().get_parameter_types()?;
         let count = types.keys().filter_map(|name| position_of(name.strip_prefix('$')?)).max();
         Ok((1..=count.unwrap_or(0)).map(|at| types.remove(&format!("${at}")).flatten()).collect())
     }
 
     /// The plan that DataFusion would run, in which geometry has its internal type.
     pub async fn physical_plan(&self) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self.frame.create_physical_plan().await?)
+        Ok(self.planned.physical_plan().await?)
     }
 }
 

@@ -40,7 +40,7 @@ impl Query {
 
     /// Runs the query, and prints its rows as they come.
     pub async fn print(self, format: TextFormat, out: impl Write) -> Result<()> {
-        let warnings = self.frame.task_ctx().session_config().get_extension().unwrap_or_default();
+        let warnings = self.planned.state.config().get_extension().unwrap_or_default();
         let mut rows = self.stream().await?;
         if rows.schema.fields().is_empty() {
             return Ok(());
@@ -60,9 +60,8 @@ impl Query {
     }
 
     pub(crate) async fn write_to(self, target: &Target) -> Result<Written> {
-        let write = |query: Self| {
-            AssertUnwindSafe(target.write(Arc::unwrap_or_clone(query.frame))).catch_unwind()
-        };
+        let write =
+            |query: Self| AssertUnwindSafe(target.write(query.planned.to_frame())).catch_unwind();
         self.attempt(|query| write(query).map(|written| Ok(written.map_err(panic_error)??))).await
     }
 
@@ -75,7 +74,7 @@ impl Query {
     ) -> Result<Vec<S>> {
         let start = &start;
         self.attempt(|query| async move {
-            let (plan, context) = (query.physical_plan().await?, Arc::new(query.frame.task_ctx()));
+            let (plan, context) = query.planned.ready_to_run().await?;
             let mut tasks = Vec::new();
             for mut batches in execute_stream_partitioned(plan, context)? {
                 let mut state = start();
@@ -114,9 +113,9 @@ impl Query {
     }
 
     fn start(&self) -> Result<Rows> {
-        let frame = Arc::clone(&self.frame);
+        let planned = Arc::clone(&self.planned);
         let batches = async move {
-            let (plan, context) = (frame.create_physical_plan().await?, Arc::new(frame.task_ctx()));
+            let (plan, context) = planned.ready_to_run().await?;
             match memory::is_pipeline(&plan) {
                 true => memory::execute_in_order(&plan, &context),
                 false => execute_in_order(plan, context),

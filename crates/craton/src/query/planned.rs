@@ -1,0 +1,61 @@
+//! A plan, and the state of the session that it runs in.
+//!
+//! That state holds every function by name. Copying and freeing it is a good part of a small query,
+//! so no copy is made that is not needed.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::{DataFrame, SessionContext};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+pub(super) struct Planned {
+    pub plan: LogicalPlan,
+    pub state: LazyLock<SessionState, Box<dyn FnOnce() -> SessionState + Send>>,
+}
+
+impl Planned {
+    pub fn new(frame: DataFrame) -> Self {
+        let (state, plan) = frame.into_parts();
+        Self { plan, state: LazyLock::new(Box::new(move || state)) }
+    }
+
+    /// One that takes its session's state only if it is run by itself, and not as another's input.
+    pub fn in_session(plan: LogicalPlan, context: SessionContext) -> Self {
+        Self { plan, state: LazyLock::new(Box::new(move || context.state())) }
+    }
+
+    pub fn to_frame(&self) -> DataFrame {
+        DataFrame::new(self.state.clone(), self.plan.clone())
+    }
+
+    pub async fn physical_plan(&self) -> Result<Plan> {
+        self.state.create_physical_plan(&self.plan).await
+    }
+
+    /// The physical plan, and the context in which to run it.
+    pub async fn ready_to_run(&self) -> Result<(Plan, Arc<TaskContext>)> {
+        let (plan, state) = (self.physical_plan().await?, &*self.state);
+        // The scans of `information_schema` look functions up. Those of files and memory do not.
+        if plan.exists(|node| Ok(node.children().is_empty() && !node.is::<DataSourceExec>()))? {
+            return Ok((plan, state.task_ctx()));
+        }
+        let context = TaskContext::new(
+            None,
+            state.session_id().to_owned(),
+            state.config().clone(),
+            Default::default(),
+            Default::default(),
+            Default::default(),
+            Default::default(),
+            Arc::clone(state.runtime_env()),
+        );
+        Ok((plan, Arc::new(context)))
+    }
+}
