@@ -116,3 +116,8 @@ def _plain(value: object) -> object:
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return decimal.Decimal(value)
     return crs_text(value) if is_a(value, "pyproj", "CRS") else value
+
+
+def as_text(options: Mapping[str, object]) -> list[tuple[str, str]]:
+    """The options that are given, as the command line would take them."""
+    return [(name, str(value)) for name, value in options.items() if value is not None]

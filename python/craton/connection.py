@@ -6,12 +6,12 @@ import inspect
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from craton import _craton, _functions, _pandas
-from craton._values import is_a, one_row, parameters
+from craton._values import as_text, is_a, one_row, parameters
 from craton._watcher import Watcher
-from craton.errors import CratonError
+from craton.errors import CratonError, ExecutionError
 from craton.frame import Frame
 
 if TYPE_CHECKING:
@@ -57,6 +57,14 @@ def latest() -> Connection | None:
     """The connection that was made last, if it is still open."""
     connection = _latest()
     return connection if connection is not None and connection._open is not None else None
+
+
+class JobSummary(NamedTuple):
+    """What one run of a job wrote, and how many tiles it found done before."""
+
+    rows: int
+    tiles_done: int
+    tiles_kept: int
 
 
 class Connection:
@@ -106,6 +114,44 @@ class Connection:
     def polygonize(self, source: object, /, **options: object) -> Frame:
         """The polygons of rasters, as by SQL's `polygonize`."""
         return self._call("polygonize", source, options)
+
+    def polygonize_to(
+        self,
+        source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+        output: str | os.PathLike[str],
+        /,
+        *,
+        shard: tuple[int, int] | None = None,
+        restart: bool = False,
+        append: bool = False,
+        write: Mapping[str, object] | None = None,
+        **options: object,
+    ) -> JobSummary:
+        """Does what `craton polygonize` does. Into a folder, a rerun does only what is missing.
+
+        If a file or a tile fails, the others are still done, and then it raises `ExecutionError`.
+
+        Args:
+            shard: `(i, n)` for share `i` of `n`, counted from 0.
+            restart: Whether to remove what the folder's job has made, and begin again.
+            append: Whether to keep the folder's rows of other files and bands.
+            write: Write options, such as `{"format": "geojsonl"}`.
+            options: Those of `polygonize`.
+        """
+        if shard is not None and (restart or not 0 <= shard[0] < shard[1]):
+            raise ValueError("shard is (i, n) with i from 0 to n - 1, and cannot go with restart")
+        paths = [source] if isinstance(source, str | os.PathLike) else source
+        *counts, failures = self._session.polygonize(
+            [os.fspath(path) for path in paths],
+            os.fspath(output),
+            as_text(options),
+            as_text(write or {}),
+            (shard, restart, append),
+        )
+        if failures:
+            cause = f"{len(failures)} of the files and tiles failed, first {failures[0]}"
+            raise ExecutionError(cause, "jobs(folder) lists them, and a rerun tries only those")
+        return JobSummary(*counts)
 
     def earth_engine(self, source: Any, /, **options: object) -> Frame:
         """The features of an Earth Engine table: an asset's name, or an `ee.FeatureCollection`."""

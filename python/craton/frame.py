@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from craton import _charts, _display, _maps, _pandas
-from craton._values import crs_text, one_row, parameters, quoted, to_table
+from craton._values import as_text, crs_text, one_row, parameters, quoted, to_table
 from craton.errors import PlanError
 from craton.grouping import GroupBy, aggregates_as_sql
 
@@ -277,8 +277,7 @@ class Frame:
 
         The options are those of `COPY`, such as `compression="zstd"` or `layout="hilbert"`.
         """
-        named = [(name, str(value)) for name, value in options.items() if value is not None]
-        return self._native.write(os.fspath(path), named)
+        return self._native.write(os.fspath(path), as_text(options))
 
     def to_arrow_table(self) -> pa.Table:
         """All rows. Geometry is GeoArrow WKB, with its CRS."""

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use craton::{Statement, parse_size};
+use craton::{Job, Statement, WriteOptions, parse_size};
 use datafusion::logical_expr::Volatility;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -78,6 +78,27 @@ impl Session {
         let (_, source) = options.remove(0);
         let call = async move { craton::Frame::call(&session, &function, source, options).await };
         Frame::make(values.py(), &self.0, call)
+    }
+
+    /// Runs a polygonizing job. `run` is its shard, and whether it restarts and appends.
+    /// Gives its rows, its tiles done and kept, and its failures.
+    fn polygonize(
+        &self,
+        py: Python<'_>,
+        paths: Vec<String>,
+        target: String,
+        options: Vec<(String, String)>,
+        write_options: Vec<(String, String)>,
+        run: (Option<(usize, usize)>, bool, bool),
+    ) -> PyResult<(u64, u64, u64, Vec<String>)> {
+        let (shard, restarts, appends) = run;
+        let mut job = Job { shard, restarts, appends, ..Job::default() };
+        let (session, mut write) = (self.0.session.clone(), WriteOptions::default());
+        options.iter().try_for_each(|(name, value)| job.options.set(name, value)).or_raise(py)?;
+        write_options.iter().try_for_each(|(name, value)| write.set(name, value)).or_raise(py)?;
+        let run = async move { session.polygonize(&paths, &target, write, &job).await };
+        let done = self.0.run(py, run)?;
+        Ok((done.rows, done.tiles_done, done.tiles_kept, done.failures))
     }
 
     fn table(&self, source: Bound<'_, PyAny>, geometries: Vec<Described<'_>>) -> PyResult<Frame> {

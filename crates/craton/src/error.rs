@@ -119,8 +119,19 @@ fn describe(error: &DataFusionError) -> String {
         }
         DataFusionError::ArrowError(cause, _) => match &**cause {
             ArrowError::DivideByZero => "division by zero".to_owned(),
+            // Only DataFusion's writer of spill files nests its errors so.
+            ArrowError::IoError(cause, _) if cause.starts_with("IO error: ") => format!(
+                "cannot write temporary files: {}\nhelp: free some space, or set TMPDIR to another disk",
+                cause.trim_start_matches("IO error: ")
+            ),
             other => other.to_string(),
         },
+        DataFusionError::Plan(cause) if cause.contains("failed to match any signature") => {
+            let call = cause.split_once("argument types '").and_then(|(_, rest)| rest.split_once('\''));
+            call.map_or_else(|| cause.clone(), |(call, _)| format!(
+                "there is no function {call}\nhelp: cast the argument; TRY_CAST gives NULL for the values that do not fit"
+            ))
+        }
         DataFusionError::NotImplemented(cause) if cause.starts_with("Physical plan does not support logical expression") => {
             "not supported: a correlated subquery of this shape\n\
              help: it may be an aggregate, EXISTS, LIMIT 1, or ORDER BY one distance with a LIMIT; or write a join"

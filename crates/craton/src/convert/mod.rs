@@ -177,6 +177,7 @@ impl Conversion {
     async fn probe(&self, session: &Session, source: &Input) -> Result<Query> {
         let mut options = self.read.clone();
         options.rejects = None;
-        self.read(session, std::slice::from_ref(source), options).await
+        // The warnings of a session of its own are dropped, for they repeat those of the conversion.
+        self.read(&session.sibling()?, std::slice::from_ref(source), options).await
     }
 }
