@@ -88,4 +88,16 @@ async fn plain_sql_on_a_cluster_agrees_with_one_process() {
         );
         assert_eq!(run(&remote, sql).await, run(&local, sql).await, "{sql}");
     }
+    for windows in [
+        "lag(k) IGNORE NULLS OVER (ORDER BY n)",
+        "last_value(k) IGNORE NULLS OVER (PARTITION BY n % 2 ORDER BY n)",
+        "sum(n) FILTER (WHERE k > 2) OVER (PARTITION BY n % 3 ORDER BY n)",
+        "count(*) FILTER (WHERE k > 2) OVER (ORDER BY n ROWS 2 PRECEDING)",
+        "lag(n, 2) OVER (ORDER BY n), lag(n, 2) OVER (ORDER BY n DESC)",
+        "nth_value(n, 2) OVER (ORDER BY n), nth_value(n, 2) OVER (ORDER BY n DESC)",
+        "array_agg(n) OVER (ORDER BY n), array_agg(n) OVER (ORDER BY n DESC)",
+    ] {
+        let sql = format!("SELECT n, {windows} FROM t WHERE n < 60 ORDER BY n");
+        assert_eq!(run(&remote, &sql).await, run(&local, &sql).await, "{sql}");
+    }
 }

@@ -18,8 +18,6 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode,
 };
-use datafusion::physical_plan::memory::LazyMemoryExec;
-use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -27,6 +25,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
+use super::gaps::{bare_series, has_unsendable_window};
 use super::inputs::is_cheap_to_repeat;
 use super::{Role, RouteExec};
 use crate::Plan;
@@ -139,7 +138,8 @@ impl Cutter<'_> {
 
     /// The part of `plan` that belongs to the stage, whose task `first_task` runs its first partition.
     fn body(&self, plan: &Plan, mut first_task: usize, inputs: &mut Inputs) -> Result<Plan> {
-        if plan.is::<ScalarSubqueryExec>() || plan.is::<AnalyzeExec>() || partitions(plan) == 0 {
+        let needs_client = plan.is::<ScalarSubqueryExec>() || plan.is::<AnalyzeExec>();
+        if needs_client || has_unsendable_window(plan) || partitions(plan) == 0 {
             return not_impl_err!("{} on a worker", plan.name());
         }
         if plan.is::<RepartitionExec>()
@@ -200,20 +200,6 @@ impl Cutter<'_> {
 fn without_exchange_on_top(body: Plan) -> Plan {
     body.downcast_ref::<RepartitionExec>()
         .map_or_else(|| Arc::clone(&body), |top| Arc::clone(top.input()))
-}
-
-/// A series such as `range(9)` of which no column is read, as the whole series under a projection.
-/// DataFusion does not serialize the series' own projection.
-fn bare_series(plan: &Plan) -> Result<Option<Plan>> {
-    let series = plan.downcast_ref::<LazyMemoryExec>();
-    let Some([generator]) = series.map(|series| &series.generators()[..]) else { return Ok(None) };
-    if !plan.schema().fields().is_empty() {
-        return Ok(None);
-    }
-    let spare = generator.read().reset_state();
-    let Some(first) = spare.write().generate_next_batch()? else { return Ok(None) };
-    let whole = LazyMemoryExec::try_new(first.schema(), vec![Arc::clone(generator)])?;
-    Ok(Some(Arc::new(ProjectionExec::try_new(Vec::<ProjectionExpr>::new(), Arc::new(whole))?)))
 }
 
 /// A table in memory as an input, of which Ballista sends each task only its own partition.

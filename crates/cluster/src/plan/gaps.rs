@@ -1,0 +1,37 @@
+//! What DataFusion leaves out of a plan that it serializes, without a word.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::physical_plan::memory::LazyMemoryExec;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+
+use crate::Plan;
+
+/// Whether `node` has a window function with `FILTER` or `IGNORE NULLS`, or one that the planner has
+/// turned round to share another's sort. A worker would run it without that.
+pub(super) fn has_unsendable_window(node: &Plan) -> bool {
+    // They are private, and only `Debug` shows them.
+    const LOST: [&str; 3] = ["filter: Some", "ignore_nulls: true", "is_reversed: true"];
+    let whole = node.downcast_ref().map(WindowAggExec::window_expr);
+    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    whole.or(bounded).into_iter().flatten().any(|function| {
+        let shown = format!("{function:?}");
+        LOST.iter().any(|sign| shown.contains(sign))
+    })
+}
+
+/// A series such as `range(9)` of which no column is read, as the whole series under a projection.
+/// The series' own projection would be lost.
+pub(super) fn bare_series(plan: &Plan) -> Result<Option<Plan>> {
+    let series = plan.downcast_ref::<LazyMemoryExec>();
+    let Some([generator]) = series.map(|series| &series.generators()[..]) else { return Ok(None) };
+    if !plan.schema().fields().is_empty() {
+        return Ok(None);
+    }
+    let spare = generator.read().reset_state();
+    let Some(first) = spare.write().generate_next_batch()? else { return Ok(None) };
+    let whole = LazyMemoryExec::try_new(first.schema(), vec![Arc::clone(generator)])?;
+    Ok(Some(Arc::new(ProjectionExec::try_new(Vec::<ProjectionExpr>::new(), Arc::new(whole))?)))
+}
