@@ -120,3 +120,20 @@ def test_a_zone_round_a_pole_is_refused_on_longitudes(craton):
     write_raster("a.tif", patches(1), "EPSG:4326", rasterio.Affine(5, 0, -180, 0, -1, 90))
     zone = "ST_MakeEnvelope(-1e6, -2e6, 2e6, 1e6, 3413)"
     assert "round a pole" in craton.error(f"SELECT RS_ZonalStats('a.tif', {zone}, 'sum')")
+
+
+@pytest.mark.parametrize(
+    ("crs", "box", "share"),
+    [
+        (32633, "-180, -90, 180, 90", 1),
+        (32633, "15, -90, 180, 90", 0.5),
+        (32633, "-170, -60, 10, 80", 0),
+        (3413, "-180, 0, 180, 90", 1),
+    ],
+)
+def test_a_zone_may_reach_beyond_the_rasters_projection(craton, crs, box, share):
+    west, north = (470_000, 4_000_000) if crs == 32633 else (-30_000, 20_000)
+    grid = rasterio.Affine(1000, 0, west, 0, -1000, north)
+    write_raster("a.tif", patches(1, (40, 60)), f"EPSG:{crs}", grid)
+    query = f"SELECT RS_ZonalStats('a.tif', ST_MakeEnvelope({box}, 4326), 'count')"
+    assert craton.value(query) == pytest.approx(2400 * share, abs=1e-3)

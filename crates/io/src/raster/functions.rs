@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_functions::{Edges, GeometryType, Transformation, query_error, unwrap_wkb};
+use craton_functions::{Crs, Edges, GeometryType, query_error, unwrap_wkb};
 use craton_geometry::Geometry;
 use craton_index::parallel;
 use datafusion::arrow::array::{
@@ -24,6 +24,7 @@ use datafusion::logical_expr::{
 use super::Raster;
 use super::remote::wait_for;
 use super::zonal::{Sampler, Totals};
+use super::zones::Placement;
 use crate::Listing;
 
 const STATISTICS: [&str; 6] = ["count", "sum", "mean", "min", "max", "majority"];
@@ -125,17 +126,17 @@ impl RasterFunction {
     }
 
     /// For each of `wkb`, none of which is NULL, its statistics. A value stands in the place of the first.
-    /// `way` leads to the raster's CRS, if they are in another.
     fn sample(
         &self,
         sampler: &Sampler,
         band: usize,
-        (wkb, way): (&BinaryViewArray, Option<&Transformation>),
+        (wkb, crs): (&BinaryViewArray, Option<&Crs>),
         with_majority: bool,
         threads: usize,
     ) -> Result<Vec<[Option<f64>; 6]>> {
+        let placement = Placement::new(crs, &sampler.raster)?;
         if self.kind == Kind::Value {
-            let moved = way.map(|way| way.geometries(wkb)).transpose()?;
+            let moved = placement.map(|it| it.way.geometries(wkb)).transpose()?;
             let point =
                 |bytes| Ok(Geometry::parse(bytes)?.expect_point()?.map(|point| point.position()));
             let points = moved
@@ -157,7 +158,7 @@ impl RasterFunction {
         // A remote read needs the runtime, which a thread that only waits for others would hold up.
         let threads = if sampler.raster.stored.local_path().is_some() { threads } else { 1 };
         let totals = parallel::map(threads, &chunks, |zones| {
-            sampler.totals(band, zones, way, with_majority)
+            sampler.totals(band, zones, placement.as_ref(), with_majority)
         });
         Ok(totals
             .into_iter()
@@ -261,15 +262,12 @@ impl ScalarUDFImpl for RasterFunction {
         for ((path, band, statistic), rows) in groups {
             let sampler = self.sampler(path)?;
             let own = take(&wkb, &UInt32Array::from(rows.clone()), None)?.as_binary_view().clone();
-            let ends =
-                crs.as_ref().zip(sampler.raster.crs.as_ref()).filter(|(from, to)| from != to);
-            let way = ends.map(|(from, to)| Transformation::new(from, to)).transpose()?;
             let with_majority =
                 self.kind == Kind::AllStatistics || STATISTICS[statistic] == "majority";
             let found = self.sample(
                 &sampler,
                 band.max(0) as usize,
-                (&own, way.as_ref()),
+                (&own, crs.as_ref()),
                 with_majority,
                 call.config_options.execution.target_partitions,
             )?;

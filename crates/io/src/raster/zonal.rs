@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_functions::{Crs, Transformation, query_error};
+use craton_functions::{Crs, query_error};
 use craton_geometry::{Bounded, Geometry, Xy};
 use craton_raster::{Coverage, Pixel, Span, Window};
 use datafusion::common::{Result, exec_err};
 
+use super::Raster;
 use super::band::Band;
 use super::file::{Pixels, Reader, with_pixel};
-use super::{Raster, zones};
+use super::zones::Placement;
 
 /// No more than about this many pixels are read at once.
 const WINDOW_PIXELS: usize = 1 << 18;
@@ -60,12 +61,12 @@ impl Sampler {
         [self.turn.map_or(width, |turn| width.min(turn.round().max(1.0) as u32)), height]
     }
 
-    /// The totals of each of `areas`, which `way` takes to the raster's CRS if they are in another.
+    /// The totals of each of `areas`, which `placement` takes to the raster's CRS if they are in another.
     pub fn totals(
         &self,
         band: usize,
         areas: &[&[u8]],
-        way: Option<&Transformation>,
+        placement: Option<&Placement<'_>>,
         with_majority: bool,
     ) -> Result<Vec<Totals>> {
         let about = self.raster.band(band)?;
@@ -73,7 +74,7 @@ impl Sampler {
             with_pixel!(about, Bits => {
                 let (mut coverage, mut pixels) = (Coverage::default(), Pixels::<Bits>::default());
                 let totals = |wkb: &&[u8]| {
-                    let moved = way.map(|way| zones::on_raster(wkb, way, &self.raster)).transpose()?;
+                    let moved = placement.map(|placement| placement.place(wkb)).transpose()?;
                     let wkb = moved.as_ref().map_or(*wkb, |moved| &moved.0);
                     let mut gatherer = Gatherer { band: about, totals: Totals::default(), shares: with_majority.then(HashMap::default) };
                     self.cover(wkb, &mut coverage, |spans| gatherer.add_spans(spans, &mut pixels, |window, out| reader.read(band, window, out)))?;

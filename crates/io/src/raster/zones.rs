@@ -1,7 +1,7 @@
 //! Moving a zone to a raster's CRS, where its straight edges are curves.
 
 use craton_functions::{Crs, Transformation, query_error};
-use craton_geometry::{Coord, Geometry, Wkb, Xy, edit, measure};
+use craton_geometry::{Bounded, Bounds, Coord, Geometry, Wkb, Xy, edit, measure, overlay};
 use datafusion::common::{Result, exec_err};
 
 use super::Raster;
@@ -12,12 +12,75 @@ const TOLERANCE: f64 = 0.001;
 const PROBE: f64 = 0.3;
 /// Near a pole an edge bends without end, so a zone gains no more than about this many vertices.
 const MAX_NEW_VERTICES: f64 = 50_000.0;
+/// A projection is trusted for this far beyond the raster.
+const NEAR_DEGREES: f64 = 5.0;
 
 /// An edge's start, the point that is tried, and its end.
 type Course = [Xy; 3];
 
+/// The way from the CRS of some zones to that of a raster.
+pub(super) struct Placement<'a> {
+    raster: &'a Raster,
+    pub way: Transformation,
+    /// A box of longitudes and latitudes that holds the raster, if the zones have those and it has not.
+    footprint: Option<Bounds>,
+}
+
+impl<'a> Placement<'a> {
+    /// `None` if zones in `from` need not move.
+    pub fn new(from: Option<&Crs>, raster: &'a Raster) -> Result<Option<Self>> {
+        let Some((from, to)) = from.zip(raster.crs.as_ref()).filter(|(from, to)| from != to) else {
+            return Ok(None);
+        };
+        let is_projection = from.is_geographic() && !to.is_geographic();
+        let footprint = is_projection.then(|| footprint(raster, to, from)).flatten();
+        Ok(Some(Self { raster, way: Transformation::new(from, to)?, footprint }))
+    }
+
+    /// What matters of `zone`, in the raster's CRS. Far from its own area a projection folds over or
+    /// fails, so what lies there is cut off first.
+    pub fn place(&self, zone: &[u8]) -> Result<Wkb> {
+        let Bounded { geometry, bounds, .. } =
+            Bounded::new(Geometry::parse(zone).map_err(query_error)?);
+        let reaches_far = |footprint: &Bounds| {
+            let has_usual_longitudes = -181.0 <= bounds.min[0] && bounds.max[0] <= 181.0;
+            !bounds.is_empty()
+                && has_usual_longitudes
+                && !footprint.widened(NEAR_DEGREES).covers(&bounds)
+        };
+        match self.footprint.filter(|footprint| geometry.dimension() == 2 && reaches_far(footprint))
+        {
+            Some(footprint) => {
+                let near = overlay::clip(geometry, footprint).map_err(query_error)?;
+                follow(&near.0, &self.way, self.raster)
+            }
+            None => follow(zone, &self.way, self.raster),
+        }
+    }
+}
+
+/// `None` if some of the raster lies off the globe.
+fn footprint(raster: &Raster, own: &Crs, geographic: &Crs) -> Option<Bounds> {
+    const CELLS: u32 = 16;
+    let along =
+        |axis: usize, step: u32| f64::from(raster.size[axis]) * f64::from(step) / f64::from(CELLS);
+    let places = (0..=CELLS)
+        .flat_map(|row| (0..=CELLS).map(move |column| [along(0, column), along(1, row)]));
+    let (mut x, mut y): (Vec<f64>, Vec<f64>) =
+        places.map(|place| <(f64, f64)>::from(raster.affine.to_world(place))).unzip();
+    Transformation::new(own, geographic).ok()?.points(&mut x, &mut y).ok()?;
+    let points = x.into_iter().zip(y).map(|(x, y)| Bounds::of_point([x, y]));
+    let Bounds { min, max } = points.fold(Bounds::EMPTY, |all, point| all.union(&point));
+    // The margin takes in what lies between the samples, a pole too.
+    let margin = |axis: usize| (max[axis] - min[axis]) / 4.0;
+    Some(Bounds {
+        min: [0, 1].map(|axis| min[axis] - margin(axis)),
+        max: [0, 1].map(|axis| max[axis] + margin(axis)),
+    })
+}
+
 /// `zone` in the raster's CRS, with as many more vertices as it takes to follow its edges there.
-pub(super) fn on_raster(zone: &[u8], way: &Transformation, raster: &Raster) -> Result<Wkb> {
+fn follow(zone: &[u8], way: &Transformation, raster: &Raster) -> Result<Wkb> {
     let shortest =
         measure::perimeter(Geometry::parse(zone).map_err(query_error)?) / MAX_NEW_VERTICES;
     let mut zone = Wkb(zone.to_vec());
@@ -71,7 +134,11 @@ fn transformed(courses: &[Course], way: &Transformation) -> Result<Vec<Course>> 
 /// How far the tried point is from the line through the ends.
 fn stray([start, tried, end]: Course) -> f64 {
     let [along, across] = [end, tried].map(|point| [point[0] - start[0], point[1] - start[1]]);
-    (along[0] * across[1] - along[1] * across[0]).abs() / along[0].hypot(along[1])
+    match along[0].hypot(along[1]) {
+        // A parallel may close into a circle.
+        ..TOLERANCE => across[0].hypot(across[1]),
+        length => (along[0] * across[1] - along[1] * across[0]).abs() / length,
+    }
 }
 
 /// Whether the ends have longitudes far apart, and the course does not lie between them.
