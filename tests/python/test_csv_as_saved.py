@@ -104,3 +104,17 @@ def test_dates_that_go_either_way_are_asked_about(craton):
 
     Path("a.csv").write_text("began,ended\n01/02/2031,20/02/2031\n")
     assert craton.rows("FROM 'a.csv'") == [("2031-02-01", "2031-02-20")]
+
+
+def test_latitudes_that_cannot_be_are_not_labelled_as_such(craton):
+    Path("a.csv").write_text("lon,lat\n40,-105\n41,-104\n39,-89\n")
+    assert "column lat: most values, such as -105" in craton.error("FROM 'a.csv'")
+    query = "SELECT ST_FlipCoordinates(geometry) FROM read('a.csv', crs => 'EPSG:4326') LIMIT 1"
+    assert craton.value(query) == "POINT(-105 40)"
+    Path("a.csv").write_text("lon,lat\n-105,40\n-999,-999\n")
+    assert craton.value("SELECT count(*) FROM 'a.csv'") == 2
+
+
+def test_a_row_of_nulls_outlives_a_round_trip(craton):
+    craton.run("sql", "VALUES (NULL, NULL), (1, 'a'), (NULL, '')", "-o", "a.csv")
+    assert craton.rows("FROM 'a.csv'") == [(None, None), (1, "a"), (None, None)]

@@ -1,10 +1,13 @@
 //! Rows as delimited text.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use craton_functions::{GeometryType, geoarrow, query_error};
 use craton_geometry::{Dimensions, Geometry, wkb, wkt};
-use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch, StringViewArray};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, RecordBatch, StringViewArray,
+};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::csv::WriterBuilder;
 use datafusion::arrow::datatypes::{DataType, Field};
@@ -69,11 +72,22 @@ impl CsvStyle {
         if self.escapes_formulas {
             flat = geoarrow::replace_columns(&flat, &escape_formulas)?;
         }
-        Ok(WriterBuilder::new()
-            .with_delimiter(self.delimiter)
-            .with_header(with_header)
-            .build(out)
-            .write(&flat)?)
+        let write = |rows: Range<usize>, out: &mut Vec<u8>| {
+            let writer = WriterBuilder::new().with_delimiter(self.delimiter);
+            let writer = writer.with_header(with_header && rows.start == 0);
+            writer.build(out).write(&flat.slice(rows.start, rows.len()))
+        };
+        let mut start = 0;
+        // Readers pass over a row of bare delimiters.
+        for row in
+            (0..flat.num_rows()).filter(|row| flat.num_columns() > 1 && is_blank(&flat, *row))
+        {
+            write(start..row, out)?;
+            out.extend(b"\"\"");
+            out.extend(std::iter::repeat_n(self.delimiter, flat.num_columns() - 1).chain([b'\n']));
+            start = row + 1;
+        }
+        Ok(write(start..flat.num_rows(), out)?)
     }
 
     fn with_srid(&self, field: &Field, array: &ArrayRef) -> Result<Option<(Field, ArrayRef)>> {
@@ -87,6 +101,17 @@ impl CsvStyle {
             text.push_str(&hex::encode_upper(bytes));
         })
     }
+}
+
+/// Whether a row has only NULLs and empty text.
+fn is_blank(batch: &RecordBatch, row: usize) -> bool {
+    batch.columns().iter().all(|column| match column.data_type() {
+        DataType::Null => true,
+        _ if column.is_null(row) => true,
+        DataType::Utf8View => column.as_string_view().value(row).is_empty(),
+        DataType::Utf8 => column.as_string::<i32>().value(row).is_empty(),
+        _ => false,
+    })
 }
 
 /// The batch with each geometry column as two columns of numbers.

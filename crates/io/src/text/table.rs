@@ -19,11 +19,10 @@ use super::layout::{Layout, Surveyed};
 use super::pieces::{Framed, Piece, Pieces};
 use super::rejects;
 use super::survey::Survey;
+use crate::location::CONCURRENT_OPENS;
 use crate::options::Inference;
 use crate::scan::{self, ItemReader, Request, Table, WorkItem};
 use crate::{Input, Source};
-
-const CONCURRENT_OPENS: usize = 16;
 
 /// How much text is handled at a time, in bytes.
 #[derive(Debug, Clone, Copy)]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::dates::Spelling;
 use super::decode::is_missing;
 use super::fields::{Dialect, Field, Fields};
-use super::geometry::GeometryFields;
+use super::geometry::{GeometryFields, check_latitudes};
 use super::marks::{grouped, notation};
 use super::notation::Notation;
 use super::{Csv, Header, Reading};
@@ -97,6 +97,10 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Fau
     }
     let columns = columns(data, headers.len());
     let notation = notation(data, table.delimiter, geometry, options)?;
+    if let (GeometryFields { text: None, point: Some([_, y]) }, None) = (geometry, &options.crs) {
+        check_latitudes(&columns[y], notation)
+            .map_err(|fault| fault.at(data_start).column(&headers[y].name))?;
+    }
     let spellings = Spelling::of_columns(&columns, options.dates);
     for ((header, values), spelling) in headers.iter_mut().zip(&columns).zip(spellings) {
         let grouped = grouped(values, notation, table.delimiter, options);

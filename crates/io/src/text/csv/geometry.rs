@@ -3,9 +3,11 @@
 use craton_functions::Crs;
 use datafusion::common::Result;
 
+use super::notation::Notation;
 use super::{Csv, Header};
 use crate::options::ReadOptions;
 use crate::text::columns::{Column, ColumnType, Columns, GEOMETRY, Origin, common_crs};
+use crate::text::fault::Fault;
 use crate::text::layout::Surveyed;
 use crate::text::survey::{Seen, Survey};
 
@@ -38,6 +40,18 @@ impl GeometryFields {
         let projected = pair(EASTING, NORTHING).filter(|_| crs_is_given);
         Self { text: find(GEOMETRY_TEXT), point: pair(LONGITUDE, LATITUDE).or(projected) }
     }
+}
+
+/// Fails if most of `values` cannot be latitudes. A few may be marks for gaps, such as -999.
+pub fn check_latitudes(values: &[&str], notation: Notation) -> Result<(), Fault> {
+    let is_beyond = |text: &&&str| notation.value(text).as_double().is_some_and(|y| y.abs() > 90.0);
+    let beyond: Vec<_> = values.iter().filter(is_beyond).collect();
+    if 2 * beyond.len() <= values.len() {
+        return Ok(());
+    }
+    let help = "name the CRS, as in read(..., crs => 'EPSG:27700'); if the two columns are swapped, \
+                give 'EPSG:4326' and use ST_FlipCoordinates(geometry)";
+    Err(Fault::new(format!("most values, such as {}, are no latitudes", beyond[0])).help(help))
 }
 
 /// Adds the geometry, if every file has one of the same form.
