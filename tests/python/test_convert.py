@@ -178,3 +178,10 @@ def test_one_rejects_file_is_refused_for_several_formats(craton):
 def test_write_options_need_an_output(craton):
     done = craton.attempt("sql", "SELECT 1", "--write", "layout=hilbert")
     assert done.returncode == 2 and "--output" in done.stderr
+
+
+def test_skipped_rows_are_told_of_once(craton):
+    for name in ["a.csv", "b.csv"]:
+        Path(name).write_text("n,m\n1,2\n3,4\n5,6,7\n")
+    options = ["--read", "on_error=skip", "--read", "rejects=bad.csv"]
+    assert craton.run("convert", "a.csv", "b.csv", "c.orc", *options).stderr.count("skipped") == 2

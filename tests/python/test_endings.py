@@ -173,3 +173,12 @@ def test_a_full_standard_output_is_an_error(craton, words):
         process = craton.start(*words, stdout=full, stdin=subprocess.PIPE)
     said = process.communicate("SELECT 1;", timeout=60)[1]
     assert process.returncode == 1 and "No space left" in said
+
+
+def test_a_sort_that_cannot_spill_names_the_folder(craton):
+    words = ["sql", SORT, "--memory-limit", "40MB", "--threads", "1"]
+    assert "TMPDIR" in craton.fails(*words, preexec_fn=fill_disk)
+    assert not list(Path("scratch").iterdir())
+    Path("scratch").chmod(0o555)
+    said = craton.fails(*words, preexec_fn=obey_permissions)
+    assert "Permission denied" in said and craton.env["TMPDIR"] in said

@@ -1,5 +1,7 @@
 //! `craton polygonize`.
 
+use std::collections::BTreeSet;
+
 use clap::Args;
 use craton::{Format, Job, Session};
 
@@ -112,7 +114,8 @@ impl PolygonizeCommand {
             (done, kept) => format!(" from {done} tiles; {kept} were done before"),
         };
         console.note("wrote", &format!("{} rows{tiles}", summary.rows));
-        summary.failures.iter().take(FAILURES_SHOWN).for_each(|cause| console::say("error", cause));
+        let causes: BTreeSet<_> = summary.failures.iter().collect();
+        causes.iter().take(FAILURES_SHOWN).for_each(|cause| console::say("error", cause));
         match summary.failures.len() {
             0 => Ok(()),
             count => Err(Failure::Other(format!(
