@@ -196,7 +196,9 @@ async fn joins_on_a_cluster_agree_with_one_process() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_join_of_inputs_that_lie_apart_warns() {
     let cluster = Cluster::start();
-    for session in [crate::support::session(), cluster.session()] {
+    let in_parts = cluster.session();
+    run(&in_parts, "SET craton.join_memory = '1B'").await;
+    for session in [crate::support::session(), cluster.session(), in_parts] {
         warns_only_when_apart(session).await;
     }
 }

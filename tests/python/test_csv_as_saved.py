@@ -118,3 +118,17 @@ def test_latitudes_that_cannot_be_are_not_labelled_as_such(craton):
 def test_a_row_of_nulls_outlives_a_round_trip(craton):
     craton.run("sql", "VALUES (NULL, NULL), (1, 'a'), (NULL, '')", "-o", "a.csv")
     assert craton.rows("FROM 'a.csv'") == [(None, None), (1, "a"), (None, None)]
+
+
+def test_formulas_are_written_as_text_and_other_text_as_it_is(craton):
+    formulas = ["=1+1", "@SUM(A1)", "+LOG10 (2)", "-2+cmd|' /C calc'!A0"]
+    others = ["-5", "+1 (555) 0100", "@handle", "- a note", "=", "a=f(b)"]
+    quoted = ", ".join("('" + text.replace("'", "''") + "')" for text in formulas + others)
+    query = f"SELECT * FROM (VALUES {quoted}) t(a)"
+    written = craton.run("sql", query, "-o", "a.csv")
+    assert "column a: text that a spreadsheet would run" in written.stderr
+    expected = ["a", *(f"'{text}" for text in formulas), *others]
+    assert Path("a.csv").read_text().splitlines() == expected
+    assert craton.run("sql", query, "--format", "csv").stdout.splitlines() == expected
+    craton.run("sql", query, "-o", "a.csv", "--write", "escape_formulas=false")
+    assert Path("a.csv").read_text().splitlines() == ["a", *formulas, *others]

@@ -6,6 +6,7 @@ It must stop soon and say why, and leave the old output whole and nothing else b
 import signal
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,10 @@ def stop(process, ending=signal.SIGINT):
 
 def has_spilled():
     return any(path.is_file() for path in Path("scratch").rglob("*"))
+
+
+def has_draft():
+    return any(Path("out").glob(".*.craton-draft/files"))
 
 
 def endless_raster():
@@ -78,12 +83,34 @@ def test_a_signal_ends_a_query_that_spills(craton, command, ending, cause):
     assert contents("out") == old
 
 
+def test_ctrl_c_leaves_no_draft_while_every_thread_is_in_one_long_call(craton):
+    disc = "ST_Buffer(ST_Point(value, 1), 1, 3000)"
+    query = f"SELECT ST_Area(ST_Buffer({disc}, 1, 300)) FROM {ENDLESS}"
+    process = craton.start("sql", query, "-o", "out/a.csv", "--threads", "1")
+    wait_for(has_draft, process)
+    time.sleep(0.3)
+    assert stop(process) == (130, "error: interrupted\n")
+    assert not contents("out")
+
+
 def test_ctrl_c_ends_a_query_whose_reader_has_stalled(craton):
     process = craton.start("sql", "--format", "csv", f"SELECT * FROM {ENDLESS}")
     process.stdout.readline()
     process.send_signal(signal.SIGINT)
     assert process.wait(timeout=20) == 130
     process.communicate()
+
+
+@pytest.mark.parametrize("target", ["a.parquet", "a.gpkg", "a.shp"])
+@pytest.mark.parametrize("command", ["convert", "polygonize"])
+def test_ctrl_c_ends_the_writing_of_one_file(craton, command, target):
+    craton.run("sql", f"{POINTS} range(3)", "-o", f"out/{target}")
+    old, flags = contents("out"), ["-o"] * (command == "polygonize")
+    process = craton.start(command, endless_raster(), *flags, f"out/{target}")
+    wait_for(has_draft, process)
+    code, said = stop(process)
+    assert code == 130 and said.endswith("error: interrupted\n")
+    assert contents("out") == old
 
 
 def test_ctrl_c_ends_a_job_and_leaves_its_ledger(craton):
@@ -121,10 +148,13 @@ def sources(craton):
     Path("bad.csv").write_text("a,b\n" + "1,2\n" * 30_000 + "1,2,3\n" * 20_000)
 
 
+NOISE = "SELECT random() AS n, ST_Point(random(), random()) FROM range(9000)"
 WRITES = {
     "sql": (["sql", "SELECT * FROM 'a.parquet'", "-o"], "out/a.csv"),
+    "folder": (["sql", "SELECT * FROM 'a.parquet'", "-o"], "out/parts/"),
     "convert": (["convert", "a.parquet"], "out/a.gpkg"),
     "polygonize": (["polygonize", "a.tif", "-o"], "out/a.parquet"),
+    "map": (["map", NOISE, "--color", "n", "-o"], "out/a.png"),
     "rejects": (["info", "bad.csv", "--read", "on_error=skip", "--read"], "rejects=out/a.csv"),
 }
 

@@ -1,11 +1,12 @@
 //! Turning columns of text or foreign WKB into canonical WKB.
 
 use craton_geometry::{Geometry, GeometryError, text, wkb};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 
+use crate::declare::{Expected, Gather, Views};
 use crate::{Crs, query_error};
 
 /// What becomes of a value that is not a geometry.
@@ -51,24 +52,23 @@ fn convert<T>(
     on_error: OnError,
     read: impl Fn(T, &mut Vec<u8>) -> craton_geometry::Result<Option<i32>>,
 ) -> Result<BinaryViewArray> {
-    let (mut column, mut bytes) = (BinaryViewBuilder::with_capacity(values.len()), Vec::new());
+    let mut column = Views::new(Expected { rows: values.len(), source: None });
     let column_srid = crs.and_then(Crs::srid);
     for value in values {
         let Some(value) = value else {
-            column.append_null();
+            column.push_null();
             continue;
         };
-        bytes.clear();
-        match read(value, &mut bytes) {
+        match column.push_with(|out| read(value, out))? {
             Ok(Some(srid)) if Some(srid) != column_srid => {
                 return Err(query_error(stray_srid(srid, crs)));
             }
-            Ok(_) => column.try_append_value(&bytes)?,
-            Err(_) if on_error == OnError::Null => column.append_null(),
+            Ok(_) => {}
+            Err(_) if on_error == OnError::Null => column.take_back(),
             Err(cause) => return Err(query_error(cause)),
         }
     }
-    Ok(column.finish())
+    Ok(column.into_array())
 }
 
 fn stray_srid(srid: i32, crs: Option<&Crs>) -> GeometryError {

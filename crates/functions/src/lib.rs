@@ -29,7 +29,7 @@ pub use gdal_log::GdalLog;
 pub use geometry_type::{Edges, GeometryType, unwrap_wkb};
 pub use length::parse_length;
 pub use predicate::{PredicateUdf, read_probes};
-pub use settings::{InvalidGeometry, Settings};
+pub use settings::{Device, InvalidGeometry, Settings};
 pub use size::parse_size;
 pub use udf::{ConstantRole, constant_role, scalar_functions};
 pub use warnings::Warnings;

@@ -206,7 +206,7 @@ impl<'a> Side<'a> {
         }
         self.indexes.clear();
         self.outline = None;
-        Ok(*self.current.insert(Bounded::new(Geometry::parse(bytes)?)))
+        Ok(*self.current.insert(Bounded::new(Geometry::reopen(bytes)?)))
     }
 
     fn outline(&mut self, geometry: Geometry<'a>) -> craton_geometry::Result<&Outline<'a>> {

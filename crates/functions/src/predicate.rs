@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_geometry::{Bounded, Geometry, Predicate};
+use craton_geometry::{Bounded, Geometry, Indexes, Predicate};
 use craton_index::{GeometryIndex, Matcher, Probes, Tuning};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray};
 use datafusion::arrow::datatypes::DataType;
@@ -110,8 +110,13 @@ impl PredicateUdf {
 
     fn row_by_row(&self, a: &Probes, b: &Probes) -> Result<BooleanArray> {
         let (mut a_buffer, mut b_buffer) = (Vec::new(), Vec::new());
-        let holds = |a: Geometry<'_>, b: Geometry<'_>| {
-            self.predicate.holds(&Bounded::new(a), &Bounded::new(b))
+        let mut indexes = [Indexes::default(), Indexes::default()];
+        let mut holds = |a: Geometry<'_>, b: Geometry<'_>| {
+            indexes.iter_mut().for_each(Indexes::clear);
+            let [of_a, of_b] = &mut indexes;
+            let mut a = craton_geometry::Operand { bounded: Bounded::new(a), indexes: of_a };
+            let mut b = craton_geometry::Operand { bounded: Bounded::new(b), indexes: of_b };
+            self.predicate.holds_between(&mut a, &mut b)
         };
         let answer = |row| match (a.get(row, &mut a_buffer)?, b.get(row, &mut b_buffer)?) {
             (Some(a), Some(b)) => holds(a, b).map(Some),

@@ -74,7 +74,7 @@ impl Choice for Scheme {
 /// Where points are located in polygons. It never changes an answer.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Device {
-    /// The faster one. No card has been measured to win, so it is the CPU, and looks for no GPU.
+    /// The CPU, until a join proves long enough and slow enough for a discrete card to shorten it.
     #[default]
     Auto,
     /// The CPU.

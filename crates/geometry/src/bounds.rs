@@ -21,6 +21,12 @@ impl Bounds {
         Self { min: point, max: point }
     }
 
+    /// The box of a segment.
+    #[inline]
+    pub fn of_segment([a, b]: [Xy; 2]) -> Self {
+        Self::of_point(a).union(&Self::of_point(b))
+    }
+
     /// Whether the box holds no position.
     #[inline]
     pub fn is_empty(&self) -> bool {
@@ -124,12 +130,12 @@ pub struct Bounded<'a> {
 
 impl<'a> Bounded<'a> {
     /// Scans `geometry`.
-    #[inline]
+    #[inline(always)]
     pub fn new(geometry: Geometry<'a>) -> Self {
         let mut bounded = Self { geometry, bounds: Bounds::EMPTY, is_finite: true };
         match geometry.as_point() {
             Some(point) => bounded.add([point.x, point.y]),
-            None => geometry.for_each_sequence(|coords| bounded.add_all(coords)),
+            None => (bounded.bounds, bounded.is_finite) = scan(geometry),
         }
         bounded
     }
@@ -148,30 +154,42 @@ impl<'a> Bounded<'a> {
         self.bounds = self.bounds.union(&Bounds::of_point(point));
         self.is_finite &= point[0].is_finite() & point[1].is_finite();
     }
+}
 
-    fn add_all(&mut self, mut coords: Coords<'_>) {
-        // Eight independent lanes, x and y in turn, so that the loop compiles to vector code.
-        const LANES: usize = 8;
-        if coords.dimensions() == Dimensions::Xy && coords.len() >= LANES {
-            let (blocks, rest) = coords.bytes().as_chunks::<{ 8 * LANES }>();
-            let (mut min, mut max) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
-            let mut zeros = [0.0; LANES];
-            for block in blocks {
-                for (lane, bytes) in block.as_chunks().0.iter().enumerate() {
-                    let ordinate = f64::from_le_bytes(*bytes);
-                    min[lane] = lesser(min[lane], ordinate);
-                    max[lane] = greater(max[lane], ordinate);
-                    // Stays zero until a NaN or an infinity makes it NaN.
-                    zeros[lane] += ordinate * 0.0;
-                }
-            }
-            for x in (0..LANES).step_by(2) {
-                let lane = Bounds { min: [min[x], min[x + 1]], max: [max[x], max[x + 1]] };
-                self.bounds = self.bounds.union(&lane);
-            }
-            self.is_finite &= zeros == [0.0; LANES];
-            coords = Coords::new(rest, Dimensions::Xy);
+/// The box of a geometry, and whether it is finite.
+fn scan(geometry: Geometry<'_>) -> (Bounds, bool) {
+    let (mut bounds, mut zero) = (Bounds::EMPTY, 0.0);
+    geometry.for_each_sequence(|coords| {
+        let (more, zeros) = match coords.dimensions() {
+            Dimensions::Xy if coords.len() >= 32 => scan_in_lanes::<16, 4>(coords.bytes()),
+            Dimensions::Xy => scan_in_lanes::<16, 1>(coords.bytes()),
+            Dimensions::Xyz | Dimensions::Xym => scan_in_lanes::<24, 1>(coords.bytes()),
+            Dimensions::Xyzm => scan_in_lanes::<32, 1>(coords.bytes()),
+        };
+        (bounds, zero) = (bounds.union(&more), zero + zeros);
+    });
+    (bounds, zero == 0.0)
+}
+
+/// The box of packed coordinates, and a sum that is zero unless one is NaN or infinite. The lanes
+/// are independent, so that the loop compiles to vector code in which no step waits for the last.
+#[inline(always)]
+fn scan_in_lanes<const STRIDE: usize, const LANES: usize>(bytes: &[u8]) -> (Bounds, f64) {
+    let (mut min, mut max) = ([Bounds::EMPTY.min; LANES], [Bounds::EMPTY.max; LANES]);
+    let mut zeros = [[0.0; 2]; LANES];
+    let mut add = |lane: usize, coord: &[u8; STRIDE]| {
+        for (axis, ordinate) in coord.as_chunks().0[..2].iter().enumerate() {
+            let ordinate = f64::from_le_bytes(*ordinate);
+            min[lane][axis] = lesser(min[lane][axis], ordinate);
+            max[lane][axis] = greater(max[lane][axis], ordinate);
+            zeros[lane][axis] += ordinate * 0.0;
         }
-        coords.positions().for_each(|point| self.add(point));
+    };
+    let (blocks, rest) = bytes.as_chunks::<STRIDE>().0.as_chunks::<LANES>();
+    for block in blocks {
+        block.iter().enumerate().for_each(|(lane, coord)| add(lane, coord));
     }
+    rest.iter().for_each(|coord| add(0, coord));
+    let lanes = min.into_iter().zip(max).map(|(min, max)| Bounds { min, max });
+    (lanes.fold(Bounds::EMPTY, |all, lane| all.union(&lane)), zeros.as_flattened().iter().sum())
 }

@@ -29,7 +29,7 @@ pub fn between_operands(a: &mut Operand<'_>, b: &mut Operand<'_>) -> Result<Opti
         _ => {
             let may_meet = a.bounded.bounds.intersects(&b.bounded.bounds);
             let (a, b) = (a.outlined(), b.outlined());
-            if may_meet && a.contact(b).intersects() { 0.0 } else { a.squared_gap(b) }
+            if may_meet && a.contact(b).intersects() { 0.0 } else { a.gap(b).squared }
         }
     };
     Ok(Some(squared.sqrt()))
@@ -55,8 +55,7 @@ pub(crate) fn squared_to_segment(point: Xy, [a, b]: [Xy; 2]) -> f64 {
         return to_ends;
     }
     let area = along[0] * to_point[1] - along[1] * to_point[0];
-    let to_box =
-        Bounds::of_point(a).union(&Bounds::of_point(b)).squared_gap(&Bounds::of_point(point));
+    let to_box = Bounds::of_segment([a, b]).squared_gap(&Bounds::of_point(point));
     (area * area / length).max(to_box).min(to_ends)
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Coord, Coords, Dimensions, Geometry, Kind, Result, Shape, Wkb, construct};
+use crate::{Coord, Coords, Dimensions, Geometry, Kind, Result, Shape, Wkb, WkbWriter, construct};
 
 /// The simple kinds, by dimension.
 pub const SIMPLE_KINDS: [Kind; 3] = [Kind::Point, Kind::LineString, Kind::Polygon];
@@ -60,8 +60,19 @@ pub fn simplest(parts: &[Geometry<'_>]) -> Option<Wkb> {
     }
 }
 
-/// The rings of polygons, and the points at which an odd number of lines end.
-pub fn boundary(geometry: Geometry<'_>) -> Result<Wkb> {
+/// Appends the rings of polygons, and the points at which an odd number of lines end.
+pub fn append_boundary(geometry: Geometry<'_>, out: &mut Vec<u8>) -> Result<()> {
+    if let Some(mut rings) = geometry.rings().filter(|rings| rings.len() == 1)
+        && let Some(shell) = rings.next().filter(|shell| !shell.is_empty())
+    {
+        WkbWriter::new(out, geometry.dimensions()).line(shell);
+    } else {
+        out.extend(boundary(geometry)?.0);
+    }
+    Ok(())
+}
+
+fn boundary(geometry: Geometry<'_>) -> Result<Wkb> {
     let dimensions = geometry.dimensions();
     let pieces: Vec<Wkb> = match (geometry.kind(), geometry.shape()) {
         (kind @ (Kind::Point | Kind::MultiPoint), _) => return Ok(Wkb::empty(kind, dimensions)),

@@ -4,8 +4,8 @@
 
 use crate::measure::{self, distance, nearest_fraction, path_length, squared_offset};
 use crate::{
-    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, Xy, buffer, edit,
-    extract, limit,
+    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, WkbWriter, Xy,
+    buffer, edit, extract, limit,
 };
 
 /// Walks forward along a line that is not empty.
@@ -24,15 +24,21 @@ impl<'a> Walker<'a> {
     /// The coordinate `length` along the line, which must not be behind the last one asked for.
     fn advance_to(&mut self, length: f64) -> Coord {
         let coord = |place| self.line.get(place).unwrap_or(Coord::EMPTY);
-        while self.vertex + 1 < self.line.len() {
-            let step = distance(self.line.xy(self.vertex), self.line.xy(self.vertex + 1));
-            if length < self.travelled + step || length == 0.0 {
-                let fraction = if length == 0.0 { 0.0 } else { (length - self.travelled) / step };
-                return coord(self.vertex).toward(coord(self.vertex + 1), fraction);
+        let mut ahead = self.line.slice(self.vertex..self.line.len()).positions();
+        let (mut from, mut vertex, mut travelled) =
+            (ahead.next().unwrap_or_default(), self.vertex, self.travelled);
+        let mut reached = None;
+        for to in ahead {
+            let step = distance(from, to);
+            if length < travelled + step || length == 0.0 {
+                let fraction = if length == 0.0 { 0.0 } else { (length - travelled) / step };
+                reached = Some(coord(vertex).toward(coord(vertex + 1), fraction));
+                break;
             }
-            (self.vertex, self.travelled) = (self.vertex + 1, self.travelled + step);
+            (from, vertex, travelled) = (to, vertex + 1, travelled + step);
         }
-        coord(self.vertex)
+        (self.vertex, self.travelled) = (vertex, travelled);
+        reached.unwrap_or_else(|| coord(vertex))
     }
 }
 
@@ -74,9 +80,8 @@ fn project_position(line: Coords<'_>, position: Xy) -> Option<(f64, Coord)> {
     if nearest.1 + 2 == line.len() && coord.position() == end.position() && start != end {
         return Some((1.0, coord));
     }
-    let passed = &line.bytes()[..(nearest.1 + 1) * line.dimensions().stride()];
-    let length = path_length(Coords::new(passed, line.dimensions()))
-        + distance(start.position(), coord.position());
+    let length =
+        path_length(line.slice(0..nearest.1 + 1)) + distance(start.position(), coord.position());
     Some((if length == 0.0 { 0.0 } else { (length / path_length(line)).min(1.0) }, coord))
 }
 
@@ -89,7 +94,11 @@ pub fn substring(lines: Geometry<'_>, from: f64, to: f64) -> Result<Option<Wkb>>
     let (total, mut paths) = (measure::length(lines), Vec::new());
     let (from, to) = (from * total, share(to, total));
     if let Some(line) = lines.as_line() {
-        return Ok((!line.is_empty()).then(|| point_or_line(lines, stretch(line, from, to))));
+        return Ok((!line.is_empty()).then(|| {
+            Wkb::build(line.dimensions(), |writer| {
+                write_point_or_line(&stretch(line, from, to), writer)
+            })
+        }));
     }
     if lines.kind() != Kind::MultiLineString {
         return Err(lines.is_not("a LineString or a MultiLineString"));
@@ -107,20 +116,23 @@ pub fn substring(lines: Geometry<'_>, from: f64, to: f64) -> Result<Option<Wkb>>
 
 fn stretch(line: Coords<'_>, from: f64, to: f64) -> Vec<Coord> {
     let mut walker = Walker::new(line);
-    let mut path = vec![walker.advance_to(from)];
-    let first_passed = walker.vertex + 1;
+    let (start, first_passed) = (walker.advance_to(from), walker.vertex + 1);
     let end = walker.advance_to(to);
-    path.extend((first_passed..=walker.vertex).filter_map(|place| line.get(place)));
+    let passed = line.slice(first_passed..walker.vertex + 1);
+    let mut path = Vec::with_capacity(passed.len() + 2);
+    path.push(start);
+    path.extend(passed.iter());
     path.push(end);
     path.dedup();
     path
 }
 
-fn point_or_line(source: Geometry<'_>, path: Vec<Coord>) -> Wkb {
-    match path[..] {
-        [only] => Wkb::point(source.dimensions(), only),
-        _ => Wkb::line(source.dimensions(), path),
+fn write_point_or_line(path: &[Coord], writer: &mut WkbWriter<'_>) {
+    if let [only] = path {
+        return writer.point(*only);
     }
+    writer.header(Kind::LineString);
+    writer.path(path.iter().copied());
 }
 
 /// The paths as a `Multi` geometry if they can be one. With none, it is of the `usual` kind.
@@ -131,8 +143,11 @@ fn gather(source: Geometry<'_>, paths: Vec<Vec<Coord>>, usual: Kind) -> Wkb {
         points if points == paths.len() => Kind::MultiPoint,
         _ => Kind::GeometryCollection,
     };
-    let members: Vec<_> = paths.into_iter().map(|path| point_or_line(source, path)).collect();
-    Wkb::collection(kind, source.dimensions(), &members)
+    Wkb::build(source.dimensions(), |writer| {
+        writer.header(kind);
+        writer.count(paths.len());
+        paths.iter().for_each(|path| write_point_or_line(path, writer));
+    })
 }
 
 /// Refuses a geometry that has no measures.
@@ -160,28 +175,34 @@ fn at_measure(start: Coord, end: Coord, m: f64) -> Coord {
     Coord { m, ..start.toward(end, (m - start.m) / (end.m - start.m)) }
 }
 
+/// The segments of a measured path that have some measure from `least` to `most`.
+#[inline]
+fn segments_reaching(
+    path: Coords<'_>,
+    least: f64,
+    most: f64,
+) -> impl Iterator<Item = (Coord, Coord)> {
+    path.segments().filter(move |(start, end)| {
+        ((start.m <= most) | (end.m <= most)) & ((least <= start.m) | (least <= end.m))
+    })
+}
+
 /// The points that have the measure `m`, each moved `offset` to the left of its segment.
 pub fn locate_along(geometry: Geometry<'_>, m: f64, offset: f64) -> Result<Wkb> {
     let mut found = Vec::new();
     for path in measured_paths(geometry)? {
         let mut on_path = Vec::from_iter(path.get(0).filter(|only| path.len() == 1 && only.m == m));
-        for (start, end) in path.segments() {
-            if start.m.min(end.m) <= m && m <= start.m.max(end.m) {
-                let coord = if start.m == end.m {
-                    start.toward(end, 0.5)
-                } else {
-                    at_measure(start, end, m)
-                };
+        for (start, end) in segments_reaching(path, m, m) {
+            let mut coord =
+                if start.m == end.m { start.toward(end, 0.5) } else { at_measure(start, end, m) };
+            if offset != 0.0 {
                 let (sin, cos) = (end.y - start.y).atan2(end.x - start.x).sin_cos();
-                on_path.push(Coord {
-                    x: coord.x - sin * offset,
-                    y: coord.y + cos * offset,
-                    ..coord
-                });
+                (coord.x, coord.y) = (coord.x - sin * offset, coord.y + cos * offset);
             }
+            on_path.push(coord);
         }
         on_path.dedup();
-        found.append(&mut on_path);
+        if found.is_empty() { found = on_path } else { found.append(&mut on_path) }
     }
     Ok(Wkb::multipoint(geometry.dimensions(), &found))
 }
@@ -194,15 +215,16 @@ pub fn locate_between(geometry: Geometry<'_>, from: f64, to: f64, offset: f64) -
     let mut paths = Vec::new();
     for path in measured_paths(geometry)? {
         let mut open = Vec::from_iter(path.get(0).filter(is_inside));
-        for (start, end) in path.segments() {
-            if !(start.m.min(end.m) <= most && least <= start.m.max(end.m)) {
-                continue;
-            }
+        for (start, end) in segments_reaching(path, least, most) {
             let clamp = |coord: Coord| match is_inside(&coord) {
                 true => coord,
                 false => at_measure(start, end, coord.m.max(least).min(most)),
             };
-            open.extend([clamp(start), clamp(end)]);
+            if open.is_empty() {
+                open.reserve(path.len().min(64));
+                open.push(clamp(start));
+            }
+            open.push(clamp(end));
             if !is_inside(&end) {
                 paths.push(std::mem::take(&mut open));
             }
@@ -220,7 +242,7 @@ pub fn locate_between(geometry: Geometry<'_>, from: f64, to: f64, offset: f64) -
     }
     // A point has no left.
     let lines = extract::parts_of_kind(located.view()?, Kind::LineString);
-    let lines = edit::force_dimensions(lines.view()?, Dimensions::Xy, 0.0, 0.0);
+    let lines = edit::flatten(lines.view()?);
     let moved = buffer::offset_curve(lines.view()?, offset, buffer::Style::default())?;
     Ok(extract::parts_of_kind(moved.view()?, Kind::LineString))
 }

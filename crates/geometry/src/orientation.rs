@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use num_bigint::BigInt;
 use num_traits::float::FloatCore;
 
-use crate::Xy;
+use crate::{Coords, Xy};
 
 /// Twice the signed area of the triangle in floating point, and whether its sign is certain.
 ///
@@ -27,6 +27,22 @@ pub fn side(a: Xy, b: Xy, point: Xy) -> Ordering {
         (area, true) => area.total_cmp(&0.0),
         _ => exact_side(a, b, point),
     }
+}
+
+/// Whether a closed ring that does not cross itself runs clockwise. One of no area does not.
+pub(crate) fn is_clockwise(ring: Coords<'_>) -> bool {
+    // It turns the way that it runs at its lowest vertex, or the leftmost of those.
+    let mut lowest = (0, [f64::INFINITY; 2]);
+    for (place, [x, y]) in ring.positions().enumerate() {
+        if y <= lowest.1[1] && (y < lowest.1[1] || x < lowest.1[0]) {
+            lowest = (place, [x, y]);
+        }
+    }
+    let ((place, corner), count) = (lowest, ring.len());
+    let others = (place..count).chain(0..place).map(|place| ring.xy(place));
+    let mut others = others.filter(|position| *position != corner);
+    let neighbours = others.next().zip(others.next_back());
+    neighbours.is_some_and(|(after, before)| side(before, corner, after) == Ordering::Less)
 }
 
 #[cold]

@@ -120,6 +120,16 @@ impl Predicate {
             {
                 Ok(contact.swapped().encloses_second())
             }
+            _ if !are_apart
+                && [first, second]
+                    .iter()
+                    .all(|operand| operand.kind() != Kind::GeometryCollection)
+                && a.outlined().edges_only_cross(b.outlined()) =>
+            {
+                // Each passes from outside the other to inside it, or across it.
+                let are_areas = first.kind().is_area() && second.kind().is_area();
+                Ok(self == if are_areas { Self::Overlaps } else { Self::Crosses })
+            }
             _ if first.bytes().len() >= second.bytes().len() => a.prepared()?.holds(self, second),
             _ => b.prepared()?.holds(self.converse(), first),
         }

@@ -2,11 +2,9 @@
 //!
 //! Each function gives `None` if either geometry is empty.
 
-use geos::Geom;
-
 use crate::measure::{squared_distance, squared_offset};
-use crate::topology::{self, finite_to_geos};
-use crate::{Coord, Geometry, GeometryError, Result, Xy, limit};
+use crate::outline::Outline;
+use crate::{Coord, Geometry, GeometryError, Result, Wkb, Xy, hull, limit};
 
 /// The most pairs of vertices that one comparison may look at.
 const MAX_PAIRS: f64 = 1e10;
@@ -19,19 +17,28 @@ pub fn nearest_points(a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<[Coord;
     if let (Some(a), Some(b)) = (a.as_point(), b.as_point()) {
         return Ok(Some([a, b]));
     }
-    let pair = finite_to_geos(a)?.nearest_points(&finite_to_geos(b)?)?;
-    let point = |place| Ok::<_, GeometryError>(Coord::xy(pair.get_x(place)?, pair.get_y(place)?));
-    Ok(Some([point(0)?, point(1)?]))
+    let may_meet = limit::coordinates(a)?.bounds.intersects(&limit::coordinates(b)?.bounds);
+    let outlines = [a, b].map(Outline::new);
+    let (a, b) = (outlines[0].with(a), outlines[1].with(b));
+    let shared = may_meet.then(|| a.shared_position(b)).flatten();
+    let ends = shared.map_or_else(|| a.gap(b).ends(), |shared| [shared; 2]);
+    Ok(Some(ends.map(|[x, y]| Coord::xy(x, y))))
 }
 
 /// A vertex of `a` and a vertex of `b` that are as far apart as any.
 pub fn farthest_points(a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<[Coord; 2]>> {
     // Only the corners of the convex hull can be farthest, and past this size finding it pays.
     const MANY_BYTES: usize = 100 * 16;
+    if let (Some(a), Some(b)) = (a.as_point(), b.as_point()) {
+        for ordinate in [a.x, a.y, b.x, b.y] {
+            limit::finite("a coordinate", ordinate)?;
+        }
+        return Ok(Some([a, b].map(|point| Coord::xy(point.x, point.y))));
+    }
     let takes_hulls = a.bytes().len().min(b.bytes().len()) > MANY_BYTES;
-    let candidates = |geometry: Geometry<'_>| match takes_hulls {
-        true => vertices(topology::apply(geometry, |all| all.convex_hull())?.view()?, 1),
-        false => vertices(geometry, 1),
+    let candidates = |geometry: Geometry<'_>| {
+        let hull = if takes_hulls { hull::convex(&[geometry])? } else { None };
+        vertices(hull.as_ref().map_or(Ok(geometry), Wkb::view)?, 1)
     };
     let (a, b) = (candidates(a)?, candidates(b)?);
     check_pairs(a.len() as f64, b.len() as f64)?;

@@ -2,21 +2,19 @@
 
 use crate::{Coords, Geometry, Kind, Shape, Xy, number};
 
-/// The attributes of each point and the path data of each line and polygon. With `is_relative`,
-/// each vertex is given as a step from the one before.
-pub fn write(geometry: Geometry<'_>, is_relative: bool, decimals: usize) -> String {
-    let mut printer = Printer { out: String::new(), is_relative, decimals };
-    printer.geometry(geometry);
-    printer.out
+/// Appends the attributes of each point and the path data of each line and polygon. With
+/// `is_relative`, each vertex is given as a step from the one before.
+pub fn write(geometry: Geometry<'_>, is_relative: bool, decimals: usize, out: &mut String) {
+    Printer { out, is_relative, decimals }.geometry(geometry);
 }
 
-struct Printer {
-    out: String,
+struct Printer<'a> {
+    out: &'a mut String,
     is_relative: bool,
     decimals: usize,
 }
 
-impl Printer {
+impl Printer<'_> {
     fn geometry(&mut self, geometry: Geometry<'_>) {
         match geometry.shape() {
             Shape::Point(coords) => coords.positions().for_each(|position| self.point(position)),
@@ -53,10 +51,11 @@ impl Printer {
         self.out.push('"');
     }
 
+    #[inline(always)]
     fn pair(&mut self, labels: [&str; 2], [x, y]: Xy) {
         for (label, ordinate) in labels.into_iter().zip([x, -y]) {
             self.out.push_str(label);
-            number::write(ordinate, Some(self.decimals), &mut self.out);
+            number::write(ordinate, Some(self.decimals), self.out);
         }
     }
 

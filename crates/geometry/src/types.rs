@@ -31,6 +31,7 @@ impl Kind {
         Kind::GeometryCollection,
     ];
 
+    #[inline]
     pub(crate) fn from_code(code: u32) -> Option<Kind> {
         Self::ALL.get(code.checked_sub(1)? as usize).copied()
     }
@@ -45,6 +46,19 @@ impl Kind {
             Kind::MultiLineString => "MultiLineString",
             Kind::MultiPolygon => "MultiPolygon",
             Kind::GeometryCollection => "GeometryCollection",
+        }
+    }
+
+    /// The name as WKT spells it, such as `MULTIPOLYGON`.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Kind::Point => "POINT",
+            Kind::LineString => "LINESTRING",
+            Kind::Polygon => "POLYGON",
+            Kind::MultiPoint => "MULTIPOINT",
+            Kind::MultiLineString => "MULTILINESTRING",
+            Kind::MultiPolygon => "MULTIPOLYGON",
+            Kind::GeometryCollection => "GEOMETRYCOLLECTION",
         }
     }
 
@@ -145,7 +159,7 @@ impl Coord {
     pub const EMPTY: Coord = Coord { x: f64::NAN, y: f64::NAN, z: f64::NAN, m: f64::NAN };
 
     /// A coordinate in the plane.
-    pub fn xy(x: f64, y: f64) -> Self {
+    pub const fn xy(x: f64, y: f64) -> Self {
         Self { x, y, z: 0.0, m: 0.0 }
     }
 
@@ -167,6 +181,7 @@ impl Coord {
     }
 
     /// The ordinates that `dimensions` has, in the order of WKB and WKT.
+    #[inline]
     pub fn ordinates(self, dimensions: Dimensions) -> impl Iterator<Item = f64> {
         let third = if dimensions.has_z() { self.z } else { self.m };
         [self.x, self.y, third, self.m].into_iter().take(dimensions.count())

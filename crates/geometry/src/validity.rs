@@ -1,14 +1,13 @@
 //! Validity, repair, and the one policy for invalid geometry in overlay and dissolve.
 
-use std::cmp::Ordering;
 use std::str::FromStr;
 
 use geos::{Geom, MakeValidMethod, MakeValidParams};
 
+use crate::outline::Outline;
 use crate::topology::{finite_to_geos, from_geos_as, to_geos};
 use crate::{
-    Bounded, Coords, Geometry, GeometryError, Kind, Result, Shape, Wkb, construct, edit, measure,
-    options, orientation,
+    Bounded, Geometry, GeometryError, Result, Shape, Wkb, construct, edit, limit, options,
 };
 
 /// What overlay and dissolve do with a geometry that is not valid.
@@ -62,36 +61,41 @@ pub fn fault(geometry: Geometry<'_>) -> Result<Option<String>> {
     Ok(Some(to_geos(geometry)?.is_valid_reason()?).filter(|report| report != "Valid Geometry"))
 }
 
-/// Whether one pass proves a finite geometry valid. `false` proves nothing.
-fn is_plainly_valid(geometry: Geometry<'_>) -> bool {
+pub(crate) fn is_valid_in_geos(geometry: Geometry<'_>) -> bool {
+    to_geos(geometry).is_ok_and(|copy| copy.is_valid() == Ok(true))
+}
+
+/// Whether a finite geometry can be proved valid without GEOS. `false` proves nothing.
+pub(crate) fn is_plainly_valid(geometry: Geometry<'_>) -> bool {
     match geometry.shape() {
         Shape::Point(_) => true,
         Shape::LineString(line) => line.positions().any(|position| position != line.xy(0)),
-        Shape::Polygon(mut rings) => {
-            rings.len() == 1 && rings.all(|shell| is_star_shaped(shell, geometry))
+        Shape::Collection(mut members) if !geometry.kind().is_area() => {
+            members.all(is_plainly_valid)
         }
-        Shape::Collection(mut members) => {
-            (geometry.kind() != Kind::MultiPolygon || members.len() == 1)
-                && members.all(is_plainly_valid)
-        }
+        _ => !geometry.is_empty() && is_plainly_valid_area(geometry, &Outline::new(geometry)),
     }
 }
 
-/// Whether the shell goes round the polygon's centroid exactly once and never turns back, in which
-/// case no two of its edges can meet but at their shared vertex.
-fn is_star_shaped(shell: Coords<'_>, polygon: Geometry<'_>) -> bool {
-    let center =
-        measure::centroid(polygon).filter(|center| center.iter().all(|value| value.is_finite()));
-    let Some(center) = center else { return false };
-    let (mut direction, mut rises) = (None, 0);
-    for (a, b) in shell.positions().zip(shell.positions().skip(1)).filter(|(a, b)| a != b) {
-        let side = orientation::side(a, b, center);
-        if side == Ordering::Equal || *direction.get_or_insert(side) != side {
-            return false;
-        }
-        rises += usize::from(a[1] <= center[1] && center[1] < b[1]);
-    }
-    rises == 1
+/// The same for polygons that are not all empty, and their outline.
+pub(crate) fn is_plainly_valid_area(area: Geometry<'_>, outline: &Outline) -> bool {
+    let mut has_whole_rings = true;
+    area.for_each_sequence(|ring| has_whole_rings &= ring.len() >= 4);
+    let outlined = outline.with(area);
+    has_whole_rings && outlined.is_simple() && outlined.has_rings_in_place()
+}
+
+/// Whether `geometry` has no point at which it crosses or touches itself, other than where lines end.
+pub fn is_simple(geometry: Geometry<'_>) -> Result<bool> {
+    Ok(geometry.as_point().is_some()
+        || is_plainly_simple(geometry)?
+        || to_geos(geometry)?.is_simple()?)
+}
+
+/// Whether it can be proved without GEOS that no edges meet, but each with the next.
+pub(crate) fn is_plainly_simple(geometry: Geometry<'_>) -> Result<bool> {
+    Ok(!limit::coordinates(geometry)?.bounds.is_empty()
+        && Outline::new(geometry).with(geometry).is_simple())
 }
 
 /// A way to make geometry valid. It is read from text such as `method=structure`.
@@ -130,17 +134,17 @@ impl FromStr for Repair {
 }
 
 impl Repair {
-    /// A valid form of `geometry`, which is itself if it is valid. A collection stays a collection.
-    pub fn apply(self, geometry: Geometry<'_>) -> Result<Wkb> {
+    /// A valid form of `geometry`, or `None` if it is valid. A collection stays a collection.
+    pub fn apply(self, geometry: Geometry<'_>) -> Result<Option<Wkb>> {
         if fault(geometry)?.is_none() {
-            return Ok(geometry.into());
+            return Ok(None);
         }
         let finite = edit::remove_non_finite(geometry);
         let repaired =
             from_geos_as(&self.in_geos(&finite_to_geos(finite.view()?)?)?, geometry.dimensions())?;
         let view = repaired.view()?;
         let has_lost_collection = geometry.kind().is_collection() && !view.kind().is_collection();
-        Ok(if has_lost_collection { construct::collect(&[view]) } else { repaired })
+        Ok(Some(if has_lost_collection { construct::collect(&[view]) } else { repaired }))
     }
 
     fn in_geos(self, geometry: &geos::Geometry) -> Result<geos::Geometry> {
@@ -156,22 +160,33 @@ mod tests {
     use rand::{Rng, SeedableRng};
 
     use super::*;
-    use crate::{Coord, Dimensions};
+    use crate::scenes::{Ring, lattice_ring, multipolygon, ragged_ring};
 
     #[test]
-    fn geos_agrees_with_every_proof_of_validity() {
-        let (mut random, mut proved) = (StdRng::seed_from_u64(2), 0);
-        for _ in 0..20_000 {
-            let count = random.random_range(1..9);
-            let mut ordinate = || f64::from(random.random_range(0..5));
-            let ring: Vec<_> = (0..count).map(|_| Coord::xy(ordinate(), ordinate())).collect();
-            let polygon = Wkb::polygon(Dimensions::Xy, ring.iter().chain(&ring[..1]).copied());
-            let polygon = polygon.view().unwrap();
-            if is_plainly_valid(polygon) {
-                assert!(to_geos(polygon).unwrap().is_valid().unwrap(), "{ring:?}");
-                proved += 1;
+    fn geos_agrees_with_every_proof() {
+        let (random, mut proved) = (&mut StdRng::seed_from_u64(2), [0; 3]);
+        for case in 0..30_000 {
+            let ring = |random: &mut StdRng| match case % 3 {
+                0 => lattice_ring(random),
+                _ => ragged_ring(random, if case % 30 == 1 { 70 } else { 5 }),
+            };
+            let polygon = |random: &mut StdRng| -> Vec<Ring> {
+                (0..random.random_range(1..3)).map(|_| ring(random)).collect()
+            };
+            let polygons: Vec<_> =
+                (0..random.random_range(1..3)).map(|_| polygon(random)).collect();
+            let area = multipolygon(&polygons);
+            let area = area.view().unwrap();
+            if is_plainly_valid(area) {
+                assert!(to_geos(area).unwrap().is_valid().unwrap(), "{polygons:?}");
+                proved[polygons.concat().len().min(3) - 1] += 1;
+            }
+            let open = &polygons[0][0][case % 2..];
+            let line = Wkb::line(crate::Dimensions::Xy, open.iter().copied());
+            if is_plainly_simple(line.view().unwrap()).unwrap() {
+                assert!(to_geos(line.view().unwrap()).unwrap().is_simple().unwrap(), "{open:?}");
             }
         }
-        assert!(proved > 1000);
+        assert!(proved.iter().all(|count| *count > 30), "{proved:?}");
     }
 }

@@ -3,6 +3,8 @@
 //! [`Geometry::parse`] checks the whole structure once, in time proportional to the number of
 //! rings and members, and never allocates. Everything reached from it is then in bounds.
 
+use std::ops::Range;
+
 use crate::{Coord, Dimensions, GeometryError, Kind, MAX_NESTING, Result, Xy};
 
 /// The bytes of a byte-order mark and a type code.
@@ -45,15 +47,21 @@ impl<'a> Geometry<'a> {
         }
     }
 
+    /// Views `bytes` that [`Self::parse`] has accepted before, and looks only at how they start.
+    #[inline(always)]
+    pub fn reopen(bytes: &'a [u8]) -> Result<Self> {
+        let (header, body) = bytes.split_first_chunk::<HEADER>().ok_or_else(cut_off)?;
+        let (kind, dimensions) = read_header(*header)?;
+        if kind == Kind::Point && body.len() != dimensions.stride() {
+            return Err(cut_off());
+        }
+        Ok(Self { bytes, kind, dimensions })
+    }
+
     /// The geometry at the start of `bytes`, and the bytes after it.
     fn split(bytes: &'a [u8], depth: usize) -> Result<(Self, &'a [u8])> {
         let (header, mut rest) = bytes.split_first_chunk::<HEADER>().ok_or_else(cut_off)?;
-        let [order, code @ ..] = *header;
-        let code = u32::from_le_bytes(code);
-        let (1, Some(kind), 0..4) = (order, Kind::from_code(code % 1000), code / 1000) else {
-            return Err(GeometryError::new("malformed WKB: not a little-endian ISO header"));
-        };
-        let dimensions = Dimensions::new((code / 1000) & 1 != 0, (code / 1000) & 2 != 0);
+        let (kind, dimensions) = read_header(*header)?;
         match kind {
             Kind::Point => rest = rest.get(dimensions.stride()..).ok_or_else(cut_off)?,
             Kind::LineString => _ = take_coords(&mut rest, dimensions)?,
@@ -103,7 +111,7 @@ impl<'a> Geometry<'a> {
     }
 
     /// The geometry's content.
-    #[inline]
+    #[inline(always)]
     pub fn shape(self) -> Shape<'a> {
         let dimensions = self.dimensions;
         let body = &self.bytes[HEADER..];
@@ -131,6 +139,7 @@ impl<'a> Geometry<'a> {
     }
 
     /// The vertices of a line.
+    #[inline]
     pub fn as_line(self) -> Option<Coords<'a>> {
         match self.shape() {
             Shape::LineString(coords) => Some(coords),
@@ -145,6 +154,7 @@ impl<'a> Geometry<'a> {
     }
 
     /// The vertices of a line. Any other geometry is an error.
+    #[inline]
     pub fn expect_line(self) -> Result<Coords<'a>> {
         self.as_line().ok_or_else(|| self.is_not("a LineString"))
     }
@@ -156,6 +166,7 @@ impl<'a> Geometry<'a> {
     }
 
     /// The rings of a polygon.
+    #[inline]
     pub fn rings(self) -> Option<Rings<'a>> {
         match self.shape() {
             Shape::Polygon(rings) => Some(rings),
@@ -164,24 +175,33 @@ impl<'a> Geometry<'a> {
     }
 
     /// 0 for points, 1 for lines and 2 for polygons. A collection has the highest of its members.
+    #[inline]
     pub fn dimension(self) -> usize {
-        match (self.kind.member().unwrap_or(self.kind), self.shape()) {
-            (Kind::GeometryCollection, Shape::Collection(members)) => {
-                members.map(Geometry::dimension).max().unwrap_or(0)
-            }
-            (kind, _) => kind as usize - 1,
+        match self.kind.member().unwrap_or(self.kind) {
+            Kind::GeometryCollection => self.members().highest_dimension(),
+            kind => kind as usize - 1,
+        }
+    }
+
+    /// The direct members of a collection. Any other geometry has none.
+    fn members(self) -> Members<'a> {
+        match self.shape() {
+            Shape::Collection(members) => members,
+            _ => Members { bytes: &[], remaining: 0 },
         }
     }
 
     /// Visits the points, lines and polygons, at any depth of nesting.
+    #[inline(always)]
     pub fn for_each_part(self, visit: &mut impl FnMut(Geometry<'a>)) {
-        match self.shape() {
-            Shape::Collection(members) => members.for_each(|member| member.for_each_part(visit)),
-            _ => visit(self),
+        match self.kind.is_collection() {
+            true => self.members().for_each_part(visit),
+            false => visit(self),
         }
     }
 
     /// Visits the coordinates of each point, line and ring.
+    #[inline]
     pub fn for_each_sequence(self, mut visit: impl FnMut(Coords<'a>)) {
         self.for_each_part(&mut |part| match part.shape() {
             Shape::Point(coords) | Shape::LineString(coords) => visit(coords),
@@ -205,6 +225,7 @@ impl<'a> Geometry<'a> {
     }
 
     /// The number of coordinates, counting each ring's closing one.
+    #[inline]
     pub fn coord_count(self) -> usize {
         let mut count = 0;
         self.for_each_sequence(|coords| count += coords.len());
@@ -212,8 +233,26 @@ impl<'a> Geometry<'a> {
     }
 
     /// Whether there is no coordinate, as in a collection of empty members.
+    #[inline]
     pub fn is_empty(self) -> bool {
-        self.coord_count() == 0
+        match self.shape() {
+            Shape::Point(coords) | Shape::LineString(coords) => coords.is_empty(),
+            Shape::Polygon(mut rings) => rings.all(Coords::is_empty),
+            Shape::Collection(members) => members.are_empty(),
+        }
+    }
+}
+
+/// The type of the geometry whose canonical WKB starts with these bytes.
+#[inline(always)]
+pub fn read_header([order, code @ ..]: [u8; HEADER]) -> Result<(Kind, Dimensions)> {
+    let code = u32::from_le_bytes(code);
+    let (thousands, units) = if code < 1000 { (0, code) } else { (code / 1000, code % 1000) };
+    match (order, Kind::from_code(units), thousands) {
+        (1, Some(kind), 0..4) => {
+            Ok((kind, Dimensions::new(thousands & 1 != 0, thousands & 2 != 0)))
+        }
+        _ => Err(GeometryError::new("malformed WKB: not a little-endian ISO header")),
     }
 }
 
@@ -260,6 +299,7 @@ impl<'a> Coords<'a> {
     }
 
     /// Whether there is no coordinate.
+    #[inline]
     pub fn is_empty(self) -> bool {
         self.len() == 0
     }
@@ -274,21 +314,33 @@ impl<'a> Coords<'a> {
     #[inline]
     pub fn get(self, index: usize) -> Option<Coord> {
         let stride = self.dimensions.stride();
-        let bytes = self.bytes.get(index.checked_mul(stride)?..)?.get(..stride)?;
-        let [x, y] = read_xy(bytes);
-        let z = if self.dimensions.has_z() { read_f64(&bytes[16..]) } else { 0.0 };
-        let m = if self.dimensions.has_m() { read_f64(&bytes[stride - 8..]) } else { 0.0 };
-        Some(Coord { x, y, z, m })
+        Some(read_coord(
+            self.bytes.get(index.checked_mul(stride)?..)?.get(..stride)?,
+            self.dimensions,
+        ))
+    }
+
+    /// The coordinates at `places`, which must be within [`Self::len`].
+    #[inline]
+    pub fn slice(self, places: Range<usize>) -> Self {
+        let stride = self.dimensions.stride();
+        Self { bytes: &self.bytes[places.start * stride..places.end * stride], ..self }
     }
 
     /// Every coordinate in order.
+    #[inline]
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Coord> + use<'a> {
-        (0..self.len()).filter_map(move |index| self.get(index))
+        self.bytes
+            .chunks_exact(self.dimensions.stride())
+            .map(move |bytes| read_coord(bytes, self.dimensions))
     }
 
     /// Each coordinate with the next.
+    #[inline]
     pub fn segments(self) -> impl Iterator<Item = (Coord, Coord)> + use<'a> {
-        self.iter().zip(self.iter().skip(1))
+        let mut coords = self.iter();
+        let mut last = coords.next().unwrap_or_default();
+        coords.map(move |next| (std::mem::replace(&mut last, next), next))
     }
 
     /// Every position in order.
@@ -323,9 +375,14 @@ pub struct Rings<'a> {
 impl<'a> Iterator for Rings<'a> {
     type Item = Coords<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Coords<'a>> {
         self.remaining = self.remaining.checked_sub(1)?;
-        take_coords(&mut self.bytes, self.dimensions).ok()
+        let (count, rest) = self.bytes.split_first_chunk()?;
+        let length = (u32::from_le_bytes(*count) as usize).checked_mul(self.dimensions.stride())?;
+        let ring;
+        (ring, self.bytes) = rest.split_at_checked(length)?;
+        Some(Coords::new(ring, self.dimensions))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -340,6 +397,24 @@ impl ExactSizeIterator for Rings<'_> {}
 pub struct Members<'a> {
     bytes: &'a [u8],
     remaining: usize,
+}
+
+// These recurse, and stand apart so that the cases of one point, line or polygon can be inlined.
+impl<'a> Members<'a> {
+    #[inline(never)]
+    fn for_each_part(self, visit: &mut impl FnMut(Geometry<'a>)) {
+        self.for_each(|member| member.for_each_part(visit));
+    }
+
+    #[inline(never)]
+    fn highest_dimension(self) -> usize {
+        self.map(Geometry::dimension).max().unwrap_or(0)
+    }
+
+    #[inline(never)]
+    fn are_empty(mut self) -> bool {
+        self.all(Geometry::is_empty)
+    }
 }
 
 impl<'a> Iterator for Members<'a> {
@@ -368,6 +443,14 @@ fn read_f64(bytes: &[u8]) -> f64 {
 fn read_xy(bytes: &[u8]) -> Xy {
     let bytes = &bytes[..16];
     [read_f64(bytes), read_f64(&bytes[8..])]
+}
+
+#[inline(always)]
+fn read_coord(bytes: &[u8], dimensions: Dimensions) -> Coord {
+    let [x, y] = read_xy(bytes);
+    let z = if dimensions.has_z() { read_f64(&bytes[16..]) } else { 0.0 };
+    let m = if dimensions.has_m() { read_f64(&bytes[bytes.len() - 8..]) } else { 0.0 };
+    Coord { x, y, z, m }
 }
 
 #[inline]
@@ -400,6 +483,7 @@ pub(crate) fn take_points<'a>(
     Ok(points)
 }
 
+#[cold]
 pub(crate) fn cut_off() -> GeometryError {
     GeometryError::new("malformed WKB: it is cut off")
 }

@@ -8,13 +8,21 @@ use crate::{Coord, Coords, Dimensions, Geometry, Kind, Result, Shape};
 pub struct WkbWriter<'a> {
     out: &'a mut Vec<u8>,
     dimensions: Dimensions,
+    /// The Z and M of coordinates that are copied from WKB that lacks them.
+    filling: [f64; 2],
 }
 
 impl<'a> WkbWriter<'a> {
     /// A writer whose headers and coordinates all have `dimensions`.
     #[inline]
     pub fn new(out: &'a mut Vec<u8>, dimensions: Dimensions) -> Self {
-        Self { out, dimensions }
+        Self { out, dimensions, filling: [0.0; 2] }
+    }
+
+    /// The same writer, but what it copies gains `z` and `m` instead of 0.
+    #[inline]
+    pub fn filling(self, z: f64, m: f64) -> Self {
+        Self { filling: [z, m], ..self }
     }
 
     /// The dimensions being written.
@@ -59,10 +67,9 @@ impl<'a> WkbWriter<'a> {
     }
 
     /// Writes one coordinate.
-    #[inline]
+    #[inline(always)]
     pub fn coord(&mut self, coord: Coord) {
-        self.out.extend_from_slice(&coord.x.to_le_bytes());
-        self.out.extend_from_slice(&coord.y.to_le_bytes());
+        self.out.extend_from_slice([coord.x, coord.y].map(f64::to_le_bytes).as_flattened());
         if self.dimensions.has_z() {
             self.out.extend_from_slice(&coord.z.to_le_bytes());
         }
@@ -77,28 +84,50 @@ impl<'a> WkbWriter<'a> {
     }
 
     /// Writes a whole point. [`Coord::EMPTY`] gives `POINT EMPTY`.
-    #[inline]
+    #[inline(always)]
     pub fn point(&mut self, coord: Coord) {
+        if self.dimensions == Dimensions::Xy {
+            // In one step, since this is the commonest value by far.
+            let mut bytes = [0; 21];
+            bytes[..2].fill(1);
+            bytes[5..].copy_from_slice([coord.x, coord.y].map(f64::to_le_bytes).as_flattened());
+            return self.out.extend_from_slice(&bytes);
+        }
         self.header(Kind::Point);
         self.coord(coord);
     }
 
     /// Writes coordinates with no count before them, adding or dropping Z and M as needed.
+    #[inline]
     pub fn coords(&mut self, coords: Coords<'_>) {
-        if coords.dimensions() == self.dimensions {
-            self.out.extend_from_slice(coords.bytes());
-        } else {
-            coords.iter().for_each(|coord| self.coord(coord));
+        match self.dimensions {
+            same if same == coords.dimensions() => self.out.extend_from_slice(coords.bytes()),
+            Dimensions::Xy => self.converted(coords, |coord| [coord.x, coord.y]),
+            Dimensions::Xyz => self.converted(coords, |coord| [coord.x, coord.y, coord.z]),
+            Dimensions::Xym => self.converted(coords, |coord| [coord.x, coord.y, coord.m]),
+            Dimensions::Xyzm => self.converted(coords, |Coord { x, y, z, m }| [x, y, z, m]),
+        }
+    }
+
+    #[inline]
+    fn converted<const N: usize>(&mut self, coords: Coords<'_>, pick: impl Fn(Coord) -> [f64; N]) {
+        let (had, [z, m]) = (coords.dimensions(), self.filling);
+        for mut coord in coords.iter() {
+            coord.z = if had.has_z() { coord.z } else { z };
+            coord.m = if had.has_m() { coord.m } else { m };
+            self.out.extend_from_slice(pick(coord).map(f64::to_le_bytes).as_flattened());
         }
     }
 
     /// Writes a count and the coordinates: a ring, or the body of a line.
+    #[inline]
     pub fn sequence(&mut self, coords: Coords<'_>) {
         self.count(coords.len());
         self.coords(coords);
     }
 
     /// Writes a count and the coordinates, as [`Self::sequence`] does for coordinates in WKB.
+    #[inline]
     pub fn path(&mut self, coords: impl IntoIterator<Item = Coord>) {
         let (coords, place, mut count) = (coords.into_iter(), self.reserve_count(), 0);
         self.out.reserve(coords.size_hint().0 * self.dimensions.stride());
@@ -109,6 +138,21 @@ impl<'a> WkbWriter<'a> {
         self.set_count(place, count);
     }
 
+    /// Writes a whole line.
+    #[inline]
+    pub fn line(&mut self, coords: Coords<'_>) {
+        self.header(Kind::LineString);
+        self.sequence(coords);
+    }
+
+    /// Writes `members` in a collection of `kind`, which must be able to hold them.
+    #[inline]
+    pub fn collection(&mut self, kind: Kind, members: &[Geometry<'_>]) {
+        self.header(kind);
+        self.count(members.len());
+        members.iter().for_each(|member| self.geometry(*member));
+    }
+
     /// Writes a whole geometry, adding or dropping Z and M as needed.
     pub fn geometry(&mut self, geometry: Geometry<'_>) {
         if geometry.dimensions() == self.dimensions {
@@ -116,7 +160,8 @@ impl<'a> WkbWriter<'a> {
         }
         self.header(geometry.kind());
         match geometry.shape() {
-            Shape::Point(coords) => self.coord(coords.get(0).unwrap_or(Coord::EMPTY)),
+            Shape::Point(coords) if coords.is_empty() => self.coord(Coord::EMPTY),
+            Shape::Point(coords) => self.coords(coords),
             Shape::LineString(coords) => self.sequence(coords),
             Shape::Polygon(rings) => {
                 self.count(rings.len());
@@ -135,12 +180,19 @@ impl<'a> WkbWriter<'a> {
 pub struct Wkb(pub Vec<u8>);
 
 impl Wkb {
-    /// The geometry that `write` writes.
-    pub fn build(dimensions: Dimensions, write: impl FnOnce(&mut WkbWriter<'_>)) -> Self {
-        // Room for a small line or a box, so that most results allocate once.
-        let mut bytes = Vec::with_capacity(96);
-        write(&mut WkbWriter::new(&mut bytes, dimensions));
+    /// The geometry that `append` adds to an empty buffer.
+    #[inline]
+    pub fn appended(append: impl FnOnce(&mut Vec<u8>)) -> Self {
+        // Room for a small line or polygon, so that most results allocate once.
+        let mut bytes = Vec::with_capacity(256);
+        append(&mut bytes);
         Self(bytes)
+    }
+
+    /// The geometry that `write` writes.
+    #[inline]
+    pub fn build(dimensions: Dimensions, write: impl FnOnce(&mut WkbWriter<'_>)) -> Self {
+        Self::appended(|bytes| write(&mut WkbWriter::new(bytes, dimensions)))
     }
 
     /// The empty geometry of a kind.

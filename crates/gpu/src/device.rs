@@ -1,6 +1,7 @@
 //! Finding a GPU, and turning all the ways in which it can fail into errors.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use pollster::block_on;
@@ -56,6 +57,23 @@ impl Gpu {
             None => Arc::new(Self::open()?),
         };
         Ok(Arc::clone(shared.insert(gpu)))
+    }
+
+    /// As [`Self::shared`], but only a discrete card will do, and no other adapter is opened.
+    pub fn shared_card() -> Result<Arc<Self>, Fault> {
+        static HAS_CARD: OnceLock<bool> = OnceLock::new();
+        // Looking through the adapters loads every driver, and some print errors where they have no device.
+        let has_device_file = || {
+            ["/dev/dri", "/dev/nvidiactl", "/dev/dxg"].iter().any(|path| Path::new(path).exists())
+        };
+        let is_card =
+            |adapter: wgpu::Adapter| adapter.get_info().device_type == DeviceType::DiscreteGpu;
+        match HAS_CARD.get_or_init(|| {
+            (!cfg!(target_os = "linux") || has_device_file()) && best_adapter().is_ok_and(is_card)
+        }) {
+            true => Self::shared(),
+            false => Err(Fault::NoAdapter("there is no discrete card".to_owned())),
+        }
     }
 
     /// Opens the best adapter, among those that `WGPU_BACKEND` and `WGPU_ADAPTER_NAME` allow.

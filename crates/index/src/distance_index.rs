@@ -1,5 +1,6 @@
 //! The indexed side of a distance or nearest-neighbour join.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use craton_geometry::Result;
@@ -25,20 +26,42 @@ pub struct DistanceIndex {
 }
 
 impl DistanceIndex {
-    /// Indexes `rows`. With `radii`, each row has a distance of its own to match within, and a
-    /// negative one matches nothing. Of equally near rows, that with the least of `tie_breaks`, or
-    /// else the first, is the nearer.
-    pub fn new(
+    /// Indexes `rows` for a search within a distance. With `radii`, each row has a distance of its own
+    /// to match within, and a negative one matches nothing.
+    pub fn within(
+        rows: Arc<GeometryIndex>,
+        metric: Metric,
+        radii: Option<Vec<f64>>,
+    ) -> Result<Self> {
+        Self::new(rows, metric, radii, Vec::new(), &[])
+    }
+
+    /// Indexes `rows` for searches of the nearest, which seek at most `k` if it is given. Of equally near rows, that with the
+    /// least of `tie_breaks`, or else the first, is the nearer.
+    pub fn nearest(
+        rows: Arc<GeometryIndex>,
+        metric: Metric,
+        k: Option<usize>,
+        tie_breaks: Vec<u64>,
+    ) -> Result<Self> {
+        let k = k.filter(|_| rows.strategy != Strategy::BruteForce);
+        let is_left_out = k.map_or_else(Vec::new, |k| repeats_beyond(&rows, k, &tie_breaks));
+        Self::new(rows, metric, None, tie_breaks, &is_left_out)
+    }
+
+    fn new(
         rows: Arc<GeometryIndex>,
         metric: Metric,
         radii: Option<Vec<f64>>,
         tie_breaks: Vec<u64>,
+        is_left_out: &[bool],
     ) -> Result<Self> {
         let is_brute_force = rows.strategy == Strategy::BruteForce;
         let corners = |row: usize| -> Result<Corners<3>> {
             let radius = radii.as_ref().map(|radii| radii[row]);
             if matches!(rows.classes[row], Class::Null | Class::Empty)
                 || radius.is_some_and(|radius| radius < 0.0)
+                || is_left_out.get(row) == Some(&true)
             {
                 return Ok(NOWHERE);
             }
@@ -68,6 +91,33 @@ impl DistanceIndex {
     pub fn tie_break(&self, row: u32) -> u64 {
         self.tie_breaks.get(row as usize).copied().unwrap_or_default()
     }
+}
+
+/// For each row, whether it is a point that `k` others at the same place precede, and so is never among
+/// the nearest. Geocoded data has thousands at one place, which each search would have to rank.
+fn repeats_beyond(rows: &GeometryIndex, k: usize, tie_breaks: &[u64]) -> Vec<bool> {
+    const LEAST_WORTH_SORTING: usize = 8;
+    let points = (0..rows.len()).filter(|row| rows.classes[*row] == Class::Point);
+    let points = points.map(|row| (rows.boxes[row].min.map(f64::to_bits), row));
+    // Counting by hash finds the few rows that may be repeats, in a byte for each.
+    let mut counts = vec![0_u8; rows.len().next_power_of_two()];
+    let (hasher, last) = (foldhash::fast::FixedState::default(), counts.len() - 1);
+    let slot = |place: [u64; 2]| hasher.hash_one(place) as usize & last;
+    points
+        .clone()
+        .for_each(|(place, _)| counts[slot(place)] = counts[slot(place)].saturating_add(1));
+    let least = k.saturating_add(1).clamp(LEAST_WORTH_SORTING, u8::MAX.into());
+    let crowded = points.filter(|(place, _)| usize::from(counts[slot(*place)]) >= least);
+    let mut crowded: Vec<_> =
+        crowded.map(|(place, row)| (place, tie_breaks.get(row), row)).collect();
+    crowded.sort_unstable();
+    let mut is_beyond = vec![false; rows.len()];
+    for (_, _, row) in
+        crowded.chunk_by(|a, b| a.0 == b.0).flat_map(|repeats| repeats.iter().skip(k))
+    {
+        is_beyond[*row] = true;
+    }
+    is_beyond
 }
 
 fn tree_of<const D: usize>(

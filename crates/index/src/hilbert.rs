@@ -1,16 +1,34 @@
 //! The Hilbert curve, along which near positions stay near.
 
+/// For each way that the curve may lie in a square of 16 by 16 cells, and each cell: its place along the
+/// curve in the low byte, and above that how the curve lies in it. Bit 0 of a lie is for transposed, and
+/// bit 1 for reversed.
+static STEPS: [u16; 4 << 8] = {
+    let mut steps = [0; 4 << 8];
+    let mut entry = 0;
+    while entry < steps.len() {
+        let (mut lie, mut index, mut bit) = (entry >> 8, 0, 4);
+        while bit > 0 {
+            bit -= 1;
+            let (x, y) = ((entry >> (4 + bit) ^ lie >> 1) & 1, (entry >> bit ^ lie >> 1) & 1);
+            let (right, up) = if lie & 1 == 0 { (x, y) } else { (y, x) };
+            index = index << 2 | ((3 * right) ^ up);
+            // The lower quadrants hold the curve transposed, and the lower right one reversed too.
+            lie ^= if up == 0 { 1 | right << 1 } else { 0 };
+        }
+        steps[entry] = (lie << 8 | index) as u16;
+        entry += 1;
+    }
+    steps
+};
+
 /// The distance along the Hilbert curve of order 16.
+#[inline]
 pub fn hilbert_index(x: u16, y: u16) -> u32 {
-    let (mut x, mut y, mut index) = (u32::from(x), u32::from(y), 0);
-    for bit in (0..16).rev() {
-        let (right, up) = ((x >> bit) & 1, (y >> bit) & 1);
-        index = index << 2 | ((3 * right) ^ up);
-        // The lower quadrants hold the curve transposed, and the lower right one reversed too.
-        let is_lower = up.wrapping_sub(1);
-        let reverse = is_lower & right.wrapping_neg();
-        let transpose = is_lower & (x ^ y);
-        (x, y) = (x ^ reverse ^ transpose, y ^ reverse ^ transpose);
+    let (mut step, mut index) = (0, 0);
+    for shift in [12, 8, 4, 0] {
+        step = STEPS[usize::from(step & 0x300 | (x >> shift & 15) << 4 | y >> shift & 15)];
+        index = index << 8 | u32::from(step & 0xff);
     }
     index
 }

@@ -134,11 +134,11 @@ fn cells_agree_with_brute_force_on_detailed_areas() {
 fn nearest_rows_agree_with_brute_force() {
     for seed in 0..12 {
         let rng = &mut StdRng::seed_from_u64(seed);
-        // On a lattice, so that many distances are equal.
+        // On a lattice, so that many distances are equal and some rows are at one place.
         let mut position =
             |spread: i32| [(); 2].map(|()| f64::from(rng.random_range(-spread..spread)) / 8.0);
         let mut row = |place: usize| {
-            let [x, y] = position(if place.is_multiple_of(3) { 300 } else { 20 });
+            let [x, y] = position([300, 20, 20, 2][place % 4]);
             let text = match seed % 3 {
                 0 => format!("POINT({x} {y})"),
                 1 => format!("POLYGON(({x} {y}, {} {y}, {x} {}, {x} {y}))", x + 0.125, y + 0.25),
@@ -152,7 +152,8 @@ fn nearest_rows_agree_with_brute_force() {
             column(&(0..[3, 70, 530, 1100][seed as usize / 3]).map(&mut row).collect::<Vec<_>>());
         let probes = Probes::Wkb(point_column(&[(); 30].map(|()| position(600))));
         let nearest = |strategy, metric, k, ranked| {
-            let index = DistanceIndex::new(index_of(&rows, strategy), metric, None, Vec::new());
+            let index =
+                DistanceIndex::nearest(index_of(&rows, strategy), metric, Some(k), Vec::new());
             let mut matcher = DistanceMatcher::new(Arc::new(index.unwrap()), 1 << 20);
             let (all, mut pairs): (Vec<_>, _) = ((0..probes.len()).collect(), PairSet::new());
             let outcome = matcher.find_nearest(&probes, &all, k, ranked, |probe, found| {

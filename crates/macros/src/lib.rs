@@ -13,6 +13,9 @@ use syn::{
 /// The doc comment is the function's documentation. The Rust types of its parameters and result
 /// give the SQL signature: see `Argument` and `Output` in `craton-functions`.
 ///
+/// A function whose last parameter is `out` appends its result to that, which saves a copy. It is a
+/// `&mut Vec<u8>` for a geometry's WKB or a `&mut String` for text. See `Appended` for what it returns.
+///
 /// | Option | Meaning |
 /// |---|---|
 /// | `names("ST_X", ...)` | Its name, then any aliases. Functions that share a name are overloads. |
@@ -82,7 +85,10 @@ fn declare(options: &Options, item: &Item) -> syn::Result<Tokens> {
     let edges = options.edges.clone().unwrap_or_else(|| format_ident!("Planar"));
     let crs = options.crs.clone().unwrap_or_else(|| format_ident!("FromArguments"));
     let role = options.role.clone().unwrap_or_else(|| quote!(Scalar));
+    // Inlined into its loop over the rows, where what is the same for each can be worked out once.
+    let inline = matches!(item, Item::Fn(_)).then(|| quote!(#[inline]));
     Ok(quote! {
+        #inline
         #item
         inventory::submit!(crate::declare::Function {
             names: &[#(#names),*],
@@ -100,9 +106,6 @@ fn declare(options: &Options, item: &Item) -> syn::Result<Tokens> {
 /// The function's signature, and a kernel that applies it to a batch.
 fn describe_function(options: &Options, function: &ItemFn) -> syn::Result<Tokens> {
     let name = &function.sig.ident;
-    let ReturnType::Type(_, returns) = &function.sig.output else {
-        return Err(syn::Error::new_spanned(&function.sig, "must return a value"));
-    };
     let (mut names, mut types) = (Vec::new(), Vec::new());
     for input in &function.sig.inputs {
         let FnArg::Typed(typed) = input else {
@@ -112,21 +115,40 @@ fn describe_function(options: &Options, function: &ItemFn) -> syn::Result<Tokens
         names.push(quote!(#pattern).to_string().trim_start_matches('_').to_owned());
         types.push(without_lifetimes(quote!(#rust_type)));
     }
-    let returns = without_lifetimes(quote!(#returns));
+    // The type of `out`, without its `&mut`.
+    let out = names.pop_if(|name| name == "out").and_then(|_| types.pop());
+    let out = out.map(|out| out.into_iter().skip(2).collect::<Tokens>());
     let places = 0..types.len();
     let readers: Vec<_> = places.clone().map(|place| format_ident!("reader_{place}")).collect();
-    let run = match options.takes_columns {
-        true => quote!(call.whole(#name(#(#readers.get(0)?),*))),
-        false => quote!(call.each_row(|row| Ok(#name(#(#readers.get(row)?),*)))),
-    };
-    let output = match options.takes_columns {
-        true => quote!(crate::declare::ColumnOutput),
-        false => quote!(crate::declare::Output),
+    let (returns, run) = match (out, &function.sig.output) {
+        (Some(out), _) => (
+            quote!(<#out as crate::declare::Block>),
+            quote!(call.append_each_row(|row, out| Ok(#name(#(#readers.get(row)?,)* out)))),
+        ),
+        (None, ReturnType::Type(_, returns)) => {
+            let returns = without_lifetimes(quote!(#returns));
+            match options.takes_columns {
+                true => (
+                    quote!(<#returns as crate::declare::ColumnOutput>),
+                    quote!(call.whole(#name(#(#readers.get(0)?),*))),
+                ),
+                false => (
+                    quote!(<#returns as crate::declare::Output>),
+                    quote!(call.each_row(|row| Ok(#name(#(#readers.get(row)?),*)))),
+                ),
+            }
+        }
+        (None, ReturnType::Default) => {
+            return Err(syn::Error::new_spanned(
+                &function.sig,
+                "must return a value, or take `out`",
+            ));
+        }
     };
     Ok(quote! {
         crate::declare::Body {
             parameters: &[#(crate::declare::Parameter::of::<#types>(#names)),*],
-            returns: <#returns as #output>::TYPE,
+            returns: #returns::TYPE,
             kernel: crate::declare::Kernel::Batch(|call| {
                 #(let #readers = crate::declare::Reader::<#types>::new(call, #places)?;)*
                 #run

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use craton_functions::Settings;
 use craton_query::parts::{Layout, Survey};
+use craton_query::{Sighting, SpatialJoinExec};
 use datafusion::arrow::array::AsArray;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;
@@ -43,14 +44,27 @@ impl Cluster {
                     })
                     .collect()
                 };
+                // No part sees more than its own rows, so only the surveys can tell.
+                let is_watched = plan.downcast_ref().is_some_and(SpatialJoinExec::warns_if_apart);
                 // The right side has most of the rows, so it always decides the balance.
                 let (home, visiting) = match left.role {
-                    Role::Visiting if left.locator.seeks_nearest() => {
+                    Role::Visiting if is_watched || left.locator.seeks_nearest() => {
                         (survey(right).await?, survey(left).await?)
                     }
                     Role::Visiting => (survey(right).await?, Vec::new()),
                     _ => (survey(left).await?, survey(right).await?),
                 };
+                if is_watched {
+                    let sides = if left.role == Role::Visiting {
+                        [&visiting, &home]
+                    } else {
+                        [&home, &visiting]
+                    };
+                    let [left, right] = sides.map(|surveys| Survey::extent(surveys));
+                    let have_met = left.is_empty() || left.intersects(&right);
+                    let warnings = context.session_config().get_extension().unwrap_or_default();
+                    Sighting { left, right, have_met }.warn(&warnings);
+                }
                 let scheme = Settings::of(context.session_config().options()).partitioner;
                 let layout = Layout::new(&left.locator, [&home, &visiting], scheme, left.parts());
                 children = [left, right]

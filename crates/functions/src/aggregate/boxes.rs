@@ -49,7 +49,7 @@ impl GroupsAccumulator for Boxes {
             let bytes = values.value(row);
             let bounds = match wkb::read_plain_point(bytes) {
                 Some(point) => Bounds::of_point(point),
-                None => match Geometry::parse(bytes) {
+                None => match Geometry::reopen(bytes) {
                     Ok(geometry) => Bounded::new(geometry).bounds,
                     Err(error) => return fault = Some(error),
                 },

@@ -1,6 +1,6 @@
 //! The Rust types that a SQL function may take.
 
-use craton_geometry::Geometry;
+use craton_geometry::{Bounded, Bounds, Dimensions, Geometry, Kind, read_header};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, StringViewArray,
 };
@@ -159,6 +159,10 @@ impl<'a, T: Argument<'a>> Reader<'a, T> {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Nullable<'a>(pub Option<Geometry<'a>>);
 
+/// The type of a geometry, for a function that needs no more. Its view holds that.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Header(pub Kind, pub Dimensions);
+
 /// A whole column of geometries, for a function declared with `columns`.
 #[derive(Debug, Clone)]
 pub(crate) struct Geometries(pub BinaryViewArray);
@@ -219,15 +223,24 @@ argument!(
     Geometry,
     &'a BinaryViewArray,
     |array| array.as_binary_view(),
-    |values, row| Geometry::parse(values.value(row)).map_err(query_error)
+    |values, row| Geometry::reopen(values.value(row)).map_err(query_error)
 );
+argument!(Header, Geometry, &'a [u128], |array| array.as_binary_view().views(), |views, row| {
+    let [order, a, b, c] = ((views[row] >> 32) as u32).to_le_bytes();
+    let (kind, dimensions) = read_header([order, a, b, c, 0]).map_err(query_error)?;
+    Ok(Header(kind, dimensions))
+});
+// The box of a geometry, which is found once for a constant.
+argument!(Bounds, Geometry, &'a BinaryViewArray, |array| array.as_binary_view(), |values, row| {
+    Ok(Bounded::new(Geometry::value(values, row)?).bounds)
+});
 argument!(
     Nullable<'a>,
     NullableGeometry,
     &'a BinaryViewArray,
     |array| array.as_binary_view(),
     |values, row| {
-        let geometry = values.is_valid(row).then(|| Geometry::parse(values.value(row)));
+        let geometry = values.is_valid(row).then(|| Geometry::reopen(values.value(row)));
         geometry.transpose().map(Nullable).map_err(query_error)
     }
 );

@@ -10,7 +10,7 @@ use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::ColumnarValue;
 
 use super::list::{item_field, item_type};
-use super::{ColumnOutput, Gather, Output, ParameterType};
+use super::{Appended, Block, ColumnOutput, Expected, Gather, Output, ParameterType, Views};
 use crate::decode::{OnError, crs_of_literal, decode};
 use crate::{Crs, GeometryType, Settings, unwrap_wkb};
 
@@ -164,18 +164,62 @@ impl Call {
         &self,
         mut function: impl FnMut(usize) -> Result<T>,
     ) -> Result<ArrayRef> {
+        self.gather(
+            #[inline(always)]
+            |row, column| function(row)?.push(column),
+        )
+    }
+
+    /// The same for a function that appends its result to the buffer that it is given.
+    #[inline(always)]
+    pub fn append_each_row<B: Block, T: Appended>(
+        &self,
+        mut function: impl FnMut(usize, &mut B) -> Result<T>,
+    ) -> Result<ArrayRef> {
+        self.gather(
+            #[inline(always)]
+            |row, column: &mut Views<B>| {
+                if !column.push_with(
+                    #[inline(always)]
+                    |out| function(row, out)?.into_is_value(),
+                )?? {
+                    column.take_back();
+                }
+                Ok(())
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn gather<C: Gather>(
+        &self,
+        mut push: impl FnMut(usize, &mut C) -> Result<()>,
+    ) -> Result<ArrayRef> {
+        let (nulls, expected) = self.survey();
+        let (mut column, mut row) = (C::new(expected), 0);
+        let mut valid = nulls.as_ref().map(NullBuffer::valid_slices);
+        while row < self.rows {
+            let (start, end) = match &mut valid {
+                Some(valid) => valid.next().unwrap_or((self.rows, self.rows)),
+                None => (0, self.rows),
+            };
+            (row..start).for_each(|_| column.push_null());
+            for row in start..end {
+                push(row, &mut column)?;
+            }
+            row = end;
+        }
+        Ok(column.finish(&self.output_type))
+    }
+
+    /// The rows that an argument makes NULL, and what the column of results may expect.
+    fn survey(&self) -> (Option<NullBuffer>, Expected<'_>) {
         let columns =
             self.operands.iter().filter(|operand| operand.is_strict && !operand.is_constant);
         let nulls = columns
             .fold(None, |nulls, operand| NullBuffer::union(nulls.as_ref(), operand.array.nulls()));
-        let mut column = T::Column::with_capacity(self.rows);
-        for row in 0..self.rows {
-            match &nulls {
-                Some(nulls) if nulls.is_null(row) => column.push_null(),
-                _ => function(row)?.push(&mut column)?,
-            }
-        }
-        Ok(column.finish(&self.output_type))
+        let source = self.operands.first().and_then(|first| first.array.as_binary_view_opt());
+        (nulls, Expected { rows: self.rows, source })
     }
 
     /// The result of a function that takes whole columns.

@@ -10,7 +10,7 @@ use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
 use datafusion::common::Result;
 
-use super::{Argument, Call, Gather, Output, ParameterType, ResultType};
+use super::{Argument, Call, Expected, Gather, Output, ParameterType, ResultType};
 use crate::{GeometryType, query_error};
 
 /// The type of a list's items.
@@ -44,7 +44,7 @@ impl<'a> Argument<'a> for GeometryList<'a> {
         let places = offsets[row] as usize..offsets[row + 1] as usize;
         let mut geometries: Vec<Geometry<'a>> = Vec::with_capacity(places.len());
         for place in places.filter(|place| items.is_valid(*place)) {
-            geometries.push(Geometry::parse(items.value(place)).map_err(query_error)?);
+            geometries.push(Geometry::reopen(items.value(place)).map_err(query_error)?);
         }
         Ok(Self(geometries))
     }
@@ -108,9 +108,9 @@ impl<T: Output> ListColumn<T> {
 }
 
 impl<T: Output> Gather for ListColumn<T> {
-    fn with_capacity(rows: usize) -> Self {
-        let items = T::Column::with_capacity(rows);
-        Self { items, offsets: vec![0], nulls: NullBufferBuilder::new(rows) }
+    fn new(expected: Expected<'_>) -> Self {
+        let items = T::Column::new(expected);
+        Self { items, offsets: vec![0], nulls: NullBufferBuilder::new(expected.rows) }
     }
 
     fn push_null(&mut self) {
@@ -132,6 +132,7 @@ impl<T: Item> Output for List<T> {
     };
     type Column = ListColumn<T>;
 
+    #[inline]
     fn push(self, column: &mut Self::Column) -> Result<()> {
         let end = i32::try_from(column.item_count() as usize + self.0.len()).map_err(|_| {
             query_error(GeometryError::new(

@@ -2,6 +2,7 @@
 
 mod argument;
 mod call;
+mod gather;
 mod list;
 mod output;
 mod prepared;
@@ -12,12 +13,14 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
 
 pub(crate) use argument::{
-    Argument, CrsArgument, Encoded, Fit, Geometries, MaybeEncoded, Nullable, ParameterType, Reader,
+    Argument, CrsArgument, Encoded, Fit, Geometries, Header, MaybeEncoded, Nullable, ParameterType,
+    Reader,
 };
 pub(crate) use call::{Call, Operand, read_crs};
+pub(crate) use gather::{Block, Expected, Gather, Views};
 pub(crate) use list::{GeometryList, Item, List, finish_nested};
-pub(crate) use output::{ColumnOutput, Gather, Output, Point, ResultType};
-pub(crate) use prepared::{Checked, Parsed};
+pub(crate) use output::{Appended, ColumnOutput, Edited, Output, Point, ResultType};
+pub(crate) use prepared::{Angle, Checked, Parsed, Srid};
 pub(crate) use record::record;
 
 /// One form of a SQL function.

@@ -1,16 +1,15 @@
 //! The Rust types that a SQL function may return.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use craton_geometry::{Coord, Dimensions, Geometry, Wkb, WkbWriter};
-use datafusion::arrow::array::{
-    ArrayRef, BinaryViewArray, BinaryViewBuilder, BooleanBuilder, Float64Builder, Int32Builder,
-    Int64Builder, StringViewBuilder,
-};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::array::{ArrayRef, BinaryViewArray};
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type};
 use datafusion::common::Result;
 
-use super::Geometries;
+use super::gather::{Borrowing, Numbers, Values, Views};
+use super::{Gather, Geometries};
 use crate::{GeometryType, query_error};
 
 /// The SQL type of a result.
@@ -30,43 +29,6 @@ impl ResultType {
     pub const BINARY: Self = Self { name: "binary", data_type: |_| DataType::BinaryView };
     pub const BOOLEAN: Self = Self { name: "boolean", data_type: |_| DataType::Boolean };
 }
-
-/// The column that a function's results are gathered in.
-///
-/// A plain geometry result is gathered as bare WKB. `geometry` is the type of any that is nested.
-pub(crate) trait Gather {
-    fn with_capacity(rows: usize) -> Self;
-    fn push_null(&mut self);
-    fn finish(self, geometry: &GeometryType) -> ArrayRef;
-}
-
-macro_rules! gather {
-    ($($builder:ty),*) => {$(
-        impl Gather for $builder {
-            fn with_capacity(rows: usize) -> Self {
-                <$builder>::with_capacity(rows)
-            }
-
-            #[inline]
-            fn push_null(&mut self) {
-                self.append_null();
-            }
-
-            fn finish(mut self, _: &GeometryType) -> ArrayRef {
-                Arc::new(<$builder>::finish(&mut self))
-            }
-        }
-    )*};
-}
-
-gather!(
-    BooleanBuilder,
-    Float64Builder,
-    Int32Builder,
-    Int64Builder,
-    StringViewBuilder,
-    BinaryViewBuilder
-);
 
 /// A Rust type that a SQL function can return for one row.
 pub(crate) trait Output {
@@ -92,47 +54,65 @@ macro_rules! output {
     };
 }
 
-output!(bool, BOOLEAN, BooleanBuilder, |value, column| column.append_value(value));
-output!(f64, DOUBLE, Float64Builder, |value, column| column.append_value(value));
-output!(i32, INTEGER, Int32Builder, |value, column| column.append_value(value));
-output!(i64, BIGINT, Int64Builder, |value, column| column.append_value(value));
+output!(bool, BOOLEAN, Values<bool>, |value, column| column.push(value));
+output!(f64, DOUBLE, Numbers<Float64Type>, |value, column| column.0.push(value));
+output!(i32, INTEGER, Numbers<Int32Type>, |value, column| column.0.push(value));
+output!(i64, BIGINT, Numbers<Int64Type>, |value, column| column.0.push(value));
 // A count within one geometry, whose WKB is under 4 GB.
-output!(usize, INTEGER, Int32Builder, |value, column| column.append_value(value as i32));
-output!(&str, TEXT, StringViewBuilder, |value, column| column.try_append_value(value)?);
-output!(String, TEXT, StringViewBuilder, |value, column| column.try_append_value(value)?);
-output!(Vec<u8>, BINARY, BinaryViewBuilder, |value, column| column.try_append_value(value)?);
-output!(Wkb, GEOMETRY, BinaryViewBuilder, |value, column| column.try_append_value(value.0)?);
-output!(Geometry<'_>, GEOMETRY, BinaryViewBuilder, |value, column| column
-    .try_append_value(value.bytes())?);
+output!(usize, INTEGER, Numbers<Int32Type>, |value, column| column.0.push(value as i32));
+output!(&str, TEXT, Views<String>, |text, column| column.push_text(text)?);
+output!(String, TEXT, Views<String>, |text, column| column.push_text(&text)?);
+output!(Cow<'_, str>, TEXT, Views<String>, |text, column| column.push_text(&text)?);
+output!(Cow<'_, [u8]>, BINARY, Borrowing, |bytes, column| column.push(&bytes)?);
+output!(Wkb, GEOMETRY, Views<Vec<u8>>, |wkb, column| column
+    .push_with(|out| out.extend_from_slice(&wkb.0))?);
+output!(Geometry<'_>, GEOMETRY, Borrowing, |geometry, column| column.push(geometry.bytes())?);
 
 /// A point result, which needs no allocation of its own.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Point(pub Coord, pub Dimensions);
 
-/// A column of points, and the buffer in which each is written.
-pub(crate) struct PointColumn(BinaryViewBuilder, Vec<u8>);
+output!(Point, GEOMETRY, Views<Vec<u8>>, |point, column| column
+    .push_with(|out| WkbWriter::new(out, point.1).point(point.0))?);
 
-impl Gather for PointColumn {
-    fn with_capacity(rows: usize) -> Self {
-        const POINT_BYTES: usize = 21;
-        let block = (rows * POINT_BYTES).clamp(64, 1 << 20) as u32;
-        Self(BinaryViewBuilder::with_capacity(rows).with_fixed_block_size(block), Vec::new())
-    }
+/// The result of a function that often has nothing to do.
+pub(crate) enum Edited<'a> {
+    /// Its first argument, which is not copied.
+    Same(Geometry<'a>),
+    New(Wkb),
+}
 
-    fn push_null(&mut self) {
-        self.0.append_null();
-    }
+output!(Edited<'_>, GEOMETRY, Borrowing, |edited, column| match edited {
+    Edited::Same(geometry) => column.push(geometry.bytes())?,
+    Edited::New(wkb) => column.own.push_with(|out| out.extend_from_slice(&wkb.0))?,
+});
 
-    fn finish(self, geometry: &GeometryType) -> ArrayRef {
-        Gather::finish(self.0, geometry)
+/// What a function returns that appends its result to `out`.
+pub(crate) trait Appended {
+    /// Whether the result is not NULL.
+    fn into_is_value(self) -> Result<bool>;
+}
+
+impl Appended for () {
+    #[inline(always)]
+    fn into_is_value(self) -> Result<bool> {
+        Ok(true)
     }
 }
 
-output!(Point, GEOMETRY, PointColumn, |point, column| {
-    column.1.clear();
-    WkbWriter::new(&mut column.1, point.1).point(point.0);
-    column.0.append_value(&column.1);
-});
+impl Appended for Option<()> {
+    #[inline(always)]
+    fn into_is_value(self) -> Result<bool> {
+        Ok(self.is_some())
+    }
+}
+
+impl Appended for craton_geometry::Result<()> {
+    #[inline(always)]
+    fn into_is_value(self) -> Result<bool> {
+        self.map(|()| true).map_err(query_error)
+    }
+}
 
 /// `None` is NULL.
 impl<T: Output> Output for Option<T> {

@@ -29,6 +29,40 @@ impl<'a, T: Clone + FromStr<Err = GeometryError>> Argument<'a> for Parsed<T> {
     }
 }
 
+/// The sine and the cosine of an angle in radians.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Angle(pub (f64, f64));
+
+impl<'a> Argument<'a> for Angle {
+    const TYPE: ParameterType = f64::TYPE;
+    type Column = &'a [f64];
+
+    fn column(call: &'a Call, place: usize) -> Self::Column {
+        f64::column(call, place)
+    }
+
+    fn value(radians: &Self::Column, row: usize) -> Result<Self> {
+        Ok(Self(radians[row].sin_cos()))
+    }
+}
+
+/// The SRID of the call's geometry arguments. It must follow the SQL parameters.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Srid(pub Option<i32>);
+
+impl Argument<'_> for Srid {
+    const TYPE: ParameterType = ParameterType::Context;
+    type Column = Self;
+
+    fn column(call: &Call, _: usize) -> Self {
+        Self(call.input_type().srid())
+    }
+
+    fn value(srid: &Self, _: usize) -> Result<Self> {
+        Ok(*srid)
+    }
+}
+
 /// A geometry under the session's policy for invalid geometry.
 pub(crate) type Checked<'a> = Rc<Operand<'a>>;
 
@@ -59,7 +93,7 @@ impl<'a> Argument<'a> for Checked<'a> {
             return Ok(Rc::clone(known));
         }
         let operand =
-            Geometry::parse(bytes).and_then(|geometry| Operand::new(geometry, column.policy));
+            Geometry::reopen(bytes).and_then(|geometry| Operand::new(geometry, column.policy));
         let operand = Rc::new(operand.map_err(query_error)?);
         if bytes.len() >= LARGE_BYTES {
             recent.truncate(KEPT - 1);

@@ -2,13 +2,13 @@
 
 /// Declares a struct that a SQL function can return, alone or in a list, and the column for it.
 macro_rules! record {
-    ($(#[$doc:meta])* $name:ident in $column:ident as $sql:literal { $($field:ident: $type:ty),+ $(,)? }) => {
+    ($(#[$doc:meta])* $name:ident $(<$life:lifetime>)? in $column:ident as $sql:literal { $($field:ident: $type:ty),+ $(,)? }) => {
         $(#[$doc])*
-        struct $name {
+        struct $name $(<$life>)? {
             $($field: $type),+
         }
 
-        struct $column {
+        struct $column $(<$life>)? {
             $($field: <$type as $crate::declare::Output>::Column,)+
             nulls: datafusion::arrow::array::NullBufferBuilder,
         }
@@ -17,16 +17,17 @@ macro_rules! record {
             use datafusion::arrow::array::{ArrayRef, NullBufferBuilder, StructArray};
             use datafusion::arrow::datatypes::{DataType, Field, Fields};
             use $crate::GeometryType;
-            use $crate::declare::{Gather, Item, Output, ResultType, finish_nested};
+            use $crate::declare::{Expected, Gather, Item, Output, ResultType, finish_nested};
 
-            fn fields(geometry: &GeometryType) -> Fields {
+            #[allow(clippy::extra_unused_lifetimes, reason = "the fields' types may name it")]
+            fn fields $(<$life>)? (geometry: &GeometryType) -> Fields {
                 let field = |name, of_type: ResultType| Field::new(name, (of_type.data_type)(geometry), true);
                 vec![$(field(stringify!($field), <$type as Output>::TYPE)),+].into()
             }
 
-            impl Gather for $column {
-                fn with_capacity(rows: usize) -> Self {
-                    Self { $($field: Gather::with_capacity(rows),)+ nulls: NullBufferBuilder::new(rows) }
+            impl $(<$life>)? Gather for $column $(<$life>)? {
+                fn new(expected: Expected<'_>) -> Self {
+                    Self { $($field: Gather::new(expected),)+ nulls: NullBufferBuilder::new(expected.rows) }
                 }
 
                 fn push_null(&mut self) {
@@ -40,19 +41,20 @@ macro_rules! record {
                 }
             }
 
-            impl Output for $name {
+            impl $(<$life>)? Output for $name $(<$life>)? {
                 const TYPE: ResultType =
                     ResultType { name: $sql, data_type: |geometry| DataType::Struct(fields(geometry)) };
-                type Column = $column;
+                type Column = $column $(<$life>)?;
 
-                fn push(self, column: &mut $column) -> datafusion::common::Result<()> {
+                #[inline]
+                fn push(self, column: &mut Self::Column) -> datafusion::common::Result<()> {
                     $(Output::push(self.$field, &mut column.$field)?;)+
                     column.nulls.append_non_null();
                     Ok(())
                 }
             }
 
-            impl Item for $name {
+            impl $(<$life>)? Item for $name $(<$life>)? {
                 const LIST_NAME: &'static str = concat!($sql, "[]");
             }
         };

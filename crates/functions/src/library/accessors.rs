@@ -1,11 +1,12 @@
 //! The parts and properties of one geometry.
 
 use craton_geometry::{
-    Bounded, Bounds, Coord, Coords, Dimensions, Geometry, Result, Shape, Wkb, construct,
+    Bounded, Bounds, Coord, Coords, Dimensions, Geometry, Kind, Result, Shape, Wkb, WkbWriter,
+    construct,
 };
 use craton_macros::sql_function;
 
-use crate::declare::Point;
+use crate::declare::{Header, Point};
 
 /// The x of a point.
 #[sql_function(names("ST_X"), edges = Any, example("ST_X(ST_Point(1.5, 2))", "1.5"))]
@@ -22,16 +23,16 @@ fn st_y(point: Geometry<'_>) -> Result<Option<f64>> {
 /// The height of a point, or NULL if it has none.
 #[sql_function(names("ST_Z"), edges = Any, example("ST_Z(ST_PointZ(1, 2, 3.5))", "3.5"))]
 fn st_z(point: Geometry<'_>) -> Result<Option<f64>> {
-    Ok(point.expect_point()?.filter(|_| st_hasz(point)).map(|coord| coord.z))
+    Ok(point.expect_point()?.filter(|_| point.dimensions().has_z()).map(|coord| coord.z))
 }
 
 /// The measure of a point, or NULL if it has none.
 #[sql_function(names("ST_M"), edges = Any, example("ST_M(ST_PointM(1, 2, 3.5))", "3.5"))]
 fn st_m(point: Geometry<'_>) -> Result<Option<f64>> {
-    Ok(point.expect_point()?.filter(|_| st_hasm(point)).map(|coord| coord.m))
+    Ok(point.expect_point()?.filter(|_| point.dimensions().has_m()).map(|coord| coord.m))
 }
 
-#[inline]
+#[inline(always)]
 fn bounds_of(geometry: Geometry<'_>) -> Option<Bounds> {
     Some(Bounded::new(geometry).bounds).filter(|bounds| !bounds.is_empty())
 }
@@ -61,14 +62,21 @@ fn st_ymax(geometry: Geometry<'_>) -> Option<f64> {
 }
 
 /// Folds one ordinate over all coordinates.
+#[inline]
 pub(super) fn extreme(
     geometry: Geometry<'_>,
-    ordinate: fn(Coord) -> f64,
-    choose: fn(f64, f64) -> f64,
+    ordinate: impl Fn(Coord) -> f64,
+    choose: impl Fn(f64, f64) -> f64,
 ) -> Option<f64> {
     let mut best = None;
-    geometry
-        .for_each_sequence(|coords| best = coords.iter().map(ordinate).chain(best).reduce(choose));
+    geometry.for_each_sequence(|coords| {
+        // Two take turns, so that neither waits for its last comparison.
+        let mut ordinates = coords.iter().map(&ordinate);
+        let Some(first) = ordinates.next() else { return };
+        let turns =
+            ordinates.fold([best.unwrap_or(first), first], |[a, b], next| [b, choose(a, next)]);
+        best = Some(choose(turns[0], turns[1]));
+    });
     best
 }
 
@@ -87,13 +95,13 @@ fn st_zmax(geometry: Geometry<'_>) -> Option<f64> {
 /// The least measure, or NULL if there is none.
 #[sql_function(names("ST_MMin"), edges = Any, example("ST_MMin('LINESTRING M (0 0 5, 1 1 7)')", "5.0"))]
 fn st_mmin(geometry: Geometry<'_>) -> Option<f64> {
-    st_hasm(geometry).then(|| extreme(geometry, |coord| coord.m, f64::min))?
+    geometry.dimensions().has_m().then(|| extreme(geometry, |coord| coord.m, f64::min))?
 }
 
 /// The greatest measure, or NULL if there is none.
 #[sql_function(names("ST_MMax"), edges = Any, example("ST_MMax('LINESTRING M (0 0 5, 1 1 7)')", "7.0"))]
 fn st_mmax(geometry: Geometry<'_>) -> Option<f64> {
-    st_hasm(geometry).then(|| extreme(geometry, |coord| coord.m, f64::max))?
+    geometry.dimensions().has_m().then(|| extreme(geometry, |coord| coord.m, f64::max))?
 }
 
 /// The bounding box as a polygon, or as a line or point where it has no area. An empty geometry is
@@ -102,8 +110,11 @@ fn st_mmax(geometry: Geometry<'_>) -> Option<f64> {
     names("ST_Envelope"),
     example("ST_Envelope('LINESTRING(0 0, 2 1)')", "POLYGON((0 0,0 1,2 1,2 0,0 0))")
 )]
-fn st_envelope(geometry: Geometry<'_>) -> Wkb {
-    bounds_of(geometry).map_or_else(|| geometry.into(), construct::envelope)
+fn st_envelope(geometry: Geometry<'_>, out: &mut Vec<u8>) {
+    match bounds_of(geometry) {
+        Some(bounds) => construct::append_envelope(bounds, out),
+        None => out.extend_from_slice(geometry.bytes()),
+    }
 }
 
 /// As `ST_Envelope`, but NULL for an empty geometry. `ST_Extent` is the aggregate wherever one can stand,
@@ -112,21 +123,29 @@ fn st_envelope(geometry: Geometry<'_>) -> Wkb {
     names("ST_Extent"),
     example("ST_YMax(ST_Extent(ST_Point(x, 2))) + x FROM range(1) t(x)", "2.0")
 )]
-fn st_extent(geometry: Geometry<'_>) -> Option<Wkb> {
-    bounds_of(geometry).map(construct::envelope)
+fn st_extent(geometry: Geometry<'_>, out: &mut Vec<u8>) -> Option<()> {
+    bounds_of(geometry).map(|bounds| construct::append_envelope(bounds, out))
 }
 
 /// The type's name, as in `ST_MultiPolygon`.
 #[sql_function(names("ST_GeometryType"), edges = Any, example("ST_GeometryType(ST_Point(1, 2))", "ST_Point"))]
-fn st_geometrytype(geometry: Geometry<'_>) -> String {
-    ["ST_", geometry.kind().name()].concat()
+fn st_geometrytype(geometry: Header) -> &'static str {
+    match geometry.0 {
+        Kind::Point => "ST_Point",
+        Kind::LineString => "ST_LineString",
+        Kind::Polygon => "ST_Polygon",
+        Kind::MultiPoint => "ST_MultiPoint",
+        Kind::MultiLineString => "ST_MultiLineString",
+        Kind::MultiPolygon => "ST_MultiPolygon",
+        Kind::GeometryCollection => "ST_GeometryCollection",
+    }
 }
 
 /// The type's name in capitals, followed by `M` if it has measures but no heights.
 #[sql_function(names("GeometryType"), edges = Any, example("GeometryType(ST_Point(1, 2))", "POINT"))]
-fn geometrytype(geometry: Geometry<'_>) -> String {
-    let tag = if geometry.dimensions() == Dimensions::Xym { "M" } else { "" };
-    geometry.kind().name().to_ascii_uppercase() + tag
+fn geometrytype(geometry: Header, out: &mut String) {
+    out.push_str(geometry.0.keyword());
+    out.extend((geometry.1 == Dimensions::Xym).then_some('M'));
 }
 
 /// 0 for points, 1 for lines and 2 for polygons. A collection has the highest of its members.
@@ -137,25 +156,25 @@ fn st_dimension(geometry: Geometry<'_>) -> usize {
 
 /// The number of ordinates in each coordinate: 2, 3 or 4.
 #[sql_function(names("ST_NDims", "ST_CoordDim"), edges = Any, example("ST_NDims(ST_PointZ(1, 2, 3))", "3"))]
-fn st_ndims(geometry: Geometry<'_>) -> usize {
-    geometry.dimensions().count()
+fn st_ndims(geometry: Header) -> usize {
+    geometry.1.count()
 }
 
 /// Whether the coordinates have heights.
 #[sql_function(names("ST_HasZ"), edges = Any, example("ST_HasZ(ST_PointZ(1, 2, 3))", "true"))]
-fn st_hasz(geometry: Geometry<'_>) -> bool {
-    geometry.dimensions().has_z()
+fn st_hasz(geometry: Header) -> bool {
+    geometry.1.has_z()
 }
 
 /// Whether the coordinates have measures.
 #[sql_function(names("ST_HasM"), edges = Any, example("ST_HasM(ST_PointZ(1, 2, 3))", "false"))]
-fn st_hasm(geometry: Geometry<'_>) -> bool {
-    geometry.dimensions().has_m()
+fn st_hasm(geometry: Header) -> bool {
+    geometry.1.has_m()
 }
 
 /// 0 for two dimensions, 1 with M, 2 with Z and 3 with both.
 #[sql_function(names("ST_ZMFlag"), edges = Any, example("ST_ZMFlag(ST_PointZ(1, 2, 3))", "2"))]
-fn st_zmflag(geometry: Geometry<'_>) -> i32 {
+fn st_zmflag(geometry: Header) -> i32 {
     2 * i32::from(st_hasz(geometry)) + i32::from(st_hasm(geometry))
 }
 
@@ -167,21 +186,22 @@ fn st_isempty(geometry: Geometry<'_>) -> bool {
 
 /// Whether it is a `Multi` geometry or a collection.
 #[sql_function(names("ST_IsCollection"), edges = Any, example("ST_IsCollection('MULTIPOINT(1 2)')", "true"))]
-fn st_iscollection(geometry: Geometry<'_>) -> bool {
-    geometry.kind().is_collection()
+fn st_iscollection(geometry: Header) -> bool {
+    geometry.0.is_collection()
 }
 
 /// Whether each line ends where it starts, in height too. Points and polygons are closed; an empty
 /// geometry is not.
 #[sql_function(names("ST_IsClosed"), edges = Any, example("ST_IsClosed('LINESTRING(0 0, 1 1, 0 0)')", "true"))]
 fn st_isclosed(geometry: Geometry<'_>) -> bool {
-    let mut is_closed = !geometry.is_empty();
+    let (mut has_any, mut is_closed) = (false, true);
     geometry.for_each_sequence(|coords| {
-        let heights =
-            [coords.iter().next(), coords.iter().next_back()].map(|end| end.map(|coord| coord.z));
-        is_closed &= !coords.is_empty() && coords.is_closed() && heights[0] == heights[1];
+        let height = |place: usize| coords.get(place).map(|coord| coord.z);
+        let is_level = || !coords.dimensions().has_z() || height(0) == height(coords.len() - 1);
+        (has_any, is_closed) =
+            (true, is_closed && !coords.is_empty() && coords.is_closed() && is_level());
     });
-    is_closed
+    has_any && is_closed
 }
 
 /// The number of coordinates.
@@ -271,8 +291,10 @@ fn st_numinteriorrings(polygon: Geometry<'_>) -> Option<usize> {
     edges = Any,
     example("ST_ExteriorRing('POLYGON((0 0, 1 0, 0 1, 0 0))')", "LINESTRING(0 0,1 0,0 1,0 0)")
 )]
-fn st_exteriorring(polygon: Geometry<'_>) -> Option<Wkb> {
-    Some(construct::line(polygon.rings()?.next().unwrap_or(Coords::new(&[], polygon.dimensions()))))
+fn st_exteriorring(polygon: Geometry<'_>, out: &mut Vec<u8>) -> Option<()> {
+    let shell = polygon.rings()?.next().unwrap_or(Coords::new(&[], polygon.dimensions()));
+    WkbWriter::new(out, shell.dimensions()).line(shell);
+    Some(())
 }
 
 /// The `n`th hole of a polygon as a line, counting from 1.

@@ -4,13 +4,25 @@ use craton_geometry::edit::{self, Affine};
 use craton_geometry::{Coord, Geometry, GeometryError, Result, Wkb};
 use craton_macros::sql_function;
 
+use crate::declare::Angle;
+
 /// Maps x to `a*x + b*y + dx` and y to `d*x + e*y + dy`.
 #[sql_function(
     names("ST_Affine"),
     example("ST_Affine('POINT(1 2)', 1, 1, 0, 2, 10, 0)", "POINT(13 4)")
 )]
-fn st_affine(geometry: Geometry<'_>, a: f64, b: f64, d: f64, e: f64, dx: f64, dy: f64) -> Wkb {
-    Affine([[a, b, 0.0, dx], [d, e, 0.0, dy], [0.0, 0.0, 1.0, 0.0]]).apply(geometry)
+#[allow(clippy::too_many_arguments, reason = "PostGIS takes the matrix entry by entry")]
+fn st_affine(
+    geometry: Geometry<'_>,
+    a: f64,
+    b: f64,
+    d: f64,
+    e: f64,
+    dx: f64,
+    dy: f64,
+    out: &mut Vec<u8>,
+) {
+    Affine([[a, b, 0.0, dx], [d, e, 0.0, dy], [0.0, 0.0, 1.0, 0.0]]).append(geometry, out);
 }
 
 /// Maps x to `a*x + b*y + c*z + dx`, y to `d*x + e*y + f*z + dy` and z to `g*x + h*y + i*z + dz`.
@@ -33,8 +45,9 @@ fn st_affine_3d(
     dx: f64,
     dy: f64,
     dz: f64,
-) -> Wkb {
-    Affine([[a, b, c, dx], [d, e, f, dy], [g, h, i, dz]]).apply(geometry)
+    out: &mut Vec<u8>,
+) {
+    Affine([[a, b, c, dx], [d, e, f, dy], [g, h, i, dz]]).append(geometry, out);
 }
 
 /// The geometry moved by these offsets.
@@ -42,15 +55,20 @@ fn st_affine_3d(
     names("ST_Translate"),
     example("ST_Translate('POINT(1 2)', 10, 20)", "POINT(11 22)")
 )]
-fn st_translate(geometry: Geometry<'_>, dx: f64, dy: f64, dz: Option<f64>) -> Wkb {
+fn st_translate(geometry: Geometry<'_>, dx: f64, dy: f64, dz: Option<f64>, out: &mut Vec<u8>) {
     let dz = dz.unwrap_or(0.0);
-    edit::map(geometry, |Coord { x, y, z, m }| Coord { x: x + dx, y: y + dy, z: z + dz, m })
+    edit::append_mapped(geometry, out, |Coord { x, y, z, m }| Coord {
+        x: x + dx,
+        y: y + dy,
+        z: z + dz,
+        m,
+    })
 }
 
 /// The geometry with its ordinates multiplied by these factors.
 #[sql_function(names("ST_Scale"), example("ST_Scale('POINT(1 2)', 10, 20)", "POINT(10 40)"))]
-fn st_scale(geometry: Geometry<'_>, x: f64, y: f64, z: Option<f64>) -> Wkb {
-    scale(geometry, Coord { x, y, z: z.unwrap_or(1.0), m: 1.0 }, Coord::default())
+fn st_scale(geometry: Geometry<'_>, x: f64, y: f64, z: Option<f64>, out: &mut Vec<u8>) {
+    scale(geometry, Coord { x, y, z: z.unwrap_or(1.0), m: 1.0 }, Coord::default(), out);
 }
 
 /// The same with the factors as a point, whose M scales measures, about the point `origin`.
@@ -62,16 +80,19 @@ fn st_scale_by_point(
     geometry: Geometry<'_>,
     factors: Geometry<'_>,
     origin: Option<Geometry<'_>>,
-) -> Result<Wkb> {
+    out: &mut Vec<u8>,
+) -> Result<()> {
     let (given, dimensions) = (coord_of(factors)?, factors.dimensions());
     let z = if dimensions.has_z() { given.z } else { 1.0 };
     let m = if dimensions.has_m() { given.m } else { 1.0 };
     let origin = origin.map(coord_of).transpose()?.unwrap_or_default();
-    Ok(scale(geometry, Coord { z, m, ..given }, origin))
+    scale(geometry, Coord { z, m, ..given }, origin, out);
+    Ok(())
 }
 
-fn scale(geometry: Geometry<'_>, by: Coord, origin: Coord) -> Wkb {
-    edit::map(geometry, |coord| Coord {
+#[inline]
+fn scale(geometry: Geometry<'_>, by: Coord, origin: Coord, out: &mut Vec<u8>) {
+    edit::append_mapped(geometry, out, |coord| Coord {
         x: (coord.x - origin.x) * by.x + origin.x,
         y: (coord.y - origin.y) * by.y + origin.y,
         z: (coord.z - origin.z) * by.z + origin.z,
@@ -88,8 +109,8 @@ fn coord_of(point: Geometry<'_>) -> Result<Coord> {
     names("ST_TransScale"),
     example("ST_TransScale('POINT(1 2)', 1, 1, 10, 20)", "POINT(20 60)")
 )]
-fn st_transscale(geometry: Geometry<'_>, dx: f64, dy: f64, x: f64, y: f64) -> Wkb {
-    Affine::scale_then_move([x, y, 1.0], [dx * x, dy * y, 0.0]).apply(geometry)
+fn st_transscale(geometry: Geometry<'_>, dx: f64, dy: f64, x: f64, y: f64, out: &mut Vec<u8>) {
+    Affine::scale_then_move([x, y, 1.0], [dx * x, dy * y, 0.0]).append(geometry, out);
 }
 
 /// The geometry turned counterclockwise about the origin.
@@ -97,8 +118,8 @@ fn st_transscale(geometry: Geometry<'_>, dx: f64, dy: f64, x: f64, y: f64) -> Wk
     names("ST_Rotate", "ST_RotateZ"),
     example("ST_AsText(ST_Rotate('POINT(1 2)', pi() / 2))", "POINT(-2 1)")
 )]
-fn st_rotate(geometry: Geometry<'_>, radians: f64) -> Wkb {
-    st_rotate_about(geometry, radians, 0.0, 0.0)
+fn st_rotate(geometry: Geometry<'_>, radians: Angle, out: &mut Vec<u8>) {
+    st_rotate_about(geometry, radians, 0.0, 0.0, out);
 }
 
 /// The same about `x` and `y`.
@@ -106,8 +127,8 @@ fn st_rotate(geometry: Geometry<'_>, radians: f64) -> Wkb {
     names("ST_Rotate"),
     example("ST_AsText(ST_Rotate('POINT(2 1)', pi() / 2, 1, 1))", "POINT(1 2)")
 )]
-fn st_rotate_about(geometry: Geometry<'_>, radians: f64, x: f64, y: f64) -> Wkb {
-    Affine::rotation([0, 1], radians, [x, y]).apply(geometry)
+fn st_rotate_about(geometry: Geometry<'_>, radians: Angle, x: f64, y: f64, out: &mut Vec<u8>) {
+    Affine::rotation([0, 1], radians.0, [x, y]).append(geometry, out);
 }
 
 /// The same about the point `origin`.
@@ -117,10 +138,13 @@ fn st_rotate_about(geometry: Geometry<'_>, radians: f64, x: f64, y: f64) -> Wkb 
 )]
 fn st_rotate_about_point(
     geometry: Geometry<'_>,
-    radians: f64,
+    radians: Angle,
     origin: Geometry<'_>,
 ) -> Result<Option<Wkb>> {
-    Ok(origin.expect_point()?.map(|origin| st_rotate_about(geometry, radians, origin.x, origin.y)))
+    let rotated = |origin: Coord| {
+        Wkb::appended(|out| st_rotate_about(geometry, radians, origin.x, origin.y, out))
+    };
+    Ok(origin.expect_point()?.map(rotated))
 }
 
 /// The geometry turned about the x axis, from y towards z.
@@ -128,8 +152,8 @@ fn st_rotate_about_point(
     names("ST_RotateX"),
     example("ST_AsText(ST_RotateX('POINT(1 2 3)', pi() / 2))", "POINT Z (1 -3 2)")
 )]
-fn st_rotatex(geometry: Geometry<'_>, radians: f64) -> Wkb {
-    Affine::rotation([1, 2], radians, [0.0; 2]).apply(geometry)
+fn st_rotatex(geometry: Geometry<'_>, radians: Angle, out: &mut Vec<u8>) {
+    Affine::rotation([1, 2], radians.0, [0.0; 2]).append(geometry, out);
 }
 
 /// The geometry turned about the y axis, from z towards x.
@@ -137,6 +161,6 @@ fn st_rotatex(geometry: Geometry<'_>, radians: f64) -> Wkb {
     names("ST_RotateY"),
     example("ST_AsText(ST_RotateY('POINT(1 2 3)', pi() / 2))", "POINT Z (3 2 -1)")
 )]
-fn st_rotatey(geometry: Geometry<'_>, radians: f64) -> Wkb {
-    Affine::rotation([2, 0], radians, [0.0; 2]).apply(geometry)
+fn st_rotatey(geometry: Geometry<'_>, radians: Angle, out: &mut Vec<u8>) {
+    Affine::rotation([2, 0], radians.0, [0.0; 2]).append(geometry, out);
 }

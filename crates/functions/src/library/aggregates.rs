@@ -1,8 +1,7 @@
 //! Aggregates. Each is a function of one group's values, without their NULLs.
 
 use craton_analysis::dissolve;
-use craton_geometry::overlay::{Operand, Overlay};
-use craton_geometry::{Bounded, Bounds, Result, Wkb, construct, hull};
+use craton_geometry::{Bounded, Bounds, Result, Wkb, construct, hull, overlay};
 use craton_macros::sql_function;
 
 use super::{constructors, coverages, processing};
@@ -32,23 +31,7 @@ pub(super) fn st_union_agg(
     example("ST_Area(ST_Intersection_Agg(ST_MakeEnvelope(x, 0, x + 3, 1))) FROM range(3) t(x)", "1.0")
 )]
 fn st_intersection_agg(geometry: GeometryList<'_>, settings: &Settings) -> Result<Option<Wkb>> {
-    let mut geometries = geometry.0;
-    // In one order, whatever that of the rows, so that rounding is always the same.
-    geometries.sort_unstable_by_key(|geometry| (geometry.bytes().len(), geometry.bytes()));
-    let mut shared: Option<Wkb> = None;
-    for next in geometries {
-        let next = Operand::new(next, settings.invalid_geometry)?;
-        // Checked even if nothing is left to share, so that an error does not depend on the order.
-        next.in_geos()?;
-        shared = Some(match &shared {
-            None => next.to_wkb()?,
-            Some(shared) => {
-                let shared = Operand::new(shared.view()?, settings.invalid_geometry)?;
-                Overlay::Intersection.apply(&shared, &next, None)?
-            }
-        });
-    }
-    Ok(shared)
+    overlay::intersect_all(&geometry.0, settings.invalid_geometry)
 }
 
 /// The box round all the geometries: a polygon, or a line or a point where it has no area. It is NULL
@@ -81,8 +64,8 @@ fn st_convexhull_agg(geometry: GeometryList<'_>) -> Result<Option<Wkb>> {
     edges = Any,
     example("ST_Collect(ST_Point(x, 0) ORDER BY x) FROM range(2) t(x)", "MULTIPOINT((0 0),(1 0))")
 )]
-fn st_collect_agg(geometry: GeometryList<'_>) -> Option<Wkb> {
-    constructors::st_collect_list(geometry)
+fn st_collect_agg(geometry: GeometryList<'_>, out: &mut Vec<u8>) -> Option<()> {
+    constructors::st_collect_list(geometry, out)
 }
 
 /// The line through the points and lines. Give their order with `ORDER BY`.
@@ -92,8 +75,8 @@ fn st_collect_agg(geometry: GeometryList<'_>) -> Option<Wkb> {
     edges = Any,
     example("ST_MakeLine(ST_Point(x, 0) ORDER BY x DESC) FROM range(3) t(x)", "LINESTRING(2 0,1 0,0 0)")
 )]
-fn st_makeline_agg(geometry: GeometryList<'_>) -> Option<Wkb> {
-    constructors::st_makeline_list(geometry)
+fn st_makeline_agg(geometry: GeometryList<'_>, out: &mut Vec<u8>) -> Option<()> {
+    constructors::st_makeline_list(geometry, out)
 }
 
 /// Every face that the lines enclose, as a collection. The lines must meet only at their ends.

@@ -1,7 +1,9 @@
 //! Growing, shrinking and offsetting in the plane.
 
 use craton_geometry::buffer::{self, Style};
-use craton_geometry::{Bounded, Bounds, Coord, Geometry, GeometryError, Result, Wkb};
+use craton_geometry::{
+    Bounded, Bounds, Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct,
+};
 use craton_macros::sql_function;
 
 use super::accessors::extreme;
@@ -101,8 +103,8 @@ fn st_offsetcurve(lines: Geometry<'_>, distance: f64, style: Option<Parsed<Style
     names("ST_Expand"),
     example("ST_Expand(ST_Point(1, 1), 1)", "POLYGON((0 0,0 2,2 2,2 0,0 0))")
 )]
-fn st_expand(geometry: Geometry<'_>, distance: f64) -> Wkb {
-    st_expand_each(geometry, distance, distance, Some(distance), Some(distance))
+fn st_expand(geometry: Geometry<'_>, distance: f64, out: &mut Vec<u8>) {
+    st_expand_each(geometry, distance, distance, Some(distance), Some(distance), out);
 }
 
 /// The same with a distance for each ordinate.
@@ -116,14 +118,22 @@ fn st_expand_each(
     dy: f64,
     dz: Option<f64>,
     dm: Option<f64>,
-) -> Wkb {
+    out: &mut Vec<u8>,
+) {
     let (bounds @ Bounds { min, max }, dimensions) =
         (Bounded::new(geometry).bounds, geometry.dimensions());
     if bounds.is_empty() {
-        return geometry.into();
+        return out.extend_from_slice(geometry.bytes());
+    }
+    if dimensions == Dimensions::Xy {
+        return construct::append_rectangle(
+            [min[0] - dx, min[1] - dy],
+            [max[0] + dx, max[1] + dy],
+            out,
+        );
     }
     let corner = |[x, y]: [f64; 2], choose, sign: f64| {
-        let end = |is_present: bool, ordinate, by: Option<f64>| {
+        let end = |is_present: bool, ordinate: fn(Coord) -> f64, by: Option<f64>| {
             let end = is_present.then(|| extreme(geometry, ordinate, choose)).flatten();
             end.unwrap_or(0.0) + sign * by.unwrap_or(0.0)
         };
@@ -135,8 +145,6 @@ fn st_expand_each(
     };
     let (low, high) =
         (corner(min, f64::min as fn(f64, f64) -> f64, -1.0), corner(max, f64::max, 1.0));
-    Wkb::polygon(
-        dimensions,
-        [low, Coord { y: high.y, ..low }, high, Coord { y: low.y, ..high }, low],
-    )
+    let corners = [low, Coord { y: high.y, ..low }, high, Coord { y: low.y, ..high }, low];
+    out.extend(Wkb::polygon(dimensions, corners).0);
 }

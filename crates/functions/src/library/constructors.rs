@@ -1,6 +1,6 @@
 //! Geometries from numbers and from other geometries.
 
-use craton_geometry::{Coord, Dimensions, Geometry, Result, Wkb, construct};
+use craton_geometry::{Coord, Dimensions, Geometry, Result, construct};
 use craton_macros::sql_function;
 
 use crate::declare::{CrsArgument, GeometryList, Nullable, Point};
@@ -56,8 +56,9 @@ fn st_makeenvelope(
     xmax: f64,
     ymax: f64,
     _crs: Option<CrsArgument<'_>>,
-) -> Wkb {
-    construct::rectangle([xmin, ymin], [xmax, ymax])
+    out: &mut Vec<u8>,
+) {
+    construct::append_rectangle([xmin, ymin], [xmax, ymax], out);
 }
 
 /// The line through the points and lines of `a`, then those of `b`.
@@ -66,11 +67,12 @@ fn st_makeenvelope(
     edges = Any,
     example("ST_MakeLine(ST_Point(0, 0), ST_Point(1, 1))", "LINESTRING(0 0,1 1)")
 )]
-fn st_makeline(a: Geometry<'_>, b: Geometry<'_>) -> Result<Wkb> {
-    match [a, b].into_iter().find(|part| !construct::can_join_line(*part)) {
-        Some(part) => Err(part.is_not("points or lines")),
-        None => Ok(construct::line_through(&[a, b])),
+fn st_makeline(a: Geometry<'_>, b: Geometry<'_>, out: &mut Vec<u8>) -> Result<()> {
+    if let Some(part) = [a, b].into_iter().find(|part| !construct::can_join_line(*part)) {
+        return Err(part.is_not("points or lines"));
     }
+    construct::append_line_through(&[a, b], out);
+    Ok(())
 }
 
 /// The polygon that a closed line bounds, with a hole for each closed line of `holes`.
@@ -80,8 +82,12 @@ fn st_makeline(a: Geometry<'_>, b: Geometry<'_>) -> Result<Wkb> {
     example("ST_MakePolygon('LINESTRING(0 0, 1 0, 0 1, 0 0)')", "POLYGON((0 0,1 0,0 1,0 0))"),
     example("ST_Area(ST_MakePolygon('LINESTRING(0 0, 4 0, 0 4, 0 0)', ['LINESTRING(1 1, 1 2, 2 1, 1 1)']))", "7.5")
 )]
-fn st_makepolygon(shell: Geometry<'_>, holes: Option<GeometryList<'_>>) -> Result<Wkb> {
-    construct::polygon_of(&[vec![shell], holes.map_or_else(Vec::new, |holes| holes.0)].concat())
+fn st_makepolygon(
+    shell: Geometry<'_>,
+    holes: Option<GeometryList<'_>>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    construct::append_polygon(shell, holes.as_ref().map_or(&[], |holes| &holes.0), out)
 }
 
 /// The two as one `Multi` geometry if they are of one simple type, and otherwise as a collection. If
@@ -91,11 +97,12 @@ fn st_makepolygon(shell: Geometry<'_>, holes: Option<GeometryList<'_>>) -> Resul
     edges = Any,
     example("ST_Collect(ST_Point(0, 0), ST_Point(1, 1))", "MULTIPOINT((0 0),(1 1))")
 )]
-fn st_collect(a: Nullable<'_>, b: Nullable<'_>) -> Option<Wkb> {
+fn st_collect(a: Nullable<'_>, b: Nullable<'_>, out: &mut Vec<u8>) -> Option<()> {
     match (a.0, b.0) {
-        (Some(a), Some(b)) => Some(construct::collect(&[a, b])),
-        (a, b) => a.or(b).map(Wkb::from),
+        (Some(a), Some(b)) => construct::append_collected(&[a, b], out),
+        (a, b) => out.extend_from_slice(a.or(b)?.bytes()),
     }
+    Some(())
 }
 
 /// The geometries of a list as one, in the same way. It is NULL if there are none.
@@ -104,8 +111,8 @@ fn st_collect(a: Nullable<'_>, b: Nullable<'_>) -> Option<Wkb> {
     edges = Any,
     example("ST_AsEWKT(ST_Collect([ST_Point(0, 0, 4326), NULL]))", "SRID=4326;MULTIPOINT(0 0)")
 )]
-pub(super) fn st_collect_list(geometries: GeometryList<'_>) -> Option<Wkb> {
-    (!geometries.0.is_empty()).then(|| construct::collect(&geometries.0))
+pub(super) fn st_collect_list(geometries: GeometryList<'_>, out: &mut Vec<u8>) -> Option<()> {
+    (!geometries.0.is_empty()).then(|| construct::append_collected(&geometries.0, out))
 }
 
 /// The line through the points and lines of a list. It is NULL if there are none.
@@ -114,10 +121,7 @@ pub(super) fn st_collect_list(geometries: GeometryList<'_>) -> Option<Wkb> {
     edges = Any,
     example("ST_MakeLine(['POINT(0 0)', 'LINESTRING(1 1, 2 0)'])", "LINESTRING(0 0,1 1,2 0)")
 )]
-pub(super) fn st_makeline_list(geometries: GeometryList<'_>) -> Option<Wkb> {
-    let parts = geometries.0;
-    parts
-        .iter()
-        .any(|part| construct::can_join_line(*part))
-        .then(|| construct::line_through(&parts))
+pub(super) fn st_makeline_list(geometries: GeometryList<'_>, out: &mut Vec<u8>) -> Option<()> {
+    let has_line = geometries.0.iter().any(|part| construct::can_join_line(*part));
+    has_line.then(|| construct::append_line_through(&geometries.0, out))
 }

@@ -1,12 +1,14 @@
 //! A geometry's pieces. Those that come as a list become rows with `unnest`.
 
 use craton_geometry::extract::{self, for_each_placed_part, for_each_placed_sequence};
-use craton_geometry::{Geometry, Result, Wkb};
+use craton_geometry::{Geometry, Kind, Result, Wkb, WkbWriter};
 use craton_macros::sql_function;
 
 use crate::declare::{List, record};
 
 record!(Piece in PieceColumn as "{path integer[], geom geometry}" { path: List<i32>, geom: Wkb });
+
+record!(Part<'a> in PartColumn as "{path integer[], geom geometry}" { path: List<i32>, geom: Geometry<'a> });
 
 impl Piece {
     fn new(places: &[i32], last: i32, geom: Wkb) -> Self {
@@ -17,14 +19,14 @@ impl Piece {
 /// Each point, line and polygon, with its place in each collection round it, counting from 1. Write
 /// `unnest(ST_Dump(g))` for one row each.
 #[sql_function(names("ST_Dump"), edges = Any, example("ST_Dump('MULTIPOINT(1 2, 3 4)')[2]['geom']", "POINT(3 4)"))]
-fn st_dump(geometry: Geometry<'_>) -> List<Piece> {
-    let mut pieces = Vec::new();
+fn st_dump(geometry: Geometry<'_>) -> List<Part<'_>> {
+    let mut parts = Vec::with_capacity(1);
     if !geometry.is_empty() {
-        for_each_placed_part(geometry, &mut Vec::new(), &mut |places, part| {
-            pieces.push(Piece { path: List(places.to_vec()), geom: part.into() });
+        for_each_placed_part(geometry, &mut Vec::new(), &mut |places, geom| {
+            parts.push(Part { path: List(places.to_vec()), geom });
         });
     }
-    List(pieces)
+    List(parts)
 }
 
 /// Each vertex as a point. Its path is its member, its ring and its own place, counting from 1.
@@ -68,12 +70,15 @@ fn st_dumprings(polygon: Geometry<'_>) -> Result<List<Piece>> {
 
 /// Every vertex, repeats included, as a multipoint.
 #[sql_function(names("ST_Points"), edges = Any, example("ST_Points('LINESTRING(1 2, 3 4)')", "MULTIPOINT((1 2),(3 4))"))]
-fn st_points(geometry: Geometry<'_>) -> Wkb {
-    Wkb::multipoint(geometry.dimensions(), &geometry.coords())
+fn st_points(geometry: Geometry<'_>, out: &mut Vec<u8>) {
+    let mut writer = WkbWriter::new(out, geometry.dimensions());
+    writer.header(Kind::MultiPoint);
+    writer.count(geometry.coord_count());
+    geometry.for_each_sequence(|coords| coords.iter().for_each(|coord| writer.point(coord)));
 }
 
 /// The rings of polygons as lines, and the points at which an odd number of lines end.
 #[sql_function(names("ST_Boundary"), edges = Any, example("ST_Boundary('LINESTRING(0 0, 1 2, 3 4)')", "MULTIPOINT((0 0),(3 4))"))]
-fn st_boundary(geometry: Geometry<'_>) -> Result<Wkb> {
-    extract::boundary(geometry)
+fn st_boundary(geometry: Geometry<'_>, out: &mut Vec<u8>) -> Result<()> {
+    extract::append_boundary(geometry, out)
 }

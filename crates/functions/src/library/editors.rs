@@ -3,37 +3,44 @@
 use craton_geometry::edit::{self, Grid, Winding};
 use craton_geometry::extract::{self, SIMPLE_KINDS};
 use craton_geometry::topology::{self, Geom};
-use craton_geometry::{Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct, limit};
+use craton_geometry::{Coord, Dimensions, Geometry, GeometryError, Result, Wkb, WkbWriter, limit};
 use craton_macros::sql_function;
+
+use crate::declare::Edited;
 
 /// The geometry without Z or M.
 #[sql_function(names("ST_Force2D", "ST_Force_2D"), edges = Any, example("ST_Force2D('POINT(1 2 3)')", "POINT(1 2)"))]
-fn st_force2d(geometry: Geometry<'_>) -> Wkb {
-    edit::force_dimensions(geometry, Dimensions::Xy, 0.0, 0.0)
+fn st_force2d(geometry: Geometry<'_>) -> Edited<'_> {
+    match geometry.dimensions() {
+        Dimensions::Xy => Edited::Same(geometry),
+        _ => Edited::New(edit::flatten(geometry)),
+    }
 }
 
 /// The geometry with Z but no M. If it had no heights they are `z`, 0 by default.
 #[sql_function(names("ST_Force3D", "ST_Force3DZ"), edges = Any, example("ST_Force3D('POINT(1 2)', 3)", "POINT Z (1 2 3)"))]
-fn st_force3d(geometry: Geometry<'_>, z: Option<f64>) -> Wkb {
-    edit::force_dimensions(geometry, Dimensions::Xyz, z.unwrap_or(0.0), 0.0)
+fn st_force3d(geometry: Geometry<'_>, z: Option<f64>, out: &mut Vec<u8>) {
+    WkbWriter::new(out, Dimensions::Xyz).filling(z.unwrap_or(0.0), 0.0).geometry(geometry);
 }
 
 /// The geometry with M but no Z. If it had no measures they are `m`, 0 by default.
 #[sql_function(names("ST_Force3DM"), edges = Any, example("ST_Force3DM('POINT(1 2 3)')", "POINT M (1 2 0)"))]
-fn st_force3dm(geometry: Geometry<'_>, m: Option<f64>) -> Wkb {
-    edit::force_dimensions(geometry, Dimensions::Xym, 0.0, m.unwrap_or(0.0))
+fn st_force3dm(geometry: Geometry<'_>, m: Option<f64>, out: &mut Vec<u8>) {
+    WkbWriter::new(out, Dimensions::Xym).filling(0.0, m.unwrap_or(0.0)).geometry(geometry);
 }
 
 /// The geometry with Z and M. Those that it lacked are `z` and `m`, 0 by default.
 #[sql_function(names("ST_Force4D"), edges = Any, example("ST_Force4D('POINT(1 2 3)', 8, 9)", "POINT ZM (1 2 3 9)"))]
-fn st_force4d(geometry: Geometry<'_>, z: Option<f64>, m: Option<f64>) -> Wkb {
-    edit::force_dimensions(geometry, Dimensions::Xyzm, z.unwrap_or(0.0), m.unwrap_or(0.0))
+fn st_force4d(geometry: Geometry<'_>, z: Option<f64>, m: Option<f64>, out: &mut Vec<u8>) {
+    WkbWriter::new(out, Dimensions::Xyzm)
+        .filling(z.unwrap_or(0.0), m.unwrap_or(0.0))
+        .geometry(geometry);
 }
 
 /// The geometry with each line and ring running the other way.
 #[sql_function(names("ST_Reverse"), edges = Any, example("ST_Reverse('LINESTRING(0 0, 1 2)')", "LINESTRING(1 2,0 0)"))]
-fn st_reverse(geometry: Geometry<'_>) -> Wkb {
-    edit::reverse(geometry)
+fn st_reverse(geometry: Geometry<'_>, out: &mut Vec<u8>) {
+    edit::append_reversed(geometry, out);
 }
 
 /// The geometry with its shells clockwise and its holes counterclockwise.
@@ -86,8 +93,8 @@ fn st_normalize(geometry: Geometry<'_>) -> Result<Wkb> {
     names("ST_FlipCoordinates"),
     example("ST_FlipCoordinates('POINT(1 2)')", "POINT(2 1)")
 )]
-fn st_flipcoordinates(geometry: Geometry<'_>) -> Wkb {
-    edit::map(geometry, |coord| Coord { x: coord.y, y: coord.x, ..coord })
+fn st_flipcoordinates(geometry: Geometry<'_>, out: &mut Vec<u8>) {
+    edit::append_mapped(geometry, out, |coord| Coord { x: coord.y, y: coord.x, ..coord });
 }
 
 /// The geometry with 360 added to each negative longitude, and taken from each above 180.
@@ -105,10 +112,12 @@ fn st_shiftlongitude(geometry: Geometry<'_>) -> Wkb {
 
 /// A point, line or polygon as a `Multi` geometry. A collection is returned as it is.
 #[sql_function(names("ST_Multi"), edges = Any, example("ST_Multi('POINT(1 2)')", "MULTIPOINT((1 2))"))]
-fn st_multi(geometry: Geometry<'_>) -> Wkb {
+fn st_multi(geometry: Geometry<'_>, out: &mut Vec<u8>) {
+    let mut writer = WkbWriter::new(out, geometry.dimensions());
     match geometry.kind() {
-        kind if kind.is_collection() => geometry.into(),
-        kind => construct::collect_as(kind.collection(), geometry.dimensions(), &geometry.parts()),
+        kind if kind.is_collection() => writer.geometry(geometry),
+        kind => writer
+            .collection(kind.collection(), (!geometry.is_empty()).then_some(geometry).as_slice()),
     }
 }
 
@@ -119,8 +128,9 @@ fn st_multi(geometry: Geometry<'_>) -> Wkb {
     edges = Any,
     example("ST_CollectionExtract('GEOMETRYCOLLECTION(POINT(1 2), LINESTRING(0 0, 1 1))', 1)", "MULTIPOINT((1 2))")
 )]
-fn st_collectionextract(geometry: Geometry<'_>, kind: Option<i64>) -> Result<Wkb> {
+fn st_collectionextract(geometry: Geometry<'_>, kind: Option<i64>) -> Result<Edited<'_>> {
     let wanted = match limit::between("the kind", kind.unwrap_or(0), 0, 3)? {
+        0 if !geometry.kind().is_collection() => None,
         0 => {
             let mut highest = None;
             geometry.for_each_part(&mut |part| highest = highest.max(Some(part.dimension())));
@@ -129,9 +139,13 @@ fn st_collectionextract(geometry: Geometry<'_>, kind: Option<i64>) -> Result<Wkb
         code => Some(SIMPLE_KINDS[code as usize - 1]),
     };
     Ok(match wanted {
-        Some(kind) if geometry.kind().is_collection() => extract::parts_of_kind(geometry, kind),
-        Some(kind) if geometry.kind() != kind => Wkb::empty(kind, geometry.dimensions()),
-        _ => geometry.into(),
+        Some(kind) if geometry.kind().is_collection() => {
+            Edited::New(extract::parts_of_kind(geometry, kind))
+        }
+        Some(kind) if geometry.kind() != kind => {
+            Edited::New(Wkb::empty(kind, geometry.dimensions()))
+        }
+        _ => Edited::Same(geometry),
     })
 }
 

@@ -1,7 +1,9 @@
 //! Geometry to and from text and bytes.
 
+use std::borrow::Cow;
+
 use craton_geometry::{
-    ByteOrder, Coord, Geometry, Kind, Result, Wkb, geojson, geojson_writer, svg, wkb, wkt,
+    ByteOrder, Coord, Dimensions, Geometry, Kind, Result, geojson, geojson_writer, svg, wkb, wkt,
 };
 use craton_macros::sql_function;
 use datafusion::arrow::array::{AsArray, BinaryViewArray, BooleanArray};
@@ -10,7 +12,7 @@ use datafusion::common::Result as QueryResult;
 
 use super::accessors::extreme;
 use crate::GeometryType;
-use crate::declare::{CrsArgument, Encoded, Geometries, Parsed};
+use crate::declare::{CrsArgument, Encoded, Geometries, Parsed, Srid};
 
 /// Reads WKT, extended WKT or hexadecimal WKB. A literal's own `SRID=n;` gives the CRS. The values
 /// of a column may have an SRID only if `crs` names the same one.
@@ -130,10 +132,8 @@ fn st_geomcollfromtext(value: Encoded, _crs: Option<CrsArgument<'_>>) -> QueryRe
     crs = LonLat,
     example(r#"ST_GeomFromGeoJSON('{"type": "Point", "coordinates": [1, 2]}')"#, "POINT(1 2)")
 )]
-fn st_geomfromgeojson(text: &str, _crs: Option<CrsArgument<'_>>) -> Result<Wkb> {
-    let mut wkb = Vec::new();
-    geojson::read(text, &mut wkb)?;
-    Ok(Wkb(wkb))
+fn st_geomfromgeojson(text: &str, _crs: Option<CrsArgument<'_>>, out: &mut Vec<u8>) -> Result<()> {
+    geojson::read(text, out)
 }
 
 /// The places to round to. PostGIS takes a negative number as zero.
@@ -147,18 +147,14 @@ fn places(decimals: Option<i64>, default: usize) -> Option<usize> {
     edges = Any,
     example("ST_AsText(ST_Point(1.2345, 2), 2)", "POINT(1.23 2)")
 )]
-fn st_astext(geometry: Geometry<'_>, decimals: Option<i64>) -> String {
-    let mut text = String::with_capacity(3 * geometry.bytes().len());
-    wkt::write(geometry, places(decimals, 15), &mut text);
-    text
+fn st_astext(geometry: Geometry<'_>, decimals: Option<i64>, out: &mut String) {
+    wkt::write(geometry, places(decimals, 15), out);
 }
 
 /// PostGIS's extended WKT, which starts with the SRID if there is one.
 #[sql_function(names("ST_AsEWKT"), edges = Any, example("ST_AsEWKT(ST_Point(1, 2, 4326))", "SRID=4326;POINT(1 2)"))]
-fn st_asewkt(geometry: Geometry<'_>, decimals: Option<i64>, input: &GeometryType) -> String {
-    let mut text = String::with_capacity(3 * geometry.bytes().len());
-    wkt::write_extended(geometry, input.srid(), places(decimals, 15), &mut text);
-    text
+fn st_asewkt(geometry: Geometry<'_>, decimals: Option<i64>, srid: Srid, out: &mut String) {
+    wkt::write_extended(geometry, srid.0, places(decimals, 15), out);
 }
 
 /// Little-endian ISO WKB.
@@ -178,8 +174,8 @@ fn st_asbinary(geometry: Geometries) -> BinaryViewArray {
     edges = Any,
     example("ST_AsBinary(ST_Point(1, 2), 'XDR')", "00000000013ff00000000000004000000000000000")
 )]
-fn st_asbinary_ordered(geometry: Geometry<'_>, order: Parsed<ByteOrder>) -> Vec<u8> {
-    order.0.apply(geometry, geometry.bytes().to_vec())
+fn st_asbinary_ordered(geometry: Geometry<'_>, order: Parsed<ByteOrder>) -> Cow<'_, [u8]> {
+    order.0.apply(geometry, geometry.bytes().to_vec()).into()
 }
 
 /// PostGIS's extended WKB, which holds the SRID if there is one.
@@ -191,11 +187,15 @@ fn st_asbinary_ordered(geometry: Geometry<'_>, order: Parsed<ByteOrder>) -> Vec<
 fn st_asewkb(
     geometry: Geometry<'_>,
     order: Option<Parsed<ByteOrder>>,
-    input: &GeometryType,
-) -> Vec<u8> {
+    srid: Srid,
+) -> Cow<'_, [u8]> {
+    let order = order.unwrap_or_default().0;
+    if (order, geometry.dimensions(), srid.0) == (ByteOrder::LittleEndian, Dimensions::Xy, None) {
+        return geometry.bytes().into();
+    }
     let mut bytes = Vec::with_capacity(geometry.bytes().len() + 4);
-    wkb::write_extended(geometry, input.srid(), &mut bytes);
-    order.unwrap_or_default().0.apply(geometry, bytes)
+    wkb::write_extended(geometry, srid.0, &mut bytes);
+    order.apply(geometry, bytes).into()
 }
 
 /// ISO WKB as hexadecimal text.
@@ -214,12 +214,8 @@ fn st_ashexwkb(geometry: Geometry<'_>) -> String {
     edges = Any,
     example("ST_AsHexEWKB(ST_Point(1, 2, 4326))", "0101000020E6100000000000000000F03F0000000000000040")
 )]
-fn st_ashexewkb(
-    geometry: Geometry<'_>,
-    order: Option<Parsed<ByteOrder>>,
-    input: &GeometryType,
-) -> String {
-    hex::encode_upper(st_asewkb(geometry, order, input))
+fn st_ashexewkb(geometry: Geometry<'_>, order: Option<Parsed<ByteOrder>>, srid: Srid) -> String {
+    hex::encode_upper(st_asewkb(geometry, order, srid))
 }
 
 /// A GeoJSON geometry, with ordinates rounded to `decimals` places, 9 by default. M is left out.
@@ -239,12 +235,14 @@ fn st_asgeojson(
     decimals: Option<i64>,
     options: Option<i64>,
     input: &GeometryType,
-) -> Result<String> {
+    srid: Srid,
+    out: &mut String,
+) -> Result<()> {
     let has = |option: i64| options.unwrap_or(8) & option != 0;
-    let mut text = String::with_capacity(3 * geometry.bytes().len());
-    geojson_writer::write(geometry, places(decimals, 9), &mut text)?;
+    let start = out.len();
+    geojson_writer::write(geometry, places(decimals, 9), out)?;
     let mut members = String::new();
-    if let Some((crs, srid)) = input.crs.as_ref().zip(input.srid())
+    if let Some((crs, srid)) = input.crs.as_ref().zip(srid.0)
         && (has(2) || has(4) || (has(8) && srid != 4326))
     {
         let name = match has(4) {
@@ -263,21 +261,33 @@ fn st_asgeojson(
         let ends = corner(f64::min).chain(corner(f64::max)).map(|end| format!("{end:.places$}"));
         members += &format!(r#","bbox":[{}]"#, ends.collect::<Vec<_>>().join(","));
     }
-    if let Some(after_type) = text.find(',').filter(|_| !members.is_empty()) {
-        text.insert_str(after_type, &members);
+    if !members.is_empty()
+        && let Some(after_type) = out[start..].find(',')
+    {
+        out.insert_str(start + after_type, &members);
     }
-    Ok(text)
+    Ok(())
 }
 
 /// SVG path data, or a point's attributes, with y negated and rounded to `decimals` places, 15 by
 /// default. If `relative` is not 0, each vertex is a step from the one before.
 #[sql_function(names("ST_AsSVG"), edges = Any, example("ST_AsSVG('LINESTRING(1 1, 3 4)')", "M 1 -1 L 3 -4"))]
-fn st_assvg(geometry: Geometry<'_>, relative: Option<i64>, decimals: Option<i64>) -> String {
-    st_assvg_flagged(geometry, relative.unwrap_or(0) != 0, decimals)
+fn st_assvg(
+    geometry: Geometry<'_>,
+    relative: Option<i64>,
+    decimals: Option<i64>,
+    out: &mut String,
+) {
+    st_assvg_flagged(geometry, relative.unwrap_or(0) != 0, decimals, out);
 }
 
 /// The same with `relative` as DuckDB takes it.
 #[sql_function(names("ST_AsSVG"), edges = Any, example("ST_AsSVG('LINESTRING(1 1, 3 4)', true, 2)", "M 1 -1 l 2 -3"))]
-fn st_assvg_flagged(geometry: Geometry<'_>, relative: bool, decimals: Option<i64>) -> String {
-    svg::write(geometry, relative, decimals.unwrap_or(15).clamp(0, 15) as usize)
+fn st_assvg_flagged(
+    geometry: Geometry<'_>,
+    relative: bool,
+    decimals: Option<i64>,
+    out: &mut String,
+) {
+    svg::write(geometry, relative, decimals.unwrap_or(15).clamp(0, 15) as usize, out);
 }

@@ -1,7 +1,7 @@
 //! Sizes, centres and distances between shapes, in the plane.
 
 use craton_geometry::topology::{self, Geom};
-use craton_geometry::{Coord, Dimensions, Geometry, Result, Wkb, measure, proximity};
+use craton_geometry::{Coord, Dimensions, Geometry, Result, Wkb, interior, measure, proximity};
 use craton_macros::sql_function;
 
 use crate::declare::Point;
@@ -49,13 +49,7 @@ fn st_centroid(geometry: Geometry<'_>) -> Point {
     example("ST_PointOnSurface('LINESTRING(0 0, 0 5, 9 5)')", "POINT(0 5)")
 )]
 fn st_pointonsurface(geometry: Geometry<'_>) -> Result<Wkb> {
-    let point = topology::apply(geometry, |geometry| geometry.point_on_surface())?;
-    if geometry.dimension() > 0 || geometry.dimensions() == Dimensions::Xy {
-        return Ok(point);
-    }
-    let position = point.view()?.as_point().map(Coord::position);
-    let whole = geometry.coords().into_iter().find(|coord| Some(coord.position()) == position);
-    Ok(whole.map_or(point, |coord| Wkb::point(geometry.dimensions(), coord)))
+    interior::point_on_surface(geometry)
 }
 
 /// The point of `a` that is nearest to `b`, or NULL if either is empty.

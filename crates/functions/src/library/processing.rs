@@ -1,9 +1,9 @@
 //! Shapes derived from a geometry: hulls, circles, triangles, cells and rebuilt linework.
 
-use craton_geometry::topology::{self, Geom, finite_to_geos, geos, raw};
+use craton_geometry::topology::{self, Geom, finite_to_geos, raw};
 use craton_geometry::{
-    Bounded, Dimensions, Geometry, Kind, Result, Wkb, circle, construct, extract, hull, limit,
-    sample, validity,
+    Bounded, Dimensions, Geometry, Kind, Result, Wkb, circle, hull, limit, linework, sample,
+    validity,
 };
 use craton_macros::sql_function;
 
@@ -41,7 +41,12 @@ fn st_concavehull(geometry: Geometry<'_>, ratio: f64, allow_holes: Option<bool>)
     example("ST_Area(ST_OrientedEnvelope('MULTIPOINT(0 1, 1 0, 3 2, 2 3)'))", "4.0")
 )]
 fn st_orientedenvelope(geometry: Geometry<'_>) -> Result<Wkb> {
-    topology::from_geos_as(&finite_to_geos(geometry)?.minimum_rotated_rectangle()?, Dimensions::Xy)
+    // GEOS starts from the hull too, but is slower to find it.
+    let hull = st_convexhull(geometry)?;
+    topology::from_geos_as(
+        &finite_to_geos(hull.view()?)?.minimum_rotated_rectangle()?,
+        Dimensions::Xy,
+    )
 }
 
 /// A polygon round the smallest circle that holds the geometry, with `quad_segs` sides to a quarter,
@@ -143,16 +148,7 @@ fn st_voronoipolygons(
     example("ST_LineMerge('MULTILINESTRING((0 0, 1 1), (1 1, 2 0))')", "LINESTRING(0 0,1 1,2 0)")
 )]
 fn st_linemerge(lines: Geometry<'_>, directed: Option<bool>) -> Result<Wkb> {
-    if lines.is_empty() {
-        return Ok(lines.into());
-    }
-    let lines = extract::parts_of_kind(lines, Kind::LineString);
-    let lines = lines.view()?;
-    match directed {
-        _ if lines.is_empty() => Ok(Wkb::empty(Kind::GeometryCollection, lines.dimensions())),
-        Some(true) => topology::apply(lines, |lines| lines.line_merge_directed()),
-        _ => topology::apply(lines, |lines| lines.line_merge()),
-    }
+    linework::merge(lines, directed.unwrap_or(false))
 }
 
 /// The lines cut wherever they meet, with each stretch once.
@@ -161,11 +157,7 @@ fn st_linemerge(lines: Geometry<'_>, directed: Option<bool>) -> Result<Wkb> {
     example("ST_NumGeometries(ST_Node('MULTILINESTRING((0 0, 2 2), (0 2, 2 0))'))", "4")
 )]
 fn st_node(lines: Geometry<'_>) -> Result<Wkb> {
-    if lines.dimension() != 1 {
-        return Err(lines.is_not("lines"));
-    }
-    let noded = topology::apply(lines, |lines| lines.node())?;
-    Ok(extract::simplest(&noded.view()?.parts()).unwrap_or(noded))
+    linework::node(lines)
 }
 
 /// The area that lines enclose, in which inner rings are holes, or NULL if they enclose none. The
@@ -178,11 +170,7 @@ fn st_node(lines: Geometry<'_>) -> Result<Wkb> {
     )
 )]
 fn st_buildarea(lines: Geometry<'_>) -> Result<Option<Wkb>> {
-    if lines.is_empty() {
-        return Ok(Some(Wkb::empty(Kind::Polygon, lines.dimensions())));
-    }
-    let area = topology::apply(lines, |lines| lines.build_area())?;
-    Ok((!area.view()?.is_empty()).then_some(area))
+    linework::build_area(lines)
 }
 
 /// Every face that the lines of a list enclose, as a collection. The lines must meet only at their
@@ -195,10 +183,7 @@ fn st_buildarea(lines: Geometry<'_>) -> Result<Option<Wkb>> {
     )
 )]
 pub(super) fn st_polygonize(lines: GeometryList<'_>) -> Result<Option<Wkb>> {
-    let faces = |lines| geos::Geometry::polygonize(&[lines]);
-    (!lines.0.is_empty())
-        .then(|| topology::apply(construct::collect(&lines.0).view()?, faces))
-        .transpose()
+    (!lines.0.is_empty()).then(|| linework::polygonize(&lines.0)).transpose()
 }
 
 /// `count` points spread at random over polygons, or NULL if there are none to give. The same polygons

@@ -10,6 +10,7 @@ use crate::{Crs, GeometryType};
 
 record!(Cell in CellColumn as "{geom geometry, i integer, j integer}" { geom: Wkb, i: i32, j: i32 });
 
+#[inline]
 fn finite_bounds(geometry: Geometry<'_>) -> Result<Option<Bounds>> {
     let bounded = Bounded::new(geometry);
     bounded.check_finite()?;
@@ -84,10 +85,10 @@ fn st_tileenvelope_in(
     zoom: i64,
     x: i64,
     y: i64,
-    bounds: Geometry<'_>,
+    bounds: Bounds,
     margin: Option<f64>,
 ) -> Result<Wkb> {
-    tiling::tile(zoom, x, y, Bounded::new(bounds).bounds, margin.unwrap_or(0.0))
+    tiling::tile(zoom, x, y, bounds, margin.unwrap_or(0.0))
 }
 
 /// The geometry as a vector tile over the bounding box of `bounds` holds it: in whole numbers from 0 to
@@ -100,15 +101,16 @@ fn st_tileenvelope_in(
 )]
 fn st_asmvtgeom(
     geometry: Geometry<'_>,
-    bounds: Geometry<'_>,
+    bounds: Bounds,
     extent: Option<i64>,
     buffer: Option<i64>,
     clip: Option<bool>,
 ) -> Result<Option<Wkb>> {
     let buffer = clip.unwrap_or(true).then_some(buffer.unwrap_or(256));
-    TileSpace::new(Bounded::new(bounds).bounds, extent.unwrap_or(4096), buffer)?.convert(geometry)
+    TileSpace::new(bounds, extent.unwrap_or(4096), buffer)?.convert(geometry)
 }
 
+#[inline]
 fn center(geometry: Geometry<'_>) -> Result<Option<Xy>> {
     Ok(finite_bounds(geometry)?
         .map(|Bounds { min, max }| [0, 1].map(|axis| min[axis].midpoint(max[axis]))))
@@ -140,7 +142,7 @@ fn st_hilbert(geometry: Geometry<'_>) -> Result<Option<i64>> {
     names("ST_Hilbert"),
     example("ST_Hilbert(ST_Point(1, 0), ST_MakeEnvelope(0, 0, 1, 1))", "4294967295")
 )]
-fn st_hilbert_in(geometry: Geometry<'_>, bounds: Geometry<'_>) -> Result<Option<i64>> {
+fn st_hilbert_in(geometry: Geometry<'_>, bounds: Bounds) -> Result<Option<i64>> {
     center(geometry)?.map(|[x, y]| st_hilbert_xy(x, y, bounds)).transpose()
 }
 
@@ -149,8 +151,8 @@ fn st_hilbert_in(geometry: Geometry<'_>, bounds: Geometry<'_>) -> Result<Option<
     names("ST_Hilbert"),
     example("ST_Hilbert(0.3, 0.7, ST_MakeEnvelope(0, 0, 1, 1))", "1979053558")
 )]
-fn st_hilbert_xy(x: f64, y: f64, bounds: Geometry<'_>) -> Result<i64> {
-    let Bounds { min, max } = tiling::check_has_area(Bounded::new(bounds).bounds)?;
+fn st_hilbert_xy(x: f64, y: f64, bounds: Bounds) -> Result<i64> {
+    let Bounds { min, max } = tiling::check_has_area(bounds)?;
     let step = |value: f64, axis: usize| {
         ((value - min[axis]) / (max[axis] - min[axis]) * f64::from(u16::MAX)) as u16
     };

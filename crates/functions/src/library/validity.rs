@@ -1,11 +1,13 @@
 //! Whether a geometry obeys the rules of Simple Features, and making it do so.
 
-use craton_geometry::topology::{Geom, finite_to_geos, raw};
+use std::borrow::Cow;
+
+use craton_geometry::topology::raw;
 use craton_geometry::validity::{self, Repair};
-use craton_geometry::{Geometry, Result, Wkb};
+use craton_geometry::{Geometry, Result};
 use craton_macros::sql_function;
 
-use crate::declare::Parsed;
+use crate::declare::{Edited, Parsed};
 
 /// Whether it is well formed: its coordinates are finite, no ring crosses itself or another, and so on.
 #[sql_function(
@@ -21,8 +23,8 @@ fn st_isvalid(geometry: Geometry<'_>) -> Result<bool> {
     names("ST_IsValidReason"),
     example("ST_IsValidReason('POLYGON((0 0, 2 2, 2 0, 0 2, 0 0))')", "Self-intersection[1 1]")
 )]
-fn st_isvalidreason(geometry: Geometry<'_>) -> Result<String> {
-    Ok(validity::fault(geometry)?.unwrap_or_else(|| "Valid Geometry".to_owned()))
+fn st_isvalidreason(geometry: Geometry<'_>) -> Result<Cow<'static, str>> {
+    Ok(validity::fault(geometry)?.map_or("Valid Geometry".into(), Cow::Owned))
 }
 
 /// Whether it is well formed, where with `flags` 1 a ring may touch itself to form a hole, as Esri's software allows.
@@ -56,8 +58,8 @@ fn st_isvalidreason_flagged(geometry: Geometry<'_>, flags: i64) -> Result<String
         "LINESTRING EMPTY"
     )
 )]
-fn st_makevalid(geometry: Geometry<'_>, options: Option<Parsed<Repair>>) -> Result<Wkb> {
-    options.unwrap_or_default().0.apply(geometry)
+fn st_makevalid(geometry: Geometry<'_>, options: Option<Parsed<Repair>>) -> Result<Edited<'_>> {
+    Ok(options.unwrap_or_default().0.apply(geometry)?.map_or(Edited::Same(geometry), Edited::New))
 }
 
 /// Whether it never crosses or touches itself, but for lines meeting at their ends.
@@ -66,7 +68,7 @@ fn st_makevalid(geometry: Geometry<'_>, options: Option<Parsed<Repair>>) -> Resu
     example("ST_IsSimple('LINESTRING(0 0, 2 2, 2 0, 0 2)')", "false")
 )]
 fn st_issimple(geometry: Geometry<'_>) -> Result<bool> {
-    Ok(geometry.as_point().is_some() || finite_to_geos(geometry)?.is_simple()?)
+    validity::is_simple(geometry)
 }
 
 /// Whether a line is closed and simple.

@@ -35,6 +35,7 @@ impl Role {
 }
 
 /// Visits each point, line and ring that is not empty.
+#[inline]
 fn for_each_path<'a>(geometry: Geometry<'a>, mut visit: impl FnMut(Role, Coords<'a>)) {
     let mut visit = |role, coords: Coords<'a>| {
         if !coords.is_empty() {
@@ -51,21 +52,35 @@ fn for_each_path<'a>(geometry: Geometry<'a>, mut visit: impl FnMut(Role, Coords<
     });
 }
 
-/// A copy in which `edit` has overwritten the bytes of each point, line and ring.
-fn overwrite(geometry: Geometry<'_>, mut edit: impl FnMut(Role, Coords<'_>, &mut [u8])) -> Wkb {
-    let mut copy = Wkb::from(geometry);
+/// Appends a copy in which `edit` has overwritten the bytes of each point, line and ring.
+#[inline]
+fn append_overwritten(
+    geometry: Geometry<'_>,
+    out: &mut Vec<u8>,
+    mut edit: impl FnMut(Role, Coords<'_>, &mut [u8]),
+) {
+    let start = out.len();
+    out.extend_from_slice(geometry.bytes());
+    let copy = &mut out[start..];
     for_each_path(geometry, |role, coords| {
         let start = coords.bytes().as_ptr().addr() - geometry.bytes().as_ptr().addr();
-        edit(role, coords, &mut copy.0[start..][..coords.bytes().len()]);
+        edit(role, coords, &mut copy[start..][..coords.bytes().len()]);
     });
-    copy
 }
 
 /// A copy with `change` applied to every coordinate. An ordinate that the geometry lacks is 0 going
 /// in, and ignored coming out.
-#[inline]
 pub fn map(geometry: Geometry<'_>, change: impl Fn(Coord) -> Coord) -> Wkb {
-    overwrite(geometry, |_, coords, bytes| match coords.dimensions() {
+    Wkb::appended(|out| append_mapped(geometry, out, change))
+}
+
+/// Appends what [`map`] returns.
+#[inline(always)]
+pub fn append_mapped(geometry: Geometry<'_>, out: &mut Vec<u8>, change: impl Fn(Coord) -> Coord) {
+    if let Some(point) = geometry.as_point() {
+        return WkbWriter::new(out, geometry.dimensions()).point(change(point));
+    }
+    append_overwritten(geometry, out, |_, coords, bytes| match coords.dimensions() {
         Dimensions::Xy => map_ordinates(bytes, |[x, y]| change(Coord::xy(x, y)).position()),
         Dimensions::Xyz => map_ordinates(bytes, |[x, y, z]| {
             let Coord { x, y, z, .. } = change(Coord { x, y, z, m: 0.0 });
@@ -97,9 +112,10 @@ fn reverse_path(bytes: &mut [u8], dimensions: Dimensions) {
     }
 }
 
-/// A copy with each line and ring running the other way.
-pub fn reverse(geometry: Geometry<'_>) -> Wkb {
-    overwrite(geometry, |_, coords, bytes| reverse_path(bytes, coords.dimensions()))
+/// Appends a copy with each line and ring running the other way.
+#[inline]
+pub fn append_reversed(geometry: Geometry<'_>, out: &mut Vec<u8>) {
+    append_overwritten(geometry, out, |_, coords, bytes| reverse_path(bytes, coords.dimensions()));
 }
 
 /// The way that a polygon's shell runs. Its holes run the other way.
@@ -126,30 +142,18 @@ impl Winding {
 
     /// A copy with every polygon wound this way.
     pub fn apply(self, geometry: Geometry<'_>) -> Wkb {
-        overwrite(geometry, |role, path, bytes| {
+        let wind = |role, path: Coords<'_>, bytes: &mut [u8]| {
             if self.is_broken_by(role, path) {
                 reverse_path(bytes, path.dimensions());
             }
-        })
+        };
+        Wkb::appended(|out| append_overwritten(geometry, out, wind))
     }
 }
 
-/// A copy with exactly `dimensions`. An ordinate that it gains is `z` or `m`.
-pub fn force_dimensions(geometry: Geometry<'_>, dimensions: Dimensions, z: f64, m: f64) -> Wkb {
-    let had = geometry.dimensions();
-    if had == dimensions {
-        return geometry.into();
-    }
-    let mut bytes =
-        Vec::with_capacity(geometry.bytes().len() * dimensions.count() / had.count() + 16);
-    write_paths(geometry, &mut WkbWriter::new(&mut bytes, dimensions), &mut |_, path, out| {
-        out.extend(path.iter().map(|coord| Coord {
-            z: if had.has_z() { coord.z } else { z },
-            m: if had.has_m() { coord.m } else { m },
-            ..coord
-        }));
-    });
-    Wkb(bytes)
+/// A copy with neither Z nor M.
+pub fn flatten(geometry: Geometry<'_>) -> Wkb {
+    Wkb::build(Dimensions::Xy, |writer| writer.geometry(geometry))
 }
 
 /// A copy in which each height that is NaN lies evenly between the known ones on its line or ring,
@@ -185,7 +189,8 @@ pub(crate) fn rebuild(
     mut path: impl FnMut(Role, Coords<'_>, &mut Vec<Coord>),
 ) -> Wkb {
     let mut bytes = Vec::with_capacity(geometry.bytes().len());
-    write_paths(geometry, &mut WkbWriter::new(&mut bytes, geometry.dimensions()), &mut path);
+    let mut writer = WkbWriter::new(&mut bytes, geometry.dimensions());
+    write_paths(geometry, &mut writer, &mut path);
     Wkb(bytes)
 }
 

@@ -4,9 +4,7 @@ use super::arc::{self, Arc, unit_vector};
 use super::outline::check_edges;
 use super::ring::{eastward, is_pole};
 use super::{Globe, check};
-use crate::{
-    Bounded, Bounds, Coord, Dimensions, Geometry, GeometryError, Result, Wkb, Xy, edit, measure,
-};
+use crate::{Bounded, Bounds, Coord, Geometry, GeometryError, Result, Wkb, Xy, edit, measure};
 
 /// The most vertices that following one geometry may add.
 const MAX_ADDED: usize = 5_000_000;
@@ -31,7 +29,7 @@ impl Course<'_> {
             Self::Straight => check(geometry).and_then(|()| check_width(geometry))?,
             Self::Projected(_) => Bounded::new(geometry).check_finite()?,
         }
-        let flat = edit::force_dimensions(geometry, Dimensions::Xy, 0.0, 0.0);
+        let flat = edit::flatten(geometry);
         let (mut room, mut failure) = (MAX_ADDED, None);
         let traced = edit::rebuild(flat.view()?, |_, path, out| {
             if failure.is_none() {

@@ -59,7 +59,9 @@ impl Globe {
     #[inline]
     pub fn distance(self, a: Xy, b: Xy) -> f64 {
         if !self.is_sphere() {
-            return self.geodesic().inverse(a[1], a[0], b[1], b[0]);
+            return self
+                .short_distance(a, b)
+                .unwrap_or_else(|| self.geodesic().inverse(a[1], a[0], b[1], b[0]));
         }
         let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
         let scale = a[1].to_radians().cos() * b[1].to_radians().cos();

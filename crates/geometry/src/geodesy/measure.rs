@@ -46,7 +46,9 @@ impl Globe {
             .map_or(self.equatorial_radius.powi(2), |geodesic| geodesic.area() / (4.0 * PI));
         let to_equator = edges(ring).map(|(from, to)| match &geodesic {
             Some(geodesic) if turning_pole(from, to).is_none() => {
-                geodesic._gen_inverse(from[1], from[0], to[1], to[0], capability::AREA).9
+                self.short_area_to_equator(from, to).unwrap_or_else(|| {
+                    geodesic._gen_inverse(from[1], from[0], to[1], to[0], capability::AREA).9
+                })
             }
             _ => steradian * area_to_equator(from, to),
         });

@@ -16,6 +16,7 @@ mod map;
 mod measure;
 mod outline;
 mod ring;
+mod short;
 #[cfg(test)]
 mod tests;
 

@@ -1,10 +1,9 @@
 //! Whether two geometries' edges meet and, if not, which lies inside which.
 
-use std::cmp::Ordering;
 use std::ops::ControlFlow;
 
-use super::{Node, Outlined, bounds_of, opens_first};
-use crate::orientation::side;
+use super::Outlined;
+use crate::segment::{self, Meeting};
 use crate::{Location, Xy};
 
 /// How two geometries lie.
@@ -51,7 +50,11 @@ impl Contact {
 
 impl Outlined<'_> {
     pub fn contact(self, other: Self) -> Contact {
-        match self.edges_meet(self.root(), other, other.root()) {
+        let edges = self.visit_near_edges(other, |a, b| match segment::meeting(a.ends, b.ends) {
+            Some(_) => ControlFlow::Break(()),
+            None => ControlFlow::Continue(()),
+        });
+        match edges.is_break() {
             true => Contact::EdgesMeet,
             false => {
                 Contact::Apart { first: self.share_inside(other), second: other.share_inside(self) }
@@ -59,21 +62,49 @@ impl Outlined<'_> {
         }
     }
 
-    fn edges_meet(self, node: Node, other: Self, other_node: Node) -> bool {
-        let window = other.bounds(other_node);
-        if !self.bounds(node).intersects(window) {
-            false
-        } else if node.level + other_node.level == 0 {
-            let mut near =
-                self.edges(node.place).filter(|edge| bounds_of(*edge).intersects(window));
-            near.any(|edge| {
-                other.edges(other_node.place).any(|other_edge| segments_meet(edge, other_edge))
-            })
-        } else if opens_first(node, other_node) {
-            self.children(node).any(|child| self.edges_meet(child, other, other_node))
-        } else {
-            other.edges_meet(other_node, self, node)
+    /// Of geometries whose edges meet, whether they only cross, with no vertex of either on the other.
+    pub fn edges_only_cross(self, other: Self) -> bool {
+        let edges = self.visit_near_edges(other, |a, b| match segment::meeting(a.ends, b.ends) {
+            Some(Meeting::Touch(_)) => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        });
+        edges.is_continue()
+    }
+
+    /// The DE-9IM matrix of two areas, if their edges settle it.
+    pub fn matrix_of_areas(self, other: Self) -> Option<&'static str> {
+        match self.contact(other) {
+            Contact::EdgesMeet => self.edges_only_cross(other).then_some("212101212"),
+            apart if !apart.intersects() => Some("FF2FF1212"),
+            apart if apart.encloses_second() => Some("212FF1FF2"),
+            apart => apart.swapped().encloses_second().then_some("2FF1FF212"),
         }
+    }
+
+    /// A position that both geometries hold. If one starts a point, a line or a polygon in the other's
+    /// polygons, it is that vertex, and otherwise it is on the first edges that meet.
+    pub fn shared_position(self, other: Self) -> Option<Xy> {
+        let start_inside = |inner: Self, outer: Self| {
+            let starts = inner.outline.runs.iter().enumerate();
+            let starts = starts.filter(|(_, run)| run.starts_sequence && !run.is_of_hole);
+            let mut starts = starts.map(|(run, _)| inner.coords(run).xy(0));
+            starts.find(|start| outer.locate(*start) != Location::Exterior)
+        };
+        start_inside(self, other).or_else(|| start_inside(other, self)).or_else(|| {
+            let mut first = None;
+            let _ = self.visit_near_edges(other, |a, b| {
+                let places = [a.offset, b.offset];
+                if first.is_none_or(|(earlier, _, _)| places < earlier) {
+                    let found = segment::meeting(a.ends, b.ends);
+                    first = found.map(|meeting| (places, meeting, [a.ends, b.ends])).or(first);
+                }
+                ControlFlow::Continue(())
+            });
+            first.map(|(_, meeting, [a, b])| match meeting {
+                Meeting::Cross => segment::crossing(a, b).0,
+                Meeting::Touch(end) => [a, b].as_flattened()[end],
+            })
+        })
     }
 
     /// As no edges meet, one vertex of each sequence shows where all of it lies.
@@ -91,17 +122,4 @@ impl Outlined<'_> {
             _ => Share::Some,
         }
     }
-}
-
-/// Whether two segments, either of which may be a point, share a position.
-#[inline]
-fn segments_meet(first: [Xy; 2], second: [Xy; 2]) -> bool {
-    let straddles = |[a, b]: [Xy; 2], [c, d]: [Xy; 2]| {
-        let sides = (side(a, b, c), side(a, b, d));
-        sides.0 != sides.1 || sides.0 == Ordering::Equal
-    };
-    // Segments on one line meet just when their boxes do.
-    bounds_of(first).intersects(&bounds_of(second))
-        && straddles(first, second)
-        && straddles(second, first)
 }

@@ -1,51 +1,98 @@
 //! The least distance between the edges of two geometries that do not meet.
 
-use super::{FAN_OUT, Node, Outlined, bounds_of, opens_first};
+use super::{FAN_OUT, Node, Outlined, opens_first};
 use crate::distance::squared_to_segment;
+use crate::measure::nearest_fraction;
+use crate::segment::Segment;
+use crate::{Bounds, Coord, Xy};
+
+/// Where two geometries are nearest: at a vertex of one and an edge of the other. Of equally near
+/// places, it is the first in the first geometry, and then in the second.
+pub(crate) struct Gap {
+    /// The square of the distance.
+    pub squared: f64,
+    /// Where the vertex and the edge are in the first geometry's WKB and the second's.
+    offsets: [usize; 2],
+    vertex: Xy,
+    edge: Segment,
+    is_vertex_first: bool,
+}
+
+impl Gap {
+    /// The position on the first geometry, and that on the second.
+    pub fn ends(&self) -> [Xy; 2] {
+        let [from, to] = self.edge.map(|[x, y]| Coord::xy(x, y));
+        let foot =
+            from.toward(to, nearest_fraction(self.edge[0], self.edge[1], self.vertex)).position();
+        if self.is_vertex_first { [self.vertex, foot] } else { [foot, self.vertex] }
+    }
+}
 
 impl Outlined<'_> {
-    /// The square of that distance.
-    pub fn squared_gap(self, other: Self) -> f64 {
-        let mut least = f64::INFINITY;
-        self.narrow(self.root(), other, other.root(), &mut least);
-        least
+    pub fn gap(self, other: Self) -> Gap {
+        let (vertex, edge) = (self.coords(0).xy(0), other.edge(0, 0).ends);
+        let mut gap =
+            Gap { squared: f64::INFINITY, offsets: [0; 2], vertex, edge, is_vertex_first: true };
+        self.narrow(self.root(), other, other.root(), true, &mut gap);
+        gap
     }
 
-    fn narrow(self, node: Node, other: Self, other_node: Node, least: &mut f64) {
-        let window = other.bounds(other_node);
+    fn narrow(self, node: Node, other: Self, other_node: Node, is_first: bool, gap: &mut Gap) {
         if node.level + other_node.level == 0 {
-            for first in self.edges(node.place) {
-                if bounds_of(first).squared_gap(window) > *least {
-                    continue;
-                }
-                for second in other.edges(other_node.place) {
-                    let ends = [
-                        (first[0], second),
-                        (first[1], second),
-                        (second[0], first),
-                        (second[1], first),
-                    ];
-                    *least = ends
-                        .into_iter()
-                        .map(|(end, edge)| squared_to_segment(end, edge))
-                        .fold(*least, f64::min);
-                }
-            }
+            self.narrow_from_vertices(node, other, other_node, is_first, gap);
+            other.narrow_from_vertices(other_node, self, node, !is_first, gap);
         } else if opens_first(node, other_node) {
-            let mut children = [(f64::INFINITY, node); FAN_OUT];
-            let mut count = 0;
+            let (mut children, mut count) = ([(f64::INFINITY, node); FAN_OUT], 0);
             for child in self.children(node) {
-                children[count] = (self.bounds(child).squared_gap(window), child);
+                children[count] = (self.bounds(child).squared_gap(other.bounds(other_node)), child);
                 count += 1;
             }
             children[..count].sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-            for (gap, child) in &children[..count] {
-                if *gap <= *least {
-                    self.narrow(*child, other, other_node, least);
+            for (least, child) in &children[..count] {
+                if *least <= gap.squared {
+                    self.narrow(*child, other, other_node, is_first, gap);
                 }
             }
         } else {
-            other.narrow(other_node, self, node, least);
+            other.narrow(other_node, self, node, !is_first, gap);
+        }
+    }
+
+    /// Tries each vertex of one run with each edge of the other.
+    fn narrow_from_vertices(
+        self,
+        run: Node,
+        other: Self,
+        other_run: Node,
+        is_first: bool,
+        gap: &mut Gap,
+    ) {
+        let (start, stride) =
+            (self.outline.runs[run.place].offset as usize, self.geometry.dimensions().stride());
+        for (place, vertex) in self.coords(run.place).positions().enumerate() {
+            let at = Bounds::of_point(vertex);
+            if at.squared_gap(other.bounds(other_run)) > gap.squared {
+                continue;
+            }
+            for edge in
+                (0..other.edge_count(other_run.place)).map(|edge| other.edge(other_run.place, edge))
+            {
+                if at.squared_gap(&Bounds::of_segment(edge.ends)) > gap.squared {
+                    continue;
+                }
+                let (squared, mut offsets) =
+                    (squared_to_segment(vertex, edge.ends), [start + place * stride, edge.offset]);
+                offsets.rotate_left(usize::from(!is_first));
+                if (squared, offsets) < (gap.squared, gap.offsets) {
+                    *gap = Gap {
+                        squared,
+                        offsets,
+                        vertex,
+                        edge: edge.ends,
+                        is_vertex_first: is_first,
+                    };
+                }
+            }
         }
     }
 }

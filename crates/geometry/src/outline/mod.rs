@@ -6,12 +6,17 @@
 
 mod contact;
 mod gap;
+mod near;
+mod simple;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use contact::Contact;
+pub(crate) use near::Edge;
 
 use std::ops::ControlFlow;
+
+use smallvec::SmallVec;
 
 use crate::locate::Crossings;
 use crate::{Bounds, Coords, Geometry, Kind, Location, Xy};
@@ -26,22 +31,32 @@ struct Run {
     offset: u32,
     /// Which polygon it bounds, counting from 1. It is 0 in a point or a line.
     polygon: u32,
+    /// Which point, line or ring it is of, counting from 1.
+    sequence: u32,
     vertices: u8,
+    is_of_hole: bool,
     starts_sequence: bool,
 }
 
 /// The index. It holds places in the WKB, so it is used together with its geometry, as an [`Outlined`].
 #[derive(Debug, Default)]
 pub(crate) struct Outline {
-    runs: Vec<Run>,
+    runs: SmallVec<[Run; 2]>,
     /// The runs' boxes, then each level above them, up to a single box.
-    boxes: Vec<Bounds>,
+    boxes: SmallVec<[Bounds; 3]>,
     /// Where each level starts in `boxes`, and where the last ends.
-    levels: Vec<usize>,
+    levels: SmallVec<[usize; 3]>,
     sequences: usize,
 }
 
 impl Outline {
+    /// The index of `geometry`, which must not be empty.
+    pub fn new(geometry: Geometry<'_>) -> Self {
+        let mut outline = Self::default();
+        outline.build(geometry);
+        outline
+    }
+
     pub fn clear(&mut self) {
         self.runs.clear();
     }
@@ -51,6 +66,11 @@ impl Outline {
         if self.runs.is_empty() {
             self.build(geometry);
         }
+        self.with(geometry)
+    }
+
+    /// The index with the geometry that it was built from.
+    pub fn with<'a>(&'a self, geometry: Geometry<'a>) -> Outlined<'a> {
         Outlined { outline: self, geometry }
     }
 
@@ -62,26 +82,26 @@ impl Outline {
         self.boxes.clear();
         self.levels.clear();
         self.sequences = 0;
-        let (start, stride) = (geometry.bytes().as_ptr().addr(), geometry.dimensions().stride());
+        let start = geometry.bytes().as_ptr().addr();
+        let runs = geometry.bytes().len() / (16 * EDGES_PER_RUN) + 1;
+        self.runs.reserve(runs);
+        self.boxes.reserve(runs + runs.div_ceil(FAN_OUT - 1));
         let mut polygons = 0;
         geometry.for_each_part(&mut |part| {
-            let is_polygon = part.kind() == Kind::Polygon;
+            let (is_polygon, earlier) = (part.kind() == Kind::Polygon, self.sequences);
             polygons += u32::from(is_polygon);
             part.for_each_sequence(|coords| {
                 let count = coords.len();
                 self.sequences += usize::from(count > 0);
                 for first in (0..count.saturating_sub(1).max(count.min(1))).step_by(EDGES_PER_RUN) {
-                    let vertices = (count - first).min(EDGES_PER_RUN + 1);
-                    let bytes = &coords.bytes()[first * stride..][..vertices * stride];
-                    let positions = Coords::new(bytes, coords.dimensions()).positions();
-                    self.boxes.push(
-                        positions
-                            .fold(Bounds::EMPTY, |all, point| all.union(&Bounds::of_point(point))),
-                    );
+                    let vertices = coords.slice(first..count.min(first + EDGES_PER_RUN + 1));
+                    self.boxes.push(vertices.bounds());
                     self.runs.push(Run {
-                        offset: (bytes.as_ptr().addr() - start) as u32,
+                        offset: (vertices.bytes().as_ptr().addr() - start) as u32,
                         polygon: if is_polygon { polygons } else { 0 },
-                        vertices: vertices as u8,
+                        sequence: self.sequences as u32,
+                        vertices: vertices.len() as u8,
+                        is_of_hole: self.sequences > earlier + 1,
                         starts_sequence: first == 0,
                     });
                 }
@@ -92,7 +112,8 @@ impl Outline {
         while level.len() > 1 {
             for first in level.clone().step_by(FAN_OUT) {
                 let children = &self.boxes[first..level.end.min(first + FAN_OUT)];
-                self.boxes.push(children.iter().fold(Bounds::EMPTY, |all, child| all.union(child)));
+                let parent = children.iter().fold(Bounds::EMPTY, |all, child| all.union(child));
+                self.boxes.push(parent);
             }
             level = level.end..self.boxes.len();
             self.levels.push(level.end);
@@ -119,30 +140,36 @@ impl<'a> Outlined<'a> {
         Node { level: self.outline.levels.len() - 2, place: 0 }
     }
 
+    #[inline]
     fn bounds(self, node: Node) -> &'a Bounds {
         &self.outline.boxes[self.outline.levels[node.level] + node.place]
     }
 
-    fn children(self, node: Node) -> impl Iterator<Item = Node> + use<> {
+    fn children(self, node: Node) -> impl Iterator<Item = Node> + Clone + use<> {
         let (levels, level) = (&self.outline.levels, node.level - 1);
         let places = node.place * FAN_OUT
             ..(levels[level + 1] - levels[level]).min((node.place + 1) * FAN_OUT);
         places.map(move |place| Node { level, place })
     }
 
+    #[inline]
     fn coords(self, run: usize) -> Coords<'a> {
         let (run, dimensions) = (self.outline.runs[run], self.geometry.dimensions());
         let bytes = &self.geometry.bytes()[run.offset as usize..];
         Coords::new(&bytes[..usize::from(run.vertices) * dimensions.stride()], dimensions)
     }
 
-    /// The edges of a run.
-    fn edges(self, run: usize) -> impl Iterator<Item = [Xy; 2]> + use<'a> {
-        let coords = self.coords(run);
-        coords
-            .positions()
-            .zip(coords.positions().skip(usize::from(coords.len() > 1)))
-            .map(<[Xy; 2]>::from)
+    /// The edge at `place` in a run.
+    #[inline]
+    fn edge(self, run: usize, place: usize) -> Edge {
+        let (coords, stride) = (self.coords(run), self.geometry.dimensions().stride());
+        let end = if coords.bytes().len() > stride { place + 1 } else { place };
+        let offset = self.outline.runs[run].offset as usize + place * stride;
+        Edge { ends: [coords.xy(place), coords.xy(end)], offset }
+    }
+
+    fn edge_count(self, run: usize) -> usize {
+        usize::from(self.outline.runs[run].vertices).max(2) - 1
     }
 
     /// Visits in order the runs below `node` whose boxes meet `window`.
@@ -161,10 +188,9 @@ impl<'a> Outlined<'a> {
 
     /// Locates `point` in the geometry's polygons, as [`crate::locate::in_area`] does.
     pub fn locate(self, point: Xy) -> Location {
-        let ray = Bounds { min: point, max: [f64::INFINITY, point[1]] };
         let (mut location, mut polygon, mut crossings) =
             (Location::Exterior, 0, Crossings::default());
-        let _ = self.visit_runs(self.root(), &ray, &mut |run| {
+        let _ = self.visit_runs(self.root(), &ray_from(point), &mut |run| {
             let of_run = self.outline.runs[run].polygon;
             if of_run != polygon {
                 location = location.max(std::mem::take(&mut crossings).location());
@@ -184,6 +210,7 @@ fn opens_first(a: Node, b: Node) -> bool {
     a.level >= b.level
 }
 
-fn bounds_of([a, b]: [Xy; 2]) -> Bounds {
-    Bounds::of_point(a).union(&Bounds::of_point(b))
+/// The box of the ray along which a point is located.
+fn ray_from(point: Xy) -> Bounds {
+    Bounds { min: point, max: [f64::INFINITY, point[1]] }
 }

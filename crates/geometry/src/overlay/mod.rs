@@ -1,7 +1,11 @@
 //! Set operations, and what is built on them. Operands are held to the policy for invalid geometry.
 
+mod crossing;
+mod points;
 mod split;
 mod subdivide;
+#[cfg(test)]
+mod tests;
 mod tile;
 
 use std::cell::OnceCell;
@@ -12,23 +16,31 @@ pub use split::split;
 pub use subdivide::subdivide;
 pub use tile::TileSpace;
 
+use self::crossing::Area;
 use crate::extract::SIMPLE_KINDS;
+use crate::outline::Outline;
 use crate::topology::{self, from_geos_as};
 use crate::{
     Bounded, Bounds, Dimensions, Geometry, InvalidGeometry, Result, Wkb, limit, tiling, validity,
 };
 
-/// A geometry that is checked and copied into GEOS at most once, however often it is used.
+/// A geometry that is checked, indexed and copied into GEOS at most once, however often it is used.
 pub struct Operand<'a> {
     bounded: Bounded<'a>,
     policy: InvalidGeometry,
     copy: OnceCell<Result<geos::Geometry>>,
+    area: OnceCell<Option<Box<Area<'a>>>>,
 }
 
 impl<'a> Operand<'a> {
     /// `geometry` under `policy`. It must be finite.
     pub fn new(geometry: Geometry<'a>, policy: InvalidGeometry) -> Result<Self> {
-        Ok(Self { bounded: limit::coordinates(geometry)?, policy, copy: OnceCell::new() })
+        Ok(Self {
+            bounded: limit::coordinates(geometry)?,
+            policy,
+            copy: OnceCell::new(),
+            area: OnceCell::new(),
+        })
     }
 
     /// The geometry as it was given.
@@ -38,7 +50,10 @@ impl<'a> Operand<'a> {
 
     /// The valid geometry in GEOS.
     pub fn in_geos(&self) -> Result<&geos::Geometry> {
-        let copy = self.copy.get_or_init(|| validity::operand(self.geometry(), self.policy));
+        let copy = self.copy.get_or_init(|| match self.area.get() {
+            Some(Some(_)) => topology::to_geos(self.geometry()),
+            _ => validity::operand(self.geometry(), self.policy),
+        });
         copy.as_ref().map_err(Clone::clone)
     }
 
@@ -48,6 +63,25 @@ impl<'a> Operand<'a> {
             None => Ok(self.geometry().into()),
             Some(_) => from_geos_as(self.in_geos()?, self.geometry().dimensions()),
         }
+    }
+
+    /// Its rings and their index, if it is polygons with neither Z nor M that need no repair.
+    fn area(&self) -> Result<Option<&Area<'a>>> {
+        let geometry = self.geometry();
+        if !geometry.kind().is_area() || geometry.dimensions() != Dimensions::Xy || self.is_empty()
+        {
+            return Ok(None);
+        }
+        let area = self.area.get_or_init(|| {
+            let outline = Outline::new(geometry);
+            let is_valid = validity::is_plainly_valid_area(geometry, &outline)
+                || validity::is_valid_in_geos(geometry);
+            is_valid.then(|| Box::new(Area::new(geometry, outline)))
+        });
+        if area.is_none() {
+            self.in_geos()?;
+        }
+        Ok(area.as_deref())
     }
 
     fn is_empty(&self) -> bool {
@@ -93,7 +127,24 @@ impl Overlay {
             let dimension = a.geometry().dimension().min(b.geometry().dimension());
             return Ok(Wkb::empty(SIMPLE_KINDS[dimension], dimensions));
         }
+        if grid.is_none()
+            && let Some(result) = self.without_geos(a, b)?
+        {
+            return Ok(result);
+        }
         from_geos_as(&self.in_geos(a.in_geos()?, b.in_geos()?, grid)?, dimensions)
+    }
+
+    /// The result for points, or for areas whose edges only cross.
+    fn without_geos(self, a: &Operand<'_>, b: &Operand<'_>) -> Result<Option<Wkb>> {
+        let (first, second) = (a.geometry(), b.geometry());
+        if points::are_points(first) && points::are_points(second) {
+            return Ok(Some(points::overlay(self, first, second)));
+        }
+        if !(first.kind().is_area() && second.kind().is_area()) {
+            return Ok(None);
+        }
+        Ok(a.area()?.zip(b.area()?).and_then(|(a, b)| crossing::overlay(self, [a, b])))
     }
 
     /// GEOS makes up the ordinates that one operand lacks. PostGIS has it do so for Z, but M is kept
@@ -136,6 +187,43 @@ impl Overlay {
     }
 }
 
+/// What all of `geometries` share, or `None` if there are none. It does not depend on their order.
+pub fn intersect_all(geometries: &[Geometry<'_>], policy: InvalidGeometry) -> Result<Option<Wkb>> {
+    let mut geometries = geometries.to_vec();
+    // Small ones first, as they leave least to intersect.
+    geometries.sort_unstable_by_key(|geometry| (geometry.bytes().len(), geometry.bytes()));
+    let operands = geometries
+        .iter()
+        .map(|geometry| Operand::new(*geometry, policy))
+        .collect::<Result<Vec<_>>>()?;
+    let Some((first, rest)) = operands.split_first() else { return Ok(None) };
+    let (mut least_max, mut greatest_min) = (first.bounded.bounds.max, first.bounded.bounds.min);
+    for Bounds { min, max } in rest.iter().map(|operand| operand.bounded.bounds) {
+        least_max = [0, 1].map(|axis| least_max[axis].min(max[axis]));
+        greatest_min = [0, 1].map(|axis| greatest_min[axis].max(min[axis]));
+    }
+    if (Bounds { min: greatest_min, max: least_max }).is_empty()
+        && !operands.iter().any(Operand::is_empty)
+    {
+        let dimension = geometries.iter().map(|geometry| geometry.dimension()).min().unwrap_or(0);
+        return Ok(Some(Wkb::empty(
+            SIMPLE_KINDS[dimension],
+            crate::construct::widest(&geometries),
+        )));
+    }
+    let mut shared = first.to_wkb()?;
+    for next in rest {
+        // Each is held to the policy, even if nothing is left by its turn.
+        if next.area()?.is_none() {
+            next.in_geos()?;
+        }
+        let result =
+            Overlay::Intersection.apply(&Operand::new(shared.view()?, policy)?, next, None)?;
+        shared = result;
+    }
+    Ok(Some(shared))
+}
+
 /// The union of a geometry's parts. Each must be valid, but they may overlap one another.
 pub fn unary_union(
     geometry: Geometry<'_>,
@@ -146,7 +234,16 @@ pub fn unary_union(
         return Ok(geometry.into());
     }
     let grid = Operand::new(geometry, policy)?.grid(grid_size)?;
-    let parts = geometry.parts().into_iter().map(|part| validity::operand(part, policy));
+    let parts = geometry.parts();
+    match parts[..] {
+        _ if grid.is_some() => {}
+        _ if points::are_points(geometry) => return Ok(points::union(geometry)),
+        [only] if only.kind().is_area() && validity::is_plainly_valid(only) => {
+            return Ok(only.into());
+        }
+        _ => {}
+    }
+    let parts = parts.into_iter().map(|part| validity::operand(part, policy));
     let parts = geos::Geometry::create_geometry_collection(parts.collect::<Result<_>>()?)?;
     let union = grid.map_or_else(|| parts.unary_union(), |size| parts.unary_union_prec(size))?;
     from_geos_as(&union, geometry.dimensions())

@@ -2,14 +2,16 @@
 
 use geos::Geom;
 
-use super::rectangle_in_geos;
+use super::{Operand, Overlay, rectangle_in_geos};
 use crate::edit::{self, Affine, Grid, Winding};
 use crate::extract::{SIMPLE_KINDS, parts_of_kind, simplest};
 use crate::topology::from_geos_as;
 use crate::{
-    Bounded, Bounds, Coord, Dimensions, Geometry, InvalidGeometry, Kind, Result, Wkb, limit,
-    tiling, validity,
+    Bounded, Bounds, Coord, Dimensions, Geometry, InvalidGeometry, Kind, Result, Wkb, construct,
+    limit, tiling, validity,
 };
+
+const UNIT_GRID: Grid = Grid { origin: Coord::xy(0.0, 0.0), size: Coord::xy(1.0, 1.0) };
 
 /// A tile's own coordinates: whole numbers from its top left corner, with y pointing down.
 #[derive(Debug, Clone, Copy)]
@@ -38,14 +40,15 @@ impl TileSpace {
             return Ok(None);
         };
         let kind = SIMPLE_KINDS[dimension];
-        let flat = edit::force_dimensions(geometry, Dimensions::Xy, 0.0, 0.0);
-        let moved = self.from_world.apply(parts_of_kind(flat.view()?, kind).view()?);
+        let flat = edit::flatten(geometry);
+        let parts = parts_of_kind(flat.view()?, kind);
+        let parts = parts.view()?;
+        let moved = Wkb::appended(|out| self.from_world.append(parts, out));
         let Bounds { min, max } = Bounded::new(moved.view()?).bounds;
         if kind != Kind::Point && max[0] - min[0] < 0.5 && max[1] - min[1] < 0.5 {
             return Ok(None);
         }
-        let grid = Grid { size: Coord::xy(1.0, 1.0), ..Grid::default() };
-        let snapped = edit::snap_to_grid(moved.view()?, grid)?;
+        let snapped = edit::snap_to_grid(moved.view()?, UNIT_GRID)?;
         let mut result = edit::douglas_peucker(snapped.view()?, 0.0, false);
         let bounded = Bounded::new(result.view()?);
         bounded.check_finite()?;
@@ -59,7 +62,7 @@ impl TileSpace {
             result =
                 Winding::Counterclockwise.apply(valid_polygons(bounded.geometry, window)?.view()?);
         } else if let Some(window) = window {
-            result = edit::snap_to_grid(super::clip(bounded.geometry, window)?.view()?, grid)?;
+            result = edit::snap_to_grid(super::clip(bounded.geometry, window)?.view()?, UNIT_GRID)?;
         }
         let mut parts = result.view()?.parts();
         parts.retain(|part| part.kind() == kind);
@@ -72,7 +75,18 @@ fn valid_polygons(polygons: Geometry<'_>, window: Option<Bounds>) -> Result<Wkb>
     if window.is_none() && validity::fault(polygons)?.is_none() {
         return Ok(polygons.into());
     }
-    let valid = validity::operand(polygons, InvalidGeometry::Repair)?;
+    let operand = Operand::new(polygons, InvalidGeometry::Repair)?;
+    if let Some(Bounds { min, max }) = window {
+        let frame = construct::rectangle(min, max);
+        let frame = Operand::new(frame.view()?, InvalidGeometry::Error)?;
+        if let Some(cut) = Overlay::Intersection.without_geos(&operand, &frame)? {
+            let snapped = edit::snap_to_grid(cut.view()?, UNIT_GRID)?;
+            if validity::is_plainly_valid(snapped.view()?) {
+                return Ok(snapped);
+            }
+        }
+    }
+    let valid = operand.in_geos()?;
     let on_grid = match window {
         Some(window) => valid.intersection_prec(&rectangle_in_geos(window)?, 1.0)?,
         None => valid.set_precision(1.0, geos::Precision::ValidOutput)?,

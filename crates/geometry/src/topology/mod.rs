@@ -7,6 +7,7 @@ pub use convert::{apply, finite_to_geos, from_geos, from_geos_as, to_geos};
 use geos::PreparedGeometry;
 pub use geos::{self, Geom};
 
+use crate::outline::Outline;
 use crate::{Bounded, Geometry, GeometryError, Predicate, Result};
 
 self_cell::self_cell!(
@@ -51,8 +52,18 @@ impl Prepared {
 
 /// The DE-9IM matrix of `a` and `b`, row by row.
 pub fn relate(a: Geometry<'_>, b: Geometry<'_>) -> Result<String> {
-    Bounded::new(a).check_finite()?;
-    Bounded::new(b).check_finite()?;
+    let (first, second) = (Bounded::new(a), Bounded::new(b));
+    first.check_finite()?;
+    second.check_finite()?;
+    if [first, second]
+        .iter()
+        .all(|operand| operand.geometry.kind().is_area() && !operand.bounds.is_empty())
+    {
+        let outlines = [a, b].map(Outline::new);
+        if let Some(matrix) = outlines[0].with(a).matrix_of_areas(outlines[1].with(b)) {
+            return Ok(matrix.to_owned());
+        }
+    }
     Ok(to_geos(a)?.relate(&to_geos(b)?)?)
 }
 

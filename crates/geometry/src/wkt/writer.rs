@@ -28,7 +28,7 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn geometry(&mut self, geometry: Geometry<'_>) {
-        self.out.extend(geometry.kind().name().chars().map(|letter| letter.to_ascii_uppercase()));
+        self.out.push_str(geometry.kind().keyword());
         self.out.push_str(match (geometry.dimensions(), self.extended) {
             (Dimensions::Xym, true) => "M",
             (Dimensions::Xy, _) | (_, true) => "",

@@ -67,12 +67,14 @@ fn run(options: &Options) -> Result<()> {
     println!("Adapter: {}.{kind}", gpu.description());
     println!("Millions of points a second, of {} on {threads} threads.\n", load.points());
     println!(
-        "| Polygons | Index | CPU | GPU with transfers | Kernel alone | Transfer ceiling \
-         | Share of ceiling | Refined on CPU |\n|---|---|---|---|---|---|---|---|"
+        "| Polygons | Index | Upload | CPU | GPU with transfers | Kernel alone | Transfer ceiling \
+         | Share of ceiling | Refined on CPU |\n|---|---|---|---|---|---|---|---|---|"
     );
     for (side, vertices) in SCENES {
         let index = Arc::new(GeometryIndex::new(&polygons(rng, side, vertices))?);
+        let start = Instant::now();
         let resident = Arc::new(ResidentIndex::new(Arc::clone(&gpu), &index, usize::MAX)?);
+        let upload = start.elapsed().as_secs_f64();
         let flight = points(rng, Lane::CAPACITY);
         let rate_of = |stages| -> Result<f64> {
             let took = resident.time(&flight, stages, flights)?;
@@ -85,7 +87,7 @@ fn run(options: &Options) -> Result<()> {
             return Err("the GPU and the CPU found different pairs".into());
         }
         println!(
-            "| {} of {vertices} vertices | {:.1} MB | {on_cpu:.1} | {on_gpu:.1} | {kernel:.1} \
+            "| {} of {vertices} vertices | {:.1} MB | {upload:.2} s | {on_cpu:.1} | {on_gpu:.1} | {kernel:.1} \
              | {ceiling:.1} | {:.0}% | {:.4}% |",
             side * side,
             resident.memory_size() as f64 / 1e6,

@@ -3,11 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use craton_functions::{GeometryType, geoarrow, query_error};
+use craton_functions::{GeometryType, Warnings, geoarrow, query_error};
 use craton_geometry::{Dimensions, Geometry, wkb, wkt};
-use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Float64Array, RecordBatch, StringViewArray,
-};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::csv::WriterBuilder;
 use datafusion::arrow::datatypes::{DataType, Field};
@@ -27,27 +25,28 @@ pub(crate) enum CsvGeometry {
     Xy,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct CsvStyle {
     pub delimiter: u8,
     pub has_header: bool,
     pub geometry: CsvGeometry,
-    /// Whether text that a spreadsheet would run gets an apostrophe before it.
-    pub escapes_formulas: bool,
+    /// Whether all text that starts as a formula does gets an apostrophe before it, or none. By
+    /// default only that which is sure to be one does, with a warning.
+    pub escapes_formulas: Option<bool>,
+    pub warnings: Arc<Warnings>,
 }
 
-impl Default for CsvStyle {
-    fn default() -> Self {
+impl CsvStyle {
+    pub fn usual(warnings: Arc<Warnings>) -> Self {
         Self {
             delimiter: b',',
             has_header: true,
             geometry: CsvGeometry::Wkt,
-            escapes_formulas: false,
+            escapes_formulas: None,
+            warnings,
         }
     }
-}
 
-impl CsvStyle {
     /// Whether a reader will find the CRS of `geometry` again.
     pub fn keeps_crs(&self, geometry: &GeometryType) -> bool {
         geometry.crs.as_ref().is_none_or(|crs| match self.geometry {
@@ -69,8 +68,8 @@ impl CsvStyle {
             _ => geoarrow::replace_columns(batch, &|field, array| self.with_srid(field, array))?,
         };
         let mut flat = geoarrow::replace_columns(&readable(&batch)?, &nested_as_text)?;
-        if self.escapes_formulas {
-            flat = geoarrow::replace_columns(&flat, &escape_formulas)?;
+        if self.escapes_formulas != Some(false) {
+            flat = geoarrow::replace_columns(&flat, &|field, array| self.escaped(field, array))?;
         }
         let write = |rows: Range<usize>, out: &mut Vec<u8>| {
             let writer = WriterBuilder::new().with_delimiter(self.delimiter);
@@ -88,6 +87,37 @@ impl CsvStyle {
             start = row + 1;
         }
         Ok(write(start..flat.num_rows(), out)?)
+    }
+
+    /// The column with an apostrophe before its formulas, which makes them text to a spreadsheet.
+    fn escaped(&self, field: &Field, array: &ArrayRef) -> Result<Option<(Field, ArrayRef)>> {
+        let is_escaped =
+            if self.escapes_formulas.is_some() { starts_as_formula } else { is_formula };
+        let escaped = |text: &str| format!("{}{text}", if is_escaped(text) { "'" } else { "" });
+        let is_text = match array.data_type() {
+            DataType::Dictionary(_, values) => values.is_string(),
+            other => other.is_string(),
+        };
+        let texts = is_text.then(|| cast(array, &DataType::Utf8View)).transpose()?;
+        let texts = texts.as_ref().map(|texts| texts.as_string_view());
+        let texts = texts.filter(|texts| texts.iter().flatten().any(is_escaped));
+        if texts.is_none() && !is_escaped(field.name()) {
+            return Ok(Some((field.clone(), Arc::clone(array))));
+        }
+        if self.escapes_formulas.is_none() {
+            self.warnings.push(format!(
+                "column {}: text that a spreadsheet would run is written after an apostrophe\n\
+                 help: to keep it as it is, write a file with the option escape_formulas false",
+                field.name()
+            ));
+        }
+        let field = field.clone().with_name(escaped(field.name()));
+        Ok(match texts {
+            Some(texts) => {
+                text_column(&field, texts.iter().map(|text| text.map(escaped)).collect())
+            }
+            None => Some((field, Arc::clone(array))),
+        })
     }
 
     fn with_srid(&self, field: &Field, array: &ArrayRef) -> Result<Option<(Field, ArrayRef)>> {
@@ -146,19 +176,21 @@ fn with_coordinates(batch: &RecordBatch) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }
 
-fn escape_formulas(field: &Field, array: &ArrayRef) -> Result<Option<(Field, ArrayRef)>> {
-    let escaped = |text: &str| {
-        let mark = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
-        format!("{mark}{text}")
+/// Whether a spreadsheet takes it for a formula.
+fn starts_as_formula(text: &str) -> bool {
+    text.starts_with(['=', '+', '-', '@', '\t', '\r'])
+}
+
+/// Whether it is meant as one, or calls a function or a program. Signed numbers, telephone numbers and
+/// handles are not, and a spreadsheet that works them out does no harm.
+fn is_formula(text: &str) -> bool {
+    let calls = || {
+        let mut before_brackets =
+            text.match_indices('(').map(|(place, _)| text[..place].trim_end());
+        before_brackets
+            .any(|before| before.trim_end_matches(char::is_numeric).ends_with(char::is_alphabetic))
     };
-    let field = field.clone().with_name(escaped(field.name()));
-    if !field.data_type().is_string() {
-        return Ok(Some((field, Arc::clone(array))));
-    }
-    let texts: StringViewArray = cast(array, &DataType::Utf8View)?
-        .as_string_view()
-        .iter()
-        .map(|text| text.map(escaped))
-        .collect();
-    Ok(text_column(&field, texts))
+    let reaches_out = || text.contains('!') && text.contains(['|', '[']);
+    starts_as_formula(text)
+        && ((text.trim_start().starts_with('=') && text.len() > 1) || calls() || reaches_out())
 }

@@ -109,7 +109,7 @@ impl<W: Write> TextWriter<W> {
             TextFormat::Table { max_cell_width } => {
                 Printer::Table(table::TablePrinter::new(max_cell_width))
             }
-            TextFormat::Csv => Printer::Syntax(Syntax::Csv(CsvStyle::default())),
+            TextFormat::Csv => Printer::Syntax(Syntax::Csv(CsvStyle::usual(warnings))),
             TextFormat::Json => Printer::Syntax(Syntax::Objects { is_array: true }),
             TextFormat::JsonLines => Printer::Syntax(Syntax::Objects { is_array: false }),
             TextFormat::GeoJson => {

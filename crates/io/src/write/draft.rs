@@ -3,12 +3,13 @@
 //! A local draft is made in a hidden folder beside its target, and renamed. An object is uploaded in
 //! parts, which its store shows only once the last has come.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use datafusion::common::Result;
+use datafusion::common::{Result, exec_datafusion_err};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 
@@ -24,6 +25,26 @@ const FILES: &str = "files";
 const COMMITTED: &str = "committed";
 /// An empty file of this extension among the new ones removes the old file that it is named for.
 const REMOVAL: &str = "removed";
+
+/// The staging folders that this process holds.
+fn held() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    static HELD: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Removes a staging folder, unless its files are yet to be moved into place.
+fn discard(folder: &Path) {
+    if !folder.join(COMMITTED).exists() {
+        let _ = fs::remove_dir_all(folder);
+    }
+}
+
+impl super::Target {
+    /// Removes every local draft, for a process that must end before their writers can drop them.
+    pub fn remove_drafts() {
+        held().iter().for_each(|folder| discard(folder));
+    }
+}
 
 /// The hidden folder beside a target. It is locked, and removed when dropped.
 pub(super) struct Staging {
@@ -49,6 +70,7 @@ impl Staging {
         if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) || !folder.join(LOCK).exists() {
             return Err(io::Error::other("another process is writing it"));
         }
+        held().insert(folder.clone());
         let staging = Self { folder, _lock: lock };
         staging.move_committed()?;
         if staging.files().exists() {
@@ -81,9 +103,8 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        if !self.folder.join(COMMITTED).exists() {
-            let _ = fs::remove_dir_all(&self.folder);
-        }
+        held().remove(&self.folder);
+        discard(&self.folder);
     }
 }
 
@@ -102,11 +123,12 @@ pub(crate) fn finish_interrupted_commit(path: &Path) -> Result<()> {
 /// Replaces the file at a path or URL with `bytes`, all at once.
 pub async fn write_bytes(path: &str, bytes: Vec<u8>) -> Result<()> {
     let mut draft = Draft::new(Place::parse(path).await?)?;
-    crate::location::run_blocking(move || {
+    let name = draft.name();
+    let written = crate::location::run_blocking(move || {
         draft.out()?.write_all(&bytes)?;
         draft.commit()
-    })
-    .await
+    });
+    written.await.map_err(|cause| exec_datafusion_err!("cannot write {name}: {}", cause.message()))
 }
 
 enum Workplace {
@@ -116,13 +138,43 @@ enum Workplace {
 
 enum Out {
     File(File),
+    Replacement(Replacement),
     Upload(Box<object_store::buffered::BufWriter>),
+}
+
+/// A file that must reach the disk before it takes an old one's place. It is sent there as it is
+/// written, so that little is left to wait for at the end.
+struct Replacement {
+    file: File,
+    sent: u64,
+    unsent: u64,
+}
+
+impl Replacement {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const STEP_BYTES: u64 = 8 << 20;
+        let written = self.file.write(bytes)?;
+        self.unsent += written as u64;
+        if self.unsent >= STEP_BYTES {
+            // Linux starts to write such pages, and keeps them until it has. It is only advice.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::fs::fadvise(
+                &self.file,
+                self.sent,
+                self.unsent.try_into().ok(),
+                rustix::fs::Advice::DontNeed,
+            );
+            self.sent += std::mem::take(&mut self.unsent);
+        }
+        Ok(written)
+    }
 }
 
 impl Write for Out {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self {
             Self::File(file) => file.write(bytes),
+            Self::Replacement(replacement) => replacement.write(bytes),
             Self::Upload(upload) => Handle::current().block_on(upload.write(bytes)),
         }
     }
@@ -201,8 +253,15 @@ impl Draft {
                     Out::Upload(Box::new(upload.with_max_concurrency(2))),
                 )
             }
-            (None, _) => {
-                BufWriter::with_capacity(BUFFER_BYTES, Out::File(File::create(self.path())?))
+            (None, target) => {
+                let file = File::create(self.path())?;
+                let out = match target {
+                    Place::Local(path) if path.exists() => {
+                        Out::Replacement(Replacement { file, sent: 0, unsent: 0 })
+                    }
+                    _ => Out::File(file),
+                };
+                BufWriter::with_capacity(BUFFER_BYTES, out)
             }
         };
         Ok(self.out.insert(out))
@@ -251,7 +310,10 @@ impl Draft {
         if files.len() == 1 {
             return Ok(fs::rename(self.path(), target)?);
         }
+        // The lock keeps the files from being half removed by the time that they are marked.
+        let lock = held();
         File::create(staging.folder.join(COMMITTED))?;
+        drop(lock);
         Ok(staging.move_committed()?)
     }
 }

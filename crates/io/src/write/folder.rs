@@ -140,6 +140,9 @@ fn check_replaceable(folder: &Path) -> io::Result<()> {
     if !folder.exists() {
         return Ok(());
     }
+    if fs::metadata(folder)?.permissions().readonly() {
+        return Err(io::Error::other("it is read-only"));
+    }
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name();
         if !is_part(&name.to_string_lossy()) && name != ".DS_Store" {

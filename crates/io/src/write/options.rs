@@ -30,7 +30,7 @@ pub struct WriteOptions {
     pub(crate) csv_geometry: Option<CsvGeometry>,
     pub(super) delimiter: Option<u8>,
     pub(super) header: Option<bool>,
-    pub(super) escapes_formulas: bool,
+    pub(super) escapes_formulas: Option<bool>,
     pub(super) layer: Option<String>,
     /// Each option as it was set.
     pub(crate) given: Vec<String>,
@@ -75,7 +75,7 @@ impl WriteOptions {
                     Some(delimiter(&word).ok_or_else(|| refuse("one ASCII character"))?)
             }
             ("header", _) => self.header = Some(flag()?),
-            ("escape_formulas", _) => self.escapes_formulas = flag()?,
+            ("escape_formulas", _) => self.escapes_formulas = Some(flag()?),
             ("layer", _) => self.layer = Some(text.to_owned()),
             _ => {
                 return plan_err!(
@@ -99,7 +99,7 @@ impl WriteOptions {
             ("geometry", self.csv_geometry.is_some(), is_csv),
             ("delimiter", self.delimiter.is_some(), is_csv),
             ("header", self.header.is_some(), is_csv),
-            ("escape_formulas", self.escapes_formulas, is_csv),
+            ("escape_formulas", self.escapes_formulas.is_some(), is_csv),
             ("layer", self.layer.is_some(), format.family() == Format::Other),
         ];
         match options.into_iter().find(|(_, is_set, applies)| *is_set && !applies) {

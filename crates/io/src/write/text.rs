@@ -24,7 +24,7 @@ impl Text {
             (&target.options, matches!(target.format, Format::GeoJson | Format::Json));
         let syntax = match target.format {
             Format::Csv | Format::Tsv => {
-                let usual = CsvStyle::default();
+                let usual = CsvStyle::usual(warnings.clone());
                 let style = CsvStyle {
                     delimiter: options.delimiter.unwrap_or(if target.format == Format::Tsv {
                         b'\t'
@@ -34,6 +34,7 @@ impl Text {
                     has_header: options.header.unwrap_or(usual.has_header),
                     geometry: options.csv_geometry.unwrap_or(usual.geometry),
                     escapes_formulas: options.escapes_formulas,
+                    ..usual
                 };
                 for field in schema.fields() {
                     if let Some(crs) = geoarrow::type_of(field)?

@@ -1,9 +1,11 @@
 //! Sending a partition's batches through the GPU, and carrying on without it if it fails.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use craton_functions::{Settings, Warnings};
+use craton_functions::{Device, Settings, Warnings};
 use craton_geometry::Predicate;
 use craton_gpu::{Fault, Gpu, Lane, ResidentIndex, Verdicts};
 use craton_index::{GeometryIndex, Probes};
@@ -14,6 +16,7 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
 use super::metrics::{DeviceMetrics, GpuMetrics};
+use super::trial::Trial;
 
 const DEFAULT_GPU_MEMORY: usize = 1 << 30;
 /// Batches are held until their verdicts come, so a flight of wide rows leaves before it is full.
@@ -21,8 +24,15 @@ const MAX_FLIGHT_BYTES: usize = 16 << 20;
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-/// An index's copy on the GPU, which the first partition to have points makes for all.
-pub(crate) type Upload = Arc<OnceLock<Result<Arc<ResidentIndex>, Fault>>>;
+/// An index's copy on the GPU, which the first partition to want it makes for all.
+pub(crate) type Upload = Arc<OnDevice>;
+
+#[derive(Debug, Default)]
+pub(crate) struct OnDevice {
+    resident: OnceLock<Result<Arc<ResidentIndex>, Fault>>,
+    /// Whether a partition on trial has begun to make it. The others carry on meanwhile.
+    is_begun: AtomicBool,
+}
 
 /// A batch and its geometries, with the GPU's verdicts on them if it gave any.
 pub(crate) struct Located {
@@ -47,6 +57,8 @@ enum Route {
     Cpu,
     /// No device is looked for until there are points.
     GpuOnceNeeded(Arc<GeometryIndex>, Upload),
+    /// The CPU, until this partition or another finds that a card would be faster.
+    OnTrial(Arc<GeometryIndex>, Upload, Trial),
     Gpu(Box<Lane>, GpuMetrics),
 }
 
@@ -65,10 +77,29 @@ impl Offload {
         }
     }
 
-    /// Takes the GPU, if the settings ask for it and it can test `predicate(row of index, point)`.
-    pub fn aim_at(&mut self, index: &Arc<GeometryIndex>, predicate: Predicate, upload: &Upload) {
-        if self.settings.uses_gpu() && ResidentIndex::can_serve(index, predicate) {
-            self.route = Route::GpuOnceNeeded(Arc::clone(index), Arc::clone(upload));
+    /// Takes the GPU, if the settings allow and it can test `predicate(row of index, point)`.
+    pub fn aim_at(
+        &mut self,
+        index: &Arc<GeometryIndex>,
+        predicate: Predicate,
+        upload: &Upload,
+        expected_rows: usize,
+    ) {
+        let (index, upload) = (Arc::clone(index), Arc::clone(upload));
+        self.route = match self.settings.device {
+            Device::Cpu => Route::Cpu,
+            _ if !ResidentIndex::can_serve(&index, predicate) => Route::Cpu,
+            Device::Gpu => Route::GpuOnceNeeded(index, upload),
+            Device::Auto => {
+                Route::OnTrial(index, upload, Trial::new(expected_rows, self.settings.threads))
+            }
+        };
+    }
+
+    /// Notes that `rows` were located in the time `spent`.
+    pub fn add_time(&mut self, rows: usize, spent: Duration) {
+        if let Route::OnTrial(.., trial) = &mut self.route {
+            trial.add(rows, spent);
         }
     }
 
@@ -101,12 +132,22 @@ impl Offload {
     }
 
     fn push(&mut self, probes: Probes, batch: RecordBatch) -> Result<()> {
-        if let Route::GpuOnceNeeded(index, upload) = &self.route
-            && self.held.is_empty()
-            && !probes.is_empty()
-            && probes.starts_with_point()
-        {
-            self.route = self.start(index, upload)?;
+        let can_start = || self.held.is_empty() && !probes.is_empty() && probes.starts_with_point();
+        match &self.route {
+            Route::GpuOnceNeeded(index, upload) if can_start() => {
+                self.route = self.start(index, upload)?
+            }
+            Route::OnTrial(index, upload, trial) if can_start() => {
+                if trial.favours_card && !upload.is_begun.swap(true, Ordering::Relaxed) {
+                    upload.resident.get_or_init(|| self.upload(Gpu::shared_card()?, index));
+                }
+                // Nobody asked for a card, so the lack of one needs no warning.
+                if let Some(resident) = upload.resident.get() {
+                    self.route =
+                        resident.as_ref().map_or(Route::Cpu, |resident| self.route_to(resident));
+                }
+            }
+            _ => {}
         }
         let mut bytes = self.boarding_bytes;
         self.with_lane(|lane| {
@@ -137,9 +178,7 @@ impl Offload {
     }
 
     fn start(&self, index: &GeometryIndex, upload: &Upload) -> Result<Route> {
-        let limit = self.settings.gpu_memory.unwrap_or(DEFAULT_GPU_MEMORY);
-        match upload.get_or_init(|| Ok(Arc::new(ResidentIndex::new(Gpu::shared()?, index, limit)?)))
-        {
+        match upload.resident.get_or_init(|| self.upload(Gpu::shared()?, index)) {
             Ok(resident) => {
                 let gpu = resident.gpu();
                 if gpu.is_software() {
@@ -149,7 +188,7 @@ impl Offload {
                         gpu.name()
                     ));
                 }
-                Ok(Route::Gpu(Box::new(Lane::new(Arc::clone(resident))), self.metrics.of(gpu)))
+                Ok(self.route_to(resident))
             }
             Err(fault @ Fault::NoAdapter(_)) => exec_err!(
                 "the device is gpu, but {fault}\n\
@@ -157,6 +196,15 @@ impl Offload {
             ),
             Err(fault) => Ok(self.fall_back(fault)),
         }
+    }
+
+    fn upload(&self, gpu: Arc<Gpu>, index: &GeometryIndex) -> Result<Arc<ResidentIndex>, Fault> {
+        let limit = self.settings.gpu_memory.unwrap_or(DEFAULT_GPU_MEMORY);
+        ResidentIndex::new(gpu, index, limit).map(Arc::new)
+    }
+
+    fn route_to(&self, resident: &Arc<ResidentIndex>) -> Route {
+        Route::Gpu(Box::new(Lane::new(Arc::clone(resident))), self.metrics.of(resident.gpu()))
     }
 
     fn with_lane(&mut self, step: impl FnOnce(&mut Lane) -> Result<(), Fault>) {

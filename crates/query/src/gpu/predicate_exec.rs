@@ -212,7 +212,7 @@ impl ExecutionPlan for GpuPredicateExec {
         let (test, schema) = (Arc::clone(&self.test), self.schema());
         let batches = async move {
             let (index, upload) = test.indexed()?;
-            offload.aim_at(&index, test.predicate, &upload);
+            offload.aim_at(&index, test.predicate, &upload, 0);
             let matcher = Matcher::new(index, test.predicate, TUNING);
             let partition = Partition { test, input, offload, matcher, schema, baseline };
             Ok(stream::try_unfold(partition, Partition::step))

@@ -123,8 +123,7 @@ impl SpatialJoinExec {
             let (left, is_in_parts) = (Arc::clone(&self.left), spec.is_in_parts);
             let partitions =
                 if is_in_parts { 1 } else { self.properties.partitioning.partition_count() };
-            let is_watched = !is_in_parts
-                && ExtentWatch::is_needed(&spec, [&self.left.schema(), &self.right.schema()]);
+            let is_watched = !is_in_parts && self.warns_if_apart();
             let read = async move {
                 let batches = match is_in_parts {
                     true => left.execute(partition, Arc::clone(&context))?,
@@ -144,6 +143,11 @@ impl SpatialJoinExec {
             read.map_err(Arc::new).boxed().shared()
         };
         if self.spec.is_in_parts { start() } else { self.left_input.get_or_init(start).clone() }
+    }
+
+    /// Whether a CRS is unknown, so that inputs which lie apart are worth a warning.
+    pub fn warns_if_apart(&self) -> bool {
+        ExtentWatch::is_needed(&self.spec, [&self.left.schema(), &self.right.schema()])
     }
 
     /// What the partitions that have run here have seen of the inputs' extents, if a CRS is unknown.

@@ -126,11 +126,16 @@ impl IndexedSideBuilder {
         let max_radius = radii.as_ref().map(|radii| radii.iter().copied().fold(0.0, f64::max));
         let by_distance = match self.spec.relation {
             Relation::Topological(_) => None,
-            Relation::Within(metric, _) | Relation::Nearest(metric, _) => Some(Arc::new(
-                DistanceIndex::new(Arc::clone(&index), metric, radii, self.tie_breaks)
-                    .map_err(query_error)?,
-            )),
+            Relation::Within(metric, _) => {
+                Some(DistanceIndex::within(Arc::clone(&index), metric, radii))
+            }
+            Relation::Nearest(metric, k) => {
+                // A filter may pass over any number of the nearest.
+                let k = self.spec.filter.is_none().then_some(k);
+                Some(DistanceIndex::nearest(Arc::clone(&index), metric, k, self.tie_breaks))
+            }
         };
+        let by_distance = by_distance.transpose().map_err(query_error)?.map(Arc::new);
         let by_key = RowsByKey::if_selective(self.key_hashes);
         Ok(IndexedSide {
             index,

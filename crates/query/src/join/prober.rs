@@ -1,6 +1,7 @@
 //! One partition's search for the pairs that meet a join's whole condition.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use craton_functions::condition::Relation;
 use craton_functions::query_error;
@@ -103,7 +104,7 @@ impl Prober {
             }
             (Relation::Topological(predicate), None) => {
                 if indexed.by_key.is_none() {
-                    offload.aim_at(&indexed.index, predicate, &indexed.on_gpu);
+                    offload.aim_at(&indexed.index, predicate, &indexed.on_gpu, expected_probes);
                 }
                 let tuning = Tuning { expected_probes, memory_limit };
                 Search::Topological(Box::new(Matcher::new(
@@ -147,7 +148,9 @@ impl Prober {
                 RowPairs { ranks, ..pairs }
             }
             _ => {
+                let (first_row, start) = (probing.next_row, Instant::now());
                 let pairs = self.related_pairs(probing, wanted).map_err(query_error)?.into();
+                self.offload.add_time(probing.next_row - first_row, start.elapsed());
                 self.filter(&probing.batch, pairs)?
             }
         };

@@ -23,9 +23,9 @@ use super::band::common_type;
 use super::file::{Pixels, Reader, with_pixel};
 use super::lon_lat::InLonLat;
 use super::shaper::{Encoding, InOwnCrs, RowLimit};
+use crate::location::CONCURRENT_OPENS;
 use crate::typed::BATCH_BYTES;
 
-const CONCURRENT_OPENS: usize = 16;
 /// A tile is read about this many pixels at a time, so that they are still in the cache when used.
 const PIXELS_AT_ONCE: usize = 1 << 18;
 

@@ -1,12 +1,13 @@
 //! One pass over an input, after which the extent of any cell's rows can be bounded.
 
+use craton_geometry::Bounds;
 use craton_index::box_tree::Corners;
 use craton_index::{NOWHERE, Position};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use prost::Message;
 
-use super::{Locator, to_numbers};
+use super::{Locator, to_boxes, to_numbers};
 use crate::join::spill::{Sample, centre, is_nowhere, union};
 
 const SAMPLE_SIZE: usize = 4096;
@@ -30,6 +31,24 @@ pub struct Survey {
     /// How far any other box reaches from its centre, along each axis.
     #[prost(double, repeated, tag = 5)]
     pub(super) reach: Vec<f64>,
+}
+
+impl Survey {
+    /// A box that holds all rows of `surveys`.
+    pub fn extent(surveys: &[Self]) -> Bounds {
+        let boxes = surveys.iter().flat_map(|survey| {
+            let moved = |corner: Position, sign: f64| {
+                [0, 1].map(|axis| corner[axis] + sign * survey.reach[axis])
+            };
+            let usual = (to_boxes(&survey.centres).iter().filter(|all| !is_nowhere(all)))
+                .map(move |[min, max]| Bounds { min: moved(*min, -1.0), max: moved(*max, 1.0) });
+            let listed = to_boxes(&survey.listed).iter();
+            usual.chain(
+                listed.map(|[min, max]| Bounds { min: [min[0], min[1]], max: [max[0], max[1]] }),
+            )
+        });
+        boxes.fold(Bounds::EMPTY, |all, own| all.union(&own))
+    }
 }
 
 /// Makes a [`Survey`].

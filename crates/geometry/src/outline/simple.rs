@@ -1,0 +1,110 @@
+//! Proofs that a geometry's edges keep apart, and that its rings lie as those of valid polygons do.
+//!
+//! A proof that fails shows nothing. It also gives up where the boxes prune badly, as they do for
+//! many small parts in no order, so that it costs little beside the general test that follows it.
+
+use std::ops::ControlFlow;
+
+use smallvec::SmallVec;
+
+use super::near::{Edge, Walk};
+use super::{Outlined, Run, ray_from};
+use crate::locate::Crossings;
+use crate::orientation::{estimate, side};
+use crate::{Xy, segment};
+
+/// How many tests of a box a proof may make for each run.
+const STEPS_PER_RUN: usize = 1024;
+
+impl Outlined<'_> {
+    /// Whether no two edges meet, but each with the next in its line or ring, at the end they share.
+    pub fn is_simple(self) -> bool {
+        self.extra_joints() == Some(0)
+    }
+
+    /// How many pairs of edges share an end without being neighbours in a line or a ring. It is `None`
+    /// if any meet in another way, or one has no length.
+    pub fn extra_joints(self) -> Option<usize> {
+        // The walk leaves out the neighbours within a run, so only the others count as expected.
+        let mut expected = 0;
+        for (place, run) in self.outline.runs.iter().enumerate() {
+            expected += usize::from(!run.starts_sequence);
+            let mut vertices = self.coords(place).positions();
+            let (mut before, mut corner) = (vertices.next()?, vertices.next()?);
+            if before == corner {
+                return None;
+            }
+            for after in vertices {
+                if after == corner || folds_back(before, corner, after) {
+                    return None;
+                }
+                (before, corner) = (corner, after);
+            }
+        }
+        self.geometry.for_each_sequence(|path| {
+            expected += usize::from(!path.is_empty() && path.is_closed())
+        });
+        let mut joints = 0_usize;
+        let visit = |Edge { ends: [a, b], .. }, Edge { ends: [c, d], .. }| {
+            let is_allowed = match () {
+                () if b == c => !folds_back(a, b, d),
+                () if a == d => !folds_back(b, a, c),
+                () if a == c => !folds_back(b, a, d),
+                () if b == d => !folds_back(a, b, c),
+                () if segment::meeting([a, b], [c, d]).is_none() => {
+                    return ControlFlow::Continue(());
+                }
+                () => false,
+            };
+            joints += 1;
+            if is_allowed { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        let mut walk = Walk { steps_left: STEPS_PER_RUN * self.outline.runs.len(), visit };
+        walk.within(self, self.root()).continue_value()?;
+        joints.checked_sub(expected)
+    }
+
+    /// Of polygons whose rings do not meet, whether each hole is in its own shell and in none of that
+    /// shell's other holes, and no shell is in another polygon.
+    pub fn has_rings_in_place(self) -> bool {
+        let runs = &self.outline.runs;
+        let mut steps_left = STEPS_PER_RUN * runs.len();
+        let mut is_in_place = |(place, own): (usize, &Run)| {
+            let vertex = self.coords(place).xy(0);
+            // The other rings that the ray from the vertex crosses an odd number of times.
+            let mut around = SmallVec::<[Run; 4]>::new();
+            let walk = self.visit_runs(self.root(), &ray_from(vertex), &mut |place| {
+                let (run, mut crossings) = (runs[place], Crossings::default());
+                crossings.add(self.coords(place), vertex);
+                if crossings.is_odd && run.sequence != own.sequence {
+                    match around.last().is_some_and(|last| last.sequence == run.sequence) {
+                        true => _ = around.pop(),
+                        false => around.push(run),
+                    }
+                }
+                steps_left = steps_left.saturating_sub(16);
+                if steps_left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            });
+            let mut is_in_own_shell = false;
+            let is_allowed =
+                around.chunk_by(|a, b| a.polygon == b.polygon).all(|rings| match rings {
+                    [shell] if shell.polygon == own.polygon && !shell.is_of_hole => {
+                        is_in_own_shell = true;
+                        true
+                    }
+                    [shell, _hole] => shell.polygon != own.polygon && !shell.is_of_hole,
+                    _ => false,
+                });
+            walk.is_continue() && is_allowed && is_in_own_shell == own.is_of_hole
+        };
+        self.outline.sequences == 1
+            || runs.iter().enumerate().filter(|(_, run)| run.starts_sequence).all(&mut is_in_place)
+    }
+}
+
+/// Whether the edges from `corner` to `a` and to `b` run along each other.
+#[inline(always)]
+fn folds_back(a: Xy, corner: Xy, b: Xy) -> bool {
+    let way = |to: Xy| [0, 1].map(|axis| to[axis].partial_cmp(&corner[axis]));
+    !estimate(a, b, corner).1 && way(a) == way(b) && side(a, b, corner).is_eq()
+}

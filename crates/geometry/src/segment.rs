@@ -1,0 +1,95 @@
+//! How and where two segments meet.
+
+use std::cmp::Ordering;
+
+use crate::orientation::side;
+use crate::{Bounds, Xy};
+
+/// The two ends, which may be the same.
+pub(crate) type Segment = [Xy; 2];
+
+/// How two segments meet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Meeting {
+    /// At one position, which is the end of neither.
+    Cross,
+    /// This end of one lies on the other. They may share more.
+    Touch(End),
+}
+
+/// One of the four ends of two segments: those of the first, then those of the second.
+pub(crate) type End = usize;
+
+/// How two segments meet, exactly.
+#[inline]
+pub(crate) fn meeting(first: Segment, second: Segment) -> Option<Meeting> {
+    let sides = |[a, b]: Segment, [c, d]: Segment| {
+        let sides = [side(a, b, c), side(a, b, d)];
+        (sides[0] != sides[1] || sides[0] == Ordering::Equal).then_some(sides)
+    };
+    let (of_second, of_first) = (sides(first, second)?, sides(second, first)?);
+    let sides = [of_first[0], of_first[1], of_second[0], of_second[1]];
+    if !sides.contains(&Ordering::Equal) {
+        return Some(Meeting::Cross);
+    }
+    let segments = [first, second];
+    let is_on_other = |end: &End| {
+        let other = Bounds::of_segment(segments[1 - end / 2]);
+        sides[*end] == Ordering::Equal
+            && other.covers(&Bounds::of_point(segments[end / 2][end % 2]))
+    };
+    (0..4).find(is_on_other).map(Meeting::Touch)
+}
+
+/// Where two segments cross, and how far that is along each, from 0 to 1.
+///
+/// It is worked out to twice the precision of a double, so that nearly parallel segments lose no
+/// digits, and it lies in both their boxes. The fractions are NaN if the products underflow.
+pub(crate) fn crossing(first @ [a, b]: Segment, second @ [c, d]: Segment) -> (Xy, [f64; 2]) {
+    let step = |from: Xy, to: Xy| [0, 1].map(|axis| Wide::sum(to[axis], -from[axis]));
+    let cross = |u: [Wide; 2], v: [Wide; 2]| u[0].times(v[1]).plus(u[1].times(v[0]).negated());
+    let (along_first, along_second, between) = (step(a, b), step(c, d), step(a, c));
+    let whole = cross(along_first, along_second);
+    let shares = [cross(between, along_second), cross(between, along_first)];
+    let boxes = [first, second].map(Bounds::of_segment);
+    let position = [0, 1].map(|axis| {
+        let ordinate =
+            whole.times(Wide(a[axis], 0.0)).plus(shares[0].times(along_first[axis])).over(whole);
+        boxes
+            .iter()
+            .fold(ordinate + 0.0, |at, bounds| at.max(bounds.min[axis]).min(bounds.max[axis]))
+    });
+    (position, shares.map(|share| share.0 / whole.0))
+}
+
+/// A number as a double, and what rounding it to that lost.
+#[derive(Clone, Copy)]
+struct Wide(f64, f64);
+
+impl Wide {
+    fn sum(a: f64, b: f64) -> Self {
+        let sum = a + b;
+        let from_b = sum - a;
+        Self(sum, (a - (sum - from_b)) + (b - from_b))
+    }
+
+    fn negated(self) -> Self {
+        Self(-self.0, -self.1)
+    }
+
+    fn plus(self, other: Self) -> Self {
+        let Self(sum, lost) = Self::sum(self.0, other.0);
+        Self::sum(sum, lost + (self.1 + other.1))
+    }
+
+    fn times(self, other: Self) -> Self {
+        let product = self.0 * other.0;
+        Self(product, self.0.mul_add(other.0, -product) + (self.0 * other.1 + self.1 * other.0))
+    }
+
+    /// The quotient, rounded to a double.
+    fn over(self, other: Self) -> f64 {
+        let rough = self.0 / other.0;
+        rough + self.plus(other.times(Self(-rough, 0.0))).0 / other.0
+    }
+}

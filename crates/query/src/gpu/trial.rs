@@ -1,0 +1,79 @@
+//! Judging, from a join's time on the CPU so far, whether a card would shorten it.
+//!
+//! The constants are from an H100, with room for a lesser card. `docs/benchmarks.md` has the figures.
+
+use std::time::Duration;
+
+/// What a thread spends on a point that a card locates, in seconds: encoding it and reading the answer.
+const THREAD_TIME_PER_POINT: f64 = 6e-9;
+/// How many points a second a card takes from all threads together.
+const CARD_POINTS_PER_SECOND: f64 = 8e8;
+/// Opening the card and uploading the index must be repaid about twice over.
+const LEAST_SECONDS_SAVED: f64 = 2.0;
+/// The CPU gets faster as it refines its index, so each judgement is of the latest stretch alone.
+const STRETCH: Duration = Duration::from_millis(250);
+
+/// One partition's record.
+#[derive(Debug, Default)]
+pub(super) struct Trial {
+    /// The rows that statistics promise it, or 0 if they say nothing.
+    expected_rows: usize,
+    threads: usize,
+    rows_before: usize,
+    rows: usize,
+    spent: Duration,
+    pub favours_card: bool,
+}
+
+impl Trial {
+    pub fn new(expected_rows: usize, threads: usize) -> Self {
+        Self { expected_rows, threads, ..Self::default() }
+    }
+
+    /// Notes that the CPU took `spent` to locate `rows` more points.
+    pub fn add(&mut self, rows: usize, spent: Duration) {
+        (self.rows, self.spent) = (self.rows + rows, self.spent + spent);
+        if self.spent < STRETCH {
+            return;
+        }
+        let (rows, spent) = (std::mem::take(&mut self.rows), std::mem::take(&mut self.spent));
+        self.rows_before += rows;
+        // Where the number is not known, as many rows are taken to follow as have come.
+        let rows_left =
+            self.expected_rows.checked_sub(self.rows_before).unwrap_or(self.rows_before);
+        let on_cpu = spent.as_secs_f64() / rows as f64;
+        let on_card = THREAD_TIME_PER_POINT.max(self.threads as f64 / CARD_POINTS_PER_SECOND);
+        self.favours_card =
+            on_cpu > 2.0 * on_card && (on_cpu - on_card) * rows_left as f64 > LEAST_SECONDS_SAVED;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The rows after which a card is favoured, of `rows` that each take `nanoseconds`.
+    fn turns_after(
+        rows: usize,
+        expected_rows: usize,
+        threads: usize,
+        nanoseconds: u64,
+    ) -> Option<usize> {
+        const STEP: usize = 100_000;
+        let mut trial = Trial::new(expected_rows, threads);
+        (STEP..=rows).step_by(STEP).find(|_| {
+            trial.add(STEP, Duration::from_nanos(nanoseconds * STEP as u64));
+            trial.favours_card
+        })
+    }
+
+    #[test]
+    fn only_a_long_and_slow_join_favours_a_card() {
+        const MANY: usize = 1_000_000_000;
+        assert_eq!(turns_after(MANY, MANY, 2, 100), Some(2_500_000));
+        assert_eq!(turns_after(MANY, 0, 2, 100), Some(22_500_000));
+        assert_eq!(turns_after(10_000_000, 10_000_000, 2, 100), None);
+        assert_eq!(turns_after(MANY, MANY, 2, 5), None);
+        assert_eq!(turns_after(MANY, MANY, 128, 100), None);
+    }
+}
