@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use craton_geometry::geodesy::Outline;
-use craton_geometry::{Bounded, Bounds, Geometry, Indexes, Kind, Operand, distance, wkb};
+use craton_geometry::{Bounded, Bounds, Geometry, Indexes, Kind, Operand, distance, geodesy, wkb};
 use craton_index::Metric;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, Float64Array, Int64Array,
@@ -235,6 +235,13 @@ fn measure_row(
         if point.squared_gap(&shape.bounds) > metric.reach(radius).powi(2) {
             return Ok(Some(f64::INFINITY));
         }
+    }
+    if let (Some(globe), Some(a), Some(b)) =
+        (metric.globe(), wkb::read_plain_point(a_bytes), wkb::read_plain_point(b_bytes))
+        && radius == f64::INFINITY
+        && geodesy::check_position(a).and(geodesy::check_position(b)).is_ok()
+    {
+        return Ok(Some(globe.distance(a, b)));
     }
     measure_shapes(metric, (a.load(a_bytes)?, a), (b.load(b_bytes)?, b), radius)
 }

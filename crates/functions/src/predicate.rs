@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_geometry::{Bounded, Geometry, Indexes, Predicate};
+use craton_geometry::{Bounded, Geometry, Indexes, Predicate, wkb};
 use craton_index::{GeometryIndex, Matcher, Probes, Tuning};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray};
 use datafusion::arrow::datatypes::DataType;
@@ -112,6 +112,12 @@ impl PredicateUdf {
         let (mut a_buffer, mut b_buffer) = (Vec::new(), Vec::new());
         let mut indexes = [Indexes::default(), Indexes::default()];
         let mut holds = |a: Geometry<'_>, b: Geometry<'_>| {
+            if let [Some(a), Some(b)] =
+                [a, b].map(|geometry| wkb::read_plain_point(geometry.bytes()))
+                && (a[0] + a[1] + b[0] + b[1]).is_finite()
+            {
+                return Ok(self.predicate.holds_for_points(a == b));
+            }
             indexes.iter_mut().for_each(Indexes::clear);
             let [of_a, of_b] = &mut indexes;
             let mut a = craton_geometry::Operand { bounded: Bounded::new(a), indexes: of_a };

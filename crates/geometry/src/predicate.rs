@@ -66,6 +66,16 @@ impl Predicate {
         }
     }
 
+    /// Whether it holds between two points, which are the same or not.
+    #[inline]
+    pub fn holds_for_points(self, are_same: bool) -> bool {
+        match self {
+            Self::Disjoint => !are_same,
+            Self::Touches | Self::Crosses | Self::Overlaps => false,
+            _ => are_same,
+        }
+    }
+
     /// Whether it holds between `a` and `b`.
     pub fn holds(self, a: &Bounded<'_>, b: &Bounded<'_>) -> Result<bool> {
         let (mut a_indexes, mut b_indexes) = (Indexes::default(), Indexes::default());
@@ -90,9 +100,7 @@ impl Predicate {
         second.check_finite()?;
         match (first.geometry.kind(), second.geometry.kind()) {
             // Their boxes meet, so they are the same point.
-            (Kind::Point, Kind::Point) => {
-                Ok(!matches!(self, Self::Disjoint | Self::Touches | Self::Crosses | Self::Overlaps))
-            }
+            (Kind::Point, Kind::Point) => Ok(self.holds_for_points(true)),
             (area, Kind::Point) if area.is_area() => Ok(self.holds_at(a.locate(second.bounds.min))),
             (Kind::Point, area) if area.is_area() => {
                 Ok(self.converse().holds_at(b.locate(first.bounds.min)))

@@ -74,7 +74,7 @@ impl IndexBuilder {
             return Err(GeometryError::new(format!("an index holds at most {limit} geometries")));
         }
         for bytes in wkb {
-            let bounded = bytes.map(Geometry::parse).transpose()?.map(Bounded::new);
+            let bounded = bytes.map(Geometry::reopen).transpose()?.map(Bounded::new);
             let class = bounded.as_ref().map_or(Class::Null, Class::of);
             let present = bounded.filter(|_| class != Class::Empty);
             self.boxes.push(present.map_or(Bounds::EMPTY, |bounded| bounded.bounds));
@@ -156,7 +156,7 @@ impl GeometryIndex {
     /// The geometry in `row`, which must not be NULL.
     pub(crate) fn get(&self, row: u32) -> Result<Bounded<'_>> {
         let row = row as usize;
-        let geometry = Geometry::parse(self.wkb.value(row))?;
+        let geometry = Geometry::reopen(self.wkb.value(row))?;
         let is_finite = self.classes[row] != Class::NotFinite;
         Ok(Bounded { geometry, bounds: self.boxes[row], is_finite })
     }

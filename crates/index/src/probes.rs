@@ -71,7 +71,7 @@ impl Probes {
     /// Whether the first row that is not NULL is a point.
     pub fn starts_with_point(&self) -> bool {
         let Self::Wkb(wkb) = self else { return true };
-        let first = wkb.iter().flatten().next().and_then(|bytes| Geometry::parse(bytes).ok());
+        let first = wkb.iter().flatten().next().and_then(|bytes| Geometry::reopen(bytes).ok());
         first.is_some_and(|geometry| geometry.kind() == Kind::Point)
     }
 
@@ -90,13 +90,14 @@ impl Probes {
     }
 
     /// The geometry in `row`, unless it is NULL. `buffer` holds its WKB if the batch has none.
+    #[inline]
     pub fn get<'a>(&'a self, row: usize, buffer: &'a mut Vec<u8>) -> Result<Option<Geometry<'a>>> {
         match self {
-            Self::Wkb(wkb) if wkb.is_valid(row) => Geometry::parse(wkb.value(row)).map(Some),
+            Self::Wkb(wkb) if wkb.is_valid(row) => Geometry::reopen(wkb.value(row)).map(Some),
             Self::Points(x, y) if x.is_valid(row) && y.is_valid(row) => {
                 buffer.clear();
                 WkbWriter::new(buffer, Dimensions::Xy).point(Coord::xy(x.value(row), y.value(row)));
-                Geometry::parse(buffer).map(Some)
+                Geometry::reopen(buffer).map(Some)
             }
             _ => Ok(None),
         }
@@ -156,7 +157,7 @@ fn is_plain(probes: &Probes) -> bool {
 
 #[inline(never)]
 fn point_or_note(bytes: &[u8], row: usize, shapes: &mut Vec<usize>) -> Result<[f64; 2]> {
-    let point = Geometry::parse(bytes)?.as_point();
+    let point = Geometry::reopen(bytes)?.as_point();
     if point.is_none() {
         shapes.push(row);
     }

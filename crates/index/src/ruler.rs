@@ -68,7 +68,7 @@ impl<'a> Ruler<'a> {
             && self.shape.as_ref().is_none_or(|shape| shape.0 != probe)
             && arrow_array::Array::is_valid(wkb, probe)
         {
-            let geometry = craton_geometry::Geometry::parse(wkb.value(probe))?;
+            let geometry = craton_geometry::Geometry::reopen(wkb.value(probe))?;
             self.shape = Some((
                 probe,
                 Bounded::new(geometry),

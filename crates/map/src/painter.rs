@@ -92,7 +92,7 @@ impl Painter {
             Geometries::Wkb(column) => {
                 for (row, bytes) in column.iter().enumerate() {
                     let Some(bytes) = bytes else { continue };
-                    let geometry = Geometry::parse(bytes).map_err(query_error)?;
+                    let geometry = Geometry::reopen(bytes).map_err(query_error)?;
                     if self.reader.colors_points || !is_points(geometry) {
                         let color = color_of(row);
                         geometry.for_each_part(&mut |part| self.part(part, color));

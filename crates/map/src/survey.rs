@@ -139,7 +139,7 @@ impl Survey {
                         push(point);
                         continue;
                     }
-                    let geometry = Geometry::parse(bytes).map_err(query_error)?;
+                    let geometry = Geometry::reopen(bytes).map_err(query_error)?;
                     match counts_points && is_points(geometry) {
                         true => geometry.for_each_sequence(|it| it.positions().for_each(&mut push)),
                         false => self.add_shape(Bounded::new(geometry).bounds, shapes.value(row)),

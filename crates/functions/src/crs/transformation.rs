@@ -243,7 +243,7 @@ impl Ordinates {
             block.extend_from_slice(wkb);
             return Ok(());
         }
-        Geometry::parse(wkb).map_err(query_error)?.for_each_sequence(|coords| {
+        Geometry::reopen(wkb).map_err(query_error)?.for_each_sequence(|coords| {
             let dimensions = coords.dimensions();
             for (index, position) in coords.positions().enumerate() {
                 let offset = coords.bytes().as_ptr().addr() - wkb.as_ptr().addr();

@@ -104,7 +104,7 @@ pub(super) fn whole_rings(wkb: &BinaryViewArray, rows: impl Iterator<Item = u32>
     let mut chains: Vec<Chain> = Vec::new();
     for row in rows {
         let bytes = wkb.value(row as usize);
-        let Ok(geometry) = Geometry::parse(bytes) else { continue };
+        let Ok(geometry) = Geometry::reopen(bytes) else { continue };
         geometry.for_each_part(&mut |part| {
             chains.extend(part.rings().into_iter().flatten().filter(|ring| !ring.is_empty()).map(
                 |ring| Chain {

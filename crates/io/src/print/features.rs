@@ -70,7 +70,7 @@ impl Features {
                 out.extend_from_slice(b",\"geometry\":");
                 text.clear();
                 let written = match column.filter(|column| column.is_valid(row)) {
-                    Some(column) => Geometry::parse(column.value(row)).and_then(|geometry| {
+                    Some(column) => Geometry::reopen(column.value(row)).and_then(|geometry| {
                         has_m |= geometry.dimensions().has_m();
                         geojson_writer::write(geometry, None, &mut text)
                     }),

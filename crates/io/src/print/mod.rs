@@ -176,7 +176,7 @@ fn geometry_as_text(
             continue;
         };
         text.clear();
-        write(Geometry::parse(bytes).map_err(query_error)?, &mut text);
+        write(Geometry::reopen(bytes).map_err(query_error)?, &mut text);
         texts.try_append_value(&text)?;
     }
     Ok(text_column(field, texts.finish()))

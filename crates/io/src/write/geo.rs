@@ -31,7 +31,7 @@ impl Summary {
                     match read_plain_point(bytes).filter(|[x, y]| (x + y).is_finite()) {
                         Some(point) => (Kind::Point, Dimensions::Xy, Bounds::of_point(point)),
                         None => {
-                            let geometry = Geometry::parse(bytes).map_err(query_error)?;
+                            let geometry = Geometry::reopen(bytes).map_err(query_error)?;
                             (geometry.kind(), geometry.dimensions(), Bounded::new(geometry).bounds)
                         }
                     };
