@@ -129,6 +129,14 @@ def test_types_that_postgresql_lacks_keep_their_values(serve, binary):
     assert one(serve().connect(), sql, binary=binary) == (-5, [-5], 123, small)
 
 
+def test_a_number_too_long_for_a_parameter_is_not_rounded(serve):
+    connection = serve().connect()
+    with pytest.raises(psycopg.Error, match="more than 28 digits"):
+        one(connection, "SELECT %b", decimal.Decimal("0." + "123" * 11))
+    for whole in map(decimal.Decimal, ["0.00", "1.50", "1000000"]):
+        assert one(connection, "SELECT %b", whole) == (whole,)
+
+
 def test_geometry_parameters_and_nested_values(serve):
     connection = serve().connect()
     found = "SELECT name FROM read(%s) WHERE ST_Intersects(geometry, %s) LIMIT %s"

@@ -11,9 +11,10 @@ use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal, lit};
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 
+use crate::declare::Flag;
 use crate::expr::{PointRole, point_role};
 pub use crate::measuring::RadiusRule;
-use crate::measuring::{Flag, Measuring, is_text};
+use crate::measuring::{Measuring, is_text};
 use crate::udf::{DeclaredUdf, scalar_functions};
 use crate::{Crs, Edges, GeometryType, PredicateUdf};
 

@@ -1,19 +1,17 @@
 //! How one call measures distance, and that measure on whole columns.
 
-use std::sync::Arc;
-
 use craton_geometry::geodesy::Outline;
 use craton_geometry::{Bounded, Bounds, Geometry, Indexes, Kind, Operand, distance, geodesy, wkb};
 use craton_index::Metric;
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, Float64Array, Int64Array,
+    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, Float64Array,
 };
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err, plan_err};
 
-use crate::declare::{Argument, Call, ColumnOutput, Geometries, ParameterType, ResultType};
+use crate::declare::{Flag, Geometries, ParameterType};
 use crate::{Crs, GeometryType, Transformation, parse_length, query_error};
 
 /// No two longitudes or latitudes are further apart than this many degrees, in any useful sense.
@@ -273,73 +271,8 @@ fn measure_shapes<'a, 'b>(
     globe.distance_between(first.geometry, second.geometry)
 }
 
-/// A whole column of numbers.
-#[derive(Clone)]
-pub(crate) struct Doubles(pub ArrayRef);
-
-/// A whole column of integers.
-#[derive(Clone)]
-pub(crate) struct Integers(pub Int64Array);
-
-/// A whole column of text.
-#[derive(Clone)]
-pub(crate) struct Texts(pub ArrayRef);
-
-/// A constant that chooses the spheroid over the sphere.
-#[derive(Clone, Copy)]
-pub(crate) struct Flag(pub bool);
-
 impl Flag {
     pub fn globe(use_spheroid: Option<Self>) -> Metric {
         if use_spheroid.is_none_or(|flag| flag.0) { Metric::Spheroid } else { Metric::Sphere }
-    }
-}
-
-macro_rules! column_argument {
-    ($rust:ty, $sql:ident, |$array:ident| $read:expr) => {
-        impl<'a> Argument<'a> for $rust {
-            const TYPE: ParameterType = ParameterType::$sql;
-            type Column = &'a ArrayRef;
-
-            fn column(call: &'a Call, place: usize) -> Self::Column {
-                call.array(place)
-            }
-
-            fn value($array: &Self::Column, _: usize) -> Result<Self> {
-                $read
-            }
-        }
-    };
-}
-
-column_argument!(Doubles, Double, |array| Ok(Doubles(Arc::clone(array))));
-column_argument!(Integers, Integer, |array| Ok(Integers(array.as_primitive().clone())));
-column_argument!(Texts, Text, |array| Ok(Texts(Arc::clone(array))));
-column_argument!(Flag, Boolean, |array| match array.as_boolean().iter().collect::<Vec<_>>()[..] {
-    [Some(flag)] => Ok(Flag(flag)),
-    _ => exec_err!("use_spheroid must be a constant"),
-});
-
-impl ColumnOutput for Float64Array {
-    const TYPE: ResultType = ResultType::DOUBLE;
-
-    fn into_array(self) -> Result<ArrayRef> {
-        Ok(Arc::new(self))
-    }
-}
-
-impl ColumnOutput for Int64Array {
-    const TYPE: ResultType = ResultType::BIGINT;
-
-    fn into_array(self) -> Result<ArrayRef> {
-        Ok(Arc::new(self))
-    }
-}
-
-impl ColumnOutput for BooleanArray {
-    const TYPE: ResultType = ResultType::BOOLEAN;
-
-    fn into_array(self) -> Result<ArrayRef> {
-        Ok(Arc::new(self))
     }
 }

@@ -45,7 +45,7 @@ pub mod proximity;
 pub mod sample;
 #[cfg(test)]
 mod scenes;
-mod segment;
+pub mod segment;
 pub mod svg;
 pub mod text;
 pub mod tiling;

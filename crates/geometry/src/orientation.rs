@@ -30,7 +30,7 @@ pub fn side(a: Xy, b: Xy, point: Xy) -> Ordering {
 }
 
 /// Whether a closed ring that does not cross itself runs clockwise. One of no area does not.
-pub(crate) fn is_clockwise(ring: Coords<'_>) -> bool {
+pub fn is_clockwise(ring: Coords<'_>) -> bool {
     // It turns the way that it runs at its lowest vertex, or the leftmost of those.
     let mut lowest = (0, [f64::INFINITY; 2]);
     for (place, [x, y]) in ring.positions().enumerate() {

@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use crate::orientation::side;
+use crate::orientation::{estimate, side};
 use crate::{Bounds, Xy};
 
 /// The two ends, which may be the same.
-pub(crate) type Segment = [Xy; 2];
+pub type Segment = [Xy; 2];
 
 /// How two segments meet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,10 +41,29 @@ pub(crate) fn meeting(first: Segment, second: Segment) -> Option<Meeting> {
     (0..4).find(is_on_other).map(Meeting::Touch)
 }
 
+/// Whether two segments, neither of them a point, meet anywhere but at one end of each.
+#[inline]
+pub fn clash(first @ [a, b]: Segment, second @ [c, d]: Segment) -> bool {
+    match () {
+        () if b == c => folds_back(a, b, d),
+        () if a == d => folds_back(b, a, c),
+        () if a == c => folds_back(b, a, d),
+        () if b == d => folds_back(a, b, c),
+        () => meeting(first, second).is_some(),
+    }
+}
+
+/// Whether the segments from `corner` to `a` and to `b` run along each other.
+#[inline(always)]
+pub(crate) fn folds_back(a: Xy, corner: Xy, b: Xy) -> bool {
+    let way = |to: Xy| [0, 1].map(|axis| to[axis].partial_cmp(&corner[axis]));
+    !estimate(a, b, corner).1 && way(a) == way(b) && side(a, b, corner).is_eq()
+}
+
 /// Where two segments cross, and how far that is along each, from 0 to 1.
 ///
 /// It is worked out to twice the precision of a double, so that nearly parallel segments lose no
-/// digits, and it lies in both their boxes. The fractions are NaN if the products underflow.
+/// digits, and it lies in both their boxes. Ordinates below about 1e-100 underflow, as they do in GEOS.
 pub(crate) fn crossing(first @ [a, b]: Segment, second @ [c, d]: Segment) -> (Xy, [f64; 2]) {
     let step = |from: Xy, to: Xy| [0, 1].map(|axis| Wide::sum(to[axis], -from[axis]));
     let cross = |u: [Wide; 2], v: [Wide; 2]| u[0].times(v[1]).plus(u[1].times(v[0]).negated());

@@ -66,9 +66,16 @@ impl<'a> Geometry<'a> {
             Kind::Point => rest = rest.get(dimensions.stride()..).ok_or_else(cut_off)?,
             Kind::LineString => _ = take_coords(&mut rest, dimensions)?,
             Kind::Polygon => {
+                let mut has_shell = None;
                 for _ in 0..take_count(&mut rest)? {
-                    if !take_coords(&mut rest, dimensions)?.is_closed() {
+                    let ring = take_coords(&mut rest, dimensions)?;
+                    if !ring.is_closed() {
                         return Err(GeometryError::new("a polygon's ring is not closed"));
+                    }
+                    if !(*has_shell.get_or_insert(!ring.is_empty()) || ring.is_empty()) {
+                        return Err(GeometryError::new(
+                            "a polygon has a hole, but its shell is empty",
+                        ));
                     }
                 }
             }

@@ -80,7 +80,11 @@ impl<'a> WkbWriter<'a> {
 
     /// Writes coordinates that are given as packed ordinates, with no count before them.
     pub fn ordinates(&mut self, ordinates: &[f64]) {
-        self.out.extend(ordinates.iter().flat_map(|ordinate| ordinate.to_le_bytes()));
+        let start = self.out.len();
+        self.out.resize(start + size_of_val(ordinates), 0);
+        for (bytes, ordinate) in self.out[start..].as_chunks_mut().0.iter_mut().zip(ordinates) {
+            *bytes = ordinate.to_le_bytes();
+        }
     }
 
     /// Writes a whole point. [`Coord::EMPTY`] gives `POINT EMPTY`.

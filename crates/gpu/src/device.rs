@@ -134,13 +134,26 @@ impl Gpu {
     pub(crate) fn guarded<T>(&self, calls: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
         let scopes = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory]
             .map(|filter| self.device.push_error_scope(filter));
-        let outcome = catch_unwind(AssertUnwindSafe(calls));
+        let outcome = self.guarded_lightly(calls);
         let errors: Vec<_> =
             scopes.into_iter().rev().filter_map(|scope| block_on(scope.pop())).collect();
         match (self.lost.get(), errors.first()) {
             (Some(cause), _) => Err(Fault::failed(cause)),
             (None, Some(error)) => Err(Fault::failed(error)),
-            (None, None) => outcome.unwrap_or_else(|_| Err(Fault::failed("its driver gave up"))),
+            (None, None) => outcome,
+        }
+    }
+
+    /// The same for calls that return their failures. Error scopes are under one lock, for which
+    /// sixteen threads would spend most of their time waiting if each batch took it.
+    pub(crate) fn guarded_lightly<T>(
+        &self,
+        calls: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let outcome = catch_unwind(AssertUnwindSafe(calls));
+        match self.lost.get() {
+            Some(cause) => Err(Fault::failed(cause)),
+            None => outcome.unwrap_or_else(|_| Err(Fault::failed("its driver gave up"))),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! One round trip to the GPU, and the buffers for it.
 //!
 //! Points are encoded straight into memory that the card reads, and one submission then uploads
-//! them, runs the kernel and downloads its answers. All of it must be run within [`Gpu::guarded`].
+//! them, runs the kernel and downloads its answers. All but boarding must be run within
+//! [`Gpu::guarded`].
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use crate::{Fault, Gpu, Lane, Verdicts};
 const WORKGROUP_SIZE: usize = 128;
 const WORD: u64 = 4;
 /// The words for listing the rows of points that are in several. The CPU takes those that find none.
-const MAX_LIST_ROOM: usize = 2 * Lane::CAPACITY;
+const MAX_LIST_ROOM: usize = Lane::CAPACITY;
 /// Far longer than any card takes, even with other work in its queue.
 const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -15,7 +15,7 @@ const MAX_UNDER_WAY: usize = 2;
 ///
 /// Batches are gathered into flights. While the caller decodes the points of one flight, the card
 /// works on those before it, so the caller waits only if the card is the slower. A lane holds at
-/// most three flights, each of 5 MiB on the card and as much on the host. After a [`Fault`] it must
+/// most three flights, each of 8 MiB on the card and as much on the host. After a [`Fault`] it must
 /// be dropped, and the batches that have had no verdicts must be matched by other means.
 #[derive(Debug)]
 pub struct Lane {
@@ -27,7 +27,7 @@ pub struct Lane {
 
 impl Lane {
     /// The most rows in a flight, and so in a batch. Moving them takes far longer than submitting.
-    pub const CAPACITY: usize = 1 << 18;
+    pub const CAPACITY: usize = 1 << 19;
 
     /// A lane with no batches. It takes no memory until it has some.
     pub fn new(index: Arc<ResidentIndex>) -> Self {
@@ -41,9 +41,11 @@ impl Lane {
             self.launch()?;
         }
         let Self { index, boarding, .. } = self;
-        index.gpu.guarded(|| {
-            boarding.get_or_insert_with(|| index.take_flight()).board(&index.encoder, probes)
-        })
+        let flight = match boarding.take() {
+            Some(flight) => flight,
+            None => index.take_flight()?,
+        };
+        index.gpu.guarded_lightly(|| boarding.insert(flight).board(&index.encoder, probes))
     }
 
     /// The rows that have been added but not yet sent.

@@ -81,7 +81,7 @@ impl ResidentIndex {
     /// in between. `probes` are at most [`crate::Lane::CAPACITY`].
     pub fn time(&self, probes: &Probes, stages: Stages, times: usize) -> Result<Duration, Fault> {
         self.gpu.guarded(|| {
-            let (mut flight, mut took) = (self.take_flight(), Duration::ZERO);
+            let (mut flight, mut took) = (self.take_flight()?, Duration::ZERO);
             // The first round puts the points on the device, and finds how long the lists are.
             for (stages, times) in [(Stages::Both, 1), (stages, times)] {
                 flight.board(&self.encoder, probes)?;
@@ -94,10 +94,10 @@ impl ResidentIndex {
         })
     }
 
-    /// An empty flight. It must be called within [`Gpu::guarded`].
-    pub(crate) fn take_flight(&self) -> Flight {
+    /// An empty flight.
+    pub(crate) fn take_flight(&self) -> Result<Flight, Fault> {
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        idle.unwrap_or_else(|| Flight::new(&self.gpu, &self.tables))
+        idle.map_or_else(|| self.gpu.guarded(|| Ok(Flight::new(&self.gpu, &self.tables))), Ok)
     }
 
     /// Keeps a flight that has landed for another use.

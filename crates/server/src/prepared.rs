@@ -99,6 +99,20 @@ impl Prepared {
         let ParamValues::List(values) = deserialize_parameters(&portal, &[])? else {
             return Err(Fault::new(PROTOCOL_VIOLATION, "parameters go by their numbers"));
         };
+        for (place, (value, sent)) in values.iter().zip(&bind.parameters).enumerate() {
+            // The decoder rounds a binary number whose header declares more decimals than it can hold.
+            if let (ScalarValue::Decimal128(_, _, scale), Some(&[high, low])) =
+                (&value.value, sent.as_ref().and_then(|sent| sent.get(6..8)))
+                && portal.parameter_format.is_binary(place)
+                && i16::from_be_bytes([high, low]) > (*scale).into()
+            {
+                let cause = format!(
+                    "parameter ${} has more than 28 digits\nhelp: send it as a string, and cast that",
+                    place + 1
+                );
+                return Err(Fault::new(NOT_SUPPORTED, cause));
+            }
+        }
         let values = values.into_iter().zip(self.parameter_types()).map(|(value, of_type)| {
             match value.value {
                 // The decoder gives an instant in UTC, but does not say so.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use craton_geometry::locate::Crossings;
-use craton_geometry::orientation::side;
+use craton_geometry::orientation::{is_clockwise, side};
 use craton_geometry::{Bounds, Coords, Dimensions, Kind, Location, Wkb, Xy};
 
 use super::shared_edges::Edge;
@@ -18,11 +18,10 @@ struct Ring {
 
 impl Ring {
     fn new(closed: &[Xy]) -> Self {
-        Self {
-            ordinates: closed.as_flattened().iter().flat_map(|value| value.to_le_bytes()).collect(),
-            bounds: closed.iter().fold(Bounds::EMPTY, |all, xy| all.union(&Bounds::of_point(*xy))),
-            is_shell: is_clockwise(closed),
-        }
+        let ordinates: Vec<_> =
+            closed.as_flattened().iter().flat_map(|value| value.to_le_bytes()).collect();
+        let coords = Coords::new(&ordinates, Dimensions::Xy);
+        Self { bounds: coords.bounds(), is_shell: is_clockwise(coords), ordinates }
     }
 
     fn coords(&self) -> Coords<'_> {
@@ -38,13 +37,6 @@ impl Ring {
         });
         locations.find(|location| *location != Location::Boundary) != Some(Location::Exterior)
     }
-}
-
-/// The direction of a closed, simple ring in which no vertex repeats the one before.
-pub(super) fn is_clockwise(ring: &[Xy]) -> bool {
-    let count = ring.len().saturating_sub(1);
-    let corner = (0..count).reduce(|least, at| if ring[at] < ring[least] { at } else { least });
-    corner.is_some_and(|at| side(ring[(at + count - 1) % count], ring[at], ring[at + 1]).is_lt())
 }
 
 /// A multipolygon that has each of `edges` once, with clockwise shells and anticlockwise holes.

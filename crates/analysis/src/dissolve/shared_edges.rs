@@ -5,9 +5,8 @@
 //! winding. If the edges that remain are the rings of valid polygons, these cover each point as many
 //! times as the first did, and so have exactly the same union. Their validity is checked every time.
 
-use std::cmp::Ordering;
-
-use craton_geometry::orientation::side;
+use craton_geometry::orientation::is_clockwise;
+use craton_geometry::segment;
 use craton_geometry::{Bounds, Result, Xy, construct, validity};
 
 use super::{Polygon, rings};
@@ -97,7 +96,7 @@ fn paired_edges(polygons: &[Polygon<'_>]) -> Result<Vec<Edge>> {
             ring.clear();
             ring.extend(coords.positions());
             ring.dedup();
-            if rings::is_clockwise(&ring) != (place == 0) {
+            if is_clockwise(coords) != (place == 0) {
                 ring.reverse();
             }
             for &[from, to] in ring.array_windows() {
@@ -117,7 +116,8 @@ fn paired_edges(polygons: &[Polygon<'_>]) -> Result<Vec<Edge>> {
 
 /// Takes out the polygons whose edges clash, and counts them. It is `None` if they are many.
 fn set_aside_clashes(outline: &[Edge], is_in: &mut [bool]) -> Option<usize> {
-    let boxes: Vec<_> = outline.iter().map(|edge| box_of(edge.from, edge.to)).collect();
+    let boxes: Vec<_> =
+        outline.iter().map(|edge| Bounds::of_segment([edge.from, edge.to])).collect();
     let (tree, mut found, mut count) = (BoxIndex::new(&boxes), Vec::new(), 0);
     let mut is_out = vec![false; is_in.len()];
     for (edge, bounds) in outline.iter().zip(&boxes) {
@@ -127,7 +127,10 @@ fn set_aside_clashes(outline: &[Edge], is_in: &mut [bool]) -> Option<usize> {
         found.clear();
         tree.search(bounds, &mut found);
         let mut others = found.iter().map(|other| &outline[*other as usize]);
-        if others.any(|other| other.polygon != edge.polygon && clash(edge, other)) {
+        if others.any(|other| {
+            other.polygon != edge.polygon
+                && segment::clash([edge.from, edge.to], [other.from, other.to])
+        }) {
             (is_out[edge.polygon as usize], is_in[edge.polygon as usize]) = (true, false);
             count += 1;
             if count * FAULT_RATIO > is_in.len() {
@@ -136,30 +139,6 @@ fn set_aside_clashes(outline: &[Edge], is_in: &mut [bool]) -> Option<usize> {
         }
     }
     Some(count)
-}
-
-fn box_of(a: Xy, b: Xy) -> Bounds {
-    Bounds::of_point(a).union(&Bounds::of_point(b))
-}
-
-/// Whether two edges meet anywhere but at one end of each.
-fn clash(a: &Edge, b: &Edge) -> bool {
-    let sides =
-        |edge: &Edge, other: &Edge| [other.from, other.to].map(|end| side(edge.from, edge.to, end));
-    let (of_a, of_b) = (sides(a, b), sides(b, a));
-    let straddles = |[first, second]: [Ordering; 2]| first.is_ne() && first == second.reverse();
-    let ends_within = |edge: &Edge, other: &Edge, sides: [Ordering; 2]| {
-        [other.from, other.to].into_iter().zip(sides).any(|(end, side)| {
-            side.is_eq()
-                && end != edge.from
-                && end != edge.to
-                && box_of(edge.from, edge.to).covers(&Bounds::of_point(end))
-        })
-    };
-    (straddles(of_a) && straddles(of_b))
-        || ends_within(a, b, of_a)
-        || ends_within(b, a, of_b)
-        || (a.from, a.to) == (b.from, b.to)
 }
 
 #[cfg(test)]

@@ -90,13 +90,7 @@ impl<'a> Ground<'a> {
             let course = if is_planar { Course::Straight } else { Course::Arc };
             return self.in_lon_lat(geometry, |geometry| work(geometry, course));
         };
-        let unproject = |positions: &mut [Xy]| {
-            let (mut x, mut y): (Vec<_>, Vec<_>) = positions.iter().map(|&[x, y]| (x, y)).unzip();
-            there.points(&mut x, &mut y).map_err(as_fault)?;
-            positions.iter_mut().zip(x.into_iter().zip(y)).for_each(|(old, new)| *old = new.into());
-            Ok(())
-        };
-        work(geometry, Course::Projected(&unproject))
+        work(geometry, Course::Projected(&|path| there.path(path)))
     }
 
     /// What lies within `metres` of the geometry on the ground, in its own type.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use craton_geometry::wkb::read_plain_point;
-use craton_geometry::{Dimensions, Geometry, Wkb, Xy, geodesy};
+use craton_geometry::{Dimensions, Geometry, GeometryError, Wkb, Xy, geodesy};
 use datafusion::arrow::array::{Array, BinaryViewArray, BinaryViewBuilder};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::error::DataFusionError;
@@ -85,6 +85,14 @@ impl Transformation {
                 self.check(old, [x[place], y[place]])?;
             }
         }
+        Ok(())
+    }
+
+    /// As [`Self::points`], in the form that a [`geodesy::Course`] takes.
+    pub fn path(&self, path: &mut [Xy]) -> craton_geometry::Result<()> {
+        let (mut x, mut y): (Vec<_>, Vec<_>) = path.iter().map(|&[x, y]| (x, y)).unzip();
+        self.points(&mut x, &mut y).map_err(|cause| GeometryError::new(cause.message()))?;
+        path.iter_mut().zip(x.into_iter().zip(y)).for_each(|(old, new)| *old = new.into());
         Ok(())
     }
 

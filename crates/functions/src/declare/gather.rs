@@ -208,6 +208,7 @@ impl<B: Block> Views<B> {
     pub fn into_array(mut self) -> GenericByteViewArray<B::View> {
         self.seal();
         let (views, nulls) = self.views.into_parts();
+        debug_assert!(B::View::validate(&views, &self.buffers).is_ok());
         // SAFETY: each view was made from the very bytes that it points to, which have not changed
         // since. Those of text were the end of a `String`, from where an earlier state of it ended.
         unsafe { GenericByteViewArray::new_unchecked(views.into(), self.buffers, nulls) }

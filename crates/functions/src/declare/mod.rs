@@ -2,6 +2,7 @@
 
 mod argument;
 mod call;
+mod columns;
 mod gather;
 mod list;
 mod output;
@@ -17,6 +18,7 @@ pub(crate) use argument::{
     Reader,
 };
 pub(crate) use call::{Call, Operand, read_crs};
+pub(crate) use columns::{Doubles, Flag, Integers, Texts};
 pub(crate) use gather::{Block, Expected, Gather, Views};
 pub(crate) use list::{GeometryList, Item, List, finish_nested};
 pub(crate) use output::{Appended, ColumnOutput, Edited, Output, Point, ResultType};

@@ -9,9 +9,8 @@ use datafusion::arrow::array::{AsArray, Int64Array};
 use h3o::CellIndex;
 
 use crate::crs::Wgs84;
-use crate::declare::{Geometries, List, Point};
+use crate::declare::{Doubles, Geometries, Integers, List, Point};
 use crate::grids::{geohash, h3, h3_columns, h3_cover, quadkey};
-use crate::measuring::{Doubles, Integers};
 use crate::query_error;
 
 /// The H3 cell that holds a point, at a resolution from 0 to 15. Like the other functions of this

@@ -9,8 +9,8 @@ use datafusion::common::Result;
 
 use crate::GeometryType;
 use crate::crs::Ground;
-use crate::declare::{Geometries, Parsed};
-use crate::measuring::{Doubles, Flag, Measuring, Texts};
+use crate::declare::{Doubles, Flag, Geometries, Parsed, Texts};
+use crate::measuring::Measuring;
 
 /// The least distance between the two, in the units of the CRS. It is NULL if either is empty.
 /// A join on `ST_Distance(a, b) < d` is indexed.

@@ -1,12 +1,14 @@
 //! An index of one geometry's edges, which answers questions about pairs of geometries exactly.
 //!
 //! Successive edges lie close together, so boxes round runs of them, and round runs of those boxes,
-//! make a good tree with no sorting. Building it is one pass over the coordinates, which must be
-//! finite. A point counts as an edge of no length.
+//! make a good tree with no sorting, but that of many parts or holes. Building it is one pass over the
+//! coordinates, which must be finite. The runs of a polygon stand together, with its shell's first.
+//! A point counts as an edge of no length.
 
 mod contact;
 mod gap;
 mod near;
+mod order;
 mod simple;
 #[cfg(test)]
 mod tests;
@@ -18,8 +20,9 @@ use std::ops::ControlFlow;
 
 use smallvec::SmallVec;
 
+use self::order::{first_position, visit_in_order};
 use crate::locate::Crossings;
-use crate::{Bounds, Coords, Geometry, Kind, Location, Xy};
+use crate::{Bounds, Coords, Geometry, Location, Shape, Xy};
 
 const EDGES_PER_RUN: usize = 16;
 const FAN_OUT: usize = 8;
@@ -78,35 +81,50 @@ impl Outline {
         size_of_val(&self.runs[..]) + size_of_val(&self.boxes[..])
     }
 
+    /// Adds the runs of a point, line or ring, in WKB that has the address `start`.
+    #[inline]
+    fn add(&mut self, coords: Coords<'_>, start: usize, polygon: u32, is_of_hole: bool) {
+        let count = coords.len();
+        self.sequences += usize::from(count > 0);
+        for first in (0..count.saturating_sub(1).max(count.min(1))).step_by(EDGES_PER_RUN) {
+            let vertices = coords.slice(first..count.min(first + EDGES_PER_RUN + 1));
+            self.boxes.push(vertices.bounds());
+            self.runs.push(Run {
+                offset: (vertices.bytes().as_ptr().addr() - start) as u32,
+                polygon,
+                sequence: self.sequences as u32,
+                vertices: vertices.len() as u8,
+                is_of_hole,
+                starts_sequence: first == 0,
+            });
+        }
+    }
+
     fn build(&mut self, geometry: Geometry<'_>) {
         self.boxes.clear();
         self.levels.clear();
         self.sequences = 0;
-        let start = geometry.bytes().as_ptr().addr();
         let runs = geometry.bytes().len() / (16 * EDGES_PER_RUN) + 1;
         self.runs.reserve(runs);
         self.boxes.reserve(runs + runs.div_ceil(FAN_OUT - 1));
-        let mut polygons = 0;
-        geometry.for_each_part(&mut |part| {
-            let (is_polygon, earlier) = (part.kind() == Kind::Polygon, self.sequences);
-            polygons += u32::from(is_polygon);
-            part.for_each_sequence(|coords| {
-                let count = coords.len();
-                self.sequences += usize::from(count > 0);
-                for first in (0..count.saturating_sub(1).max(count.min(1))).step_by(EDGES_PER_RUN) {
-                    let vertices = coords.slice(first..count.min(first + EDGES_PER_RUN + 1));
-                    self.boxes.push(vertices.bounds());
-                    self.runs.push(Run {
-                        offset: (vertices.bytes().as_ptr().addr() - start) as u32,
-                        polygon: if is_polygon { polygons } else { 0 },
-                        sequence: self.sequences as u32,
-                        vertices: vertices.len() as u8,
-                        is_of_hole: self.sequences > earlier + 1,
-                        starts_sequence: first == 0,
-                    });
-                }
-            });
-        });
+        let (start, mut polygons) = (geometry.bytes().as_ptr().addr(), 0);
+        let mut add_part = |part: Geometry<'_>| match part.shape() {
+            Shape::Polygon(mut rings) => {
+                polygons += 1;
+                rings.next().into_iter().for_each(|shell| self.add(shell, start, polygons, false));
+                let start_of = |hole: &Coords<'_>| hole.positions().next();
+                visit_in_order(rings, start_of, |hole| self.add(hole, start, polygons, true));
+            }
+            _ => part.for_each_sequence(|coords| self.add(coords, start, 0, false)),
+        };
+        match geometry.shape() {
+            Shape::Collection(members) => {
+                visit_in_order(members, first_position, |member| {
+                    member.for_each_part(&mut add_part)
+                });
+            }
+            _ => add_part(geometry),
+        }
         let mut level = 0..self.boxes.len();
         self.levels.extend([0, level.end]);
         while level.len() > 1 {

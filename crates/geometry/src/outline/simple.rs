@@ -1,7 +1,7 @@
 //! Proofs that a geometry's edges keep apart, and that its rings lie as those of valid polygons do.
 //!
 //! A proof that fails shows nothing. It also gives up where the boxes prune badly, as they do for
-//! many small parts in no order, so that it costs little beside the general test that follows it.
+//! many long edges side by side, so that it costs little beside the general test that follows it.
 
 use std::ops::ControlFlow;
 
@@ -10,8 +10,7 @@ use smallvec::SmallVec;
 use super::near::{Edge, Walk};
 use super::{Outlined, Run, ray_from};
 use crate::locate::Crossings;
-use crate::orientation::{estimate, side};
-use crate::{Xy, segment};
+use crate::segment::{clash, folds_back};
 
 /// How many tests of a box a proof may make for each run.
 const STEPS_PER_RUN: usize = 1024;
@@ -45,19 +44,9 @@ impl Outlined<'_> {
             expected += usize::from(!path.is_empty() && path.is_closed())
         });
         let mut joints = 0_usize;
-        let visit = |Edge { ends: [a, b], .. }, Edge { ends: [c, d], .. }| {
-            let is_allowed = match () {
-                () if b == c => !folds_back(a, b, d),
-                () if a == d => !folds_back(b, a, c),
-                () if a == c => !folds_back(b, a, d),
-                () if b == d => !folds_back(a, b, c),
-                () if segment::meeting([a, b], [c, d]).is_none() => {
-                    return ControlFlow::Continue(());
-                }
-                () => false,
-            };
-            joints += 1;
-            if is_allowed { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        let visit = |a: Edge, b: Edge| {
+            joints += usize::from(a.ends.iter().fold(false, |any, end| any | b.ends.contains(end)));
+            if clash(a.ends, b.ends) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let mut walk = Walk { steps_left: STEPS_PER_RUN * self.outline.runs.len(), visit };
         walk.within(self, self.root()).continue_value()?;
@@ -100,11 +89,4 @@ impl Outlined<'_> {
         self.outline.sequences == 1
             || runs.iter().enumerate().filter(|(_, run)| run.starts_sequence).all(&mut is_in_place)
     }
-}
-
-/// Whether the edges from `corner` to `a` and to `b` run along each other.
-#[inline(always)]
-fn folds_back(a: Xy, corner: Xy, b: Xy) -> bool {
-    let way = |to: Xy| [0, 1].map(|axis| to[axis].partial_cmp(&corner[axis]));
-    !estimate(a, b, corner).1 && way(a) == way(b) && side(a, b, corner).is_eq()
 }

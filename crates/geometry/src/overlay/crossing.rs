@@ -24,6 +24,8 @@ pub(super) struct Area<'a> {
     geometry: Geometry<'a>,
     outline: Outline,
     rings: Vec<Ring<'a>>,
+    /// Whether it is known that no two of its rings touch.
+    has_rings_apart: bool,
 }
 
 struct Ring<'a> {
@@ -62,7 +64,7 @@ struct Rule {
 }
 
 impl<'a> Area<'a> {
-    pub fn new(geometry: Geometry<'a>, outline: Outline) -> Self {
+    pub fn new(geometry: Geometry<'a>, outline: Outline, has_rings_apart: bool) -> Self {
         let mut rings = Vec::new();
         geometry.for_each_part(&mut |polygon| {
             for (place, coords) in polygon
@@ -80,7 +82,7 @@ impl<'a> Area<'a> {
                 });
             }
         });
-        Self { geometry, outline, rings }
+        Self { geometry, outline, rings, has_rings_apart }
     }
 
     fn outlined(&self) -> Outlined<'_> {
@@ -106,28 +108,49 @@ pub(super) fn overlay(operation: Overlay, areas: [&Area<'_>; 2]) -> Option<Wkb> 
     };
     let crossings = find_crossings(areas)?;
     let rings: Vec<_> = rules.iter().map(|rule| trace(areas, &crossings, *rule)).collect();
-    let mut polygons = Vec::new();
-    for rings in &rings {
-        polygons.extend(group(rings)?);
+    let halves = rings.iter().map(|rings| group(rings)).collect::<Option<Vec<_>>>()?;
+    let result = write(&halves.concat());
+    let view = Geometry::reopen(&result.0).ok()?;
+    if view.is_empty() || (crossings.is_empty() && areas.iter().all(|area| area.has_rings_apart)) {
+        return Some(result);
     }
+    // The two halves of a symmetric difference each have two edges that end at every crossing.
+    let outline = Outline::new(view);
+    if outline.with(view).extra_joints()? != 4 * crossings.len() * (rules.len() - 1) {
+        return None;
+    }
+    // Rounding can turn a sliver over, which would make a hole a shell.
+    let is_in_place = |half: &Vec<Polygon<'_>>| {
+        half.is_empty()
+            || write(half)
+                .view()
+                .is_ok_and(|half| Outline::new(half).with(half).has_rings_in_place())
+    };
+    match &halves[..] {
+        [_] => outline.with(view).has_rings_in_place(),
+        _ => halves.iter().all(is_in_place),
+    }
+    .then_some(result)
+}
+
+/// A shell and its holes.
+type Polygon<'a> = (Coords<'a>, Vec<Coords<'a>>);
+
+fn write(polygons: &[Polygon<'_>]) -> Wkb {
     if polygons.is_empty() {
-        return Some(Wkb::empty(Kind::Polygon, Dimensions::Xy));
+        return Wkb::empty(Kind::Polygon, Dimensions::Xy);
     }
-    let result = Wkb::build(Dimensions::Xy, |writer| {
+    Wkb::build(Dimensions::Xy, |writer| {
         if polygons.len() > 1 {
             writer.header(Kind::MultiPolygon);
             writer.count(polygons.len());
         }
-        for (shell, holes) in &polygons {
+        for (shell, holes) in polygons {
             writer.header(Kind::Polygon);
             writer.count(1 + holes.len());
             [shell].into_iter().chain(holes).for_each(|ring| writer.sequence(*ring));
         }
-    });
-    // The two halves of a symmetric difference each have two edges that end at every crossing.
-    let (view, joints) = (result.view().ok()?, 4 * crossings.len() * (rules.len() - 1));
-    (crossings.is_empty() || Outline::new(view).with(view).extra_joints() == Some(joints))
-        .then_some(result)
+    })
 }
 
 /// The crossings in their order along the first operand, each linked to its neighbours on both.
@@ -258,7 +281,7 @@ impl Path {
 }
 
 /// Each shell with its holes. A hole belongs to the smallest shell round it.
-fn group(rings: &[Vec<u8>]) -> Option<Vec<(Coords<'_>, Vec<Coords<'_>>)>> {
+fn group(rings: &[Vec<u8>]) -> Option<Vec<Polygon<'_>>> {
     let (mut polygons, mut holes) = (Vec::with_capacity(rings.len()), Vec::new());
     for ring in rings.iter().map(|bytes| Coords::new(bytes, Dimensions::Xy)) {
         match ring.len() {
@@ -278,13 +301,16 @@ fn group(rings: &[Vec<u8>]) -> Option<Vec<(Coords<'_>, Vec<Coords<'_>>)>> {
     shells.sort_by_cached_key(|(_, (shell, _))| measure::signed_area(*shell).abs().to_bits());
     for hole in holes {
         let vertex = hole.xy(0);
-        let (owner, _) = shells.iter().find(|(_, (shell, bounds))| {
+        let mut around =
+            shells.iter().filter(|(_, (_, bounds))| bounds.covers(&Bounds::of_point(vertex)));
+        // The largest is the costliest to test, and it is the one if no other is.
+        let largest = around.next_back()?;
+        let holds = |(_, (shell, _)): &&(usize, (Coords<'_>, Bounds))| {
             let mut crossings = Crossings::default();
-            if bounds.covers(&Bounds::of_point(vertex)) {
-                crossings.add(*shell, vertex);
-            }
-            crossings.location() != Location::Exterior
-        })?;
+            crossings.add(*shell, vertex);
+            crossings.is_odd
+        };
+        let (owner, _) = around.find(holds).unwrap_or(largest);
         polygons[*owner].1.push(hole);
     }
     Some(polygons)

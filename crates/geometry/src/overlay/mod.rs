@@ -74,9 +74,9 @@ impl<'a> Operand<'a> {
         }
         let area = self.area.get_or_init(|| {
             let outline = Outline::new(geometry);
-            let is_valid = validity::is_plainly_valid_area(geometry, &outline)
-                || validity::is_valid_in_geos(geometry);
-            is_valid.then(|| Box::new(Area::new(geometry, outline)))
+            let is_plain = validity::is_plainly_valid_area(geometry, &outline);
+            let is_valid = is_plain || validity::is_valid_in_geos(geometry);
+            is_valid.then(|| Box::new(Area::new(geometry, outline, is_plain)))
         });
         if area.is_none() {
             self.in_geos()?;

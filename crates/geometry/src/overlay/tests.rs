@@ -5,9 +5,12 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::{Operand, Overlay, crossing, unary_union};
-use crate::scenes::{lattice_ring, valid_area};
+use crate::scenes::{lattice_ring, multipolygon, valid_area};
 use crate::topology::{from_geos, relate, to_geos};
-use crate::{Bounded, Coord, Dimensions, Geometry, InvalidGeometry, Predicate, Wkb, edit};
+use crate::{
+    Bounded, Coord, Dimensions, Geometry, InvalidGeometry, Predicate, Wkb, construct, edit,
+    measure, text,
+};
 
 const OPERATIONS: [Overlay; 4] =
     [Overlay::Intersection, Overlay::Union, Overlay::Difference, Overlay::SymDifference];
@@ -66,7 +69,7 @@ fn areas_that_only_cross_give_the_rings_that_geos_does() {
 #[test]
 fn a_crossing_that_rounds_past_a_vertex_leaves_the_result_valid() {
     let random = &mut StdRng::seed_from_u64(8);
-    for case in 0..2000 {
+    for _ in 0..2000 {
         // Lattice shapes that touch, moved apart or into each other by the last digit or so.
         let mut nudged = || {
             let mut ring = lattice_ring(random);
@@ -79,14 +82,58 @@ fn a_crossing_that_rounds_past_a_vertex_leaves_the_result_valid() {
         };
         let areas = std::iter::repeat_with(&mut nudged).filter(|area| operand(area).area().is_ok());
         let areas: Vec<_> = areas.take(2).collect();
-        let (a, b) = (operand(&areas[0]), operand(&areas[1]));
-        for operation in OPERATIONS {
-            let found = to_geos(operation.apply(&a, &b, None).unwrap().view().unwrap()).unwrap();
-            assert!(found.is_valid().unwrap(), "case {case}, {operation:?}");
-            let expected = by_geos(operation, &a, &b).area().unwrap();
-            assert!((found.area().unwrap() - expected).abs() < 1e-9, "case {case}, {operation:?}");
-        }
+        assert_valid_and_as_large_as_in_geos(&areas, 1e-9);
     }
+}
+
+fn assert_valid_and_as_large_as_in_geos(areas: &[Wkb], tolerance: f64) {
+    let (a, b) = (operand(&areas[0]), operand(&areas[1]));
+    for operation in OPERATIONS {
+        let found = to_geos(operation.apply(&a, &b, None).unwrap().view().unwrap()).unwrap();
+        let error = found.area().unwrap() - by_geos(operation, &a, &b).area().unwrap();
+        assert!(
+            found.is_valid().unwrap() && error.abs() < tolerance,
+            "{operation:?}: {:?}",
+            found.to_wkt()
+        );
+    }
+}
+
+#[test]
+fn rings_that_touch_and_slivers_that_turn_over_give_valid_results() {
+    let frame = "POLYGON((-5 -5,-5 15,15 15,15 -5,-5 -5))";
+    for pair in [
+        [
+            frame,
+            "MULTIPOLYGON(((0 0,10 0,10 10,0 10,0 0),(2 2,8 2,8 8,2 8,2 2)),((2 2,5 3,3 5,2 2)))",
+        ],
+        [frame, "POLYGON((0 0,10 0,10 10,0 10,0 0),(0 0,5 2,2 5,0 0))"],
+        [frame, "MULTIPOLYGON(((0 0,5 2,10 0,5 4,0 0)),((0 0,5 -2,10 0,5 -4,0 0)))"],
+        [
+            "POLYGON((500000 5000000,500010 5000000,500010 5000009,500002.3000000003 5000009,\
+             500005.2 5000001.8,500002.3 5000009,500000 5000009,500000 5000000))",
+            "POLYGON((499999 5000008,500011 5000005.1,500011 5000012,499999 5000012,499999 5000008))",
+        ],
+    ] {
+        let areas = pair.map(|wkt| Wkb::appended(|out| _ = text::read(wkt, out).unwrap()));
+        assert_valid_and_as_large_as_in_geos(&areas, 1e-6);
+    }
+}
+
+#[test]
+fn many_parts_in_no_order_need_no_geos() {
+    let squares = |shift: f64| {
+        let square = |place: u32| {
+            let [x, y] = [place * 7919 % 2003 % 45, place * 7919 % 2003 / 45]
+                .map(|at| f64::from(at) + shift);
+            vec![construct::rectangle([x, y], [x + 0.5, y + 0.5]).view().unwrap().coords()]
+        };
+        multipolygon(&Vec::from_iter((0..2003).map(square)))
+    };
+    let areas = [squares(0.0), squares(0.25)];
+    let [a, b] = areas.each_ref().map(operand);
+    let union = Overlay::Union.without_geos(&a, &b).unwrap().unwrap();
+    assert_eq!(measure::area(union.view().unwrap()), 2003.0 * (0.5 - 0.0625));
 }
 
 #[test]

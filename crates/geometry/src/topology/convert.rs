@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use geos::{CoordType, GResult, Geom, GeometryTypes};
+use geos::{CoordSeq, CoordType, GResult, Geom, GeometryTypes};
 
 use crate::{
-    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, WkbWriter, edit,
-    limit,
+    Coord, Coords, Dimensions, Geometry, GeometryError, Kind, Result, Rings, Shape, Wkb, WkbWriter,
+    edit, limit,
 };
 
 const LEAST_IN_LINE: usize = 2;
@@ -17,7 +17,35 @@ const LEAST_IN_RING: usize = 4;
 /// Empty members and rings, which can crash GEOS, are left out. A line or a ring with too few
 /// vertices for GEOS to hold repeats its last.
 pub fn to_geos(geometry: Geometry<'_>) -> Result<geos::Geometry> {
-    Ok(geos::Geometry::new_from_wkb(&acceptable_wkb(geometry))?)
+    let wkb = acceptable_wkb(geometry);
+    let geometry = Geometry::reopen(&wkb)?;
+    // GEOS reads WKB a number at a time, but copies a whole ring or line at once.
+    Ok(match geometry.shape() {
+        _ if geometry.dimensions() != Dimensions::Xy || geometry.is_empty() => {
+            geos::Geometry::new_from_wkb(&wkb)
+        }
+        Shape::LineString(line) => geos::Geometry::create_line_string(sequence(line)?),
+        Shape::Polygon(rings) => polygon(rings),
+        Shape::Collection(members) if geometry.kind().is_area() => {
+            let polygons = members.filter_map(Geometry::rings).map(polygon);
+            geos::Geometry::create_multipolygon(polygons.collect::<GResult<_>>()?)
+        }
+        _ => geos::Geometry::new_from_wkb(&wkb),
+    }?)
+}
+
+fn sequence(coords: Coords<'_>) -> GResult<CoordSeq> {
+    let ordinates: Vec<_> =
+        coords.bytes().as_chunks().0.iter().copied().map(f64::from_le_bytes).collect();
+    CoordSeq::new_from_buffer(&ordinates, coords.len(), CoordType::XY)
+}
+
+fn polygon(rings: Rings<'_>) -> GResult<geos::Geometry> {
+    let mut rings = rings.map(|ring| geos::Geometry::create_linear_ring(sequence(ring)?));
+    match rings.next() {
+        Some(shell) => geos::Geometry::create_polygon(shell?, rings.collect::<GResult<_>>()?),
+        None => geos::Geometry::create_empty_polygon(),
+    }
 }
 
 /// As [`to_geos`], but a coordinate beyond [`limit::coordinates`] is an error.

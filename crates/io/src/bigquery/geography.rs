@@ -4,7 +4,7 @@ use craton_functions::{
     Crs, Edges, GeometryType, Transformation, Warnings, query_error, unwrap_wkb,
 };
 use craton_geometry::geodesy::{self, Course};
-use craton_geometry::{Dimensions, Geometry, GeometryError, Wkb, Xy};
+use craton_geometry::{Dimensions, Geometry, Wkb};
 use datafusion::arrow::array::{ArrayRef, BinaryViewArray};
 use datafusion::common::{Result, exec_err, plan_err};
 
@@ -70,11 +70,7 @@ fn has_edge_over(shape: Geometry<'_>, degrees: f64) -> bool {
 }
 
 fn traced(projected: Geometry<'_>, to_lon_lat: &Transformation) -> Result<Wkb> {
-    let unproject = |path: &mut [Xy]| {
-        let [mut x, mut y] = [0, 1].map(|axis| Vec::from_iter(path.iter().map(|at| at[axis])));
-        let moved = to_lon_lat.points(&mut x, &mut y);
-        path.iter_mut().enumerate().for_each(|(place, at)| *at = [x[place], y[place]]);
-        moved.map_err(|cause| GeometryError::new(cause.message().into_owned()))
-    };
-    Course::Projected(&unproject).trace(projected, TOLERANCE).map_err(query_error)
+    Course::Projected(&|path| to_lon_lat.path(path))
+        .trace(projected, TOLERANCE)
+        .map_err(query_error)
 }

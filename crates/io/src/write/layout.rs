@@ -106,7 +106,8 @@ fn of_centres(
 /// The middle of each geometry's box, if it has one.
 fn centres(wkb: &ArrayRef) -> Result<Vec<Option<Xy>>> {
     let centre = |bytes| {
-        let Bounds { min, max } = Bounded::new(Geometry::reopen(bytes).map_err(query_error)?).bounds;
+        let Bounds { min, max } =
+            Bounded::new(Geometry::reopen(bytes).map_err(query_error)?).bounds;
         Ok(Some([0, 1].map(|axis| min[axis] / 2.0 + max[axis] / 2.0))
             .filter(|[x, y]| (x + y).is_finite()))
     };

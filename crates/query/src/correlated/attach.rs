@@ -153,6 +153,12 @@ impl Attacher {
                         .chain([flat.present.clone()]),
                 );
                 call.params.filter = filter.map(Box::new);
+                // Nor may an argument fail on it, as a division by one of the outer columns could.
+                for argument in &mut call.params.args {
+                    if argument.any_column_refs() && !matches!(argument, Expr::Column(_)) {
+                        *argument = when(flat.present.clone(), argument.clone()).end()?;
+                    }
+                }
             }
             let name = format!("{} {place}", self.name());
             aggregates.push(aggregate.alias(&name));
@@ -177,9 +183,13 @@ fn nearest(outer: &LogicalPlan, flat: Flat, join_type: JoinType) -> Result<Optio
     let Some(([a, b, options @ ..], globe)) = as_distance(&key.expr).filter(|_| key.asc) else {
         return Ok(None);
     };
-    let is_outer =
-        |expr: &Expr| expr.column_refs().iter().all(|column| outer.schema().has_column(column));
-    let [query, object] = if is_outer(a) { [a, b] } else { [b, a] }.map(Expr::clone);
+    let reads = |expr: &Expr, plan: &LogicalPlan| {
+        let columns = expr.column_refs();
+        !columns.is_empty() && columns.iter().all(|column| plan.schema().has_column(column))
+    };
+    let is_across = |[query, object]: &[&Expr; 2]| reads(query, outer) && reads(object, &flat.base);
+    let Some(operands) = [[a, b], [b, a]].into_iter().find(is_across) else { return Ok(None) };
+    let [query, object] = operands.map(Expr::clone);
     let unjoined = join(outer.clone(), flat.base, None, join_type)?;
     let is_geography = |expr: &Expr| {
         let geometry = expr.get_type(&unjoined.schema).ok().as_ref().and_then(GeometryType::of);

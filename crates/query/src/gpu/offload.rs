@@ -96,6 +96,13 @@ impl Offload {
         };
     }
 
+    /// Stays on the CPU, unless the settings demand the GPU.
+    pub fn end_trial(&mut self) {
+        if matches!(self.route, Route::OnTrial(..)) {
+            self.route = Route::Cpu;
+        }
+    }
+
     /// Notes that `rows` were located in the time `spent`.
     pub fn add_time(&mut self, rows: usize, spent: Duration) {
         if let Route::OnTrial(.., trial) = &mut self.route {

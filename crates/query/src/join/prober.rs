@@ -120,6 +120,12 @@ impl Prober {
         Ok(Self { indexed, spec, metrics, search, offload, memory })
     }
 
+    /// For an index that no other partition shares, and that is soon replaced.
+    pub fn without_trial_of_card(mut self) -> Self {
+        self.offload.end_trial();
+        self
+    }
+
     /// Readies the next batch of the right input.
     pub async fn open_next(&mut self, input: &mut Batches) -> Result<Option<ProbingBatch>> {
         let right = &self.spec.right;

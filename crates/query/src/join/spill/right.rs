@@ -199,7 +199,8 @@ impl SpilledJoin {
             probes,
             &self.context,
             self.metrics.clone(),
-        )?;
+        )?
+        .without_trial_of_card();
         Ok(joined_rows(prober, stream::iter(right.read(blocks)).boxed(), config.batch_size()))
     }
 
