@@ -197,6 +197,12 @@ pub fn intersect_all(geometries: &[Geometry<'_>], policy: InvalidGeometry) -> Re
         .map(|geometry| Operand::new(*geometry, policy))
         .collect::<Result<Vec<_>>>()?;
     let Some((first, rest)) = operands.split_first() else { return Ok(None) };
+    // Each is held to the policy even if nothing is left by its turn, so that no error depends on the order.
+    for operand in &operands {
+        if !points::are_points(operand.geometry()) && operand.area()?.is_none() {
+            operand.in_geos()?;
+        }
+    }
     let (mut least_max, mut greatest_min) = (first.bounded.bounds.max, first.bounded.bounds.min);
     for Bounds { min, max } in rest.iter().map(|operand| operand.bounded.bounds) {
         least_max = [0, 1].map(|axis| least_max[axis].min(max[axis]));
@@ -213,10 +219,6 @@ pub fn intersect_all(geometries: &[Geometry<'_>], policy: InvalidGeometry) -> Re
     }
     let mut shared = first.to_wkb()?;
     for next in rest {
-        // Each is held to the policy, even if nothing is left by its turn.
-        if next.area()?.is_none() {
-            next.in_geos()?;
-        }
         let result =
             Overlay::Intersection.apply(&Operand::new(shared.view()?, policy)?, next, None)?;
         shared = result;
