@@ -1,7 +1,7 @@
 //! Planar distance.
 
 use crate::locate::Crossings;
-use crate::{Bounded, Bounds, Geometry, Indexes, Kind, Location, Operand, Result, Xy};
+use crate::{Bounded, Bounds, Coords, Geometry, Indexes, Kind, Location, Operand, Result, Xy};
 
 /// The least distance between `a` and `b`, which is 0 where they intersect.
 ///
@@ -59,28 +59,43 @@ pub(crate) fn squared_to_segment(point: Xy, [a, b]: [Xy; 2]) -> f64 {
     (area * area / length).max(to_box).min(to_ends)
 }
 
-fn squared_to_point(shape: &Bounded<'_>, point: Xy) -> f64 {
+/// The square of the distance from a finite geometry that is not empty to a finite point, by a scan
+/// of its edges. It is the very number that an outline gives.
+pub fn squared_to_point(shape: &Bounded<'_>, point: Xy) -> f64 {
     let may_meet = shape.bounds.covers(&Bounds::of_point(point));
+    // Rounding leaves a point on an edge no further from it than this.
+    let doubt = 1e-28 * squared_between(shape.bounds.min, shape.bounds.max) + f64::MIN_POSITIVE;
     let mut least = f64::INFINITY;
     shape.geometry.for_each_part(&mut |part| {
-        let mut crossings = Crossings::default();
-        part.for_each_sequence(|coords| {
-            let mut positions = coords.positions();
-            let Some(mut from) = positions.next() else { return };
-            least = least.min(squared_between(point, from));
-            for to in positions {
-                least = least.min(squared_to_segment(point, [from, to]));
-                from = to;
+        part.for_each_sequence(|coords| least = least.min(squared_to_path(coords, point)));
+        let is_polygon = part.kind() == Kind::Polygon;
+        if may_meet && (is_polygon || least <= doubt) {
+            let mut crossings = Crossings::default();
+            part.for_each_sequence(|coords| crossings.add(coords, point));
+            if crossings.touches || (is_polygon && crossings.location() == Location::Interior) {
+                least = 0.0;
             }
-            if may_meet {
-                crossings.add(coords, point);
-            }
-        });
-        if crossings.touches
-            || (part.kind() == Kind::Polygon && crossings.location() == Location::Interior)
-        {
-            least = 0.0;
         }
     });
+    least
+}
+
+/// The least of [`squared_to_segment`] over the edges. Most are nearest at an end.
+#[inline]
+fn squared_to_path(path: Coords<'_>, point: Xy) -> f64 {
+    let mut positions = path.positions();
+    let Some(mut from) = positions.next() else { return f64::INFINITY };
+    let mut least = squared_between(point, from);
+    for to in positions {
+        let to_end = squared_between(point, to);
+        least = if to_end < least { to_end } else { least };
+        let reach =
+            (to[0] - from[0]) * (point[0] - from[0]) + (to[1] - from[1]) * (point[1] - from[1]);
+        let gap = Bounds::of_segment([from, to]).squared_gap(&Bounds::of_point(point));
+        if (reach > 0.0) & (reach < squared_between(from, to)) & (gap < least) {
+            least = least.min(squared_to_segment(point, [from, to]));
+        }
+        from = to;
+    }
     least
 }

@@ -154,6 +154,7 @@ impl GeometryIndex {
     }
 
     /// The geometry in `row`, which must not be NULL.
+    #[inline(always)]
     pub(crate) fn get(&self, row: u32) -> Result<Bounded<'_>> {
         let row = row as usize;
         let geometry = Geometry::reopen(self.wkb.value(row))?;
@@ -162,6 +163,7 @@ impl GeometryIndex {
     }
 
     /// The geometry in `row`, unless it is NULL or empty.
+    #[inline(always)]
     pub(crate) fn get_if_present(&self, row: u32) -> Result<Option<Bounded<'_>>> {
         (!self.boxes[row as usize].is_empty()).then(|| self.get(row)).transpose()
     }

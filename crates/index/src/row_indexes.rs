@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use craton_geometry::{Bounded, Indexes, Kind, Operand};
 
 /// Against points, a row this small needs no index.
-const SMALL_BYTES: usize = 1024;
+pub(crate) const SMALL_BYTES: usize = 1024;
 
 /// Keeps each row's [`Indexes`] for its next test, and forgets them all at a memory limit.
 pub(crate) struct RowIndexes {

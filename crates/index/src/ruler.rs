@@ -10,7 +10,7 @@ use crate::box_tree::Corners;
 use crate::distance_index::DistanceIndex;
 use crate::metric::NOWHERE;
 use crate::probes::Probes;
-use crate::row_indexes::RowIndexes;
+use crate::row_indexes::{RowIndexes, SMALL_BYTES};
 
 /// Measures pairs. It is fastest when those of one probe come together.
 pub(crate) struct Ruler<'a> {
@@ -64,7 +64,14 @@ impl<'a> Ruler<'a> {
         self.measured += 1;
         let Some(indexed) = self.index.rows.get_if_present(row)? else { return Ok(f64::INFINITY) };
         let globe = self.index.metric.globe();
-        if let (Probes::Wkb(wkb), None) = (self.probes, self.probes.finite_point(probe))
+        let point = self.probes.finite_point(probe);
+        if let (None, Some(point)) = (globe, point)
+            && indexed.is_finite
+            && indexed.geometry.bytes().len() <= SMALL_BYTES
+        {
+            return Ok(distance::squared_to_point(&indexed, point).sqrt());
+        }
+        if let (Probes::Wkb(wkb), None) = (self.probes, point)
             && self.shape.as_ref().is_none_or(|shape| shape.0 != probe)
             && arrow_array::Array::is_valid(wkb, probe)
         {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use gdal::spatial_ref::SpatialRef;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use memo::Memo;
 
@@ -131,6 +131,9 @@ impl Crs {
     pub fn to_projjson(&self) -> Result<Value> {
         static WRITTEN: Memo<Crs, String> = Memo::new();
         let unwritable = || plan_datafusion_err!("the CRS {self} cannot be written as PROJJSON");
+        if self.is_lon_lat() {
+            return Ok(lon_lat_projjson());
+        }
         let text = match self.0.starts_with('{') {
             true => self.0.to_string(),
             false => WRITTEN.get(self, || {
@@ -167,6 +170,25 @@ impl fmt::Display for Crs {
             (None, None) => f.write_str(&self.0),
         }
     }
+}
+
+/// EPSG:4326. Opening PROJ's database for it would take longer than writing a small file does.
+fn lon_lat_projjson() -> Value {
+    let axis = |name: &str, abbreviation: &str, direction: &str| json!({"name": name, "abbreviation": abbreviation, "direction": direction, "unit": "degree"});
+    json!({
+        "type": "GeographicCRS",
+        "name": "WGS 84",
+        "datum": {
+            "type": "GeodeticReferenceFrame",
+            "name": "World Geodetic System 1984",
+            "ellipsoid": {"name": "WGS 84", "semi_major_axis": 6378137, "inverse_flattening": 298.257223563},
+        },
+        "coordinate_system": {
+            "subtype": "ellipsoidal",
+            "axis": [axis("Geodetic latitude", "Lat", "north"), axis("Geodetic longitude", "Lon", "east")],
+        },
+        "id": {"authority": "EPSG", "code": 4326},
+    })
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@
 mod shortlist;
 
 use craton_geometry::Result;
+use multiversion::multiversion;
 pub use shortlist::Neighbour;
 pub(crate) use shortlist::Shortlist;
 
@@ -108,7 +109,7 @@ impl NearestSearch {
 }
 
 /// Puts at least the `k` nearest boxes first, and roughly in order.
-#[inline]
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512bw+avx512dq", "x86_64+avx2"))]
 fn sort_nearest(listed: &mut [Found], k: usize) {
     let gap = |found: &Found| found.squared_gap.to_bits();
     match listed.len() {
@@ -128,8 +129,10 @@ fn sort_by_counting<const N: usize>(listed: &mut [Found]) {
         *item = *found;
     }
     let mut ranks = [0_u32; N];
-    for other in keys {
-        (0..N).for_each(|place| ranks[place] += u32::from(other < keys[place]));
+    for other in &keys[..listed.len().min(N)] {
+        for (rank, key) in ranks.iter_mut().zip(&keys) {
+            *rank += u32::from(other < key);
+        }
     }
     for place in 0..listed.len().min(N) {
         listed[ranks[place] as usize] = items[place];
