@@ -6,6 +6,7 @@
 
 mod coverage;
 mod label;
+mod packed;
 mod polygons;
 mod regions;
 mod runs;

@@ -10,6 +10,7 @@ use std::collections::hash_map::Entry;
 use foldhash::fast::FixedState;
 
 use crate::label::find;
+use crate::packed::PackedRuns;
 use crate::{Connectivity, Regions, Run, Tiling};
 
 /// The steps to a tile's neighbours: the sides, then the corners.
@@ -27,32 +28,32 @@ struct Stretch {
 #[derive(Default)]
 pub struct Stitched {
     pub(crate) value: u64,
-    pieces: Vec<Vec<Run>>,
+    pieces: Vec<PackedRuns>,
     waiting: usize,
 }
 
 impl Stitched {
     /// The number of runs in its pieces.
     pub fn size(&self) -> usize {
-        self.pieces.iter().map(Vec::len).sum()
+        self.pieces.iter().map(PackedRuns::len).sum()
     }
 
     /// Its runs in row order, joined where seams had cut them.
     pub(crate) fn into_runs(mut self) -> Vec<Run> {
         let mut runs = Vec::with_capacity(self.size());
-        self.pieces.sort_unstable_by_key(|piece| piece[0].y);
+        self.pieces.sort_unstable_by_key(|piece| piece.rows[0]);
         // Pieces from different rows of tiles share no row, so each such band is sorted by itself.
         let (mut band_start, mut last_row) = (0, 0);
         let sort = |band: &mut [Run]| {
             band.sort_by_key(|run| u64::from(run.y) << 32 | u64::from(run.start))
         };
         for piece in self.pieces {
-            if piece[0].y > last_row {
+            if piece.rows[0] > last_row {
                 sort(&mut runs[band_start..]);
                 band_start = runs.len();
             }
-            last_row = last_row.max(piece[piece.len() - 1].y);
-            runs.extend(piece);
+            last_row = last_row.max(piece.rows[1]);
+            piece.append_to(&mut runs);
         }
         sort(&mut runs[band_start..]);
         runs.dedup_by(|next, kept| {
@@ -101,7 +102,14 @@ impl Stitcher {
             .for_each(|stretch| waiting[(stretch.piece - first) as usize] += 1);
         for ((piece, index), waiting) in (first..).zip(0..pieces.len()).zip(waiting) {
             let (value, runs) = pieces.get(index);
-            self.open.insert(piece, Stitched { value, pieces: vec![runs.to_vec()], waiting });
+            self.open.insert(
+                piece,
+                Stitched {
+                    value,
+                    pieces: vec![PackedRuns::new(runs, self.tiling.window(tile))],
+                    waiting,
+                },
+            );
         }
         let mut settled = Vec::new();
         for (neighbour, ours) in sides {
