@@ -205,14 +205,14 @@ def test_many_rows_keep_their_order(craton, extension):
 
 
 def test_csv_forms(craton):
-    point = "SELECT '=1+1' AS a, ST_Point(1.5, 2, 4326) AS geometry"
+    point = "SELECT '+1' AS a, ST_Point(1.5, 2, 4326) AS geometry"
     for options, text, crs in [
-        ("header", "a,geometry\n=1+1,POINT(1.5 2)\n", 0),
-        ("geometry ewkt, delimiter '|'", "a|geometry\n=1+1|SRID=4326;POINT(1.5 2)\n", 4326),
-        ("geometry => 'xy', escape_formulas", "a,longitude,latitude\n'=1+1,1.5,2.0\n", 4326),
+        ("header", "a,geometry\n+1,POINT(1.5 2)\n", 0),
+        ("geometry ewkt, delimiter '|'", "a|geometry\n+1|SRID=4326;POINT(1.5 2)\n", 4326),
+        ("geometry => 'xy', escape_formulas", "a,longitude,latitude\n'+1,1.5,2.0\n", 4326),
         (
             "geometry wkb",
-            "a,geometry\n=1+1,0101000020E6100000000000000000F83F" + "0" * 14 + "40\n",
+            "a,geometry\n+1,0101000020E6100000000000000000F83F" + "0" * 14 + "40\n",
             4326,
         ),
     ]:

@@ -3,7 +3,6 @@
 # ruff: noqa: F401, F811 (fixtures)
 
 from fake_services import TOKEN
-from test_cluster import make_cluster
 from test_earth_engine import ASSET, engine, save_credentials
 from test_server import error, serve
 
