@@ -1,7 +1,5 @@
 //! Bounding boxes.
 
-use multiversion::multiversion;
-
 use crate::{Coords, Dimensions, Geometry, GeometryError, Result, Xy};
 
 /// An axis-aligned box that includes its edges.
@@ -163,7 +161,7 @@ fn scan(geometry: Geometry<'_>) -> (Bounds, bool) {
     let (mut bounds, mut zero) = (Bounds::EMPTY, 0.0);
     geometry.for_each_sequence(|coords| {
         let (more, zeros) = match coords.dimensions() {
-            Dimensions::Xy if coords.len() >= 32 => scan_long(coords.bytes()),
+            Dimensions::Xy if coords.len() >= 32 => scan_in_lanes::<16, 4>(coords.bytes()),
             Dimensions::Xy => scan_in_lanes::<16, 1>(coords.bytes()),
             Dimensions::Xyz | Dimensions::Xym => scan_in_lanes::<24, 1>(coords.bytes()),
             Dimensions::Xyzm => scan_in_lanes::<32, 1>(coords.bytes()),
@@ -171,11 +169,6 @@ fn scan(geometry: Geometry<'_>) -> (Bounds, bool) {
         (bounds, zero) = (bounds.union(&more), zero + zeros);
     });
     (bounds, zero == 0.0)
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-fn scan_long(bytes: &[u8]) -> (Bounds, f64) {
-    scan_in_lanes::<16, 8>(bytes)
 }
 
 /// The box of packed coordinates, and a sum that is zero unless one is NaN or infinite. The lanes
