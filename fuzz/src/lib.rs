@@ -36,7 +36,7 @@ fn check_geometry(geometry: Geometry<'_>) {
     check_wkb(geometry);
     check_wkt(geometry);
     check_geojson(geometry);
-    svg::write(geometry, true, 3);
+    svg::write(geometry, true, 3, &mut String::new());
     // GEOS may refuse it, but must not crash or hang.
     _ = validity::fault(geometry);
 }
