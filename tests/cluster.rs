@@ -31,7 +31,8 @@ impl Cluster {
         let mut command = Command::new(env!("CARGO_BIN_EXE_craton"));
         command.args(words).current_dir(&self.folder).env("TMPDIR", self.folder.path());
         self.members.push(command.stderr(Stdio::piped()).spawn().unwrap());
-        let (mut line, member) = (String::new(), self.members.last_mut().unwrap());
+        let mut line = String::new();
+        let member = self.members.last_mut().unwrap();
         BufReader::new(member.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
         line.strip_prefix("listening: ").unwrap_or_else(|| panic!("{line}")).trim().to_owned()
     }
@@ -51,8 +52,10 @@ impl Drop for Cluster {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn plain_sql_on_a_cluster_agrees_with_one_process() {
-    let (cluster, local) = (Cluster::start(), session());
-    let (remote, folder) = (cluster.session(), tempfile::tempdir().unwrap());
+    let cluster = Cluster::start();
+    let local = session();
+    let remote = cluster.session();
+    let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("n.parquet").display().to_string();
     let rows = "SELECT value AS n, nullif(value % 7, 0) AS k, 'row ' || value AS text, ST_Point(value % 5, 1) AS g FROM range(400)";
     run(&local, &format!("COPY ({rows}) TO '{path}' (row_group_rows 25)")).await;

@@ -15,7 +15,8 @@ use crate::support::{root, session, try_run};
 
 #[tokio::test]
 async fn examples_give_their_results() {
-    let (session, mut failures) = (session(), Vec::new());
+    let session = session();
+    let mut failures = Vec::new();
     for (sql, expected) in Function::all().flat_map(|function| function.examples) {
         match try_run(&session, &format!("SELECT {sql}")).await {
             Ok(rows) if rows == [[*expected]] => {}
@@ -165,7 +166,8 @@ fn awkward_arguments_never_panic() {
                 break;
             }
             // At first the values of each type take turns beside the first of every other type.
-            let (varied, step) = (types.get(turn / longest.max(1)), turn % longest.max(1));
+            let varied = types.get(turn / longest.max(1));
+            let step = turn % longest.max(1);
             let pick = |(pool, of_type): (&Vec<ScalarValue>, &String)| match varied {
                 Some(varied) if varied == of_type => pool[step % pool.len()].clone(),
                 Some(_) => pool[0].clone(),

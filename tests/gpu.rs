@@ -46,7 +46,8 @@ fn fallbacks(session: &Session) -> Vec<String> {
 #[tokio::test]
 async fn filters_and_joins_give_the_answers_of_the_cpu() {
     let _device = DEVICE.read().await;
-    let (cpu, gpu) = (zones_and_pings("cpu").await, zones_and_pings("gpu").await);
+    let cpu = zones_and_pings("cpu").await;
+    let gpu = zones_and_pings("gpu").await;
     let point = "ST_Point(x, y)";
     for from in [
         format!("pings p WHERE ST_Contains({AREA}, {point})"),
@@ -72,7 +73,8 @@ async fn filters_and_joins_give_the_answers_of_the_cpu() {
 #[tokio::test]
 async fn other_work_stays_on_the_cpu() {
     let _device = DEVICE.read().await;
-    let (auto, gpu) = (zones_and_pings("auto").await, zones_and_pings("gpu").await);
+    let auto = zones_and_pings("auto").await;
+    let gpu = zones_and_pings("gpu").await;
     for from in [
         "pings WHERE ST_Intersects(ST_GeomFromText('LINESTRING(0 0, 9 9)'), ST_Point(x, y))",
         "pings WHERE ST_Contains((SELECT g FROM zones WHERE id < 0), ST_Point(x, y))",
@@ -106,7 +108,8 @@ async fn explain_analyze_shows_the_card_and_the_share_refined() {
 #[tokio::test]
 async fn a_filter_keeps_the_order_of_its_file_and_survives_serialization() {
     let _device = DEVICE.read().await;
-    let (session, folder) = (zones_and_pings("gpu").await, tempfile::tempdir().unwrap());
+    let session = zones_and_pings("gpu").await;
+    let folder = tempfile::tempdir().unwrap();
     for part in 0..4 {
         let rows = format!("SELECT * FROM pings WHERE id / 3250 = {part} ORDER BY id");
         run(&session, &format!("COPY ({rows}) TO '{}/{part}.parquet'", folder.path().display()))
@@ -169,7 +172,8 @@ fn with_no_adapter_only_gpu_is_an_error() {
         command.output().unwrap()
     };
     assert!(attempt("auto").status.success());
-    let (refused, cause) = (attempt("gpu"), "the device is gpu, but no GPU was found");
+    let refused = attempt("gpu");
+    let cause = "the device is gpu, but no GPU was found";
     let message = String::from_utf8_lossy(&refused.stderr);
     assert!(refused.status.code() == Some(1) && message.contains(cause), "{message}");
 }

@@ -37,8 +37,8 @@ fn table(rng: &mut StdRng, rows: usize, only_points: bool) -> String {
     let row = |id: usize| {
         let [x, y, key]: [i32; 3] = [(); 3].map(|()| rng.random_range(0..7));
         let [u, v]: [i32; 2] = [x, y].map(|from| from + rng.random_range(1..4));
-        let ([x, u], [y, v]) =
-            ([x, u].map(|east| (east + 176 + 180) % 360 - 180), [y + 81, v + 81]);
+        let [x, u] = [x, u].map(|east| (east + 176 + 180) % 360 - 180);
+        let [y, v] = [y + 81, v + 81];
         let geometry = match rng.random_range(0..if only_points { 9 } else { 14 }) {
             0 => "NULL".to_owned(),
             1 => ["'POINT EMPTY'", "'POINT(NaN NaN)'"][id % 2].to_owned(),
@@ -157,7 +157,8 @@ async fn nearest_joins_agree_with_ranking_every_pair() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn joins_on_a_cluster_agree_with_one_process() {
-    let (cluster, local) = (Cluster::start(), crate::support::session());
+    let cluster = Cluster::start();
+    let local = crate::support::session();
     let remote = cluster.session();
     for session in [&local, &remote] {
         let rng = &mut StdRng::seed_from_u64(5);

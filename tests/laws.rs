@@ -174,7 +174,8 @@ async fn nearest_rows_do_not_depend_on_the_select_list_or_the_way_of_joining() {
     // Thirty rows lie at each of ten places, and most queries are equally near to two places.
     const OBJECTS: &str = "SELECT value AS id, value * 7 AS other, 'n' || value AS name,
         ST_Point(value % 10 * 2, 0) AS geometry FROM range(300)";
-    let (folder, cluster) = (tempfile::tempdir().unwrap(), Cluster::start());
+    let folder = tempfile::tempdir().unwrap();
+    let cluster = Cluster::start();
     let path = folder.path().join("objects.parquet");
     write(&path, OBJECTS, None).await;
     let sessions = ways_to_join(&cluster).await;
@@ -229,7 +230,8 @@ const DEFINITIONS: [(&str, &str); 11] = [
 
 #[tokio::test(flavor = "multi_thread")]
 async fn predicates_agree_with_the_matrix_in_calls_filters_and_joins() {
-    let (session, rows) = (session(), shapes(3, 120, plain));
+    let session = session();
+    let rows = shapes(3, 120, plain);
     run(&session, &format!("CREATE TABLE t AS {rows}")).await;
     let pairs = "SELECT a.id AS i, b.id AS j, a.g AS a, b.g AS b, ST_Relate(a.g, b.g) AS m,
         ST_Dimension(a.g) AS da, ST_Dimension(b.g) AS db FROM t a, t b";
@@ -258,13 +260,16 @@ async fn predicates_agree_with_the_matrix_in_calls_filters_and_joins() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_window_filter_equals_the_sum_of_its_predicate() {
-    let (folder, session) = (tempfile::tempdir().unwrap(), session());
+    let folder = tempfile::tempdir().unwrap();
+    let session = session();
     let path = folder.path().join("shapes.parquet");
     let rows = shapes(4, 600, plain);
     let spread =
         format!("SELECT ST_Translate(g, id / 100 * 6, 0) AS geometry FROM ({rows}) t ORDER BY id");
     write(&path, &spread, None).await;
-    let (rng, mut found, mut pruned) = (&mut StdRng::seed_from_u64(5), 0, 0);
+    let rng = &mut StdRng::seed_from_u64(5);
+    let mut found = 0;
+    let mut pruned = 0;
     let calls = DEFINITIONS.iter().map(|(predicate, _)| format!("{predicate}(@)"));
     for call in calls.chain(["ST_DWithin(@, 1)".to_owned(), "(ST_Distance(@) < 2)".to_owned()]) {
         for operands in ["geometry, '#'", "'#', geometry"] {

@@ -128,7 +128,8 @@ async fn files_in_two_crss_are_refused() {
 
 #[tokio::test]
 async fn a_view_sees_files_as_they_are_now() {
-    let (folder, session) = (tempfile::tempdir().unwrap(), session());
+    let folder = tempfile::tempdir().unwrap();
+    let session = session();
     write(&folder.path().join("a.parquet"), "SELECT * FROM range(250)", None).await;
     run(
         &session,

@@ -132,10 +132,8 @@ async fn a_nearest_join_hands_on_its_distances_only_where_they_are_the_same() {
                 "SELECT p.id, sum({distance}) FROM located p LEFT JOIN zones z ON ST_KNN({p}, {z}, 3{fourth}) GROUP BY 1 ORDER BY 1"
             )
         };
-        let (same, disguised) = (
-            sql(&format!("ST_Distance({z}, {p})")),
-            sql(&format!("ST_Distance(ST_Reverse({z}), {p})")),
-        );
+        let same = sql(&format!("ST_Distance({z}, {p})"));
+        let disguised = sql(&format!("ST_Distance(ST_Reverse({z}), {p})"));
         assert_eq!(
             explain(&session, &same).await.contains("__nearest_distance"),
             is_handed_on,

@@ -13,7 +13,8 @@ const COVERED: &str = r#"{"encoding": "WKB", "crs": null, "covering": {"bbox": {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn row_groups_outside_a_window_are_skipped() {
-    let (folder, session) = (tempfile::tempdir().unwrap(), session());
+    let folder = tempfile::tempdir().unwrap();
+    let session = session();
     run(&session, "SET datafusion.execution.target_partitions = 1").await;
     run(&session, "CREATE TABLE zones AS SELECT value AS id, ST_MakeEnvelope(value * 10 + 50, 0, value * 10 + 60, 2) AS g FROM range(10)").await;
     for (name, geo_column, geometry) in [
@@ -47,7 +48,8 @@ async fn row_groups_outside_a_window_are_skipped() {
 
 #[tokio::test]
 async fn a_file_is_skipped_by_its_box_only_if_craton_wrote_it() {
-    let (folder, session) = (tempfile::tempdir().unwrap(), session());
+    let folder = tempfile::tempdir().unwrap();
+    let session = session();
     let path = folder.path().join("points.parquet");
     let point = "SELECT ST_Point(175, 1) AS geometry";
     let sql = format!(
@@ -62,7 +64,8 @@ async fn a_file_is_skipped_by_its_box_only_if_craton_wrote_it() {
 
 #[tokio::test]
 async fn statistics_do_not_hide_nan() {
-    let (folder, session) = (tempfile::tempdir().unwrap(), session());
+    let folder = tempfile::tempdir().unwrap();
+    let session = session();
     let path = folder.path().join("numbers.parquet");
     write(
         &path,
@@ -79,7 +82,8 @@ async fn statistics_do_not_hide_nan() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn nothing_is_skipped_beneath_a_step_that_counts_rows() {
-    let (folder, session) = (tempfile::tempdir().unwrap(), session());
+    let folder = tempfile::tempdir().unwrap();
+    let session = session();
     let path = folder.path().join("points.parquet");
     write(&path, POINTS, None).await;
     let file = format!("'{}'", path.display());

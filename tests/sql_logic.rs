@@ -58,7 +58,8 @@ async fn run_files(session: impl Fn() -> craton::Session) {
     // Every other test uses absolute paths.
     std::env::set_current_dir(root().join("tests/data")).unwrap();
     let only = std::env::var("SLT").unwrap_or_default();
-    let (mut files, mut failures) = (0, Vec::new());
+    let mut files = 0;
+    let mut failures = Vec::new();
     for entry in std::fs::read_dir("../sql").unwrap() {
         let path = entry.unwrap().path();
         if !path.to_string_lossy().contains(&only) {

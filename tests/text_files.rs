@@ -25,7 +25,8 @@ fn file(
 #[tokio::test(flavor = "multi_thread")]
 async fn a_late_value_widens_its_column() {
     let file = file(".csv", "n,rare\n", |_| "1,".to_owned(), "0.5,7\n");
-    let (session, path) = (session(), file.path().display());
+    let session = session();
+    let path = file.path().display();
     assert_eq!(run(&session, &format!("SELECT sum(n) FROM '{path}'")).await, ["60000.5"]);
     assert_eq!(run(&session, &format!("SELECT sum(rare) FROM '{path}'")).await, ["7"]);
 

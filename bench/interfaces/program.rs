@@ -56,7 +56,8 @@ async fn frame_for(feature: &str, session: &Session, given: &Given<'_>) -> Resul
             inside.aggregate(&[], &[count]).await?
         }
         "join" => {
-            let (zones, join) = (read("zones").await?, SpatialJoin::on(Relation::Within));
+            let zones = read("zones").await?;
+            let join = SpatialJoin::on(Relation::Within);
             let pairs = points("points").await?.spatial_join(&zones, join).await?;
             pairs.aggregate(&["name"], &[count]).await?
         }
@@ -67,7 +68,8 @@ async fn frame_for(feature: &str, session: &Session, given: &Given<'_>) -> Resul
             pairs.aggregate(&[], &[count]).await?
         }
         "nearest" => {
-            let (places, terms) = (points("places").await?, Nearest::new(given["k"].parse()?));
+            let places = points("places").await?;
+            let terms = Nearest::new(given["k"].parse()?);
             let pairs = points("points").await?.nearest(&places, terms).await?;
             pairs.aggregate(&[], &[count, "avg(distance) AS mean"]).await?
         }

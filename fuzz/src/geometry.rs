@@ -45,7 +45,8 @@ fn check_measures(geometry: Geometry<'_>) {
     let all = positions(geometry);
     assert_eq!(all.len(), geometry.coord_count());
     assert_eq!(all.is_empty(), geometry.parts().is_empty());
-    let (bounds, centroid) = (Bounded::new(geometry).bounds, measure::centroid(geometry));
+    let bounds = Bounded::new(geometry).bounds;
+    let centroid = measure::centroid(geometry);
     let sizes = [measure::length(geometry), measure::perimeter(geometry), measure::area(geometry)];
     if all.as_flattened().iter().all(|ordinate| ordinate.abs() < 1e50) {
         assert!(all.iter().all(|position| bounds.covers(&Bounds::of_point(*position))));
@@ -77,7 +78,8 @@ fn check_wkt(geometry: Geometry<'_>) {
         text::read(printed, &mut again).unwrap_or_else(|error| panic!("{printed}: {error}"));
         again
     };
-    let (exact, mut extended) = (iso(geometry, None), String::new());
+    let exact = iso(geometry, None);
+    let mut extended = String::new();
     wkt::write_extended(geometry, Some(4326), None, &mut extended);
     // Extended WKT has no tag for Z, so an empty geometry loses it.
     for printed in [&exact, &extended].into_iter().take(if geometry.is_empty() { 1 } else { 2 }) {
@@ -93,7 +95,8 @@ fn check_wkt(geometry: Geometry<'_>) {
 }
 
 fn check_geojson(geometry: Geometry<'_>) {
-    let (mut printed, mut again) = (String::new(), Vec::new());
+    let mut printed = String::new();
+    let mut again = Vec::new();
     if geojson_writer::write(geometry, None, &mut printed).is_err() {
         let ordinates = geometry.coords().into_iter().flat_map(|at| [at.x, at.y, at.z]);
         assert!(ordinates.into_iter().any(|ordinate| !ordinate.is_finite()));

@@ -52,7 +52,8 @@ fn regions_of(tile: u64, pixels: &[u8; TILE_PIXELS], connectivity: Connectivity)
 
 /// The area of the raster's polygons, given the first tile's regions. The other tiles are all 0.
 fn traced_area([closed, open]: [Regions; 2], connectivity: Connectivity) -> i64 {
-    let (mut stitcher, mut area) = (Stitcher::new(TILING, connectivity), Area(0));
+    let mut stitcher = Stitcher::new(TILING, connectivity);
+    let mut area = Area(0);
     let mut stitched = stitcher.add(0, &open);
     for tile in 1..TILING.count() {
         let [_, open] = regions_of(tile, &[0; TILE_PIXELS], connectivity);

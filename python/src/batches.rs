@@ -36,7 +36,8 @@ impl Batches {
         let reader = unsafe { ArrowArrayStreamReader::from_raw(stream.cast().as_ptr()) };
         let reader =
             reader.map_err(|cause| PyTypeError::new_err(format!("this is no table: {cause}")))?;
-        let (py, schema) = (source.py(), reader.schema());
+        let py = source.py();
+        let schema = reader.schema();
         // The producer may be a query that needs other threads, and those may need the GIL.
         let batches = from_arrow(py.detach(|| reader.collect())).or_raise(py)?;
         Ok(Self { schema, batches })
@@ -55,7 +56,8 @@ impl Batches {
     /// Each column's name and first value, with geometry in the engine's own type.
     pub fn read_values(source: Option<&Bound<'_, PyAny>>) -> PyResult<Vec<(String, ScalarValue)>> {
         let Some(source) = source else { return Ok(Vec::new()) };
-        let (py, table) = (source.py(), Self::read(source)?);
+        let py = source.py();
+        let table = Self::read(source)?;
         let row = table.batches.iter().find(|batch| batch.num_rows() > 0);
         let row = row.ok_or_else(|| PyValueError::new_err("the values have no row"))?;
         let row = craton_io::import_geometry(row).or_raise(py)?;

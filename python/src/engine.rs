@@ -64,7 +64,8 @@ impl Engine {
         };
         let (sender, mut receiver) = mpsc::channel();
         let task = runtime.spawn(async move { drop(sender.send(work.await)) });
-        let (start, mut has_ticked) = (Instant::now(), false);
+        let start = Instant::now();
+        let mut has_ticked = false;
         let outcome = loop {
             let receiver = &mut receiver;
             match py.detach(move || receiver.recv_timeout(TICK)) {

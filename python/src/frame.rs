@@ -170,7 +170,8 @@ impl Frame {
         suffixes: [String; 2],
         keeps_order: bool,
     ) -> PyResult<Self> {
-        let (py, right) = (right.py(), right.get().inner.clone());
+        let py = right.py();
+        let right = right.get().inner.clone();
         let how = how.parse::<MergeHow>().or_raise(py)?;
         let terms = Merge { keys, how, suffixes, keeps_order };
         self.step(py, |frame| async move { frame.merge(&right, terms).await })
@@ -233,7 +234,8 @@ impl Frame {
         equal: Vec<String>,
         suffixes: [String; 2],
     ) -> PyResult<Self> {
-        let (py, right) = (right.py(), right.get().inner.clone());
+        let py = right.py();
+        let right = right.get().inner.clone();
         let relation = Relation::named(predicate, distance.map(Into::into)).or_raise(py)?;
         let join = SpatialJoin {
             relation,
@@ -253,9 +255,10 @@ impl Frame {
         columns: [Option<String>; 2],
         suffixes: [String; 2],
     ) -> PyResult<Self> {
-        let (py, right) = (right.py(), right.get().inner.clone());
-        let (how, max_distance) =
-            (how.parse::<craton::How>().or_raise(py)?, max_distance.map(Into::into));
+        let py = right.py();
+        let right = right.get().inner.clone();
+        let how = how.parse::<craton::How>().or_raise(py)?;
+        let max_distance = max_distance.map(Into::into);
         let [distance_column, rank_column] = columns;
         let terms = Nearest { k, how, max_distance, distance_column, rank_column, suffixes };
         self.step(py, |frame| async move { frame.nearest(&right, terms).await })
@@ -299,7 +302,8 @@ impl Frame {
     }
 
     fn write(&self, py: Python<'_>, path: String, named: Vec<(String, String)>) -> PyResult<u64> {
-        let (frame, mut options) = (self.inner.clone(), WriteOptions::default());
+        let frame = self.inner.clone();
+        let mut options = WriteOptions::default();
         named.iter().try_for_each(|(name, value)| options.set(name, value)).or_raise(py)?;
         self.engine.run(py, async move { frame.write(&path, options).await })
     }

@@ -103,7 +103,8 @@ pub fn trace(py: Python<'_>, chunks: &[&BinaryViewArray]) -> PyResult<Traced> {
     let origins = |chunk: &&BinaryViewArray| chunk.data_buffers().iter().map(Origin::of).collect();
     let origins: Vec<Vec<Option<Arc<Origin>>>> = chunks.iter().map(origins).collect();
     // Each array of objects, and the place of its first.
-    let (mut arrays, mut known) = (Vec::<(&Arc<Py<PyAny>>, usize)>::new(), 0);
+    let mut arrays = Vec::<(&Arc<Py<PyAny>>, usize)>::new();
+    let mut known = 0;
     let mut sources = Vec::new();
     for of_chunk in &origins {
         let mut of_buffers = Vec::with_capacity(of_chunk.len());
@@ -151,10 +152,12 @@ fn place_rows(
                 return (first + row) as i64;
             }
             // A join repeats a geometry by its address. For a point it is not worth the look.
-            let (wkb, next) = (chunk.value(row), known + new.len());
-            let place = match wkb.len() > POINT_BYTES {
-                true => *repeated.entry((wkb.as_ptr().addr(), length)).or_insert(next),
-                false => next,
+            let wkb = chunk.value(row);
+            let next = known + new.len();
+            let place = if wkb.len() > POINT_BYTES {
+                *repeated.entry((wkb.as_ptr().addr(), length)).or_insert(next)
+            } else {
+                next
             };
             new.extend((place == next).then_some(wkb));
             place as i64

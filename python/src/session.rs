@@ -54,7 +54,8 @@ impl Session {
         let is_positional =
             (1..).zip(&values).all(|(place, (name, _))| *name == format!("{place}"));
         let tables = tables.into_iter().map(|(name, table)| (name, table.get().inner.clone()));
-        let (session, tables): (_, Vec<_>) = (self.0.session.clone(), tables.collect());
+        let session = self.0.session.clone();
+        let tables: Vec<_> = tables.collect();
         Frame::make(py, &self.0, async move {
             let mut statements = Statement::parse_all(&script)?;
             // With no statement, this fails and says so.
@@ -74,7 +75,8 @@ impl Session {
 
     /// Calls a table function on the first of `values`, with the others as its options.
     fn call(&self, function: String, values: Bound<'_, PyAny>) -> PyResult<Frame> {
-        let (session, mut options) = (self.0.session.clone(), Batches::read_values(Some(&values))?);
+        let session = self.0.session.clone();
+        let mut options = Batches::read_values(Some(&values))?;
         let (_, source) = options.remove(0);
         let call = async move { craton::Frame::call(&session, &function, source, options).await };
         Frame::make(values.py(), &self.0, call)
@@ -93,7 +95,8 @@ impl Session {
     ) -> PyResult<(u64, u64, u64, Vec<String>)> {
         let (shard, restarts, appends) = run;
         let mut job = Job { shard, restarts, appends, ..Job::default() };
-        let (session, mut write) = (self.0.session.clone(), WriteOptions::default());
+        let session = self.0.session.clone();
+        let mut write = WriteOptions::default();
         options.iter().try_for_each(|(name, value)| job.options.set(name, value)).or_raise(py)?;
         write_options.iter().try_for_each(|(name, value)| write.set(name, value)).or_raise(py)?;
         let run = async move { session.polygonize(&paths, &target, write, &job).await };

@@ -173,7 +173,9 @@ fn interleave(mut table: Batches, columns: &[Shapes], threads: usize) -> Result<
     }
     let bytes: usize = columns.iter().map(|column| column.encoding.bytes(&(0..rows))).sum();
     let batch_rows = (BATCH_BYTES / bytes.div_ceil(rows.max(1)).max(1)).clamp(1, BATCH_ROWS);
-    let (schema, mut pieces, mut first_row) = (Arc::new(Schema::new(fields)), Vec::new(), 0);
+    let schema = Arc::new(Schema::new(fields));
+    let mut pieces = Vec::new();
+    let mut first_row = 0;
     for batch in table.batches {
         for start in (0..batch.num_rows()).step_by(batch_rows) {
             let count = batch_rows.min(batch.num_rows() - start);

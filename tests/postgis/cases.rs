@@ -89,7 +89,8 @@ impl Form {
 
     /// It is `None` for a type that Craton does not have, such as a row.
     fn values(&self, place: usize) -> Option<Values> {
-        let (of_type, is_crs) = (self.types[place].as_str(), self.takes_crs_at(place));
+        let of_type = self.types[place].as_str();
+        let is_crs = self.takes_crs_at(place);
         let nth = self.types[..place].iter().filter(|earlier| *earlier == of_type).count();
         Some(match of_type {
             "geometry" if self.kind != "f" => Values::Shapes(inputs::groups()),
@@ -131,7 +132,8 @@ impl Form {
         {
             only.push(inputs::unreferenced());
         }
-        let (mut shape_counts, mut setting_count) = (Vec::new(), 1);
+        let mut shape_counts = Vec::new();
+        let mut setting_count = 1;
         for values in &values {
             match values {
                 Values::Shapes(shapes) => shape_counts.push(shapes.len()),

@@ -88,7 +88,8 @@ async fn tried_cases(
 /// `POSTGIS_ONLY=st_area,st_3d` compares only the functions whose names start so.
 #[tokio::test]
 async fn every_difference_is_listed() {
-    let (mut server, session) = (Server::start(), session());
+    let mut server = Server::start();
+    let session = session();
     let version = &server.run(&format!("{ATTEMPT} {VERSION}"))[0];
     let mut listed = Listed::read(version);
     let names =
@@ -99,8 +100,10 @@ async fn every_difference_is_listed() {
         forms.retain(|form| only.split(',').any(|start| form.name.starts_with(start)));
     }
     let mut untried: BTreeSet<_> = forms.iter().map(|form| form.name.as_str()).collect();
-    let (name_count, mut call_count) = (untried.len(), 0);
-    let (mut unlisted, mut report) = (BTreeMap::new(), String::new());
+    let name_count = untried.len();
+    let mut call_count = 0;
+    let mut unlisted = BTreeMap::new();
+    let mut report = String::new();
     for form in &forms {
         let mut cases = form.cases();
         cases.retain(|case| !listed.explains(&form.name, "varies", &case.tags()));
@@ -115,8 +118,9 @@ async fn every_difference_is_listed() {
             }
             for difference in differences(&ours, &theirs) {
                 let tags = [case.tags(), case.pair_tags()].concat();
-                let (ours, theirs, signature) =
-                    (describe(&ours), describe(&theirs), form.signature());
+                let ours = describe(&ours);
+                let theirs = describe(&theirs);
+                let signature = form.signature();
                 report += &format!(
                     "{signature}\t{difference}\t{}\t{}\t{ours}\t{theirs}\n",
                     tags.join(","),

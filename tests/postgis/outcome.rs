@@ -139,7 +139,8 @@ fn compare_shapes(a: Geometry<'_>, b: Geometry<'_>) -> Vec<&'static str> {
     if a.is_empty() && b.is_empty() {
         return Vec::from_iter((a.bytes() != b.bytes()).then_some("empty"));
     }
-    let (ours, theirs) = (a.coords(), b.coords());
+    let ours = a.coords();
+    let theirs = b.coords();
     let agree = |a: &Coord, b: &Coord, ordinates: fn(&Coord) -> [f64; 2]| {
         ordinates(a).into_iter().zip(ordinates(b)).all(|(a, b)| are_within(a, b, TOLERANCE))
     };
@@ -156,7 +157,8 @@ fn compare_shapes(a: Geometry<'_>, b: Geometry<'_>) -> Vec<&'static str> {
         let mut twins = theirs.iter().filter(|b| same_place(a, b)).peekable();
         twins.peek().is_none() || twins.any(|b| agree(a, b, ordinates))
     };
-    let (has, had) = (a.dimensions(), b.dimensions());
+    let has = a.dimensions();
+    let had = b.dimensions();
     if has.has_z() != had.has_z() || !ours.iter().all(|a| is_matched(a, |coord| [coord.z, 0.0])) {
         all.push("Z");
     }

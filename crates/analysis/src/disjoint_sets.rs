@@ -23,7 +23,8 @@ impl DisjointSets {
 
     /// Merges the sets that `a` and `b` are in.
     pub fn join(&mut self, a: u32, b: u32) {
-        let (a, b) = (self.find(a), self.find(b));
+        let a = self.find(a);
+        let b = self.find(b);
         self.parents[a.max(b) as usize] = a.min(b);
     }
 }

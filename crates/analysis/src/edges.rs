@@ -37,7 +37,8 @@ pub(crate) fn append_near(geometry: Geometry<'_>, window: &Bounds, edges: &mut V
                 }
                 let runs_clockwise = *runs_clockwise.get_or_insert_with(|| is_clockwise(ring));
                 let has_inside_on_right = runs_clockwise == (place == 0);
-                let (from, to) = (key_of(from), key_of(to));
+                let from = key_of(from);
+                let to = key_of(to);
                 edges.push(if from < to {
                     Edge { key: [from, to], has_inside_on_right }
                 } else {

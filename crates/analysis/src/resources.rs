@@ -35,7 +35,9 @@ impl Resources<'_> {
 pub fn chunks(wkb: &BinaryViewArray) -> Vec<Range<usize>> {
     const CHUNK_BYTES: usize = 64 << 10;
     const BYTES_PER_ROW: usize = 16;
-    let (mut chunks, mut start, mut bytes) = (Vec::new(), 0, 0);
+    let mut chunks = Vec::new();
+    let mut start = 0;
+    let mut bytes = 0;
     for (row, length) in wkb.lengths().enumerate() {
         bytes += BYTES_PER_ROW + length as usize;
         if bytes >= CHUNK_BYTES || row + 1 == wkb.len() {

@@ -77,7 +77,8 @@ impl Layer {
         if drawing.0.is_empty() {
             return Ok(());
         }
-        let (mut feature, mut tags) = (Message::default(), Message::default());
+        let mut feature = Message::default();
+        let mut tags = Message::default();
         for (key, value) in properties {
             tags.varint(key as u64);
             tags.varint(self.place_of(value));
@@ -112,7 +113,8 @@ impl Layer {
 
     /// The tile that holds only this layer. With no features, it has no bytes.
     pub fn finish(self, name: &str, extent: u32, keys: &[&str]) -> Vec<u8> {
-        let (mut tile, mut layer) = (Message::default(), Message::default());
+        let mut tile = Message::default();
+        let mut layer = Message::default();
         if !self.features.0.is_empty() {
             layer.bytes(1, name.as_bytes());
             layer.0.extend(self.features.0);
@@ -139,7 +141,8 @@ impl Pen {
     const CLOSE_PATH: u64 = 7 | 1 << 3;
 
     fn draw(parts: &[Geometry<'_>]) -> Result<Message> {
-        let (mut pen, mut points) = (Self::default(), Vec::new());
+        let mut pen = Self::default();
+        let mut points = Vec::new();
         for part in parts {
             match part.shape() {
                 Shape::Point(coords) => points.extend(pixels(coords)?),

@@ -21,7 +21,8 @@ fn polygon(corners: &[Xy]) -> Wkb {
 
 /// Squares and half squares of a grid with gaps, so that rings pinch, nest and touch at corners.
 fn tiles(random: &mut StdRng, side: u32) -> Vec<Wkb> {
-    let (share, mut tiles) = (random.random_range(0.4..1.0), Vec::new());
+    let share = random.random_range(0.4..1.0);
+    let mut tiles = Vec::new();
     for [x, y] in (0..side * side).map(|cell| [cell % side, cell / side].map(f64::from)) {
         let [a, b, c, d] = [[x, y], [x + 1.0, y], [x + 1.0, y + 1.0], [x, y + 1.0]];
         let pieces = match random.random_range(0..3) {
@@ -54,7 +55,8 @@ fn dissolve_gives_the_points_that_overlay_does() {
         let all = construct::collect(&views(&polygons));
         let expected = unary_union(all.view().unwrap(), None, InvalidGeometry::Error).unwrap();
         let found = union(&polygons, 1);
-        let (found, expected) = (found.view().unwrap(), expected.view().unwrap());
+        let found = found.view().unwrap();
+        let expected = expected.view().unwrap();
         assert_eq!(validity::fault(found).unwrap(), None, "case {case}");
         let matrix = topology::relate(found, expected).unwrap();
         assert!(topology::matrix_matches(&matrix, "T*F**FFF*").unwrap(), "case {case}");
@@ -86,7 +88,8 @@ fn dbscan_follows_its_definition() {
     let mut random = StdRng::seed_from_u64(3);
     for case in 0..100 {
         let (positions, points) = scattered(&mut random, 120);
-        let (reach, least) = ([0.0, 0.5, 1.0, 1.5, 2.5][case % 5], case % 7);
+        let reach = [0.0, 0.5, 1.0, 1.5, 2.5][case % 5];
+        let least = case % 7;
         let near = |a: usize| {
             let is_near = |b: &usize| measure::distance(positions[a], positions[*b]) <= reach;
             (0..positions.len()).filter(is_near).collect::<Vec<_>>()

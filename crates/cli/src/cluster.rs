@@ -48,10 +48,9 @@ impl ClusterCommand {
             let outcome = match self {
                 Self::Certificates { folder } => write_certificates(&folder),
                 Self::Scheduler { listen } => {
-                    let (stop, scheduler) = (
-                        stop_signal()?,
-                        Scheduler::listen(listen, &identity).await.map_err(craton::Error::from)?,
-                    );
+                    let stop = stop_signal()?;
+                    let scheduler =
+                        Scheduler::listen(listen, &identity).await.map_err(craton::Error::from)?;
                     console.note("listening", scheduler.url());
                     tokio::select! {
                         outcome = scheduler.run() => outcome,

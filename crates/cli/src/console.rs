@@ -49,7 +49,8 @@ impl Console {
         let bar = self
             .bar
             .insert(ProgressBar::new(STEPS).with_style(style).with_message(label.to_owned()));
-        let (bar, session) = (bar.downgrade(), self.session.clone());
+        let bar = bar.downgrade();
+        let session = self.session.clone();
         // A thread of its own, since the engine's are all busy. A quick job never shows a bar.
         std::thread::spawn(move || {
             loop {

@@ -64,8 +64,8 @@ impl EngineOptions {
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        let (mut session, mut runtime) =
-            (Session::builder(), tokio::runtime::Builder::new_multi_thread());
+        let mut session = Session::builder();
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
         if let Some(threads) = self.threads.and_then(|threads| NonZeroUsize::new(threads.into())) {
             session = session.threads(threads);
             runtime.worker_threads(threads.get());

@@ -77,7 +77,8 @@ fn parse_extent(text: &str) -> Result<[f64; 4], &'static str> {
 
 impl MapCommand {
     pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
-        let (start, output) = (Instant::now(), &self.output);
+        let start = Instant::now();
+        let output = &self.output;
         if !output.to_ascii_lowercase().ends_with(".png") {
             return Err(Failure::Other(
                 "a map can only be a PNG\nhelp: end its name with .png".into(),

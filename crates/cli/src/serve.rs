@@ -60,8 +60,8 @@ impl ServeCommand {
         };
         let fault = |cause: std::io::Error| Failure::Other(cause.to_string());
         let server = Server::bind(session, options).await.map_err(fault)?;
-        let (address, folder) =
-            (server.address().map_err(fault)?, std::env::current_dir().map_err(fault)?);
+        let address = server.address().map_err(fault)?;
+        let folder = std::env::current_dir().map_err(fault)?;
         if given.is_none() {
             console::say("password", &password);
         }

@@ -111,9 +111,10 @@ impl SqlCommand {
 /// The text of a file, or of standard input if `path` is `-`.
 pub fn read_script(path: &Path) -> Result<String, Failure> {
     let fault = |cause| Failure::Other(format!("{}: {cause}", path.display()));
-    let source: Box<dyn io::Read> = match path == "-" {
-        true => Box::new(io::stdin()),
-        false => Box::new(std::fs::File::open(path).map_err(fault)?),
+    let source: Box<dyn io::Read> = if path == "-" {
+        Box::new(io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path).map_err(fault)?)
     };
     // Editors on Windows start a file with a byte-order mark.
     let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();

@@ -60,7 +60,8 @@ fn make_certificates() -> Result<[String; 3], rcgen::Error> {
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.distinguished_name.push(DnType::CommonName, "Craton cluster authority");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let (mut member, key) = (CertificateParams::new([MEMBER.to_owned()])?, KeyPair::generate()?);
+    let mut member = CertificateParams::new([MEMBER.to_owned()])?;
+    let key = KeyPair::generate()?;
     member.distinguished_name.push(DnType::CommonName, "Craton cluster member");
     member.extended_key_usages =
         vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];

@@ -88,7 +88,8 @@ async fn status(server: Server, job: String) -> Status {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let mut workers = server.state.executor_manager.get_executors_state().await.unwrap_or_default();
     workers.retain(|(_, last_seen, _)| last_seen.is_some_and(|seen| seen + SILENCE_LIMIT > now));
-    let (mut progress, mut job_id) = (0.0, String::new());
+    let mut progress = 0.0;
+    let mut job_id = String::new();
     for (id, running) in server.state.task_manager.get_running_job_cache().iter() {
         let graph = running.execution_graph.read().await;
         if graph.job_name() != job {

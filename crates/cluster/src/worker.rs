@@ -72,8 +72,8 @@ impl Worker {
         }
         let folder = tempfile::Builder::new().prefix("craton-worker-").tempdir()?;
         let work_dir = folder.path().display().to_string();
-        let (threads, runtime) =
-            (self.state.config().target_partitions(), Arc::clone(self.state.runtime_env()));
+        let threads = self.state.config().target_partitions();
+        let runtime = Arc::clone(self.state.runtime_env());
         let id = worker_id(match runtime.memory_pool.memory_limit() {
             MemoryLimit::Finite(bytes) => bytes,
             _ => usize::MAX,
@@ -89,14 +89,10 @@ impl Worker {
             os_info: Some(ExecutorOperatingSystemSpecification::default().into()),
             ballista_protocol_version: BALLISTA_PROTOCOL_VERSION,
         };
-        let (registry, host) = (
-            BallistaFunctionRegistry::from(&self.state),
-            Arc::new(Host::new(self.state, self.compute)),
-        );
-        let (tasks, config) = (
-            Arc::new(Tasks::default()),
-            self.identity.ballista_config().with_extension(Arc::clone(&host)),
-        );
+        let registry = BallistaFunctionRegistry::from(&self.state);
+        let host = Arc::new(Host::new(self.state, self.compute));
+        let tasks = Arc::new(Tasks::default());
+        let config = self.identity.ballista_config().with_extension(Arc::clone(&host));
         let executor = Arc::new(Executor::new(
             registration,
             &work_dir,
@@ -158,8 +154,8 @@ impl Worker {
 
 /// The address from which this machine reaches the scheduler, once that answers.
 async fn await_scheduler(endpoint: &Endpoint) -> Result<IpAddr> {
-    let (start, authority) =
-        (Instant::now(), endpoint.uri().authority().map_or("", |it| it.as_str()));
+    let start = Instant::now();
+    let authority = endpoint.uri().authority().map_or("", |it| it.as_str());
     let own = loop {
         match TcpStream::connect(authority).await {
             Ok(stream) => break stream.local_addr()?.ip(),

@@ -18,7 +18,8 @@ impl Session {
         job: &Job,
     ) -> Result<JobSummary> {
         self.scans().reset();
-        let (listing, context) = (Listing::new(paths).await?, self.datafusion());
+        let listing = Listing::new(paths).await?;
+        let context = self.datafusion();
         if Format::of_path(target).is_none() {
             let folder = Target::new(&format!("{}/", target.trim_end_matches('/')), write).await?;
             return Ok(job.run(&listing, folder, context.task_ctx()).await?);

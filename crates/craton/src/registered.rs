@@ -27,7 +27,8 @@ impl Registered {
 
     /// The query behind `table`, if that is a frame's view.
     pub fn query_of(&self, table: &Arc<dyn TableProvider>) -> Option<Query> {
-        let (views, table) = (self.views(), Arc::downgrade(table));
+        let views = self.views();
+        let table = Arc::downgrade(table);
         views.iter().find(|(view, _)| view.ptr_eq(&table)).map(|(_, query)| query.clone())
     }
 

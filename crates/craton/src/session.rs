@@ -60,11 +60,13 @@ impl Session {
     ) -> Result<Query> {
         self.scans().reset();
         let (names, inputs): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
-        let (planner, found) = (Arc::clone(&self.planner), Arc::new(Found::new(&self.registered)));
+        let planner = Arc::clone(&self.planner);
+        let found = Arc::new(Found::new(&self.registered));
         let is_query = statement.is_query();
         let query = Query::derive(inputs, move |plans, inference| {
-            let (planner, found, sql) =
-                (Arc::clone(&planner), Arc::clone(&found), statement.sql.clone());
+            let planner = Arc::clone(&planner);
+            let found = Arc::clone(&found);
+            let sql = statement.sql.clone();
             let inputs: Inputs = names.iter().cloned().zip(plans).collect();
             async move { start(&planner, sql, inputs, inference, &found).await }
         });
@@ -101,9 +103,11 @@ impl Session {
         options: ReadOptions,
     ) -> Result<Query> {
         self.scans().reset();
-        let (context, listings) = (self.datafusion().clone(), Arc::new(listings));
+        let context = self.datafusion().clone();
+        let listings = Arc::new(listings);
         Query::plan(Arc::new(move |inference| {
-            let (state, listings) = (context.state(), Arc::clone(&listings));
+            let state = context.state();
+            let listings = Arc::clone(&listings);
             let mut options = options.clone();
             (options.inference, options.every_column_used) =
                 (options.inference.max(inference), true);

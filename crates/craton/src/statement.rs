@@ -65,7 +65,8 @@ impl Statement {
     /// A value is never read as SQL, and does whatever its literal would: it may be a path, a CRS or
     /// a distance such as `500 m`. Integers and floats widen to 64 bits.
     pub fn bind(self, values: Vec<ScalarValue>) -> Result<Self> {
-        let (wanted, given) = (self.parameter_count(), values.len());
+        let wanted = self.parameter_count();
+        let given = values.len();
         if wanted != given {
             let cause =
                 format!("the statement's parameters number {wanted}, and its values {given}");

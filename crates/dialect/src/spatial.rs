@@ -127,7 +127,8 @@ fn check_type_name(value: &ast::Expr, literal: &ast::Expr) -> Result<()> {
     let Some(kind) = TYPE_NAMES.iter().find(|kind| kind.eq_ignore_ascii_case(bare)) else {
         return Ok(());
     };
-    let (prefixed, capitals) = (format!("ST_{kind}"), kind.to_ascii_uppercase());
+    let prefixed = format!("ST_{kind}");
+    let capitals = kind.to_ascii_uppercase();
     match name_of(called).as_str() {
         "st_geometrytype" if given != prefixed => plan_err!(
             "ST_GeometryType never gives '{given}'\nhelp: compare it with '{prefixed}', or GeometryType(g) with '{capitals}'"
@@ -197,7 +198,8 @@ fn plan_operator(a: &Expr, symbol: &str, b: &Expr, scope: &Scope<'_>) -> Result<
     }
     // One operand keeps its exact envelope where that gives the same answer, so that its scan can prune.
     let of = |name: &str, operand: &Expr| function(name, vec![operand.clone()]);
-    let (exact, rounded) = (|it| of("st_envelope", it), |it| of("geometry_box", it));
+    let exact = |it| of("st_envelope", it);
+    let rounded = |it| of("geometry_box", it);
     let name = match symbol {
         "&&" => {
             let is_constant = !a.any_column_refs() && !a.contains_outer();

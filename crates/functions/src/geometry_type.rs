@@ -92,13 +92,12 @@ impl GeometryType {
     }
 
     fn fields(&self) -> Fields {
-        let label = match self.is_unknown() {
-            true => DataType::Null,
-            false => {
-                let crs = self.crs.as_ref().map_or("", Crs::as_str);
-                let name = format!("{} {crs}", self.edges.type_name());
-                DataType::Struct(vec![Field::new(name, DataType::Null, true)].into())
-            }
+        let label = if self.is_unknown() {
+            DataType::Null
+        } else {
+            let crs = self.crs.as_ref().map_or("", Crs::as_str);
+            let name = format!("{} {crs}", self.edges.type_name());
+            DataType::Struct(vec![Field::new(name, DataType::Null, true)].into())
         };
         vec![
             Field::new(WKB_FIELD, DataType::BinaryView, true),

@@ -21,7 +21,9 @@ pub(crate) fn by_density(
     ground: &Ground<'_>,
 ) -> Result<Vec<Option<u32>>> {
     // Equal geometries are one site, whose weight is their number. Each empty one stands alone.
-    let (mut sites, mut weights, mut known) = (Vec::new(), Vec::new(), HashMap::new());
+    let mut sites = Vec::new();
+    let mut weights = Vec::new();
+    let mut known = HashMap::new();
     let mut site_of = |geometry: &Geometry<'_>, row: usize| {
         let key = (geometries[row].bytes(), if geometry.is_empty() { row } else { 0 });
         let site = *known.entry(key).or_insert(sites.len());
@@ -71,7 +73,8 @@ fn for_each_pair(
     let rows = Arc::new(GeometryIndex::new(sites)?);
     let index = DistanceIndex::within(rows, places.lon_lat.to_wkb(), metric, None)?;
     let mut matcher = DistanceMatcher::new(Arc::new(index), MEMORY_LIMIT);
-    let (radii, mut start) = (vec![metres; sites.len()], 0);
+    let radii = vec![metres; sites.len()];
+    let mut start = 0;
     while start < sites.len() {
         let mut pairs = Pairs::default();
         start = matcher.find_within(&places, &radii, start, &mut pairs)?;

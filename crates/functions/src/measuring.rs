@@ -43,9 +43,10 @@ impl Measuring {
     pub const PLANAR: Self = Self { metric: Metric::Planar, radius_rule: RadiusRule::Length };
 
     pub fn in_plane(input: &GeometryType) -> Self {
-        match input.crs.as_ref().is_some_and(Crs::is_geographic) {
-            true => Self { radius_rule: RadiusRule::Degrees, metric: Metric::Planar },
-            false => Self::PLANAR,
+        if input.crs.as_ref().is_some_and(Crs::is_geographic) {
+            Self { radius_rule: RadiusRule::Degrees, metric: Metric::Planar }
+        } else {
+            Self::PLANAR
         }
     }
 
@@ -122,13 +123,15 @@ impl Measuring {
         radius: impl Fn(usize) -> f64,
     ) -> Result<Vec<f64>> {
         let Metric::Ground(surface) = &self.metric else {
-            let (mut a, mut b) = (Side::new(&a.0), Side::new(&b.0));
+            let mut a = Side::new(&a.0);
+            let mut b = Side::new(&b.0);
             return each_row(rows, |row| in_plane([&mut a, &mut b], row, radius(row)));
         };
         let lon_lat = |own: &Geometries| -> Result<_> {
             Ok(places_of(Probes::Wkb(own.0.clone()), &self.metric)?.lon_lat.to_wkb())
         };
-        let (a_lon_lat, b_lon_lat) = (lon_lat(a)?, lon_lat(b)?);
+        let a_lon_lat = lon_lat(a)?;
+        let b_lon_lat = lon_lat(b)?;
         let mut a = GroundSide { own: &a.0, lon_lat: &a_lon_lat, current: None };
         let mut b = GroundSide { own: &b.0, lon_lat: &b_lon_lat, current: None };
         each_row(rows, |row| on_ground((&self.metric, surface), [&mut a, &mut b], row, radius(row)))
@@ -219,7 +222,8 @@ impl<'a> GroundSide<'a> {
     fn load(&mut self, row: usize, lon_lat: &'a [u8]) -> craton_geometry::Result<&mut Placed<'a>> {
         let own = bytes_at(self.own, row).unwrap_or(lon_lat);
         self.current.take_if(|(bytes, _)| !std::ptr::eq(*bytes, own));
-        let (own, lon_lat) = (Geometry::reopen(own)?, Geometry::reopen(lon_lat)?);
+        let own = Geometry::reopen(own)?;
+        let lon_lat = Geometry::reopen(lon_lat)?;
         let placed = || (own.bytes(), Placed::new(Bounded::new(own), lon_lat));
         Ok(&mut self.current.get_or_insert_with(placed).1)
     }

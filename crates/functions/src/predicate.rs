@@ -109,7 +109,8 @@ impl PredicateUdf {
     }
 
     fn row_by_row(&self, a: &Probes, b: &Probes) -> Result<BooleanArray> {
-        let (mut a_buffer, mut b_buffer) = (Vec::new(), Vec::new());
+        let mut a_buffer = Vec::new();
+        let mut b_buffer = Vec::new();
         let mut indexes = [Indexes::default(), Indexes::default()];
         let mut holds = |a: Geometry<'_>, b: Geometry<'_>| {
             if let [Some(a), Some(b)] =
@@ -161,7 +162,8 @@ impl PredicateUdf {
         let mut held = self.constant.lock().unwrap_or_else(PoisonError::into_inner);
         // The held index keeps its bytes alive, so the same address means the same bytes.
         let is_same = |held: &ConstantIndex| {
-            let (old, new) = (held.index.wkb().value(0), wkb.value(0));
+            let old = held.index.wkb().value(0);
+            let new = wkb.value(0);
             std::ptr::eq(old, new) || old == new
         };
         let constant = match held.take().filter(is_same) {
@@ -205,9 +207,12 @@ impl PredicateUdf {
 
 /// One geometry operand, or an x and a y, with any constant repeated to fill `rows`.
 fn probes_of(side: &[Operand], rows: usize) -> Result<Probes> {
-    let column = |operand: &Operand| match operand.array.len() == rows {
-        true => Ok(Arc::clone(&operand.array)),
-        false => ScalarValue::try_from_array(&operand.array, 0)?.to_array_of_size(rows),
+    let column = |operand: &Operand| {
+        if operand.array.len() == rows {
+            Ok(Arc::clone(&operand.array))
+        } else {
+            ScalarValue::try_from_array(&operand.array, 0)?.to_array_of_size(rows)
+        }
     };
     match side {
         [wkb] => Ok(Probes::Wkb(column(wkb)?.as_binary_view().clone())),

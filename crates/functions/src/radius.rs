@@ -28,19 +28,16 @@ impl RadiusRule {
 
     /// Reads numbers, or text with a unit as metres. NULL stays NULL.
     pub fn read(self, radii: &ArrayRef) -> Result<Float64Array> {
-        let radii: Float64Array = match is_text(radii.data_type()) {
-            true => {
-                let texts = cast(radii, &DataType::Utf8View)?;
-                texts
-                    .as_string_view()
-                    .iter()
-                    .map(|text| text.map(parse_length).transpose())
-                    .collect::<Result<_>>()?
-            }
-            false => {
-                let strict = CastOptions { safe: false, ..CastOptions::default() };
-                cast_with_options(radii, &DataType::Float64, &strict)?.as_primitive().clone()
-            }
+        let radii: Float64Array = if is_text(radii.data_type()) {
+            let texts = cast(radii, &DataType::Utf8View)?;
+            texts
+                .as_string_view()
+                .iter()
+                .map(|text| text.map(parse_length).transpose())
+                .collect::<Result<_>>()?
+        } else {
+            let strict = CastOptions { safe: false, ..CastOptions::default() };
+            cast_with_options(radii, &DataType::Float64, &strict)?.as_primitive().clone()
         };
         if self == Self::Compared {
             // SQL ranks NaN above every number.

@@ -18,11 +18,12 @@ trait Value: Sized {
 /// A number of bytes, or `auto`.
 impl Value for Option<usize> {
     fn parse(name: &str, text: &str) -> Result<Self> {
-        match text.eq_ignore_ascii_case("auto") {
-            true => Ok(None),
-            false => parse_size(text)
+        if text.eq_ignore_ascii_case("auto") {
+            Ok(None)
+        } else {
+            parse_size(text)
                 .map(Some)
-                .map_err(|cause| plan_datafusion_err!("craton.{name}: {cause}")),
+                .map_err(|cause| plan_datafusion_err!("craton.{name}: {cause}"))
         }
     }
 

@@ -120,7 +120,8 @@ impl DeclaredUdf {
                 .then(|| fits.filter(|fit| *fit == Fit::Exact).count())
         };
         let best = self.forms.iter().filter_map(|form| rank(form)).max();
-        let (mut refused, mut needs_geography) = (None, false);
+        let mut refused = None;
+        let mut needs_geography = false;
         for form in self.forms.iter().filter(|form| best.is_some() && rank(form) == best) {
             let resolved = resolve_types(form, arguments)?;
             match (form.edges, resolved.input.edges) {
@@ -191,9 +192,10 @@ impl DeclaredUdf {
             || Arc::clone(&array),
             |output| output.wrap(array.as_binary_view().clone()),
         );
-        Ok(match is_constant {
-            true => ColumnarValue::Scalar(ScalarValue::try_from_array(&array, 0)?),
-            false => ColumnarValue::Array(array),
+        Ok(if is_constant {
+            ColumnarValue::Scalar(ScalarValue::try_from_array(&array, 0)?)
+        } else {
+            ColumnarValue::Array(array)
         })
     }
 }
@@ -221,7 +223,8 @@ fn fit(parameter: ParameterType, (data_type, literal): &Known<'_>) -> Fit {
 }
 
 fn resolve_types(form: &'static Function, arguments: &[Known<'_>]) -> Result<Resolved> {
-    let (mut input, mut named_crs) = (GeometryType::default(), None);
+    let mut input = GeometryType::default();
+    let mut named_crs = None;
     for (parameter, (data_type, literal)) in form.parameters().zip(arguments) {
         if parameter.of_type.holds_geometry() {
             let of_literal = || GeometryType::planar(literal.and_then(crs_of_literal));

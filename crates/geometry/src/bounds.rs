@@ -73,12 +73,13 @@ impl Bounds {
 
     /// The box with at least `margin` added on every side. An empty box stays empty.
     pub fn widened(&self, margin: f64) -> Bounds {
-        match self.is_empty() || margin <= 0.0 {
-            true => *self,
-            false => Bounds {
+        if self.is_empty() || margin <= 0.0 {
+            *self
+        } else {
+            Bounds {
                 min: self.min.map(|at| (at - margin).next_down()),
                 max: self.max.map(|at| (at + margin).next_up()),
-            },
+            }
         }
     }
 
@@ -97,7 +98,8 @@ impl Coords<'_> {
     #[inline]
     pub fn bounds(self) -> Bounds {
         // Two boxes take turns, so that neither waits for its last comparison.
-        let (mut boxes, mut positions) = ([Bounds::EMPTY; 2], self.positions());
+        let mut boxes = [Bounds::EMPTY; 2];
+        let mut positions = self.positions();
         while let Some(position) = positions.next() {
             let pair = [position, positions.next().unwrap_or(position)];
             boxes = [0, 1].map(|turn| boxes[turn].union(&Bounds::of_point(pair[turn])));
@@ -143,9 +145,10 @@ impl<'a> Bounded<'a> {
     /// Refuses a geometry that has a NaN or an infinity, on which topology means nothing.
     #[inline]
     pub fn check_finite(&self) -> Result<()> {
-        match self.is_finite {
-            true => Ok(()),
-            false => Err(GeometryError::new("a geometry has a NaN or infinite coordinate")),
+        if self.is_finite {
+            Ok(())
+        } else {
+            Err(GeometryError::new("a geometry has a NaN or infinite coordinate"))
         }
     }
 
@@ -158,7 +161,8 @@ impl<'a> Bounded<'a> {
 
 /// The box of a geometry, and whether it is finite.
 fn scan(geometry: Geometry<'_>) -> (Bounds, bool) {
-    let (mut bounds, mut zero) = (Bounds::EMPTY, 0.0);
+    let mut bounds = Bounds::EMPTY;
+    let mut zero = 0.0;
     geometry.for_each_sequence(|coords| {
         let (more, zeros) = match coords.dimensions() {
             Dimensions::Xy if coords.len() >= 32 => scan_in_lanes::<16, 4>(coords.bytes()),
@@ -175,7 +179,8 @@ fn scan(geometry: Geometry<'_>) -> (Bounds, bool) {
 /// are independent, so that the loop compiles to vector code in which no step waits for the last.
 #[inline(always)]
 fn scan_in_lanes<const STRIDE: usize, const LANES: usize>(bytes: &[u8]) -> (Bounds, f64) {
-    let (mut min, mut max) = ([Bounds::EMPTY.min; LANES], [Bounds::EMPTY.max; LANES]);
+    let mut min = [Bounds::EMPTY.min; LANES];
+    let mut max = [Bounds::EMPTY.max; LANES];
     let mut zeros = [[0.0; 2]; LANES];
     let mut add = |lane: usize, coord: &[u8; STRIDE]| {
         for (axis, ordinate) in coord.as_chunks().0[..2].iter().enumerate() {

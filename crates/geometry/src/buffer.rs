@@ -33,7 +33,8 @@ pub struct Style {
 
 impl Default for Style {
     fn default() -> Self {
-        let (cap, join) = (CapStyle::Round, JoinStyle::Round);
+        let cap = CapStyle::Round;
+        let join = JoinStyle::Round;
         Self { quad_segs: 8, cap, join, mitre_limit: 5.0, side: Side::Both }
     }
 }
@@ -206,11 +207,13 @@ mod tests {
 
     #[test]
     fn a_disc_is_what_geos_gives() {
-        let (mut random, mut compared) = (StdRng::seed_from_u64(1), 0);
+        let mut random = StdRng::seed_from_u64(1);
+        let mut compared = 0;
         for _ in 0..1000 {
             let mut number =
                 || random.random_range(-1.0..1.0) * 10_f64.powi(random.random_range(-6..8));
-            let (center, radius) = (Coord::xy(number(), number()), number().abs());
+            let center = Coord::xy(number(), number());
+            let radius = number().abs();
             let style = Style::default().with_quad_segs(random.random_range(1..=128)).unwrap();
             let Some(direct) = disc(center.position(), radius, style) else { continue };
             let point = Wkb::point(Dimensions::Xy, center);

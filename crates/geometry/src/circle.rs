@@ -40,9 +40,12 @@ pub fn circumscribe(center: Coord, radius: f64, quad_segs: i64) -> Result<Wkb> {
 /// The centre of the largest circle inside polygons, or between any other geometry's parts, and a
 /// point at which it touches them. `tolerance` is a thousandth of the extent by default.
 pub fn inscribed(geometry: Geometry<'_>, tolerance: Option<f64>) -> Result<(Coord, Coord, f64)> {
-    largest(geometry, None, tolerance, |tolerance| match geometry.kind().is_area() {
-        true => topology::apply(geometry, |area| area.maximum_inscribed_circle(tolerance)),
-        false => raw::largest_empty_circle(geometry, None, tolerance),
+    largest(geometry, None, tolerance, |tolerance| {
+        if geometry.kind().is_area() {
+            topology::apply(geometry, |area| area.maximum_inscribed_circle(tolerance))
+        } else {
+            raw::largest_empty_circle(geometry, None, tolerance)
+        }
     })
 }
 

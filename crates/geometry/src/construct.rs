@@ -32,8 +32,8 @@ pub fn append_envelope(Bounds { min, max }: Bounds, out: &mut Vec<u8>) {
     if min[0] < max[0] && min[1] < max[1] {
         return append_rectangle(min, max, out);
     }
-    let (ends, mut writer) =
-        ([min, max].map(|[x, y]| Coord::xy(x, y)), WkbWriter::new(out, Dimensions::Xy));
+    let ends = [min, max].map(|[x, y]| Coord::xy(x, y));
+    let mut writer = WkbWriter::new(out, Dimensions::Xy);
     if min == max {
         return writer.point(ends[0]);
     }
@@ -87,7 +87,9 @@ pub fn can_join_line(geometry: Geometry<'_>) -> bool {
 pub fn append_line_through(parts: &[Geometry<'_>], out: &mut Vec<u8>) {
     let mut writer = WkbWriter::new(out, widest(parts));
     writer.header(Kind::LineString);
-    let (place, mut count, mut last) = (writer.reserve_count(), 0, None);
+    let place = writer.reserve_count();
+    let mut count = 0;
+    let mut last = None;
     for part in parts.iter().filter(|part| can_join_line(**part)) {
         if let Some(point) = part.as_point() {
             writer.coord(point);

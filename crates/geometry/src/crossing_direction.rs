@@ -12,12 +12,15 @@ use crate::{Bounds, Geometry, Result, limit};
 /// It is 0 for no crossing and 1 for one. For several it is 2, signed by the side on which `second`
 /// ends, or 3 if it ends on the side where it began, signed by its first crossing.
 pub fn between(first: Geometry<'_>, second: Geometry<'_>) -> Result<i32> {
-    let (a, b) = (segments(first)?, segments(second)?);
+    let a = segments(first)?;
+    let b = segments(second)?;
     let index = |segments: &[Segment]| {
         let boxes = segments.iter().copied().map(Bounds::of_segment);
         Tree::new(boxes.map(|Bounds { min, max }| [min, max].map(|[x, y]| [x, y, 0.0])))
     };
-    let (mut count, mut sum, mut earliest) = (0_u64, 0_i64, None);
+    let mut count = 0_u64;
+    let mut sum = 0_i64;
+    let mut earliest = None;
     index(&a).search(&index(&b), f64::MIN_POSITIVE, squared_gap, |on_a, on_b| {
         if let Some(way) = way_across(a[on_a], b[on_b]) {
             (count, sum) = (count + 1, sum + i64::from(way));

@@ -7,7 +7,8 @@ use crate::{Bounded, Bounds, Coords, Geometry, Indexes, Kind, Location, Operand,
 ///
 /// It is `None` if either is empty, or has a NaN or infinite coordinate.
 pub fn between(a: Geometry<'_>, b: Geometry<'_>) -> Option<f64> {
-    let (mut a_indexes, mut b_indexes) = (Indexes::default(), Indexes::default());
+    let mut a_indexes = Indexes::default();
+    let mut b_indexes = Indexes::default();
     let mut a = Operand { bounded: Bounded::new(a), indexes: &mut a_indexes };
     between_operands(&mut a, &mut Operand { bounded: Bounded::new(b), indexes: &mut b_indexes })
         .ok()?
@@ -28,7 +29,8 @@ pub fn between_operands(a: &mut Operand<'_>, b: &mut Operand<'_>) -> Result<Opti
         (true, false) if b.prefers_scan() => squared_to_point(&b.bounded, a.bounded.bounds.min),
         _ => {
             let may_meet = a.bounded.bounds.intersects(&b.bounded.bounds);
-            let (a, b) = (a.outlined(), b.outlined());
+            let a = a.outlined();
+            let b = b.outlined();
             if may_meet && a.contact(b).intersects() { 0.0 } else { a.gap(b).squared }
         }
     };
@@ -38,7 +40,8 @@ pub fn between_operands(a: &mut Operand<'_>, b: &mut Operand<'_>) -> Result<Opti
 /// The square of the distance between two positions.
 #[inline]
 pub fn squared_between(a: Xy, b: Xy) -> f64 {
-    let (dx, dy) = (a[0] - b[0], a[1] - b[1]);
+    let dx = a[0] - b[0];
+    let dy = a[1] - b[1];
     dx * dx + dy * dy
 }
 
@@ -48,8 +51,10 @@ pub fn squared_between(a: Xy, b: Xy) -> f64 {
 /// end. So a search that prunes by boxes finds the very same number as a scan.
 #[inline]
 pub(crate) fn squared_to_segment(point: Xy, [a, b]: [Xy; 2]) -> f64 {
-    let (along, to_point) = ([b[0] - a[0], b[1] - a[1]], [point[0] - a[0], point[1] - a[1]]);
-    let (length, reach) = (squared_between(a, b), along[0] * to_point[0] + along[1] * to_point[1]);
+    let along = [b[0] - a[0], b[1] - a[1]];
+    let to_point = [point[0] - a[0], point[1] - a[1]];
+    let length = squared_between(a, b);
+    let reach = along[0] * to_point[0] + along[1] * to_point[1];
     let to_ends = squared_between(point, a).min(squared_between(point, b));
     if reach <= 0.0 || reach >= length {
         return to_ends;

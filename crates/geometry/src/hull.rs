@@ -22,9 +22,12 @@ pub fn convex(geometries: &[Geometry<'_>]) -> Result<Option<Wkb>> {
     let bytes: usize = geometries.iter().map(|geometry| geometry.bytes().len()).sum();
     let mut vertices = Vec::with_capacity(bytes / 16);
     for geometry in geometries {
-        geometry.for_each_sequence(|coords| match coords.dimensions().has_z() {
-            true => vertices.extend(coords.iter().map(|c| Vertex { xy: [c.x, c.y], z: c.z })),
-            false => vertices.extend(coords.positions().map(|xy| Vertex { xy, z: 0.0 })),
+        geometry.for_each_sequence(|coords| {
+            if coords.dimensions().has_z() {
+                vertices.extend(coords.iter().map(|c| Vertex { xy: [c.x, c.y], z: c.z }))
+            } else {
+                vertices.extend(coords.positions().map(|xy| Vertex { xy, z: 0.0 }))
+            }
         });
     }
     if !vertices
@@ -84,7 +87,8 @@ fn ring_round(sorted: &[Vertex]) -> Vec<Vertex> {
 
 /// Drops the vertices that are certainly inside the octagon of the outermost, which most are.
 fn drop_inner(vertices: &mut Vec<Vertex>) {
-    let (mut corners, mut farthest) = ([vertices[0].xy; 8], [f64::NEG_INFINITY; 8]);
+    let mut corners = [vertices[0].xy; 8];
+    let mut farthest = [f64::NEG_INFINITY; 8];
     for &Vertex { xy: xy @ [x, y], .. } in vertices.iter() {
         for (way, reach) in [x, x + y, y, y - x, -x, -x - y, -y, x - y].into_iter().enumerate() {
             if reach > farthest[way] {
@@ -115,8 +119,8 @@ mod tests {
         let mut random = StdRng::seed_from_u64(1);
         for case in 0..2000 {
             // On a coarse grid, many points repeat or line up.
-            let (count, [columns, rows]) =
-                (1 + case % 70, [(); 2].map(|()| random.random_range(1..9)));
+            let count = 1 + case % 70;
+            let [columns, rows] = [(); 2].map(|()| random.random_range(1..9));
             let mut ordinate = |steps| f64::from(random.random_range(0..steps)) * 0.25;
             let points: Vec<_> =
                 (0..count).map(|_| Coord::xy(ordinate(columns), ordinate(rows))).collect();

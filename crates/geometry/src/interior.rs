@@ -72,7 +72,8 @@ fn distance_to_rings(polygon: Geometry<'_>, point: Xy) -> f64 {
 fn widest_span(rings: Rings<'_>) -> Option<(f64, Xy)> {
     let shell = rings.clone().next().filter(|shell| !shell.is_empty())?;
     let bounds = shell.bounds();
-    let (mut below, mut above) = (bounds.min[1], bounds.max[1]);
+    let mut below = bounds.min[1];
+    let mut above = bounds.max[1];
     let middle = (below + above) / 2.0;
     for ring in rings.clone() {
         for [_, y] in ring.positions() {
@@ -80,7 +81,8 @@ fn widest_span(rings: Rings<'_>) -> Option<(f64, Xy)> {
             above = if (y > middle) & (y < above) { y } else { above };
         }
     }
-    let (level, mut crossings) = ((below + above) / 2.0, SmallVec::<[f64; 16]>::new());
+    let level = (below + above) / 2.0;
+    let mut crossings = SmallVec::<[f64; 16]>::new();
     for (a, b) in rings.flat_map(|ring| ring.positions().zip(ring.positions().skip(1))) {
         if (a[1] > level) != (b[1] > level) {
             crossings.push(a[0] + (level - a[1]) / ((b[1] - a[1]) / (b[0] - a[0])));

@@ -61,8 +61,9 @@ pub fn between(name: &str, value: i64, least: i64, most: i64) -> Result<i64> {
 
 #[inline]
 fn check(name: &str, value: f64, is_allowed: bool, allowed: &str) -> Result<f64> {
-    match is_allowed {
-        true => Ok(value),
-        false => Err(GeometryError::new(format!("{name} must be {allowed}, not {value:?}"))),
+    if is_allowed {
+        Ok(value)
+    } else {
+        Err(GeometryError::new(format!("{name} must be {allowed}, not {value:?}")))
     }
 }

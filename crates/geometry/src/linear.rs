@@ -25,8 +25,9 @@ impl<'a> Walker<'a> {
     fn advance_to(&mut self, length: f64) -> Coord {
         let coord = |place| self.line.get(place).unwrap_or(Coord::EMPTY);
         let mut ahead = self.line.slice(self.vertex..self.line.len()).positions();
-        let (mut from, mut vertex, mut travelled) =
-            (ahead.next().unwrap_or_default(), self.vertex, self.travelled);
+        let mut from = ahead.next().unwrap_or_default();
+        let mut vertex = self.vertex;
+        let mut travelled = self.travelled;
         let mut reached = None;
         for to in ahead {
             let step = distance(from, to);
@@ -50,7 +51,8 @@ fn share(fraction: f64, total: f64) -> f64 {
 /// The point at `fraction` of the line's length, and with `repeats` those at each multiple of it.
 pub fn interpolate(line: Coords<'_>, fraction: f64, repeats: bool) -> Result<Wkb> {
     let fraction = limit::fraction("the fraction", fraction)?;
-    let (total, mut walker) = (path_length(line), Walker::new(line));
+    let total = path_length(line);
+    let mut walker = Walker::new(line);
     let count = if repeats && fraction > 0.0 && !line.is_empty() { 1.0 / fraction } else { 1.0 };
     let mut point = |step: usize| walker.advance_to(share(step as f64 * fraction, total));
     Ok(match limit::vertices(count, "give a larger fraction")? {
@@ -62,7 +64,8 @@ pub fn interpolate(line: Coords<'_>, fraction: f64, repeats: bool) -> Result<Wkb
 /// The first place at which a line comes nearest to `point`: its share of the line's length, and
 /// its coordinate. It is `None` if either is empty.
 pub fn project(line: Geometry<'_>, point: Geometry<'_>) -> Result<Option<(f64, Coord)>> {
-    let (line, point) = (line.expect_line()?, point.expect_point()?);
+    let line = line.expect_line()?;
+    let point = point.expect_point()?;
     Ok(point.and_then(|point| project_position(line, point.position())))
 }
 
@@ -87,12 +90,15 @@ fn project_position(line: Coords<'_>, position: Xy) -> Option<(f64, Coord)> {
 
 /// The stretch between two fractions of the lines' length, or `None` if they are empty.
 pub fn substring(lines: Geometry<'_>, from: f64, to: f64) -> Result<Option<Wkb>> {
-    let (from, to) = (limit::fraction("the start", from)?, limit::fraction("the end", to)?);
+    let from = limit::fraction("the start", from)?;
+    let to = limit::fraction("the end", to)?;
     if from > to {
         return Err(GeometryError::new(format!("the start, {from}, is after the end, {to}")));
     }
-    let (total, mut paths) = (measure::length(lines), Vec::new());
-    let (from, to) = (from * total, share(to, total));
+    let total = measure::length(lines);
+    let mut paths = Vec::new();
+    let from = from * total;
+    let to = share(to, total);
     if let Some(line) = lines.as_line() {
         return Ok((!line.is_empty()).then(|| {
             Wkb::build(line.dimensions(), |writer| {
@@ -116,7 +122,8 @@ pub fn substring(lines: Geometry<'_>, from: f64, to: f64) -> Result<Option<Wkb>>
 
 fn stretch(line: Coords<'_>, from: f64, to: f64) -> Vec<Coord> {
     let mut walker = Walker::new(line);
-    let (start, first_passed) = (walker.advance_to(from), walker.vertex + 1);
+    let start = walker.advance_to(from);
+    let first_passed = walker.vertex + 1;
     let end = walker.advance_to(to);
     let passed = line.slice(first_passed..walker.vertex + 1);
     let mut path = Vec::with_capacity(passed.len() + 2);
@@ -152,11 +159,10 @@ fn gather(source: Geometry<'_>, paths: Vec<Vec<Coord>>, usual: Kind) -> Wkb {
 
 /// Refuses a geometry that has no measures.
 pub fn check_measured(geometry: Geometry<'_>) -> Result<()> {
-    match geometry.dimensions().has_m() {
-        true => Ok(()),
-        false => Err(GeometryError::new(
-            "the geometry has no measures\nhelp: add them with ST_AddMeasure",
-        )),
+    if geometry.dimensions().has_m() {
+        Ok(())
+    } else {
+        Err(GeometryError::new("the geometry has no measures\nhelp: add them with ST_AddMeasure"))
     }
 }
 
@@ -210,15 +216,19 @@ pub fn locate_along(geometry: Geometry<'_>, m: f64, offset: f64) -> Result<Wkb> 
 /// The points and stretches whose measures lie between two others, with lines moved `offset` to
 /// their left, which loses their Z and M, and the points.
 pub fn locate_between(geometry: Geometry<'_>, from: f64, to: f64, offset: f64) -> Result<Wkb> {
-    let (least, most) = (from.min(to), from.max(to));
+    let least = from.min(to);
+    let most = from.max(to);
     let is_inside = |coord: &Coord| least <= coord.m && coord.m <= most;
     let mut paths = Vec::new();
     for path in measured_paths(geometry)? {
         let mut open = Vec::from_iter(path.get(0).filter(is_inside));
         for (start, end) in segments_reaching(path, least, most) {
-            let clamp = |coord: Coord| match is_inside(&coord) {
-                true => coord,
-                false => at_measure(start, end, coord.m.max(least).min(most)),
+            let clamp = |coord: Coord| {
+                if is_inside(&coord) {
+                    coord
+                } else {
+                    at_measure(start, end, coord.m.max(least).min(most))
+                }
             };
             if open.is_empty() {
                 open.reserve(path.len().min(64));
@@ -250,7 +260,8 @@ pub fn locate_between(geometry: Geometry<'_>, from: f64, to: f64, offset: f64) -
 /// The lines with measures that run from `from` to `to` in step with their length.
 pub fn add_measure(lines: Geometry<'_>, from: f64, to: f64) -> Result<Wkb> {
     let dimensions = lines.dimensions().union(Dimensions::Xym);
-    let (total, mut travelled) = (measure::length(lines), 0.0);
+    let total = measure::length(lines);
+    let mut travelled = 0.0;
     let mut measured = |line: Coords<'_>| {
         let mut last = None;
         let with_measure = |coord: Coord| {

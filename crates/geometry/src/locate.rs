@@ -43,7 +43,8 @@ impl Crossings {
     fn add_estimated(&mut self, chain: Coords<'_>, point: Xy) -> bool {
         let mut positions = chain.positions();
         let Some(mut a) = positions.next() else { return true };
-        let (mut is_odd, mut is_certain) = (false, true);
+        let mut is_odd = false;
+        let mut is_certain = true;
         for b in positions {
             let (area, is_sure) = orientation::estimate(a, b, point);
             let rises = b[1] > point[1];

@@ -8,7 +8,8 @@ use crate::{Coords, Dimensions, Geometry, Rings, Shape, Xy};
 /// The square of the distance between two positions.
 #[inline]
 pub fn squared_distance(a: Xy, b: Xy) -> f64 {
-    let (dx, dy) = (b[0] - a[0], b[1] - a[1]);
+    let dx = b[0] - a[0];
+    let dy = b[1] - a[1];
     dx * dx + dy * dy
 }
 
@@ -150,7 +151,8 @@ fn centroid_of_area(geometry: Geometry<'_>) -> Option<Xy> {
             let Some([x, y]) = ring.positions().next() else { continue };
             // Each segment makes a triangle with the first vertex.
             let [twice_area, moment_x, moment_y] = sum_segments(ring, |a, b| {
-                let (a, b) = ([a[0] - x, a[1] - y], [b[0] - x, b[1] - y]);
+                let a = [a[0] - x, a[1] - y];
+                let b = [b[0] - x, b[1] - y];
                 let cross = a[0] * b[1] - a[1] * b[0];
                 [cross, cross * (a[0] + b[0]), cross * (a[1] + b[1])]
             });
@@ -188,7 +190,8 @@ fn centroid_of_points(geometry: Geometry<'_>) -> Option<Xy> {
 /// How far along the segment from `start` to `end`, from 0 to 1, it comes nearest to `position`.
 #[inline]
 pub(crate) fn nearest_fraction(start: Xy, end: Xy, position: Xy) -> f64 {
-    let (dx, dy) = (end[0] - start[0], end[1] - start[1]);
+    let dx = end[0] - start[0];
+    let dy = end[1] - start[1];
     let along = (position[0] - start[0]) * dx + (position[1] - start[1]) * dy;
     if along <= 0.0 { 0.0 } else { (along / (dx * dx + dy * dy)).min(1.0) }
 }
@@ -196,9 +199,12 @@ pub(crate) fn nearest_fraction(start: Xy, end: Xy, position: Xy) -> f64 {
 /// The square of the distance from `position` to the segment from `start` to `end`.
 #[inline]
 pub(crate) fn squared_offset(start: Xy, end: Xy, position: Xy) -> f64 {
-    let (dx, dy) = (end[0] - start[0], end[1] - start[1]);
-    let (px, py) = (position[0] - start[0], position[1] - start[1]);
-    let (along, squared_length) = (px * dx + py * dy, dx * dx + dy * dy);
+    let dx = end[0] - start[0];
+    let dy = end[1] - start[1];
+    let px = position[0] - start[0];
+    let py = position[1] - start[1];
+    let along = px * dx + py * dy;
+    let squared_length = dx * dx + dy * dy;
     if along <= 0.0 {
         px * px + py * py
     } else if along >= squared_length {

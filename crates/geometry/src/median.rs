@@ -30,7 +30,8 @@ pub fn find(
     let tolerance = tolerance.unwrap_or(1e-13 * squared_distance([xyz(low), xyz(high)]).sqrt());
     let total: f64 = weighted.iter().map(|(_, weight)| weight).sum();
     let mean = |axis: usize| weighted.iter().map(|(at, weight)| at[axis] * weight).sum::<f64>();
-    let (mut at, mut has_converged) = ([0, 1, 2].map(|axis| mean(axis) / total), false);
+    let mut at = [0, 1, 2].map(|axis| mean(axis) / total);
+    let mut has_converged = false;
     for _ in 0..most_steps {
         let next = improved(at, &weighted);
         has_converged = squared_distance([at, next]).sqrt() <= tolerance;
@@ -44,7 +45,9 @@ pub fn find(
 }
 
 fn improved(at: Xyz, weighted: &[(Xyz, f64)]) -> Xyz {
-    let (mut pull, mut stiffness, mut weight_here) = ([0.0; 3], 0.0, 0.0);
+    let mut pull = [0.0; 3];
+    let mut stiffness = 0.0;
+    let mut weight_here = 0.0;
     for &(point, weight) in weighted {
         let distance = squared_distance([at, point]).sqrt();
         if distance == 0.0 {

@@ -111,7 +111,8 @@ mod tests {
                 random.random_range(-2_000_000_i64..2_000_000).pow(random.random_range(1..3));
             let value = digits as f64 / 10_f64.powi(random.random_range(0..12));
             let decimals = Some(random.random_range(0..17));
-            let (mut found, mut expected) = (String::new(), format!("{value}"));
+            let mut found = String::new();
+            let mut expected = format!("{value}");
             super::write(value, decimals, &mut found);
             super::round(&mut expected, 0, decimals);
             assert!(found == expected || value.abs() <= 1e-8, "{value} to {decimals:?}: {found}");

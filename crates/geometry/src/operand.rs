@@ -67,9 +67,10 @@ impl Operand<'_> {
     /// Locates `point` in the geometry's polygons.
     #[inline]
     pub fn locate(&mut self, point: Xy) -> Location {
-        match self.prefers_scan() {
-            true => locate::in_area(self.bounded.geometry, point),
-            false => self.outlined().locate(point),
+        if self.prefers_scan() {
+            locate::in_area(self.bounded.geometry, point)
+        } else {
+            self.outlined().locate(point)
         }
     }
 }

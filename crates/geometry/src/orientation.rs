@@ -38,7 +38,8 @@ pub fn is_clockwise(ring: Coords<'_>) -> bool {
             lowest = (place, [x, y]);
         }
     }
-    let ((place, corner), count) = (lowest, ring.len());
+    let (place, corner) = lowest;
+    let count = ring.len();
     let others = (place..count).chain(0..place).map(|place| ring.xy(place));
     let mut others = others.filter(|position| *position != corner);
     let neighbours = others.next().zip(others.next_back());

@@ -30,7 +30,8 @@ pub fn simplify(polygons: Geometry<'_>, fraction: f64, is_outer: bool) -> Result
         }
     });
     let turned = turned.view()?;
-    let (mut rings, mut start) = (Rings::new(turned), 0);
+    let mut rings = Rings::new(turned);
+    let mut start = 0;
     Ok(edit::rebuild(turned, |_, ring, out| {
         let places = start..start + ring.len() - 1;
         start = places.end;
@@ -59,7 +60,8 @@ impl Rings {
     fn new(polygons: Geometry<'_>) -> Self {
         let mut vertices = Vec::with_capacity(polygons.coord_count());
         polygons.for_each_sequence(|ring| {
-            let (start, count) = (vertices.len(), ring.len().saturating_sub(1));
+            let start = vertices.len();
+            let count = ring.len().saturating_sub(1);
             vertices.extend(ring.iter().take(count).enumerate().map(|(place, coord)| Vertex {
                 coord,
                 before: start + (place + count - 1) % count,
@@ -116,7 +118,8 @@ impl Rings {
         let [a, b, c] = corner.map(|place| self.position(place));
         let bounds = Bounds::of_segment([a, b]).union(&Bounds::of_point(c));
         let [by_x, by_y] = [0, 1].map(|axis| {
-            let (all, ordinate) = (&self.sorted[axis], |place: &usize| self.position(*place)[axis]);
+            let all = &self.sorted[axis];
+            let ordinate = |place: &usize| self.position(*place)[axis];
             let start = all.partition_point(|place| ordinate(place) < bounds.min[axis]);
             &all[start..all.partition_point(|place| ordinate(place) <= bounds.max[axis])]
         });

@@ -12,7 +12,9 @@ pub fn write(geometry: Geometry<'_>, decimals: i32, out: &mut String) -> Result<
     if !matches!(geometry.kind(), Kind::LineString | Kind::MultiPoint) {
         return Err(geometry.is_not("a LineString or a MultiPoint"));
     }
-    let (scale, mut last, mut result) = (10_f64.powi(decimals), [0; 2], Ok(()));
+    let scale = 10_f64.powi(decimals);
+    let mut last = [0; 2];
+    let mut result = Ok(());
     let mut append = |[x, y]: [f64; 2]| -> Result<()> {
         for (ordinate, last) in [y, x].into_iter().zip(&mut last) {
             let next = varint::scaled(ordinate, scale)?;
@@ -37,8 +39,10 @@ pub fn read(text: &str, decimals: i32, out: &mut Vec<u8>) -> Result<()> {
     }
     let mut writer = WkbWriter::new(out, Dimensions::Xy);
     writer.header(Kind::LineString);
-    let (place, mut count) = (writer.reserve_count(), 0);
-    let (scale, mut last) = (10_f64.powi(decimals), [0_i64; 2]);
+    let place = writer.reserve_count();
+    let mut count = 0;
+    let scale = 10_f64.powi(decimals);
+    let mut last = [0_i64; 2];
     let mut groups = text.bytes().map(|symbol| symbol - FIRST);
     while groups.len() > 0 {
         for ordinate in &mut last {

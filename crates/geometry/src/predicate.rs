@@ -112,7 +112,8 @@ impl Predicate {
 
     /// Whether it holds between `a` and `b`.
     pub fn holds(self, a: &Bounded<'_>, b: &Bounded<'_>) -> Result<bool> {
-        let (mut a_indexes, mut b_indexes) = (Indexes::default(), Indexes::default());
+        let mut a_indexes = Indexes::default();
+        let mut b_indexes = Indexes::default();
         let mut a = Operand { bounded: *a, indexes: &mut a_indexes };
         self.holds_between(&mut a, &mut Operand { bounded: *b, indexes: &mut b_indexes })
     }
@@ -123,7 +124,8 @@ impl Predicate {
     /// A NaN or infinite coordinate is an error, unless the boxes alone settle the answer.
     #[inline]
     pub fn holds_between(self, a: &mut Operand<'_>, b: &mut Operand<'_>) -> Result<bool> {
-        let (first, second) = (a.bounded, b.bounded);
+        let first = a.bounded;
+        let second = b.bounded;
         if first.bounds.is_empty() && second.bounds.is_empty() {
             return Ok(matches!(self, Self::Equals | Self::Disjoint));
         }
@@ -144,7 +146,8 @@ impl Predicate {
     }
 
     fn holds_between_shapes(self, a: &mut Operand<'_>, b: &mut Operand<'_>) -> Result<bool> {
-        let (first, second) = (a.bounded.geometry, b.bounded.geometry);
+        let first = a.bounded.geometry;
+        let second = b.bounded.geometry;
         let contact = a.outlined().contact(b.outlined());
         let are_apart = contact != Contact::EdgesMeet;
         let is_either = |kind| first.kind() == kind || second.kind() == kind;

@@ -19,7 +19,8 @@ pub fn nearest_points(a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<[Coord;
     }
     let may_meet = limit::coordinates(a)?.bounds.intersects(&limit::coordinates(b)?.bounds);
     let outlines = [a, b].map(Outline::new);
-    let (a, b) = (outlines[0].with(a), outlines[1].with(b));
+    let a = outlines[0].with(a);
+    let b = outlines[1].with(b);
     let shared = may_meet.then(|| a.shared_position(b)).flatten();
     let ends = shared.map_or_else(|| a.gap(b).ends(), |shared| [shared; 2]);
     Ok(Some(ends.map(|[x, y]| Coord::xy(x, y))))
@@ -40,7 +41,8 @@ pub fn farthest_points(a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<[Coord
         let hull = if takes_hulls { hull::convex(&[geometry])? } else { None };
         vertices(hull.as_ref().map_or(Ok(geometry), Wkb::view)?, 1)
     };
-    let (a, b) = (candidates(a)?, candidates(b)?);
+    let a = candidates(a)?;
+    let b = candidates(b)?;
     check_pairs(a.len() as f64, b.len() as f64)?;
     let mut farthest = (-1.0, None);
     for from in &a {
@@ -95,13 +97,14 @@ fn farthest_from(positions: &[Xy], other: Geometry<'_>, mut greatest: f64) -> f6
 /// `densify` is as for [`hausdorff`].
 pub fn frechet(a: Geometry<'_>, b: Geometry<'_>, densify: Option<f64>) -> Result<Option<f64>> {
     let pieces = pieces(densify)?;
-    let (a, b) = (vertices(a, pieces)?, vertices(b, pieces)?);
+    let a = vertices(a, pieces)?;
+    let b = vertices(b, pieces)?;
     check_pairs(a.len() as f64, b.len() as f64)?;
     // The squared leash that reaches each vertex of `b`, for the vertex of `a` in hand.
     let mut leashes = vec![f64::INFINITY; b.len()];
     for (place, from) in a.iter().enumerate() {
-        let (mut diagonal, mut left) =
-            (if place == 0 { 0.0 } else { f64::INFINITY }, f64::INFINITY);
+        let mut diagonal = if place == 0 { 0.0 } else { f64::INFINITY };
+        let mut left = f64::INFINITY;
         for (leash, to) in leashes.iter_mut().zip(&b) {
             left = leash.min(diagonal).min(left).max(squared_distance(*from, *to));
             diagonal = std::mem::replace(leash, left);

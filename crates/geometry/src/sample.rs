@@ -23,7 +23,8 @@ pub fn points_in(polygons: Geometry<'_>, count: usize, seed: u64) -> Result<Wkb>
     limit::vertices(count as f64, "ask for fewer points")?;
     validity::check(polygons)?;
     let triangles = raw::triangulate(polygons)?;
-    let (mut total, mut by_area) = (0.0, Vec::new());
+    let mut total = 0.0;
+    let mut by_area = Vec::new();
     triangles.view()?.for_each_sequence(|ring| {
         total += measure::signed_area(ring).abs();
         by_area.push((total, [0, 1, 2].map(|corner| ring.xy(corner))));

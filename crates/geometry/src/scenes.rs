@@ -23,13 +23,14 @@ pub(crate) fn lattice_ring(random: &mut StdRng) -> Ring {
 
 /// A ring of any size round a centre near the others', which runs either way and seldom crosses itself.
 pub(crate) fn ragged_ring(random: &mut StdRng, vertices: u32) -> Ring {
-    let ([x, y], radius) =
-        ([(); 2].map(|()| random.random_range(2.0..4.0)), 0.1 * 60_f64.powf(random.random()));
-    let (start, way) = (random.random_range(0.0..TAU), if random.random() { TAU } else { -TAU });
+    let [x, y] = [(); 2].map(|()| random.random_range(2.0..4.0));
+    let radius = 0.1 * 60_f64.powf(random.random());
+    let start = random.random_range(0.0..TAU);
+    let way = if random.random() { TAU } else { -TAU };
     let vertex = |step: u32| {
         let turned = (f64::from(step) + random.random_range(0.0..1.02)) / f64::from(vertices);
-        let ((sin, cos), reach) =
-            ((start + way * turned).sin_cos(), radius * random.random_range(0.7..1.0));
+        let (sin, cos) = (start + way * turned).sin_cos();
+        let reach = radius * random.random_range(0.7..1.0);
         Coord::xy(x + reach * cos, y + reach * sin)
     };
     closed((0..vertices).map(vertex).collect())
@@ -49,14 +50,15 @@ pub(crate) fn multipolygon(polygons: &[Vec<Ring>]) -> Wkb {
 
 /// A valid multipolygon. Many have holes or two parts, and some lie on the lattice.
 pub(crate) fn valid_area(random: &mut StdRng) -> Wkb {
-    let (counts, vertices) = (
-        [[1, 0], [1, 0], [2, 0], [1, 1], [2, 1]][random.random_range(0..5)],
-        [0, 5, 9, 40][random.random_range(0..4)],
-    );
+    let counts = [[1, 0], [1, 0], [2, 0], [1, 1], [2, 1]][random.random_range(0..5)];
+    let vertices = [0, 5, 9, 40][random.random_range(0..4)];
     loop {
-        let mut ring = || match vertices == 0 && counts == [1, 0] {
-            true => lattice_ring(random),
-            false => ragged_ring(random, vertices.max(4)),
+        let mut ring = || {
+            if vertices == 0 && counts == [1, 0] {
+                lattice_ring(random)
+            } else {
+                ragged_ring(random, vertices.max(4))
+            }
         };
         let polygons = counts
             .iter()

@@ -27,7 +27,8 @@ pub(crate) fn meeting(first: Segment, second: Segment) -> Option<Meeting> {
         let sides = [side(a, b, c), side(a, b, d)];
         (sides[0] != sides[1] || sides[0] == Ordering::Equal).then_some(sides)
     };
-    let (of_second, of_first) = (sides(first, second)?, sides(second, first)?);
+    let of_second = sides(first, second)?;
+    let of_first = sides(second, first)?;
     let sides = [of_first[0], of_first[1], of_second[0], of_second[1]];
     if !sides.contains(&Ordering::Equal) {
         return Some(Meeting::Cross);
@@ -67,7 +68,9 @@ pub(crate) fn folds_back(a: Xy, corner: Xy, b: Xy) -> bool {
 pub(crate) fn crossing(first @ [a, b]: Segment, second @ [c, d]: Segment) -> (Xy, [f64; 2]) {
     let step = |from: Xy, to: Xy| [0, 1].map(|axis| Wide::sum(to[axis], -from[axis]));
     let cross = |u: [Wide; 2], v: [Wide; 2]| u[0].times(v[1]).plus(u[1].times(v[0]).negated());
-    let (along_first, along_second, between) = (step(a, b), step(c, d), step(a, c));
+    let along_first = step(a, b);
+    let along_second = step(c, d);
+    let between = step(a, c);
     let whole = cross(along_first, along_second);
     let shares = [cross(between, along_second), cross(between, along_first)];
     let boxes = [first, second].map(Bounds::of_segment);

@@ -37,7 +37,8 @@ impl Template {
         if text.len() > MAX_LENGTH {
             return Err(malformed(text, "is too long"));
         }
-        let (mut pieces, mut rest) = (Vec::new(), text);
+        let mut pieces = Vec::new();
+        let mut rest = text;
         let mut places: [Option<usize>; 3] = [None; 3];
         while let Some(symbol) = rest.chars().next() {
             let Some(unit) = UNITS.iter().position(|letter| *letter == symbol) else {

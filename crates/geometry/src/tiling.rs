@@ -22,7 +22,8 @@ pub fn square(size: f64, i: f64, j: f64) -> Wkb {
 /// The flat-topped hexagons of side `size` whose boxes meet `bounds`, column by column. Odd columns
 /// lie half a cell higher.
 pub fn hexagons(size: f64, Bounds { min, max }: Bounds) -> Result<Vec<Cell>> {
-    let (pitch, height) = (1.5 * size, 3_f64.sqrt() * size);
+    let pitch = 1.5 * size;
+    let height = 3_f64.sqrt() * size;
     let columns = [((min[0] - size) / pitch).ceil(), ((max[0] + size) / pitch).floor()];
     let rows = [0.5, 0.0].map(|lift| [min[1], max[1]].map(|y| (y / height + lift).floor()));
     cells(columns, rows, 7, |i, j| hexagon(size, i, j))
@@ -32,7 +33,8 @@ pub fn hexagons(size: f64, Bounds { min, max }: Bounds) -> Result<Vec<Cell>> {
 pub fn hexagon(size: f64, i: f64, j: f64) -> Wkb {
     const CORNERS: [[f64; 2]; 7] =
         [[-1.0, 0.0], [-0.5, -0.5], [0.5, -0.5], [1.0, 0.0], [0.5, 0.5], [-0.5, 0.5], [-1.0, 0.0]];
-    let (height, row) = (3_f64.sqrt() * size, j + 0.5 * i.rem_euclid(2.0));
+    let height = 3_f64.sqrt() * size;
+    let row = j + 0.5 * i.rem_euclid(2.0);
     let corners = CORNERS.map(|[x, y]| Coord::xy(size * (1.5 * i + x), height * (row + y)));
     Wkb::polygon(Dimensions::Xy, corners)
 }

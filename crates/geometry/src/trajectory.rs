@@ -13,8 +13,10 @@ pub fn is_valid(geometry: Geometry<'_>) -> bool {
 /// both have them. It is `None` if they share no time.
 pub fn closest_approach(a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<(f64, f64)>> {
     let has_z = a.dimensions().has_z() && b.dimensions().has_z();
-    let (mut a, mut b) = (Walker::new(a)?, Walker::new(b)?);
-    let (mut time, end) = (a.time(0).max(b.time(0)), a.end().min(b.end()));
+    let mut a = Walker::new(a)?;
+    let mut b = Walker::new(b)?;
+    let mut time = a.time(0).max(b.time(0));
+    let end = a.end().min(b.end());
     if time > end {
         return Ok(None);
     }
@@ -79,7 +81,8 @@ impl<'a> Walker<'a> {
         while self.ahead + 1 < self.line.len() && self.time(self.ahead) <= time {
             self.ahead += 1;
         }
-        let (from, to) = (self.vertex(self.ahead - 1), self.vertex(self.ahead));
+        let from = self.vertex(self.ahead - 1);
+        let to = self.vertex(self.ahead);
         from.toward(to, (time - from.m) / (to.m - from.m))
     }
 }

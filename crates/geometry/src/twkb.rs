@@ -34,7 +34,8 @@ fn scales(decimals: [i8; 3], dimensions: Dimensions) -> [f64; 4] {
 impl Twkb {
     /// Appends `geometry`. `ids` has a number for each member of a collection, or is empty.
     pub fn write(self, geometry: Geometry<'_>, ids: &[i64], out: &mut Vec<u8>) -> Result<()> {
-        let (dimensions, [xy, z, m]) = (geometry.dimensions(), self.decimals);
+        let dimensions = geometry.dimensions();
+        let [xy, z, m] = self.decimals;
         let corners = self.has_boxes.then(|| boxes::corners(geometry)).flatten();
         let is_empty = geometry.is_empty();
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
@@ -54,7 +55,8 @@ impl Twkb {
         let start = out.len();
         let mut writer = Writer { options: self, dimensions, scales, last: [0; 4], out };
         if let Some([low, high]) = corners {
-            let (low, high) = (writer.scaled(low)?, writer.scaled(high)?);
+            let low = writer.scaled(low)?;
+            let high = writer.scaled(high)?;
             for (low, high) in low.into_iter().zip(high).take(dimensions.count()) {
                 writer.push(zigzag(low));
                 writer.push(zigzag(high - low));
@@ -151,7 +153,8 @@ impl Writer<'_> {
 
 /// Appends the canonical WKB of one geometry in TWKB. Its ids are dropped.
 pub fn read(bytes: &[u8], out: &mut Vec<u8>) -> Result<()> {
-    let (start, mut rest) = (out.len(), bytes.iter().copied());
+    let start = out.len();
+    let mut rest = bytes.iter().copied();
     read_geometry(&mut rest, out, 0)?;
     if rest.len() > 0 {
         return Err(malformed(&format!("{} bytes follow the geometry", rest.len())));
@@ -163,7 +166,8 @@ type Bytes<'a> = std::iter::Copied<std::slice::Iter<'a, u8>>;
 
 fn read_geometry(bytes: &mut Bytes<'_>, out: &mut Vec<u8>, depth: usize) -> Result<()> {
     let mut byte = || bytes.next().ok_or_else(cut_off);
-    let (first, flags) = (byte()?, byte()?);
+    let first = byte()?;
+    let flags = byte()?;
     let extra = if flags & HAS_Z_OR_M != 0 { byte()? } else { 0 };
     let kind = Kind::from_code((first & 15).into());
     let kind = kind.ok_or_else(|| malformed("it does not start with a geometry type"))?;
@@ -213,8 +217,10 @@ impl Reader<'_, '_> {
 
     /// Reads a ring, which need not repeat its first vertex.
     fn ring(&mut self) -> Result<()> {
-        let (place, count) = (self.out.len(), self.count()?);
-        let (start, stride) = (self.out.len(), self.dimensions.stride());
+        let place = self.out.len();
+        let count = self.count()?;
+        let start = self.out.len();
+        let stride = self.dimensions.stride();
         (0..count).try_for_each(|_| self.vertex())?;
         if !Coords::new(&self.out[start..], self.dimensions).is_closed() {
             self.out.extend_from_within(start..start + stride);

@@ -176,7 +176,8 @@ impl Coord {
             return end;
         }
         let mix = |from: f64, to: f64| from + (to - from) * fraction;
-        let (x, y) = (mix(self.x, end.x), mix(self.y, end.y));
+        let x = mix(self.x, end.x);
+        let y = mix(self.y, end.y);
         Coord { x, y, z: mix(self.z, end.z), m: mix(self.m, end.m) }
     }
 

@@ -164,7 +164,8 @@ mod tests {
 
     #[test]
     fn geos_agrees_with_every_proof() {
-        let (random, mut proved) = (&mut StdRng::seed_from_u64(2), [0; 3]);
+        let random = &mut StdRng::seed_from_u64(2);
+        let mut proved = [0; 3];
         for case in 0..30_000 {
             let ring = |random: &mut StdRng| match case % 3 {
                 0 => lattice_ring(random),

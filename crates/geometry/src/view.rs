@@ -93,7 +93,8 @@ impl<'a> Geometry<'a> {
 
     fn check_member_of(self, parent: Kind, dimensions: Dimensions) -> Result<()> {
         if parent.member().is_some_and(|kind| kind != self.kind) {
-            let (parent, member) = (parent.name(), self.kind.name());
+            let parent = parent.name();
+            let member = self.kind.name();
             return Err(GeometryError::new(format!("a {parent} cannot hold a {member}")));
         }
         if self.dimensions != dimensions {
@@ -201,10 +202,7 @@ impl<'a> Geometry<'a> {
     /// Visits the points, lines and polygons, at any depth of nesting.
     #[inline(always)]
     pub fn for_each_part(self, visit: &mut impl FnMut(Geometry<'a>)) {
-        match self.kind.is_collection() {
-            true => self.members().for_each_part(visit),
-            false => visit(self),
-        }
+        if self.kind.is_collection() { self.members().for_each_part(visit) } else { visit(self) }
     }
 
     /// Visits the coordinates of each point, line and ring.
@@ -372,7 +370,8 @@ impl<'a> Coords<'a> {
     /// Every position in order.
     #[inline]
     pub fn positions(self) -> impl Iterator<Item = Xy> + use<'a> {
-        let (mut rest, stride) = (self.bytes, self.dimensions.stride());
+        let mut rest = self.bytes;
+        let stride = self.dimensions.stride();
         std::iter::from_fn(move || {
             let coord;
             (coord, rest) = rest.split_at_checked(stride)?;
@@ -384,7 +383,8 @@ impl<'a> Coords<'a> {
     #[inline]
     pub fn is_closed(self) -> bool {
         let Some(last) = self.len().checked_sub(1) else { return true };
-        let (first, last) = (self.xy(0), self.xy(last));
+        let first = self.xy(0);
+        let last = self.xy(last);
         let same = |a: f64, b: f64| a == b || (a.is_nan() && b.is_nan());
         same(first[0], last[0]) && same(first[1], last[1])
     }

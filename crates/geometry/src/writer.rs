@@ -115,7 +115,8 @@ impl<'a> WkbWriter<'a> {
 
     #[inline]
     fn converted<const N: usize>(&mut self, coords: Coords<'_>, pick: impl Fn(Coord) -> [f64; N]) {
-        let (had, [z, m]) = (coords.dimensions(), self.filling);
+        let had = coords.dimensions();
+        let [z, m] = self.filling;
         for mut coord in coords.iter() {
             coord.z = if had.has_z() { coord.z } else { z };
             coord.m = if had.has_m() { coord.m } else { m };
@@ -133,7 +134,9 @@ impl<'a> WkbWriter<'a> {
     /// Writes a count and the coordinates, as [`Self::sequence`] does for coordinates in WKB.
     #[inline]
     pub fn path(&mut self, coords: impl IntoIterator<Item = Coord>) {
-        let (coords, place, mut count) = (coords.into_iter(), self.reserve_count(), 0);
+        let coords = coords.into_iter();
+        let place = self.reserve_count();
+        let mut count = 0;
         self.out.reserve(coords.size_hint().0 * self.dimensions.stride());
         for coord in coords {
             self.coord(coord);

@@ -68,11 +68,12 @@ impl Gpu {
         };
         let is_card =
             |adapter: wgpu::Adapter| adapter.get_info().device_type == DeviceType::DiscreteGpu;
-        match HAS_CARD.get_or_init(|| {
+        if HAS_CARD.get_or_init(|| {
             (!cfg!(target_os = "linux") || has_device_file()) && best_adapter().is_ok_and(is_card)
         }) {
-            true => Self::shared(),
-            false => Err(Fault::NoAdapter("there is no discrete card".to_owned())),
+            Self::shared()
+        } else {
+            Err(Fault::NoAdapter("there is no discrete card".to_owned()))
         }
     }
 
@@ -176,9 +177,10 @@ fn best_adapter() -> Result<wgpu::Adapter, Fault> {
     };
     let adapters = block_on(instance.enumerate_adapters(wgpu::Backends::all()));
     adapters.into_iter().filter(is_usable).min_by_key(rank).ok_or_else(|| {
-        Fault::NoAdapter(match name.is_empty() {
-            true => "there is no Vulkan, Metal or DirectX 12 adapter".to_owned(),
-            false => format!("no adapter's name has WGPU_ADAPTER_NAME, which is {name:?}"),
+        Fault::NoAdapter(if name.is_empty() {
+            "there is no Vulkan, Metal or DirectX 12 adapter".to_owned()
+        } else {
+            format!("no adapter's name has WGPU_ADAPTER_NAME, which is {name:?}")
         })
     })
 }

@@ -79,11 +79,11 @@ impl Flight {
                 mapped_at_creation,
             })
         };
-        let (up, down) =
-            (point_bytes(Lane::CAPACITY), answer_bytes(Lane::CAPACITY + MAX_LIST_ROOM));
+        let up = point_bytes(Lane::CAPACITY);
+        let down = answer_bytes(Lane::CAPACITY + MAX_LIST_ROOM);
         let on_device = BufferUsages::STORAGE | BufferUsages::COPY_DST;
-        let (points, answers) =
-            (buffer(up, on_device), buffer(down, on_device | BufferUsages::COPY_SRC));
+        let points = buffer(up, on_device);
+        let answers = buffer(down, on_device | BufferUsages::COPY_SRC);
         let entries: Vec<_> = (0..)
             .zip(tables.iter().chain([&points, &answers]))
             .map(|(binding, buffer)| wgpu::BindGroupEntry {
@@ -118,7 +118,8 @@ impl Flight {
         let mut memory = self.upload.get_mapped_range_mut(..).map_err(Fault::failed)?;
         let first = self.rows();
         encoder.encode(probes, |row, units| {
-            let (start, bytes) = (point_bytes(first + row) as usize, cast_slice(units));
+            let start = point_bytes(first + row) as usize;
+            let bytes = cast_slice(units);
             memory.slice(start..start + bytes.len()).copy_from_slice(bytes);
         });
         self.batches.push(first..first + probes.len());
@@ -183,7 +184,8 @@ impl Flight {
         }
         let memory = self.download.get_mapped_range(..trip.answer_bytes).map_err(Fault::failed)?;
         let answers: &[u32] = cast_slice(&memory);
-        let (list_words, words) = (answers[0], Arc::<[u32]>::from(&answers[1..]));
+        let list_words = answers[0];
+        let words = Arc::<[u32]>::from(&answers[1..]);
         drop(memory);
         self.download.unmap();
 

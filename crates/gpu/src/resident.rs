@@ -42,7 +42,8 @@ impl ResidentIndex {
             cast_slice(&flat.pieces),
             cast_slice(&flat.vertices),
         ];
-        let (sizes, limits) = (tables.map(|table| table.len() as u64), gpu.device.limits());
+        let sizes = tables.map(|table| table.len() as u64);
+        let limits = gpu.device.limits();
         let largest_allowed = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
         let total = (sizes.iter().sum(), memory_limit as u64);
         for (needed, allowed) in
@@ -81,7 +82,8 @@ impl ResidentIndex {
     /// in between. `probes` are at most [`crate::Lane::CAPACITY`].
     pub fn time(&self, probes: &Probes, stages: Stages, times: usize) -> Result<Duration, Fault> {
         self.gpu.guarded(|| {
-            let (mut flight, mut took) = (self.take_flight()?, Duration::ZERO);
+            let mut flight = self.take_flight()?;
+            let mut took = Duration::ZERO;
             // The first round puts the points on the device, and finds how long the lists are.
             for (stages, times) in [(Stages::Both, 1), (stages, times)] {
                 flight.board(&self.encoder, probes)?;

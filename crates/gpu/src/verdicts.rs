@@ -86,7 +86,9 @@ impl Verdicts {
 
     /// Appends the pairs that the GPU found for at most [`STRIDE`] rows.
     fn append_proven(&self, rows: Range<usize>, pairs: &mut Pairs) {
-        let (mut indexed, mut probing, mut count) = ([0; STRIDE], [0; STRIDE], 0);
+        let mut indexed = [0; STRIDE];
+        let mut probing = [0; STRIDE];
+        let mut count = 0;
         for (row, &word) in rows.clone().zip(&self.words[self.own.start..][rows]) {
             // Whether a point is inside cannot be predicted, so it is written either way.
             (indexed[count % STRIDE], probing[count % STRIDE]) = (word & INDEX, row as u32);

@@ -53,7 +53,8 @@ fn scattered(seed: u64, count: usize, [min, max]: [Xy; 2]) -> Vec<Xy> {
 
 /// The sorted pairs that `step` finds when it is called until it has taken `rows` rows.
 fn all_pairs(rows: usize, mut step: impl FnMut(usize, &mut Pairs) -> usize) -> Vec<(u32, u32)> {
-    let (mut pairs, mut next) = (Pairs::default(), 0);
+    let mut pairs = Pairs::default();
+    let mut next = 0;
     while next < rows {
         next = step(next, &mut pairs);
     }
@@ -89,7 +90,9 @@ fn verdicts_on(resident: &Arc<ResidentIndex>, probes: &Probes) -> Verdicts {
 
 /// The seeds go round the unit square, degrees, projected metres, and a speck at ten million.
 fn check_scenes(make_areas: AreaMaker, seeds: u64) {
-    let (mut on_boundaries, mut doubtful, mut total) = (0, 0, 0);
+    let mut on_boundaries = 0;
+    let mut doubtful = 0;
+    let mut total = 0;
     for seed in 0..seeds {
         let (areas, points) = scene(seed, make_areas);
         let index = index_of(&areas);
@@ -128,22 +131,25 @@ fn boundaries_and_their_neighbours_agree_on_detailed_areas() {
 fn points_a_few_units_from_slanted_edges_agree() {
     for (seed, (origin, size)) in (0..).zip([([-73.9, 40.7], 0.3), ([3.5e6, 9.1e6], 4e5)]) {
         let rng = &mut StdRng::seed_from_u64(seed);
-        let (mut areas, mut points) = (Vec::new(), Vec::new());
+        let mut areas = Vec::new();
+        let mut points = Vec::new();
         for halvings in 0..26 {
             let centre = origin.map(|at| at + size * rng.random_range(-1.0..1.0));
             let reach = size * 0.5_f64.powi(halvings);
             let corners =
                 [(); 3].map(|()| centre.map(|at| at + reach * rng.random_range(-1.0..1.0)));
             for step in 0..3000 {
-                let (from, to, along) =
-                    (corners[step % 3], corners[(step + 1) % 3], rng.random::<f64>());
+                let from = corners[step % 3];
+                let to = corners[(step + 1) % 3];
+                let along = rng.random::<f64>();
                 let gap = size * 0.5_f64.powi(rng.random_range(20..34));
                 let on_edge = [0, 1].map(|axis| from[axis] + along * (to[axis] - from[axis]));
                 points.push(on_edge.map(|at| at + gap * rng.random_range(-1.0..1.0)));
             }
             areas.push(Some(area_wkb(&[vec![closed(corners.to_vec())]], Dimensions::Xy)));
         }
-        let (index, probes) = (index_of(&column(&areas)), as_xy(&points));
+        let index = index_of(&column(&areas));
+        let probes = as_xy(&points);
         let verdicts = verdicts_on(&upload(&index, PLENTY), &probes);
         assert_agree(&index, Predicate::Contains, &probes, &verdicts);
         assert!((points.len() / 10..points.len() * 9 / 10).contains(&verdicts.doubtful_rows()));
@@ -233,7 +239,8 @@ fn extents_that_units_cannot_resolve_agree() {
 #[test]
 fn lanes_on_several_threads_give_each_batch_its_own_verdicts() {
     let index = index_of(&scene(1, valid_areas).0);
-    let (resident, extent) = (upload(&index, PLENTY), index.extent());
+    let resident = upload(&index, PLENTY);
+    let extent = index.extent();
     let stream = |thread: u64| {
         let sizes = [1, 700, Lane::CAPACITY, 0, 9000, 3, 64, 5000, 2];
         let batches = (thread * 100..).zip(sizes);
@@ -266,7 +273,8 @@ fn an_index_over_the_limit_is_refused() {
 #[test]
 fn a_lost_device_is_a_fault_at_every_step() {
     let index = index_of(&column(&[rectangle([0.0; 2], [1.0; 2])]));
-    let (gpu, probes) = (Arc::new(Gpu::open().unwrap()), as_xy(&[[0.5, 0.5]]));
+    let gpu = Arc::new(Gpu::open().unwrap());
+    let probes = as_xy(&[[0.5, 0.5]]);
     let resident = Arc::new(ResidentIndex::new(Arc::clone(&gpu), &index, PLENTY).unwrap());
     let [mut fresh, mut boarding, mut under_way] = [(); 3].map(|()| Lane::new(resident.clone()));
     boarding.push(&probes).unwrap();

@@ -113,7 +113,8 @@ fn repeats_beyond(rows: &GeometryIndex, k: usize, tie_breaks: &[u64]) -> Vec<boo
     let points = points.map(|row| (rows.boxes[row].min.map(f64::to_bits), row));
     // Counting by hash finds the few rows that may be repeats, in a byte for each.
     let mut counts = vec![0_u8; rows.len().next_power_of_two()];
-    let (hasher, last) = (foldhash::fast::FixedState::default(), counts.len() - 1);
+    let hasher = foldhash::fast::FixedState::default();
+    let last = counts.len() - 1;
     let slot = |place: [u64; 2]| hasher.hash_one(place) as usize & last;
     points
         .clone()

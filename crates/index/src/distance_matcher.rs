@@ -89,11 +89,12 @@ impl DistanceMatcher {
         start: usize,
         pairs: &mut Pairs,
     ) -> Result<usize> {
-        let (index, metric) = (&*self.index, &self.index.metric);
+        let index = &*self.index;
+        let metric = &self.index.metric;
         let mut ruler = Ruler::new(index, probes, &mut self.row_indexes);
         let rows = start..probes.own.len().min(start + self.chunk);
-        let (mut windows, mut are_points) =
-            (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        let mut windows = Vec::with_capacity(rows.len());
+        let mut are_points = Vec::with_capacity(rows.len());
         for probe in rows {
             let (corners, is_point) = ruler.corners(probe)?;
             let radius = radii.get(probe).copied().unwrap_or(0.0);
@@ -145,7 +146,8 @@ impl DistanceMatcher {
         let mut ruler = Ruler::new(&self.index, probes, &mut self.row_indexes);
         let mut shortlist = Shortlist::new(&self.index, k, ranked);
         for chunk in rows.chunks(NEAREST_CHUNK) {
-            let (ruler, nearest) = (&mut ruler, &mut self.nearest);
+            let ruler = &mut ruler;
+            let nearest = &mut self.nearest;
             match &self.index.tree {
                 Tree::Plane(tree) => nearest.find(tree, chunk, ruler, &mut shortlist, &mut found),
                 Tree::Globe(tree) => nearest.find(tree, chunk, ruler, &mut shortlist, &mut found),

@@ -7,10 +7,13 @@ static STEPS: [u16; 4 << 8] = {
     let mut steps = [0; 4 << 8];
     let mut entry = 0;
     while entry < steps.len() {
-        let (mut lie, mut index, mut bit) = (entry >> 8, 0, 4);
+        let mut lie = entry >> 8;
+        let mut index = 0;
+        let mut bit = 4;
         while bit > 0 {
             bit -= 1;
-            let (x, y) = ((entry >> (4 + bit) ^ lie >> 1) & 1, (entry >> bit ^ lie >> 1) & 1);
+            let x = (entry >> (4 + bit) ^ lie >> 1) & 1;
+            let y = (entry >> bit ^ lie >> 1) & 1;
             let (right, up) = if lie & 1 == 0 { (x, y) } else { (y, x) };
             index = index << 2 | ((3 * right) ^ up);
             // The lower quadrants hold the curve transposed, and the lower right one reversed too.
@@ -25,7 +28,8 @@ static STEPS: [u16; 4 << 8] = {
 /// The distance along the Hilbert curve of order 16.
 #[inline]
 pub fn hilbert_index(x: u16, y: u16) -> u32 {
-    let (mut step, mut index) = (0, 0);
+    let mut step = 0;
+    let mut index = 0;
     for shift in [12, 8, 4, 0] {
         step = STEPS[usize::from(step & 0x300 | (x >> shift & 15) << 4 | y >> shift & 15)];
         index = index << 8 | u32::from(step & 0xff);

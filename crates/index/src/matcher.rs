@@ -97,7 +97,8 @@ impl Matcher {
     /// Which probes match any row.
     pub fn find_any(&mut self, probes: &Probes) -> Result<BooleanBuffer> {
         let mut words = vec![0u64; probes.len().div_ceil(64)];
-        let (mut start, mut pairs) = (0, Pairs::default());
+        let mut start = 0;
+        let mut pairs = Pairs::default();
         while start < probes.len() {
             let rows = self.match_through_tree(probes, start, &mut pairs)?;
             pairs.probing.iter().for_each(|row| words[*row as usize / 64] |= 1 << (row % 64));
@@ -128,7 +129,8 @@ impl Matcher {
 
     /// Finds the pairs that [`Self::match_through_tree`] left out of `rows`.
     fn match_through_cells(&mut self, probes: &Probes, rows: Range<usize>) -> Option<Located<'_>> {
-        let ((locator, _), (x, y)) = (self.locator.as_mut()?, self.points.get(probes, rows));
+        let (locator, _) = self.locator.as_mut()?;
+        let (x, y) = self.points.get(probes, rows);
         let located = locator.locate(x, y, self.predicate);
         self.work += located.work();
         Some(located)
@@ -162,7 +164,8 @@ impl Matcher {
             pending.clear();
             pending.extend(rows.clone());
         }
-        let (mut buffer, pairs_before) = (std::mem::take(&mut self.point_wkb), pairs.len());
+        let mut buffer = std::mem::take(&mut self.point_wkb);
+        let pairs_before = pairs.len();
         for &row in &pending {
             if pairs.len() - pairs_before > MAX_PAIRS {
                 rows.end = row;
@@ -251,8 +254,8 @@ impl Matcher {
     /// The exact test. `probe_indexes` must be those of `probe`.
     fn test(&mut self, row: u32, probe: Bounded<'_>) -> Result<bool> {
         self.work.exact_tests += 1;
-        let (predicate, mut probe) =
-            (self.predicate, Operand { bounded: probe, indexes: &mut self.probe_indexes });
+        let predicate = self.predicate;
+        let mut probe = Operand { bounded: probe, indexes: &mut self.probe_indexes };
         self.row_indexes.with(row, self.index.get(row)?, &mut probe, |row, probe| {
             predicate.holds_between(row, probe)
         })

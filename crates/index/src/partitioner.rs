@@ -44,7 +44,8 @@ impl Partitioner {
                 partitioner.by_size(sample, sample.len().div_ceil(cells) * 3 / 2, 0)
             }
             Scheme::Str => {
-                let (slabs, [first, second, _]) = (cells.isqrt(), axes_by_width(sample));
+                let slabs = cells.isqrt();
+                let [first, second, _] = axes_by_width(sample);
                 partitioner.by_count(sample, slabs, Some(first), &mut |partitioner, slab| {
                     partitioner.by_count(
                         slab,
@@ -78,12 +79,14 @@ impl Partitioner {
 
     /// The part of `whole` that each cell covers, as its least and greatest position.
     pub fn regions(&self, whole: [Position; 2]) -> Vec<[Position; 2]> {
-        let (mut regions, mut open) = (vec![whole; self.cell_count], vec![(0, whole)]);
+        let mut regions = vec![whole; self.cell_count];
+        let mut open = vec![(0, whole)];
         while let Some((node, region)) = open.pop() {
             match self.nodes[node] {
                 Node::Cell(cell) => regions[cell] = region,
                 Node::Split { axis, at, high } => {
-                    let (mut below, mut above) = (region, region);
+                    let mut below = region;
+                    let mut above = region;
                     (below[1][axis], above[0][axis]) =
                         (at.min(region[1][axis]), at.max(region[0][axis]));
                     open.extend([(node + 1, below), (high, above)]);
@@ -104,9 +107,12 @@ impl Partitioner {
 
     /// The inverse of [`Self::to_numbers`].
     pub fn from_numbers(numbers: &[f64]) -> Self {
-        let node = |&[axis, at, link]: &[f64; 3]| match axis < 0.0 {
-            true => Node::Cell(link as usize),
-            false => Node::Split { axis: axis as usize, at, high: link as usize },
+        let node = |&[axis, at, link]: &[f64; 3]| {
+            if axis < 0.0 {
+                Node::Cell(link as usize)
+            } else {
+                Node::Split { axis: axis as usize, at, high: link as usize }
+            }
         };
         let nodes: Vec<Node> = numbers.as_chunks().0.iter().map(node).collect();
         Self { cell_count: nodes.len().div_ceil(2), nodes }

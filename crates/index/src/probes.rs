@@ -42,8 +42,8 @@ impl Probes {
         match self {
             Self::Wkb(wkb) => wkb.clone(),
             Self::Points(x, _) => {
-                let (mut column, mut buffer) =
-                    (BinaryViewBuilder::with_capacity(x.len()), Vec::new());
+                let mut column = BinaryViewBuilder::with_capacity(x.len());
+                let mut buffer = Vec::new();
                 for row in 0..x.len() {
                     column.append_option(
                         self.get(row, &mut buffer).ok().flatten().map(Geometry::bytes),

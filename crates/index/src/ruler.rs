@@ -117,7 +117,8 @@ impl<'a> Ruler<'a> {
         probe: usize,
         radius: f64,
     ) -> Result<Option<f64>> {
-        let (index, probes) = (self.index, self.probes);
+        let index = self.index;
+        let probes = self.probes;
         let lon_lat = index.lon_lat_of(row)?;
         if let Some((from, to)) = lon_lat.as_point().zip(probes.lon_lat.finite_point(probe)) {
             geodesy::check_position(from.position()).and(geodesy::check_position(to))?;

@@ -65,7 +65,8 @@ fn assert_matches(
     let index = index_of(indexed, Strategy::Auto);
     for tuning in TUNINGS {
         let mut matcher = Matcher::new(Arc::clone(&index), predicate, tuning);
-        let (mut pairs, mut next) = (Pairs::default(), 0);
+        let mut pairs = Pairs::default();
+        let mut next = 0;
         while next < probes.len() {
             next = matcher.find_pairs(probes, next, &mut pairs).unwrap();
         }
@@ -125,7 +126,8 @@ fn cells_agree_with_brute_force_on_tangled_areas() {
 fn cells_agree_with_brute_force_on_detailed_areas() {
     for seed in 0..4 {
         let (areas, points) = scene(seed, detailed_areas);
-        let (points, predicate) = (point_column(&points), Predicate::Intersects);
+        let points = point_column(&points);
+        let predicate = Predicate::Intersects;
         let expected = brute_force(&areas, &points, predicate);
         assert_matches(&areas, &Probes::Wkb(points), predicate, &expected, seed);
     }
@@ -153,10 +155,12 @@ fn nearest_rows_agree_with_brute_force() {
             column(&(0..[3, 70, 530, 1100][seed as usize / 3]).map(&mut row).collect::<Vec<_>>());
         let probes = Places::from(Probes::Wkb(point_column(&[(); 30].map(|()| position(600)))));
         let nearest = |strategy, metric: &Metric, k, ranked| {
-            let (indexed, metric) = (index_of(&rows, strategy), metric.clone());
+            let indexed = index_of(&rows, strategy);
+            let metric = metric.clone();
             let index = DistanceIndex::nearest(indexed, rows.clone(), metric, Some(k), Vec::new());
             let mut matcher = DistanceMatcher::new(Arc::new(index.unwrap()), 1 << 20);
-            let (all, mut pairs): (Vec<_>, _) = ((0..probes.own.len()).collect(), PairSet::new());
+            let all: Vec<_> = (0..probes.own.len()).collect();
+            let mut pairs = PairSet::new();
             let outcome = matcher.find_nearest(&probes, &all, k, ranked, |probe, found| {
                 pairs.extend(found.iter().map(|neighbour| (neighbour.row, probe as u32)))
             });

@@ -110,9 +110,10 @@ pub(crate) fn check_companions(path: &Path) -> io::Result<()> {
     if !is_confined() {
         return Ok(());
     }
-    let (folder, stem) = match path.is_dir() {
-        true => (path, Default::default()),
-        false => (path.parent().unwrap_or(path), path.file_stem().unwrap_or_default()),
+    let (folder, stem) = if path.is_dir() {
+        (path, Default::default())
+    } else {
+        (path.parent().unwrap_or(path), path.file_stem().unwrap_or_default())
     };
     // GDAL finds sidecars in any letter case.
     let start = format!("{}.", stem.display()).to_lowercase();

@@ -151,7 +151,8 @@ impl OrcFile {
         columns: &[usize],
         batch_rows: usize,
     ) -> Result<(Vec<Option<Floats>>, Option<NaiveStripeDecoder>), Cause> {
-        let (root, compression) = (self.metadata.root_data_type(), self.metadata.compression());
+        let root = self.metadata.root_data_type();
+        let compression = self.metadata.compression();
         let is_float = |column: &usize| self.schema.field(*column).data_type().is_floating();
         let footer = input.get_bytes(stripe.footer_offset(), stripe.footer_length())?;
         let footer = StripeFooter::decode(floats::decompress(footer, compression)?)?;

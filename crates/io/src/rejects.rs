@@ -85,7 +85,8 @@ impl Rejects {
             return refuse(source);
         }
         let mut draft = Draft::new(place)?;
-        let (name, list) = (draft.name(), Arc::clone(&self));
+        let name = draft.name();
+        let list = Arc::clone(&self);
         let written = run_blocking(move || {
             let mut rows = list.rows.lock().unwrap_or_else(PoisonError::into_inner);
             rows.rewind()?;

@@ -106,12 +106,14 @@ fn declare(options: &Options, item: &Item) -> syn::Result<Tokens> {
 /// The function's signature, and a kernel that applies it to a batch.
 fn describe_function(options: &Options, function: &ItemFn) -> syn::Result<Tokens> {
     let name = &function.sig.ident;
-    let (mut names, mut types) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut types = Vec::new();
     for input in &function.sig.inputs {
         let FnArg::Typed(typed) = input else {
             return Err(syn::Error::new_spanned(input, "must be a free function"));
         };
-        let (pattern, rust_type) = (&typed.pat, &typed.ty);
+        let pattern = &typed.pat;
+        let rust_type = &typed.ty;
         names.push(quote!(#pattern).to_string().trim_start_matches('_').to_owned());
         types.push(without_lifetimes(quote!(#rust_type)));
     }
@@ -127,15 +129,16 @@ fn describe_function(options: &Options, function: &ItemFn) -> syn::Result<Tokens
         ),
         (None, ReturnType::Type(_, returns)) => {
             let returns = without_lifetimes(quote!(#returns));
-            match options.takes_columns {
-                true => (
+            if options.takes_columns {
+                (
                     quote!(<#returns as crate::declare::ColumnOutput>),
                     quote!(call.whole(#name(#(#readers.get(0)?),*))),
-                ),
-                false => (
+                )
+            } else {
+                (
                     quote!(<#returns as crate::declare::Output>),
                     quote!(call.each_row(|row| Ok(#name(#(#readers.get(row)?),*)))),
-                ),
+                )
             }
         }
         (None, ReturnType::Default) => {

@@ -89,14 +89,16 @@ fn opaque(color: colorous::Color) -> Color {
 
 impl Theme {
     pub fn new(is_dark: bool) -> Self {
-        let [paper, ink, faint_ink, accent, dot, neutral] = match is_dark {
-            true => [0x0d1017, 0xeef0f4, 0x9aa3b2, 0x4cc2e8, 0xffb454, 0x39404e],
-            false => [0xffffff, 0x14181f, 0x4d5563, 0x2171b5, 0xd1342b, 0xd3d7de],
+        let [paper, ink, faint_ink, accent, dot, neutral] = if is_dark {
+            [0x0d1017, 0xeef0f4, 0x9aa3b2, 0x4cc2e8, 0xffb454, 0x39404e]
+        } else {
+            [0xffffff, 0x14181f, 0x4d5563, 0x2171b5, 0xd1342b, 0xd3d7de]
         }
         .map(rgb);
-        let (density_palette, value_palette) = match is_dark {
-            true => (Palette::INFERNO, Palette::VIRIDIS),
-            false => (Palette::MAGMA, Palette::OCEAN),
+        let (density_palette, value_palette) = if is_dark {
+            (Palette::INFERNO, Palette::VIRIDIS)
+        } else {
+            (Palette::MAGMA, Palette::OCEAN)
         };
         Self { paper, ink, faint_ink, accent, dot, neutral, density_palette, value_palette }
     }

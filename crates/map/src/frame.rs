@@ -70,7 +70,8 @@ impl Frame {
 
     /// The index of the pixel that holds `point`.
     pub fn pixel_of(&self, point: Xy) -> Option<usize> {
-        let ([x, y], [width, height]) = (self.to_pixels(point), self.size);
+        let [x, y] = self.to_pixels(point);
+        let [width, height] = self.size;
         let is_inside = self.extent.covers(&Bounds::of_point(point));
         is_inside.then(|| (y as usize).min(height - 1) * width + (x as usize).min(width - 1))
     }

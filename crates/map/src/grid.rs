@@ -64,7 +64,9 @@ impl Grid {
     /// Counts points, all of which lie within `bounds`.
     pub fn add(&mut self, x: &[f64], y: &[f64], bounds: Bounds) {
         self.grow(bounds);
-        let (torus, per_unit, mut places) = (self.torus(), self.cell.map(f64::recip), [0; BLOCK]);
+        let torus = self.torus();
+        let per_unit = self.cell.map(f64::recip);
+        let mut places = [0; BLOCK];
         for (x, y) in x.chunks(BLOCK).zip(y.chunks(BLOCK)) {
             let places = &mut places[..x.len()];
             place(x, y, per_unit, torus, places);
@@ -85,7 +87,8 @@ impl Grid {
             return;
         }
         let cell = [0, 1].map(|axis| {
-            let (min, max) = (bounds.min[axis], bounds.max[axis]);
+            let min = bounds.min[axis];
+            let max = bounds.max[axis];
             // The second term keeps each cell's number within what `TO_INTEGER` can take.
             let least = ((max - min) / self.most_cells[axis] as f64).max(max.max(-min) * 1e-13);
             least.max(1e-200).log2().ceil().exp2()
@@ -126,17 +129,19 @@ impl Grid {
     /// The numbers of the columns or rows that the points span.
     fn numbers(&self, axis: usize) -> std::ops::Range<i64> {
         let number = |ordinate: f64| (ordinate / self.cell[axis]).floor() as i64;
-        match self.bounds.is_empty() {
-            true => 0..0,
-            false => number(self.bounds.min[axis])..number(self.bounds.max[axis]) + 1,
+        if self.bounds.is_empty() {
+            0..0
+        } else {
+            number(self.bounds.min[axis])..number(self.bounds.max[axis]) + 1
         }
     }
 
     /// Visits counts, with their columns and rows as places in [`Self::numbers`]. A cell may come twice.
     fn for_each_count(&self, mut visit: impl FnMut(usize, usize, u64)) {
-        let (Torus { masks, stride }, [columns, rows]) =
-            (self.torus(), [0, 1].map(|axis| self.numbers(axis)));
-        let (stride, masks) = (stride as usize, masks.map(|mask| mask as usize));
+        let Torus { masks, stride } = self.torus();
+        let [columns, rows] = [0, 1].map(|axis| self.numbers(axis));
+        let stride = stride as usize;
+        let masks = masks.map(|mask| mask as usize);
         let first = [columns.start as usize, rows.start as usize];
         for row in 0..(rows.end - rows.start) as usize {
             let low = &self.low[(first[1].wrapping_add(row) & masks[1]) * stride..];
@@ -162,7 +167,8 @@ impl Grid {
             let shares = |number: i64| {
                 let [a, b] = [number, number + 1]
                     .map(|edge| frame.along(axis, edge as f64 * self.cell[axis]));
-                let (start, end) = (a.min(b), a.max(b));
+                let start = a.min(b);
+                let end = a.max(b);
                 let share = ((start.floor() + 1.0 - start) / (end - start)).min(1.0);
                 let share = (share * WHOLE as f64).round() as u64;
                 [(start, share), (start + 1.0, WHOLE - share)]
@@ -200,7 +206,9 @@ fn place(x: &[f64], y: &[f64], per_unit: Xy, torus: Torus, places: &mut [u32]) {
 #[multiversion(targets("x86_64+avx2"))]
 pub fn range_of(values: &[f64]) -> Option<[f64; 2]> {
     const LANES: usize = 8;
-    let (mut min, mut max, mut sum) = ([f64::MAX; LANES], [f64::MIN; LANES], [0.0; LANES]);
+    let mut min = [f64::MAX; LANES];
+    let mut max = [f64::MIN; LANES];
+    let mut sum = [0.0; LANES];
     let (blocks, rest) = values.as_chunks::<LANES>();
     let mut last = [*values.first()?; LANES];
     last[..rest.len()].copy_from_slice(rest);
@@ -229,7 +237,8 @@ mod tests {
         let mut grid = Grid::new(SIZE);
         for points in points.chunks(batch) {
             let (x, y): (Vec<f64>, Vec<f64>) = points.iter().map(|[x, y]| (x, y)).unzip();
-            let ([west, east], [south, north]) = (range_of(&x).unwrap(), range_of(&y).unwrap());
+            let [west, east] = range_of(&x).unwrap();
+            let [south, north] = range_of(&y).unwrap();
             grid.add(&x, &y, Bounds { min: [west, south], max: [east, north] });
         }
         grid

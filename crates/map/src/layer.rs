@@ -89,7 +89,8 @@ pub fn plan(
     queries: Vec<Query>,
     options: &MapOptions,
 ) -> craton::Result<(Vec<Layer>, Option<Crs>)> {
-    let (mut layers, mut map_crs) = (Vec::new(), options.crs.clone());
+    let mut layers = Vec::new();
+    let mut map_crs = options.crs.clone();
     for query in queries {
         let schema = query.own_schema();
         let source = Source::of(&query)?;
@@ -117,7 +118,8 @@ pub fn plan(
             [only] if options.color_by.is_none() => Some(only.name().clone()),
             _ => chosen.clone(),
         };
-        let (value, colors_points) = (value_name.clone(), chosen.is_some());
+        let value = value_name.clone();
+        let colors_points = chosen.is_some();
         let query =
             query.then(move |frame| select(frame, &source, value.as_deref(), colors_points))?;
         let has_value = query.own_schema().field_with_name("value").is_ok();

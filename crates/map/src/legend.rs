@@ -18,7 +18,8 @@ pub enum Key {
 impl Key {
     /// Plain shapes have an entry only if they are all that the map shows.
     pub fn of_shapes(value_name: Option<&str>, style: &Style) -> Option<Self> {
-        let (title, theme) = (value_name.map(str::to_owned), &style.theme);
+        let title = value_name.map(str::to_owned);
+        let theme = &style.theme;
         Some(match &style.coloring {
             Coloring::Plain if style.is_backdrop || style.is_overlay => return None,
             Coloring::Plain => Self::Swatches {
@@ -81,7 +82,8 @@ pub fn compose(map: &Pixmap, title: Option<&str>, keys: &[Key], theme: &Theme) -
     let height = layout.bottom + if keys.is_empty() { 0.0 } else { 1.2 * em };
     let mut page = Pixmap::new(width, height as u32).expect("its sides are within limits");
     page.fill(theme.paper);
-    let (left, columns) = ((width - map.width()) as usize / 2, map.width() as usize);
+    let left = (width - map.width()) as usize / 2;
+    let columns = map.width() as usize;
     for (to, from) in
         page.pixels_mut().chunks_mut(width as usize).skip(top).zip(map.pixels().chunks(columns))
     {
@@ -114,7 +116,9 @@ impl Layout<'_> {
 
     fn ramp(&mut self, title: &str, ramp: &Ramp, missing: Option<Color>) {
         self.heading(title);
-        let (em, left, top) = (self.em, self.left(), self.bottom + 0.55 * self.em);
+        let em = self.em;
+        let left = self.left();
+        let top = self.bottom + 0.55 * self.em;
         let length = (self.width - 10.0 * em).min(24.0 * em).round();
         for step in (0..length as u32).map(|step| step as f32) {
             let color = ramp.color_at(f64::from(step / (length - 1.0)));
@@ -122,7 +126,8 @@ impl Layout<'_> {
         }
         self.bottom = top + 2.1 * em;
         // The ends come first, so that it is the ticks between them that give way.
-        let (fraction, mut taken) = (ramp.fraction(), Vec::<[f32; 2]>::new());
+        let fraction = ramp.fraction();
+        let mut taken = Vec::<[f32; 2]>::new();
         let [least, most] = ramp.range;
         let unit = (most / 2.0 - least / 2.0).min(most.abs().max(least.abs()));
         for number in [most, least].into_iter().chain(ticks(ramp)) {

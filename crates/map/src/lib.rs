@@ -84,7 +84,9 @@ pub async fn draw(queries: Vec<Query>, options: &MapOptions) -> Result<Map> {
     let frame = Frame::new(window.unwrap_or_else(|| frame::padded(seen)), is_degrees, options.size);
 
     let theme = Theme::new(options.is_dark);
-    let (mut canvas, mut keys, mut geometries) = (frame.blank(), Vec::new(), 0);
+    let mut canvas = frame.blank();
+    let mut keys = Vec::new();
+    let mut geometries = 0;
     canvas.fill(theme.paper);
     let is_layered = layers.len() > 1;
     for (place, (layer, survey)) in layers.iter().zip(surveys).enumerate() {
@@ -105,11 +107,13 @@ pub async fn draw(queries: Vec<Query>, options: &MapOptions) -> Result<Map> {
                 canvas = painter.finish();
             }
             None => {
-                let (style, reader) = (Arc::clone(&style), layer.reader.clone());
+                let style = Arc::clone(&style);
+                let reader = layer.reader.clone();
                 let start =
                     move || Painter::new(frame.blank(), frame, Arc::clone(&style), reader.clone());
                 for painter in layer.query.clone().fold(start, Painter::paint_batch).await? {
-                    let (part, paint) = (painter.finish(), PixmapPaint::default());
+                    let part = painter.finish();
+                    let paint = PixmapPaint::default();
                     canvas.draw_pixmap(0, 0, part.as_ref(), &paint, Transform::identity(), None);
                 }
             }

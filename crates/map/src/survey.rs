@@ -84,7 +84,8 @@ impl Values {
 impl Survey {
     /// Runs the layer's query. What lies wholly outside `window` is passed over.
     pub async fn of(layer: &Layer, size: [u32; 2], window: Option<Bounds>) -> craton::Result<Self> {
-        let (reader, held_bytes) = (layer.reader.clone(), Arc::new(AtomicUsize::new(0)));
+        let reader = layer.reader.clone();
+        let held_bytes = Arc::new(AtomicUsize::new(0));
         let start = move || Self {
             reader: reader.clone(),
             window: window.unwrap_or(EVERYWHERE),
@@ -118,7 +119,8 @@ impl Survey {
     }
 
     fn add(&mut self, batch: RecordBatch) -> Result<()> {
-        let (shapes, before) = (self.reader.read(&batch)?, self.shapes);
+        let shapes = self.reader.read(&batch)?;
+        let before = self.shapes;
         match &shapes.geometries {
             Geometries::Points([x, y]) if self.reader.colors_points => {
                 for (row, (x, y)) in x.iter().zip(y).enumerate() {
@@ -140,9 +142,10 @@ impl Survey {
                         continue;
                     }
                     let geometry = Geometry::reopen(bytes).map_err(query_error)?;
-                    match counts_points && is_points(geometry) {
-                        true => geometry.for_each_sequence(|it| it.positions().for_each(&mut push)),
-                        false => self.add_shape(Bounded::new(geometry).bounds, shapes.value(row)),
+                    if counts_points && is_points(geometry) {
+                        geometry.for_each_sequence(|it| it.positions().for_each(&mut push))
+                    } else {
+                        self.add_shape(Bounded::new(geometry).bounds, shapes.value(row))
                     }
                 }
                 self.add_points(&x, &y);
@@ -190,9 +193,10 @@ impl Survey {
         };
         let bytes =
             bytes + shapes.values.as_ref().map_or(0, |values| values.get_buffer_memory_size());
-        match self.held_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > MAX_HELD_BYTES {
-            true => self.held = None,
-            false => held.push(shapes),
+        if self.held_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > MAX_HELD_BYTES {
+            self.held = None;
+        } else {
+            held.push(shapes)
         }
     }
 }

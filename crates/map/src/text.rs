@@ -22,8 +22,8 @@ pub struct Line {
 impl Line {
     /// Text that is wider than `room` is cut short.
     pub fn new(text: &str, size: f32, room: f32) -> Self {
-        let (font, mut line) =
-            (FONT.as_scaled(size), Self { glyphs: Vec::new(), size, width: 0.0 });
+        let font = FONT.as_scaled(size);
+        let mut line = Self { glyphs: Vec::new(), size, width: 0.0 };
         for letter in text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }) {
             let is_last = line.width + 1.5 * size > room;
             let glyph = font.glyph_id(if is_last { '…' } else { letter });
@@ -39,7 +39,8 @@ impl Line {
 
     /// Draws it from `left` along `baseline`.
     pub fn draw(&self, page: &mut Pixmap, [left, baseline]: [f32; 2], color: Color) {
-        let (scale, mut path) = (FONT.as_scaled(self.size).h_scale_factor(), PathBuilder::new());
+        let scale = FONT.as_scaled(self.size).h_scale_factor();
+        let mut path = PathBuilder::new();
         for (glyph, start) in &self.glyphs {
             let place = |at: ab_glyph::Point| {
                 (left + start + at.x * scale, baseline.round() - at.y * scale)

@@ -79,7 +79,8 @@ impl<'a> Cluster<'a> {
     /// Joins the inputs in their order, but each time takes the first that a condition links to
     /// those already joined. Also returns how often there was none.
     fn rejoin(mut self) -> Result<(LogicalPlan, usize)> {
-        let (mut joined, mut unlinked) = (self.inputs.remove(0).clone(), 0);
+        let mut joined = self.inputs.remove(0).clone();
+        let mut unlinked = 0;
         while !self.inputs.is_empty() {
             let links = |input: &&LogicalPlan| {
                 let is_ready =

@@ -61,7 +61,9 @@ impl Coverage {
         self.sort_crossings();
         self.spans.clear();
         for row in self.crossings.chunk_by(|a, b| a.place >> 32 == b.place >> 32) {
-            let (y, mut next, mut shade) = ((row[0].place >> 32) as u32, 0, 0.0_f64);
+            let y = (row[0].place >> 32) as u32;
+            let mut next = 0;
+            let mut shade = 0.0_f64;
             let mut add = |start, end, share: f64| {
                 let share = if share > 1.0 - NEGLIGIBLE { 1.0 } else { share };
                 self.spans.extend(
@@ -115,12 +117,15 @@ impl Coverage {
     fn add_edge(&mut self, from: Xy, to: Xy, sign: f64, [width, height]: [u32; 2]) {
         let (top, bottom, sign) =
             if from[1] < to[1] { (from, to, sign) } else { (to, from, -sign) };
-        let (mut y, last_y) = (top[1].max(0.0), bottom[1].min(height.into()));
+        let mut y = top[1].max(0.0);
+        let last_y = bottom[1].min(height.into());
         let slope = (bottom[0] - top[0]) / (bottom[1] - top[1]);
         let x_at = |y: f64| if y == bottom[1] { bottom[0] } else { top[0] + (y - top[1]) * slope };
         while y < last_y {
-            let (row, end) = (y as u32, (f64::from(y as u32) + 1.0).min(last_y));
-            let (a, b) = (x_at(y), x_at(end));
+            let row = y as u32;
+            let end = (f64::from(y as u32) + 1.0).min(last_y);
+            let a = x_at(y);
+            let b = x_at(end);
             self.add_in_row(row, [a.min(b), a.max(b)], sign * (end - y), width);
             y = end;
         }
@@ -129,10 +134,8 @@ impl Coverage {
     /// Adds a piece of edge that spans `left` to `right` in one row, and `rise` of its height.
     fn add_in_row(&mut self, row: u32, [left, right]: [f64; 2], rise: f64, width: u32) {
         let mut add = |column: u32, middle: f64, rise: f64| {
-            let (place, own) = (
-                u64::from(row) << 32 | u64::from(column),
-                rise * (f64::from(column) + 1.0 - middle),
-            );
+            let place = u64::from(row) << 32 | u64::from(column);
+            let own = rise * (f64::from(column) + 1.0 - middle);
             match self.crossings.last_mut() {
                 Some(last) if last.place == place => {
                     (last.own, last.beyond) = (last.own + own, last.beyond + rise)
@@ -146,7 +149,9 @@ impl Coverage {
         if right <= 0.0 || left == right {
             return add(left as u32, left.max(0.0), rise);
         }
-        let (rate, mut x, last_x) = (rise / (right - left), left.max(0.0), right.min(width.into()));
+        let rate = rise / (right - left);
+        let mut x = left.max(0.0);
+        let last_x = right.min(width.into());
         if left < 0.0 {
             add(0, 0.0, rate * -left);
         }

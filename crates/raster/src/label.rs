@@ -78,17 +78,22 @@ fn link(
 ) {
     parents.clear();
     parents.extend(0..runs.len() as u32);
-    let (mut row_start, mut above) = (0, 0..0);
+    let mut row_start = 0;
+    let mut above = 0..0;
     for row in runs.chunk_by(|a, b| a.y == b.y) {
         if above.is_empty() || runs[above.start].y + 1 != row[0].y {
             above = row_start..row_start;
         }
-        let (mut upper, mut lower, row_end) = (above.start, row_start, row_start + row.len());
+        let mut upper = above.start;
+        let mut lower = row_start;
+        let row_end = row_start + row.len();
         while upper < above.end && lower < row_end {
-            let (a, b) = (runs[upper], runs[lower]);
+            let a = runs[upper];
+            let b = runs[lower];
             let mut join = |upper: usize, lower: usize| {
                 if are_alike(upper, lower) {
-                    let (a, b) = (find(parents, upper as u32), find(parents, lower as u32));
+                    let a = find(parents, upper as u32);
+                    let b = find(parents, lower as u32);
                     parents[a.max(b) as usize] = a.min(b);
                 }
             };

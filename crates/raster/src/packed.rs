@@ -18,12 +18,14 @@ enum Form {
 
 impl PackedRuns {
     pub fn new(runs: &[Run], tile: Window) -> Self {
-        let (left, rows) = (tile.start[0], [runs[0].y, runs[runs.len() - 1].y]);
+        let left = tile.start[0];
+        let rows = [runs[0].y, runs[runs.len() - 1].y];
         let narrow =
             |run: &Run| [run.y - rows[0], run.start - left, run.end - left].map(|at| at as u16);
-        let form = match tile.size().iter().all(|side| u16::try_from(*side).is_ok()) {
-            true => Form::Narrow(left, runs.iter().map(narrow).collect()),
-            false => Form::Wide(runs.to_vec()),
+        let form = if tile.size().iter().all(|side| u16::try_from(*side).is_ok()) {
+            Form::Narrow(left, runs.iter().map(narrow).collect())
+        } else {
+            Form::Wide(runs.to_vec())
         };
         Self { rows, form }
     }

@@ -91,9 +91,10 @@ impl Polygons {
         let mut rows = Rows::default();
         while rows.ends.len() < count && rows.wkb.len() < bytes {
             if let Some(piece) = self.pieces.pop() {
-                match self.outliner.write(&piece.runs, piece.is_one_part, shaper, &mut rows)? {
-                    true => rows.label(piece.value, piece.first_pixel),
-                    false => self.pieces.extend(piece.halves()?),
+                if self.outliner.write(&piece.runs, piece.is_one_part, shaper, &mut rows)? {
+                    rows.label(piece.value, piece.first_pixel)
+                } else {
+                    self.pieces.extend(piece.halves()?)
                 }
             } else if self.next_region < self.regions.len() {
                 let (value, runs) = self.regions.get(self.next_region);
@@ -160,7 +161,8 @@ impl Outliner {
         shaper: &mut impl Shaper,
         rows: &mut Rows,
     ) -> Result<bool> {
-        let (limit, rings) = (shaper.max_corners(), &mut self.rings);
+        let limit = shaper.max_corners();
+        let rings = &mut self.rings;
         rings.clear();
         if let [Run { y, start, end }] = *runs {
             rings.corners.extend([[start, y], [end, y], [end, y + 1], [start, y + 1]]);
@@ -177,7 +179,8 @@ impl Outliner {
                 self.tracer.add_polygon(rings);
             }
         }
-        let (bytes, count) = (rows.wkb.len(), rows.ends.len());
+        let bytes = rows.wkb.len();
+        let count = rows.ends.len();
         let is_written = shaper.write(rings, &mut rows.wkb, &mut rows.ends)?;
         if !is_written {
             rows.wkb.truncate(bytes);

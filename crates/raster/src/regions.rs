@@ -44,7 +44,8 @@ impl Regions {
 
     /// Takes out the regions that reach a side of `tile` beyond which there is another.
     pub fn take_open(&mut self, tiling: &Tiling, tile: u64) -> Regions {
-        let (window, mut open) = (tiling.window(tile), Self::default());
+        let window = tiling.window(tile);
+        let mut open = Self::default();
         let inner = |side: u32, outer: u32| if side == outer { u32::MAX } else { side };
         let [left, top] = window.start.map(|side| inner(side, 0));
         let [right, bottom] = [0, 1].map(|axis| inner(window.end[axis], tiling.raster[axis]));
@@ -52,7 +53,9 @@ impl Regions {
             (run.start == left) | (run.end == right) | (run.y == top) | (run.y + 1 == bottom)
         };
         let Groups { runs, ends, .. } = &mut self.groups;
-        let (mut start, mut kept, mut kept_runs) = (0, 0, 0);
+        let mut start = 0;
+        let mut kept = 0;
+        let mut kept_runs = 0;
         for region in 0..ends.len() {
             let own = std::mem::replace(&mut start, ends[region] as usize)..ends[region] as usize;
             if runs[own.clone()].iter().any(is_at_seam) {

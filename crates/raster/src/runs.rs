@@ -70,7 +70,8 @@ impl Runs {
         self.changes.clear();
         find_changes(pixels, &mut self.changes);
         self.changes.push(pixels.len() as u32);
-        let (mut start, mut last) = (0, None);
+        let mut start = 0;
+        let mut last = None;
         for &end in &self.changes {
             let value = value_of(pixels[start as usize].into());
             match (value, self.runs.last_mut()) {

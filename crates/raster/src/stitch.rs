@@ -43,7 +43,8 @@ impl Stitched {
         let mut runs = Vec::with_capacity(self.size());
         self.pieces.sort_unstable_by_key(|piece| piece.rows[0]);
         // Pieces from different rows of tiles share no row, so each such band is sorted by itself.
-        let (mut band_start, mut last_row) = (0, 0);
+        let mut band_start = 0;
+        let mut last_row = 0;
         let sort = |band: &mut [Run]| {
             band.sort_by_key(|run| u64::from(run.y) << 32 | u64::from(run.start))
         };
@@ -133,7 +134,8 @@ impl Stitcher {
 
     /// For each neighbour of `tile`, the stretches that face it, in order.
     fn stretches(&self, tile: u64, pieces: &Regions, first: u32) -> Vec<(u64, Vec<Stretch>)> {
-        let (window, mut sides) = (self.tiling.window(tile), STEPS.map(|_| Vec::<Stretch>::new()));
+        let window = self.tiling.window(tile);
+        let mut sides = STEPS.map(|_| Vec::<Stretch>::new());
         for (piece, (value, runs)) in
             (first..).zip((0..pieces.len()).map(|index| pieces.get(index)))
         {

@@ -95,10 +95,13 @@ impl Tracer {
             }
             None => u64::MAX,
         };
-        let (mut upper, mut lower, mut unpaired) = (0, 0, None);
+        let mut upper = 0;
+        let mut lower = 0;
+        let mut unpaired = None;
         self.below.clear();
         while upper + lower < 2 * (above.len() + below.len()) {
-            let (upper_key, lower_key) = (key(above, upper), key(below, lower));
+            let upper_key = key(above, upper);
+            let lower_key = key(below, lower);
             if upper_key == lower_key {
                 self.below.push(self.above[upper]);
                 (upper, lower) = (upper + 1, lower + 1);

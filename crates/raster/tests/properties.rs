@@ -52,7 +52,9 @@ type Found = Vec<([u32; 2], u64, Vec<u8>)>;
 impl Raster {
     fn random(rng: &mut StdRng) -> Self {
         let size = [*[1, 7, 20, 90].choose(rng).unwrap(), rng.random_range(1..16)];
-        let (values, keeps, mut last) = (rng.random_range(2..5), rng.random_range(0.0..0.8), 1);
+        let values = rng.random_range(2..5);
+        let keeps = rng.random_range(0.0..0.8);
+        let mut last = 1;
         let pixel = |_| {
             last = if rng.random_bool(keeps) { last } else { rng.random_range(0..values) };
             last
@@ -98,16 +100,19 @@ impl Raster {
         rng: &mut StdRng,
     ) -> Found {
         let tiling = Tiling { raster: self.size, tile };
-        let (mut stitcher, mut found) = (Stitcher::new(tiling, connectivity), Found::new());
+        let mut stitcher = Stitcher::new(tiling, connectivity);
+        let mut found = Found::new();
         let mut tiles: Vec<u64> = (0..tiling.count()).collect();
         tiles.shuffle(rng);
         for tile in tiles {
-            let (window, mut runs) = (tiling.window(tile), Runs::default());
+            let window = tiling.window(tile);
+            let mut runs = Runs::default();
             let columns = |y| (window.start[0]..window.end[0]).map(move |x| self.at([x, y]));
             let pixels: Vec<u8> = (window.start[1]..window.end[1]).flat_map(columns).collect();
-            match rng.random() {
-                true => runs.add(window, &pixels, Some(&pixels), Some),
-                false => runs.add(window, &pixels, None, |value| (value != 0).then_some(value)),
+            if rng.random() {
+                runs.add(window, &pixels, Some(&pixels), Some)
+            } else {
+                runs.add(window, &pixels, None, |value| (value != 0).then_some(value))
             }
             let mut regions = Regions::new(&runs, connectivity);
             let stitched = stitcher.add(tile, &regions.take_open(&tiling, tile));
@@ -138,16 +143,15 @@ impl Raster {
 fn burning_the_polygons_gives_the_raster_at_any_tile_size() {
     for seed in 0..120 {
         let rng = &mut StdRng::seed_from_u64(seed);
-        let (raster, connectivity) =
-            (Raster::random(rng), [Connectivity::Four, Connectivity::Eight][seed as usize % 2]);
+        let raster = Raster::random(rng);
+        let connectivity = [Connectivity::Four, Connectivity::Eight][seed as usize % 2];
         let max_corners = *[usize::MAX, usize::MAX, 4, 30].choose(rng).unwrap();
-        let (found, firsts) = (
-            raster.polygonize(raster.size, connectivity, max_corners, rng),
-            raster.flood(connectivity),
-        );
+        let found = raster.polygonize(raster.size, connectivity, max_corners, rng);
+        let firsts = raster.flood(connectivity);
         let mut burnt = BTreeMap::new();
         for (first, value, wkb) in &found {
-            let (polygon, count) = (Geometry::parse(wkb).unwrap(), burnt.len());
+            let polygon = Geometry::parse(wkb).unwrap();
+            let count = burnt.len();
             assert_eq!(validity::fault(polygon).unwrap(), None, "seed {seed}");
             for (&pixel, _) in firsts.iter().filter(|(_, own)| *own == first) {
                 if locate::in_area(polygon, pixel.map(|at| f64::from(at) + 0.5))
@@ -181,16 +185,12 @@ fn coverage_is_the_area_that_geos_clips() {
     const SIZE: [u32; 2] = [9, 7];
     for seed in 0..60 {
         let rng = &mut StdRng::seed_from_u64(seed);
-        let (centre, turn) = (
-            [rng.random_range(-2..11), rng.random_range(-2..9)].map(f64::from),
-            if seed % 2 == 0 { 1.0 } else { -1.0 },
-        );
+        let centre = [rng.random_range(-2..11), rng.random_range(-2..9)].map(f64::from);
+        let turn = if seed % 2 == 0 { 1.0 } else { -1.0 };
         let mut ring = |radius: f64| -> Vec<Coord> {
             let vertex = |step| {
-                let (angle, reach) = (
-                    turn * f64::from(step) * std::f64::consts::TAU / 8.0,
-                    radius * rng.random_range(0.7..1.0),
-                );
+                let angle = turn * f64::from(step) * std::f64::consts::TAU / 8.0;
+                let reach = radius * rng.random_range(0.7..1.0);
                 // Many vertices fall on the lines between pixels.
                 let [x, y] =
                     [angle.cos(), angle.sin()].map(|part| (part * reach * 2.0).round() / 2.0);
@@ -204,7 +204,8 @@ fn coverage_is_the_area_that_geos_clips() {
             out.count(2);
             [7.0, 2.5].into_iter().for_each(|radius| out.path(ring(radius)));
         });
-        let (area, mut shares) = (area.view().unwrap(), BTreeMap::new());
+        let area = area.view().unwrap();
+        let mut shares = BTreeMap::new();
         for span in Coverage::default().of(area, SIZE, |position| position, false) {
             shares.extend((span.run.start..span.run.end).map(|x| ([x, span.run.y], span.share)));
         }

@@ -57,8 +57,8 @@ pub struct Description {
 impl Backend {
     /// `startup` has what the client said of itself as it connected.
     pub fn new(session: Session, startup: &HashMap<String, String>) -> Self {
-        let (user, mut settings) =
-            (startup.get("user").cloned().unwrap_or_default(), Settings::default());
+        let user = startup.get("user").cloned().unwrap_or_default();
+        let mut settings = Settings::default();
         catalog::register_identity(session.datafusion(), &user);
         for (name, value) in startup {
             // The client has been told the fixed ones, and the rest of these are no settings.

@@ -57,7 +57,8 @@ pub fn parse(sql: &str, words: &[&str]) -> Option<Statement> {
 /// Adds the functions by which clients ask what they are connected to.
 pub fn register_identity(context: &SessionContext, user: &str) {
     let config = context.copied_config();
-    let (names, version) = (&config.options().catalog, format!("PostgreSQL {SERVER_VERSION}"));
+    let names = &config.options().catalog;
+    let version = format!("PostgreSQL {SERVER_VERSION}");
     for (name, value) in [
         ("version", &*version),
         ("current_database", &names.default_catalog),

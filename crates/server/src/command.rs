@@ -53,7 +53,8 @@ impl Command {
         let tokens = Tokenizer::new(&GenericDialect, script).tokenize_with_location();
         let tokens = tokens.map_err(|cause| DataFusionError::from(ParserError::from(cause)))?;
         // Tokens know their lines and columns, but not their bytes.
-        let (mut letters, mut at) = (script.char_indices(), Location::new(1, 1));
+        let mut letters = script.char_indices();
+        let mut at = Location::new(1, 1);
         let mut offset_of = |wanted: Location| {
             while at < wanted
                 && let Some((_, letter)) = letters.next()
@@ -126,9 +127,10 @@ impl Command {
                 Some(statement) => Self::Catalog(Box::new(statement), Vec::new()),
                 None => {
                     let statement = Statement::parse(sql)?;
-                    let effect = match statement.is_needless() {
-                        true => Effect::Done(tag_of(&words)),
-                        false => effect_of(statement.ast()).ok_or_else(|| not_supported(sql))?,
+                    let effect = if statement.is_needless() {
+                        Effect::Done(tag_of(&words))
+                    } else {
+                        effect_of(statement.ast()).ok_or_else(|| not_supported(sql))?
                     };
                     Self::Engine(Box::new(statement), effect)
                 }

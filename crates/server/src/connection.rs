@@ -37,8 +37,8 @@ struct Connection {
 
 /// Answers the client until it leaves, which also stops its query.
 pub async fn serve(Client { socket, backend, handle, seat: _seat }: Client) {
-    let ((out, mut requests), (queue, mut queued)) =
-        (socket.split(), tokio::sync::mpsc::channel(READ_AHEAD));
+    let (out, mut requests) = socket.split();
+    let (queue, mut queued) = tokio::sync::mpsc::channel(READ_AHEAD);
     let read = async {
         while let Some(Ok(request)) = requests.next().await
             && queue.send(request).await.is_ok()
@@ -61,8 +61,8 @@ pub async fn serve(Client { socket, backend, handle, seat: _seat }: Client) {
                 _ if awaits_sync => continue,
                 _ => {}
             }
-            let (cancellation, timeout) =
-                (handle.start_query().await, connection.backend.timeout());
+            let cancellation = handle.start_query().await;
+            let timeout = connection.backend.timeout();
             let expiry = async {
                 match timeout {
                     Some(timeout) => tokio::time::sleep(timeout).await,
@@ -99,9 +99,10 @@ impl Connection {
             self.say(Reply::ErrorResponse((*report).into())).await?;
         }
         if ends_exchange {
-            let status = match self.backend.is_in_transaction() {
-                true => TransactionStatus::Transaction,
-                false => TransactionStatus::Idle,
+            let status = if self.backend.is_in_transaction() {
+                TransactionStatus::Transaction
+            } else {
+                TransactionStatus::Idle
             };
             // A portal lasts as long as its transaction, and may hold a running query.
             if status == TransactionStatus::Idle {

@@ -86,8 +86,9 @@ impl Prepared {
     }
 
     pub fn bind(&self, bind: &Bind) -> Result<Portal> {
-        let (wanted, given, formats) =
-            (self.parameters.len(), bind.parameters.len(), bind.parameter_format_codes.len());
+        let wanted = self.parameters.len();
+        let given = bind.parameters.len();
+        let formats = bind.parameter_format_codes.len();
         if given != wanted || (formats > 1 && formats != wanted) {
             let cause =
                 format!("the statement's parameters number {wanted}, and its values {given}");

@@ -49,7 +49,8 @@ fn entries() -> BTreeMap<String, String> {
 impl Served {
     /// Makes the views that `statement` needs.
     pub async fn open_for(&mut self, session: &Session, statement: &Statement) -> Result<()> {
-        let (context, statement) = (session.datafusion(), statement.ast());
+        let context = session.datafusion();
+        let statement = statement.ast();
         let names = context.state().resolve_table_references(statement).unwrap_or_default();
         let lists_tables = match statement {
             parser::Statement::Statement(inner) if !matches!(**inner, ast::Statement::Query(_)) => {
@@ -86,7 +87,8 @@ impl Served {
 
     async fn open(&mut self, session: &Session, table: String, file: &str) -> Result<()> {
         if !session.datafusion().table_exist(TableReference::bare(&*table))? {
-            let (name, file) = (table.replace('"', "\"\""), file.replace('\'', "''"));
+            let name = table.replace('"', "\"\"");
+            let file = file.replace('\'', "''");
             session.sql(&format!("CREATE VIEW \"{name}\" AS SELECT * FROM '{file}'")).await?;
             self.tables.insert(table);
         }

@@ -111,8 +111,10 @@ fn as_hex_ewkb(field: &Field, array: &ArrayRef) -> Replacement {
     else {
         return Ok(None);
     };
-    let (mut texts, srid) = (StringViewBuilder::with_capacity(column.len()), of_type.srid());
-    let (mut extended, mut digits) = (Vec::new(), Vec::new());
+    let mut texts = StringViewBuilder::with_capacity(column.len());
+    let srid = of_type.srid();
+    let mut extended = Vec::new();
+    let mut digits = Vec::new();
     for bytes in column {
         let Some(bytes) = bytes else {
             texts.append_null();
@@ -170,9 +172,10 @@ fn check_calendar(field: &Field, array: &ArrayRef) -> std::result::Result<(), Da
     };
     let counts = cast(array, &DataType::Int64)?;
     let mut counts = counts.as_primitive::<Int64Type>().iter().flatten();
-    match counts.any(|count| count.unsigned_abs() / per_day > MAX_DAYS) {
-        true => exec_err!("column {}: a date is out of range", field.name()),
-        false => Ok(()),
+    if counts.any(|count| count.unsigned_abs() / per_day > MAX_DAYS) {
+        exec_err!("column {}: a date is out of range", field.name())
+    } else {
+        Ok(())
     }
 }
 

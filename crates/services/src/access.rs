@@ -110,7 +110,9 @@ impl Access {
             retries: options.retries.unwrap_or(DEFAULT_RETRIES),
             timeout: options.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
         };
-        let (token, too_large, found) = (options.token.clone(), Vec::new(), Arc::default());
+        let token = options.token.clone();
+        let too_large = Vec::new();
+        let found = Arc::default();
         Ok(Self { home: Address(home), carried, token, scheme, limits, too_large, found })
     }
 
@@ -168,7 +170,8 @@ impl Access {
         let _ =
             (url.set_username(self.home.0.username()), url.set_password(self.home.0.password()));
         let mut request = client.request(method, url);
-        let (mut token, mut header) = (self.token.clone(), AUTHORIZATION);
+        let mut token = self.token.clone();
+        let mut header = AUTHORIZATION;
         match &self.scheme {
             Scheme::Bearer => {}
             Scheme::Esri => header = HeaderName::from_static("x-esri-authorization"),

@@ -121,8 +121,12 @@ pub struct PageRequest<'a> {
 impl<'a> PageRequest<'a> {
     /// The first `size` features, whole.
     pub fn first(selection: &'a Selection, size: u64) -> Self {
-        let (limit, needs_geometry) = (Some(size), true);
-        let (slice, order, properties, cursor) = (None, None, None, None);
+        let limit = Some(size);
+        let needs_geometry = true;
+        let slice = None;
+        let order = None;
+        let properties = None;
+        let cursor = None;
         Self { selection, slice, order, limit, properties, needs_geometry, size, cursor }
     }
 
@@ -252,8 +256,8 @@ impl Description {
     /// Takes the columns from a sample if need be, and then applies those that the user gave.
     pub async fn complete_columns(&mut self, client: &Client, options: &Options) -> Outcome<()> {
         if self.properties.is_none() || options.sample.is_some() {
-            let (everything, size) =
-                (Selection::default(), options.sample.unwrap_or(DEFAULT_SAMPLE));
+            let everything = Selection::default();
+            let size = options.sample.unwrap_or(DEFAULT_SAMPLE);
             let mut page = PageRequest::first(&everything, size);
             let reply = loop {
                 match client.call(&self.api.get().request(&page), page.size > 1).await {

@@ -108,7 +108,8 @@ pub async fn describe(client: &Client, options: &Options) -> Outcome<Description
         "esriGeometryPolygon" => &["MultiPolygon", "Polygon"],
         _ => &[],
     };
-    let (sides, has_geometry) = (&layer["extent"], layer["geometryType"].is_string());
+    let sides = &layer["extent"];
+    let has_geometry = layer["geometryType"].is_string();
     let is_in_crs =
         ["wkid", "latestWkid"].iter().any(|name| sides["spatialReference"][name] == api.wkid);
     let time = if api.has_local_times { Time::Local } else { Time::Instant };

@@ -85,15 +85,17 @@ impl KeyRange {
 
     /// Ranges that hold each of its keys once. A cut outside the span, or out of order, is ignored.
     pub fn cut_at(&self, cuts: impl IntoIterator<Item = f64>, is_integer: bool) -> Vec<Self> {
-        let (mut parts, mut rest) = (Vec::new(), self.clone());
+        let mut parts = Vec::new();
+        let mut rest = self.clone();
         for cut in cuts.into_iter().map(|cut| if is_integer { cut.floor() } else { cut }) {
             let Some([low, high]) = rest.span.filter(|[low, high]| *low < cut && cut < *high)
             else {
                 continue;
             };
-            let bound = Some(match is_integer {
-                true => Constant::Integer(cut as i64),
-                false => Constant::Double(cut),
+            let bound = Some(if is_integer {
+                Constant::Integer(cut as i64)
+            } else {
+                Constant::Double(cut)
             });
             let from = std::mem::replace(&mut rest.from, bound.clone());
             parts.push(Self { from, to: bound, span: Some([low, cut]) });

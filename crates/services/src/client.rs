@@ -101,9 +101,10 @@ struct Call<'a> {
 
 /// A process that serves one folder to others must not lend them its network or its credentials.
 pub fn check_not_confined() -> Result<(), DataFusionError> {
-    match craton_io::confinement::is_confined() {
-        true => plan_err!("this server reads only the files of its own folder, and no web service"),
-        false => Ok(()),
+    if craton_io::confinement::is_confined() {
+        plan_err!("this server reads only the files of its own folder, and no web service")
+    } else {
+        Ok(())
     }
 }
 
@@ -193,8 +194,9 @@ impl Client {
 
     async fn attempt(&self, call: &Call<'_>) -> Result<Outcome<Reply>, Failure> {
         let (response, token) = self.send(call).await?;
-        let (status, pause, url) =
-            (response.status(), asked_pause(&response), response.url().clone());
+        let status = response.status();
+        let pause = asked_pause(&response);
+        let url = response.url().clone();
         let Some(text) = self.text(call, response).await? else {
             let cause = format!("a reply is larger than {} MiB", MAX_REPLY_BYTES >> 20);
             return Ok(Err(Fault::TooLarge(cause)));
@@ -247,7 +249,8 @@ impl Client {
 
     /// The response at the end of any redirects, and the token that was sent for it.
     async fn send(&self, call: &Call<'_>) -> Result<(Response, Option<String>), Failure> {
-        let (mut url, mut body) = (call.request.url.clone(), call.request.body.as_ref());
+        let mut url = call.request.url.clone();
+        let mut body = call.request.body.as_ref();
         for _ in 0..=MAX_REDIRECTS {
             let method = if body.is_some() { Method::POST } else { Method::GET };
             let (mut builder, token) = self
@@ -353,9 +356,10 @@ impl Refusal {
         let reason = error["errors"][0]["reason"].as_str();
         Some(Self {
             code,
-            message: match parts.is_empty() {
-                true => status.canonical_reason().unwrap_or("it gave no reason").to_owned(),
-                false => parts.join(" "),
+            message: if parts.is_empty() {
+                status.canonical_reason().unwrap_or("it gave no reason").to_owned()
+            } else {
+                parts.join(" ")
             },
             is_rate_limit: matches!(reason, Some("rateLimitExceeded" | "userRateLimitExceeded")),
         })

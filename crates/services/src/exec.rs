@@ -169,7 +169,9 @@ impl ExecutionPlan for ServiceScanExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (scan, schema, metrics) = (Arc::clone(&self.scan), self.schema(), self.metrics.clone());
+        let scan = Arc::clone(&self.scan);
+        let schema = self.schema();
+        let metrics = self.metrics.clone();
         let texts = self.shares.execute(partition, Arc::clone(&context))?.map_ok(|batch| {
             let texts = batch.column(0).as_string::<i32>().iter().flatten();
             let shares = texts.map(|text| serde_json::from_str::<Share>(text).map_err(damaged));

@@ -33,7 +33,8 @@ pub fn rows(
     schema: SchemaRef,
     context: &TaskContext,
 ) -> Result<impl Stream<Item = Result<RecordBatch>> + use<>> {
-    let (config, table) = (context.session_config(), &scan.table);
+    let config = context.session_config();
+    let table = &scan.table;
     let batch_rows = config.batch_size();
     let reader = table.layout().reader(scan.places.clone(), table.every_column_used, batch_rows)?;
     // More chunks than requests, so that one which is slow does not leave the service idle.
@@ -120,7 +121,8 @@ impl Reading {
         while self.running.len() < self.window
             && let Some(chunk) = self.waiting.pop_front()
         {
-            let (fetcher, (sender, pages)) = (Arc::clone(&self.fetcher), mpsc::channel(LEAD));
+            let fetcher = Arc::clone(&self.fetcher);
+            let (sender, pages) = mpsc::channel(LEAD);
             let may_overlap = matches!(chunk, Chunk::Slice(_));
             let gives_way_to_pages = fetcher.gives_way_to_pages(&chunk);
             let task = SpawnedTask::spawn(async move { fetcher.send_chunk(chunk, &sender).await });
@@ -225,7 +227,8 @@ impl Fetcher {
         pages: &mpsc::Sender<Page>,
     ) -> Outcome<Option<[Chunk; 2]>> {
         let scan = &*self.scan;
-        let (selection, key) = (scan.selection_of(chunk), scan.table.key.as_ref());
+        let selection = scan.selection_of(chunk);
+        let key = scan.table.key.as_ref();
         let is_integer = key.is_some_and(|key| key.column_type == ColumnType::Integer);
         // A range of doubles could be halved without end.
         let mut halves = chunk.halves(is_integer).filter(|_| is_integer || size > 1);
@@ -233,7 +236,9 @@ impl Fetcher {
         let given_before = if let Chunk::Rest(rows) = chunk { *rows } else { 0 };
         let is_ordered = matches!(chunk, Chunk::Slice(_) | Chunk::Rest(_));
         let gives_way = self.gives_way_to_pages(chunk);
-        let (mut cursor, mut rows, mut empty_pages) = (None, 0, 0);
+        let mut cursor = None;
+        let mut rows = 0;
+        let mut empty_pages = 0;
         loop {
             let request = PageRequest {
                 selection: &selection,
@@ -283,7 +288,9 @@ impl Fetcher {
         if page.members.get("error").is_some() {
             return Err("the reply holds an error".into());
         }
-        let (members, rows, url) = (&page.members, page.rows(), &reply.url);
+        let members = &page.members;
+        let rows = page.rows();
+        let url = &reply.url;
         let next = api.next(request, &PageReply { members, rows, url, text: &reply.text })?;
         for batch in &mut page.batches {
             *batch = self.with_times(batch)?;

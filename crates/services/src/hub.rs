@@ -35,7 +35,8 @@ pub async fn resolve_download(path: &str) -> Result<String> {
 }
 
 async fn wait_for_file(client: &Client) -> Outcome<String> {
-    let (start, mut polls) = (Instant::now(), 0);
+    let start = Instant::now();
+    let mut polls = 0;
     loop {
         let mut url = client.access.url();
         url.query_pairs_mut().append_pair("redirect", "false");

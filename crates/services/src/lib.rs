@@ -105,8 +105,9 @@ impl Service {
         let client = Client::new(&access, access.limits)?;
         let description = self.describe(&client, address, &options).await;
         let description = description.map_err(|fault| fault.into_error(&name))?;
-        let (label, kinds, extent) =
-            (description.label.clone(), description.kinds.clone(), description.extent);
+        let label = description.label.clone();
+        let kinds = description.kinds.clone();
+        let extent = description.extent;
         let mut table = Table::new(&name, description, access, &options, every_column_used);
         if let Some(key) = &options.key {
             table.choose_key(key, &options.divisions, &warnings)?;

@@ -213,7 +213,8 @@ impl Api for Ogc {
         let reply = client.call(&Request::get(self.url(selection, 1)), false).await?;
         let members: Value = serde_json::from_str(&reply.text).unwrap_or_default();
         let names = |url: &Url| url.query_pairs().into_owned().collect::<Vec<_>>();
-        let (sent, next) = (names(&reply.url), next_link(&members, &reply.url)?);
+        let sent = names(&reply.url);
+        let next = next_link(&members, &reply.url)?;
         // Offsets can be made up only if the link to the second feature adds nothing else.
         let mut added = next.as_ref().map(names).unwrap_or_default();
         added.retain(|(name, _)| {

@@ -42,7 +42,9 @@ pub struct Scan {
 
 impl Scan {
     pub fn new(table: Table, places: Vec<usize>, selection: Selection) -> Self {
-        let (limit, may_stop_early, rows) = (None, false, None);
+        let limit = None;
+        let may_stop_early = false;
+        let rows = None;
         let (offset_name, chunks) = Default::default();
         Self { table, places, selection, limit, may_stop_early, offset_name, rows, chunks }
     }
@@ -145,7 +147,8 @@ impl Planner<'_> {
 
     async fn chunks(&mut self) -> Outcome<Vec<Chunk>> {
         let Scan { table, selection, limit, places, .. } = &*self.scan;
-        let (limit, has_pages) = (*limit, table.api().abilities().has_pages);
+        let limit = *limit;
+        let has_pages = table.api().abilities().has_pages;
         // Counting can cost a service as much as giving every row.
         if has_pages && limit.is_some_and(|limit| limit <= table.chunk_size) {
             return Ok(if limit == Some(0) { Vec::new() } else { vec![Chunk::Whole] });
@@ -155,7 +158,8 @@ impl Planner<'_> {
         // A server may apply its cap before it tests a box, and a whole selection cannot be halved.
         let may_overflow = !has_pages && selection.window.is_some();
         let can_slice = census.offset_name.is_some() && table.verifies;
-        let (concurrency, chunk_size) = (table.access.limits.concurrency, table.chunk_size);
+        let concurrency = table.access.limits.concurrency;
+        let chunk_size = table.chunk_size;
         (self.scan.rows, self.scan.offset_name) =
             (census.rows, census.offset_name.unwrap_or_default());
         let rows = match census.rows {
@@ -261,12 +265,13 @@ impl Divider<'_> {
                 let held = self.planner.count(Chunk::Keys(part.clone())).await?;
                 let held = held.unwrap_or(rows / PARTS).min(rows);
                 let is_crowded = held > self.size.max(2 * rows / PARTS);
-                match is_crowded {
-                    true => match self.spanned(part.clone()).await? {
+                if is_crowded {
+                    match self.spanned(part.clone()).await? {
                         Some(part) => self.divide(part, held, depth + 1).await,
                         None => Ok(vec![part]),
-                    },
-                    false => Ok(self.by_guess(&part, held)),
+                    }
+                } else {
+                    Ok(self.by_guess(&part, held))
                 }
             };
             try_join_all(parts.into_iter().map(divide)).map_ok(|parts| parts.concat()).await

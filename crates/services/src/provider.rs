@@ -31,7 +31,8 @@ impl Provider {
     }
 
     async fn fetch(&self, mut scan: Scan, state: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        let (limits, partitions) = (self.table.access.limits, state.config().target_partitions());
+        let limits = self.table.access.limits;
+        let partitions = state.config().target_partitions();
         let client = &Client::new(&self.table.access, limits)?;
         // One partition fetches and parses on all cores, and keeps the service's order. More are
         // needed only where DataFusion may not deal its batches out, as on a cluster.
@@ -83,9 +84,12 @@ impl TableProvider for Provider {
 
     /// The scan's own plan tests the filters, for only then is it told of a limit above them.
     fn supports_filters_pushdown(&self, all: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match stands_alone(filter) {
-            true => TableProviderFilterPushDown::Exact,
-            false => TableProviderFilterPushDown::Unsupported,
+        let support = |filter: &&Expr| {
+            if stands_alone(filter) {
+                TableProviderFilterPushDown::Exact
+            } else {
+                TableProviderFilterPushDown::Unsupported
+            }
         };
         Ok(all.iter().map(support).collect())
     }

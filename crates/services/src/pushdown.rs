@@ -43,7 +43,8 @@ impl Pushdown<'_> {
     }
 
     fn window(&self, filter: &Expr, state: &dyn Session) -> Option<[f64; 4]> {
-        let (crs, geometry) = (self.table.crs()?, self.schema.fields().last()?);
+        let crs = self.table.crs()?;
+        let geometry = self.schema.fields().last()?;
         let schema = DFSchema::try_from(self.schema.clone()).ok()?;
         let filter = state.create_physical_expr(filter.clone(), &schema).ok()?;
         let bounds = window_on(geometry.name(), &filter, self.schema)?;
@@ -87,9 +88,10 @@ impl Pushdown<'_> {
                     [Some(left), Some(right)] => {
                         let parts = [left, right].map(|part| flattened(part, needs_all)).concat();
                         let has_any = self.table.api().abilities().tests_alternatives;
-                        match needs_all {
-                            true => Some(Filter::All(parts)),
-                            false => has_any.then_some(Filter::Any(parts)),
+                        if needs_all {
+                            Some(Filter::All(parts))
+                        } else {
+                            has_any.then_some(Filter::Any(parts))
                         }
                     }
                     [left, right] => left.or(right).filter(|_| needs_all),

@@ -160,7 +160,8 @@ impl Table {
             return Ok(());
         }
         let is_own = self.key.as_ref().is_some_and(|key| key.name == field.name);
-        let (name, column_type) = (field.name.clone(), field.column_type);
+        let name = field.name.clone();
+        let column_type = field.column_type;
         self.key = Some(Key { name, column_type, is_own, divisions });
         Ok(())
     }

@@ -49,7 +49,8 @@ async fn serve(lost: i64) -> String {
     let address = format!("{root}/FeatureServer/0");
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
-            let (mut socket, mut head) = (BufReader::new(socket), String::new());
+            let mut socket = BufReader::new(socket);
+            let mut head = String::new();
             while socket.read_line(&mut head).await.is_ok_and(|bytes| bytes > 2) {}
             let Some(path) = head.split(' ').nth(1) else { continue };
             let body = answer(&format!("{root}{path}").parse().unwrap(), lost);
@@ -64,13 +65,17 @@ async fn serve(lost: i64) -> String {
 async fn read_apart(lost: i64) -> Vec<Result<Vec<i64>>> {
     let config = SessionConfig::new().with_target_partitions(3).with_round_robin_repartition(false);
     let context = SessionContext::new_with_config(config);
-    let (state, options) = (context.state(), [("concurrency".to_owned(), "4".to_owned())]);
+    let state = context.state();
+    let options = [("concurrency".to_owned(), "4".to_owned())];
     let opened = Service::ArcGis.open(&serve(lost).await, &options, true, &state).await.unwrap();
     let plan = state.create_physical_plan(&opened.plan).await.unwrap();
-    let (bytes, input) = (encode(&plan).unwrap().unwrap(), Arc::clone(plan.children()[0]));
+    let bytes = encode(&plan).unwrap().unwrap();
+    let input = Arc::clone(plan.children()[0]);
     assert!(encode(&input).is_none());
 
-    let (schema, mut concurrency, mut all) = (input.schema(), 0, Vec::new());
+    let schema = input.schema();
+    let mut concurrency = 0;
+    let mut all = Vec::new();
     for partition in collect_partitioned(input, context.task_ctx()).await.unwrap() {
         let share = partition[0].column(0).as_string::<i32>().value(0);
         concurrency += serde_json::from_str::<Share>(share).unwrap().limits.concurrency;

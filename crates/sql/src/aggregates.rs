@@ -67,7 +67,8 @@ fn mark(left: Expr, operator: &str, name: String) -> Expr {
 
 /// Settles what the syntax of one call can.
 fn rewrite_call(call: &mut Function, state: &SessionState) -> Result<()> {
-    let (name, has_over) = (name_of(call), call.over.is_some());
+    let name = name_of(call);
+    let has_over = call.over.is_some();
     let has_suffix = call.filter.is_some() || has_over;
     let Some(list) = list_of(call) else { return Ok(()) };
     let Some(meaning) = meaning(&name, list.args.len()) else { return Ok(()) };

@@ -17,18 +17,20 @@ pub struct CopyTarget {
 
 /// Parses statements separated by semicolons. A `COPY` is its query, with a target.
 pub fn parse_statements(script: &str) -> Result<Vec<(Statement, Option<CopyTarget>)>> {
-    let (mut parser, mut statements) = (craton_dialect::parser(script)?, Vec::new());
+    let mut parser = craton_dialect::parser(script)?;
+    let mut statements = Vec::new();
     loop {
         while parser.parser.consume_token(&Token::SemiColon) {}
         if parser.parser.peek_token() == Token::EOF {
             return Ok(statements);
         }
-        let (mut statement, target) = match parser.parser.parse_keyword(Keyword::COPY) {
-            true => (source(&mut parser)?, Some(target(&mut parser.parser)?)),
-            false => match crate::maintenance::parse(&mut parser.parser)? {
+        let (mut statement, target) = if parser.parser.parse_keyword(Keyword::COPY) {
+            (source(&mut parser)?, Some(target(&mut parser.parser)?))
+        } else {
+            match crate::maintenance::parse(&mut parser.parser)? {
                 Some(needless) => (needless, None),
                 None => (parser.parse_statement()?, None),
-            },
+            }
         };
         crate::spellings::respell(&mut statement)?;
         statements.push((statement, target));
@@ -54,7 +56,8 @@ fn source(parser: &mut DFParser<'_>) -> Result<Statement> {
 
 fn target(parser: &mut Parser<'_>) -> Result<CopyTarget, ParserError> {
     parser.expect_keyword_is(Keyword::TO)?;
-    let (path, mut options) = (parser.parse_literal_string()?, Vec::new());
+    let path = parser.parse_literal_string()?;
+    let mut options = Vec::new();
     if parser.parse_keywords(&[Keyword::STORED, Keyword::AS]) {
         options.push(("format".to_owned(), word(parser)?));
     }

@@ -57,16 +57,18 @@ pub(crate) fn declare_columns(factor: &mut TableFactor) -> Result<()> {
     let as_text: Vec<_> =
         declared.iter().filter(|(_, of)| is_text(of)).map(|(name, _)| in_file(name)).collect();
     if !as_text.is_empty() {
-        let (name, arg) = (Ident::new("as_text"), text(as_text.join(", ")).into());
+        let name = Ident::new("as_text");
+        let arg = text(as_text.join(", ")).into();
         call.args.push(FunctionArg::Named { name, arg, operator: FunctionArgOperator::RightArrow });
     }
 
     let outer = alias.replace(table_alias(&function, &new_names));
     let casts =
         declared.into_iter().map(|(name, of)| (cast(Expr::Identifier(quoted(&name)), of), name));
-    let projection = match is_whole {
-        true => casts.map(|(value, name)| named(value, &name)).collect(),
-        false => vec![replacing(casts)],
+    let projection = if is_whole {
+        casts.map(|(value, name)| named(value, &name)).collect()
+    } else {
+        vec![replacing(casts)]
     };
     let rows = query(select_from(projection, take_table(factor)));
     *factor = derived(rows, outer.or_else(|| Some(table_alias(&function, &[]))));

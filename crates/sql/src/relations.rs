@@ -255,12 +255,13 @@ pub fn uses_every_column(statement: &Statement) -> bool {
                 )
             };
             let joins_naturally = select.from.iter().flat_map(|from| &from.joins).any(is_natural);
-            match select.projection.is_empty()
+            if select.projection.is_empty()
                 || select.projection.iter().any(is_wildcard)
                 || joins_naturally
             {
-                true => ControlFlow::Break(()),
-                false => ControlFlow::Continue(()),
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
             }
         }
     }

@@ -33,7 +33,8 @@ impl VisitorMut for Respeller {
         if let Statement::Set(set) = statement
             && let Set::SetTimeZone { local: false, value } = set
         {
-            let (variable, values) = (vec![Ident::new("timezone")].into(), vec![value.clone()]);
+            let variable = vec![Ident::new("timezone")].into();
+            let values = vec![value.clone()];
             *set = Set::SingleAssignment { scope: None, hivevar: false, variable, values };
         }
         // Every table ends with the session.
@@ -93,11 +94,15 @@ fn take_receiver(function: &mut Function) {
 /// Makes DuckDB's chain `x.f().g(y)` into `g(f(x), y)`.
 fn unchain(expr: &mut Expr) {
     let Expr::CompoundFieldAccess { root, access_chain } = expr else { return };
-    let accessed = |root: Expr, access_chain: Vec<AccessExpr>| match access_chain.is_empty() {
-        true => root,
-        false => Expr::CompoundFieldAccess { root: Box::new(root), access_chain },
+    let accessed = |root: Expr, access_chain: Vec<AccessExpr>| {
+        if access_chain.is_empty() {
+            root
+        } else {
+            Expr::CompoundFieldAccess { root: Box::new(root), access_chain }
+        }
     };
-    let (mut value, mut pending) = (take(root), Vec::new());
+    let mut value = take(root);
+    let mut pending = Vec::new();
     for access in std::mem::take(access_chain) {
         match access {
             AccessExpr::Dot(Expr::Function(mut function)) => {

@@ -33,10 +33,8 @@ pub(crate) fn plan(rows: LogicalPlan, dialect: &DialectPlanner) -> Result<Logica
     let mut table: Vec<Vec<Expr>> = Vec::new();
     for (column, field) in schema.columns().into_iter().zip(schema.fields()) {
         let value = Expr::Column(column);
-        let (is_number, is_plain) = (
-            field.data_type().is_numeric(),
-            !field.data_type().is_nested() && !field.data_type().is_null(),
-        );
+        let is_number = field.data_type().is_numeric();
+        let is_plain = !field.data_type().is_nested() && !field.data_type().is_null();
         let number = cast(value.clone(), DataType::Float64);
         let mut aggregate = |applies: bool, call: Expr, to: DataType| -> Result<Expr> {
             if !applies {

@@ -122,7 +122,8 @@ impl Taker<'_> {
     fn take_call(&mut self, factor: &mut TableFactor) -> Result<()> {
         let Some(function) = self.function_of(factor) else { return Ok(()) };
         let TableFactor::Table { name, alias, args, .. } = factor else { return Ok(()) };
-        let (mut tables, mut options) = (Vec::new(), Vec::new());
+        let mut tables = Vec::new();
+        let mut options = Vec::new();
         for argument in args.take().into_iter().flat_map(|call| call.args) {
             match &argument {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(table))

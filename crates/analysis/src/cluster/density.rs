@@ -52,7 +52,8 @@ pub fn by_density(
     let is_core = cliques.find_cores(least_neighbours)?;
     let mut clusters = cliques.link_cores(&is_core)?;
     let cores = cliques.attach_to_cores(&is_core)?;
-    let (mut numbers, mut count) = (vec![None; items.len()], 0);
+    let mut numbers = vec![None; items.len()];
+    let mut count = 0;
     let mut number = |core: u32| {
         *numbers[clusters.find(core) as usize].get_or_insert_with(|| {
             count += 1;
@@ -81,7 +82,8 @@ impl<'a> Cliques<'a> {
         };
         let mut cells: Vec<_> = (0..).zip(items).filter_map(cell).collect();
         cells.sort_unstable();
-        let (mut starts, mut boxes) = (vec![0], Vec::new());
+        let mut starts = vec![0];
+        let mut boxes = Vec::new();
         for clique in cells.chunk_by(|a, b| a.0 == b.0) {
             starts.push(starts[boxes.len()] + clique.len());
             let member_boxes = clique.iter().map(|(_, row)| items[*row as usize].bounds);
@@ -126,7 +128,8 @@ impl<'a> Cliques<'a> {
         let is_in_reach = window.intersects(&self.boxes[clique as usize]);
         let members = if is_in_reach { self.members(clique) } else { &[] };
         members.iter().copied().filter_map(move |other| {
-            let (a, b) = (&self.items[row as usize], &self.items[other as usize]);
+            let a = &self.items[row as usize];
+            let b = &self.items[other as usize];
             let is_near = match self.nearness {
                 _ if !(filter(other) && window.intersects(&b.bounds)) => Ok(false),
                 Nearness::Intersects => Predicate::Intersects.holds(a, b),

@@ -81,7 +81,8 @@ impl<'a> Means<'a> {
     fn seeded(samples: &'a [Sample], count: usize) -> Self {
         let mut means = Self { samples, centres: Vec::new(), clusters: vec![0; samples.len()] };
         let Some(first) = samples.first() else { return means };
-        let (tree, mut found) = (index(samples.iter().map(|sample| sample.position)), Vec::new());
+        let tree = index(samples.iter().map(|sample| sample.position));
+        let mut found = Vec::new();
         let mut gaps: Vec<_> =
             samples.iter().map(|sample| squared_gap(sample.position, first.position)).collect();
         means.centres.push(first.position);
@@ -90,7 +91,8 @@ impl<'a> Means<'a> {
         while means.centres.len() < count
             && let Some((key @ 1.., seed)) = farthest.pop()
         {
-            let (gap, position): (f64, _) = (gaps[seed], samples[seed].position);
+            let gap: f64 = gaps[seed];
+            let position = samples[seed].position;
             if key != gap.to_bits() {
                 farthest.push((gap.to_bits(), seed));
                 continue;
@@ -121,8 +123,8 @@ impl<'a> Means<'a> {
     fn move_centres(&mut self) {
         let mut sums = vec![([0.0; 3], 0.0); self.centres.len()];
         for (Sample { position, weight }, cluster) in self.samples.iter().zip(&self.clusters) {
-            let ((offset, total), centre) =
-                (&mut sums[*cluster as usize], self.centres[*cluster as usize]);
+            let (offset, total) = &mut sums[*cluster as usize];
+            let centre = self.centres[*cluster as usize];
             (0..3).for_each(|axis| offset[axis] += (position[axis] - centre[axis]) * weight);
             *total += weight;
         }
@@ -149,7 +151,8 @@ impl<'a> Means<'a> {
     ///
     /// A centre can be nearer than a sample's own only if it is within twice as far of that one.
     fn reassign(&mut self) -> bool {
-        let (tree, mut found) = (index(self.centres.iter().copied()), Vec::new());
+        let tree = index(self.centres.iter().copied());
+        let mut found = Vec::new();
         let rivals_of = |(own, (radius, _)): (u32, (f64, Xyz))| {
             let centre = self.centres[own as usize];
             tree.search(&reach(box_of(centre), 2.0 * radius.sqrt()), &mut found);

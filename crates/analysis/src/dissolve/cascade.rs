@@ -72,7 +72,8 @@ pub(super) fn overlay<'a>(
 /// The group and the place of each polygon, sorted.
 fn connected_boxes(polygons: &[Polygon<'_>]) -> Vec<(u32, usize)> {
     let boxes: Vec<_> = polygons.iter().map(|polygon| polygon.bounds).collect();
-    let (tree, mut groups) = (BoxIndex::new(&boxes), DisjointSets::new(boxes.len()));
+    let tree = BoxIndex::new(&boxes);
+    let mut groups = DisjointSets::new(boxes.len());
     let mut found = Vec::new();
     for (place, bounds) in (0..).zip(&boxes) {
         tree.search(bounds, &mut found);

@@ -45,7 +45,8 @@ impl Ring {
 pub(super) fn assemble(edges: &mut [Edge]) -> Option<Wkb> {
     let (shells, holes): (Vec<_>, Vec<_>) = trace(edges)?.into_iter().partition(|r| r.is_shell);
     let boxes: Vec<_> = shells.iter().map(|shell| shell.bounds).collect();
-    let (tree, mut found) = (BoxIndex::new(&boxes), Vec::new());
+    let tree = BoxIndex::new(&boxes);
+    let mut found = Vec::new();
     let mut polygons: Vec<Vec<&Ring>> = shells.iter().map(|shell| vec![shell]).collect();
     for hole in &holes {
         found.clear();
@@ -72,9 +73,11 @@ pub(super) fn assemble(edges: &mut [Edge]) -> Option<Wkb> {
 /// Walks round each face, and cuts off a ring wherever the walk returns to a vertex.
 fn trace(edges: &mut [Edge]) -> Option<Vec<Ring>> {
     edges.sort_unstable_by_key(|edge| (key_of(edge.from), key_of(edge.to)));
-    let (mut rings, mut is_used) = (Vec::new(), vec![false; edges.len()]);
+    let mut rings = Vec::new();
+    let mut is_used = vec![false; edges.len()];
     // The place in `path` of each vertex that several edges leave.
-    let (mut path, mut forks) = (Vec::new(), HashMap::<[u64; 2], usize>::default());
+    let mut path = Vec::new();
+    let mut forks = HashMap::<[u64; 2], usize>::default();
     for start in 0..edges.len() {
         if is_used[start] {
             continue;
@@ -85,7 +88,8 @@ fn trace(edges: &mut [Edge]) -> Option<Vec<Ring>> {
         forks.insert(key_of(edges[start].from), 0);
         let mut current = start;
         while !std::mem::replace(&mut is_used[current], true) {
-            let (edge, vertex) = (edges[current], key_of(edges[current].to));
+            let edge = edges[current];
+            let vertex = key_of(edges[current].to);
             let first = edges.partition_point(|other| key_of(other.from) < vertex);
             let count = edges[first..].iter().take_while(|other| other.from == edge.to).count();
             path.push(edge.to);

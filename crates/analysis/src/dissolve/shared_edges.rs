@@ -48,7 +48,8 @@ pub(super) fn merge(polygons: Vec<Polygon<'_>>) -> Result<(Vec<Polygon<'_>>, Vec
         let is_outer = |edge: &&Edge| has(edge.polygon) && !has(edge.neighbour);
         let mut outline: Vec<Edge> = edges.iter().filter(is_outer).copied().collect();
         let union = rings::assemble(&mut outline).map(|union| Polygon::parts_of(&union));
-        let (mut layer, mut rest) = (union.transpose()?, Vec::new());
+        let mut layer = union.transpose()?;
+        let mut rest = Vec::new();
         if !layer.as_deref().map_or(Ok(false), is_layer)? {
             match set_aside_clashes(&outline, &mut is_in) {
                 None => break,
@@ -79,7 +80,8 @@ fn is_layer(polygons: &[Polygon<'_>]) -> Result<bool> {
 /// Takes out the polygons whose box lies within another's.
 fn take_inner<'a>(polygons: &mut Vec<Polygon<'a>>) -> Vec<Polygon<'a>> {
     let boxes: Vec<_> = polygons.iter().map(|polygon| polygon.bounds).collect();
-    let (tree, mut found) = (BoxIndex::new(&boxes), Vec::new());
+    let tree = BoxIndex::new(&boxes);
+    let mut found = Vec::new();
     let is_inner = |polygon: &mut Polygon<'_>| {
         tree.search(&Bounds::of_point(polygon.bounds.min), &mut found);
         found.drain(..).filter(|other| boxes[*other as usize].covers(&polygon.bounds)).count() > 1
@@ -88,7 +90,8 @@ fn take_inner<'a>(polygons: &mut Vec<Polygon<'a>>) -> Vec<Polygon<'a>> {
 }
 
 fn paired_edges(polygons: &[Polygon<'_>]) -> Result<Vec<Edge>> {
-    let (mut edges, mut ring) = (Vec::<Edge>::new(), Vec::new());
+    let mut edges = Vec::<Edge>::new();
+    let mut ring = Vec::new();
     // The polygons come from west to east, so few edges wait here for long.
     let mut unpaired: HashMap<[[u64; 2]; 2], usize> = HashMap::default();
     for (polygon, source) in (0..).zip(polygons) {
@@ -118,7 +121,9 @@ fn paired_edges(polygons: &[Polygon<'_>]) -> Result<Vec<Edge>> {
 fn set_aside_clashes(outline: &[Edge], is_in: &mut [bool]) -> Option<usize> {
     let boxes: Vec<_> =
         outline.iter().map(|edge| Bounds::of_segment([edge.from, edge.to])).collect();
-    let (tree, mut found, mut count) = (BoxIndex::new(&boxes), Vec::new(), 0);
+    let tree = BoxIndex::new(&boxes);
+    let mut found = Vec::new();
+    let mut count = 0;
     let mut is_out = vec![false; is_in.len()];
     for (edge, bounds) in outline.iter().zip(&boxes) {
         if is_out[edge.polygon as usize] {

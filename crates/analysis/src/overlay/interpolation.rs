@@ -48,9 +48,11 @@ impl ArealWeights {
     ) -> Result<Self> {
         check_polygons(sources)?;
         check_polygons(targets.wkb())?;
-        let (chunks, next) = (chunks(sources), AtomicUsize::new(0));
+        let chunks = chunks(sources);
+        let next = AtomicUsize::new(0);
         let on_one_thread = |_: &()| -> Result<Vec<Overlap>> {
-            let (mut cutter, mut overlaps) = (targets.cutter(), Vec::new());
+            let mut cutter = targets.cutter();
+            let mut overlaps = Vec::new();
             while let Some(rows) = chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
                 let chunk = sources.slice(rows.start, rows.len());
                 let found = overlaps_of(&chunk, rows.start, &mut cutter, whole, globe)?;
@@ -109,7 +111,8 @@ fn overlaps_of(
                 }
             };
             if area > 0.0 {
-                let (source, target) = (first_row + row as usize, target.row as usize);
+                let source = first_row + row as usize;
+                let target = target.row as usize;
                 overlaps.push(Overlap { source, target, area, share: 0.0 });
             }
         }

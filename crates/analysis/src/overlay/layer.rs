@@ -111,7 +111,9 @@ impl<'a> Cutter<'a> {
         mut visit: impl FnMut(u32, &Shape<'_>, &[Neighbour<'a>]) -> Result<()>,
     ) -> Result<()> {
         let probes = Probes::Wkb(wkb.clone());
-        let (mut pairs, mut neighbours, mut start) = (Pairs::default(), Vec::new(), 0);
+        let mut pairs = Pairs::default();
+        let mut neighbours = Vec::new();
+        let mut start = 0;
         while start < wkb.len() {
             pairs.clear();
             let end = self.matcher.find_pairs(&probes, start, &mut pairs)?;

@@ -45,7 +45,8 @@ impl<'a> Shape<'a> {
 
     /// Whether `predicate` holds between it and `other`.
     pub fn holds(&self, predicate: Predicate, other: &Shape<'_>) -> Result<bool> {
-        let (mut own, mut others) = (self.indexes.borrow_mut(), other.indexes.borrow_mut());
+        let mut own = self.indexes.borrow_mut();
+        let mut others = other.indexes.borrow_mut();
         predicate.holds_between(
             &mut Operand { bounded: self.bounded, indexes: &mut own },
             &mut Operand { bounded: other.bounded, indexes: &mut others },

@@ -94,7 +94,8 @@ pub fn getis_ord(
     let Deviations { n, mean, variance, .. } = all;
     Ok(sites.by_row(|site| {
         let (neighbours, lag) = all.lag(site);
-        let (weights, sum) = (neighbours as f64 + 1.0, all.z[site] + lag);
+        let weights = neighbours as f64 + 1.0;
+        let sum = all.z[site] + lag;
         let gi_star = defined((sum + weights * mean) / (n * mean));
         let z_score = defined(sum / (variance * weights * (n - weights) / (n - 1.0)).sqrt());
         Some(GetisOrd { neighbours, gi_star, z_score })
@@ -112,7 +113,8 @@ pub fn local_moran(
     let Deviations { n, variance, .. } = all;
     Ok(sites.by_row(|site| {
         let (neighbours, lag) = all.lag(site);
-        let (z, mean_lag) = (all.z[site], lag / neighbours as f64);
+        let z = all.z[site];
+        let mean_lag = lag / neighbours as f64;
         let moran_i = defined((n - 1.0) / n * z * mean_lag / variance);
         let quadrant = match (z > 0.0, mean_lag > 0.0) {
             (true, true) => "HH",
@@ -138,7 +140,9 @@ pub fn global_moran(
 ) -> Result<GlobalMoran> {
     let all = Deviations::new(sites, rule, resources)?;
     let Deviations { n, variance, .. } = all;
-    let (mut products, mut s0, mut s1) = (0.0, 0.0, 0.0);
+    let mut products = 0.0;
+    let mut s0 = 0.0;
+    let mut s1 = 0.0;
     // The sum of the weights from and to each site.
     let mut margins = vec![0.0; sites.count()];
     for site in 0..sites.count() {
@@ -160,7 +164,8 @@ pub fn global_moran(
     }
     let s2: f64 = margins.iter().map(|margin| margin * margin).sum();
     let kurtosis = all.z.iter().map(|z| (z * z / variance).powi(2)).sum::<f64>() / n;
-    let (moran_i, expected) = (products / (s0 * variance), -1.0 / (n - 1.0));
+    let moran_i = products / (s0 * variance);
+    let expected = -1.0 / (n - 1.0);
     let second_moment = (n * ((n * n - 3.0 * n + 3.0) * s1 - n * s2 + 3.0 * s0 * s0)
         - kurtosis * ((n * n - n) * s1 - 2.0 * n * s2 + 6.0 * s0 * s0))
         / ((n - 1.0) * (n - 2.0) * (n - 3.0) * s0 * s0);

@@ -151,7 +151,8 @@ impl Graph {
     }
 
     fn list(&self, site: usize) -> (&Block, Range<usize>) {
-        let (block, place) = (&self.0[site / BLOCK], site % BLOCK);
+        let block = &self.0[site / BLOCK];
+        let place = site % BLOCK;
         (block, block.starts[place]..block.starts[place + 1])
     }
 
@@ -177,7 +178,9 @@ impl Block {
         mut are_neighbours: impl FnMut(usize, usize) -> Result<bool>,
     ) -> Result<Self> {
         let mut block = Self { starts: vec![0], others: Vec::new(), distances: Vec::new() };
-        let (mut pairs, mut links, mut start) = (Pairs::default(), Vec::new(), 0);
+        let mut pairs = Pairs::default();
+        let mut links = Vec::new();
+        let mut start = 0;
         while start < sites.len() {
             pairs.clear();
             links.clear();
@@ -209,7 +212,8 @@ struct Points {
 
 impl Points {
     fn of(sites: &Sites) -> Result<Self> {
-        let (mut centroids, mut metric) = (sites.centroids.clone(), Metric::Planar);
+        let mut centroids = sites.centroids.clone();
+        let mut metric = Metric::Planar;
         if let Some(surface) = sites.metric.surface() {
             if let Some(projection) = &surface.projection {
                 projection.unproject(&mut centroids)?;
@@ -222,7 +226,8 @@ impl Points {
     }
 
     fn probes(&self, sites: Range<usize>) -> Probes {
-        let (start, count) = (sites.start, sites.len());
+        let start = sites.start;
+        let count = sites.len();
         Probes::Points(self.x.slice(start, count), self.y.slice(start, count))
     }
 }

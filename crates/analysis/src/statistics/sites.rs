@@ -38,7 +38,8 @@ impl Sites {
         // A site is held twice while it is sorted, and later has a few statistics.
         (resources.claim)(wkb.len() * 4 * size_of::<Site>())?;
         let has_arcs = metric.surface().is_some_and(|surface| !surface.has_straight_edges);
-        let (mut sites, mut extent) = (Vec::with_capacity(wkb.len()), Bounds::EMPTY);
+        let mut sites = Vec::with_capacity(wkb.len());
+        let mut extent = Bounds::EMPTY;
         for (row, bytes) in (0..).zip(wkb) {
             let Some((bytes, value)) = bytes.zip(value_of(row as usize)) else { continue };
             let Some(centroid) = centroid(Geometry::reopen(bytes)?, has_arcs)? else { continue };

@@ -51,7 +51,8 @@ impl SqlHelper {
     /// The session's tables and views, and their columns.
     fn names(&self) -> Option<Vec<String>> {
         let state = self.session.datafusion().state();
-        let (schema, mut names) = (state.schema_for_ref("any").ok()?, Vec::new());
+        let schema = state.schema_for_ref("any").ok()?;
+        let mut names = Vec::new();
         for name in schema.table_names() {
             if let Some(Ok(Some(table))) = schema.table(&name).now_or_never() {
                 names.extend(table.schema().fields().iter().map(|field| field.name().clone()));
@@ -130,9 +131,10 @@ impl Completer for SqlHelper {
 impl Validator for SqlHelper {
     fn validate(&self, context: &mut ValidationContext<'_>) -> rustyline::Result<ValidationResult> {
         let entry = context.input();
-        Ok(match is_command(entry) || is_complete(entry) {
-            true => ValidationResult::Valid(None),
-            false => ValidationResult::Incomplete,
+        Ok(if is_command(entry) || is_complete(entry) {
+            ValidationResult::Valid(None)
+        } else {
+            ValidationResult::Incomplete
         })
     }
 }

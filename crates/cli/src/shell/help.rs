@@ -56,8 +56,8 @@ pub fn function_list(session: &Session, part: &str) -> String {
 
 /// The description of a function, whose `ST_` may be left out.
 pub fn function(session: &Session, name: &str) -> Result<String, String> {
-    let (name, state) =
-        (name.trim_end_matches(['(', ')']).to_lowercase(), session.datafusion().state());
+    let name = name.trim_end_matches(['(', ')']).to_lowercase();
+    let state = session.datafusion().state();
     let built_in = || {
         // The dialect's functions that replace DataFusion's have no pages of their own.
         let originals = SessionStateDefaults::default_scalar_functions();

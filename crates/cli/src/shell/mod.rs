@@ -52,7 +52,8 @@ struct Shell {
 
 /// Reads statements from the terminal, or runs standard input as a script.
 pub async fn run(session: Session, console: Console) -> Result<(), Failure> {
-    let (engine, (sender, outcome)) = (Handle::current(), tokio::sync::oneshot::channel());
+    let engine = Handle::current();
+    let (sender, outcome) = tokio::sync::oneshot::channel();
     let converse = move || {
         let watch = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let is_terminal = io::stdin().is_terminal();
@@ -131,7 +132,8 @@ impl Shell {
 
     fn obey(&mut self, line: &str, depth: usize) -> Result<(), Failure> {
         let (command, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        let (name, argument) = (command.trim_start_matches(['.', '\\']), argument.trim());
+        let name = command.trim_start_matches(['.', '\\']);
+        let argument = argument.trim();
         let usage = |usage: &str| other(format!("expected {command} {usage}"));
         match (name, argument) {
             ("quit" | "exit" | "q", _) => self.has_quit = true,
@@ -159,8 +161,9 @@ impl Shell {
 
     /// Runs statements until one fails or Ctrl-C stops it.
     fn run_sql(&self, sql: String) -> Result<(), Failure> {
-        let (session, mut console, display) =
-            (self.session.clone(), self.console.fork(), self.display);
+        let session = self.session.clone();
+        let mut console = self.console.fork();
+        let display = self.display;
         self.watch.block_on(async {
             let mut task = self.engine.spawn(async move {
                 for statement in Statement::parse_all(&sql)? {
@@ -195,7 +198,8 @@ async fn show(
             session.datafusion().copied_config().get_extension().unwrap_or_default();
         let mut writer =
             TextWriter::new(io::stdout(), display.format.for_stdout(), rows.schema(), warnings)?;
-        let (mut room, mut is_cut) = (display.max_rows, false);
+        let mut room = display.max_rows;
+        let mut is_cut = false;
         while !is_cut && let Some(batch) = rows.try_next().await? {
             let shown = batch.num_rows().min(room);
             (room, is_cut) = (room - shown, shown < batch.num_rows());

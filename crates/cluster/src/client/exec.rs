@@ -113,11 +113,15 @@ impl ExecutionPlan for ClusterExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let start = || Arc::clone(&self.remote).run(context).map_err(Arc::new).boxed().shared();
-        let (is_top, plan) = (self.is_top, Arc::clone(&self.remote.plan));
+        let is_top = self.is_top;
+        let plan = Arc::clone(&self.remote.plan);
         let job = if is_top { start() } else { self.job.get_or_init(start).clone() };
-        let rows = job.map_err(DataFusionError::Shared).map_ok(move |job| match is_top {
-            true => job.all_rows(&plan),
-            false => job.rows(partition..partition + 1, plan.schema()),
+        let rows = job.map_err(DataFusionError::Shared).map_ok(move |job| {
+            if is_top {
+                job.all_rows(&plan)
+            } else {
+                job.rows(partition..partition + 1, plan.schema())
+            }
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.try_flatten_stream())))
     }

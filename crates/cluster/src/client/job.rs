@@ -77,7 +77,8 @@ impl Job {
             ..Default::default()
         });
         insert_version_header(request.metadata_mut());
-        let (mut scheduler, endpoint) = (client(cluster.channel()), cluster.0.endpoint.clone());
+        let mut scheduler = client(cluster.channel());
+        let endpoint = cluster.0.endpoint.clone();
         let lost = |cause: tonic::Status| unreachable(&endpoint, &cause);
         let (id, files, reports, is_cleared) = Default::default();
         let mut job = Self { cluster, name, id, files, reports, is_cleared };
@@ -173,7 +174,8 @@ impl Job {
     }
 
     async fn fetch(self: Arc<Self>, file: PartitionLocation) -> Result<SendableRecordBatchStream> {
-        let (layout, identity) = (file.layout(), &self.cluster.0.identity);
+        let layout = file.layout();
+        let identity = &self.cluster.0.identity;
         let (Some(worker), Some(partition)) = (file.executor_meta, file.partition_id) else {
             return internal_err!("a result has no place");
         };
@@ -211,15 +213,15 @@ fn reports_of(stage: JobStageMetrics) -> Reports {
 /// If the scheduler cannot be told, it does that in the end by itself.
 async fn clear(channel: Channel, name: &str, id: Option<String>) -> Option<()> {
     let tell = async {
-        let (mut scheduler, mut job_id) = (client(channel.clone()), id.unwrap_or_default());
+        let mut scheduler = client(channel.clone());
+        let mut job_id = id.unwrap_or_default();
         // A job that has only just been sent is not yet among the running.
         while job_id.is_empty() {
             job_id = crate::status::Status::get(channel.clone(), name).await?.job_id;
-            match job_id.is_empty() {
-                true => tokio::time::sleep(FAREWELL_LIMIT / 10).await,
-                false => {
-                    drop(scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?)
-                }
+            if job_id.is_empty() {
+                tokio::time::sleep(FAREWELL_LIMIT / 10).await
+            } else {
+                drop(scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?)
             }
         }
         scheduler.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await
@@ -233,8 +235,9 @@ impl Drop for Job {
         if *self.is_cleared.get_mut() {
             return;
         }
-        let (endpoint, name, id) =
-            (self.cluster.0.endpoint.clone(), self.name.clone(), self.id.take());
+        let endpoint = self.cluster.0.endpoint.clone();
+        let name = self.name.clone();
+        let id = self.id.take();
         let tell = move || {
             let runtime =
                 tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;

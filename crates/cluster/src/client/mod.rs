@@ -140,7 +140,8 @@ impl Cluster {
             .into_iter()
             .filter(is_sent)
             .filter_map(|entry| Some((entry.key, entry.value?)));
-        let (state, settings) = (&self.0.state, settings.collect());
+        let state = &self.0.state;
+        let settings = settings.collect();
         Cutter { state, settings, broadcast_bytes, is_analyzed, is_trial: false }
     }
 

@@ -204,8 +204,9 @@ fn without_exchange_on_top(body: Plan) -> Plan {
 
 /// A table in memory as an input, of which Ballista sends each task only its own partition.
 fn dealt(table: &MemorySourceConfig, plan: &Plan, first_task: usize, tasks: usize) -> Result<Plan> {
-    let (schema, mut all, mut bytes) =
-        (packed_schema(&plan.schema(), false), vec![Vec::new(); tasks], 0);
+    let schema = packed_schema(&plan.schema(), false);
+    let mut all = vec![Vec::new(); tasks];
+    let mut bytes = 0;
     for (own, batches) in all[first_task..].iter_mut().zip(table.partitions()) {
         for batch in batches {
             let batch = table

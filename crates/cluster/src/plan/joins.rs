@@ -125,7 +125,8 @@ fn spatial(node: &Plan, shape: Shape) -> Result<Option<Plan>> {
         return UnionExec::try_new(placed.collect::<Result<_>>()?).map(Some);
     }
     let routed = [(0, keeps_left), (1, !keeps_left)].map(|(side, is_home)| {
-        let (input, locator) = (inputs[side], locators[side].clone());
+        let input = inputs[side];
+        let locator = locators[side].clone();
         let role = match (is_home, leaf_of_pipeline(input)) {
             (true, Some(_)) => Role::HomeInFixedOrder,
             (true, None) => Role::Home,

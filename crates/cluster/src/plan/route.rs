@@ -78,7 +78,8 @@ impl RouteExec {
     }
 
     pub fn encode(&self, converter: &dyn PhysicalProtoConverterExtension) -> Result<Vec<u8>> {
-        let (locator, layout) = (self.locator.encode(converter)?, self.layout.clone());
+        let locator = self.locator.encode(converter)?;
+        let layout = self.layout.clone();
         Ok(RouteMessage { locator, role: self.role.into(), parts: self.parts() as u64, layout }
             .encode_to_vec())
     }
@@ -140,11 +141,9 @@ impl ExecutionPlan for RouteExec {
         if self.role != Role::Surveyed {
             return internal_err!("only a shuffle can route rows");
         }
-        let (mut batches, mut surveyor, schema) = (
-            self.input.execute(partition, context)?,
-            Surveyor::new(self.locator.clone()),
-            self.schema(),
-        );
+        let mut batches = self.input.execute(partition, context)?;
+        let mut surveyor = Surveyor::new(self.locator.clone());
+        let schema = self.schema();
         let survey = async move {
             while let Some(batch) = batches.try_next().await? {
                 surveyor.add(&batch)?;

@@ -143,8 +143,8 @@ impl PhysicalExtensionCodec for BodyCodec {
         let (kind, bytes) = if ScanCodec::takes(&node) {
             (SCAN, self.scans.encode(&node, self, converter)?)
         } else if let Some(input) = node.downcast_ref::<InputExec>() {
-            let (place, partitions) =
-                (input.place as u64, node.output_partitioning().partition_count() as u64);
+            let place = input.place as u64;
+            let partitions = node.output_partitioning().partition_count() as u64;
             (
                 INPUT,
                 InputMessage { place, partitions, schema: (&*node.schema()).try_into()? }

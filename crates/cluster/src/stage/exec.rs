@@ -121,9 +121,12 @@ impl ExecutionPlan for StageExec {
     }
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        let wanted = [false].iter().chain(&self.stage.is_whole).map(|is_whole| match is_whole {
-            true => Distribution::SinglePartition,
-            false => Distribution::UnspecifiedDistribution,
+        let wanted = [false].iter().chain(&self.stage.is_whole).map(|is_whole| {
+            if is_whole {
+                Distribution::SinglePartition
+            } else {
+                Distribution::UnspecifiedDistribution
+            }
         });
         InputDistributionRequirements::new(wanted.collect())
     }
@@ -144,10 +147,13 @@ impl ExecutionPlan for StageExec {
             return internal_err!("a stage runs only on a worker");
         };
         let mut numbers = self.children[0].execute(partition, Arc::clone(&context))?;
-        let (stage, metrics, plans) =
-            (Arc::clone(&self.stage), self.metrics.clone(), self.children[1..].to_vec());
+        let stage = Arc::clone(&self.stage);
+        let metrics = self.metrics.clone();
+        let plans = self.children[1..].to_vec();
         let mut output = RecordBatchReceiverStream::builder(self.schema(), 2);
-        let (sender, schema, compute) = (output.tx(), self.schema(), host.compute.clone());
+        let sender = output.tx();
+        let schema = self.schema();
+        let compute = host.compute.clone();
         let work = async move {
             let number = numbers
                 .try_next()

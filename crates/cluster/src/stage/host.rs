@@ -143,7 +143,8 @@ impl Host {
                 (Some(outlet), Some(source)) => (source, Some(Dealer::new(plan, outlet)?)),
                 _ => (plan, None),
             };
-            let (mut batches, mut bytes) = (source.execute(task, Arc::new(context))?, 0);
+            let mut batches = source.execute(task, Arc::new(context))?;
+            let mut bytes = 0;
             while let Some(batch) = batches.try_next().await? {
                 let batch =
                     match dealer.as_mut().map(|dealer| dealer.deal(batch.clone())).transpose()? {

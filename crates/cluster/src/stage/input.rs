@@ -94,7 +94,8 @@ impl ExecutionPlan for InputExec {
                 (None, true) => reader.execute(partition, Arc::clone(&inputs.context)),
                 (None, false) => reader.execute(inputs.partition, Arc::clone(&inputs.context)),
             }?;
-        let (schema, metrics) = (self.schema(), BaselineMetrics::new(&self.metrics, partition));
+        let schema = self.schema();
+        let metrics = BaselineMetrics::new(&self.metrics, partition);
         let open = move |batch: Result<RecordBatch>| {
             let batch = batch?;
             let keys =

@@ -31,8 +31,8 @@ fn partitions_of(
 pub(super) fn task_keys(tasks: usize) -> Result<Vec<u32>> {
     let mut tries = 16 * tasks.max(1) as u32;
     loop {
-        let (mut keys, all) =
-            (vec![None; tasks], Arc::new(UInt32Array::from_iter_values(0..tries)));
+        let mut keys = vec![None; tasks];
+        let all = Arc::new(UInt32Array::from_iter_values(0..tries));
         for (key, task) in (0..).zip(partitions_of(&[all], tries as usize, tasks)?) {
             keys[task as usize].get_or_insert(key);
         }

@@ -41,7 +41,8 @@ impl TaskReport {
         bytes_written: usize,
         warnings: &Warnings,
     ) -> Self {
-        let (mut nodes, mut open) = (Vec::new(), vec![(body, 0)]);
+        let mut nodes = Vec::new();
+        let mut open = vec![(body, 0)];
         while let Some((plan, depth)) = open.pop() {
             open.extend(plan.children().into_iter().rev().map(|child| (child, depth + 1)));
             let bits =

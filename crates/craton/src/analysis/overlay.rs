@@ -89,7 +89,8 @@ fn interpolation(
     source: &mut Table,
     options: &mut Options<'_>,
 ) -> Result<(Operation, Vec<String>)> {
-    let (extensive, intensive) = (options.names("extensive")?, options.names("intensive")?);
+    let extensive = options.names("extensive")?;
+    let intensive = options.names("intensive")?;
     if extensive.is_empty() && intensive.is_empty() {
         return plan_err!(
             "area_interpolate needs the columns to interpolate\n\
@@ -100,6 +101,7 @@ fn interpolation(
         if options.flag("allocate_total", true)? { Whole::SharedArea } else { Whole::OwnArea };
     let names = extensive.iter().chain(&intensive).map(|name| source.add_value(name));
     let names = names.collect::<Result<_>>()?;
-    let (extensive, intensive) = (extensive.len(), intensive.len());
+    let extensive = extensive.len();
+    let intensive = intensive.len();
     Ok((Operation::AreaInterpolate { extensive, intensive, whole }, names))
 }

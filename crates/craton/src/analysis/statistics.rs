@@ -16,7 +16,8 @@ pub(super) fn analysis(
     table: &mut Table,
     options: &mut Options<'_>,
 ) -> Result<(Analysis, Vec<Output>)> {
-    let (function, geometry) = (options.function, table.geometry_type.clone());
+    let function = options.function;
+    let geometry = table.geometry_type.clone();
     let (operation, has_unit) = if function == "local_outlier_factor" {
         (Operation::LocalOutlierFactor(options.count("k")?.unwrap_or(DEFAULT_K)), false)
     } else {
@@ -50,7 +51,8 @@ fn neighbourhood(
     geometry: &GeometryType,
     options: &mut Options<'_>,
 ) -> Result<(Neighbourhood, bool)> {
-    let (k, distance) = (options.count("k")?, options.value("distance"));
+    let k = options.count("k")?;
+    let distance = options.value("distance");
     let contiguities = [("queen", Neighbourhood::Queen), ("rook", Neighbourhood::Rook)];
     match (k, distance, options.choice("contiguity", &contiguities)?) {
         (Some(k), None, None) => Ok((Neighbourhood::Nearest(k), false)),

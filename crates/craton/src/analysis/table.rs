@@ -83,7 +83,8 @@ impl Table {
 
     /// Its attributes, with `suffix` after the names that those of `other` have too.
     pub fn attributes_beside(&self, other: &Self, suffix: &str) -> Vec<Output> {
-        let (mut attributes, others) = (self.attributes(), other.attributes());
+        let mut attributes = self.attributes();
+        let others = other.attributes();
         for attribute in &mut attributes {
             if others.iter().any(|other| other.name == attribute.name) {
                 attribute.name += suffix;

@@ -45,9 +45,10 @@ impl Conversion {
         session: &Session,
         report: Report<'_>,
     ) -> Result<(Vec<Input>, bool)> {
-        let (mut sources, mut is_whole) = (Vec::new(), true);
-        let (must_differ, mut names) =
-            (self.target.contains(STEM) || self.keep_downloads.is_some(), HashMap::new());
+        let mut sources = Vec::new();
+        let mut is_whole = true;
+        let must_differ = self.target.contains(STEM) || self.keep_downloads.is_some();
+        let mut names = HashMap::new();
         for written in &self.sources {
             let found = self.inputs(session, written).await;
             let found = found.map_err(|cause| report(ConversionEvent::Failed(cause)));
@@ -99,7 +100,8 @@ impl Conversion {
         inputs: &[Input],
         options: ReadOptions,
     ) -> Result<Query> {
-        let (mut files, mut services) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut services = Vec::new();
         for input in inputs {
             match input {
                 Input::File(source) => files.push(source.clone()),
@@ -116,9 +118,10 @@ impl Conversion {
         if listings.len() > 1 && options.rejects.is_some() {
             return Err(plan_datafusion_err!("one rejects file cannot list the rows of several formats\nhelp: convert each format apart").into());
         }
-        let first = match files.is_empty() && !services.is_empty() {
-            true => session.query_of(services.remove(0)),
-            false => session.read_listed(listings, options).await?,
+        let first = if files.is_empty() && !services.is_empty() {
+            session.query_of(services.remove(0))
+        } else {
+            session.read_listed(listings, options).await?
         };
         let query = services.into_iter().try_fold(first, |query, plan| {
             let service = DataFrame::new(session.datafusion().state(), plan);

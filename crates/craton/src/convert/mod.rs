@@ -68,9 +68,10 @@ impl Conversion {
             report(event);
         };
         let (sources, is_whole) = self.find_sources(session, report).await?;
-        let schemas = match self.target.contains(STEM) {
-            true => self.each_apart(session, sources, report).await?,
-            false => self.all_together(session, sources, is_whole, report).await?,
+        let schemas = if self.target.contains(STEM) {
+            self.each_apart(session, sources, report).await?
+        } else {
+            self.all_together(session, sources, is_whole, report).await?
         };
         drift(&schemas).into_iter().for_each(|note| report(ConversionEvent::Drifted(note)));
         Ok(failures)
@@ -149,7 +150,8 @@ impl Conversion {
                 Err(error) if sources.len() == 1 => return Err(error),
                 Err(error) => error,
             };
-            let (count, mut sound) = (sources.len(), Vec::new());
+            let count = sources.len();
+            let mut sound = Vec::new();
             for source in sources {
                 let drain = async { self.probe(session, &source).await?.read_through().await };
                 drain.await.map_or_else(

@@ -110,7 +110,8 @@ impl Frame {
 
     /// The names of the two frames' geometries, and the type in which they meet.
     pub(super) fn geometries_with(&self, right: &Self) -> Result<([String; 2], GeometryType)> {
-        let ((own, own_type), (other, other_type)) = (self.geometry()?, right.geometry()?);
+        let (own, own_type) = self.geometry()?;
+        let (other, other_type) = right.geometry()?;
         Ok(([own, other].map(str::to_owned), own_type.unify(&other_type)?))
     }
 }
@@ -127,7 +128,8 @@ pub(super) fn joined_columns(
     suffixes: &[String; 2],
     geometry: &str,
 ) -> Result<Vec<(String, Column)>, DataFusionError> {
-    let (mut sources, mut columns) = (Vec::new(), Vec::new());
+    let mut sources = Vec::new();
+    let mut columns = Vec::new();
     for (table, field) in joined.iter() {
         let side = [LEFT, RIGHT].iter().position(|side| Some(*side) == table.map(|it| it.table()));
         if let Some(side) = side.filter(|side| !left_out[*side].contains(field.name())) {
@@ -135,10 +137,8 @@ pub(super) fn joined_columns(
             columns.push(Column::from((table, field)));
         }
     }
-    let with_underscore = |suffix: &String| match suffix.is_empty() {
-        true => String::new(),
-        false => format!("_{suffix}"),
-    };
+    let with_underscore =
+        |suffix: &String| if suffix.is_empty() { String::new() } else { format!("_{suffix}") };
     let geometry = left_out.iter().position(Vec::is_empty).map(|side| (side, geometry));
     let names = joined_names(&sources, &suffixes.each_ref().map(with_underscore), geometry)?;
     Ok(names.into_iter().zip(columns).collect())
@@ -151,7 +151,8 @@ pub(super) fn joined_names(
     suffixes: &[String; 2],
     exempt: Option<(usize, &str)>,
 ) -> Result<Vec<String>, DataFusionError> {
-    let (mut names, mut taken) = (Vec::new(), HashSet::new());
+    let mut names = Vec::new();
+    let mut taken = HashSet::new();
     for &(side, own) in columns {
         let mut name = own.to_owned();
         if columns.contains(&(1 - side, own)) && exempt != Some((side, own)) {

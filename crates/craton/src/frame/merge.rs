@@ -78,10 +78,12 @@ impl Frame {
         let Merge { keys, how, suffixes, keeps_order } = terms;
         let keys = self.merge_keys(right, keys, how)?;
         let is_shared = |name: &str| keys.iter().any(|key| key[0] == name && key[1] == name);
-        let (mut conditions, mut merged_keys) = (Vec::new(), Vec::new());
+        let mut conditions = Vec::new();
+        let mut merged_keys = Vec::new();
         for [own, other] in &keys {
             self.check_alike(own, right, other)?;
-            let (own, other) = (self.key(SIDES[0], own)?, right.key(SIDES[1], other)?);
+            let own = self.key(SIDES[0], own)?;
+            let other = right.key(SIDES[1], other)?;
             conditions.push(format!("({own} IS NOT DISTINCT FROM {other})"));
             merged_keys.push(format!("coalesce({own}, {other})"));
         }
@@ -91,7 +93,8 @@ impl Frame {
         let sources: Vec<(usize, &str)> = own.chain(others).collect();
         let names = joined_names(&sources, &suffixes, None)?;
         let output = |(&(side, name), new): (&(usize, &str), &String)| {
-            let (old, new) = (quoted(name), quoted(new));
+            let old = quoted(name);
+            let new = quoted(new);
             match how {
                 MergeHow::Right if is_shared(name) => format!("r.{old} AS {new}"),
                 MergeHow::Outer if is_shared(name) => {

@@ -123,11 +123,13 @@ impl Frame {
     /// Computes no more than its first `count` rows.
     pub async fn head(&self, count: usize) -> Result<Vec<RecordBatch>> {
         // A limit saves a sort most of its work, but would take a scan's rows from anywhere.
-        let mut rows = match self.plan().exists(|step| Ok(matches!(step, LogicalPlan::Sort(_))))? {
-            true => self.limit(count).await?.stream().await?,
-            false => self.stream().await?,
+        let mut rows = if self.plan().exists(|step| Ok(matches!(step, LogicalPlan::Sort(_))))? {
+            self.limit(count).await?.stream().await?
+        } else {
+            self.stream().await?
         };
-        let (mut batches, mut wanted) = (Vec::new(), count);
+        let mut batches = Vec::new();
+        let mut wanted = count;
         while wanted > 0
             && let Some(batch) = rows.try_next().await?
         {
@@ -224,7 +226,8 @@ impl Session {
     /// Gives `frame` a name by which SQL can read it, in place of any table of that name.
     /// The name is read as in SQL, and so folds to lower case unless it is quoted.
     pub fn register(&self, name: &str, frame: &Frame) -> Result<()> {
-        let (context, name) = (self.datafusion(), TableReference::parse_str(name));
+        let context = self.datafusion();
+        let name = TableReference::parse_str(name);
         context.deregister_table(name.clone())?;
         context.register_table(name, self.registered().view_of(frame.query.clone()))?;
         Ok(())

@@ -163,7 +163,8 @@ impl ExecutionPlan for NumberedExec {
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (schema, position) = (self.schema(), self.position);
+        let schema = self.schema();
+        let position = self.position;
         let mut next = 0_i64;
         let number = move |batch: Result<RecordBatch>| -> Result<RecordBatch> {
             let (_, mut columns, count) = batch?.into_parts();

@@ -30,7 +30,8 @@ impl Frame {
         };
         let names = names_in(frames)?;
         // Inside the union the columns go by their places, so no name can clash with a sort key.
-        let (mut tables, mut operands) = (Vec::new(), Vec::new());
+        let mut tables = Vec::new();
+        let mut operands = Vec::new();
         for (part, frame) in frames.iter().enumerate() {
             let (numbered, position) = frame.numbered().await?;
             let mut columns = format!("{part} AS part, {position} AS place");
@@ -44,7 +45,8 @@ impl Frame {
         let outputs = names.iter().enumerate();
         let outputs: Vec<_> =
             outputs.map(|(place, name)| format!("u.c{place} AS {}", quoted(name))).collect();
-        let (outputs, union) = (outputs.join(", "), union_of(&operands));
+        let outputs = outputs.join(", ");
+        let union = union_of(&operands);
         let sql = format!("SELECT {outputs} FROM ({union}) u ORDER BY u.part, u.place");
         let all = Self::sql(&first.session, Statement::parse(&sql)?, tables).await?;
         let chosen_geometry = frames.iter().find_map(Self::geometry_name).map(str::to_owned);
@@ -66,7 +68,8 @@ impl Frame {
             }
             Keep::Neither => format!("count(*) OVER (PARTITION BY {keys})"),
         };
-        let (columns, name) = (self.column_list(), quoted(&self.unused_name("rank")));
+        let columns = self.column_list();
+        let name = quoted(&self.unused_name("rank"));
         let sql = format!(
             "SELECT {columns} FROM (SELECT *, {rank} AS {name} FROM this) ranked
              WHERE {name} = 1 ORDER BY {position}"
@@ -78,7 +81,8 @@ impl Frame {
     /// same rows of a frame whose order is fixed.
     pub async fn sample(&self, count: usize, seed: u64) -> Result<Self> {
         let (numbered, position) = self.numbered().await?;
-        let (columns, count) = (self.column_list(), count.min(i64::MAX as usize));
+        let columns = self.column_list();
+        let count = count.min(i64::MAX as usize);
         let sql = format!(
             "SELECT {columns} FROM this ORDER BY md5('{seed} ' || {position}::text) LIMIT {count}"
         );
@@ -122,10 +126,8 @@ impl Frame {
             )
             .into());
         };
-        let output = |own: &String| match own == name {
-            true => format!("{part} AS {whole}"),
-            false => quoted(own),
-        };
+        let output =
+            |own: &String| if own == name { format!("{part} AS {whole}") } else { quoted(own) };
         let columns = self.names().map(output).collect::<Vec<_>>().join(", ");
         let (numbered, position) = self.numbered().await?;
         let sql = format!(
@@ -140,7 +142,8 @@ impl Frame {
 
 /// The name of each column that any of `frames` has, if its types there are alike.
 fn names_in(frames: &[Frame]) -> Result<Vec<&String>> {
-    let (mut names, mut typed) = (Vec::new(), HashMap::new());
+    let mut names = Vec::new();
+    let mut typed = HashMap::new();
     for frame in frames {
         for field in frame.own_schema().fields() {
             let name = field.name();

@@ -23,8 +23,8 @@ impl Frame {
         source: ScalarValue,
         options: Vec<(String, ScalarValue)>,
     ) -> Result<Self> {
-        let (mut sql, mut values) =
-            (format!("SELECT * FROM {}($1", quoted(function)), vec![source]);
+        let mut sql = format!("SELECT * FROM {}($1", quoted(function));
+        let mut values = vec![source];
         for (name, value) in options {
             values.push(value);
             sql += &format!(", {} => ${}", quoted(&name), values.len());

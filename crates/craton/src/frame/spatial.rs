@@ -15,7 +15,8 @@ impl Frame {
     /// The rows whose geometry has `relation` to `window`, which is WKT, WKB or a geometry. If its CRS
     /// is unknown, it is taken to be the frame's. Parquet row groups that lie apart are skipped.
     pub async fn range_query(&self, relation: Relation, window: ScalarValue) -> Result<Self> {
-        let ((function, distance), geometry) = (relation.call(), quoted(self.geometry()?.0));
+        let (function, distance) = relation.call();
+        let geometry = quoted(self.geometry()?.0);
         let third = if distance.is_some() { ", $2" } else { "" };
         let condition = format!("{function}({geometry}, $1::geometry{third})");
         self.filter_bound(&condition, [window].into_iter().chain(distance).collect()).await
@@ -35,11 +36,11 @@ impl Frame {
 
     /// The frame with its geometry transformed to `crs`.
     pub async fn to_crs(&self, crs: &Crs) -> Result<Self> {
-        let (geometry, crs) = (self.geometry()?.0.to_owned(), crs.clone());
+        let geometry = self.geometry()?.0.to_owned();
+        let crs = crs.clone();
         self.build([self], move |[plan]| {
-            let columns = columns_of(plan.schema()).map(|(name, column)| match *name == geometry {
-                true => expr::transform(column, &crs).alias(name),
-                false => column,
+            let columns = columns_of(plan.schema()).map(|(name, column)| {
+                if *name == geometry { expr::transform(column, &crs).alias(name) } else { column }
             });
             let columns: Vec<_> = columns.collect();
             plan.project(columns)

@@ -63,25 +63,29 @@ impl Frame {
         columns: &[(&str, &str)],
         values: Vec<ScalarValue>,
     ) -> Result<Self> {
-        let (mut replaced, mut added) = (Vec::new(), String::new());
+        let mut replaced = Vec::new();
+        let mut added = String::new();
         for (name, expression) in columns {
             let column = format!("({expression}\n) AS {}", quoted(name));
-            match self.has_column(name) {
-                true => replaced.push(column),
-                false => added += &format!(", {column}"),
+            if self.has_column(name) {
+                replaced.push(column)
+            } else {
+                added += &format!(", {column}");
             }
         }
-        let replace = match replaced.is_empty() {
-            true => String::new(),
-            false => format!("REPLACE ({})", replaced.join(", ")),
+        let replace = if replaced.is_empty() {
+            String::new()
+        } else {
+            format!("REPLACE ({})", replaced.join(", "))
         };
         self.step(&format!("SELECT * {replace}{added} FROM this"), values).await
     }
 
     pub(super) async fn step(&self, sql: &str, values: Vec<ScalarValue>) -> Result<Self> {
-        let statement = match self.parameters.is_empty() || !values.is_empty() {
-            true => Statement::parse(sql)?.bind(values)?,
-            false => Statement::parse(sql)?.bind_named(&self.parameters)?,
+        let statement = if self.parameters.is_empty() || !values.is_empty() {
+            Statement::parse(sql)?.bind(values)?
+        } else {
+            Statement::parse(sql)?.bind_named(&self.parameters)?
         };
         let tables = vec![("this".to_owned(), self.clone())];
         let next = Self::sql(&self.session, statement, tables).await?;
@@ -101,9 +105,10 @@ impl Frame {
     /// where pandas' are equal. So NaN becomes NULL, and -0 becomes 0.
     pub(super) fn key(&self, table: &str, name: &str) -> Result<String> {
         let column = format!("{table}.{}", quoted(name));
-        Ok(match self.own_schema().field_with_unqualified_name(name)?.data_type().is_floating() {
-            true => format!("CASE WHEN {column} = 0 THEN 0 ELSE nanvl({column}, NULL) END"),
-            false => column,
+        Ok(if self.own_schema().field_with_unqualified_name(name)?.data_type().is_floating() {
+            format!("CASE WHEN {column} = 0 THEN 0 ELSE nanvl({column}, NULL) END")
+        } else {
+            column
         })
     }
 
@@ -118,7 +123,8 @@ impl Frame {
         if own.is_null() || other.is_null() || family(own) == family(other) {
             return Ok(());
         }
-        let (own, other) = (type_name(own), type_name(other));
+        let own = type_name(own);
+        let other = type_name(other);
         Err(plan_datafusion_err!(
             "column {name} is {own} in one frame, and {other_name} is {other} in another\n\
              help: convert one, so that they have the same type"

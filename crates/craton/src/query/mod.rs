@@ -84,7 +84,8 @@ impl Query {
         Self::plan(Arc::new(move |inference| {
             let parts = Arc::clone(&parts);
             async move {
-                let ((inputs, step), mut plans) = (&*parts, Vec::new());
+                let (inputs, step) = &*parts;
+                let mut plans = Vec::new();
                 for input in inputs {
                     plans.push(input.plan_at(inference).await?);
                 }
@@ -100,9 +101,10 @@ impl Query {
         &self,
         inference: Inference,
     ) -> Result<LogicalPlan, DataFusionError> {
-        Ok(match inference <= self.inference {
-            true => self.logical_plan().clone(),
-            false => (self.recipe)(inference).await?.into_unoptimized_plan(),
+        Ok(if inference <= self.inference {
+            self.logical_plan().clone()
+        } else {
+            (self.recipe)(inference).await?.into_unoptimized_plan()
         })
     }
 

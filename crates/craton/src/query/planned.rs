@@ -100,7 +100,8 @@ impl Planned {
 
     /// The physical plan, and the context in which to run it.
     pub async fn ready_to_run(&self) -> Result<(Plan, Arc<TaskContext>)> {
-        let (plan, state) = (self.physical_plan().await?, &*self.state);
+        let plan = self.physical_plan().await?;
+        let state = &*self.state;
         // The scans of `information_schema` look functions up. Those of files and memory do not.
         if plan.exists(|node| Ok(node.children().is_empty() && !node.is::<DataSourceExec>()))? {
             return Ok((plan, state.task_ctx()));

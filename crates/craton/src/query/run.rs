@@ -44,7 +44,9 @@ impl Query {
             let is_sampled = query.inference != Inference::AllRows
                 && craton_io::relies_on_sample(query.logical_plan())?;
             let mut rows = query.start(default_zone)?;
-            let (mut held, mut count, mut bytes) = (Vec::new(), 0, 0);
+            let mut held = Vec::new();
+            let mut count = 0;
+            let mut bytes = 0;
             while let Some(batch) = rows.try_next().await? {
                 count += batch.num_rows();
                 bytes += batch.get_array_memory_size();
@@ -149,7 +151,8 @@ impl Query {
     /// Applies `run` to the query, and once more with wider types if it meets a misfit.
     async fn attempt<T, F: Future<Output = Result<T>>>(self, run: impl Fn(Self) -> F) -> Result<T> {
         craton_io::write_rejects(self.logical_plan()).await?;
-        let (recipe, inference) = (Arc::clone(&self.recipe), self.inference);
+        let recipe = Arc::clone(&self.recipe);
+        let inference = self.inference;
         match run(self).await {
             Err(error)
                 if error.inference_to_try() == Inference::AllRows

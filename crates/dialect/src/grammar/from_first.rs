@@ -33,8 +33,10 @@ pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 fn bare_queries(tokens: &[TokenWithSpan]) -> Vec<usize> {
     use Keyword::{AS, BY, COPY, DELETE, DISTINCT, EXCEPT, FROM, GROUP, HAVING, INTERSECT};
     use Keyword::{QUALIFY, SELECT, SHOW, UNION, UPDATE, WHERE};
-    let (mut starts, mut enclosing) = (Vec::new(), Vec::new());
-    let (mut seen, mut previous) = (Seen::Nothing, &Token::EOF);
+    let mut starts = Vec::new();
+    let mut enclosing = Vec::new();
+    let mut seen = Seen::Nothing;
+    let mut previous = &Token::EOF;
     for (place, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
         // After these a keyword is a name, or the `EXCEPT` of a wildcard.
         let is_name = matches!(previous, Token::Period | Token::Mul) || keyword(previous) == AS;

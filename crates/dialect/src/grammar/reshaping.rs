@@ -141,7 +141,8 @@ fn pivot(tokens: &[TokenWithSpan]) -> Respelled {
 fn unpivot(tokens: &[TokenWithSpan]) -> Respelled {
     let (table, mut clauses) = Clauses::after_table(tokens)?;
     let columns = clauses.take("on", &["into"])?;
-    let (mut name, mut value) = (words("name"), words("value"));
+    let mut name = words("name");
+    let mut value = words("value");
     if let Some(into) = clauses.take("into", &[]) {
         let solid: Vec<_> = into.iter().filter(|it| is_solid(it)).collect();
         let [_, given_name, _, given_value] = solid[..] else { return None };

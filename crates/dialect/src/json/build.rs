@@ -189,7 +189,8 @@ fn encode(values: &ArrayRef, zone: Option<&str>) -> Result<StringViewArray> {
         }
         DataType::Map(..) => {
             let map = values.as_map();
-            let (keys, members) = (compute::cast(map.keys(), &TEXT)?, encode(map.values(), zone)?);
+            let keys = compute::cast(map.keys(), &TEXT)?;
+            let members = encode(map.values(), zone)?;
             each_row(&|row, out| {
                 let places = map.offsets()[row] as usize..map.offsets()[row + 1] as usize;
                 let members =

@@ -275,8 +275,10 @@ fn expand(args: &Args, kind: Kind) -> Result<ArrayRef> {
     };
     let value_type = pair.map_or(item.data_type(), |fields| fields[1].data_type());
     let documents = Documents::new(args, 0)?;
-    let (mut keys, mut values) = (StringViewBuilder::new(), StringViewBuilder::new());
-    let (mut lengths, mut nulls) = (Vec::new(), NullBufferBuilder::new(args.rows));
+    let mut keys = StringViewBuilder::new();
+    let mut values = StringViewBuilder::new();
+    let mut lengths = Vec::new();
+    let mut nulls = NullBufferBuilder::new(args.rows);
     for row in 0..args.rows {
         let document = documents.get(row)?.map(|value| require(value, kind)).transpose()?;
         nulls.append(document.is_some());
@@ -288,7 +290,8 @@ fn expand(args: &Args, kind: Kind) -> Result<ArrayRef> {
         let children = document.elements().chain(members);
         lengths.push(children.map(|value| values.append_option(shown(value, value_type))).count());
     }
-    let (keys, values) = (Arc::new(keys.finish()), typed(Arc::new(values.finish()), value_type));
+    let keys = Arc::new(keys.finish());
+    let values = typed(Arc::new(values.finish()), value_type);
     let items: ArrayRef = match pair {
         Some(fields) => Arc::new(StructArray::try_new(fields.clone(), vec![keys, values], None)?),
         None if kind == Kind::Object => keys,

@@ -168,9 +168,11 @@ fn on_integers(
     quick: impl Fn(i64, i64) -> (i64, bool),
     careful: fn(i128, i128) -> Result<i128>,
 ) -> Result<ArrayRef> {
-    let (left, right) = (&args[0], &args[args.len() - 1]);
+    let left = &args[0];
+    let right = &args[args.len() - 1];
     if args.iter().any(|arg| *arg.data_type() == DataType::UInt64) {
-        let (left, right) = (cast(left, &WHOLE_DECIMAL)?, cast(right, &WHOLE_DECIMAL)?);
+        let left = cast(left, &WHOLE_DECIMAL)?;
+        let right = cast(right, &WHOLE_DECIMAL)?;
         let careful = |a, b| bigint(careful(a, b)?).map(i128::from);
         let wide = zip::<Decimal128Type>(
             left.as_primitive(),
@@ -180,7 +182,8 @@ fn on_integers(
         )?;
         return Ok(Arc::new(wide.unary::<_, Int64Type>(|result| result as i64)));
     }
-    let (left, right) = (convert(left, &DataType::Int64)?, convert(right, &DataType::Int64)?);
+    let left = convert(left, &DataType::Int64)?;
+    let right = convert(right, &DataType::Int64)?;
     let careful = |a: i64, b: i64| bigint(careful(a.into(), b.into())?);
     Ok(Arc::new(zip::<Int64Type>(left.as_primitive(), right.as_primitive(), quick, careful)?))
 }

@@ -43,7 +43,8 @@ where
         self.nulls.accumulate(groups, values, filter, group_count, |group, value| {
             let best = &mut self.values[group];
             let (low, high) = if is_max { (*best, value) } else { (value, *best) };
-            let (low, high): (f64, f64) = (low.into(), high.into());
+            let low: f64 = low.into();
+            let high: f64 = high.into();
             if low < high || high.is_nan() {
                 *best = value;
             }

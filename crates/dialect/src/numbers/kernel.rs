@@ -38,8 +38,8 @@ pub(super) fn zip<T: ArrowPrimitiveType>(
     let nulls = NullBuffer::union(nulls_of(left).as_ref(), nulls_of(right).as_ref());
     if has_doubt {
         for (row, value) in values.iter_mut().enumerate() {
-            let (a, b) =
-                (left.value(row.min(left.len() - 1)), right.value(row.min(right.len() - 1)));
+            let a = left.value(row.min(left.len() - 1));
+            let b = right.value(row.min(right.len() - 1));
             if quick(a, b).1 && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                 *value = careful(a, b)?;
             }

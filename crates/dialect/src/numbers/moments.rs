@@ -32,7 +32,8 @@ const STATE: [&str; 6] = ["count", "sum_x", "sum_y", "xx", "yy", "xy"];
 impl Moments {
     fn of_pair(y: f64, x: f64) -> Self {
         // Zero, or NaN for a value that is not finite.
-        let (xx, yy) = ((x * 0.0).abs(), (y * 0.0).abs());
+        let xx = (x * 0.0).abs();
+        let yy = (y * 0.0).abs();
         Self { count: 1.0, sum_x: x, sum_y: y, xx, yy, xy: xx + yy }
     }
 

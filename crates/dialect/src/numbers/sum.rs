@@ -102,7 +102,8 @@ impl Sum {
 
 impl Accumulator for Sum {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let (mut sum, mut has_wrapped) = (self.sum, false);
+        let mut sum = self.sum;
+        let mut has_wrapped = false;
         match &mut self.occurrences {
             None => for_each(&values[0], None, |_, units| add(&mut sum, units, &mut has_wrapped)),
             Some(occurrences) => for_each(&values[0], None, |_, units| {

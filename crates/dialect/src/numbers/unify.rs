@@ -134,7 +134,8 @@ pub(super) fn read_quoted(text: &str, kind: Kind) -> Result<Expr> {
 }
 
 fn unify(operands: Vec<&mut Expr>, purpose: Purpose, scope: &Scope<'_>) -> Result<()> {
-    let (mut numbers, mut texts) = (Vec::new(), Vec::new());
+    let mut numbers = Vec::new();
+    let mut texts = Vec::new();
     for operand in operands {
         match Kind::of(operand, scope) {
             Some(kind) => numbers.push((operand, kind)),

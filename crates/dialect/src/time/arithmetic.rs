@@ -41,7 +41,9 @@ impl Planner<'_> {
         if !matches!(operands, (Temporal(_), _) | (_, Temporal(_))) {
             return Ok(Expr::BinaryExpr(binary));
         }
-        let (mut left, op, mut right) = (*binary.left, binary.op, *binary.right);
+        let mut left = *binary.left;
+        let op = binary.op;
+        let mut right = *binary.right;
         let (mut first, mut second) = operands;
         // A sum or a product is planned with the operand that decides its type on the left.
         if matches!(op, Plus | Multiply) && second < first {

@@ -86,7 +86,9 @@ impl Planner<'_> {
             ("generate_series" | "range", [start, stop, step])
                 if self.is_time_series(&call.args) =>
             {
-                let (start, stop, step) = (start.clone(), stop.clone(), step.clone());
+                let start = start.clone();
+                let stop = stop.clone();
+                let step = step.clone();
                 self.series(start, stop, step, call.name() != "range")?
             }
             ("coalesce" | "make_array", _) => {

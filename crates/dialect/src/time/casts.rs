@@ -82,7 +82,8 @@ struct Conversion {
 
 impl Conversion {
     fn new(from: &DataType, to: &DataType, zone: Zone) -> Option<Self> {
-        let (source, target) = (Kind::of(from)?, Kind::of(to)?);
+        let source = Kind::of(from)?;
+        let target = Kind::of(to)?;
         let needs_zone = (source == Kind::Instant) != (target == Kind::Instant);
         let zone = if needs_zone { zone } else { Zone::UTC };
         Some(Self { from: (source, Unit::of(from)), to: (target, Unit::of(to)), zone })

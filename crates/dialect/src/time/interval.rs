@@ -113,8 +113,10 @@ pub(super) fn age(end: Moment, start: Moment, zone: Zone) -> Option<Interval> {
     if end < start {
         return Wide::from(age(start, end, zone)?).negated().narrow();
     }
-    let (end, start) = (zone.local(end), zone.local(start));
-    let (last, first) = (end.date()?, start.date()?);
+    let end = zone.local(end);
+    let start = zone.local(start);
+    let last = end.date()?;
+    let first = start.date()?;
     let nanos = end.time_of_day() - start.time_of_day();
     let days = last.day() as i32 - first.day() as i32 - i32::from(nanos < 0);
     let months = (last.year() - first.year()) * 12 + last.month() as i32 - first.month() as i32;

@@ -63,7 +63,8 @@ impl Template {
         let plain = upper.replace("FM", "").replace('G', ",").replace('D', ".");
         let start = plain.find(['9', '0', '.'])?;
         let end = plain.rfind(['9', '0', '.'])? + 1;
-        let (prefix, suffix) = (&plain[..start], &plain[end..]);
+        let prefix = &plain[..start];
+        let suffix = &plain[end..];
         let (sign, prefix, suffix) = if let Some(prefix) = prefix.strip_suffix('S') {
             (Sign::Leading, prefix, suffix)
         } else if let Some(suffix) = suffix.strip_prefix('S') {

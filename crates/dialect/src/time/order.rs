@@ -78,7 +78,9 @@ fn from_rank(call: &Call) -> Result<ArrayRef> {
 
 fn from_sums(call: &Call) -> Result<ArrayRef> {
     let sums = |place| call.values_as::<Decimal128Type>(place, &INTEGER);
-    let (months, days, nanos) = (sums(0)?, sums(1)?, sums(2)?);
+    let months = sums(0)?;
+    let days = sums(1)?;
+    let nanos = sums(2)?;
     let counts = call.values::<Int64Type>(3)?;
     let rows = months.iter().zip(&days).zip(&nanos).zip(&counts);
     let intervals = rows.map(|(((months, days), nanos), count)| {

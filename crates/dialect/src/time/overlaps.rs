@@ -17,7 +17,8 @@ impl Planner<'_> {
     pub fn overlaps(&self, mut bounds: [Expr; 4]) -> Result<Expr> {
         for end in [1, 3] {
             if self.operand(&bounds[end]) == Operand::Temporal(Kind::Interval) {
-                let (start, length) = (bounds[end - 1].clone(), bounds[end].clone());
+                let start = bounds[end - 1].clone();
+                let length = bounds[end].clone();
                 bounds[end] =
                     self.arithmetic(BinaryExpr::new(start.into(), Operator::Plus, length.into()))?;
             }
@@ -33,13 +34,16 @@ impl Planner<'_> {
 
 fn overlaps(call: &Call) -> Result<ArrayRef> {
     let periods = |first: usize| -> Result<Vec<_>> {
-        let (starts, ends) = (call.ticks(first)?.0, call.ticks(first + 1)?.0);
+        let starts = call.ticks(first)?.0;
+        let ends = call.ticks(first + 1)?.0;
         Ok(starts.iter().zip(&ends).map(period).collect())
     };
     let pairs = periods(0)?.into_iter().zip(periods(2)?);
     let answers = pairs.map(|(first, second)| {
-        let (first, second) = (first?, second?);
-        let (earlier, later) = (first.min(second), first.max(second));
+        let first = first?;
+        let second = second?;
+        let earlier = first.min(second);
+        let later = first.max(second);
         let is_known = earlier.1.is_some() && later.1.is_some();
         let starts_within = later.0 != earlier.0 && later.0 < earlier.1?;
         if starts_within { Some(true) } else { is_known.then_some(later.0 == earlier.0) }

@@ -24,7 +24,8 @@ pub(super) fn range_where(
         _ => return None,
     };
     let first_above = |bound: Ordering| {
-        let (mut below, mut above) = (-limit, limit);
+        let mut below = -limit;
+        let mut above = limit;
         if compare(below) > bound || compare(above) <= bound {
             return None;
         }

@@ -77,7 +77,9 @@ impl<'a> Reader<'a> {
         };
         let numbers =
             [(pair(y0, y1)? * 100 + pair(y2, y3)?, 4), (pair(m0, m1)?, 2), (pair(d0, d1)?, 2)];
-        let (hours, minutes, seconds) = (pair(h0, h1)?, pair(i0, i1)?, pair(s0, s1)?);
+        let hours = pair(h0, h1)?;
+        let minutes = pair(i0, i1)?;
+        let seconds = pair(s0, s1)?;
         let mut ahead = Self { rest: &self.rest[19..], numbers, count: 3, ..*self };
         ahead.set_time(hours, minutes, seconds)?;
         *self = ahead;
@@ -158,7 +160,8 @@ impl<'a> Reader<'a> {
             6 if is_time => self.set_time(value / 10_000, value / 100 % 100, value % 100),
             6 | 8 if self.date_parts() == 0 && !starts_date => {
                 let year = (value / 10_000, digits - 4);
-                let (month, day) = ((value / 100 % 100, 2), (value % 100, 2));
+                let month = (value / 100 % 100, 2);
+                let day = (value % 100, 2);
                 self.numbers = if digits == 8 { [year, month, day] } else { [month, day, year] };
                 self.count = 3;
                 Some(())

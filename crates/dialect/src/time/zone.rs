@@ -198,8 +198,9 @@ fn seconds_of<'a>(mut parts: impl Iterator<Item = &'a str>) -> Option<i64> {
 /// An offset as PostgreSQL prints it: `+02`, `+05:30` or `-00:25:21`.
 pub(super) fn offset_text(offset: i64) -> String {
     let sign = if offset < 0 { '-' } else { '+' };
-    let (hours, minutes, seconds) =
-        (offset.abs() / 3600, offset.abs() / 60 % 60, offset.abs() % 60);
+    let hours = offset.abs() / 3600;
+    let minutes = offset.abs() / 60 % 60;
+    let seconds = offset.abs() % 60;
     match (minutes, seconds) {
         (0, 0) => format!("{sign}{hours:02}"),
         (_, 0) => format!("{sign}{hours:02}:{minutes:02}"),

@@ -44,7 +44,8 @@ impl GroupsAccumulator for Boxes {
         group_count: usize,
     ) -> Result<()> {
         self.hold_groups(group_count);
-        let (values, mut fault) = (self.call.wkb_of(&columns[0])?, None);
+        let values = self.call.wkb_of(&columns[0])?;
+        let mut fault = None;
         for_each_chosen(&columns[0], groups.iter().copied(), filter, |row, group| {
             let bytes = values.value(row);
             let bounds = match wkb::read_plain_point(bytes) {

@@ -55,11 +55,10 @@ impl Gathered {
         takes_rows: bool,
     ) -> Result<Self> {
         let value_type = args.expr_fields[0].data_type();
-        let coding = match takes_rows {
-            true => {
-                Coding::Rows(Arc::new(RowConverter::new(vec![SortField::new(value_type.clone())])?))
-            }
-            false => Coding::Wkb(GeometryType::of(value_type).unwrap_or_default()),
+        let coding = if takes_rows {
+            Coding::Rows(Arc::new(RowConverter::new(vec![SortField::new(value_type.clone())])?))
+        } else {
+            Coding::Wkb(GeometryType::of(value_type).unwrap_or_default())
         };
         let mut keys = Vec::new();
         for key in args.order_bys.iter().filter(|_| gathering == Gathering::InOrder) {
@@ -110,7 +109,8 @@ impl Gathered {
     }
 
     fn fold_if_large(&mut self) -> Result<()> {
-        let (size, count) = (self.store.len(), self.store.group_count);
+        let size = self.store.len();
+        let count = self.store.group_count;
         let Some(fold_at) = self.fold_at else { return Ok(()) };
         if size >= fold_at && size >= count * LEAST_GROUP_BYTES_TO_FOLD {
             let results = self.evaluate(EmitTo::All)?;
@@ -139,7 +139,9 @@ impl Gathered {
             let length = (buffer.len() - start).min(u32::MAX as usize - 1);
             values.append_block(buffer.slice_with_length(start, length));
         }
-        let (mut offsets, mut count, mut entries) = (vec![0], 0, Vec::new());
+        let mut offsets = vec![0];
+        let mut count = 0;
+        let mut entries = Vec::new();
         for mut state in (0..states.len()).map(|group| states.value(group)) {
             while !state.is_empty() {
                 let key = if self.sort_keys.is_some() { read_field(&mut state) } else { &[] };
@@ -156,7 +158,8 @@ impl Gathered {
             count += entries.len();
             for (_, value) in entries.drain(..) {
                 let start = value.as_ptr().addr() - buffer.as_ptr().addr();
-                let (block, offset) = (start / BLOCK_STEP, start % BLOCK_STEP);
+                let block = start / BLOCK_STEP;
+                let offset = start % BLOCK_STEP;
                 values.try_append_view(block as u32, offset as u32, value.len() as u32)?;
             }
             offsets.push(i32::try_from(count).map_err(|_| {
@@ -166,7 +169,8 @@ impl Gathered {
         let values = match &self.coding {
             Coding::Wkb(geometry) => geometry.wrap(values.finish()),
             Coding::Rows(rows) => {
-                let (parser, values) = (rows.parser(), values.finish());
+                let parser = rows.parser();
+                let values = values.finish();
                 rows.convert_rows(values.bytes_iter().map(|row| parser.parse(row)))?.remove(0)
             }
         };
@@ -239,7 +243,8 @@ impl GroupsAccumulator for Gathered {
         columns: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        let (mut store, rows) = (Store::default(), columns[0].len());
+        let mut store = Store::default();
+        let rows = columns[0].len();
         store.group_count = rows;
         self.add_rows(columns, 0..rows, filter, &mut store)?;
         Ok(vec![Arc::new(store.take(rows))])

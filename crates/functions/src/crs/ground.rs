@@ -67,7 +67,8 @@ impl<'a> Ground<'a> {
         }
         let own = if nature.is_geographic { Some(crs.clone()) } else { nature.base };
         let lon_lat = own.filter(|_| keeps_datum).unwrap_or_else(Crs::lon_lat);
-        let (globe, there) = (lon_lat.globe()?, Transformation::new(crs, &lon_lat)?);
+        let globe = lon_lat.globe()?;
+        let there = Transformation::new(crs, &lon_lat)?;
         let way = (!there.is_identity()).then_some((lon_lat, there));
         Ok(Self { globe, input, is_projected: !nature.is_geographic, unit: nature.unit, way })
     }
@@ -208,7 +209,8 @@ impl<'a> Ground<'a> {
         let untorn = |polygons: Geometry<'_>| -> Result<Option<Wkb>> {
             let traced = Course::Arc.trace(polygons, tolerance)?;
             let projected = back.geometry(traced.view()?).map_err(as_fault)?;
-            let (mut on_ground, mut on_map) = (Vec::new(), Vec::new());
+            let mut on_ground = Vec::new();
+            let mut on_map = Vec::new();
             traced.view()?.for_each_sequence(|ring| on_ground.extend(ring.segments()));
             projected.view()?.for_each_sequence(|ring| on_map.extend(ring.segments()));
             let is_torn = on_ground.into_iter().zip(on_map).any(|((from, to), (start, end))| {

@@ -197,11 +197,12 @@ impl Crs {
         if self.is_lon_lat() {
             return Ok(lon_lat_projjson());
         }
-        let text = match self.0.starts_with('{') {
-            true => self.0.to_string(),
-            false => WRITTEN.get(self, || {
+        let text = if self.0.starts_with('{') {
+            self.0.to_string()
+        } else {
+            WRITTEN.get(self, || {
                 proj::inspect(self, SpatialRef::to_projjson)?.map_err(|_| unwritable())
-            })?,
+            })?
         };
         serde_json::from_str(&text).map_err(|_| unwritable())
     }

@@ -38,12 +38,13 @@ impl Crs {
 
     /// Refuses a CRS that a geography cannot have.
     pub fn check_geography(&self) -> Result<()> {
-        match self.is_lon_lat() || self.nature()?.is_geographic {
-            true => Ok(()),
-            false => plan_err!(
+        if self.is_lon_lat() || self.nature()?.is_geographic {
+            Ok(())
+        } else {
+            plan_err!(
                 "a geography is in degrees of longitude and latitude, and {self} is not\n\
                  help: use ST_Transform(geometry, 4326)::geography, or ::geometry before projecting"
-            ),
+            )
         }
     }
 

@@ -110,7 +110,8 @@ fn has_same_datum(a: &SpatialRef, b: &SpatialRef) -> bool {
 
 /// The entries of PROJ's database that resemble `reference`, each with a confidence up to 100.
 fn matches(reference: &SpatialRef) -> Vec<(SpatialRef, c_int)> {
-    let (mut count, mut confidences) = (0, std::ptr::null_mut());
+    let mut count = 0;
+    let mut confidences = std::ptr::null_mut();
     // SAFETY: GDAL returns two arrays of `count` items, which are copied and then freed as it says.
     unsafe {
         let options = std::ptr::null_mut();
@@ -146,7 +147,8 @@ impl Operation {
     pub fn apply(&mut self, x: &mut [f64], y: &mut [f64], z: &mut [f64]) {
         const CHUNK: usize = 1024;
         assert!(x.len() == y.len() && (z.is_empty() || z.len() == x.len()));
-        let (_quiet, mut z) = (GdalLog::start(), z.chunks_mut(CHUNK));
+        let _quiet = GdalLog::start();
+        let mut z = z.chunks_mut(CHUNK);
         for (x, y) in x.chunks_mut(CHUNK).zip(y.chunks_mut(CHUNK)) {
             let mut succeeded: [c_int; CHUNK] = [0; CHUNK];
             // SAFETY: each array has at least the given number of items, and z may be null.

@@ -114,7 +114,8 @@ fn asinh(x: f64) -> f64 {
 /// The transverse Mercator projection, as north and east in radians.
 #[inline]
 fn to_grid(lon: f64, lat: f64) -> [f64; 2] {
-    let ((sin_lon, cos_lon), (sin_lat, cos_lat)) = (lon.sin_cos(), lat.sin_cos());
+    let (sin_lon, cos_lon) = lon.sin_cos();
+    let (sin_lat, cos_lat) = lat.sin_cos();
     // sinh(e atanh(e sin lat)), by series, since both arguments are small.
     let square = SQUARED_ECCENTRICITY * sin_lat * sin_lat;
     let terms = [13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0].iter();
@@ -122,7 +123,8 @@ fn to_grid(lon: f64, lat: f64) -> [f64; 2] {
         SQUARED_ECCENTRICITY * sin_lat * terms.fold(0.0, |sum, odd| sum * square + 1.0 / odd);
     let sigma = angle * (1.0 + angle * angle * (1.0 / 6.0 + angle * angle / 120.0));
     // The direction of the point on the conformal sphere.
-    let (up, ahead) = (sin_lat * (1.0 + sigma * sigma).sqrt() - sigma, cos_lat * cos_lon);
+    let up = sin_lat * (1.0 + sigma * sigma).sqrt() - sigma;
+    let ahead = cos_lat * cos_lon;
     let scale = 1.0 / (up * up + ahead * ahead).sqrt();
     let sinh_east = cos_lat * sin_lon * scale;
     let [north, east] = sine_series(&SPHERE_TO_GRID, (up * scale, ahead * scale), sinh_east);
@@ -133,9 +135,10 @@ fn to_grid(lon: f64, lat: f64) -> [f64; 2] {
 #[inline]
 fn from_grid([north, east]: [f64; 2]) -> [f64; 2] {
     let change = sine_series(&GRID_TO_SPHERE, north.sin_cos(), east.sinh());
-    let ((up, ahead), aside) = ((north + change[0]).sin_cos(), (east + change[1]).sinh());
-    let (level, scale) =
-        ((ahead * ahead + aside * aside).sqrt(), 1.0 / (1.0 + aside * aside).sqrt());
+    let (up, ahead) = (north + change[0]).sin_cos();
+    let aside = (east + change[1]).sinh();
+    let level = (ahead * ahead + aside * aside).sqrt();
+    let scale = 1.0 / (1.0 + aside * aside).sqrt();
     let [to_latitude, _] = sine_series(&CONFORMAL_TO_LATITUDE, (up * scale, level * scale), 0.0);
     [(aside / ahead).atan(), (up / level).atan() + to_latitude]
 }
@@ -145,8 +148,10 @@ fn from_grid([north, east]: [f64; 2]) -> [f64; 2] {
 #[inline]
 fn sine_series(coefficients: &[f64; 6], (sin, cos): (f64, f64), sinh: f64) -> [f64; 2] {
     let times = |a: [f64; 2], b: [f64; 2]| [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]];
-    let (sin2, cos2) = (2.0 * sin * cos, cos * cos - sin * sin);
-    let (sinh2, cosh2) = (2.0 * sinh * (1.0 + sinh * sinh).sqrt(), 1.0 + 2.0 * sinh * sinh);
+    let sin2 = 2.0 * sin * cos;
+    let cos2 = cos * cos - sin * sin;
+    let sinh2 = 2.0 * sinh * (1.0 + sinh * sinh).sqrt();
+    let cosh2 = 1.0 + 2.0 * sinh * sinh;
     let step = [2.0 * cos2 * cosh2, -2.0 * sin2 * sinh2];
     let (sum, _) =
         coefficients.iter().rfold(([0.0; 2], [0.0; 2]), |(last, before), coefficient| {
@@ -172,7 +177,8 @@ mod tests {
                 let spread = |ratio: f64| (f64::from(step) * ratio).fract() * 2.0 - 1.0;
                 let position = [180.0 * spread(0.754_877_666), 90.0 * spread(0.569_840_291)];
                 let Some([x, y]) = projection.project(position) else { continue };
-                let (mut expected_x, mut expected_y) = ([position[0]], [position[1]]);
+                let mut expected_x = [position[0]];
+                let mut expected_y = [position[1]];
                 operation.apply(&mut expected_x, &mut expected_y, &mut []);
                 assert!((x - expected_x[0]).hypot(y - expected_y[0]) < 1e-6, "{crs} {position:?}");
                 let Some([lon, lat]) = projection.unproject([x, y]) else { continue };

@@ -58,9 +58,11 @@ impl Stretch {
 
     /// The least and the greatest ratio of a length under this stretch to that under `base`.
     fn ratios(self, base: Self) -> [f64; 2] {
-        let (x, y) = (self.x / base.x, self.y / base.y);
+        let x = self.x / base.x;
+        let y = self.y / base.y;
         let shear = (self.shear - x * base.shear) / base.y;
-        let (sum, difference) = ((x + y).hypot(shear), (x - y).hypot(shear));
+        let sum = (x + y).hypot(shear);
+        let difference = (x - y).hypot(shear);
         [(sum - difference) / 2.0, (sum + difference) / 2.0]
     }
 }
@@ -118,7 +120,8 @@ impl Scale {
     /// The greatest scale over `bounds`, so that no length is longer on the ground than it says.
     pub fn greatest_over(bounds: Bounds, ground: &Ground<'_>) -> Result<Self> {
         let scale = Self::over(bounds, 0.0, ground)?;
-        let (Stretch { x, shear, y }, [least, mut most]) = (scale.stretch, scale.ratios);
+        let Stretch { x, shear, y } = scale.stretch;
+        let [least, mut most] = scale.ratios;
         if ground.is_projected && !is_near_one(scale.ratios) {
             most = most.max(scale.peak_ratio(bounds, ground));
         }
@@ -130,7 +133,8 @@ impl Scale {
     /// [`Self::over`] samples, as Mercator's does at the equator.
     fn peak_ratio(self, Bounds { min, max }: Bounds, ground: &Ground<'_>) -> f64 {
         const ROUNDS: usize = 7;
-        let (mut peak, mut most) = (self.middle, 1.0_f64);
+        let mut peak = self.middle;
+        let mut most = 1.0_f64;
         let mut step: Xy = [max[0] - peak[0], max[1] - peak[1]];
         for _ in 0..ROUNDS {
             let [columns, rows] = [0_usize, 1].map(|axis| {
@@ -250,7 +254,8 @@ impl Ground<'_> {
             let needed = metres / ratios[0];
             if needed <= surveyed {
                 let [dx, dy] = stretch.reach(needed);
-                let (min, max) = ([min[0] - dx, min[1] - dy], [max[0] + dx, max[1] + dy]);
+                let min = [min[0] - dx, min[1] - dy];
+                let max = [max[0] + dx, max[1] + dy];
                 return Ok(Bounds { min, max });
             }
             surveyed = needed * (1.0 + TOLERANCE);
@@ -270,7 +275,8 @@ impl Ground<'_> {
             }
             self.globe.project([0.0, latitude], metres.copysign(pole), 0.0)[1]
         };
-        let (south, north) = (towards(-90.0, min[1]), towards(90.0, max[1]));
+        let south = towards(-90.0, min[1]);
+        let north = towards(90.0, max[1]);
         if south == -90.0 || north == 90.0 {
             return Ok(Bounds {
                 min: [min[0].min(-180.0), south],

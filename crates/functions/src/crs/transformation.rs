@@ -43,7 +43,8 @@ impl Transformation {
     pub fn new(from: &Crs, to: &Crs) -> Result<Self> {
         static KNOWN: Memo<(Crs, Crs), Transformation> = Memo::new();
         KNOWN.get(&(from.clone(), to.clone()), || {
-            let (source, target) = (from.nature()?, to.nature()?);
+            let source = from.nature()?;
+            let target = to.nature()?;
             let needs_z = source.is_geocentric || target.is_geocentric;
             let direct = Projection::of(from).zip(Projection::of(to));
             let needs_proj = from != to && direct.is_none();
@@ -81,7 +82,8 @@ impl Transformation {
         if self.is_identity() {
             return Ok(());
         }
-        let (old_x, old_y) = (x.to_vec(), y.to_vec());
+        let old_x = x.to_vec();
+        let old_y = y.to_vec();
         self.apply(x, y, &mut [])?;
         for (place, old) in old_x.into_iter().zip(old_y).map(<[f64; 2]>::from).enumerate() {
             if old.iter().all(|ordinate| ordinate.is_nan()) {
@@ -103,7 +105,8 @@ impl Transformation {
 
     /// Transforms one geometry, as [`Self::geometries`] does.
     pub fn geometry(&self, geometry: Geometry<'_>) -> Result<Wkb> {
-        let (mut block, mut ordinates) = (Vec::new(), Ordinates::default());
+        let mut block = Vec::new();
+        let mut ordinates = Ordinates::default();
         ordinates.gather(geometry.bytes(), &mut block, self.0.moves_z)?;
         self.rewrite(&mut block, &mut ordinates)?;
         Ok(Wkb(block))
@@ -117,9 +120,11 @@ impl Transformation {
             return Ok(wkb.clone());
         }
         let mut column = BinaryViewBuilder::with_capacity(wkb.len());
-        let (mut ordinates, mut first) = (Ordinates::default(), 0);
+        let mut ordinates = Ordinates::default();
+        let mut first = 0;
         while first < wkb.len() {
-            let (mut rows, mut length) = (first..first, 0);
+            let mut rows = first..first;
+            let mut length = 0;
             while rows.end < wkb.len() && length < BLOCK_BYTES {
                 length += if wkb.is_valid(rows.end) { wkb.value(rows.end).len() } else { 0 };
                 rows.end += 1;
@@ -129,7 +134,8 @@ impl Transformation {
                 ordinates.gather(wkb.value(row), &mut block, self.0.moves_z)?;
             }
             self.rewrite(&mut block, &mut ordinates)?;
-            let (block, mut offset) = (column.append_block(block.into()), 0);
+            let block = column.append_block(block.into());
+            let mut offset = 0;
             first = rows.end;
             for row in rows {
                 if wkb.is_null(row) {
@@ -170,7 +176,9 @@ impl Transformation {
 
     fn apply(&self, x: &mut [f64], y: &mut [f64], z: &mut [f64]) -> Result<()> {
         let Some((from, to)) = self.0.direct else { return self.apply_in_proj(x, y, z) };
-        let (mut places, mut rest_x, mut rest_y) = (Vec::new(), Vec::new(), Vec::new());
+        let mut places = Vec::new();
+        let mut rest_x = Vec::new();
+        let mut rest_y = Vec::new();
         for (place, (x, y)) in x.iter_mut().zip(y.iter_mut()).enumerate() {
             match from.unproject([*x, *y]).and_then(|position| to.project(position)) {
                 Some(new) => [*x, *y] = new,
@@ -210,9 +218,10 @@ impl Transformation {
     #[inline]
     fn check(&self, old: [f64; 2], new: [f64; 2]) -> Result<()> {
         let is_on_globe = !self.0.is_from_degrees || old[1].abs() <= 90.0;
-        match is_on_globe && new[0].is_finite() && new[1].is_finite() {
-            true => Ok(()),
-            false => Err(self.failure(old)),
+        if is_on_globe && new[0].is_finite() && new[1].is_finite() {
+            Ok(())
+        } else {
+            Err(self.failure(old))
         }
     }
 

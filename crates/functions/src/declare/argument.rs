@@ -159,9 +159,10 @@ pub(crate) enum Reader<'a, T: Argument<'a>> {
 impl<'a, T: Argument<'a>> Reader<'a, T> {
     pub fn new(call: &'a Call, place: usize) -> Result<Self> {
         let column = T::column(call, place);
-        match T::TYPE == ParameterType::Context || call.is_constant(place) {
-            true => T::value(&column, 0).map(Self::Constant),
-            false => Ok(Self::Rows(column)),
+        if T::TYPE == ParameterType::Context || call.is_constant(place) {
+            T::value(&column, 0).map(Self::Constant)
+        } else {
+            Ok(Self::Rows(column))
         }
     }
 

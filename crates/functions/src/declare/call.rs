@@ -37,7 +37,8 @@ impl Operand {
             ColumnarValue::Scalar(literal) => (literal.to_array()?, Some(literal)),
         };
         let is_geometry = GeometryType::of(array.data_type()).is_some();
-        let (mut crs, is_strict) = (None, of_type != ParameterType::NullableGeometry);
+        let mut crs = None;
+        let is_strict = of_type != ParameterType::NullableGeometry;
         array = match of_type {
             _ if of_type.holds_geometry() && is_geometry => Arc::new(unwrap_wkb(&array)?),
             ParameterType::Geometry
@@ -207,7 +208,8 @@ impl Call {
         mut push: impl FnMut(usize, &mut C) -> Result<()>,
     ) -> Result<ArrayRef> {
         let (nulls, expected) = self.survey();
-        let (mut column, mut row) = (C::new(expected), 0);
+        let mut column = C::new(expected);
+        let mut row = 0;
         let mut valid = nulls.as_ref().map(NullBuffer::valid_slices);
         while row < self.rows {
             let (start, end) = match &mut valid {

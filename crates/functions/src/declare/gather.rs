@@ -187,7 +187,8 @@ impl<B: Block> Views<B> {
         const MAX_BLOCK_BYTES: usize = 512 << 10;
         const USUAL_BYTES: usize = 24;
         self.seal();
-        let (rows, expected) = (self.views.values.len(), self.views.values.capacity());
+        let rows = self.views.values.len();
+        let expected = self.views.values.capacity();
         let each = self.sealed_bytes.checked_div(rows).map_or(USUAL_BYTES, |mean| mean + mean / 16);
         let needed = each.saturating_mul(expected - rows).min(MAX_BLOCK_BYTES);
         self.block = B::with_room(needed + self.wanted_room);
@@ -219,9 +220,10 @@ impl Views<String> {
     /// Adds text, and spares the buffer what fits in its view.
     #[inline(always)]
     pub fn push_text(&mut self, text: &str) -> Result<()> {
-        match text.len() <= INLINE_BYTES {
-            true => self.views.push(make_view(text.as_bytes(), 0, 0)),
-            false => self.push_with(|block| block.push_str(text))?,
+        if text.len() <= INLINE_BYTES {
+            self.views.push(make_view(text.as_bytes(), 0, 0))
+        } else {
+            self.push_with(|block| block.push_str(text))?
         }
         Ok(())
     }
@@ -231,7 +233,8 @@ impl Views<String> {
 fn view_of(value: &[u8], buffer: usize, offset: usize) -> u128 {
     match value.first_chunk().filter(|_| value.len() > INLINE_BYTES) {
         Some(prefix) => {
-            let (length, prefix) = (value.len() as u32, u32::from_le_bytes(*prefix));
+            let length = value.len() as u32;
+            let prefix = u32::from_le_bytes(*prefix);
             ByteView { length, prefix, buffer_index: buffer as u32, offset: offset as u32 }.into()
         }
         None => make_view(value, 0, 0),

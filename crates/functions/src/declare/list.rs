@@ -162,7 +162,8 @@ impl<T: Output> Gather for ListColumn<T> {
 
     fn finish(mut self, geometry: &GeometryType) -> ArrayRef {
         let items = finish_nested::<T>(self.items, geometry);
-        let (field, offsets) = (item_field(items.data_type().clone()), self.offsets.into());
+        let field = item_field(items.data_type().clone());
+        let offsets = self.offsets.into();
         Arc::new(ListArray::new(field, OffsetBuffer::new(offsets), items, self.nulls.finish()))
     }
 }

@@ -96,14 +96,16 @@ impl<'a> Argument<'a> for Checked<'a> {
     type Column = CheckedColumn<'a>;
 
     fn column(call: &'a Call, place: usize) -> Self::Column {
-        let (wkb, policy) = (call.array(place).as_binary_view(), call.settings().invalid_geometry);
+        let wkb = call.array(place).as_binary_view();
+        let policy = call.settings().invalid_geometry;
         CheckedColumn { wkb, policy, recent: RefCell::default() }
     }
 
     fn value(column: &Self::Column, row: usize) -> Result<Self> {
         const LARGE_BYTES: usize = 1024;
         const KEPT: usize = 32;
-        let (bytes, mut recent) = (column.wkb.value(row), column.recent.borrow_mut());
+        let bytes = column.wkb.value(row);
+        let mut recent = column.recent.borrow_mut();
         if let Some(known) =
             recent.iter().find(|known| std::ptr::eq(known.geometry().bytes(), bytes))
         {

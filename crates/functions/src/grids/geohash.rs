@@ -50,7 +50,8 @@ pub fn encode(position: Xy, length: usize) -> String {
 /// Narrows an axis of the world to the one of its 2³⁰ slices that holds `value`, and numbers it.
 fn narrow(cell: &mut Bounds, axis: usize, value: f64) -> u32 {
     const SLICES: u32 = 1 << 30;
-    let (start, width) = (cell.min[axis], (cell.max[axis] - cell.min[axis]) / f64::from(SLICES));
+    let start = cell.min[axis];
+    let width = (cell.max[axis] - cell.min[axis]) / f64::from(SLICES);
     let edge = |slice: u32| start + width * f64::from(slice);
     // The edges are exact, but rounding may carry a value just below one up to it.
     let guess = (((value - start) / width) as u32).min(SLICES - 1);
@@ -69,13 +70,15 @@ fn spread(bits: u32) -> u64 {
 pub fn fitting_length(bounds: &Bounds) -> usize {
     let mut cell = WORLD;
     let fits = |step: &usize| {
-        let (axis, middle) = (step % 2, middle(&cell, step % 2));
+        let axis = step % 2;
+        let middle = middle(&cell, step % 2);
         halve(&mut cell, axis, bounds.min[axis] > middle);
         bounds.min[axis] > middle || bounds.max[axis] < middle
     };
-    match bounds.min == bounds.max {
-        true => POINT_LENGTH,
-        false => (0..5 * POINT_LENGTH).take_while(fits).count() / 5,
+    if bounds.min == bounds.max {
+        POINT_LENGTH
+    } else {
+        (0..5 * POINT_LENGTH).take_while(fits).count() / 5
     }
 }
 

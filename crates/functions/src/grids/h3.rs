@@ -107,10 +107,11 @@ pub fn steps(count: i64) -> Result<u32> {
 
 /// Refuses to list `count` cells if that is too many. `fix` says how to ask for fewer.
 pub fn check_count(count: f64, fix: &str) -> Result<()> {
-    match count <= MAX_CELLS as f64 {
-        true => Ok(()),
-        false => Err(GeometryError::new(format!(
+    if count <= MAX_CELLS as f64 {
+        Ok(())
+    } else {
+        Err(GeometryError::new(format!(
             "the result would have more than {MAX_CELLS} cells\nhelp: {fix}"
-        ))),
+        )))
     }
 }

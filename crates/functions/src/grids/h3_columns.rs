@@ -18,7 +18,8 @@ pub fn cells_of_points(
         Some(position) if ground.is_as_given() => Ok(Some(position)),
         _ => ground.position(Geometry::parse(bytes)?),
     };
-    let (mut x, mut y) = (vec![0.0; points.len()], vec![0.0; points.len()]);
+    let mut x = vec![0.0; points.len()];
+    let mut y = vec![0.0; points.len()];
     for ((bytes, x), y) in points.iter().zip(&mut x).zip(&mut y) {
         [*x, *y] = bytes.map(position).transpose()?.flatten().unwrap_or([f64::NAN; 2]);
     }
@@ -35,7 +36,8 @@ pub fn cells_at(x: &Float64Array, y: &Float64Array, levels: &Int64Array) -> Resu
     };
     let has_nulls = x.null_count() + y.null_count() + levels.null_count() > 0
         || x.values().iter().fold(false, |any, x| any | x.is_nan());
-    let (mut cells, mut nulls) = (Vec::with_capacity(rows), NullBufferBuilder::new(rows));
+    let mut cells = Vec::with_capacity(rows);
+    let mut nulls = NullBufferBuilder::new(rows);
     let mut start = 0;
     while start < rows {
         // Rows go together for as long as none is NULL and the resolution stays the same.

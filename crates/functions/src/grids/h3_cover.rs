@@ -39,7 +39,8 @@ pub fn cover(
 
 /// The cells whose centres `polygons` cover, given every cell that their rings pass through.
 fn fill(polygons: Geometry<'_>, wall: HashSet<CellIndex>) -> Result<Vec<CellIndex>> {
-    let (mut candidates, mut seen) = (Vec::from_iter(wall.iter().copied()), wall);
+    let mut candidates = Vec::from_iter(wall.iter().copied());
+    let mut seen = wall;
     let wall_length = candidates.len();
     for place in 0..wall_length {
         add_neighbours(candidates[place], &mut seen, &mut candidates);

@@ -46,7 +46,8 @@ pub fn append_cells(
     out: &mut Vec<i64>,
 ) -> Result<()> {
     let lattices = &LATTICES[usize::from(u8::from(resolution))];
-    let (mut keys, mut usual) = ([0; CHUNK], &lattices[0]);
+    let mut keys = [0; CHUNK];
+    let mut usual = &lattices[0];
     KNOWN_CELLS.with_borrow_mut(|known| {
         for (x, y) in x.chunks(CHUNK).zip(y.chunks(CHUNK)) {
             // Most data lies on one face, and the rest is found a point at a time.
@@ -81,7 +82,8 @@ fn key_on_any_face(lattices: &[Lattice], position: Xy) -> Key {
 
 /// The face that holds `point`, unless it is NaN.
 fn nearest(lattices: &[Lattice], point: Vector) -> Option<&Lattice> {
-    let (mut nearest, mut greatest) = (None, 0.0);
+    let mut nearest = None;
+    let mut greatest = 0.0;
     for lattice in lattices {
         let closeness = dot(lattice.centre, point);
         if closeness > greatest {
@@ -93,7 +95,8 @@ fn nearest(lattices: &[Lattice], point: Vector) -> Option<&Lattice> {
 
 /// The low bits of a key's two coordinates, shifted by its face and resolution.
 fn slot_of(key: Key) -> usize {
-    let (mask, lattice) = ((1 << SIDE_BITS) - 1, key >> 48);
+    let mask = (1 << SIDE_BITS) - 1;
+    let lattice = key >> 48;
     let [a, b] = [key + 37 * lattice, (key >> 24) + 101 * lattice].map(|along| along & mask);
     (a << SIDE_BITS | b) as usize
 }
@@ -120,9 +123,11 @@ impl Lattice {
         let to_corner = sum([(1.0 / dot(corners[0], centre), corners[0]), (-1.0, centre)]);
         let scale = 2.0 / dot(to_corner, to_corner).sqrt() * 7f64.sqrt().powi(level.into());
         let turn = f64::from(level % 2) * (3.0f64 / 28.0).sqrt().asin();
-        let (ahead, left) = (unit(to_corner), cross(centre, unit(to_corner)));
+        let ahead = unit(to_corner);
+        let left = cross(centre, unit(to_corner));
         let axis = |angle: f64| {
-            let ((sine, cosine), length) = ((turn + angle).sin_cos(), scale / (PI / 3.0).sin());
+            let (sine, cosine) = (turn + angle).sin_cos();
+            let length = scale / (PI / 3.0).sin();
             sum([(length * cosine, ahead), (length * sine, left)])
         };
         let edge = |side: usize| {
@@ -146,16 +151,23 @@ impl Lattice {
         const ROUNDER: f64 = (3u64 << 51) as f64;
         let height = dot(self.centre, point);
         let reach = 1.0 / height;
-        let (a, b) = (dot(self.axes[0], point) * reach, dot(self.axes[1], point) * reach);
+        let a = dot(self.axes[0], point) * reach;
+        let b = dot(self.axes[1], point) * reach;
         let c = -a - b;
         let round = |along: f64| (along + ROUNDER) - ROUNDER;
-        let (i, j, k) = (round(a), round(b), round(c));
+        let i = round(a);
+        let j = round(b);
+        let k = round(c);
         // The three sum to zero at a hexagon's centre. The one that was rounded most gives way.
-        let (off_i, off_j, off_k) = ((a - i).abs(), (b - j).abs(), (c - k).abs());
+        let off_i = (a - i).abs();
+        let off_j = (b - j).abs();
+        let off_k = (c - k).abs();
         let i = if (off_i > off_j) & (off_i > off_k) { -j - k } else { i };
         let j = if (off_j > off_i) & (off_j > off_k) { -i - k } else { j };
 
-        let (a, b, limit) = (a - i, b - j, 1.0 - self.margin);
+        let a = a - i;
+        let b = b - j;
+        let limit = 1.0 - self.margin;
         let is_well_inside = ((a - b).abs() < limit)
             & ((a + a + b).abs() < limit)
             & ((a + b + b).abs() < limit)
@@ -201,14 +213,17 @@ fn direction([longitude, latitude]: Xy) -> Vector {
 fn sine_cosine(angle: f64) -> (f64, f64) {
     /// The reciprocal of each factorial.
     const TERMS: [f64; 22] = {
-        let (mut terms, mut power) = ([1.0; 22], 1);
+        let mut terms = [1.0; 22];
+        let mut power = 1;
         while power < terms.len() {
             terms[power] = terms[power - 1] / power as f64;
             power += 1;
         }
         terms
     };
-    let (mut sine, mut cosine, square) = (0.0, 0.0, angle * angle);
+    let mut sine = 0.0;
+    let mut cosine = 0.0;
+    let square = angle * angle;
     for [even, odd] in TERMS.as_chunks().0.iter().rev() {
         (sine, cosine) = (odd - square * sine, even - square * cosine);
     }
@@ -245,8 +260,10 @@ mod tests {
     /// A cell's centre, so that it is remembered, and then points ever nearer to its corners and
     /// edges, from both sides.
     fn awkward_points(cell: CellIndex) -> Vec<Xy> {
-        let (centre, corners) = (position(cell.into()), cell.boundary());
-        let (mut points, middle) = (vec![centre], direction(centre));
+        let centre = position(cell.into());
+        let corners = cell.boundary();
+        let mut points = vec![centre];
+        let middle = direction(centre);
         for (from, to) in corners.iter().zip(corners.iter().cycle().skip(1)) {
             for along in [0.0, 0.3] {
                 let [from, to] = [from, to].map(|corner| direction(position(*corner)));
@@ -271,7 +288,8 @@ mod tests {
         let places: Vec<Xy> = bases.chain(spread).chain([[180.0, 0.0], [0.0, 90.0]]).collect();
         for resolution in Resolution::range(Resolution::Zero, Resolution::Fifteen) {
             let lattices = &LATTICES[usize::from(u8::from(resolution))];
-            let (mut total, mut settled) = (0, 0);
+            let mut total = 0;
+            let mut settled = 0;
             for place in places.iter().skip(usize::from(u8::from(resolution)) % 3).step_by(3) {
                 let points = awkward_points(h3::cell_at(*place, resolution).unwrap());
                 let (x, y): (Vec<_>, Vec<_>) = points.iter().map(|[x, y]| (*x, *y)).unzip();

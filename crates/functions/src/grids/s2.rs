@@ -24,7 +24,8 @@ pub struct Cell(u64);
 impl Cell {
     /// The cell that SQL's signed integer stands for.
     pub fn from_id(id: i64) -> Result<Self> {
-        let (bits, zeros) = (id.cast_unsigned(), id.trailing_zeros());
+        let bits = id.cast_unsigned();
+        let zeros = id.trailing_zeros();
         if bits >> 61 < 6 && zeros <= 2 * MAX_LEVEL && zeros.is_multiple_of(2) {
             return Ok(Self(bits));
         }
@@ -69,7 +70,8 @@ impl Cell {
             let share = if u >= 0.0 { half } else { 1.0 - half };
             ((share * f64::from(1_u32 << level)) as u32).min((1 << level) - 1)
         });
-        let (mut cell, mut orientation) = (Self::face(face as u64), face & 1);
+        let mut cell = Self::face(face as u64);
+        let mut orientation = face & 1;
         for bit in (0..level).rev() {
             let quadrant = 2 * ((i >> bit) & 1) + ((j >> bit) & 1);
             let place = QUADRANTS[orientation].iter().take_while(|it| **it != quadrant).count();
@@ -81,7 +83,8 @@ impl Cell {
     /// The position at these shares of its width and its height.
     fn position(self, shares: Xy) -> Coord {
         let face = (self.0 >> 61) as usize;
-        let (mut corner, mut orientation) = ([0; 2], face & 1);
+        let mut corner = [0; 2];
+        let mut orientation = face & 1;
         for level in 1..=self.level() {
             let place = ((self.0 >> (61 - 2 * level)) & 3) as usize;
             let quadrant = QUADRANTS[orientation][place];
@@ -128,7 +131,8 @@ pub fn cover(geometry: Geometry<'_>, course: Course<'_>, level: u32) -> Result<V
     wall.sort_unstable();
     let mut cells: Vec<Cell> = met.by_points_and_lines.into_iter().chain(wall.clone()).collect();
     if !wall.is_empty() {
-        let (polygons, mut indexes) = (geodesy::on_map(met.traced.view()?)?, Indexes::default());
+        let polygons = geodesy::on_map(met.traced.view()?)?;
+        let mut indexes = Indexes::default();
         let mut polygons =
             Operand { bounded: Bounded::new(polygons.view()?), indexes: &mut indexes };
         for face in 0..6 {
@@ -154,8 +158,8 @@ fn fill(
     let wall = &wall[before(ids.start)..before(ids.end)];
     if wall.is_empty() {
         if polygons.locate(cell.position([0.5; 2]).position()) != Location::Exterior {
-            let (count, half) =
-                (1_u64 << (2 * (level - cell.level())), 1_u64 << (2 * (MAX_LEVEL - level)));
+            let count = 1_u64 << (2 * (level - cell.level()));
+            let half = 1_u64 << (2 * (MAX_LEVEL - level));
             check_count(cells.len() as f64 + count as f64, FIX)?;
             cells.extend((0..count).map(|place| Cell(ids.start + (2 * place + 1) * half)));
         }

@@ -37,7 +37,8 @@ pub fn along_edges<C: Copy + Eq + Hash>(
 ) -> Result<Met<C>> {
     check_size(course.trace(geometry, 1000.0)?.view()?, size)?;
     let traced = course.trace(geometry, PRECISION * size.side)?;
-    let (mut by_points_and_lines, mut by_rings) = (HashSet::new(), HashSet::new());
+    let mut by_points_and_lines = HashSet::new();
+    let mut by_rings = HashSet::new();
     for part in traced.view()?.parts() {
         let met =
             if part.kind() == Kind::Polygon { &mut by_rings } else { &mut by_points_and_lines };

@@ -195,7 +195,8 @@ fn st_iscollection(geometry: Header) -> bool {
 /// geometry is not.
 #[sql_function(names("ST_IsClosed"), edges = Any, example("ST_IsClosed('LINESTRING(0 0, 1 1, 0 0)')", "true"))]
 fn st_isclosed(geometry: Geometry<'_>) -> bool {
-    let (mut has_any, mut is_closed) = (false, true);
+    let mut has_any = false;
+    let mut is_closed = true;
     geometry.for_each_sequence(|coords| {
         let height = |place: usize| coords.get(place).map(|coord| coord.z);
         let is_level = || !coords.dimensions().has_z() || height(0) == height(coords.len() - 1);

@@ -82,7 +82,8 @@ fn st_scale_by_point(
     origin: Option<Geometry<'_>>,
     out: &mut Vec<u8>,
 ) -> Result<()> {
-    let (given, dimensions) = (coord_of(factors)?, factors.dimensions());
+    let given = coord_of(factors)?;
+    let dimensions = factors.dimensions();
     let z = if dimensions.has_z() { given.z } else { 1.0 };
     let m = if dimensions.has_m() { given.m } else { 1.0 };
     let origin = origin.map(coord_of).transpose()?.unwrap_or_default();

@@ -125,8 +125,8 @@ fn st_expand_each(
     dm: Option<f64>,
     out: &mut Vec<u8>,
 ) {
-    let (bounds @ Bounds { min, max }, dimensions) =
-        (Bounded::new(geometry).bounds, geometry.dimensions());
+    let bounds @ Bounds { min, max } = Bounded::new(geometry).bounds;
+    let dimensions = geometry.dimensions();
     if bounds.is_empty() {
         return out.extend_from_slice(geometry.bytes());
     }
@@ -142,13 +142,11 @@ fn st_expand_each(
             let end = is_present.then(|| extreme(geometry, ordinate, choose)).flatten();
             end.unwrap_or(0.0) + sign * by.unwrap_or(0.0)
         };
-        let (z, m) = (
-            end(dimensions.has_z(), |coord| coord.z, dz),
-            end(dimensions.has_m(), |coord| coord.m, dm),
-        );
+        let z = end(dimensions.has_z(), |coord| coord.z, dz);
+        let m = end(dimensions.has_m(), |coord| coord.m, dm);
         Coord { x: x + sign * dx, y: y + sign * dy, z, m }
     };
-    let (low, high) =
-        (corner(min, f64::min as fn(f64, f64) -> f64, -1.0), corner(max, f64::max, 1.0));
+    let low = corner(min, f64::min as fn(f64, f64) -> f64, -1.0);
+    let high = corner(max, f64::max, 1.0);
     out.extend(Wkb::polygon(dimensions, boxes::sloping_ring([low, high])).0);
 }

@@ -129,11 +129,10 @@ fn st_transform_xy(
     to: CrsArgument<'_>,
     always_xy: bool,
 ) -> Result<Geometries> {
-    match always_xy {
-        true => st_transform_from(geometry, from, to),
-        false => plan_err!(
-            "x is always longitude or easting\nhelp: to swap x and y, use ST_FlipCoordinates"
-        ),
+    if always_xy {
+        st_transform_from(geometry, from, to)
+    } else {
+        plan_err!("x is always longitude or easting\nhelp: to swap x and y, use ST_FlipCoordinates")
     }
 }
 

@@ -84,7 +84,8 @@ fn h3_cover(
     full_cover: Option<bool>,
     ground: Wgs84<'_>,
 ) -> Result<List<i64>> {
-    let (resolution, is_full) = (h3::resolution(resolution)?, full_cover.unwrap_or(false));
+    let resolution = h3::resolution(resolution)?;
+    let is_full = full_cover.unwrap_or(false);
     let cells = ground.0.along_edges(geometry, |geometry, course| {
         h3_cover::cover(geometry, course, resolution, is_full)
     })?;

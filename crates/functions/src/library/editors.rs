@@ -307,8 +307,8 @@ fn st_snap(
     tolerance: Distance<'_>,
 ) -> Result<Wkb> {
     tolerance.as_tolerance([geometry, reference], |[geometry, reference], tolerance| {
-        let (reference, tolerance) =
-            (topology::finite_to_geos(reference)?, limit::finite("the tolerance", tolerance)?);
+        let reference = topology::finite_to_geos(reference)?;
+        let tolerance = limit::finite("the tolerance", tolerance)?;
         topology::apply(geometry, |geometry| geometry.snap(&reference, tolerance))
     })
 }
@@ -369,8 +369,8 @@ fn st_lineextend(
     )
 )]
 fn st_wrapx(geometry: Geometry<'_>, wrap: f64, shift: f64, settings: &Settings) -> Result<Wkb> {
-    let (x, shift) =
-        (limit::finite("the place to wrap", wrap)?, limit::finite("the shift", shift)?);
+    let x = limit::finite("the place to wrap", wrap)?;
+    let shift = limit::finite("the shift", shift)?;
     overlay::wrap_x(geometry, x, shift, settings.invalid_geometry)
 }
 

@@ -254,9 +254,10 @@ fn st_asgeojson(
     if let Some((crs, srid)) = input.crs.as_ref().zip(srid.0)
         && (has(2) || has(4) || (has(8) && srid != 4326))
     {
-        let name = match has(4) {
-            true => format!("urn:ogc:def:crs:{}", crs.to_string().replace(':', "::")),
-            false => crs.to_string(),
+        let name = if has(4) {
+            format!("urn:ogc:def:crs:{}", crs.to_string().replace(':', "::"))
+        } else {
+            crs.to_string()
         };
         members += &format!(r#","crs":{{"type":"name","properties":{{"name":"{name}"}}}}"#);
     }

@@ -61,9 +61,12 @@ fn st_asgml_version(
             "8 is not an option\nhelp: the options are 1, 2, 4, 16 and 32, or a sum of them",
         ));
     }
-    let srs_name = input.crs.as_ref().and_then(Crs::code).map(|(authority, code)| match has(1) {
-        true => format!("urn:ogc:def:crs:{authority}::{code}"),
-        false => format!("{authority}:{code}"),
+    let srs_name = input.crs.as_ref().and_then(Crs::code).map(|(authority, code)| {
+        if has(1) {
+            format!("urn:ogc:def:crs:{authority}::{code}")
+        } else {
+            format!("{authority}:{code}")
+        }
     });
     let markup = Markup {
         language: if is_gml3 { Language::Gml3 } else { Language::Gml2 },
@@ -191,9 +194,12 @@ fn to_twkb(
     Degrees(is_in_degrees): Degrees,
 ) -> Result<Cow<'static, [u8]>> {
     let dimensions = geometry.dimensions();
-    let extra = |is_present: bool, name: &str, places: Option<i64>| match is_present {
-        true => limit::between(name, places.unwrap_or(0), 0, 7),
-        false => Ok(places.unwrap_or(0) & 7),
+    let extra = |is_present: bool, name: &str, places: Option<i64>| {
+        if is_present {
+            limit::between(name, places.unwrap_or(0), 0, 7)
+        } else {
+            Ok(places.unwrap_or(0) & 7)
+        }
     };
     let decimals = [
         limit::between("prec", xy.0.unwrap_or(if is_in_degrees { 5 } else { 0 }), -7, 7)?,

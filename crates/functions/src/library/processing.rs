@@ -25,8 +25,8 @@ fn st_convexhull(geometry: Geometry<'_>) -> Result<Wkb> {
     example("ST_Area(ST_ConcaveHull('MULTIPOINT(0 0, 2 3, 4 0, 2 2)', 0))", "2.0")
 )]
 fn st_concavehull(geometry: Geometry<'_>, ratio: f64, allow_holes: Option<bool>) -> Result<Wkb> {
-    let (ratio, allows_holes) =
-        (limit::fraction("the ratio", ratio)?, allow_holes.unwrap_or(false));
+    let ratio = limit::fraction("the ratio", ratio)?;
+    let allows_holes = allow_holes.unwrap_or(false);
     if geometry.kind().is_area() && !geometry.is_empty() {
         validity::check(geometry)?;
         return raw::hull_of_polygons(geometry, ratio, allows_holes);

@@ -166,7 +166,8 @@ pub(crate) fn fill_heights(geometry: Geometry<'_>, default: f64) -> Wkb {
         let known: Vec<_> = (0..out.len()).filter(|place| !out[*place].z.is_nan()).collect();
         for (&from, &to) in known.iter().zip(known.iter().skip(1)) {
             let step = |place: usize| measure::distance(path.xy(place - 1), path.xy(place));
-            let (length, mut along): (f64, f64) = ((from + 1..=to).map(step).sum(), 0.0);
+            let length: f64 = (from + 1..=to).map(step).sum();
+            let mut along: f64 = 0.0;
             for place in from + 1..to {
                 along += step(place);
                 let share = if length > 0.0 { along / length } else { 0.0 };
@@ -236,9 +237,10 @@ fn write_paths(
         Shape::Collection(members) => {
             for member in members {
                 let start = writer.end();
-                match write_paths(member, writer, path) {
-                    true => writer.rewind(start),
-                    false => count += 1,
+                if write_paths(member, writer, path) {
+                    writer.rewind(start)
+                } else {
+                    count += 1;
                 }
             }
         }

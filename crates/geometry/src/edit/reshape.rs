@@ -32,7 +32,8 @@ pub fn extend(
     backward: impl FnOnce([Xy; 2]) -> Result<f64>,
     forward: impl FnOnce([Xy; 2]) -> Result<f64>,
 ) -> Result<Wkb> {
-    let (first, last) = (beyond(line.iter(), backward)?, beyond(line.iter().rev(), forward)?);
+    let first = beyond(line.iter(), backward)?;
+    let last = beyond(line.iter().rev(), forward)?;
     Ok(Wkb::line(line.dimensions(), first.into_iter().chain(line.iter()).chain(last)))
 }
 

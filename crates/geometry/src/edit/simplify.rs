@@ -109,9 +109,8 @@ pub fn remove_repeated(geometry: Geometry<'_>, tolerance: f64) -> Wkb {
             for (place, coord) in path.iter().enumerate() {
                 let remaining = path.len() - place;
                 let repeats = out.len() + remaining > role.least()
-                    && out.last().is_some_and(|last| match tolerance > 0.0 {
-                        true => is_near(*last, coord),
-                        false => *last == coord,
+                    && out.last().is_some_and(|last| {
+                        if tolerance > 0.0 { is_near(*last, coord) } else { *last == coord }
                     });
                 if repeats && remaining > 1 {
                     continue;

@@ -54,9 +54,8 @@ pub fn snap_to_grid(geometry: Geometry<'_>, Grid { origin, size }: Grid) -> Resu
     if size == Coord::default() {
         return Ok(geometry.into());
     }
-    let snap = |value: f64, origin: f64, size: f64| match size > 0.0 {
-        true => ((value - origin) / size).round_ties_even() * size + origin,
-        false => value,
+    let snap = |value: f64, origin: f64, size: f64| {
+        if size > 0.0 { ((value - origin) / size).round_ties_even() * size + origin } else { value }
     };
     Ok(rebuild(geometry, |role, path, out| {
         out.extend(path.iter().map(|coord| Coord {

@@ -98,7 +98,8 @@ impl Arc {
     /// Its point that is nearest to `point`.
     pub fn nearest(self, point: Vector) -> Vector {
         let Self(start, end) = self;
-        let (from_start, from_end) = (add_scaled(point, -1.0, start), add_scaled(point, -1.0, end));
+        let from_start = add_scaled(point, -1.0, start);
+        let from_end = add_scaled(point, -1.0, end);
         let foot = self.normal().and_then(|normal| {
             let is_abreast = dot(from_start, cross(normal, start)) > 0.0
                 && dot(from_end, cross(normal, end)) < 0.0;

@@ -178,7 +178,8 @@ fn pieces(geometry: Geometry<'_>, radius: f64) -> Vec<Wkb> {
 /// antimeridian.
 fn boundary_on_globe(area: Geometry<'_>) -> Result<Wkb> {
     let line = |path: &[Xy]| Wkb::line(Dimensions::Xy, path.iter().map(|&[x, y]| Coord::xy(x, y)));
-    let (mut lines, mut seams) = (Vec::new(), [Vec::new(), Vec::new()]);
+    let mut lines = Vec::new();
+    let mut seams = [Vec::new(), Vec::new()];
     area.for_each_sequence(|ring| {
         let mut run: Vec<Xy> = Vec::new();
         for (from, to) in edges(ring) {

@@ -17,7 +17,8 @@ pub fn centroid(geometry: Geometry<'_>) -> Result<Option<Xy>> {
     if geometry.is_empty() || geometry.as_point().is_some() {
         return Ok(geometry.as_point().map(|point| point.position()));
     }
-    let (mut length, mut of_lines) = (0.0, [0.0; 3]);
+    let mut length = 0.0;
+    let mut of_lines = [0.0; 3];
     for_each_arc(geometry, |edge| {
         length += edge.angle();
         of_lines = add_scaled(of_lines, arc::chord(edge.0, edge.1), edge.at(0.5));

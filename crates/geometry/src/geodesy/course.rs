@@ -32,7 +32,8 @@ impl Course<'_> {
             Self::Projected(_) => Bounded::new(geometry).check_finite()?,
         }
         let flat = edit::flatten(geometry);
-        let (mut room, mut failure) = (MAX_ADDED, None);
+        let mut room = MAX_ADDED;
+        let mut failure = None;
         let traced = edit::rebuild(flat.view()?, |_, path, out| {
             if failure.is_none() {
                 match self.follow(path.positions().collect(), tolerance, &mut room) {

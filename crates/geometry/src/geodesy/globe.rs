@@ -120,9 +120,10 @@ impl Globe {
         let east = wrap_longitude(b[0] - a[0]);
         let near = haversine(b[1] - a[1]) + scale * haversine(east);
         // The arcsine loses digits near 1, so a far point is measured from its antipode.
-        let half_angle = match near <= 0.5 {
-            true => near.sqrt().asin(),
-            false => (haversine(b[1] + a[1]) + scale * haversine(180.0 - east.abs())).sqrt().acos(),
+        let half_angle = if near <= 0.5 {
+            near.sqrt().asin()
+        } else {
+            (haversine(b[1] + a[1]) + scale * haversine(180.0 - east.abs())).sqrt().acos()
         };
         2.0 * half_angle * self.equatorial_radius
     }
@@ -148,7 +149,8 @@ impl Globe {
         metres: f64,
     ) -> Result<bool> {
         super::check(a).and(super::check(b))?;
-        let (a, b) = (a.coords(), b.coords());
+        let a = a.coords();
+        let b = b.coords();
         let (Some(from), Some(to)) = (a.first(), b.first()) else { return Ok(true) };
         // By the triangle inequality, only vertices that are far from a pivot need to be compared.
         let pivot = super::Course::Arc.between(from.position(), to.position(), 0.5);
@@ -194,7 +196,8 @@ impl FromStr for Globe {
         let read = || {
             let fields = text.trim().strip_prefix("SPHEROID")?.strip_suffix([']', ')'])?;
             let mut numbers = fields.rsplitn(3, ',').map(|field| field.trim().parse::<f64>().ok());
-            let (inverse, radius) = (numbers.next()??, numbers.next()??);
+            let inverse = numbers.next()??;
+            let radius = numbers.next()??;
             Self::new(radius, if inverse == 0.0 { radius } else { radius - radius / inverse })
         };
         read().ok_or_else(|| {

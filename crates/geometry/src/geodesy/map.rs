@@ -69,10 +69,12 @@ fn enclosed(ring: Coords<'_>) -> Result<Wkb> {
             &shifts.map(|shift| clip(shifted(shift).collect())).collect::<Result<Vec<_>>>()?,
         );
     };
-    let (turn, reach) = (laps[laps.len() - 1], (most - least) as i64 + 1);
+    let turn = laps[laps.len() - 1];
+    let reach = (most - least) as i64 + 1;
     let mut shell: Vec<Coord> =
         (-reach..=reach).flat_map(|lap| shifted(lap as f64 * turn)).collect();
-    let (first, last) = (shell[0], shell[shell.len() - 1]);
+    let first = shell[0];
+    let last = shell[shell.len() - 1];
     shell.extend([Coord::xy(last.x, pole), Coord::xy(first.x, pole), first]);
     clip(shell)
 }

@@ -66,7 +66,8 @@ impl Globe {
         Ok(edit::rebuild(geometry, |_, path, out| {
             out.extend(path.get(0));
             for (start, end) in path.segments() {
-                let (from, to) = (start.position(), end.position());
+                let from = start.position();
+                let to = end.position();
                 let pieces = (self.distance(from, to) / max_length).ceil() as usize;
                 let pieces = pieces.next_power_of_two();
                 out.extend((1..pieces).map(|piece| {

@@ -38,9 +38,10 @@ use crate::{Geometry, GeometryError, Result, Xy};
 /// Refuses a position that is not a longitude and a latitude. Longitudes may wrap round.
 #[inline]
 pub fn check_position(position: Xy) -> Result<()> {
-    match position[0].is_finite() && position[1].abs() <= 90.0 {
-        true => Ok(()),
-        false => Err(off_the_globe(position)),
+    if position[0].is_finite() && position[1].abs() <= 90.0 {
+        Ok(())
+    } else {
+        Err(off_the_globe(position))
     }
 }
 
@@ -60,11 +61,10 @@ fn off_the_globe([x, y]: Xy) -> GeometryError {
     if !(x.is_finite() && y.is_finite()) {
         return GeometryError::new("a geometry has a NaN or infinite coordinate");
     }
-    let help = match x.abs() <= 90.0 && y.abs() <= 360.0 {
-        true => "x is longitude and y is latitude; if they are swapped, use ST_FlipCoordinates",
-        false => {
-            "check that x and y are not swapped; if they are projected, name their CRS with ST_SetSRID"
-        }
+    let help = if x.abs() <= 90.0 && y.abs() <= 360.0 {
+        "x is longitude and y is latitude; if they are swapped, use ST_FlipCoordinates"
+    } else {
+        "check that x and y are not swapped; if they are projected, name their CRS with ST_SetSRID"
     };
     GeometryError::new(format!("the latitude of POINT({x} {y}) is beyond ±90\nhelp: {help}"))
 }

@@ -112,7 +112,8 @@ impl<'a> Outline<'a> {
             if a.holds(b) || b.holds(a) {
                 return Some(0.0);
             }
-            let (mut chord, mut nearest) = (reach, None);
+            let mut chord = reach;
+            let mut nearest = None;
             a.arcs.visit_near(&b.arcs, reach, |a, b| {
                 let points = a.nearest_pair(*b);
                 let between = arc::chord(points[0], points[1]);
@@ -133,7 +134,8 @@ impl<'a> Outline<'a> {
 
 impl<'a> Part<'a> {
     fn new(geometry: Geometry<'a>) -> Option<Self> {
-        let (mut arcs, mut start) = (Vec::with_capacity(geometry.coord_count()), None);
+        let mut arcs = Vec::with_capacity(geometry.coord_count());
+        let mut start = None;
         geometry.for_each_sequence(|coords| start = start.or_else(|| coords.positions().next()));
         let start = start?;
         for_each_arc(geometry, |arc| arcs.push(arc));

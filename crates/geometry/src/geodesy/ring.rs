@@ -79,7 +79,9 @@ fn encloses(ring: Coords<'_>, point: Xy) -> bool {
     let east_of_point = |position: Xy| wrap_longitude(position[0] - point[0]);
     let lap = |degrees: f64, laps: f64| laps - f64::from(degrees <= 0.0);
     let passes_north = |&(from, to): &(Xy, Xy)| {
-        let (start, end, moved) = (east_of_point(from), east_of_point(to), eastward(from, to));
+        let start = east_of_point(from);
+        let end = east_of_point(to);
+        let moved = eastward(from, to);
         if lap(start, 0.0) == lap(end, ((start + moved - end) / 360.0).round()) {
             return false;
         }

@@ -24,7 +24,8 @@ impl Globe {
                 (sin, cos, radius * cos, radius * (1.0 - squared_eccentricity) * sin)
             });
         let turn = 4.0 * (wrap_longitude(b[0] - a[0]).to_radians() / 2.0).sin().powi(2);
-        let (out, up) = (out_b - out_a, up_b - up_a);
+        let out = out_b - out_a;
+        let up = up_b - up_a;
         let squared_chord = out * out + up * up + turn * (out_a * out_b);
         if squared_chord == 0.0 {
             return Some(0.0);
@@ -47,8 +48,8 @@ impl Globe {
         if !(east.abs() < 0.1 && north.abs() < 0.1 && self.flattening < 0.004) {
             return None;
         }
-        let ([east, north], squared_eccentricity) =
-            ([east, north].map(f64::to_radians), self.squared_eccentricity());
+        let [east, north] = [east, north].map(f64::to_radians);
+        let squared_eccentricity = self.squared_eccentricity();
         let sines = [a[1], b[1]].map(|latitude| latitude.to_radians().sin());
         // The area from the equator to each latitude, for a radian of longitude.
         let [zone_a, zone_b] = sines.map(|sin| {
@@ -86,7 +87,8 @@ mod tests {
 
     #[test]
     fn agrees_with_the_general_method() {
-        let (mut random, mut compared) = (StdRng::seed_from_u64(1), [0; 2]);
+        let mut random = StdRng::seed_from_u64(1);
+        let mut compared = [0; 2];
         let geodesic = Globe::WGS84.geodesic();
         for _ in 0..20_000 {
             let a = [random.random_range(-180.0..180.0), random.random_range(-89.5..89.5)];

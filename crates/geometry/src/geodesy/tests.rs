@@ -69,7 +69,8 @@ fn bounds_cover_whatever_a_triangle_holds() {
         let corners: [Xy; 3] = [position(), position(), position()];
         let [a, b, c] = corners.map(|[x, y]| format!("{x} {y}"));
         let triangle = shape(&format!("POLYGON(({a}, {b}, {c}, {a}))"));
-        let (triangle, [a, b, c]) = (triangle.view().unwrap(), corners.map(unit_vector));
+        let triangle = triangle.view().unwrap();
+        let [a, b, c] = corners.map(unit_vector);
         for point in std::iter::repeat_with(&mut position).take(30) {
             let vector = unit_vector(point);
             let is_inside = [(a, b), (b, c), (c, a)].iter().all(|(from, to)| {

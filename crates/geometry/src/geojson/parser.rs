@@ -8,7 +8,8 @@ use crate::{Coord, Dimensions, GeometryError, Kind, MAX_NESTING, Result, WkbWrit
 ///
 /// Gives the JSON text of the object's `crs` member, or of its members', which must all be the same.
 pub fn read_next<'a>(json: &mut Json<'a>, out: &mut Vec<u8>) -> Result<Option<&'a str>> {
-    let (start, length) = (*json, out.len());
+    let start = *json;
+    let length = out.len();
     let mut dimensions = Dimensions::Xy;
     loop {
         match object(json, &mut WkbWriter::new(out, dimensions), 0) {
@@ -55,7 +56,9 @@ fn object<'a>(
 ) -> Result<Option<&'a str>, Stop> {
     const NO_TYPE: &str = "a geometry has no \"type\" member that names a GeoJSON geometry type";
     const TWICE: &str = "a geometry has its coordinates twice";
-    let (mut declared, mut written, mut crs) = (None, None, None);
+    let mut declared = None;
+    let mut written = None;
+    let mut crs = None;
     let mut has_coordinates = false;
     json.object(|json, key| {
         let (kind, is_member_list) = match key.decode(&mut String::new()) {
@@ -180,7 +183,8 @@ fn ring(json: &mut Json<'_>, writer: &mut WkbWriter<'_>) -> Result<bool, Stop> {
     let place = writer.reserve_count();
     let first = position(json, dimensions)?;
     writer.coord(first);
-    let (mut last, mut count) = (first, 1);
+    let mut last = first;
+    let mut count = 1;
     while json.continues(b']')? {
         last = position(json, dimensions)?;
         writer.coord(last);

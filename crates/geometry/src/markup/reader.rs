@@ -83,7 +83,8 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn append(mut self, text: &str, out: &mut Vec<u8>) -> Result<()> {
         let draft = self.geometry(&Element::parse(text)?, Axes::default())?;
-        let (start, dimensions) = (out.len(), Dimensions::new(self.has_z == Some(true), false));
+        let start = out.len();
+        let dimensions = Dimensions::new(self.has_z == Some(true), false);
         draft.write(&mut WkbWriter::new(out, dimensions));
         // This refuses open rings, and members that their collection cannot hold.
         crate::Geometry::parse(&out[start..]).map(drop)

@@ -93,7 +93,8 @@ impl Markup<'_> {
 
     /// Appends the bounding box of `geometry`, in GML.
     pub fn write_box(self, geometry: Geometry<'_>, out: &mut String) {
-        let (is_gml3, has_z) = (self.language == Language::Gml3, geometry.dimensions().has_z());
+        let is_gml3 = self.language == Language::Gml3;
+        let has_z = geometry.dimensions().has_z();
         let name = if is_gml3 { "Envelope" } else { "Box" };
         self.start(name, out);
         self.name_crs(out);

@@ -54,11 +54,10 @@ impl Outlined<'_> {
             Some(_) => ControlFlow::Break(()),
             None => ControlFlow::Continue(()),
         });
-        match edges.is_break() {
-            true => Contact::EdgesMeet,
-            false => {
-                Contact::Apart { first: self.share_inside(other), second: other.share_inside(self) }
-            }
+        if edges.is_break() {
+            Contact::EdgesMeet
+        } else {
+            Contact::Apart { first: self.share_inside(other), second: other.share_inside(self) }
         }
     }
 

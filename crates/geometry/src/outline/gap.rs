@@ -30,7 +30,8 @@ impl Gap {
 
 impl Outlined<'_> {
     pub fn gap(self, other: Self) -> Gap {
-        let (vertex, edge) = (self.coords(0).xy(0), other.edge(0, 0).ends);
+        let vertex = self.coords(0).xy(0);
+        let edge = other.edge(0, 0).ends;
         let mut gap =
             Gap { squared: f64::INFINITY, offsets: [0; 2], vertex, edge, is_vertex_first: true };
         self.narrow(self.root(), other, other.root(), true, &mut gap);
@@ -42,7 +43,8 @@ impl Outlined<'_> {
             self.narrow_from_vertices(node, other, other_node, is_first, gap);
             other.narrow_from_vertices(other_node, self, node, !is_first, gap);
         } else if opens_first(node, other_node) {
-            let (mut children, mut count) = ([(f64::INFINITY, node); FAN_OUT], 0);
+            let mut children = [(f64::INFINITY, node); FAN_OUT];
+            let mut count = 0;
             for child in self.children(node) {
                 children[count] = (self.bounds(child).squared_gap(other.bounds(other_node)), child);
                 count += 1;
@@ -67,8 +69,8 @@ impl Outlined<'_> {
         is_first: bool,
         gap: &mut Gap,
     ) {
-        let (start, stride) =
-            (self.outline.runs[run.place].offset as usize, self.geometry.dimensions().stride());
+        let start = self.outline.runs[run.place].offset as usize;
+        let stride = self.geometry.dimensions().stride();
         for (place, vertex) in self.coords(run.place).positions().enumerate() {
             let at = Bounds::of_point(vertex);
             if at.squared_gap(other.bounds(other_run)) > gap.squared {
@@ -80,8 +82,8 @@ impl Outlined<'_> {
                 if at.squared_gap(&Bounds::of_segment(edge.ends)) > gap.squared {
                     continue;
                 }
-                let (squared, mut offsets) =
-                    (squared_to_segment(vertex, edge.ends), [start + place * stride, edge.offset]);
+                let squared = squared_to_segment(vertex, edge.ends);
+                let mut offsets = [start + place * stride, edge.offset];
                 offsets.rotate_left(usize::from(!is_first));
                 if (squared, offsets) < (gap.squared, gap.offsets) {
                     *gap = Gap {

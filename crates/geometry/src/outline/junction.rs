@@ -34,7 +34,8 @@ impl Junction {
         let step =
             |from: Xy, to: Xy| [0, 1].map(|axis| as_integer(to[axis]) - as_integer(from[axis]));
         let cross = |u: &[BigInt; 2], v: &[BigInt; 2]| &u[0] * &v[1] - &u[1] * &v[0];
-        let (along_first, along_second) = (step(a, b), step(c, d));
+        let along_first = step(a, b);
+        let along_second = step(c, d);
         let whole = cross(&along_first, &along_second);
         let part = cross(&step(a, c), &along_second);
         let numerator = as_integer(a[axis]) * &whole + part * &along_first[axis];
@@ -52,7 +53,8 @@ impl Junction {
         if doubt == 0.0 || (self.position[axis] - other.position[axis]).abs() > doubt {
             return self.position[axis].total_cmp(&other.position[axis]);
         }
-        let (ours, theirs) = (self.exactly(axis), other.exactly(axis));
+        let ours = self.exactly(axis);
+        let theirs = other.exactly(axis);
         (ours.0 * theirs.1).cmp(&(theirs.0 * ours.1))
     }
 }

@@ -109,7 +109,8 @@ impl Outline {
         let runs = geometry.bytes().len() / (16 * EDGES_PER_RUN) + 1;
         self.runs.reserve(runs);
         self.boxes.reserve(runs + runs.div_ceil(FAN_OUT - 1));
-        let (start, mut polygons) = (geometry.bytes().as_ptr().addr(), 0);
+        let start = geometry.bytes().as_ptr().addr();
+        let mut polygons = 0;
         let mut add_part = |part: Geometry<'_>| match part.shape() {
             Shape::Polygon(mut rings) => {
                 polygons += 1;
@@ -166,7 +167,8 @@ impl<'a> Outlined<'a> {
     }
 
     fn children(self, node: Node) -> impl Iterator<Item = Node> + Clone + use<> {
-        let (levels, level) = (&self.outline.levels, node.level - 1);
+        let levels = &self.outline.levels;
+        let level = node.level - 1;
         let places = node.place * FAN_OUT
             ..(levels[level + 1] - levels[level]).min((node.place + 1) * FAN_OUT);
         places.map(move |place| Node { level, place })
@@ -174,7 +176,8 @@ impl<'a> Outlined<'a> {
 
     #[inline]
     fn coords(self, run: usize) -> Coords<'a> {
-        let (run, dimensions) = (self.outline.runs[run], self.geometry.dimensions());
+        let run = self.outline.runs[run];
+        let dimensions = self.geometry.dimensions();
         let bytes = &self.geometry.bytes()[run.offset as usize..];
         Coords::new(&bytes[..usize::from(run.vertices) * dimensions.stride()], dimensions)
     }
@@ -182,7 +185,8 @@ impl<'a> Outlined<'a> {
     /// The edge at `place` in a run.
     #[inline]
     fn edge(self, run: usize, place: usize) -> Edge {
-        let (coords, stride) = (self.coords(run), self.geometry.dimensions().stride());
+        let coords = self.coords(run);
+        let stride = self.geometry.dimensions().stride();
         let end = if coords.bytes().len() > stride { place + 1 } else { place };
         let offset = self.outline.runs[run].offset as usize + place * stride;
         Edge { ends: [coords.xy(place), coords.xy(end)], offset }
@@ -208,8 +212,9 @@ impl<'a> Outlined<'a> {
 
     /// Locates `point` in the geometry's polygons, as [`crate::locate::in_area`] does.
     pub fn locate(self, point: Xy) -> Location {
-        let (mut location, mut polygon, mut crossings) =
-            (Location::Exterior, 0, Crossings::default());
+        let mut location = Location::Exterior;
+        let mut polygon = 0;
+        let mut crossings = Crossings::default();
         let _ = self.visit_runs(self.root(), &ray_from(point), &mut |run| {
             let of_run = self.outline.runs[run].polygon;
             if of_run != polygon {

@@ -36,7 +36,8 @@ impl EdgeBoxes {
         }
         let ends = |axis: usize, is_least: bool| {
             std::array::from_fn(|edge| {
-                let (from, to) = (axes[axis][edge], axes[axis][edge + 1]);
+                let from = axes[axis][edge];
+                let to = axes[axis][edge + 1];
                 if (from < to) == is_least { from } else { to }
             })
         };
@@ -104,7 +105,8 @@ impl<F: FnMut(Edge, Edge) -> ControlFlow<()>> Walk<F> {
         second: Outlined<'_>,
         other_node: Node,
     ) -> ControlFlow<()> {
-        let (window, other_window) = (first.bounds(node), second.bounds(other_node));
+        let window = first.bounds(node);
+        let other_window = second.bounds(other_node);
         if node.level + other_node.level > 0 {
             let opens_first = opens_first(node, other_node);
             let (tree, parent, window) = if opens_first {
@@ -116,9 +118,10 @@ impl<F: FnMut(Edge, Edge) -> ControlFlow<()>> Walk<F> {
             for child in
                 tree.children(parent).filter(|child| tree.bounds(*child).intersects(window))
             {
-                match opens_first {
-                    true => self.between(first, child, second, other_node)?,
-                    false => self.between(first, node, second, child)?,
+                if opens_first {
+                    self.between(first, child, second, other_node)?
+                } else {
+                    self.between(first, node, second, child)?
                 }
             }
             return ControlFlow::Continue(());
@@ -171,14 +174,10 @@ impl Outlined<'_> {
         other: Self,
         visit: impl FnMut(Edge, Edge) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        match self.bounds(self.root()).intersects(other.bounds(other.root())) {
-            true => Walk { steps_left: usize::MAX, visit }.between(
-                self,
-                self.root(),
-                other,
-                other.root(),
-            ),
-            false => ControlFlow::Continue(()),
+        if self.bounds(self.root()).intersects(other.bounds(other.root())) {
+            Walk { steps_left: usize::MAX, visit }.between(self, self.root(), other, other.root())
+        } else {
+            ControlFlow::Continue(())
         }
     }
 }

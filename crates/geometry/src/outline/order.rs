@@ -34,8 +34,8 @@ fn halve<T>(items: &mut [(Xy, T)]) {
     }
     let Bounds { min, max } =
         items.iter().fold(Bounds::EMPTY, |all, (at, _)| all.union(&Bounds::of_point(*at)));
-    let (axis, half) =
-        (usize::from(max[1] - min[1] > max[0] - min[0]), items.len().next_power_of_two() / 2);
+    let axis = usize::from(max[1] - min[1] > max[0] - min[0]);
+    let half = items.len().next_power_of_two() / 2;
     items.select_nth_unstable_by(half, |a, b| a.0[axis].total_cmp(&b.0[axis]));
     let (lower, upper) = items.split_at_mut(half);
     halve(lower);

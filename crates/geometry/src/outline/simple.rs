@@ -29,7 +29,8 @@ impl Outlined<'_> {
         for (place, run) in self.outline.runs.iter().enumerate() {
             expected += usize::from(!run.starts_sequence);
             let mut vertices = self.coords(place).positions();
-            let (mut before, mut corner) = (vertices.next()?, vertices.next()?);
+            let mut before = vertices.next()?;
+            let mut corner = vertices.next()?;
             if before == corner {
                 return None;
             }
@@ -63,12 +64,14 @@ impl Outlined<'_> {
             // The other rings that the ray from the vertex crosses an odd number of times.
             let mut around = SmallVec::<[Run; 4]>::new();
             let walk = self.visit_runs(self.root(), &ray_from(vertex), &mut |place| {
-                let (run, mut crossings) = (runs[place], Crossings::default());
+                let run = runs[place];
+                let mut crossings = Crossings::default();
                 crossings.add(self.coords(place), vertex);
                 if crossings.is_odd && run.sequence != own.sequence {
-                    match around.last().is_some_and(|last| last.sequence == run.sequence) {
-                        true => _ = around.pop(),
-                        false => around.push(run),
+                    if around.last().is_some_and(|last| last.sequence == run.sequence) {
+                        _ = around.pop();
+                    } else {
+                        around.push(run)
                     }
                 }
                 steps_left = steps_left.saturating_sub(16);

@@ -38,8 +38,9 @@ fn any_geometry(rng: &mut StdRng) -> Vec<u8> {
         };
         (0..=steps).map(vertex).collect::<Vec<_>>().join(",")
     };
-    let (shell, hole, island) =
-        (path(size, vertices), path(size / 2.0, vertices), path(size / 4.0, vertices));
+    let shell = path(size, vertices);
+    let hole = path(size / 2.0, vertices);
+    let island = path(size / 4.0, vertices);
     let wkt = match rng.random_range(0..8) {
         0 => format!("POINT({x} {y})"),
         1 => format!("MULTIPOINT({x} {y},{y} {size})"),

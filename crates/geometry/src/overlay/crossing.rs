@@ -211,9 +211,11 @@ fn trace(areas: [&Area<'_>; 2], crossings: &[Crossing], rule: Rule) -> Vec<Vec<u
     let leaves_on = |crossing: &Crossing| {
         usize::from((crossing.first_enters != (rule.removed == Some(0))) != rule.keeps_inner[0])
     };
-    let (mut rings, mut is_traced) = (Vec::new(), vec![false; crossings.len()]);
+    let mut rings = Vec::new();
+    let mut is_traced = vec![false; crossings.len()];
     for start in (0..crossings.len()).filter(|start| leaves_on(&crossings[*start]) == 0) {
-        let (mut path, mut at) = (Path::default(), start);
+        let mut path = Path::default();
+        let mut at = start;
         while !std::mem::replace(&mut is_traced[at], true) {
             let operand = leaves_on(&crossings[at]);
             let from = crossings[at].stops[operand];
@@ -282,7 +284,8 @@ impl Path {
 
 /// Each shell with its holes. A hole belongs to the smallest shell round it.
 fn group(rings: &[Vec<u8>]) -> Option<Vec<Polygon<'_>>> {
-    let (mut polygons, mut holes) = (Vec::with_capacity(rings.len()), Vec::new());
+    let mut polygons = Vec::with_capacity(rings.len());
+    let mut holes = Vec::new();
     for ring in rings.iter().map(|bytes| Coords::new(bytes, Dimensions::Xy)) {
         match ring.len() {
             ..4 => return None,

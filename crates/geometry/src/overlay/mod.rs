@@ -139,7 +139,8 @@ impl Overlay {
 
     /// The result for points, or for areas whose edges only cross.
     fn without_geos(self, a: &Operand<'_>, b: &Operand<'_>) -> Result<Option<Wkb>> {
-        let (first, second) = (a.geometry(), b.geometry());
+        let first = a.geometry();
+        let second = b.geometry();
         if points::are_points(first) && points::are_points(second) {
             return Ok(Some(points::overlay(self, first, second)));
         }
@@ -152,7 +153,8 @@ impl Overlay {
     /// GEOS makes up the ordinates that one operand lacks. PostGIS has it do so for Z, but M is kept
     /// only where it comes from the geometry that a vertex lies on.
     fn dimensions(self, a: Geometry<'_>, b: Geometry<'_>) -> Dimensions {
-        let (in_a, in_b) = (a.dimensions().has_m(), b.dimensions().has_m());
+        let in_a = a.dimensions().has_m();
+        let in_b = b.dimensions().has_m();
         let has_m = match (self, a.dimension().cmp(&b.dimension())) {
             (Self::Difference, _) | (Self::Intersection, Ordering::Less) => in_a,
             (Self::Intersection, Ordering::Greater) => in_b,
@@ -172,8 +174,8 @@ impl Overlay {
         };
         if self == Self::SymDifference && (is_mixed(a) || is_mixed(b)) {
             // GEOS's own loses the points and lines of a collection.
-            let (only_a, only_b) =
-                (Self::Difference.in_geos(a, b, grid)?, Self::Difference.in_geos(b, a, grid)?);
+            let only_a = Self::Difference.in_geos(a, b, grid)?;
+            let only_b = Self::Difference.in_geos(b, a, grid)?;
             return Self::Union.in_geos(&only_a, &only_b, grid);
         }
         Ok(match (self, grid) {
@@ -205,7 +207,8 @@ pub fn intersect_all(geometries: &[Geometry<'_>], policy: InvalidGeometry) -> Re
             operand.in_geos()?;
         }
     }
-    let (mut least_max, mut greatest_min) = (first.bounded.bounds.max, first.bounded.bounds.min);
+    let mut least_max = first.bounded.bounds.max;
+    let mut greatest_min = first.bounded.bounds.min;
     for Bounds { min, max } in rest.iter().map(|operand| operand.bounded.bounds) {
         least_max = [0, 1].map(|axis| least_max[axis].min(max[axis]));
         greatest_min = [0, 1].map(|axis| greatest_min[axis].max(min[axis]));

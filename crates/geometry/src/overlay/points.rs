@@ -10,7 +10,8 @@ pub(super) fn are_points(geometry: Geometry<'_>) -> bool {
 
 /// The result of `operation` on finite points.
 pub(super) fn overlay(operation: Overlay, a: Geometry<'_>, b: Geometry<'_>) -> Wkb {
-    let (a, b) = (distinct(a), distinct(b));
+    let a = distinct(a);
+    let b = distinct(b);
     let is_in = |points: &[Coord], point: &Coord| {
         points.binary_search_by(|other| compare(other, point)).is_ok()
     };

@@ -13,7 +13,8 @@ use crate::{
 ///
 /// Lines are cut by points, lines and the rings of polygons. Polygons are cut by lines.
 pub fn split(input: &Operand<'_>, blade: &Operand<'_>) -> Result<Wkb> {
-    let (valid, kind) = (input.to_wkb()?, blade.geometry().kind());
+    let valid = input.to_wkb()?;
+    let kind = blade.geometry().kind();
     let mut results = Vec::new();
     for part in valid.view()?.parts() {
         match (part.as_line(), part.kind(), kind.member().unwrap_or(kind)) {
@@ -28,7 +29,8 @@ pub fn split(input: &Operand<'_>, blade: &Operand<'_>) -> Result<Wkb> {
                 results.extend(polygon_by(part, blade.in_geos()?)?)
             }
             _ => {
-                let (part, blade) = (part.kind().name(), kind.name());
+                let part = part.kind().name();
+                let blade = kind.name();
                 return Err(GeometryError::new(format!("a {part} cannot be split by a {blade}")));
             }
         }
@@ -45,9 +47,11 @@ pub fn split(input: &Operand<'_>, blade: &Operand<'_>) -> Result<Wkb> {
 /// Cuts a line at each point that lies on it, to within rounding, so that a point found by
 /// `ST_ClosestPoint` or `ST_LineInterpolatePoint` does cut it.
 fn at_points(line: Coords<'_>, points: &[Coord]) -> Vec<Wkb> {
-    let (mut pieces, mut open) = (Vec::new(), Vec::from_iter(line.get(0)));
+    let mut pieces = Vec::new();
+    let mut open = Vec::from_iter(line.get(0));
     for (start, end) in line.segments() {
-        let (a, b) = (start.position(), end.position());
+        let a = start.position();
+        let b = end.position();
         let rounding =
             4.0 * f64::EPSILON * [a, b].as_flattened().iter().map(|value| value.abs()).sum::<f64>();
         let on_segment = points
@@ -85,8 +89,8 @@ fn line_by(line: Coords<'_>, blade: &geos::Geometry) -> Result<Vec<Wkb>> {
 
 fn polygon_by(polygon: Geometry<'_>, blade: &geos::Geometry) -> Result<Vec<Wkb>> {
     let copy = to_geos(polygon)?;
-    let (faces, inside) =
-        (geos::Geometry::polygonize(&[copy.boundary()?.union(blade)?])?, copy.to_prepared_geom()?);
+    let faces = geos::Geometry::polygonize(&[copy.boundary()?.union(blade)?])?;
+    let inside = copy.to_prepared_geom()?;
     let mut pieces = Vec::new();
     for place in 0..faces.get_num_geometries()? {
         let face = faces.get_geometry_n(place)?;

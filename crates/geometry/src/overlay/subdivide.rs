@@ -15,7 +15,8 @@ pub fn subdivide(
 ) -> Result<Vec<Wkb>> {
     let max_vertices =
         limit::between("the number of vertices", max_vertices, 5, i32::MAX.into())? as usize;
-    let (whole, grid) = (operand.to_wkb()?, operand.grid(grid_size)?);
+    let whole = operand.to_wkb()?;
+    let grid = operand.grid(grid_size)?;
     let whole = whole.view()?;
     let mut cutter =
         Cutter { dimension: whole.dimension(), max_vertices, grid, pieces: Vec::new() };
@@ -41,7 +42,8 @@ impl Cutter {
             return Ok(());
         }
         let Bounds { min, max } = Bounded::new(geometry).bounds;
-        let (width, height) = (max[0] - min[0], max[1] - min[1]);
+        let width = max[0] - min[0];
+        let height = max[1] - min[1];
         let axis = usize::from(width <= height);
         let at = cutting_place(geometry, axis, min[axis], max[axis]);
         // On a grid, cuts land on its lines, and a piece one cell wide cannot be cut.
@@ -53,7 +55,9 @@ impl Cutter {
         }
         let margin = width.max(height) + self.grid.unwrap_or(0.0);
         let around = Bounds { min: min.map(|end| end - margin), max: max.map(|end| end + margin) };
-        let (mut low, mut high, copy) = (around, around, to_geos(geometry)?);
+        let mut low = around;
+        let mut high = around;
+        let copy = to_geos(geometry)?;
         (low.max[axis], high.min[axis]) = (at, at);
         for half in [low, high] {
             let piece =

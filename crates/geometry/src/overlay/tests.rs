@@ -32,7 +32,8 @@ fn normalized(geometry: Geometry<'_>) -> Wkb {
 
 #[test]
 fn areas_that_only_cross_give_the_rings_that_geos_does() {
-    let (random, mut answered) = (&mut StdRng::seed_from_u64(7), 0);
+    let random = &mut StdRng::seed_from_u64(7);
+    let mut answered = 0;
     for case in 0..1500 {
         let areas = [valid_area(random), valid_area(random)];
         let [a, b] = areas.each_ref().map(operand);
@@ -87,7 +88,8 @@ fn a_crossing_that_rounds_past_a_vertex_leaves_the_result_valid() {
 }
 
 fn assert_valid_and_as_large_as_in_geos(areas: &[Wkb], tolerance: f64) {
-    let (a, b) = (operand(&areas[0]), operand(&areas[1]));
+    let a = operand(&areas[0]);
+    let b = operand(&areas[1]);
     for operation in OPERATIONS {
         let found = to_geos(operation.apply(&a, &b, None).unwrap().view().unwrap()).unwrap();
         let error = found.area().unwrap() - by_geos(operation, &a, &b).area().unwrap();

@@ -37,10 +37,8 @@ pub fn wrap_x(geometry: Geometry<'_>, x: f64, shift: f64, policy: InvalidGeometr
 fn move_whole(part: Geometry<'_>, x: f64, shift: f64) -> Wkb {
     let Bounds { min, max } = crate::Bounded::new(part).bounds;
     let middle = min[0].midpoint(max[0]);
-    let is_moved = match middle == x {
-        true => part.kind() != Kind::Point,
-        false => (middle < x) == (shift > 0.0),
-    };
+    let is_moved =
+        if middle == x { part.kind() != Kind::Point } else { (middle < x) == (shift > 0.0) };
     let shift = if is_moved { shift } else { 0.0 };
     edit::map(part, |coord| Coord { x: coord.x + shift, ..coord })
 }

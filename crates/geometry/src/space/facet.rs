@@ -31,7 +31,8 @@ fn seen_along(axis: usize, position: Xyz) -> [f64; 2] {
 
 fn nearest_on([start, end]: Segment, point: Xyz) -> Xyz {
     let along = step(start, end);
-    let (reach, length) = (dot(along, step(start, point)), dot(along, along));
+    let reach = dot(along, step(start, point));
+    let length = dot(along, along);
     if reach <= 0.0 {
         start
     } else if reach >= length {
@@ -43,7 +44,8 @@ fn nearest_on([start, end]: Segment, point: Xyz) -> Xyz {
 
 /// A point of each segment, as near as any. They are the very same point where the segments meet.
 pub(super) fn nearest_between(a: Segment, b: Segment) -> [Xyz; 2] {
-    let (along_a, along_b) = (step(a[0], a[1]), step(b[0], b[1]));
+    let along_a = step(a[0], a[1]);
+    let along_b = step(b[0], b[1]);
     let normal = cross(along_a, along_b);
     let share = dot(cross(step(a[0], b[0]), along_b), normal) / dot(normal, normal);
     // They are nearest at an end of one, or else where the whole lines are.
@@ -82,7 +84,8 @@ impl Face {
     pub fn of(polygon: Geometry<'_>) -> Option<Self> {
         let shell = polygon.rings()?.next()?;
         let origin = xyz(shell.get(0)?);
-        let (mut normal, mut corners) = ([0.0; 3], [origin; 2]);
+        let mut normal = [0.0; 3];
+        let mut corners = [origin; 2];
         for (from, to) in shell.segments() {
             normal = moved(normal, cross(step(origin, xyz(from)), step(origin, xyz(to))), 1.0);
             corners = union(corners, corners_of([xyz(from), xyz(to)]));

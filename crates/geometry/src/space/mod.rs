@@ -96,7 +96,8 @@ impl Extreme {
             let ends = [xyz(a), xyz(b)];
             return check(ends.as_flattened()).map(|()| Some(ends));
         }
-        let (segments_a, segments_b) = (segments(a)?, segments(b)?);
+        let segments_a = segments(a)?;
+        let segments_b = segments(b)?;
         Ok(match self {
             Self::Nearest => nearest((&segments_a, faces(a)), (&segments_b, faces(b))),
             Self::Farthest => farthest(&segments_a, &segments_b),
@@ -132,8 +133,10 @@ fn nearest(
         let boxes = segments.iter().copied().map(corners_of);
         Tree::new(boxes.chain(faces.iter().map(|face| face.corners)))
     };
-    let (tree_a, tree_b) = (index(a, &faces_a), index(b, &faces_b));
-    let (mut least, mut nearest) = (f64::INFINITY, None);
+    let tree_a = index(a, &faces_a);
+    let tree_b = index(b, &faces_b);
+    let mut least = f64::INFINITY;
+    let mut nearest = None;
     tree_a.search(&tree_b, f64::INFINITY, tree::squared_gap, |first, second| {
         let ends = match (a.get(first), b.get(second)) {
             (Some(a), Some(b)) => Some(facet::nearest_between(*a, *b)),
@@ -152,7 +155,8 @@ fn nearest(
 
 fn farthest(a: &[Segment], b: &[Segment]) -> Option<[Xyz; 2]> {
     let [tree_a, tree_b] = [a, b].map(|all| Tree::new(all.iter().copied().map(corners_of)));
-    let (mut greatest, mut farthest) = (-1.0, None);
+    let mut greatest = -1.0;
+    let mut farthest = None;
     let bound = |a: &_, b: &_| -tree::squared_span(a, b);
     tree_a.search(&tree_b, f64::INFINITY, bound, |first, second| {
         for ends in a[first].into_iter().flat_map(|from| b[second].map(|to| [from, to])) {

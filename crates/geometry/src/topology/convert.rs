@@ -127,23 +127,28 @@ pub fn apply(
 /// one new vertex does not cost the others theirs. A measure cannot be guessed, so a gap drops M.
 pub(super) fn narrow(result: Wkb, wanted: Dimensions) -> Result<Wkb> {
     let view = result.view()?;
-    let (mut has_z, mut has_m) = (wanted.has_z(), wanted.has_m());
-    let (mut height_sum, mut height_count, mut lacks_height) = (0.0, 0.0, false);
+    let mut has_z = wanted.has_z();
+    let mut has_m = wanted.has_m();
+    let mut height_sum = 0.0;
+    let mut height_count = 0.0;
+    let mut lacks_height = false;
     if wanted != Dimensions::Xy {
         view.for_each_sequence(|coords| {
             for coord in coords.iter() {
-                match view.dimensions().has_z() && !coord.z.is_nan() {
-                    true => (height_sum, height_count) = (height_sum + coord.z, height_count + 1.0),
-                    false => lacks_height = true,
+                if view.dimensions().has_z() && !coord.z.is_nan() {
+                    (height_sum, height_count) = (height_sum + coord.z, height_count + 1.0);
+                } else {
+                    lacks_height = true;
                 }
                 has_m &= view.dimensions().has_m() && !coord.m.is_nan();
             }
         });
     }
     has_z &= !lacks_height || height_count > 0.0;
-    let result = match has_z && lacks_height {
-        true => edit::fill_heights(view, height_sum / height_count),
-        false => result,
+    let result = if has_z && lacks_height {
+        edit::fill_heights(view, height_sum / height_count)
+    } else {
+        result
     };
     let view = result.view()?;
     match Dimensions::new(has_z, has_m) {

@@ -32,7 +32,8 @@ impl Prepared {
 
     /// Whether `predicate` holds between this geometry and `other`, neither being empty.
     pub fn holds(&mut self, predicate: Predicate, other: Geometry<'_>) -> Result<bool> {
-        let (this, other) = (self.0.borrow_dependent(), to_geos(other)?);
+        let this = self.0.borrow_dependent();
+        let other = to_geos(other)?;
         Ok(match predicate {
             Predicate::Intersects => this.intersects(&other),
             Predicate::Disjoint => this.disjoint(&other),
@@ -52,7 +53,8 @@ impl Prepared {
 
 /// The DE-9IM matrix of `a` and `b`, row by row.
 pub fn relate(a: Geometry<'_>, b: Geometry<'_>) -> Result<String> {
-    let (first, second) = (Bounded::new(a), Bounded::new(b));
+    let first = Bounded::new(a);
+    let second = Bounded::new(b);
     first.check_finite()?;
     second.check_finite()?;
     if [first, second]

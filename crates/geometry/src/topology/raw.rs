@@ -61,7 +61,9 @@ impl Context {
 
     /// Takes over what a GEOS function has just returned, and copies it out.
     fn write(&mut self, geometry: *mut GEOSGeometry, dimensions: Dimensions) -> Result<Wkb> {
-        let (geometry, mut size, mut canonical) = (self.own(geometry)?, 0, Vec::new());
+        let geometry = self.own(geometry)?;
+        let mut size = 0;
+        let mut canonical = Vec::new();
         // SAFETY: the geometry is owned. The buffer has `size` bytes, and is freed after its last use.
         unsafe {
             let writer = sys::GEOSWKBWriter_create_r(self.handle);
@@ -121,7 +123,8 @@ fn apply(
 pub fn relate_by_rule(a: Geometry<'_>, b: Geometry<'_>, rule: i64) -> Result<String> {
     let rule = limit::between("the boundary rule", rule, 1, 4)? as c_int;
     let mut context = Context::new();
-    let (a, b) = (context.read(a)?, context.read(b)?);
+    let a = context.read(a)?;
+    let b = context.read(b)?;
     // SAFETY: both inputs are owned, and the result is a new string or null.
     unsafe { context.take_text(sys::GEOSRelateBoundaryNodeRule_r(context.handle, a, b, rule)) }
 }
@@ -134,8 +137,12 @@ pub fn fault(geometry: Geometry<'_>, allows_inverted_rings: bool) -> Result<Opti
         let place = geometry.coords().into_iter().find(is_wild).unwrap_or(Coord::EMPTY);
         return Ok(Some(("Invalid Coordinate".to_owned(), Wkb::point(Dimensions::Xy, place))));
     }
-    let (mut context, mut reason, mut place) = (Context::new(), null_mut(), null_mut());
-    let (geos, input, flags) = (context.handle, context.read(geometry)?, allows_inverted_rings);
+    let mut context = Context::new();
+    let mut reason = null_mut();
+    let mut place = null_mut();
+    let geos = context.handle;
+    let input = context.read(geometry)?;
+    let flags = allows_inverted_rings;
     // SAFETY: the input is owned. `reason` and `place` outlive the call, and are then a new string and
     // a new geometry, or null on failure.
     unsafe {
@@ -183,8 +190,11 @@ pub(crate) fn largest_empty_circle(
 
 /// The centre and radius of the smallest circle round a geometry that is not empty.
 pub(crate) fn bounding_circle(geometry: Geometry<'_>) -> Result<(Wkb, f64)> {
-    let (mut context, mut radius, mut center) = (Context::new(), 0.0, null_mut());
-    let (geos, input) = (context.handle, context.read(geometry)?);
+    let mut context = Context::new();
+    let mut radius = 0.0;
+    let mut center = null_mut();
+    let geos = context.handle;
+    let input = context.read(geometry)?;
     // SAFETY: the input is owned, and the two places outlive the call.
     let circle = unsafe { sys::GEOSMinimumBoundingCircle_r(geos, input, &mut radius, &mut center) };
     context.own(circle)?;

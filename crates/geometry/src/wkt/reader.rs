@@ -94,12 +94,17 @@ impl Parser<'_, '_> {
 
     fn coord(&mut self) -> Result<()> {
         let dimensions = self.writer.dimensions();
-        let mut next = |wanted: bool| match wanted {
-            true => self.cursor.number().ok_or_else(|| self.cursor.expected("a number")),
-            false => Ok(0.0),
+        let mut next = |wanted: bool| {
+            if wanted {
+                self.cursor.number().ok_or_else(|| self.cursor.expected("a number"))
+            } else {
+                Ok(0.0)
+            }
         };
-        let (x, y) = (next(true)?, next(true)?);
-        let (z, m) = (next(dimensions.has_z())?, next(dimensions.has_m())?);
+        let x = next(true)?;
+        let y = next(true)?;
+        let z = next(dimensions.has_z())?;
+        let m = next(dimensions.has_m())?;
         self.writer.coord(Coord { x, y, z, m });
         Ok(())
     }

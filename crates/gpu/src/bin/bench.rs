@@ -80,7 +80,8 @@ fn run(options: &Options) -> Result<()> {
             let took = resident.time(&flight, stages, flights)?;
             Ok((flights * Lane::CAPACITY) as f64 / took.as_secs_f64() / 1e6)
         };
-        let (kernel, ceiling) = (rate_of(Stages::Kernel)?, rate_of(Stages::Transfers)?);
+        let kernel = rate_of(Stages::Kernel)?;
+        let ceiling = rate_of(Stages::Transfers)?;
         let (on_cpu, expected) = load.time(&index, None)?;
         let (on_gpu, found) = load.time(&index, Some(&resident))?;
         if found.answer != expected.answer {
@@ -129,7 +130,8 @@ impl Load {
         let tuning =
             Tuning { expected_probes: self.points() / self.threads, memory_limit: 256 << 20 };
         let mut matcher = Matcher::new(Arc::clone(index), Predicate::Contains, tuning);
-        let (mut tally, mut pairs) = (Tally::default(), Pairs::default());
+        let mut tally = Tally::default();
+        let mut pairs = Pairs::default();
         let mut lane = resident.cloned().map(Lane::new);
         let mut ahead = self.batches.iter().cycle().take(self.batches_per_thread);
         for batch in ahead.clone() {

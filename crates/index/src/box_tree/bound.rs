@@ -54,9 +54,10 @@ fn spans_of_full_children<const D: usize>(
     let spans =
         tree.levels[level][node].squared_spans(&window.corners[0], tree.has_points_at(level));
     let full = (tree.rows.len() >> (FAN_OUT.ilog2() as usize * level)) - node * FAN_OUT;
-    match full < FAN_OUT {
-        true => std::array::from_fn(|lane| if lane < full { spans[lane] } else { f64::INFINITY }),
-        false => spans,
+    if full < FAN_OUT {
+        std::array::from_fn(|lane| if lane < full { spans[lane] } else { f64::INFINITY })
+    } else {
+        spans
     }
 }
 

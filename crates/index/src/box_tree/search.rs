@@ -150,8 +150,9 @@ fn expand<const D: usize>(
     task: &mut Task<'_, D>,
     out: &mut Visits,
 ) {
-    let (nodes, width, are_points) =
-        (&tree.levels[level][..], tree.width(level), tree.has_points_at(level));
+    let nodes = &tree.levels[level][..];
+    let width = tree.width(level);
+    let are_points = tree.has_points_at(level);
     tree.prefetch(level, visits.iter().map(|visit| visit.row));
     if let Some(nearest) = task.nearest.filter(|nearest| level > nearest.level) {
         // A node that holds the point has seldom a better bound than the first.
@@ -160,15 +161,17 @@ fn expand<const D: usize>(
             nearest.tighten(tree, (level, visit.row as usize), window);
         }
     }
-    let (windows, mut count) = (&*task.windows, out.len);
+    let windows = &*task.windows;
+    let mut count = out.len;
     let buffer = out.with_room(visits.len() * FAN_OUT);
     // Where a visit's children go depends on all earlier tests, and a processor may hold back every
     // load until it knows where earlier stores go. So a run of visits is tested before any is written.
-    let (mut gaps, mut reached) = (AlignedLanes([[0.0; FAN_OUT]; RUN]), [0; RUN]);
+    let mut gaps = AlignedLanes([[0.0; FAN_OUT]; RUN]);
+    let mut reached = [0; RUN];
     for run in visits.chunks(RUN) {
         for ((visit, gaps), reached) in run.iter().zip(&mut gaps.0).zip(&mut reached) {
-            let (Window { corners, squared_reach }, node) =
-                (&windows[visit.window as usize], visit.row as usize);
+            let Window { corners, squared_reach } = &windows[visit.window as usize];
+            let node = visit.row as usize;
             *gaps = nodes[node].squared_gaps(corners, are_points);
             let present = (1 << (width - node * FAN_OUT).min(FAN_OUT)) - 1;
             #[allow(unsafe_code)]
@@ -182,7 +185,8 @@ fn expand<const D: usize>(
         for ((&Found { window, row: node, .. }, gaps), mut lanes) in
             run.iter().zip(&gaps.0).zip(reached)
         {
-            let (slots, total) = (&mut buffer[count..][..FAN_OUT], lanes.count_ones() as usize);
+            let slots = &mut buffer[count..][..FAN_OUT];
+            let total = lanes.count_ones() as usize;
             let mut write = |slot: &mut Found| {
                 let lane = lanes.trailing_zeros() as usize % FAN_OUT;
                 let row = node * FAN_OUT as u32 + lane as u32;

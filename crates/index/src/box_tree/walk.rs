@@ -35,7 +35,8 @@ fn walk_outwards<const D: usize, F: FnMut(u32, f64) -> f64>(
     corners: &Corners<D>,
     mut visit: F,
 ) {
-    let (mut stack, mut limit) = ([Visit::default(); FAN_OUT * (MAX_LEVELS + 1)], f64::INFINITY);
+    let mut stack = [Visit::default(); FAN_OUT * (MAX_LEVELS + 1)];
+    let mut limit = f64::INFINITY;
     stack[0] = Visit { squared_gap: 0.0, level: tree.levels.len() as u32 - 1, node: 0 };
     let mut depth = 1;
     while depth > 0 {
@@ -44,7 +45,8 @@ fn walk_outwards<const D: usize, F: FnMut(u32, f64) -> f64>(
         if squared_gap > limit {
             continue;
         }
-        let (level, first) = (level as usize, node as usize * FAN_OUT);
+        let level = level as usize;
+        let first = node as usize * FAN_OUT;
         let gaps =
             tree.levels[level][node as usize].squared_gaps(corners, tree.has_points_at(level));
         let count = (tree.width(level) - first).min(FAN_OUT);

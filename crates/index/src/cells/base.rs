@@ -61,7 +61,9 @@ impl Cells {
                 }
             }
         };
-        let (mut codes, mut leaves, mut pieces) = (vec![Code::OUTSIDE], Vec::new(), Vec::new());
+        let mut codes = vec![Code::OUTSIDE];
+        let mut leaves = Vec::new();
+        let mut pieces = Vec::new();
         Subdivider::finish(&layers, &mut codes, &mut leaves, &mut pieces, 0);
         Self { wkb, frame, grid, codes, leaves, pieces }
     }
@@ -86,7 +88,8 @@ fn shares(mut rings: &[Chain], count: usize) -> Vec<&[Chain]> {
     let share = vertices_of(rings) / count;
     let mut shares = Vec::new();
     for _ in 1..count {
-        let (mut end, mut vertices) = (0, 0);
+        let mut end = 0;
+        let mut vertices = 0;
         for row in rings.chunk_by(|a, b| a.row == b.row) {
             (end, vertices) = (end + row.len(), vertices + vertices_of(row));
             if vertices >= share {

@@ -23,7 +23,8 @@ impl PointEncoder {
 
     /// Gives `write` the units of every row, a run at a time, each with the number of its first.
     pub fn encode(&self, probes: &Probes, mut write: impl FnMut(usize, &[[u32; 2]])) {
-        let (mut points, mut units) = (PointArrays::default(), [[0; 2]; CHUNK]);
+        let mut points = PointArrays::default();
+        let mut units = [[0; 2]; CHUNK];
         for start in (0..probes.len()).step_by(CHUNK) {
             let rows = start..probes.len().min(start + CHUNK);
             let units = &mut units[..rows.len()];

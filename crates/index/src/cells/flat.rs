@@ -52,7 +52,8 @@ impl FlatCells {
         refine(&mut tables);
 
         let rings = whole_rings(&base.wkb, rows);
-        let (mut vertices, mut starts) = (Vec::with_capacity(vertices_of(&rings)), Vec::new());
+        let mut vertices = Vec::with_capacity(vertices_of(&rings));
+        let mut starts = Vec::new();
         for ring in &rings {
             starts.push(vertices.len() as u32);
             vertices.extend(ring.coords(&base.wkb).positions().map(|xy| base.frame.units(xy)));
@@ -130,7 +131,8 @@ fn refine(tables: &mut Tables) {
 fn leaves_of(tables: &Tables, grid: Grid, origin: Units) -> impl Iterator<Item = (usize, Units)> {
     let codes = &tables.codes[grid.first_slot as usize..][..grid.side() * grid.side()];
     (0..).zip(codes).filter(|(_, code)| code.is_leaf()).map(move |(cell, code): (u32, _)| {
-        let (column, row) = (cell % grid.side() as u32, cell >> grid.bits);
+        let column = cell % grid.side() as u32;
+        let row = cell >> grid.bits;
         (code.index(), [origin[0] + (column << grid.shift), origin[1] + (row << grid.shift)])
     })
 }

@@ -70,7 +70,8 @@ impl Grid {
     #[inline(always)]
     pub fn slot(self, units: Units) -> u32 {
         let mask = (1 << self.bits) - 1;
-        let (column, row) = ((units[0] >> self.shift) & mask, (units[1] >> self.shift) & mask);
+        let column = (units[0] >> self.shift) & mask;
+        let row = (units[1] >> self.shift) & mask;
         self.first_slot + (row << self.bits | column)
     }
 

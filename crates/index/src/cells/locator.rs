@@ -125,9 +125,10 @@ impl Locator {
         self.scan.flush(&mut inputs);
 
         let inside = self.queues.inside.take();
-        let (at_top, inside) = match accepts[Location::Interior as usize] {
-            true => (self.chunk.inside, inside),
-            false => Default::default(),
+        let (at_top, inside) = if accepts[Location::Interior as usize] {
+            (self.chunk.inside, inside)
+        } else {
+            Default::default()
         };
         let exact_tests = std::mem::take(&mut self.scan.exact_tests);
         Located { at_top, codes: &self.chunk.codes, inside, scanned: &self.hits, exact_tests }

@@ -51,7 +51,8 @@ impl Tables {
 
     #[inline]
     pub fn pieces_of(&self, leaf: &Leaf) -> &[Piece] {
-        let (first, shared) = (leaf.first_piece as usize, &self.base.pieces);
+        let first = leaf.first_piece as usize;
+        let shared = &self.base.pieces;
         let (pieces, first) = match first.checked_sub(shared.len()) {
             Some(first) => (&self.pieces, first),
             None => (shared, first),
@@ -136,8 +137,9 @@ fn plan_grid(pieces: &[Piece], hits: u32, growth: f64, max_bits: u8) -> Option<(
     if chains == 0 || bits < MIN_GRID_BITS {
         return None;
     }
-    let (side, covers, chains) =
-        (f64::from(1u32 << bits), (pieces.len() - chains) as f64, chains as f64);
+    let side = f64::from(1u32 << bits);
+    let covers = (pieces.len() - chains) as f64;
+    let chains = chains as f64;
     let scan_saved = 40.0 + 4.0 * chains;
     // Many pieces in one cell are mostly short ones, which do not cross it.
     let marks = chains + chains.sqrt() * 1.5 * side + covers * side * side;

@@ -77,11 +77,12 @@ impl Scan {
             }
             let fitting;
             (fitting, pieces) = pieces.split_at(pieces.len().min(BLOCK - self.term_count));
-            let (mut terms, mut doubts) = (self.term_count, self.doubt_count);
+            let mut terms = self.term_count;
+            let mut doubts = self.doubt_count;
             for piece in fitting {
                 let (is_odd, is_certain) = piece.estimate(spot);
-                let (hit, crossings) =
-                    (Hit { point, row: piece.row }, Crossings { is_odd, touches: false });
+                let hit = Hit { point, row: piece.row };
+                let crossings = Crossings { is_odd, touches: false };
                 self.terms[terms % BLOCK] = Term { hit, crossings, flags: piece.flags };
                 self.doubts[doubts % BLOCK] = (terms as u16, *piece);
                 terms += 1;
@@ -96,10 +97,11 @@ impl Scan {
         self.settle_doubts(inputs);
         let terms = &self.terms[..std::mem::take(&mut self.term_count)];
         let mut found = [Hit::default(); BLOCK];
-        let (mut count, (mut polygon, mut row)) = (0, self.open);
+        let mut count = 0;
+        let (mut polygon, mut row) = self.open;
         for Term { hit, crossings, flags } in terms {
-            let (ends_polygon, ends_row) =
-                (flags.has(Flags::ENDS_POLYGON), flags.has(Flags::ENDS_ROW));
+            let ends_polygon = flags.has(Flags::ENDS_POLYGON);
+            let ends_row = flags.has(Flags::ENDS_ROW);
             polygon.is_odd ^= crossings.is_odd;
             polygon.touches |= crossings.touches;
             row =

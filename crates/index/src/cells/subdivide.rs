@@ -83,9 +83,10 @@ impl Subdivider {
         for chains in parent.chains.split_inclusive(|chain| chain.flags.has(Flags::ENDS_POLYGON)) {
             self.toggles.clear();
             for chain in chains {
-                match self.is_coarse {
-                    true => self.sketch(parent, chain)?,
-                    false => self.trace(parent, chain)?,
+                if self.is_coarse {
+                    self.sketch(parent, chain)?
+                } else {
+                    self.trace(parent, chain)?
                 }
             }
             self.fill(chains[0].row)?;
@@ -104,8 +105,8 @@ impl Subdivider {
         first_piece: usize,
     ) {
         let Some((first, others)) = layers.split_first() else { return };
-        let (first_slot, drafts) =
-            (codes.len(), layers.iter().map(|layer| layer.drafts.len()).sum());
+        let first_slot = codes.len();
+        let drafts = layers.iter().map(|layer| layer.drafts.len()).sum();
         codes.extend_from_slice(&first.codes);
         pieces.reserve(drafts);
         leaves.reserve(first.codes.len().min(drafts));
@@ -177,7 +178,8 @@ impl Subdivider {
             let coords = stretch.coords(parent.wkb);
             let vertex = |position| self.vertex(parent.frame.units(position));
             let Bounds { min, max } = coords.bounds();
-            let (min, max) = (vertex(min), vertex(max));
+            let min = vertex(min);
+            let max = vertex(max);
             let cells = (max.cell[0] - min.cell[0] + 1) * (max.cell[1] - min.cell[1] + 1);
             if cells as u32 > vertices.div_ceil(VERTICES_PER_CELL) {
                 self.trace(parent, &stretch)?;
@@ -212,8 +214,10 @@ impl Subdivider {
         let mut run = Chain { flags: Flags::of_dimensions(chain.flags.dimensions()), ..*chain };
         while self.budget >= 0 {
             // Most edges of a detailed ring stay within one cell, and are added a run at a time.
-            let (start, shift) = (from.units, self.shift);
-            let (mut min, mut max) = (start, start);
+            let start = from.units;
+            let shift = self.shift;
+            let mut min = start;
+            let mut max = start;
             run.vertices = 1;
             let next = positions.find(|units| {
                 let leaves = ((units[0] ^ start[0]) | (units[1] ^ start[1])) >> shift != 0;
@@ -246,17 +250,21 @@ impl Subdivider {
         let bounds = [u32::min, u32::max]
             .map(|pick| [0, 1].map(|axis| pick(from.units[axis], to.units[axis])));
         let (low, high) = if from.units[1] <= to.units[1] { (from, to) } else { (to, from) };
-        let (leftmost, rightmost) = (from.cell[0].min(to.cell[0]), from.cell[0].max(to.cell[0]));
+        let leftmost = from.cell[0].min(to.cell[0]);
+        let rightmost = from.cell[0].max(to.cell[0]);
         let is_slanted = leftmost != rightmost && low.cell[1] != high.cell[1];
-        let ([x0, y0], [x1, y1]) = (low.units.map(f64::from), high.units.map(f64::from));
+        let [x0, y0] = low.units.map(f64::from);
+        let [x1, y1] = high.units.map(f64::from);
         let slope = (x1 - x0) / (y1 - y0);
         let height = f64::from(1u32 << self.shift);
         for row in low.cell[1].max(0)..=high.cell[1].min(self.side - 1) {
-            let (mut first, mut last) = (leftmost, rightmost);
+            let mut first = leftmost;
+            let mut last = rightmost;
             if is_slanted {
                 let bottom = f64::from(self.origin[1]) + f64::from(row) * height;
                 let x_at = |y: f64| x0 + (y.max(y0).min(y1) - y0) * slope;
-                let (a, b) = (x_at(bottom - MARGIN), x_at(bottom + height + MARGIN));
+                let a = x_at(bottom - MARGIN);
+                let b = x_at(bottom + height + MARGIN);
                 first = first.max(self.step(0, (a.min(b) - MARGIN) as i64));
                 last = last.min(self.step(0, (a.max(b) + MARGIN) as i64));
             }

@@ -26,7 +26,8 @@ pub(super) struct Chunk {
 
 impl Chunk {
     pub fn new() -> Box<Self> {
-        let (zeros, mask) = ([0; CHUNK], Mask::default());
+        let zeros = [0; CHUNK];
+        let mask = Mask::default();
         Box::new(Self {
             x: zeros,
             y: zeros,
@@ -75,7 +76,8 @@ pub(super) fn look_up(
     (chunk.inside, chunk.unsettled) = Default::default();
     for (word, codes) in chunk.codes[..padded].as_chunks::<64>().0.iter().enumerate() {
         let tags: [u8; 64] = std::array::from_fn(|index| codes[index].tag());
-        let (mut low, mut high) = (0, 0);
+        let mut low = 0;
+        let mut high = 0;
         for (byte, tags) in tags.as_chunks().0.iter().enumerate() {
             low |= low_bits(u64::from_le_bytes(*tags)) << (8 * byte);
             high |= low_bits(u64::from_le_bytes(*tags) >> 1) << (8 * byte);

@@ -125,7 +125,8 @@ fn sort_nearest(listed: &mut [Found], k: usize) {
 /// Counts the items that precede each, which takes no branch. The gaps are rounded.
 #[inline(always)]
 fn sort_by_counting<const N: usize>(listed: &mut [Found]) {
-    let (mut keys, mut items) = ([i32::MAX; N], [Found::default(); N]);
+    let mut keys = [i32::MAX; N];
+    let mut items = [Found::default(); N];
     for (place, ((key, item), found)) in (0..).zip(keys.iter_mut().zip(&mut items).zip(&*listed)) {
         *key = (found.squared_gap as f32).to_bits().cast_signed() & -(N as i32) | place;
         *item = *found;

@@ -47,7 +47,8 @@ impl<'a> Shortlist<'a> {
         point: Option<[f64; D]>,
     ) -> Result<&[Neighbour]> {
         self.best.clear();
-        let (metric, mut limit) = (&self.index.metric, f64::INFINITY);
+        let metric = &self.index.metric;
+        let mut limit = f64::INFINITY;
         if let (Candidates::Listed(listed), Some(point), Metric::Planar) =
             (&candidates, point, metric)
             && (!self.ranked || self.gaps_rank(listed))
@@ -122,9 +123,12 @@ impl<'a> Shortlist<'a> {
     #[inline]
     fn boxes_settle(&self, listed: &[Found], point: Xy) -> bool {
         let Some((first, others)) = listed.split_at_checked(self.k) else { return true };
-        let span = |found: &Found| match self.index.holds_only_points {
-            true => found.squared_gap,
-            false => self.index.rows.boxes[found.row as usize].squared_span(point),
+        let span = |found: &Found| {
+            if self.index.holds_only_points {
+                found.squared_gap
+            } else {
+                self.index.rows.boxes[found.row as usize].squared_span(point)
+            }
         };
         let furthest = first.iter().map(span).fold(0.0, f64::max);
         let limit = Metric::Planar.squared_reach_beyond(furthest);

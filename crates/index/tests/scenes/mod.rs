@@ -138,7 +138,8 @@ pub fn point_column(points: &[Xy]) -> BinaryViewArray {
 pub fn detailed_areas(rng: &mut StdRng, origin: Xy, size: f64) -> Vec<Vec<Polygon>> {
     let area = |_| {
         let centre = origin.map(|at| at + size * rng.random_range(-1.0..1.0));
-        let (vertices, mut reach) = (rng.random_range(10_000..25_000), size);
+        let vertices = rng.random_range(10_000..25_000);
+        let mut reach = size;
         let vertex = |step: usize| {
             let angle = step as f64 * TAU / vertices as f64;
             reach *= rng.random_range(0.995..1.005);

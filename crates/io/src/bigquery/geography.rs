@@ -38,9 +38,10 @@ pub(super) fn geography(
         if moved.dimensions() != Dimensions::Xy {
             warnings.push(format!("BigQuery has no Z or M, so column {name} loses them"));
         }
-        let flat = match is_projected && has_edge_over(moved, SHORT_EDGE) {
-            true => traced(parse(own)?, &way)?,
-            false => Wkb::build(Dimensions::Xy, |out| out.geometry(moved)),
+        let flat = if is_projected && has_edge_over(moved, SHORT_EDGE) {
+            traced(parse(own)?, &way)?
+        } else {
+            Wkb::build(Dimensions::Xy, |out| out.geometry(moved))
         };
         if flat.0.len() > BIGQUERY_PARQUET_ROW_BYTES {
             return exec_err!(

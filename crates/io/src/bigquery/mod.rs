@@ -363,8 +363,8 @@ impl BigQueryLoad {
             // These scans are no part of the load's own progress.
             let (mut state, plan) = frame.into_parts();
             state.config_mut().set_extension(Arc::new(Progress::default()));
-            let (context, warnings) =
-                (state.task_ctx(), state.config().get_extension::<Warnings>().unwrap_or_default());
+            let context = state.task_ctx();
+            let warnings = state.config().get_extension::<Warnings>().unwrap_or_default();
             let batches =
                 execute_in_order(state.create_physical_plan(&plan).await?, Arc::clone(&context))?;
             let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));

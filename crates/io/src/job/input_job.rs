@@ -48,11 +48,9 @@ impl InputJob {
     }
 
     pub async fn run(self: Arc<Self>) -> Result<JobSummary> {
-        let (tiles, folder, mut entries) = (
-            self.pieces.source.tiling.count(),
-            &self.pieces.shared.folder,
-            self.checked_entries().await?,
-        );
+        let tiles = self.pieces.source.tiling.count();
+        let folder = &self.pieces.shared.folder;
+        let mut entries = self.checked_entries().await?;
         let mut summary = JobSummary {
             tiles_kept: entries.iter().map(|(_, entry)| entry.tiles.len() as u64).sum(),
             ..JobSummary::default()
@@ -65,12 +63,13 @@ impl InputJob {
                 .collect::<Vec<_>>()
         };
         let work: Vec<_> = (0..tiles).map(|tile| (tile, missing(tile))).collect();
-        let (this, threads) = (Arc::clone(&self), self.pieces.shared.at_once);
+        let this = Arc::clone(&self);
+        let threads = self.pieces.shared.at_once;
         let start = move |(tile, bands)| {
             Arc::clone(&this).make(Piece::Tile { tile, bands }).map_ok(move |units| (tile, units))
         };
-        let (mut running, mut saved) =
-            (stream::iter(work).map(start).buffer_unordered(2 * threads).boxed(), Instant::now());
+        let mut running = stream::iter(work).map(start).buffer_unordered(2 * threads).boxed();
+        let mut saved = Instant::now();
         while let Some((tile, units)) = running.try_next().await? {
             for (band, unit) in units {
                 summary.add(&unit, 1);
@@ -113,7 +112,8 @@ impl InputJob {
 
     /// Each band's entry, holding only what is really there. Files that no entry names are removed.
     async fn checked_entries(&self) -> Result<Vec<(usize, Entry)>> {
-        let (folder, mut entries) = (&self.pieces.shared.folder, Vec::new());
+        let folder = &self.pieces.shared.folder;
+        let mut entries = Vec::new();
         let sizes = if self.pieces.source.bands.is_empty() {
             Default::default()
         } else {

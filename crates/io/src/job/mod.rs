@@ -92,7 +92,8 @@ impl Job {
                 "a job's files follow its tiles\nhelp: for another layout, convert its folder afterwards"
             );
         }
-        let (options, folder) = (self.options.writing_to(&target)?, Folder::new(target.place())?);
+        let options = self.options.writing_to(&target)?;
+        let folder = Folder::new(target.place())?;
         let settings = [
             options.settings(),
             vec![format!("format={}", target.format().extension())],
@@ -243,7 +244,8 @@ impl Job {
                     .collect();
                 if differing.is_empty() { "the defaults".to_owned() } else { differing.join(", ") }
             };
-            let (then, now) = (only(&old.settings, settings), only(settings, &old.settings));
+            let then = only(&old.settings, settings);
+            let now = only(settings, &old.settings);
             return plan_err!(
                 "{name} was made with {then}, not {now}\nhelp: use --restart to replace it, or choose another folder"
             );
@@ -257,7 +259,8 @@ impl Job {
         opened: &RasterSource,
         polygonizer: &Polygonizer,
     ) -> Result<()> {
-        let (value, crs) = (polygonizer.schema.field(2).data_type(), opened.crs());
+        let value = polygonizer.schema.field(2).data_type();
+        let crs = opened.crs();
         let raster = Arc::clone(&opened.raster);
         let version = run_blocking(move || raster.version()).await?;
         let fingerprint =

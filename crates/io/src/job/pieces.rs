@@ -43,7 +43,8 @@ impl Shared {
         context: Arc<TaskContext>,
         at_once: usize,
     ) -> Result<Arc<Self>> {
-        let (folder, polygonizer) = (Folder::new(target.place())?, Arc::new(polygonizer));
+        let folder = Folder::new(target.place())?;
+        let polygonizer = Arc::new(polygonizer);
         Ok(Arc::new(Self {
             folder,
             target,
@@ -110,7 +111,8 @@ impl Pieces {
     }
 
     async fn tile(&self, tile: u64, bands: Vec<usize>) -> Vec<(usize, Unit)> {
-        let (mut reader, mut units) = (None, Vec::new());
+        let mut reader = None;
+        let mut units = Vec::new();
         for band in bands {
             let work = async {
                 let reader = match &mut reader {
@@ -132,8 +134,8 @@ impl Pieces {
                         .await?;
                 }
                 if !open.is_empty() {
-                    let (name, bytes) =
-                        (format!("_b{band}-t{tile}.seam"), seam_file::encode(&open));
+                    let name = format!("_b{band}-t{tile}.seam");
+                    let bytes = seam_file::encode(&open);
                     let path = format!("{}/{name}", self.key);
                     unit.seam = Some((name, bytes.len() as u64));
                     self.shared.folder.put(&path, bytes).await?;
@@ -147,8 +149,8 @@ impl Pieces {
 
     /// Stitches a band, given the seam file of each tile that has one.
     async fn seams(self: &Arc<Self>, band: usize, files: Vec<Option<String>>) -> Result<Unit> {
-        let (this, threads) =
-            (Arc::clone(self), self.shared.context.session_config().target_partitions());
+        let this = Arc::clone(self);
+        let threads = self.shared.context.session_config().target_partitions();
         let load = move |(tile, name): (u64, Option<String>)| {
             let this = Arc::clone(&this);
             async move {
@@ -167,10 +169,9 @@ impl Pieces {
                 ))
             }
         };
-        let (this, mut stitcher) = (
-            Arc::clone(self),
-            Stitcher::new(self.source.tiling, self.shared.polygonizer.options.connectivity),
-        );
+        let this = Arc::clone(self);
+        let mut stitcher =
+            Stitcher::new(self.source.tiling, self.shared.polygonizer.options.connectivity);
         let trace = move |(tile, open): (u64, Regions)| {
             let regions = (Regions::default(), stitcher.add(tile, &open));
             let mut batches =

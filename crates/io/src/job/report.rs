@@ -62,8 +62,8 @@ impl<'a> Row<'a> {
             () if units.clone().next().is_some() => "begun",
             () => "pending",
         };
-        let (rows, bytes) =
-            (units.clone().map(|unit| unit.rows).sum(), units.clone().map(Unit::bytes).sum());
+        let rows = units.clone().map(|unit| unit.rows).sum();
+        let bytes = units.clone().map(Unit::bytes).sum();
         Self {
             file: &input.file,
             band,
@@ -85,7 +85,8 @@ pub async fn ledger_table(path: &str, by_tile: bool) -> Result<LogicalPlan> {
         .manifest()
         .await?
         .ok_or_else(|| folder.place.fault("it is not the output folder of a job"))?;
-    let (mut rows, mut entries) = (Vec::new(), entries(&folder, &manifest));
+    let mut rows = Vec::new();
+    let mut entries = entries(&folder, &manifest);
     while let Some((input, band, entry)) = entries.try_next().await? {
         if !by_tile {
             let done = entry.tiles.values().filter(|unit| unit.is_done()).count() as u64;

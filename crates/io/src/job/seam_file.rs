@@ -64,7 +64,8 @@ mod tests {
 
     #[test]
     fn any_changed_bit_or_lost_end_is_refused() {
-        let (window, mut regions) = (Window { start: [0, 0], end: [8, 8] }, Regions::default());
+        let window = Window { start: [0, 0], end: [8, 8] };
+        let mut regions = Regions::default();
         regions.push(5, [Run { y: 0, start: 2, end: 8 }, Run { y: 1, start: 2, end: 3 }]);
         regions.push(6, [Run { y: 7, start: 0, end: 4 }]);
         let bytes = encode(&regions);

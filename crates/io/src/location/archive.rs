@@ -20,8 +20,10 @@ pub(super) async fn unpack(
     layer: Option<&str>,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<StoredFile>> {
-    let (archive, scratch) = (Arc::new(archive), Arc::new(scratch_folder()?));
-    let (reader, folder) = (BlockingFile::open(&archive)?, Arc::clone(&scratch));
+    let archive = Arc::new(archive);
+    let scratch = Arc::new(scratch_folder()?);
+    let reader = BlockingFile::open(&archive)?;
+    let folder = Arc::clone(&scratch);
     run_blocking(move || {
         let file = Arc::clone(&reader.file);
         extract(reader, folder.path())

@@ -64,7 +64,8 @@ impl StoredFile {
     pub fn on_disk(path: &Path, scratch: Option<Arc<TempDir>>) -> io::Result<Self> {
         crate::confinement::check_found(path)?;
         let stat = fs::File::open(path)?.metadata()?;
-        let (modified, whole) = (stat.modified()?, std::path::absolute(path)?);
+        let modified = stat.modified()?;
+        let whole = std::path::absolute(path)?;
         let access = Access::Disk { path: whole, modified, _scratch: scratch };
         Ok(Self::new(Place::Local(path.to_owned()), stat.len(), access))
     }

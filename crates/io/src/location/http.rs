@@ -41,7 +41,8 @@ impl std::fmt::Display for Failure {
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        let (is_lasting, error) = (error.is_builder() || error.is_redirect(), error.without_url());
+        let is_lasting = error.is_builder() || error.is_redirect();
+        let error = error.without_url();
         let root =
             std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
         let cause = format!("the request failed: {}", root.last().unwrap_or(&error));

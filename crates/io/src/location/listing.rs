@@ -84,7 +84,8 @@ impl Listing {
     ///
     /// A URL whose server gives no ranges is downloaded now.
     pub async fn new(paths: &[String]) -> Result<Self> {
-        let (mut sources, mut is_unfinished) = (Vec::new(), false);
+        let mut sources = Vec::new();
+        let mut is_unfinished = false;
         let mut warnings = Vec::new();
         for path in paths {
             let place = Place::parse(path).await?;
@@ -172,7 +173,8 @@ impl Listing {
         if let Some(other) =
             sources.iter().find(|other| format_of(other).family() != format.family())
         {
-            let (first, other) = (first.name(), other.name());
+            let first = first.name();
+            let other = other.name();
             return plan_err!(
                 "{first} and {other} are of different formats\nhelp: choose with a glob such as '*.csv'"
             );

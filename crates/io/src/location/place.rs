@@ -95,8 +95,8 @@ impl Place {
             Self::Local(path) => Self::Local(path.with_file_name(name)),
             Self::Http(url) => {
                 // Only the path may change, or a token in the query could go to another server.
-                let (mut other, folder) =
-                    (url.clone(), url.path().rsplit_once('/').unwrap_or_default().0);
+                let mut other = url.clone();
+                let folder = url.path().rsplit_once('/').unwrap_or_default().0;
                 other.set_path(&format!("{folder}/{name}"));
                 Self::Http(other)
             }

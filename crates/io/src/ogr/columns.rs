@@ -119,7 +119,8 @@ fn parsed<T>(text: &[u8], parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>
 impl Time {
     /// Its days or milliseconds, as `data_type` counts them.
     fn count(&self, data_type: &DataType) -> Result<i64, Fault> {
-        let ([year, month, day], of_day) = (self.date, self.milliseconds);
+        let [year, month, day] = self.date;
+        let of_day = self.milliseconds;
         if let DataType::Time32(_) = data_type {
             return Ok(of_day);
         }
@@ -141,7 +142,8 @@ impl Time {
 
 impl std::fmt::Display for Time {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let ([year, month, day], minutes) = (self.date, self.milliseconds / 60_000);
+        let [year, month, day] = self.date;
+        let minutes = self.milliseconds / 60_000;
         let seconds = (self.milliseconds % 60_000) as f64 / 1000.0;
         write!(
             f,

@@ -36,7 +36,8 @@ const SAMPLED_FEATURES: usize = 1000;
 
 pub(crate) async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
     let open = |file: Arc<StoredFile>| {
-        let (options, warnings) = (input.options.clone(), Arc::clone(&input.warnings));
+        let options = input.options.clone();
+        let warnings = Arc::clone(&input.warnings);
         let linearizing = Linearizing::new(input);
         async move {
             let file = Arc::new(file.localized().await?);
@@ -141,7 +142,8 @@ impl OgrFile {
             }
         }
 
-        let (mut columns, mut origins) = (Vec::<FileColumn>::new(), Vec::new());
+        let mut columns = Vec::<FileColumn>::new();
+        let mut origins = Vec::new();
         let mut add = |origin, mut column: FileColumn| {
             let is_taken = |name: &str| columns.iter().any(|known| known.field.name() == name);
             column.field = column.field.clone().with_name(free_name(column.field.name(), is_taken));
@@ -266,16 +268,20 @@ struct Reader {
 
 impl Reader {
     fn next_batch(&mut self) -> Result<RecordBatch> {
-        let (log, stored) = (GdalLog::start(), &self.file.stored);
+        let log = GdalLog::start();
+        let stored = &self.file.stored;
         let mut builders: Vec<Builder> =
             self.schema.fields().iter().map(|field| Builder::new(field.data_type())).collect();
-        let (mut rows, mut bytes, mut wkb) = (0, 0, LinearWkb::default());
+        let mut rows = 0;
+        let mut bytes = 0;
+        let mut wkb = LinearWkb::default();
         self.is_done = true;
         let has_more = loop {
             if rows == self.batch_rows || bytes > BATCH_BYTES {
                 break true;
             }
-            let (feature, row) = (raw::Feature::next(&self.layer), self.rows_read + 1);
+            let feature = raw::Feature::next(&self.layer);
+            let row = self.rows_read + 1;
             if let Some(cause) = log.failure() {
                 return Err(stored.fault(format!("row {row}: {cause}")));
             }

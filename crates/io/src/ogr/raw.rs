@@ -166,10 +166,8 @@ impl Feature {
                     sys::OGR_F_GetFieldAsBinary(self.0, index, count).cast_const()
                 })),
                 OFTDate | OFTTime | OFTDateTime => {
-                    let (
-                        [mut year, mut month, mut day, mut hour, mut minute, mut zone],
-                        mut second,
-                    ) = ([0; 6], 0.0);
+                    let [mut year, mut month, mut day, mut hour, mut minute, mut zone] = [0; 6];
+                    let mut second = 0.0;
                     sys::OGR_F_GetFieldAsDateTimeEx(
                         self.0,
                         index,
@@ -362,8 +360,8 @@ impl NewFeature {
         use chrono::{Datelike, Timelike};
         let [month, day, hour, minute] =
             [time.month(), time.day(), time.hour(), time.minute()].map(u32::cast_signed);
-        let (second, zone) =
-            (time.second() as f32 + time.nanosecond() as f32 / 1e9, if is_utc { UTC } else { 0 });
+        let second = time.second() as f32 + time.nanosecond() as f32 / 1e9;
+        let zone = if is_utc { UTC } else { 0 };
         // SAFETY: as above.
         unsafe {
             sys::OGR_F_SetFieldDateTimeEx(

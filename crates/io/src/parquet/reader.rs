@@ -79,8 +79,8 @@ impl Decoder {
         .with_projection(mask)
         .with_row_groups(vec![group])
         .with_batch_size((BATCH_BYTES / bytes.div_ceil(group_rows).max(1)).clamp(1, batch_rows));
-        let (skipped, count) =
-            ((rows.start - file.group_starts[group]) as usize, (rows.end - rows.start) as usize);
+        let skipped = (rows.start - file.group_starts[group]) as usize;
+        let count = (rows.end - rows.start) as usize;
         if count < group_rows {
             builder = builder
                 .with_offset(skipped)

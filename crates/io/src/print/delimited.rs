@@ -48,8 +48,8 @@ impl Delimited {
 
     /// Appends the rows of `batch`, which has no nested column.
     pub fn rows(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        let (specials, options) =
-            (self.specials(looks_delimited(batch)?), FormatOptions::default());
+        let specials = self.specials(looks_delimited(batch)?);
+        let options = FormatOptions::default();
         let mut columns = Vec::new();
         for array in batch.columns() {
             let is_quoted = self.is_file && looks_typed(array)?;

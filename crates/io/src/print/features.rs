@@ -62,8 +62,9 @@ impl Features {
     pub(super) fn print(&self, batch: &RecordBatch, list: List, out: &mut Vec<u8>) -> Result<()> {
         let mut properties = batch.clone();
         let column = self.geometry.map(|place| properties.remove_column(place));
-        let (column, mut text, mut has_m) =
-            (column.as_ref().map(AsArray::as_binary_view), String::new(), false);
+        let column = column.as_ref().map(AsArray::as_binary_view);
+        let mut text = String::new();
+        let mut has_m = false;
         with_objects(&readable(&properties)?, |object| {
             list.print(batch.num_rows(), out, |row, out| {
                 out.extend_from_slice(b"{\"type\":\"Feature\",\"properties\":");

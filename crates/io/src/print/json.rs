@@ -47,7 +47,8 @@ pub(super) fn with_objects<T>(
     print: impl FnOnce(&mut dyn FnMut(usize, &mut Vec<u8>)) -> Result<T>,
 ) -> Result<T> {
     let rows = StructArray::from(batch.clone());
-    let (field, options) = (Arc::new(Field::new("", rows.data_type().clone(), false)), options());
+    let field = Arc::new(Field::new("", rows.data_type().clone(), false));
+    let options = options();
     let mut encoder = make_encoder(&field, &rows, &options)?;
     print(&mut |row, out| encoder.encode(row, out))
 }
@@ -66,7 +67,8 @@ pub fn nested_as_text(field: &Field, array: &ArrayRef) -> Result<Option<(Field, 
     if !field.data_type().is_nested() {
         return Ok(None);
     }
-    let (field, options) = (Arc::new(field.clone()), options());
+    let field = Arc::new(field.clone());
+    let options = options();
     let mut encoder = make_encoder(&field, array, &options)?;
     let texts: StringViewArray = (0..array.len())
         .map(|row| {

@@ -179,7 +179,8 @@ fn geometry_as_text(
     let (Some(_), Some(values)) = (geoarrow::type_of(field)?, array.as_binary_view_opt()) else {
         return Ok(None);
     };
-    let (mut texts, mut text) = (StringViewBuilder::with_capacity(array.len()), String::new());
+    let mut texts = StringViewBuilder::with_capacity(array.len());
+    let mut text = String::new();
     for bytes in values {
         let Some(bytes) = bytes else {
             texts.append_null();

@@ -133,16 +133,18 @@ impl TablePrinter {
 /// A cell's lines, cut to `max_width`. Control characters are escaped, so data cannot steer a terminal.
 fn lines(cell: &str, max_width: usize) -> impl Iterator<Item = String> {
     cell.lines().map(move |line| {
-        let (mut shown, mut width) = (String::new(), 0);
+        let mut shown = String::new();
+        let mut width = 0;
         for character in line.chars() {
             if width >= max_width {
                 shown.pop();
                 shown.push('…');
                 break;
             }
-            match character.is_control() {
-                true => shown.extend(character.escape_default()),
-                false => shown.push(character),
+            if character.is_control() {
+                shown.extend(character.escape_default())
+            } else {
+                shown.push(character)
             }
             width += character.width().unwrap_or(2);
         }

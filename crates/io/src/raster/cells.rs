@@ -188,7 +188,8 @@ impl TypedFile for Cells {
         columns: &[usize],
         batch_rows: usize,
     ) -> Result<BatchIterator> {
-        let (window, reader) = (self.tiling.window(part.start), self.raster.reader()?);
+        let window = self.tiling.window(part.start);
+        let reader = self.raster.reader()?;
         let column = |&place: &usize| match place.checked_sub(COORDINATES.len()) {
             Some(band) => Ok((&self.columns[place], self.band(&reader, band + 1, window)?)),
             None => Ok((&self.columns[place], self.coordinate(place, window))),

@@ -235,7 +235,8 @@ fn origin_of(
 /// Squares of the last two dimensions, and as much of the others as fills a work item.
 fn block_of(lengths: &[usize]) -> Vec<usize> {
     let side = BLOCK_SIDE as usize;
-    let (mut block, mut room) = (vec![1; lengths.len()], side * side);
+    let mut block = vec![1; lengths.len()];
+    let mut room = side * side;
     for (place, (step, length)) in block.iter_mut().zip(lengths).rev().enumerate() {
         *step = (*length).min(if place == 0 && lengths.len() > 1 { side } else { room }).max(1);
         room /= *step;
@@ -287,13 +288,11 @@ impl TypedFile for Cube {
         columns: &[usize],
         batch_rows: usize,
     ) -> Result<BatchIterator> {
-        let (idle, ranges) = (
-            || self.idle.lock().unwrap_or_else(PoisonError::into_inner),
-            self.block_ranges(part.start),
-        );
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let ranges = self.block_ranges(part.start);
         let dataset = idle().take();
-        let (dataset, mut arrays) =
-            (dataset.map_or_else(|| open_arrays(&self.stored), Ok)?, Vec::new());
+        let dataset = dataset.map_or_else(|| open_arrays(&self.stored), Ok)?;
+        let mut arrays = Vec::new();
         for &place in columns {
             if let Some(values) = self.values(place, &ranges, Some(&dataset))? {
                 arrays.push((&self.columns[place], values.broadcast(&ranges)?));

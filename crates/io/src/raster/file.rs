@@ -224,9 +224,10 @@ fn choose_subdataset(file: &StoredFile, dataset: &Dataset, asked: Option<&str>) 
     let paths: Vec<&str> = paths.collect();
     let chosen =
         paths.iter().find(|path| asked.map_or(paths.len() == 1, |asked| name(path) == asked));
-    chosen.map(|path| (*path).to_owned()).ok_or_else(|| match paths.is_empty() {
-        true => file.fault("it has no band"),
-        false => {
+    chosen.map(|path| (*path).to_owned()).ok_or_else(|| {
+        if paths.is_empty() {
+            file.fault("it has no band")
+        } else {
             let names: Vec<String> = paths.iter().map(|path| name(path)).collect();
             file.fault(format!(
                 "its rasters are {}\nhelp: choose one, as in variable => '{}'",
@@ -247,8 +248,8 @@ fn describe(band: &RasterBand<'_>) -> Option<Band> {
             .map(|name| std::ffi::CStr::from_ptr(name))
     };
     let data_type = if is_signed { DataType::Int8 } else { pixel_type(name?.to_str().ok()?)? };
-    let (flags, packing) =
-        (band.mask_flags().ok()?, [band.scale().unwrap_or(1.0), band.offset().unwrap_or(0.0)]);
+    let flags = band.mask_flags().ok()?;
+    let packing = [band.scale().unwrap_or(1.0), band.offset().unwrap_or(0.0)];
     let mut described = Band::new(data_type, packing);
     described.has_mask = flags.is_per_dataset() || !(flags.is_all_valid() || flags.is_nodata());
     let nodata = match described.data_type {
@@ -326,8 +327,8 @@ impl Reader {
         match damage::reported(&log) {
             None if is_read => Ok(()),
             cause => {
-                let ([x, y], cause) =
-                    (window.start, cause.unwrap_or_else(|| "it cannot be read".to_owned()));
+                let [x, y] = window.start;
+                let cause = cause.unwrap_or_else(|| "it cannot be read".to_owned());
                 Err(stored.fault(format!("band {number}, from column {x} and row {y}: {cause}")))
             }
         }
@@ -335,12 +336,14 @@ impl Reader {
 }
 
 fn read_into<T: Pixel>(band: &RasterBand<'_>, window: Window, out: &mut Vec<T>) -> bool {
-    let ([x, y], [width, height]) = (window.start.map(u32::cast_signed), window.size());
+    let [x, y] = window.start.map(u32::cast_signed);
+    let [width, height] = window.size();
     out.resize(width * height, T::default());
     let [width, height] = [width as i32, height as i32];
     // SAFETY: the band is alive, and `out` has room for the window in the band's own type, as is checked.
     unsafe {
-        let (band, pixels) = (band.c_rasterband(), out.as_mut_ptr().cast());
+        let band = band.c_rasterband();
+        let pixels = out.as_mut_ptr().cast();
         let data_type = sys::GDALGetRasterDataType(band);
         sys::GDALGetDataTypeSizeBytes(data_type) as usize == size_of::<T>()
             && sys::GDALRasterIO(

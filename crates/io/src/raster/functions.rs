@@ -115,7 +115,8 @@ impl RasterFunction {
             };
             Raster::open(Arc::clone(&source.file), variable, None).await
         });
-        let (sampler, mut open) = (Arc::new(Sampler::new(raster?)), open());
+        let sampler = Arc::new(Sampler::new(raster?));
+        let mut open = open();
         if open.len() == MAX_OPEN {
             open.clear();
         }
@@ -237,7 +238,8 @@ impl ScalarUDFImpl for RasterFunction {
             .iter()
             .map(|value| value.to_array(call.number_rows))
             .collect::<Result<Vec<_>>>()?;
-        let (paths, wkb) = (arrays[0].as_string_view(), unwrap_wkb(&arrays[1])?);
+        let paths = arrays[0].as_string_view();
+        let wkb = unwrap_wkb(&arrays[1])?;
         let crs = GeometryType::of(arrays[1].data_type()).and_then(|geometry| geometry.crs);
         let names = arrays.get(2).and_then(|names| names.as_string_view_opt());
         let bands = arrays[2..].last().and_then(|bands| bands.as_primitive_opt::<Int64Type>());

@@ -51,10 +51,8 @@ impl InLonLat {
             step: MAX_STEP,
             limit,
         };
-        let (centres, pixel) = (
-            raster.bounds_of([0.5; 2], raster.size.map(|size| f64::from(size) - 0.5)),
-            raster.bounds_of([0.0; 2], [1.0; 2]),
-        );
+        let centres = raster.bounds_of([0.5; 2], raster.size.map(|size| f64::from(size) - 0.5));
+        let pixel = raster.bounds_of([0.0; 2], [1.0; 2]);
         if !shaper.is_projected
             && (centres.min[1].abs().max(centres.max[1].abs()) > 90.0001
                 || pixel.max[0] - pixel.min[0] >= MAX_SPAN)
@@ -130,8 +128,8 @@ impl InLonLat {
         let step = self.step;
         ring.iter().zip(ring.iter().cycle().skip(1)).flat_map(move |(from, to)| {
             let along = usize::from(from[0] == to[0]);
-            let (first, last) =
-                (from[along].min(to[along]) / step + 1, (from[along].max(to[along]) - 1) / step);
+            let first = from[along].min(to[along]) / step + 1;
+            let last = (from[along].max(to[along]) - 1) / step;
             let between = (first..=last).map(move |multiple| {
                 step * if from[along] < to[along] { multiple } else { first + last - multiple }
             });
@@ -204,7 +202,8 @@ impl Shaper for InLonLat {
     }
 
     fn write(&mut self, rings: &Rings, wkb: &mut Vec<u8>, ends: &mut Vec<usize>) -> Result<bool> {
-        let (mut places, mut starts) = (Vec::new(), vec![0]);
+        let mut places = Vec::new();
+        let mut starts = vec![0];
         for ring in 0..rings.ring_ends.len() {
             places.extend(self.densified(rings.ring(ring)));
             starts.push(places.len());

@@ -214,7 +214,8 @@ unsafe extern "C" fn read(
     count: usize,
 ) -> usize {
     // SAFETY: as in `tell`.
-    let (cursor, wanted) = (unsafe { &mut *cursor.cast::<Cursor>() }, size.saturating_mul(count));
+    let cursor = unsafe { &mut *cursor.cast::<Cursor>() };
+    let wanted = size.saturating_mul(count);
     let file = Arc::clone(&cursor.file);
     let range = cursor.position..cursor.position.saturating_add(wanted as u64);
     let bytes = wait_in_callback(async move { file.read(range).await }).unwrap_or_default();

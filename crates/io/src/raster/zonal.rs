@@ -154,7 +154,8 @@ impl Sampler {
             points.iter().enumerate().filter_map(pixel).collect();
         let square = |[x, y]: [u32; 2]| [y / 64, x / 64];
         wanted.sort_unstable_by_key(|(pixel, _)| square(*pixel));
-        let (mut values, value_of) = (vec![None; points.len()], about.value_of());
+        let mut values = vec![None; points.len()];
+        let value_of = about.value_of();
         self.with_reader(|reader| {
             with_pixel!(about, Bits => {
                 let mut pixels = Pixels::<Bits>::default();
@@ -285,8 +286,10 @@ fn fold<T: Pixel>(
 ) -> (usize, f64, [f64; 2]) {
     // Separate lanes, so that no sum or comparison waits for the last.
     const LANES: usize = 4;
-    let (mut count, mut sums, mut mins, mut maxes) =
-        (0, [0.0; LANES], [f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
+    let mut count = 0;
+    let mut sums = [0.0; LANES];
+    let mut mins = [f64::INFINITY; LANES];
+    let mut maxes = [f64::NEG_INFINITY; LANES];
     let mut add = |lane: usize, pixel: &T| {
         if let Some(value) = value_of((*pixel).into()).map(&number) {
             count += 1;

@@ -146,8 +146,8 @@ impl ScanCodec {
                 .map(|&[file, start, end]| WorkItem { file: file as usize, range: start..end })
                 .collect()
         };
-        let (groups, places) =
-            (message.groups.iter().map(group).collect(), source.projection.file_indices.clone());
+        let groups = message.groups.iter().map(group).collect();
+        let places = source.projection.file_indices.clone();
         let config = provider.config(groups, &places, Arc::new(source));
         Ok(DataSourceExec::from_data_source(
             config.with_limit(message.limit.map(|limit| limit as usize)).build(),

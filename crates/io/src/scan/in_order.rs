@@ -32,7 +32,8 @@ pub fn execute_in_order(
     let items = std::mem::take(&mut config.file_groups).into_iter().flat_map(FileGroup::into_inner);
     let at_once = 2 * context.session_config().target_partitions();
     let start = move |item| {
-        let (mut config, mut source) = (config.clone(), source.clone());
+        let mut config = config.clone();
+        let mut source = source.clone();
         // Shared metrics would grow with every item.
         source.metrics = ExecutionPlanMetricsSet::new();
         (config.file_groups, config.file_source) =

@@ -41,17 +41,18 @@ impl Labels {
             let number =
                 |text: &str| text.parse::<i64>().ok().filter(|number| number.to_string() == text);
             let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-            match texts.clone().flatten().all(|text| number(text).is_some()) {
-                true => labels.add(
+            if texts.clone().flatten().all(|text| number(text).is_some()) {
+                labels.add(
                     key,
                     DataType::Int64,
                     texts.map(|text| ScalarValue::Int64(text.and_then(number))),
-                ),
-                false => labels.add(
+                )
+            } else {
+                labels.add(
                     key,
                     DataType::Utf8View,
                     texts.map(|text| ScalarValue::Utf8View(text.map(decoded))),
-                ),
+                )
             }
         }
         if let Some(name) = &input.options.source_column {

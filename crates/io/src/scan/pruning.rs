@@ -43,10 +43,8 @@ impl Pruner {
         meets: impl Fn(&Window) -> bool,
         statistics: impl FnOnce(&[String]) -> S,
     ) -> bool {
-        let (mut held, generation) = (
-            self.tests.lock().unwrap_or_else(PoisonError::into_inner),
-            snapshot_generation(&self.filter),
-        );
+        let mut held = self.tests.lock().unwrap_or_else(PoisonError::into_inner);
+        let generation = snapshot_generation(&self.filter);
         held.take_if(|tests| tests.generation != generation);
         let tests = held.get_or_insert_with(|| self.tests(generation));
         let in_range = |ranges: &PruningPredicate| {

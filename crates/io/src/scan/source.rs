@@ -42,8 +42,8 @@ pub(super) struct Source {
 impl Source {
     pub fn new(mut provider: Provider, progress: Arc<Progress>) -> Self {
         provider.table = provider.table.for_one_scan().unwrap_or(provider.table);
-        let (projection, metrics) =
-            (SplitProjection::unprojected(&provider.schema), ExecutionPlanMetricsSet::new());
+        let projection = SplitProjection::unprojected(&provider.schema);
+        let metrics = ExecutionPlanMetricsSet::new();
         Self { provider, projection, filters: Vec::new(), batch_rows: 1, progress, metrics }
     }
 
@@ -178,9 +178,10 @@ impl FileOpener for Opener {
             .ok_or_else(|| internal_datafusion_err!("a file has no work item"))?;
         // A condition that fails here fails above too, if any row reaches it.
         let is_skipped = |filter| self.rules_out(filter, &file.partition_values).unwrap_or(false);
-        let batches = match self.label_filters.iter().any(is_skipped) {
-            true => stream::empty().boxed(),
-            false => (self.read)(item.clone())?,
+        let batches = if self.label_filters.iter().any(is_skipped) {
+            stream::empty().boxed()
+        } else {
+            (self.read)(item.clone())?
         };
         let progress = Arc::clone(&self.progress);
         let count = stream::poll_fn(move |_| {

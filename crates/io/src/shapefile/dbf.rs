@@ -55,7 +55,9 @@ impl Dbf {
         let number = |place: Range<usize>| {
             header[place].iter().rfold(0, |sum, byte| sum << 8 | u64::from(*byte))
         };
-        let (rows, first_row, row_bytes) = (number(4..8), number(8..10), number(10..12) as usize);
+        let rows = number(4..8);
+        let first_row = number(8..10);
+        let row_bytes = number(10..12) as usize;
         let descriptions = input.read_range(DBF_BLOCK_BYTES as u64..first_row)?;
         let declared = match (asked, cpg, header[29]) {
             (Some(asked), ..) => Some(Some(asked)),

@@ -81,7 +81,9 @@ pub(super) fn read(shp: &Arc<StoredFile>, shx: Option<&Arc<StoredFile>>) -> Resu
 
 /// Zeros may pad the file beyond its `stated` length.
 fn walk(file: BlockingFile, stated: u64) -> std::io::Result<Vec<Record>> {
-    let (size, mut reader, mut records) = (file.file.size, file.buffered(), Vec::new());
+    let size = file.file.size;
+    let mut reader = file.buffered();
+    let mut records = Vec::new();
     let mut position = HEADER_BYTES;
     reader.seek_relative(position as i64)?;
     while position < size {

@@ -76,7 +76,8 @@ impl Shapefile {
             let dbf =
                 dbf.map(|file| Dbf::open(file, asked, cpg.as_deref(), surveys)).transpose()?;
             if let Some(dbf) = dbf.as_ref().filter(|dbf| dbf.rows != records.len() as u64) {
-                let (shapes, rows) = (records.len(), dbf.rows);
+                let shapes = records.len();
+                let rows = dbf.rows;
                 return Err(
                     shp.fault(format!("it has {shapes} shapes, but its .dbf has {rows} rows"))
                 );
@@ -91,7 +92,9 @@ impl Shapefile {
     /// Cuts `rows` into runs of at most `max_rows`, and of about `max_bytes`.
     fn runs(&self, rows: Range<u64>, max_rows: usize, max_bytes: usize) -> Vec<Range<u64>> {
         let row_bytes = self.dbf.as_ref().map_or(0, |dbf| dbf.row_bytes);
-        let (mut runs, mut start, mut bytes) = (Vec::new(), rows.start, 0);
+        let mut runs = Vec::new();
+        let mut start = rows.start;
+        let mut bytes = 0;
         for row in rows.clone() {
             bytes += self.records[row as usize].len() as usize + row_bytes;
             if bytes >= max_bytes || (row + 1 - start) as usize == max_rows || row + 1 == rows.end {
@@ -112,8 +115,8 @@ impl Shapefile {
         };
         let fields: Vec<Field> =
             columns.iter().map(|place| self.columns[*place].field.clone()).collect();
-        let (arrays, options) =
-            (columns.iter().map(column).collect::<Result<_>>()?, RecordBatchOptions::new());
+        let arrays = columns.iter().map(column).collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new();
         Ok(RecordBatch::try_new_with_options(
             Arc::new(Schema::new(fields)),
             arrays,
@@ -124,7 +127,8 @@ impl Shapefile {
     fn geometries(&self, rows: &[u64]) -> Result<ArrayRef> {
         /// Records this close together are read at once. Those of an edited file may be anywhere.
         const JOINED_GAP: u64 = 4096;
-        let (mut file, mut decoder) = (BlockingFile::open(&self.shp)?, shapes::Decoder::default());
+        let mut file = BlockingFile::open(&self.shp)?;
+        let mut decoder = shapes::Decoder::default();
         let place = |row: &u64| self.records[*row as usize].place();
         let is_joined = |a: &u64, b: &u64| {
             place(b).start.checked_sub(place(a).end).is_some_and(|gap| gap < JOINED_GAP)
@@ -181,7 +185,8 @@ impl TypedFile for Shapefile {
         columns: &[usize],
         batch_rows: usize,
     ) -> Result<BatchIterator> {
-        let (runs, columns) = (self.runs(rows, batch_rows, BATCH_BYTES), columns.to_vec());
+        let runs = self.runs(rows, batch_rows, BATCH_BYTES);
+        let columns = columns.to_vec();
         Ok(Box::new(runs.into_iter().map(move |rows| self.batch(rows, &columns))))
     }
 }

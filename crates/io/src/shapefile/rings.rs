@@ -32,9 +32,10 @@ pub(super) fn write_polygon<'a>(
     out.header(Kind::Polygon);
     out.count(rings.len());
     for ring in rings {
-        match ring.is_closed() {
-            true => out.sequence(*ring),
-            false => out.path(ring.iter().chain(ring.get(0))),
+        if ring.is_closed() {
+            out.sequence(*ring)
+        } else {
+            out.path(ring.iter().chain(ring.get(0)))
         }
     }
 }
@@ -42,8 +43,8 @@ pub(super) fn write_polygon<'a>(
 /// For each ring, the shell of its polygon.
 fn owners(rings: &[Coords<'_>]) -> Vec<usize> {
     let areas: Vec<f64> = rings.iter().map(|ring| measure::signed_area(*ring)).collect();
-    let (mut owners, is_hole): (Vec<usize>, _) =
-        ((0..rings.len()).collect(), |ring: &usize| areas[*ring] > 0.0);
+    let mut owners: Vec<usize> = (0..rings.len()).collect();
+    let is_hole = |ring: &usize| areas[*ring] > 0.0;
     if !owners.iter().any(is_hole) {
         return owners;
     }
@@ -53,7 +54,8 @@ fn owners(rings: &[Coords<'_>]) -> Vec<usize> {
         &(0..rings.len()).map(shell_box).map(|it| [it.min, it.max]).collect::<Vec<_>>(),
         1,
     );
-    let (mut search, mut candidates) = (Search::default(), Vec::new());
+    let mut search = Search::default();
+    let mut candidates = Vec::new();
     for hole in (0..rings.len()).filter(is_hole) {
         tree.search(
             &mut [Window { corners: [boxes[hole].min; 2], squared_reach: 0.0 }],
@@ -68,7 +70,8 @@ fn owners(rings: &[Coords<'_>]) -> Vec<usize> {
     // A smaller shell comes later, and takes the hole over. Each is indexed once for all its holes.
     candidates.sort_by(|a, b| areas[a.0].total_cmp(&areas[b.0]).then(a.cmp(b)));
     for pairs in candidates.chunk_by(|a, b| a.0 == b.0) {
-        let (shell, mut indexes) = (pairs[0].0, Indexes::default());
+        let shell = pairs[0].0;
+        let mut indexes = Indexes::default();
         let polygon = Wkb::build(rings[shell].dimensions(), |out| {
             write_polygon(rings[shell..=shell].iter(), out)
         });

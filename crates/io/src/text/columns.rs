@@ -174,7 +174,8 @@ impl Columns {
     /// Puts the column of the features' geometry last.
     pub fn add_feature_geometry(&mut self, heap_bytes: u64) {
         self.make_room_for_geometry();
-        let (name, column_type) = (GEOMETRY.to_owned(), ColumnType::Geometry);
+        let name = GEOMETRY.to_owned();
+        let column_type = ColumnType::Geometry;
         self.list.push(Column {
             name,
             origin: Origin::Geometry,

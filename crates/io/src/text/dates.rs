@@ -235,7 +235,8 @@ impl<'a> Cursor<'a> {
         let (mut hour, _) = self.number(1..=2)?;
         self.take(b":")?;
         let (minute, _) = self.number(2..=2)?;
-        let (mut second, mut fraction) = (0, 0);
+        let mut second = 0;
+        let mut fraction = 0;
         if self.take(b":").is_some() {
             (second, _) = self.number(2..=2)?;
             if self.take(b".,").is_some() {

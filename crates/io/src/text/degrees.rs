@@ -29,7 +29,8 @@ pub fn parse(text: &str) -> Option<(f64, Option<usize>)> {
     if text.contains('m') {
         text = text.strip_suffix('s').unwrap_or(text);
     }
-    let (first, last) = (text.chars().next()?, text.chars().next_back()?);
+    let first = text.chars().next()?;
+    let last = text.chars().next_back()?;
     let (side, rest) = match (hemisphere(first), hemisphere(last)) {
         (Some(side), _) => (Some(side), &text[1..]),
         (None, Some(side)) => (Some(side), &text[..text.len() - 1]),

@@ -96,7 +96,8 @@ impl TextFile {
 
     /// Reads as long a head as it takes to find the layout.
     pub async fn detect<L: Layout>(&self, options: &ReadOptions) -> Result<L> {
-        let (mut reader, mut bytes) = (self.reader(), Vec::new());
+        let mut reader = self.reader();
+        let mut bytes = Vec::new();
         loop {
             let wanted = 2 * bytes.len() + 1;
             reader.fill(self, &mut bytes, wanted).await?;
@@ -162,7 +163,8 @@ impl TextReader {
             self.is_done = self.consumed >= file.stored.size;
             return file.stored.read(start..self.consumed).await;
         };
-        let (unpacker, stored) = (self.unpacker.take(), Arc::clone(&file.stored));
+        let unpacker = self.unpacker.take();
+        let stored = Arc::clone(&file.stored);
         let (unpacker, block) = run_blocking(move || {
             let open = || BlockingFile::open(&stored).map(BlockingFile::buffered);
             let mut unpacker: Box<dyn Read + Send> = match (unpacker, packing) {
@@ -201,7 +203,8 @@ impl TextReader {
             );
             text.truncate(filled + written);
             if outcome != DecoderResult::InputEmpty {
-                let (byte, encoding) = (start + read as u64, file.encoding.name());
+                let byte = start + read as u64;
+                let encoding = file.encoding.name();
                 return Err(exec_datafusion_err!(
                     "{} byte {byte}: the text is not valid {encoding}\nhelp: {ENCODING_HELP}",
                     file.stored.name

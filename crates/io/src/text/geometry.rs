@@ -221,7 +221,8 @@ struct Source<'a> {
 
 impl<'a> Source<'a> {
     fn of<L>(files: &'a [Surveyed<'_, L>], part: impl Fn(&L) -> Option<usize>) -> Option<Self> {
-        let (mut names, mut seen) = (Vec::new(), Seen::default());
+        let mut names = Vec::new();
+        let mut seen = Seen::default();
         // A file with no rows, such as `[]`, has no headings either.
         for file in files.iter().filter(|file| !file.survey.seen.is_empty()) {
             let index = part(file.layout)?;
@@ -246,7 +247,8 @@ impl<'a> Source<'a> {
     fn hemispheres(&self, columns: &Columns, survey: &Survey, axis: u8) -> Option<Hemispheres> {
         let name = self.name?;
         let stem: String = plain(name).chars().take(3).collect();
-        let (own, other) = (Form::Hemisphere(axis), Form::Hemisphere(1 - axis));
+        let own = Form::Hemisphere(axis);
+        let other = Form::Hemisphere(1 - axis);
         let candidates = columns.list.iter().enumerate().filter_map(|(index, column)| {
             let Origin::Named(place) = column.origin else { return None };
             let seen = &survey.seen[place];

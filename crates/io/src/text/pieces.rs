@@ -83,7 +83,8 @@ impl<F: Framing> Pieces<F> {
     /// The stored position of each work item. A file that is not plain is a single item, since it
     /// can be decoded only from its start.
     pub fn item_starts(&self) -> impl Iterator<Item = u64> + use<F> {
-        let (file, first) = (&self.framed.file, self.window_start(0));
+        let file = &self.framed.file;
+        let first = self.window_start(0);
         let end = if file.is_plain() { file.stored.size } else { 0 };
         let later = (self.window_start(1)..end).step_by(self.window_bytes);
         std::iter::once(if file.is_plain() { first } else { 0 }).chain(later)
@@ -151,7 +152,8 @@ impl<F: Framing> Pieces<F> {
             (effect, None) => (effect, self.read_window(window).await?),
         };
         let state = self.state_before(window).await?;
-        let (offset, length) = (self.window_start(window), bytes.len().min(self.window_bytes));
+        let offset = self.window_start(window);
+        let length = bytes.len().min(self.window_bytes);
         let start =
             if window == 0 { Some(0) } else { first_start(layout, &bytes[..length], state) };
         let Some(start) = start else { return Ok(None) };
@@ -179,7 +181,8 @@ impl<F: Framing> Pieces<F> {
                 bytes.drain(..layout.data_start().min(bytes.len()));
             }
             reader.fill(file, &mut bytes, pieces.window_bytes).await?;
-            let (length, at_record) = (bytes.len().min(pieces.window_bytes), F::State::default());
+            let length = bytes.len().min(pieces.window_bytes);
+            let at_record = F::State::default();
             let state = F::apply(layout.effect(&bytes[..length]), at_record);
             let end = loop {
                 let end = first_start(layout, &bytes[length..], state);
@@ -228,9 +231,13 @@ impl<F: Framing> Framed<F> {
     }
 
     async fn place(&self, position: u64) -> Result<String> {
-        let (mut reader, mut block) = (self.file.reader(), Vec::new());
-        let (mut lines, mut records, mut state) = (LineCount::default(), 0, F::State::default());
-        let (mut left, mut preamble) = (position, self.layout.data_start());
+        let mut reader = self.file.reader();
+        let mut block = Vec::new();
+        let mut lines = LineCount::default();
+        let mut records = 0;
+        let mut state = F::State::default();
+        let mut left = position;
+        let mut preamble = self.layout.data_start();
         while left > 0 && !reader.is_done() {
             block.clear();
             reader.fill(&self.file, &mut block, left.min(4 << 20) as usize).await?;

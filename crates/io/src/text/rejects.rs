@@ -37,8 +37,9 @@ pub async fn set_aside<L: Layout>(
     let mut marked = Vec::new();
     for framed in files {
         let Framed { file, layout, .. } = &*framed;
-        let (mut preamble, mut lines, mut rejected) =
-            (Vec::new(), LineCount::default(), Vec::new());
+        let mut preamble = Vec::new();
+        let mut lines = LineCount::default();
+        let mut rejected = Vec::new();
         file.reader().fill(file, &mut preamble, layout.data_start()).await?;
         lines.add(&preamble[..layout.data_start().min(preamble.len())]);
 
@@ -67,7 +68,8 @@ pub async fn set_aside<L: Layout>(
             lines.merge(piece_lines);
         }
         if !rejected.is_empty() {
-            let (name, count) = (&file.stored.name, rejected.len());
+            let name = &file.stored.name;
+            let count = rejected.len();
             let note = format!("{name}: {count} of its rows were skipped as bad\nhelp: ");
             match list.as_mut().zip(input.options.rejects.as_ref()) {
                 Some((list, path)) => list.notes.push(note + "they are listed in " + &shown(path)),
@@ -82,7 +84,9 @@ pub async fn set_aside<L: Layout>(
 
 /// The bad records of a piece, and its lines.
 fn find<L: Layout>(layout: &L, piece: &Piece) -> (Vec<Reject>, LineCount) {
-    let (text, mut rejects, mut lines) = (&piece.text, Vec::new(), LineCount::default());
+    let text = &piece.text;
+    let mut rejects = Vec::new();
+    let mut lines = LineCount::default();
     if layout.check(piece).is_ok() {
         lines.add(text.as_bytes());
         return (rejects, lines);
@@ -112,7 +116,8 @@ pub fn leave_out(piece: Piece, rejected: &[Range<u64>]) -> Piece {
     let own = &rejected[rejected.partition_point(|range| range.start < piece.offset)..];
     let own = &own[..own.partition_point(|range| range.start < end)];
     let Some(last) = own.last() else { return piece };
-    let (mut text, mut start) = (String::new(), 0);
+    let mut text = String::new();
+    let mut start = 0;
     for range in own {
         text.push_str(
             piece.text.get(start..(range.start - piece.offset) as usize).unwrap_or_default(),

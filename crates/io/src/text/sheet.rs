@@ -150,7 +150,8 @@ impl Rows {
         let right = self.list.iter().map(|row| row.last_column).max().unwrap_or(0);
         let mut text = self.text.into_inner()?;
         text.rewind()?;
-        let (mut text, mut out) = (BufReader::new(text), BufWriter::new(out));
+        let mut text = BufReader::new(text);
+        let mut out = BufWriter::new(out);
         let repeat = |byte: u8, count: u32, out: &mut dyn Write| {
             (0..count).try_for_each(|_| out.write_all(&[byte]))
         };
@@ -194,7 +195,9 @@ fn write_time(time: &ExcelDateTime, out: &mut Vec<u8>) -> io::Result<()> {
     if time.is_duration() || (0.0..1.0).contains(&days) {
         let total = (days.abs() * 86_400_000.0).round() as u64;
         let sign = if days < 0.0 { "-" } else { "" };
-        let (hours, minutes, seconds) = (total / 3_600_000, total / 60_000 % 60, total / 1000 % 60);
+        let hours = total / 3_600_000;
+        let minutes = total / 60_000 % 60;
+        let seconds = total / 1000 % 60;
         write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}")?;
         return if total.is_multiple_of(1000) {
             Ok(())

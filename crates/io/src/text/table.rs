@@ -68,7 +68,8 @@ pub async fn plan<L: Layout>(
     let mut scanned: Vec<_> = scan.schema().columns().into_iter().map(Expr::Column).collect();
     let [x, y] =
         point.map(|index| scanned[index].clone().cast_to(&DataType::Float64, scan.schema()));
-    let (mut x, mut y) = (x?, y?);
+    let mut x = x?;
+    let mut y = y?;
     if let Some(east) = &columns.hemispheres[0] {
         x = in_hemisphere(x, &scanned[east.index], 0)?;
     }
@@ -180,7 +181,8 @@ impl<L: Layout> TextTable<L> {
                 input.warnings.push(format!("{}: {note}", file.name));
             }
         }
-        let (schema, survey) = (Arc::new(columns.schema()), Survey::of_all(&surveys));
+        let schema = Arc::new(columns.schema());
+        let survey = Survey::of_all(&surveys);
         let notes = columns.notes(&survey).into_iter();
         Ok(Self {
             statistics: estimate(&columns, &schema, &survey, total_bytes),
@@ -221,7 +223,8 @@ async fn open<L: Layout>(input: &Input<'_>, source: &Source) -> Result<Arc<Frame
     let format =
         input.options.format.or(Format::of_path(&source.file.file_name)).unwrap_or(input.format);
     let file = if format == Format::Spreadsheet {
-        let (layer, warnings) = (input.options.layer.clone(), Arc::clone(&input.warnings));
+        let layer = input.options.layer.clone();
+        let warnings = Arc::clone(&input.warnings);
         let text = sheet::as_text(&source.file, layer, warnings).await?;
         TextFile::open(Arc::new(text), format, None).await?
     } else {
@@ -264,7 +267,8 @@ async fn survey_item<L: Layout>(
     is_sample: bool,
 ) -> Result<Survey> {
     let framed = Arc::clone(&pieces.framed);
-    let (mut pieces, mut survey) = (pieces.open(start), Survey::default());
+    let mut pieces = pieces.open(start);
+    let mut survey = Survey::default();
     while let Some(piece) = pieces.try_next().await? {
         match framed.layout.survey(&piece) {
             Ok(found) => survey.merge(&found),
@@ -342,7 +346,8 @@ impl<L: Layout> Table for TextTable<L> {
         let projection =
             Arc::new(Projection::new(columns, places, self.every_column_used, batch_rows)?);
         Ok(Box::new(move |WorkItem { file, range }| {
-            let (pieces, projection) = (Arc::clone(&self.files[file]), Arc::clone(&projection));
+            let pieces = Arc::clone(&self.files[file]);
+            let projection = Arc::clone(&projection);
             let framed = Arc::clone(&pieces.framed);
             let parse = move |piece| batches(Arc::clone(&framed), piece, Arc::clone(&projection));
             Ok(pieces.open(range.start).map_ok(parse).try_flatten().boxed())

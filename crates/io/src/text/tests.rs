@@ -113,11 +113,13 @@ fn jumble(rng: &mut StdRng, parts: &[&str]) -> String {
 
 /// Text full of what looks like rows, and the rows that it has.
 fn tricky_csv(rng: &mut StdRng) -> (String, Rows) {
-    let (mut text, mut rows) = ("n,quoted,plain\n".to_owned(), Rows::new());
+    let mut text = "n,quoted,plain\n".to_owned();
+    let mut rows = Rows::new();
     for n in 0..40 {
         let quoted = jumble(rng, &["\n", "\r\n", "\"", ",", " ", "é🌍", "\n7,\"a\",b\n"]) + "x";
         let plain = format!("x{}x", jumble(rng, &["\"", " ", "\"\"", "é"]));
-        let (pad, end) = (jumble(rng, &[" "]), ["\n", "\r\n", "\r", "\n,,\n"].choose(rng).unwrap());
+        let pad = jumble(rng, &[" "]);
+        let end = ["\n", "\r\n", "\r", "\n,,\n"].choose(rng).unwrap();
         write!(text, "{n},{pad}\"{}\"{pad},{plain}{end}", quoted.replace('"', "\"\"")).unwrap();
         rows.push(vec![n.to_string(), quoted, plain]);
     }
@@ -129,7 +131,8 @@ fn tricky_features(rng: &mut StdRng) -> (Vec<String>, Rows) {
     let decoy = r#"{"type":"Feature","properties":{"n":-1},"geometry":null}"#;
     let feature = |n: i32| {
         let note = jumble(rng, &["\\", "\"", "{", "}", "},", "]}", "\n", "é🌍", decoy]);
-        let (quoted, nested) = (serde_json::json!(note), format!("[{decoy},{decoy}]"));
+        let quoted = serde_json::json!(note);
+        let nested = format!("[{decoy},{decoy}]");
         let text = format!(
             r#"{{"type":"Feature","properties":{{"n":{n},"note":{quoted},"nested":{nested}}},
                "geometry":{{"coordinates":[{n},0.5],"type":"Point"}}}}"#

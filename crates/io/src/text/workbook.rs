@@ -61,7 +61,8 @@ fn damaged(stored: &StoredFile, cause: impl Display) -> DataFusionError {
 /// The names in an archive, once every member has been found to match its checksum. The library stops
 /// reading a member before its end, which is where that is checked.
 fn checked_members(input: &mut Input, size: u64) -> io::Result<Vec<String>> {
-    let (mut archive, mut names) = (zip::ZipArchive::new(input)?, Vec::new());
+    let mut archive = zip::ZipArchive::new(input)?;
+    let mut names = Vec::new();
     let mut room = size.saturating_mul(MAX_RATIO);
     for index in 0..archive.len() {
         let mut member = archive.by_index(index)?;
@@ -125,7 +126,8 @@ impl Workbook {
                 });
             }
         }
-        let (mut tables, mut others) = (Vec::new(), Vec::new());
+        let mut tables = Vec::new();
+        let mut others = Vec::new();
         for sheet in &sheets {
             match self.content(&sheet.name)? {
                 Content::Nothing => {}
@@ -188,7 +190,8 @@ impl Workbook {
                 if cell.value == DataRef::Empty && cell.formula.is_none() {
                     continue;
                 }
-                let ((row, column), value) = (cell.pos, Data::from(cell.value));
+                let (row, column) = cell.pos;
+                let value = Data::from(cell.value);
                 if !is_blank(&value) && !visit(Cell { row, column, value })? {
                     break;
                 }
@@ -198,7 +201,8 @@ impl Workbook {
         let range = self.sheets.worksheet_range(sheet).map_err(|it| damaged(stored, it))?;
         let (top, left) = range.start().unwrap_or_default();
         for (row, column, value) in range.used_cells().filter(|(.., value)| !is_blank(value)) {
-            let (row, column) = (top + row as u32, left + column as u32);
+            let row = top + row as u32;
+            let column = left + column as u32;
             if !visit(Cell { row, column, value: value.clone() })? {
                 break;
             }

@@ -39,7 +39,8 @@ impl Merged {
         files: impl Iterator<Item = (&'a str, &'a [FileColumn])>,
         input: &Input<'_>,
     ) -> Result<Self> {
-        let (mut merged, mut places) = (Vec::<(FileColumn, &str)>::new(), HashMap::new());
+        let mut merged = Vec::<(FileColumn, &str)>::new();
+        let mut places = HashMap::new();
         for (file, columns) in files {
             let mut names = HashSet::new();
             for column in columns {
@@ -141,7 +142,8 @@ fn widen(
     {
         return conflict(ours, theirs, "read them apart, and convert one with ST_Transform");
     }
-    let (ours, theirs) = (known.field.data_type(), other.field.data_type());
+    let ours = known.field.data_type();
+    let theirs = other.field.data_type();
     let Some(wider) = wider_type(ours, theirs) else { return conflict(ours, theirs, CAST_HELP) };
     known.field.set_data_type(wider);
     known.is_covering &= other.is_covering;

@@ -18,7 +18,8 @@ pub(super) fn to_wkb(array: &ArrayRef, kind: Kind) -> Result<BinaryViewArray> {
             kind.name()
         )
     })?;
-    let (mut column, mut bytes) = (BinaryViewBuilder::with_capacity(array.len()), Vec::new());
+    let mut column = BinaryViewBuilder::with_capacity(array.len());
+    let mut bytes = Vec::new();
     for row in 0..array.len() {
         if array.is_null(row) {
             column.append_null();
@@ -93,9 +94,8 @@ impl Native {
         if kind == Kind::Point {
             return out.point(self.coord(index));
         }
-        let (children, path) = (self.children(level, index), |range: Range<usize>| {
-            range.map(|index| self.coord(index))
-        });
+        let children = self.children(level, index);
+        let path = |range: Range<usize>| range.map(|index| self.coord(index));
         out.header(kind);
         if kind == Kind::LineString {
             return out.path(path(children));

@@ -144,7 +144,8 @@ impl ExecutionPlan for ErrandExec {
             .as_ref()
             .map(|input| input.execute(partition, Arc::clone(&context)))
             .transpose()?;
-        let (errand, schema): (_, SchemaRef) = (Arc::clone(&self.errand), self.schema());
+        let errand = Arc::clone(&self.errand);
+        let schema: SchemaRef = self.schema();
         let outcome = async move {
             let outcome = StringArray::from(vec![errand.run(input, partition, context).await?]);
             Ok(RecordBatch::try_new(schema, vec![Arc::new(outcome)])?)

@@ -23,7 +23,8 @@ pub(super) struct ArrowIpc {
 impl ArrowIpc {
     pub fn new(setup: &Setup<'_>) -> Result<Self> {
         let conform = Conform::new(setup, "Arrow", |_, data_type| Some(without_views(data_type)))?;
-        let (mut fields, columns) = (conform.schema.fields().to_vec(), geo::columns(setup)?);
+        let mut fields = conform.schema.fields().to_vec();
+        let columns = geo::columns(setup)?;
         for column in &columns {
             let field = geoarrow::with_full_crs(setup.schema.field(column.place))?;
             fields[column.place] =
@@ -51,9 +52,10 @@ impl Encoder for ArrowIpc {
         parts: impl Iterator<Item = Result<Self::Part>>,
         draft: &mut Draft,
     ) -> Result<()> {
-        match self.is_stream {
-            true => write_all(StreamWriter::try_new(draft.out()?, &self.schema)?, parts),
-            false => write_all(FileWriter::try_new(draft.out()?, &self.schema)?, parts),
+        if self.is_stream {
+            write_all(StreamWriter::try_new(draft.out()?, &self.schema)?, parts)
+        } else {
+            write_all(FileWriter::try_new(draft.out()?, &self.schema)?, parts)
         }
     }
 }

@@ -64,10 +64,8 @@ impl FolderDraft {
                     .map_ok(|object| object.location)
                     .try_collect::<Vec<_>>()
                     .await;
-                let (old, marker) = (
-                    old.map_err(|cause| target.fault(cause))?,
-                    path.clone().join(INCOMPLETE_MARKER),
-                );
+                let old = old.map_err(|cause| target.fault(cause))?;
+                let marker = path.clone().join(INCOMPLETE_MARKER);
                 let is_own = |old: &object_store::path::Path| old.filename().is_some_and(is_part);
                 let is_unfinished =
                     old.contains(&marker) && old.iter().all(|old| *old == marker || is_own(old));
@@ -116,11 +114,12 @@ impl FolderDraft {
                 }
             }
         }
-        match found == names.len() {
-            true => Ok(()),
-            false => Err(self
+        if found == names.len() {
+            Ok(())
+        } else {
+            Err(self
                 .place
-                .fault("the client cannot see all the files that the workers wrote there")),
+                .fault("the client cannot see all the files that the workers wrote there"))
         }
     }
 

@@ -65,7 +65,8 @@ pub(super) async fn sorted(frame: DataFrame, cell_rows: usize) -> Result<Batches
     };
     let mut last_cell = None;
     let cut = move |(batch, keys): (RecordBatch, ArrayRef)| {
-        let (mut pieces, mut start) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut start = 0;
         for cell in keys.as_primitive::<UInt64Type>().values().chunk_by(|a, b| a >> 32 == b >> 32) {
             if last_cell.replace(cell[0] >> 32).is_some_and(|last| last != cell[0] >> 32) {
                 pieces.push(Ok(batch.slice(0, 0)));
@@ -121,8 +122,10 @@ fn centres(wkb: &ArrayRef) -> Result<Vec<Option<Xy>>> {
 
 /// An even sample of the centres, and how many there are.
 async fn sample(wkb: DataFrame) -> Result<(Vec<Position>, usize)> {
-    let (mut batches, mut sample, mut rows, mut step) =
-        (wkb.execute_stream().await?, Vec::new(), 0_usize, 1);
+    let mut batches = wkb.execute_stream().await?;
+    let mut sample = Vec::new();
+    let mut rows = 0_usize;
+    let mut step = 1;
     while let Some(batch) = batches.try_next().await? {
         for [x, y] in centres(batch.column(0))?.into_iter().flatten() {
             if sample.len() == SAMPLE_SIZE {

@@ -164,8 +164,8 @@ impl Target {
     }
 
     async fn write_declared(&self, frame: DataFrame) -> Result<Written> {
-        let (context, own_schema) =
-            (Arc::new(frame.task_ctx()), Arc::clone(frame.schema().inner()));
+        let context = Arc::new(frame.task_ctx());
+        let own_schema = Arc::clone(frame.schema().inner());
         if own_schema.fields().is_empty() {
             return plan_err!("the statement has no result to write");
         }
@@ -192,9 +192,10 @@ impl Target {
     /// The batches, with an empty one wherever a folder's file ends and nowhere else.
     fn cut(&self, batches: Batches) -> Batches {
         let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed();
-        match self.is_folder {
-            true => folder::cut_every(batches, self.options.file_rows.unwrap_or(folder::FILE_ROWS)),
-            false => batches,
+        if self.is_folder {
+            folder::cut_every(batches, self.options.file_rows.unwrap_or(folder::FILE_ROWS))
+        } else {
+            batches
         }
     }
 
@@ -248,7 +249,8 @@ impl Target {
     }
 
     async fn run<E: Encoder>(&self, encoder: E, mut feed: Feed) -> Result<Vec<(String, u64)>> {
-        let (encoder, mut files) = (Arc::new(encoder), Vec::new());
+        let encoder = Arc::new(encoder);
+        let mut files = Vec::new();
         if !self.is_folder {
             return Ok(vec![(
                 self.name.clone(),
@@ -259,7 +261,8 @@ impl Target {
             if self.stem.is_none() { Some(FolderDraft::new(&self.place).await?) } else { None };
         // Even a result without rows has a file, which says what its columns are.
         while files.is_empty() || feed.has_rows().await? {
-            let (number, extension) = (files.len(), self.format.extension());
+            let number = files.len();
+            let extension = self.format.extension();
             let (stem, digits) = self
                 .stem
                 .as_ref()

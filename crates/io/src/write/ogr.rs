@@ -63,7 +63,8 @@ fn fault(cause: impl std::fmt::Display) -> DataFusionError {
 
 impl Ogr {
     pub async fn new(setup: &Setup<'_>) -> Result<Self> {
-        let (target, geometry) = (setup.target, main_geometry(&setup.schema)?);
+        let target = setup.target;
+        let geometry = main_geometry(&setup.schema)?;
         let is_geopackage = target.format == Format::GeoPackage;
         let conform = Conform::new(
             setup,
@@ -75,9 +76,10 @@ impl Ogr {
                 })
             },
         )?;
-        let old = match is_geopackage && !target.is_folder {
-            true => StoredFile::find(&target.place).await?.ok().filter(|old| old.size > 0),
-            false => None,
+        let old = if is_geopackage && !target.is_folder {
+            StoredFile::find(&target.place).await?.ok().filter(|old| old.size > 0)
+        } else {
+            None
         };
         for journal in old.iter().flat_map(|old| {
             ["gpkg-wal", "gpkg-journal"].map(|journal| old.place.with_extension(journal))
@@ -122,10 +124,8 @@ impl Ogr {
     /// GDAL's code for the kind that all the geometry has, if it has one.
     fn layer_type(&self, summary: Summary) -> u32 {
         let Some((place, _)) = self.geometry else { return wkbNone };
-        let (mut kinds, all) = (
-            summary.types().map(|(kind, _)| kind as u32),
-            summary.types().map(|(_, dimensions)| dimensions),
-        );
+        let mut kinds = summary.types().map(|(kind, _)| kind as u32);
+        let all = summary.types().map(|(_, dimensions)| dimensions);
         let kind =
             kinds.next().filter(|first| kinds.all(|kind| kind == *first)).unwrap_or(wkbUnknown);
         let dimensions = all.clone().fold(Dimensions::Xy, Dimensions::union);
@@ -175,10 +175,8 @@ impl Ogr {
         };
         let mut batches = StreamReader::try_new_buffered(spool, None)?.peekable();
         let crs = self.geometry.as_ref().and_then(|(_, geometry)| geometry.crs.as_ref());
-        let (crs, options) = (
-            crs.map(|crs| crs.to_gdal()).transpose()?,
-            self.layer_options(batches.peek().is_some()),
-        );
+        let crs = crs.map(|crs| crs.to_gdal()).transpose()?;
+        let options = self.layer_options(batches.peek().is_some());
         let options: Vec<&str> = options.iter().map(String::as_str).collect();
         let about = LayerOptions {
             name: &self.layer,
@@ -292,7 +290,8 @@ impl Encoder for Ogr {
     type Part = (Vec<RecordBatch>, Summary);
 
     async fn encode(&self, mut rows: PartRows) -> Result<Self::Part> {
-        let (mut batches, mut summary) = (Vec::new(), Summary::EMPTY);
+        let mut batches = Vec::new();
+        let mut summary = Summary::EMPTY;
         while let Some((batch, _)) = rows.next().await {
             self.geometry
                 .iter()
@@ -307,7 +306,8 @@ impl Encoder for Ogr {
         parts: impl Iterator<Item = Result<Self::Part>>,
         draft: &mut Draft,
     ) -> Result<()> {
-        let (mut spool, mut summary) = (draft.scratch_file()?, Summary::EMPTY);
+        let mut spool = draft.scratch_file()?;
+        let mut summary = Summary::EMPTY;
         let mut writer = StreamWriter::try_new(BufWriter::new(&spool), &self.conform.schema)?;
         for part in parts {
             let (batches, found) = part?;
@@ -318,10 +318,8 @@ impl Encoder for Ogr {
         spool.rewind()?;
 
         // GDAL goes by the extension too.
-        let (log, path) = (
-            GdalLog::start(),
-            draft.path().with_extension(if self.is_geopackage { "gpkg" } else { "fgb" }),
-        );
+        let log = GdalLog::start();
+        let path = draft.path().with_extension(if self.is_geopackage { "gpkg" } else { "fgb" });
         let mut dataset = self.open(&path)?;
         let rows = if self.is_geopackage {
             let mut transaction = dataset.start_transaction().map_err(fault)?;

@@ -61,7 +61,8 @@ impl PartsErrand {
         let schema = protobuf::Schema::decode(&self.schema[..])
             .map_err(|_| internal_datafusion_err!("a schema is damaged"))?;
         let schema = Arc::new(Schema::try_from(&schema)?);
-        let (target, own) = (self.draft.find().await?.parts_of(partition), Arc::clone(&schema));
+        let target = self.draft.find().await?.parts_of(partition);
+        let own = Arc::clone(&schema);
         let rows = rows.map(move |batch| {
             Ok(RecordBatch::try_new(Arc::clone(&own), batch?.columns().to_vec())?)
         });

@@ -92,7 +92,8 @@ impl WriteOptions {
 
     /// Refuses an option that would do nothing in `format`.
     pub(super) fn check(&self, format: Format) -> Result<()> {
-        let (is_parquet, is_csv) = (format == Format::Parquet, format.family() == Format::Csv);
+        let is_parquet = format == Format::Parquet;
+        let is_csv = format.family() == Format::Csv;
         let options = [
             ("compression", self.compression.is_some(), is_parquet || format == Format::Orc),
             ("row_group_rows", self.row_group_rows.is_some(), is_parquet),

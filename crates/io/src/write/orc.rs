@@ -124,7 +124,8 @@ impl Encoder for Orc {
         parts: impl Iterator<Item = Result<Self::Part>>,
         draft: &mut Draft,
     ) -> Result<()> {
-        let ((mut footer, mut postscript), out) = (self.empty_tail()?, draft.out()?);
+        let (mut footer, mut postscript) = self.empty_tail()?;
+        let out = draft.out()?;
         out.write_all(MAGIC)?;
         for part in parts {
             for (stripe, bytes) in part? {

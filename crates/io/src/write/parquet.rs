@@ -65,7 +65,8 @@ impl Parquet {
     pub fn new(setup: &Setup<'_>) -> Result<Self> {
         let options = &setup.target.options;
         let conform = Conform::new(setup, "Parquet", |_, data_type| held(data_type))?;
-        let (mut fields, mut geometries) = (conform.schema.fields().to_vec(), geo::columns(setup)?);
+        let mut fields = conform.schema.fields().to_vec();
+        let mut geometries = geo::columns(setup)?;
         // The box of its vertices does not hold an edge on the globe.
         let is_covered = |column: &&mut GeometryColumn| {
             column.geometry.edges == Edges::Planar && options.covering.unwrap_or(!options.is_native)
@@ -190,8 +191,8 @@ impl Encoder for Parquet {
         while let Some((batch, _)) = rows.next().await {
             let mut arrays = self.conform.apply(&batch)?.columns().to_vec();
             for (column, summary) in self.geometries.iter().zip(&mut summaries) {
-                let (wkb, mut boxes) =
-                    (batch.column(column.place), Vec::with_capacity(batch.num_rows()));
+                let wkb = batch.column(column.place);
+                let mut boxes = Vec::with_capacity(batch.num_rows());
                 summary.add(wkb, |bounds| boxes.push(bounds))?;
                 if column.covering.is_some() {
                     arrays.push(Arc::new(StructArray::new(

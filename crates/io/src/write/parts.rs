@@ -102,14 +102,17 @@ impl Feed {
         parts: mpsc::Sender<Message<E::Part>>,
         ends_at_cut: bool,
     ) -> Result<u64> {
-        let (mut rows, mut is_cut) = (0, false);
+        let mut rows = 0;
+        let mut is_cut = false;
         while !(is_cut && ends_at_cut) && self.has_rows().await? {
-            let ((sender, batches), own) = (mpsc::unbounded_channel(), Arc::clone(encoder));
+            let (sender, batches) = mpsc::unbounded_channel();
+            let own = Arc::clone(encoder);
             let Ok(place) = parts.reserve().await else { return Ok(rows) };
             place.send(Some(SpawnedTask::spawn(async move {
                 own.encode(PartRows { rows_before: rows, batches }).await
             })));
-            let (mut room, mut bytes) = (encoder.part_rows(), 0);
+            let mut room = encoder.part_rows();
+            let mut bytes = 0;
             while let Some(batch) = self.held.take() {
                 is_cut = batch.num_rows() == 0;
                 if is_cut {

@@ -21,8 +21,8 @@ pub(super) struct Text {
 
 impl Text {
     pub fn new(Setup { target, schema, warnings }: &Setup<'_>) -> Result<Self> {
-        let (options, is_list) =
-            (&target.options, matches!(target.format, Format::GeoJson | Format::Json));
+        let options = &target.options;
+        let is_list = matches!(target.format, Format::GeoJson | Format::Json);
         let syntax = match target.format {
             Format::Csv | Format::Tsv => {
                 let usual = CsvStyle::usual(warnings.clone());
@@ -94,7 +94,9 @@ impl Encoder for Text {
         parts: impl Iterator<Item = Result<Vec<u8>>>,
         draft: &mut Draft,
     ) -> Result<()> {
-        let (out, mut end, mut has_rows) = (draft.out()?, Vec::new(), false);
+        let out = draft.out()?;
+        let mut end = Vec::new();
+        let mut has_rows = false;
         for part in parts {
             out.write_all(&part?)?;
             has_rows = true;

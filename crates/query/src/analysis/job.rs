@@ -117,7 +117,8 @@ impl Job {
 
     /// Reads a whole input into memory.
     pub fn hold(&self, mut input: Input) -> Result<Table> {
-        let (mut batches, mut counter) = (Vec::new(), RecordBatchMemoryCounter::new());
+        let mut batches = Vec::new();
+        let mut counter = RecordBatchMemoryCounter::new();
         while let Some(batch) = input.batches.blocking_recv().transpose()? {
             self.memory.try_grow(counter.count_batch(&batch))?;
             batches.push(batch);
@@ -142,7 +143,8 @@ impl Job {
                 GeometryError::new("the memory limit is too low")
             })
         };
-        let (threads, strategy) = (self.settings.threads.max(1), self.settings.index);
+        let threads = self.settings.threads.max(1);
+        let strategy = self.settings.index;
         call(Resources { threads, strategy, claim: &claim }).map_err(|error| {
             lock(&self.refusal).take().unwrap_or_else(|| {
                 DataFusionError::Execution(format!("{}: {error}", self.analysis.function))

@@ -116,7 +116,8 @@ impl Analysis {
     pub fn computed_fields(&self) -> Vec<Field> {
         let double = |name: &str| Field::new(name, DataType::Float64, true);
         let count = |name: &str| Field::new(name, DataType::Int64, true);
-        let (z_score, p_value) = (double("z_score"), double("p_value"));
+        let z_score = double("z_score");
+        let p_value = double("p_value");
         match &self.operation {
             Operation::Overlay { .. } | Operation::Clip { .. } => {
                 vec![Field::new("piece", self.geometry.data_type(), true)]

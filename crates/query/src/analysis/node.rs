@@ -87,7 +87,8 @@ impl UserDefinedLogicalNodeCore for AnalysisNode {
     /// An attribute is read only if it is output, or if it may break a tie between overlaps.
     fn necessary_children_exprs(&self, output_columns: &[usize]) -> Option<Vec<Vec<usize>>> {
         let has_ties = matches!(self.analysis.operation, Operation::LargestOverlap { .. });
-        let (mut necessary, mut first_output) = (Vec::new(), 0);
+        let mut necessary = Vec::new();
+        let mut first_output = 0;
         for (place, input) in self.inputs.iter().enumerate() {
             let operands = self.analysis.operand_count(place);
             let width = input.schema().fields().len();

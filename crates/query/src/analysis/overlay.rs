@@ -131,7 +131,8 @@ fn largest_overlaps(job: &Job, left: Input, right: &Indexed, keeps_unmatched: bo
             with_valid(job, &chunk, |wkb| cutter.largest_overlaps(wkb, globe(job), order))?;
         let kept = (0_u32..).zip(chosen).filter(|(_, other)| keeps_unmatched || other.is_some());
         let (rows, others): (Vec<u32>, Vec<Option<u32>>) = kept.unzip();
-        let (rows, others) = (UInt32Array::from(rows), UInt32Array::from(others));
+        let rows = UInt32Array::from(rows);
+        let others = UInt32Array::from(others);
         let columns = [chunk.attributes_at(&rows)?, right.table.attributes_at(&others)?];
         job.batch(columns.concat(), rows.len())
     })

@@ -19,7 +19,8 @@ pub(super) struct Table {
 impl Table {
     pub fn new(batch: &RecordBatch, operand_count: usize) -> Result<Self> {
         let (operands, attributes) = batch.columns().split_at(operand_count);
-        let (wkb, values) = (unwrap_wkb(&operands[0])?, operands[1..].to_vec());
+        let wkb = unwrap_wkb(&operands[0])?;
+        let values = operands[1..].to_vec();
         Ok(Self { wkb, values, attributes: attributes.to_vec() })
     }
 

@@ -85,7 +85,8 @@ mod tests {
         assert_eq!(FilterPushdown::new_post_optimization().name(), PUSHDOWN);
         let input = Arc::new(EmptyExec::new(Arc::new(Schema::empty())));
         let limited = CoalescePartitionsExec::new(input).with_fetch(Some(1));
-        let (phase, options) = (FilterPushdownPhase::Post, ConfigOptions::new());
+        let phase = FilterPushdownPhase::Post;
+        let options = ConfigOptions::new();
         let passed = limited.gather_filters_for_pushdown(phase, vec![lit(true)], &options).unwrap();
         assert!(matches!(passed.parent_filters()[0][0].discriminant, PushedDown::Yes));
     }

@@ -195,7 +195,8 @@ fn guard_operator(plan: Plan) -> Result<Transformed<Plan>> {
     } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>()
         && let Some(filter) = guard_join(join.filter())?
     {
-        let (left, right) = (Arc::clone(join.left()), Arc::clone(join.right()));
+        let left = Arc::clone(join.left());
+        let right = Arc::clone(join.right());
         let projection = join.projection().as_deref().map(<[usize]>::to_vec);
         Arc::new(NestedLoopJoinExec::try_new(
             left,

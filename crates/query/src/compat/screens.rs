@@ -46,7 +46,8 @@ pub(crate) fn install(rules: &mut [Rule]) {
 }
 
 fn repeats_a_name(plan: &Plan) -> bool {
-    let (schema, mut names) = (plan.schema(), HashSet::new());
+    let schema = plan.schema();
+    let mut names = HashSet::new();
     !schema.fields().iter().all(|field| names.insert(field.name()))
 }
 

@@ -85,7 +85,8 @@ impl Offload {
         upload: &Upload,
         expected_rows: usize,
     ) {
-        let (index, upload) = (Arc::clone(index), Arc::clone(upload));
+        let index = Arc::clone(index);
+        let upload = Arc::clone(upload);
         self.route = match self.settings.device {
             Device::Cpu => Route::Cpu,
             _ if !ResidentIndex::can_serve(&index, predicate) => Route::Cpu,
@@ -126,7 +127,8 @@ impl Offload {
                 self.with_lane(Lane::finish);
                 continue;
             };
-            let (rows, is_for_cpu) = (batch.num_rows(), matches!(self.route, Route::Cpu));
+            let rows = batch.num_rows();
+            let is_for_cpu = matches!(self.route, Route::Cpu);
             if is_for_cpu || rows <= Lane::CAPACITY {
                 self.push(read(&batch)?, batch)?;
                 continue;

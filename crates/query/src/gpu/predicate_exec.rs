@@ -209,7 +209,8 @@ impl ExecutionPlan for GpuPredicateExec {
         let mut offload = Offload::new(&context, DeviceMetrics::new(&self.metrics, partition));
         let baseline = BaselineMetrics::new(&self.metrics, partition);
         let input = self.input.execute(partition, context)?.boxed();
-        let (test, schema) = (Arc::clone(&self.test), self.schema());
+        let test = Arc::clone(&self.test);
+        let schema = self.schema();
         let batches = async move {
             let (index, upload) = test.indexed()?;
             offload.aim_at(&index, test.predicate, &upload, 0);

@@ -46,7 +46,8 @@ impl PhysicalOptimizerRule for PlanGpuFilters {
 }
 
 fn split(filter: &FilterExec) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-    let (width, mut moved) = (filter.input().schema().fields().len(), None);
+    let width = filter.input().schema().fields().len();
+    let mut moved = None;
     let rest = Arc::clone(filter.predicate()).transform_down(|expr| {
         if let Some(node) = GpuPredicateExec::new(filter.input(), &expr) {
             moved = Some(node);

@@ -36,7 +36,8 @@ impl Trial {
         if self.spent < STRETCH {
             return;
         }
-        let (rows, spent) = (std::mem::take(&mut self.rows), std::mem::take(&mut self.spent));
+        let rows = std::mem::take(&mut self.rows);
+        let spent = std::mem::take(&mut self.spent);
         self.rows_before += rows;
         // Where the number is not known, as many rows are taken to follow as have come.
         let rows_left =

@@ -82,7 +82,8 @@ impl SpatialJoinExec {
             },
             right.boundedness(),
         );
-        let (spec, properties) = (Arc::new(spec), Arc::new(properties));
+        let spec = Arc::new(spec);
+        let properties = Arc::new(properties);
         Self {
             left,
             right,
@@ -118,16 +119,19 @@ impl SpatialJoinExec {
     /// The left input of a partition. Unless the join is in parts, the first to ask reads it for all.
     fn left_input(&self, partition: usize, context: &Arc<TaskContext>) -> SharedLeftInput {
         let start = || {
-            let (spec, filter, context) =
-                (Arc::clone(&self.spec), self.extent_filter.clone(), Arc::clone(context));
-            let (left, is_in_parts) = (Arc::clone(&self.left), spec.is_in_parts);
+            let spec = Arc::clone(&self.spec);
+            let filter = self.extent_filter.clone();
+            let context = Arc::clone(context);
+            let left = Arc::clone(&self.left);
+            let is_in_parts = spec.is_in_parts;
             let partitions =
                 if is_in_parts { 1 } else { self.properties.partitioning.partition_count() };
             let is_watched = !is_in_parts && self.warns_if_apart();
             let read = async move {
-                let batches = match is_in_parts {
-                    true => left.execute(partition, Arc::clone(&context))?,
-                    false => execute_stream(left, Arc::clone(&context))?,
+                let batches = if is_in_parts {
+                    left.execute(partition, Arc::clone(&context))?
+                } else {
+                    execute_stream(left, Arc::clone(&context))?
                 };
                 let input =
                     LeftInput::read(batches, Arc::clone(&spec), partitions, context).await?;
@@ -299,12 +303,11 @@ impl ExecutionPlan for SpatialJoinExec {
             .num_rows
             .get_value()
             .map_or(0, |rows| rows / self.properties.partitioning.partition_count());
-        let (left, left_schema, spec) =
-            (self.left_input(partition, &context), self.left.schema(), Arc::clone(&self.spec));
-        let (right, metrics) = (
-            self.right.execute(partition, Arc::clone(&context))?,
-            JoinMetrics::new(&self.metrics, partition),
-        );
+        let left = self.left_input(partition, &context);
+        let left_schema = self.left.schema();
+        let spec = Arc::clone(&self.spec);
+        let right = self.right.execute(partition, Arc::clone(&context))?;
+        let metrics = JoinMetrics::new(&self.metrics, partition);
         let baseline = metrics.baseline.clone();
         let filter = self.extent_filter.clone();
         let batches = async move {
@@ -340,9 +343,10 @@ impl ExecutionPlan for SpatialJoinExec {
         inputs: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let rows = match self.spec.emits_pairs() {
-            true => inputs[0].num_rows.max(&inputs[1].num_rows),
-            false => inputs[usize::from(self.spec.lone_rows(JoinSide::Left).is_none())].num_rows,
+        let rows = if self.spec.emits_pairs() {
+            inputs[0].num_rows.max(&inputs[1].num_rows)
+        } else {
+            inputs[usize::from(self.spec.lone_rows(JoinSide::Left).is_none())].num_rows
         };
         let num_rows: Precision<usize> = rows.to_inexact();
         Ok(Arc::new(Statistics { num_rows, ..Statistics::new_unknown(&self.spec.schema) }))
@@ -357,8 +361,8 @@ fn watched(
     mut filter: Option<Arc<DynamicFilterPhysicalExpr>>,
     context: &TaskContext,
 ) -> SendableRecordBatchStream {
-    let (schema, warnings) =
-        (right.schema(), context.session_config().get_extension::<Warnings>().unwrap_or_default());
+    let schema = right.schema();
+    let warnings = context.session_config().get_extension::<Warnings>().unwrap_or_default();
     let batches = right.map(Some).chain(futures::stream::iter([None])).filter_map(move |batch| {
         std::future::ready(match (&left.watch, batch) {
             (Some(watch), Some(Ok(batch))) => {

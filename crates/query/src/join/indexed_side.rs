@@ -122,9 +122,10 @@ impl IndexedSideBuilder {
         for column in self.kept_columns() {
             let parts: Vec<ArrayRef> =
                 self.batches.iter().map(|batch| Arc::clone(batch.column(column))).collect();
-            columns[column] = match parts.is_empty() {
-                true => new_empty_array(self.schema.field(column).data_type()),
-                false => concat_compactly(&parts)?,
+            columns[column] = if parts.is_empty() {
+                new_empty_array(self.schema.field(column).data_type())
+            } else {
+                concat_compactly(&parts)?
             };
         }
         let index = Arc::new(self.index.finish(strategy, threads));

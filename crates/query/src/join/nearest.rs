@@ -16,7 +16,8 @@ impl Prober {
         k: usize,
         wanted: usize,
     ) -> Result<RowPairs> {
-        let (start, all) = (probing.next_row, self.indexed.index.len());
+        let start = probing.next_row;
+        let all = self.indexed.index.len();
         probing.next_row =
             probing.probes.own.len().min(start + (wanted / k.min(all).max(1)).max(1));
         let mut rows: Vec<usize> = (start..probing.next_row).collect();
@@ -26,8 +27,9 @@ impl Prober {
         };
 
         // A row that has too few after the filter looks further, until it has seen every row.
-        let (mut pairs, mut distances, mut reach) =
-            (Pairs::default(), Vec::new(), k.saturating_add(1));
+        let mut pairs = Pairs::default();
+        let mut distances = Vec::new();
+        let mut reach = k.saturating_add(1);
         while !rows.is_empty() {
             let mut short = Vec::new();
             for group in rows.chunks((wanted / reach).max(1)) {

@@ -44,7 +44,9 @@ pub(super) fn lone_rows(
         Some(LoneRows::Unmatched) => (!&matches).set_indices_u32().collect(),
         Some(LoneRows::All) => (0..matches.len() as u32).collect(),
     });
-    let (spec, columns, marks) = (Arc::clone(spec), columns.to_vec(), BooleanArray::from(matches));
+    let spec = Arc::clone(spec);
+    let columns = columns.to_vec();
+    let marks = BooleanArray::from(matches);
     slices(chosen.len(), batch_size).map(move |(start, len)| {
         let rows = chosen.slice(start, len);
         batch_of(&spec, len, |column, field| {

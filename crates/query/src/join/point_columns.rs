@@ -15,7 +15,8 @@ use super::SpatialJoinExec;
 
 /// The join with its streamed points read as x and y, where they are built from those.
 pub(super) fn pass_as_xy(join: &SpatialJoinExec) -> Result<Arc<dyn ExecutionPlan>> {
-    let (mut spec, mut right) = (join.spec().clone(), Arc::clone(join.right()));
+    let mut spec = join.spec().clone();
+    let mut right = Arc::clone(join.right());
     if let [geometry] = &spec.right.geometry[..] {
         if let Some(xy) = as_xy(geometry) {
             spec.right.geometry = xy.into();

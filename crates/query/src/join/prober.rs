@@ -156,7 +156,8 @@ impl Prober {
                 RowPairs { ranks, ..pairs }
             }
             _ => {
-                let (first_row, start) = (probing.next_row, Instant::now());
+                let first_row = probing.next_row;
+                let start = Instant::now();
                 let pairs = self.related_pairs(probing, wanted).map_err(query_error)?.into();
                 self.offload.add_time(probing.next_row - first_row, start.elapsed());
                 self.filter(&probing.batch, pairs)?

@@ -82,7 +82,9 @@ impl<'a> PlainJoin<'a> {
         if let Some(join) =
             node.downcast_ref::<NestedLoopJoinExec>().filter(|join| !join.contains_projection())
         {
-            let (left, right, join_type) = (join.left(), join.right(), *join.join_type());
+            let left = join.left();
+            let right = join.right();
+            let join_type = *join.join_type();
             return Some(Self {
                 left,
                 right,
@@ -99,7 +101,9 @@ impl<'a> PlainJoin<'a> {
             NullEquality::NullEqualsNothing => Operator::Eq,
             NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
         };
-        let (left, right, join_type) = (join.left(), join.right(), *join.join_type());
+        let left = join.left();
+        let right = join.right();
+        let join_type = *join.join_type();
         Some(Self { left, right, join_type, filter: join.filter()?, equal: join.on(), equality })
     }
 
@@ -122,7 +126,8 @@ impl<'a> PlainJoin<'a> {
             conditions.remove(place);
         }
 
-        let (mut left, mut right) = (Arc::clone(self.left), Arc::clone(self.right));
+        let mut left = Arc::clone(self.left);
+        let mut right = Arc::clone(self.right);
         let (schema, output) = build_join_schema(&left.schema(), &right.schema(), &self.join_type);
         let [left_keys, right_keys] = [JoinSide::Left, JoinSide::Right]
             .map(|side| self.keys(side, &condition, first_side, tie_break));
@@ -208,7 +213,8 @@ impl<'a> PlainJoin<'a> {
 
     /// The equalities and `conditions` as one filter, over no more columns than they read.
     fn remaining_filter(&self, conditions: &[&PhysicalExprRef]) -> Result<Option<JoinFilter>> {
-        let (left, right) = (self.left.schema(), self.right.schema());
+        let left = self.left.schema();
+        let right = self.right.schema();
         let width = left.fields().len();
         // Columns are first numbered as in the two inputs side by side.
         let mut all: Vec<PhysicalExprRef> = Vec::new();

@@ -140,7 +140,8 @@ impl Unnester<'_> {
     /// A join inside the subquery.
     pub fn join_within(&mut self, join: &Join) -> Result<Flat> {
         let conditions = conditions_of(join);
-        let (left, right) = (&*join.left, &*join.right);
+        let left = &*join.left;
+        let right = &*join.right;
         let is_lateral = free_references(right).iter().any(|column| has(left.schema(), column));
         match join.join_type {
             JoinType::Inner if !is_lateral => {

@@ -69,9 +69,10 @@ impl Expression {
     pub fn filtered(self, selection: &Selection) -> Self {
         let mut parts = conjuncts(&selection.filters);
         parts.extend(selection.window.map(meets));
-        match parts.is_empty() {
-            true => self,
-            false => self.then("Collection.filter", [("filter", all(parts))]),
+        if parts.is_empty() {
+            self
+        } else {
+            self.then("Collection.filter", [("filter", all(parts))])
         }
     }
 

@@ -66,7 +66,8 @@ pub fn access(address: &str, options: &Options) -> Result<(Access, String), Stri
         return Err(format!("{project:?} is no project's id"));
     }
     let endpoint = options.endpoint.as_deref().unwrap_or(ENDPOINT).trim_end_matches('/');
-    let (url, scheme) = (format!("{endpoint}/v1/projects/{project}"), Scheme::Google(project));
+    let url = format!("{endpoint}/v1/projects/{project}");
+    let scheme = Scheme::Google(project);
     let mut access = Access::new(&url, &[], scheme, options, DEFAULT_CONCURRENCY)?;
     access.limits.requests_per_second = Some(MAX_REQUESTS_PER_SECOND);
     access.limits.timeout = options.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
@@ -80,7 +81,8 @@ pub async fn describe(client: &Client, address: &str, options: &Options) -> Outc
         None => Expression::parse(address.trim_start_matches(SCHEME))?,
     };
     let nothing = collection.clone().then("Collection.limit", [("limit", constant(0))]);
-    let (project_url, workload_tag) = (Address(client.access.url()), options.workload_tag.clone());
+    let project_url = Address(client.access.url());
+    let workload_tag = options.workload_tag.clone();
     let api = EarthEngine { project_url, collection, workload_tag };
     let metadata = api.compute(client, nothing).await?;
     let columns = metadata["columns"].as_object().into_iter().flatten();

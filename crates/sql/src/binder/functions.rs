@@ -59,12 +59,11 @@ impl Binder<'_> {
         };
         let gives_rows = matches!(name.as_str(), "unnest" | "range") || sets::returns_rows(&name);
         let inner = self.new_alias(&name);
-        let rows = match has_ordinality && gives_rows {
-            true => self.numbered(calls.clone()),
-            false => {
-                let ordinality = has_ordinality.then(|| named(number(1), ORDINALITY));
-                syntax::select(values(calls.clone()).chain(ordinality).collect(), Vec::new(), None)
-            }
+        let rows = if has_ordinality && gives_rows {
+            self.numbered(calls.clone())
+        } else {
+            let ordinality = has_ordinality.then(|| named(number(1), ORDINALITY));
+            syntax::select(values(calls.clone()).chain(ordinality).collect(), Vec::new(), None)
         };
 
         let own_name = normalized(&alias.name);

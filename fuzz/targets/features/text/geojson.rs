@@ -64,7 +64,9 @@ pub fn check(file: &str, size: usize) {
 
 /// Where the features open, found a window at a time.
 fn record_starts(layout: &GeoJson, file: &str, window: usize) -> Vec<usize> {
-    let (mut starts, mut state, mut offset) = (Vec::new(), Default::default(), layout.data_start);
+    let mut starts = Vec::new();
+    let mut state = Default::default();
+    let mut offset = layout.data_start;
     for text in file.as_bytes()[offset..].chunks(window) {
         starts.extend(layout.record_starts(text, state).map(|at| offset + at));
         (state, offset) = (GeoJson::apply(layout.effect(text), state), offset + text.len());
@@ -74,10 +76,13 @@ fn record_starts(layout: &GeoJson, file: &str, window: usize) -> Vec<usize> {
 
 /// All that the features hold, read in the pieces between `cuts`, or `None` if there is a fault.
 fn read(layout: &GeoJson, file: &str, cuts: &[usize], batch: usize) -> Option<Vec<String>> {
-    let (mut recorder, mut start) = (Recorder::default(), layout.data_start);
+    let mut recorder = Recorder::default();
+    let mut start = layout.data_start;
     for (index, &end) in cuts.iter().chain(&[file.len()]).enumerate() {
-        let (text, is_last) = (file[start..end].to_owned(), index == cuts.len());
-        let (piece, mut next) = (Piece { text, offset: start as u64, is_last }, Some(0));
+        let text = file[start..end].to_owned();
+        let is_last = index == cuts.len();
+        let piece = Piece { text, offset: start as u64, is_last };
+        let mut next = Some(0);
         while let Some(position) = next {
             recorder.room = batch;
             let rest = layout.features(&piece, position, &mut recorder, |json, recorder| {
@@ -104,7 +109,8 @@ impl FeatureVisitor for Recorder {
     }
 
     fn property(&mut self, key: &str, json: &mut Json<'_>) -> Result<(), Fault> {
-        let (mut ahead, mut scratch) = (*json, String::new());
+        let mut ahead = *json;
+        let mut scratch = String::new();
         let property = Property::read(json, &mut scratch)?;
         let written = ahead.value().expect("what can be read can be skipped");
         let strict = |text| serde_json::from_str::<serde_json::Value>(text).ok();

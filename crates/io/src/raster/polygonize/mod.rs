@@ -50,7 +50,8 @@ pub(crate) async fn open_all(
     side: u32,
 ) -> Vec<Result<Source>> {
     let open = |source: &crate::Source| {
-        let (file, label) = (Arc::clone(&source.file), source.label.clone());
+        let file = Arc::clone(&source.file);
+        let label = source.label.clone();
         async move {
             let raster =
                 Arc::new(Raster::open(file, options.variable.clone(), options.crs.clone()).await?);
@@ -156,8 +157,9 @@ impl Polygonizer {
         band: usize,
         tile: u64,
     ) -> Result<[Regions; 2]> {
-        let (window, about, mut runs) =
-            (source.tiling.window(tile), source.raster.band(band)?, Runs::default());
+        let window = source.tiling.window(tile);
+        let about = source.raster.band(band)?;
+        let mut runs = Runs::default();
         let step = (PIXELS_AT_ONCE / window.size()[0]).max(1);
         with_pixel!(about, Bits => {
             let mut pixels = Pixels::<Bits>::default();
@@ -184,7 +186,8 @@ impl Polygonizer {
         (regions, stitched): (Regions, Vec<Stitched>),
         batch_rows: usize,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
-        let (this, source) = (Arc::clone(self), Arc::clone(source));
+        let this = Arc::clone(self);
+        let source = Arc::clone(source);
         let roll = source.on_globe.as_ref().and_then(|shaper| shaper.roll.clone());
         let mut polygons = Polygons::new(regions, stitched, self.options.connectivity).rolled(roll);
         std::iter::from_fn(move || {
@@ -211,9 +214,11 @@ impl Polygonizer {
         band: usize,
         Rows { wkb, ends, values, first_pixels }: Rows,
     ) -> Result<RecordBatch> {
-        let (count, width) = (ends.len(), i64::from(source.raster.size[0]));
+        let count = ends.len();
+        let width = i64::from(source.raster.size[0]);
         let mut geometries = BinaryViewBuilder::with_capacity(count);
-        let (block, mut start) = (geometries.append_block(wkb.into()), 0);
+        let block = geometries.append_block(wkb.into());
+        let mut start = 0;
         for end in ends {
             geometries.try_append_view(block, start as u32, (end - start) as u32)?;
             start = end;
@@ -252,12 +257,13 @@ impl Source {
     pub fn check_crs(&self, first: &Source) -> Result<()> {
         let [ours, theirs] = [self, first]
             .map(|source| source.crs().map_or("none".to_owned(), |crs| crs.to_string()));
-        match self.crs() == first.crs() {
-            true => Ok(()),
-            false => Err(self.raster.stored.fault(format!(
+        if self.crs() == first.crs() {
+            Ok(())
+        } else {
+            Err(self.raster.stored.fault(format!(
                 "its CRS is {ours}, but that of {} is {theirs}\nhelp: polygonize each CRS apart, or all for BigQuery",
                 first.raster.stored.name
-            ))),
+            )))
         }
     }
 }

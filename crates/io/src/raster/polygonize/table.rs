@@ -46,8 +46,8 @@ pub async fn polygonize(
         stitchers: Mutex::default(),
     };
     let reading = Reading::Polygons(options.clone());
-    let (options, warnings) =
-        (&ReadOptions::default(), state.config().get_extension().unwrap_or_default());
+    let options = &ReadOptions::default();
+    let warnings = state.config().get_extension().unwrap_or_default();
     let input = Input {
         name: &listing.name,
         sources: listing.sources.clone(),
@@ -74,10 +74,8 @@ pub async fn write_polygons(
     let target = if options.is_for_bigquery { target.without_covering() } else { target.clone() };
     let written = target.write(frame).await?;
     if options.is_for_bigquery {
-        let (mut draft, schema) = (
-            Draft::new(bigquery::schema_beside(target.place()))?,
-            bigquery::polygon_schema(&written.schema)?,
-        );
+        let mut draft = Draft::new(bigquery::schema_beside(target.place()))?;
+        let schema = bigquery::polygon_schema(&written.schema)?;
         run_blocking(move || {
             draft
                 .out()?
@@ -132,8 +130,8 @@ impl Table for Polygonized {
             source.bands.len()
                 * source.raster.size.iter().map(|side| *side as usize).product::<usize>()
         });
-        let (pixels, mut statistics) =
-            (pixels.sum::<usize>(), Statistics::new_unknown(&self.polygonizer.schema));
+        let pixels = pixels.sum::<usize>();
+        let mut statistics = Statistics::new_unknown(&self.polygonizer.schema);
         for (column, share) in statistics.column_statistics.iter_mut().zip([6, 25, 12, 12, 1]) {
             column.byte_size = Precision::Inexact(pixels / share);
         }
@@ -152,8 +150,9 @@ impl Table for Polygonized {
         Request { places, batch_rows, .. }: Request<'_>,
     ) -> Result<ItemReader> {
         Ok(Box::new(move |WorkItem { file, range }| {
-            let (table, source, places) =
-                (Arc::clone(&self), Arc::clone(&self.sources[file]), places.clone());
+            let table = Arc::clone(&self);
+            let source = Arc::clone(&self.sources[file]);
+            let places = places.clone();
             let reader = source.raster.reader()?;
             let of_band = stream::iter(source.bands.clone()).map(move |band| {
                 let [regions, open] =
@@ -171,7 +170,8 @@ impl Table for Polygonized {
     }
 
     fn for_one_scan(&self) -> Option<Arc<dyn Table>> {
-        let (polygonizer, sources) = (Arc::clone(&self.polygonizer), Arc::clone(&self.sources));
+        let polygonizer = Arc::clone(&self.polygonizer);
+        let sources = Arc::clone(&self.sources);
         Some(Arc::new(Self { polygonizer, sources, stitchers: Mutex::default() }))
     }
 }

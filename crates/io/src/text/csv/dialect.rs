@@ -174,7 +174,8 @@ pub struct Row<'a> {
 impl<'a> Table<'a> {
     fn split(head: &Head<'a>, start: usize, dialect: Dialect) -> Self {
         let mut fields = Fields::new(head.text, start, dialect);
-        let (mut rows, mut fault) = (Vec::new(), None);
+        let mut rows = Vec::new();
+        let mut fault = None;
         while rows.len() < MAX_ROWS && fields.start_row() {
             let start = fields.position();
             let row = fields.row();

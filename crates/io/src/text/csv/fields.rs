@@ -115,7 +115,8 @@ impl<'a> Fields<'a> {
     #[inline]
     pub fn field(&mut self) -> Result<Field<'a>, Fault> {
         self.skip_padding();
-        let (start, rest) = (self.position, self.rest());
+        let start = self.position;
+        let rest = self.rest();
         if rest.first() == Some(&self.dialect.quote) {
             return self.quoted_field();
         }

@@ -70,9 +70,10 @@ impl Framing for Csv {
         let mut start = 0;
         memchr3_iter(self.dialect.quote, b'\n', b'\r', text).filter_map(move |at| {
             let is_quote = text[at] == self.dialect.quote;
-            state = match is_quote {
-                true => state.after(self.outcome(&text[start..at])).after_quote(),
-                false => state.after(Some(Quoting::Opens)),
+            state = if is_quote {
+                state.after(self.outcome(&text[start..at])).after_quote()
+            } else {
+                state.after(Some(Quoting::Opens))
             };
             start = at + 1;
             (!is_quote && state != Quoting::Closes).then_some(start)

@@ -248,7 +248,8 @@ impl Csv {
             }
         }
         // Delimiters may trail a row, as long as no value stands between them.
-        let (mut count, mut has_surplus) = (self.headers.len(), false);
+        let mut count = self.headers.len();
+        let mut has_surplus = false;
         loop {
             has_surplus |= !fields.field().map_err(|fault| fault.at(row_start))?.written.is_empty();
             count += 1;
@@ -264,7 +265,8 @@ impl Csv {
 
     #[cold]
     fn wrong_length(&self, found: usize) -> Fault {
-        let (expected, delimiter) = (self.headers.len(), char::from(self.dialect.delimiter));
+        let expected = self.headers.len();
+        let delimiter = char::from(self.dialect.delimiter);
         Fault::new(format!("expected {expected} fields separated by {delimiter:?}, found {found}"))
             .help(
                 "if the row is whole, set the delimiter or the lines above the header, \

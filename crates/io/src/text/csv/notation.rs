@@ -49,7 +49,8 @@ impl Notation {
         if self.decimal == b'.' && !self.is_accounting && !has_groups && text.is_ascii() {
             return Some(read(text.as_bytes()));
         }
-        let (mut plain, mut length) = ([b'-'; 64], 0);
+        let mut plain = [b'-'; 64];
+        let mut length = 0;
         if self.is_accounting {
             if text.starts_with(['-', '\u{2212}', '\u{2013}']) {
                 return None;

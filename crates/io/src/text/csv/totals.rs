@@ -42,9 +42,10 @@ pub struct TotalRow {
 
 impl TotalRow {
     pub async fn find(framed: &Arc<Framed<Csv>>) -> Result<Option<Self>> {
-        let (csv, mut pieces) =
-            (&framed.layout, Pieces::new(Arc::clone(framed), WINDOW_BYTES).all());
-        let (mut sums, mut found) = (vec![0.0; csv.headers.len()], None);
+        let csv = &framed.layout;
+        let mut pieces = Pieces::new(Arc::clone(framed), WINDOW_BYTES).all();
+        let mut sums = vec![0.0; csv.headers.len()];
+        let mut found = None;
         while let Some(piece) = pieces.try_next().await? {
             let mut fields = Fields::new(&piece.text, 0, csv.dialect);
             while fields.start_row() {

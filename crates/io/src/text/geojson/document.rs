@@ -59,7 +59,8 @@ fn first_object(
     format: Format,
     layer: Option<&str>,
 ) -> Result<GeoJson, Fault> {
-    let (mut scratch, mut crs) = (String::new(), None);
+    let mut scratch = String::new();
+    let mut crs = None;
     // A plain object may have a member `features` of its own, such as a list of numbers.
     let mut may_be_plain = matches!(format, Format::Json | Format::JsonLines);
     json.expect(b'{')?;
@@ -75,7 +76,8 @@ fn first_object(
         {
             json.expect(b'[')?;
             let crs = crs.map(|member| CrsMembers::new(sequence.crs_is_given).read_if_new(member));
-            let (crs, data_start) = (crs.transpose()?.flatten(), json.position());
+            let crs = crs.transpose()?.flatten();
+            let data_start = json.position();
             return Ok(GeoJson { container: Container::Collection, data_start, crs, ..sequence });
         }
         match (key, json.value()?) {

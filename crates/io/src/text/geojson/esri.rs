@@ -98,7 +98,10 @@ impl Header {
     /// The dimensions of the geometry at `json`, which may have more than the file says, and any CRS
     /// that it names. A fault is left for the reading of the geometry to report.
     pub fn dimensions<'j>(&self, mut json: Json<'j>) -> (Dimensions, Option<&'j str>) {
-        let (mut has_z, mut has_m, mut ordinates, mut crs) = (self.has_z, self.has_m, 2, None);
+        let mut has_z = self.has_z;
+        let mut has_m = self.has_m;
+        let mut ordinates = 2;
+        let mut crs = None;
         let _ = json.object::<GeometryError>(|json, key| {
             match (key.decode(&mut String::new()), json.value()?) {
                 (_, "null" | "false") => {}
@@ -149,7 +152,8 @@ pub fn read<'j>(
 }
 
 fn geometry(json: &mut Json<'_>, out: &mut WkbWriter<'_>) -> Result<()> {
-    let (start, dimensions) = (out.end(), out.dimensions());
+    let start = out.end();
+    let dimensions = out.dimensions();
     let mut point = Coord { x: f64::NAN, y: f64::NAN, ..Coord::default() };
     json.object(|json, key| {
         match key.decode(&mut String::new()) {

@@ -33,8 +33,10 @@ pub fn read(
     flattens: bool,
 ) -> Result<(), Fault> {
     let start = *json;
-    let (mut is_feature, mut is_geometry) = (false, false);
-    let (mut key_scratch, mut scratch) = (String::new(), String::new());
+    let mut is_feature = false;
+    let mut is_geometry = false;
+    let mut key_scratch = String::new();
+    let mut scratch = String::new();
     json.object(|json, key| {
         match key.decode(&mut key_scratch) {
             "type" => match json.string()?.decode(&mut scratch) {
@@ -92,7 +94,8 @@ pub fn flat_members(
     const MAX_DEPTH: usize = 32;
     /// So do those whose name is longer, since every member would repeat it.
     const MAX_PATH_BYTES: usize = 1024;
-    let (start, mut scratch) = (path.len(), String::new());
+    let start = path.len();
+    let mut scratch = String::new();
     json.object(|json, key| {
         path.truncate(start);
         path.push_str(key.decode(&mut scratch));
@@ -142,7 +145,9 @@ impl<'a> Property<'a> {
 /// Valid JSON without the white space between its tokens, so that indentation changes no value.
 fn compact<'a>(text: &str, scratch: &'a mut String) -> &'a str {
     scratch.clear();
-    let (mut start, mut is_in_string, mut is_escaped) = (0, false, false);
+    let mut start = 0;
+    let mut is_in_string = false;
+    let mut is_escaped = false;
     for (at, byte) in text.bytes().enumerate() {
         if !is_in_string && byte.is_ascii_whitespace() {
             scratch.push_str(&text[start..at]);

@@ -68,7 +68,8 @@ impl Passage {
         self.has_odd_quotes = odd >> (BLOCK - 1) == 1;
         let braces = mask(block, |byte| (byte == b'{') | (byte == b'}'));
         for (case, outside) in [!odd, odd].into_iter().enumerate() {
-            let (depth, least) = (&mut self.depth_change[case], &mut self.shallowest_string[case]);
+            let depth = &mut self.depth_change[case];
+            let least = &mut self.shallowest_string[case];
             let mut openings = quotes & !outside;
             for bit in bits(braces & outside) {
                 let before = (1 << bit) - 1;
@@ -126,8 +127,8 @@ impl Framing for GeoJson {
     }
 
     fn apply(effect: Self::Effect, place: Place) -> Place {
-        let (passage, case) =
-            (effect[usize::from(place.is_escaped)], usize::from(place.is_in_string));
+        let passage = effect[usize::from(place.is_escaped)];
+        let case = usize::from(place.is_in_string);
         Place {
             is_in_string: place.is_in_string != passage.has_odd_quotes,
             is_escaped: passage.ends_escaped,

@@ -190,7 +190,8 @@ fn members_round(
     text: &str,
     mut read: impl FnMut(&mut Json<'_>) -> Result<(), Fault>,
 ) -> Result<Value, String> {
-    let (mut json, mut members) = (Json::new(text, 0), Map::new());
+    let mut json = Json::new(text, 0);
+    let mut members = Map::new();
     let outcome = json.object(|json, key| {
         let key = key.decode(&mut String::new()).to_owned();
         let value = match key.as_str() {

@@ -44,7 +44,8 @@ pub struct Members<'a> {
 impl<'a> Members<'a> {
     /// Reads the object at `position` up to any fault, or up to a type that settles what it is.
     fn read(head: &Head<'a>, position: usize) -> Self {
-        let (mut json, mut list) = (Json::new(head.text, position), Vec::new());
+        let mut json = Json::new(head.text, position);
+        let mut list = Vec::new();
         while json.take(RECORD_SEPARATOR) {}
         let is_absent = matches!(json.peek(), None | Some(b']'));
         let mut is_settled = json.peek().is_some_and(|first| first != b'{');

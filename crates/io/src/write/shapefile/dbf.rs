@@ -78,8 +78,8 @@ impl Cells {
         rows_before: u64,
         conform: &Conform,
     ) -> Result<()> {
-        let (options, mut text) =
-            (FormatOptions::new().with_date_format(Some("%Y%m%d")), String::new());
+        let options = FormatOptions::new().with_date_format(Some("%Y%m%d"));
+        let mut text = String::new();
         let formatters =
             fields.iter().map(|(place, _)| ArrayFormatter::try_new(batch.column(*place), &options));
         let formatters = formatters.collect::<Result<Vec<_>, _>>()?;
@@ -123,8 +123,8 @@ impl Cells {
                     _ => None,
                 };
                 if let Some(fault) = fault {
-                    let (row, name) =
-                        (rows_before + row as u64 + 1, conform.schema.field(*place).name());
+                    let row = rows_before + row as u64 + 1;
+                    let name = conform.schema.field(*place).name();
                     return exec_err!(
                         "row {row}, column {name}: a Shapefile cannot hold {fault}\nhelp: write a GeoPackage"
                     );
@@ -204,7 +204,8 @@ impl DbfWriter {
         out.write_all(&[DBF_END_OF_FIELDS])?;
 
         self.spool.rewind()?;
-        let (mut spool, mut bytes) = (BufReader::new(self.spool), vec![0; row_bytes.into()]);
+        let mut spool = BufReader::new(self.spool);
+        let mut bytes = vec![0; row_bytes.into()];
         for row in 0..self.rows {
             bytes.fill(b' ');
             let mut start = 1;

@@ -52,14 +52,17 @@ impl Shapefile {
         let Some((geometry, geometry_type)) = main_geometry(&setup.schema)? else {
             return plan_err!("a Shapefile needs a geometry column");
         };
-        let conform =
-            Conform::new(setup, "a Shapefile", |place, data_type| match place == geometry {
-                true => Some(data_type.clone()),
-                false => dbf::held(data_type).filter(|_| !is_other_geometry(&setup.schema, place)),
-            })?;
+        let conform = Conform::new(setup, "a Shapefile", |place, data_type| {
+            if place == geometry {
+                Some(data_type.clone())
+            } else {
+                dbf::held(data_type).filter(|_| !is_other_geometry(&setup.schema, place))
+            }
+        })?;
         let fields = dbf::names(&conform, geometry)?;
         let prj = geometry_type.crs.map(|crs| {
-            let (reference, _log) = (crs.to_gdal()?, GdalLog::start());
+            let reference = crs.to_gdal()?;
+            let _log = GdalLog::start();
             let text = reference.morph_to_esri().and_then(|()| reference.to_wkt());
             text.map_err(|_| exec_datafusion_err!("a .prj cannot hold the CRS {crs}"))
         });
@@ -77,7 +80,8 @@ impl Encoder for Shapefile {
     type Part = (Shapes, Cells);
 
     async fn encode(&self, mut rows: PartRows) -> Result<Self::Part> {
-        let (mut shapes, mut cells) = (Shapes::default(), Cells::new(self.fields.len()));
+        let mut shapes = Shapes::default();
+        let mut cells = Cells::new(self.fields.len());
         while let Some((batch, rows_before)) = rows.next().await {
             let batch = self.conform.apply(&batch)?;
             shapes.add(batch.column(self.geometry), rows_before, &|change| {
@@ -93,7 +97,8 @@ impl Encoder for Shapefile {
         parts: impl Iterator<Item = Result<Self::Part>>,
         draft: &mut Draft,
     ) -> Result<()> {
-        let (mut shp, unzipped) = (draft.path(), draft.path().with_added_extension("parts"));
+        let mut shp = draft.path();
+        let unzipped = draft.path().with_added_extension("parts");
         let file_name = shp.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if self.is_zipped {
             fs::create_dir(&unzipped)?;
@@ -107,10 +112,8 @@ impl Encoder for Shapefile {
             }
         };
         let sidecar = |extension: &str| shp.with_extension(spelled(extension));
-        let (mut shapes, mut table) = (
-            ShpWriter::new(&shp, &sidecar("shx"))?,
-            DbfWriter::new(draft.scratch_file()?, self.fields.len()),
-        );
+        let mut shapes = ShpWriter::new(&shp, &sidecar("shx"))?;
+        let mut table = DbfWriter::new(draft.scratch_file()?, self.fields.len());
         for part in parts {
             let (own_shapes, cells) = part?;
             shapes.append(&own_shapes)?;
@@ -132,10 +135,9 @@ impl Encoder for Shapefile {
 fn zip_up(folder: &Path, draft: &Draft) -> io::Result<()> {
     let mut archive = zip::ZipWriter::new(io::BufWriter::new(File::create(draft.path())?));
     for entry in fs::read_dir(folder)? {
-        let (entry, options) = (
-            entry?,
-            SimpleFileOptions::default().compression_method(zip::CompressionMethod::Deflated),
-        );
+        let entry = entry?;
+        let options =
+            SimpleFileOptions::default().compression_method(zip::CompressionMethod::Deflated);
         archive.start_file(entry.file_name().to_string_lossy(), options)?;
         io::copy(&mut File::open(entry.path())?, &mut archive)?;
     }

@@ -113,7 +113,8 @@ impl Shapes {
                 );
             }
         };
-        let (dimensions, (starts, coords)) = (geometry.dimensions(), paths(geometry));
+        let dimensions = geometry.dimensions();
+        let (starts, coords) = paths(geometry);
         let code = shape
             + if dimensions.has_z() {
                 WITH_Z
@@ -161,7 +162,8 @@ impl Shapes {
 
 /// Where each path starts, and all coordinates. Shells run clockwise, and holes the other way.
 fn paths(geometry: Geometry<'_>) -> (Vec<usize>, Vec<Coord>) {
-    let (mut starts, mut coords) = (Vec::new(), Vec::new());
+    let mut starts = Vec::new();
+    let mut coords = Vec::new();
     for part in geometry.parts() {
         let mut is_shell = true;
         part.for_each_sequence(|path| {
@@ -205,8 +207,8 @@ impl ShpWriter {
         self.extent.merge(shapes.extent)?;
         let mut start = 0;
         for &end in &shapes.ends {
-            let (content, position) =
-                (&shapes.bytes[std::mem::replace(&mut start, end)..end], self.position);
+            let content = &shapes.bytes[std::mem::replace(&mut start, end)..end];
+            let position = self.position;
             (self.rows, self.position) =
                 (self.rows + 1, position + RECORD_HEADER_BYTES + content.len() as u64);
             check_size(self.position)?;

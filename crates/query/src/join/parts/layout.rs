@@ -104,9 +104,12 @@ fn home_extents(partitioner: &Partitioner, surveys: &[Survey]) -> Vec<Corners<3>
     let reach = [0, 1, 2].map(|axis| {
         surveys.iter().filter_map(|survey| survey.reach.get(axis)).copied().fold(0.0, f64::max)
     });
-    let extent = |region: Corners<3>| match (0..3).any(|axis| region[0][axis] > region[1][axis]) {
-        true => NOWHERE,
-        false => widened(region, reach),
+    let extent = |region: Corners<3>| {
+        if (0..3).any(|axis| region[0][axis] > region[1][axis]) {
+            NOWHERE
+        } else {
+            widened(region, reach)
+        }
     };
     let mut extents: Vec<_> = partitioner.regions(whole).into_iter().map(extent).collect();
     for corners in surveys.iter().flat_map(|survey| to_boxes(&survey.listed)) {
@@ -128,10 +131,8 @@ pub struct Routes {
 impl Routes {
     /// One that has seen no rows.
     pub fn new(locator: Locator, layout: Layout) -> Self {
-        let (partitioner, cells) = (
-            Partitioner::from_numbers(&layout.partitioner),
-            BoxTree::new(to_boxes(&layout.extents), 1),
-        );
+        let partitioner = Partitioner::from_numbers(&layout.partitioner);
+        let cells = BoxTree::new(to_boxes(&layout.extents), 1);
         Self { locator, layout, partitioner, cells, rows_before: 0 }
     }
 
@@ -154,7 +155,8 @@ impl Routes {
     /// spread by what they hold, and by their position only if they come `in_fixed_order`.
     pub fn home(&mut self, batch: &RecordBatch, in_fixed_order: bool) -> Result<Vec<u32>> {
         const GOLDEN_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
-        let (mut parts, mut hashes) = (Vec::with_capacity(batch.num_rows()), Vec::new());
+        let mut parts = Vec::with_capacity(batch.num_rows());
+        let mut hashes = Vec::new();
         for (row, corners) in self.locator.boxes(batch)?.iter().enumerate() {
             let [start, end] = match is_nowhere(corners) {
                 true if self.matches_nowhere() => [0.0; 2],
@@ -183,8 +185,9 @@ impl Routes {
 
     /// Each visiting row, with each part in which it may have a match.
     pub fn visits(&self, batch: &RecordBatch) -> Result<Vec<(u32, u32)>> {
-        let (boxes, mut search, mut visits) =
-            (self.locator.boxes(batch)?, Search::default(), Vec::new());
+        let boxes = self.locator.boxes(batch)?;
+        let mut search = Search::default();
+        let mut visits = Vec::new();
         let window = |corners: &Corners<3>| Window {
             corners: *corners,
             squared_reach: if is_nowhere(corners) { -1.0 } else { 0.0 },

@@ -36,7 +36,8 @@ impl Spilled {
         &self,
         blocks: &[Block],
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
-        let (file, blocks) = (Arc::clone(&self.file), blocks.to_vec());
+        let file = Arc::clone(&self.file);
+        let blocks = blocks.to_vec();
         blocks.into_iter().map(move |block| {
             let mut source = File::open(
                 file.path().ok_or_else(|| internal_datafusion_err!("a spill file has no path"))?,

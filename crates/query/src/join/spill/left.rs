@@ -49,7 +49,8 @@ impl SpilledSide {
         partitions: usize,
         context: &TaskContext,
     ) -> Result<Self> {
-        let (mut unsorted, mut sample) = (Spiller::new(context, 0)?, Sample::new(MAX_SAMPLE));
+        let mut unsorted = Spiller::new(context, 0)?;
+        let mut sample = Sample::new(MAX_SAMPLE);
         while let Some(batch) = input.try_next().await? {
             boxes_of(&spec.left, &spec.relation, &batch)?
                 .into_iter()
@@ -107,7 +108,8 @@ fn cost(block: &Block) -> usize {
 
 /// A cell that no partitioner could make small enough, as of a million equal points, is joined in parts.
 fn loads_of(cell: usize, blocks: &[Block], share: usize, partitions: usize) -> Vec<Load> {
-    let (mut loads, mut bytes) = (Vec::<Load>::new(), 0);
+    let mut loads = Vec::<Load>::new();
+    let mut bytes = 0;
     for block in blocks {
         bytes += cost(block);
         match loads.last_mut() {

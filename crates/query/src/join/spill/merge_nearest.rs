@@ -28,8 +28,8 @@ impl NearestMerger {
         share: usize,
         context: &TaskContext,
     ) -> Result<Self> {
-        let (spiller, batch_size) =
-            (Spiller::new(context, share / 2)?, context.session_config().batch_size());
+        let spiller = Spiller::new(context, share / 2)?;
+        let batch_size = context.session_config().batch_size();
         Ok(Self { k, number_column, share, batch_size, rows_per_bucket: None, spiller })
     }
 

@@ -51,7 +51,8 @@ impl SpilledJoin {
     ) -> Result<()> {
         // Should the receiver be gone, this task is being aborted anyway.
         let send = async |batch| drop(sender.send(Ok(batch)).await);
-        let (width, outputs) = (input.schema().fields().len(), self.spec.output.len());
+        let width = input.schema().fields().len();
+        let outputs = self.spec.output.len();
         let (right, rows) = self.scatter(input).await?;
         self.metrics.spill.spill_file_count.add(1);
         self.metrics.spill.spilled_rows.add(rows);
@@ -96,7 +97,8 @@ impl SpilledJoin {
             send(self.without_extras(&RecordBatch::try_new(schema, columns)?)?).await;
         }
 
-        let (matches, mut first) = (matches.finish(), 0);
+        let matches = matches.finish();
+        let mut first = 0;
         for batch in right.read(&right.groups[self.left.file.groups.len()]) {
             let batch = batch?;
             for rows in lone_rows(
@@ -118,8 +120,10 @@ impl SpilledJoin {
     async fn scatter(&self, mut input: SendableRecordBatchStream) -> Result<(Spilled, usize)> {
         let mut fields = input.schema().fields().to_vec();
         fields.push(Arc::new(Field::new(ROW_NUMBER, DataType::UInt64, false)));
-        let (schema, cells) = (Arc::new(Schema::new(fields)), self.left.file.groups.len());
-        let (mut spiller, mut rows) = (Spiller::new(&self.context, self.left.share / 2)?, 0);
+        let schema = Arc::new(Schema::new(fields));
+        let cells = self.left.file.groups.len();
+        let mut spiller = Spiller::new(&self.context, self.left.share / 2)?;
+        let mut rows = 0;
         while let Some(batch) = input.try_next().await? {
             let mut columns = batch.columns().to_vec();
             columns.push(Arc::new(UInt64Array::from_iter_values(

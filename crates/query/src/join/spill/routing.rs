@@ -48,10 +48,8 @@ pub(in crate::join) fn boxes_of(
         let Some(metric) = relation.metric() else {
             return Ok([bounded.bounds.min, bounded.bounds.max].map(|[x, y]| [x, y, 0.0]));
         };
-        let ([min, max], reach) = (
-            metric.corners(&bounded, lon_lat)?,
-            metric.reach(radii.get(row).map_or(0.0, |it| it.max(0.0))),
-        );
+        let [min, max] = metric.corners(&bounded, lon_lat)?;
+        let reach = metric.reach(radii.get(row).map_or(0.0, |it| it.max(0.0)));
         Ok([min.map(|at| (at - reach).next_down()), max.map(|at| (at + reach).next_up())])
     };
     (0..places.own.len()).map(corners).collect::<craton_geometry::Result<_>>().map_err(query_error)
@@ -71,8 +69,8 @@ impl Router {
 
     /// Each row of a batch of the right input, with each cell in which it may have a match.
     pub fn routes(&self, spec: &JoinSpec, batch: &RecordBatch) -> Result<Vec<(usize, usize)>> {
-        let (boxes, mut search) =
-            (boxes_of(&spec.right, &spec.relation, batch)?, Search::default());
+        let boxes = boxes_of(&spec.right, &spec.relation, batch)?;
+        let mut search = Search::default();
         let window = |corners: &Corners<3>| {
             let squared_reach = match &spec.relation {
                 _ if is_nowhere(corners) => -1.0,
