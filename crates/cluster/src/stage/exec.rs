@@ -122,7 +122,7 @@ impl ExecutionPlan for StageExec {
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
         let wanted = [false].iter().chain(&self.stage.is_whole).map(|is_whole| {
-            if is_whole {
+            if *is_whole {
                 Distribution::SinglePartition
             } else {
                 Distribution::UnspecifiedDistribution

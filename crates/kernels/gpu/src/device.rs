@@ -68,7 +68,7 @@ impl Gpu {
         };
         let is_card =
             |adapter: wgpu::Adapter| adapter.get_info().device_type == DeviceType::DiscreteGpu;
-        if HAS_CARD.get_or_init(|| {
+        if *HAS_CARD.get_or_init(|| {
             (!cfg!(target_os = "linux") || has_device_file()) && best_adapter().is_ok_and(is_card)
         }) {
             Self::shared()
