@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock};
 use craton::arrow::array::{ArrayRef, BinaryViewArray, ListArray};
 use craton::arrow::buffer::OffsetBuffer;
 use craton::arrow::datatypes::Field;
-use craton_functions::{Crs, Edges, Function, GeometryType, scalar_functions};
+use craton_functions::{Function, scalar_functions};
+use craton_types::{Crs, Edges, GeometryType};
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF};
 

@@ -1,8 +1,9 @@
 //! What is generated from the functions' declarations.
 
 use craton::arrow::datatypes::DataType;
-use craton_functions::{Edges, Function, GeometryType, reference, scalar_functions, unwrap_wkb};
+use craton_functions::{Function, reference, scalar_functions};
 use craton_geometry::Geometry;
+use craton_types::{Edges, GeometryType, unwrap_wkb};
 use datafusion::common::ScalarValue;
 use datafusion::error::DataFusionError;
 use rand::SeedableRng;

@@ -1,7 +1,7 @@
 //! Which plans queries get, and that those plans survive serialization.
 
-use craton_functions::geoarrow;
 use craton_query::PlanCodec;
+use craton_types::geoarrow;
 use datafusion::physical_plan::{collect, displayable};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,

@@ -8,8 +8,8 @@ use arrow::array::{
 };
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{ArrowPrimitiveType, Field, Float64Type, Int64Type, Schema};
-use craton_functions::{Crs, GeometryType};
 use craton_geometry::{Coord, Dimensions, Kind, WkbWriter};
+use craton_types::{Crs, GeometryType};
 use datafusion::common::{Result, exec_err};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

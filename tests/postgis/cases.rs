@@ -1,7 +1,8 @@
 //! The calls to compare, made from PostGIS's own catalogue of every function that Craton has too.
 
 use craton::arrow::array::AsArray;
-use craton_functions::{Edges, Function};
+use craton_functions::Function;
+use craton_types::Edges;
 
 use super::inputs::{self, Input};
 use super::server::Server;

@@ -2,8 +2,8 @@
 //!
 //! Coordinates are valid as longitude and latitude. Most are uneven, so that few answers hang on a tie.
 
-use craton_functions::Edges;
 use craton_geometry::{Geometry, Kind, validity};
+use craton_types::Edges;
 use datafusion::common::ScalarValue;
 
 use crate::calls;

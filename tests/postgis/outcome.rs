@@ -3,8 +3,8 @@
 use craton::arrow::array::{Array, AsArray};
 use craton::arrow::datatypes::DataType;
 use craton::arrow::util::display::array_value_to_string;
-use craton_functions::{GeometryType, unwrap_wkb};
 use craton_geometry::{Coord, Geometry, Shape, Wkb, measure, proximity, text, wkt};
+use craton_types::{GeometryType, unwrap_wkb};
 
 /// How far two numbers may differ, as a share of the greater of their size and 1.
 const TOLERANCE: f64 = 1e-9;

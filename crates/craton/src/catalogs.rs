@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use craton_functions::{Crs, Edges, GeometryType, expr};
+use craton_functions::expr;
 use craton_sql::DECLARED_KIND;
+use craton_types::{Crs, Edges, GeometryType};
 use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Result, TableReference};

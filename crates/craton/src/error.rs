@@ -149,7 +149,7 @@ impl From<DataFusionError> for Error {
         let mut text = type_names::respell(&describe(first_cause(&source)));
         let types = type_names::geometries_in(&first_cause(&source).message());
         // DataFusion words a clash of CRSs in `coalesce` or `VALUES` as a failure of its own coercion.
-        let clashes = |a: &craton_functions::GeometryType| {
+        let clashes = |a: &craton_types::GeometryType| {
             types
                 .iter()
                 .find(|b| a.crs.is_some() && b.crs.is_some() && a != *b)

@@ -1,8 +1,8 @@
 //! What files and services hold.
 
-use craton_functions::{Crs, GeometryType};
 use craton_io::{Listing, RasterInfo, ReadOptions};
 use craton_services::Collection;
+use craton_types::{Crs, GeometryType};
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};

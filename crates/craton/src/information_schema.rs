@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use craton_dialect::NUMERIC_COLUMN;
-use craton_functions::{Edges, GeometryType, JsonType, type_name};
+use craton_types::{Edges, GeometryType, JsonType, type_name};
 use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use datafusion::common::{Result, TableReference};

@@ -40,13 +40,13 @@ pub use arrow;
 pub use builder::SessionBuilder;
 pub use convert::{Conversion, ConversionEvent};
 pub use craton_cluster as cluster;
-pub use craton_functions::{Crs, parse_size};
 pub use craton_io::{
     BigQueryLoad, Format, Job, JobSummary, LoadEvent, PolygonizeOptions, RasterInfo, ReadOptions,
     TextFormat, WriteOptions,
 };
 pub use craton_query::analysis::Overlay;
 pub use craton_services as services;
+pub use craton_types::{Crs, parse_size};
 pub use datafusion::scalar::ScalarValue;
 pub use error::{Error, ErrorKind, Result};
 pub use frame::{

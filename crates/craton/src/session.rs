@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use craton_functions::Warnings;
-use craton_io::{Inference, Listing, Progress, ReadOptions, WriteOptions};
+use craton_io::{Inference, Listing, ReadOptions, WriteOptions};
 use craton_sql::{Alteration, CHANGED_TABLE, Change, CopyTarget, Notes};
+use craton_types::{Progress, Warnings};
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::plan_datafusion_err;

@@ -1,6 +1,6 @@
 //! Showing types by their SQL names, in descriptions and in text that DataFusion wrote.
 
-use craton_functions::{GeometryType, type_name};
+use craton_types::{GeometryType, type_name};
 use datafusion::arrow::datatypes::{DataType, Schema};
 
 /// `text` with each of Arrow's types spelled as in SQL.

@@ -4,7 +4,7 @@
 
 use craton_functions::expr::{as_xy, call as function};
 use craton_functions::signatures::struct_fields;
-use craton_functions::{Edges, GeometryType, JsonType};
+use craton_types::{Edges, GeometryType, JsonType};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionStateBuilder;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use craton_geometry::Predicate;
 use craton_index::Metric;
+use craton_types::{Crs, Edges, GeometryType};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{self, Expr, ExprSchemable, Operator, ScalarUDF, lit};
@@ -11,6 +12,7 @@ use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 
+use crate::PredicateUdf;
 use crate::declare::Flag;
 use crate::expr::{PointRole, point_role};
 use crate::measuring::Measuring;
@@ -18,7 +20,6 @@ pub use crate::measuring::{Figure, places_of};
 pub use crate::radius::RadiusRule;
 use crate::radius::is_text;
 use crate::udf::{self, DeclaredUdf};
-use crate::{Crs, Edges, GeometryType, PredicateUdf};
 
 /// Why `ST_KNN` is refused wherever it does not choose the pairs of a join.
 pub const MISPLACED_NEAREST: &str = "it must be a condition of an inner or left join, with one geometry from each table, and not under OR, NOT or CASE\n\

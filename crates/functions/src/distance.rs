@@ -1,11 +1,11 @@
 //! An argument that is a distance: a bare number in the CRS's unit, or text with a unit of its own.
 
 use craton_geometry::{Bounded, Bounds, Geometry, Result, Wkb, Xy, limit, measure};
+use craton_types::{GeometryType, parse_length};
 use datafusion::arrow::array::{AsArray, StringViewArray};
 
-use crate::crs::{Ground, Scale};
 use crate::declare::{Argument, Call, ParameterType};
-use crate::{GeometryType, parse_length};
+use crate::ground::{Ground, Scale};
 
 /// A distance, and what is needed to use it beside the call's geometry.
 #[derive(Debug, Clone)]

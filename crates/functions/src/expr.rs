@@ -1,10 +1,10 @@
 //! Building and recognizing geometry expressions.
 
+use craton_types::{Crs, Edges, GeometryType};
 use datafusion::logical_expr::{Expr, ScalarUDF, lit};
 
 use crate::udf::DeclaredUdf;
 pub use crate::udf::call;
-use crate::{Crs, Edges, GeometryType};
 
 fn with_crs(mut args: Vec<Expr>, crs: Option<&Crs>) -> Vec<Expr> {
     args.extend(crs.map(|crs| lit(crs.as_str())));

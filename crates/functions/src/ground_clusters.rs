@@ -8,9 +8,10 @@ use std::sync::Arc;
 use craton_analysis::DisjointSets;
 use craton_geometry::{Geometry, Result};
 use craton_index::{DistanceIndex, DistanceMatcher, GeometryIndex, Metric, Pairs, Probes};
+use craton_types::geometry_error;
 use datafusion::arrow::array::{Array, BinaryViewArray};
 
-use crate::crs::{Ground, as_fault};
+use crate::ground::Ground;
 use crate::measuring::places_of;
 
 /// As [`craton_analysis::cluster::by_density`], for neighbours that are within `metres`.
@@ -69,7 +70,7 @@ fn for_each_pair(
 ) -> Result<()> {
     const MEMORY_LIMIT: usize = 64 << 20;
     let metric = Metric::Ground(ground.clone().surface());
-    let places = places_of(Probes::Wkb(sites.clone()), &metric).map_err(as_fault)?;
+    let places = places_of(Probes::Wkb(sites.clone()), &metric).map_err(geometry_error)?;
     let rows = Arc::new(GeometryIndex::new(sites)?);
     let index = DistanceIndex::within(rows, places.lon_lat.to_wkb(), metric, None)?;
     let mut matcher = DistanceMatcher::new(Arc::new(index), MEMORY_LIMIT);

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use craton_geometry::geodesy::{self, Globe, Placed, Surface};
 use craton_geometry::{Bounded, Bounds, Geometry, Indexes, Operand, distance, wkb};
 use craton_index::{Metric, Places, Probes};
+use craton_types::{Crs, GeometryType, Transformation, query_error};
 use datafusion::arrow::array::{Array, ArrayRef, BinaryViewArray, BooleanArray, Float64Array};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::common::Result;
 
-use crate::crs::Ground;
 use crate::declare::{Flag, Geometries};
+use crate::ground::Ground;
 use crate::radius::RadiusRule;
-use crate::{Crs, GeometryType, Transformation, query_error};
 
 /// The figure of the Earth that a function such as `ST_DistanceSphere` is named for. Such a function
 /// joins vertices by shortest paths whatever their type, as in PostGIS.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_geometry::{Bounded, Geometry, Indexes, Predicate, wkb};
 use craton_index::{GeometryIndex, Matcher, Probes, Tuning};
+use craton_types::query_error;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, internal_err};
@@ -15,8 +16,8 @@ use datafusion::logical_expr::{
 };
 
 use crate::declare::{Operand, ParameterType};
+use crate::expr;
 use crate::udf::blame;
-use crate::{expr, query_error};
 
 /// The bytes that each thread may spend on refining the index of a constant.
 const CONSTANT_INDEX_MEMORY: usize = 16 << 20;

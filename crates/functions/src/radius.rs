@@ -1,12 +1,12 @@
 //! Reading and checking the radius of a distance condition.
 
+use craton_types::parse_length;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 
 use crate::declare::ParameterType;
-use crate::parse_length;
 
 /// No two longitudes or latitudes are further apart than this many degrees, in any useful sense.
 const MAX_DEGREES: f64 = 180.0;

@@ -1,8 +1,8 @@
 //! What the SQL planner needs to know of a scalar function before it knows its arguments' types.
 
+use craton_types::GeometryType;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::GeometryType;
 use crate::declare::ParameterType;
 use crate::udf::{forms_of, takes};
 
@@ -30,6 +30,6 @@ pub fn record_fields(name: &str) -> Option<Vec<String>> {
 pub fn struct_fields(data_type: &DataType) -> Option<Vec<String>> {
     let DataType::Struct(fields) = data_type else { return None };
     let is_opaque =
-        GeometryType::of(data_type).is_some() || crate::JsonType::of(data_type).is_some();
+        GeometryType::of(data_type).is_some() || craton_types::JsonType::of(data_type).is_some();
     (!is_opaque).then(|| fields.iter().map(|field| field.name().clone()).collect())
 }

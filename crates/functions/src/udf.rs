@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
+use craton_types::decode::crs_of_literal;
+use craton_types::{Crs, Edges, GeometryType, Settings};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, ScalarValue, internal_err, plan_err};
@@ -18,8 +20,7 @@ use datafusion::logical_expr::{
 use crate::declare::{
     AcceptedEdges, Call, Fit, Function, Kernel, Operand, ParameterType, ResultCrs, Role, read_crs,
 };
-use crate::decode::crs_of_literal;
-use crate::{Crs, Edges, GeometryType, PredicateUdf, Settings, expr};
+use crate::{PredicateUdf, expr};
 
 static BY_NAME: LazyLock<BTreeMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let mut overloads: BTreeMap<&str, Vec<&Function>> = BTreeMap::new();
@@ -147,7 +148,7 @@ impl DeclaredUdf {
                 (Role::Aggregate(_), DataType::List(value)) => value.data_type(),
                 _ => data_type,
             };
-            crate::type_name(data_type)
+            craton_types::type_name(data_type)
         };
         let given = arguments.iter().map(describe).collect::<Vec<_>>().join(", ");
         plan_err!(

@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-use craton_functions::Crs;
+use craton_types::Crs;
 use gdal::DriverManager;
 
 /// The GDAL drivers that take no directions to other files or servers from what they read.

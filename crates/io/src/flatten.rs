@@ -1,6 +1,6 @@
 //! Making columns of the members of structs.
 
-use craton_functions::GeometryType;
+use craton_types::GeometryType;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::functions::core::expr_ext::FieldAccessor;

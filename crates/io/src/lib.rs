@@ -27,7 +27,7 @@ mod write;
 use std::sync::Arc;
 
 pub use bigquery::{BigQueryLoad, LoadEvent};
-use craton_functions::Warnings;
+use craton_types::Warnings;
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
@@ -39,8 +39,8 @@ pub use options::{Inference, ReadOptions};
 pub use print::{TextFormat, TextWriter, nested_as_text, with_distinct_names};
 pub use raster::{PolygonizeOptions, RasterInfo, polygonize, raster_functions, write_polygons};
 pub use scan::{
-    NestedPlan, Progress, check_rejects, execute_in_order, relies_on_sample, run_ahead,
-    sample_checks, write_rejects,
+    NestedPlan, check_rejects, execute_in_order, relies_on_sample, run_ahead, sample_checks,
+    write_rejects,
 };
 pub use text::Misfit;
 pub use typed::{Declared, import_geometry, with_coverings};

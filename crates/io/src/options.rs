@@ -1,6 +1,6 @@
 //! The options of `read('path', name => value)`.
 
-use craton_functions::Crs;
+use craton_types::Crs;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use encoding_rs::Encoding;
 

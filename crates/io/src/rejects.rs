@@ -8,7 +8,7 @@ use std::io::{self, BufWriter, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_functions::Warnings;
+use craton_types::Warnings;
 use datafusion::common::{Result, exec_datafusion_err, plan_err};
 
 use crate::location::{Place, run_blocking, shown};

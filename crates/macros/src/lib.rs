@@ -124,7 +124,7 @@ fn describe_function(options: &Options, function: &ItemFn) -> syn::Result<Tokens
     let readers: Vec<_> = places.clone().map(|place| format_ident!("reader_{place}")).collect();
     let (returns, run) = match (out, &function.sig.output) {
         (Some(out), _) => (
-            quote!(<#out as crate::declare::Block>),
+            quote!(<#out as crate::declare::OutBuffer>),
             quote!(call.append_each_row(|row, out| Ok(#name(#(#readers.get(row)?,)* out)))),
         ),
         (None, ReturnType::Type(_, returns)) => {

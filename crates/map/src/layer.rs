@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use craton::Query;
-use craton_functions::{Crs, Edges, GeometryType, Transformation, expr, unwrap_wkb};
+use craton_functions::expr;
+use craton_types::{Crs, Edges, GeometryType, Transformation, unwrap_wkb};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, RecordBatch};
 use datafusion::arrow::buffer::ScalarBuffer;
 use datafusion::arrow::datatypes::{DataType, Float64Type};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use craton_functions::query_error;
 use craton_geometry::{Bounded, Bounds, Coords, Geometry, Shape, Xy};
+use craton_types::query_error;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use tiny_skia::{

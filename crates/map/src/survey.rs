@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use craton_functions::query_error;
 use craton_geometry::{Bounded, Bounds, Geometry, Kind, Xy, wkb};
+use craton_types::query_error;
 use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::common::Result;
 

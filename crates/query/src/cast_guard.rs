@@ -1,6 +1,7 @@
 //! Refusing any cast that would relabel one CRS as another.
 
-use craton_functions::{GeometryType, expr};
+use craton_functions::expr;
+use craton_types::GeometryType;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use craton_functions::PredicateUdf;
 use craton_functions::condition::{RadiusRule, Relation};
-use craton_functions::{PredicateUdf, Transformation};
 use craton_geometry::Predicate;
 use craton_geometry::geodesy::{Globe, Surface};
 use craton_index::Metric;
+use craton_types::Transformation;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{JoinSide, Result, internal_datafusion_err, internal_err};
 use datafusion::error::DataFusionError;

@@ -1,7 +1,7 @@
 //! Refusing a comparison that takes a distance in degrees for one in metres.
 
-use craton_functions::GeometryType;
 use craton_functions::condition::{as_distance, check_compared_distance};
+use craton_types::GeometryType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};

@@ -31,7 +31,7 @@ pub use compat::empty_subquery::nullable;
 pub use compat::false_keys::without_keys;
 pub use compat::guards::Guarded;
 pub use compat::serialization::{bare_series, has_unsendable_window};
-use craton_functions::Settings;
+use craton_types::Settings;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::functions::core::coalesce;
 use datafusion::logical_expr::ScalarUDF;

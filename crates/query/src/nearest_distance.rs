@@ -1,7 +1,7 @@
 //! Handing the distances that a nearest-neighbour join has found to `ST_Distance` above it.
 
 use craton_functions::condition::{as_distance, as_nearest};
-use craton_functions::{Crs, Edges, GeometryType};
+use craton_types::{Crs, Edges, GeometryType};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, ScalarValue};

@@ -3,7 +3,7 @@
 //! Arrow applies `NULLS FIRST` and `NULLS LAST` to the members too. So where a key does not put NULL
 //! with the greatest values, it becomes two: whether the whole value is NULL, and then the value.
 
-use craton_functions::GeometryType;
+use craton_types::GeometryType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;

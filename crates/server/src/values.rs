@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow_pg::datatypes::{arrow_schema_to_pg_fields, encode_recordbatch, into_pg_type};
-use craton_functions::{geoarrow, query_error};
 use craton_geometry::{Geometry, wkb};
+use craton_types::{geoarrow, query_error};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, DictionaryArray, RecordBatch, RecordBatchOptions, StringViewBuilder,
     UInt64Array,

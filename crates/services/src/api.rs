@@ -1,8 +1,8 @@
 //! What each service supplies to the shared machinery.
 
 use async_trait::async_trait;
-use craton_functions::Crs;
 use craton_io::remote::{ColumnType, FeatureId, Grammar, sample};
+use craton_types::Crs;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;

@@ -1,8 +1,8 @@
 //! The layers of ArcGIS feature and map services.
 
 use async_trait::async_trait;
-use craton_functions::Crs;
 use craton_io::remote::{ColumnType, FeatureId, Grammar};
+use craton_types::Crs;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use url::Url;

@@ -28,7 +28,7 @@ use std::sync::Arc;
 
 use api::Description;
 use client::{Client, Outcome, check_not_confined};
-use craton_functions::Warnings;
+use craton_types::Warnings;
 use datafusion::common::{Result, TableReference, plan_datafusion_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;

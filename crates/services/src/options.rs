@@ -1,7 +1,7 @@
 //! The options of the table functions.
 
-use craton_functions::Crs;
 use craton_io::remote::{ColumnType, items};
+use craton_types::Crs;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 
 use crate::Service;

@@ -1,7 +1,7 @@
 //! What is known of a collection once it is opened.
 
-use craton_functions::{Crs, Warnings};
 use craton_io::remote::{ColumnType, FeatureId, FeatureLayout, Grammar};
+use craton_types::{Crs, Warnings};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use serde::{Deserialize, Serialize};

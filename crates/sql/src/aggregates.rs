@@ -276,7 +276,7 @@ impl MarkPlanner {
         // Text in a later place is a geometry, unless it is a distance with a unit.
         let is_option = |(arg, of): (&logical::Expr, &DataType)| {
             let text = arg.as_literal().and_then(|literal| literal.try_as_str()?);
-            of.is_numeric() || text.is_some_and(|text| craton_functions::parse_length(text).is_ok())
+            of.is_numeric() || text.is_some_and(|text| craton_types::parse_length(text).is_ok())
         };
         let suits_aggregate = !types[0].is_list() && args.iter().zip(&types).skip(1).all(is_option);
         let may_aggregate = may_aggregate && find_aggregate_exprs(args).is_empty();

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use craton_functions::{Edges, GeometryType, unwrap_wkb};
+use craton_types::{Edges, GeometryType, unwrap_wkb};
 use datafusion::arrow::array::Array;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, not_impl_err};

@@ -1,7 +1,7 @@
 //! `SUMMARIZE`: a row of statistics for each column of a query.
 
 use craton_dialect::DialectPlanner;
-use craton_functions::type_name;
+use craton_types::type_name;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::functions::core::expr_fn::nullif;

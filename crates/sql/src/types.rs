@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use craton_dialect::syntax::{name_of, take, text};
-use craton_functions::{Crs, Edges, GeometryType, TypeModifier};
+use craton_types::{Crs, Edges, GeometryType, TypeModifier};
 use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{

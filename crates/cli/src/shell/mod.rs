@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use craton::{Session, Statement};
-use craton_functions::Warnings;
 use craton_io::TextWriter;
+use craton_types::Warnings;
 use editing::{SqlHelper, is_complete};
 use futures::TryStreamExt;
 use rustyline::error::ReadlineError;

@@ -18,8 +18,7 @@ use ballista_core::serde::protobuf::{
     KeyValuePair, PartitionLocation,
 };
 use ballista_core::version::insert_version_header;
-use craton_functions::Warnings;
-use craton_io::Progress;
+use craton_types::{Progress, Warnings};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, internal_err};

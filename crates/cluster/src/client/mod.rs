@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use craton_functions::Settings;
 use craton_io::wire::{OnCluster, Workers};
+use craton_types::Settings;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, exec_err};

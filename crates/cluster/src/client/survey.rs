@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use craton_functions::Settings;
 use craton_query::parts::{Layout, Survey};
 use craton_query::{Sighting, SpatialJoinExec};
+use craton_types::Settings;
 use datafusion::arrow::array::AsArray;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use craton_functions::Warnings;
 use craton_geometry::Bounds;
 use craton_query::{Sighting, SpatialJoinExec};
+use craton_types::Warnings;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::metrics::MetricValue;

@@ -1,7 +1,8 @@
 //! The options and the columns of the analyses of two tables.
 
-use craton_functions::{Edges, metric_between_rows};
+use craton_functions::metric_between_rows;
 use craton_query::analysis::{Analysis, Operation, Overlay, Whole};
+use craton_types::Edges;
 use datafusion::common::{Result, plan_err};
 
 use super::options::Options;

@@ -1,7 +1,8 @@
 //! The options and the columns of the statistics of one table.
 
-use craton_functions::{Edges, GeometryType, metric_between_rows, parse_length};
+use craton_functions::metric_between_rows;
 use craton_query::analysis::{Analysis, Neighbourhood, Operation};
+use craton_types::{Edges, GeometryType, parse_length};
 use datafusion::common::{Result, ScalarValue, plan_err};
 
 use super::options::Options;

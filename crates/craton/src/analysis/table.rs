@@ -1,6 +1,6 @@
 //! A table that is the argument of an analysis, and what the analysis reads of it.
 
-use craton_functions::GeometryType;
+use craton_types::GeometryType;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, Result, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};

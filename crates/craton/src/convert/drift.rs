@@ -11,7 +11,7 @@ pub(super) fn drift(schemas: &[(String, SchemaRef)]) -> Vec<String> {
     for (index, (_, schema)) in schemas.iter().enumerate() {
         for field in schema.fields() {
             let types = columns.entry(field.name()).or_insert_with(|| vec![None; schemas.len()]);
-            types[index] = Some(craton_functions::type_name(field.data_type()));
+            types[index] = Some(craton_types::type_name(field.data_type()));
         }
     }
     let note = |(column, types): (&str, Vec<Option<String>>)| {

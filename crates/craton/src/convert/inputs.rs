@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use craton_functions::{Crs, GeometryType, expr};
+use craton_functions::expr;
 use craton_io::{Listing, ReadOptions, Source};
 use craton_services::Collection;
+use craton_types::{Crs, GeometryType};
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
-use craton_functions::GeometryType;
+use craton_types::GeometryType;
 use datafusion::common::{Column, DFSchema, JoinType, plan_datafusion_err, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::FunctionRegistry;

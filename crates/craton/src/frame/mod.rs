@@ -14,8 +14,8 @@ mod steps;
 use std::collections::HashMap;
 
 pub use analysis::Neighbours;
-use craton_functions::{Crs, GeometryType};
 use craton_io::WriteOptions;
+use craton_types::{Crs, GeometryType};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::common::tree_node::TreeNode;

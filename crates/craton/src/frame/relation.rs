@@ -1,6 +1,6 @@
 //! What must hold between two geometries.
 
-use craton_functions::{Crs, Edges, GeometryType};
+use craton_types::{Crs, Edges, GeometryType};
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::scalar::ScalarValue;
 

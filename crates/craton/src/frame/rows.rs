@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use craton_functions::GeometryType;
+use craton_types::GeometryType;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::plan_datafusion_err;
 

@@ -1,6 +1,7 @@
 //! The spatial steps on one frame.
 
-use craton_functions::{Crs, expr};
+use craton_functions::expr;
+use craton_types::Crs;
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::Float64Type;
 use datafusion::common::plan_datafusion_err;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use craton_functions::{GeometryType, type_name};
+use craton_types::{GeometryType, type_name};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::plan_datafusion_err;
 use datafusion::scalar::ScalarValue;

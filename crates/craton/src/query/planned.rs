@@ -6,7 +6,7 @@
 use std::sync::{Arc, LazyLock};
 
 use craton_dialect::is_whole_field_column;
-use craton_functions::geoarrow;
+use craton_types::geoarrow;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};

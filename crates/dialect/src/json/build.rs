@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use craton_functions::{GeometryType, JsonType, expr};
+use craton_functions::expr;
+use craton_types::{GeometryType, JsonType};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use datafusion::arrow::compute;
 use datafusion::arrow::datatypes::{DataType, Field};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use craton_functions::JsonType;
+use craton_types::JsonType;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};

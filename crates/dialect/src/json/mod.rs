@@ -9,7 +9,7 @@ mod read;
 
 use std::sync::Arc;
 
-use craton_functions::JsonType;
+use craton_types::JsonType;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult};

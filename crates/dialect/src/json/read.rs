@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use craton_functions::JsonType;
+use craton_types::JsonType;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, Int32Array, ListArray,
     NullBufferBuilder, StringViewArray, StringViewBuilder, StructArray,

@@ -24,7 +24,7 @@ pub(super) fn plan_call(mut call: ScalarFunction, scope: &Scope<'_>) -> Result<E
         }
         "printf" => args.iter_mut().try_for_each(|arg| stringify(arg, scope))?,
         "typeof" if args.len() == 1 => {
-            let name = craton_functions::type_name(&scope.value_type(&args[0]));
+            let name = craton_types::type_name(&scope.value_type(&args[0]));
             return type_of::plan(&args[0], &name);
         }
         "pg_typeof" if args.len() == 1 => {

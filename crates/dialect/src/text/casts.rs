@@ -1,6 +1,6 @@
 //! Casts to and from text, and quoted literals that take the type of what they stand beside.
 
-use craton_functions::{GeometryType, JsonType};
+use craton_types::{GeometryType, JsonType};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;

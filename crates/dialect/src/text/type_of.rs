@@ -1,6 +1,6 @@
 //! `typeof` and `pg_typeof`.
 
-use craton_functions::type_name;
+use craton_types::type_name;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::utils::find_aggregate_exprs;
 use datafusion::logical_expr::{Expr, lit, when};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use craton_geometry::{Bounded, Bounds, Geometry, construct, wkb};
+use craton_types::{GeometryType, query_error};
 use datafusion::arrow::array::{
     ArrayRef, AsArray, BinaryViewArray, BooleanArray, FixedSizeBinaryArray,
 };
@@ -15,7 +16,6 @@ use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use super::gathered::for_each_chosen;
 use super::kernel::Bound;
 use super::one_group::Grouped;
-use crate::{GeometryType, query_error};
 
 const BOX_BYTES: i32 = 32;
 

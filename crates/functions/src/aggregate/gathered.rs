@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use craton_types::GeometryType;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, BooleanArray, LargeBinaryArray,
     ListArray,
@@ -19,7 +20,6 @@ use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use super::kernel::Bound;
 use super::one_group::Grouped;
 use super::store::Store;
-use crate::GeometryType;
 use crate::declare::Gathering;
 
 /// Groups that are smaller on average would not shrink by much if they were folded.

@@ -1,6 +1,7 @@
 //! The Rust types that a SQL function may take.
 
 use craton_geometry::{Bounded, Bounds, Dimensions, Geometry, Kind, read_header};
+use craton_types::{Crs, GeometryType, Settings, query_error};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, StringViewArray,
 };
@@ -9,7 +10,6 @@ use datafusion::common::Result;
 
 use super::Call;
 use super::list::item_type;
-use crate::{Crs, GeometryType, Settings, query_error};
 
 /// The SQL type of a parameter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

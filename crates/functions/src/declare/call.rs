@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use craton_types::decode::{OnError, crs_of_literal, decode, decode_geojson, decode_gml};
+use craton_types::{Crs, GeometryType, Settings, unwrap_wkb};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
@@ -11,9 +13,7 @@ use datafusion::logical_expr::ColumnarValue;
 
 use super::list::{item_field, item_type};
 use super::{Appended, Block, ColumnOutput, Expected, Gather, Output, ParameterType, Views};
-use crate::decode::{OnError, crs_of_literal, decode, decode_geojson, decode_gml};
 use crate::radius::is_text;
-use crate::{Crs, GeometryType, Settings, unwrap_wkb};
 
 /// One argument, in the Arrow type that its parameter reads.
 pub(crate) struct Operand {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use craton_geometry::{Geometry, GeometryError, Wkb};
+use craton_types::{GeometryType, query_error};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, ListArray, NullBufferBuilder,
 };
@@ -11,7 +12,6 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
 use datafusion::common::Result;
 
 use super::{Argument, Call, Expected, Gather, Output, ParameterType, ResultType};
-use crate::{GeometryType, query_error};
 
 /// The type of a list's items.
 pub(super) fn item_type(data_type: &DataType) -> Option<&DataType> {

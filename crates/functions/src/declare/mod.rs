@@ -3,7 +3,6 @@
 mod argument;
 mod call;
 mod columns;
-mod gather;
 mod list;
 mod output;
 mod prepared;
@@ -19,9 +18,9 @@ pub(crate) use argument::{
 };
 pub(crate) use call::{Call, Operand, read_crs};
 pub(crate) use columns::{Doubles, Flag, Integers, Texts};
-pub(crate) use gather::{Block, Expected, Gather, Views};
+pub(crate) use craton_types::gather::{Block, Expected, Gather, Views};
 pub(crate) use list::{GeometryList, Item, List, finish_nested};
-pub(crate) use output::{Appended, ColumnOutput, Edited, Output, Point, ResultType};
+pub(crate) use output::{Appended, ColumnOutput, Edited, OutBuffer, Output, Point, ResultType};
 pub(crate) use prepared::{Angle, Checked, Degrees, Parsed, Srid};
 pub(crate) use record::record;
 

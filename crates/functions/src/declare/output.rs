@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use craton_geometry::{Coord, Dimensions, Geometry, Wkb, WkbWriter};
+use craton_types::gather::{Block, Borrowing, Numbers, Values, Views};
+use craton_types::{GeometryType, query_error};
 use datafusion::arrow::array::{ArrayRef, BinaryViewArray};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type};
 use datafusion::common::Result;
 
-use super::gather::{Borrowing, Numbers, Values, Views};
 use super::{Gather, Geometries};
-use crate::{GeometryType, query_error};
 
 /// The SQL type of a result.
 #[derive(Debug, Clone, Copy)]
@@ -86,6 +86,19 @@ output!(Edited<'_>, GEOMETRY, Borrowing, |edited, column| match edited {
     Edited::Same(geometry) => column.push(geometry.bytes())?,
     Edited::New(wkb) => column.own.push_with(|out| out.extend_from_slice(&wkb.0))?,
 });
+
+/// The type of a function's parameter `out`, which it appends its result to.
+pub(crate) trait OutBuffer: Block {
+    const TYPE: ResultType;
+}
+
+impl OutBuffer for Vec<u8> {
+    const TYPE: ResultType = ResultType::GEOMETRY;
+}
+
+impl OutBuffer for String {
+    const TYPE: ResultType = ResultType::TEXT;
+}
 
 /// What a function returns that appends its result to `out`.
 pub(crate) trait Appended {

@@ -6,11 +6,11 @@ use std::str::FromStr;
 
 use craton_geometry::overlay::Operand;
 use craton_geometry::{Geometry, GeometryError, InvalidGeometry};
+use craton_types::{Crs, query_error};
 use datafusion::arrow::array::{AsArray, BinaryViewArray, StringViewArray};
 use datafusion::common::Result;
 
 use super::{Argument, Call, ParameterType};
-use crate::{Crs, query_error};
 
 /// What a text argument spells.
 #[derive(Debug, Clone, Default)]

@@ -16,7 +16,7 @@ macro_rules! record {
         const _: () = {
             use datafusion::arrow::array::{ArrayRef, NullBufferBuilder, StructArray};
             use datafusion::arrow::datatypes::{DataType, Field, Fields};
-            use $crate::GeometryType;
+            use craton_types::GeometryType;
             use $crate::declare::{Expected, Gather, Item, Output, ResultType, finish_nested};
 
             #[allow(clippy::extra_unused_lifetimes, reason = "the fields' types may name it")]

@@ -2,11 +2,11 @@
 
 use craton_geometry::geodesy::{self, check_position, wrap_longitude};
 use craton_geometry::{Coord, Dimensions, GeometryError, Result, Wkb, Xy, limit};
+use craton_types::query_error;
 use datafusion::arrow::array::{AsArray, StringViewArray};
 use h3o::{CellIndex, LatLng, Resolution};
 
 use crate::declare::{Argument, Call, ParameterType};
-use crate::query_error;
 
 /// The most cells that one row may list.
 const MAX_CELLS: usize = 10_000_000;

@@ -6,7 +6,7 @@ use datafusion::arrow::array::{
 };
 
 use super::{h3, h3_lattice};
-use crate::crs::Ground;
+use crate::ground::Ground;
 
 /// The cell of each point. It is NULL for an empty one.
 pub fn cells_of_points(

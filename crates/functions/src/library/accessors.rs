@@ -5,9 +5,9 @@ use craton_geometry::{
     construct, summary,
 };
 use craton_macros::sql_function;
+use craton_types::{Edges, GeometryType};
 
 use crate::declare::{Header, Point};
-use crate::{Edges, GeometryType};
 
 /// The x of a point.
 #[sql_function(names("ST_X"), edges = Any, example("ST_X(ST_Point(1.5, 2))", "1.5"))]

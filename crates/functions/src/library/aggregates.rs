@@ -3,11 +3,11 @@
 use craton_analysis::dissolve;
 use craton_geometry::{Bounded, Bounds, Result, Wkb, construct, hull, overlay};
 use craton_macros::sql_function;
+use craton_types::{GeometryType, Settings};
 
 use super::{constructors, coverages, processing, windows};
 use crate::declare::{GeometryList, List};
 use crate::distance::Distance;
-use crate::{GeometryType, Settings};
 
 /// All that lies in any of the geometries: a dissolve. With a `grid_size`, it is snapped to that grid.
 /// Polygons that share edges vertex for vertex are merged without overlay, which is checked and

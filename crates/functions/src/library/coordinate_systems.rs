@@ -2,13 +2,13 @@
 
 use craton_geometry::{Bounded, Bounds, Geometry, Wkb, geodesy};
 use craton_macros::sql_function;
+use craton_types::{Crs, GeometryType, Transformation, TypeModifier, query_error};
 use datafusion::arrow::array::{AsArray, BooleanArray};
 use datafusion::arrow::compute::nullif;
 use datafusion::common::{Result, plan_err};
 
-use crate::crs::Wgs84;
 use crate::declare::{CrsArgument, Encoded, Geometries, MaybeEncoded, Parsed};
-use crate::{Crs, GeometryType, Transformation, TypeModifier, query_error};
+use crate::ground::Wgs84;
 
 /// The number of the CRS. It is 0 where the CRS is unknown or has no number.
 #[sql_function(names("ST_SRID"), edges = Any, example("ST_SRID('SRID=3857;POINT(1 2)')", "3857"))]

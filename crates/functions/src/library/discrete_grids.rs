@@ -5,13 +5,13 @@ use craton_geometry::{
     Bounded, Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct, limit,
 };
 use craton_macros::sql_function;
+use craton_types::query_error;
 use datafusion::arrow::array::{AsArray, Int64Array};
 use h3o::CellIndex;
 
-use crate::crs::Wgs84;
 use crate::declare::{Doubles, Geometries, Integers, List, Point};
 use crate::grids::{geohash, h3, h3_columns, h3_cover, quadkey, s2};
-use crate::query_error;
+use crate::ground::Wgs84;
 
 /// The H3 cell that holds a point, at a resolution from 0 to 15. Like the other functions of this
 /// section, it takes any CRS, and takes an unknown one for EPSG:4326.

@@ -3,14 +3,14 @@
 use craton_geometry::geodesy::Globe;
 use craton_geometry::{Geometry, GeometryError, limit};
 use craton_macros::sql_function;
+use craton_types::GeometryType;
 use datafusion::arrow::array::{BooleanArray, Float64Array};
 use datafusion::common::Result;
 
-use crate::GeometryType;
 use crate::condition::MISPLACED_NEAREST;
-use crate::crs::Ground;
 use crate::declare::{Doubles, Flag, Geometries, Parsed, Texts};
 use crate::distance::Distance;
+use crate::ground::Ground;
 use crate::measuring::{Figure, Measuring};
 
 /// The least distance between the two, in the units of the CRS. It is NULL if either is empty.

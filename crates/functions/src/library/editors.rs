@@ -7,8 +7,8 @@ use craton_geometry::{
     Coord, Dimensions, Geometry, GeometryError, Kind, Result, Shape, Wkb, WkbWriter, limit, overlay,
 };
 use craton_macros::sql_function;
+use craton_types::Settings;
 
-use crate::Settings;
 use crate::declare::{Defaulted, Edited};
 use crate::distance::Distance;
 

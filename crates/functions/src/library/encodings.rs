@@ -7,14 +7,14 @@ use craton_geometry::{
     ByteOrder, Coord, Dimensions, Geometry, Kind, Result, geojson_writer, svg, wkb, wkt,
 };
 use craton_macros::sql_function;
+use craton_types::GeometryType;
 use datafusion::arrow::array::{AsArray, BinaryViewArray, BooleanArray};
 use datafusion::arrow::compute::nullif;
 use datafusion::common::Result as QueryResult;
 
 use super::accessors::extreme;
-use crate::GeometryType;
-use crate::crs::Ground;
 use crate::declare::{CrsArgument, Encoded, GeoJson, Geometries, Parsed, Srid};
+use crate::ground::Ground;
 
 /// Reads WKT, extended WKT or hexadecimal WKB. A literal's own `SRID=n;` gives the CRS. The values
 /// of a column may have an SRID only if `crs` names the same one.

@@ -6,11 +6,11 @@ use craton_geometry::markup::{self, Language, Markup};
 use craton_geometry::twkb::{self, Twkb};
 use craton_geometry::{Geometry, GeometryError, Result, construct, limit, polyline};
 use craton_macros::sql_function;
+use craton_types::{Crs, Edges, GeometryType};
 
 use super::encodings::places;
-use crate::crs::Wgs84;
 use crate::declare::{CrsArgument, Defaulted, Degrees, Geometries, Gml};
-use crate::{Crs, Edges, GeometryType};
+use crate::ground::Wgs84;
 
 /// GML 2, with ordinates rounded to `max_decimal_digits` places, 15 by default. It is NULL for an empty
 /// geometry, and M is left out. `options` is a sum: 1 names the CRS by its URN, and 32 gives only the

@@ -9,9 +9,9 @@ use craton_geometry::{
 };
 use craton_macros::sql_function;
 
-use crate::crs::Ground;
 use crate::declare::{Parsed, Point};
 use crate::distance::Distance;
+use crate::ground::Ground;
 use crate::length::Metres;
 
 /// The area in square metres, on the spheroid of the CRS unless `use_spheroid` is false.

@@ -4,8 +4,8 @@
 use craton_geometry::overlay::{self, Overlay};
 use craton_geometry::{Bounded, Geometry, Result, Wkb};
 use craton_macros::sql_function;
+use craton_types::Settings;
 
-use crate::Settings;
 use crate::declare::{Checked, GeometryList, List};
 use crate::distance::Distance;
 

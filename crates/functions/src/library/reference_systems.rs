@@ -1,9 +1,8 @@
 //! The definitions of CRSs, which are the columns of `spatial_ref_sys`.
 
 use craton_macros::sql_function;
+use craton_types::{Crs, GdalLog};
 use gdal::spatial_ref::SpatialRef;
-
-use crate::{Crs, GdalLog};
 
 fn definition(
     srid: i64,

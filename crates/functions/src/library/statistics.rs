@@ -1,10 +1,10 @@
 //! How the table functions of analysis measure between the rows of a table.
 
 use craton_index::Metric;
+use craton_types::{Crs, Edges, GeometryType};
 use datafusion::common::Result;
 
 use crate::measuring::Measuring;
-use crate::{Crs, Edges, GeometryType};
 
 /// The metric for geometries of this type. It is on the ground for a distance that `has_unit`, for a
 /// geography and for longitude and latitude, and otherwise in the plane.

@@ -6,10 +6,10 @@ use craton_geometry::{
 };
 use craton_index::hilbert_index;
 use craton_macros::sql_function;
+use craton_types::{Crs, GeometryType};
 
 use crate::declare::{List, Output, ResultType, record};
 use crate::distance::Distance;
-use crate::{Crs, GeometryType};
 
 record!(Cell in CellColumn as "{geom geometry, i integer, j integer}" { geom: Wkb, i: i32, j: i32 });
 

@@ -3,13 +3,13 @@
 use craton_analysis::vector_tile::{Layer, Value};
 use craton_geometry::{Geometry, limit};
 use craton_macros::sql_function;
+use craton_types::{GeometryType, query_error, unwrap_wkb};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, ListArray, StructArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type, UInt64Type};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
 use crate::declare::{Argument, Call, ParameterType};
-use crate::{GeometryType, query_error, unwrap_wkb};
 
 /// A whole column of lists of rows.
 #[derive(Debug, Clone)]

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use craton_analysis::cluster::{self, Nearness};
 use craton_geometry::{Geometry, GeometryError, Kind, Shape, Wkb, construct, limit};
 use craton_macros::sql_function;
+use craton_types::{GeometryType, query_error};
 use datafusion::arrow::array::{Array, ArrayRef, Int32Array};
 use datafusion::common::Result;
 
 use super::coverages;
 use crate::declare::{ColumnOutput, Geometries, GeometryList, List, ResultType};
 use crate::distance::Distance;
+use crate::ground_clusters;
 use crate::measuring::Measuring;
-use crate::{GeometryType, ground_clusters, query_error};
 
 impl ColumnOutput for Int32Array {
     const TYPE: ResultType = ResultType::INTEGER;

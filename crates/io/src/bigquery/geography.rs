@@ -1,11 +1,9 @@
 //! Geometry as BigQuery takes it: flat, and in longitude and latitude.
 
-use craton_functions::{
-    Crs, Edges, GeometryType, Transformation, Warnings, query_error, unwrap_wkb,
-};
 use craton_geometry::edit::Winding;
 use craton_geometry::geodesy::{self, Course};
 use craton_geometry::{Dimensions, Geometry, Wkb};
+use craton_types::{Crs, Edges, GeometryType, Transformation, Warnings, query_error, unwrap_wkb};
 use datafusion::arrow::array::{ArrayRef, BinaryViewArray};
 use datafusion::common::{Result, exec_err, plan_err};
 

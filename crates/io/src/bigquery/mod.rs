@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use client::Client;
-use craton_functions::{Crs, GeometryType, Warnings, geoarrow};
+use craton_types::{Crs, GeometryType, Progress, Warnings, geoarrow};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
@@ -33,8 +33,8 @@ use serde_json::{Value, json};
 use crate::job::LEDGER_FOLDER;
 use crate::location::{Place, StoredFile};
 use crate::{
-    Format, Inference, Listing, Progress, ReadOptions, Source, Target, WriteOptions,
-    execute_in_order, open_table,
+    Format, Inference, Listing, ReadOptions, Source, Target, WriteOptions, execute_in_order,
+    open_table,
 };
 
 const ENDPOINT: &str = "https://bigquery.googleapis.com";

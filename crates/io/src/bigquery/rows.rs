@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::{GeometryType, Warnings, geoarrow};
+use craton_types::{GeometryType, Warnings, geoarrow};
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Schema, TimeUnit};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use craton_types::Progress;
 use datafusion::common::Result;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
@@ -11,7 +12,6 @@ use super::ledger::{UNFINISHED_MARKER, entry_name};
 use super::on_workers::Dispatch;
 use super::pieces::{Piece, Pieces, spawned};
 use super::record::{Entry, Unit};
-use crate::Progress;
 
 /// The ledger is written at most this often, so a crash costs about this much work.
 const SAVE_EVERY: Duration = Duration::from_secs(1);

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use craton_functions::geoarrow;
 use craton_raster::{Regions, Stitcher};
+use craton_types::geoarrow;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, exec_datafusion_err};

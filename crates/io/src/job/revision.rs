@@ -1,6 +1,6 @@
 //! Keeping a job from adding rows to those that older rules have made.
 
-use craton_functions::Crs;
+use craton_types::Crs;
 use datafusion::common::{Result, plan_err};
 use futures::TryStreamExt;
 

@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::sync::Once;
 
-use craton_functions::GdalLog;
+use craton_types::GdalLog;
 use datafusion::common::Result;
 use gdal::config::{set_config_option, set_thread_local_config_option};
 use gdal::{Dataset, DatasetOptions, DriverManager, GdalOpenFlags, Metadata};

@@ -13,8 +13,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use columns::Builder;
-use craton_functions::{Crs, GdalLog, GeometryType, Warnings};
 use craton_geometry::{Bounds, Geometry};
+use craton_types::{Crs, GdalLog, GeometryType, Warnings};
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;

@@ -239,7 +239,7 @@ pub(crate) struct LinearWkb {
 impl LinearWkb {
     /// Reads WKB of any type, and says whether GDAL could.
     pub fn read(&mut self, wkb: &[u8]) -> bool {
-        let _quiet = craton_functions::GdalLog::start();
+        let _quiet = craton_types::GdalLog::start();
         let mut geometry = null_mut();
         self.bytes.clear();
         // SAFETY: GDAL reads no more of the WKB than its length, and its geometry is destroyed here.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::{Crs, Edges, GeometryType};
+use craton_types::{Crs, Edges, GeometryType};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::{Result, exec_datafusion_err};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use craton_functions::{GeometryType, Warnings, geoarrow, query_error};
 use craton_geometry::{Dimensions, Geometry, wkb, wkt};
+use craton_types::{GeometryType, Warnings, geoarrow, query_error};
 use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch};
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::{Result, exec_err};

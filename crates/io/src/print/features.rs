@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use craton_functions::{GeometryType, Warnings, geoarrow};
 use craton_geometry::{Geometry, geojson_writer};
+use craton_types::{GeometryType, Warnings, geoarrow};
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{Result, exec_datafusion_err, plan_err};

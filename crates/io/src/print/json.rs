@@ -98,7 +98,7 @@ impl EncoderFactory for OwnEncoders {
         array: &'a dyn Array,
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
-        let is_json = craton_functions::JsonType::is_marked(field);
+        let is_json = craton_types::JsonType::is_marked(field);
         if let Some(texts) = array.as_string_view_opt().filter(|_| is_json) {
             return Ok(Some(NullableEncoder::new(Box::new(Nested(texts)), array.nulls().cloned())));
         }

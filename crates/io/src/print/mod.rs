@@ -10,8 +10,8 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::sync::Arc;
 
-use craton_functions::{Warnings, geoarrow, query_error};
 use craton_geometry::{Geometry, wkt};
+use craton_types::{Warnings, geoarrow, query_error};
 pub(crate) use csv::{CsvGeometry, CsvStyle};
 use datafusion::arrow::array::{
     ArrayRef, AsArray, RecordBatch, StringViewArray, StringViewBuilder,

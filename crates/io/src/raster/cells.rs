@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use craton_functions::{Crs, expr};
+use craton_functions::expr;
 use craton_geometry::geodesy::wrap_longitude;
 use craton_raster::{Tiling, Window};
+use craton_types::Crs;
 use datafusion::arrow::array::{ArrayRef, Float64Array, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::{Result, ScalarValue, plan_err};

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_functions::Crs;
+use craton_types::Crs;
 use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array};
 use datafusion::arrow::compute::{SortOptions, sort};
 use datafusion::arrow::datatypes::{DataType, Float64Type};

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use craton_functions::GdalLog;
+use craton_types::GdalLog;
 use datafusion::common::Result;
 use datafusion::error::DataFusionError;
 use gdal::{Dataset, GdalOpenFlags, Metadata};

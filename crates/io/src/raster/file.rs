@@ -4,9 +4,9 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use craton_functions::Crs;
 use craton_geometry::Bounds;
 use craton_raster::{Affine, Grid, Pixel, Window};
+use craton_types::Crs;
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::common::Result;
 use gdal::raster::RasterBand;

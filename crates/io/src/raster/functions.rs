@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_functions::{Crs, Edges, GeometryType, Settings, query_error, unwrap_wkb};
 use craton_geometry::Geometry;
 use craton_index::parallel;
+use craton_types::{Crs, Edges, GeometryType, Settings, query_error, unwrap_wkb};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, Float64Array, StructArray, UInt32Array,
 };

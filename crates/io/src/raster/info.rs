@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use craton_functions::Crs;
 use craton_geometry::Bounds;
+use craton_types::Crs;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 

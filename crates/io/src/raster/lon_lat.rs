@@ -3,7 +3,6 @@
 //! Edges get vertices so close together that it matters little whether a reader joins them by straight
 //! lines or by great circles. No row spans a quarter of the globe, crosses the antimeridian or reaches a pole.
 
-use craton_functions::Transformation;
 use craton_geometry::edit::Winding;
 use craton_geometry::geodesy::unit_vector;
 use craton_geometry::overlay::{Operand, Overlay};
@@ -12,6 +11,7 @@ use craton_geometry::{
     edit,
 };
 use craton_raster::{Grid, Rings, Shaper};
+use craton_types::Transformation;
 
 use super::Raster;
 use super::shaper::{RowLimit, write_polygons};

@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use craton_functions::Crs;
 use craton_geometry::{Bounds, Dimensions, Result, Wkb, WkbWriter, Xy};
 use craton_raster::{Grid, Rings, Roll, Shaper, Stretch};
+use craton_types::Crs;
 
 use super::Raster;
 use super::lon_lat::cut_at_antimeridian;

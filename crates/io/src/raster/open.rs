@@ -7,7 +7,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::Once;
 
-use craton_functions::{Crs, GdalLog};
+use craton_types::{Crs, GdalLog};
 use datafusion::common::Result;
 use gdal::spatial_ref::SpatialRef;
 use gdal::{Dataset, DatasetOptions, DriverManager, GdalOpenFlags, Metadata};

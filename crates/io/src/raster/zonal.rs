@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_functions::{Crs, query_error};
 use craton_geometry::{Bounded, Geometry, InvalidGeometry, Xy};
 use craton_raster::{Coverage, Grid, Pixel, Span, Window};
+use craton_types::{Crs, query_error};
 use datafusion::common::{Result, exec_err};
 
 use super::Raster;

@@ -1,10 +1,10 @@
 //! Checking a zone, and moving it to a raster's CRS, where its straight edges are curves.
 
-use craton_functions::{Crs, Transformation, query_error};
 use craton_geometry::{
     Bounded, Bounds, Coord, Geometry, InvalidGeometry, Kind, Wkb, Xy, edit, measure, overlay,
     validity,
 };
+use craton_types::{Crs, Transformation, query_error};
 use datafusion::common::{Result, exec_err};
 
 use super::Raster;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::task::Poll;
 
+use craton_types::Progress;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::config::ConfigOptions;
@@ -26,7 +27,7 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{FutureExt, StreamExt, future, stream};
 use object_store::ObjectStore;
 
-use super::{ItemReader, Progress, Provider, Request, WorkItem};
+use super::{ItemReader, Provider, Request, WorkItem};
 
 #[derive(Clone)]
 pub(super) struct Source {

@@ -15,7 +15,7 @@ mod tail;
 use std::ops::Range;
 use std::sync::Arc;
 
-use craton_functions::{Crs, GeometryType};
+use craton_types::{Crs, GeometryType};
 use datafusion::arrow::array::{ArrayRef, BinaryViewBuilder, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Result;

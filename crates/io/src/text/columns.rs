@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use craton_functions::{Crs, GeometryType};
+use craton_types::{Crs, GeometryType};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::common::{Result, plan_err};
 use serde::{Deserialize, Serialize};
@@ -207,8 +207,7 @@ impl Columns {
                 ColumnType::Geometry => self.geometry_type().data_type(),
                 scalar => scalar.scalar_type(),
             };
-            let marks =
-                (column.column_type == ColumnType::Json).then_some(craton_functions::JSON_MARK);
+            let marks = (column.column_type == ColumnType::Json).then_some(craton_types::JSON_MARK);
             let marks = marks.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned()));
             Field::new(&column.name, data_type, true).with_metadata(marks.collect())
         };

@@ -1,6 +1,6 @@
 //! The `crs` member of GeoJSON before RFC 7946, and Esri's `spatialReference`.
 
-use craton_functions::Crs;
+use craton_types::Crs;
 
 use super::fault::{Fault, excerpt};
 

@@ -1,7 +1,7 @@
 //! The geometry that the headings of a table make plain, in CSV and in plain JSON.
 
-use craton_functions::Crs;
 use craton_geometry::geojson::{Json, read_next};
+use craton_types::Crs;
 use datafusion::common::Result;
 
 use super::batch::Builder;

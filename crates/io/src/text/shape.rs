@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::JsonType;
+use craton_types::JsonType;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use super::columns::ColumnType;

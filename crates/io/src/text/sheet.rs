@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 
 use calamine::{Data, ExcelDateTime};
 use chrono::NaiveTime;
-use craton_functions::Warnings;
+use craton_types::Warnings;
 use datafusion::common::Result;
 
 use super::workbook::{Cell, Workbook};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use craton_functions::Crs;
+use craton_types::Crs;
 
 use super::seen::Seen;
 

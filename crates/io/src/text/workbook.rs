@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read, Seek};
 use std::sync::Arc;
 
 use calamine::{Data, DataRef, Ods, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx};
-use craton_functions::Warnings;
+use craton_types::Warnings;
 use datafusion::common::{DataFusionError, Result};
 
 use crate::Format;

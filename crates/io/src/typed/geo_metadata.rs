@@ -1,6 +1,6 @@
 //! GeoParquet's description of geometry columns, which Arrow and ORC files borrow.
 
-use craton_functions::{Crs, Edges, GeometryType};
+use craton_types::{Crs, Edges, GeometryType};
 use datafusion::common::{Result, exec_datafusion_err};
 use serde_json::Value;
 

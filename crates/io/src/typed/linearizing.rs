@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::Warnings;
+use craton_types::Warnings;
 use datafusion::arrow::array::{ArrayRef, AsArray, BinaryViewBuilder};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;

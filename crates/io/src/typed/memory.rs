@@ -1,6 +1,6 @@
 //! Arrow batches that a program hands over.
 
-use craton_functions::geoarrow::replace_columns;
+use craton_types::geoarrow::replace_columns;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::{Result, exec_datafusion_err};

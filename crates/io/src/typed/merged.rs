@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use craton_functions::{GeometryType, expr};
+use craton_functions::expr;
+use craton_types::GeometryType;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array,
 };

@@ -11,8 +11,8 @@ mod table;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use craton_functions::{GeometryType, geoarrow};
 use craton_geometry::Kind;
+use craton_types::{GeometryType, geoarrow};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::Result;
 pub use declared::{Declared, with_coverings};

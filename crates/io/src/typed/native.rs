@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use craton_functions::query_error;
 use craton_geometry::{Coord, Dimensions, Geometry, Kind, WkbWriter};
+use craton_types::query_error;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder};
 use datafusion::arrow::buffer::ScalarBuffer;
 use datafusion::arrow::datatypes::{DataType, Float64Type};

@@ -1,6 +1,6 @@
 //! For `serde(with)`: an optional value that is sent as its name.
 
-use craton_functions::Crs;
+use craton_types::Crs;
 use encoding_rs::Encoding;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};

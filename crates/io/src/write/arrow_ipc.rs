@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::geoarrow;
+use craton_types::geoarrow;
 use datafusion::arrow::array::{RecordBatch, RecordBatchWriter};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::arrow::ipc::writer::{FileWriter, StreamWriter};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::{Warnings, geoarrow};
+use craton_types::{Warnings, geoarrow};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};

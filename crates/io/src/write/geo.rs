@@ -1,9 +1,9 @@
 //! GeoParquet's metadata, and what it needs to know of the geometry that was written.
 
-use craton_functions::{Edges, GeometryType, geoarrow, query_error};
 use craton_geometry::edit::Winding;
 use craton_geometry::wkb::read_plain_point;
 use craton_geometry::{Bounded, Bounds, Dimensions, Geometry, Kind};
+use craton_types::{Edges, GeometryType, geoarrow, query_error};
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::Result;

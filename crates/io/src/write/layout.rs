@@ -4,9 +4,10 @@
 
 use std::sync::Arc;
 
-use craton_functions::{GeometryType, Settings, expr, query_error};
+use craton_functions::expr;
 use craton_geometry::{Bounded, Bounds, Geometry, Xy};
 use craton_index::{Partitioner, Position, hilbert_index};
+use craton_types::{GeometryType, Settings, query_error};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, UInt64Type};

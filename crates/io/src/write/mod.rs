@@ -21,7 +21,7 @@ mod text;
 
 use std::sync::Arc;
 
-use craton_functions::{Warnings, geoarrow};
+use craton_types::{Warnings, geoarrow};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_err};

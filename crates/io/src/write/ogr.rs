@@ -8,8 +8,8 @@ use std::fs::File;
 use std::io::{BufWriter, Seek};
 use std::path::Path;
 
-use craton_functions::{GdalLog, GeometryType};
 use craton_geometry::Dimensions;
+use craton_types::{GdalLog, GeometryType};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{
     DataType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, TimeUnit,

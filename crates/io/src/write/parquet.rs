@@ -4,8 +4,8 @@ mod pages;
 
 use std::sync::Arc;
 
-use craton_functions::Edges;
 use craton_geometry::Bounds;
+use craton_types::Edges;
 use datafusion::arrow::array::{Array, ArrayRef, Float32Array, StructArray};
 use datafusion::arrow::datatypes::{
     DataType, Field, Fields, IntervalUnit, Schema, SchemaRef, TimeUnit,

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use craton_functions::geoarrow;
+use craton_types::geoarrow;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use craton_analysis::Resources;
 use craton_analysis::overlay::{Cutter, Layer};
-use craton_functions::Settings;
 use craton_geometry::GeometryError;
 use craton_index::parallel;
+use craton_types::Settings;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::{BatchCoalescer, concat_batches};
 use datafusion::arrow::datatypes::SchemaRef;

@@ -15,8 +15,8 @@ mod table;
 
 pub use craton_analysis::overlay::Whole;
 pub use craton_analysis::statistics::Neighbourhood;
-use craton_functions::GeometryType;
 use craton_index::Metric;
+use craton_types::GeometryType;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 pub(crate) use exec::AnalysisPlanner;
 

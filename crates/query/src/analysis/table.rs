@@ -1,6 +1,6 @@
 //! The rows of an input, as the kernels take them.
 
-use craton_functions::unwrap_wkb;
+use craton_types::unwrap_wkb;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, RecordBatch, UInt32Array,
 };

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::GeometryType;
+use craton_types::GeometryType;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use craton_functions::{Device, Settings, Warnings};
 use craton_geometry::Predicate;
 use craton_gpu::{Fault, Gpu, Lane, ResidentIndex, Verdicts};
 use craton_index::{GeometryIndex, Probes};
+use craton_types::{Device, Settings, Warnings};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::TaskContext;

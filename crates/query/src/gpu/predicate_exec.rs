@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_functions::{PredicateUdf, query_error, read_probes};
+use craton_functions::{PredicateUdf, read_probes};
 use craton_geometry::Predicate;
 use craton_index::{GeometryIndex, Matcher, Probes, Tuning};
+use craton_types::query_error;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::TreeNodeRecursion;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::Settings;
+use craton_types::Settings;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::geoarrow::replace_columns;
+use craton_types::geoarrow::replace_columns;
 use datafusion::arrow::array::{ArrayRef, AsArray, GenericByteViewArray, RecordBatch};
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::ByteViewType;

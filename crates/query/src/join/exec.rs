@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use craton_geometry::Bounds;
+use craton_types::Warnings;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
@@ -40,7 +41,6 @@ use super::prober::Prober;
 use super::spec::JoinSpec;
 use super::spill::SpilledJoin;
 use super::stream::joined_rows;
-use craton_functions::Warnings;
 
 type SharedLeftInput = Shared<BoxFuture<'static, Result<Arc<ReadLeft>, Arc<DataFusionError>>>>;
 

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use craton_functions::PredicateUdf;
 use craton_functions::condition::Relation;
-use craton_functions::{GeometryType, PredicateUdf};
 use craton_geometry::{Bounds, Predicate, construct};
 use craton_index::Metric;
+use craton_types::GeometryType;
 use datafusion::arrow::array::BinaryViewArray;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::{JoinSide, Result, ScalarValue};

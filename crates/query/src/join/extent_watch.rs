@@ -3,17 +3,16 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_functions::GeometryType;
 use craton_functions::condition::Relation;
 use craton_geometry::Bounds;
 use craton_index::Metric;
+use craton_types::{GeometryType, Warnings};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::Result;
 
 use super::spec::{JoinSpec, SideKeys};
 use super::spill::{boxes_of, is_nowhere};
-use craton_functions::Warnings;
 
 /// Gathers the right input's extent until it comes within reach of the left's.
 pub(super) struct ExtentWatch {

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_functions::condition::Relation;
-use craton_functions::query_error;
 use craton_index::{DistanceIndex, GeometryIndex, IndexBuilder, Metric, Probes, Strategy};
+use craton_types::query_error;
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, new_empty_array, new_null_array};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};

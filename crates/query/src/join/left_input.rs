@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use craton_functions::Settings;
 use craton_geometry::Bounds;
 use craton_index::Metric;
+use craton_types::Settings;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};

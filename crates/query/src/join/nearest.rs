@@ -1,7 +1,7 @@
 //! The pairs of a nearest-neighbour join.
 
-use craton_functions::query_error;
 use craton_index::Pairs;
+use craton_types::query_error;
 use datafusion::arrow::array::Array;
 use datafusion::common::{Result, internal_err};
 

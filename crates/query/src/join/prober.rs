@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use craton_functions::condition::Relation;
-use craton_functions::query_error;
 use craton_gpu::Verdicts;
 use craton_index::{DistanceMatcher, Matcher, Pairs, Places, Tuning};
+use craton_types::query_error;
 use datafusion::arrow::array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
     UInt64Array,

@@ -1,7 +1,7 @@
 //! Binding `INSERT`.
 
 use craton_dialect::syntax::{cast, take, text};
-use craton_functions::{Edges, GeometryType, JsonType};
+use craton_types::{Edges, GeometryType, JsonType};
 use datafusion::arrow::datatypes;
 use datafusion::common::Result;
 use datafusion::sql::planner::object_name_to_table_reference;

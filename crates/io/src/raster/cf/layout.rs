@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use craton_functions::Crs;
 use craton_geometry::Xy;
 use craton_raster::{Affine, Grid};
+use craton_types::Crs;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Float64Type;
 use datafusion::common::Result;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use craton_functions::Crs;
+use craton_types::Crs;
 use datafusion::arrow::array::Float64Array;
 use datafusion::common::Result;
 use gdal::Dataset;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use craton_functions::Crs;
 use craton_raster::{Grid, Pixel, Window};
+use craton_types::Crs;
 use datafusion::arrow::datatypes::ArrowNativeType;
 use datafusion::common::Result;
 use gdal::Dataset;

@@ -5,8 +5,8 @@ mod table;
 
 use std::sync::Arc;
 
-use craton_functions::{Crs, GeometryType};
 use craton_raster::{Polygons, Regions, Rows, Runs, Stitched, Tiling, Window};
+use craton_types::{Crs, GeometryType};
 use datafusion::arrow::array::{
     ArrayRef, BinaryViewBuilder, Int32Array, Int64Array, RecordBatch, StringViewArray,
 };

@@ -1,7 +1,7 @@
 //! The options of `polygonize(path, name => value)`.
 
-use craton_functions::{Crs, parse_size};
 use craton_raster::Connectivity;
+use craton_types::{Crs, parse_size};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 
 use crate::options::items;

@@ -1,8 +1,8 @@
 //! Esri's JSON for features, which every ArcGIS server writes.
 
-use craton_functions::Crs;
 use craton_geometry::geojson::Json;
 use craton_geometry::{Coord, Coords, Dimensions, GeometryError, Kind, Result, WkbWriter};
+use craton_types::Crs;
 
 use super::feature::FeatureVisitor;
 use super::records::Members;

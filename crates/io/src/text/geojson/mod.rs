@@ -14,7 +14,7 @@ mod surveyor;
 
 use std::mem::discriminant;
 
-use craton_functions::Crs;
+use craton_types::Crs;
 use datafusion::common::{Result, plan_err};
 
 use self::decode::Decoder;

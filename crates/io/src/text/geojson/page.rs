@@ -3,9 +3,9 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use craton_functions::Crs;
 use craton_geometry::Dimensions;
 use craton_geometry::geojson::Json;
+use craton_types::Crs;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{Result, plan_err};

@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use craton_functions::GdalLog;
+use craton_types::GdalLog;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use dbf::{Cells, DbfWriter};
 use shapes::{Shapes, ShpWriter};

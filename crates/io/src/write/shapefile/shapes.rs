@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 
-use craton_functions::query_error;
 use craton_geometry::{Bounded, Bounds, Coord, Dimensions, Geometry, Kind, Shape, measure};
+use craton_types::query_error;
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::common::{Result, exec_err};
 

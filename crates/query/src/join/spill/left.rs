@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use craton_functions::Settings;
 use craton_geometry::Bounds;
 use craton_index::box_tree::Corners;
 use craton_index::{IndexBuilder, NOWHERE, Partitioner, Position};
+use craton_types::Settings;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use craton_functions::Settings;
 use craton_functions::condition::Relation;
+use craton_types::Settings;
 use datafusion::arrow::array::{AsArray, RecordBatch, RecordBatchOptions, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use datafusion::common::{JoinSide, JoinType, Result};

@@ -1,10 +1,10 @@
 //! Where rows lie, and which cells a right row must visit.
 
 use craton_functions::condition::Relation;
-use craton_functions::query_error;
 use craton_geometry::Predicate;
 use craton_index::box_tree::{BoxTree, Corners, Search, Window};
 use craton_index::{Metric, NOWHERE, Position};
+use craton_types::query_error;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 

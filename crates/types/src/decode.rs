@@ -6,25 +6,22 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 
-use crate::crs::as_fault;
-use crate::declare::{Expected, Gather, Views};
-use crate::{Crs, query_error};
+use crate::gather::{Expected, Gather, Views};
+use crate::{Crs, geometry_error, query_error};
 
 /// What becomes of a value that is not a geometry.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum OnError {
+pub enum OnError {
+    /// The query fails.
     Fail,
+    /// The value becomes NULL.
     Null,
 }
 
 /// Decodes WKT, GeoJSON, hexadecimal WKB or WKB of any dialect. Canonical WKB is checked but not copied.
 ///
 /// A column has one CRS, so a value that names an SRID must name that of `crs`.
-pub(crate) fn decode(
-    encoded: &ArrayRef,
-    crs: Option<&Crs>,
-    on_error: OnError,
-) -> Result<BinaryViewArray> {
+pub fn decode(encoded: &ArrayRef, crs: Option<&Crs>, on_error: OnError) -> Result<BinaryViewArray> {
     if encoded.data_type().is_string() {
         let texts = cast(encoded, &DataType::Utf8View)?;
         return convert(texts.as_string_view().iter(), crs, on_error, |value, out| {
@@ -81,7 +78,7 @@ fn convert<T>(
 }
 
 /// Decodes GeoJSON geometries. A value that has a `crs` member must name `crs`.
-pub(crate) fn decode_geojson(texts: &ArrayRef, crs: Option<&Crs>) -> Result<BinaryViewArray> {
+pub fn decode_geojson(texts: &ArrayRef, crs: Option<&Crs>) -> Result<BinaryViewArray> {
     let texts = cast(texts, &DataType::Utf8View)?;
     let mut checked = None;
     convert(texts.as_string_view().iter(), crs, OnError::Fail, |text, out| {
@@ -103,18 +100,18 @@ fn check_crs_member(member: &str, crs: Option<&Crs>) -> craton_geometry::Result<
 }
 
 /// Decodes GML geometries. Each `srsName` must name `crs`.
-pub(crate) fn decode_gml(texts: &ArrayRef, crs: Option<&Crs>) -> Result<BinaryViewArray> {
+pub fn decode_gml(texts: &ArrayRef, crs: Option<&Crs>) -> Result<BinaryViewArray> {
     let texts = cast(texts, &DataType::Utf8View)?;
     let mut checked: Option<(String, bool)> = None;
     let mut check = |name: &str| -> craton_geometry::Result<bool> {
         if let Some((_, is_y_first)) = checked.as_ref().filter(|(known, _)| known == name) {
             return Ok(*is_y_first);
         }
-        let (named, has_official_axes) = Crs::from_srs_name(name).map_err(as_fault)?;
+        let (named, has_official_axes) = Crs::from_srs_name(name).map_err(geometry_error)?;
         if Some(&named) != crs {
             return Err(GeometryError::new(stray_crs(&named, crs, "ST_GeomFromGML")));
         }
-        let is_y_first = has_official_axes && named.has_north_first().map_err(as_fault)?;
+        let is_y_first = has_official_axes && named.has_north_first().map_err(geometry_error)?;
         checked = Some((name.to_owned(), is_y_first));
         Ok(is_y_first)
     };
@@ -145,7 +142,7 @@ fn stray_srid(srid: i32, crs: Option<&Crs>) -> GeometryError {
 }
 
 /// The CRS that a literal in extended WKT, extended WKB, GeoJSON or GML names.
-pub(crate) fn crs_of_literal(literal: &ScalarValue) -> Option<Crs> {
+pub fn crs_of_literal(literal: &ScalarValue) -> Option<Crs> {
     let srid = match literal {
         ScalarValue::Binary(bytes)
         | ScalarValue::LargeBinary(bytes)

@@ -1,12 +1,10 @@
 //! The identity of a coordinate reference system.
 
-mod ground;
 mod memo;
 mod nature;
 mod proj;
 mod projection;
 mod registry;
-mod scale;
 mod transformation;
 
 use std::fmt;
@@ -18,8 +16,7 @@ use serde_json::{Value, json};
 
 use memo::Memo;
 
-pub(crate) use ground::{Ground, Wgs84, as_fault};
-pub(crate) use scale::Scale;
+pub use nature::Nature;
 pub use transformation::Transformation;
 
 const LON_LAT: &str = "EPSG:4326";
@@ -130,7 +127,7 @@ impl Crs {
     }
 
     /// The CRS that GML's `srsName` names, and whether that spelling puts its axes in their official order.
-    pub(crate) fn from_srs_name(name: &str) -> Result<(Self, bool)> {
+    pub fn from_srs_name(name: &str) -> Result<(Self, bool)> {
         let upper = name.trim().to_ascii_uppercase();
         let code = upper
             .replace("HTTP://WWW.OPENGIS.NET/GML/SRS/EPSG.XML#", "EPSG:")
@@ -145,7 +142,7 @@ impl Crs {
     }
 
     /// Whether its official order of axes has latitude or northing first.
-    pub(crate) fn has_north_first(&self) -> Result<bool> {
+    pub fn has_north_first(&self) -> Result<bool> {
         let projjson = self.to_projjson()?;
         let horizontal = projjson["components"].get(0).unwrap_or(&projjson);
         let first = &horizontal["coordinate_system"]["axis"][0]["name"];
@@ -176,7 +173,7 @@ impl Crs {
     }
 
     /// A CRS from text that [`Self::as_str`] gave.
-    pub(crate) fn from_canonical(text: &str) -> Self {
+    pub fn from_canonical(text: &str) -> Self {
         Self(text.into())
     }
 

@@ -22,7 +22,7 @@ pub struct TypeModifier {
 
 impl TypeModifier {
     /// Appends a geometry that fits, and refuses any other.
-    pub(crate) fn append(self, geometry: Geometry<'_>, out: &mut Vec<u8>) -> Result<()> {
+    pub fn append(self, geometry: Geometry<'_>, out: &mut Vec<u8>) -> Result<()> {
         let found = Self { kind: Some(geometry.kind()), dimensions: geometry.dimensions() };
         let fits = |kind| self == Self { kind, ..found };
         if fits(found.kind) || fits(None) {

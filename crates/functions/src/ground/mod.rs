@@ -1,5 +1,7 @@
 //! How a call's geometry lies on the globe, for the functions that work there.
 
+mod scale;
+
 use std::sync::Arc;
 
 use craton_geometry::buffer::Style;
@@ -8,12 +10,12 @@ use craton_geometry::overlay::unary_union;
 use craton_geometry::{
     Geometry, GeometryError, InvalidGeometry, Result, Wkb, Xy, measure, validity,
 };
+use craton_types::{Crs, Edges, GeometryType, Transformation, geometry_error};
 use datafusion::common::plan_err;
-use datafusion::error::DataFusionError;
 
-use super::{Crs, Transformation};
 use crate::declare::{Argument, Call, ParameterType};
-use crate::{Edges, GeometryType};
+
+pub(crate) use scale::Scale;
 
 /// The way from a call's geometry to longitude and latitude on its own datum. Geometry whose CRS is
 /// unknown is taken to be in EPSG:4326. It must follow the SQL parameters.
@@ -22,9 +24,9 @@ pub(crate) struct Ground<'a> {
     /// The spheroid that the longitude and latitude are on.
     pub globe: Globe,
     input: &'a GeometryType,
-    pub(super) is_projected: bool,
+    is_projected: bool,
     /// The metres in the unit of a projection.
-    pub(super) unit: f64,
+    unit: f64,
     /// Where the geometry is not in those already: their CRS, and the way to it.
     way: Option<(Crs, Transformation)>,
 }
@@ -95,7 +97,7 @@ impl<'a> Ground<'a> {
         work: impl FnOnce(Geometry<'_>) -> Result<T>,
     ) -> Result<T> {
         match &self.way {
-            Some((_, there)) => work(there.geometry(geometry).map_err(as_fault)?.view()?),
+            Some((_, there)) => work(there.geometry(geometry).map_err(geometry_error)?.view()?),
             None => work(geometry),
         }
     }
@@ -106,12 +108,12 @@ impl<'a> Ground<'a> {
     }
 
     /// The CRS that the geometry is taken to be in.
-    pub(super) fn crs(&self) -> Crs {
+    fn crs(&self) -> Crs {
         self.input.crs.clone().unwrap_or_else(Crs::lon_lat)
     }
 
     /// Turns positions into longitude and latitude.
-    pub(super) fn unproject(&self, positions: &mut [Xy]) -> Result<()> {
+    fn unproject(&self, positions: &mut [Xy]) -> Result<()> {
         self.way.iter().try_for_each(|(_, there)| there.path(positions))?;
         positions.iter().copied().try_for_each(geodesy::check_position)
     }
@@ -120,7 +122,7 @@ impl<'a> Ground<'a> {
     pub fn in_own_crs(&self, position: Xy) -> Result<Xy> {
         let mut path = [position];
         if let Some((lon_lat, _)) = &self.way {
-            Transformation::new(lon_lat, &self.crs()).map_err(as_fault)?.path(&mut path)?;
+            Transformation::new(lon_lat, &self.crs()).map_err(geometry_error)?.path(&mut path)?;
         }
         Ok(path[0])
     }
@@ -183,7 +185,7 @@ impl<'a> Ground<'a> {
             (None, Edges::Spherical) => Ok(buffer),
             (None, Edges::Planar) => geodesy::on_map(buffer.view()?),
             (Some((lon_lat, _)), _) => {
-                let back = Transformation::new(lon_lat, crs).map_err(as_fault)?;
+                let back = Transformation::new(lon_lat, crs).map_err(geometry_error)?;
                 let tolerance = Globe::buffer_tolerance(metres);
                 self.project(buffer.view()?, &back, tolerance)?.ok_or_else(|| {
                     GeometryError::new(format!(
@@ -208,7 +210,7 @@ impl<'a> Ground<'a> {
         const LONG: f64 = 1e5;
         let untorn = |polygons: Geometry<'_>| -> Result<Option<Wkb>> {
             let traced = Course::Arc.trace(polygons, tolerance)?;
-            let projected = back.geometry(traced.view()?).map_err(as_fault)?;
+            let projected = back.geometry(traced.view()?).map_err(geometry_error)?;
             let mut on_ground = Vec::new();
             let mut on_map = Vec::new();
             traced.view()?.for_each_sequence(|ring| on_ground.extend(ring.segments()));
@@ -233,11 +235,6 @@ fn joined(polygons: Wkb) -> Result<Wkb> {
         Some(_) => unary_union(polygons.view()?, None, InvalidGeometry::Repair),
         None => Ok(polygons),
     }
-}
-
-/// A query's error as the fault of one row.
-pub(crate) fn as_fault(error: DataFusionError) -> GeometryError {
-    GeometryError::new(error.message())
 }
 
 impl<'a> Argument<'a> for Ground<'a> {

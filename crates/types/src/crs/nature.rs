@@ -10,7 +10,7 @@ use super::{Crs, proj};
 
 /// The facts about a CRS that decide what can be done with its coordinates.
 #[derive(Debug, Clone)]
-pub(super) struct Nature {
+pub struct Nature {
     /// Whether x and y are longitude and latitude in degrees.
     pub is_geographic: bool,
     /// Whether x, y and z are measured from the centre of the Earth.
@@ -49,7 +49,7 @@ impl Crs {
     }
 
     /// The commonest are answered without opening PROJ's database.
-    pub(super) fn nature(&self) -> Result<Nature> {
+    pub fn nature(&self) -> Result<Nature> {
         static KNOWN: Memo<Crs, Nature> = Memo::new();
         match Projection::of(self) {
             Some(_) => Ok(Nature {

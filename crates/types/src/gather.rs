@@ -15,12 +15,12 @@ use datafusion::arrow::datatypes::{
 use datafusion::arrow::util::bit_util::unset_bit;
 use datafusion::common::Result;
 
-use super::ResultType;
 use crate::{GeometryType, query_error};
 
 /// What a column may know before its first row.
 #[derive(Clone, Copy)]
-pub(crate) struct Expected<'a> {
+pub struct Expected<'a> {
+    /// The number of rows to come.
     pub rows: usize,
     /// The geometries that results may be taken from.
     pub source: Option<&'a BinaryViewArray>,
@@ -29,14 +29,14 @@ pub(crate) struct Expected<'a> {
 /// The column that a function's results are gathered in.
 ///
 /// A plain geometry result is gathered as bare WKB. `geometry` is the type of any that is nested.
-pub(crate) trait Gather {
+pub trait Gather {
     fn new(expected: Expected<'_>) -> Self;
     fn push_null(&mut self);
     fn finish(self, geometry: &GeometryType) -> ArrayRef;
 }
 
 /// A value for each row, and the rows that are NULL.
-pub(crate) struct Values<T> {
+pub struct Values<T> {
     values: Vec<T>,
     nulls: Vec<usize>,
 }
@@ -87,7 +87,7 @@ impl Gather for Values<bool> {
 }
 
 /// A column of numbers.
-pub(crate) struct Numbers<T: ArrowPrimitiveType>(pub Values<T::Native>, PhantomData<T>);
+pub struct Numbers<T: ArrowPrimitiveType>(pub Values<T::Native>, PhantomData<T>);
 
 impl<T: ArrowPrimitiveType> Gather for Numbers<T> {
     fn new(expected: Expected<'_>) -> Self {
@@ -105,8 +105,7 @@ impl<T: ArrowPrimitiveType> Gather for Numbers<T> {
 }
 
 /// A buffer that values are appended to: `Vec<u8>` for WKB, and `String` for text.
-pub(crate) trait Block: Default + AsRef<[u8]> {
-    const TYPE: ResultType;
+pub trait Block: Default + AsRef<[u8]> {
     type View: ByteViewType;
 
     fn with_room(bytes: usize) -> Self;
@@ -115,9 +114,8 @@ pub(crate) trait Block: Default + AsRef<[u8]> {
 }
 
 macro_rules! block {
-    ($block:ty, $sql:ident, $view:ty) => {
+    ($block:ty, $view:ty) => {
         impl Block for $block {
-            const TYPE: ResultType = ResultType::$sql;
             type View = $view;
 
             fn with_room(bytes: usize) -> Self {
@@ -136,11 +134,11 @@ macro_rules! block {
     };
 }
 
-block!(Vec<u8>, GEOMETRY, BinaryViewType);
-block!(String, TEXT, StringViewType);
+block!(Vec<u8>, BinaryViewType);
+block!(String, StringViewType);
 
 /// A column of WKB or text, whose values are written straight into its buffers.
-pub(crate) struct Views<B> {
+pub struct Views<B> {
     views: Values<u128>,
     buffers: Vec<Buffer>,
     /// The buffer after the last of `buffers`.
@@ -257,7 +255,7 @@ impl<B: Block> Gather for Views<B> {
 }
 
 /// A column of WKB whose values may lie in the source's buffers, and are then not copied.
-pub(crate) struct Borrowing {
+pub struct Borrowing {
     /// The source's buffers are its first.
     pub own: Views<Vec<u8>>,
     source: Option<BinaryViewArray>,

@@ -1,0 +1,31 @@
+//! What every layer of the engine shares: the geometry and JSON types, coordinate reference
+//! systems, GeoArrow, the session's settings, and what belongs to a running query.
+
+mod crs;
+pub mod decode;
+mod error;
+pub mod gather;
+mod gdal_log;
+pub mod geoarrow;
+mod geometry_type;
+mod json_type;
+mod length;
+mod progress;
+mod settings;
+mod size;
+mod type_modifier;
+mod type_name;
+mod warnings;
+
+pub use crs::{Crs, Nature, Transformation};
+pub use error::{geometry_error, query_error};
+pub use gdal_log::GdalLog;
+pub use geometry_type::{Edges, GeometryType, unwrap_wkb};
+pub use json_type::{JSON_MARK, JsonType};
+pub use length::parse_length;
+pub use progress::Progress;
+pub use settings::{Device, InvalidGeometry, Settings};
+pub use size::parse_size;
+pub use type_modifier::TypeModifier;
+pub use type_name::type_name;
+pub use warnings::Warnings;
