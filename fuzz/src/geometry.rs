@@ -38,7 +38,7 @@ fn check_geometry(geometry: Geometry<'_>) {
     check_geojson(geometry);
     svg::write(geometry, true, 3, &mut String::new());
     // GEOS may refuse it, but must not crash or hang.
-    _ = validity::fault(geometry);
+    _ = validity::invalid_reason(geometry);
 }
 
 fn check_measures(geometry: Geometry<'_>) {

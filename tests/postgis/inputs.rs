@@ -95,7 +95,7 @@ fn tags(shape: Option<&str>) -> Vec<&'static str> {
         ("M", geometry.dimensions().has_m()),
         ("multi", geometry.kind().member().is_some()),
         ("collection", geometry.kind() == Kind::GeometryCollection),
-        ("invalid", validity::fault(geometry).unwrap().is_some()),
+        ("invalid", validity::invalid_reason(geometry).unwrap().is_some()),
     ];
     tags.extend(traits.iter().filter(|(_, holds)| *holds).map(|(tag, _)| tag));
     tags

@@ -69,7 +69,7 @@ fn for_each_pair(
     mut visit: impl FnMut(usize, usize),
 ) -> Result<()> {
     const MEMORY_LIMIT: usize = 64 << 20;
-    let metric = Metric::Ground(ground.clone().surface());
+    let metric = Metric::Geodetic(ground.clone().surface());
     let places = places_of(Probes::Wkb(sites.clone()), &metric).map_err(geometry_error)?;
     let rows = Arc::new(GeometryIndex::new(sites)?);
     let index = DistanceIndex::within(rows, places.lon_lat.to_wkb(), metric, None)?;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use craton_geometry::geodesy::{self, Globe, Placed, Surface};
+use craton_geometry::geodesy::{self, Ellipsoid, Surface, SurfaceOperand};
 use craton_geometry::{Bounded, Bounds, Geometry, Indexes, Operand, distance, wkb};
-use craton_index::{Metric, Places, Probes};
+use craton_index::{DistanceProbes, Metric, Probes};
 use craton_types::{Crs, GeometryType, Transformation, query_error};
 use datafusion::arrow::array::{Array, ArrayRef, BinaryViewArray, BooleanArray, Float64Array};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
@@ -25,11 +25,11 @@ pub enum Figure {
 }
 
 /// A batch of geometries, readied for being measured by `metric`.
-pub fn places_of(own: Probes, metric: &Metric) -> Result<Places> {
+pub fn places_of(own: Probes, metric: &Metric) -> Result<DistanceProbes> {
     let Some(systems) = metric.surface().and_then(Surface::systems) else { return Ok(own.into()) };
     let own = own.to_wkb();
     let lon_lat = Transformation::between(systems)?.geometries(&own)?;
-    Ok(Places { own: Probes::Wkb(own), lon_lat: Probes::Wkb(lon_lat) })
+    Ok(DistanceProbes { own: Probes::Wkb(own), lon_lat: Probes::Wkb(lon_lat) })
 }
 
 /// A metric, and what a radius in it must be.
@@ -51,27 +51,27 @@ impl Measuring {
     }
 
     fn on(surface: Surface) -> Self {
-        Self { metric: Metric::Ground(surface), radius_rule: RadiusRule::Length }
+        Self { metric: Metric::Geodetic(surface), radius_rule: RadiusRule::Length }
     }
 
     /// Along the type's own edges, on its CRS's ellipsoid or on the mean sphere of that.
     pub fn on_ground(input: &GeometryType, use_spheroid: Option<Flag>) -> Result<Self> {
         let ground = Ground::of(input)?;
         let globe = ground.globe_if(use_spheroid.map(|flag| flag.0));
-        Ok(Self::on(Surface { globe, ..ground.surface() }))
+        Ok(Self::on(Surface { ellipsoid: globe, ..ground.surface() }))
     }
 
     pub fn on_figure(figure: Figure, input: &GeometryType) -> Result<Self> {
         let surface = match figure {
             Figure::Sphere => {
                 let own = Ground::of(input)?.surface();
-                Surface { globe: own.globe.as_sphere(), has_straight_edges: false, ..own }
+                Surface { ellipsoid: own.ellipsoid.as_sphere(), has_straight_edges: false, ..own }
             }
             Figure::Spheroid => {
                 let projected = input.crs.as_ref().filter(|crs| !crs.is_geographic());
                 let projection = projected.map(Transformation::to_lon_lat).transpose()?;
                 let projection = projection.map(|way| Arc::new(way) as _);
-                Surface { projection, ..Surface::of_geography(Globe::WGS84) }
+                Surface { projection, ..Surface::of_geography(Ellipsoid::WGS84) }
             }
         };
         Ok(Self::on(surface))
@@ -122,7 +122,7 @@ impl Measuring {
         rows: usize,
         radius: impl Fn(usize) -> f64,
     ) -> Result<Vec<f64>> {
-        let Metric::Ground(surface) = &self.metric else {
+        let Metric::Geodetic(surface) = &self.metric else {
             let mut a = Side::new(&a.0);
             let mut b = Side::new(&b.0);
             return each_row(rows, |row| in_plane([&mut a, &mut b], row, radius(row)));
@@ -202,7 +202,7 @@ fn in_plane(
         (None, Some(point)) => (Bounds::of_point(point), a.load(a_bytes)?),
         (None, None) => (a.load(a_bytes)?.bounds, b.load(b_bytes)?),
     };
-    if point.squared_gap(&shape.bounds) > Metric::Planar.reach(radius).powi(2) {
+    if point.squared_gap(&shape.bounds) > Metric::Planar.search_radius(radius).powi(2) {
         return Ok(Some(f64::INFINITY));
     }
     let mut a = Operand { bounded: a.load(a_bytes)?, indexes: &mut a.indexes };
@@ -214,17 +214,21 @@ fn in_plane(
 struct GroundSide<'a> {
     own: &'a BinaryViewArray,
     lon_lat: &'a BinaryViewArray,
-    current: Option<(&'a [u8], Placed<'a>)>,
+    current: Option<(&'a [u8], SurfaceOperand<'a>)>,
 }
 
 impl<'a> GroundSide<'a> {
     /// The geometry in `row`, whose longitudes and latitudes are `lon_lat`.
-    fn load(&mut self, row: usize, lon_lat: &'a [u8]) -> craton_geometry::Result<&mut Placed<'a>> {
+    fn load(
+        &mut self,
+        row: usize,
+        lon_lat: &'a [u8],
+    ) -> craton_geometry::Result<&mut SurfaceOperand<'a>> {
         let own = bytes_at(self.own, row).unwrap_or(lon_lat);
         self.current.take_if(|(bytes, _)| !std::ptr::eq(*bytes, own));
         let own = Geometry::reopen(own)?;
         let lon_lat = Geometry::reopen(lon_lat)?;
-        let placed = || (own.bytes(), Placed::new(Bounded::new(own), lon_lat));
+        let placed = || (own.bytes(), SurfaceOperand::new(Bounded::new(own), lon_lat));
         Ok(&mut self.current.get_or_insert_with(placed).1)
     }
 }
@@ -247,9 +251,9 @@ fn on_ground(
     if radius.is_finite() {
         let [from, to] = [from, to].map(geodesy::unit_vector);
         let squared_chord: f64 = (0..3).map(|axis| (from[axis] - to[axis]).powi(2)).sum();
-        if squared_chord > metric.reach(radius).powi(2) {
+        if squared_chord > metric.search_radius(radius).powi(2) {
             return Ok(Some(f64::INFINITY));
         }
     }
-    Ok(Some(surface.globe.distance(from, to)))
+    Ok(Some(surface.ellipsoid.distance(from, to)))
 }

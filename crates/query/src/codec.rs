@@ -5,7 +5,7 @@ use std::sync::Arc;
 use craton_functions::PredicateUdf;
 use craton_functions::condition::{RadiusRule, Relation};
 use craton_geometry::Predicate;
-use craton_geometry::geodesy::{Globe, Surface};
+use craton_geometry::geodesy::{Ellipsoid, Surface};
 use craton_index::Metric;
 use craton_types::Transformation;
 use datafusion::arrow::datatypes::Schema;
@@ -117,7 +117,7 @@ impl RelationMessage {
         let surface = relation.metric().and_then(Metric::surface);
         Self {
             numbers,
-            globe: surface.iter().flat_map(|surface| surface.globe.parameters()).collect(),
+            globe: surface.iter().flat_map(|surface| surface.ellipsoid.parameters()).collect(),
             has_straight_edges: surface.is_some_and(|surface| surface.has_straight_edges),
             systems: surface
                 .and_then(Surface::systems)
@@ -134,8 +134,8 @@ impl RelationMessage {
             _ => None,
         };
         let metric = match self.globe[..] {
-            [radius, flattening] => Metric::Ground(Surface {
-                globe: Globe::from_parameters([radius, flattening]),
+            [radius, flattening] => Metric::Geodetic(Surface {
+                ellipsoid: Ellipsoid::from_parameters([radius, flattening]),
                 has_straight_edges: self.has_straight_edges,
                 projection,
             }),

@@ -3,7 +3,7 @@
 use std::any::Any;
 
 pub use craton_geometry::InvalidGeometry;
-use craton_index::{Scheme, Strategy};
+use craton_index::{PartitionScheme, Strategy};
 use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 
@@ -67,7 +67,7 @@ impl Choice for Strategy {
     ];
 }
 
-impl Choice for Scheme {
+impl Choice for PartitionScheme {
     const WORDS: &[(&str, Self)] =
         &[("kdb", Self::Kdb), ("quadtree", Self::QuadTree), ("str", Self::Str)];
 }
@@ -140,7 +140,7 @@ settings! {
     /// The index that a spatial join uses.
     index: Strategy,
     /// How a spatial join that does not fit in memory is cut into parts.
-    partitioner: Scheme,
+    partitioner: PartitionScheme,
     /// The memory in which a spatial join holds its indexed side. `auto` is half of what is free.
     join_memory: Option<usize>,
     /// Where points are located in polygons.

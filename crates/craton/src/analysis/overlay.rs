@@ -1,7 +1,7 @@
 //! The options and the columns of the analyses of two tables.
 
 use craton_functions::metric_between_rows;
-use craton_query::analysis::{Analysis, Operation, Overlay, Whole};
+use craton_query::analysis::{Analysis, AreaDenominator, Operation, Overlay};
 use craton_types::Edges;
 use datafusion::common::{Result, plan_err};
 
@@ -98,8 +98,11 @@ fn interpolation(
              help: give counts as extensive => ['people'], and rates as intensive => ['density']"
         );
     }
-    let whole =
-        if options.flag("allocate_total", true)? { Whole::SharedArea } else { Whole::OwnArea };
+    let whole = if options.flag("allocate_total", true)? {
+        AreaDenominator::SharedArea
+    } else {
+        AreaDenominator::OwnArea
+    };
     let names = extensive.iter().chain(&intensive).map(|name| source.add_value(name));
     let names = names.collect::<Result<_>>()?;
     let extensive = extensive.len();

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use craton_geometry::geodesy::{self, Course};
+use craton_geometry::geodesy::{self, EdgeModel};
 use craton_geometry::{Geometry, Predicate, Result};
 use craton_index::{GeometryIndex, Matcher, Probes, Tuning};
 use datafusion::arrow::array::BinaryViewArray;
@@ -20,7 +20,7 @@ use super::walk::{self, FIX, Met, Size};
 /// With `is_full`, they are all the cells that the geometry meets.
 pub fn cover(
     geometry: Geometry<'_>,
-    course: Course<'_>,
+    course: EdgeModel<'_>,
     resolution: Resolution,
     is_full: bool,
 ) -> Result<Vec<CellIndex>> {

@@ -1,6 +1,6 @@
 //! S2 cells: the squares of a quadtree on each face of a cube, numbered along a Hilbert curve.
 
-use craton_geometry::geodesy::{self, Course, Globe};
+use craton_geometry::geodesy::{self, EdgeModel, Ellipsoid};
 use craton_geometry::{
     Bounded, Coord, Dimensions, Geometry, GeometryError, Indexes, Location, Operand, Result, Wkb,
     Xy,
@@ -122,8 +122,8 @@ impl Cell {
 }
 
 /// Every cell of `level` that the geometry meets, in the order of the curve.
-pub fn cover(geometry: Geometry<'_>, course: Course<'_>, level: u32) -> Result<Vec<Cell>> {
-    let sphere = 4.0 * std::f64::consts::PI * Globe::SPHERE.least_radius().powi(2);
+pub fn cover(geometry: Geometry<'_>, course: EdgeModel<'_>, level: u32) -> Result<Vec<Cell>> {
+    let sphere = 4.0 * std::f64::consts::PI * Ellipsoid::SPHERE.least_radius().powi(2);
     let area = sphere / 6.0 / f64::from(2 * level).exp2();
     let size = Size { side: area.sqrt(), area };
     let met = walk::along_edges(geometry, course, size, |position| Cell::at(position, level))?;

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use craton_geometry::geodesy::{Course, Globe, wrap_longitude};
+use craton_geometry::geodesy::{EdgeModel, Ellipsoid, wrap_longitude};
 use craton_geometry::{Coords, Geometry, Kind, Result, Wkb, Xy};
 use datafusion::common::HashSet;
 
@@ -31,12 +31,12 @@ pub struct Met<C> {
 /// Walks a geometry in the grid whose cell at each longitude and latitude is `cell_at`.
 pub fn along_edges<C: Copy + Eq + Hash>(
     geometry: Geometry<'_>,
-    course: Course<'_>,
+    course: EdgeModel<'_>,
     size: Size,
     cell_at: impl Fn(Xy) -> Result<C>,
 ) -> Result<Met<C>> {
-    check_size(course.trace(geometry, 1000.0)?.view()?, size)?;
-    let traced = course.trace(geometry, PRECISION * size.side)?;
+    check_size(course.densify(geometry, 1000.0)?.view()?, size)?;
+    let traced = course.densify(geometry, PRECISION * size.side)?;
     let mut by_points_and_lines = HashSet::new();
     let mut by_rings = HashSet::new();
     for part in traced.view()?.parts() {
@@ -51,10 +51,10 @@ pub fn along_edges<C: Copy + Eq + Hash>(
 
 /// Refuses a geometry with too many cells, from its size and before any is found.
 fn check_size(rough: Geometry<'_>, size: Size) -> Result<()> {
-    let length = |kind| Globe::SPHERE.length_of(rough, kind, false);
+    let length = |kind| Ellipsoid::SPHERE.length_of(rough, kind, false);
     let length = length(Kind::LineString)? + length(Kind::Polygon)?;
     check_count(length / size.side, FIX)?;
-    check_count(Globe::SPHERE.area(rough)? / size.area, FIX)
+    check_count(Ellipsoid::SPHERE.area(rough)? / size.area, FIX)
 }
 
 /// Adds the cells that a path of short edges passes through.
@@ -64,7 +64,7 @@ fn walk<C: Copy + Eq + Hash>(
     cell_at: &impl Fn(Xy) -> Result<C>,
     met: &mut HashSet<C>,
 ) -> Result<()> {
-    let least_degrees = PRECISION * (size.side / Globe::SPHERE.least_radius()).to_degrees();
+    let least_degrees = PRECISION * (size.side / Ellipsoid::SPHERE.least_radius()).to_degrees();
     // The ends of the stretches that are still to be walked, the nearest last.
     let mut ahead: Vec<(Xy, C)> = Vec::new();
     let mut here: Option<(Xy, C)> = None;

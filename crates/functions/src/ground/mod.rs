@@ -5,7 +5,7 @@ mod scale;
 use std::sync::Arc;
 
 use craton_geometry::buffer::Style;
-use craton_geometry::geodesy::{self, Course, Globe, Surface};
+use craton_geometry::geodesy::{self, EdgeModel, Ellipsoid, Surface};
 use craton_geometry::overlay::unary_union;
 use craton_geometry::{
     Geometry, GeometryError, InvalidGeometry, Result, Wkb, Xy, measure, validity,
@@ -22,7 +22,7 @@ pub(crate) use scale::Scale;
 #[derive(Debug, Clone)]
 pub(crate) struct Ground<'a> {
     /// The spheroid that the longitude and latitude are on.
-    pub globe: Globe,
+    pub globe: Ellipsoid,
     input: &'a GeometryType,
     is_projected: bool,
     /// The metres in the unit of a projection.
@@ -54,7 +54,7 @@ impl<'a> Ground<'a> {
     fn new(input: &'a GeometryType, keeps_datum: bool) -> datafusion::common::Result<Self> {
         let Some(crs) = input.crs.as_ref().filter(|crs| !crs.is_lon_lat()) else {
             return Ok(Self {
-                globe: Globe::WGS84,
+                globe: Ellipsoid::WGS84,
                 input,
                 is_projected: false,
                 unit: 1.0,
@@ -78,14 +78,14 @@ impl<'a> Ground<'a> {
     /// The same ground, for measuring distances on.
     pub fn surface(self) -> Surface {
         Surface {
-            globe: self.globe,
+            ellipsoid: self.globe,
             has_straight_edges: self.input.edges == Edges::Planar,
             projection: self.way.map(|(_, there)| Arc::new(there) as _),
         }
     }
 
     /// The spheroid, or with `Some(false)` its mean sphere.
-    pub fn globe_if(&self, use_spheroid: Option<bool>) -> Globe {
+    pub fn globe_if(&self, use_spheroid: Option<bool>) -> Ellipsoid {
         if use_spheroid == Some(false) { self.globe.as_sphere() } else { self.globe }
     }
 
@@ -137,7 +137,7 @@ impl<'a> Ground<'a> {
         }
         let tolerance = 1e-4 * metres.max(1.0);
         let trace = |shape: Geometry<'_>| {
-            self.along_edges(shape, |shape, course| course.trace(shape, tolerance))
+            self.along_edges(shape, |shape, course| course.densify(shape, tolerance))
         };
         all_within(trace(a)?.view()?, trace(b)?.view()?)
     }
@@ -160,14 +160,14 @@ impl<'a> Ground<'a> {
     pub fn along_edges<T>(
         &self,
         geometry: Geometry<'_>,
-        work: impl FnOnce(Geometry<'_>, Course<'_>) -> Result<T>,
+        work: impl FnOnce(Geometry<'_>, EdgeModel<'_>) -> Result<T>,
     ) -> Result<T> {
         let Some((_, there)) = self.way.as_ref().filter(|_| self.is_projected) else {
             let is_planar = self.input.edges == Edges::Planar;
-            let course = if is_planar { Course::Straight } else { Course::Arc };
+            let course = if is_planar { EdgeModel::Straight } else { EdgeModel::Arc };
             return self.in_lon_lat(geometry, |geometry| work(geometry, course));
         };
-        work(geometry, Course::Projected(&|path| there.path(path)))
+        work(geometry, EdgeModel::Projected(&|path| there.path(path)))
     }
 
     /// What lies within `metres` of the geometry on the ground, in its own type.
@@ -186,7 +186,7 @@ impl<'a> Ground<'a> {
             (None, Edges::Planar) => geodesy::on_map(buffer.view()?),
             (Some((lon_lat, _)), _) => {
                 let back = Transformation::new(lon_lat, crs).map_err(geometry_error)?;
-                let tolerance = Globe::buffer_tolerance(metres);
+                let tolerance = Ellipsoid::buffer_tolerance(metres);
                 self.project(buffer.view()?, &back, tolerance)?.ok_or_else(|| {
                     GeometryError::new(format!(
                         "the buffer runs off the edge of {crs}\n\
@@ -209,7 +209,7 @@ impl<'a> Ground<'a> {
         const STRETCH: f64 = 200.0;
         const LONG: f64 = 1e5;
         let untorn = |polygons: Geometry<'_>| -> Result<Option<Wkb>> {
-            let traced = Course::Arc.trace(polygons, tolerance)?;
+            let traced = EdgeModel::Arc.densify(polygons, tolerance)?;
             let projected = back.geometry(traced.view()?).map_err(geometry_error)?;
             let mut on_ground = Vec::new();
             let mut on_map = Vec::new();
@@ -231,7 +231,7 @@ impl<'a> Ground<'a> {
 
 /// Merges what was cut at the antimeridian, where the projection has no cut.
 fn joined(polygons: Wkb) -> Result<Wkb> {
-    match validity::fault(polygons.view()?)? {
+    match validity::invalid_reason(polygons.view()?)? {
         Some(_) => unary_union(polygons.view()?, None, InvalidGeometry::Repair),
         None => Ok(polygons),
     }

@@ -1,6 +1,6 @@
 //! Cells of global grids.
 
-use craton_geometry::geodesy::{self, Course, wrap_longitude};
+use craton_geometry::geodesy::{self, EdgeModel, wrap_longitude};
 use craton_geometry::{
     Bounded, Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct, limit,
 };
@@ -187,8 +187,8 @@ fn st_geohash(
 ) -> Result<Option<String>> {
     let length = limit::between("the length", max_chars.unwrap_or(0).max(0), 0, 64)? as usize;
     let bounds = ground.0.along_edges(geometry, |geometry, course| match course {
-        Course::Straight => geodesy::check(geometry).map(|()| Bounded::new(geometry).bounds),
-        _ => Ok(Bounded::new(course.trace(geometry, 1.0)?.view()?).bounds),
+        EdgeModel::Straight => geodesy::check(geometry).map(|()| Bounded::new(geometry).bounds),
+        _ => Ok(Bounded::new(course.densify(geometry, 1.0)?.view()?).bounds),
     })?;
     Ok((!bounds.is_empty()).then(|| {
         let [x, y] = geohash::center(&bounds);

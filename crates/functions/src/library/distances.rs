@@ -1,6 +1,6 @@
 //! Distances between two geometries.
 
-use craton_geometry::geodesy::Globe;
+use craton_geometry::geodesy::Ellipsoid;
 use craton_geometry::{Geometry, GeometryError, limit};
 use craton_macros::sql_function;
 use craton_types::GeometryType;
@@ -77,8 +77,8 @@ fn st_distancesphere_of_radius(
     radius: f64,
     ground: Ground<'_>,
 ) -> craton_geometry::Result<Option<f64>> {
-    let scale = limit::positive("the radius", radius)? / Globe::SPHERE.least_radius();
-    let metres = st_distancespheroid_on(a, b, Parsed(Globe::SPHERE), ground)?;
+    let scale = limit::positive("the radius", radius)? / Ellipsoid::SPHERE.least_radius();
+    let metres = st_distancespheroid_on(a, b, Parsed(Ellipsoid::SPHERE), ground)?;
     Ok(metres.map(|metres| metres * scale))
 }
 
@@ -95,7 +95,7 @@ fn st_distancesphere_of_radius(
 fn st_distancespheroid_on(
     a: Geometry<'_>,
     b: Geometry<'_>,
-    spheroid: Parsed<Globe>,
+    spheroid: Parsed<Ellipsoid>,
     ground: Ground<'_>,
 ) -> craton_geometry::Result<Option<f64>> {
     ground.in_lon_lat(a, |a| ground.in_lon_lat(b, |b| spheroid.0.distance_between(a, b)))

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use craton_geometry::buffer::Style;
-use craton_geometry::geodesy::{self, Globe};
+use craton_geometry::geodesy::{self, Ellipsoid};
 use craton_geometry::{
     Coord, Dimensions, Geometry, GeometryError, Kind, Result, Wkb, limit, measure,
 };
@@ -75,7 +75,7 @@ fn st_areaspheroid(geometry: Geometry<'_>, ground: Ground<'_>) -> Result<f64> {
 )]
 fn st_lengthspheroid(
     geometry: Geometry<'_>,
-    spheroid: Option<Parsed<Globe>>,
+    spheroid: Option<Parsed<Ellipsoid>>,
     ground: Ground<'_>,
 ) -> Result<f64> {
     let globe = spheroid.map_or(ground.globe, |spheroid| spheroid.0);

@@ -15,7 +15,7 @@ use crate::declare::{Edited, Parsed, record};
     example("ST_IsValid('POLYGON((0 0, 2 2, 2 0, 0 2, 0 0))')", "false")
 )]
 fn st_isvalid(geometry: Geometry<'_>) -> Result<bool> {
-    Ok(validity::fault(geometry)?.is_none())
+    Ok(validity::invalid_reason(geometry)?.is_none())
 }
 
 /// Why and where it is not valid, or `Valid Geometry`.
@@ -24,7 +24,7 @@ fn st_isvalid(geometry: Geometry<'_>) -> Result<bool> {
     example("ST_IsValidReason('POLYGON((0 0, 2 2, 2 0, 0 2, 0 0))')", "Self-intersection[1 1]")
 )]
 fn st_isvalidreason(geometry: Geometry<'_>) -> Result<Cow<'static, str>> {
-    Ok(validity::fault(geometry)?.map_or("Valid Geometry".into(), Cow::Owned))
+    Ok(validity::invalid_reason(geometry)?.map_or("Valid Geometry".into(), Cow::Owned))
 }
 
 /// Whether it is well formed, where with `flags` 1 a ring may touch itself to form a hole, as Esri's software allows.
@@ -33,7 +33,7 @@ fn st_isvalidreason(geometry: Geometry<'_>) -> Result<Cow<'static, str>> {
     example("ST_IsValid('POLYGON((0 0, 9 0, 0 9, 0 0, 1 2, 2 1, 0 0))', 1)", "true")
 )]
 fn st_isvalid_flagged(geometry: Geometry<'_>, flags: i64) -> Result<bool> {
-    Ok(raw::fault(geometry, flags & 1 == 1)?.is_none())
+    Ok(raw::invalid_reason(geometry, flags & 1 == 1)?.is_none())
 }
 
 /// The reason without the place, with `flags` as for `ST_IsValid`.
@@ -45,7 +45,7 @@ fn st_isvalid_flagged(geometry: Geometry<'_>, flags: i64) -> Result<bool> {
     )
 )]
 fn st_isvalidreason_flagged(geometry: Geometry<'_>, flags: i64) -> Result<String> {
-    Ok(raw::fault(geometry, flags & 1 == 1)?
+    Ok(raw::invalid_reason(geometry, flags & 1 == 1)?
         .map_or_else(|| "Valid Geometry".to_owned(), |(reason, _)| reason))
 }
 
@@ -62,8 +62,11 @@ record!(Detail in DetailColumn as "{valid boolean, reason text, location geometr
 )]
 fn st_isvaliddetail(geometry: Geometry<'_>, flags: Option<i64>) -> Result<Detail> {
     let allows_inverted_rings = flags.unwrap_or(0) & 1 == 1;
-    let fault =
-        if st_isvalid(geometry)? { None } else { raw::fault(geometry, allows_inverted_rings)? };
+    let fault = if st_isvalid(geometry)? {
+        None
+    } else {
+        raw::invalid_reason(geometry, allows_inverted_rings)?
+    };
     let (reason, location) = fault.unzip();
     Ok(Detail { valid: reason.is_none(), reason, location })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_analysis::cluster::{self, Nearness};
+use craton_analysis::cluster::{self, Adjacency};
 use craton_geometry::{Geometry, GeometryError, Kind, Shape, Wkb, construct, limit};
 use craton_macros::sql_function;
 use craton_types::{GeometryType, query_error};
@@ -50,7 +50,7 @@ fn by_distance(
              help: for metres on the ground, write '{most} m'"
         )));
     }
-    cluster::by_density(geometries, Nearness::Within(most), least)
+    cluster::by_density(geometries, Adjacency::Within(most), least)
 }
 
 fn signed(numbers: Vec<Option<u32>>) -> Vec<Option<i32>> {
@@ -80,7 +80,7 @@ fn collected(geometries: &[Geometry<'_>], numbers: &[Option<u32>]) -> Option<Lis
 pub(super) fn st_clusterintersecting(
     geometries: GeometryList<'_>,
 ) -> craton_geometry::Result<Option<List<Wkb>>> {
-    Ok(collected(&geometries.0, &cluster::by_density(&geometries.0, Nearness::Intersects, 1)?))
+    Ok(collected(&geometries.0, &cluster::by_density(&geometries.0, Adjacency::Intersects, 1)?))
 }
 
 /// A collection for each group of a list's geometries that are within `distance`, directly or through others.
@@ -147,7 +147,7 @@ fn st_clusterwithinwin(
     )
 )]
 fn st_clusterintersectingwin(geometry: Geometries) -> Result<Int32Array> {
-    for_present(&geometry, |all| cluster::by_density(&all, Nearness::Intersects, 1).map(signed))
+    for_present(&geometry, |all| cluster::by_density(&all, Adjacency::Intersects, 1).map(signed))
 }
 
 /// The number of the geometry's cluster by k-means, from 0, or -1 if it is empty. There are `k`

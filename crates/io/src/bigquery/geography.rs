@@ -1,7 +1,7 @@
 //! Geometry as BigQuery takes it: flat, and in longitude and latitude.
 
 use craton_geometry::edit::Winding;
-use craton_geometry::geodesy::{self, Course};
+use craton_geometry::geodesy::{self, EdgeModel};
 use craton_geometry::{Dimensions, Geometry, Wkb};
 use craton_types::{Crs, Edges, GeometryType, Transformation, Warnings, query_error, unwrap_wkb};
 use datafusion::arrow::array::{ArrayRef, BinaryViewArray};
@@ -74,7 +74,7 @@ fn has_edge_over(shape: Geometry<'_>, degrees: f64) -> bool {
 }
 
 fn traced(projected: Geometry<'_>, to_lon_lat: &Transformation) -> Result<Wkb> {
-    Course::Projected(&|path| to_lon_lat.path(path))
-        .trace(projected, TOLERANCE)
+    EdgeModel::Projected(&|path| to_lon_lat.path(path))
+        .densify(projected, TOLERANCE)
         .map_err(query_error)
 }

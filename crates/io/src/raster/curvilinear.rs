@@ -2,7 +2,7 @@
 
 use craton_geometry::Xy;
 use craton_geometry::geodesy::unit_vector;
-use craton_index::box_tree::BoxTree;
+use craton_index::rtree::PackedRTree;
 
 type Point = [f64; 3];
 
@@ -12,7 +12,7 @@ pub(super) struct Curvilinear {
     centres: Vec<Point>,
     size: [usize; 2],
     is_geographic: bool,
-    tree: BoxTree<3>,
+    tree: PackedRTree<3>,
 }
 
 fn in_space([x, y]: Xy, is_geographic: bool) -> Point {
@@ -28,7 +28,7 @@ impl Curvilinear {
     pub fn new(centres: &[Xy], size: [usize; 2], is_geographic: bool) -> Self {
         let centres: Vec<Point> = centres.iter().map(|at| in_space(*at, is_geographic)).collect();
         let boxes: Vec<_> = centres.iter().map(|centre| [*centre; 2]).collect();
-        Self { tree: BoxTree::new(&boxes, 1), centres, size, is_geographic }
+        Self { tree: PackedRTree::new(&boxes, 1), centres, size, is_geographic }
     }
 
     /// The column and row of the cell at `position`, unless that is outside the grid.

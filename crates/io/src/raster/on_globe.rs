@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use craton_geometry::{Bounds, Dimensions, Result, Wkb, WkbWriter, Xy};
-use craton_raster::{Grid, Rings, Roll, Shaper, Stretch};
+use craton_raster::{ColumnShift, Grid, Rings, Roll, Shaper};
 use craton_types::Crs;
 
 use super::Raster;
@@ -72,10 +72,10 @@ impl OnGlobe {
         parts.sort_by_key(|(own, _)| std::cmp::Reverse((own.start, own.end)));
         // The last column of a global raster borders on the first. Otherwise a blank one parts them.
         let gap = u32::from((east - west - 360.0).abs() > self.snap);
-        let mut stretches: Vec<Stretch> = Vec::new();
+        let mut stretches: Vec<ColumnShift> = Vec::new();
         for (columns, shift) in parts {
             let first = stretches.last().map_or(0, |last| last.end() + gap);
-            stretches.push(Stretch { columns, first });
+            stretches.push(ColumnShift { columns, first });
             self.shifts.push(shift);
         }
         let overlaps = east - west > 360.0 + self.snap;

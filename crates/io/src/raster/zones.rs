@@ -19,7 +19,7 @@ const MAX_NEW_VERTICES: f64 = 50_000.0;
 const NEAR_DEGREES: f64 = 5.0;
 
 /// An edge's start, the point that is tried, and its end.
-type Course = [Xy; 3];
+type EdgeModel = [Xy; 3];
 
 /// Refuses or repairs an invalid zone, as `policy` says, since the lobes of a ring that crosses
 /// itself would cancel. `None` if the zone can be used as it is.
@@ -37,7 +37,7 @@ pub(super) fn valid_zone(zone: &[u8], policy: InvalidGeometry) -> Result<Option<
     let mended = if zone.kind() == Kind::GeometryCollection {
         // The members of a valid collection may overlap, and a pixel must count only once.
         overlay::unary_union(zone, None, policy)
-    } else if validity::fault(zone).map_err(query_error)?.is_some() {
+    } else if validity::invalid_reason(zone).map_err(query_error)?.is_some() {
         overlay::Operand::new(zone, policy).and_then(|operand| operand.to_wkb())
     } else {
         return Ok(None);
@@ -113,10 +113,10 @@ fn follow(zone: &[u8], way: &Transformation, raster: &Raster) -> Result<Wkb> {
         measure::perimeter(Geometry::parse(zone).map_err(query_error)?) / MAX_NEW_VERTICES;
     let mut zone = Wkb(zone.to_vec());
     let has_longitudes = raster.crs.as_ref().is_some_and(Crs::is_geographic);
-    let is_torn = |course: &Course| has_longitudes && crosses_antimeridian(course);
+    let is_torn = |course: &EdgeModel| has_longitudes && crosses_antimeridian(course);
     let courses = loop {
         let geometry = Geometry::parse(&zone.0).map_err(query_error)?;
-        let mut own: Vec<Course> = Vec::new();
+        let mut own: Vec<EdgeModel> = Vec::new();
         geometry.for_each_sequence(|ring| {
             let course = |(a, b): (Coord, Coord)| [a, a.toward(b, PROBE), b].map(Coord::position);
             own.extend(ring.segments().map(course));
@@ -151,7 +151,7 @@ fn follow(zone: &[u8], way: &Transformation, raster: &Raster) -> Result<Wkb> {
     Ok(edit::map(moved, |coord| Coord { x: eastward(coord.x), ..coord }))
 }
 
-fn transformed(courses: &[Course], way: &Transformation) -> Result<Vec<Course>> {
+fn transformed(courses: &[EdgeModel], way: &Transformation) -> Result<Vec<EdgeModel>> {
     let (mut x, mut y): (Vec<f64>, Vec<f64>) =
         courses.as_flattened().iter().map(|&[x, y]| (x, y)).unzip();
     way.points(&mut x, &mut y)?;
@@ -160,7 +160,7 @@ fn transformed(courses: &[Course], way: &Transformation) -> Result<Vec<Course>> 
 }
 
 /// How far the tried point is from the line through the ends.
-fn stray([start, tried, end]: Course) -> f64 {
+fn stray([start, tried, end]: EdgeModel) -> f64 {
     let [along, across] = [end, tried].map(|point| [point[0] - start[0], point[1] - start[1]]);
     match along[0].hypot(along[1]) {
         // A parallel may close into a circle.
@@ -170,7 +170,7 @@ fn stray([start, tried, end]: Course) -> f64 {
 }
 
 /// Whether the ends have longitudes far apart, and the course does not lie between them.
-fn crosses_antimeridian([start, tried, end]: &Course) -> bool {
+fn crosses_antimeridian([start, tried, end]: &EdgeModel) -> bool {
     let share = (tried[0] - start[0]) / (end[0] - start[0]);
     (end[0] - start[0]).abs() > 180.0 && !(0.0..=1.0).contains(&share)
 }

@@ -44,7 +44,7 @@ impl Window {
             (Relation::Topological(_), _) => 0.0,
             (Relation::Within(Metric::Planar, rule), Some(radius)) => {
                 let radii = rule.read(&radius.evaluate(&one_row).ok()?.into_array(1).ok()?).ok()?;
-                Metric::Planar.reach(radii.iter().next()??.max(0.0))
+                Metric::Planar.search_radius(radii.iter().next()??.max(0.0))
             }
             _ => return None,
         };

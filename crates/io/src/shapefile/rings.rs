@@ -3,7 +3,7 @@
 use craton_geometry::{
     Bounded, Bounds, Coords, Indexes, Kind, Location, Operand, Wkb, WkbWriter, measure,
 };
-use craton_index::box_tree::{BoxTree, Search, Window};
+use craton_index::rtree::{PackedRTree, QueryBox, SearchBuffers};
 
 /// Writes a polygon, or a multipolygon if there are several shells.
 ///
@@ -50,19 +50,19 @@ fn owners(rings: &[Coords<'_>]) -> Vec<usize> {
     }
     let boxes: Vec<Bounds> = rings.iter().map(|ring| ring.bounds()).collect();
     let shell_box = |ring: usize| if is_hole(&ring) { Bounds::EMPTY } else { boxes[ring] };
-    let tree = BoxTree::new(
+    let tree = PackedRTree::new(
         &(0..rings.len()).map(shell_box).map(|it| [it.min, it.max]).collect::<Vec<_>>(),
         1,
     );
-    let mut search = Search::default();
+    let mut search = SearchBuffers::default();
     let mut candidates = Vec::new();
     for hole in (0..rings.len()).filter(is_hole) {
         tree.search(
-            &mut [Window { corners: [boxes[hole].min; 2], squared_reach: 0.0 }],
+            &mut [QueryBox { envelope: [boxes[hole].min; 2], squared_radius: 0.0 }],
             usize::MAX,
             &mut search,
         );
-        let shells = search.found().iter().map(|found| found.row as usize);
+        let shells = search.hits().iter().map(|found| found.row as usize);
         candidates.extend(
             shells.filter(|shell| boxes[*shell].covers(&boxes[hole])).map(|shell| (shell, hole)),
         );

@@ -1,6 +1,6 @@
 //! Each operation against the plainest way to get its answer, on seeded random input.
 
-use craton_analysis::cluster::{self, Nearness};
+use craton_analysis::cluster::{self, Adjacency};
 use craton_analysis::dissolve;
 use craton_geometry::overlay::unary_union;
 use craton_geometry::{
@@ -57,7 +57,7 @@ fn dissolve_gives_the_points_that_overlay_does() {
         let found = union(&polygons, 1);
         let found = found.view().unwrap();
         let expected = expected.view().unwrap();
-        assert_eq!(validity::fault(found).unwrap(), None, "case {case}");
+        assert_eq!(validity::invalid_reason(found).unwrap(), None, "case {case}");
         let matrix = topology::relate(found, expected).unwrap();
         assert!(topology::matrix_matches(&matrix, "T*F**FFF*").unwrap(), "case {case}");
     }
@@ -109,7 +109,7 @@ fn dbscan_follows_its_definition() {
         };
         let expected: Vec<_> =
             (0..positions.len()).map(|a| cores_near(a).next().map(&mut number)).collect();
-        let found = cluster::by_density(&views(&points), Nearness::Within(reach), least).unwrap();
+        let found = cluster::by_density(&views(&points), Adjacency::Within(reach), least).unwrap();
         assert_eq!(found, expected, "case {case}");
     }
 }

@@ -29,8 +29,8 @@ pub fn between_operands(a: &mut Operand<'_>, b: &mut Operand<'_>) -> Result<Opti
         (true, false) if b.prefers_scan() => squared_to_point(&b.bounded, a.bounded.bounds.min),
         _ => {
             let may_meet = a.bounded.bounds.intersects(&b.bounded.bounds);
-            let a = a.outlined();
-            let b = b.outlined();
+            let a = a.indexed_edges();
+            let b = b.indexed_edges();
             if may_meet && a.contact(b).intersects() { 0.0 } else { a.gap(b).squared }
         }
     };

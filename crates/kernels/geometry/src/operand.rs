@@ -1,6 +1,6 @@
 //! A geometry with whatever has been built to test it against others.
 
-use crate::outline::{Outline, Outlined};
+use crate::edge_index::{EdgeIndex, IndexedEdges};
 use crate::topology::Prepared;
 use crate::{Bounded, Location, Result, Xy, locate};
 
@@ -11,7 +11,7 @@ const SCANNED_BYTES: usize = 1024;
 /// used again; [`Self::clear`] it to reuse its buffers for another.
 #[derive(Default)]
 pub struct Indexes {
-    outline: Outline,
+    edge_index: EdgeIndex,
     /// GEOS's own, and the bytes of the WKB that it was made from.
     prepared: Option<(Prepared, usize)>,
     uses: u32,
@@ -21,7 +21,7 @@ impl Indexes {
     /// Forgets the geometry.
     #[inline]
     pub fn clear(&mut self) {
-        self.outline.clear();
+        self.edge_index.clear();
         (self.prepared, self.uses) = (None, 0);
     }
 
@@ -31,7 +31,7 @@ impl Indexes {
         const OVERHEAD: usize = 512;
         let prepared =
             self.prepared.as_ref().map_or(0, |(_, bytes)| OVERHEAD + GEOS_GROWTH * bytes);
-        OVERHEAD + self.outline.memory_size() + prepared
+        OVERHEAD + self.edge_index.memory_size() + prepared
     }
 }
 
@@ -44,8 +44,8 @@ pub struct Operand<'a> {
 }
 
 impl Operand<'_> {
-    pub(crate) fn outlined(&mut self) -> Outlined<'_> {
-        self.indexes.outline.of(self.bounded.geometry)
+    pub(crate) fn indexed_edges(&mut self) -> IndexedEdges<'_> {
+        self.indexes.edge_index.of(self.bounded.geometry)
     }
 
     pub(crate) fn prepared(&mut self) -> Result<&mut Prepared> {
@@ -70,7 +70,7 @@ impl Operand<'_> {
         if self.prefers_scan() {
             locate::in_area(self.bounded.geometry, point)
         } else {
-            self.outlined().locate(point)
+            self.indexed_edges().locate(point)
         }
     }
 }

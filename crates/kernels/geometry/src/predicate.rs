@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::outline::Contact;
+use crate::edge_index::Contact;
 use crate::{Bounded, Bounds, Indexes, Kind, Location, Operand, Result, limit, topology};
 
 /// A named relation between two geometries, as PostGIS defines it.
@@ -148,7 +148,7 @@ impl Predicate {
     fn holds_between_shapes(self, a: &mut Operand<'_>, b: &mut Operand<'_>) -> Result<bool> {
         let first = a.bounded.geometry;
         let second = b.bounded.geometry;
-        let contact = a.outlined().contact(b.outlined());
+        let contact = a.indexed_edges().contact(b.indexed_edges());
         let are_apart = contact != Contact::EdgesMeet;
         let is_either = |kind| first.kind() == kind || second.kind() == kind;
         match self {
@@ -172,13 +172,13 @@ impl Predicate {
             }
             _ if is_either(Kind::GeometryCollection) => {
                 limit::coordinates(first).and(limit::coordinates(second))?;
-                Ok(self.holds_in(&a.outlined().relate(b.outlined())))
+                Ok(self.holds_in(&a.indexed_edges().relate(b.indexed_edges())))
             }
             // Where parts overlap, GEOS's prepared predicates locate points otherwise than its matrix.
             _ if is_either(Kind::MultiPoint) && is_either(Kind::MultiPolygon) => {
                 Ok(self.holds_in(&topology::relate(first, second)?))
             }
-            _ if !are_apart && a.outlined().edges_only_cross(b.outlined()) => {
+            _ if !are_apart && a.indexed_edges().edges_only_cross(b.indexed_edges()) => {
                 // Each passes from outside the other to inside it, or across it.
                 let are_areas = first.kind().is_area() && second.kind().is_area();
                 Ok(self == if are_areas { Self::Overlaps } else { Self::Crosses })

@@ -2,8 +2,8 @@
 //!
 //! Each function gives `None` if either geometry is empty.
 
+use crate::edge_index::EdgeIndex;
 use crate::measure::{squared_distance, squared_offset};
-use crate::outline::Outline;
 use crate::{Coord, Geometry, GeometryError, Result, Wkb, Xy, hull, limit};
 
 /// The most pairs of vertices that one comparison may look at.
@@ -18,9 +18,9 @@ pub fn nearest_points(a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<[Coord;
         return Ok(Some([a, b]));
     }
     let may_meet = limit::coordinates(a)?.bounds.intersects(&limit::coordinates(b)?.bounds);
-    let outlines = [a, b].map(Outline::new);
-    let a = outlines[0].with(a);
-    let b = outlines[1].with(b);
+    let edge_indexes = [a, b].map(EdgeIndex::new);
+    let a = edge_indexes[0].with(a);
+    let b = edge_indexes[1].with(b);
     let shared = may_meet.then(|| a.shared_position(b)).flatten();
     let ends = shared.map_or_else(|| a.gap(b).ends(), |shared| [shared; 2]);
     Ok(Some(ends.map(|[x, y]| Coord::xy(x, y))))

@@ -65,7 +65,7 @@ pub(crate) fn valid_area(random: &mut StdRng) -> Wkb {
             .filter(|count| **count > 0)
             .map(|count| (0..*count).map(|_| ring()).collect());
         let area = multipolygon(&polygons.collect::<Vec<_>>());
-        if validity::fault(area.view().unwrap()).unwrap().is_none() {
+        if validity::invalid_reason(area.view().unwrap()).unwrap().is_none() {
             return area;
         }
     }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use geos::{Geom, MakeValidMethod, MakeValidParams};
 
-use crate::outline::Outline;
+use crate::edge_index::EdgeIndex;
 use crate::topology::{finite_to_geos, from_geos_as, to_geos};
 use crate::{
     Bounded, Geometry, GeometryError, Result, Shape, Wkb, construct, edit, limit, options,
@@ -41,20 +41,24 @@ pub fn operand(geometry: Geometry<'_>, policy: InvalidGeometry) -> Result<geos::
 
 /// Refuses a geometry that is not valid, whatever the policy.
 pub fn check(geometry: Geometry<'_>) -> Result<()> {
-    fault(geometry)?
-        .map_or(Ok(()), |fault| Err(refusal(geometry, &fault, "repair it with ST_MakeValid")))
+    invalid_reason(geometry)?.map_or(Ok(()), |invalid_reason| {
+        Err(refusal(geometry, &invalid_reason, "repair it with ST_MakeValid"))
+    })
 }
 
-fn refusal(geometry: Geometry<'_>, fault: &str, fix: &str) -> GeometryError {
-    let fault = match fault.trim_end_matches(']').split_once('[') {
+fn refusal(geometry: Geometry<'_>, invalid_reason: &str, fix: &str) -> GeometryError {
+    let invalid_reason = match invalid_reason.trim_end_matches(']').split_once('[') {
         Some((reason, place)) => format!("{} at ({place})", reason.to_lowercase()),
-        None => fault.to_lowercase(),
+        None => invalid_reason.to_lowercase(),
     };
-    GeometryError::new(format!("a {} is not valid: {fault}\nhelp: {fix}", geometry.kind().name()))
+    GeometryError::new(format!(
+        "a {} is not valid: {invalid_reason}\nhelp: {fix}",
+        geometry.kind().name()
+    ))
 }
 
 /// Why and where `geometry` is not valid, as in `Self-intersection[1 1]`.
-pub fn fault(geometry: Geometry<'_>) -> Result<Option<String>> {
+pub fn invalid_reason(geometry: Geometry<'_>) -> Result<Option<String>> {
     if Bounded::new(geometry).is_finite && is_plainly_valid(geometry) {
         return Ok(None);
     }
@@ -73,16 +77,16 @@ pub(crate) fn is_plainly_valid(geometry: Geometry<'_>) -> bool {
         Shape::Collection(mut members) if !geometry.kind().is_area() => {
             members.all(is_plainly_valid)
         }
-        _ => !geometry.is_empty() && is_plainly_valid_area(geometry, &Outline::new(geometry)),
+        _ => !geometry.is_empty() && is_plainly_valid_area(geometry, &EdgeIndex::new(geometry)),
     }
 }
 
 /// The same for polygons that are not all empty, and their outline.
-pub(crate) fn is_plainly_valid_area(area: Geometry<'_>, outline: &Outline) -> bool {
+pub(crate) fn is_plainly_valid_area(area: Geometry<'_>, edge_index: &EdgeIndex) -> bool {
     let mut has_whole_rings = true;
     area.for_each_sequence(|ring| has_whole_rings &= ring.len() >= 4);
-    let outlined = outline.with(area);
-    has_whole_rings && outlined.is_simple() && outlined.has_rings_in_place()
+    let indexed_edges = edge_index.with(area);
+    has_whole_rings && indexed_edges.is_simple() && indexed_edges.has_rings_in_place()
 }
 
 /// Whether `geometry` has no point at which it crosses or touches itself, other than where lines end.
@@ -95,7 +99,7 @@ pub fn is_simple(geometry: Geometry<'_>) -> Result<bool> {
 /// Whether it can be proved without GEOS that no edges meet, but each with the next.
 pub(crate) fn is_plainly_simple(geometry: Geometry<'_>) -> Result<bool> {
     Ok(!limit::coordinates(geometry)?.bounds.is_empty()
-        && Outline::new(geometry).with(geometry).is_simple())
+        && EdgeIndex::new(geometry).with(geometry).is_simple())
 }
 
 /// A way to make geometry valid. It is read from text such as `method=structure`.
@@ -136,7 +140,7 @@ impl FromStr for Repair {
 impl Repair {
     /// A valid form of `geometry`, or `None` if it is valid. A collection stays a collection.
     pub fn apply(self, geometry: Geometry<'_>) -> Result<Option<Wkb>> {
-        if fault(geometry)?.is_none() {
+        if invalid_reason(geometry)?.is_none() {
             return Ok(None);
         }
         let finite = edit::remove_non_finite(geometry);

@@ -9,7 +9,7 @@ use wgpu::{DeviceType, ErrorFilter};
 
 /// Why the GPU gave no answer.
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum Fault {
+pub enum GpuError {
     /// The machine has no GPU that can run the kernel.
     #[error("no GPU was found ({0})")]
     NoAdapter(String),
@@ -26,7 +26,7 @@ pub enum Fault {
     Failed(String),
 }
 
-impl Fault {
+impl GpuError {
     pub(crate) fn failed(cause: impl std::fmt::Display) -> Self {
         Self::Failed(one_line(&cause))
     }
@@ -49,7 +49,7 @@ pub struct Gpu {
 
 impl Gpu {
     /// The process's device. It is opened on first use, and again after it has been lost.
-    pub fn shared() -> Result<Arc<Self>, Fault> {
+    pub fn shared() -> Result<Arc<Self>, GpuError> {
         static SHARED: Mutex<Option<Arc<Gpu>>> = Mutex::new(None);
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
         let gpu = match shared.take().filter(|gpu| gpu.lost.get().is_none()) {
@@ -60,7 +60,7 @@ impl Gpu {
     }
 
     /// As [`Self::shared`], but only a discrete card will do, and no other adapter is opened.
-    pub fn shared_card() -> Result<Arc<Self>, Fault> {
+    pub fn shared_card() -> Result<Arc<Self>, GpuError> {
         static HAS_CARD: OnceLock<bool> = OnceLock::new();
         // Looking through the adapters loads every driver, and some print errors where they have no device.
         let has_device_file = || {
@@ -73,12 +73,12 @@ impl Gpu {
         }) {
             Self::shared()
         } else {
-            Err(Fault::NoAdapter("there is no discrete card".to_owned()))
+            Err(GpuError::NoAdapter("there is no discrete card".to_owned()))
         }
     }
 
     /// Opens the best adapter, among those that `WGPU_BACKEND` and `WGPU_ADAPTER_NAME` allow.
-    pub fn open() -> Result<Self, Fault> {
+    pub fn open() -> Result<Self, GpuError> {
         let adapter = best_adapter()?;
         let wanted = wgpu::DeviceDescriptor {
             required_limits: adapter.limits(),
@@ -86,7 +86,7 @@ impl Gpu {
             ..Default::default()
         };
         let (device, queue) = block_on(adapter.request_device(&wanted))
-            .map_err(|cause| Fault::NoAdapter(one_line(&cause)))?;
+            .map_err(|cause| GpuError::NoAdapter(one_line(&cause)))?;
         let lost = Arc::new(OnceLock::new());
         let note = Arc::clone(&lost);
         device.set_device_lost_callback(move |reason, message| {
@@ -132,15 +132,18 @@ impl Gpu {
     }
 
     /// Runs calls on the device. wgpu reports their failures aside, or for a lost device by panic.
-    pub(crate) fn guarded<T>(&self, calls: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    pub(crate) fn guarded<T>(
+        &self,
+        calls: impl FnOnce() -> Result<T, GpuError>,
+    ) -> Result<T, GpuError> {
         let scopes = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory]
             .map(|filter| self.device.push_error_scope(filter));
         let outcome = self.guarded_lightly(calls);
         let errors: Vec<_> =
             scopes.into_iter().rev().filter_map(|scope| block_on(scope.pop())).collect();
         match (self.lost.get(), errors.first()) {
-            (Some(cause), _) => Err(Fault::failed(cause)),
-            (None, Some(error)) => Err(Fault::failed(error)),
+            (Some(cause), _) => Err(GpuError::failed(cause)),
+            (None, Some(error)) => Err(GpuError::failed(error)),
             (None, None) => outcome,
         }
     }
@@ -149,17 +152,17 @@ impl Gpu {
     /// sixteen threads would spend most of their time waiting if each batch took it.
     pub(crate) fn guarded_lightly<T>(
         &self,
-        calls: impl FnOnce() -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        calls: impl FnOnce() -> Result<T, GpuError>,
+    ) -> Result<T, GpuError> {
         let outcome = catch_unwind(AssertUnwindSafe(calls));
         match self.lost.get() {
-            Some(cause) => Err(Fault::failed(cause)),
-            None => outcome.unwrap_or_else(|_| Err(Fault::failed("its driver gave up"))),
+            Some(cause) => Err(GpuError::failed(cause)),
+            None => outcome.unwrap_or_else(|_| Err(GpuError::failed("its driver gave up"))),
         }
     }
 }
 
-fn best_adapter() -> Result<wgpu::Adapter, Fault> {
+fn best_adapter() -> Result<wgpu::Adapter, GpuError> {
     const STORAGE_BUFFERS: u32 = 6;
     let mut options = wgpu::InstanceDescriptor::new_without_display_handle();
     options.flags = wgpu::InstanceFlags::empty();
@@ -177,7 +180,7 @@ fn best_adapter() -> Result<wgpu::Adapter, Fault> {
     };
     let adapters = block_on(instance.enumerate_adapters(wgpu::Backends::all()));
     adapters.into_iter().filter(is_usable).min_by_key(rank).ok_or_else(|| {
-        Fault::NoAdapter(if name.is_empty() {
+        GpuError::NoAdapter(if name.is_empty() {
             "there is no Vulkan, Metal or DirectX 12 adapter".to_owned()
         } else {
             format!("no adapter's name has WGPU_ADAPTER_NAME, which is {name:?}")

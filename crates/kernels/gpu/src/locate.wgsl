@@ -30,7 +30,7 @@ const NOT_A_POINT_X = 0xfffffffeu;
 
 // Codes and verdicts are a tag and an index. A cell that is outside or inside is its own verdict.
 const INDEX = 0x3fffffffu;
-const NOWHERE = 0u;
+const EMPTY_ENVELOPE = 0u;
 const INSIDE = 0x40000000u;
 const LEAF = 0x80000000u;
 const GRID = 0xc0000000u;
@@ -57,7 +57,7 @@ fn bytes_of(word: u32) -> vec4<u32> {
 }
 
 // From the piece's outline, for a point at `spot` in 256ths of the cell.
-fn crossings_by_outline(piece: vec4<u32>, spot: vec2<u32>) -> u32 {
+fn crossings_by_approximation(piece: vec4<u32>, spot: vec2<u32>) -> u32 {
     let bounds = bytes_of(piece.z);
     let heights = bytes_of(piece.w).zw;
     if (all(spot >= bounds.xy) && all(spot <= bounds.zw)) || any(heights == spot.yy) {
@@ -119,7 +119,7 @@ fn scan(leaf: vec2<u32>, units: vec2<u32>, list: u32) -> Found {
         let piece = pieces[place];
         parity ^= u32(has(piece, FLIPS));
         if (piece.w & 255u) != 0u {
-            var crossings = crossings_by_outline(piece, spot);
+            var crossings = crossings_by_approximation(piece, spot);
             if crossings == UNSURE {
                 crossings = crossings_by_edges(piece, vec2<i32>(units));
             }
@@ -144,7 +144,7 @@ fn scan(leaf: vec2<u32>, units: vec2<u32>, list: u32) -> Found {
 
 fn verdict_for(units: vec2<u32>) -> u32 {
     if units.x >= NOT_A_POINT_X {
-        return select(DOUBTFUL, NOWHERE, units.x == OUTSIDE_X);
+        return select(DOUBTFUL, EMPTY_ENVELOPE, units.x == OUTSIDE_X);
     }
     var code = GRID;
     while code >= GRID {
@@ -162,7 +162,7 @@ fn verdict_for(units: vec2<u32>) -> u32 {
         return DOUBTFUL;
     }
     if found.rows < 2u {
-        return select(NOWHERE, INSIDE | found.last_row, found.rows == 1u);
+        return select(EMPTY_ENVELOPE, INSIDE | found.last_row, found.rows == 1u);
     }
     // Only a point where polygons overlap pays for an atomic and a second scan.
     let taken = atomicAdd(&answers.list_words, found.rows + 1u);

@@ -7,13 +7,13 @@ use bytemuck::cast_slice;
 use craton_geometry::{Location, Predicate};
 use craton_index::{GeometryIndex, PointEncoder, Probes};
 
-use crate::flight::{Flight, Stages};
-use crate::{Fault, Gpu};
+use crate::submission::{Stages, Submission};
+use crate::{Gpu, GpuError};
 
 /// Finer cells than this much memory holds would save less than their cache misses cost.
 const MAX_REFINEMENT: usize = 128 << 20;
 
-/// The polygons of a [`GeometryIndex`] on a GPU. Any number of [`crate::Lane`]s may share it.
+/// The polygons of a [`GeometryIndex`] on a GPU. Any number of [`crate::SubmissionQueue`]s may share it.
 #[derive(Debug)]
 pub struct ResidentIndex {
     pub(crate) gpu: Arc<Gpu>,
@@ -21,7 +21,7 @@ pub struct ResidentIndex {
     /// In the order of the kernel's bindings.
     tables: [wgpu::Buffer; 4],
     /// Buffers that no lane is using. Making them takes longer than a flight does.
-    idle: Mutex<Vec<Flight>>,
+    idle: Mutex<Vec<Submission>>,
 }
 
 impl ResidentIndex {
@@ -33,9 +33,13 @@ impl ResidentIndex {
     }
 
     /// Uploads an index that a GPU [can serve](Self::can_serve), in at most `memory_limit` bytes.
-    pub fn new(gpu: Arc<Gpu>, index: &GeometryIndex, memory_limit: usize) -> Result<Self, Fault> {
+    pub fn new(
+        gpu: Arc<Gpu>,
+        index: &GeometryIndex,
+        memory_limit: usize,
+    ) -> Result<Self, GpuError> {
         let flat = index.flat_cells((memory_limit / 4).min(MAX_REFINEMENT));
-        let flat = flat.ok_or_else(|| Fault::failed("there are no polygons"))?;
+        let flat = flat.ok_or_else(|| GpuError::failed("there are no polygons"))?;
         let tables: [&[u8]; 4] = [
             cast_slice(&flat.codes),
             cast_slice(&flat.nodes),
@@ -50,7 +54,7 @@ impl ResidentIndex {
             sizes.map(|size| (size, largest_allowed)).into_iter().chain([total])
         {
             if needed > allowed {
-                return Err(Fault::TooLarge { needed, allowed });
+                return Err(GpuError::TooLarge { needed, allowed });
             }
         }
         let upload = |table: &[u8]| {
@@ -79,17 +83,22 @@ impl ResidentIndex {
     }
 
     /// How long the device takes to run `stages` a number of times over, with nothing to wait for
-    /// in between. `probes` are at most [`crate::Lane::CAPACITY`].
-    pub fn time(&self, probes: &Probes, stages: Stages, times: usize) -> Result<Duration, Fault> {
+    /// in between. `probes` are at most [`crate::SubmissionQueue::CAPACITY`].
+    pub fn time(
+        &self,
+        probes: &Probes,
+        stages: Stages,
+        times: usize,
+    ) -> Result<Duration, GpuError> {
         self.gpu.guarded(|| {
-            let mut flight = self.take_flight()?;
+            let mut submission = self.take_submission()?;
             let mut took = Duration::ZERO;
             // The first round puts the points on the device, and finds how long the lists are.
             for (stages, times) in [(Stages::Both, 1), (stages, times)] {
-                flight.board(&self.encoder, probes)?;
+                submission.append(&self.encoder, probes)?;
                 let start = Instant::now();
-                flight.launch(&self.gpu, stages, times)?;
-                flight.land(&self.gpu)?;
+                submission.submit(&self.gpu, stages, times)?;
+                submission.wait(&self.gpu)?;
                 took = start.elapsed();
             }
             Ok(took)
@@ -97,13 +106,13 @@ impl ResidentIndex {
     }
 
     /// An empty flight.
-    pub(crate) fn take_flight(&self) -> Result<Flight, Fault> {
+    pub(crate) fn take_submission(&self) -> Result<Submission, GpuError> {
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        idle.map_or_else(|| self.gpu.guarded(|| Ok(Flight::new(&self.gpu, &self.tables))), Ok)
+        idle.map_or_else(|| self.gpu.guarded(|| Ok(Submission::new(&self.gpu, &self.tables))), Ok)
     }
 
     /// Keeps a flight that has landed for another use.
-    pub(crate) fn put_back(&self, flight: Flight) {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(flight);
+    pub(crate) fn put_back(&self, submission: Submission) {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(submission);
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, BinaryViewArray, Float64Array};
 use craton_geometry::{Dimensions, Predicate, Wkb, Xy, text};
-use craton_gpu::{Fault, Gpu, Lane, ResidentIndex, Verdicts};
+use craton_gpu::{Gpu, GpuError, GpuResults, ResidentIndex, SubmissionQueue};
 use craton_index::{GeometryIndex, IndexBuilder, Matcher, Pairs, Probes, Strategy, Tuning};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -68,24 +68,24 @@ fn assert_agree(
     index: &Arc<GeometryIndex>,
     predicate: Predicate,
     probes: &Probes,
-    verdicts: &Verdicts,
+    results: &GpuResults,
 ) -> usize {
     let tuning = Tuning { expected_probes: 0, memory_limit: 1 << 24 };
     let matcher = &mut Matcher::new(Arc::clone(index), predicate, tuning);
     let rows = probes.len();
     let expected = all_pairs(rows, |row, pairs| matcher.find_pairs(probes, row, pairs).unwrap());
     let found =
-        all_pairs(rows, |row, pairs| verdicts.find_pairs(matcher, probes, row, pairs).unwrap());
+        all_pairs(rows, |row, pairs| results.find_pairs(matcher, probes, row, pairs).unwrap());
     assert!(found == expected, "{predicate:?}: {} pairs for {}", found.len(), expected.len());
-    assert!(verdicts.find_any(matcher, probes).unwrap() == matcher.find_any(probes).unwrap());
+    assert!(results.find_any(matcher, probes).unwrap() == matcher.find_any(probes).unwrap());
     expected.len()
 }
 
-fn verdicts_on(resident: &Arc<ResidentIndex>, probes: &Probes) -> Verdicts {
-    let mut lane = Lane::new(Arc::clone(resident));
-    lane.push(probes).unwrap();
-    lane.finish().unwrap();
-    lane.pop().unwrap()
+fn verdicts_on(resident: &Arc<ResidentIndex>, probes: &Probes) -> GpuResults {
+    let mut queue = SubmissionQueue::new(Arc::clone(resident));
+    queue.push(probes).unwrap();
+    queue.finish().unwrap();
+    queue.pop().unwrap()
 }
 
 /// The seeds go round the unit square, degrees, projected metres, and a speck at ten million.
@@ -101,11 +101,11 @@ fn check_scenes(make_areas: AreaMaker, seeds: u64) {
         let resident = upload(&index, if seed % 3 == 0 { tight } else { PLENTY });
         let probes =
             if seed % 5 == 0 { Probes::Wkb(point_column(&points)) } else { as_xy(&points) };
-        let verdicts = verdicts_on(&resident, &probes);
-        assert_agree(&index, Predicate::Contains, &probes, &verdicts);
-        assert_agree(&index, Predicate::Intersects, &probes, &verdicts);
-        on_boundaries += assert_agree(&index, Predicate::Touches, &probes, &verdicts);
-        (doubtful, total) = (doubtful + verdicts.doubtful_rows(), total + points.len());
+        let results = verdicts_on(&resident, &probes);
+        assert_agree(&index, Predicate::Contains, &probes, &results);
+        assert_agree(&index, Predicate::Intersects, &probes, &results);
+        on_boundaries += assert_agree(&index, Predicate::Touches, &probes, &results);
+        (doubtful, total) = (doubtful + results.doubtful_rows(), total + points.len());
     }
     assert!(on_boundaries > 10 * seeds as usize, "the points must exercise the boundary");
     assert!(4 * doubtful < 3 * total, "the GPU settled only {} of {total}", total - doubtful);
@@ -150,9 +150,9 @@ fn points_a_few_units_from_slanted_edges_agree() {
         }
         let index = index_of(&column(&areas));
         let probes = as_xy(&points);
-        let verdicts = verdicts_on(&upload(&index, PLENTY), &probes);
-        assert_agree(&index, Predicate::Contains, &probes, &verdicts);
-        assert!((points.len() / 10..points.len() * 9 / 10).contains(&verdicts.doubtful_rows()));
+        let results = verdicts_on(&upload(&index, PLENTY), &probes);
+        assert_agree(&index, Predicate::Contains, &probes, &results);
+        assert!((points.len() / 10..points.len() * 9 / 10).contains(&results.doubtful_rows()));
     }
 }
 
@@ -162,9 +162,9 @@ fn few_ordinary_points_are_left_to_the_cpu() {
     {
         let index = index_of(&scene(seed, make_areas).0);
         let probes = as_xy(&scattered(seed, 50_000, [index.extent().min, index.extent().max]));
-        let verdicts = verdicts_on(&upload(&index, PLENTY), &probes);
-        assert!(assert_agree(&index, Predicate::Contains, &probes, &verdicts) > 1000);
-        assert!(verdicts.doubtful_rows() < 10, "{} were in doubt", verdicts.doubtful_rows());
+        let results = verdicts_on(&upload(&index, PLENTY), &probes);
+        assert!(assert_agree(&index, Predicate::Contains, &probes, &results) > 1000);
+        assert!(results.doubtful_rows() < 10, "{} were in doubt", results.doubtful_rows());
     }
 }
 
@@ -175,9 +175,9 @@ fn two_hundred_thousand_polygons_agree() {
         squares.iter().map(|&[x, y]| rectangle([x, y], [x + 2.0, y + 2.0])).collect();
     let index = index_of(&column(&squares));
     let probes = as_xy(&scattered(4, 50_000, [[0.0; 2], [1000.0; 2]]));
-    let verdicts = verdicts_on(&upload(&index, PLENTY), &probes);
-    assert!(assert_agree(&index, Predicate::Contains, &probes, &verdicts) > 30_000);
-    assert!(verdicts.doubtful_rows() < 10);
+    let results = verdicts_on(&upload(&index, PLENTY), &probes);
+    assert!(assert_agree(&index, Predicate::Contains, &probes, &results) > 30_000);
+    assert!(results.doubtful_rows() < 10);
 }
 
 /// Twenty deep, the lists run out of room. Three hundred deep, the leaves are too long to scan.
@@ -188,10 +188,10 @@ fn overlaps_too_deep_for_the_gpu_go_to_the_cpu() {
         let nested: Vec<_> = nested.map(|gap| rectangle([-gap; 2], [1.0 + gap; 2])).collect();
         let index = index_of(&column(&nested));
         let probes = as_xy(&scattered(5, count, [[0.0; 2], [1.0; 2]]));
-        let verdicts = verdicts_on(&upload(&index, PLENTY), &probes);
-        let pairs = assert_agree(&index, Predicate::Contains, &probes, &verdicts);
+        let results = verdicts_on(&upload(&index, PLENTY), &probes);
+        let pairs = assert_agree(&index, Predicate::Contains, &probes, &results);
         assert_eq!(pairs, depth as usize * count);
-        assert!(verdicts.doubtful_rows() > count / 2);
+        assert!(results.doubtful_rows() > count / 2);
     }
 }
 
@@ -215,9 +215,9 @@ fn rows_that_are_not_plain_points_agree() {
         (Probes::Wkb(parsed(&shapes)), 3, 3),
         (as_xy(&[]), 0, 0),
     ] {
-        let verdicts = verdicts_on(&resident, &probes);
-        assert_eq!(assert_agree(&index, Predicate::Intersects, &probes, &verdicts), pairs);
-        assert_eq!(verdicts.doubtful_rows(), doubtful);
+        let results = verdicts_on(&resident, &probes);
+        assert_eq!(assert_agree(&index, Predicate::Intersects, &probes, &results), pairs);
+        assert_eq!(results.doubtful_rows(), doubtful);
     }
 }
 
@@ -231,8 +231,8 @@ fn extents_that_units_cannot_resolve_agree() {
         vec![rectangle([0.0; 2], [1.0; 2]), rectangle([1e30; 2], [2e30; 2])],
     ] {
         let index = index_of(&column(&areas));
-        let verdicts = verdicts_on(&upload(&index, PLENTY), &points);
-        assert!(assert_agree(&index, Predicate::Covers, &points, &verdicts) > 0);
+        let results = verdicts_on(&upload(&index, PLENTY), &points);
+        assert!(assert_agree(&index, Predicate::Covers, &points, &results) > 0);
     }
 }
 
@@ -242,23 +242,23 @@ fn lanes_on_several_threads_give_each_batch_its_own_verdicts() {
     let resident = upload(&index, PLENTY);
     let extent = index.extent();
     let stream = |thread: u64| {
-        let sizes = [1, 700, Lane::CAPACITY, 0, 9000, 3, 64, 5000, 2];
+        let sizes = [1, 700, SubmissionQueue::CAPACITY, 0, 9000, 3, 64, 5000, 2];
         let batches = (thread * 100..).zip(sizes);
         let batches: Vec<_> = batches
             .map(|(seed, rows)| as_xy(&scattered(seed, rows, [extent.min, extent.max])))
             .collect();
-        let mut lane = Lane::new(Arc::clone(&resident));
+        let mut queue = SubmissionQueue::new(Arc::clone(&resident));
         for (place, batch) in batches.iter().enumerate() {
-            lane.push(batch).unwrap();
+            queue.push(batch).unwrap();
             if place > 3 {
-                lane.launch().unwrap();
+                queue.submit().unwrap();
             }
         }
-        lane.finish().unwrap();
+        queue.finish().unwrap();
         for batch in &batches {
-            assert_agree(&index, Predicate::Intersects, batch, &lane.pop().unwrap());
+            assert_agree(&index, Predicate::Intersects, batch, &queue.pop().unwrap());
         }
-        assert!(lane.pop().is_none());
+        assert!(queue.pop().is_none());
     };
     craton_index::parallel::map(3, &[1, 2, 3], |thread| stream(*thread));
 }
@@ -266,8 +266,8 @@ fn lanes_on_several_threads_give_each_batch_its_own_verdicts() {
 #[test]
 fn an_index_over_the_limit_is_refused() {
     let index = index_of(&scene(0, detailed_areas).0);
-    let fault = ResidentIndex::new(Gpu::shared().unwrap(), &index, 100_000).unwrap_err();
-    assert!(matches!(fault, Fault::TooLarge { allowed: 100_000, .. }), "{fault}");
+    let error = ResidentIndex::new(Gpu::shared().unwrap(), &index, 100_000).unwrap_err();
+    assert!(matches!(error, GpuError::TooLarge { allowed: 100_000, .. }), "{error}");
 }
 
 #[test]
@@ -276,13 +276,14 @@ fn a_lost_device_is_a_fault_at_every_step() {
     let gpu = Arc::new(Gpu::open().unwrap());
     let probes = as_xy(&[[0.5, 0.5]]);
     let resident = Arc::new(ResidentIndex::new(Arc::clone(&gpu), &index, PLENTY).unwrap());
-    let [mut fresh, mut boarding, mut under_way] = [(); 3].map(|()| Lane::new(resident.clone()));
-    boarding.push(&probes).unwrap();
-    under_way.push(&probes).and_then(|()| under_way.launch()).unwrap();
+    let [mut fresh, mut pending, mut submitted] =
+        [(); 3].map(|()| SubmissionQueue::new(resident.clone()));
+    pending.push(&probes).unwrap();
+    submitted.push(&probes).and_then(|()| submitted.submit()).unwrap();
     gpu.close();
     let uploaded = ResidentIndex::new(gpu, &index, PLENTY).map(drop);
-    for outcome in [fresh.push(&probes), boarding.launch(), under_way.finish(), uploaded] {
-        assert!(matches!(outcome, Err(Fault::Failed(_))), "{outcome:?}");
+    for outcome in [fresh.push(&probes), pending.submit(), submitted.finish(), uploaded] {
+        assert!(matches!(outcome, Err(GpuError::Failed(_))), "{outcome:?}");
     }
 }
 

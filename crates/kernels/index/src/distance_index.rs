@@ -6,13 +6,13 @@ use std::sync::Arc;
 use arrow_array::BinaryViewArray;
 use craton_geometry::{Geometry, Result};
 
-use crate::box_tree::{BoxTree, Corners};
 use crate::geometry_index::{Class, GeometryIndex, Strategy};
-use crate::metric::{Metric, NOWHERE, leading};
+use crate::metric::{EMPTY_ENVELOPE, Metric, leading};
+use crate::rtree::{Envelope, PackedRTree};
 
 pub(crate) enum Tree {
-    Plane(BoxTree<2>),
-    Globe(BoxTree<3>),
+    Plane(PackedRTree<2>),
+    Space(PackedRTree<3>),
 }
 
 /// A [`GeometryIndex`] with a tree of its rows under one metric. Threads may share it.
@@ -29,7 +29,7 @@ pub struct DistanceIndex {
 
 impl DistanceIndex {
     /// Indexes `rows` for a search within a distance. With `radii`, each row has a distance of its own
-    /// to match within, and a negative one matches nothing. `lon_lat` is as in [`Places`](crate::Places).
+    /// to match within, and a negative one matches nothing. `lon_lat` is as in [`DistanceProbes`](crate::DistanceProbes).
     pub fn within(
         rows: Arc<GeometryIndex>,
         lon_lat: BinaryViewArray,
@@ -62,27 +62,33 @@ impl DistanceIndex {
         is_left_out: &[bool],
     ) -> Result<Self> {
         let is_brute_force = rows.strategy == Strategy::BruteForce;
-        let corners = |row: usize| -> Result<Corners<3>> {
+        let envelope = |row: usize| -> Result<Envelope<3>> {
             let radius = radii.as_ref().map(|radii| radii[row]);
             if matches!(rows.classes[row], Class::Null | Class::Empty)
                 || radius.is_some_and(|radius| radius < 0.0)
                 || is_left_out.get(row) == Some(&true)
             {
-                return Ok(NOWHERE);
+                return Ok(EMPTY_ENVELOPE);
             }
             let [min, max] =
-                metric.corners(&rows.get(row as u32)?, Geometry::reopen(lon_lat.value(row))?)?;
-            Ok(match radius.map(|radius| metric.reach(radius)).or(is_brute_force.then_some(0.0)) {
-                None => [min, max],
-                Some(_) if is_brute_force => [NOWHERE[1], NOWHERE[0]],
-                Some(reach) => {
-                    [min.map(|at| (at - reach).next_down()), max.map(|at| (at + reach).next_up())]
-                }
-            })
+                metric.envelope(&rows.get(row as u32)?, Geometry::reopen(lon_lat.value(row))?)?;
+            Ok(
+                match radius
+                    .map(|radius| metric.search_radius(radius))
+                    .or(is_brute_force.then_some(0.0))
+                {
+                    None => [min, max],
+                    Some(_) if is_brute_force => [EMPTY_ENVELOPE[1], EMPTY_ENVELOPE[0]],
+                    Some(reach) => [
+                        min.map(|at| (at - reach).next_down()),
+                        max.map(|at| (at + reach).next_up()),
+                    ],
+                },
+            )
         };
         let tree = match metric {
-            Metric::Planar => Tree::Plane(tree_of((0..rows.len()).map(corners), rows.threads)?),
-            _ => Tree::Globe(tree_of((0..rows.len()).map(corners), rows.threads)?),
+            Metric::Planar => Tree::Plane(tree_of((0..rows.len()).map(envelope), rows.threads)?),
+            _ => Tree::Space(tree_of((0..rows.len()).map(envelope), rows.threads)?),
         };
         let are_points = rows
             .classes
@@ -134,11 +140,11 @@ fn repeats_beyond(rows: &GeometryIndex, k: usize, tie_breaks: &[u64]) -> Vec<boo
 }
 
 fn tree_of<const D: usize>(
-    boxes: impl Iterator<Item = Result<Corners<3>>>,
+    boxes: impl Iterator<Item = Result<Envelope<3>>>,
     threads: usize,
-) -> Result<BoxTree<D>> {
-    Ok(BoxTree::new(
-        &boxes.map(|corners| corners.map(leading)).collect::<Result<Vec<_>>>()?,
+) -> Result<PackedRTree<D>> {
+    Ok(PackedRTree::new(
+        &boxes.map(|envelope| envelope.map(leading)).collect::<Result<Vec<_>>>()?,
         threads,
     ))
 }

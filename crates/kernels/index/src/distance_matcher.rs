@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use craton_geometry::Result;
 
-use crate::box_tree::{BoxTree, Search, Window};
 use crate::distance_index::{DistanceIndex, Tree};
-use crate::metric::{NOWHERE, leading};
+use crate::metric::{EMPTY_ENVELOPE, leading};
 use crate::nearest::{NearestSearch, Neighbour, Shortlist};
-use crate::pairs::{MAX_PAIRS, Pairs, Work};
-use crate::probes::Places;
+use crate::pair_distance::PairDistance;
+use crate::pairs::{MAX_PAIRS, MatchCounts, Pairs};
+use crate::probes::DistanceProbes;
 use crate::row_indexes::RowIndexes;
-use crate::ruler::Ruler;
+use crate::rtree::{PackedRTree, QueryBox, SearchBuffers};
 
 const MAX_CHUNK: usize = 1024;
 const NEAREST_CHUNK: usize = 256;
@@ -20,11 +20,11 @@ const NEAREST_CHUNK: usize = 256;
 pub struct DistanceMatcher {
     index: Arc<DistanceIndex>,
     row_indexes: RowIndexes,
-    search: Search,
+    search: SearchBuffers,
     nearest: NearestSearch,
     /// How many probes are searched together. It shrinks while they have too many candidates.
     chunk: usize,
-    work: Work,
+    work: MatchCounts,
 }
 
 impl DistanceMatcher {
@@ -34,10 +34,10 @@ impl DistanceMatcher {
         Self {
             index,
             row_indexes,
-            search: Search::default(),
+            search: SearchBuffers::default(),
             nearest: NearestSearch::default(),
             chunk: MAX_CHUNK,
-            work: Work::default(),
+            work: MatchCounts::default(),
         }
     }
 
@@ -47,7 +47,7 @@ impl DistanceMatcher {
     }
 
     /// The work done since the last call.
-    pub fn take_work(&mut self) -> Work {
+    pub fn take_counts(&mut self) -> MatchCounts {
         std::mem::take(&mut self.work)
     }
 
@@ -55,14 +55,14 @@ impl DistanceMatcher {
     /// radius, and returns the row to go on from. `radii` is empty if the index has them.
     pub fn find_within(
         &mut self,
-        probes: &Places,
+        probes: &DistanceProbes,
         radii: &[f64],
         start: usize,
         pairs: &mut Pairs,
     ) -> Result<usize> {
         match &Arc::clone(&self.index).tree {
             Tree::Plane(tree) => self.within(tree, probes, radii, start, pairs),
-            Tree::Globe(tree) => self.within(tree, probes, radii, start, pairs),
+            Tree::Space(tree) => self.within(tree, probes, radii, start, pairs),
         }
     }
 
@@ -70,90 +70,97 @@ impl DistanceMatcher {
     pub fn is_within(
         &mut self,
         row: u32,
-        probes: &Places,
+        probes: &DistanceProbes,
         radii: &[f64],
         probe: usize,
     ) -> Result<bool> {
-        self.work += Work { candidates: 1, exact_tests: 1 };
+        self.work += MatchCounts { candidates: 1, exact_tests: 1 };
         let radius = radius_of(&self.index, radii, row, probe);
-        let mut ruler = Ruler::new(&self.index, probes, &mut self.row_indexes);
-        let distance = ruler.measure_against(row, probe, radius)?;
+        let mut pair_distance = PairDistance::new(&self.index, probes, &mut self.row_indexes);
+        let distance = pair_distance.measure_against(row, probe, radius)?;
         Ok(distance.is_finite() && distance <= radius)
     }
 
     fn within<const D: usize>(
         &mut self,
-        tree: &BoxTree<D>,
-        probes: &Places,
+        tree: &PackedRTree<D>,
+        probes: &DistanceProbes,
         radii: &[f64],
         start: usize,
         pairs: &mut Pairs,
     ) -> Result<usize> {
         let index = &*self.index;
         let metric = &self.index.metric;
-        let mut ruler = Ruler::new(index, probes, &mut self.row_indexes);
+        let mut pair_distance = PairDistance::new(index, probes, &mut self.row_indexes);
         let rows = start..probes.own.len().min(start + self.chunk);
-        let mut windows = Vec::with_capacity(rows.len());
+        let mut queries = Vec::with_capacity(rows.len());
         let mut are_points = Vec::with_capacity(rows.len());
         for probe in rows {
-            let (corners, is_point) = ruler.corners(probe)?;
+            let (envelope, is_point) = pair_distance.envelope(probe)?;
             let radius = radii.get(probe).copied().unwrap_or(0.0);
-            let is_searched = radius >= 0.0 && corners[0][0] != NOWHERE[0][0];
-            let squared_reach = if is_searched { metric.reach(radius).powi(2) } else { -1.0 };
-            windows.push(Window { corners: leading(corners), squared_reach });
+            let is_searched = radius >= 0.0 && envelope[0][0] != EMPTY_ENVELOPE[0][0];
+            let squared_radius =
+                if is_searched { metric.search_radius(radius).powi(2) } else { -1.0 };
+            queries.push(QueryBox { envelope: leading(envelope), squared_radius });
             are_points.push(is_point && index.holds_only_points);
         }
-        let limit_for = |windows: usize| if windows > 1 { MAX_PAIRS } else { usize::MAX };
-        let mut limit = limit_for(windows.len());
-        while !tree.search(&mut windows, limit, &mut self.search) {
-            windows.truncate(windows.len().div_ceil(8));
-            limit = limit_for(windows.len());
+        let limit_for = |queries: usize| if queries > 1 { MAX_PAIRS } else { usize::MAX };
+        let mut limit = limit_for(queries.len());
+        while !tree.search(&mut queries, limit, &mut self.search) {
+            queries.truncate(queries.len().div_ceil(8));
+            limit = limit_for(queries.len());
         }
-        let candidates = &*self.search.found();
+        let candidates = &*self.search.hits();
         self.chunk = if candidates.len() < MAX_PAIRS / 4 {
             MAX_CHUNK.min(2 * self.chunk)
         } else {
-            windows.len()
+            queries.len()
         };
 
         for found in candidates {
-            let probe = start + found.window as usize;
+            let probe = start + found.query as usize;
             let radius = radius_of(index, radii, found.row, probe);
             // Between points the gap is the very distance in the plane, and bounds it on the globe.
-            let is_within = match are_points[found.window as usize] {
-                true if metric.most_for_points(found.squared_gap.sqrt()) <= radius => true,
+            let is_within = match are_points[found.query as usize] {
+                true if metric.max_point_distance(found.squared_gap.sqrt()) <= radius => true,
                 true if metric.is_planar() => false,
-                _ => ruler.measure_against(found.row, probe, radius)? <= radius,
+                _ => pair_distance.measure_against(found.row, probe, radius)? <= radius,
             };
             if is_within {
                 pairs.push(found.row, probe);
             }
         }
-        self.work += Work { candidates: candidates.len(), exact_tests: ruler.measured };
-        Ok(start + windows.len())
+        self.work +=
+            MatchCounts { candidates: candidates.len(), exact_tests: pair_distance.measured };
+        Ok(start + queries.len())
     }
 
     /// Passes the `k` nearest rows of each of `rows` that has any to `found`. If `ranked`, they are nearest
     /// first and have their distances; otherwise only the choice of rows is sure to be right.
     pub fn find_nearest(
         &mut self,
-        probes: &Places,
+        probes: &DistanceProbes,
         rows: &[usize],
         k: usize,
         ranked: bool,
         mut found: impl FnMut(usize, &[Neighbour]),
     ) -> Result<()> {
-        let mut ruler = Ruler::new(&self.index, probes, &mut self.row_indexes);
+        let mut pair_distance = PairDistance::new(&self.index, probes, &mut self.row_indexes);
         let mut shortlist = Shortlist::new(&self.index, k, ranked);
         for chunk in rows.chunks(NEAREST_CHUNK) {
-            let ruler = &mut ruler;
+            let pair_distance = &mut pair_distance;
             let nearest = &mut self.nearest;
             match &self.index.tree {
-                Tree::Plane(tree) => nearest.find(tree, chunk, ruler, &mut shortlist, &mut found),
-                Tree::Globe(tree) => nearest.find(tree, chunk, ruler, &mut shortlist, &mut found),
+                Tree::Plane(tree) => {
+                    nearest.find(tree, chunk, pair_distance, &mut shortlist, &mut found)
+                }
+                Tree::Space(tree) => {
+                    nearest.find(tree, chunk, pair_distance, &mut shortlist, &mut found)
+                }
             }?;
         }
-        self.work += Work { candidates: shortlist.offered, exact_tests: ruler.measured };
+        self.work +=
+            MatchCounts { candidates: shortlist.offered, exact_tests: pair_distance.measured };
         Ok(())
     }
 }

@@ -6,8 +6,8 @@ use arrow_array::builder::BinaryViewBuilder;
 use arrow_array::{Array, BinaryViewArray};
 use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result};
 
-use crate::box_tree::BoxTree;
 use crate::cells::{Cells, FlatCells};
+use crate::rtree::PackedRTree;
 
 /// Which indexes may be used. It never changes an answer.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -120,7 +120,7 @@ pub struct GeometryIndex {
     /// The extent of the cell index, if there is to be one.
     area_extent: Option<Bounds>,
     pub(crate) has_rows_outside_cells: bool,
-    tree: OnceLock<BoxTree<2>>,
+    tree: OnceLock<PackedRTree<2>>,
     cells: OnceLock<Arc<Cells>>,
 }
 
@@ -150,7 +150,7 @@ impl GeometryIndex {
     /// Bytes held by the cell index and the R-tree so far.
     pub fn memory_size(&self) -> usize {
         self.cells.get().map_or(0, |cells| cells.memory_size())
-            + self.tree.get().map_or(0, BoxTree::memory_size)
+            + self.tree.get().map_or(0, PackedRTree::memory_size)
     }
 
     /// The geometry in `row`, which must not be NULL.
@@ -173,9 +173,9 @@ impl GeometryIndex {
         self.boxes.iter().fold(Bounds::EMPTY, |extent, bounds| extent.union(bounds))
     }
 
-    pub(crate) fn tree(&self) -> &BoxTree<2> {
+    pub(crate) fn tree(&self) -> &PackedRTree<2> {
         self.tree.get_or_init(|| {
-            BoxTree::new(
+            PackedRTree::new(
                 &self.boxes.iter().map(|bounds| [bounds.min, bounds.max]).collect::<Vec<_>>(),
                 self.threads,
             )

@@ -6,7 +6,6 @@
 //! [`craton_geometry::Predicate::holds`]. [`DistanceIndex`] and [`DistanceMatcher`] do the same for
 //! distances and nearest neighbours.
 
-pub mod box_tree;
 mod cells;
 mod distance_index;
 mod distance_matcher;
@@ -15,13 +14,14 @@ mod hilbert;
 mod matcher;
 mod metric;
 mod nearest;
+mod pair_distance;
 mod pairs;
 pub mod parallel;
 mod partitioner;
 mod prefetch;
 mod probes;
 mod row_indexes;
-mod ruler;
+pub mod rtree;
 
 pub use cells::{FlatCells, PointEncoder};
 pub use distance_index::DistanceIndex;
@@ -29,8 +29,8 @@ pub use distance_matcher::DistanceMatcher;
 pub use geometry_index::{GeometryIndex, IndexBuilder, Strategy};
 pub use hilbert::hilbert_index;
 pub use matcher::{Matcher, Tuning};
-pub use metric::{Metric, NOWHERE};
+pub use metric::{EMPTY_ENVELOPE, Metric};
 pub use nearest::Neighbour;
-pub use pairs::{Pairs, Work};
-pub use partitioner::{Partitioner, Position, Scheme};
-pub use probes::{Places, Probes};
+pub use pairs::{MatchCounts, Pairs};
+pub use partitioner::{PartitionScheme, Partitioner, Position};
+pub use probes::{DistanceProbes, Probes};

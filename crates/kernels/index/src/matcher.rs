@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow_buffer::{BooleanBuffer, Buffer};
 use craton_geometry::{Bounded, Indexes, Operand, Predicate, Result};
 
-use crate::box_tree::{Search, Window};
 use crate::cells::{CHUNK, Cells, Located, Locator};
 use crate::geometry_index::{Class, GeometryIndex, Strategy};
-use crate::pairs::{MAX_PAIRS, Pairs, Work};
+use crate::pairs::{MAX_PAIRS, MatchCounts, Pairs};
 use crate::probes::{PointArrays, Probes};
 use crate::row_indexes::RowIndexes;
+use crate::rtree::{QueryBox, SearchBuffers};
 
 /// What steers a matcher's lazy work. Neither value changes an answer.
 #[derive(Debug, Clone, Copy)]
@@ -32,10 +32,10 @@ pub struct Matcher {
     points: PointArrays,
     candidates: Vec<u32>,
     point_wkb: Vec<u8>,
-    search: Search,
+    search: SearchBuffers,
     row_indexes: RowIndexes,
     probe_indexes: Indexes,
-    work: Work,
+    work: MatchCounts,
 }
 
 impl Matcher {
@@ -50,10 +50,10 @@ impl Matcher {
             points: PointArrays::default(),
             candidates: Vec::new(),
             point_wkb: Vec::new(),
-            search: Search::default(),
+            search: SearchBuffers::default(),
             row_indexes: RowIndexes::new(tuning.memory_limit),
             probe_indexes: Indexes::default(),
-            work: Work::default(),
+            work: MatchCounts::default(),
         }
     }
 
@@ -74,7 +74,7 @@ impl Matcher {
     }
 
     /// The work done since the last call.
-    pub fn take_work(&mut self) -> Work {
+    pub fn take_counts(&mut self) -> MatchCounts {
         std::mem::take(&mut self.work)
     }
 
@@ -201,10 +201,10 @@ impl Matcher {
                     .filter(|row| !self.index.boxes[*row as usize].is_empty()),
             );
         } else {
-            let window =
-                Window { corners: [probe.bounds.min, probe.bounds.max], squared_reach: 0.0 };
-            self.index.tree().search(&mut [window], usize::MAX, &mut self.search);
-            candidates.extend(self.search.found().iter().map(|found| found.row));
+            let query =
+                QueryBox { envelope: [probe.bounds.min, probe.bounds.max], squared_radius: 0.0 };
+            self.index.tree().search(&mut [query], usize::MAX, &mut self.search);
+            candidates.extend(self.search.hits().iter().map(|found| found.row));
         }
         match (class, probes) {
             (Class::Point, _) => candidates.retain(|indexed| !self.index.is_in_cells(*indexed)),

@@ -3,7 +3,7 @@
 use craton_geometry::geodesy::{self, Surface};
 use craton_geometry::{Bounded, Bounds, Geometry, Kind, Result, Xy};
 
-use crate::box_tree::Corners;
+use crate::rtree::Envelope;
 
 /// Room for rounding, relative to a distance.
 const SLACK: f64 = 1e-12;
@@ -16,7 +16,7 @@ pub enum Metric {
     /// In the plane, in the units of the coordinates.
     Planar,
     /// In metres on the ground.
-    Ground(Surface),
+    Geodetic(Surface),
 }
 
 impl Metric {
@@ -25,7 +25,7 @@ impl Metric {
     pub fn surface(&self) -> Option<&Surface> {
         match self {
             Self::Planar => None,
-            Self::Ground(surface) => Some(surface),
+            Self::Geodetic(surface) => Some(surface),
         }
     }
 
@@ -36,25 +36,25 @@ impl Metric {
     }
 
     /// The box of a geometry: in the plane, where the third axis is 0, or round the unit sphere.
-    /// `lon_lat` is as in [`Places`](crate::Places). A geometry that cannot be measured is an error.
-    pub fn corners(&self, own: &Bounded<'_>, lon_lat: Geometry<'_>) -> Result<Corners<3>> {
+    /// `lon_lat` is as in [`DistanceProbes`](crate::DistanceProbes). A geometry that cannot be measured is an error.
+    pub fn envelope(&self, own: &Bounded<'_>, lon_lat: Geometry<'_>) -> Result<Envelope<3>> {
         if own.bounds.is_empty() {
-            return Ok(NOWHERE);
+            return Ok(EMPTY_ENVELOPE);
         }
         own.check_finite()?;
         let Bounds { min, max } = own.bounds;
         match self {
             Self::Planar => Ok([[min[0], min[1], 0.0], [max[0], max[1], 0.0]]),
-            Self::Ground(_) if own.geometry.kind() == Kind::Point => {
-                self.corners_of_point(lon_lat.as_point().map_or(min, |point| point.position()))
+            Self::Geodetic(_) if own.geometry.kind() == Kind::Point => {
+                self.envelope_of_point(lon_lat.as_point().map_or(min, |point| point.position()))
             }
-            Self::Ground(surface) => surface.bounds(own, lon_lat),
+            Self::Geodetic(surface) => surface.bounds(own, lon_lat),
         }
     }
 
-    /// As [`Self::corners`], for a finite position, which on the ground is a longitude and latitude.
+    /// As [`Self::envelope`], for a finite position, which on the ground is a longitude and latitude.
     #[inline]
-    pub fn corners_of_point(&self, [x, y]: Xy) -> Result<Corners<3>> {
+    pub fn envelope_of_point(&self, [x, y]: Xy) -> Result<Envelope<3>> {
         match self {
             Self::Planar => Ok([[x, y, 0.0]; 2]),
             _ => geodesy::check_position([x, y]).map(|()| [geodesy::unit_vector([x, y]); 2]),
@@ -63,12 +63,12 @@ impl Metric {
 
     /// A gap between boxes that geometries no more than `distance` apart never exceed.
     #[inline]
-    pub fn reach(&self, distance: f64) -> f64 {
+    pub fn search_radius(&self, distance: f64) -> f64 {
         match self {
             Self::Planar => distance * (1.0 + SLACK),
             // A chord is shorter than its arc.
-            Self::Ground(surface) => {
-                distance / surface.globe.least_radius() * (1.0 + SLACK) + CHORD_SLACK
+            Self::Geodetic(surface) => {
+                distance / surface.ellipsoid.least_radius() * (1.0 + SLACK) + CHORD_SLACK
             }
         }
     }
@@ -76,27 +76,27 @@ impl Metric {
     /// If a row lies wholly within some distance of a point, how far the box of a row that is no
     /// further can be. Both distances are between boxes, and squared.
     #[inline]
-    pub fn squared_reach_beyond(&self, squared_span: f64) -> f64 {
+    pub fn squared_search_radius_beyond(&self, squared_span: f64) -> f64 {
         match self {
             Self::Planar => squared_span * (1.0 + 4.0 * SLACK),
-            _ => self.reach(self.most_for_points(squared_span.sqrt())).powi(2),
+            _ => self.search_radius(self.max_point_distance(squared_span.sqrt())).powi(2),
         }
     }
 
     /// A distance that two points never exceed when their boxes are `gap` apart.
     #[inline]
-    pub fn most_for_points(&self, gap: f64) -> f64 {
-        let Self::Ground(surface) = self else { return gap };
+    pub fn max_point_distance(&self, gap: f64) -> f64 {
+        let Self::Geodetic(surface) = self else { return gap };
         let angle = 2.0 * (gap / 2.0 + CHORD_SLACK).min(1.0).asin();
-        angle * surface.globe.greatest_radius() * (1.0 + SLACK)
+        angle * surface.ellipsoid.greatest_radius() * (1.0 + SLACK)
     }
 }
 
 /// The box of an empty geometry.
-pub const NOWHERE: Corners<3> = [[f64::INFINITY; 3], [f64::NEG_INFINITY; 3]];
+pub const EMPTY_ENVELOPE: Envelope<3> = [[f64::INFINITY; 3], [f64::NEG_INFINITY; 3]];
 
 /// The first `D` axes of a box.
 #[inline]
-pub(crate) fn leading<const D: usize>(corners: Corners<3>) -> Corners<D> {
-    corners.map(|corner| std::array::from_fn(|axis| corner[axis]))
+pub(crate) fn leading<const D: usize>(envelope: Envelope<3>) -> Envelope<D> {
+    envelope.map(|corner| std::array::from_fn(|axis| corner[axis]))
 }

@@ -44,14 +44,14 @@ impl Pairs {
 
 /// Counts of a matcher's work.
 #[derive(Debug, Default, Clone, Copy)]
-pub struct Work {
+pub struct MatchCounts {
     /// The pairs that an index put forward.
     pub candidates: usize,
     /// The tests that read coordinates, because no index settled them.
     pub exact_tests: usize,
 }
 
-impl std::ops::AddAssign for Work {
+impl std::ops::AddAssign for MatchCounts {
     fn add_assign(&mut self, more: Self) {
         self.candidates += more.candidates;
         self.exact_tests += more.exact_tests;

@@ -2,7 +2,7 @@
 
 /// A way to cut space.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Scheme {
+pub enum PartitionScheme {
     /// A KDB-tree: each cell is halved by count along its widest axis.
     #[default]
     Kdb,
@@ -35,15 +35,15 @@ pub struct Partitioner {
 
 impl Partitioner {
     /// Makes about `cells` cells from a sample of positions. Equal positions cannot be parted.
-    pub fn new(scheme: Scheme, sample: &mut [Position], cells: usize) -> Self {
+    pub fn new(scheme: PartitionScheme, sample: &mut [Position], cells: usize) -> Self {
         let mut partitioner = Self { nodes: Vec::new(), cell_count: 0 };
         let cells = cells.clamp(1, sample.len().max(1));
         match scheme {
-            Scheme::Kdb => partitioner.by_count(sample, cells, None, &mut Self::close),
-            Scheme::QuadTree => {
+            PartitionScheme::Kdb => partitioner.by_count(sample, cells, None, &mut Self::close),
+            PartitionScheme::QuadTree => {
                 partitioner.by_size(sample, sample.len().div_ceil(cells) * 3 / 2, 0)
             }
-            Scheme::Str => {
+            PartitionScheme::Str => {
                 let slabs = cells.isqrt();
                 let [first, second, _] = axes_by_width(sample);
                 partitioner.by_count(sample, slabs, Some(first), &mut |partitioner, slab| {
@@ -199,7 +199,7 @@ mod tests {
         let mut rng = StdRng::seed_from_u64(1);
         let mut skewed = || [rng.random::<f64>().powi(8), 1.0 / rng.random::<f64>(), 0.0];
         let all: Vec<Position> = (0..40_000).map(|_| skewed()).collect();
-        for scheme in [Scheme::Kdb, Scheme::QuadTree, Scheme::Str] {
+        for scheme in [PartitionScheme::Kdb, PartitionScheme::QuadTree, PartitionScheme::Str] {
             let partitioner = Partitioner::new(scheme, &mut all[..4000].to_vec(), 20);
             let mut counts = vec![0; partitioner.cell_count()];
             all.iter().for_each(|position| counts[partitioner.cell_of(*position)] += 1);

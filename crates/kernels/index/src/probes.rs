@@ -106,7 +106,7 @@ impl Probes {
 
 /// Geometries to measure distances from.
 #[derive(Debug, Clone)]
-pub struct Places {
+pub struct DistanceProbes {
     /// The geometries in their own CRS, in which their edges are drawn.
     pub own: Probes,
     /// The same with their vertices in longitude and latitude, if they are projected and are measured
@@ -114,7 +114,7 @@ pub struct Places {
     pub lon_lat: Probes,
 }
 
-impl Places {
+impl DistanceProbes {
     /// Both forms of the geometry in `row`, unless it is NULL. `buffers` are as for [`Probes::get`].
     #[inline]
     pub fn get<'a>(
@@ -127,7 +127,7 @@ impl Places {
 }
 
 /// For geometries that need no unprojecting.
-impl From<Probes> for Places {
+impl From<Probes> for DistanceProbes {
     fn from(own: Probes) -> Self {
         Self { lon_lat: own.clone(), own }
     }

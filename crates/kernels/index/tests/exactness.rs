@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::{BinaryViewArray, Float64Array};
-use craton_geometry::geodesy::{Globe, Surface};
+use craton_geometry::geodesy::{Ellipsoid, Surface};
 use craton_geometry::topology::Prepared;
 use craton_geometry::{Bounded, Dimensions, Geometry, Predicate, Wkb, text};
 use craton_index::{
-    DistanceIndex, DistanceMatcher, GeometryIndex, IndexBuilder, Matcher, Metric, Pairs, Places,
-    Probes, Strategy, Tuning,
+    DistanceIndex, DistanceMatcher, DistanceProbes, GeometryIndex, IndexBuilder, Matcher, Metric,
+    Pairs, Probes, Strategy, Tuning,
 };
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -153,7 +153,8 @@ fn nearest_rows_agree_with_brute_force() {
         };
         let rows =
             column(&(0..[3, 70, 530, 1100][seed as usize / 3]).map(&mut row).collect::<Vec<_>>());
-        let probes = Places::from(Probes::Wkb(point_column(&[(); 30].map(|()| position(600)))));
+        let probes =
+            DistanceProbes::from(Probes::Wkb(point_column(&[(); 30].map(|()| position(600)))));
         let nearest = |strategy, metric: &Metric, k, ranked| {
             let indexed = index_of(&rows, strategy);
             let metric = metric.clone();
@@ -166,8 +167,9 @@ fn nearest_rows_agree_with_brute_force() {
             });
             outcome.map(|()| pairs).unwrap()
         };
-        let straight = Surface { has_straight_edges: true, ..Surface::of_geography(Globe::WGS84) };
-        let on_ground = [Surface::of_geography(Globe::SPHERE), straight].map(Metric::Ground);
+        let straight =
+            Surface { has_straight_edges: true, ..Surface::of_geography(Ellipsoid::WGS84) };
+        let on_ground = [Surface::of_geography(Ellipsoid::SPHERE), straight].map(Metric::Geodetic);
         for metric in [&Metric::Planar, &on_ground[seed as usize % 2]] {
             for k in [1, 5, 8, 9, 70] {
                 let expected = nearest(Strategy::BruteForce, metric, k, true);

@@ -18,9 +18,9 @@ mod trace;
 
 pub use coverage::{Coverage, Span};
 pub use grid::Grid;
-pub use polygons::{Polygons, Rows, Shaper};
+pub use polygons::{PolygonBatch, Polygons, Shaper};
 pub use regions::Regions;
-pub use roll::{Roll, Stretch};
+pub use roll::{ColumnShift, Roll};
 pub use runs::{Pixel, Run, Runs};
 pub use stitch::{Stitched, Stitcher};
 pub use tiling::{Affine, Tiling, Window};

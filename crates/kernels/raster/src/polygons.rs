@@ -10,7 +10,7 @@ use crate::{Connectivity, Regions, Rings, Roll, Run, Stitched};
 
 /// Polygons, one after another.
 #[derive(Default)]
-pub struct Rows {
+pub struct PolygonBatch {
     /// Their WKB.
     pub wkb: Vec<u8>,
     /// Where each ends in it.
@@ -47,14 +47,14 @@ pub struct Polygons {
     stitched: Vec<Stitched>,
     pieces: Vec<Piece>,
     are_one_part: bool,
-    outliner: Outliner,
+    writer: RegionWriter,
     roll: Option<Arc<Roll>>,
     /// The runs of the latest region, once the roll has moved them.
     rolled: Vec<Run>,
 }
 
 #[derive(Default)]
-struct Outliner {
+struct RegionWriter {
     tracer: Tracer,
     parts: Groups,
     rings: Rings,
@@ -70,7 +70,7 @@ impl Polygons {
             stitched,
             pieces: Vec::new(),
             are_one_part,
-            outliner: Outliner::default(),
+            writer: RegionWriter::default(),
             roll: None,
             rolled: Vec::new(),
         }
@@ -87,11 +87,11 @@ impl Polygons {
         shaper: &mut impl Shaper,
         count: usize,
         bytes: usize,
-    ) -> Result<Rows> {
-        let mut rows = Rows::default();
+    ) -> Result<PolygonBatch> {
+        let mut rows = PolygonBatch::default();
         while rows.ends.len() < count && rows.wkb.len() < bytes {
             if let Some(piece) = self.pieces.pop() {
-                if self.outliner.write(&piece.runs, piece.is_one_part, shaper, &mut rows)? {
+                if self.writer.write(&piece.runs, piece.is_one_part, shaper, &mut rows)? {
                     rows.label(piece.value, piece.first_pixel)
                 } else {
                     self.pieces.extend(piece.halves()?)
@@ -109,7 +109,7 @@ impl Polygons {
                     moved = roll.shift(&mut self.rolled).then_some(&self.rolled);
                 }
                 if let Some(moved) = moved
-                    && self.outliner.write(moved, self.are_one_part, shaper, &mut rows)?
+                    && self.writer.write(moved, self.are_one_part, shaper, &mut rows)?
                 {
                     rows.label(value, first_pixel);
                 } else {
@@ -141,7 +141,7 @@ fn first_pixel(runs: &[Run]) -> [u32; 2] {
     [runs[0].start, runs[0].y]
 }
 
-impl Rows {
+impl PolygonBatch {
     #[inline]
     fn label(&mut self, value: u64, first_pixel: [u32; 2]) {
         while self.values.len() < self.ends.len() {
@@ -151,7 +151,7 @@ impl Rows {
     }
 }
 
-impl Outliner {
+impl RegionWriter {
     /// Appends the rows of `runs`, unless they are too much for the shaper.
     #[inline]
     fn write(
@@ -159,7 +159,7 @@ impl Outliner {
         runs: &[Run],
         is_one_part: bool,
         shaper: &mut impl Shaper,
-        rows: &mut Rows,
+        rows: &mut PolygonBatch,
     ) -> Result<bool> {
         let limit = shaper.max_corners();
         let rings = &mut self.rings;

@@ -6,14 +6,14 @@ use crate::Run;
 
 /// Neighbouring columns that move together.
 #[derive(Debug, Clone)]
-pub struct Stretch {
+pub struct ColumnShift {
     /// The columns in the raster.
     pub columns: Range<u32>,
     /// The column to which the first of them moves.
     pub first: u32,
 }
 
-impl Stretch {
+impl ColumnShift {
     /// The column just beyond it, once it has moved.
     pub fn end(&self) -> u32 {
         self.first + self.columns.len() as u32
@@ -34,7 +34,7 @@ impl Stretch {
 #[derive(Debug, Clone)]
 pub struct Roll {
     /// In their new order. A column that is cut lengthwise is in two of them.
-    pub stretches: Vec<Stretch>,
+    pub stretches: Vec<ColumnShift>,
     /// Whether the stretches cover some ground twice, so that no row may have parts in several.
     pub overlaps: bool,
 }
@@ -46,7 +46,7 @@ impl Roll {
         let left = runs.iter().map(|run| run.start).min().unwrap_or(0);
         let right = runs.iter().map(|run| run.end).max().unwrap_or(0);
         let is_met =
-            |stretch: &&Stretch| stretch.columns.start < right && left < stretch.columns.end;
+            |stretch: &&ColumnShift| stretch.columns.start < right && left < stretch.columns.end;
         let mut met = self.stretches.iter().filter(is_met);
         let (Some(only), None) = (met.next(), met.next()) else { return false };
         for run in runs {
@@ -64,7 +64,7 @@ impl Roll {
     }
 }
 
-fn gather(stretches: &[Stretch], runs: &[Run]) -> Vec<Run> {
+fn gather(stretches: &[ColumnShift], runs: &[Run]) -> Vec<Run> {
     let mut gathered: Vec<Run> = Vec::new();
     for row in runs.chunk_by(|a, b| a.y == b.y) {
         for stretch in stretches {

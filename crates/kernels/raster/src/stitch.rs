@@ -17,7 +17,7 @@ use crate::{Connectivity, Regions, Run, Tiling};
 const STEPS: [[i64; 2]; 8] = [[-1, 0], [1, 0], [0, -1], [0, 1], [-1, -1], [1, 1], [1, -1], [-1, 1]];
 
 /// Where a piece lies along one side of its tile, or in one corner.
-struct Stretch {
+struct ColumnShift {
     start: u32,
     end: u32,
     value: u64,
@@ -75,7 +75,7 @@ pub struct Stitcher {
     /// Each region that is not whole yet, under the root of its pieces.
     open: HashMap<u32, Stitched, FixedState>,
     /// The stretches of the tile that has come, under it and the tile that has not.
-    seams: HashMap<[u64; 2], Vec<Stretch>, FixedState>,
+    seams: HashMap<[u64; 2], Vec<ColumnShift>, FixedState>,
 }
 
 impl Stitcher {
@@ -133,9 +133,9 @@ impl Stitcher {
     }
 
     /// For each neighbour of `tile`, the stretches that face it, in order.
-    fn stretches(&self, tile: u64, pieces: &Regions, first: u32) -> Vec<(u64, Vec<Stretch>)> {
+    fn stretches(&self, tile: u64, pieces: &Regions, first: u32) -> Vec<(u64, Vec<ColumnShift>)> {
         let window = self.tiling.window(tile);
-        let mut sides = STEPS.map(|_| Vec::<Stretch>::new());
+        let mut sides = STEPS.map(|_| Vec::<ColumnShift>::new());
         for (piece, (value, runs)) in
             (first..).zip((0..pieces.len()).map(|index| pieces.get(index)))
         {
@@ -162,12 +162,12 @@ impl Stitcher {
                         [[run.y, run.y + 1], [run.start, run.end], [0, 1], [0, 1]][side / 2];
                     match stretches.last_mut() {
                         Some(last) if (last.piece, last.end) == (piece, start) => last.end = end,
-                        _ => stretches.push(Stretch { start, end, value, piece }),
+                        _ => stretches.push(ColumnShift { start, end, value, piece }),
                     }
                 }
             }
         }
-        let facing = |(step, mut side): ([i64; 2], Vec<Stretch>)| {
+        let facing = |(step, mut side): ([i64; 2], Vec<ColumnShift>)| {
             side.sort_unstable_by_key(|stretch| stretch.start);
             Some((self.tiling.neighbour(tile, step)?, side))
         };
@@ -175,7 +175,7 @@ impl Stitcher {
         STEPS.into_iter().zip(sides).take(count).filter_map(facing).collect()
     }
 
-    fn join_along(&mut self, ours: &[Stretch], mut theirs: &[Stretch]) {
+    fn join_along(&mut self, ours: &[ColumnShift], mut theirs: &[ColumnShift]) {
         let reach = self.connectivity.reach();
         for own in ours {
             theirs =

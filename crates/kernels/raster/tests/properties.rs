@@ -152,7 +152,7 @@ fn burning_the_polygons_gives_the_raster_at_any_tile_size() {
         for (first, value, wkb) in &found {
             let polygon = Geometry::parse(wkb).unwrap();
             let count = burnt.len();
-            assert_eq!(validity::fault(polygon).unwrap(), None, "seed {seed}");
+            assert_eq!(validity::invalid_reason(polygon).unwrap(), None, "seed {seed}");
             for (&pixel, _) in firsts.iter().filter(|(_, own)| *own == first) {
                 if locate::in_area(polygon, pixel.map(|at| f64::from(at) + 0.5))
                     == Location::Interior

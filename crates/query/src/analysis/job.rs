@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use craton_analysis::Resources;
-use craton_analysis::overlay::{Cutter, Layer};
+use craton_analysis::overlay::{Layer, Overlayer};
 use craton_geometry::GeometryError;
 use craton_index::parallel;
 use craton_types::Settings;
@@ -157,13 +157,13 @@ impl Job {
         &self,
         chunks: impl Iterator<Item = Result<Table>> + Send,
         layer: &Layer,
-        work: impl Fn(&mut Cutter<'_>, Table) -> Result<RecordBatch> + Sync,
+        work: impl Fn(&mut Overlayer<'_>, Table) -> Result<RecordBatch> + Sync,
     ) -> Result<()> {
         // A thread that fails takes the chunks away, which stops the others.
         let chunks = Mutex::new(Some(chunks));
         let next = || lock(&chunks).as_mut()?.next();
         let on_one_thread = || -> Result<()> {
-            let mut cutter = layer.cutter();
+            let mut cutter = layer.overlayer();
             let mut rows = BatchCoalescer::new(Arc::clone(&self.schema), self.batch_size);
             let mut bytes = 0;
             while !self.output.is_closed()

@@ -13,7 +13,7 @@ mod overlay;
 mod statistics;
 mod table;
 
-pub use craton_analysis::overlay::Whole;
+pub use craton_analysis::overlay::AreaDenominator;
 pub use craton_analysis::statistics::Neighbourhood;
 use craton_index::Metric;
 use craton_types::GeometryType;
@@ -73,7 +73,7 @@ pub enum Operation {
         /// How many after those are rates to average.
         intensive: usize,
         /// What a count is divided by.
-        whole: Whole,
+        whole: AreaDenominator,
     },
     /// Getis-Ord Gi* for each row.
     GetisOrd(Neighbourhood),

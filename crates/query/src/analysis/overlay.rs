@@ -4,8 +4,10 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use craton_analysis::Resources;
-use craton_analysis::overlay::{self, ArealWeights, Cuts, Keep, Layer, Pieces, Whole};
-use craton_geometry::geodesy::Globe;
+use craton_analysis::overlay::{
+    self, AreaDenominator, ArealWeights, KeptDimensions, Layer, PieceKinds, Pieces,
+};
+use craton_geometry::geodesy::Ellipsoid;
 use datafusion::arrow::array::{
     ArrayRef, BinaryViewArray, Float64Array, RecordBatch, UInt32Array, make_comparator,
 };
@@ -18,12 +20,13 @@ use super::{Operation, Overlay};
 
 pub(super) fn run(job: &Job, first: Input, second: Input) -> Result<()> {
     let second = Indexed::read(job, second)?;
-    let keep_if = |keeps_type| if keeps_type { Keep::OwnDimension } else { Keep::All };
+    let keep_if =
+        |keeps_type| if keeps_type { KeptDimensions::OwnDimension } else { KeptDimensions::All };
     match job.analysis.operation {
         Operation::Overlay { how, keeps_type } => {
             let intersections = !matches!(how, Overlay::Difference | Overlay::SymmetricDifference);
             let remainder = how != Overlay::Intersection;
-            let cuts = Cuts { intersections, remainder, keep: keep_if(keeps_type) };
+            let cuts = PieceKinds { intersections, remainder, keep: keep_if(keeps_type) };
             if matches!(how, Overlay::Union | Overlay::SymmetricDifference) {
                 return cut_both(job, &Indexed::read(job, first)?, &second, cuts);
             }
@@ -75,17 +78,17 @@ fn with_valid<T>(
 }
 
 /// The globe that areas are measured on, if coordinates are longitude and latitude.
-fn globe(job: &Job) -> Option<Globe> {
-    job.analysis.metric.surface().map(|surface| surface.globe)
+fn globe(job: &Job) -> Option<Ellipsoid> {
+    job.analysis.metric.surface().map(|surface| surface.ellipsoid)
 }
 
 /// The pieces of the first table that `cuts` asks for, and then what is left of the second.
-fn cut_both(job: &Job, first: &Indexed, second: &Indexed, cuts: Cuts) -> Result<()> {
+fn cut_both(job: &Job, first: &Indexed, second: &Indexed, cuts: PieceKinds) -> Result<()> {
     let keep = match cuts.keep {
-        Keep::All => Keep::All,
-        _ => job.kernel(|_| Keep::dimensions_of(&first.layer))?,
+        KeptDimensions::All => KeptDimensions::All,
+        _ => job.kernel(|_| KeptDimensions::dimensions_of(&first.layer))?,
     };
-    let remainders = Cuts { intersections: false, remainder: true, keep };
+    let remainders = PieceKinds { intersections: false, remainder: true, keep };
     for (own, other, cuts, is_second) in
         [(first, second, cuts, false), (second, first, remainders, true)]
     {
@@ -143,7 +146,7 @@ fn interpolate(
     source: &Table,
     target: Indexed,
     [extensive, intensive]: [usize; 2],
-    whole: Whole,
+    whole: AreaDenominator,
 ) -> Result<()> {
     let weights = job.kernel(|all| {
         let sources = overlay::valid(&source.wkb, job.analysis.repairs, all)?;

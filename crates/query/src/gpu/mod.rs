@@ -4,11 +4,11 @@
 //! predicate sees one batch at a time, and so could not work ahead of the card: it is moved into a
 //! [`GpuPredicateExec`] beneath the filter.
 
+mod cost_probe;
 mod metrics;
 mod offload;
 mod predicate_exec;
 mod rule;
-mod trial;
 
 pub(crate) use metrics::DeviceMetrics;
 pub(crate) use offload::{Batches, Located, Offload, Upload};

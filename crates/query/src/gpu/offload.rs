@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use craton_geometry::Predicate;
-use craton_gpu::{Fault, Gpu, Lane, ResidentIndex, Verdicts};
+use craton_gpu::{Gpu, GpuError, GpuResults, ResidentIndex, SubmissionQueue};
 use craton_index::{GeometryIndex, Probes};
 use craton_types::{Device, Settings, Warnings};
 use datafusion::arrow::array::RecordBatch;
@@ -15,8 +15,8 @@ use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
+use super::cost_probe::CostProbe;
 use super::metrics::{DeviceMetrics, GpuMetrics};
-use super::trial::Trial;
 
 const DEFAULT_GPU_MEMORY: usize = 1 << 30;
 /// Batches are held until their verdicts come, so a flight of wide rows leaves before it is full.
@@ -29,7 +29,7 @@ pub(crate) type Upload = Arc<OnDevice>;
 
 #[derive(Debug, Default)]
 pub(crate) struct OnDevice {
-    resident: OnceLock<Result<Arc<ResidentIndex>, Fault>>,
+    resident: OnceLock<Result<Arc<ResidentIndex>, GpuError>>,
     /// Whether a partition on trial has begun to make it. The others carry on meanwhile.
     is_begun: AtomicBool,
 }
@@ -38,7 +38,7 @@ pub(crate) struct OnDevice {
 pub(crate) struct Located {
     pub batch: RecordBatch,
     pub probes: Probes,
-    pub verdicts: Option<Verdicts>,
+    pub verdicts: Option<GpuResults>,
 }
 
 /// Reads one partition's input, as far ahead as the GPU needs. The batches keep their order.
@@ -58,8 +58,8 @@ enum Route {
     /// No device is looked for until there are points.
     GpuOnceNeeded(Arc<GeometryIndex>, Upload),
     /// The CPU, until this partition or another finds that a card would be faster.
-    OnTrial(Arc<GeometryIndex>, Upload, Trial),
-    Gpu(Box<Lane>, GpuMetrics),
+    OnTrial(Arc<GeometryIndex>, Upload, CostProbe),
+    Gpu(Box<SubmissionQueue>, GpuMetrics),
 }
 
 impl Offload {
@@ -92,7 +92,7 @@ impl Offload {
             _ if !ResidentIndex::can_serve(&index, predicate) => Route::Cpu,
             Device::Gpu => Route::GpuOnceNeeded(index, upload),
             Device::Auto => {
-                Route::OnTrial(index, upload, Trial::new(expected_rows, self.settings.threads))
+                Route::OnTrial(index, upload, CostProbe::new(expected_rows, self.settings.threads))
             }
         };
     }
@@ -124,17 +124,17 @@ impl Offload {
             }
             let Some(batch) = input.try_next().await? else {
                 self.has_input_ended = true;
-                self.with_lane(Lane::finish);
+                self.with_lane(SubmissionQueue::finish);
                 continue;
             };
             let rows = batch.num_rows();
             let is_for_cpu = matches!(self.route, Route::Cpu);
-            if is_for_cpu || rows <= Lane::CAPACITY {
+            if is_for_cpu || rows <= SubmissionQueue::CAPACITY {
                 self.push(read(&batch)?, batch)?;
                 continue;
             }
-            for start in (0..rows).step_by(Lane::CAPACITY) {
-                let part = batch.slice(start, Lane::CAPACITY.min(rows - start));
+            for start in (0..rows).step_by(SubmissionQueue::CAPACITY) {
+                let part = batch.slice(start, SubmissionQueue::CAPACITY.min(rows - start));
                 self.push(read(&part)?, part)?;
             }
         }
@@ -161,9 +161,9 @@ impl Offload {
         let mut bytes = self.boarding_bytes;
         self.with_lane(|lane| {
             lane.push(&probes)?;
-            let is_first = lane.boarding_rows() == probes.len();
+            let is_first = lane.pending_rows() == probes.len();
             bytes = batch.get_array_memory_size() + if is_first { 0 } else { bytes };
-            if bytes > MAX_FLIGHT_BYTES { lane.launch() } else { Ok(()) }
+            if bytes > MAX_FLIGHT_BYTES { lane.submit() } else { Ok(()) }
         });
         self.boarding_bytes = bytes;
         self.held.push_back((batch, probes));
@@ -199,7 +199,7 @@ impl Offload {
                 }
                 Ok(self.route_to(resident))
             }
-            Err(fault @ Fault::NoAdapter(_)) => exec_err!(
+            Err(fault @ GpuError::NoAdapter(_)) => exec_err!(
                 "the device is gpu, but {fault}\n\
                  help: install the card's driver, or use --device cpu or SET craton.device = 'cpu'"
             ),
@@ -207,16 +207,19 @@ impl Offload {
         }
     }
 
-    fn upload(&self, gpu: Arc<Gpu>, index: &GeometryIndex) -> Result<Arc<ResidentIndex>, Fault> {
+    fn upload(&self, gpu: Arc<Gpu>, index: &GeometryIndex) -> Result<Arc<ResidentIndex>, GpuError> {
         let limit = self.settings.gpu_memory.unwrap_or(DEFAULT_GPU_MEMORY);
         ResidentIndex::new(gpu, index, limit).map(Arc::new)
     }
 
     fn route_to(&self, resident: &Arc<ResidentIndex>) -> Route {
-        Route::Gpu(Box::new(Lane::new(Arc::clone(resident))), self.metrics.of(resident.gpu()))
+        Route::Gpu(
+            Box::new(SubmissionQueue::new(Arc::clone(resident))),
+            self.metrics.of(resident.gpu()),
+        )
     }
 
-    fn with_lane(&mut self, step: impl FnOnce(&mut Lane) -> Result<(), Fault>) {
+    fn with_lane(&mut self, step: impl FnOnce(&mut SubmissionQueue) -> Result<(), GpuError>) {
         if let Route::Gpu(lane, _) = &mut self.route
             && let Err(fault) = step(lane)
         {
@@ -224,9 +227,9 @@ impl Offload {
         }
     }
 
-    fn fall_back(&self, fault: &Fault) -> Route {
+    fn fall_back(&self, fault: &GpuError) -> Route {
         let help = match fault {
-            Fault::TooLarge { .. } => "\nhelp: if the card has room, raise craton.gpu_memory",
+            GpuError::TooLarge { .. } => "\nhelp: if the card has room, raise craton.gpu_memory",
             _ => "",
         };
         self.warnings.push(format!("{fault}, so the CPU does the work{help}"));

@@ -47,7 +47,7 @@ pub(super) fn narrow(
         Some(Ok(ScalarValue::Float64(Some(radius)))) => radius,
         Some(_) => return Ok(()),
     };
-    let Bounds { min, max } = left.widened(Metric::Planar.reach(radius));
+    let Bounds { min, max } = left.widened(Metric::Planar.search_radius(radius));
     if radius.is_nan() || !min.iter().chain(&max).all(|at| at.is_finite()) {
         return Ok(());
     }

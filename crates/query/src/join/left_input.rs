@@ -28,7 +28,7 @@ impl LeftInput {
             Self::InMemory(indexed) => indexed
                 .index
                 .extent()
-                .widened(Metric::Planar.reach(indexed.max_radius.unwrap_or(0.0))),
+                .widened(Metric::Planar.search_radius(indexed.max_radius.unwrap_or(0.0))),
             Self::Spilled(spilled) => spilled.extent,
         }
     }

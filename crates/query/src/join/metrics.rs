@@ -1,6 +1,6 @@
 //! What `EXPLAIN ANALYZE` shows of a spatial join.
 
-use craton_index::Work;
+use craton_index::MatchCounts;
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics,
 };
@@ -28,7 +28,7 @@ impl JoinMetrics {
         }
     }
 
-    pub fn add(&self, work: Work) {
+    pub fn add(&self, work: MatchCounts) {
         self.candidates.add(work.candidates);
         self.exact_tests.add(work.exact_tests);
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use craton_functions::condition::Relation;
-use craton_gpu::Verdicts;
-use craton_index::{DistanceMatcher, Matcher, Pairs, Places, Tuning};
+use craton_gpu::GpuResults;
+use craton_index::{DistanceMatcher, DistanceProbes, Matcher, Pairs, Tuning};
 use craton_types::query_error;
 use datafusion::arrow::array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
@@ -32,8 +32,8 @@ const MAX_REFINEMENT_MEMORY: usize = 256 << 20;
 /// A batch of the right input, part of the way through its search.
 pub(super) struct ProbingBatch {
     pub batch: RecordBatch,
-    pub probes: Places,
-    verdicts: Option<Verdicts>,
+    pub probes: DistanceProbes,
+    verdicts: Option<GpuResults>,
     radii: Vec<f64>,
     hashes: Vec<u64>,
     pub next_row: usize,
@@ -164,8 +164,8 @@ impl Prober {
             }
         };
         let (work, bytes) = match &mut self.search {
-            Search::Topological(matcher) => (matcher.take_work(), matcher.memory_size()),
-            Search::Distance(matcher) => (matcher.take_work(), matcher.memory_size()),
+            Search::Topological(matcher) => (matcher.take_counts(), matcher.memory_size()),
+            Search::Distance(matcher) => (matcher.take_counts(), matcher.memory_size()),
         };
         self.metrics.add(work);
         // The matcher keeps to its own limit, so this only tells other operators what is in use.

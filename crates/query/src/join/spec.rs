@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use craton_functions::condition::{Relation, places_of};
 use craton_functions::read_probes;
-use craton_index::{Metric, Places, Probes};
+use craton_index::{DistanceProbes, Metric, Probes};
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::cast::as_uint64_array;
@@ -79,7 +79,7 @@ impl SideKeys {
 }
 
 /// One input's geometries, readied for being measured as `relation` does.
-pub(super) fn places_for(relation: &Relation, probes: Probes) -> Result<Places> {
+pub(super) fn places_for(relation: &Relation, probes: Probes) -> Result<DistanceProbes> {
     places_of(probes, relation.metric().unwrap_or(&Metric::Planar))
 }
 

@@ -1,6 +1,6 @@
 //! What the coordinates of a CRS mean.
 
-use craton_geometry::geodesy::Globe;
+use craton_geometry::geodesy::Ellipsoid;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use gdal::spatial_ref::SpatialRef;
 
@@ -21,7 +21,7 @@ pub struct Nature {
     pub base: Option<Crs>,
     /// The metres in the unit of a projection.
     pub unit: f64,
-    globe: Option<Globe>,
+    globe: Option<Ellipsoid>,
 }
 
 impl Crs {
@@ -31,7 +31,7 @@ impl Crs {
     }
 
     /// The spheroid of its datum.
-    pub fn globe(&self) -> Result<Globe> {
+    pub fn globe(&self) -> Result<Ellipsoid> {
         let globe = self.nature()?.globe;
         globe.ok_or_else(|| plan_datafusion_err!("{self} has no spheroid that can be measured on"))
     }
@@ -58,7 +58,7 @@ impl Crs {
                 has_height: false,
                 base: Some(Self::lon_lat()),
                 unit: 1.0,
-                globe: Some(Globe::WGS84),
+                globe: Some(Ellipsoid::WGS84),
             }),
             None => KNOWN.get(self, || proj::inspect(self, describe)),
         }
@@ -79,6 +79,6 @@ fn describe(reference: &SpatialRef) -> Nature {
         has_height: reference.axes_count() > 2,
         base: reference.geog_cs().ok().filter(is_in_degrees).and_then(name),
         unit: reference.linear_units(),
-        globe: radii.and_then(|(equatorial, polar)| Globe::new(equatorial, polar)),
+        globe: radii.and_then(|(equatorial, polar)| Ellipsoid::new(equatorial, polar)),
     }
 }

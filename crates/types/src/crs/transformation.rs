@@ -95,7 +95,7 @@ impl Transformation {
         Ok(())
     }
 
-    /// As [`Self::points`], in the form that a [`geodesy::Course`] takes.
+    /// As [`Self::points`], in the form that a [`geodesy::EdgeModel`] takes.
     pub fn path(&self, path: &mut [Xy]) -> craton_geometry::Result<()> {
         let (mut x, mut y): (Vec<_>, Vec<_>) = path.iter().map(|&[x, y]| (x, y)).unzip();
         self.points(&mut x, &mut y).map_err(|cause| GeometryError::new(cause.message()))?;

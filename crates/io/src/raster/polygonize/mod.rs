@@ -5,7 +5,7 @@ mod table;
 
 use std::sync::Arc;
 
-use craton_raster::{Polygons, Regions, Rows, Runs, Stitched, Tiling, Window};
+use craton_raster::{PolygonBatch, Polygons, Regions, Runs, Stitched, Tiling, Window};
 use craton_types::{Crs, GeometryType};
 use datafusion::arrow::array::{
     ArrayRef, BinaryViewBuilder, Int32Array, Int64Array, RecordBatch, StringViewArray,
@@ -212,7 +212,7 @@ impl Polygonizer {
         &self,
         source: &Source,
         band: usize,
-        Rows { wkb, ends, values, first_pixels }: Rows,
+        PolygonBatch { wkb, ends, values, first_pixels }: PolygonBatch,
     ) -> Result<RecordBatch> {
         let count = ends.len();
         let width = i64::from(source.raster.size[0]);

@@ -11,14 +11,14 @@ use crate::{key_of, reach};
 
 /// When two geometries are neighbours.
 #[derive(Debug, Clone, Copy)]
-pub enum Nearness {
+pub enum Adjacency {
     /// They share a point.
     Intersects,
     /// They are at most this far apart. It must be finite and not negative.
     Within(f64),
 }
 
-impl Nearness {
+impl Adjacency {
     fn distance(self) -> f64 {
         match self {
             Self::Intersects => 0.0,
@@ -43,12 +43,12 @@ impl Nearness {
 /// geometry is its own only neighbour.
 pub fn by_density(
     geometries: &[Geometry<'_>],
-    nearness: Nearness,
+    adjacency: Adjacency,
     least_neighbours: usize,
 ) -> Result<Vec<Option<u32>>> {
     let items: Vec<_> = geometries.iter().map(|geometry| Bounded::new(*geometry)).collect();
     items.iter().try_for_each(Bounded::check_finite)?;
-    let cliques = Cliques::new(&items, nearness);
+    let cliques = Cliques::new(&items, adjacency);
     let is_core = cliques.find_cores(least_neighbours)?;
     let mut clusters = cliques.link_cores(&is_core)?;
     let cores = cliques.attach_to_cores(&is_core)?;
@@ -65,7 +65,7 @@ pub fn by_density(
 
 struct Cliques<'a> {
     items: &'a [Bounded<'a>],
-    nearness: Nearness,
+    adjacency: Adjacency,
     /// The rows of each clique in turn, ascending within each.
     rows: Vec<u32>,
     starts: Vec<usize>,
@@ -74,11 +74,11 @@ struct Cliques<'a> {
 }
 
 impl<'a> Cliques<'a> {
-    fn new(items: &'a [Bounded<'a>], nearness: Nearness) -> Self {
+    fn new(items: &'a [Bounded<'a>], adjacency: Adjacency) -> Self {
         let cell = |(row, item): (u32, &Bounded<'_>)| {
             let mut first = None;
             item.geometry.for_each_sequence(|coords| first = first.or(coords.positions().next()));
-            first.map(|position| (nearness.cell(position), row))
+            first.map(|position| (adjacency.cell(position), row))
         };
         let mut cells: Vec<_> = (0..).zip(items).filter_map(cell).collect();
         cells.sort_unstable();
@@ -90,7 +90,7 @@ impl<'a> Cliques<'a> {
             boxes.push(member_boxes.fold(Bounds::EMPTY, |all, one| all.union(&one)));
         }
         let rows = cells.into_iter().map(|(_, row)| row).collect();
-        Self { items, nearness, rows, starts, tree: BoxIndex::new(&boxes), boxes }
+        Self { items, adjacency, rows, starts, tree: BoxIndex::new(&boxes), boxes }
     }
 
     fn members(&self, clique: u32) -> &[u32] {
@@ -98,7 +98,7 @@ impl<'a> Cliques<'a> {
     }
 
     fn reach_of(&self, row: u32) -> Bounds {
-        reach(self.items[row as usize].bounds, self.nearness.distance())
+        reach(self.items[row as usize].bounds, self.adjacency.distance())
     }
 
     /// Calls `visit` for each clique that is `wanted`, with the cliques that may be near it.
@@ -111,7 +111,7 @@ impl<'a> Cliques<'a> {
         for clique in (0..self.boxes.len() as u32).filter(|clique| wanted(self.members(*clique))) {
             found.clear();
             self.tree
-                .search(&reach(self.boxes[clique as usize], self.nearness.distance()), &mut found);
+                .search(&reach(self.boxes[clique as usize], self.adjacency.distance()), &mut found);
             visit(clique, &found)?;
         }
         Ok(())
@@ -130,10 +130,10 @@ impl<'a> Cliques<'a> {
         members.iter().copied().filter_map(move |other| {
             let a = &self.items[row as usize];
             let b = &self.items[other as usize];
-            let is_near = match self.nearness {
+            let is_near = match self.adjacency {
                 _ if !(filter(other) && window.intersects(&b.bounds)) => Ok(false),
-                Nearness::Intersects => Predicate::Intersects.holds(a, b),
-                Nearness::Within(most) => {
+                Adjacency::Intersects => Predicate::Intersects.holds(a, b),
+                Adjacency::Within(most) => {
                     Ok(distance::between(a.geometry, b.geometry).is_some_and(|gap| gap <= most))
                 }
             };

@@ -3,5 +3,5 @@
 mod density;
 mod kmeans;
 
-pub use density::{Nearness, by_density};
+pub use density::{Adjacency, by_density};
 pub use kmeans::by_means;

@@ -113,7 +113,7 @@ fn valid_polygons<'a>(
 ) -> Result<Vec<Polygon<'a>>> {
     let repairs = parallel::map(threads, polygons, |polygon| {
         let repair = |_| topology::from_geos(&validity::operand(polygon.geometry, policy)?);
-        validity::fault(polygon.geometry)?.map(repair).transpose()
+        validity::invalid_reason(polygon.geometry)?.map(repair).transpose()
     });
     let mut valid = Vec::with_capacity(polygons.len());
     for (Bounded { geometry, bounds, .. }, repair) in polygons.iter().zip(repairs) {

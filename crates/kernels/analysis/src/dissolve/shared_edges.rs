@@ -46,12 +46,12 @@ pub(super) fn merge(polygons: Vec<Polygon<'_>>) -> Result<(Vec<Polygon<'_>>, Vec
     for _ in 0..MOST_ATTEMPTS {
         let has = |polygon: u32| is_in.get(polygon as usize) == Some(&true);
         let is_outer = |edge: &&Edge| has(edge.polygon) && !has(edge.neighbour);
-        let mut outline: Vec<Edge> = edges.iter().filter(is_outer).copied().collect();
-        let union = rings::assemble(&mut outline).map(|union| Polygon::parts_of(&union));
+        let mut boundary: Vec<Edge> = edges.iter().filter(is_outer).copied().collect();
+        let union = rings::assemble(&mut boundary).map(|union| Polygon::parts_of(&union));
         let mut layer = union.transpose()?;
         let mut rest = Vec::new();
         if !layer.as_deref().map_or(Ok(false), is_layer)? {
-            match set_aside_clashes(&outline, &mut is_in) {
+            match set_aside_clashes(&boundary, &mut is_in) {
                 None => break,
                 Some(1..) => continue,
                 Some(0) => {}
@@ -74,7 +74,7 @@ pub(super) fn merge(polygons: Vec<Polygon<'_>>) -> Result<(Vec<Polygon<'_>>, Vec
 /// Whether the polygons would be a valid multipolygon.
 fn is_layer(polygons: &[Polygon<'_>]) -> Result<bool> {
     let views = polygons.iter().map(Polygon::view).collect::<Result<Vec<_>>>()?;
-    Ok(validity::fault(construct::collect(&views).view()?)?.is_none())
+    Ok(validity::invalid_reason(construct::collect(&views).view()?)?.is_none())
 }
 
 /// Takes out the polygons whose box lies within another's.
@@ -118,20 +118,20 @@ fn paired_edges(polygons: &[Polygon<'_>]) -> Result<Vec<Edge>> {
 }
 
 /// Takes out the polygons whose edges clash, and counts them. It is `None` if they are many.
-fn set_aside_clashes(outline: &[Edge], is_in: &mut [bool]) -> Option<usize> {
+fn set_aside_clashes(boundary: &[Edge], is_in: &mut [bool]) -> Option<usize> {
     let boxes: Vec<_> =
-        outline.iter().map(|edge| Bounds::of_segment([edge.from, edge.to])).collect();
+        boundary.iter().map(|edge| Bounds::of_segment([edge.from, edge.to])).collect();
     let tree = BoxIndex::new(&boxes);
     let mut found = Vec::new();
     let mut count = 0;
     let mut is_out = vec![false; is_in.len()];
-    for (edge, bounds) in outline.iter().zip(&boxes) {
+    for (edge, bounds) in boundary.iter().zip(&boxes) {
         if is_out[edge.polygon as usize] {
             continue;
         }
         found.clear();
         tree.search(bounds, &mut found);
-        let mut others = found.iter().map(|other| &outline[*other as usize]);
+        let mut others = found.iter().map(|other| &boundary[*other as usize]);
         if others.any(|other| {
             other.polygon != edge.polygon
                 && segment::clash([edge.from, edge.to], [other.from, other.to])

@@ -78,7 +78,7 @@ fn seams(shape: &Shape<'_>, others: &[&Shape<'_>]) -> Result<Seams> {
     if cancelled.is_empty() {
         return Ok(Seams::Absent);
     }
-    let outline = Wkb::build(Dimensions::Xy, |writer| {
+    let boundary = Wkb::build(Dimensions::Xy, |writer| {
         writer.header(Kind::MultiLineString);
         writer.count(open.len());
         for same in &open {
@@ -86,7 +86,7 @@ fn seams(shape: &Shape<'_>, others: &[&Shape<'_>]) -> Result<Seams> {
             writer.path(same[0].ends().map(|[x, y]| Coord::xy(x, y)));
         }
     });
-    if shape.holds(Predicate::Intersects, &Shape::new(outline.view()?)?)? {
+    if shape.holds(Predicate::Intersects, &Shape::new(boundary.view()?)?)? {
         return Ok(Seams::Present);
     }
     let is_covered = |point| {

@@ -3,17 +3,17 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow_array::{Array, BinaryViewArray};
-use craton_geometry::geodesy::Globe;
+use craton_geometry::geodesy::Ellipsoid;
 use craton_geometry::{Geometry, GeometryError, Result};
 use craton_index::parallel;
 
 use super::shape::Relation;
-use super::{Cutter, Layer, size};
+use super::{Layer, Overlayer, size};
 use crate::{Resources, chunks};
 
 /// What an extensive value is divided by, to be shared out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Whole {
+pub enum AreaDenominator {
     /// All the area that its source shares with targets, so that none of the value is lost.
     SharedArea,
     /// Its source's own area.
@@ -25,7 +25,7 @@ struct Overlap {
     source: usize,
     target: usize,
     area: f64,
-    /// The share of the source's [`Whole`] that this is.
+    /// The share of the source's [`AreaDenominator`] that this is.
     share: f64,
 }
 
@@ -37,13 +37,13 @@ pub struct ArealWeights {
 }
 
 impl ArealWeights {
-    /// The weights between [`valid`](super::valid) polygons. With a `globe`, coordinates are longitude
+    /// The weights between [`valid`](super::valid) polygons. With a `ellipsoid`, coordinates are longitude
     /// and latitude, and areas are measured on it.
     pub fn new(
         sources: &BinaryViewArray,
         targets: &Layer,
-        whole: Whole,
-        globe: Option<Globe>,
+        whole: AreaDenominator,
+        ellipsoid: Option<Ellipsoid>,
         resources: Resources<'_>,
     ) -> Result<Self> {
         check_polygons(sources)?;
@@ -51,11 +51,11 @@ impl ArealWeights {
         let chunks = chunks(sources);
         let next = AtomicUsize::new(0);
         let on_one_thread = |_: &()| -> Result<Vec<Overlap>> {
-            let mut cutter = targets.cutter();
+            let mut overlayer = targets.overlayer();
             let mut overlaps = Vec::new();
             while let Some(rows) = chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
                 let chunk = sources.slice(rows.start, rows.len());
-                let found = overlaps_of(&chunk, rows.start, &mut cutter, whole, globe)?;
+                let found = overlaps_of(&chunk, rows.start, &mut overlayer, whole, ellipsoid)?;
                 (resources.claim)(size_of_val(&found[..]))?;
                 overlaps.extend(found);
             }
@@ -96,18 +96,18 @@ impl ArealWeights {
 fn overlaps_of(
     sources: &BinaryViewArray,
     first_row: usize,
-    cutter: &mut Cutter<'_>,
-    whole: Whole,
-    globe: Option<Globe>,
+    overlayer: &mut Overlayer<'_>,
+    whole: AreaDenominator,
+    ellipsoid: Option<Ellipsoid>,
 ) -> Result<Vec<Overlap>> {
     let mut overlaps: Vec<Overlap> = Vec::new();
-    cutter.for_each(sources, |row, source, targets| {
+    overlayer.for_each(sources, |row, source, targets| {
         let start = overlaps.len();
         for target in targets {
             let area = match source.relation(&target.shape)? {
                 Relation::Touching => continue,
                 relation => {
-                    size::area(source.intersection(&target.shape, relation)?.view()?, globe)?
+                    size::area(source.intersection(&target.shape, relation)?.view()?, ellipsoid)?
                 }
             };
             if area > 0.0 {
@@ -117,8 +117,10 @@ fn overlaps_of(
             }
         }
         let whole_area = match whole {
-            Whole::SharedArea => ordered_sum(overlaps[start..].iter().map(|overlap| overlap.area)),
-            Whole::OwnArea => size::area(source.geometry(), globe)?,
+            AreaDenominator::SharedArea => {
+                ordered_sum(overlaps[start..].iter().map(|overlap| overlap.area))
+            }
+            AreaDenominator::OwnArea => size::area(source.geometry(), ellipsoid)?,
         };
         for overlap in &mut overlaps[start..] {
             overlap.share = overlap.area / whole_area;

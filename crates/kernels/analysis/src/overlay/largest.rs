@@ -4,24 +4,24 @@ use std::cmp::Ordering;
 
 use arrow_array::{Array, BinaryViewArray};
 use craton_geometry::Result;
-use craton_geometry::geodesy::Globe;
+use craton_geometry::geodesy::Ellipsoid;
 
 use super::layer::Neighbour;
 use super::shape::{Relation, Shape};
-use super::{Cutter, size};
+use super::{Overlayer, size};
 
 /// Sizes that differ by less than this share are equal, since rounding could put either first.
 const TIE: f64 = 1e-9;
 
-impl Cutter<'_> {
+impl Overlayer<'_> {
     /// For each [`valid`](super::valid) geometry, the row with which it shares most: by area, then by
     /// length, then by number of points. Of equals, the least by `order` is chosen.
     ///
-    /// With a `globe`, coordinates are longitude and latitude, and sizes are measured on it.
+    /// With a `ellipsoid`, coordinates are longitude and latitude, and sizes are measured on it.
     pub fn largest_overlaps(
         &mut self,
         wkb: &BinaryViewArray,
-        globe: Option<Globe>,
+        ellipsoid: Option<Ellipsoid>,
         order: impl Fn(u32, u32) -> Ordering,
     ) -> Result<Vec<Option<u32>>> {
         let mut chosen = vec![None; wkb.len()];
@@ -29,7 +29,9 @@ impl Cutter<'_> {
             chosen[row as usize] = match neighbours {
                 [] => None,
                 [only] => Some(only.row),
-                _ => largest(shape, neighbours, globe)?.into_iter().min_by(|a, b| order(*a, *b)),
+                _ => {
+                    largest(shape, neighbours, ellipsoid)?.into_iter().min_by(|a, b| order(*a, *b))
+                }
             };
             Ok(())
         })?;
@@ -41,7 +43,7 @@ impl Cutter<'_> {
 fn largest(
     shape: &Shape<'_>,
     neighbours: &[Neighbour<'_>],
-    globe: Option<Globe>,
+    ellipsoid: Option<Ellipsoid>,
 ) -> Result<Vec<u32>> {
     let mut related = Vec::with_capacity(neighbours.len());
     for neighbour in neighbours {
@@ -61,8 +63,8 @@ fn largest(
         let piece = shape.intersection(&neighbour.shape, relation)?;
         let piece = piece.view()?;
         let size = match piece.dimension() {
-            2 => size::area(piece, globe)?,
-            1 => size::length(piece, globe)?,
+            2 => size::area(piece, ellipsoid)?,
+            1 => size::length(piece, ellipsoid)?,
             _ => piece.coord_count() as f64,
         };
         sizes.push((neighbour.row, piece.dimension(), size));

@@ -80,9 +80,9 @@ impl Layer {
     }
 
     /// A means for one thread to cut other geometries by it.
-    pub fn cutter(&self) -> Cutter<'_> {
+    pub fn overlayer(&self) -> Overlayer<'_> {
         let matcher = Matcher::new(Arc::clone(&self.0), Predicate::Intersects, TUNING);
-        Cutter { layer: self, matcher, shapes: HashMap::default(), added: 0 }
+        Overlayer { layer: self, matcher, shapes: HashMap::default(), added: 0 }
     }
 }
 
@@ -95,7 +95,7 @@ pub(super) struct Neighbour<'a> {
 /// One thread's means of overlaying geometries with a [`Layer`].
 ///
 /// It keeps the shapes of the layer's rows, so a large polygon is prepared once and not for each pair.
-pub struct Cutter<'a> {
+pub struct Overlayer<'a> {
     layer: &'a Layer,
     matcher: Matcher,
     shapes: HashMap<u32, Rc<Shape<'a>>>,
@@ -103,7 +103,7 @@ pub struct Cutter<'a> {
     added: usize,
 }
 
-impl<'a> Cutter<'a> {
+impl<'a> Overlayer<'a> {
     /// Visits each row of `wkb` that is neither NULL nor empty, with the layer's rows that it intersects.
     pub(super) fn for_each(
         &mut self,

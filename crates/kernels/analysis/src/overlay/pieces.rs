@@ -5,11 +5,11 @@ use arrow_array::builder::BinaryViewBuilder;
 use craton_geometry::{Geometry, Kind, Result, Wkb, extract};
 
 use super::shape::{Relation, Shape};
-use super::{Cutter, Layer, cover};
+use super::{Layer, Overlayer, cover};
 
 /// Which of points, lines and polygons are kept among the pieces.
 #[derive(Debug, Clone, Copy)]
-pub enum Keep {
+pub enum KeptDimensions {
     /// All of them.
     All,
     /// Those of the dimension of the geometry that was cut. A geometry collection keeps all.
@@ -18,7 +18,7 @@ pub enum Keep {
     Dimensions([bool; 3]),
 }
 
-impl Keep {
+impl KeptDimensions {
     /// The dimensions that any geometry of `layer` has, or all if it has no geometry.
     pub fn dimensions_of(layer: &Layer) -> Result<Self> {
         let mut found = [false; 3];
@@ -43,13 +43,13 @@ impl Keep {
 
 /// Which pieces an overlay makes of each geometry.
 #[derive(Debug, Clone, Copy)]
-pub struct Cuts {
+pub struct PieceKinds {
     /// What it shares with each row of the layer.
     pub intersections: bool,
     /// What is left of it outside all of them.
     pub remainder: bool,
     /// The dimensions to keep.
-    pub keep: Keep,
+    pub keep: KeptDimensions,
 }
 
 /// Geometries that are not empty, each with the rows that it comes from.
@@ -88,9 +88,9 @@ impl Pieces {
     }
 }
 
-impl Cutter<'_> {
+impl Overlayer<'_> {
     /// The pieces of [`valid`](super::valid) geometries that `cuts` asks for.
-    pub fn overlay(&mut self, wkb: &BinaryViewArray, cuts: Cuts) -> Result<Pieces> {
+    pub fn overlay(&mut self, wkb: &BinaryViewArray, cuts: PieceKinds) -> Result<Pieces> {
         let mut pieces = Pieces::default();
         self.for_each(wkb, |row, shape, neighbours| {
             let kept = cuts.keep.for_pieces_of(shape.geometry());
@@ -122,7 +122,7 @@ impl Cutter<'_> {
     }
 
     /// The part of each [`valid`](super::valid) geometry that lies in any row of the layer.
-    pub fn clip(&mut self, wkb: &BinaryViewArray, keep: Keep) -> Result<Pieces> {
+    pub fn clip(&mut self, wkb: &BinaryViewArray, keep: KeptDimensions) -> Result<Pieces> {
         let mut pieces = Pieces::default();
         self.for_each(wkb, |row, shape, neighbours| {
             let kept = keep.for_pieces_of(shape.geometry());

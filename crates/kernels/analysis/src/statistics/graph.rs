@@ -8,7 +8,8 @@ use arrow_array::{BinaryViewArray, Float64Array};
 use craton_geometry::geodesy::Surface;
 use craton_geometry::{Bounded, Geometry, Predicate, Result, topology};
 use craton_index::{
-    DistanceIndex, DistanceMatcher, Matcher, Metric, Neighbour, Pairs, Places, Probes, parallel,
+    DistanceIndex, DistanceMatcher, DistanceProbes, Matcher, Metric, Neighbour, Pairs, Probes,
+    parallel,
 };
 
 use super::Sites;
@@ -89,7 +90,7 @@ impl Graph {
                     others[list].sort_unstable();
                 }
             };
-            let places = Places::from(points.probes(block.clone()));
+            let places = DistanceProbes::from(points.probes(block.clone()));
             let probes: Vec<usize> = (0..block.len()).collect();
             let mut matcher = DistanceMatcher::new(Arc::clone(&index), TUNING.memory_limit);
             matcher.find_nearest(&places, &probes, k + 1, is_measured, record)?;
@@ -108,7 +109,7 @@ impl Graph {
             DistanceIndex::within(resources.index(&wkb)?, wkb, points.metric.clone(), None)?;
         let index = Arc::new(index);
         Self::of_blocks(sites, resources, |block| {
-            let places = Places::from(points.probes(block.clone()));
+            let places = DistanceProbes::from(points.probes(block.clone()));
             let radii = vec![distance; block.len()];
             let mut matcher = DistanceMatcher::new(Arc::clone(&index), TUNING.memory_limit);
             let search =
@@ -218,7 +219,7 @@ impl Points {
             if let Some(projection) = &surface.projection {
                 projection.unproject(&mut centroids)?;
             }
-            metric = Metric::Ground(Surface::of_geography(surface.globe));
+            metric = Metric::Geodetic(Surface::of_geography(surface.ellipsoid));
         }
         let axis =
             |axis: usize| Float64Array::from_iter_values(centroids.iter().map(|at| at[axis]));

@@ -9,7 +9,7 @@ use std::f64::consts::PI;
 use super::arc::{self, NO_BOX, unit_vector};
 use super::map::{collection, combine, repaired_overlay, union, world};
 use super::ring::{edges, encloses_left, is_pole};
-use super::{Course, Globe, on_map};
+use super::{EdgeModel, Ellipsoid, on_map};
 use crate::buffer::{MAX_QUAD_SEGS, Style, buffer};
 use crate::overlay::Overlay;
 use crate::{
@@ -22,18 +22,18 @@ const SMALL: f64 = 0.078;
 /// One distance and style on one globe.
 #[derive(Clone, Copy)]
 struct Buffering {
-    globe: Globe,
+    ellipsoid: Ellipsoid,
     distance: f64,
     style: Style,
 }
 
-impl Globe {
+impl Ellipsoid {
     /// What lies within `distance` of `geometry`, as polygons of the globe without Z or M. A negative
     /// distance shrinks polygons. [`on_map`] makes the result fit for work in the plane.
     pub fn buffer(
         self,
         geometry: Geometry<'_>,
-        course: Course<'_>,
+        edge_model: EdgeModel<'_>,
         distance: f64,
         style: Style,
     ) -> Result<Wkb> {
@@ -41,8 +41,8 @@ impl Globe {
         // Chords stay under about 160 km, or the rim of a huge buffer would be far off.
         let quad_segs = (64.0 * distance.abs() / self.equatorial_radius).min(256.0) as i64;
         let style = style.with_quad_segs(quad_segs.clamp(style.quad_segs(), MAX_QUAD_SEGS))?;
-        let buffering = Buffering { globe: self, distance, style };
-        let traced = course.trace(geometry, Self::buffer_tolerance(distance))?;
+        let buffering = Buffering { ellipsoid: self, distance, style };
+        let traced = edge_model.densify(geometry, Self::buffer_tolerance(distance))?;
         let traced = traced.view()?;
         // Where a polygon was cut to fit the map, the cut is not an edge to shrink away from.
         let is_cut =
@@ -78,39 +78,40 @@ fn middle(geometry: Geometry<'_>) -> Option<(Xy, f64)> {
 impl Buffering {
     /// Whether the distance reaches every point of the globe from every other.
     fn reaches_everywhere(self) -> bool {
-        let Globe { equatorial_radius, flattening } = self.globe;
+        let Ellipsoid { equatorial_radius, flattening } = self.ellipsoid;
         self.distance.abs() >= PI * equatorial_radius * (1.0 - 0.499 * flattening)
     }
 
     /// The radians that a piece may span from its middle. The projection grows worse towards the
     /// antipode, so the nearer the buffer comes to it, the smaller the piece.
     fn piece_radius(self) -> f64 {
-        let Globe { equatorial_radius, flattening } = self.globe;
+        let Ellipsoid { equatorial_radius, flattening } = self.ellipsoid;
         let to_antipode = PI * (1.0 - flattening) - self.distance.abs() / equatorial_radius;
         if self.reaches_everywhere() { SMALL } else { SMALL.min(to_antipode / 20.0) }
     }
 
     /// The buffer of a geometry that lies near `center`.
     fn about(self, center: Xy, geometry: Geometry<'_>) -> Result<Wkb> {
-        let Self { globe, distance, style } = self;
+        let Self { ellipsoid, distance, style } = self;
         if distance > 0.0 && self.reaches_everywhere() {
             return Ok(world());
         }
         let projected = edit::map(geometry, |at| {
-            let (distance, azimuth) = globe.distance_and_azimuth(center, at.position());
+            let (distance, azimuth) = ellipsoid.distance_and_azimuth(center, at.position());
             Coord::xy(distance * azimuth.sin(), distance * azimuth.cos())
         });
         let unproject = |positions: &mut [Xy]| {
             for at in positions {
-                *at = globe.project(center, measure::distance([0.0; 2], *at), at[0].atan2(at[1]));
+                *at =
+                    ellipsoid.project(center, measure::distance([0.0; 2], *at), at[0].atan2(at[1]));
             }
             Ok(())
         };
         let planar = buffer(projected.view()?, distance, style)?;
-        let tolerance = Globe::buffer_tolerance(distance);
-        let result = Course::Projected(&unproject).trace(planar.view()?, tolerance)?;
+        let tolerance = Ellipsoid::buffer_tolerance(distance);
+        let result = EdgeModel::Projected(&unproject).densify(planar.view()?, tolerance)?;
         // A huge buffer is one polygon, whose shell may enclose the side that it does not mean.
-        if distance > globe.equatorial_radius
+        if distance > ellipsoid.equatorial_radius
             && let Some(drawn) = planar.view()?.rings().and_then(|mut rings| rings.next())
             && let Some(shell) = result.view()?.rings().and_then(|mut rings| rings.next())
             && encloses_left(shell) != (measure::signed_area(drawn) > 0.0)
@@ -142,8 +143,8 @@ impl Buffering {
             _ => (Overlay::Union, geometry.into()),
         };
         // No edge that is traced to this tolerance is longer than the radius.
-        let rim = Course::Arc
-            .trace(rim.view()?, Globe::SPHERE.equatorial_radius * radius.powi(2) / 4.0)?;
+        let rim = EdgeModel::Arc
+            .densify(rim.view()?, Ellipsoid::SPHERE.equatorial_radius * radius.powi(2) / 4.0)?;
         let growing = Self { distance: self.distance.abs(), ..self };
         let mut strokes = Vec::new();
         for piece in pieces(rim.view()?, radius) {

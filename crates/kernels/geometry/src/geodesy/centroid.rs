@@ -1,8 +1,8 @@
 //! The centre of mass on the sphere.
 
-use super::Globe;
+use super::Ellipsoid;
 use super::arc::{self, Arc, Vector, add_scaled, unit_vector};
-use super::outline::{check_edges, for_each_arc, for_each_arc_of};
+use super::arc_index::{check_edges, for_each_arc, for_each_arc_of};
 use super::ring::encloses_left;
 use crate::{Geometry, GeometryError, Result, Xy};
 
@@ -23,7 +23,7 @@ pub fn centroid(geometry: Geometry<'_>) -> Result<Option<Xy>> {
         length += edge.angle();
         of_lines = add_scaled(of_lines, arc::chord(edge.0, edge.1), edge.at(0.5));
     });
-    let area = Globe::SPHERE.area(geometry)? / Globe::SPHERE.equatorial_radius.powi(2);
+    let area = Ellipsoid::SPHERE.area(geometry)? / Ellipsoid::SPHERE.equatorial_radius.powi(2);
     let (moment, summed) = if area > 10.0 * NOISE * length {
         (moment_of_polygons(geometry), length)
     } else if length > 0.0 {

@@ -18,7 +18,7 @@ pub(super) fn world() -> Wkb {
 
 /// The polygons of `geometry`, cut at the antimeridian and carried up to any pole that they hold.
 ///
-/// Vertices are joined as they are, so edges should be short: see [`Course::trace`](super::Course::trace).
+/// Vertices are joined as they are, so edges should be short: see [`EdgeModel::densify`](super::EdgeModel::densify).
 pub fn on_map(geometry: Geometry<'_>) -> Result<Wkb> {
     let polygons = geometry.parts().into_iter().filter(|part| part.kind() == Kind::Polygon);
     let mapped = polygons.map(polygon_on_map).collect::<Result<Vec<_>>>()?;

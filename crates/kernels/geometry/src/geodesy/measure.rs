@@ -4,12 +4,12 @@ use std::f64::consts::{PI, TAU};
 
 use geographiclib_rs::capability;
 
-use super::outline::check_edges;
+use super::arc_index::check_edges;
 use super::ring::{area_to_equator, circles_pole, edges, turning_pole};
-use super::{Course, Globe, check};
+use super::{EdgeModel, Ellipsoid, check};
 use crate::{Coord, Coords, Geometry, Kind, Result, Wkb, edit, limit};
 
-impl Globe {
+impl Ellipsoid {
     /// The length of the lines, or of the rings of the polygons, as `kind` says. Heights count if
     /// `with_z`.
     pub fn length_of(self, geometry: Geometry<'_>, kind: Kind, with_z: bool) -> Result<f64> {
@@ -72,7 +72,7 @@ impl Globe {
                 let pieces = pieces.next_power_of_two();
                 out.extend((1..pieces).map(|piece| {
                     let fraction = piece as f64 / pieces as f64;
-                    let [x, y] = Course::Arc.between(from, to, fraction);
+                    let [x, y] = EdgeModel::Arc.between(from, to, fraction);
                     Coord { x, y, ..start.toward(end, fraction) }
                 }));
                 out.push(end);

@@ -1,7 +1,7 @@
 //! Measures on the sphere and the spheroid.
 //!
 //! Positions are longitude and latitude in degrees, and lengths are metres. An edge is the shorter
-//! way between its ends, unless a [`Surface`] or a [`Course`] says that it is straight.
+//! way between its ends, unless a [`Surface`] or a [`EdgeModel`] says that it is straight.
 //!
 //! Lengths and areas follow the globe's own geodesics. Which side of an edge a
 //! point lies on, and which of its points is nearest, are decided on the sphere, as in PostGIS.
@@ -10,14 +10,14 @@
 //! hemisphere. A ring that goes right round a pole encloses the smaller side.
 
 mod arc;
+mod arc_index;
 mod buffer;
 mod centroid;
-mod course;
+mod edge_model;
 mod edge_tree;
-mod globe;
+mod ellipsoid;
 mod map;
 mod measure;
-mod outline;
 mod ring;
 mod short;
 mod straight;
@@ -26,12 +26,12 @@ mod surface;
 mod tests;
 
 pub use arc::{Box3, unit_vector};
+use arc_index::ArcIndex;
 pub use centroid::centroid;
-pub use course::Course;
-pub use globe::Globe;
+pub use edge_model::EdgeModel;
+pub use ellipsoid::Ellipsoid;
 pub use map::on_map;
-use outline::Outline;
-pub use surface::{Placed, Projection, Surface};
+pub use surface::{Projection, Surface, SurfaceOperand};
 
 use crate::{Geometry, GeometryError, Result, Xy};
 

@@ -3,10 +3,10 @@
 //! Nearly every edge of real data is short. These agree with Karney's general method to within that
 //! method's own error, 15 nanometres and 0.1 square metres, and are about ten times as fast.
 
-use super::{Globe, wrap_longitude};
+use super::{Ellipsoid, wrap_longitude};
 use crate::Xy;
 
-impl Globe {
+impl Ellipsoid {
     /// The length, if it is under about 30 km. It is that of the chord, lengthened as for an arc that
     /// bends as much as the surface does between its ends.
     #[inline]
@@ -89,21 +89,21 @@ mod tests {
     fn agrees_with_the_general_method() {
         let mut random = StdRng::seed_from_u64(1);
         let mut compared = [0; 2];
-        let geodesic = Globe::WGS84.geodesic();
+        let geodesic = Ellipsoid::WGS84.geodesic();
         for _ in 0..20_000 {
             let a = [random.random_range(-180.0..180.0), random.random_range(-89.5..89.5)];
             let reach = [1e-7, 1e-3, 0.1, 0.4][random.random_range(0..4)];
             let b = a.map(|start| start + random.random_range(-reach..reach));
-            if let Some(found) = Globe::WGS84.short_distance(a, b) {
+            if let Some(found) = Ellipsoid::WGS84.short_distance(a, b) {
                 let expected: f64 = geodesic.inverse(a[1], a[0], b[1], b[0]);
                 assert!(
                     (found - expected).abs() < 1.5e-8,
                     "{a:?} {b:?}: {found} is not {expected}"
                 );
-                assert_eq!(Globe::WGS84.short_distance(b, a), Some(found));
+                assert_eq!(Ellipsoid::WGS84.short_distance(b, a), Some(found));
                 compared[0] += 1;
             }
-            if let Some(found) = Globe::WGS84.short_area_to_equator(a, b) {
+            if let Some(found) = Ellipsoid::WGS84.short_area_to_equator(a, b) {
                 let expected = geodesic._gen_inverse(a[1], a[0], b[1], b[0], capability::AREA).9;
                 assert!((found - expected).abs() < 0.1, "{a:?} {b:?}: {found} is not {expected}");
                 compared[1] += 1;

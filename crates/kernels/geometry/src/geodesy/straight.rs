@@ -10,7 +10,7 @@
 
 use super::arc::{self, Box3, ROUNDING, Vector, add_scaled, chord, cross, dot};
 use super::edge_tree::EdgeTree;
-use super::{Globe, Projection};
+use super::{Ellipsoid, Projection};
 use crate::{Geometry, Result, Xy, limit, measure};
 
 /// Distances are found to within this many metres, and less than this is no distance at all.
@@ -21,7 +21,7 @@ const RELATIVE_PRECISION: f64 = 1e-7;
 /// The way from a geometry's own coordinates to the surface of a globe in space.
 #[derive(Clone, Copy)]
 pub(super) struct Chart<'a> {
-    pub globe: Globe,
+    pub ellipsoid: Ellipsoid,
     /// It is `None` where the coordinates are longitude and latitude.
     pub projection: Option<&'a dyn Projection>,
 }
@@ -90,7 +90,7 @@ impl Chart<'_> {
         let mut own_paths = own_paths.into_iter();
         let mut outcome = Ok(());
         lon_lat.for_each_sequence(|path| {
-            let in_space = path.positions().map(|position| self.globe.in_space(position));
+            let in_space = path.positions().map(|position| self.ellipsoid.in_space(position));
             let mut vertices = own_paths.next().unwrap_or(path).positions().zip(in_space);
             let Some(mut start) = vertices.next() else { return };
             if path.len() == 1 {
@@ -119,7 +119,7 @@ impl Chart<'_> {
     }
 
     fn piece(self, start: (Xy, Vector), end: (Xy, Vector)) -> Piece {
-        let radius = self.globe.least_radius();
+        let radius = self.ellipsoid.least_radius();
         // A curve keeps within an eighth of its greatest second derivative of its chord.
         let bend = if self.projection.is_none() {
             let [east, north] = [0, 1].map(|axis| (end.0[axis] - start.0[axis]).abs().to_radians());
@@ -131,7 +131,7 @@ impl Chart<'_> {
             let [from, to] = [start.1, end.1].map(|[x, y, _]| (x * x + y * y).sqrt() / radius);
             4.0 * angle * (angle + share(angle, from.min(to).max(angle)))
         };
-        let stray = self.globe.greatest_radius() * (bend / 8.0 + ROUNDING);
+        let stray = self.ellipsoid.greatest_radius() * (bend / 8.0 + ROUNDING);
         Piece { own: [start.0, end.0], ends: [start.1, end.1], stray }
     }
 
@@ -145,14 +145,14 @@ impl Chart<'_> {
         let own = [0, 1].map(|axis| start.0[axis].midpoint(end.0[axis]));
         let mut lon_lat = [own];
         self.projection.map_or(Ok(()), |projection| projection.unproject(&mut lon_lat))?;
-        let middle = (own, self.globe.in_space(lon_lat[0]));
+        let middle = (own, self.ellipsoid.in_space(lon_lat[0]));
         Ok([self.piece(start, middle), self.piece(middle, end)])
     }
 
     /// The least distance between two sets of edges. If `radius` is finite, the result is only sure
     /// to be on the right side of it.
     pub fn distance(self, a: &EdgeTree<Piece>, b: &EdgeTree<Piece>, radius: f64) -> Result<f64> {
-        let enough = if radius.is_finite() { self.globe.least_chord(radius) } else { 0.0 };
+        let enough = if radius.is_finite() { self.ellipsoid.least_chord(radius) } else { 0.0 };
         let least = radius + 2.0 * tolerance(radius);
         let mut search = Search { chart: self, enough, least, nearest: None };
         let mut outcome = Ok(());
@@ -163,7 +163,9 @@ impl Chart<'_> {
         outcome?;
         Ok(match search.nearest {
             _ if search.is_done() => 0.0,
-            Some([from, to]) => self.globe.distance(self.globe.below(from), self.globe.below(to)),
+            Some([from, to]) => {
+                self.ellipsoid.distance(self.ellipsoid.below(from), self.ellipsoid.below(to))
+            }
             None => f64::INFINITY,
         })
     }

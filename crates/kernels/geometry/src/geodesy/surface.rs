@@ -4,11 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::arc::{self, Box3, NO_BOX, unit_vector};
-use super::course::check_width;
+use super::arc_index::{self, AXES, ArcIndex, is_clear_of_axes};
+use super::edge_model::check_width;
 use super::edge_tree::EdgeTree;
-use super::outline::{self, AXES, Outline, is_clear_of_axes};
 use super::straight::{Chart, Piece};
-use super::{Globe, check};
+use super::{Ellipsoid, check};
 use crate::{
     Bounded, Geometry, Indexes, Kind, Location, Operand, Predicate, Result, Xy, locate, measure,
 };
@@ -29,7 +29,7 @@ pub trait Projection: Send + Sync {
 #[derive(Clone)]
 pub struct Surface {
     /// The ellipsoid that they are measured on.
-    pub globe: Globe,
+    pub ellipsoid: Ellipsoid,
     /// Whether edges are straight in the geometries' own coordinates, and not shortest paths.
     pub has_straight_edges: bool,
     /// It is `None` where the coordinates are longitude and latitude.
@@ -38,23 +38,23 @@ pub struct Surface {
 
 /// A geometry on a [`Surface`], with the indexes that measuring it has built. Keep it to measure
 /// from it again.
-pub struct Placed<'a> {
+pub struct SurfaceOperand<'a> {
     own: Bounded<'a>,
     lon_lat: Geometry<'a>,
     in_plane: Indexes,
-    arcs: Option<Outline<'a>>,
+    arcs: Option<ArcIndex<'a>>,
     straight_edges: Option<EdgeTree<Piece>>,
 }
 
-impl<'a> Placed<'a> {
+impl<'a> SurfaceOperand<'a> {
     /// `lon_lat` is `own` with its vertices in longitude and latitude.
     #[inline]
     pub fn new(own: Bounded<'a>, lon_lat: Geometry<'a>) -> Self {
         Self { own, lon_lat, in_plane: Indexes::default(), arcs: None, straight_edges: None }
     }
 
-    fn arcs(&mut self) -> Result<&Outline<'a>> {
-        let arcs = self.arcs.take().map_or_else(|| Outline::new(self.lon_lat), Ok)?;
+    fn arcs(&mut self) -> Result<&ArcIndex<'a>> {
+        let arcs = self.arcs.take().map_or_else(|| ArcIndex::new(self.lon_lat), Ok)?;
         Ok(self.arcs.insert(arcs))
     }
 
@@ -69,13 +69,13 @@ impl<'a> Placed<'a> {
 }
 
 impl Surface {
-    /// Longitude and latitude on `globe`, joined by shortest paths.
-    pub const fn of_geography(globe: Globe) -> Self {
-        Self { globe, has_straight_edges: false, projection: None }
+    /// Longitude and latitude on `ellipsoid`, joined by shortest paths.
+    pub const fn of_geography(ellipsoid: Ellipsoid) -> Self {
+        Self { ellipsoid, has_straight_edges: false, projection: None }
     }
 
-    fn chart(&self, globe: Globe) -> Chart<'_> {
-        Chart { globe, projection: self.projection.as_deref() }
+    fn chart(&self, ellipsoid: Ellipsoid) -> Chart<'_> {
+        Chart { ellipsoid, projection: self.projection.as_deref() }
     }
 
     fn check(&self, own: &Bounded<'_>, lon_lat: Geometry<'_>) -> Result<()> {
@@ -90,14 +90,14 @@ impl Surface {
     }
 
     /// A box on the unit sphere that covers a geometry's edges and the inside of its polygons.
-    /// The arguments are as for [`Placed::new`].
+    /// The arguments are as for [`SurfaceOperand::new`].
     pub fn bounds(&self, own: &Bounded<'_>, lon_lat: Geometry<'_>) -> Result<Box3> {
         if !self.has_straight_edges {
-            return check(lon_lat).map(|()| outline::bounds(lon_lat));
+            return check(lon_lat).map(|()| arc_index::bounds(lon_lat));
         }
         self.check(own, lon_lat)?;
         let mut bounds = NO_BOX;
-        self.chart(Globe::UNIT).for_each_piece(own.geometry, lon_lat, |piece| {
+        self.chart(Ellipsoid::UNIT).for_each_piece(own.geometry, lon_lat, |piece| {
             bounds = arc::union(&bounds, &piece.bounds());
         })?;
         // A ring that looks small may be the rim of a map of the whole globe.
@@ -126,15 +126,15 @@ impl Surface {
     /// is finite, the result is only sure to be on the right side of it.
     pub fn distance(
         &self,
-        a: &mut Placed<'_>,
-        b: &mut Placed<'_>,
+        a: &mut SurfaceOperand<'_>,
+        b: &mut SurfaceOperand<'_>,
         radius: f64,
     ) -> Result<Option<f64>> {
         if a.lon_lat.kind() == Kind::Point && b.lon_lat.kind() == Kind::Point {
-            return self.globe.distance_between(a.lon_lat, b.lon_lat);
+            return self.ellipsoid.distance_between(a.lon_lat, b.lon_lat);
         }
         if !self.has_straight_edges {
-            return Ok(a.arcs()?.distance(b.arcs()?, self.globe));
+            return Ok(a.arcs()?.distance(b.arcs()?, self.ellipsoid));
         }
         if a.own.bounds.is_empty() || b.own.bounds.is_empty() {
             return Ok(None);
@@ -150,7 +150,7 @@ impl Surface {
         }
         // The search stops within a tolerance, so it is run one way round whichever way it is asked.
         let is_in_order = a.own.geometry.bytes() <= b.own.geometry.bytes();
-        let chart = self.chart(self.globe);
+        let chart = self.chart(self.ellipsoid);
         let edges = a.straight_edges(chart)?.zip(b.straight_edges(chart)?);
         let edges = edges.map(|(a, b)| if is_in_order { (a, b) } else { (b, a) });
         edges.map(|(a, b)| chart.distance(a, b, radius)).transpose()
@@ -182,15 +182,15 @@ impl Surface {
 
 impl PartialEq for Surface {
     fn eq(&self, other: &Self) -> bool {
-        (self.globe, self.has_straight_edges, self.systems())
-            == (other.globe, other.has_straight_edges, other.systems())
+        (self.ellipsoid, self.has_straight_edges, self.systems())
+            == (other.ellipsoid, other.has_straight_edges, other.systems())
     }
 }
 
 /// As `EXPLAIN` shows it.
 impl fmt::Debug for Surface {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let figure = if self.globe.is_sphere() { "sphere" } else { "spheroid" };
+        let figure = if self.ellipsoid.is_sphere() { "sphere" } else { "spheroid" };
         let edges = if self.has_straight_edges { "straight edges" } else { "shortest paths" };
         write!(f, "{figure}, {edges}")
     }

@@ -16,7 +16,7 @@ fn shape(wkt: &str) -> Wkb {
 }
 
 fn distance(a: &str, b: &str) -> Result<Option<f64>> {
-    Globe::SPHERE.distance_between(shape(a).view()?, shape(b).view()?)
+    Ellipsoid::SPHERE.distance_between(shape(a).view()?, shape(b).view()?)
 }
 
 #[track_caller]
@@ -26,9 +26,9 @@ fn assert_near(found: f64, expected: f64, tolerance: f64) {
 
 #[test]
 fn measures_between_positions() {
-    assert_near(Globe::WGS84.distance([0.0, 0.0], [0.0, 90.0]), 10_001_965.729_313, 1e-5);
-    assert_near(Globe::SPHERE.distance([179.5, 0.0], [-179.5, 0.0]), DEGREE, 1e-6);
-    assert_near(Globe::SPHERE.distance([10.0, 20.0], [-170.0, -20.0]), 180.0 * DEGREE, 1e-6);
+    assert_near(Ellipsoid::WGS84.distance([0.0, 0.0], [0.0, 90.0]), 10_001_965.729_313, 1e-5);
+    assert_near(Ellipsoid::SPHERE.distance([179.5, 0.0], [-179.5, 0.0]), DEGREE, 1e-6);
+    assert_near(Ellipsoid::SPHERE.distance([10.0, 20.0], [-170.0, -20.0]), 180.0 * DEGREE, 1e-6);
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn bounds_cover_whatever_a_triangle_holds() {
                 arc::dot(arc::cross(*from, *to), vector) * arc::dot(arc::cross(a, b), c) > 0.0
             });
             assert_eq!(ring::polygon_holds(triangle, point), is_inside, "{corners:?} {point:?}");
-            assert!(!is_inside || arc::gap(&outline::bounds(triangle), &[vector; 2]) == 0.0);
+            assert!(!is_inside || arc::gap(&arc_index::bounds(triangle), &[vector; 2]) == 0.0);
         }
     }
 }
@@ -85,7 +85,7 @@ fn bounds_cover_whatever_a_triangle_holds() {
 #[test]
 fn areas_add_up_to_the_globe() {
     const GLOBE: f64 = 510_065_621_724_088.4;
-    let area = |wkt| Globe::WGS84.area(shape(wkt).view().unwrap()).unwrap() / GLOBE;
+    let area = |wkt| Ellipsoid::WGS84.area(shape(wkt).view().unwrap()).unwrap() / GLOBE;
     assert_near(area("POLYGON((0 0, 90 0, 0 90, 0 0))"), 0.125, 1e-14);
     assert_near(area("POLYGON((0 0, -120 0, 120 0, 0 0))"), 0.5, 1e-14);
     assert_near(area("POLYGON((-180 -90, 180 -90, 180 90, -180 90, -180 -90))"), 1.0, 1e-14);
@@ -104,7 +104,7 @@ fn buffers_hold_what_is_within_their_distance() {
         let center = [[179.9, 10.0], [40.0, 89.5], [-70.0, -88.0], [10.0, 45.0]][case % 4];
         let size = 10_f64.powf(random.random_range(3.0..6.4));
         let corners = [0.0, 2.0, 4.0, 0.0].map(|azimuth| {
-            let [x, y] = Globe::SPHERE.project(center, size, azimuth);
+            let [x, y] = Ellipsoid::SPHERE.project(center, size, azimuth);
             Coord::xy(x, y)
         });
         let input = match case % 3 {
@@ -114,15 +114,17 @@ fn buffers_hold_what_is_within_their_distance() {
         };
         let input = input.view().unwrap();
         let reach = if case % 5 == 0 { random.random_range(8e6..18e6) } else { size / 3.0 };
-        let buffer = Globe::SPHERE.buffer(input, Course::Arc, reach, Style::default()).unwrap();
+        let buffer =
+            Ellipsoid::SPHERE.buffer(input, EdgeModel::Arc, reach, Style::default()).unwrap();
         let (buffer, map) = (buffer.view().unwrap(), on_map(buffer.view().unwrap()).unwrap());
-        assert_eq!(validity::fault(map.view().unwrap()).unwrap(), None, "case {case}");
+        assert_eq!(validity::invalid_reason(map.view().unwrap()).unwrap(), None, "case {case}");
         for _ in 0..40 {
             let away = random.random_range(0.0..2.0 * (size + reach));
-            let position = Globe::SPHERE.project(center, away, random.random_range(0.0..6.3));
+            let position = Ellipsoid::SPHERE.project(center, away, random.random_range(0.0..6.3));
             let point = Wkb::point(Dimensions::Xy, Coord::xy(position[0], position[1]));
-            let from =
-                |to| Globe::SPHERE.distance_between(point.view().unwrap(), to).unwrap().unwrap();
+            let from = |to| {
+                Ellipsoid::SPHERE.distance_between(point.view().unwrap(), to).unwrap().unwrap()
+            };
             let share = from(input) / reach;
             if (share - 1.0).abs() > 0.015 {
                 let is_on_map =

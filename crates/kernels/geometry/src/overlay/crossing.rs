@@ -8,9 +8,9 @@
 use std::ops::ControlFlow;
 
 use super::Overlay;
+use crate::edge_index::{Edge, EdgeIndex, IndexedEdges};
 use crate::locate::Crossings;
 use crate::orientation::{is_clockwise, side};
-use crate::outline::{Edge, Outline, Outlined};
 use crate::segment::{self, Meeting};
 use crate::{
     Bounds, Coord, Coords, Dimensions, Geometry, Kind, Location, Wkb, WkbWriter, Xy, measure,
@@ -22,7 +22,7 @@ const MAX_HOLES_BY_SHELLS: usize = 10_000;
 /// Valid polygons with neither Z nor M, of which not all are empty.
 pub(super) struct Area<'a> {
     geometry: Geometry<'a>,
-    outline: Outline,
+    edge_index: EdgeIndex,
     rings: Vec<Ring<'a>>,
     /// Whether it is known that no two of its rings touch.
     has_rings_apart: bool,
@@ -64,7 +64,7 @@ struct Rule {
 }
 
 impl<'a> Area<'a> {
-    pub fn new(geometry: Geometry<'a>, outline: Outline, has_rings_apart: bool) -> Self {
+    pub fn new(geometry: Geometry<'a>, edge_index: EdgeIndex, has_rings_apart: bool) -> Self {
         let mut rings = Vec::new();
         geometry.for_each_part(&mut |polygon| {
             for (place, coords) in polygon
@@ -82,11 +82,11 @@ impl<'a> Area<'a> {
                 });
             }
         });
-        Self { geometry, outline, rings, has_rings_apart }
+        Self { geometry, edge_index, rings, has_rings_apart }
     }
 
-    fn outlined(&self) -> Outlined<'_> {
-        self.outline.with(self.geometry)
+    fn indexed_edges(&self) -> IndexedEdges<'_> {
+        self.edge_index.with(self.geometry)
     }
 
     fn stop(&self, edge: Edge, along: f64) -> Stop {
@@ -115,8 +115,8 @@ pub(super) fn overlay(operation: Overlay, areas: [&Area<'_>; 2]) -> Option<Wkb> 
         return Some(result);
     }
     // The two halves of a symmetric difference each have two edges that end at every crossing.
-    let outline = Outline::new(view);
-    if outline.with(view).extra_joints()? != 4 * crossings.len() * (rules.len() - 1) {
+    let edge_index = EdgeIndex::new(view);
+    if edge_index.with(view).extra_joints()? != 4 * crossings.len() * (rules.len() - 1) {
         return None;
     }
     // Rounding can turn a sliver over, which would make a hole a shell.
@@ -124,10 +124,10 @@ pub(super) fn overlay(operation: Overlay, areas: [&Area<'_>; 2]) -> Option<Wkb> 
         half.is_empty()
             || write(half)
                 .view()
-                .is_ok_and(|half| Outline::new(half).with(half).has_rings_in_place())
+                .is_ok_and(|half| EdgeIndex::new(half).with(half).has_rings_in_place())
     };
     match &halves[..] {
-        [_] => outline.with(view).has_rings_in_place(),
+        [_] => edge_index.with(view).has_rings_in_place(),
         _ => halves.iter().all(is_in_place),
     }
     .then_some(result)
@@ -156,7 +156,7 @@ fn write(polygons: &[Polygon<'_>]) -> Wkb {
 /// The crossings in their order along the first operand, each linked to its neighbours on both.
 fn find_crossings(areas: [&Area<'_>; 2]) -> Option<Vec<Crossing>> {
     let mut crossings = Vec::new();
-    let walk = areas[0].outlined().visit_near_edges(areas[1].outlined(), |a, b| {
+    let walk = areas[0].indexed_edges().visit_near_edges(areas[1].indexed_edges(), |a, b| {
         match segment::meeting(a.ends, b.ends) {
             None => {}
             Some(Meeting::Touch(_)) => return ControlFlow::Break(()),
@@ -236,7 +236,7 @@ fn trace(areas: [&Area<'_>; 2], crossings: &[Crossing], rule: Rule) -> Vec<Vec<u
         crossings.iter().for_each(|crossing| is_crossed[crossing.stops[operand].ring] = true);
         for (ring, _) in area.rings.iter().zip(is_crossed).filter(|(_, is_crossed)| !is_crossed) {
             let start = ring.coords.xy(0);
-            if (areas[1 - operand].outlined().locate(start) == Location::Interior)
+            if (areas[1 - operand].indexed_edges().locate(start) == Location::Interior)
                 == rule.keeps_inner[operand]
             {
                 let mut path = Path::default();

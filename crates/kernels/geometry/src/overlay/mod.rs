@@ -19,8 +19,8 @@ pub use tile::TileSpace;
 pub use wrap::wrap_x;
 
 use self::crossing::Area;
+use crate::edge_index::EdgeIndex;
 use crate::extract::SIMPLE_KINDS;
-use crate::outline::Outline;
 use crate::topology::{self, from_geos_as};
 use crate::{
     Bounded, Bounds, Dimensions, Geometry, InvalidGeometry, Result, Wkb, limit, tiling, validity,
@@ -61,7 +61,7 @@ impl<'a> Operand<'a> {
 
     /// The valid geometry.
     pub fn to_wkb(&self) -> Result<Wkb> {
-        match validity::fault(self.geometry())? {
+        match validity::invalid_reason(self.geometry())? {
             None => Ok(self.geometry().into()),
             Some(_) => from_geos_as(self.in_geos()?, self.geometry().dimensions()),
         }
@@ -75,10 +75,10 @@ impl<'a> Operand<'a> {
             return Ok(None);
         }
         let area = self.area.get_or_init(|| {
-            let outline = Outline::new(geometry);
-            let is_plain = validity::is_plainly_valid_area(geometry, &outline);
+            let edge_index = EdgeIndex::new(geometry);
+            let is_plain = validity::is_plainly_valid_area(geometry, &edge_index);
             let is_valid = is_plain || validity::is_valid_in_geos(geometry);
-            is_valid.then(|| Box::new(Area::new(geometry, outline, is_plain)))
+            is_valid.then(|| Box::new(Area::new(geometry, edge_index, is_plain)))
         });
         if area.is_none() {
             self.in_geos()?;

@@ -72,7 +72,7 @@ impl TileSpace {
 
 /// Rounding can make any polygon invalid, so these are repaired whatever the policy.
 fn valid_polygons(polygons: Geometry<'_>, window: Option<Bounds>) -> Result<Wkb> {
-    if window.is_none() && validity::fault(polygons)?.is_none() {
+    if window.is_none() && validity::invalid_reason(polygons)?.is_none() {
         return Ok(polygons.into());
     }
     let operand = Operand::new(polygons, InvalidGeometry::Repair)?;

@@ -74,7 +74,7 @@ pub(super) struct Face {
     normal: Xyz,
     /// The axis that it most nearly faces, and the polygon as it is seen along that.
     axis: usize,
-    outline: Wkb,
+    projected: Wkb,
     bounds: Bounds,
     indexes: Indexes,
 }
@@ -97,12 +97,12 @@ impl Face {
         // A power of two keeps the products below in range, and rounds nothing.
         let scale = normal[axis].abs().log2().floor().exp2();
         let normal = normal.map(|component| component / scale);
-        let outline = edit::map(polygon, |coord| {
+        let projected = edit::map(polygon, |coord| {
             let [x, y] = seen_along(axis, xyz(coord));
             Coord { x, y, ..coord }
         });
-        let bounds = Bounded::new(outline.view().ok()?).bounds;
-        Some(Self { corners, origin, normal, axis, outline, bounds, indexes: Indexes::default() })
+        let bounds = Bounded::new(projected.view().ok()?).bounds;
+        Some(Self { corners, origin, normal, axis, projected, bounds, indexes: Indexes::default() })
     }
 
     /// A point of `segment` and the point of the face below it, if the square of their distance is
@@ -129,7 +129,7 @@ impl Face {
     /// Whether a point of its plane lies in it.
     fn holds(&mut self, point: Xyz) -> bool {
         let point = seen_along(self.axis, point);
-        let Ok(geometry) = Geometry::reopen(&self.outline.0) else { return false };
+        let Ok(geometry) = Geometry::reopen(&self.projected.0) else { return false };
         let bounded = Bounded { geometry, bounds: self.bounds, is_finite: true };
         self.bounds.covers(&Bounds::of_point(point))
             && Operand { bounded, indexes: &mut self.indexes }.locate(point) != Location::Exterior

@@ -7,7 +7,7 @@ pub use convert::{apply, finite_to_geos, from_geos, from_geos_as, to_geos};
 use geos::PreparedGeometry;
 pub use geos::{self, Geom};
 
-use crate::outline::Outline;
+use crate::edge_index::EdgeIndex;
 use crate::{Bounded, Geometry, GeometryError, Kind, Location, Predicate, Result, limit, locate};
 
 self_cell::self_cell!(
@@ -61,8 +61,8 @@ pub fn relate(a: Geometry<'_>, b: Geometry<'_>) -> Result<String> {
         .iter()
         .all(|operand| operand.geometry.kind().is_area() && !operand.bounds.is_empty())
     {
-        let outlines = [a, b].map(Outline::new);
-        if let Some(matrix) = outlines[0].with(a).matrix_of_areas(outlines[1].with(b)) {
+        let edge_indexes = [a, b].map(EdgeIndex::new);
+        if let Some(matrix) = edge_indexes[0].with(a).matrix_of_areas(edge_indexes[1].with(b)) {
             return Ok(matrix.to_owned());
         }
     }
@@ -71,8 +71,8 @@ pub fn relate(a: Geometry<'_>, b: Geometry<'_>) -> Result<String> {
         && !second.bounds.is_empty()
     {
         limit::coordinates(a).and(limit::coordinates(b))?;
-        let outlines = [a, b].map(Outline::new);
-        return Ok(outlines[0].with(a).relate(outlines[1].with(b)));
+        let edge_indexes = [a, b].map(EdgeIndex::new);
+        return Ok(edge_indexes[0].with(a).relate(edge_indexes[1].with(b)));
     }
     // Points are located as the predicates locate them, also where a multipolygon's parts overlap.
     let located = |area: &Bounded<'_>, point: &Bounded<'_>, matrices: [&str; 3]| {

@@ -131,7 +131,10 @@ pub fn relate_by_rule(a: Geometry<'_>, b: Geometry<'_>, rule: i64) -> Result<Str
 
 /// Why a geometry is not valid, in words alone, and where. With `allows_inverted_rings`, a ring may touch itself
 /// to form a hole.
-pub fn fault(geometry: Geometry<'_>, allows_inverted_rings: bool) -> Result<Option<(String, Wkb)>> {
+pub fn invalid_reason(
+    geometry: Geometry<'_>,
+    allows_inverted_rings: bool,
+) -> Result<Option<(String, Wkb)>> {
     if !Bounded::new(geometry).is_finite {
         let is_wild = |coord: &Coord| !(coord.x.is_finite() && coord.y.is_finite());
         let place = geometry.coords().into_iter().find(is_wild).unwrap_or(Coord::EMPTY);

@@ -10,7 +10,7 @@ use std::time::Instant;
 use arrow_array::BinaryViewArray;
 use clap::Parser;
 use craton_geometry::{Coord, Dimensions, Predicate, Wkb};
-use craton_gpu::{Gpu, Lane, ResidentIndex, Stages};
+use craton_gpu::{Gpu, ResidentIndex, Stages, SubmissionQueue};
 use craton_index::{GeometryIndex, Matcher, Pairs, Probes, Tuning, parallel};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -61,7 +61,7 @@ fn run(options: &Options) -> Result<()> {
     let batches_per_thread = ((options.millions * 1e6) as usize / threads / BATCH_ROWS).max(1);
     let batches = (0..batches_per_thread.min(MAX_BATCHES)).map(|_| points(rng, BATCH_ROWS));
     let load = Load { batches: batches.collect(), batches_per_thread, threads };
-    let flights = load.points().div_ceil(Lane::CAPACITY).min(256);
+    let flights = load.points().div_ceil(SubmissionQueue::CAPACITY).min(256);
 
     let kind = if gpu.is_software() { " It is software, and says nothing of a card." } else { "" };
     println!("Adapter: {}.{kind}", gpu.description());
@@ -75,10 +75,10 @@ fn run(options: &Options) -> Result<()> {
         let start = Instant::now();
         let resident = Arc::new(ResidentIndex::new(Arc::clone(&gpu), &index, usize::MAX)?);
         let upload = start.elapsed().as_secs_f64();
-        let flight = points(rng, Lane::CAPACITY);
+        let submission = points(rng, SubmissionQueue::CAPACITY);
         let rate_of = |stages| -> Result<f64> {
-            let took = resident.time(&flight, stages, flights)?;
-            Ok((flights * Lane::CAPACITY) as f64 / took.as_secs_f64() / 1e6)
+            let took = resident.time(&submission, stages, flights)?;
+            Ok((flights * SubmissionQueue::CAPACITY) as f64 / took.as_secs_f64() / 1e6)
         };
         let kernel = rate_of(Stages::Kernel)?;
         let ceiling = rate_of(Stages::Transfers)?;
@@ -132,21 +132,21 @@ impl Load {
         let mut matcher = Matcher::new(Arc::clone(index), Predicate::Contains, tuning);
         let mut tally = Tally::default();
         let mut pairs = Pairs::default();
-        let mut lane = resident.cloned().map(Lane::new);
+        let mut queue = resident.cloned().map(SubmissionQueue::new);
         let mut ahead = self.batches.iter().cycle().take(self.batches_per_thread);
         for batch in ahead.clone() {
-            let mut verdicts = lane.as_mut().and_then(Lane::pop);
-            while let (Some(lane), None) = (&mut lane, &verdicts) {
+            let mut results = queue.as_mut().and_then(SubmissionQueue::pop);
+            while let (Some(queue), None) = (&mut queue, &results) {
                 match ahead.next() {
-                    Some(batch) => lane.push(batch)?,
-                    None => lane.finish()?,
+                    Some(batch) => queue.push(batch)?,
+                    None => queue.finish()?,
                 }
-                verdicts = lane.pop();
+                results = queue.pop();
             }
             let mut row = 0;
             while row < batch.len() {
-                row = match &verdicts {
-                    Some(verdicts) => verdicts.find_pairs(&mut matcher, batch, row, &mut pairs)?,
+                row = match &results {
+                    Some(results) => results.find_pairs(&mut matcher, batch, row, &mut pairs)?,
                     None => matcher.find_pairs(batch, row, &mut pairs)?,
                 };
             }
@@ -154,7 +154,7 @@ impl Load {
             let checksum: u64 = pairs.indexed.iter().zip(&pairs.probing).map(hash).sum();
             tally.answer =
                 (tally.answer.0 + pairs.len() as u64, tally.answer.1.wrapping_add(checksum));
-            tally.doubtful += verdicts.map_or(0, |verdicts| verdicts.doubtful_rows() as u64);
+            tally.doubtful += results.map_or(0, |results| results.doubtful_rows() as u64);
             pairs.clear();
         }
         Ok(tally)

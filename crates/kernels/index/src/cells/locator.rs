@@ -11,7 +11,7 @@ use super::piece::Leaf;
 use super::refine::Tables;
 use super::scan::{Hit, Inputs, Scan};
 use super::top::{self, CHUNK, Chunk, Mask, for_each_point};
-use crate::pairs::Work;
+use crate::pairs::MatchCounts;
 use crate::prefetch::prefetch;
 
 /// Points of a chunk, each with the number of a slot, grid, leaf or row.
@@ -186,10 +186,10 @@ pub(crate) struct Located<'a> {
 
 impl Located<'_> {
     /// Each pair counts as a candidate, and so does each stretch of ring that had to be read.
-    pub fn work(&self) -> Work {
+    pub fn work(&self) -> MatchCounts {
         let at_top: u32 = self.at_top.iter().map(|word| word.count_ones()).sum();
         let pairs = at_top as usize + self.inside.len() + self.scanned.len();
-        Work { candidates: pairs + self.exact_tests, exact_tests: self.exact_tests }
+        MatchCounts { candidates: pairs + self.exact_tests, exact_tests: self.exact_tests }
     }
 
     /// Appends each pair's row and point. The chunk's points are numbered from `first`.

@@ -11,9 +11,9 @@ use multiversion::multiversion;
 pub use shortlist::Neighbour;
 pub(crate) use shortlist::Shortlist;
 
-use crate::box_tree::{BoxTree, Corners, Found, Search, Window};
-use crate::metric::{NOWHERE, leading};
-use crate::ruler::Ruler;
+use crate::metric::{EMPTY_ENVELOPE, leading};
+use crate::pair_distance::PairDistance;
+use crate::rtree::{Envelope, Hit, PackedRTree, QueryBox, SearchBuffers};
 
 /// Points are searched together for up to this many neighbours.
 const MAX_K_TOGETHER: usize = 512;
@@ -21,17 +21,17 @@ const MAX_K_TOGETHER: usize = 512;
 /// The rows that may be among one probe's nearest.
 enum Candidates<'a, const D: usize> {
     /// All of them, the nearest boxes roughly first.
-    Listed(&'a [Found]),
+    Listed(&'a [Hit]),
     /// Those of a tree, from a box.
-    Walk(&'a BoxTree<D>, Corners<D>),
+    Walk(&'a PackedRTree<D>, Envelope<D>),
 }
 
 impl<const D: usize> Candidates<'_, D> {
-    /// As [`BoxTree::nearest`].
+    /// As [`PackedRTree::nearest`].
     #[inline(always)]
     fn offer_to(self, mut visit: impl FnMut(u32, f64) -> f64) {
         match self {
-            Self::Walk(tree, corners) => tree.nearest(&corners, visit),
+            Self::Walk(tree, envelope) => tree.nearest(&envelope, visit),
             Self::Listed(listed) => {
                 let mut limit = f64::INFINITY;
                 for found in listed {
@@ -47,7 +47,7 @@ impl<const D: usize> Candidates<'_, D> {
 /// One thread's buffers, and its memory of how searching together has gone.
 #[derive(Default)]
 pub(crate) struct NearestSearch {
-    search: Search,
+    search: SearchBuffers,
     /// The chunks in a row for which it has failed, and those that are left before the next try.
     failures: u32,
     pause: u32,
@@ -57,51 +57,51 @@ impl NearestSearch {
     /// Passes the nearest rows of each of `probes` to `found`.
     pub fn find<const D: usize>(
         &mut self,
-        tree: &BoxTree<D>,
+        tree: &PackedRTree<D>,
         probes: &[usize],
-        ruler: &mut Ruler<'_>,
+        pair_distance: &mut PairDistance<'_>,
         shortlist: &mut Shortlist<'_>,
         found: &mut impl FnMut(usize, &[Neighbour]),
     ) -> Result<()> {
-        let mut windows = Vec::with_capacity(probes.len());
+        let mut queries = Vec::with_capacity(probes.len());
         for &probe in probes {
-            let (corners, is_point) = ruler.corners(probe)?;
-            let squared_reach = if is_point { f64::INFINITY } else { -1.0 };
-            windows.push(Window { corners: leading(corners), squared_reach });
+            let (envelope, is_point) = pair_distance.envelope(probe)?;
+            let squared_radius = if is_point { f64::INFINITY } else { -1.0 };
+            queries.push(QueryBox { envelope: leading(envelope), squared_radius });
         }
-        let is_listed = self.search_together(tree, &mut windows, shortlist);
-        let mut rest = if is_listed { self.search.found() } else { &mut [] };
-        for ((place, &probe), window) in (0..).zip(probes).zip(windows) {
-            let point = (window.squared_reach >= 0.0).then_some(window.corners[0]);
-            let candidates = if shortlist.k == 0 || window.corners[0][0] == NOWHERE[0][0] {
+        let is_listed = self.search_together(tree, &mut queries, shortlist);
+        let mut rest = if is_listed { self.search.hits() } else { &mut [] };
+        for ((place, &probe), query) in (0..).zip(probes).zip(queries) {
+            let point = (query.squared_radius >= 0.0).then_some(query.envelope[0]);
+            let candidates = if shortlist.k == 0 || query.envelope[0][0] == EMPTY_ENVELOPE[0][0] {
                 continue;
             } else if is_listed && point.is_some() {
-                let count = rest.iter().take_while(|found| found.window == place).count();
+                let count = rest.iter().take_while(|found| found.query == place).count();
                 let own;
                 (own, rest) = rest.split_at_mut(count);
                 sort_nearest(own, shortlist.k);
                 Candidates::Listed(own)
             } else {
-                Candidates::Walk(tree, window.corners)
+                Candidates::Walk(tree, query.envelope)
             };
-            found(probe, shortlist.fill(candidates, ruler, probe, point)?);
+            found(probe, shortlist.fill(candidates, pair_distance, probe, point)?);
         }
         Ok(())
     }
 
     fn search_together<const D: usize>(
         &mut self,
-        tree: &BoxTree<D>,
-        windows: &mut [Window<D>],
+        tree: &PackedRTree<D>,
+        queries: &mut [QueryBox<D>],
         Shortlist { index, k, .. }: &Shortlist<'_>,
     ) -> bool {
         if self.pause > 0 || *k > MAX_K_TOGETHER {
             self.pause = self.pause.saturating_sub(1);
             return false;
         }
-        let widen = |squared_span| index.metric.squared_reach_beyond(squared_span);
-        let limit = windows.len() * (64 + 8 * k);
-        let is_whole = tree.search_nearest(windows, (*k, &widen), limit, &mut self.search);
+        let widen = |squared_span| index.metric.squared_search_radius_beyond(squared_span);
+        let limit = queries.len() * (64 + 8 * k);
+        let is_whole = tree.search_nearest(queries, (*k, &widen), limit, &mut self.search);
         self.failures = if is_whole { 0 } else { (self.failures + 1).min(6) };
         self.pause = (1 << self.failures) - 1;
         is_whole
@@ -110,8 +110,8 @@ impl NearestSearch {
 
 /// Puts at least the `k` nearest boxes first, and roughly in order.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512bw+avx512dq", "x86_64+avx2"))]
-fn sort_nearest(listed: &mut [Found], k: usize) {
-    let gap = |found: &Found| found.squared_gap.to_bits();
+fn sort_nearest(listed: &mut [Hit], k: usize) {
+    let gap = |found: &Hit| found.squared_gap.to_bits();
     match listed.len() {
         0..=16 => sort_by_counting::<16>(listed),
         17..=32 => sort_by_counting::<32>(listed),
@@ -124,9 +124,9 @@ fn sort_nearest(listed: &mut [Found], k: usize) {
 
 /// Counts the items that precede each, which takes no branch. The gaps are rounded.
 #[inline(always)]
-fn sort_by_counting<const N: usize>(listed: &mut [Found]) {
+fn sort_by_counting<const N: usize>(listed: &mut [Hit]) {
     let mut keys = [i32::MAX; N];
-    let mut items = [Found::default(); N];
+    let mut items = [Hit::default(); N];
     for (place, ((key, item), found)) in (0..).zip(keys.iter_mut().zip(&mut items).zip(&*listed)) {
         *key = (found.squared_gap as f32).to_bits().cast_signed() & -(N as i32) | place;
         *item = *found;

@@ -3,10 +3,10 @@
 use craton_geometry::{Result, Xy};
 
 use super::Candidates;
-use crate::box_tree::Found;
 use crate::distance_index::DistanceIndex;
 use crate::metric::Metric;
-use crate::ruler::Ruler;
+use crate::pair_distance::PairDistance;
+use crate::rtree::Hit;
 
 /// A row near a probe.
 #[derive(Debug, Clone, Copy)]
@@ -42,7 +42,7 @@ impl<'a> Shortlist<'a> {
     pub(super) fn fill<const D: usize>(
         &mut self,
         candidates: Candidates<'_, D>,
-        ruler: &mut Ruler<'_>,
+        pair_distance: &mut PairDistance<'_>,
         probe: usize,
         point: Option<[f64; D]>,
     ) -> Result<&[Neighbour]> {
@@ -65,10 +65,11 @@ impl<'a> Shortlist<'a> {
         if !(point.is_some() && self.index.holds_only_points) {
             let mut outcome = Ok(());
             candidates.offer_to(|row, _| {
-                match ruler.measure(row, probe) {
+                match pair_distance.measure(row, probe) {
                     Ok(distance) => {
-                        limit =
-                            self.offer(row, distance).map_or(limit, |kth| metric.reach(kth).powi(2))
+                        limit = self
+                            .offer(row, distance)
+                            .map_or(limit, |kth| metric.search_radius(kth).powi(2))
                     }
                     Err(error) => (outcome, limit) = (Err(error), 0.0),
                 }
@@ -79,14 +80,14 @@ impl<'a> Shortlist<'a> {
             candidates.offer_to(|row, squared_gap| {
                 limit = self
                     .offer(row, squared_gap.sqrt())
-                    .map_or(limit, |kth| metric.reach(kth).powi(2));
+                    .map_or(limit, |kth| metric.search_radius(kth).powi(2));
                 limit
             });
         } else {
             // Chords are cheap, and nearly in the order of distances. Only close calls are measured.
             let mut near = std::mem::take(&mut self.near);
             candidates.offer_to(|row, squared_gap| {
-                let reach = |kth| metric.reach(metric.most_for_points(kth)).powi(2);
+                let reach = |kth| metric.search_radius(metric.max_point_distance(kth)).powi(2);
                 limit = self.offer(row, squared_gap.sqrt()).map_or(limit, reach);
                 near.push((row, squared_gap));
                 limit
@@ -95,7 +96,7 @@ impl<'a> Shortlist<'a> {
             if self.ranked || near.len() > self.k {
                 self.best.clear();
                 for &(row, _) in &near {
-                    self.offer(row, ruler.measure(row, probe)?);
+                    self.offer(row, pair_distance.measure(row, probe)?);
                 }
             }
             near.clear();
@@ -109,9 +110,9 @@ impl<'a> Shortlist<'a> {
 
     /// Whether the gaps of the first `k` are their distances, in order and with no near ties.
     #[inline]
-    fn gaps_rank(&self, listed: &[Found]) -> bool {
-        let precedes = |pair: &[Found]| {
-            Metric::Planar.squared_reach_beyond(pair[0].squared_gap) < pair[1].squared_gap
+    fn gaps_rank(&self, listed: &[Hit]) -> bool {
+        let precedes = |pair: &[Hit]| {
+            Metric::Planar.squared_search_radius_beyond(pair[0].squared_gap) < pair[1].squared_gap
         };
         self.index.holds_only_points
             && listed[..self.k.min(listed.len())]
@@ -121,9 +122,9 @@ impl<'a> Shortlist<'a> {
 
     /// Whether, in the plane, each of the first `k` is wholly nearer than any part of the others.
     #[inline]
-    fn boxes_settle(&self, listed: &[Found], point: Xy) -> bool {
+    fn boxes_settle(&self, listed: &[Hit], point: Xy) -> bool {
         let Some((first, others)) = listed.split_at_checked(self.k) else { return true };
-        let span = |found: &Found| {
+        let span = |found: &Hit| {
             if self.index.holds_only_points {
                 found.squared_gap
             } else {
@@ -131,7 +132,7 @@ impl<'a> Shortlist<'a> {
             }
         };
         let furthest = first.iter().map(span).fold(0.0, f64::max);
-        let limit = Metric::Planar.squared_reach_beyond(furthest);
+        let limit = Metric::Planar.squared_search_radius_beyond(furthest);
         others.iter().fold(true, |all, other| all & (other.squared_gap > limit))
     }
 

@@ -2,8 +2,8 @@
 
 use craton_functions::condition::Relation;
 use craton_geometry::Predicate;
-use craton_index::box_tree::{BoxTree, Corners, Search, Window};
-use craton_index::{NOWHERE, Partitioner, Position, Scheme};
+use craton_index::rtree::{Envelope, PackedRTree, QueryBox, SearchBuffers};
+use craton_index::{EMPTY_ENVELOPE, PartitionScheme, Partitioner, Position};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, exec_err};
 use prost::Message;
@@ -32,7 +32,7 @@ pub struct Layout {
     stretches: Vec<f64>,
 }
 
-fn widened([min, max]: Corners<3>, by: Position) -> Corners<3> {
+fn widened([min, max]: Envelope<3>, by: Position) -> Envelope<3> {
     // Twice the distance's own rounding error, and then that of the sum.
     let by = by.map(|distance| distance.next_up().next_up());
     [
@@ -47,7 +47,7 @@ impl Layout {
     pub fn new(
         locator: &Locator,
         [home, visiting]: [&[Survey]; 2],
-        scheme: Scheme,
+        scheme: PartitionScheme,
         parts: usize,
     ) -> Self {
         let doublings =
@@ -96,17 +96,17 @@ impl Layout {
     }
 }
 
-fn home_extents(partitioner: &Partitioner, surveys: &[Survey]) -> Vec<Corners<3>> {
+fn home_extents(partitioner: &Partitioner, surveys: &[Survey]) -> Vec<Envelope<3>> {
     let whole = surveys
         .iter()
         .flat_map(|survey| to_boxes(&survey.centres))
-        .fold(NOWHERE, |all, own| union(&all, own));
+        .fold(EMPTY_ENVELOPE, |all, own| union(&all, own));
     let reach = [0, 1, 2].map(|axis| {
         surveys.iter().filter_map(|survey| survey.reach.get(axis)).copied().fold(0.0, f64::max)
     });
-    let extent = |region: Corners<3>| {
+    let extent = |region: Envelope<3>| {
         if (0..3).any(|axis| region[0][axis] > region[1][axis]) {
-            NOWHERE
+            EMPTY_ENVELOPE
         } else {
             widened(region, reach)
         }
@@ -124,7 +124,7 @@ pub struct Routes {
     locator: Locator,
     layout: Layout,
     partitioner: Partitioner,
-    cells: BoxTree<3>,
+    cells: PackedRTree<3>,
     rows_before: u64,
 }
 
@@ -132,7 +132,7 @@ impl Routes {
     /// One that has seen no rows.
     pub fn new(locator: Locator, layout: Layout) -> Self {
         let partitioner = Partitioner::from_numbers(&layout.partitioner);
-        let cells = BoxTree::new(to_boxes(&layout.extents), 1);
+        let cells = PackedRTree::new(to_boxes(&layout.extents), 1);
         Self { locator, layout, partitioner, cells, rows_before: 0 }
     }
 
@@ -186,20 +186,20 @@ impl Routes {
     /// Each visiting row, with each part in which it may have a match.
     pub fn visits(&self, batch: &RecordBatch) -> Result<Vec<(u32, u32)>> {
         let boxes = self.locator.boxes(batch)?;
-        let mut search = Search::default();
+        let mut search = SearchBuffers::default();
         let mut visits = Vec::new();
-        let window = |corners: &Corners<3>| Window {
-            corners: *corners,
-            squared_reach: if is_nowhere(corners) { -1.0 } else { 0.0 },
+        let window = |corners: &Envelope<3>| QueryBox {
+            envelope: *corners,
+            squared_radius: if is_nowhere(corners) { -1.0 } else { 0.0 },
         };
         self.cells.search(
             &mut boxes.iter().map(window).collect::<Vec<_>>(),
             usize::MAX,
             &mut search,
         );
-        for found in search.found() {
+        for found in search.hits() {
             let [start, end] = self.stretch(found.row as usize).map(|place| self.part_at(place));
-            visits.extend((start..=end).map(|part| (found.window, part)));
+            visits.extend((start..=end).map(|part| (found.query, part)));
         }
         if self.matches_nowhere() {
             visits.extend(

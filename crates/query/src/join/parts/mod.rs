@@ -10,7 +10,7 @@ mod survey;
 use std::sync::Arc;
 
 use craton_functions::condition::Relation;
-use craton_index::box_tree::Corners;
+use craton_index::rtree::Envelope;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::physical_plan::ExecutionPlan;
@@ -28,7 +28,7 @@ pub struct Locator {
 }
 
 impl Locator {
-    fn boxes(&self, batch: &RecordBatch) -> Result<Vec<Corners<3>>> {
+    fn boxes(&self, batch: &RecordBatch) -> Result<Vec<Envelope<3>>> {
         boxes_of(&self.keys, &self.relation, batch)
     }
 
@@ -76,10 +76,10 @@ impl SpatialJoinExec {
     }
 }
 
-fn to_numbers(boxes: &[Corners<3>]) -> Vec<f64> {
+fn to_numbers(boxes: &[Envelope<3>]) -> Vec<f64> {
     boxes.as_flattened().as_flattened().to_vec()
 }
 
-fn to_boxes(numbers: &[f64]) -> &[Corners<3>] {
+fn to_boxes(numbers: &[f64]) -> &[Envelope<3>] {
     numbers.as_chunks().0.as_chunks().0
 }

@@ -1,8 +1,8 @@
 //! One pass over an input, after which the extent of any cell's rows can be bounded.
 
 use craton_geometry::Bounds;
-use craton_index::box_tree::Corners;
-use craton_index::{NOWHERE, Position};
+use craton_index::rtree::Envelope;
+use craton_index::{EMPTY_ENVELOPE, Position};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use prost::Message;
@@ -55,12 +55,12 @@ impl Survey {
 pub struct Surveyor {
     locator: Locator,
     sample: Sample,
-    centres: Corners<3>,
-    listed: Vec<Corners<3>>,
+    centres: Envelope<3>,
+    listed: Vec<Envelope<3>>,
     reach: Position,
 }
 
-fn reach_of(corners: &Corners<3>) -> Position {
+fn reach_of(corners: &Envelope<3>) -> Position {
     let middle = centre(corners);
     [0, 1, 2].map(|axis| (middle[axis] - corners[0][axis]).max(corners[1][axis] - middle[axis]))
 }
@@ -71,7 +71,7 @@ impl Surveyor {
         Self {
             locator,
             sample: Sample::new(SAMPLE_SIZE),
-            centres: NOWHERE,
+            centres: EMPTY_ENVELOPE,
             listed: Vec::new(),
             reach: [0.0; 3],
         }
@@ -88,7 +88,7 @@ impl Surveyor {
             }
         }
         if self.listed.len() > LISTED {
-            let size = |corners: &Corners<3>| reach_of(corners).into_iter().fold(0.0, f64::max);
+            let size = |corners: &Envelope<3>| reach_of(corners).into_iter().fold(0.0, f64::max);
             self.listed.select_nth_unstable_by(LISTED, |a, b| size(b).total_cmp(&size(a)));
             for own in self.listed.drain(LISTED..).map(|corners| reach_of(&corners)) {
                 self.reach = [0, 1, 2].map(|axis| self.reach[axis].max(own[axis]));

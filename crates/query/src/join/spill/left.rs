@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use craton_geometry::Bounds;
-use craton_index::box_tree::Corners;
-use craton_index::{IndexBuilder, NOWHERE, Partitioner, Position};
+use craton_index::rtree::Envelope;
+use craton_index::{EMPTY_ENVELOPE, IndexBuilder, Partitioner, Position};
 use craton_types::Settings;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
@@ -68,10 +68,10 @@ impl SpilledSide {
             Partitioner::new(scheme, &mut centres, (total + total / 4).div_ceil(share));
 
         let mut sorted = Spiller::new(context, share / 2)?;
-        let mut extents = vec![NOWHERE; partitioner.cell_count()];
+        let mut extents = vec![EMPTY_ENVELOPE; partitioner.cell_count()];
         for batch in unsorted.read(&unsorted.groups[0]) {
             let batch = batch?;
-            let mut cell_of = |corners: Corners<3>| {
+            let mut cell_of = |corners: Envelope<3>| {
                 let cell = if is_nowhere(&corners) {
                     CELL_OF_NOWHERE
                 } else {
@@ -95,7 +95,7 @@ impl SpilledSide {
             .flat_map(|(cell, blocks)| loads_of(cell, blocks, share, partitions))
             .collect();
         let planar =
-            |[min, max]: &Corners<3>| Bounds { min: [min[0], min[1]], max: [max[0], max[1]] };
+            |[min, max]: &Envelope<3>| Bounds { min: [min[0], min[1]], max: [max[0], max[1]] };
         let extent = extents.iter().fold(Bounds::EMPTY, |all, cell| all.union(&planar(cell)));
         Ok(Self { file, loads, extent, router: Router::new(&extents, sample.boxes), share })
     }

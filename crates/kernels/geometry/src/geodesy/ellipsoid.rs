@@ -8,18 +8,18 @@ use std::sync::LazyLock;
 use geographiclib_rs::{DirectGeodesic, Geodesic, InverseGeodesic};
 
 use super::arc::{self, Vector};
-use super::{Outline, check_position, unit_vector, wrap_longitude};
+use super::{ArcIndex, check_position, unit_vector, wrap_longitude};
 use crate::error::excerpt;
 use crate::{Geometry, GeometryError, Result, Xy};
 
 /// A sphere or a spheroid.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Globe {
+pub struct Ellipsoid {
     pub(super) equatorial_radius: f64,
     pub(super) flattening: f64,
 }
 
-impl Globe {
+impl Ellipsoid {
     /// The spheroid of GPS and EPSG:4326.
     pub const WGS84: Self =
         Self { equatorial_radius: 6_378_137.0, flattening: 1.0 / 298.257_223_563 };
@@ -42,8 +42,10 @@ impl Globe {
 
     /// The spheroid with these semi-axes, unless it is too flat to be measured accurately.
     pub fn new(equatorial_radius: f64, polar_radius: f64) -> Option<Self> {
-        let globe = Self { equatorial_radius, flattening: 1.0 - polar_radius / equatorial_radius };
-        (equatorial_radius > 0.0 && (0.0..=0.02).contains(&globe.flattening)).then_some(globe)
+        let ellipsoid =
+            Self { equatorial_radius, flattening: 1.0 - polar_radius / equatorial_radius };
+        (equatorial_radius > 0.0 && (0.0..=0.02).contains(&ellipsoid.flattening))
+            .then_some(ellipsoid)
     }
 
     /// The sphere whose radius is the mean of this globe's three semi-axes.
@@ -94,12 +96,12 @@ impl Globe {
         static WGS84: LazyLock<Geodesic> = LazyLock::new(Geodesic::wgs84);
         thread_local! {
             /// The series of the last other globe, which a column of distances needs for every row.
-            static LAST: Cell<Option<(Globe, Geodesic)>> = const { Cell::new(None) };
+            static LAST: Cell<Option<(Ellipsoid, Geodesic)>> = const { Cell::new(None) };
         }
         if self == Self::WGS84 {
             return Cow::Borrowed(&WGS84);
         }
-        if let Some((_, geodesic)) = LAST.get().filter(|(globe, _)| *globe == self) {
+        if let Some((_, geodesic)) = LAST.get().filter(|(ellipsoid, _)| *ellipsoid == self) {
             return Cow::Owned(geodesic);
         }
         let geodesic = Geodesic::new(self.equatorial_radius, self.flattening);
@@ -153,7 +155,7 @@ impl Globe {
         let b = b.coords();
         let (Some(from), Some(to)) = (a.first(), b.first()) else { return Ok(true) };
         // By the triangle inequality, only vertices that are far from a pivot need to be compared.
-        let pivot = super::Course::Arc.between(from.position(), to.position(), 0.5);
+        let pivot = super::EdgeModel::Arc.between(from.position(), to.position(), 0.5);
         let [a, b] = [a, b].map(|coords| {
             let positions = coords.into_iter().map(crate::Coord::position);
             let mut all: Vec<_> = positions.map(|at| (self.distance(pivot, at), at)).collect();
@@ -177,19 +179,19 @@ impl Globe {
 
     /// The least distance between two geometries: 0 where they meet, and `None` if either is empty.
     ///
-    /// To measure from one geometry many times, keep it [`Placed`](super::Placed).
+    /// To measure from one geometry many times, keep it [`SurfaceOperand`](super::SurfaceOperand).
     pub fn distance_between(self, a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<f64>> {
         if let (Some(a), Some(b)) = (a.as_point(), b.as_point()) {
             let ends = [[a.x, a.y], [b.x, b.y]];
             ends.into_iter().try_for_each(check_position)?;
             return Ok(Some(self.distance(ends[0], ends[1])));
         }
-        Ok(Outline::new(a)?.distance(&Outline::new(b)?, self))
+        Ok(ArcIndex::new(a)?.distance(&ArcIndex::new(b)?, self))
     }
 }
 
 /// Reads PostGIS's `SPHEROID["name", equatorial radius, inverse flattening]`.
-impl FromStr for Globe {
+impl FromStr for Ellipsoid {
     type Err = GeometryError;
 
     fn from_str(text: &str) -> Result<Self> {

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use super::junction::Junction;
-use super::{Outlined, ray_from};
+use super::{IndexedEdges, ray_from};
 use crate::orientation::side;
 use crate::segment::{self, Meeting, Segment};
 use crate::{Bounds, Geometry, Location, Xy};
@@ -47,14 +47,14 @@ impl Cover {
     }
 }
 
-impl Outlined<'_> {
+impl IndexedEdges<'_> {
     /// The DE-9IM matrix of the two, row by row. Ordinates must be within [`crate::limit::coordinates`].
     pub fn relate(self, other: Self) -> String {
         let geometries = [self, other];
         let boxes = geometries.map(|geometry| *geometry.bounds(geometry.root()));
         let mut relating = Relating {
             geometries,
-            line_boundaries: geometries.map(|outlined| odd_ends(outlined.geometry)),
+            line_boundaries: geometries.map(|indexed_edges| odd_ends(indexed_edges.geometry)),
             junctions: BTreeMap::new(),
             matrix: Default::default(),
         };
@@ -84,7 +84,7 @@ impl Outlined<'_> {
         self.visit_runs(self.root(), window, &mut |run| {
             let edges = (0..self.edge_count(run)).map(|place| self.edge(run, place).ends);
             let mut edges = edges.filter(|edge| Bounds::of_segment(*edge).intersects(window));
-            edges.try_for_each(|edge| visit(edge, self.outline.runs[run].polygon))
+            edges.try_for_each(|edge| visit(edge, self.edge_index.runs[run].polygon))
         })
     }
 
@@ -151,7 +151,11 @@ struct Along {
 
 impl Along {
     /// Adds each place where `geometry` meets the edge to `cuts`.
-    fn new(geometry: Outlined<'_>, edge @ [start, end]: Segment, cuts: &mut Vec<Junction>) -> Self {
+    fn new(
+        geometry: IndexedEdges<'_>,
+        edge @ [start, end]: Segment,
+        cuts: &mut Vec<Junction>,
+    ) -> Self {
         let mut changes: Vec<(Junction, usize, u32)> = Vec::new();
         let mut overlaps = Vec::new();
         let is_between = |at: &Xy| start < *at && *at < end;
@@ -196,7 +200,7 @@ impl Along {
 
 /// The matrix so far. A geometry is known by its place, 0 or 1.
 struct Relating<'a> {
-    geometries: [Outlined<'a>; 2],
+    geometries: [IndexedEdges<'a>; 2],
     line_boundaries: [BTreeSet<Junction>; 2],
     junctions: BTreeMap<Junction, [Cover; 2]>,
     matrix: [[Option<u8>; 3]; 3],

@@ -3,7 +3,7 @@
 use super::arc::{self, Arc, Box3, NO_BOX, ROUNDING, unit_vector};
 use super::edge_tree::EdgeTree;
 use super::ring::{edges, is_pole, polygon_holds};
-use super::{Globe, check};
+use super::{Ellipsoid, check};
 use crate::{Coords, Geometry, GeometryError, Result, Xy};
 
 /// A box on the unit sphere that covers the geometry's edges and the inside of its polygons.
@@ -76,7 +76,7 @@ pub(super) fn check_edges(geometry: Geometry<'_>) -> Result<()> {
 
 /// A geometry made ready to be measured from on the globe. Threads may share it.
 #[derive(Debug)]
-pub(super) struct Outline<'a> {
+pub(super) struct ArcIndex<'a> {
     parts: Vec<Part<'a>>,
 }
 
@@ -91,7 +91,7 @@ struct Part<'a> {
     arcs: EdgeTree<Arc>,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> ArcIndex<'a> {
     /// Prepares `geometry`, refusing a position that is not on the globe.
     pub fn new(geometry: Geometry<'a>) -> Result<Self> {
         check_edges(geometry)?;
@@ -100,12 +100,12 @@ impl<'a> Outline<'a> {
         Ok(Self { parts })
     }
 
-    /// As [`Globe::distance_between`].
-    pub fn distance(&self, other: &Outline<'_>, globe: Globe) -> Option<f64> {
+    /// As [`Ellipsoid::distance_between`].
+    pub fn distance(&self, other: &ArcIndex<'_>, ellipsoid: Ellipsoid) -> Option<f64> {
         let mut least = f64::INFINITY;
         for (a, b) in self.parts.iter().flat_map(|a| other.parts.iter().map(move |b| (a, b))) {
             // A chord is shorter than its arc, so parts that are further than this cannot be nearer.
-            let reach = least / globe.least_radius();
+            let reach = least / ellipsoid.least_radius();
             if arc::gap(&a.bounds, &b.bounds) >= reach {
                 continue;
             }
@@ -125,7 +125,7 @@ impl<'a> Outline<'a> {
             if chord <= ROUNDING {
                 return Some(0.0);
             } else if let Some([from, to]) = nearest.map(|points| points.map(arc::position)) {
-                least = least.min(globe.distance(from, to));
+                least = least.min(ellipsoid.distance(from, to));
             }
         }
         least.is_finite().then_some(least)

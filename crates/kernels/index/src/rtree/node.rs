@@ -1,6 +1,6 @@
 //! A node of the tree: its children's boxes, axis by axis, to be tested all at once.
 
-use super::Corners;
+use super::Envelope;
 use crate::prefetch::prefetch;
 
 pub(super) const FAN_OUT: usize = 8;
@@ -16,7 +16,7 @@ pub(super) struct Node<const D: usize> {
 
 impl<const D: usize> Node<D> {
     /// Lanes without a child are infinitely far from everything.
-    pub fn new(children: impl Iterator<Item = Corners<D>>) -> Self {
+    pub fn new(children: impl Iterator<Item = Envelope<D>>) -> Self {
         let mut node =
             Self { min: [[f64::INFINITY; FAN_OUT]; D], max: [[f64::NEG_INFINITY; FAN_OUT]; D] };
         for (lane, [min, max]) in children.enumerate() {
@@ -27,14 +27,14 @@ impl<const D: usize> Node<D> {
         node
     }
 
-    pub fn corners(&self) -> Corners<D> {
+    pub fn envelope(&self) -> Envelope<D> {
         let min = self.min.map(|lanes| lanes.into_iter().fold(f64::INFINITY, f64::min));
         [min, self.max.map(|lanes| lanes.into_iter().fold(f64::NEG_INFINITY, f64::max))]
     }
 
     /// The square of the distance from each child to a box. Of points, only `min` is read.
     #[inline(always)]
-    pub fn squared_gaps(&self, [min, max]: &Corners<D>, are_points: bool) -> Lanes {
+    pub fn squared_gaps(&self, [min, max]: &Envelope<D>, are_points: bool) -> Lanes {
         let own_max = if are_points { &self.min } else { &self.max };
         let mut squares = [0.0; FAN_OUT];
         for axis in 0..D {

@@ -8,14 +8,14 @@ use std::ops::ControlFlow;
 use smallvec::SmallVec;
 
 use super::near::{Edge, Walk};
-use super::{Outlined, Run, ray_from};
+use super::{IndexedEdges, Run, ray_from};
 use crate::locate::Crossings;
 use crate::segment::{clash, folds_back};
 
 /// How many tests of a box a proof may make for each run.
 const STEPS_PER_RUN: usize = 1024;
 
-impl Outlined<'_> {
+impl IndexedEdges<'_> {
     /// Whether no two edges meet, but each with the next in its line or ring, at the end they share.
     pub fn is_simple(self) -> bool {
         self.extra_joints() == Some(0)
@@ -26,7 +26,7 @@ impl Outlined<'_> {
     pub fn extra_joints(self) -> Option<usize> {
         // The walk leaves out the neighbours within a run, so only the others count as expected.
         let mut expected = 0;
-        for (place, run) in self.outline.runs.iter().enumerate() {
+        for (place, run) in self.edge_index.runs.iter().enumerate() {
             expected += usize::from(!run.starts_sequence);
             let mut vertices = self.coords(place).positions();
             let mut before = vertices.next()?;
@@ -49,7 +49,7 @@ impl Outlined<'_> {
             joints += usize::from(a.ends.iter().fold(false, |any, end| any | b.ends.contains(end)));
             if clash(a.ends, b.ends) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
-        let mut walk = Walk { steps_left: STEPS_PER_RUN * self.outline.runs.len(), visit };
+        let mut walk = Walk { steps_left: STEPS_PER_RUN * self.edge_index.runs.len(), visit };
         walk.within(self, self.root()).continue_value()?;
         joints.checked_sub(expected)
     }
@@ -57,7 +57,7 @@ impl Outlined<'_> {
     /// Of polygons whose rings do not meet, whether each hole is in its own shell and in none of that
     /// shell's other holes, and no shell is in another polygon.
     pub fn has_rings_in_place(self) -> bool {
-        let runs = &self.outline.runs;
+        let runs = &self.edge_index.runs;
         let mut steps_left = STEPS_PER_RUN * runs.len();
         let mut is_in_place = |(place, own): (usize, &Run)| {
             let vertex = self.coords(place).xy(0);
@@ -89,7 +89,7 @@ impl Outlined<'_> {
                 });
             walk.is_continue() && is_allowed && is_in_own_shell == own.is_of_hole
         };
-        self.outline.sequences == 1
+        self.edge_index.sequences == 1
             || runs.iter().enumerate().filter(|(_, run)| run.starts_sequence).all(&mut is_in_place)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::Outlined;
+use super::IndexedEdges;
 use crate::segment::{self, Meeting};
 use crate::{Location, Xy};
 
@@ -48,7 +48,7 @@ impl Contact {
     }
 }
 
-impl Outlined<'_> {
+impl IndexedEdges<'_> {
     pub fn contact(self, other: Self) -> Contact {
         let edges = self.visit_near_edges(other, |a, b| match segment::meeting(a.ends, b.ends) {
             Some(_) => ControlFlow::Break(()),
@@ -84,7 +84,7 @@ impl Outlined<'_> {
     /// polygons, it is that vertex, and otherwise it is on the first edges that meet.
     pub fn shared_position(self, other: Self) -> Option<Xy> {
         let start_inside = |inner: Self, outer: Self| {
-            let starts = inner.outline.runs.iter().enumerate();
+            let starts = inner.edge_index.runs.iter().enumerate();
             let starts = starts.filter(|(_, run)| run.starts_sequence && !run.is_of_hole);
             let mut starts = starts.map(|(run, _)| inner.coords(run).xy(0));
             starts.find(|start| outer.locate(*start) != Location::Exterior)
@@ -110,14 +110,14 @@ impl Outlined<'_> {
     fn share_inside(self, other: Self) -> Share {
         let mut inside = 0;
         let _ = self.visit_runs(self.root(), other.bounds(other.root()), &mut |run| {
-            let starts = self.outline.runs[run].starts_sequence;
+            let starts = self.edge_index.runs[run].starts_sequence;
             inside +=
                 usize::from(starts && other.locate(self.coords(run).xy(0)) == Location::Interior);
             ControlFlow::Continue(())
         });
         match inside {
             0 => Share::None,
-            _ if inside == self.outline.sequences => Share::All,
+            _ if inside == self.edge_index.sequences => Share::All,
             _ => Share::Some,
         }
     }

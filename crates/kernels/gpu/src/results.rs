@@ -13,7 +13,7 @@ const INSIDE: u32 = 1 << 30;
 const LISTED: u32 = 2 << 30;
 const DOUBTFUL: u32 = 3 << 30;
 
-/// One call of [`Verdicts::find_pairs`] takes at most this many rows.
+/// One call of [`GpuResults::find_pairs`] takes at most this many rows.
 const STRIDE: usize = 1024;
 
 /// For each row of a batch: the polygons whose interiors hold it, or that the GPU was in doubt.
@@ -21,14 +21,14 @@ const STRIDE: usize = 1024;
 /// Its searches are those of a [`Matcher`], with the same answers. They take the batch, and a
 /// matcher of the index that was uploaded, which they ask about the doubtful rows alone.
 #[derive(Debug)]
-pub struct Verdicts {
+pub struct GpuResults {
     /// Those of the whole flight, then its lists.
     words: Arc<[u32]>,
     own: Range<usize>,
     doubtful: Vec<u32>,
 }
 
-impl Verdicts {
+impl GpuResults {
     pub(crate) fn new(words: Arc<[u32]>, own: Range<usize>) -> Self {
         const RUN: usize = 64;
         let mut doubtful = Vec::new();
@@ -49,16 +49,16 @@ impl Verdicts {
 
     /// As [`Matcher::find_any`].
     pub fn find_any(&self, matcher: &mut Matcher, probes: &Probes) -> Result<BooleanBuffer> {
-        let verdicts = &self.words[self.own.clone()];
+        let results = &self.words[self.own.clone()];
         let accepted = if accepts_interior(matcher) { INSIDE..DOUBTFUL } else { 0..0 };
         let mut matches =
-            MutableBuffer::collect_bool(verdicts.len(), |row| accepted.contains(&verdicts[row]));
+            MutableBuffer::collect_bool(results.len(), |row| accepted.contains(&results[row]));
         if !self.doubtful.is_empty() {
             for place in matcher.find_any(&probes.take(&self.doubtful))?.set_indices() {
                 bit_util::set_bit(matches.as_slice_mut(), self.doubtful[place] as usize);
             }
         }
-        Ok(BooleanBuffer::new(matches.into(), 0, verdicts.len()))
+        Ok(BooleanBuffer::new(matches.into(), 0, results.len()))
     }
 
     /// As [`Matcher::find_pairs`].

@@ -15,7 +15,7 @@ const STRETCH: Duration = Duration::from_millis(250);
 
 /// One partition's record.
 #[derive(Debug, Default)]
-pub(super) struct Trial {
+pub(super) struct CostProbe {
     /// The rows that statistics promise it, or 0 if they say nothing.
     expected_rows: usize,
     threads: usize,
@@ -25,7 +25,7 @@ pub(super) struct Trial {
     pub favours_card: bool,
 }
 
-impl Trial {
+impl CostProbe {
     pub fn new(expected_rows: usize, threads: usize) -> Self {
         Self { expected_rows, threads, ..Self::default() }
     }
@@ -61,7 +61,7 @@ mod tests {
         nanoseconds: u64,
     ) -> Option<usize> {
         const STEP: usize = 100_000;
-        let mut trial = Trial::new(expected_rows, threads);
+        let mut trial = CostProbe::new(expected_rows, threads);
         (STEP..=rows).step_by(STEP).find(|_| {
             trial.add(STEP, Duration::from_nanos(nanoseconds * STEP as u64));
             trial.favours_card

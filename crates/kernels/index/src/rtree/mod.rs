@@ -9,15 +9,15 @@ mod search;
 mod walk;
 
 use node::{FAN_OUT, Node};
-pub use search::{Found, Search, Window};
+pub use search::{Hit, QueryBox, SearchBuffers};
 
 use crate::parallel;
 
 /// The least and the greatest corner of a box. It is empty if they are the wrong way round.
-pub type Corners<const D: usize> = [[f64; D]; 2];
+pub type Envelope<const D: usize> = [[f64; D]; 2];
 
 /// Finds rows by their boxes. It never changes, so threads may share it.
-pub struct BoxTree<const D: usize> {
+pub struct PackedRTree<const D: usize> {
     /// From the leaves up to the root. Child `j` of node `i` is item `8 i + j` of the level below.
     levels: Vec<Vec<Node<D>>>,
     /// The row of each box in the leaves.
@@ -25,15 +25,16 @@ pub struct BoxTree<const D: usize> {
     holds_only_points: bool,
 }
 
-impl<const D: usize> BoxTree<D> {
+impl<const D: usize> PackedRTree<D> {
     /// Indexes the boxes that are not empty, each under its place in `boxes`.
-    pub fn new(boxes: &[Corners<D>], threads: usize) -> Self {
-        let is_present = |[min, max]: &Corners<D>| (0..D).all(|axis| min[axis] <= max[axis]);
-        let centre =
-            |[min, max]: &Corners<D>| std::array::from_fn(|axis| min[axis] / 2.0 + max[axis] / 2.0);
-        let present = (0u32..).zip(boxes).filter(|(_, corners)| is_present(corners));
+    pub fn new(boxes: &[Envelope<D>], threads: usize) -> Self {
+        let is_present = |[min, max]: &Envelope<D>| (0..D).all(|axis| min[axis] <= max[axis]);
+        let centre = |[min, max]: &Envelope<D>| {
+            std::array::from_fn(|axis| min[axis] / 2.0 + max[axis] / 2.0)
+        };
+        let present = (0u32..).zip(boxes).filter(|(_, envelope)| is_present(envelope));
         let mut items: Vec<([f64; D], u32)> =
-            present.map(|(row, corners)| (centre(corners), row)).collect();
+            present.map(|(row, envelope)| (centre(envelope), row)).collect();
         arrange(&mut items, threads);
         let rows: Vec<u32> = items.into_iter().map(|(_, row)| row).collect();
 
@@ -43,12 +44,12 @@ impl<const D: usize> BoxTree<D> {
             levels.push(
                 below
                     .chunks(FAN_OUT)
-                    .map(|nodes| Node::new(nodes.iter().map(Node::corners)))
+                    .map(|nodes| Node::new(nodes.iter().map(Node::envelope)))
                     .collect(),
             );
         }
         let holds_only_points =
-            boxes.iter().all(|corners| corners[0] == corners[1] || !is_present(corners));
+            boxes.iter().all(|envelope| envelope[0] == envelope[1] || !is_present(envelope));
         Self { levels, rows, holds_only_points }
     }
 

@@ -6,7 +6,7 @@
 use multiversion::multiversion;
 
 use super::node::{FAN_OUT, Lanes, least};
-use super::{BoxTree, Window};
+use super::{PackedRTree, QueryBox};
 
 /// A search for the `k` nearest rows, whose windows are points.
 #[derive(Clone, Copy)]
@@ -28,17 +28,17 @@ impl<'a> Nearest<'a> {
     #[inline(always)]
     pub fn tighten<const D: usize>(
         &self,
-        tree: &BoxTree<D>,
+        tree: &PackedRTree<D>,
         (level, node): (usize, usize),
-        window: &mut Window<D>,
+        query: &mut QueryBox<D>,
     ) {
-        self.limit(window, least(spans_of_full_children(tree, level, node, window)));
+        self.limit(query, least(spans_of_full_children(tree, level, node, query)));
     }
 
     #[inline(always)]
-    fn limit<const D: usize>(&self, window: &mut Window<D>, squared_span: f64) {
-        if squared_span < window.squared_reach {
-            window.squared_reach = window.squared_reach.min((self.widen)(squared_span));
+    fn limit<const D: usize>(&self, query: &mut QueryBox<D>, squared_span: f64) {
+        if squared_span < query.squared_radius {
+            query.squared_radius = query.squared_radius.min((self.widen)(squared_span));
         }
     }
 }
@@ -46,13 +46,13 @@ impl<'a> Nearest<'a> {
 /// The last child of a level may hold few rows, and so counts as infinitely far.
 #[inline(always)]
 fn spans_of_full_children<const D: usize>(
-    tree: &BoxTree<D>,
+    tree: &PackedRTree<D>,
     level: usize,
     node: usize,
-    window: &Window<D>,
+    query: &QueryBox<D>,
 ) -> Lanes {
     let spans =
-        tree.levels[level][node].squared_spans(&window.corners[0], tree.has_points_at(level));
+        tree.levels[level][node].squared_spans(&query.envelope[0], tree.has_points_at(level));
     let full = (tree.rows.len() >> (FAN_OUT.ilog2() as usize * level)) - node * FAN_OUT;
     if full < FAN_OUT {
         std::array::from_fn(|lane| if lane < full { spans[lane] } else { f64::INFINITY })
@@ -67,17 +67,17 @@ fn spans_of_full_children<const D: usize>(
     "x86_64+avx2+bmi1+bmi2+popcnt"
 ))]
 pub(super) fn first_reaches<const D: usize>(
-    tree: &BoxTree<D>,
+    tree: &PackedRTree<D>,
     nearest: Nearest<'_>,
-    windows: &mut [Window<D>],
+    queries: &mut [QueryBox<D>],
 ) {
     if nearest.level >= tree.levels.len() {
         return;
     }
-    let mut nodes = vec![0_u32; windows.len()];
+    let mut nodes = vec![0_u32; queries.len()];
     for level in (nearest.level + 1..tree.levels.len()).rev() {
-        for (node, window) in nodes.iter_mut().zip(&*windows) {
-            let gaps = tree.levels[level][*node as usize].squared_gaps(&window.corners, false);
+        for (node, query) in nodes.iter_mut().zip(&*queries) {
+            let gaps = tree.levels[level][*node as usize].squared_gaps(&query.envelope, false);
             // A lane's number rides in the low bits, where it also puts the empty lanes last.
             let keys: [u32; FAN_OUT] =
                 std::array::from_fn(|lane| (gaps[lane] as f32).to_bits() & !7 | lane as u32);
@@ -85,8 +85,8 @@ pub(super) fn first_reaches<const D: usize>(
         }
         tree.prefetch(level - 1, nodes.iter().copied());
     }
-    for (node, window) in nodes.into_iter().zip(windows) {
-        let spans = spans_of_full_children(tree, nearest.level, node as usize, window);
+    for (node, query) in nodes.into_iter().zip(queries) {
+        let spans = spans_of_full_children(tree, nearest.level, node as usize, query);
         let mut no_further = [0_u64; FAN_OUT];
         for other in spans {
             (0..FAN_OUT).for_each(|lane| no_further[lane] += u64::from(other <= spans[lane]));
@@ -94,6 +94,6 @@ pub(super) fn first_reaches<const D: usize>(
         let enough = |lane: usize| no_further[lane] >= nearest.children;
         let spans =
             std::array::from_fn(|lane| if enough(lane) { spans[lane] } else { f64::INFINITY });
-        nearest.limit(window, least(spans));
+        nearest.limit(query, least(spans));
     }
 }

@@ -6,7 +6,7 @@ use geos::Geom;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::Outline;
+use super::EdgeIndex;
 use crate::topology::{matrix_matches, relate, to_geos};
 use crate::{Bounded, Geometry, Indexes, Kind, Operand, Predicate, distance, text};
 
@@ -17,7 +17,7 @@ fn the_matrix_of_the_arrangement_agrees_with_geos_where_parts_do_not_overlap() {
         let wkb = [(); 2].map(|()| any_geometry(rng));
         let [a, b] = wkb.each_ref().map(|wkb| Geometry::parse(wkb).unwrap());
         if a.kind() != Kind::GeometryCollection && b.kind() != Kind::GeometryCollection {
-            let found = Outline::new(a).with(a).relate(Outline::new(b).with(b));
+            let found = EdgeIndex::new(a).with(a).relate(EdgeIndex::new(b).with(b));
             let expected = to_geos(a).unwrap().relate(&to_geos(b).unwrap()).unwrap();
             assert_eq!(found, expected, "{a:?} {b:?}");
         }

@@ -13,15 +13,15 @@ use bytemuck::cast_slice;
 use craton_index::{PointEncoder, Probes};
 use wgpu::{Buffer, BufferUsages, MapMode};
 
-use crate::{Fault, Gpu, Lane, Verdicts};
+use crate::{Gpu, GpuError, GpuResults, SubmissionQueue};
 
 /// As in the kernel.
 const WORKGROUP_SIZE: usize = 128;
 const WORD: u64 = 4;
 /// The words for listing the rows of points that are in several. The CPU takes those that find none.
-const MAX_LIST_ROOM: usize = Lane::CAPACITY;
+const MAX_LIST_ROOM: usize = SubmissionQueue::CAPACITY;
 /// Far longer than any card takes, even with other work in its queue.
-const PATIENCE: Duration = Duration::from_secs(60);
+const DEVICE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The parts of a round trip. They are run apart only to be measured.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub enum Stages {
 
 /// It takes batches until it is launched, and is empty again once it has landed.
 #[derive(Debug)]
-pub(crate) struct Flight {
+pub(crate) struct Submission {
     upload: Buffer,
     points: Buffer,
     answers: Buffer,
@@ -46,12 +46,12 @@ pub(crate) struct Flight {
     batches: Vec<Range<usize>>,
     /// Words of list for each point, going by the last trip. Few indexes need any.
     list_share: f64,
-    trip: Option<Trip>,
+    submitted: Option<Submitted>,
 }
 
 #[derive(Debug)]
-struct Trip {
-    submission: wgpu::SubmissionIndex,
+struct Submitted {
+    index: wgpu::SubmissionIndex,
     answer_bytes: u64,
     /// Each hears when one of the host's two buffers is the host's again.
     mapped: [Receiver<Result<(), wgpu::BufferAsyncError>>; 2],
@@ -67,7 +67,7 @@ fn answer_bytes(words: usize) -> u64 {
     WORD * (1 + words as u64)
 }
 
-impl Flight {
+impl Submission {
     pub fn new(gpu: &Gpu, tables: &[Buffer]) -> Self {
         let buffer = |size, usage: BufferUsages| {
             let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
@@ -79,8 +79,8 @@ impl Flight {
                 mapped_at_creation,
             })
         };
-        let up = point_bytes(Lane::CAPACITY);
-        let down = answer_bytes(Lane::CAPACITY + MAX_LIST_ROOM);
+        let up = point_bytes(SubmissionQueue::CAPACITY);
+        let down = answer_bytes(SubmissionQueue::CAPACITY + MAX_LIST_ROOM);
         let on_device = BufferUsages::STORAGE | BufferUsages::COPY_DST;
         let points = buffer(up, on_device);
         let answers = buffer(down, on_device | BufferUsages::COPY_SRC);
@@ -104,7 +104,7 @@ impl Flight {
             bindings,
             batches: Vec::new(),
             list_share: 2.0,
-            trip: None,
+            submitted: None,
         }
     }
 
@@ -114,8 +114,8 @@ impl Flight {
     }
 
     /// Adds a batch, for which there must be room.
-    pub fn board(&mut self, encoder: &PointEncoder, probes: &Probes) -> Result<(), Fault> {
-        let mut memory = self.upload.get_mapped_range_mut(..).map_err(Fault::failed)?;
+    pub fn append(&mut self, encoder: &PointEncoder, probes: &Probes) -> Result<(), GpuError> {
+        let mut memory = self.upload.get_mapped_range_mut(..).map_err(GpuError::failed)?;
         let first = self.rows();
         encoder.encode(probes, |row, units| {
             let start = point_bytes(first + row) as usize;
@@ -127,13 +127,13 @@ impl Flight {
     }
 
     /// Submits the work, and does not wait for it.
-    pub fn launch(&mut self, gpu: &Gpu, stages: Stages, times: usize) -> Result<(), Fault> {
+    pub fn submit(&mut self, gpu: &Gpu, stages: Stages, times: usize) -> Result<(), GpuError> {
         const SPARE_LIST_ROOM: usize = 1024;
         let rows = self.rows();
         let list_room = (1.25 * self.list_share * rows as f64) as usize + SPARE_LIST_ROOM;
         let list_room = list_room.min(MAX_LIST_ROOM);
         let mut header =
-            self.upload.get_mapped_range_mut(..point_bytes(0)).map_err(Fault::failed)?;
+            self.upload.get_mapped_range_mut(..point_bytes(0)).map_err(GpuError::failed)?;
         header.copy_from_slice(cast_slice(&[rows as u32, list_room as u32]));
         drop(header);
         self.upload.unmap();
@@ -155,8 +155,8 @@ impl Flight {
                 commands.copy_buffer_to_buffer(&self.answers, 0, &self.download, 0, answer_bytes);
             }
         }
-        let submission = gpu.queue.submit([commands.finish()]);
-        let submission = submission.ok_or_else(|| Fault::failed("it refused the work"))?;
+        let index = gpu.queue.submit([commands.finish()]);
+        let index = index.ok_or_else(|| GpuError::failed("it refused the work"))?;
         let map = |buffer: &Buffer, mode, bytes: u64| {
             let (done, mapped) = mpsc::sync_channel(1);
             buffer.map_async(mode, ..bytes, move |outcome| _ = done.send(outcome));
@@ -166,23 +166,28 @@ impl Flight {
             map(&self.upload, MapMode::Write, self.upload.size()),
             map(&self.download, MapMode::Read, answer_bytes),
         ];
-        self.trip = Some(Trip { submission, answer_bytes, mapped });
+        self.submitted = Some(Submitted { index, answer_bytes, mapped });
         Ok(())
     }
 
     /// Waits for the verdicts on each batch.
-    pub fn land(&mut self, gpu: &Gpu) -> Result<Vec<Verdicts>, Fault> {
-        let trip = self.trip.take().ok_or_else(|| Fault::failed("nothing was launched"))?;
+    pub fn wait(&mut self, gpu: &Gpu) -> Result<Vec<GpuResults>, GpuError> {
+        let submitted =
+            self.submitted.take().ok_or_else(|| GpuError::failed("nothing was launched"))?;
         let wait = wgpu::PollType::Wait {
-            submission_index: Some(trip.submission),
-            timeout: Some(PATIENCE),
+            submission_index: Some(submitted.index),
+            timeout: Some(DEVICE_TIMEOUT),
         };
-        gpu.device.poll(wait).map_err(Fault::failed)?;
+        gpu.device.poll(wait).map_err(GpuError::failed)?;
         // Another thread's poll may be the one that is running these callbacks.
-        for mapped in trip.mapped {
-            mapped.recv_timeout(PATIENCE).map_err(Fault::failed)?.map_err(Fault::failed)?;
+        for mapped in submitted.mapped {
+            mapped
+                .recv_timeout(DEVICE_TIMEOUT)
+                .map_err(GpuError::failed)?
+                .map_err(GpuError::failed)?;
         }
-        let memory = self.download.get_mapped_range(..trip.answer_bytes).map_err(Fault::failed)?;
+        let memory =
+            self.download.get_mapped_range(..submitted.answer_bytes).map_err(GpuError::failed)?;
         let answers: &[u32] = cast_slice(&memory);
         let list_words = answers[0];
         let words = Arc::<[u32]>::from(&answers[1..]);
@@ -190,6 +195,6 @@ impl Flight {
         self.download.unmap();
 
         self.list_share = f64::from(list_words) / self.rows().max(1) as f64;
-        Ok(self.batches.drain(..).map(|rows| Verdicts::new(Arc::clone(&words), rows)).collect())
+        Ok(self.batches.drain(..).map(|rows| GpuResults::new(Arc::clone(&words), rows)).collect())
     }
 }

@@ -1,6 +1,6 @@
 //! The least distance between the edges of two geometries that do not meet.
 
-use super::{FAN_OUT, Node, Outlined, opens_first};
+use super::{FAN_OUT, IndexedEdges, Node, opens_first};
 use crate::distance::squared_to_segment;
 use crate::measure::nearest_fraction;
 use crate::segment::Segment;
@@ -28,7 +28,7 @@ impl Gap {
     }
 }
 
-impl Outlined<'_> {
+impl IndexedEdges<'_> {
     pub fn gap(self, other: Self) -> Gap {
         let vertex = self.coords(0).xy(0);
         let edge = other.edge(0, 0).ends;
@@ -69,7 +69,7 @@ impl Outlined<'_> {
         is_first: bool,
         gap: &mut Gap,
     ) {
-        let start = self.outline.runs[run.place].offset as usize;
+        let start = self.edge_index.runs[run.place].offset as usize;
         let stride = self.geometry.dimensions().stride();
         for (place, vertex) in self.coords(run.place).positions().enumerate() {
             let at = Bounds::of_point(vertex);

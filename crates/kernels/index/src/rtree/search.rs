@@ -7,7 +7,7 @@ use multiversion::multiversion;
 
 use super::bound::{Nearest, first_reaches};
 use super::node::{FAN_OUT, Lanes, within};
-use super::{BoxTree, Corners};
+use super::{Envelope, PackedRTree};
 
 /// This many visits are made together, so that what they ask for is still in the cache.
 const BLOCK: usize = 256;
@@ -19,18 +19,18 @@ struct AlignedLanes([Lanes; RUN]);
 
 /// A search for all boxes within some distance of one.
 #[derive(Debug, Clone, Copy)]
-pub struct Window<const D: usize> {
+pub struct QueryBox<const D: usize> {
     /// The box.
-    pub corners: Corners<D>,
+    pub envelope: Envelope<D>,
     /// The square of the distance. With 0, boxes must meet; below 0, none is found.
-    pub squared_reach: f64,
+    pub squared_radius: f64,
 }
 
 /// A row that a search has found.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Found {
+pub struct Hit {
     /// Which of the windows it is near.
-    pub window: u32,
+    pub query: u32,
     /// The row.
     pub row: u32,
     /// The square of the distance between the window's box and the row's.
@@ -40,14 +40,14 @@ pub struct Found {
 /// A list that is written past its end, so its buffer never shrinks.
 #[derive(Clone, Default)]
 struct Visits {
-    buffer: Vec<Found>,
+    buffer: Vec<Hit>,
     len: usize,
 }
 
 impl Visits {
-    fn with_room(&mut self, more: usize) -> &mut [Found] {
+    fn with_room(&mut self, more: usize) -> &mut [Hit] {
         if self.buffer.len() < self.len + more {
-            self.buffer.resize(self.len + more, Found::default());
+            self.buffer.resize(self.len + more, Hit::default());
         }
         &mut self.buffer
     }
@@ -55,31 +55,36 @@ impl Visits {
 
 /// The buffers of a search, kept from one to the next.
 #[derive(Default)]
-pub struct Search {
+pub struct SearchBuffers {
     /// For each level, the windows that reach its nodes.
     frontiers: Vec<Visits>,
     found: Visits,
 }
 
-impl Search {
+impl SearchBuffers {
     /// What the last search found, in the order of its windows.
-    pub fn found(&mut self) -> &mut [Found] {
+    pub fn hits(&mut self) -> &mut [Hit] {
         &mut self.found.buffer[..self.found.len]
     }
 }
 
 /// What stays the same throughout one search.
 struct Task<'a, const D: usize> {
-    windows: &'a mut [Window<D>],
+    queries: &'a mut [QueryBox<D>],
     nearest: Option<Nearest<'a>>,
     limit: usize,
 }
 
-impl<const D: usize> BoxTree<D> {
+impl<const D: usize> PackedRTree<D> {
     /// Finds the rows within reach of each window. Returns false, having found only some, if there
     /// are more than `limit`.
-    pub fn search(&self, windows: &mut [Window<D>], limit: usize, search: &mut Search) -> bool {
-        self.run(Task { windows, nearest: None, limit }, search)
+    pub fn search(
+        &self,
+        queries: &mut [QueryBox<D>],
+        limit: usize,
+        search: &mut SearchBuffers,
+    ) -> bool {
+        self.run(Task { queries, nearest: None, limit }, search)
     }
 
     /// As [`Self::search`] for windows that are points, but leaves out rows that cannot be among
@@ -87,19 +92,19 @@ impl<const D: usize> BoxTree<D> {
     /// the box of one of the nearest can be. Both distances are squared.
     pub(crate) fn search_nearest(
         &self,
-        windows: &mut [Window<D>],
+        queries: &mut [QueryBox<D>],
         (k, widen): (usize, &dyn Fn(f64) -> f64),
         limit: usize,
-        search: &mut Search,
+        search: &mut SearchBuffers,
     ) -> bool {
         let nearest = Nearest::new(k, widen);
         if !self.rows.is_empty() {
-            windows.chunks_mut(BLOCK).for_each(|block| first_reaches(self, nearest, block));
+            queries.chunks_mut(BLOCK).for_each(|block| first_reaches(self, nearest, block));
         }
-        self.run(Task { windows, nearest: Some(nearest), limit }, search)
+        self.run(Task { queries, nearest: Some(nearest), limit }, search)
     }
 
-    fn run(&self, mut task: Task<'_, D>, search: &mut Search) -> bool {
+    fn run(&self, mut task: Task<'_, D>, search: &mut SearchBuffers) -> bool {
         search.found.len = 0;
         search.frontiers.resize(self.levels.len(), Visits::default());
         let (Some((roots, below)), false) =
@@ -107,18 +112,18 @@ impl<const D: usize> BoxTree<D> {
         else {
             return true;
         };
-        let roots = &mut roots.with_room(task.windows.len())[..task.windows.len()];
-        for (window, root) in (0..).zip(&mut *roots) {
-            *root = Found { window, ..Found::default() };
+        let roots = &mut roots.with_room(task.queries.len())[..task.queries.len()];
+        for (query, root) in (0..).zip(&mut *roots) {
+            *root = Hit { query, ..Hit::default() };
         }
         let is_whole = self.descend(roots, below, &mut task, &mut search.found);
-        search.found().iter_mut().for_each(|found| found.row = self.rows[found.row as usize]);
+        search.hits().iter_mut().for_each(|found| found.row = self.rows[found.row as usize]);
         is_whole
     }
 
     fn descend(
         &self,
-        visits: &[Found],
+        visits: &[Hit],
         below: &mut [Visits],
         task: &mut Task<'_, D>,
         found: &mut Visits,
@@ -144,9 +149,9 @@ impl<const D: usize> BoxTree<D> {
     "x86_64+avx2+bmi1+bmi2+popcnt"
 ))]
 fn expand<const D: usize>(
-    tree: &BoxTree<D>,
+    tree: &PackedRTree<D>,
     level: usize,
-    visits: &[Found],
+    visits: &[Hit],
     task: &mut Task<'_, D>,
     out: &mut Visits,
 ) {
@@ -157,11 +162,11 @@ fn expand<const D: usize>(
     if let Some(nearest) = task.nearest.filter(|nearest| level > nearest.level) {
         // A node that holds the point has seldom a better bound than the first.
         for visit in visits.iter().filter(|visit| visit.squared_gap > 0.0) {
-            let window = &mut task.windows[visit.window as usize];
-            nearest.tighten(tree, (level, visit.row as usize), window);
+            let query = &mut task.queries[visit.query as usize];
+            nearest.tighten(tree, (level, visit.row as usize), query);
         }
     }
-    let windows = &*task.windows;
+    let queries = &*task.queries;
     let mut count = out.len;
     let buffer = out.with_room(visits.len() * FAN_OUT);
     // Where a visit's children go depends on all earlier tests, and a processor may hold back every
@@ -170,27 +175,27 @@ fn expand<const D: usize>(
     let mut reached = [0; RUN];
     for run in visits.chunks(RUN) {
         for ((visit, gaps), reached) in run.iter().zip(&mut gaps.0).zip(&mut reached) {
-            let Window { corners, squared_reach } = &windows[visit.window as usize];
+            let QueryBox { envelope, squared_radius } = &queries[visit.query as usize];
             let node = visit.row as usize;
-            *gaps = nodes[node].squared_gaps(corners, are_points);
+            *gaps = nodes[node].squared_gaps(envelope, are_points);
             let present = (1 << (width - node * FAN_OUT).min(FAN_OUT)) - 1;
             #[allow(unsafe_code)]
             let lanes = multiversion::target::match_target! {
                 // SAFETY: this version of the function runs only where there is AVX2.
-                "x86_64+avx2" => unsafe { super::node::within_by_avx(gaps, *squared_reach) },
-                _ => within(gaps, *squared_reach),
+                "x86_64+avx2" => unsafe { super::node::within_by_avx(gaps, *squared_radius) },
+                _ => within(gaps, *squared_radius),
             };
             *reached = lanes & present;
         }
-        for ((&Found { window, row: node, .. }, gaps), mut lanes) in
+        for ((&Hit { query, row: node, .. }, gaps), mut lanes) in
             run.iter().zip(&gaps.0).zip(reached)
         {
             let slots = &mut buffer[count..][..FAN_OUT];
             let total = lanes.count_ones() as usize;
-            let mut write = |slot: &mut Found| {
+            let mut write = |slot: &mut Hit| {
                 let lane = lanes.trailing_zeros() as usize % FAN_OUT;
                 let row = node * FAN_OUT as u32 + lane as u32;
-                *slot = Found { window, row, squared_gap: gaps[lane] };
+                *slot = Hit { query, row, squared_gap: gaps[lane] };
                 lanes &= lanes.wrapping_sub(1);
             };
             // Slots are filled whether or not they are wanted, so that most nodes cost one easy branch.

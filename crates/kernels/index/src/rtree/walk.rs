@@ -3,7 +3,7 @@
 use multiversion::multiversion;
 
 use super::node::FAN_OUT;
-use super::{BoxTree, Corners};
+use super::{Envelope, PackedRTree};
 
 /// Rows are numbered in 32 bits.
 const MAX_LEVELS: usize = 11;
@@ -15,13 +15,13 @@ struct Visit {
     node: u32,
 }
 
-impl<const D: usize> BoxTree<D> {
+impl<const D: usize> PackedRTree<D> {
     /// Offers rows to `visit`, roughly nearest first, with the squares of their boxes' distances.
     /// `visit` returns the square of the distance beyond which it wants no more.
     #[inline]
-    pub fn nearest(&self, corners: &Corners<D>, visit: impl FnMut(u32, f64) -> f64) {
+    pub fn nearest(&self, envelope: &Envelope<D>, visit: impl FnMut(u32, f64) -> f64) {
         if !self.rows.is_empty() {
-            walk_outwards(self, corners, visit);
+            walk_outwards(self, envelope, visit);
         }
     }
 }
@@ -31,8 +31,8 @@ impl<const D: usize> BoxTree<D> {
     "x86_64+avx2+bmi1+bmi2+popcnt"
 ))]
 fn walk_outwards<const D: usize, F: FnMut(u32, f64) -> f64>(
-    tree: &BoxTree<D>,
-    corners: &Corners<D>,
+    tree: &PackedRTree<D>,
+    envelope: &Envelope<D>,
     mut visit: F,
 ) {
     let mut stack = [Visit::default(); FAN_OUT * (MAX_LEVELS + 1)];
@@ -48,7 +48,7 @@ fn walk_outwards<const D: usize, F: FnMut(u32, f64) -> f64>(
         let level = level as usize;
         let first = node as usize * FAN_OUT;
         let gaps =
-            tree.levels[level][node as usize].squared_gaps(corners, tree.has_points_at(level));
+            tree.levels[level][node as usize].squared_gaps(envelope, tree.has_points_at(level));
         let count = (tree.width(level) - first).min(FAN_OUT);
         // Each child's rank is counted, which sorts them without a branch. A lane's number in the
         // low bits of its key breaks ties, and puts the empty lanes last.

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{EDGES_PER_RUN, Node, Outlined, opens_first};
+use super::{EDGES_PER_RUN, IndexedEdges, Node, opens_first};
 use crate::segment::Segment;
 use crate::{Bounds, Coords};
 
@@ -100,9 +100,9 @@ impl<F: FnMut(Edge, Edge) -> ControlFlow<()>> Walk<F> {
     /// Visits the pairs of an edge below `node` and one below `other_node`, whose boxes meet.
     fn between(
         &mut self,
-        first: Outlined<'_>,
+        first: IndexedEdges<'_>,
         node: Node,
-        second: Outlined<'_>,
+        second: IndexedEdges<'_>,
         other_node: Node,
     ) -> ControlFlow<()> {
         let window = first.bounds(node);
@@ -144,7 +144,7 @@ impl<F: FnMut(Edge, Edge) -> ControlFlow<()>> Walk<F> {
     }
 
     /// Visits the pairs of edges below `node`, but for each edge and the next in its run.
-    pub fn within(&mut self, tree: Outlined<'_>, node: Node) -> ControlFlow<()> {
+    pub fn within(&mut self, tree: IndexedEdges<'_>, node: Node) -> ControlFlow<()> {
         if node.level == 0 {
             let boxes = EdgeBoxes::new(tree.coords(node.place));
             for edge in 0..tree.edge_count(node.place).saturating_sub(2).min(EDGES_PER_RUN) {
@@ -167,7 +167,7 @@ impl<F: FnMut(Edge, Edge) -> ControlFlow<()>> Walk<F> {
     }
 }
 
-impl Outlined<'_> {
+impl IndexedEdges<'_> {
     /// Visits each pair of an edge of this geometry and one of `other` that meet, and some that do not.
     pub fn visit_near_edges(
         self,

@@ -1,9 +1,9 @@
 //! Following edges of any kind as short steps in longitude and latitude.
 
 use super::arc::{self, Arc, unit_vector};
-use super::outline::check_edges;
+use super::arc_index::check_edges;
 use super::ring::{eastward, is_pole};
-use super::{Globe, check};
+use super::{Ellipsoid, check};
 use crate::{Bounded, Bounds, Coord, Geometry, GeometryError, Result, Wkb, Xy, edit, measure};
 
 /// The most vertices that following one geometry may add.
@@ -11,7 +11,7 @@ const MAX_ADDED: usize = 5_000_000;
 
 /// The way that an edge takes between its ends.
 #[derive(Clone, Copy)]
-pub enum Course<'a> {
+pub enum EdgeModel<'a> {
     /// The great circle.
     Arc,
     /// Straight in longitude and latitude.
@@ -20,10 +20,10 @@ pub enum Course<'a> {
     Projected(&'a dyn Fn(&mut [Xy]) -> Result<()>),
 }
 
-impl Course<'_> {
+impl EdgeModel<'_> {
     /// The geometry in longitude and latitude, without Z or M, in edges so short that taking them
     /// as arcs or as straight moves them by no more than about `tolerance` metres.
-    pub fn trace(self, geometry: Geometry<'_>, tolerance: f64) -> Result<Wkb> {
+    pub fn densify(self, geometry: Geometry<'_>, tolerance: f64) -> Result<Wkb> {
         match self {
             Self::Arc => check_edges(geometry)?,
             Self::Straight => {
@@ -102,7 +102,7 @@ impl Course<'_> {
         let parallel = from[1].abs().min(to[1].abs()).to_radians().cos();
         let angle = measure::distance([0.0; 2], [east * parallel, (to[1] - from[1]).to_radians()]);
         // An edge bends as the meridians converge and as the globe curves.
-        let stray = Globe::SPHERE.equatorial_radius * angle * (east + angle) / 4.0;
+        let stray = Ellipsoid::SPHERE.equatorial_radius * angle * (east + angle) / 4.0;
         let count = (stray / tolerance).sqrt().max(measure::distance(start, end) / longest);
         (count.ceil() as usize).clamp(1, 16)
     }

@@ -3,34 +3,34 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use craton_geometry::geodesy::{self, Placed, Surface};
+use craton_geometry::geodesy::{self, Surface, SurfaceOperand};
 use craton_geometry::{Bounded, Geometry, Indexes, Kind, Operand, Result, distance};
 
-use crate::box_tree::Corners;
 use crate::distance_index::DistanceIndex;
-use crate::metric::NOWHERE;
-use crate::probes::{Places, Probes};
+use crate::metric::EMPTY_ENVELOPE;
+use crate::probes::{DistanceProbes, Probes};
 use crate::row_indexes::{RowIndexes, SMALL_BYTES};
+use crate::rtree::Envelope;
 
 /// Measures pairs. It is fastest when those of one probe come together.
-pub(crate) struct Ruler<'a> {
+pub(crate) struct PairDistance<'a> {
     index: &'a DistanceIndex,
-    probes: &'a Places,
+    probes: &'a DistanceProbes,
     row_indexes: &'a mut RowIndexes,
     /// In the plane, the last probe that is no point, for which `probe_indexes` have been built.
     shape: Option<(usize, Bounded<'a>)>,
     probe_indexes: Indexes,
     /// On the ground, the rows so far and the last probe.
-    placed_rows: HashMap<u32, Placed<'a>>,
-    placed_probe: Option<(usize, Placed<'a>)>,
+    placed_rows: HashMap<u32, SurfaceOperand<'a>>,
+    placed_probe: Option<(usize, SurfaceOperand<'a>)>,
     point_wkb: [Vec<u8>; 2],
     pub measured: usize,
 }
 
-impl<'a> Ruler<'a> {
+impl<'a> PairDistance<'a> {
     pub fn new(
         index: &'a DistanceIndex,
-        probes: &'a Places,
+        probes: &'a DistanceProbes,
         row_indexes: &'a mut RowIndexes,
     ) -> Self {
         Self {
@@ -48,14 +48,14 @@ impl<'a> Ruler<'a> {
 
     /// The box of a probe, which is empty if it is NULL or empty, and whether it is a point.
     #[inline]
-    pub fn corners(&mut self, probe: usize) -> Result<(Corners<3>, bool)> {
+    pub fn envelope(&mut self, probe: usize) -> Result<(Envelope<3>, bool)> {
         if let Some(point) = self.probes.lon_lat.finite_point(probe) {
-            return Ok((self.index.metric.corners_of_point(point)?, true));
+            return Ok((self.index.metric.envelope_of_point(point)?, true));
         }
         let Some((own, lon_lat)) = self.probes.get(probe, &mut self.point_wkb)? else {
-            return Ok((NOWHERE, false));
+            return Ok((EMPTY_ENVELOPE, false));
         };
-        Ok((self.index.metric.corners(&own, lon_lat)?, false))
+        Ok((self.index.metric.envelope(&own, lon_lat)?, false))
     }
 
     /// The distance between a row and a probe, or infinity if either is NULL or empty.
@@ -122,29 +122,29 @@ impl<'a> Ruler<'a> {
         let lon_lat = index.lon_lat_of(row)?;
         if let Some((from, to)) = lon_lat.as_point().zip(probes.lon_lat.finite_point(probe)) {
             geodesy::check_position(from.position()).and(geodesy::check_position(to))?;
-            return Ok(Some(surface.globe.distance(from.position(), to)));
+            return Ok(Some(surface.ellipsoid.distance(from.position(), to)));
         }
         let mut point;
         let indexed = match self.placed_rows.entry(row) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(_) if lon_lat.kind() == Kind::Point => {
-                point = Placed::new(indexed, lon_lat);
+                point = SurfaceOperand::new(indexed, lon_lat);
                 &mut point
             }
-            Entry::Vacant(entry) => entry.insert(Placed::new(indexed, lon_lat)),
+            Entry::Vacant(entry) => entry.insert(SurfaceOperand::new(indexed, lon_lat)),
         };
         if let (Probes::Wkb(own), Probes::Wkb(lon_lat)) = (&probes.own, &probes.lon_lat)
             && self.placed_probe.as_ref().is_none_or(|placed| placed.0 != probe)
             && arrow_array::Array::is_valid(own, probe)
         {
             let own = Bounded::new(Geometry::reopen(own.value(probe))?);
-            let placed = Placed::new(own, Geometry::reopen(lon_lat.value(probe))?);
+            let placed = SurfaceOperand::new(own, Geometry::reopen(lon_lat.value(probe))?);
             self.placed_probe = Some((probe, placed));
         }
         match &mut self.placed_probe {
             Some((last, placed)) if *last == probe => surface.distance(indexed, placed, radius),
             _ => probes.get(probe, &mut self.point_wkb)?.map_or(Ok(None), |(own, lon_lat)| {
-                surface.distance(indexed, &mut Placed::new(own, lon_lat), radius)
+                surface.distance(indexed, &mut SurfaceOperand::new(own, lon_lat), radius)
             }),
         }
     }

@@ -43,9 +43,9 @@ struct Run {
     starts_sequence: bool,
 }
 
-/// The index. It holds places in the WKB, so it is used together with its geometry, as an [`Outlined`].
+/// The index. It holds places in the WKB, so it is used together with its geometry, as an [`IndexedEdges`].
 #[derive(Debug, Default)]
-pub(crate) struct Outline {
+pub(crate) struct EdgeIndex {
     runs: SmallVec<[Run; 2]>,
     /// The runs' boxes, then each level above them, up to a single box.
     boxes: SmallVec<[Bounds; 3]>,
@@ -54,12 +54,12 @@ pub(crate) struct Outline {
     sequences: usize,
 }
 
-impl Outline {
+impl EdgeIndex {
     /// The index of `geometry`, which must not be empty.
     pub fn new(geometry: Geometry<'_>) -> Self {
-        let mut outline = Self::default();
-        outline.build(geometry);
-        outline
+        let mut edge_index = Self::default();
+        edge_index.build(geometry);
+        edge_index
     }
 
     pub fn clear(&mut self) {
@@ -67,7 +67,7 @@ impl Outline {
     }
 
     /// The index with its geometry, which must not be empty. It is built if it is clear.
-    pub fn of<'a>(&'a mut self, geometry: Geometry<'a>) -> Outlined<'a> {
+    pub fn of<'a>(&'a mut self, geometry: Geometry<'a>) -> IndexedEdges<'a> {
         if self.runs.is_empty() {
             self.build(geometry);
         }
@@ -75,8 +75,8 @@ impl Outline {
     }
 
     /// The index with the geometry that it was built from.
-    pub fn with<'a>(&'a self, geometry: Geometry<'a>) -> Outlined<'a> {
-        Outlined { outline: self, geometry }
+    pub fn with<'a>(&'a self, geometry: Geometry<'a>) -> IndexedEdges<'a> {
+        IndexedEdges { edge_index: self, geometry }
     }
 
     pub fn memory_size(&self) -> usize {
@@ -151,23 +151,23 @@ struct Node {
 
 /// A geometry with the index of its edges.
 #[derive(Clone, Copy)]
-pub(crate) struct Outlined<'a> {
-    outline: &'a Outline,
+pub(crate) struct IndexedEdges<'a> {
+    edge_index: &'a EdgeIndex,
     geometry: Geometry<'a>,
 }
 
-impl<'a> Outlined<'a> {
+impl<'a> IndexedEdges<'a> {
     fn root(self) -> Node {
-        Node { level: self.outline.levels.len() - 2, place: 0 }
+        Node { level: self.edge_index.levels.len() - 2, place: 0 }
     }
 
     #[inline]
     fn bounds(self, node: Node) -> &'a Bounds {
-        &self.outline.boxes[self.outline.levels[node.level] + node.place]
+        &self.edge_index.boxes[self.edge_index.levels[node.level] + node.place]
     }
 
     fn children(self, node: Node) -> impl Iterator<Item = Node> + Clone + use<> {
-        let levels = &self.outline.levels;
+        let levels = &self.edge_index.levels;
         let level = node.level - 1;
         let places = node.place * FAN_OUT
             ..(levels[level + 1] - levels[level]).min((node.place + 1) * FAN_OUT);
@@ -176,7 +176,7 @@ impl<'a> Outlined<'a> {
 
     #[inline]
     fn coords(self, run: usize) -> Coords<'a> {
-        let run = self.outline.runs[run];
+        let run = self.edge_index.runs[run];
         let dimensions = self.geometry.dimensions();
         let bytes = &self.geometry.bytes()[run.offset as usize..];
         Coords::new(&bytes[..usize::from(run.vertices) * dimensions.stride()], dimensions)
@@ -188,12 +188,12 @@ impl<'a> Outlined<'a> {
         let coords = self.coords(run);
         let stride = self.geometry.dimensions().stride();
         let end = if coords.bytes().len() > stride { place + 1 } else { place };
-        let offset = self.outline.runs[run].offset as usize + place * stride;
+        let offset = self.edge_index.runs[run].offset as usize + place * stride;
         Edge { ends: [coords.xy(place), coords.xy(end)], offset }
     }
 
     fn edge_count(self, run: usize) -> usize {
-        usize::from(self.outline.runs[run].vertices).max(2) - 1
+        usize::from(self.edge_index.runs[run].vertices).max(2) - 1
     }
 
     /// Visits in order the runs below `node` whose boxes meet `window`.
@@ -216,7 +216,7 @@ impl<'a> Outlined<'a> {
         let mut polygon = 0;
         let mut crossings = Crossings::default();
         let _ = self.visit_runs(self.root(), &ray_from(point), &mut |run| {
-            let of_run = self.outline.runs[run].polygon;
+            let of_run = self.edge_index.runs[run].polygon;
             if of_run != polygon {
                 location = location.max(std::mem::take(&mut crossings).location());
                 polygon = of_run;
