@@ -39,6 +39,7 @@ test:
 
 lint: $(LINT_ENV)/ready
 	cargo fmt --all --check
+	$(PYTHON) scripts/check_cycles.py
 	cargo clippy $(CARGO_FLAGS) --all-targets --features craton-fuzz/targets -- -D warnings
 	$(LINT_ENV)/bin/ruff check
 	$(LINT_ENV)/bin/ruff format --check
