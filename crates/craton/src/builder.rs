@@ -81,7 +81,7 @@ impl SessionBuilder {
             .with_runtime_env(runtime)
             .with_type_planner(Arc::new(craton_sql::SqlTypePlanner))
             .with_default_features();
-        let mut state = craton_query::with_spatial_sql(state);
+        let mut state = craton_query::with_spatial_sql(state, Vec::new());
         craton_dialect::install(&mut state);
         state
             .scalar_functions()

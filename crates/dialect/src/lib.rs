@@ -26,7 +26,7 @@ use datafusion::sql::sqlparser::ast;
 
 pub use crate::arrays::rewrite_table;
 use crate::domain::Domain;
-pub use crate::grammar::{SUMMARY, parser};
+pub use crate::grammar::{SUMMARY, complete_select, parser};
 pub use crate::macros::is_aggregate_macro;
 pub use crate::numbers::{NUMERIC_COLUMN, cast_without_rounding, declare_numerics, rounding_scale};
 pub use crate::planner::{DialectPlanner, mark_for_planning};

@@ -60,7 +60,7 @@ pub fn fixed_column(name: &str) -> Option<&'static str> {
 }
 
 /// The name of a function of `jsonb` as that of its twin for `json`.
-fn as_json(name: &str) -> String {
+pub fn as_json(name: &str) -> String {
     name.replacen("jsonb_", "json_", 1)
 }
 

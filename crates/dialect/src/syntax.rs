@@ -58,6 +58,14 @@ pub fn arguments(call: &mut Function) -> Vec<&mut Expr> {
     plain.collect()
 }
 
+/// The plain expressions among `args`, for a caller that only reads them.
+pub fn plain_arguments(args: &[FunctionArg]) -> impl Iterator<Item = &Expr> {
+    args.iter().filter_map(|arg| match arg {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => Some(arg),
+        _ => None,
+    })
+}
+
 /// The first argument, if `expr` is a call of the function `name`.
 pub fn argument_of<'a>(name: &str, expr: &'a mut Expr) -> Option<&'a mut Expr> {
     let Expr::Function(function) = expr else { return None };

@@ -38,11 +38,16 @@ use datafusion::logical_expr::ScalarUDF;
 use datafusion::optimizer::{Analyzer, Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_planner::ExtensionPlanner;
 pub use join::{NEAREST_DISTANCE, NEAREST_RANK, Sighting, SpatialJoinExec, cost_to_index, parts};
 pub use shared::share;
 
 /// Adds the spatial types, functions and rules to a session that has DataFusion's defaults.
-pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+/// `extension_planners` plan the logical nodes that other crates define.
+pub fn with_spatial_sql(
+    mut builder: SessionStateBuilder,
+    extension_planners: Vec<Arc<dyn ExtensionPlanner + Send + Sync>>,
+) -> SessionStateBuilder {
     builder.config().get_or_insert_default().options_mut().extensions.insert(Settings::default());
     // Craton's scans read a struct whole, and taking its members out early breaks joins on them.
     let options = builder.config().get_or_insert_default().options_mut();
@@ -124,7 +129,7 @@ pub fn with_spatial_sql(mut builder: SessionStateBuilder) -> SessionStateBuilder
         .with_analyzer_rule(Arc::new(nearest_ties::BreakNearestTies))
         .with_analyzer_rule(Arc::new(compat::simplifier::GuardSimplifier))
         .with_analyzer_rule(Arc::new(compat::false_keys::HideFalseKeys))
-        .with_query_planner(Arc::new(physical_planner::Planner))
+        .with_query_planner(Arc::new(physical_planner::Planner { extension_planners }))
         .with_optimizer_rules(logical)
         .with_physical_optimizer_rules(physical)
 }

@@ -17,8 +17,16 @@ use crate::compat::empty_subquery::Nullable;
 use crate::fence::Fence;
 use crate::shared::{self, Buffers, MaterializeExec, Shared};
 
-#[derive(Debug)]
-pub(crate) struct Planner;
+pub(crate) struct Planner {
+    /// The planners of the logical nodes that other crates define.
+    pub extension_planners: Vec<Arc<dyn ExtensionPlanner + Send + Sync>>,
+}
+
+impl std::fmt::Debug for Planner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Planner").finish_non_exhaustive()
+    }
+}
 
 #[async_trait]
 impl QueryPlanner for Planner {
@@ -32,12 +40,12 @@ impl QueryPlanner for Planner {
         };
         let revealed = shared::reveal(plan, state)?.unwrap_or_else(|| plan.clone());
         let plan = crate::compat::null_safe_keys::extract(revealed, state)?;
-        DefaultPhysicalPlanner::with_extension_planners(vec![
-            Arc::new(AnalysisPlanner),
-            Arc::new(OwnNodes::default()),
-        ])
-        .create_physical_plan(&plan, session)
-        .await
+        let mut planners = self.extension_planners.clone();
+        planners.push(Arc::new(AnalysisPlanner));
+        planners.push(Arc::new(OwnNodes::default()));
+        DefaultPhysicalPlanner::with_extension_planners(planners)
+            .create_physical_plan(&plan, session)
+            .await
     }
 }
 

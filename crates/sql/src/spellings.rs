@@ -7,7 +7,7 @@ use datafusion::common::Result;
 use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, CreateTable, CreateView, Expr, Function, FunctionArg, FunctionArguments, Ident,
-    Query, Select, SelectFlavor, SelectItem, Set, Statement, VisitMut, VisitorMut,
+    Query, Select, SelectItem, Set, Statement, VisitMut, VisitorMut,
 };
 
 use crate::syntax::{self, quoted, select_from};
@@ -61,10 +61,7 @@ impl VisitorMut for Respeller {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        if select.flavor == SelectFlavor::FromFirstNoSelect {
-            select.flavor = SelectFlavor::Standard;
-            select.projection = vec![SelectItem::Wildcard(Default::default())];
-        }
+        craton_dialect::complete_select(select);
         ControlFlow::Continue(())
     }
 }

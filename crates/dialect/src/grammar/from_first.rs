@@ -1,6 +1,8 @@
 //! DuckDB's `FROM t WHERE ...`. The parser takes a query that has no `SELECT` only if no clause follows
-//! its tables.
+//! its tables. So [`respell`] completes the others as tokens, and [`complete_select`] completes those that
+//! the parser took. Tokens alone cannot tell `(FROM t)` from the `FROM` of `trim(FROM x)`.
 
+use datafusion::sql::sqlparser::ast::{Select, SelectFlavor, SelectItem};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -15,7 +17,15 @@ enum Seen {
     Verb,
 }
 
-/// Puts `SELECT *` before each such query.
+/// Gives the select list `*` to a parsed query that has only a `FROM` clause.
+pub fn complete_select(select: &mut Select) {
+    if select.flavor == SelectFlavor::FromFirstNoSelect {
+        select.flavor = SelectFlavor::Standard;
+        select.projection = vec![SelectItem::Wildcard(Default::default())];
+    }
+}
+
+/// Puts `SELECT *` before each query that starts with `FROM` and has a further clause.
 pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut starts = bare_queries(&tokens).into_iter().peekable();
     let mut respelled = Vec::with_capacity(tokens.len());

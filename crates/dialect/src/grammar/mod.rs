@@ -17,6 +17,7 @@ use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 
+pub use self::from_first::complete_select;
 use self::precedence::Level;
 pub use self::reshaping::SUMMARY;
 

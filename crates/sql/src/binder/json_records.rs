@@ -1,5 +1,6 @@
 //! `json_to_record` and `json_to_recordset`, whose alias lists the members to take and their types.
 
+use craton_dialect::sets::as_json;
 use craton_dialect::syntax::{cast, text};
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
@@ -20,7 +21,7 @@ impl Binder<'_> {
             _ => return Ok(()),
         };
         let name = last_part(name);
-        let is_set = match name.replacen("jsonb_", "json_", 1).as_str() {
+        let is_set = match as_json(&name).as_str() {
             "json_to_record" => false,
             "json_to_recordset" => true,
             _ => return Ok(()),

@@ -4,12 +4,14 @@
 //! through a subquery. So a column that is sure to be one is marked where it is used, and `round` then
 //! takes its halves away from zero.
 
-use craton_dialect::syntax::{argument_of, arguments, call, name_of, take, unwrapped};
+use craton_dialect::syntax::{
+    argument_of, arguments, call, name_of, plain_arguments, take, unwrapped,
+};
 use datafusion::arrow::datatypes::DataType as ArrowType;
 use datafusion::sql::sqlparser::ast::BinaryOperator::{Divide, Minus, Modulo, Multiply, Plus};
 use datafusion::sql::sqlparser::ast::{
-    ArrayElemTypeDef, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, TableFactor, TableFunctionArgs, UnaryOperator, Value,
+    ArrayElemTypeDef, DataType, ExactNumberInfo, Expr, Function, FunctionArguments, TableFactor,
+    TableFunctionArgs, UnaryOperator, Value,
 };
 
 use super::Binder;
@@ -43,12 +45,14 @@ impl Exact {
     }
 }
 
-/// The functions that give a `numeric` for one, and an integer for integers.
-const KEEP_KIND: [&str; 9] =
-    ["abs", "coalesce", "greatest", "least", "max", "min", "mod", "nullif", "sum"];
-
-/// The other functions that give a `numeric` for one, and a float for a float.
-const KEEP_NUMERIC: [&str; 3] = ["avg", "round", "trunc"];
+/// Whether the function of this name gives a `numeric` when its arguments are.
+fn keeps_numeric(function: &str) -> bool {
+    const FUNCTIONS: [&str; 12] = [
+        "abs", "avg", "coalesce", "greatest", "least", "max", "min", "mod", "nullif", "round",
+        "sum", "trunc",
+    ];
+    FUNCTIONS.contains(&function)
+}
 
 impl Binder<'_> {
     /// The kind of an expression whose names are not yet bound, if it is sure to be an exact number.
@@ -84,7 +88,7 @@ impl Binder<'_> {
     pub(super) fn exactness_of_series(&mut self, series: &TableFactor) -> Option<Exact> {
         match series {
             TableFactor::Table { args: Some(TableFunctionArgs { args, .. }), .. }
-            | TableFactor::Function { args, .. } => self.common_exactness(unnamed(args)),
+            | TableFactor::Function { args, .. } => self.common_exactness(plain_arguments(args)),
             _ => None,
         }
     }
@@ -97,7 +101,7 @@ impl Binder<'_> {
         let (true, FunctionArguments::List(list)) = (keeps_numeric(&name), &function.args) else {
             return None;
         };
-        let kind = self.common_exactness(unnamed(&list.args))?;
+        let kind = self.common_exactness(plain_arguments(&list.args))?;
         match name.as_str() {
             "avg" => Some(Exact::Numeric),
             // An integer that is rounded gives a float.
@@ -163,18 +167,6 @@ impl Binder<'_> {
 
 fn is_subquery(expr: &Expr) -> bool {
     matches!(unwrapped(expr), Expr::Subquery(_))
-}
-
-fn keeps_numeric(function: &str) -> bool {
-    KEEP_KIND.contains(&function) || KEEP_NUMERIC.contains(&function)
-}
-
-/// The arguments of a call that have no names.
-fn unnamed(args: &[FunctionArg]) -> impl Iterator<Item = &Expr> {
-    args.iter().filter_map(|arg| match arg {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
-        _ => None,
-    })
 }
 
 fn exactness_of_type(data_type: &DataType) -> Option<Exact> {
