@@ -18,6 +18,7 @@ mod spatial;
 pub mod syntax;
 mod text;
 mod time;
+pub mod walk;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;

@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use craton::{Session, Statement};
+use craton_dialect::walk::visit_relations;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::CatalogProvider;
 use datafusion::common::{Result, ScalarValue, exec_err, internal_datafusion_err};
@@ -17,7 +18,7 @@ use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser;
-use datafusion::sql::sqlparser::ast::{self, visit_relations};
+use datafusion::sql::sqlparser::ast::{self};
 use datafusion_pg_catalog::pg_catalog::catalog_info::CatalogInfo;
 use datafusion_pg_catalog::pg_catalog::context::EmptyContextProvider;
 use datafusion_pg_catalog::pg_catalog::{

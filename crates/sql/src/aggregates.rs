@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use craton_dialect::syntax::name_of;
+use craton_dialect::walk::{Walk, visit_expressions_mut};
 use craton_functions::aggregate::meaning;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, DFSchema, Result, ScalarValue, internal_err, plan_err};
@@ -19,7 +20,7 @@ use datafusion::logical_expr::{self as logical, ExprSchemable, ScalarUDF, lit};
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, GroupByExpr, Ident, ObjectName, Query, Select, SelectItem, SetExpr,
-    Statement, Value, VisitMut, VisitorMut, visit_expressions_mut,
+    Statement, Value, VisitorMut,
 };
 
 use crate::{normalized, to_result, to_step};
@@ -41,7 +42,7 @@ pub fn resolve_aggregates(statement: &mut Statement, state: &mut SessionState) -
         _ => ControlFlow::Continue(()),
     }))?;
     let mut marker = Marker { state, scalars: Vec::new() };
-    let _ = statement.visit(&mut marker);
+    let _ = statement.walk_mut(&mut marker);
     let planner = MarkPlanner { scalars: marker.scalars };
     state.register_expr_planner(Arc::new(planner))
 }
@@ -145,7 +146,7 @@ impl Marker<'_> {
         is_grouped || !has_column
     }
 
-    fn mark_calls(&mut self, clause: &mut impl VisitMut, may_aggregate: bool) {
+    fn mark_calls(&mut self, clause: &mut impl Walk, may_aggregate: bool) {
         let mut scalars = Vec::new();
         walk(
             clause,
@@ -188,18 +189,18 @@ impl VisitorMut for Marker<'_> {
 
 /// Visits expressions from the inside out, except in subqueries and in calls that `hides` picks.
 fn walk(
-    clause: &mut impl VisitMut,
+    clause: &mut impl Walk,
     hides: impl Fn(&mut Function) -> bool,
     visit: impl FnMut(&mut Expr),
 ) {
-    struct Walk<H, V> {
+    struct Traversal<H, V> {
         hides: H,
         visit: V,
         /// How many of the queries and expressions round the current one are hidden.
         hidden: usize,
     }
 
-    impl<H: Fn(&mut Function) -> bool, V: FnMut(&mut Expr)> VisitorMut for Walk<H, V> {
+    impl<H: Fn(&mut Function) -> bool, V: FnMut(&mut Expr)> VisitorMut for Traversal<H, V> {
         type Break = ();
 
         fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
@@ -230,7 +231,7 @@ fn walk(
         }
     }
 
-    let _ = clause.visit(&mut Walk { hides, visit, hidden: 0 });
+    let _ = clause.walk_mut(&mut Traversal { hides, visit, hidden: 0 });
 }
 
 #[derive(Debug)]

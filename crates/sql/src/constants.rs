@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use craton_dialect::walk::visit_expressions_mut;
 use craton_functions::{ConstantRole, constant_role};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::execution::SessionState;
@@ -9,7 +10,6 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{
     Expr, ExprWithAlias, FunctionArg, FunctionArgExpr, FunctionArguments, Statement, Value,
-    visit_expressions_mut,
 };
 
 /// Makes literals of the constant arguments that name a CRS or may hold an SRID.

@@ -4,14 +4,15 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use craton_dialect::DialectPlanner;
+use craton_dialect::walk::Walk;
 use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::Result;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::sql::sqlparser::ast::{
-    DataType, Expr, Function, Query, SetExpr, Statement, TableFactor, VisitMut, VisitorMut,
-    WindowFrame, WindowType,
+    DataType, Expr, Function, Query, SetExpr, Statement, TableFactor, VisitorMut, WindowFrame,
+    WindowType,
 };
 
 use crate::types::plan_geometry_type;
@@ -50,14 +51,15 @@ pub fn mark_expressions(statement: &mut Statement) {
 
 /// Does as [`rewrite_expressions`] for one expression and its operands.
 pub(crate) fn rewrite(expr: &mut Expr) -> Result<()> {
-    to_result(
-        expr.visit(&mut Walk { visit: &mut craton_dialect::rewrite_syntax, frames: Vec::new() }),
-    )
+    to_result(expr.walk_mut(&mut Traversal {
+        visit: &mut craton_dialect::rewrite_syntax,
+        frames: Vec::new(),
+    }))
 }
 
 /// Does as [`mark_expressions`] for one expression and its operands.
 pub(crate) fn mark(expr: &mut Expr) {
-    let _ = expr.visit(&mut Walk { visit: &mut mark_one, frames: Vec::new() });
+    let _ = expr.walk_mut(&mut Traversal { visit: &mut mark_one, frames: Vec::new() });
 }
 
 fn mark_one(expr: &mut Expr) -> Result<()> {
@@ -71,10 +73,10 @@ fn walk(statement: &mut Statement, visit: &mut dyn FnMut(&mut Expr) -> Result<()
     if matches!(statement, Statement::Set(_)) {
         return Ok(());
     }
-    to_result(statement.visit(&mut Walk { visit, frames: Vec::new() }))
+    to_result(statement.walk_mut(&mut Traversal { visit, frames: Vec::new() }))
 }
 
-struct Walk<'a> {
+struct Traversal<'a> {
     visit: &'a mut dyn FnMut(&mut Expr) -> Result<()>,
     /// The frames of the enclosing window calls. They are set aside, because DataFusion reads their
     /// bounds from their syntax.
@@ -90,7 +92,7 @@ fn frame_of(expr: &mut Expr) -> Option<&mut Option<WindowFrame>> {
     }
 }
 
-impl VisitorMut for Walk<'_> {
+impl VisitorMut for Traversal<'_> {
     type Break = DataFusionError;
 
     fn pre_visit_statement(&mut self, statement: &mut Statement) -> Step {

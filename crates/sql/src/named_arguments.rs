@@ -3,12 +3,11 @@
 use std::ops::ControlFlow;
 
 use craton_dialect::syntax::name_of;
+use craton_dialect::walk::visit_expressions_mut;
 use craton_functions::aggregate::meaning;
 use craton_functions::signatures::parameter_names;
 use datafusion::common::{Result, plan_err};
-use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArguments, Statement, visit_expressions_mut,
-};
+use datafusion::sql::sqlparser::ast::{Expr, Function, FunctionArg, FunctionArguments, Statement};
 
 use crate::{to_result, to_step};
 

@@ -6,14 +6,13 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
+use craton_dialect::walk::{visit_expressions, visit_expressions_mut};
 use craton_types::{Edges, GeometryType, unwrap_wkb};
 use datafusion::arrow::array::Array;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, not_impl_err};
 use datafusion::sql::parser;
-use datafusion::sql::sqlparser::ast::{
-    self, Expr, Statement, Value, visit_expressions, visit_expressions_mut,
-};
+use datafusion::sql::sqlparser::ast::{self, Expr, Statement, Value};
 
 use crate::{call, name_output_columns, to_result, to_step};
 

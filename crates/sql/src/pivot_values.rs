@@ -3,9 +3,10 @@
 use std::ops::ControlFlow;
 
 use craton_dialect::syntax::{cast, text};
+use craton_dialect::walk::Walk;
 use datafusion::sql::sqlparser::ast::{
     DataType, Distinct, Expr, ExprWithAlias, PivotValueSource, Query, SetExpr, Statement,
-    TableFactor, VisitMut, VisitorMut, With,
+    TableFactor, VisitorMut, With,
 };
 
 use crate::syntax::{self, named, unjoined};
@@ -58,10 +59,10 @@ fn with_unlisted_pivot(
             }
         }
     }
-    if statement.visit(&mut HasPivot).is_continue() {
+    if statement.walk_mut(&mut HasPivot).is_continue() {
         return;
     }
-    let _ = statement.visit(&mut Finder { act, enclosing: Vec::new(), finished: Vec::new() });
+    let _ = statement.walk_mut(&mut Finder { act, enclosing: Vec::new(), finished: Vec::new() });
 }
 
 struct Finder<F> {

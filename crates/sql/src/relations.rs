@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
+use craton_dialect::walk::Walk;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
@@ -14,7 +15,7 @@ use datafusion::logical_expr::planner::{
 };
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Ident, JoinConstraint, ObjectName, Query,
-    Select, SelectItem, Statement, TableFactor, Visit, VisitMut, Visitor, VisitorMut,
+    Select, SelectItem, Statement, TableFactor, Visitor, VisitorMut,
 };
 
 use crate::binder::constraint_of;
@@ -60,7 +61,7 @@ pub fn extract_files(
     state: &SessionState,
 ) -> Result<Vec<(String, FileReference)>> {
     let mut extractor = FileExtractor { state, files: Vec::new(), common_tables: HashSet::new() };
-    to_result(VisitMut::visit(statement, &mut extractor))?;
+    to_result(statement.walk_mut(&mut extractor))?;
     Ok(extractor.files)
 }
 
@@ -265,5 +266,5 @@ pub fn uses_every_column(statement: &Statement) -> bool {
             }
         }
     }
-    Visit::visit(statement, &mut Finder).is_break()
+    statement.walk(&mut Finder).is_break()
 }

@@ -3,11 +3,12 @@
 use std::ops::ControlFlow;
 
 use craton_dialect::syntax::{arguments, call, name_of, normalized, take, text, text_of};
+use craton_dialect::walk::Walk;
 use datafusion::common::Result;
 use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, CreateTable, CreateView, Expr, Function, FunctionArg, FunctionArguments, Ident,
-    Query, Select, SelectItem, Set, Statement, VisitMut, VisitorMut,
+    Query, Select, SelectItem, Set, Statement, VisitorMut,
 };
 
 use crate::syntax::{self, quoted, select_from};
@@ -17,7 +18,7 @@ pub(crate) fn respell(statement: &mut parser::Statement) -> Result<()> {
     match statement {
         parser::Statement::Explain(explain) => respell(&mut explain.statement),
         parser::Statement::Statement(inner) => {
-            let _ = inner.visit(&mut Respeller);
+            let _ = inner.walk_mut(&mut Respeller);
             craton_dialect::respell_time_zone(inner)
         }
         _ => Ok(()),

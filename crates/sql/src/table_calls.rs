@@ -6,13 +6,14 @@
 
 use std::ops::ControlFlow;
 
+use craton_dialect::walk::Walk;
 use datafusion::common::{Result, ScalarValue, not_impl_err, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     Cte, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query,
-    Statement, TableFactor, TableFunctionArgs, Value, Visit, VisitMut, Visitor, VisitorMut, With,
+    Statement, TableFactor, TableFunctionArgs, Value, Visitor, VisitorMut, With,
 };
 
 use crate::constants::evaluate_as_written;
@@ -50,7 +51,7 @@ pub fn take_table_calls(
 ) -> Result<Vec<(String, TakenTable)>> {
     let (in_sight, enclosing, taken) = Default::default();
     let mut taker = Taker { functions, first_number, state, in_sight, enclosing, taken };
-    to_result(VisitMut::visit(statement, &mut taker))?;
+    to_result(statement.walk_mut(&mut taker))?;
     Ok(taker.taken)
 }
 
@@ -195,7 +196,7 @@ fn has_table(query: &Query, test: &dyn Fn(&TableFactor) -> bool) -> bool {
         }
     }
 
-    Visit::visit(query, &mut Finder(test)).is_break()
+    query.walk(&mut Finder(test)).is_break()
 }
 
 fn with(cte_tables: Vec<Cte>, recursive: bool) -> With {

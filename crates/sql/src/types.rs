@@ -5,12 +5,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use craton_dialect::syntax::{name_of, take, text};
+use craton_dialect::walk::visit_expressions_mut;
 use craton_types::{Crs, Edges, GeometryType, TypeModifier};
 use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
-use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, Expr, Ident, Statement, visit_expressions_mut,
-};
+use datafusion::sql::sqlparser::ast::{CastKind, DataType, Expr, Ident, Statement};
 
 use crate::{call, to_result, to_step};
 

@@ -8,10 +8,10 @@ use std::ops::ControlFlow;
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DataType, Expr, Function, FunctionArguments, Ident, ObjectName, Value,
-    visit_expressions, visit_expressions_mut,
 };
 
 use crate::syntax::{arguments, cast, name_of, take};
+use crate::walk::{visit_expressions, visit_expressions_mut};
 
 /// The most nodes that one call may grow to. A template that repeats an argument would otherwise
 /// double the size of an expression with each call that is nested in another.

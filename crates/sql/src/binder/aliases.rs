@@ -5,11 +5,10 @@
 use std::ops::ControlFlow;
 
 use craton_dialect::syntax::name_of;
+use craton_dialect::walk::{Walk, visit_expressions};
 use datafusion::common::{Result, plan_err};
 use datafusion::error::DataFusionError;
-use datafusion::sql::sqlparser::ast::{
-    Expr, Query, Select, SelectItem, VisitMut, VisitorMut, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{Expr, Query, Select, SelectItem, VisitorMut};
 
 use super::Binder;
 use crate::{Step, normalized, to_result, to_step};
@@ -28,7 +27,7 @@ impl Binder<'_> {
         let mut substitute = Substitute { aliases: Vec::new(), hidden: 0, copied: 0 };
         for item in &mut select.projection {
             if !substitute.aliases.is_empty() {
-                to_result(item.visit(&mut substitute))?;
+                to_result(item.walk_mut(&mut substitute))?;
             }
             // A name that was made up from the item's SQL has no place in the statement.
             if let SelectItem::ExprWithAlias { expr, alias } = item
@@ -38,7 +37,7 @@ impl Binder<'_> {
                 substitute.aliases.push((normalized(alias), expr.clone()));
             }
         }
-        to_result(select.selection.visit(&mut substitute))
+        to_result(select.selection.walk_mut(&mut substitute))
     }
 }
 

@@ -4,11 +4,12 @@ use std::ops::ControlFlow;
 
 use craton_dialect::sets::record_fields;
 use craton_dialect::syntax::{argument_of, name_of, text, text_of, unwrapped};
+use craton_dialect::walk::{visit_expressions, visit_expressions_mut};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName,
     ObjectNamePart, SelectItem, SelectItemQualifiedWildcardKind as Before,
-    WildcardAdditionalOptions, visit_expressions, visit_expressions_mut,
+    WildcardAdditionalOptions,
 };
 use regex_automata::meta::Regex;
 

@@ -3,12 +3,13 @@
 use std::ops::ControlFlow;
 
 use craton_dialect::syntax::{name_of, text};
+use craton_dialect::walk::Walk;
 use datafusion::common::{Result, not_impl_err};
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentClause, FunctionArguments, Ident, ObjectName, OrderByExpr, Query, SelectItem,
-    Value, VisitMut, VisitorMut,
+    Value, VisitorMut,
 };
 
 use super::from::ROW_MARK;
@@ -20,9 +21,9 @@ use crate::{Step, call, normalized, to_result, to_step};
 
 impl Binder<'_> {
     /// Binds the expressions and queries in any piece of syntax, in the current scope.
-    pub(super) fn visit(&mut self, syntax: &mut impl VisitMut) -> Result<()> {
+    pub(super) fn visit(&mut self, syntax: &mut impl Walk) -> Result<()> {
         let depth = std::mem::take(&mut self.depth);
-        let step = syntax.visit(self);
+        let step = syntax.walk_mut(self);
         self.depth = depth;
         to_result(step)
     }

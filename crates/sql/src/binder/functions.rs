@@ -2,9 +2,10 @@
 
 use craton_dialect::sets::{self, ROWS_OF};
 use craton_dialect::syntax::text;
+use craton_dialect::walk::visit_expressions;
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArguments, SelectItem, SetExpr, TableFactor, visit_expressions,
+    Expr, FunctionArg, FunctionArguments, SelectItem, SetExpr, TableFactor,
 };
 
 use super::Binder;

@@ -3,9 +3,8 @@
 use std::ops::ControlFlow;
 
 use craton_dialect::syntax::text;
-use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, LambdaFunction, OneOrManyWithParens, visit_expressions_mut,
-};
+use craton_dialect::walk::visit_expressions_mut;
+use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, LambdaFunction, OneOrManyWithParens};
 
 use super::Binder;
 use crate::syntax::quoted;

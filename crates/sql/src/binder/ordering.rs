@@ -5,10 +5,10 @@
 
 use std::ops::ControlFlow;
 
+use craton_dialect::walk::visit_expressions;
 use datafusion::common::Result;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, GroupByExpr, OrderBy, OrderByExpr, OrderByKind, Select, SelectItem,
-    Value, visit_expressions,
+    BinaryOperator, Expr, GroupByExpr, OrderBy, OrderByExpr, OrderByKind, Select, SelectItem, Value,
 };
 
 use super::Binder;

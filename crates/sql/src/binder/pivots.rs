@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 
 use craton_dialect::sets::ROWS_OF;
 use craton_dialect::syntax::{name_of, text, text_of};
+use craton_dialect::walk::{Walk, visit_expressions, visit_expressions_mut};
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, ExprWithAlias, GroupByExpr, Ident, NullInclusion, PivotValueSource,
-    Select, SelectItem, SetExpr, TableFactor, Visit, visit_expressions, visit_expressions_mut,
+    Select, SelectItem, SetExpr, TableFactor,
 };
 
 use super::Binder;
@@ -139,7 +140,7 @@ impl Binder<'_> {
 }
 
 /// The names of the columns that a piece of syntax reads.
-fn names_in(syntax: &impl Visit) -> Vec<Ident> {
+fn names_in(syntax: &impl Walk) -> Vec<Ident> {
     let mut names = Vec::new();
     let _ = visit_expressions(syntax, |part| {
         match part {

@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use craton_dialect::syntax::{name_of, take};
+use craton_dialect::walk::visit_expressions;
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Expr, Ident, IdentWithAlias, ObjectName, ObjectNamePart, RenameSelectItem,
-    SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions, visit_expressions,
+    SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
 use super::scope::{Column, Scope, Source, Visible, respell};
