@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use craton::arrow::array::RecordBatch;
 use craton::{Session, TextFormat};
-use craton_io::TextWriter;
+use craton_formats::TextWriter;
 use datafusion::physical_plan::ExecutionPlan;
 
 /// The root of the repository.

@@ -6,7 +6,8 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use craton_io::{Inference, Listing, Misfit, ReadOptions, open_table};
+use craton_formats::{Inference, ReadOptions, SchemaMismatch, open_table};
+use craton_storage::Listing;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -62,7 +63,7 @@ fn check(files: &[(&str, &[u8])]) -> Option<usize> {
         fs::write(folder.path().join(name), bytes).unwrap();
     }
     let path = folder.path().join(files[0].0).display().to_string();
-    let is_misfit = |error: &DataFusionError| matches!(error.find_root(), DataFusionError::External(cause) if cause.is::<Misfit>());
+    let is_misfit = |error: &DataFusionError| matches!(error.find_root(), DataFusionError::External(cause) if cause.is::<SchemaMismatch>());
     let mut outcome = RUNTIME.block_on(read(&path, Inference::Sample));
     if outcome.as_ref().is_err_and(is_misfit) {
         outcome = RUNTIME.block_on(read(&path, Inference::AllRows));

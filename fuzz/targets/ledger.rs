@@ -3,7 +3,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../crates/io/src/job/record.rs"]
+#[path = "../../crates/grids/src/job/record.rs"]
 mod record;
 
 use record::{Entry, Manifest, Record, Unit};

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../crates/io/src/job/seam_file.rs"]
+#[path = "../../crates/grids/src/job/seam_file.rs"]
 mod seam_file;
 
 use craton_raster::{Connectivity, Polygons, Regions, Rings, Runs, Shaper, Stitcher, Tiling};

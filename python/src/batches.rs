@@ -7,7 +7,7 @@ use arrow::compute::{cast, concat_batches};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
 use craton::{ScalarValue, TextFormat};
-use craton_io::TextWriter;
+use craton_formats::TextWriter;
 use craton_types::geoarrow;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -60,7 +60,7 @@ impl Batches {
         let table = Self::read(source)?;
         let row = table.batches.iter().find(|batch| batch.num_rows() > 0);
         let row = row.ok_or_else(|| PyValueError::new_err("the values have no row"))?;
-        let row = craton_io::import_geometry(row).or_raise(py)?;
+        let row = craton_formats::import_geometry(row).or_raise(py)?;
         let columns = row.schema_ref().fields().iter().zip(row.columns());
         columns
             .map(|(field, column)| {

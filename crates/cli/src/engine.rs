@@ -102,7 +102,7 @@ impl EngineOptions {
         });
         runtime.shutdown_timeout(GRACE);
         // A thread that is still in its long call holds on to these, and will not live to remove them.
-        craton_io::Target::remove_drafts();
+        craton_storage::staging::discard_all();
         for folder in disk.upgrade().iter().flat_map(|disk| disk.temp_dir_paths()) {
             let _ = std::fs::remove_dir_all(folder);
         }

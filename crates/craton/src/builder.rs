@@ -86,7 +86,7 @@ impl SessionBuilder {
         state
             .scalar_functions()
             .get_or_insert_default()
-            .extend(craton_io::raster_functions().into_iter().map(Arc::new));
+            .extend(craton_grids::raster_functions().into_iter().map(Arc::new));
         let mut state = state.build();
         for (name, value) in &self.settings {
             state.config_mut().options_mut().set(name, value)?;

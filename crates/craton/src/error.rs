@@ -2,7 +2,8 @@
 
 use std::{fmt, io};
 
-use craton_io::{Inference, LayerChoice, Misfit};
+use craton_formats::{Inference, SchemaMismatch};
+use craton_storage::LayerChoice;
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
@@ -76,7 +77,7 @@ impl Error {
     /// How thoroughly text files must be surveyed to be sure that no sample caused this.
     pub(crate) fn inference_to_try(&self) -> Inference {
         match first_cause(&self.source) {
-            DataFusionError::External(cause) if cause.is::<Misfit>() => Inference::AllRows,
+            DataFusionError::External(cause) if cause.is::<SchemaMismatch>() => Inference::AllRows,
             DataFusionError::SchemaError(..) => Inference::UntilComplete,
             other if other.message().contains("not found in struct") => Inference::UntilComplete,
             other if other.message().contains("Utf8View") || self.cause.contains("VARCHAR") => {

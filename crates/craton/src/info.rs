@@ -1,7 +1,9 @@
 //! What files and services hold.
 
-use craton_io::{Listing, RasterInfo, ReadOptions};
-use craton_services::Collection;
+use craton_connectors::Collection;
+use craton_formats::ReadOptions;
+use craton_grids::RasterInfo;
+use craton_storage::Listing;
 use craton_types::{Crs, GeometryType};
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
@@ -113,7 +115,7 @@ impl Session {
     }
 
     async fn table_info(&self, listing: &Listing, mut options: ReadOptions) -> Result<TableInfo> {
-        options.inference = craton_io::Inference::AllRows;
+        options.inference = craton_formats::Inference::AllRows;
         let layer = options.layer.clone();
         let query = self.read_listed(vec![listing.clone()], options).await?;
         let schema = query.own_schema();

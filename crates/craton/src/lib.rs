@@ -40,12 +40,12 @@ pub use arrow;
 pub use builder::SessionBuilder;
 pub use convert::{Conversion, ConversionEvent};
 pub use craton_cluster as cluster;
-pub use craton_io::{
-    BigQueryLoad, Format, Job, JobSummary, LoadEvent, PolygonizeOptions, RasterInfo, ReadOptions,
-    TextFormat, WriteOptions,
-};
+pub use craton_connectors as services;
+pub use craton_connectors::{BigQueryLoad, LoadEvent};
+pub use craton_formats::{ReadOptions, TextFormat, WriteOptions};
+pub use craton_grids::{Job, JobSummary, PolygonizeOptions, RasterInfo};
 pub use craton_query::analysis::Overlay;
-pub use craton_services as services;
+pub use craton_storage::Format;
 pub use craton_types::{Crs, parse_size};
 pub use datafusion::scalar::ScalarValue;
 pub use error::{Error, ErrorKind, Result};

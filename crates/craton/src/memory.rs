@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_io::plans::leaf_of_pipeline;
+use craton_types::plans::leaf_of_pipeline;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -25,7 +25,8 @@ pub(crate) fn table(
     schema: SchemaRef,
     batches: &[RecordBatch],
 ) -> Result<LogicalPlan> {
-    let import = |batch: &_| craton_io::with_distinct_names(&craton_io::import_geometry(batch)?);
+    let import =
+        |batch: &_| craton_formats::with_distinct_names(&craton_formats::import_geometry(batch)?);
     let empty = import(&RecordBatch::new_empty(schema))?;
     let batches = batches.iter().map(import).collect::<Result<Vec<_>>>()?;
     let table = MemTable::try_new(empty.schema(), partitions(&batches, &context.copied_config()))?;
@@ -56,7 +57,7 @@ pub(crate) fn execute(
     if is_pipeline(&plan) {
         return execute_in_order(&plan, &context);
     }
-    craton_io::execute_in_order(plan, context)
+    craton_formats::execute_in_order(plan, context)
 }
 
 /// Whether `plan` only filters and computes columns of a table in memory, in several partitions.
@@ -74,7 +75,7 @@ fn execute_in_order(
     let mut partitions = Vec::new();
     for partition in 0..plan.output_partitioning().partition_count() {
         let batches = plan.execute(partition, Arc::clone(context))?;
-        partitions.push(craton_io::run_ahead(batches, LEAD));
+        partitions.push(craton_formats::run_ahead(batches, LEAD));
     }
     Ok(stream::iter(partitions).flatten().boxed())
 }

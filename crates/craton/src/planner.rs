@@ -4,14 +4,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use craton_dialect::DialectPlanner;
-use craton_io::Inference;
-use craton_sql::{self as sql, Catalog, DerivedTables, Notes, TakenTable};
+use craton_formats::Inference;
+use craton_sql as sql;
+use craton_sql::{Catalog, DerivedTables, Notes, TakenTable};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{self as logical, DdlStatement, DmlStatement, LogicalPlan};
+use datafusion::logical_expr as logical;
+use datafusion::logical_expr::{DdlStatement, DmlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast;
@@ -219,7 +221,7 @@ impl Planner {
             let every_column_used = sql::uses_every_column(statement);
             let plan =
                 sources::open(file, every_column_used, inference, &found.files, state).await?;
-            let wide = craton_io::with_coverings(&plan)?;
+            let wide = craton_formats::with_coverings(&plan)?;
             catalog.add_file(key, plan, wide);
         }
         for name in

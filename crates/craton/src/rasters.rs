@@ -1,6 +1,9 @@
 //! Polygonizing into files, and loading those into BigQuery.
 
-use craton_io::{BigQueryLoad, Format, Job, JobSummary, Listing, LoadEvent, Target, WriteOptions};
+use craton_connectors::{BigQueryLoad, LoadEvent};
+use craton_formats::{Target, WriteOptions};
+use craton_grids::{Job, JobSummary};
+use craton_storage::{Format, Listing};
 use datafusion::common::plan_datafusion_err;
 
 use crate::{Result, Session};
@@ -30,7 +33,7 @@ impl Session {
             )
             .into());
         }
-        let written = craton_io::write_polygons(
+        let written = craton_grids::write_polygons(
             &listing,
             &job.options,
             &Target::new(target, write).await?,

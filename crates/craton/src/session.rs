@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use craton_io::{Inference, Listing, ReadOptions, WriteOptions};
+use craton_formats::{Inference, ReadOptions, WriteOptions};
 use craton_sql::{Alteration, CHANGED_TABLE, Change, CopyTarget, Notes};
+use craton_storage::Listing;
 use craton_types::{Progress, Warnings};
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use datafusion::arrow::datatypes::Schema;
@@ -78,7 +79,7 @@ impl Session {
         };
         let mut options = WriteOptions::default();
         named.iter().try_for_each(|(name, value)| options.set(name, value))?;
-        craton_io::Target::check(&path, &options)?;
+        craton_formats::Target::check(&path, &options)?;
         let count = count_of(query.await?.write(&path, options).await?)?;
         Ok(Query::fixed(
             memory::table(self.datafusion(), count.schema(), &[count])?,
@@ -116,7 +117,7 @@ impl Session {
                 for listing in listings.iter() {
                     let table = DataFrame::new(
                         state.clone(),
-                        craton_io::open_table(listing, &options, &state).await?,
+                        craton_formats::open_table(listing, &options, &state).await?,
                     );
                     all = Some(match all {
                         Some(all) => all.union_by_name(table)?,
@@ -178,7 +179,7 @@ async fn start(
         let plan = |table| async move {
             inputs.push((CHANGED_TABLE.to_owned(), table));
             let (plan, _) = planner.plan(query, &inputs, inference, found).await?;
-            craton_io::write_rejects(&plan).await?;
+            craton_formats::write_rejects(&plan).await?;
             Ok(plan)
         };
         return context.read_batch(count_of(tables::apply(context, &change, plan).await?)?);
@@ -198,7 +199,7 @@ async fn start(
     }
     let (plan, notes) = planner.plan(sql, &inputs, inference, found).await?;
     if matches!(plan, LogicalPlan::Dml(_) | LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_))) {
-        craton_io::write_rejects(&plan).await?;
+        craton_formats::write_rejects(&plan).await?;
     }
     match plan {
         LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => {
@@ -232,7 +233,7 @@ impl tables::StepPlanner for AlterPlanner<'_> {
         let statement = parser::Statement::Statement(Box::new(statement));
         let (plan, notes) =
             self.planner.plan(statement, &inputs, self.inference, self.found).await?;
-        craton_io::write_rejects(&plan).await?;
+        craton_formats::write_rejects(&plan).await?;
         Ok((plan, notes))
     }
 }

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use craton_io::{Inference, Listing, PolygonizeOptions, ReadOptions};
-use craton_services::{Collection, Service, is_hub_link, resolve_download};
+use craton_connectors::{Collection, Service, is_hub_link, resolve_download};
+use craton_formats::{Inference, ReadOptions};
+use craton_grids::PolygonizeOptions;
 use craton_sql::{FileFunction, FileReference};
+use craton_storage::Listing;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::execution::SessionState;
@@ -80,12 +82,12 @@ pub(crate) async fn open(
         FileFunction::Polygonize => {
             let mut options = PolygonizeOptions::default();
             file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
-            craton_io::polygonize(&listings.get(file.paths).await?, &options, state).await?
+            craton_grids::polygonize(&listings.get(file.paths).await?, &options, state).await?
         }
         FileFunction::Jobs => match (&file.paths[..], &file.options[..]) {
-            ([path], []) => craton_io::ledger_table(path, false).await?,
+            ([path], []) => craton_grids::ledger_table(path, false).await?,
             ([path], [(name, flag)]) if name == "tiles" => {
-                craton_io::ledger_table(path, flag == "true").await?
+                craton_grids::ledger_table(path, flag == "true").await?
             }
             _ => return plan_err!("jobs takes one folder, and perhaps tiles => true"),
         },
@@ -94,7 +96,7 @@ pub(crate) async fn open(
             file.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
             options.inference = options.inference.max(inference);
             options.every_column_used = every_column_used;
-            craton_io::open_table(&listings.get(file.paths).await?, &options, state).await?
+            craton_formats::open_table(&listings.get(file.paths).await?, &options, state).await?
         }
     })
 }

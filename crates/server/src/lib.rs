@@ -23,10 +23,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use craton::Session;
-pub use login::random_password;
 use tokio::net::TcpListener;
 
 use crate::login::Gate;
+
+pub use login::random_password;
 
 /// The pause after a connection could not be accepted, as when the process is out of files.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -75,7 +76,7 @@ impl Server {
         let gate = Arc::new(Gate::new(session, &options)?);
         let listener = TcpListener::bind(address).await;
         let listener = listener.map_err(about(format!("cannot listen on {address}")))?;
-        craton_io::confinement::confine(folder, options.allows_writes)
+        craton_storage::confinement::confine(folder, options.allows_writes)
             .map_err(about(format!("cannot serve {}", folder.display())))?;
         Ok(Self { listener, gate })
     }

@@ -152,7 +152,7 @@ fn as_plain(field: &Field, array: &ArrayRef) -> Replacement {
         {
             DataType::new_list(plain_type(item.data_type()), true)
         }
-        nested if nested.is_nested() => return craton_io::nested_as_text(field, array),
+        nested if nested.is_nested() => return craton_formats::nested_as_text(field, array),
         other => plain_type(other),
     };
     let array = cast(array, &plain)?;

@@ -10,12 +10,16 @@ pub mod geoarrow;
 mod geometry_type;
 mod json_type;
 mod length;
+pub mod node_codec;
+pub mod plans;
 mod progress;
 mod settings;
 mod size;
 mod type_modifier;
 mod type_name;
 mod warnings;
+pub mod worker_task;
+pub mod workers;
 
 pub use crs::{Crs, Nature, Transformation};
 pub use error::{geometry_error, query_error};

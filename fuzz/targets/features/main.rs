@@ -9,7 +9,15 @@
 // `fault.rs` names DataFusion's error type, and finds the one below.
 extern crate self as datafusion;
 
+extern crate self as craton_storage;
+
 mod text;
+
+use text::{fault as error, value};
+
+mod options {
+    pub(crate) use crate::ReadOptions;
+}
 
 mod common {
     pub enum DataFusionError {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use craton::{Session, Statement};
-use craton_io::TextWriter;
+use craton_formats::TextWriter;
 use craton_types::Warnings;
 use editing::{SqlHelper, is_complete};
 use futures::TryStreamExt;

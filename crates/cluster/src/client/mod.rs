@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use craton_io::wire::{OnCluster, Workers};
 use craton_types::Settings;
+use craton_types::workers::{SessionWorkers, Workers};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, exec_err};
@@ -46,7 +46,7 @@ pub fn attach(mut state: SessionState, url: &str, identity: Identity) -> Result<
         channel: OnceLock::new(),
         state: state.clone(),
     }));
-    state.config_mut().set_extension(Arc::new(OnCluster(Arc::new(cluster.clone()))));
+    state.config_mut().set_extension(Arc::new(SessionWorkers(Arc::new(cluster.clone()))));
     let planner = ClusterPlanner { cluster, local: Arc::clone(state.query_planner()) };
     Ok(SessionStateBuilder::new_from_existing(state).with_query_planner(Arc::new(planner)).build())
 }

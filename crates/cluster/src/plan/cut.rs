@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use craton_io::plans::plain_properties;
-use craton_io::wire::ScanCodec;
-use craton_query::SpatialJoinExec;
-use craton_query::{bare_series, has_unsendable_window};
+use craton_formats::ScanCodec;
+use craton_query::{SpatialJoinExec, bare_series, has_unsendable_window};
+use craton_types::plans::plain_properties;
 use datafusion::arrow::array::{RecordBatch, UInt32Array};
 use datafusion::common::{Result, internal_datafusion_err, not_impl_err};
 use datafusion::datasource::memory::MemorySourceConfig;

@@ -1,7 +1,7 @@
 //! What can be told of an input from its plan.
 
-pub(super) use craton_io::plans::leaf_of_pipeline;
-use craton_io::wire::ScanCodec;
+use craton_formats::ScanCodec;
+pub(super) use craton_types::plans::leaf_of_pipeline;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::AggregateExec;

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use craton_io::plans::plain_properties;
 use craton_query::parts::{Layout, Locator, Surveyor};
+use craton_types::plans::plain_properties;
 use datafusion::arrow::array::{BinaryArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::TreeNodeRecursion;

@@ -4,11 +4,12 @@ use std::any::Any;
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
-use craton_io::confinement::is_confined;
-use craton_io::plans::plain_properties;
-use craton_io::raster_functions;
-use craton_io::wire::{ErrandExec, Origin, ScanCodec};
+use craton_formats::{ScanCodec, TableDescriptor};
+use craton_grids::raster_functions;
 use craton_query::{Guarded, PlanCodec};
+use craton_storage::confinement::is_confined;
+use craton_types::node_codec;
+use craton_types::plans::plain_properties;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -45,9 +46,9 @@ const SHUFFLE: u8 = 1;
 const SCAN: u8 = 2;
 const INPUT: u8 = 3;
 const ROUTE: u8 = 4;
-const ERRAND: u8 = 5;
-const SERVICE: u8 = 6;
-const QUERY: u8 = 7;
+/// The operator of a source or a sink, which has registered a codec of its own.
+const REGISTERED: u8 = 5;
+const QUERY: u8 = 6;
 
 /// For plans of stages and Ballista's shuffles.
 #[derive(Debug, Default)]
@@ -128,7 +129,7 @@ impl BodyCodec {
         body.map_children(|child| child.transform_down(as_input)).data()
     }
 
-    pub fn origins(&self) -> Vec<Origin> {
+    pub fn origins(&self) -> Vec<TableDescriptor> {
         self.scans.origins()
     }
 }
@@ -152,10 +153,8 @@ impl PhysicalExtensionCodec for BodyCodec {
             )
         } else if let Some(route) = node.downcast_ref::<RouteExec>() {
             (ROUTE, route.encode(converter)?)
-        } else if let Some(errand) = node.downcast_ref::<ErrandExec>() {
-            (ERRAND, errand.encode()?)
-        } else if let Some(bytes) = craton_services::encode(&node) {
-            (SERVICE, bytes?)
+        } else if let Some(bytes) = node_codec::encode(&node) {
+            (REGISTERED, bytes?)
         } else {
             out.push(QUERY);
             return PlanCodec.try_encode(node, out, converter);
@@ -186,8 +185,7 @@ impl PhysicalExtensionCodec for BodyCodec {
             ([ROUTE, bytes @ ..], [input]) => {
                 Ok(Arc::new(RouteExec::decode(bytes, input, own, converter)?))
             }
-            ([ERRAND, bytes @ ..], _) => Ok(Arc::new(ErrandExec::decode(bytes, inputs)?)),
-            ([SERVICE, bytes @ ..], _) => craton_services::decode(bytes, inputs),
+            ([REGISTERED, bytes @ ..], _) => node_codec::decode(bytes, inputs),
             ([QUERY, bytes @ ..], _) => PlanCodec.try_decode(bytes, inputs, context, converter),
             _ => Err(damaged("a node is of no known kind")),
         }

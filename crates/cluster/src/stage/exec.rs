@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use craton_io::plans::plain_properties;
+use craton_types::plans::plain_properties;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{Schema, UInt32Type};
 use datafusion::common::tree_node::TreeNodeRecursion;

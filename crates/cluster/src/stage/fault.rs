@@ -3,7 +3,7 @@
 use std::io;
 
 use ballista_core::error::BallistaError;
-use craton_io::Misfit;
+use craton_formats::SchemaMismatch;
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ const MARK: &str = "craton-fault-";
 /// The kinds of error that a client tells apart.
 #[derive(Serialize, Deserialize)]
 enum Fault {
-    Misfit(String),
+    SchemaMismatch(String),
     Memory(String),
     Unsupported(String),
     Internal(String),
@@ -26,8 +26,8 @@ pub(super) fn encode_fault(error: DataFusionError) -> DataFusionError {
     let fault = match root {
         // By these Ballista learns of a lost worker.
         DataFusionError::External(cause) if cause.is::<BallistaError>() => return error,
-        DataFusionError::External(cause) if cause.is::<Misfit>() => {
-            Fault::Misfit(cause.to_string())
+        DataFusionError::External(cause) if cause.is::<SchemaMismatch>() => {
+            Fault::SchemaMismatch(cause.to_string())
         }
         DataFusionError::ResourcesExhausted(cause) => Fault::Memory(cause.clone()),
         DataFusionError::NotImplemented(cause) => Fault::Unsupported(cause.clone()),
@@ -50,7 +50,9 @@ pub(super) fn encode_fault(error: DataFusionError) -> DataFusionError {
 pub(crate) fn decode_fault(account: &str) -> DataFusionError {
     let digits = account.split_once(MARK).and_then(|(_, rest)| rest.split_once('.'));
     match digits.and_then(|(digits, _)| serde_json::from_slice(&hex::decode(digits).ok()?).ok()) {
-        Some(Fault::Misfit(cause)) => DataFusionError::External(Box::new(Misfit::from(cause))),
+        Some(Fault::SchemaMismatch(cause)) => {
+            DataFusionError::External(Box::new(SchemaMismatch::from(cause)))
+        }
         Some(Fault::Memory(cause)) => DataFusionError::ResourcesExhausted(cause),
         Some(Fault::Unsupported(cause)) => DataFusionError::NotImplemented(cause),
         Some(Fault::Internal(cause)) => DataFusionError::Internal(cause),

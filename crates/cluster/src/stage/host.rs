@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use craton_formats::ScanCodec;
 use craton_functions::aggregate;
-use craton_io::wire::ScanCodec;
 use craton_types::Warnings;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use craton_connectors::Collection;
+use craton_formats::ReadOptions;
 use craton_functions::expr;
-use craton_io::{Listing, ReadOptions, Source};
-use craton_services::Collection;
+use craton_storage::{Listing, SourceFile};
 use craton_types::{Crs, GeometryType};
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
@@ -17,7 +18,7 @@ use crate::{Query, Result, Session, sources};
 /// One thing to convert.
 #[derive(Clone)]
 pub(super) enum Input {
-    File(Source),
+    File(SourceFile),
     Service(Box<Collection>),
 }
 
@@ -87,7 +88,7 @@ impl Conversion {
             collection.label = name.map_or(collection.label, str::to_owned);
             return Ok(vec![Input::Service(Box::new(collection))]);
         }
-        let labelled = |mut source: Source| {
+        let labelled = |mut source: SourceFile| {
             source.label = name.unwrap_or(source.stem()).to_owned();
             Input::File(source)
         };

@@ -5,7 +5,7 @@ mod inputs;
 
 use std::path::PathBuf;
 
-use craton_io::{ReadOptions, Target, WriteOptions};
+use craton_formats::{ReadOptions, Target, WriteOptions};
 use craton_types::Crs;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::plan_datafusion_err;

@@ -13,8 +13,7 @@ mod steps;
 
 use std::collections::HashMap;
 
-pub use analysis::Neighbours;
-use craton_io::WriteOptions;
+use craton_formats::WriteOptions;
 use craton_types::{Crs, GeometryType};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
@@ -26,14 +25,16 @@ use datafusion::physical_plan::displayable;
 use datafusion::prelude::DataFrame;
 use datafusion::scalar::ScalarValue;
 use futures::{TryStreamExt, future};
+
+use crate::{Query, Result, Rows, Session, type_names};
+
+pub use analysis::Neighbours;
 pub use join::{How, SpatialJoin};
 pub use merge::{Merge, MergeHow};
 pub use nearest::Nearest;
 pub(crate) use relation::check_bare_distance;
 pub use relation::{Distance, Relation};
 pub use rows::Keep;
-
-use crate::{Query, Result, Rows, Session, type_names};
 
 /// A table that has not been computed yet.
 ///

@@ -51,7 +51,7 @@ impl Frame {
             let own = own.map(|field| Arc::new(Field::clone(field).with_nullable(true)));
             let fields: Vec<_> = own.chain([Arc::clone(&position)]).collect();
             let table = NumberedTable { schema: Arc::new(Schema::new(fields)), rows: rows.clone() };
-            let table = craton_io::NestedPlan { plan: rows, table: Arc::new(table) };
+            let table = craton_formats::NestedPlan { plan: rows, table: Arc::new(table) };
             LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(Arc::new(table)), None)
         });
         // A file's choice of its main geometry cannot be seen through the new table.
@@ -97,7 +97,7 @@ impl TableProvider for NumberedTable {
             [PhysicalSortExpr::new_default(Arc::new(column)).nulls_last()]
         });
         let known = EquivalenceProperties::new_with_orderings(Arc::clone(&schema), order);
-        let plain = Arc::unwrap_or_clone(craton_io::plans::plain_properties(schema, 1));
+        let plain = Arc::unwrap_or_clone(craton_types::plans::plain_properties(schema, 1));
         let properties = Arc::new(plain.with_eq_properties(known));
         Ok(Arc::new(NumberedExec { rows, position, properties }))
     }

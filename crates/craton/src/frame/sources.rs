@@ -78,5 +78,5 @@ impl Frame {
 }
 
 fn distinct_names(schema: SchemaRef) -> datafusion::common::Result<SchemaRef> {
-    Ok(craton_io::with_distinct_names(&RecordBatch::new_empty(schema))?.schema())
+    Ok(craton_formats::with_distinct_names(&RecordBatch::new_empty(schema))?.schema())
 }

@@ -84,8 +84,9 @@ impl Frame {
             state.config_mut().options_mut().set("craton.partitioner", scheme)?;
         }
         let rows = DataFrame::new(state, self.plan().clone());
-        let cell =
-            craton_io::cell_numbers(&rows, ident(self.geometry()?.0), cells).await?.alias(name);
+        let cell = craton_formats::cell_numbers(&rows, ident(self.geometry()?.0), cells)
+            .await?
+            .alias(name);
         self.build([self], move |[plan]| {
             let columns = columns_of(plan.schema()).map(|(_, column)| column);
             let columns: Vec<_> = columns.chain([cell.clone()]).collect();

@@ -6,7 +6,7 @@ mod run;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use craton_io::Inference;
+use craton_formats::Inference;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::internal_datafusion_err;
@@ -16,11 +16,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
 use futures::FutureExt;
 use futures::future::{self, BoxFuture};
-pub use run::Rows;
 
 use self::planned::Planned;
 use crate::statement::position_of;
 use crate::{Error, Result};
+
+pub use run::Rows;
 
 /// Plans a query, surveying its text files as thoroughly as it is told.
 pub(crate) type Recipe =
@@ -111,7 +112,7 @@ impl Query {
     /// The geometry column to use where only one can be: the one named `geometry` or else the
     /// first, unless its file names another as the primary one.
     pub fn main_geometry(&self) -> Option<String> {
-        craton_io::Declared::of(self.logical_plan()).main_geometry
+        craton_formats::Declared::of(self.logical_plan()).main_geometry
     }
 
     pub(crate) fn logical_plan(&self) -> &LogicalPlan {

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use craton_io::{Inference, Target, TextFormat, TextWriter, WriteOptions, Written};
+use craton_formats::{Inference, Target, TextFormat, TextWriter, WriteOptions, Written};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
@@ -42,7 +42,7 @@ impl Query {
     async fn stream_in(self, default_zone: Option<&'static str>, wanted: usize) -> Result<Rows> {
         self.attempt(async |query| {
             let is_sampled = query.inference != Inference::AllRows
-                && craton_io::relies_on_sample(query.logical_plan())?;
+                && craton_formats::relies_on_sample(query.logical_plan())?;
             let mut rows = query.start(default_zone)?;
             let mut held = Vec::new();
             let mut count = 0;
@@ -68,7 +68,7 @@ impl Query {
     /// for the query itself to meet, which a `LIMIT` may spare it.
     async fn check_samples(&self) -> Result<()> {
         let state = &*self.planned.state;
-        for check in craton_io::sample_checks(&state.optimize(self.logical_plan())?)? {
+        for check in craton_formats::sample_checks(&state.optimize(self.logical_plan())?)? {
             let outcome = DataFrame::new(state.clone(), check).collect().await.map_err(Error::from);
             if let Err(error) = outcome
                 && error.inference_to_try() == Inference::AllRows
@@ -87,7 +87,7 @@ impl Query {
     /// Runs the query, and prints its rows as they come.
     pub async fn print(self, format: TextFormat, out: impl Write) -> Result<()> {
         let warnings = self.planned.state.config().get_extension().unwrap_or_default();
-        let declared = craton_io::Declared::of(self.logical_plan());
+        let declared = craton_formats::Declared::of(self.logical_plan());
         let mut rows = self.stream_for_display(usize::MAX).await?;
         if rows.schema.fields().is_empty() {
             return Ok(());
@@ -107,7 +107,7 @@ impl Query {
     }
 
     pub(crate) async fn write_to(self, target: &Target) -> Result<Written> {
-        craton_io::check_rejects(self.logical_plan(), target).await?;
+        target.check_apart_from_rejects(self.logical_plan()).await?;
         let write = |query: Self| {
             let frame = std::future::ready(query.planned.to_written_frame());
             AssertUnwindSafe(frame.and_then(|frame| target.write(frame))).catch_unwind()
@@ -150,7 +150,7 @@ impl Query {
 
     /// Applies `run` to the query, and once more with wider types if it meets a misfit.
     async fn attempt<T, F: Future<Output = Result<T>>>(self, run: impl Fn(Self) -> F) -> Result<T> {
-        craton_io::write_rejects(self.logical_plan()).await?;
+        craton_formats::write_rejects(self.logical_plan()).await?;
         let recipe = Arc::clone(&self.recipe);
         let inference = self.inference;
         match run(self).await {

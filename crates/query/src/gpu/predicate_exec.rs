@@ -239,3 +239,5 @@ impl ExecutionPlan for GpuPredicateExec {
         Ok(Arc::new(statistics.add_column_statistics(ColumnStatistics::new_unknown())))
     }
 }
+
+inventory::submit!(craton_types::plans::PipelineStep(|node| node.is::<GpuPredicateExec>()));

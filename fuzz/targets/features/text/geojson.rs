@@ -1,16 +1,16 @@
-//! The checks, which stand where `craton_io::text::geojson` does so as to reach its private parts.
+//! The checks, which stand where `craton_formats::geojson` does so as to reach its private parts.
 
-#[path = "../../../../crates/io/src/text/geojson/document.rs"]
+#[path = "../../../../crates/formats/src/text/geojson/document.rs"]
 mod document;
-#[path = "../../../../crates/io/src/text/geojson/feature.rs"]
+#[path = "../../../../crates/formats/src/text/geojson/feature.rs"]
 mod feature;
-#[path = "../../../../crates/io/src/text/geojson/framing.rs"]
+#[path = "../../../../crates/formats/src/text/geojson/framing.rs"]
 mod framing;
 
 use craton_geometry::geojson::{Json, read_next};
 
 use self::feature::{FeatureVisitor, Property};
-use super::fault::Fault;
+use super::fault::ParseError;
 use super::file::Head;
 use super::pieces::{Framing, Piece};
 use crate::{Format, ReadOptions};
@@ -104,11 +104,11 @@ struct Recorder {
 }
 
 impl FeatureVisitor for Recorder {
-    fn id(&mut self, json: &mut Json<'_>) -> Result<(), Fault> {
+    fn id(&mut self, json: &mut Json<'_>) -> Result<(), ParseError> {
         self.property("id", json)
     }
 
-    fn property(&mut self, key: &str, json: &mut Json<'_>) -> Result<(), Fault> {
+    fn property(&mut self, key: &str, json: &mut Json<'_>) -> Result<(), ParseError> {
         let mut ahead = *json;
         let mut scratch = String::new();
         let property = Property::read(json, &mut scratch)?;
@@ -121,14 +121,14 @@ impl FeatureVisitor for Recorder {
         Ok(())
     }
 
-    fn geometry(&mut self, json: &mut Json<'_>) -> Result<(), Fault> {
+    fn geometry(&mut self, json: &mut Json<'_>) -> Result<(), ParseError> {
         let mut wkb = Vec::new();
         let crs = read_next(json, &mut wkb)?;
         self.seen.push(format!("{} {crs:?}", hex::encode(wkb)));
         Ok(())
     }
 
-    fn crs(&mut self, member: &str) -> Result<(), Fault> {
+    fn crs(&mut self, member: &str) -> Result<(), ParseError> {
         self.seen.push(format!("crs {member}"));
         Ok(())
     }

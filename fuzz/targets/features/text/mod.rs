@@ -1,10 +1,10 @@
-//! The parsing modules of `craton_io::text`, among stand-ins for those that need DataFusion.
+//! The parsing modules of `craton_formats::text`, among stand-ins for those that need DataFusion.
 
-#[path = "../../../../crates/io/src/text/fault.rs"]
-mod fault;
+#[path = "../../../../crates/formats/src/error.rs"]
+pub mod fault;
 pub mod geojson;
-#[path = "../../../../crates/io/src/text/value.rs"]
-mod value;
+#[path = "../../../../crates/formats/src/value.rs"]
+pub mod value;
 
 mod columns {
     pub const GEOMETRY: &str = "geometry";
@@ -39,7 +39,7 @@ mod pieces {
 
 /// Knowing a CRS takes PROJ, so here a member's text stands for it.
 mod crs_member {
-    use super::fault::Fault;
+    use super::fault::ParseError;
 
     pub struct CrsMembers;
 
@@ -48,7 +48,7 @@ mod crs_member {
             Self
         }
 
-        pub fn read_if_new(&mut self, member: &str) -> Result<Option<String>, Fault> {
+        pub fn read_if_new(&mut self, member: &str) -> Result<Option<String>, ParseError> {
             Ok(Some(member.to_owned()))
         }
     }

@@ -1,0 +1,71 @@
+//! Writing Arrow IPC, with geometry described both as GeoArrow and as GeoParquet does.
+
+use std::sync::Arc;
+
+use craton_storage::{Format, StagedFile};
+use craton_types::geoarrow;
+use datafusion::arrow::array::{RecordBatch, RecordBatchWriter};
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::ipc::writer::{FileWriter, StreamWriter};
+use datafusion::common::Result;
+
+use crate::geo_metadata::GEO_KEY;
+use crate::write::conform::{Conform, without_views};
+use crate::write::parts::{Encoder, PartRows};
+use crate::write::{Setup, geo};
+
+pub(super) struct ArrowIpc {
+    conform: Conform,
+    schema: SchemaRef,
+    is_stream: bool,
+}
+
+impl ArrowIpc {
+    pub fn new(setup: &Setup<'_>) -> Result<Self> {
+        let conform = Conform::new(setup, "Arrow", |_, data_type| Some(without_views(data_type)))?;
+        let mut fields = conform.schema.fields().to_vec();
+        let columns = geo::columns(setup)?;
+        for column in &columns {
+            let field = geoarrow::with_full_crs(setup.schema.field(column.place))?;
+            fields[column.place] =
+                Arc::new(field.with_data_type(fields[column.place].data_type().clone()));
+        }
+        let metadata = geo::metadata(&columns, &[]).map(|geo| (GEO_KEY.to_owned(), geo));
+        let schema = Arc::new(Schema::new_with_metadata(fields, metadata.into_iter().collect()));
+        Ok(Self { conform, schema, is_stream: setup.target.format == Format::ArrowStream })
+    }
+}
+
+impl Encoder for ArrowIpc {
+    type Part = Vec<RecordBatch>;
+
+    async fn encode(&self, mut rows: PartRows) -> Result<Self::Part> {
+        let mut batches = Vec::new();
+        while let Some((batch, _)) = rows.next().await {
+            batches.push(self.conform.apply(&batch)?);
+        }
+        Ok(batches)
+    }
+
+    fn assemble(
+        &self,
+        parts: impl Iterator<Item = Result<Self::Part>>,
+        draft: &mut StagedFile,
+    ) -> Result<()> {
+        if self.is_stream {
+            write_all(StreamWriter::try_new(draft.out()?, &self.schema)?, parts)
+        } else {
+            write_all(FileWriter::try_new(draft.out()?, &self.schema)?, parts)
+        }
+    }
+}
+
+fn write_all(
+    mut writer: impl RecordBatchWriter,
+    parts: impl Iterator<Item = Result<Vec<RecordBatch>>>,
+) -> Result<()> {
+    for part in parts {
+        part?.iter().try_for_each(|batch| writer.write(batch))?;
+    }
+    Ok(writer.close()?)
+}

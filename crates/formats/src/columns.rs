@@ -1,0 +1,118 @@
+//! The columns of a file that declares them, and the Arrow types in which they are scanned.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use craton_geometry::Kind;
+use craton_types::{GeometryType, geoarrow};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::Result;
+
+use crate::geo_metadata::GeoMetadata;
+
+/// A batch of large values has fewer rows, so that it stays about this small.
+pub const BATCH_BYTES: usize = 2 << 20;
+
+/// A column as one file stores it.
+#[derive(Debug, Clone)]
+pub struct FileColumn {
+    pub field: Field,
+    pub geometry: Option<GeometryType>,
+    /// The kind of a geometry that is stored as nested lists of coordinates, and not as WKB.
+    pub native: Option<Kind>,
+    /// Whether it only serves to index another column, and so is not part of `*`.
+    pub is_covering: bool,
+    /// Whether the file names it as its default geometry.
+    pub is_primary: bool,
+    /// The decimal year at which its coordinates hold, in a CRS that moves with time.
+    pub epoch: Option<f64>,
+}
+
+impl FileColumn {
+    pub fn plain(name: &str, data_type: DataType) -> Self {
+        Self {
+            field: Field::new(name, data_type, true),
+            geometry: None,
+            native: None,
+            is_covering: false,
+            is_primary: false,
+            epoch: None,
+        }
+    }
+
+    pub fn of_wkb(name: &str, geometry: GeometryType) -> Self {
+        Self { geometry: Some(geometry), ..Self::plain(name, DataType::BinaryView) }
+    }
+
+    /// A field that is geometry if GeoParquet's metadata, or else `declared`, or else GeoArrow's
+    /// extension type says so. GeoParquet is first, as only it tells an unknown CRS from the default.
+    pub(crate) fn of_field(
+        field: &Field,
+        geo: &GeoMetadata,
+        declared: Option<GeometryType>,
+    ) -> Result<Self> {
+        let found = match (geo.type_of(field.name())?, declared) {
+            (Some(found), _) => Some(found),
+            (None, Some(declared)) => Some((declared, "wkb".to_owned())),
+            (None, None) => geoarrow::encoded_type_of(field)?,
+        };
+        let is_named = |kind: &Kind| {
+            found.as_ref().is_some_and(|(_, encoding)| kind.name().eq_ignore_ascii_case(encoding))
+        };
+        let native =
+            Kind::ALL.into_iter().filter(|kind| *kind != Kind::GeometryCollection).find(is_named);
+        let is_encoded = field.data_type().is_binary() || field.data_type().is_string();
+        Ok(Self {
+            geometry: found
+                .map(|(geometry, _)| geometry)
+                .filter(|_| is_encoded || native.is_some()),
+            native,
+            is_covering: geo.is_covering(field.name()),
+            is_primary: geo.is_primary(field.name()),
+            epoch: geo.epoch(field.name()),
+            ..Self::plain(field.name(), as_scanned(field.data_type()))
+        })
+    }
+}
+
+/// `data_type` with each type in it that is not nested replaced, in the order of their columns.
+pub(crate) fn map_leaves(
+    data_type: &DataType,
+    leaf: &mut dyn FnMut(&DataType) -> DataType,
+) -> DataType {
+    use DataType::{FixedSizeList, LargeList, LargeListView, List, ListView, Map, Struct};
+    let mut inner = |field: &FieldRef| {
+        Arc::new(Field::clone(field).with_data_type(map_leaves(field.data_type(), leaf)))
+    };
+    match data_type {
+        Struct(fields) => Struct(fields.iter().map(inner).collect()),
+        List(item) => List(inner(item)),
+        LargeList(item) => LargeList(inner(item)),
+        ListView(item) => ListView(inner(item)),
+        LargeListView(item) => LargeListView(inner(item)),
+        FixedSizeList(item, size) => FixedSizeList(inner(item), *size),
+        Map(entries, is_sorted) => Map(inner(entries), *is_sorted),
+        other => leaf(other),
+    }
+}
+
+/// Runs a library's decoder. Those of ORC, Parquet and Arrow panic on some damaged files, which
+/// here is an error like their others. A decoder that has failed must not be used again.
+pub(crate) fn decoded<T, E: std::fmt::Display>(
+    decode: impl FnOnce() -> Result<T, E>,
+) -> Result<T, String> {
+    match catch_unwind(AssertUnwindSafe(decode)) {
+        Ok(outcome) => outcome.map_err(|cause| cause.to_string()),
+        Err(_) => Err("its data cannot be decoded".to_owned()),
+    }
+}
+
+/// Text and bytes are scanned as views, which point into the pages that they were read from.
+pub(crate) fn as_scanned(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+        DataType::Dictionary(_, values) => as_scanned(values),
+        other => other.clone(),
+    }
+}

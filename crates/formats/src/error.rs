@@ -1,0 +1,133 @@
+//! Errors in a text file, before and after their place in it is known.
+
+use std::fmt;
+
+use craton_geometry::GeometryError;
+use datafusion::common::DataFusionError;
+
+/// A value, key or CRS that the columns inferred from a sample cannot hold.
+///
+/// It is raised as [`DataFusionError::External`]. Planning again with
+/// [`Inference::AllRows`](crate::options::Inference::AllRows) removes the cause.
+#[derive(Debug, Clone)]
+pub struct SchemaMismatch {
+    message: String,
+}
+
+impl From<String> for SchemaMismatch {
+    fn from(message: String) -> Self {
+        Self { message }
+    }
+}
+
+impl fmt::Display for SchemaMismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for SchemaMismatch {}
+
+/// An error at a byte position. Parsers count no lines: the line is worked out only to report one.
+#[derive(Debug)]
+pub struct ParseError(Box<Details>);
+
+#[derive(Debug, Default)]
+struct Details {
+    position: usize,
+    column: Option<String>,
+    cause: String,
+    help: Option<String>,
+    is_misfit: bool,
+    /// The start of the value that does not fit.
+    found: Option<String>,
+}
+
+impl ParseError {
+    #[cold]
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self(Box::new(Details { cause: cause.into(), ..Details::default() }))
+    }
+
+    /// A fault that inferring from all rows would have avoided.
+    #[cold]
+    pub fn misfit(cause: impl Into<String>) -> Self {
+        let help = "to find the columns from every row, add infer => 'all' to read(...)";
+        let mut fault = Self::new(cause).help(help);
+        fault.0.is_misfit = true;
+        fault
+    }
+
+    /// The misfit of a value that is written `text`, and stands in the wrong `place`.
+    #[cold]
+    pub fn misfit_value(text: &str, place: &str) -> Self {
+        let found = excerpt(text);
+        let mut fault = Self::misfit(format!("found {found} {place}"));
+        fault.0.found = Some(found);
+        fault
+    }
+
+    /// Makes it a misfit if the rows that the sample lacks may remove its cause.
+    pub fn misfit_if(mut self, is_sampled: bool) -> Self {
+        self.0.is_misfit |= is_sampled;
+        self
+    }
+
+    /// The start of the value that does not fit, if that is the fault.
+    pub fn found(&self) -> Option<String> {
+        self.0.found.clone()
+    }
+
+    /// Sets the position within the text being parsed.
+    pub fn at(mut self, position: usize) -> Self {
+        self.0.position = position;
+        self
+    }
+
+    pub fn column(mut self, name: &str) -> Self {
+        self.0.column = Some(name.escape_debug().to_string());
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    pub fn position(&self) -> usize {
+        self.0.position
+    }
+
+    /// The column, if there is one, and the cause.
+    pub fn into_parts(self) -> (String, String) {
+        (self.0.column.unwrap_or_default(), self.0.cause)
+    }
+
+    /// The error to report, given a `place` such as `shops.csv line 74`.
+    pub fn into_error(self, place: &str) -> DataFusionError {
+        let Details { column, cause, help, is_misfit, .. } = *self.0;
+        let column = column.map(|name| format!(", column {name}")).unwrap_or_default();
+        let help = help.map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+        let message = format!("{place}{column}: {cause}{help}");
+        if is_misfit {
+            DataFusionError::External(Box::new(SchemaMismatch { message }))
+        } else {
+            DataFusionError::Execution(message)
+        }
+    }
+}
+
+impl From<GeometryError> for ParseError {
+    #[cold]
+    fn from(error: GeometryError) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+/// The start of a value, quoted and on one line.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

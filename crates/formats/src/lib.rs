@@ -1,0 +1,44 @@
+//! Files as tables, and results as files or text.
+//!
+//! Each format has one module, which holds its reader and its writer and registers them: see
+//! [`FormatReader`]. All readers share one [`scan`], and all writers share one [`Target`].
+
+mod arrow_ipc;
+pub mod by_name;
+mod code_page;
+mod columns;
+mod error;
+mod export;
+mod flatten;
+mod geo_metadata;
+mod input;
+mod names;
+mod ogr;
+mod open;
+mod options;
+mod orc;
+mod parquet;
+mod rejects;
+pub mod scan;
+mod shapefile;
+mod text;
+pub mod typed;
+mod value;
+mod write;
+
+pub use columns::{BATCH_BYTES, FileColumn};
+pub use error::SchemaMismatch;
+pub use export::{nested_as_text, readable};
+pub use input::{FormatReader, Input};
+pub use names::{free_name, with_distinct_names};
+pub use open::open_table;
+pub use options::{Inference, ReadOptions, items};
+pub use scan::{
+    Declared, NestedPlan, ScanCodec, TableDescriptor, execute_in_order, relies_on_sample,
+    run_ahead, sample_checks, window_on, with_coverings, write_rejects,
+};
+pub use text::columns::ColumnType;
+pub use text::geojson::page::{FeatureId, FeatureLayout, Grammar, Page, PageReader, sample};
+pub use text::print::{TextFormat, TextWriter};
+pub use typed::import_geometry;
+pub use write::{CsvGeometry, Target, TargetAddress, WriteOptions, Written, cell_numbers};

@@ -1,0 +1,129 @@
+//! Choosing GDAL's driver for a file, and opening it so that nothing else is read or written.
+//!
+//! An extension names the driver. Left to itself GDAL goes by content, and would take a `.gpkg`
+//! that holds a VRT for directions to any other file.
+
+use std::path::Path;
+use std::sync::Once;
+
+use craton_storage::{FileCompression, Format, StoredFile, confinement};
+use craton_types::GdalLog;
+use datafusion::common::Result;
+use gdal::config::{set_config_option, set_thread_local_config_option};
+use gdal::{Dataset, DatasetOptions, DriverManager, GdalOpenFlags, Metadata};
+
+/// These take a file for directions to other files, servers or programs, or write beside it, or
+/// read a format that has a stricter reader here.
+const BARRED: [&str; 20] = [
+    "CSV",
+    "CSW",
+    "ESRI Shapefile",
+    "GDALG",
+    "GMLAS",
+    "GPSBabel",
+    "GeoJSON",
+    "GeoJSONSeq",
+    "HTTP",
+    "NAS",
+    "OAPIF",
+    "ODBC",
+    "OGCAPI",
+    "OGR_PDS",
+    "OGR_VRT",
+    "PDS4",
+    "PGeo",
+    "PostgreSQL",
+    "VFK",
+    "WFS",
+];
+
+/// Where the extension is no format's, as in many downloads, content chooses among only these.
+const RECOGNIZED: [&str; 10] = [
+    "ESRIJSON",
+    "FlatGeobuf",
+    "GML",
+    "GPKG",
+    "GPX",
+    "GeoRSS",
+    "KML",
+    "LIBKML",
+    "OpenFileGDB",
+    "TopoJSON",
+];
+
+/// Extensions that say too little to name a driver.
+const GENERAL_EXTENSIONS: [&str; 4] = ["dat", "json", "txt", "xml"];
+
+/// The drivers that may read `file`, given the option `format`.
+pub(super) fn allowed(file: &StoredFile, format: Option<Format>) -> Vec<String> {
+    let name = FileCompression::split(&file.file_name).0.to_ascii_lowercase();
+    let extension = match format {
+        Some(format @ (Format::GeoPackage | Format::FlatGeobuf)) => format.extension(),
+        _ => match Format::of_path(&name) {
+            Some(format @ (Format::GeoPackage | Format::FlatGeobuf)) => format.extension(),
+            _ => name.rsplit_once('.').map_or("", |(_, extension)| extension),
+        },
+    };
+    let claims = |driver: &gdal::Driver| {
+        let claimed = driver.metadata_item("DMD_EXTENSIONS", "").unwrap_or_default();
+        claimed.split_whitespace().any(|own| own == extension)
+            && driver.metadata_item("DCAP_VECTOR", "").is_some()
+    };
+    let mut drivers: Vec<String> =
+        DriverManager::all().filter(claims).map(|it| it.short_name()).collect();
+    let is_known =
+        !drivers.is_empty() || Format::named(extension).is_some_and(|_| extension != "gdal");
+    if !is_known || format == Some(Format::Other) || GENERAL_EXTENSIONS.contains(&extension) {
+        drivers.extend(RECOGNIZED.map(str::to_owned));
+    }
+    drivers.retain(|driver| !BARRED.contains(&driver.as_str()));
+    drivers
+}
+
+/// Opens `file` with one of `drivers`. With `as_text`, GML's guesses at types are turned off.
+pub(super) fn open(
+    file: &StoredFile,
+    drivers: &[String],
+    as_text: bool,
+    log: &GdalLog,
+) -> Result<Dataset> {
+    // GDAL would save the length of a compressed file beside it, even to identify it.
+    static SETTINGS: Once = Once::new();
+    SETTINGS.call_once(|| _ = set_config_option("CPL_VSIL_GZIP_WRITE_PROPERTIES", "NO"));
+    let path = file.local_path().unwrap_or(Path::new(""));
+    let mut drivers: Vec<&str> = drivers.iter().map(String::as_str).collect();
+    // Options are for one driver, so those that need some must be told apart beforehand.
+    let identified = super::raw::identify(path, &drivers).unwrap_or_default();
+    let open_options: &[&str] = match identified.as_str() {
+        "GML" => &["WRITE_GFS=NO", "DOWNLOAD_SCHEMA=NO"],
+        "GPKG" if super::sqlite::would_get_journal(path) => &["IMMUTABLE=YES"],
+        _ => &[],
+    };
+    drivers
+        .retain(|name| if open_options.is_empty() { *name != "GML" } else { *name == identified });
+    let options = DatasetOptions {
+        open_flags: GdalOpenFlags::GDAL_OF_VECTOR | GdalOpenFlags::GDAL_OF_READONLY,
+        allowed_drivers: Some(&drivers),
+        open_options: Some(open_options),
+        ..Default::default()
+    };
+    let gml_types = |value| {
+        set_thread_local_config_option("GML_FIELDTYPES", value).map_err(|cause| file.error(cause))
+    };
+    gml_types(if as_text { "ALWAYS_STRING" } else { "" })?;
+    // GDAL takes an empty list of drivers for all of them.
+    let opened = (!drivers.is_empty()).then(|| Dataset::open_ex(path, options).ok()).flatten();
+    match (opened, log.failure()) {
+        (Some(dataset), None) => Ok(dataset),
+        (_, Some(cause)) => Err(file.error(format!("it is cut off or damaged ({cause})"))),
+        (None, None) if confinement::is_confined() => Err(file.error(confinement::NOT_SERVED)),
+        (None, None) if Format::of_path(&file.file_name).is_some() => {
+            Err(file.error("it is damaged, or not what its extension says"))
+        }
+        (None, None) => Err(file.error(format!(
+            "its extension is not that of a format that can be read\n\
+             help: name the format, as in read(path, format => 'csv'); they are {}",
+            Format::choices()
+        ))),
+    }
+}

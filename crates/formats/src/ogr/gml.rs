@@ -1,0 +1,72 @@
+//! GML without a schema, whose types GDAL guesses. It takes the code `007` for the number 7.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+
+use datafusion::arrow::datatypes::DataType;
+use gdal::vector::{LayerAccess, OwnedLayer};
+
+use super::raw::{self, Feature, LinearWkb, Origin, Value};
+use crate::value::Value as Number;
+
+/// Whether text that GDAL takes for a number would lose a leading zero, a plus sign or digits.
+/// The rule is that of CSV.
+fn is_changed(text: &[u8], as_double: bool) -> bool {
+    match Number::number(text.trim_ascii()) {
+        number @ Number::Integer(_) => as_double && number.as_double().is_none(),
+        Number::Text => fast_float2::parse::<f64, _>(text.trim_ascii()).is_ok(),
+        _ => false,
+    }
+}
+
+/// False if no element of the file has such text. This is far quicker than parsing the XML.
+pub(super) fn may_have_codes(path: &Path) -> io::Result<bool> {
+    let mut file = BufReader::with_capacity(256 << 10, File::open(path)?);
+    // Compressed files and UTF-16 cannot be searched as they are.
+    if matches!(file.fill_buf()?, [0x1f | 0xfe | 0xff, ..]) {
+        return Ok(true);
+    }
+    let mut piece = Vec::new();
+    while file.read_until(b'<', &mut piece)? > 0 {
+        let text = match piece.strip_prefix(b"![CDATA[") {
+            Some(quoted) => quoted.split(|byte| *byte == b']').next(),
+            None => {
+                memchr::memrchr(b'>', &piece).and_then(|end| piece[end + 1..].strip_suffix(b"<"))
+            }
+        };
+        // A list of coordinates is longer than any number.
+        if text
+            .map(<[u8]>::trim_ascii)
+            .is_some_and(|text| (2..=64).contains(&text.len()) && is_changed(text, true))
+        {
+            return Ok(true);
+        }
+        piece.clear();
+    }
+    Ok(false)
+}
+
+/// Gives each of the `guessed` fields its type in `as_text` if some value of it would be changed.
+pub(super) fn keep_codes(guessed: &mut [(String, DataType)], as_text: &mut OwnedLayer) {
+    let texts = raw::fields(as_text);
+    let mut wkb = LinearWkb::default();
+    as_text.reset_feature_reading();
+    while let Some(feature) = Feature::next(as_text) {
+        for (index, ((_, guess), (_, text))) in guessed.iter_mut().zip(&texts).enumerate() {
+            let item = if let DataType::List(item) = &*guess { item.data_type() } else { &*guess };
+            let fits = |value: &Value<'_>| match value {
+                Value::Bytes(text) => !item.is_temporal() && !is_changed(text, item.is_floating()),
+                _ => true,
+            };
+            let is_kept = guess == text
+                || match feature.value(Origin::Field(index), &mut wkb) {
+                    Value::List(values) => values.iter().all(fits),
+                    value => fits(&value),
+                };
+            if !is_kept {
+                *guess = text.clone();
+            }
+        }
+    }
+}

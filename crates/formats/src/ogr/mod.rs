@@ -1,0 +1,352 @@
+//! The vector formats that GDAL reads for us: GeoPackage, FlatGeobuf, File Geodatabase, KML and more.
+//!
+//! A layer is one work item. Whatever GDAL reports as a failure ends the query.
+
+mod columns;
+mod drivers;
+mod gml;
+mod raw;
+mod sqlite;
+mod writer;
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use columns::Builder;
+use craton_geometry::{Bounds, Geometry};
+use craton_storage::{BlockingFile, Format, StoredFile, choice_needed, run_blocking};
+use craton_types::{Crs, GdalLog, GeometryType, Warnings};
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
+use futures::FutureExt;
+use gdal::Dataset;
+use gdal::vector::{LayerAccess, OwnedLayer};
+use raw::{Origin, Value};
+
+use crate::columns::{BATCH_BYTES, FileColumn};
+use crate::error::ParseError;
+use crate::input::{FormatReader, Input};
+use crate::names::free_name;
+use crate::options::{Inference, ReadOptions};
+use crate::typed::{self, BatchIterator, Linearizing, TypedFile};
+use crate::write::FormatWriter;
+
+pub(crate) use raw::{LinearWkb, NewFeature, add_field};
+
+/// Whether a column's times have a zone is judged by this many features.
+const SAMPLED_FEATURES: usize = 1000;
+
+inventory::submit!(FormatReader {
+    families: &[Format::Other],
+    can_skip_rows: false,
+    open: |input| Box::pin(table(input)),
+});
+
+inventory::submit!(FormatWriter {
+    formats: &[Format::GeoPackage, Format::FlatGeobuf],
+    start: |setup| Box::pin(async {
+        writer::Ogr::new(setup).await.map(FormatWriter::encoding_with)
+    }),
+});
+
+async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
+    let open = |file: Arc<StoredFile>| {
+        let options = input.options.clone();
+        let warnings = Arc::clone(&input.warnings);
+        let linearizing = Linearizing::new(input);
+        async move {
+            let file = Arc::new(file.localized().await?);
+            run_blocking(move || OgrFile::open(file, &options, linearizing, warnings)).await
+        }
+        .boxed()
+    };
+    typed::plan(typed::open_each(input, open).await?, input)
+}
+
+#[derive(Debug)]
+struct OgrFile {
+    stored: Arc<StoredFile>,
+    driver: String,
+    layer: usize,
+    /// The number of features, if the file states it.
+    rows: Option<u64>,
+    columns: Vec<FileColumn>,
+    origins: Vec<Origin>,
+    /// Whether GML is read with no guesses at its types.
+    is_text: bool,
+    /// The extent against which to check the ends of geometries, if the file ends in zeros.
+    extent: Option<Bounds>,
+    linearizing: Linearizing,
+    warnings: Arc<Warnings>,
+}
+
+/// The extent that a layer states, if its file ends in zeros that could be coordinates.
+///
+/// Neither GeoPackage nor FlatGeobuf has a checksum, and a long geometry is often last in them.
+fn extent_to_check(
+    file: &Arc<StoredFile>,
+    driver: &str,
+    layer: &OwnedLayer,
+) -> Result<Option<Bounds>> {
+    if !["GPKG", "FlatGeobuf"].contains(&driver) || file.local_path().is_some_and(Path::is_dir) {
+        return Ok(None);
+    }
+    let mut bytes = BlockingFile::open(file)?;
+    let is_suspect = bytes.read_range(file.size.saturating_sub(8)..file.size)? == [0; 8]
+        && (driver != "GPKG" || sqlite::check_last_page(&mut bytes)?);
+    let extent = is_suspect.then(|| layer.try_get_extent().ok().flatten()).flatten();
+    Ok(extent.map(|it| Bounds { min: [it.MinX, it.MinY], max: [it.MaxX, it.MaxY] }))
+}
+
+/// Whether `wkb` ends in a y of zero, which `extent` rules out.
+fn ends_in_stray_zero(wkb: &[u8], extent: Bounds) -> bool {
+    (extent.min[1] > 0.0 || extent.max[1] < 0.0)
+        && wkb.ends_with(&[0; 8])
+        && Geometry::parse(wkb)
+            .is_ok_and(|shape| shape.coords().last().is_some_and(|at| at.y == 0.0))
+}
+
+/// The layer that was asked for, or else the only one that has features.
+fn choose_layer(file: &StoredFile, dataset: &Dataset, asked: Option<&str>) -> Result<usize> {
+    let mut names: Vec<(usize, String)> =
+        dataset.layers().map(|layer| layer.name()).enumerate().collect();
+    if asked.is_none() && names.len() > 1 {
+        let has_features = |index: usize| {
+            dataset.layer(index).is_ok_and(|mut layer| layer.features().next().is_some())
+        };
+        let filled: Vec<_> =
+            names.iter().filter(|(index, _)| has_features(*index)).cloned().collect();
+        names = if filled.len() == 1 { filled } else { names };
+    }
+    let is_chosen = |name: &str| asked.map_or(names.len() == 1, |asked| asked == name);
+    match names.iter().find(|(_, name)| is_chosen(name)) {
+        Some((index, _)) => Ok(*index),
+        None if names.is_empty() => Err(file.error("it has no vector layer")),
+        None => {
+            Err(choice_needed(&file.name, names.into_iter().map(|(_, name)| name).collect(), asked))
+        }
+    }
+}
+
+impl OgrFile {
+    fn open(
+        stored: Arc<StoredFile>,
+        options: &ReadOptions,
+        linearizing: Linearizing,
+        warnings: Arc<Warnings>,
+    ) -> Result<Self> {
+        stored.check_for_gdal()?;
+        let log = GdalLog::start();
+        let dataset =
+            drivers::open(&stored, &drivers::allowed(&stored, options.format), false, &log)?;
+        let driver = dataset.driver().short_name();
+        let index = choose_layer(&stored, &dataset, options.layer.as_deref())?;
+        let mut layer = dataset.into_layer(index).map_err(|cause| stored.error(cause))?;
+        let rows = layer.try_feature_count();
+        let extent = extent_to_check(&stored, &driver, &layer)?;
+        let mut fields = raw::fields(&layer);
+        let path = stored.local_path().unwrap_or(Path::new(""));
+        let mut is_text = false;
+        if driver == "GML" && gml::may_have_codes(path)? {
+            let dataset = drivers::open(&stored, std::slice::from_ref(&driver), true, &log)?;
+            let mut as_text = dataset.into_layer(index).map_err(|cause| stored.error(cause))?;
+            // With a schema, nothing is guessed and the two are the same.
+            is_text = raw::fields(&as_text) != fields;
+            if is_text {
+                gml::keep_codes(&mut fields, &mut as_text);
+            }
+        }
+
+        let mut columns = Vec::<FileColumn>::new();
+        let mut origins = Vec::new();
+        let mut add = |origin, mut column: FileColumn| {
+            let is_taken = |name: &str| columns.iter().any(|known| known.field.name() == name);
+            column.field = column.field.clone().with_name(free_name(column.field.name(), is_taken));
+            origins.push(origin);
+            columns.push(column);
+        };
+        // A key that somebody named is data. The driver's own is only a row number.
+        let key = raw::key_name(&layer);
+        if options.fid || !(key.is_empty() || key == "fid" || key == "fid_2") {
+            add(
+                Origin::Key,
+                FileColumn::plain(if key.is_empty() { "fid" } else { &key }, DataType::Int64),
+            );
+        }
+        for (index, (name, mut data_type)) in fields.into_iter().enumerate() {
+            if let DataType::Timestamp(unit, _) = data_type {
+                let limit = if options.inference == Inference::AllRows {
+                    usize::MAX
+                } else {
+                    SAMPLED_FEATURES
+                };
+                data_type = match zones_seen(&mut layer, Origin::Field(index), limit) {
+                    [true, true] => DataType::Utf8View,
+                    [_, has_zones] => DataType::Timestamp(unit, has_zones.then(|| "UTC".into())),
+                };
+            }
+            add(Origin::Field(index), FileColumn::plain(&name, data_type));
+        }
+        if let Some(cause) = log.failure() {
+            return Err(stored.error(cause));
+        }
+        for (index, field) in layer.defn().geom_fields().enumerate() {
+            let name =
+                Some(field.name()).filter(|name| !name.is_empty()).unwrap_or("geometry".to_owned());
+            // A GeoPackage has these in the place of no CRS.
+            let reference = field
+                .spatial_ref()
+                .ok()
+                .filter(|it| !it.name().is_some_and(|name| name.starts_with("Undefined")));
+            let definition = reference.and_then(|reference| reference.to_projjson().ok());
+            let crs = definition.map(|text| Crs::parse(&text)).transpose()?.flatten();
+            add(Origin::Geometry(index), FileColumn::of_wkb(&name, GeometryType::planar(crs)));
+        }
+        Ok(Self {
+            stored,
+            driver,
+            layer: index,
+            rows,
+            columns,
+            origins,
+            is_text,
+            extent,
+            linearizing,
+            warnings,
+        })
+    }
+}
+
+/// Whether the first `limit` features have times without a zone, and times with one.
+fn zones_seen(layer: &mut OwnedLayer, origin: Origin, limit: usize) -> [bool; 2] {
+    let mut seen = [false; 2];
+    layer.reset_feature_reading();
+    for feature in std::iter::from_fn(|| raw::Feature::next(layer)).take(limit) {
+        if let Value::Time(time) = feature.value(origin, &mut LinearWkb::default()) {
+            seen[usize::from(time.offset_minutes.is_some())] = true;
+        }
+    }
+    seen
+}
+
+impl TypedFile for OgrFile {
+    const FORMAT: &str = "gdal";
+
+    fn stored(&self) -> &Arc<StoredFile> {
+        &self.stored
+    }
+
+    fn columns(&self) -> &[FileColumn] {
+        &self.columns
+    }
+
+    fn may_misfit(data_type: &DataType) -> bool {
+        matches!(data_type, DataType::Timestamp(..))
+    }
+
+    fn rows(&self) -> Option<u64> {
+        self.rows
+    }
+
+    fn parts(&self) -> Vec<Range<u64>> {
+        vec![Range::default()]
+    }
+
+    fn read(
+        self: Arc<Self>,
+        _: Range<u64>,
+        columns: &[usize],
+        batch_rows: usize,
+    ) -> Result<BatchIterator> {
+        let driver = std::slice::from_ref(&self.driver);
+        let dataset = drivers::open(&self.stored, driver, self.is_text, &GdalLog::start())?;
+        let layer = dataset.into_layer(self.layer).map_err(|cause| self.stored.error(cause))?;
+        let fields: Vec<Field> =
+            columns.iter().map(|column| self.columns[*column].field.clone()).collect();
+        let origins = columns.iter().map(|column| self.origins[*column]).collect();
+        let schema = Arc::new(Schema::new(fields));
+        let mut reader =
+            Reader { file: self, layer, schema, origins, batch_rows, rows_read: 0, is_done: false };
+        Ok(Box::new(std::iter::from_fn(move || (!reader.is_done).then(|| reader.next_batch()))))
+    }
+}
+
+struct Reader {
+    file: Arc<OgrFile>,
+    layer: OwnedLayer,
+    schema: SchemaRef,
+    origins: Vec<Origin>,
+    batch_rows: usize,
+    rows_read: u64,
+    is_done: bool,
+}
+
+impl Reader {
+    fn next_batch(&mut self) -> Result<RecordBatch> {
+        let log = GdalLog::start();
+        let stored = &self.file.stored;
+        let mut builders: Vec<Builder> =
+            self.schema.fields().iter().map(|field| Builder::new(field.data_type())).collect();
+        let mut rows = 0;
+        let mut bytes = 0;
+        let mut wkb = LinearWkb::default();
+        self.is_done = true;
+        let has_more = loop {
+            if rows == self.batch_rows || bytes > BATCH_BYTES {
+                break true;
+            }
+            let feature = raw::Feature::next(&self.layer);
+            let row = self.rows_read + 1;
+            if let Some(cause) = log.failure() {
+                return Err(stored.error(format!("row {row}: {cause}")));
+            }
+            let Some(feature) = feature else { break false };
+            for ((builder, origin), field) in
+                builders.iter_mut().zip(&self.origins).zip(self.schema.fields())
+            {
+                let place = |fault: ParseError| {
+                    fault.column(field.name()).into_error(&format!("{} row {row}", stored.name))
+                };
+                let value = feature.value(*origin, &mut wkb);
+                if let (Origin::Geometry(_), Value::Bytes(wkb), Some(extent)) =
+                    (origin, &value, self.file.extent)
+                    && ends_in_stray_zero(wkb, extent)
+                {
+                    return Err(place(ParseError::new("it is damaged, and ends in zeros")));
+                }
+                bytes += builder.append(value).map_err(place)?;
+                if std::mem::take(&mut wkb.is_approximate) {
+                    self.file
+                        .linearizing
+                        .allow(stored)
+                        .map_err(|cause| place(ParseError::new(cause)))?;
+                }
+            }
+            (rows, self.rows_read) = (rows + 1, row);
+        };
+        if let Some(stated) = self.file.rows.filter(|stated| !has_more && *stated > self.rows_read)
+        {
+            return Err(stored.error(format!(
+                "it is cut off or damaged: it has {} of its {stated} rows",
+                self.rows_read
+            )));
+        }
+        if let Some(warning) = log.warning() {
+            self.file.warnings.push(format!("{}: {warning}", stored.name));
+        }
+        self.is_done = !has_more;
+        let arrays = builders
+            .into_iter()
+            .zip(self.schema.fields())
+            .map(|(builder, field)| builder.finish(field.data_type()));
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(
+            Arc::clone(&self.schema),
+            arrays.collect::<Result<_>>()?,
+            &options,
+        )?)
+    }
+}

@@ -1,0 +1,354 @@
+//! Writing GeoPackage and FlatGeobuf through GDAL.
+//!
+//! A layer must declare its kind of geometry before its first row, so the rows are first put aside
+//! on disk. A GeoPackage is changed in a copy, which keeps its other layers.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{BufWriter, Seek};
+use std::path::Path;
+
+use craton_geometry::Dimensions;
+use craton_storage::{Format, StagedFile, StoredFile};
+use craton_types::{GdalLog, GeometryType};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{
+    DataType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, TimeUnit,
+    TimestampMillisecondType,
+};
+use datafusion::arrow::ipc::reader::StreamReader;
+use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::error::DataFusionError;
+use gdal::vector::{Layer, LayerAccess, LayerOptions};
+use gdal::{Dataset, DatasetOptions, DriverManager, GdalOpenFlags};
+use gdal_sys::OGRwkbGeometryType::{wkbNone, wkbUnknown};
+use tokio::runtime::Handle;
+
+use crate::export::main_geometry;
+use crate::names::free_name;
+use crate::ogr::{NewFeature, add_field};
+use crate::write::Setup;
+use crate::write::conform::Conform;
+use crate::write::geo::Summary;
+use crate::write::parts::{Encoder, PartRows};
+
+pub(super) struct Ogr {
+    conform: Conform,
+    geometry: Option<(usize, GeometryType)>,
+    is_geopackage: bool,
+    layer: String,
+    /// Whether a FlatGeobuf gets its index, which puts the rows in its own order.
+    is_indexed: bool,
+    old_geopackage: Option<StoredFile>,
+}
+
+fn held(data_type: &DataType) -> Option<DataType> {
+    use DataType::*;
+    Some(match data_type {
+        Boolean | Int16 | Int32 | Int64 | Float32 | Float64 | Date32 => data_type.clone(),
+        Int8 | UInt8 | UInt16 => Int32,
+        UInt32 | UInt64 => Int64,
+        Timestamp(_, zone) => Timestamp(TimeUnit::Millisecond, zone.as_ref().map(|_| "UTC".into())),
+        text if text.is_string() => Utf8,
+        bytes if bytes.is_binary() => Binary,
+        _ => return None,
+    })
+}
+
+fn write_error(cause: impl std::fmt::Display) -> DataFusionError {
+    exec_datafusion_err!("{cause}")
+}
+
+impl Ogr {
+    pub async fn new(setup: &Setup<'_>) -> Result<Self> {
+        let target = setup.target;
+        let geometry = main_geometry(&setup.schema)?;
+        let is_geopackage = target.format == Format::GeoPackage;
+        let conform = Conform::new(
+            setup,
+            if is_geopackage { "GeoPackage" } else { "FlatGeobuf" },
+            |place, data_type| {
+                let is_second_geometry = crate::write::geo::is_other_geometry(&setup.schema, place);
+                held(data_type).filter(|held| {
+                    !is_second_geometry && (is_geopackage || *held != DataType::Date32)
+                })
+            },
+        )?;
+        let old = if is_geopackage && !target.is_folder {
+            StoredFile::find(&target.location).await?.ok().filter(|old| old.size > 0)
+        } else {
+            None
+        };
+        for journal in old.iter().flat_map(|old| {
+            ["gpkg-wal", "gpkg-journal"].map(|journal| old.location.with_extension(journal))
+        }) {
+            if StoredFile::find(&journal).await?.is_ok() {
+                return exec_err!(
+                    "{} is open in another program, for {} exists\nhelp: close it there",
+                    target.name,
+                    journal.name()
+                );
+            }
+        }
+        let file_name = target.name.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let layer =
+            target.options.layer.clone().unwrap_or_else(|| Format::stem(file_name).to_owned());
+        Ok(Self {
+            conform,
+            geometry,
+            is_geopackage,
+            layer,
+            is_indexed: target.options.is_spatial,
+            old_geopackage: old,
+        })
+    }
+
+    fn open(&self, path: &Path) -> Result<Dataset> {
+        let driver = if self.is_geopackage { "GPKG" } else { "FlatGeobuf" };
+        let Some(old) = &self.old_geopackage else {
+            return DriverManager::get_driver_by_name(driver)
+                .and_then(|driver| driver.create_vector_only(path))
+                .map_err(write_error);
+        };
+        Handle::current().block_on(old.copy_to(&mut File::create(path)?))?;
+        let open_flags = GdalOpenFlags::GDAL_OF_UPDATE | GdalOpenFlags::GDAL_OF_VECTOR;
+        let opened = Dataset::open_ex(
+            path,
+            DatasetOptions { open_flags, allowed_drivers: Some(&[driver]), ..Default::default() },
+        );
+        opened.map_err(|_| write_error("what is there is no GeoPackage whose other layers could be kept\nhelp: remove it first"))
+    }
+
+    /// GDAL's code for the kind that all the geometry has, if it has one.
+    fn layer_type(&self, summary: Summary) -> u32 {
+        let Some((place, _)) = self.geometry else { return wkbNone };
+        let mut kinds = summary.types().map(|(kind, _)| kind as u32);
+        let all = summary.types().map(|(_, dimensions)| dimensions);
+        let kind =
+            kinds.next().filter(|first| kinds.all(|kind| kind == *first)).unwrap_or(wkbUnknown);
+        let dimensions = all.clone().fold(Dimensions::Xy, Dimensions::union);
+        if !self.is_geopackage && all.clone().any(|own| own != dimensions) {
+            self.conform.report(place, "geometries without the Z or M of the others get zeros");
+        }
+        match dimensions {
+            Dimensions::Xyz => kind | 1 << 31,
+            _ => kind + 1000 * dimensions as u32,
+        }
+    }
+
+    fn layer_options(&self, has_rows: bool) -> Vec<String> {
+        if !self.is_geopackage {
+            // Without an index, GDAL writes the header only along with the first row.
+            return vec![format!(
+                "SPATIAL_INDEX={}",
+                if self.is_indexed || !has_rows { "YES" } else { "NO" }
+            )];
+        }
+        let fields = self.conform.schema.fields();
+        let key = free_name("fid", |name| {
+            fields.iter().any(|field| field.name().eq_ignore_ascii_case(name))
+        });
+        let geometry = self
+            .geometry
+            .iter()
+            .map(|(place, _)| format!("GEOMETRY_NAME={}", fields[*place].name()));
+        geometry.chain(["OVERWRITE=YES".to_owned(), format!("FID={key}")]).collect()
+    }
+
+    /// The places of the columns that are fields.
+    fn attributes(&self) -> impl Iterator<Item = usize> {
+        (0..self.conform.schema.fields().len())
+            .filter(|place| self.geometry.as_ref().is_none_or(|(own, _)| own != place))
+    }
+
+    fn write_layer(
+        &self,
+        dataset: &mut Dataset,
+        spool: File,
+        summary: Summary,
+        log: &GdalLog,
+    ) -> Result<u64> {
+        let check = |place: &dyn Fn() -> String| {
+            log.failure().map_or(Ok(()), |cause| exec_err!("{}{cause}", place()))
+        };
+        let mut batches = StreamReader::try_new_buffered(spool, None)?.peekable();
+        let crs = self.geometry.as_ref().and_then(|(_, geometry)| geometry.crs.as_ref());
+        let crs = crs.map(|crs| crs.to_gdal()).transpose()?;
+        let options = self.layer_options(batches.peek().is_some());
+        let options: Vec<&str> = options.iter().map(String::as_str).collect();
+        let about = LayerOptions {
+            name: &self.layer,
+            srs: crs.as_ref(),
+            ty: self.layer_type(summary),
+            options: Some(&options),
+        };
+        let layer = dataset.create_layer(about).map_err(write_error)?;
+        let mut names = std::collections::HashSet::new();
+        for field in self.attributes().map(|place| self.conform.schema.field(place)) {
+            if !names.insert(field.name().to_lowercase()) {
+                return exec_err!(
+                    "two columns are named {}, but for their letter case\nhelp: rename one",
+                    field.name()
+                );
+            }
+            let data_type = crate::columns::as_scanned(field.data_type());
+            add_field(
+                &layer,
+                &CString::new(field.name().as_str()).map_err(write_error)?,
+                &data_type,
+            );
+            check(&|| format!("column {}: ", field.name()))?;
+        }
+        let mut rows = 0;
+        for batch in batches {
+            let batch = batch?;
+            for row in 0..batch.num_rows() {
+                rows += 1;
+                let is_written = self
+                    .write_row(&layer, &batch, row)
+                    .map_err(|cause| write_error(format!("row {rows}, {cause}")))?;
+                check(&|| format!("row {rows}: "))?;
+                if !is_written {
+                    return exec_err!("row {rows}: GDAL refuses it");
+                }
+            }
+        }
+        Ok(rows)
+    }
+
+    fn write_row(
+        &self,
+        layer: &Layer<'_>,
+        batch: &RecordBatch,
+        row: usize,
+    ) -> Result<bool, String> {
+        let mut feature = NewFeature::new(layer);
+        for (index, place) in
+            (0..).zip(self.attributes()).filter(|(_, place)| batch.column(*place).is_valid(row))
+        {
+            let write_error =
+                |cause| format!("column {}: {cause}", batch.schema_ref().field(place).name());
+            self.set(&mut feature, index, (place, batch.column(place)), row)
+                .map_err(write_error)?;
+        }
+        let column =
+            self.geometry.as_ref().map(|(place, _)| batch.column(*place).as_binary::<i32>());
+        Ok(feature.write(
+            layer,
+            column.filter(|column| column.is_valid(row)).map(|column| column.value(row)),
+        ))
+    }
+
+    fn set(
+        &self,
+        feature: &mut NewFeature,
+        index: i32,
+        (place, column): (usize, &ArrayRef),
+        row: usize,
+    ) -> Result<(), &'static str> {
+        let mut set_real = |value: f64| {
+            if value.is_nan() && self.is_geopackage {
+                self.conform.report(place, "NaN becomes NULL");
+            }
+            feature.set_real(index, value);
+        };
+        let in_range = |time: Option<chrono::NaiveDateTime>| {
+            time.filter(|time| (0..=9999).contains(&chrono::Datelike::year(time)))
+                .ok_or("the year is not from 0 to 9999")
+        };
+        match column.data_type() {
+            DataType::Float32 => set_real(column.as_primitive::<Float32Type>().value(row).into()),
+            DataType::Float64 => set_real(column.as_primitive::<Float64Type>().value(row)),
+            DataType::Boolean => feature.set_integer(index, column.as_boolean().value(row).into()),
+            DataType::Int16 => {
+                feature.set_integer(index, column.as_primitive::<Int16Type>().value(row).into())
+            }
+            DataType::Int32 => {
+                feature.set_integer(index, column.as_primitive::<Int32Type>().value(row).into())
+            }
+            DataType::Int64 => {
+                feature.set_integer(index, column.as_primitive::<Int64Type>().value(row))
+            }
+            DataType::Binary => feature.set_bytes(index, column.as_binary::<i32>().value(row)),
+            DataType::Date32 => feature.set_time(
+                index,
+                in_range(column.as_primitive::<Date32Type>().value_as_datetime(row))?,
+                false,
+            ),
+            DataType::Timestamp(_, zone) => {
+                let time = column.as_primitive::<TimestampMillisecondType>().value_as_datetime(row);
+                feature.set_time(index, in_range(time)?, zone.is_some());
+            }
+            _ => feature.set_text(
+                index,
+                &CString::new(column.as_string::<i32>().value(row))
+                    .map_err(|_| "the text holds a NUL character")?,
+            ),
+        }
+        Ok(())
+    }
+}
+
+impl Encoder for Ogr {
+    type Part = (Vec<RecordBatch>, Summary);
+
+    async fn encode(&self, mut rows: PartRows) -> Result<Self::Part> {
+        let mut batches = Vec::new();
+        let mut summary = Summary::EMPTY;
+        while let Some((batch, _)) = rows.next().await {
+            self.geometry
+                .iter()
+                .try_for_each(|(place, _)| summary.add(batch.column(*place), drop))?;
+            batches.push(self.conform.apply(&batch)?);
+        }
+        Ok((batches, summary))
+    }
+
+    fn assemble(
+        &self,
+        parts: impl Iterator<Item = Result<Self::Part>>,
+        draft: &mut StagedFile,
+    ) -> Result<()> {
+        let mut spool = draft.scratch_file()?;
+        let mut summary = Summary::EMPTY;
+        let mut writer = StreamWriter::try_new(BufWriter::new(&spool), &self.conform.schema)?;
+        for part in parts {
+            let (batches, found) = part?;
+            batches.iter().try_for_each(|batch| writer.write(batch))?;
+            summary.merge(found);
+        }
+        writer.into_inner()?.into_inner().map_err(write_error)?;
+        spool.rewind()?;
+
+        // GDAL goes by the extension too.
+        let log = GdalLog::start();
+        let path = draft.path().with_extension(if self.is_geopackage { "gpkg" } else { "fgb" });
+        let mut dataset = self.open(&path)?;
+        let rows = if self.is_geopackage {
+            let mut transaction = dataset.start_transaction().map_err(write_error)?;
+            let rows = self.write_layer(&mut transaction, spool, summary, &log)?;
+            transaction.commit().map(|()| rows).map_err(write_error)?
+        } else {
+            self.write_layer(&mut dataset, spool, summary, &log)?
+        };
+        dataset.close().map_err(write_error)?;
+        log.failure().map_or(Ok(()), |cause| Err(write_error(cause)))?;
+        if !self.is_geopackage {
+            check_flatgeobuf(&path, rows)?;
+        }
+        Ok(std::fs::rename(path, draft.path())?)
+    }
+}
+
+/// GDAL passes over rows that it cannot write to a FlatGeobuf, and over some failures of the disk.
+fn check_flatgeobuf(path: &Path, rows: u64) -> Result<()> {
+    let dataset = Dataset::open(path).map_err(write_error)?;
+    match dataset.layer(0).map_err(write_error)?.features().count() as u64 {
+        found if found == rows => Ok(()),
+        found => exec_err!(
+            "GDAL wrote only {found} of {rows} rows, as it does where a geometry is NULL or empty\n\
+             help: leave such rows out with WHERE NOT ST_IsEmpty(geometry), or write a GeoPackage"
+        ),
+    }
+}

@@ -1,0 +1,151 @@
+//! Parquet and GeoParquet files as tables.
+//!
+//! Planning reads every footer once. The scan's work items are row groups, which it prunes by
+//! their statistics and reads a page at a time, so that memory is reused while it is in the cache.
+
+pub(crate) mod checksums;
+mod file;
+mod members;
+mod pruning;
+mod reader;
+mod writer;
+
+use std::sync::Arc;
+
+use craton_storage::Format;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::stats::Precision;
+use datafusion::common::{Result, Statistics};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::metrics::MetricBuilder;
+use file::{ParquetFile, column_name, decoded_size};
+use futures::{FutureExt, StreamExt, stream};
+use members::Members;
+use parquet::file::metadata::RowGroupMetaData;
+
+use crate::columns::FileColumn;
+use crate::input::{FormatReader, Input};
+use crate::scan::{self, ItemReader, Pruner, Request, WorkItem};
+use crate::typed::{Merged, open_each};
+use crate::write::FormatWriter;
+
+/// What the name of the writer starts with in the files that Craton writes.
+pub(crate) const WRITER: &str = "craton version ";
+
+/// A row group is not cut into items smaller than these. Each must find its own first page.
+const MIN_ITEM_BYTES: usize = 4 << 20;
+const MIN_ITEM_ROWS: u64 = 4096;
+
+/// Files, and the one schema in which they are read.
+#[derive(Debug)]
+struct Table {
+    files: Vec<Arc<ParquetFile>>,
+    merged: Merged,
+}
+
+inventory::submit!(FormatReader {
+    families: &[Format::Parquet],
+    can_skip_rows: false,
+    open: |input| Box::pin(table(input)),
+});
+
+inventory::submit!(FormatWriter {
+    formats: &[Format::Parquet],
+    start: |setup| Box::pin(async { writer::Parquet::new(setup).map(FormatWriter::encoding_with) }),
+});
+
+async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
+    let files = open_each(input, |file| ParquetFile::open(file).boxed()).await?;
+    let columns = files.iter().map(|file| (file.stored.name.as_str(), &file.columns[..]));
+    let merged = Merged::new(columns, input)?;
+    let table = Arc::new(Table { files, merged });
+    table.merged.shown(scan::plan(Arc::clone(&table) as _, input)?)
+}
+
+impl scan::Table for Table {
+    fn format(&self) -> &str {
+        "parquet"
+    }
+
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.merged.schema)
+    }
+
+    fn declared_columns(&self) -> &[FileColumn] {
+        &self.merged.columns
+    }
+
+    fn statistics(&self) -> Statistics {
+        let mut bytes = vec![0_usize; self.merged.schema.fields().len()];
+        for file in &self.files {
+            for (leaf, first) in
+                file.groups().iter().take(1).flat_map(|group| group.columns()).enumerate()
+            {
+                let Some(place) = self.merged.place_of(column_name(first)) else { continue };
+                bytes[place] += file
+                    .groups()
+                    .iter()
+                    .map(|group| decoded_size(group.column(leaf)))
+                    .sum::<usize>();
+            }
+        }
+        let mut statistics = Statistics::new_unknown(&self.merged.schema);
+        for (column, bytes) in statistics.column_statistics.iter_mut().zip(bytes) {
+            column.byte_size = Precision::Inexact(bytes);
+        }
+        let rows: u64 = self.files.iter().filter_map(|file| file.group_starts.last()).sum();
+        statistics.with_num_rows(Precision::Exact(rows as usize))
+    }
+
+    /// Each row group as a range of rows, cut in parts where there are too few to keep all busy.
+    fn work_items(&self, places: &[usize], partitions: usize) -> Vec<WorkItem> {
+        let is_scanned =
+            |name| self.merged.place_of(name).is_some_and(|place| places.contains(&place));
+        let size = |group| -> usize {
+            let chunks = RowGroupMetaData::columns(group).iter();
+            chunks.filter(|chunk| is_scanned(column_name(chunk))).map(decoded_size).sum()
+        };
+        let total: usize = self.files.iter().flat_map(|file| file.groups()).map(size).sum();
+        let item_bytes = if partitions > 1 {
+            (total / (2 * partitions)).max(MIN_ITEM_BYTES)
+        } else {
+            usize::MAX
+        };
+        let mut items = Vec::new();
+        for (index, file) in self.files.iter().enumerate() {
+            for (group, ends) in file.groups().iter().zip(file.group_starts.windows(2)) {
+                // Each part of a remote row group would fetch all of it.
+                let parts = file
+                    .stored
+                    .local_path()
+                    .map_or(1.0, |_| size(group) as f64 / item_bytes as f64);
+                let step =
+                    (ends[1] - ends[0]).div_ceil(parts.round().max(1.0) as u64).max(MIN_ITEM_ROWS);
+                let item =
+                    |start| WorkItem { file: index, range: start..ends[1].min(start + step) };
+                items.extend((ends[0]..ends[1]).step_by(step as usize).map(item));
+            }
+        }
+        items
+    }
+
+    fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader> {
+        let Request { places, batch_rows, filters, metrics, partition } = request;
+        let [groups_read, groups_pruned] = ["row_groups_read", "row_groups_pruned"]
+            .map(|name| MetricBuilder::new(metrics).counter(name, partition));
+        let (members, filters) = Members::extract(&self.merged.schema, filters)?;
+        let pruner = Pruner::new(Arc::clone(&members.schema), filters);
+        Ok(Box::new(move |WorkItem { file, range }| {
+            let file = &self.files[file];
+            let group = file.group_of(range.start);
+            let is_read = pruning::may_match(&pruner, &members, file, group);
+            let counter = if is_read { &groups_read } else { &groups_pruned };
+            counter.add(usize::from(range.start == file.group_starts[group]));
+            if !is_read {
+                return Ok(stream::empty().boxed());
+            }
+            let selection = self.merged.select(&places, &file.stored, &file.columns)?;
+            reader::read(Arc::clone(file), selection, range, batch_rows)
+        }))
+    }
+}

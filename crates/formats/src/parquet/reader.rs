@@ -1,0 +1,154 @@
+//! Reading a range of one row group's rows.
+
+use std::io::BufRead;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use datafusion::common::Result;
+use futures::{StreamExt, TryFutureExt, future, stream};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelectionPolicy};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::checksums::Checked;
+use super::file::{ParquetFile, decoded_size};
+use crate::columns::{BATCH_BYTES, decoded};
+use crate::scan::Batches;
+use crate::typed::Selection;
+
+/// Chunks of a remote file that are this close are fetched together.
+const JOINED_GAP: u64 = 256 << 10;
+
+/// The batches of `rows`. A local file is read a page at a time, and a remote one a chunk at a time.
+pub(super) fn read(
+    file: Arc<ParquetFile>,
+    selection: Selection,
+    rows: Range<u64>,
+    batch_rows: usize,
+) -> Result<Batches> {
+    let mask =
+        ProjectionMask::roots(file.metadata.parquet_schema(), selection.stored.iter().copied());
+    let chunks = file.groups()[file.group_of(rows.start)].columns().iter().enumerate();
+    let chunks: Vec<_> =
+        chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, chunk)| chunk).collect();
+    // The decoder allocates what the footer claims.
+    let ranges =
+        chunks.iter().map(|chunk| byte_range(chunk).filter(|range| range.end <= file.stored.size));
+    let Some(ranges) = ranges.collect::<Option<Vec<_>>>() else {
+        return Err(file.stored.error("it is damaged: a column is larger than the file"));
+    };
+    let bytes = chunks.into_iter().map(decoded_size).sum();
+    let decoder = Decoder { file, selection, mask, rows, batch_rows, bytes };
+    if let Some(handle) = decoder.file.stored.open_local()? {
+        return decoder.run(handle);
+    }
+    let fetch = async move {
+        let fetched = Fetched::new(&decoder.file, ranges).await?;
+        decoder.run(fetched)
+    };
+    Ok(fetch.try_flatten_stream().boxed())
+}
+
+fn byte_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
+    let start =
+        u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
+    Some(start..start.checked_add(chunk.compressed_size().try_into().ok()?)?)
+}
+
+struct Decoder {
+    file: Arc<ParquetFile>,
+    selection: Selection,
+    mask: ProjectionMask,
+    rows: Range<u64>,
+    batch_rows: usize,
+    /// The size of the row group's selected values.
+    bytes: usize,
+}
+
+impl Decoder {
+    fn run(self, input: impl ChunkReader<T: BufRead> + 'static) -> Result<Batches> {
+        let Self { file, selection, mask, mut rows, batch_rows, bytes } = self;
+        let group = file.group_of(rows.start);
+        let group_rows = (file.group_starts[group + 1] - file.group_starts[group]) as usize;
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            Checked::new(input),
+            file.metadata.clone(),
+        )
+        .with_projection(mask)
+        .with_row_groups(vec![group])
+        .with_batch_size((BATCH_BYTES / bytes.div_ceil(group_rows).max(1)).clamp(1, batch_rows));
+        let skipped = (rows.start - file.group_starts[group]) as usize;
+        let count = (rows.end - rows.start) as usize;
+        if count < group_rows {
+            builder = builder
+                .with_offset(skipped)
+                .with_limit(count)
+                .with_row_selection_policy(RowSelectionPolicy::Selectors);
+        }
+        let mut batches = decoded(|| builder.build()).map_err(|cause| file.stored.error(cause))?;
+        let next = move || {
+            let damaged = |cause: &dyn std::fmt::Display| {
+                file.stored.error(format!("it is damaged from row {}: {cause}", rows.start + 1))
+            };
+            let batch = match (!rows.is_empty()).then(|| decoded(|| batches.next().transpose()))? {
+                Ok(Some(batch)) => selection.adapt(&batch, rows.start),
+                Err(cause) => {
+                    Err(damaged(&cause.rsplit("Parquet error: ").next().unwrap_or(&cause)))
+                }
+                Ok(None) => Err(damaged(&"it has fewer rows than its footer says")),
+            };
+            rows.start =
+                batch.as_ref().map_or(rows.end, |batch| rows.start + batch.num_rows() as u64);
+            Some(batch)
+        };
+        Ok(stream::iter(std::iter::from_fn(next)).boxed())
+    }
+}
+
+/// Some stretches of a file, each with its position, in ascending order.
+struct Fetched(Vec<(u64, Bytes)>);
+
+impl Fetched {
+    async fn new(file: &ParquetFile, mut ranges: Vec<Range<u64>>) -> Result<Self> {
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| {
+            let is_joined = next.start <= kept.end + JOINED_GAP;
+            kept.end = if is_joined { kept.end.max(next.end) } else { kept.end };
+            is_joined
+        });
+        let fetch = |range: Range<u64>| {
+            file.stored.read(range.clone()).map_ok(move |bytes| (range.start, bytes.into()))
+        };
+        Ok(Self(future::try_join_all(ranges.into_iter().map(fetch)).await?))
+    }
+
+    /// All that is held from `start` on, which is at least `length` bytes.
+    fn starting_at(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        let held = self.0[..self.0.partition_point(|(position, _)| *position <= start)].last();
+        let held = held
+            .map(|(position, bytes)| bytes.slice(bytes.len().min((start - position) as usize)..));
+        held.filter(|bytes| bytes.len() >= length)
+            .ok_or_else(|| ParquetError::EOF("a page lies outside its column".into()))
+    }
+}
+
+impl Length for Fetched {
+    fn len(&self) -> u64 {
+        self.0.last().map_or(0, |(position, bytes)| position + bytes.len() as u64)
+    }
+}
+
+impl ChunkReader for Fetched {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(self.starting_at(start, 0)?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.starting_at(start, length)?.slice(..length))
+    }
+}

@@ -1,0 +1,194 @@
+//! A [`Table`] as a DataFusion file source.
+
+use std::sync::Arc;
+use std::task::Poll;
+
+use craton_types::Progress;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{
+    FileOpenFuture, FileOpener, FileScanConfig, FileSource,
+};
+use datafusion::datasource::projection::{ProjectionOpener, SplitProjection};
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::expressions::{Column, lit};
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
+use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_physical_expr};
+use datafusion::physical_plan::apply_expression_roots;
+use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use futures::{FutureExt, StreamExt, future, stream};
+use object_store::ObjectStore;
+
+use super::{ItemReader, Provider, Request, WorkItem};
+
+#[derive(Clone)]
+pub(super) struct ScanSource {
+    pub provider: Provider,
+    pub projection: SplitProjection,
+    /// Conditions that rows will be tested for above the scan, which only prunes by them.
+    pub filters: Vec<PhysicalExprRef>,
+    batch_rows: usize,
+    progress: Arc<Progress>,
+    pub metrics: ExecutionPlanMetricsSet,
+}
+
+impl ScanSource {
+    pub fn new(mut provider: Provider, progress: Arc<Progress>) -> Self {
+        provider.table = provider.table.for_one_scan().unwrap_or(provider.table);
+        let projection = SplitProjection::unprojected(&provider.schema);
+        let metrics = ExecutionPlanMetricsSet::new();
+        Self { provider, projection, filters: Vec::new(), batch_rows: 1, progress, metrics }
+    }
+
+    /// The conditions all of whose columns, by their places, pass `is_wanted`.
+    fn filters_on(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<PhysicalExprRef> {
+        let all = self.filters.iter().flat_map(split_conjunction);
+        all.filter(|filter| collect_columns(filter).iter().all(|column| is_wanted(column.index())))
+            .cloned()
+            .collect()
+    }
+}
+
+impl FileSource for ScanSource {
+    fn create_file_opener(
+        &self,
+        _: Arc<dyn ObjectStore>,
+        _: &FileScanConfig,
+        partition: usize,
+    ) -> Result<Arc<dyn FileOpener>> {
+        let first_label = self.provider.schema.file_schema().fields().len();
+        let request = Request {
+            places: self.projection.file_indices.clone(),
+            batch_rows: self.batch_rows,
+            filters: self.filters_on(|place| place < first_label),
+            metrics: &self.metrics,
+            partition,
+        };
+        let opener = Opener {
+            read: Arc::clone(&self.provider.table).reader(request)?,
+            label_filters: self.filters_on(|place| place >= first_label),
+            first_label,
+            progress: Arc::clone(&self.progress),
+        };
+        ProjectionOpener::try_new(
+            self.projection.clone(),
+            Arc::new(opener),
+            self.provider.schema.file_schema(),
+        )
+    }
+
+    fn table_schema(&self) -> &TableSchema {
+        &self.provider.schema
+    }
+
+    fn with_batch_size(&self, batch_rows: usize) -> Arc<dyn FileSource> {
+        Arc::new(Self { batch_rows, ..self.clone() })
+    }
+
+    fn projection(&self) -> Option<&ProjectionExprs> {
+        Some(&self.projection.source)
+    }
+
+    fn try_pushdown_projection(
+        &self,
+        projection: &ProjectionExprs,
+    ) -> Result<Option<Arc<dyn FileSource>>> {
+        let merged = self.projection.source.try_merge(projection)?;
+        let projection = SplitProjection::new(self.provider.schema.file_schema(), &merged);
+        Ok(Some(Arc::new(Self { projection, ..self.clone() })))
+    }
+
+    fn try_pushdown_filters(
+        &self,
+        filters: Vec<PhysicalExprRef>,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
+        let result = FilterPushdownPropagation::with_parent_pushdown_result(vec![
+            PushedDown::No;
+            filters.len()
+        ]);
+        let filters = [self.filters.clone(), filters].concat();
+        Ok(result.with_updated_node(Arc::new(Self { filters, ..self.clone() })))
+    }
+
+    fn metrics(&self) -> &ExecutionPlanMetricsSet {
+        &self.metrics
+    }
+
+    fn file_type(&self) -> &str {
+        self.provider.table.format()
+    }
+
+    /// The ranges are the table's work items, and no others will do.
+    fn supports_repartitioning(&self) -> bool {
+        false
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        apply_expression_roots(
+            self.projection.source.iter().map(|item| &item.expr).chain(&self.filters),
+            visit,
+        )
+    }
+}
+
+struct Opener {
+    read: ItemReader,
+    label_filters: Vec<PhysicalExprRef>,
+    first_label: usize,
+    progress: Arc<Progress>,
+}
+
+impl Opener {
+    /// Whether a file with these labels is sure to have no row that passes `filter`.
+    fn rules_out(&self, filter: &PhysicalExprRef, labels: &[ScalarValue]) -> Result<bool> {
+        let filled = snapshot_physical_expr(Arc::clone(filter))?.transform(|expr| {
+            let label = expr
+                .downcast_ref::<Column>()
+                .and_then(|column| labels.get(column.index() - self.first_label));
+            Ok(label.map_or(Transformed::no(expr.clone()), |label| {
+                Transformed::yes(lit(label.clone()))
+            }))
+        })?;
+        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+        let row =
+            RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?;
+        let answer = match filled.data.evaluate(&row)? {
+            ColumnarValue::Scalar(answer) => answer,
+            ColumnarValue::Array(answers) => ScalarValue::try_from_array(&answers, 0)?,
+        };
+        Ok(!is_volatile(filter) && answer != ScalarValue::Boolean(Some(true)))
+    }
+}
+
+impl FileOpener for Opener {
+    fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
+        let item = file
+            .extension::<WorkItem>()
+            .ok_or_else(|| internal_datafusion_err!("a file has no work item"))?;
+        // A condition that fails here fails above too, if any row reaches it.
+        let is_skipped = |filter| self.rules_out(filter, &file.partition_values).unwrap_or(false);
+        let batches = if self.label_filters.iter().any(is_skipped) {
+            stream::empty().boxed()
+        } else {
+            (self.read)(item.clone())?
+        };
+        let progress = Arc::clone(&self.progress);
+        let count = stream::poll_fn(move |_| {
+            progress.advance();
+            Poll::Ready(None)
+        });
+        Ok(future::ok(batches.chain(count).boxed()).boxed())
+    }
+}

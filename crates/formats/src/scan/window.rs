@@ -1,0 +1,84 @@
+//! The window that a spatial filter confines a column to.
+
+use std::sync::Arc;
+
+use craton_functions::condition::{Condition, Relation, as_stored_wkb, as_xy};
+use craton_functions::read_probes;
+use craton_geometry::{Bounded, Bounds};
+use craton_index::Metric;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::Schema;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
+
+/// Where a filter's geometry is stored.
+pub(crate) enum Stored {
+    Wkb(String),
+    Xy([String; 2]),
+}
+
+/// A box that a row's geometry must meet for a filter to pass it.
+pub(crate) struct Window {
+    pub stored: Stored,
+    pub bounds: Bounds,
+}
+
+impl Window {
+    /// The window of a condition between a stored geometry and a constant or a scalar subquery.
+    pub fn of(filter: &PhysicalExprRef, schema: &Schema) -> Option<Self> {
+        let Condition { relation, operands: [first, second], radius } =
+            Condition::recognize(filter, schema).ok()??;
+        let is_constant =
+            |exprs: &[PhysicalExprRef]| exprs.iter().all(|expr| collect_columns(expr).is_empty());
+        let (constant, operand) =
+            if is_constant(&first) { (first, second) } else { (second, first) };
+        if !is_constant(&constant) || !is_constant(radius.as_slice()) {
+            return None;
+        }
+        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+        let one_row =
+            RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)
+                .ok()?;
+        let reach = match (relation, radius) {
+            (Relation::Topological(_), _) => 0.0,
+            (Relation::Within(Metric::Planar, rule), Some(radius)) => {
+                let radii = rule.read(&radius.evaluate(&one_row).ok()?.into_array(1).ok()?).ok()?;
+                Metric::Planar.search_radius(radii.iter().next()??.max(0.0))
+            }
+            _ => return None,
+        };
+        let values =
+            constant.iter().map(|expr| expr.evaluate(&one_row).ok()).collect::<Option<Vec<_>>>()?;
+        let bounds =
+            Bounded::new(read_probes(&values, 1).ok()?.get(0, &mut Vec::new()).ok()??).bounds;
+        // An empty constant equals empty rows, which no box tells of.
+        (!bounds.is_empty())
+            .then_some(Self { stored: stored(&operand)?, bounds: bounds.widened(reach) })
+    }
+
+    /// False if `range` along `axis` lies outside it. One that wraps round, or holds NaN, may not.
+    pub fn meets(&self, axis: usize, range: Option<[f64; 2]>) -> bool {
+        !range.is_some_and(|[min, max]| {
+            min <= max && (max < self.bounds.min[axis] || min > self.bounds.max[axis])
+        })
+    }
+}
+
+fn stored(operand: &[PhysicalExprRef]) -> Option<Stored> {
+    let name = |expr: &PhysicalExprRef| Some(expr.downcast_ref::<Column>()?.name().to_owned());
+    match operand {
+        [x, y] => Some(Stored::Xy([name(x)?, name(y)?])),
+        [geometry] => as_xy(geometry).map_or_else(
+            || Some(Stored::Wkb(as_stored_wkb(geometry)?.name().to_owned())),
+            |xy| stored(&xy),
+        ),
+        _ => None,
+    }
+}
+
+/// The box that the geometry in `column` must meet for `filter` to pass its row, if there is one.
+pub fn window_on(column: &str, filter: &PhysicalExprRef, schema: &Schema) -> Option<Bounds> {
+    let window = Window::of(filter, schema)?;
+    matches!(&window.stored, Stored::Wkb(name) if name == column).then_some(window.bounds)
+}

@@ -1,0 +1,229 @@
+//! The columns of a table of text files.
+
+use std::collections::HashSet;
+
+use craton_types::{Crs, GeometryType};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use datafusion::common::{Result, plan_err};
+use serde::{Deserialize, Serialize};
+
+use super::notes::note;
+use super::shape::Shape;
+use super::survey::{Names, Survey};
+use crate::names::free_name;
+
+/// The name of the geometry column, which no text format supplies.
+pub const GEOMETRY: &str = "geometry";
+
+/// The most columns that a table may have.
+pub const MAX_COLUMNS: usize = 16_384;
+
+/// What a column holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ColumnType {
+    /// `true` and `false`.
+    Boolean,
+    /// Integers of 64 bits.
+    Integer,
+    /// Doubles, and the integers that a double holds exactly.
+    Double,
+    /// Days.
+    Date,
+    /// Dates with a time of day.
+    Timestamp {
+        /// Whether the values have zones, and so are instants. Those are labelled UTC.
+        is_instant: bool,
+        /// Whether some value has digits that microseconds would lose.
+        has_nanoseconds: bool,
+    },
+    /// Any value, as it is written.
+    Text,
+    /// Text that is a JSON array or object.
+    Json,
+    /// Text, because the sample held no value. A later number or date is a misfit, so that
+    /// numbers are never compared as text merely for coming late.
+    Unseen,
+    /// The geometry.
+    Geometry,
+}
+
+impl ColumnType {
+    /// Its Arrow type. A geometry's has no CRS.
+    pub(super) fn scalar_type(self) -> DataType {
+        match self {
+            Self::Boolean => DataType::Boolean,
+            Self::Integer => DataType::Int64,
+            Self::Double => DataType::Float64,
+            Self::Date => DataType::Date32,
+            Self::Timestamp { is_instant, has_nanoseconds } => DataType::Timestamp(
+                if has_nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond },
+                is_instant.then(|| "UTC".into()),
+            ),
+            Self::Text | Self::Json | Self::Unseen => DataType::Utf8View,
+            Self::Geometry => GeometryType::default().data_type(),
+        }
+    }
+}
+
+/// Where in a record a column's values are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// Under the header or key with this index in [`Columns::names`].
+    Named(usize),
+    FeatureId,
+    Geometry,
+    /// In each file's own column of x (0) or y (1). The scan has such a column, and the table does
+    /// not show it.
+    Ordinate(usize),
+}
+
+#[derive(Debug, Clone)]
+pub struct Column {
+    pub name: String,
+    pub origin: Origin,
+    pub column_type: ColumnType,
+    /// The list or struct that a column of arrays or objects is read as, in place of JSON text.
+    pub shape: Option<Shape>,
+    /// The size of the sample's values that do not lie in the array itself.
+    pub heap_bytes: u64,
+}
+
+impl Column {
+    /// The estimated size in Arrow of as many values as the sample has.
+    pub fn sample_bytes(&self, rows: u64) -> u64 {
+        match self.column_type {
+            ColumnType::Boolean => rows / 8,
+            ColumnType::Date => rows * 4,
+            ColumnType::Integer | ColumnType::Double | ColumnType::Timestamp { .. } => rows * 8,
+            _ => rows * 16 + self.heap_bytes,
+        }
+    }
+}
+
+/// The columns that a scan can produce.
+#[derive(Debug)]
+pub struct Columns {
+    pub list: Vec<Column>,
+    /// The headers or keys that the sample has.
+    pub names: Names,
+    /// The columns of `list` that hold x and y, if the geometry is a point made from two.
+    pub point: Option<[usize; 2]>,
+    /// The columns of `list` whose letters, such as `W` and `S`, give that x and y their signs.
+    pub hemispheres: [Option<super::geometry::Hemispheres>; 2],
+    pub crs: Option<Crs>,
+    /// Whether the user named the CRS.
+    pub crs_is_given: bool,
+}
+
+impl Columns {
+    /// A column for each name in `survey`, and as yet no geometry.
+    pub fn named(survey: &Survey) -> Result<Self> {
+        if survey.seen.len() > MAX_COLUMNS {
+            return plan_err!("the table has more than the limit of {MAX_COLUMNS} columns");
+        }
+        let column = |(index, name): (usize, &str)| Column {
+            name: name.to_owned(),
+            origin: Origin::Named(index),
+            column_type: survey.seen[index].column_type(survey.is_partial),
+            shape: Shape::nested(&survey.seen[index], survey.is_partial),
+            heap_bytes: survey.seen[index].bytes,
+        };
+        let list = survey.names.iter().enumerate().map(column).collect();
+        Ok(Self {
+            list,
+            names: survey.names.clone(),
+            point: None,
+            hemispheres: [None, None],
+            crs: None,
+            crs_is_given: false,
+        })
+    }
+
+    /// A name like `name` that no column has in any letter case.
+    pub fn free_name(&self, name: &str) -> String {
+        free_name(name, |name| self.list.iter().any(|c| c.name.eq_ignore_ascii_case(name)))
+    }
+
+    /// Leaves out each column `a` that holds only nulls, where there are columns such as `a.b`.
+    pub fn drop_empty_parents(&mut self, survey: &Survey) {
+        let parents = survey
+            .names
+            .iter()
+            .flat_map(|name| name.match_indices('.').map(|(end, _)| &name[..end]));
+        let parents: HashSet<&str> = parents.collect();
+        let is_empty = |column: &Column| matches!(column.origin, Origin::Named(name) if survey.seen[name].is_empty());
+        self.list.retain(|column| !(is_empty(column) && parents.contains(column.name.as_str())));
+    }
+
+    /// Renames any column that has the geometry's name.
+    pub fn make_room_for_geometry(&mut self) {
+        if let Some(index) = self.list.iter().position(|column| column.name == GEOMETRY) {
+            self.list[index].name = self.free_name(GEOMETRY);
+        }
+    }
+
+    /// Puts the column of the features' own ids first.
+    pub fn add_feature_id(&mut self, column_type: ColumnType, heap_bytes: u64) {
+        let is_free = self.free_name("id") == "id";
+        let name = self.free_name(if is_free { "id" } else { "feature_id" });
+        self.list.insert(
+            0,
+            Column { name, origin: Origin::FeatureId, column_type, shape: None, heap_bytes },
+        );
+    }
+
+    /// Puts the column of the features' geometry last.
+    pub fn add_feature_geometry(&mut self, heap_bytes: u64) {
+        self.make_room_for_geometry();
+        let name = GEOMETRY.to_owned();
+        let column_type = ColumnType::Geometry;
+        self.list.push(Column {
+            name,
+            origin: Origin::Geometry,
+            column_type,
+            shape: None,
+            heap_bytes,
+        });
+    }
+
+    /// The warning, if any, for a query that reads each column.
+    pub fn notes(&self, survey: &Survey) -> Vec<Option<String>> {
+        let of = |column: &Column| match column.origin {
+            Origin::Named(index) => note(&column.name, column.column_type, &survey.seen[index]),
+            _ => None,
+        };
+        self.list.iter().map(of).collect()
+    }
+
+    pub fn geometry_type(&self) -> GeometryType {
+        GeometryType::planar(self.crs.clone())
+    }
+
+    pub fn schema(&self) -> Schema {
+        let field = |column: &Column| {
+            if let Some(shape) = &column.shape {
+                return Field::new(&column.name, shape.data_type(), true);
+            }
+            let data_type = match column.column_type {
+                ColumnType::Geometry => self.geometry_type().data_type(),
+                scalar => scalar.scalar_type(),
+            };
+            let marks = (column.column_type == ColumnType::Json).then_some(craton_types::JSON_MARK);
+            let marks = marks.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned()));
+            Field::new(&column.name, data_type, true).with_metadata(marks.collect())
+        };
+        Schema::new(self.list.iter().map(field).collect::<Vec<_>>())
+    }
+}
+
+/// The one CRS among those that the named files have, if they have any.
+pub fn common_crs<'a>(mut found: impl Iterator<Item = (&'a str, &'a Crs)>) -> Result<Option<Crs>> {
+    let Some((file, crs)) = found.next() else { return Ok(None) };
+    match found.find(|(_, other)| *other != crs) {
+        None => Ok(Some(crs.clone())),
+        Some((other_file, other)) => plan_err!(
+            "a column has one CRS, but {file} has {crs} and {other_file} has {other}\n\
+             help: read the data of each CRS by itself, and bring them together with ST_Transform"
+        ),
+    }
+}

@@ -1,0 +1,277 @@
+//! Delimited text, as RFC 4180 describes it and as spreadsheets and people write it.
+
+mod decode;
+mod dialect;
+mod fields;
+mod forms;
+mod framing;
+mod marks;
+mod notation;
+mod quotes;
+mod reading;
+mod totals;
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use tokio::sync::OnceCell;
+
+use self::fields::{Dialect, Field, Fields};
+use self::notation::Notation;
+use self::quotes::Quotes;
+use self::reading::Reading;
+use self::totals::TotalRow;
+use super::batch::{Batch, Projection};
+use super::columns::{Columns, Origin};
+use super::file::Head;
+use super::geometry::{self, GeometryFields, GeometryReader};
+use super::layout::{Layout, Surveyed};
+use super::pieces::{Framed, Piece};
+use super::seen::{Form, Grouping, Seen};
+use super::survey::Survey;
+use crate::error::ParseError;
+use crate::options::ReadOptions;
+use crate::rejects;
+
+pub use self::forms::form_of;
+pub use self::quotes::{DELIMITERS, is_plain_heading};
+
+/// The layout of one file of delimited text.
+#[derive(Debug, Clone)]
+pub struct Csv {
+    dialect: Dialect,
+    quotes: Quotes,
+    /// There is at least one.
+    headers: Vec<Header>,
+    /// The number of fields that every row must have: up to the last that has a heading.
+    required_fields: usize,
+    geometry: GeometryFields,
+    crs_is_given: bool,
+    data_start: usize,
+    /// Whether the text was made from a spreadsheet's cells, of which only those of text are quoted.
+    is_sheet: bool,
+    /// Whether the readings were settled from only some of the rows.
+    is_sampled: bool,
+    /// The option `nullstr`.
+    null_texts: Vec<String>,
+    /// What the search for a row of totals found, once it has run. Absent if an option settles it.
+    total_row: Option<Arc<OnceCell<Option<TotalRow>>>>,
+}
+
+#[derive(Debug, Clone)]
+struct Header {
+    /// Distinct within the file, and never empty.
+    name: String,
+    /// Whether the header row leaves the cell empty.
+    is_blank: bool,
+    /// At first by the rows of the file's head, and then by its survey.
+    reading: Reading,
+}
+
+impl Layout for Csv {
+    const FORMAT: &str = "csv";
+    const WHOLE_FROM: crate::options::Inference = crate::options::Inference::AllRows;
+
+    fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, ParseError> {
+        dialect::detect(head, options)
+    }
+
+    async fn without_footer(
+        framed: Arc<Framed<Self>>,
+        options: &ReadOptions,
+    ) -> Result<Arc<Framed<Self>>> {
+        if options.skips_totals != Some(true) {
+            return Ok(framed);
+        }
+        let rejected = TotalRow::find(&framed).await?.map(|row| row.range).into_iter().collect();
+        Ok(Arc::new(Framed { file: framed.file.clone(), layout: framed.layout.clone(), rejected }))
+    }
+
+    async fn check_footer(framed: &Arc<Framed<Self>>, piece: &Piece) -> Result<()> {
+        TotalRow::refuse(framed, piece).await
+    }
+
+    fn survey(&self, piece: &Piece) -> Result<Survey, ParseError> {
+        let mut survey = Survey::default();
+        self.headers.iter().for_each(|header| _ = survey.index_of(&header.name, 0));
+        let mut fields = Fields::new(&piece.text, 0, self.dialect);
+        let mut scratch = String::new();
+        let mut geometries = GeometryReader::new(self.crs_is_given);
+        while fields.start_row() {
+            self.row(&mut fields, |fields, index| {
+                let field = self.field(fields)?;
+                let text = field.text(&mut scratch);
+                self.note(field, text, index, &mut survey.seen[index]);
+                if self.geometry.text == Some(index) {
+                    geometries.survey(text, &mut survey);
+                }
+                Ok(())
+            })?;
+            survey.rows += 1;
+        }
+        Ok(survey)
+    }
+
+    fn check(&self, piece: &Piece) -> Result<(), ParseError> {
+        let mut fields = Fields::new(&piece.text, 0, self.dialect);
+        let mut scratch = String::new();
+        let mut geometries = GeometryReader::new(self.crs_is_given);
+        while fields.start_row() {
+            self.row(&mut fields, |fields, index| {
+                let field = self.field(fields)?;
+                let text = field.text(&mut scratch);
+                if decode::is_missing(text) {
+                    return Ok(());
+                }
+                if self.geometry.text == Some(index) {
+                    geometries.read(text)?;
+                } else if self.geometry.text.is_none() && self.geometry.axis_of(index).is_some() {
+                    self.ordinate(field, text, index)?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn settle(&self, survey: &mut Survey, options: &ReadOptions) -> Self {
+        let mut settled = Self { is_sampled: survey.is_partial, ..self.clone() };
+        self.headers.iter().for_each(|header| _ = survey.index_of(&header.name, 0));
+        settled.choose_readings(&mut survey.seen, options);
+        settled
+    }
+
+    fn lists_rejects(&self) -> bool {
+        self.headers.iter().map(|header| &header.name).eq(rejects::HEADINGS)
+    }
+
+    fn columns(files: &[Surveyed<'_, Self>], options: &ReadOptions) -> Result<Columns> {
+        let survey = Survey::of_all(files.iter().map(|file| file.survey));
+        let mut columns = Columns::named(&survey)?;
+        // A column with neither heading nor values is an artefact of the spreadsheet.
+        let mut is_kept: Vec<bool> = survey.seen.iter().map(|seen| !seen.is_empty()).collect();
+        for (likely, header) in files.iter().flat_map(|f| f.layout.headers.iter().enumerate()) {
+            if let Some(index) = survey.names.find(&header.name, likely) {
+                is_kept[index] |= !header.is_blank;
+            }
+        }
+        columns.list.retain(|column| matches!(column.origin, Origin::Named(i) if is_kept[i]));
+        geometry::add(&mut columns, files, |csv| csv.geometry, &survey, options)?;
+        Ok(columns)
+    }
+
+    fn decode(
+        &self,
+        piece: &Piece,
+        position: usize,
+        projection: &Projection,
+        batch: &mut Batch,
+    ) -> Result<Option<usize>, ParseError> {
+        decode::rows(self, Fields::new(&piece.text, position, self.dialect), projection, batch)
+    }
+}
+
+impl Csv {
+    /// Consumes a field. One that the option `nullstr` names is given as a blank one.
+    #[inline]
+    fn field<'a>(&self, fields: &mut Fields<'a>) -> Result<Field<'a>, ParseError> {
+        let field = fields.field()?;
+        let is_null = self.null_texts.iter().any(|null| null == field.written);
+        Ok(if is_null { Field::BLANK } else { field })
+    }
+
+    /// The marks in the file's numbers, which all its columns share.
+    fn notation(&self) -> Notation {
+        Notation { is_accounting: false, ..self.headers[0].reading.notation }
+    }
+
+    /// Adds `text`, which is that of the `field` with this index, to what has been `seen` there.
+    #[inline]
+    fn note(&self, field: Field<'_>, text: &str, index: usize, seen: &mut Seen) {
+        if seen.usual_form() == Some(Form::Word) && self.geometry.axis_of(index).is_none() {
+            return seen.add(Form::Word, text);
+        }
+        let Some(mut form) = form_of(text) else { return };
+        if !field.is_quoted {
+            seen.has_bare |= form.is_typed();
+        } else if form.is_typed() && !seen.has_quoted {
+            seen.has_quoted = self.shows_text(text, index);
+        }
+        match &mut form {
+            Form::Number(number) if self.is_sheet && !field.is_quoted => {
+                (number.decimal, number.grouping) = (None, Grouping::Impossible);
+            }
+            Form::Number(_) | Form::Missing | Form::ErrorCell => {}
+            _ if self.geometry.axis_of(index).is_some() && geometry::is_coordinate(text) => {
+                form = Form::Degrees;
+            }
+            _ => {}
+        }
+        seen.add(form, text);
+    }
+
+    /// Whether the quotes round `text`, which is a number, boolean or date, show that it is text.
+    fn shows_text(&self, text: &str, index: usize) -> bool {
+        let text = text.trim_ascii();
+        if self.is_sheet {
+            // As numbers, `1.1` and `1.10` would be one value.
+            let printed = match text.parse::<i64>() {
+                Ok(integer) => Some(integer.to_string()),
+                Err(_) => {
+                    text.parse::<f64>().ok().filter(|it| it.is_finite()).map(|it| it.to_string())
+                }
+            };
+            return self.geometry.axis_of(index).is_none() && printed.is_some_and(|it| it != text);
+        }
+        // Any program quotes what has a delimiter, and some quote what has a space.
+        let is_special =
+            |byte: u8| byte == b' ' || byte == self.dialect.delimiter || DELIMITERS.contains(&byte);
+        self.quotes.is_signed || !text.bytes().any(is_special)
+    }
+
+    /// Consumes a row, checks its length, and gives the number of fields that were visited.
+    /// `visit` is given each field's index, and must consume the field.
+    #[inline]
+    fn row<'a>(
+        &self,
+        fields: &mut Fields<'a>,
+        mut visit: impl FnMut(&mut Fields<'a>, usize) -> Result<(), ParseError>,
+    ) -> Result<usize, ParseError> {
+        let row_start = fields.position();
+        for (index, header) in self.headers.iter().enumerate() {
+            let start = fields.position();
+            visit(fields, index).map_err(|fault| fault.at(start).column(&header.name))?;
+            if !fields.take_delimiter() {
+                if index + 1 < self.required_fields {
+                    return Err(self.wrong_length(index + 1).at(row_start));
+                }
+                return Ok(index + 1);
+            }
+        }
+        // Delimiters may trail a row, as long as no value stands between them.
+        let mut count = self.headers.len();
+        let mut has_surplus = false;
+        loop {
+            has_surplus |= !fields.field().map_err(|fault| fault.at(row_start))?.written.is_empty();
+            count += 1;
+            if !fields.take_delimiter() {
+                break;
+            }
+        }
+        if has_surplus {
+            return Err(self.wrong_length(count).at(row_start));
+        }
+        Ok(self.headers.len())
+    }
+
+    #[cold]
+    fn wrong_length(&self, found: usize) -> ParseError {
+        let expected = self.headers.len();
+        let delimiter = char::from(self.dialect.delimiter);
+        ParseError::new(format!("expected {expected} fields separated by {delimiter:?}, found {found}"))
+            .help(
+                "if the row is whole, set the delimiter or the lines above the header, \
+                 as in read(..., delimiter => ';', skip => 2); to set bad rows aside, on_error => 'skip'",
+            )
+    }
+}

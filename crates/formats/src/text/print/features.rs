@@ -1,0 +1,85 @@
+//! Rows as GeoJSON features.
+
+use std::sync::Arc;
+
+use craton_geometry::{Geometry, geojson_writer};
+use craton_types::Warnings;
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::{Result, exec_datafusion_err, plan_err};
+
+use crate::export::json::{List, with_objects};
+use crate::export::{main_geometry, readable};
+
+pub(crate) struct Features {
+    /// Whether they stand in a FeatureCollection, and not each on a line.
+    pub is_collection: bool,
+    /// What comes before the first.
+    pub start: String,
+    geometry: Option<usize>,
+    warnings: Arc<Warnings>,
+}
+
+impl Features {
+    /// A collection names any CRS but longitude and latitude in the way of 2008, which GDAL reads.
+    pub fn new(schema: &Schema, is_collection: bool, warnings: Arc<Warnings>) -> Result<Self> {
+        let geometry = main_geometry(schema)?;
+        let mut member = String::new();
+        match geometry.as_ref().map(|(_, geometry)| &geometry.crs) {
+            Some(None) => warnings.push(
+                "the geometry has no CRS, and readers will take GeoJSON for longitude and latitude\n\
+                 help: name its CRS with ST_SetSRID or the crs option"
+                    .to_owned(),
+            ),
+            Some(Some(crs)) if !crs.is_lon_lat() => {
+                let Some((authority, code)) = crs.code().filter(|_| is_collection) else {
+                    return plan_err!(
+                        "this form of GeoJSON cannot name the CRS {crs}\n\
+                         help: use ST_Transform(geometry, 4326) in SQL, --to-crs EPSG:4326 in convert, \
+                         or --for bigquery in polygonize"
+                    );
+                };
+                let name = format!("urn:ogc:def:crs:{authority}::{code}");
+                member = format!("\"crs\":{},", serde_json::json!({"type": "name", "properties": {"name": name}}));
+            }
+            _ => {}
+        }
+        let start = format!("{{\"type\":\"FeatureCollection\",{member}\"features\":[");
+        let start = if is_collection { start } else { String::new() };
+        Ok(Self { is_collection, start, geometry: geometry.map(|(place, _)| place), warnings })
+    }
+
+    pub(super) fn print(&self, batch: &RecordBatch, list: List, out: &mut Vec<u8>) -> Result<()> {
+        let mut properties = batch.clone();
+        let column = self.geometry.map(|place| properties.remove_column(place));
+        let column = column.as_ref().map(AsArray::as_binary_view);
+        let mut text = String::new();
+        let mut has_m = false;
+        with_objects(&readable(&properties)?, |object| {
+            list.print(batch.num_rows(), out, |row, out| {
+                out.extend_from_slice(b"{\"type\":\"Feature\",\"properties\":");
+                object(row, out);
+                out.extend_from_slice(b",\"geometry\":");
+                text.clear();
+                let written = match column.filter(|column| column.is_valid(row)) {
+                    Some(column) => Geometry::reopen(column.value(row)).and_then(|geometry| {
+                        has_m |= geometry.dimensions().has_m();
+                        geojson_writer::write(geometry, None, &mut text)
+                    }),
+                    None => Ok(()),
+                };
+                written.map_err(|cause| {
+                    exec_datafusion_err!("row {}: {cause}", list.rows_before + row as u64 + 1)
+                })?;
+                out.extend_from_slice(if text.is_empty() { b"null" } else { text.as_bytes() });
+                out.push(b'}');
+                Ok(())
+            })
+        })?;
+        if has_m {
+            self.warnings
+                .push("GeoJSON has no place for M values, so they were left out".to_owned());
+        }
+        Ok(())
+    }
+}

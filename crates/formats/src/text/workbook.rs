@@ -1,0 +1,209 @@
+//! The sheets and cells of an Excel or OpenDocument workbook, which `calamine` reads.
+
+use std::fmt::Display;
+use std::io::{self, BufReader, Read, Seek};
+use std::sync::Arc;
+
+use calamine::{Data, DataRef, Ods, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx};
+use craton_storage::{BlockingFile, Format, StoredFile, choice_needed};
+use craton_types::Warnings;
+use datafusion::common::{DataFusionError, Result};
+
+/// Deflate cannot pack tighter than about 1,030 to 1. Only members that overlap get past this.
+const MAX_RATIO: u64 = 2000;
+
+/// The names of sheets that describe the others, in lower case and without spaces.
+const NOTES: [&str; 5] = ["readme", "notes", "about", "info", "metadata"];
+
+type Input = BufReader<BlockingFile>;
+
+/// A cell that is not blank. Its value is empty only if it has a formula whose result was not saved.
+pub struct Cell {
+    pub row: u32,
+    pub column: u32,
+    pub value: Data,
+}
+
+impl Cell {
+    /// Such as `B7`.
+    pub fn name(&self) -> String {
+        let places = std::iter::successors(Some(self.column), |rest| (rest / 26).checked_sub(1));
+        let mut letters: Vec<char> =
+            places.map(|rest| char::from(b'A' + (rest % 26) as u8)).collect();
+        letters.reverse();
+        format!("{}{}", String::from_iter(letters), u64::from(self.row) + 1)
+    }
+}
+
+#[derive(PartialEq)]
+enum Content {
+    Nothing,
+    Notes,
+    Table,
+}
+
+pub struct Workbook {
+    stored: Arc<StoredFile>,
+    sheets: Sheets<Input>,
+}
+
+fn damaged(stored: &StoredFile, cause: impl Display) -> DataFusionError {
+    let cause = cause.to_string();
+    if cause.contains("password") {
+        return stored.error("it is protected by a password\nhelp: save a copy without one");
+    }
+    stored.error(format!("it is cut off or damaged ({})", cause.replace(char::is_control, " ")))
+}
+
+/// The names in an archive, once every member has been found to match its checksum. The library stops
+/// reading a member before its end, which is where that is checked.
+fn checked_members(input: &mut Input, size: u64) -> io::Result<Vec<String>> {
+    let mut archive = zip::ZipArchive::new(input)?;
+    let mut names = Vec::new();
+    let mut room = size.saturating_mul(MAX_RATIO);
+    for index in 0..archive.len() {
+        let mut member = archive.by_index(index)?;
+        names.push(member.enclosed_name().unwrap_or_default().display().to_string());
+        room -= io::copy(&mut member.by_ref().take(room), &mut io::sink())?;
+        if room == 0 {
+            return Err(io::Error::other(format!("it holds over {MAX_RATIO} times its own size")));
+        }
+    }
+    Ok(names)
+}
+
+impl Workbook {
+    /// The first bytes say what kind it is, since programs often give one kind another's extension.
+    pub fn open(stored: &Arc<StoredFile>) -> Result<Self> {
+        let mut file = BlockingFile::open(stored)?;
+        let start = file.read_range(0..stored.size.min(2))?;
+        let mut input = file.buffered();
+        let sheets = match start[..] {
+            [b'P', b'K'] => {
+                let names = checked_members(&mut input, stored.size);
+                let names = names.map_err(|cause| damaged(stored, cause))?;
+                let has = |member: &str| names.iter().any(|name| name.ends_with(member));
+                input.rewind()?;
+                if has("mimetype") {
+                    Ods::new(input).map(Sheets::Ods).map_err(calamine::Error::Ods)
+                } else if has("workbook.bin") {
+                    Xlsb::new(input).map(Sheets::Xlsb).map_err(calamine::Error::Xlsb)
+                } else {
+                    Xlsx::new(input).map(Sheets::Xlsx).map_err(calamine::Error::Xlsx)
+                }
+            }
+            // A workbook with a password is kept in the old kind of container.
+            [0xd0, 0xcf] => match Xlsx::new(BlockingFile::open(stored)?.buffered()) {
+                Err(locked @ calamine::XlsxError::Password) => Err(locked.into()),
+                _ => Xls::new(input).map(Sheets::Xls).map_err(calamine::Error::Xls),
+            },
+            _ => {
+                return Err(stored.error(
+                    "it is no workbook\nhelp: if it is delimited text, use read(..., format => 'csv')",
+                ));
+            }
+        };
+        Ok(Self {
+            sheets: sheets.map_err(|cause| damaged(stored, cause))?,
+            stored: Arc::clone(stored),
+        })
+    }
+
+    /// The sheet that was `asked` for, or else the only one that holds a table.
+    pub fn choose(&mut self, asked: Option<&str>, warnings: &Warnings) -> Result<String> {
+        let sheets = self.sheets.sheets_metadata().iter();
+        let sheets: Vec<_> = sheets.filter(|it| it.typ == SheetType::WorkSheet).cloned().collect();
+        let names = || sheets.iter().map(|sheet| sheet.name.clone());
+        if let Some(asked) = asked {
+            let found = names().find(|name| name.to_lowercase() == asked.to_lowercase());
+            // The file's own name has chosen it from an archive.
+            if found.is_some() || asked != Format::stem(&self.stored.file_name) {
+                return found.ok_or_else(|| {
+                    choice_needed(&self.stored.name, names().collect(), Some(asked))
+                });
+            }
+        }
+        let mut tables = Vec::new();
+        let mut others = Vec::new();
+        for sheet in &sheets {
+            match self.content(&sheet.name)? {
+                Content::Nothing => {}
+                Content::Table if sheet.visible == SheetVisible::Visible => {
+                    tables.push(sheet.name.clone())
+                }
+                _ => others.push(sheet.name.clone()),
+            }
+        }
+        if tables.is_empty() {
+            tables = std::mem::take(&mut others);
+        }
+        if tables.len() > 1 {
+            return Err(choice_needed(&self.stored.name, [tables, others].concat(), None));
+        }
+        let table =
+            tables.pop().ok_or_else(|| self.stored.error("no sheet of it has any cells"))?;
+        if let Some(other) = others.first() {
+            warnings.push(format!(
+                "{}: the sheet {table} is read, and not those that are hidden or hold notes: {}\n\
+                 help: to choose a sheet, use read(..., layer => '{other}') or --layer",
+                self.stored.name,
+                others.join(", ")
+            ));
+        }
+        Ok(table)
+    }
+
+    /// What the first cells of a sheet show. Notes are one column of text that starts with a sentence.
+    fn content(&mut self, sheet: &str) -> Result<Content> {
+        let mut cells = Vec::new();
+        self.each_cell(sheet, |cell| {
+            cells.push(cell);
+            Ok(cells.len() < 100)
+        })?;
+        let Some(first) = cells.first() else { return Ok(Content::Nothing) };
+        let is_prose = first.value.to_string().split_whitespace().count() > 2
+            || NOTES.contains(&sheet.to_lowercase().replace(' ', "").as_str());
+        let is_line =
+            |cell: &Cell| cell.column == first.column && matches!(cell.value, Data::String(_));
+        Ok(if is_prose && cells.iter().all(is_line) { Content::Notes } else { Content::Table })
+    }
+
+    /// Visits the cells of `sheet` in the order of its rows, for as long as `visit` gives true.
+    pub fn each_cell(
+        &mut self,
+        sheet: &str,
+        mut visit: impl FnMut(Cell) -> Result<bool>,
+    ) -> Result<()> {
+        let stored = &self.stored;
+        let is_blank =
+            |value: &Data| matches!(value, Data::String(text) if text.trim_ascii().is_empty());
+        // Only this kind can be read without holding the whole sheet.
+        if let Sheets::Xlsx(workbook) = &mut self.sheets {
+            let mut cells =
+                workbook.worksheet_cells_reader(sheet).map_err(|it| damaged(stored, it))?;
+            while let Some(cell) =
+                cells.next_cell_with_formula_metadata().map_err(|it| damaged(stored, it))?
+            {
+                if cell.value == DataRef::Empty && cell.formula.is_none() {
+                    continue;
+                }
+                let (row, column) = cell.pos;
+                let value = Data::from(cell.value);
+                if !is_blank(&value) && !visit(Cell { row, column, value })? {
+                    break;
+                }
+            }
+            return Ok(());
+        }
+        let range = self.sheets.worksheet_range(sheet).map_err(|it| damaged(stored, it))?;
+        let (top, left) = range.start().unwrap_or_default();
+        for (row, column, value) in range.used_cells().filter(|(.., value)| !is_blank(value)) {
+            let row = top + row as u32;
+            let column = left + column as u32;
+            if !visit(Cell { row, column, value: value.clone() })? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

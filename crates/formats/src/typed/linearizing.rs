@@ -1,0 +1,70 @@
+//! Curves and surfaces, which are read as lines and polygons.
+
+use std::sync::Arc;
+
+use craton_storage::StoredFile;
+use craton_types::Warnings;
+use datafusion::arrow::array::{ArrayRef, AsArray, BinaryViewBuilder};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{Result, exec_datafusion_err};
+
+use crate::input::Input;
+use crate::ogr::LinearWkb;
+
+const REFUSAL: &str = "the geometry has curves or is a surface\n\
+    help: to read it as lines and polygons, leave out linearize => false";
+
+/// What the option `linearize` says to do with them.
+#[derive(Debug, Clone)]
+pub(crate) struct Linearizing {
+    asked: Option<bool>,
+    warnings: Arc<Warnings>,
+}
+
+impl Linearizing {
+    pub fn new(input: &Input<'_>) -> Self {
+        Self { asked: input.options.linearize, warnings: Arc::clone(&input.warnings) }
+    }
+
+    /// Judges one that `file` has. Unless the user has chosen, it is allowed with a warning.
+    pub fn allow(&self, file: &StoredFile) -> Result<(), &'static str> {
+        match self.asked {
+            Some(false) => return Err(REFUSAL),
+            Some(true) => {}
+            None => self.warnings.push(format!(
+                "{}: its curves are read as short straight edges, and its surfaces as polygons\n\
+                 help: linearize => true does so quietly, and linearize => false refuses them",
+                file.name
+            )),
+        }
+        Ok(())
+    }
+
+    /// A column of WKB with its curves and surfaces replaced. Any other value stays as it is.
+    pub(super) fn column(&self, stored: &ArrayRef, file: &StoredFile) -> Result<ArrayRef> {
+        if !stored.data_type().is_binary() {
+            return Ok(Arc::clone(stored));
+        }
+        let mut column = BinaryViewBuilder::with_capacity(stored.len());
+        let mut linear = LinearWkb::default();
+        for wkb in cast(stored, &DataType::BinaryView)?.as_binary_view() {
+            let is_replaced = wkb.is_some_and(|wkb| may_be_curved(wkb) && linear.read(wkb));
+            column.append_option(if is_replaced { Some(&linear.bytes[..]) } else { wkb });
+        }
+        if linear.is_approximate {
+            self.allow(file).map_err(|cause| exec_datafusion_err!("{cause}"))?;
+        }
+        Ok(Arc::new(column.finish()))
+    }
+}
+
+/// Whether its type is a collection's or one of those after it, in either order of bytes.
+fn may_be_curved(wkb: &[u8]) -> bool {
+    const GEOMETRY_COLLECTION: u16 = 7;
+    let code = match *wkb {
+        [0, _, _, high, low, ..] | [1, low, high, ..] => u16::from_le_bytes([low, high]),
+        _ => return false,
+    };
+    code % 1000 >= GEOMETRY_COLLECTION
+}

@@ -1,0 +1,25 @@
+//! Arrow batches that a program hands over.
+
+use craton_types::geoarrow::replace_columns;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Field;
+use datafusion::common::{Result, exec_datafusion_err};
+
+use super::native;
+use crate::columns::FileColumn;
+use crate::geo_metadata::{GEO_KEY, GeoMetadata};
+
+/// The batch with each GeoArrow or GeoParquet geometry in the engine's own type. Canonical WKB is
+/// checked but not copied, and other columns stay as they are.
+pub fn import_geometry(batch: &RecordBatch) -> Result<RecordBatch> {
+    let geo = GeoMetadata::parse(batch.schema_ref().metadata().get(GEO_KEY).map(String::as_str))?;
+    replace_columns(batch, &|field, array| {
+        let FileColumn { geometry, native, .. } = FileColumn::of_field(field, &geo, None)?;
+        let Some(geometry) = geometry else { return Ok(None) };
+        let wkb = native.map_or_else(|| geometry.decode(array), |kind| native::to_wkb(array, kind));
+        let name = field.name();
+        let wkb =
+            wkb.map_err(|cause| exec_datafusion_err!("column {name}: {}", cause.message()))?;
+        Ok(Some((Field::new(name, geometry.data_type(), true), geometry.wrap(wkb))))
+    })
+}

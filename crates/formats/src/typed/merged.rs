@@ -1,0 +1,269 @@
+//! One schema for several files, and fitting each file's batches to it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use craton_functions::expr;
+use craton_storage::StoredFile;
+use craton_types::GeometryType;
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array,
+};
+use datafusion::arrow::compute::{CastOptions, cast};
+use datafusion::arrow::datatypes::{
+    DataType, Decimal128Type, Field, Float64Type, Schema, SchemaRef,
+};
+use datafusion::common::nested_struct::cast_column;
+use datafusion::common::{Result, exec_err, plan_err};
+use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+
+use super::{Linearizing, native};
+use crate::columns::FileColumn;
+use crate::input::Input;
+
+const CAST_HELP: &str = "read the files apart, cast, and combine with UNION ALL";
+
+/// The columns of all files. Geometry is scanned as checked WKB; a projection above the scan gives
+/// that its type, so that filters work on plain columns.
+#[derive(Debug)]
+pub(crate) struct Merged {
+    pub schema: SchemaRef,
+    pub columns: Vec<FileColumn>,
+    places: HashMap<String, usize>,
+    linearizing: Linearizing,
+}
+
+impl Merged {
+    /// Matches columns by name. Types widen where no value is lost by it. The option `crs`
+    /// replaces that of every geometry column.
+    pub fn new<'a>(
+        files: impl Iterator<Item = (&'a str, &'a [FileColumn])>,
+        input: &Input<'_>,
+    ) -> Result<Self> {
+        let mut merged = Vec::<(FileColumn, &str)>::new();
+        let mut places = HashMap::new();
+        for (file, columns) in files {
+            let mut names = HashSet::new();
+            for column in columns {
+                let name = column.field.name();
+                if !names.insert(name) {
+                    return plan_err!(
+                        "{file} has two columns named {name}\nhelp: write it again with names that differ"
+                    );
+                }
+                let mut column = column.clone();
+                if let Some(geometry) = &mut column.geometry {
+                    geometry.crs = input.options.crs.clone().or(geometry.crs.take());
+                    column.field.set_data_type(DataType::BinaryView);
+                }
+                let place = *places.entry(column.field.name().clone()).or_insert(merged.len());
+                match merged.get_mut(place) {
+                    Some((known, first)) => {
+                        if known.epoch.take_if(|epoch| Some(*epoch) != column.epoch).is_some() {
+                            input.warnings.push(format!(
+                                "column {name} has another coordinate epoch in {file} than in {first}"
+                            ));
+                        }
+                        widen((known, first), (&column, file))?
+                    }
+                    None => merged.push((column, file)),
+                }
+            }
+        }
+        let columns: Vec<FileColumn> = merged.into_iter().map(|(column, _)| column).collect();
+        let fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
+        let schema = Arc::new(Schema::new(fields));
+        Ok(Self { schema, columns, places, linearizing: Linearizing::new(input) })
+    }
+
+    /// The place in the table of a file's column.
+    pub fn place_of(&self, name: &str) -> Option<usize> {
+        self.places.get(name).copied()
+    }
+
+    /// The table as users see it, given the scan of these columns and of any after them.
+    pub fn shown(&self, scan: LogicalPlanBuilder) -> Result<LogicalPlan> {
+        if self.columns.iter().all(|column| column.geometry.is_none()) {
+            return scan.build();
+        }
+        let shown =
+            |(place, scanned): (usize, datafusion::common::Column)| match self.columns.get(place) {
+                Some(FileColumn { is_covering: true, .. }) => None,
+                Some(FileColumn { geometry: Some(geometry), .. }) => {
+                    let decoded = expr::decode(Expr::Column(scanned.clone()), geometry);
+                    Some(decoded.alias(scanned.name))
+                }
+                _ => Some(Expr::Column(scanned)),
+            };
+        let columns: Vec<Expr> =
+            scan.schema().columns().into_iter().enumerate().filter_map(shown).collect();
+        let qualifier = scan.schema().qualified_field(0).0.cloned();
+        qualifier.into_iter().try_fold(scan.project(columns)?, LogicalPlanBuilder::alias)?.build()
+    }
+
+    /// How to read the table's columns at `places` from a file that has `columns`.
+    pub fn select(
+        &self,
+        places: &[usize],
+        file: &Arc<StoredFile>,
+        columns: &[FileColumn],
+    ) -> Result<Selection> {
+        let slots: HashMap<usize, usize> =
+            places.iter().enumerate().map(|(slot, place)| (*place, slot)).collect();
+        let mut selection = Selection {
+            stored: Vec::new(),
+            origins: places.iter().map(|_| None).collect(),
+            schema: Arc::new(self.schema.project(places)?),
+            file: Arc::clone(file),
+            linearizing: self.linearizing.clone(),
+        };
+        for (index, column) in columns.iter().enumerate() {
+            let Some(place) = self.place_of(column.field.name()) else { continue };
+            if let Some(slot) = slots.get(&place) {
+                let geometry = self.columns[place].geometry.clone();
+                selection.origins[*slot] =
+                    Some((selection.stored.len(), FileColumn { geometry, ..column.clone() }));
+                selection.stored.push(index);
+            }
+        }
+        Ok(selection)
+    }
+}
+
+fn widen(
+    (known, first): (&mut FileColumn, &str),
+    (other, second): (&FileColumn, &str),
+) -> Result<()> {
+    let conflict = |ours: &dyn std::fmt::Display, theirs: &dyn std::fmt::Display, help: &str| {
+        let name = other.field.name();
+        plan_err!("column {name} is {ours} in {first} but {theirs} in {second}\nhelp: {help}")
+    };
+    if let (Some(ours), Some(theirs)) = (&known.geometry, &other.geometry)
+        && (ours.unify(theirs).is_err() || ours.edges != theirs.edges)
+    {
+        return conflict(ours, theirs, "read them apart, and convert one with ST_Transform");
+    }
+    let ours = known.field.data_type();
+    let theirs = other.field.data_type();
+    let Some(wider) = wider_type(ours, theirs) else { return conflict(ours, theirs, CAST_HELP) };
+    known.field.set_data_type(wider);
+    known.is_covering &= other.is_covering;
+    known.geometry = match (known.geometry.take(), &other.geometry) {
+        (Some(ours), Some(theirs)) => Some(ours.unify(theirs)?),
+        (ours, theirs) => ours.or_else(|| theirs.clone()),
+    };
+    Ok(())
+}
+
+fn wider_type(a: &DataType, b: &DataType) -> Option<DataType> {
+    let is_scalar =
+        |data_type: &DataType| data_type.is_primitive() || *data_type == DataType::Boolean;
+    let has_zone = |data_type: &DataType| matches!(data_type, DataType::Timestamp(_, Some(_)));
+    match (a, b) {
+        _ if a == b || b.is_null() => Some(a.clone()),
+        _ if a.is_null() => Some(b.clone()),
+        (text, other) | (other, text) if text.is_string() => is_scalar(other).then(|| text.clone()),
+        (float, other) | (other, float) if float.is_floating() => {
+            (other.is_floating() || other.is_integer()).then_some(DataType::Float64)
+        }
+        // Which zone the others are in is unknown.
+        _ if has_zone(a) != has_zone(b) => None,
+        // A cast to the finer unit fails for a far date, whereas the coarser would drop digits.
+        (DataType::Timestamp(ours, zone), DataType::Timestamp(theirs, other)) if zone == other => {
+            Some(DataType::Timestamp(*ours.max(theirs), zone.clone()))
+        }
+        _ => type_union_resolution(&[a.clone(), b.clone()]),
+    }
+}
+
+/// Some of a table's columns, as one file supplies them.
+pub(crate) struct Selection {
+    /// The file's columns that must be read, in ascending order.
+    pub stored: Vec<usize>,
+    /// For each of the table's, its place among those and what it is.
+    origins: Vec<Option<(usize, FileColumn)>>,
+    schema: SchemaRef,
+    file: Arc<StoredFile>,
+    linearizing: Linearizing,
+}
+
+impl Selection {
+    /// The stored columns in the table's order and types, with NULL for those that the file lacks.
+    pub fn adapt(&self, batch: &RecordBatch, first_row: u64) -> Result<RecordBatch> {
+        let column = |(field, origin): (&Arc<Field>, &Option<(usize, FileColumn)>)| {
+            let Some((index, column)) = origin else {
+                return Ok(new_null_array(field.data_type(), batch.num_rows()));
+            };
+            let stored = batch.column(*index);
+            let convert = |values: &ArrayRef| match convert(values, column, field.data_type()) {
+                Err(_) if column.geometry.is_some() => convert(
+                    &self.linearizing.column(values, &self.file)?,
+                    column,
+                    field.data_type(),
+                ),
+                converted => converted,
+            };
+            convert(stored).map_err(|cause| {
+                let row = (0..stored.len()).find(|row| convert(&stored.slice(*row, 1)).is_err());
+                let row = first_row + row.unwrap_or_default() as u64 + 1;
+                self.file.error(format!("row {row}, column {}: {}", field.name(), cause.message()))
+            })
+        };
+        let columns =
+            self.schema.fields().iter().zip(&self.origins).map(column).collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?)
+    }
+}
+
+fn convert(stored: &ArrayRef, column: &FileColumn, wanted: &DataType) -> Result<ArrayRef> {
+    let decode = |geometry: &GeometryType| match column.native {
+        Some(kind) => native::to_wkb(stored, kind),
+        None => geometry.decode(stored),
+    };
+    if let Some(geometry) = &column.geometry {
+        return Ok(Arc::new(decode(geometry)?));
+    }
+    if stored.data_type() == wanted {
+        return Ok(Arc::clone(stored));
+    }
+    if let Some(value) = first_rounded(stored, wanted)? {
+        return exec_err!(
+            "{value} would be rounded as the doubles of the other files\nhelp: {CAST_HELP}"
+        );
+    }
+    cast_column(stored, wanted, &CastOptions { safe: false, ..CastOptions::default() })
+}
+
+/// An integer in `stored`, or in its lists and structs, that a cast to `wanted` would change.
+fn first_rounded(stored: &ArrayRef, wanted: &DataType) -> Result<Option<i128>> {
+    use DataType::{FixedSizeList, LargeList, List, Struct};
+    match (stored.data_type(), wanted) {
+        (own, _) if own.is_integer() && wanted.is_floating() => {
+            let wide = DataType::Decimal128(20, 0);
+            let [exact, floats] = [cast(stored, &wide)?, cast(stored, wanted)?];
+            let floats = cast(&floats, &DataType::Float64)?;
+            let pairs = (exact.as_primitive::<Decimal128Type>().iter())
+                .zip(floats.as_primitive::<Float64Type>().values());
+            Ok(pairs.filter_map(|(exact, float)| exact.filter(|it| *it != *float as i128)).next())
+        }
+        (
+            List(own) | LargeList(own) | FixedSizeList(own, _),
+            List(item) | LargeList(item) | FixedSizeList(item, _),
+        ) => {
+            let lists = cast(stored, &LargeList(Arc::clone(own)))?;
+            let lists = lists.as_list::<i64>();
+            let [start, end] = [0, lists.len()].map(|row| lists.offsets()[row] as usize);
+            first_rounded(&lists.values().slice(start, end - start), item.data_type())
+        }
+        (Struct(_), Struct(fields)) => {
+            let member = |field: &Arc<Field>| {
+                let values = stored.as_struct().column_by_name(field.name())?;
+                first_rounded(values, field.data_type()).transpose()
+            };
+            fields.iter().find_map(member).transpose()
+        }
+        _ => Ok(None),
+    }
+}

@@ -1,0 +1,115 @@
+//! Fitting columns to the types that a format has. What it lacks is written as text, with a warning.
+
+use std::sync::Arc;
+
+use craton_types::{Warnings, geoarrow};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
+use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::{Result, exec_datafusion_err};
+
+use super::Setup;
+use crate::export::{nested_as_text, readable};
+
+pub(crate) struct Conform {
+    /// The columns as they are written, without metadata.
+    pub schema: SchemaRef,
+    format: &'static str,
+    warnings: Arc<Warnings>,
+}
+
+impl Conform {
+    /// `held` gives the type in which the format holds a column, by its place and type, if there is one.
+    pub fn new(
+        setup: &Setup<'_>,
+        format: &'static str,
+        held: impl Fn(usize, &DataType) -> Option<DataType>,
+    ) -> Result<Self> {
+        let mut fields = Vec::new();
+        for (place, field) in setup.schema.fields().iter().enumerate() {
+            let own = match field.data_type() {
+                DataType::Dictionary(_, values) => values,
+                plain => plain,
+            };
+            let data_type = held(place, own)
+                .or_else(|| held(usize::MAX, &DataType::Utf8View))
+                .unwrap_or(DataType::Utf8);
+            if held(place, own).is_none() && !own.is_null() {
+                let what = geoarrow::type_of(field)?
+                    .map_or_else(|| own.to_string(), |_| "second geometry".to_owned());
+                setup.warnings.push(format!(
+                    "{format} has no {what}, so column {} is written as text",
+                    field.name()
+                ));
+            }
+            fields.push(Field::new(field.name(), data_type, true));
+        }
+        Ok(Self {
+            schema: Arc::new(Schema::new(fields)),
+            format,
+            warnings: Arc::clone(&setup.warnings),
+        })
+    }
+
+    /// Says that the format has changed values of a column.
+    pub fn report(&self, place: usize, change: &str) {
+        self.warnings.push(format!(
+            "in {}, column {}: {change}",
+            self.format,
+            self.schema.field(place).name()
+        ));
+    }
+
+    pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let column = |(place, field): (usize, &Arc<Field>)| {
+            let fault = |cause: String| {
+                exec_datafusion_err!("{} cannot hold column {}: {cause}", self.format, field.name())
+            };
+            self.column(batch, place, field.data_type())
+                .map_err(|cause| fault(cause.message().into_owned()))
+        };
+        let columns = self.schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?;
+        Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
+    }
+
+    fn column(&self, batch: &RecordBatch, place: usize, wanted: &DataType) -> Result<ArrayRef> {
+        let mut own = Arc::clone(batch.column(place));
+        if own.data_type() == wanted {
+            return Ok(own);
+        }
+        if wanted.is_string() && !own.data_type().is_string() {
+            own = Arc::clone(
+                geoarrow::replace_columns(&readable(&batch.project(&[place])?)?, &nested_as_text)?
+                    .column(0),
+            );
+        }
+        if wanted.is_string() && own.data_type().is_binary() {
+            let bytes = cast(&own, &DataType::BinaryView)?;
+            own = Arc::new(
+                bytes
+                    .as_binary_view()
+                    .iter()
+                    .map(|bytes| bytes.map(hex::encode))
+                    .collect::<StringViewArray>(),
+            );
+        }
+        let fitted = cast_with_options(
+            &own,
+            wanted,
+            &CastOptions { safe: false, ..CastOptions::default() },
+        )?;
+        if wanted.is_temporal() && *cast(&fitted, own.data_type())? != *own {
+            self.report(place, "times are cut to milliseconds");
+        }
+        Ok(fitted)
+    }
+}
+
+/// Text and bytes in the layout that every reader of Arrow knows.
+pub(crate) fn without_views(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        other => other.clone(),
+    }
+}

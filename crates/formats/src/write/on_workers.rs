@@ -1,0 +1,118 @@
+//! A folder that a cluster's workers write in parallel, and the client commits once.
+
+use std::sync::Arc;
+
+use craton_storage::staged_folder::{DIGITS, PART, StagedFolder};
+use craton_storage::{Location, address_of, not_visible_to_worker};
+use craton_types::worker_task::{TaskKind, WorkerTask, submit};
+use craton_types::workers::Workers;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_proto::protobuf;
+use futures::{StreamExt, TryStreamExt, stream};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use super::{Target, WriteOptions};
+
+/// A folder that the client has made, and how its files are written.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TargetAddress {
+    address: String,
+    options: WriteOptions,
+}
+
+impl TargetAddress {
+    /// The address of `target`, which does not depend on the working directory.
+    pub fn new(target: &Target) -> Result<Self> {
+        let options = WriteOptions { format: Some(target.format), ..target.options.clone() };
+        Ok(Self {
+            address: format!("{}/", address_of(&target.location)?.trim_end_matches('/')),
+            options,
+        })
+    }
+
+    /// Finds the folder in this process.
+    pub async fn find(&self) -> Result<Target> {
+        let target = Target::new(&self.address, self.options.clone()).await?;
+        match &target.location {
+            Location::Local(path) if !path.is_dir() => {
+                Err(not_visible_to_worker(&self.address, "no such folder"))
+            }
+            _ => Ok(target),
+        }
+    }
+}
+
+/// Writes one partition's rows as files of a folder's draft.
+#[derive(Serialize, Deserialize)]
+struct WritePartitionTask {
+    draft: TargetAddress,
+    /// A serialized plan loses the metadata of computed columns, so the schema goes beside it.
+    schema: Vec<u8>,
+}
+
+inventory::submit!(TaskKind::of::<WritePartitionTask>());
+
+impl WorkerTask for WritePartitionTask {
+    const NAME: &'static str = "write partition";
+
+    /// Each file's name and rows.
+    type Outcome = Vec<(String, u64)>;
+
+    async fn run(
+        &self,
+        rows: Option<SendableRecordBatchStream>,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<Self::Outcome> {
+        let rows = rows.ok_or_else(|| internal_datafusion_err!("a write task has no input"))?;
+        let schema = protobuf::Schema::decode(&self.schema[..])
+            .map_err(|_| internal_datafusion_err!("a schema is damaged"))?;
+        let schema = Arc::new(Schema::try_from(&schema)?);
+        let target = self.draft.find().await?.parts_of(partition);
+        let own = Arc::clone(&schema);
+        let rows = rows.map(move |batch| {
+            Ok(RecordBatch::try_new(Arc::clone(&own), batch?.columns().to_vec())?)
+        });
+        let mut rows = target.cut(rows.boxed());
+        let Some(first) = rows.try_next().await? else { return Ok(Vec::new()) };
+        target
+            .write_exported(&schema, stream::iter([Ok(first)]).chain(rows).boxed(), &context)
+            .await
+    }
+}
+
+impl Target {
+    /// Names the files so that they sort as their rows come.
+    fn parts_of(&self, partition: usize) -> Self {
+        Self { stem: Some((format!("{PART}{partition:0DIGITS$}"), DIGITS)), ..self.clone() }
+    }
+
+    pub(super) async fn write_on(
+        &self,
+        workers: &dyn Workers,
+        plan: Arc<dyn ExecutionPlan>,
+        schema: &SchemaRef,
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<(String, u64)>> {
+        let folder = StagedFolder::new(&self.location).await?;
+        let draft = Self { location: folder.location.clone(), ..self.clone() };
+        let task = WritePartitionTask {
+            draft: TargetAddress::new(&draft)?,
+            schema: protobuf::Schema::try_from(&**schema)?.encode_to_vec(),
+        };
+        let written = submit(&task, Some(plan), workers, context);
+        let mut files: Vec<(String, u64)> = written.await?.concat();
+        if files.is_empty() {
+            files =
+                draft.parts_of(0).write_exported(schema, stream::empty().boxed(), context).await?;
+        }
+        folder.keep_only(&files.iter().map(|(name, _)| name.as_str()).collect()).await?;
+        folder.commit().await?;
+        Ok(files)
+    }
+}

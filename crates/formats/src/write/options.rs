@@ -1,0 +1,129 @@
+//! The options of `COPY ... TO 'path' (name value)`.
+
+use std::num::NonZeroUsize;
+
+use craton_storage::Format;
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+
+use crate::options::delimiter;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Compression {
+    None,
+    Snappy,
+    Gzip,
+    Zstd,
+}
+
+/// How a geometry column is written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum CsvGeometry {
+    /// Well-known text.
+    Wkt,
+    /// WKT after its SRID.
+    Ewkt,
+    /// Hexadecimal WKB with its SRID.
+    Wkb,
+    /// Two columns of numbers.
+    Xy,
+}
+
+/// How to write files.
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct WriteOptions {
+    /// The format, in place of the one that the extension stands for.
+    pub format: Option<Format>,
+    /// Whether the rows are sorted into the spatial layout.
+    pub is_spatial: bool,
+    pub(crate) file_rows: Option<usize>,
+    pub(crate) compression: Option<Compression>,
+    pub(crate) row_group_rows: Option<usize>,
+    pub(crate) is_native: bool,
+    pub(crate) covering: Option<bool>,
+    /// How CSV holds a geometry.
+    pub csv_geometry: Option<CsvGeometry>,
+    pub(crate) delimiter: Option<u8>,
+    pub(crate) header: Option<bool>,
+    pub(crate) escapes_formulas: Option<bool>,
+    pub(crate) layer: Option<String>,
+    /// What the result inherits from its files. It is here so that it reaches a cluster's workers.
+    pub(crate) declared: crate::scan::Declared,
+    /// Each option as it was set.
+    pub given: Vec<String>,
+}
+
+impl WriteOptions {
+    /// Sets the option `name`, in any letter case.
+    pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
+        let word = text.to_ascii_lowercase();
+        let refuse = |wanted: &str| {
+            plan_datafusion_err!("the option {name} must be {wanted}, found {text:?}")
+        };
+        let flag = || word.parse().map_err(|_| refuse("true or false"));
+        let rows = || word.parse().map(NonZeroUsize::get).map_err(|_| refuse("a number of rows"));
+        match (name.to_ascii_lowercase().as_str(), word.as_str()) {
+            ("format", _) => {
+                let wanted = || refuse(&format!("one of {}", Format::choices()));
+                self.format = Some(Format::named(text).ok_or_else(wanted)?);
+            }
+            ("layout", "hilbert" | "none") => self.is_spatial = word == "hilbert",
+            ("layout", _) => return Err(refuse("'hilbert' or 'none'")),
+            ("file_rows", _) => self.file_rows = Some(rows()?),
+            ("row_group_rows", _) => self.row_group_rows = Some(rows()?),
+            ("compression", "none" | "uncompressed") => self.compression = Some(Compression::None),
+            ("compression", "snappy") => self.compression = Some(Compression::Snappy),
+            ("compression", "gzip" | "zlib") => self.compression = Some(Compression::Gzip),
+            ("compression", "zstd") => self.compression = Some(Compression::Zstd),
+            ("compression", _) => return Err(refuse("'snappy', 'zstd', 'gzip' or 'none'")),
+            ("geometry", "native") => self.is_native = true,
+            ("geometry", "wkt") => self.csv_geometry = Some(CsvGeometry::Wkt),
+            ("geometry", "ewkt") => self.csv_geometry = Some(CsvGeometry::Ewkt),
+            ("geometry", "wkb") => self.csv_geometry = Some(CsvGeometry::Wkb),
+            ("geometry", "xy") => self.csv_geometry = Some(CsvGeometry::Xy),
+            ("geometry", _) => {
+                return Err(refuse(
+                    "'wkt', 'ewkt', 'wkb' or 'xy' for CSV, or 'native' for Parquet",
+                ));
+            }
+            ("covering", _) => self.covering = Some(flag()?),
+            ("delimiter", _) => {
+                self.delimiter =
+                    Some(delimiter(&word).ok_or_else(|| refuse("one ASCII character"))?)
+            }
+            ("header", _) => self.header = Some(flag()?),
+            ("escape_formulas", _) => self.escapes_formulas = Some(flag()?),
+            ("layer", _) => self.layer = Some(text.to_owned()),
+            _ => {
+                return plan_err!(
+                    "there is no option {name} for writing\nhelp: the options are compression, covering, delimiter, \
+                     escape_formulas, file_rows, format, geometry, header, layer, layout and row_group_rows"
+                );
+            }
+        }
+        self.given.push(format!("{name}={text}"));
+        Ok(())
+    }
+
+    /// Refuses an option that would do nothing in `format`.
+    pub(crate) fn check(&self, format: Format) -> Result<()> {
+        let is_parquet = format == Format::Parquet;
+        let is_csv = format.family() == Format::Csv;
+        let options = [
+            ("compression", self.compression.is_some(), is_parquet || format == Format::Orc),
+            ("row_group_rows", self.row_group_rows.is_some(), is_parquet),
+            ("geometry 'native'", self.is_native, is_parquet),
+            ("covering", self.covering.is_some(), is_parquet),
+            ("geometry", self.csv_geometry.is_some(), is_csv),
+            ("delimiter", self.delimiter.is_some(), is_csv),
+            ("header", self.header.is_some(), is_csv),
+            ("escape_formulas", self.escapes_formulas.is_some(), is_csv),
+            ("layer", self.layer.is_some(), format.family() == Format::Other),
+        ];
+        match options.into_iter().find(|(_, is_set, applies)| *is_set && !applies) {
+            Some((name, ..)) => {
+                plan_err!("the option {name} does not apply to .{} files", format.extension())
+            }
+            None => Ok(()),
+        }
+    }
+}

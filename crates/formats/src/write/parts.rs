@@ -1,0 +1,190 @@
+//! Encoding the parts of a file in parallel, and putting them together in order.
+
+use std::sync::Arc;
+
+use craton_storage::StagedFile;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::error::DataFusionError;
+use futures::TryStreamExt;
+use futures::future::BoxFuture;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+
+use crate::scan::Batches;
+
+/// The batches of one part, which come while it is being encoded.
+pub(crate) struct PartRows {
+    /// The file's rows before the next batch.
+    pub rows_before: u64,
+    batches: mpsc::UnboundedReceiver<RecordBatch>,
+}
+
+impl PartRows {
+    /// The next batch, and the file's rows before it.
+    pub async fn next(&mut self) -> Option<(RecordBatch, u64)> {
+        let batch = self.batches.recv().await?;
+        self.rows_before += batch.num_rows() as u64;
+        let rows_before = self.rows_before - batch.num_rows() as u64;
+        Some((batch, rows_before))
+    }
+}
+
+/// A format that can be written.
+pub(crate) trait Encoder: Send + Sync + 'static {
+    type Part: Send + 'static;
+
+    /// A part ends once it has about this many bytes of values.
+    const PART_BYTES: usize = 1 << 20;
+
+    /// The most rows that a part may have.
+    fn part_rows(&self) -> usize {
+        usize::MAX
+    }
+
+    fn encode(&self, rows: PartRows) -> impl Future<Output = Result<Self::Part>> + Send;
+
+    /// Writes the whole file. It runs on a thread of its own, and may block.
+    fn assemble(
+        &self,
+        parts: impl Iterator<Item = Result<Self::Part>>,
+        draft: &mut StagedFile,
+    ) -> Result<()>;
+}
+
+/// An [`Encoder`] whose type of part is hidden, so that a registry can hand it out.
+pub(crate) trait FileEncoder: Send + Sync {
+    /// Writes and commits one file, of all the rows left or of those up to a cut. Gives their number.
+    fn write(
+        self: Arc<Self>,
+        feed: &mut Feed,
+        draft: StagedFile,
+        ends_at_cut: bool,
+    ) -> BoxFuture<'_, Result<u64>>;
+}
+
+impl<E: Encoder> FileEncoder for E {
+    fn write(
+        self: Arc<Self>,
+        feed: &mut Feed,
+        draft: StagedFile,
+        ends_at_cut: bool,
+    ) -> BoxFuture<'_, Result<u64>> {
+        Box::pin(async move { feed.write(&self, draft, ends_at_cut).await })
+    }
+}
+
+/// The rows still to be written. An empty batch among them is a *cut*, at which a part must end.
+pub(crate) struct Feed {
+    batches: Batches,
+    held: Option<RecordBatch>,
+    threads: usize,
+}
+
+/// The next part, or `None` once the file is complete.
+type Message<P> = Option<SpawnedTask<Result<P>>>;
+
+impl Feed {
+    pub fn new(batches: Batches, threads: usize) -> Self {
+        Self { batches: Box::pin(futures::StreamExt::fuse(batches)), held: None, threads }
+    }
+
+    /// Whether any row is left. It passes over cuts.
+    pub async fn has_rows(&mut self) -> Result<bool> {
+        while self.held.as_ref().is_none_or(|batch| batch.num_rows() == 0) {
+            self.held = self.batches.try_next().await?;
+            if self.held.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn write<E: Encoder>(
+        &mut self,
+        encoder: &Arc<E>,
+        draft: StagedFile,
+        ends_at_cut: bool,
+    ) -> Result<u64> {
+        let (sender, receiver) = mpsc::channel(self.threads);
+        let own = Arc::clone(encoder);
+        let assembler = SpawnedTask::spawn_blocking(move || assemble(&*own, receiver, draft));
+        let rows = self.send_parts(encoder, sender, ends_at_cut).await;
+        // Waiting for it either way leaves no draft behind.
+        let assembled = assembler.join_unwind().await;
+        let rows = rows?;
+        assembled.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?.map(|()| rows)
+    }
+
+    /// Stops early, and without an error, if the assembler has failed.
+    async fn send_parts<E: Encoder>(
+        &mut self,
+        encoder: &Arc<E>,
+        parts: mpsc::Sender<Message<E::Part>>,
+        ends_at_cut: bool,
+    ) -> Result<u64> {
+        let mut rows = 0;
+        let mut is_cut = false;
+        while !(is_cut && ends_at_cut) && self.has_rows().await? {
+            let (sender, batches) = mpsc::unbounded_channel();
+            let own = Arc::clone(encoder);
+            let Ok(place) = parts.reserve().await else { return Ok(rows) };
+            place.send(Some(SpawnedTask::spawn(async move {
+                own.encode(PartRows { rows_before: rows, batches }).await
+            })));
+            let mut room = encoder.part_rows();
+            let mut bytes = 0;
+            while let Some(batch) = self.held.take() {
+                is_cut = batch.num_rows() == 0;
+                if is_cut {
+                    break;
+                }
+                if room == 0 || bytes >= E::PART_BYTES {
+                    self.held = Some(batch);
+                    break;
+                }
+                let taken = batch.slice(0, batch.num_rows().min(room));
+                (room, rows) = (room - taken.num_rows(), rows + taken.num_rows() as u64);
+                bytes += taken.columns().iter().map(value_bytes).sum::<usize>();
+                let rest = batch.slice(taken.num_rows(), batch.num_rows() - taken.num_rows());
+                // If the part has failed, the assembler is about to learn why.
+                let _ = sender.send(taken);
+                self.held =
+                    if rest.num_rows() > 0 { Some(rest) } else { self.batches.try_next().await? };
+            }
+        }
+        let _ = parts.send(None).await;
+        Ok(rows)
+    }
+}
+
+fn value_bytes(array: &ArrayRef) -> usize {
+    let binary = array.as_binary_view_opt().map(|views| views.total_buffer_bytes_used());
+    let apart = binary.or_else(|| Some(array.as_string_view_opt()?.total_buffer_bytes_used()));
+    apart.map_or_else(
+        || array.to_data().get_slice_memory_size().unwrap_or(0),
+        |bytes| bytes + 16 * array.len(),
+    )
+}
+
+fn assemble<E: Encoder>(
+    encoder: &E,
+    mut parts: mpsc::Receiver<Message<E::Part>>,
+    mut draft: StagedFile,
+) -> Result<()> {
+    let name = draft.name();
+    let next = || {
+        let stopped = || exec_datafusion_err!("the query was stopped");
+        let Some(message) = parts.blocking_recv() else { return Some(Err(stopped())) };
+        Some(Handle::current().block_on(message?.join_unwind()).unwrap_or_else(|_| Err(stopped())))
+    };
+    let outcome = match encoder.assemble(std::iter::from_fn(next).fuse(), &mut draft) {
+        Ok(()) => draft.commit(),
+        Err(cause) => {
+            draft.abandon();
+            Err(cause)
+        }
+    };
+    outcome.map_err(|cause| exec_datafusion_err!("cannot write {name}: {}", cause.message()))
+}

@@ -1,0 +1,24 @@
+//! Rasters as tables of cells, and under geometries. GDAL reads the pixels.
+
+pub(crate) mod band;
+mod cells;
+mod cf;
+mod cube;
+mod curvilinear;
+mod damage;
+pub(crate) mod file;
+mod functions;
+mod info;
+pub(crate) mod lon_lat;
+pub(crate) mod on_globe;
+mod open;
+mod remote;
+pub(crate) mod shaper;
+mod version;
+mod vrt;
+mod zonal;
+mod zones;
+
+pub(crate) use file::Raster;
+pub use functions::raster_functions;
+pub use info::RasterInfo;

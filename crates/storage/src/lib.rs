@@ -1,0 +1,32 @@
+//! Where files are, and how their bytes are read and written: on disk, over HTTP, or in an object store.
+//!
+//! A [`Location`] is a parsed path or URL. A [`Listing`] finds the files that some paths name, each
+//! as a [`StoredFile`] that is pinned to the version which was found. A new file is a [`StagedFile`]
+//! until it is committed, so that a failed write leaves the old file as it was.
+
+mod address;
+mod blocking;
+pub mod confinement;
+mod credentials;
+mod file;
+mod format;
+pub mod google;
+pub mod http;
+mod layers;
+mod listing;
+mod location;
+pub mod markers;
+mod redact;
+mod staged_file;
+pub mod staged_folder;
+pub mod staging;
+
+pub use address::{SourceAddress, address_of, not_visible_to_worker};
+pub use blocking::{BlockingFile, run_blocking};
+pub use file::StoredFile;
+pub use format::{FileCompression, Format};
+pub use layers::{LayerChoice, choice_needed};
+pub use listing::{CONCURRENT_OPENS, Listing, SourceFile};
+pub use location::Location;
+pub use redact::shown;
+pub use staged_file::{StagedFile, write_bytes};

@@ -1,0 +1,336 @@
+//! Finding the files that paths name.
+
+mod archive;
+mod names;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use futures::TryStreamExt;
+use glob::{MatchOptions, Pattern};
+
+use self::names::Sieve;
+use crate::blocking::run_blocking;
+use crate::confinement;
+use crate::file::StoredFile;
+use crate::format::Format;
+use crate::location::Location;
+use crate::markers::{INCOMPLETE_MARKER, UNFINISHED_MARKER};
+use crate::redact::shown;
+use crate::staged_file::StagedFile;
+
+/// How many of a table's files are opened at once.
+pub const CONCURRENT_OPENS: usize = 32;
+
+const GLOB_OPTIONS: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
+
+/// One file of a table, and what its rows are said to come from.
+#[derive(Debug, Clone)]
+pub struct SourceFile {
+    pub file: Arc<StoredFile>,
+    /// The archive that the file was unpacked from.
+    pub archive: Option<Arc<StoredFile>>,
+    /// The value of the source column: at first, the file's path or URL.
+    pub label: String,
+}
+
+impl SourceFile {
+    /// Its path or URL, without secrets.
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+
+    /// Its file name without extensions.
+    pub fn stem(&self) -> &str {
+        Format::stem(&self.file.file_name)
+    }
+
+    /// If it is remote, saves it in `folder` as `stem` with its extensions, and reads it from there.
+    pub async fn keep_in(&mut self, folder: &Path, stem: &str) -> Result<()> {
+        if matches!(self.file.location, Location::Local(_)) {
+            return Ok(());
+        }
+        let path = folder.join(format!("{stem}{}", &self.file.file_name[self.stem().len()..]));
+        let mut copies = vec![(Arc::clone(&self.file), path.clone())];
+        if Format::of_path(&self.file.file_name) == Some(Format::Shapefile) {
+            for extension in ["shx", "dbf", "prj", "cpg"] {
+                let sidecar = self.file.sidecar(extension).await?;
+                copies.extend(sidecar.map(|file| (file, path.with_extension(extension))));
+            }
+        }
+        for (file, path) in copies {
+            let mut draft = StagedFile::new(Location::Local(path))?;
+            file.copy_to(draft.out()?).await?;
+            run_blocking(move || draft.commit()).await?;
+        }
+        self.file = Arc::new(self.file.moved_to(&path, None)?);
+        Ok(())
+    }
+}
+
+/// The files of one table.
+#[derive(Debug, Clone)]
+pub struct Listing {
+    /// The table's name in plans.
+    pub name: String,
+    /// In the order of their paths, and for each path in the order of their names.
+    pub sources: Vec<SourceFile>,
+    /// Whether one of the paths is the folder of a job that has more to do.
+    pub is_unfinished: bool,
+    /// What was left out of its folders, and may have held rows.
+    pub warnings: Vec<String>,
+}
+
+impl Listing {
+    /// Lists files, folders with all below them, and globs. A path that exists is never a glob.
+    ///
+    /// A URL whose server gives no ranges is downloaded now.
+    pub async fn new(paths: &[String]) -> Result<Self> {
+        let mut sources = Vec::new();
+        let mut is_unfinished = false;
+        let mut warnings = Vec::new();
+        for path in paths {
+            let location = Location::parse(path).await?;
+            let mut sieve = Sieve::default();
+            let files = list(&location, path, &mut sieve).await?;
+            sieve.check_logs(path)?;
+            warnings
+                .extend(sieve.warnings(&shown(path), files.iter().map(|file| file.name.as_str())));
+            if files.first().is_some_and(|file| file.name != location.name())
+                && !is_glob(path)
+                && !matches!(location, Location::Http(_))
+            {
+                is_unfinished |= StoredFile::find(&location.join(UNFINISHED_MARKER)).await?.is_ok();
+            }
+            if files.is_empty() {
+                return plan_err!("{}: no files found", shown(path));
+            }
+            let source = |file: StoredFile| SourceFile {
+                label: file.name.clone(),
+                file: Arc::new(file),
+                archive: None,
+            };
+            sources.extend(files.into_iter().map(source));
+        }
+        let Some(first) = paths.first() else { return plan_err!("the list of paths is empty") };
+        Ok(Self { name: shown(first), sources, is_unfinished, warnings })
+    }
+
+    /// A listing for each format among `sources`.
+    pub fn by_format(sources: &[SourceFile]) -> Vec<Self> {
+        let family =
+            |source: &SourceFile| Format::of_path(&source.file.file_name).map(Format::family);
+        let mut listings: Vec<Self> = Vec::new();
+        for source in sources {
+            match listings.iter_mut().find(|listing| family(&listing.sources[0]) == family(source))
+            {
+                Some(listing) => listing.sources.push(source.clone()),
+                None => listings.push(Self {
+                    name: source.name().to_owned(),
+                    sources: vec![source.clone()],
+                    is_unfinished: false,
+                    warnings: Vec::new(),
+                }),
+            }
+        }
+        listings
+    }
+
+    /// The files with each archive replaced by what it holds, and their one format.
+    ///
+    /// A file of another format among them is an error, since leaving it out could lose rows.
+    pub async fn resolve(
+        &self,
+        asked: Option<Format>,
+        layer: Option<&str>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Vec<SourceFile>, Format)> {
+        let mut sources = Vec::new();
+        for source in &self.sources {
+            if Format::of_path(&source.file.file_name) != Some(Format::Zip)
+                && asked != Some(Format::Zip)
+            {
+                sources.push(source.clone());
+                continue;
+            }
+            let files = archive::unpack(StoredFile::clone(&source.file), layer, warnings).await?;
+            sources.extend(files.into_iter().map(|file| SourceFile {
+                file: Arc::new(file),
+                archive: Some(Arc::clone(&source.file)),
+                ..source.clone()
+            }));
+        }
+        let Some(first) = sources.first() else {
+            return plan_err!("{}: no files found", self.name);
+        };
+        if let Some(format) = asked.filter(|format| *format != Format::Zip) {
+            return Ok((sources, format));
+        }
+        let format_of =
+            |source: &SourceFile| Format::of_path(&source.file.file_name).unwrap_or(Format::Other);
+        let format = format_of(first);
+        if let Some(other) =
+            sources.iter().find(|other| format_of(other).family() != format.family())
+        {
+            let first = first.name();
+            let other = other.name();
+            return plan_err!(
+                "{first} and {other} are of different formats\nhelp: choose with a glob such as '*.csv'"
+            );
+        }
+        Ok((sources, format))
+    }
+}
+
+fn is_glob(path: &str) -> bool {
+    path.contains(['*', '?', '['])
+}
+
+fn pattern_fault(path: &str, cause: glob::PatternError) -> datafusion::error::DataFusionError {
+    plan_datafusion_err!("{} is not a valid glob: {}", shown(path), cause.msg)
+}
+
+async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<StoredFile>> {
+    match location {
+        Location::Local(path) => {
+            let mut paths = Vec::new();
+            if path.exists() || !is_glob(text) {
+                paths = sifted_files(path, sieve)?;
+            } else {
+                // These would match `..`, and so tell which names exist outside a served folder.
+                let may_climb = |part: &str| part.starts_with('.') && is_glob(part);
+                if confinement::is_confined() && text.split('/').any(may_climb) {
+                    return plan_err!("{text}: this server matches no hidden names");
+                }
+                let matches = glob::glob_with(&path.to_string_lossy(), GLOB_OPTIONS);
+                for found in matches.map_err(|cause| pattern_fault(text, cause))? {
+                    // A refusal must not tell what the glob has found outside a served folder.
+                    confinement::check(found.as_deref().unwrap_or_else(|cause| cause.path()))
+                        .map_err(|cause| unreadable(path, &cause))?;
+                    let found = found.map_err(|cause| unreadable(cause.path(), cause.error()))?;
+                    // A scratch folder is entered only where the glob spells its name.
+                    let is_spelled = |folder: &&Path| {
+                        folder.file_name().is_none_or(|name| {
+                            name.as_encoded_bytes().starts_with(b".")
+                                || path.iter().any(|part| part == name)
+                        })
+                    };
+                    let mut folders = found.ancestors().skip(1).filter(|it| !is_spelled(it));
+                    if folders.all(|folder| sieve.passes_local(folder))
+                        && (!text.ends_with('*') || sieve.passes_local(&found))
+                    {
+                        paths.extend(sifted_files(&found, sieve)?);
+                    }
+                }
+                // `**` matches a folder as well as the files in it.
+                paths.sort();
+                paths.dedup();
+            }
+            let open = |path: &PathBuf| {
+                StoredFile::on_disk(path, None).map_err(|cause| unreadable(path, &cause))
+            };
+            paths.iter().map(open).collect()
+        }
+        Location::Http(_) => {
+            Ok(vec![StoredFile::find(location).await?.map_err(|why| location.error(why))?])
+        }
+        Location::Object { store, path, .. } => {
+            let key = path.as_ref();
+            let may_be_file = !(key.is_empty() || text.ends_with('/') || key.contains('*'));
+            if may_be_file && let Ok(file) = StoredFile::find(location).await? {
+                return Ok(vec![file]);
+            }
+            let pattern = is_glob(key).then(|| Pattern::new(key)).transpose();
+            let pattern = pattern.map_err(|cause| pattern_fault(text, cause))?;
+            let fixed = path.parts().take_while(|part| !is_glob(part.as_ref()));
+            let prefix: object_store::path::Path = fixed.collect();
+            let objects = store.list(Some(&prefix)).try_collect::<Vec<_>>().await;
+            let mut objects = objects.map_err(|cause| location.error(cause))?;
+            if objects.iter().any(|object| object.location.filename() == Some(INCOMPLETE_MARKER)) {
+                return Err(location.error("its writing has not finished, so it lacks rows"));
+            }
+            objects.retain(|object| {
+                let key = object.location.as_ref();
+                let ends = key.match_indices('/').map(|(end, _)| end).chain([key.len()]);
+                let matches = |pattern: &Pattern| {
+                    ends.clone().any(|end| pattern.matches_with(&key[..end], GLOB_OPTIONS))
+                };
+                let is_whole_match =
+                    pattern.as_ref().is_some_and(|it| it.matches_with(key, GLOB_OPTIONS));
+                // Consoles mark a folder with an empty object.
+                let is_folder = object.size == 0 && Format::of_path(key).is_none();
+                let is_spelled = |end: usize| {
+                    end <= prefix.as_ref().len()
+                        || (end == key.len() && !text.ends_with('*') && is_whole_match)
+                };
+                !is_folder
+                    && pattern.as_ref().is_none_or(matches)
+                    && ends
+                        .clone()
+                        .all(|end| is_spelled(end) || sieve.passes(&key[..end], end < key.len()))
+            });
+            objects.sort_by(|a, b| a.location.cmp(&b.location));
+            let file = |meta: object_store::ObjectMeta| {
+                StoredFile::in_store(location.at(Some(meta.location.clone())), store, meta)
+            };
+            Ok(objects.into_iter().map(file).collect())
+        }
+    }
+}
+
+/// A file, or the data files in and below a folder. A File Geodatabase counts as one file.
+/// What is left out goes into `warnings`, under the name `table`.
+pub(crate) fn local_files(
+    path: &Path,
+    table: &str,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<PathBuf>> {
+    let mut sieve = Sieve::default();
+    let paths = sifted_files(path, &mut sieve)?;
+    sieve.check_logs(table)?;
+    warnings.extend(sieve.warnings(table, paths.iter().filter_map(|path| path.to_str())));
+    Ok(paths)
+}
+
+fn sifted_files(path: &Path, sieve: &mut Sieve) -> Result<Vec<PathBuf>> {
+    let kind = confinement::check_found(path).and_then(|()| fs::metadata(path));
+    let kind = kind.map_err(|cause| unreadable(path, &cause))?;
+    if kind.is_file()
+        || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gdb"))
+    {
+        return Ok(vec![path.to_owned()]);
+    }
+    if !kind.is_dir() {
+        return plan_err!(
+            "{} is not a regular file\nhelp: save the stream to a file first",
+            path.display()
+        );
+    }
+    if path.join(INCOMPLETE_MARKER).exists() {
+        return plan_err!("{}: its writing has not finished, so it lacks rows", path.display());
+    }
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(path).map_err(|cause| unreadable(path, &cause))? {
+        let entry = entry.map_err(|cause| unreadable(path, &cause))?.path();
+        if sieve.passes_local(&entry) {
+            paths.extend(sifted_files(&entry, sieve)?);
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn unreadable(path: &Path, cause: &std::io::Error) -> datafusion::error::DataFusionError {
+    match cause.kind() {
+        std::io::ErrorKind::NotFound => {
+            plan_datafusion_err!("{}: no such file or folder", path.display())
+        }
+        _ => plan_datafusion_err!("{}: {cause}", path.display()),
+    }
+}

@@ -1,0 +1,86 @@
+//! Zip archives, which are unpacked into a temporary folder.
+
+use std::fs;
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use datafusion::common::Result;
+
+use super::local_files;
+use crate::blocking::{BlockingFile, run_blocking};
+use crate::file::{StoredFile, scratch_folder};
+use crate::format::Format;
+
+/// Deflate cannot pack tighter than about 1,030 to 1. Only members that overlap get past this.
+const MAX_RATIO: u64 = 2000;
+
+/// The data files in `archive`, or just those that `layer` names.
+pub(super) async fn unpack(
+    archive: StoredFile,
+    layer: Option<&str>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<StoredFile>> {
+    let archive = Arc::new(archive);
+    let scratch = Arc::new(scratch_folder()?);
+    let reader = BlockingFile::open(&archive)?;
+    let folder = Arc::clone(&scratch);
+    run_blocking(move || {
+        let file = Arc::clone(&reader.file);
+        extract(reader, folder.path())
+            .map_err(|cause| file.error(format!("cannot unpack it: {cause}")))
+    })
+    .await?;
+
+    let mut files = Vec::new();
+    for path in local_files(scratch.path(), &archive.name, warnings)? {
+        let mut file = StoredFile::on_disk(&path, Some(Arc::clone(&scratch)))?;
+        let inner = path.strip_prefix(scratch.path()).unwrap_or(&path);
+        file.name = format!("{}/{}", archive.name, inner.display());
+        files.push(file);
+    }
+    // Publishers put all manner of documents beside their data.
+    if files.iter().any(|file| Format::of_path(&file.file_name).is_some()) {
+        files.retain(|file| Format::of_path(&file.file_name).is_some());
+    }
+    let stem = |file: &StoredFile| Format::stem(&file.file_name).to_owned();
+    // A workbook beside other data is their dictionary, unless it is asked for.
+    let is_workbook =
+        |file: &StoredFile| Format::of_path(&file.file_name) == Some(Format::Spreadsheet);
+    if !files.iter().all(is_workbook) {
+        let has_namesake =
+            files.iter().any(|file| !is_workbook(file) && layer == Some(&stem(file)));
+        files.retain(|file| !is_workbook(file) || (layer == Some(&stem(file)) && !has_namesake));
+    }
+    let names: Vec<String> = files.iter().map(stem).collect();
+    match layer {
+        Some(layer) if names.iter().any(|name| name == layer) => {
+            files.retain(|file| stem(file) == layer)
+        }
+        _ if files.len() > 1 => {
+            return Err(crate::layers::choice_needed(&archive.name, names, layer));
+        }
+        _ => {}
+    }
+    Ok(files)
+}
+
+/// Links are unpacked as plain files, so nothing in an archive can name a file outside it.
+fn extract(reader: BlockingFile, folder: &std::path::Path) -> io::Result<()> {
+    let mut room = reader.file.size.saturating_mul(MAX_RATIO);
+    let mut archive = zip::ZipArchive::new(reader.buffered())?;
+    for index in 0..archive.len() {
+        let mut member = archive.by_index(index)?;
+        let name =
+            member.enclosed_name().ok_or_else(|| io::Error::other("a member lies outside it"))?;
+        let path = folder.join(name);
+        if member.is_dir() {
+            continue;
+        }
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        room -= io::copy(&mut member.by_ref().take(room), &mut fs::File::create(path)?)?;
+        if room == 0 {
+            return Err(io::Error::other(format!("it holds over {MAX_RATIO} times its own size")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! A path or URL, and what messages may show of it.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err};
+use datafusion::error::DataFusionError;
+use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::redact::{shown, split_scheme};
+use crate::{confinement, credentials};
+
+/// Where a file or folder is, whether or not it exists. It has no `Debug`, for a URL may hold secrets.
+#[derive(Clone)]
+pub enum Location {
+    Local(PathBuf),
+    Http(Url),
+    Object {
+        store: Arc<dyn ObjectStore>,
+        /// The URL of the store's root, without a slash at the end.
+        root: String,
+        path: Path,
+    },
+}
+
+impl Location {
+    /// Reads a path or URL. The key in an object store's URL is taken as it is written.
+    pub async fn parse(text: &str) -> Result<Self> {
+        if confinement::is_confined() {
+            let checked = match split_scheme(text) {
+                Some(_) => Err("this server reads no URL\nhelp: give a path in its folder".into()),
+                None => confinement::check(text.as_ref()).map_err(|cause| cause.to_string()),
+            };
+            checked.map_err(|cause| plan_datafusion_err!("{}: {cause}", shown(text)))?;
+            return Ok(Self::Local(text.into()));
+        }
+        let Some((scheme, rest)) = split_scheme(text) else {
+            return Ok(Self::Local(match (text.strip_prefix("~/"), std::env::home_dir()) {
+                (Some(rest), Some(home)) => home.join(rest),
+                _ => PathBuf::from(text),
+            }));
+        };
+        let invalid = |cause: &dyn Display| {
+            plan_datafusion_err!("{} is not a valid location: {cause}", shown(text))
+        };
+        let parse = |text: &str| Url::parse(text).map_err(|cause| invalid(&cause));
+        match scheme.to_ascii_lowercase().as_str() {
+            "http" | "https" => Ok(Self::Http(parse(text)?)),
+            "file" => {
+                parse(text)?.to_file_path().map(Self::Local).map_err(|()| invalid(&"it has a host"))
+            }
+            scheme => {
+                let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
+                let root = format!("{scheme}://{host}");
+                let store = credentials::connect(&parse(&root)?).await?;
+                let path = Path::parse(key).map_err(|cause| invalid(&cause))?;
+                Ok(Self::Object { store, root, path })
+            }
+        }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Local(path) => path.display().to_string(),
+            Self::Http(url) => percent_decode_str(&shown(url.as_str())).decode_utf8_lossy().into(),
+            Self::Object { root, path, .. } => format!("{}/{path}", shown(root)),
+        }
+    }
+
+    /// The place beside this one that has another extension.
+    pub fn with_extension(&self, extension: &str) -> Self {
+        let renamed = |path: &str| {
+            format!("{}.{extension}", path.rsplit_once('.').map_or(path, |(stem, _)| stem))
+        };
+        match self {
+            Self::Local(path) => Self::Local(path.with_extension(extension)),
+            Self::Http(url) => {
+                let mut other = url.clone();
+                other.set_path(&renamed(url.path()));
+                Self::Http(other)
+            }
+            Self::Object { path, .. } => self.at(Path::parse(renamed(path.as_ref())).ok()),
+        }
+    }
+
+    /// The place of a file in the same folder, or relative to it.
+    pub fn beside(&self, name: &str) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(path.with_file_name(name)),
+            Self::Http(url) => {
+                // Only the path may change, or a token in the query could go to another server.
+                let mut other = url.clone();
+                let folder = url.path().rsplit_once('/').unwrap_or_default().0;
+                other.set_path(&format!("{folder}/{name}"));
+                Self::Http(other)
+            }
+            Self::Object { path, .. } => {
+                let folder = path.as_ref().rsplit_once('/').unwrap_or_default().0;
+                self.at(Path::parse(format!("{folder}/{name}")).ok())
+            }
+        }
+    }
+
+    /// A store that has it, and its path there.
+    pub fn in_store(&self) -> Result<(Arc<dyn ObjectStore>, Path)> {
+        match self {
+            Self::Local(path) => {
+                let path = Path::from_absolute_path(
+                    path.canonicalize().or_else(|_| std::path::absolute(path))?,
+                );
+                Ok((Arc::new(LocalFileSystem::new()), path.map_err(|cause| self.error(cause))?))
+            }
+            Self::Http(_) => Err(self.error("a web address is no folder")),
+            Self::Object { store, path, .. } => Ok((Arc::clone(store), path.clone())),
+        }
+    }
+
+    /// The place of `name` in this folder.
+    pub fn join(&self, name: &str) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(path.join(name)),
+            Self::Http(_) => self.clone(),
+            Self::Object { path, .. } => self.at(Path::parse(format!("{path}/{name}")).ok()),
+        }
+    }
+
+    /// Another object of the same store.
+    pub fn at(&self, other: Option<Path>) -> Self {
+        match (self.clone(), other) {
+            (Self::Object { store, root, .. }, Some(path)) => Self::Object { store, root, path },
+            (same, _) => same,
+        }
+    }
+
+    /// An error that names it. Libraries quote whole URLs, so those in `cause` lose their secrets.
+    pub fn error(&self, cause: impl Display) -> DataFusionError {
+        let words: Vec<String> = cause.to_string().split_whitespace().map(shown).collect();
+        let cause = words.join(" ");
+        let help = match self {
+            Self::Object { root, .. } if credentials::is_denial(&cause) => credentials::help(root),
+            _ => "",
+        };
+        exec_datafusion_err!("{}: {cause}{help}", self.name())
+    }
+}

@@ -1,0 +1,10 @@
+//! The names that writers reserve in a folder of data, and which listing therefore passes over.
+
+/// The folder in which a resumable write keeps its ledger.
+pub const LEDGER_FOLDER: &str = "_craton";
+
+/// A resumable write has more to add to a folder that holds this file. Readers give a warning.
+pub const UNFINISHED_MARKER: &str = "_UNFINISHED";
+
+/// An atomic write has not committed a folder that holds this file. Readers refuse the folder.
+pub const INCOMPLETE_MARKER: &str = "_INCOMPLETE";

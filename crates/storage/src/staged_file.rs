@@ -1,0 +1,215 @@
+//! A file that is being written, and its taking the place of the old one.
+//!
+//! A local draft is made in a hidden folder beside its target, and renamed. An object is uploaded in
+//! parts, which its store shows only once the last has come.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::common::{Result, exec_datafusion_err};
+use tokio::io::AsyncWriteExt;
+use tokio::runtime::Handle;
+
+use crate::location::Location;
+use crate::staging::{REMOVAL, Staging};
+
+const BUFFER_BYTES: usize = 256 << 10;
+/// Stores take up to 10,000 parts, so an object may have about 670 GB.
+const UPLOAD_PART_BYTES: usize = 64 << 20;
+
+/// Replaces the file at a path or URL with `bytes`, all at once.
+pub async fn write_bytes(path: &str, bytes: Vec<u8>) -> Result<()> {
+    let mut draft = StagedFile::new(Location::parse(path).await?)?;
+    let name = draft.name();
+    let written = crate::blocking::run_blocking(move || {
+        draft.out()?.write_all(&bytes)?;
+        draft.commit()
+    });
+    written.await.map_err(|cause| exec_datafusion_err!("cannot write {name}: {}", cause.message()))
+}
+
+enum WorkFolder {
+    Beside(Staging),
+    Temporary(tempfile::TempDir),
+}
+
+enum Out {
+    File(File),
+    Replacement(Replacement),
+    Upload(Box<object_store::buffered::BufWriter>),
+}
+
+/// A file that must reach the disk before it takes an old one's place. It is sent there as it is
+/// written, so that little is left to wait for at the end.
+struct Replacement {
+    file: File,
+    sent: u64,
+    unsent: u64,
+}
+
+impl Replacement {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const STEP_BYTES: u64 = 8 << 20;
+        let written = self.file.write(bytes)?;
+        self.unsent += written as u64;
+        if self.unsent >= STEP_BYTES {
+            // Linux starts to write such pages, and keeps them until it has. It is only advice.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::fs::fadvise(
+                &self.file,
+                self.sent,
+                self.unsent.try_into().ok(),
+                rustix::fs::Advice::DontNeed,
+            );
+            self.sent += std::mem::take(&mut self.unsent);
+        }
+        Ok(written)
+    }
+}
+
+impl Write for Out {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::File(file) => file.write(bytes),
+            Self::Replacement(replacement) => replacement.write(bytes),
+            Self::Upload(upload) => Handle::current().block_on(upload.write(bytes)),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// One new file, with any sidecars. Unless its target is local, it must be used where blocking is allowed.
+pub struct StagedFile {
+    target: Location,
+    // Closed before its folder is removed.
+    out: Option<BufWriter<Out>>,
+    work_folder: WorkFolder,
+    file_name: String,
+}
+
+impl StagedFile {
+    pub fn new(mut target: Location) -> Result<Self> {
+        let work_folder = match &mut target {
+            Location::Local(path) => {
+                // A link stays a link to the new file.
+                if path.is_symlink()
+                    && let Ok(real) = path.canonicalize()
+                {
+                    *path = real;
+                }
+                match fs::metadata(&path) {
+                    Ok(old) if !old.is_file() => Err(io::Error::other("it is not a regular file")),
+                    Ok(old) if old.permissions().readonly() => {
+                        Err(io::Error::other("it is read-only"))
+                    }
+                    _ => Staging::new(path).map(WorkFolder::Beside),
+                }
+            }
+            Location::Object { .. } => tempfile::tempdir().map(WorkFolder::Temporary),
+            Location::Http(_) => Err(io::Error::other("it is a web address")),
+        };
+        let work_folder =
+            work_folder.map_err(|cause| target.error(format!("cannot write it: {cause}")))?;
+        let file_name = target.name().rsplit('/').next().unwrap_or_default().to_owned();
+        Ok(Self { target, out: None, work_folder, file_name })
+    }
+
+    /// What messages call its target.
+    pub fn name(&self) -> String {
+        self.target.name()
+    }
+
+    /// Where to make the file, for a writer that cannot use [`Self::out`]. Sidecars go beside it.
+    pub fn path(&self) -> PathBuf {
+        match &self.work_folder {
+            WorkFolder::Beside(staging) => staging.files().join(&self.file_name),
+            WorkFolder::Temporary(folder) => folder.path().join(&self.file_name),
+        }
+    }
+
+    /// A nameless file on the same disk.
+    pub fn scratch_file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(self.path().with_file_name(""))
+    }
+
+    /// The file's content, from its start.
+    pub fn out(&mut self) -> io::Result<&mut (dyn Write + Send)> {
+        let out = match (self.out.take(), &self.target) {
+            (Some(out), _) => out,
+            (None, Location::Object { store, path, .. }) => {
+                let upload = object_store::buffered::BufWriter::with_capacity(
+                    Arc::clone(store),
+                    path.clone(),
+                    UPLOAD_PART_BYTES,
+                );
+                BufWriter::with_capacity(
+                    BUFFER_BYTES,
+                    Out::Upload(Box::new(upload.with_max_concurrency(2))),
+                )
+            }
+            (None, target) => {
+                let file = File::create(self.path())?;
+                let out = match target {
+                    Location::Local(path) if path.exists() => {
+                        Out::Replacement(Replacement { file, sent: 0, unsent: 0 })
+                    }
+                    _ => Out::File(file),
+                };
+                BufWriter::with_capacity(BUFFER_BYTES, out)
+            }
+        };
+        Ok(self.out.insert(out))
+    }
+
+    /// Has the commit remove the old sidecar with this extension, which would describe other rows.
+    pub fn remove_sidecar(&self, extension: &str) -> io::Result<()> {
+        File::create(self.path().with_extension(format!("{extension}.{REMOVAL}"))).map(drop)
+    }
+
+    /// Gives it up. Dropping it does too, but leaves uploaded parts for the store to expire.
+    pub fn abandon(mut self) {
+        if let Some((Out::Upload(mut upload), _)) = self.out.take().map(BufWriter::into_parts) {
+            let _ = Handle::current().block_on(upload.abort());
+        }
+    }
+
+    /// Puts it in the place of its target.
+    pub fn commit(mut self) -> Result<()> {
+        if self.out.is_none() && matches!(self.target, Location::Object { .. }) {
+            io::copy(&mut File::open(self.path())?, self.out()?)?;
+        }
+        let out = self
+            .out
+            .take()
+            .map(BufWriter::into_inner)
+            .transpose()
+            .map_err(io::IntoInnerError::into_error)?;
+        if let Some(Out::Upload(mut upload)) = out {
+            return Handle::current()
+                .block_on(upload.shutdown())
+                .map_err(|cause| self.target.error(cause));
+        }
+        let (WorkFolder::Beside(staging), Location::Local(target)) =
+            (&self.work_folder, &self.target)
+        else {
+            return Ok(());
+        };
+        let files = fs::read_dir(staging.files())?.collect::<io::Result<Vec<_>>>()?;
+        for file in &files {
+            if let Ok(old) = fs::metadata(target.with_file_name(file.file_name())) {
+                // The old data must not go before the new is safe from a loss of power.
+                File::open(file.path())?.sync_all()?;
+                fs::set_permissions(file.path(), old.permissions())?;
+            }
+        }
+        if files.len() == 1 {
+            return Ok(fs::rename(self.path(), target)?);
+        }
+        Ok(staging.commit_parts()?)
+    }
+}

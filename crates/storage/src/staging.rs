@@ -1,0 +1,191 @@
+//! The hidden folder beside a local target, in which its new files are made.
+//!
+//! One file takes its place by one rename. A Shapefile's parts take several, so they are first
+//! marked as *committed*. The `.shp` is then emptied, the sidecars are moved, and the new `.shp`
+//! comes last: no program can read old parts with new ones. If the process is killed on the way,
+//! readers find the rest of the new parts through [`Committed`], and the next writer moves them.
+//!
+//! Anybody may have left a folder of this name, as by unpacking an archive. So no link in it is
+//! followed, and nothing is moved out of it but the parts of its own target.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// In a staging folder: its lock, the new files, and the mark that they are to be moved into place.
+const LOCK: &str = "lock";
+const FILES: &str = "files";
+const COMMITTED: &str = "committed";
+/// The empty file that is about to stand in for a `.shp`.
+const PLACEHOLDER: &str = "placeholder";
+/// An empty file of this extension among the new ones removes the old file that it is named for.
+pub(crate) const REMOVAL: &str = "removed";
+
+/// What a write replaces or removes beside the `.shp`. The indexes and notes of other programs
+/// would describe the old rows.
+pub const SIDECARS: [&str; 8] = ["cpg", "dbf", "prj", "qix", "qpj", "sbn", "sbx", "shx"];
+
+/// The staging folders that this process holds.
+fn held() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    static HELD: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Removes a staging folder, unless its files are yet to be moved into place.
+fn discard(folder: &Path) {
+    if !is_plain_file(&folder.join(COMMITTED)) {
+        let _ = fs::remove_dir_all(folder);
+    }
+}
+
+fn folder_of(target: &Path) -> PathBuf {
+    let name = target.file_name().unwrap_or_default();
+    target.with_file_name(format!(".{}.craton-draft", name.display()))
+}
+
+fn is_plain_file(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_file())
+}
+
+fn is_plain_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+/// Removes whatever is at `path`. Of a link, that is the link alone.
+fn clear(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
+/// The replacement of a Shapefile that has been committed, but whose parts are not all in place.
+pub struct Committed {
+    files: PathBuf,
+}
+
+/// What a committed replacement has yet to do to one part.
+pub enum Pending {
+    /// The new part lies at this path.
+    Move(PathBuf),
+    Removal,
+}
+
+impl Committed {
+    /// That of `target`, unless another program has written it since. This changes nothing.
+    pub fn of(target: &Path) -> Option<Self> {
+        let folder = folder_of(target);
+        let files = folder.join(FILES);
+        let mark = folder.join(COMMITTED).symlink_metadata().ok()?;
+        let is_outdated = target
+            .metadata()
+            .is_ok_and(|old| old.len() > 0 && old.modified().ok() > mark.modified().ok());
+        let has_no_link = mark.is_file() && is_plain_folder(&folder) && is_plain_folder(&files);
+        (has_no_link && !is_outdated).then_some(Self { files })
+    }
+
+    /// What is pending for `part`, which is the target or one of its sidecars.
+    pub fn pending(&self, part: &Path) -> Option<Pending> {
+        let new = self.files.join(part.file_name()?);
+        if is_plain_file(&new) {
+            return Some(Pending::Move(new));
+        }
+        is_plain_file(&new.with_added_extension(REMOVAL)).then_some(Pending::Removal)
+    }
+}
+
+/// A staging folder that is locked, and removed when dropped.
+pub(crate) struct Staging {
+    target: PathBuf,
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Staging {
+    /// Locks it, and finishes or clears what a killed process has left there.
+    pub fn new(target: &Path) -> io::Result<Self> {
+        crate::confinement::check_write(target)?;
+        let folder = folder_of(target);
+        let lock_path = folder.join(LOCK);
+        if let Some(link) = [&folder, &lock_path].into_iter().find(|path| path.is_symlink()) {
+            let link = link.display();
+            return Err(io::Error::other(format!("{link} is a link\nhelp: remove it")));
+        }
+        fs::create_dir_all(&folder)?;
+        let lock = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .custom_flags(libc::O_NOFOLLOW)
+            .open(&lock_path)?;
+        // Where the file system has no locks, two writers of one target are not told apart.
+        if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) || !lock_path.exists() {
+            return Err(io::Error::other("another process is writing it"));
+        }
+        held().insert(folder.clone());
+        let staging = Self { target: target.to_owned(), folder, _lock: lock };
+        if Committed::of(target).is_some() {
+            staging.move_parts()?;
+        }
+        clear(&staging.folder.join(COMMITTED))?;
+        clear(&staging.files())?;
+        fs::create_dir(staging.files())?;
+        Ok(staging)
+    }
+
+    pub fn files(&self) -> PathBuf {
+        self.folder.join(FILES)
+    }
+
+    /// Puts a Shapefile's new parts in the place of the old ones.
+    pub fn commit_parts(&self) -> io::Result<()> {
+        if let Some(folder) = self.sidecars().find(|old| is_plain_folder(old)) {
+            return Err(io::Error::other(format!("{} is a folder", folder.display())));
+        }
+        // The lock keeps the files from being half removed by the time that they are marked.
+        let lock = held();
+        File::create_new(self.folder.join(COMMITTED))?;
+        drop(lock);
+        self.move_parts()
+    }
+
+    fn sidecars(&self) -> impl Iterator<Item = PathBuf> {
+        let spellings = SIDECARS.into_iter().flat_map(|it| [it.to_owned(), it.to_uppercase()]);
+        spellings.map(|extension| self.target.with_extension(extension))
+    }
+
+    /// Does what is pending, and then removes the mark. It may be repeated from any point.
+    fn move_parts(&self) -> io::Result<()> {
+        let committed = Committed { files: self.files() };
+        if matches!(committed.pending(&self.target), Some(Pending::Move(_))) {
+            let placeholder = self.folder.join(PLACEHOLDER);
+            clear(&placeholder)?;
+            File::create_new(&placeholder)?;
+            fs::rename(placeholder, &self.target)?;
+        }
+        for part in self.sidecars().chain([self.target.clone()]) {
+            match committed.pending(&part) {
+                Some(Pending::Move(new)) => fs::rename(new, part)?,
+                Some(Pending::Removal) if part.exists() => fs::remove_file(part)?,
+                _ => {}
+            }
+        }
+        fs::remove_file(self.folder.join(COMMITTED))
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        held().remove(&self.folder);
+        discard(&self.folder);
+    }
+}
+
+/// Removes every local staged file, for a process that must end before their writers can drop them.
+pub fn discard_all() {
+    held().iter().for_each(|folder| discard(folder));
+}

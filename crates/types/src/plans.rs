@@ -1,0 +1,45 @@
+//! What the operators and planners of several crates need of any physical plan.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning};
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// The properties of a node about whose rows nothing is known.
+pub fn plain_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    Arc::new(PlanProperties::new(
+        EquivalenceProperties::new(schema),
+        Partitioning::UnknownPartitioning(partitions),
+        EmissionType::Incremental,
+        Boundedness::Bounded,
+    ))
+}
+
+/// Registers, by `inventory::submit!`, a test for another operator that [`is_pipeline_step`].
+pub struct PipelineStep(pub fn(&Plan) -> bool);
+
+inventory::collect!(PipelineStep);
+
+/// Whether `node` only filters or computes columns, and leaves each partition's rows in order.
+pub fn is_pipeline_step(node: &Plan) -> bool {
+    node.is::<ProjectionExec>()
+        || node.is::<FilterExec>()
+        || node.is::<CooperativeExec>()
+        || inventory::iter::<PipelineStep>().any(|PipelineStep(is_step)| is_step(node))
+}
+
+/// The leaf of a plan that only filters it and computes columns.
+pub fn leaf_of_pipeline(plan: &Plan) -> Option<&Plan> {
+    match plan.children()[..] {
+        [] => Some(plan),
+        [input] if is_pipeline_step(plan) => leaf_of_pipeline(input),
+        _ => None,
+    }
+}
