@@ -13,6 +13,7 @@ mod parquet_files;
 mod plans;
 mod postgis;
 mod pruning;
+mod query_context;
 mod sql_logic;
 mod support;
 mod text_files;

@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use craton_formats::{ColumnType, Page, PageReader};
-use craton_types::Progress;
+use craton_types::{Progress, QueryContext};
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::SchemaRef;
@@ -57,7 +57,7 @@ pub fn rows(
         counted: share.rows,
         rows: 0,
         seen: HashSet::new(),
-        progress: config.get_extension().unwrap_or_default(),
+        progress: QueryContext::of(config).progress(),
     };
     let pages = stream::try_unfold(reading, |mut reading| async move {
         let page = reading.next_page().await;

@@ -30,7 +30,7 @@ use std::sync::Arc;
 use api::Description;
 pub use bigquery::{BigQueryLoad, LoadEvent};
 use client::{Client, Outcome, check_not_confined};
-use craton_types::Warnings;
+use craton_types::QueryContext;
 use datafusion::common::{Result, TableReference, plan_datafusion_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
@@ -97,7 +97,7 @@ impl Service {
     ) -> Result<Collection> {
         check_not_confined()?;
         let options = Options::new(self, options)?;
-        let warnings: Arc<Warnings> = state.config().get_extension().unwrap_or_default();
+        let warnings = QueryContext::of(state.config()).warnings();
         let (access, name) = match self {
             Self::EarthEngine => earth_engine::access(address, &options),
             Self::ArcGis => arcgis::access(address, &options),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use craton_types::Progress;
+use craton_types::QueryContext;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
@@ -44,7 +44,7 @@ impl Provider {
         if deals_batches && scan.may_stop_early && scan.limit.is_none() {
             shares.resize_with(partitions, || Share { chunks: Vec::new(), rows: None, limits });
         }
-        let progress = state.config().get_extension::<Progress>().unwrap_or_default();
+        let progress = QueryContext::of(state.config()).progress();
         progress.expect(shares.iter().map(|share| share.chunks.len()).sum());
         ServiceScanExec::over_shares(scan, &shares)
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use craton_cluster::Identity;
-use craton_types::{Progress, Warnings};
+use craton_types::QueryContext;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
@@ -71,8 +71,7 @@ impl SessionBuilder {
             .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
             .set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false)
             .with_extension(Arc::new(self.clone()))
-            .with_extension(Arc::new(Progress::default()))
-            .with_extension(Arc::new(Warnings::default()));
+            .with_extension(Arc::new(QueryContext::default()));
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads.get());
         }

@@ -7,6 +7,7 @@ use craton_dialect::DialectPlanner;
 use craton_formats::Inference;
 use craton_sql as sql;
 use craton_sql::{Catalog, DerivedTables, Notes, TakenTable};
+use craton_types::QueryContext;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
@@ -31,15 +32,16 @@ pub(crate) type Inputs = Vec<(String, LogicalPlan)>;
 
 /// What one statement found when it was first planned, and must find when it is planned again.
 pub(crate) struct Found {
+    pub query: QueryContext,
     files: Listings,
     frames: Mutex<HashMap<TableReference, Query>>,
     registered: Weak<Registered>,
 }
 
 impl Found {
-    pub fn new(registered: &Arc<Registered>) -> Self {
+    pub fn new(registered: &Arc<Registered>, query: QueryContext) -> Self {
         let (files, frames) = Default::default();
-        Self { files, frames, registered: Arc::downgrade(registered) }
+        Self { query, files, frames, registered: Arc::downgrade(registered) }
     }
 
     fn frames(&self) -> MutexGuard<'_, HashMap<TableReference, Query>> {
@@ -95,7 +97,7 @@ impl Planner {
         depth: usize,
     ) -> BoxFuture<'a, Result<(LogicalPlan, Notes)>> {
         async move {
-            let mut state = sql::with_dialect(self.context.state())?;
+            let mut state = sql::with_dialect(found.query.attach(self.context.state()))?;
             let Some(inner) = innermost(&mut statement)? else {
                 return Ok((state.statement_to_plan(statement).await?, Notes::new()));
             };

@@ -20,12 +20,11 @@ impl Session {
         write: WriteOptions,
         job: &Job,
     ) -> Result<JobSummary> {
-        self.scans().reset();
+        let state = self.begin_query().attach(self.datafusion().state());
         let listing = Listing::new(paths).await?;
-        let context = self.datafusion();
         if Format::of_path(target).is_none() {
             let folder = Target::new(&format!("{}/", target.trim_end_matches('/')), write).await?;
-            return Ok(job.run(&listing, folder, context.task_ctx()).await?);
+            return Ok(job.run(&listing, folder, state.task_ctx()).await?);
         }
         if job.shard.is_some() || job.appends {
             return Err(plan_datafusion_err!(
@@ -37,7 +36,7 @@ impl Session {
             &listing,
             &job.options,
             &Target::new(target, write).await?,
-            context.state(),
+            state,
         )
         .await?;
         Ok(JobSummary { rows: written.rows, ..JobSummary::default() })
@@ -49,6 +48,6 @@ impl Session {
         load: &BigQueryLoad,
         report: &mut (dyn FnMut(LoadEvent) + Send),
     ) -> Result<()> {
-        Ok(load.run(&self.datafusion().state(), report).await?)
+        Ok(load.run(&self.begin_query().attach(self.datafusion().state()), report).await?)
     }
 }

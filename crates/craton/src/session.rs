@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use craton_formats::{Inference, ReadOptions, WriteOptions};
 use craton_sql::{Alteration, CHANGED_TABLE, Change, CopyTarget, Notes};
 use craton_storage::Listing;
-use craton_types::{Progress, Warnings};
+use craton_types::QueryContext;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::plan_datafusion_err;
@@ -59,12 +59,12 @@ impl Session {
         statement: Statement,
         inputs: Vec<(String, Query)>,
     ) -> Result<Query> {
-        self.scans().reset();
+        let context = self.begin_query();
         let (names, inputs): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
         let planner = Arc::clone(&self.planner);
-        let found = Arc::new(Found::new(&self.registered));
+        let found = Arc::new(Found::new(&self.registered, context.clone()));
         let is_query = statement.is_query();
-        let query = Query::derive(inputs, move |plans, inference| {
+        let query = Query::derive(context.clone(), inputs, move |plans, inference| {
             let planner = Arc::clone(&planner);
             let found = Arc::clone(&found);
             let sql = statement.sql.clone();
@@ -84,6 +84,7 @@ impl Session {
         Ok(Query::fixed(
             memory::table(self.datafusion(), count.schema(), &[count])?,
             self.datafusion(),
+            context,
         ))
     }
 
@@ -103,31 +104,34 @@ impl Session {
         listings: Vec<Listing>,
         options: ReadOptions,
     ) -> Result<Query> {
-        self.scans().reset();
+        let query = self.begin_query();
         let context = self.datafusion().clone();
         let listings = Arc::new(listings);
-        Query::plan(Arc::new(move |inference| {
-            let state = context.state();
-            let listings = Arc::clone(&listings);
-            let mut options = options.clone();
-            (options.inference, options.every_column_used) =
-                (options.inference.max(inference), true);
-            async move {
-                let mut all: Option<DataFrame> = None;
-                for listing in listings.iter() {
-                    let table = DataFrame::new(
-                        state.clone(),
-                        craton_formats::open_table(listing, &options, &state).await?,
-                    );
-                    all = Some(match all {
-                        Some(all) => all.union_by_name(table)?,
-                        None => table,
-                    });
+        Query::plan(
+            query.clone(),
+            Arc::new(move |inference| {
+                let state = query.attach(context.state());
+                let listings = Arc::clone(&listings);
+                let mut options = options.clone();
+                (options.inference, options.every_column_used) =
+                    (options.inference.max(inference), true);
+                async move {
+                    let mut all: Option<DataFrame> = None;
+                    for listing in listings.iter() {
+                        let table = DataFrame::new(
+                            state.clone(),
+                            craton_formats::open_table(listing, &options, &state).await?,
+                        );
+                        all = Some(match all {
+                            Some(all) => all.union_by_name(table)?,
+                            None => table,
+                        });
+                    }
+                    all.ok_or_else(|| plan_datafusion_err!("there are no files to read"))
                 }
-                all.ok_or_else(|| plan_datafusion_err!("there are no files to read"))
-            }
-            .boxed()
-        }))
+                .boxed()
+            }),
+        )
         .await
     }
 
@@ -135,20 +139,27 @@ impl Session {
         &self.registered
     }
 
-    pub(crate) fn scans(&self) -> Arc<Progress> {
-        self.datafusion().state_ref().read().config().get_extension().unwrap_or_default()
+    /// The context that each query's own is made from.
+    pub(crate) fn base_context(&self) -> Arc<QueryContext> {
+        QueryContext::of(self.datafusion().state_ref().read().config())
+    }
+
+    /// The context of a new statement, whose progress the session shows from now on.
+    pub(crate) fn begin_query(&self) -> QueryContext {
+        let context = self.base_context().next_query();
+        context.mark_latest();
+        context
     }
 
     /// How much of its files the latest statement has read, from 0 to 1.
     pub fn progress(&self) -> f64 {
-        self.scans().fraction()
+        self.base_context().session_progress()
     }
 
     /// Removes and returns the warnings of the queries that have run. Each is a line of cause, and
-    /// perhaps a line of help.
+    /// perhaps a line of help. [`Query::warnings`] gives those of one query.
     pub fn take_warnings(&self) -> Vec<String> {
-        let warnings = self.datafusion().state_ref().read().config().get_extension::<Warnings>();
-        warnings.map_or_else(Vec::new, |warnings| warnings.take())
+        self.base_context().take_session_warnings()
     }
 
     /// The DataFusion session underneath, in which geometry has its internal type.
@@ -168,8 +179,7 @@ async fn start(
     let context = planner.context();
     let no_rows = || Ok(DataFrame::new(context.state(), LogicalPlanBuilder::empty(false).build()?));
     if let Some(note) = craton_sql::needless_note(&sql) {
-        let warnings = context.copied_config().get_extension::<Warnings>();
-        warnings.iter().for_each(|warnings| warnings.push(note.to_owned()));
+        found.query.warnings().push(note.to_owned());
         return no_rows();
     }
     if let parser::Statement::Statement(inner) = &sql

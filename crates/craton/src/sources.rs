@@ -115,7 +115,6 @@ impl Session {
 
     /// Starts a statement that reads a collection which is open.
     pub(crate) fn query_of(&self, plan: LogicalPlan) -> Query {
-        self.scans().reset();
-        Query::fixed(plan, self.datafusion())
+        Query::fixed(plan, self.datafusion(), self.begin_query())
     }
 }

@@ -1,6 +1,7 @@
 //! Opening files as a table, with the reader that is registered for their format.
 
 use craton_storage::{Format, Listing};
+use craton_types::QueryContext;
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
@@ -40,7 +41,7 @@ pub async fn open_table(
     let mut left_out = listing.warnings.clone();
     let (sources, format) =
         listing.resolve(options.format, options.layer.as_deref(), &mut left_out).await?;
-    let warnings = state.config().get_extension().unwrap_or_default();
+    let warnings = QueryContext::of(state.config()).warnings();
     let input = &Input { name: &listing.name, sources, format, options, warnings };
     if listing.is_unfinished {
         let help = "see what is missing with craton jobs, and run the job again";

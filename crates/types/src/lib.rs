@@ -1,6 +1,7 @@
 //! What every layer of the engine shares: the geometry and JSON types, coordinate reference
 //! systems, GeoArrow, the session's settings, and what belongs to a running query.
 
+mod context;
 mod crs;
 pub mod decode;
 mod error;
@@ -12,24 +13,21 @@ mod json_type;
 mod length;
 pub mod node_codec;
 pub mod plans;
-mod progress;
 mod settings;
 mod size;
 mod type_modifier;
 mod type_name;
-mod warnings;
 pub mod worker_task;
 pub mod workers;
 
+pub use context::{Progress, QueryContext, Warnings};
 pub use crs::{Crs, Nature, Transformation};
 pub use error::{geometry_error, query_error};
 pub use gdal_log::GdalLog;
 pub use geometry_type::{Edges, GeometryType, unwrap_wkb};
 pub use json_type::{JSON_MARK, JsonType};
 pub use length::parse_length;
-pub use progress::Progress;
 pub use settings::{Device, InvalidGeometry, Settings};
 pub use size::parse_size;
 pub use type_modifier::TypeModifier;
 pub use type_name::type_name;
-pub use warnings::Warnings;

@@ -5,13 +5,12 @@ mod help;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use craton::{Session, Statement};
 use craton_formats::TextWriter;
-use craton_types::Warnings;
+use craton_types::QueryContext;
 use editing::{SqlHelper, is_complete};
 use futures::TryStreamExt;
 use rustyline::error::ReadlineError;
@@ -194,8 +193,7 @@ async fn show(
     let mut rows = session.execute(statement).await?.stream_for_display(display.max_rows).await?;
     console.clear_progress();
     if !rows.schema().fields().is_empty() {
-        let warnings: Arc<Warnings> =
-            session.datafusion().copied_config().get_extension().unwrap_or_default();
+        let warnings = QueryContext::of(&session.datafusion().copied_config()).warnings();
         let mut writer =
             TextWriter::new(io::stdout(), display.format.for_stdout(), rows.schema(), warnings)?;
         let mut room = display.max_rows;

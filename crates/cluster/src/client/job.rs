@@ -18,7 +18,7 @@ use ballista_core::serde::protobuf::{
     KeyValuePair, PartitionLocation,
 };
 use ballista_core::version::insert_version_header;
-use craton_types::{Progress, Warnings};
+use craton_types::QueryContext;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, internal_err};
@@ -83,11 +83,11 @@ impl Job {
         let mut job = Self { cluster, name, id, files, reports, is_cleared };
         let mut news = scheduler.execute_query_push(request).await.map_err(lost)?.into_inner();
 
-        let progress = context
-            .session_config()
-            .get_extension::<Progress>()
-            .filter(|_| shows_progress)
-            .unwrap_or_default();
+        let progress = if shows_progress {
+            QueryContext::of(context.session_config()).progress()
+        } else {
+            Arc::default()
+        };
         let mut last_staffed = Instant::now();
         let (id, ending) = loop {
             let Ok(message) = tokio::time::timeout(POLL, news.message()).await else {
@@ -120,7 +120,7 @@ impl Job {
         let metrics =
             scheduler.get_job_metrics(GetJobMetricsParams { job_id: id }).await.map_err(lost)?;
         job.reports = metrics.into_inner().stages.into_iter().map(reports_of).collect();
-        let warnings = context.session_config().get_extension::<Warnings>().unwrap_or_default();
+        let warnings = QueryContext::of(context.session_config()).warnings();
         job.reports.iter().for_each(|stage| stage.warn(&warnings));
         Ok(job)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use craton_query::parts::{Layout, Survey};
 use craton_query::{Sighting, SpatialJoinExec};
-use craton_types::Settings;
+use craton_types::{QueryContext, Settings};
 use datafusion::arrow::array::AsArray;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;
@@ -62,7 +62,7 @@ impl Cluster {
                     };
                     let [left, right] = sides.map(|surveys| Survey::extent(surveys));
                     let have_met = left.is_empty() || left.intersects(&right);
-                    let warnings = context.session_config().get_extension().unwrap_or_default();
+                    let warnings = QueryContext::of(context.session_config()).warnings();
                     Sighting { left, right, have_met }.warn(&warnings);
                 }
                 let scheme = Settings::of(context.session_config().options()).partitioner;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use craton_formats::ScanCodec;
 use craton_functions::aggregate;
-use craton_types::Warnings;
+use craton_types::QueryContext;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
@@ -132,14 +132,15 @@ impl Host {
         let body = self.body_for(stage, task);
         let run = async {
             let Body { plan, state, keys } = body.get_or_try_init(|| self.open(stage)).await?;
-            let warnings = Arc::new(Warnings::default());
+            let query = QueryContext::of(state.config()).next_query();
+            let warnings = query.warnings();
             let config = state
                 .config()
                 .clone()
                 .with_extension(Arc::new(inputs))
                 .with_extension(Arc::new(TaskKey(keys[task])));
             let context = TaskContext::from(state)
-                .with_session_config(config.with_extension(Arc::clone(&warnings)));
+                .with_session_config(config.with_extension(Arc::new(query)));
             let (source, mut dealer) = match (stage.outlet, plan.children().pop()) {
                 (Some(outlet), Some(source)) => (source, Some(Dealer::new(plan, outlet)?)),
                 _ => (plan, None),

@@ -19,7 +19,7 @@ use client::Client;
 use craton_formats::{Inference, ReadOptions, Target, WriteOptions, execute_in_order, open_table};
 use craton_grids::bigquery_schema::{fields, schema_beside, schema_in_folder};
 use craton_storage::{Format, Listing, Location, SourceFile, StoredFile};
-use craton_types::{Crs, GeometryType, Progress, Warnings, geoarrow};
+use craton_types::{Crs, GeometryType, QueryContext, geoarrow};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
@@ -126,7 +126,7 @@ impl BigQueryLoad {
         ledger.save().await?;
 
         let count = earlier.len() + batches.len();
-        let progress: Arc<Progress> = state.config().get_extension().unwrap_or_default();
+        let progress = QueryContext::of(state.config()).progress();
         progress.reset();
         progress.expect(count);
         let mut number = 0;
@@ -319,7 +319,7 @@ impl BigQueryLoad {
             let widened = columns.fields().iter().map(widened).collect::<Result<Vec<_>>>()?;
             frame = frame.select(widened)?;
         }
-        let warnings: Arc<Warnings> = state.config().get_extension().unwrap_or_default();
+        let warnings = QueryContext::of(state.config()).warnings();
         Ok((
             rows::prepared(&RecordBatch::new_empty(Arc::clone(frame.schema().inner())), &warnings)?
                 .schema(),
@@ -345,10 +345,10 @@ impl BigQueryLoad {
         } else {
             let (schema, frame) = self.prepared(&listing, columns, state).await?;
             // These scans are no part of the load's own progress.
-            let (mut state, plan) = frame.into_parts();
-            state.config_mut().set_extension(Arc::new(Progress::default()));
+            let (state, plan) = frame.into_parts();
+            let state = QueryContext::of(state.config()).without_progress().attach(state);
             let context = state.task_ctx();
-            let warnings = state.config().get_extension::<Warnings>().unwrap_or_default();
+            let warnings = QueryContext::of(state.config()).warnings();
             let batches =
                 execute_in_order(state.create_physical_plan(&plan).await?, Arc::clone(&context))?;
             let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));

@@ -105,10 +105,9 @@ impl Frame {
         Ok(Self { chosen_geometry: Some(name.to_owned()), ..self.clone() })
     }
 
-    /// The query that computes it.
+    /// A new query that computes it.
     pub fn query(&self) -> Query {
-        self.session.scans().reset();
-        self.query.clone()
+        self.query.next_run()
     }
 
     /// Computes all its rows.
@@ -209,16 +208,17 @@ impl Frame {
     ) -> Result<Self> {
         let context = self.session.datafusion().clone();
         let inputs = inputs.iter().map(|input| input.query.clone()).collect();
-        let query = Query::derive(inputs, move |plans, _| {
-            let plan = step(std::array::from_fn(|place| plans[place].clone().into()));
-            let plan = plan.and_then(LogicalPlanBuilder::build);
-            let mut state = context.state();
-            if plans.iter().all(|input| matches!(input, LogicalPlan::TableScan(_))) {
-                // One step on bare tables needs no second look, and a small join is mostly planning.
-                state.config_mut().options_mut().optimizer.max_passes = 1;
-            }
-            future::ready(plan.map(|plan| DataFrame::new(state, plan)))
-        });
+        let query =
+            Query::derive(self.session.base_context().next_query(), inputs, move |plans, _| {
+                let plan = step(std::array::from_fn(|place| plans[place].clone().into()));
+                let plan = plan.and_then(LogicalPlanBuilder::build);
+                let mut state = context.state();
+                if plans.iter().all(|input| matches!(input, LogicalPlan::TableScan(_))) {
+                    // One step on bare tables needs no second look, and a small join is mostly planning.
+                    state.config_mut().options_mut().optimizer.max_passes = 1;
+                }
+                future::ready(plan.map(|plan| DataFrame::new(state, plan)))
+            });
         Ok(self.with_query(query.await?))
     }
 }

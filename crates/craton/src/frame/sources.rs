@@ -69,7 +69,8 @@ impl Frame {
         batches: &[RecordBatch],
     ) -> Result<Self> {
         let context = session.datafusion();
-        Ok(Self::over(session, Query::fixed(memory::table(context, schema, batches)?, context)))
+        let table = memory::table(context, schema, batches)?;
+        Ok(Self::over(session, Query::fixed(table, context, session.base_context().next_query())))
     }
 
     pub(super) fn over(session: &Session, query: Query) -> Self {

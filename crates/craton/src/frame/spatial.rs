@@ -79,7 +79,7 @@ impl Frame {
         if self.has_column(name) {
             return Err(name_taken(name).into());
         }
-        let mut state = self.session.datafusion().state();
+        let mut state = self.session.begin_query().attach(self.session.datafusion().state());
         if let Some(scheme) = scheme {
             state.config_mut().options_mut().set("craton.partitioner", scheme)?;
         }

@@ -5,8 +5,10 @@ mod run;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use craton_formats::Inference;
+use craton_types::QueryContext;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::internal_datafusion_err;
@@ -31,18 +33,21 @@ pub(crate) type Recipe =
 ///
 /// The columns of text files are found from a sample. If a later row does not fit them before any
 /// row has been returned, the query is planned again from all rows, so its schema can still widen.
+///
+/// Clones are the same query: keep one to watch or [cancel](Self::cancel) another that is running.
 #[derive(Clone)]
 pub struct Query {
     recipe: Recipe,
     inference: Inference,
     planned: Arc<Planned>,
+    context: QueryContext,
 }
 
 impl Query {
-    pub(crate) async fn plan(recipe: Recipe) -> Result<Self> {
+    pub(crate) async fn plan(context: QueryContext, recipe: Recipe) -> Result<Self> {
         let mut inference = Inference::Sample;
         loop {
-            match Self::plan_with(Arc::clone(&recipe), inference).await {
+            match Self::plan_with(context.clone(), Arc::clone(&recipe), inference).await {
                 Err(error) if error.inference_to_try() > inference => {
                     inference = error.inference_to_try()
                 }
@@ -51,49 +56,77 @@ impl Query {
         }
     }
 
-    async fn plan_with(recipe: Recipe, inference: Inference) -> Result<Self> {
+    async fn plan_with(
+        context: QueryContext,
+        recipe: Recipe,
+        inference: Inference,
+    ) -> Result<Self> {
         let frame =
             AssertUnwindSafe(recipe(inference)).catch_unwind().await.map_err(panic_error)??;
-        Ok(Self { recipe, inference, planned: Arc::new(Planned::new(frame)) })
+        Ok(Self { recipe, inference, planned: Arc::new(Planned::new(frame, &context)), context })
     }
 
     /// A query that is never planned again.
-    pub(crate) fn fixed(plan: LogicalPlan, context: &SessionContext) -> Self {
-        Self::fixed_at(Arc::new(Planned::in_session(plan, context.clone())))
+    pub(crate) fn fixed(
+        plan: LogicalPlan,
+        session: &SessionContext,
+        context: QueryContext,
+    ) -> Self {
+        let planned = Planned::in_session(plan, session.clone(), context.clone());
+        Self::fixed_at(Arc::new(planned), context)
     }
 
     /// This query, but never planned again.
     pub(crate) fn into_fixed(self) -> Self {
-        Self::fixed_at(self.planned)
+        Self::fixed_at(self.planned, self.context)
     }
 
-    fn fixed_at(planned: Arc<Planned>) -> Self {
+    fn fixed_at(planned: Arc<Planned>, context: QueryContext) -> Self {
         let same = Arc::clone(&planned);
         let recipe: Recipe = Arc::new(move |_| future::ok(same.to_frame()).boxed());
-        Self { recipe, inference: Inference::AllRows, planned }
+        Self { recipe, inference: Inference::AllRows, planned, context }
+    }
+
+    /// The same plan as a query that is watched and cancelled apart from those of earlier calls.
+    pub(crate) fn next_run(&self) -> Self {
+        // The first needs no copy of the session's state.
+        if !self.planned.is_handed_out.swap(true, Relaxed) {
+            return self.clone();
+        }
+        let context = self.context.next_query();
+        context.warnings().include(self.context.warnings());
+        let planned = Arc::new(Arc::clone(&self.planned).for_query(context.clone()));
+        Self { planned, context, ..self.clone() }
     }
 
     /// The query that `step` makes of the plans of `inputs`, now and whenever it is planned again.
     pub(crate) async fn derive<F>(
+        context: QueryContext,
         inputs: Vec<Self>,
         step: impl Fn(Vec<LogicalPlan>, Inference) -> F + Send + Sync + 'static,
     ) -> Result<Self>
     where
         F: Future<Output = Result<DataFrame, DataFusionError>> + Send,
     {
+        for input in &inputs {
+            context.warnings().include(input.context.warnings());
+        }
         let parts = Arc::new((inputs, step));
-        Self::plan(Arc::new(move |inference| {
-            let parts = Arc::clone(&parts);
-            async move {
-                let (inputs, step) = &*parts;
-                let mut plans = Vec::new();
-                for input in inputs {
-                    plans.push(input.plan_at(inference).await?);
+        Self::plan(
+            context,
+            Arc::new(move |inference| {
+                let parts = Arc::clone(&parts);
+                async move {
+                    let (inputs, step) = &*parts;
+                    let mut plans = Vec::new();
+                    for input in inputs {
+                        plans.push(input.plan_at(inference).await?);
+                    }
+                    step(plans, inference).await
                 }
-                step(plans, inference).await
-            }
-            .boxed()
-        }))
+                .boxed()
+            }),
+        )
         .await
     }
 
@@ -124,13 +157,29 @@ impl Query {
         self,
         step: impl Fn(DataFrame) -> Result<DataFrame, DataFusionError> + Clone + Send + Sync + 'static,
     ) -> Result<Self> {
-        let Self { recipe, inference, planned } = self;
-        let planned = Arc::new(Planned::new(step(planned.to_frame())?));
+        let Self { recipe, inference, planned, context } = self;
+        let planned = Arc::new(Planned::new(step(planned.to_frame())?, &context));
         let recipe: Recipe = Arc::new(move |inference| {
             let step = step.clone();
             recipe(inference).map(move |frame| step(frame?)).boxed()
         });
-        Ok(Self { recipe, inference, planned })
+        Ok(Self { recipe, inference, planned, context })
+    }
+
+    /// The warnings that planning and running this query have given so far. Each is a line of cause,
+    /// and perhaps a line of help.
+    pub fn warnings(&self) -> Vec<String> {
+        self.context.warnings().all()
+    }
+
+    /// How much of its files this query has read, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        self.context.progress().fraction()
+    }
+
+    /// Stops this query. Whatever is running it, or runs it later, ends with an error.
+    pub fn cancel(&self) {
+        self.context.cancel();
     }
 
     /// The result's columns, with geometry in its internal type.

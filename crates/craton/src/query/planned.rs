@@ -3,10 +3,11 @@
 //! That state holds every function by name. Copying and freeing it is a good part of a small query,
 //! so no copy is made that is not needed.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock};
 
 use craton_dialect::is_whole_field_column;
-use craton_types::geoarrow;
+use craton_types::{QueryContext, geoarrow};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
@@ -23,17 +24,30 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub(super) struct Planned {
     pub plan: LogicalPlan,
     pub state: LazyLock<SessionState, Box<dyn FnOnce() -> SessionState + Send>>,
+    /// Whether [`super::Query::next_run`] has given out the query that `state` belongs to.
+    pub is_handed_out: AtomicBool,
 }
 
 impl Planned {
-    pub fn new(frame: DataFrame) -> Self {
+    fn lazy(plan: LogicalPlan, state: impl FnOnce() -> SessionState + Send + 'static) -> Self {
+        Self { plan, state: LazyLock::new(Box::new(state)), is_handed_out: AtomicBool::new(false) }
+    }
+
+    pub fn new(frame: DataFrame, query: &QueryContext) -> Self {
         let (state, plan) = frame.into_parts();
-        Self { plan, state: LazyLock::new(Box::new(move || state)) }
+        let state = query.attach(state);
+        Self::lazy(plan, move || state)
     }
 
     /// One that takes its session's state only if it is run by itself, and not as another's input.
-    pub fn in_session(plan: LogicalPlan, context: SessionContext) -> Self {
-        Self { plan, state: LazyLock::new(Box::new(move || context.state())) }
+    pub fn in_session(plan: LogicalPlan, session: SessionContext, query: QueryContext) -> Self {
+        Self::lazy(plan, move || query.attach(session.state()))
+    }
+
+    /// The same plan and settings, for another query.
+    pub fn for_query(self: Arc<Self>, query: QueryContext) -> Self {
+        let plan = self.plan.clone();
+        Self::lazy(plan, move || query.attach(self.state.clone()))
     }
 
     pub fn to_frame(&self) -> DataFrame {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use craton_formats::{Inference, Target, TextFormat, TextWriter, WriteOptions, Written};
+use craton_types::QueryContext;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
@@ -59,7 +60,8 @@ impl Query {
                     break;
                 }
             }
-            Ok(Rows { batches: stream::iter(held).chain(rows.batches).boxed(), ..rows })
+            let batches = stream::iter(held).chain(rows.batches).boxed();
+            Ok(Rows { batches: until_cancelled(batches, query.context), ..rows })
         })
         .await
     }
@@ -86,7 +88,7 @@ impl Query {
 
     /// Runs the query, and prints its rows as they come.
     pub async fn print(self, format: TextFormat, out: impl Write) -> Result<()> {
-        let warnings = self.planned.state.config().get_extension().unwrap_or_default();
+        let warnings = self.context.warnings();
         let declared = craton_formats::Declared::of(self.logical_plan());
         let mut rows = self.stream_for_display(usize::MAX).await?;
         if rows.schema.fields().is_empty() {
@@ -150,18 +152,23 @@ impl Query {
 
     /// Applies `run` to the query, and once more with wider types if it meets a misfit.
     async fn attempt<T, F: Future<Output = Result<T>>>(self, run: impl Fn(Self) -> F) -> Result<T> {
-        craton_formats::write_rejects(self.logical_plan()).await?;
-        let recipe = Arc::clone(&self.recipe);
-        let inference = self.inference;
-        match run(self).await {
-            Err(error)
-                if error.inference_to_try() == Inference::AllRows
-                    && inference != Inference::AllRows =>
-            {
-                run(Self::plan_with(recipe, Inference::AllRows).await?).await
+        let context = self.context.clone();
+        context.mark_latest();
+        let attempts = async {
+            craton_formats::write_rejects(self.logical_plan()).await?;
+            let recipe = Arc::clone(&self.recipe);
+            let inference = self.inference;
+            match run(self).await {
+                Err(error)
+                    if error.inference_to_try() == Inference::AllRows
+                        && inference != Inference::AllRows =>
+                {
+                    run(Self::plan_with(context.clone(), recipe, Inference::AllRows).await?).await
+                }
+                result => result,
             }
-            result => result,
-        }
+        };
+        context.until_cancelled(attempts).await?
     }
 
     fn start(&self, default_zone: Option<&'static str>) -> Result<Rows> {
@@ -183,6 +190,18 @@ impl Query {
             batches: AssertUnwindSafe(batches).catch_unwind().map(export).fuse().boxed(),
         })
     }
+}
+
+/// `batches` until the query is cancelled, which drops them and ends the stream with an error.
+fn until_cancelled(
+    batches: BoxStream<'static, Result<RecordBatch>>,
+    context: QueryContext,
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let next = |(mut batches, context): (BoxStream<'static, _>, QueryContext)| async move {
+        let batch = context.until_cancelled(batches.try_next()).await??;
+        Ok(batch.map(|batch| (batch, (batches, context))))
+    };
+    stream::try_unfold((batches, context), next).boxed()
 }
 
 async fn outcome_of<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {

@@ -20,7 +20,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use craton_storage::Listing;
-use craton_types::Progress;
+use craton_types::QueryContext;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
@@ -233,7 +233,7 @@ impl TableProvider for Provider {
         let partitions = if is_preview { 1 } else { state.config().target_partitions() };
         let places = self.stored(projection);
         let items = self.table.work_items(&places, partitions);
-        let progress = state.config().get_extension::<Progress>().unwrap_or_default();
+        let progress = QueryContext::of(state.config()).progress();
         progress.expect(items.len());
 
         // DataFusion lines the groups up in one queue from which every partition draws. A group

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use craton_storage::staged_folder::{DIGITS, PART, StagedFolder};
 use craton_storage::{FileCompression, Format, Location, StagedFile, StoredFile, shown};
 use craton_types::workers::SessionWorkers;
-use craton_types::{Warnings, geoarrow};
+use craton_types::{QueryContext, Warnings, geoarrow};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
@@ -241,8 +241,7 @@ impl Target {
     ) -> Result<Vec<(String, u64)>> {
         let config = context.session_config();
         let schema = self.options.declared.mark(schema);
-        let setup =
-            &Setup { target: self, schema, warnings: config.get_extension().unwrap_or_default() };
+        let setup = &Setup { target: self, schema, warnings: QueryContext::of(config).warnings() };
         if !matches!(self.format.family(), Format::Parquet | Format::Orc | Format::Arrow) {
             for (column, epoch) in &self.options.declared.epochs {
                 let name = &self.name;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use craton_storage::markers::UNFINISHED_MARKER;
-use craton_types::Progress;
+use craton_types::{Progress, QueryContext};
 use datafusion::common::Result;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
@@ -27,8 +27,7 @@ pub(super) struct InputJob {
 
 impl InputJob {
     pub fn new(pieces: Pieces, dispatch: Option<Dispatch>, fingerprint: &str) -> Arc<Self> {
-        let progress: Arc<Progress> =
-            pieces.shared.context.session_config().get_extension().unwrap_or_default();
+        let progress = QueryContext::of(pieces.shared.context.session_config()).progress();
         progress.expect(pieces.source.tiling.count() as usize + 1);
         Arc::new(Self {
             pieces: Arc::new(pieces),

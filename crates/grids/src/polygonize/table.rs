@@ -7,6 +7,7 @@ use craton_formats::scan::{self, ItemReader, Request, Table, TableOpener, WorkIt
 use craton_formats::{Input, ReadOptions, Target, Written};
 use craton_raster::{Regions, Stitched, Stitcher};
 use craton_storage::{Format, Listing, StagedFile, run_blocking};
+use craton_types::QueryContext;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::{Result, Statistics};
@@ -53,7 +54,7 @@ pub async fn polygonize(
         sources: sources.into_iter().map(Arc::new).collect(),
         stitchers: Mutex::default(),
     };
-    let warnings = state.config().get_extension().unwrap_or_default();
+    let warnings = QueryContext::of(state.config()).warnings();
     let input = Input {
         name: &listing.name,
         sources: listing.sources.clone(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use craton_geometry::Predicate;
 use craton_gpu::{Gpu, GpuError, GpuResults, ResidentIndex, SubmissionQueue};
 use craton_index::{GeometryIndex, Probes};
-use craton_types::{Device, Settings, Warnings};
+use craton_types::{Device, QueryContext, Settings, Warnings};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::TaskContext;
@@ -72,7 +72,7 @@ impl Offload {
             boarding_bytes: 0,
             has_input_ended: false,
             settings: Settings::of(config.options()),
-            warnings: config.get_extension().unwrap_or_default(),
+            warnings: QueryContext::of(config).warnings(),
             metrics,
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use craton_geometry::Bounds;
-use craton_types::Warnings;
+use craton_types::QueryContext;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
@@ -362,7 +362,7 @@ fn watched(
     context: &TaskContext,
 ) -> SendableRecordBatchStream {
     let schema = right.schema();
-    let warnings = context.session_config().get_extension::<Warnings>().unwrap_or_default();
+    let warnings = QueryContext::of(context.session_config()).warnings();
     let batches = right.map(Some).chain(futures::stream::iter([None])).filter_map(move |batch| {
         std::future::ready(match (&left.watch, batch) {
             (Some(watch), Some(Ok(batch))) => {

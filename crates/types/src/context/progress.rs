@@ -1,8 +1,8 @@
-//! How far a session's scans have got.
+//! How far a query's scans have got.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Counts work items. Scans find it among the extensions of the session's config.
+/// Counts the work items that a query has to read, and those that it has read.
 #[derive(Debug, Default)]
 pub struct Progress {
     expected: AtomicUsize,
