@@ -8,7 +8,7 @@ use reqwest::{Client, Method, RequestBuilder};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::earth_engine::FoundCredentials;
+use crate::earth_engine_login::FoundCredentials;
 use crate::options::Options;
 
 /// Enough that a long read survives a third of its requests failing.

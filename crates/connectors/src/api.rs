@@ -1,17 +1,17 @@
 //! What each service supplies to the shared machinery.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use craton_formats::{ColumnType, FeatureId, Grammar, sample};
 use craton_types::Crs;
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use crate::arcgis::ArcGis;
 use crate::client::{Client, Fault, Outcome, Request};
-use crate::earth_engine::EarthEngine;
 use crate::filter::{Filter, Selection, Test};
-use crate::ogc::Ogc;
 use crate::options::Options;
 
 /// The features from which columns are found, where the service declares none.
@@ -41,21 +41,53 @@ pub trait Api: Send + Sync {
     fn next(&self, request: &PageRequest<'_>, reply: &PageReply<'_>) -> Outcome<Option<Cursor>>;
 }
 
-/// An [`Api`] that can be serialized.
+/// The entry by which a worker finds the code of an [`Api`]. Register it with `inventory::submit!`.
+pub struct ApiKind {
+    name: &'static str,
+    decode: fn(Value) -> serde_json::Result<Arc<dyn Api>>,
+}
+
+inventory::collect!(ApiKind);
+
+impl ApiKind {
+    pub const fn of<T: Api + DeserializeOwned + 'static>(name: &'static str) -> Self {
+        Self { name, decode: |state| Ok(Arc::new(serde_json::from_value::<T>(state)?)) }
+    }
+}
+
+/// An [`Api`] that is serialized as the name of its kind and its own state.
 #[derive(Clone, Serialize, Deserialize)]
-pub enum AnyApi {
-    EarthEngine(EarthEngine),
-    ArcGis(ArcGis),
-    Ogc(Ogc),
+#[serde(try_from = "(String, Value)", into = "(String, Value)")]
+pub struct AnyApi {
+    api: Arc<dyn Api>,
+    message: (String, Value),
 }
 
 impl AnyApi {
+    /// `kind` is the name under which the type of `api` is registered.
+    pub fn new(kind: &str, api: impl Api + Serialize + 'static) -> Self {
+        let message = (kind.to_owned(), serde_json::json!(api));
+        Self { api: Arc::new(api), message }
+    }
+
     pub fn get(&self) -> &dyn Api {
-        match self {
-            Self::EarthEngine(api) => api,
-            Self::ArcGis(api) => api,
-            Self::Ogc(api) => api,
-        }
+        &*self.api
+    }
+}
+
+impl From<AnyApi> for (String, Value) {
+    fn from(any: AnyApi) -> Self {
+        any.message
+    }
+}
+
+impl TryFrom<(String, Value)> for AnyApi {
+    type Error = serde_json::Error;
+
+    fn try_from(message: (String, Value)) -> serde_json::Result<Self> {
+        let kind = inventory::iter::<ApiKind>().find(|kind| kind.name == message.0);
+        let kind = kind.ok_or_else(|| serde_json::Error::custom("the service is unknown here"))?;
+        Ok(Self { api: (kind.decode)(message.1.clone())?, message })
     }
 }
 

@@ -9,12 +9,12 @@ use url::Url;
 
 use crate::access::{Access, Address, Scheme, beneath};
 use crate::api::{
-    Abilities, AnyApi, Api, Census, Cursor, Description, Field, PageReply, PageRequest, Time,
-    Trust, count, extent,
+    Abilities, AnyApi, Api, ApiKind, Census, Cursor, Description, Field, PageReply, PageRequest,
+    Time, Trust, count, extent,
 };
 use crate::client::{Client, Fault, Outcome, Request};
 use crate::filter::{Comparison, Constant, Filter, Selection, Test, as_sql, is_plain_name};
-use crate::options::Options;
+use crate::options::{Options, Signature};
 
 const DEFAULT_CONCURRENCY: usize = 8;
 /// The cap of a server too old to declare one.
@@ -122,7 +122,10 @@ pub async fn describe(client: &Client, options: &Options) -> Outcome<Description
         kinds: kinds.iter().map(|kind| (*kind).to_owned()).collect(),
         extent: extent(["xmin", "ymin", "xmax", "ymax"].map(|side| &sides[side]))
             .filter(|_| is_in_crs),
-        ..Description::new(AnyApi::ArcGis(api), layer["name"].as_str().unwrap_or("layer"))
+        ..Description::new(
+            AnyApi::new(SIGNATURE.function, api),
+            layer["name"].as_str().unwrap_or("layer"),
+        )
     })
 }
 
@@ -206,6 +209,15 @@ fn within_a_day(name: &str, test: Test) -> Option<Filter> {
         Comparison::Unequal => None,
     }
 }
+
+pub const SIGNATURE: Signature = Signature {
+    function: "arcgis",
+    own_options: &["crs"],
+    max_concurrency: 256,
+    can_sample: false,
+};
+
+inventory::submit!(ApiKind::of::<ArcGis>(SIGNATURE.function));
 
 #[async_trait]
 impl Api for ArcGis {

@@ -1,4 +1,5 @@
-//! Remote feature collections as tables: Earth Engine, ArcGIS and OGC API Features.
+//! Remote feature collections as tables: Earth Engine, ArcGIS and OGC API Features. Loading
+//! files into BigQuery is here too.
 //!
 //! Each service is an `Api`, which words requests and reads their replies. All else is shared.
 //! Opening a table fetches its columns. Planning a scan asks how many rows pass its filters, and
@@ -12,6 +13,7 @@ mod bigquery;
 mod chunk;
 mod client;
 mod earth_engine;
+mod earth_engine_login;
 mod exec;
 mod fetch;
 mod filter;
@@ -21,131 +23,11 @@ mod options;
 mod planning;
 mod provider;
 mod pushdown;
+mod service;
 mod table;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
-use api::Description;
 pub use bigquery::{BigQueryLoad, LoadEvent};
-use client::{Client, Outcome, check_not_confined};
-use craton_types::QueryContext;
-use datafusion::common::{Result, TableReference, plan_datafusion_err};
-use datafusion::datasource::provider_as_source;
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use options::Options;
-use provider::Provider;
-use table::Table;
-use url::Url;
-
 pub use hub::{is_hub_link, resolve_download};
-
-/// A kind of web service.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Service {
-    /// Google Earth Engine. An address is an asset's name, or a serialized expression.
-    EarthEngine,
-    /// A layer of an ArcGIS feature or map service.
-    ArcGis,
-    /// A collection of OGC API Features.
-    OgcFeatures,
-}
-
-impl Service {
-    /// The service that an address shows by its form: `ee://ASSET`, or a URL that ends in
-    /// `/FeatureServer/0`, `/MapServer/0`, `/collections/NAME` or `/collections/NAME/items`.
-    pub fn of_address(address: &str) -> Option<Self> {
-        if address.starts_with(earth_engine::SCHEME) {
-            return Some(Self::EarthEngine);
-        }
-        let url = Url::parse(address).ok().filter(|url| url.scheme().starts_with("http"))?;
-        let parts: Vec<&str> = url.path().trim_end_matches('/').split('/').collect();
-        match parts[..] {
-            [.., "FeatureServer" | "MapServer"] => Some(Self::ArcGis),
-            [.., "FeatureServer" | "MapServer", layer] if layer.parse::<u32>().is_ok() => {
-                Some(Self::ArcGis)
-            }
-            [.., "collections", _, "items"] => Some(Self::OgcFeatures),
-            [.., "collections", name] if craton_storage::Format::of_path(name).is_none() => {
-                Some(Self::OgcFeatures)
-            }
-            _ => None,
-        }
-    }
-
-    /// The name of its table function.
-    pub fn function(self) -> &'static str {
-        match self {
-            Self::EarthEngine => "earth_engine",
-            Self::ArcGis => "arcgis",
-            Self::OgcFeatures => "ogc_features",
-        }
-    }
-
-    /// Opens the collection at `address`, with options by name. It fetches only the metadata, or
-    /// one small page where that has no columns.
-    ///
-    /// If `every_column_used`, a property that has no column is an error when it is met.
-    pub async fn open(
-        self,
-        address: &str,
-        options: &[(String, String)],
-        every_column_used: bool,
-        state: &SessionState,
-    ) -> Result<Collection> {
-        check_not_confined()?;
-        let options = Options::new(self, options)?;
-        let warnings = QueryContext::of(state.config()).warnings();
-        let (access, name) = match self {
-            Self::EarthEngine => earth_engine::access(address, &options),
-            Self::ArcGis => arcgis::access(address, &options),
-            Self::OgcFeatures => ogc::access(address, &options),
-        }
-        .map_err(|cause| plan_datafusion_err!("{}: {cause}", self.function()))?;
-        let client = Client::new(&access, access.limits)?;
-        let description = self.describe(&client, address, &options).await;
-        let description = description.map_err(|fault| fault.into_error(&name))?;
-        let label = description.label.clone();
-        let kinds = description.kinds.clone();
-        let extent = description.extent;
-        let mut table = Table::new(&name, description, access, &options, every_column_used);
-        if let Some(key) = &options.key {
-            table.choose_key(key, &options.divisions, &warnings)?;
-        }
-        let provider = provider_as_source(Arc::new(Provider::new(table)?));
-        let plan = LogicalPlanBuilder::scan(TableReference::bare(name.as_str()), provider, None)?;
-        Ok(Collection { plan: plan.build()?, name, label, kinds, extent })
-    }
-
-    async fn describe(
-        self,
-        client: &Client,
-        address: &str,
-        options: &Options,
-    ) -> Outcome<Description> {
-        let mut description = match self {
-            Self::EarthEngine => earth_engine::describe(client, address, options).await,
-            Self::ArcGis => arcgis::describe(client, options).await,
-            Self::OgcFeatures => ogc::describe(client).await,
-        }?;
-        description.complete_columns(client, options).await?;
-        Ok(description)
-    }
-}
-
-/// A collection that has been opened.
-#[derive(Debug, Clone)]
-pub struct Collection {
-    /// The plan that scans it.
-    pub plan: LogicalPlan,
-    /// Its address, without secrets.
-    pub name: String,
-    /// Its own short name, made fit to be a file's.
-    pub label: String,
-    /// The kinds of geometry that the service declares, such as `Polygon`.
-    pub kinds: Vec<String>,
-    /// The least x and y, then the greatest, if the service declares them in the table's CRS.
-    pub extent: Option<[f64; 4]>,
-}
+pub use service::{Collection, Service};

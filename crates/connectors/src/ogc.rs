@@ -11,12 +11,12 @@ use url::Url;
 
 use crate::access::{Access, Address, Scheme, beneath};
 use crate::api::{
-    Abilities, AnyApi, Api, Census, Cursor, Description, Field, PageReply, PageRequest, count,
-    extent,
+    Abilities, AnyApi, Api, ApiKind, Census, Cursor, Description, Field, PageReply, PageRequest,
+    count, extent,
 };
 use crate::client::{Client, Outcome, Request};
 use crate::filter::{Comparison, Constant, Filter, Selection, Test, as_sql, is_plain_name};
-use crate::options::Options;
+use crate::options::{Options, Signature};
 
 const DEFAULT_CONCURRENCY: usize = 8;
 /// Basic CQL2 has no `IN`, and a filter must fit in a URL.
@@ -88,7 +88,7 @@ pub async fn describe(client: &Client) -> Outcome<Description> {
     };
     let fields: Vec<_> =
         properties(&schema).map(|(name, it)| Field::declared(name, column_type(it))).collect();
-    let mut description = Description::new(AnyApi::Ogc(api), name);
+    let mut description = Description::new(AnyApi::new(SIGNATURE.function, api), name);
     if let Some((id, _)) = properties(&schema).find(|(_, declared)| declared["x-ogc-role"] == "id")
     {
         description.id = FeatureId::Fills(id.clone());
@@ -162,6 +162,15 @@ impl Ogc {
         url
     }
 }
+
+pub const SIGNATURE: Signature = Signature {
+    function: "ogc_features",
+    own_options: &[],
+    max_concurrency: 256,
+    can_sample: true,
+};
+
+inventory::submit!(ApiKind::of::<Ogc>(SIGNATURE.function));
 
 #[async_trait]
 impl Api for Ogc {

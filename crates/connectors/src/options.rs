@@ -4,13 +4,23 @@ use craton_formats::{ColumnType, items};
 use craton_types::Crs;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 
-use crate::Service;
-
 const SHARED: &str = "chunk_size, columns, concurrency, divisions, key, push_columns, \
                       push_filters, retries, sample, timeout, token, verify";
 const MAX_PAGE_ROWS: u64 = 1_000_000;
 const MAX_RETRIES: u64 = 100;
 pub const MAX_TIMEOUT_SECONDS: u64 = 3600;
+
+/// What sets one service's table function apart from the others'.
+pub struct Signature {
+    /// The function's name.
+    pub function: &'static str,
+    /// The options that it takes besides the shared ones.
+    pub own_options: &'static [&'static str],
+    /// The most requests that may be in flight.
+    pub max_concurrency: u64,
+    /// Whether its columns may be inferred from a sample.
+    pub can_sample: bool,
+}
 
 /// What the user has set. It has no `Debug`, for the token is a secret.
 #[derive(Default)]
@@ -36,7 +46,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(service: Service, named: &[(String, String)]) -> Result<Self> {
+    pub fn new(service: &Signature, named: &[(String, String)]) -> Result<Self> {
         let mut options = Self::default();
         named.iter().try_for_each(|(name, text)| options.set(service, name, text))?;
         if options.key.is_none() && !options.divisions.is_empty() {
@@ -45,7 +55,7 @@ impl Options {
         Ok(options)
     }
 
-    fn set(&mut self, service: Service, name: &str, text: &str) -> Result<()> {
+    fn set(&mut self, service: &Signature, name: &str, text: &str) -> Result<()> {
         let refuse = |wanted: &str| {
             plan_datafusion_err!("the option {name} must be {wanted}, found {text:?}")
         };
@@ -54,50 +64,45 @@ impl Options {
             let number = text.parse().ok().filter(|number| (least..=most).contains(number));
             number.ok_or_else(|| refuse(&format!("a number from {least} to {most}")))
         };
-        let (own, most_requests) = match service {
-            Service::EarthEngine => {
-                ("endpoint, project and workload_tag", crate::earth_engine::MAX_CONCURRENCY)
-            }
-            Service::ArcGis => ("and crs", 256),
-            Service::OgcFeatures => ("", 256),
-        };
         let given = Some(text.to_owned());
-        match (name.to_ascii_lowercase().as_str(), service) {
-            ("chunk_size", _) => self.chunk_size = Some(number(1, MAX_PAGE_ROWS)?),
-            ("concurrency", _) => self.concurrency = Some(number(1, most_requests)? as usize),
-            ("retries", _) => self.retries = Some(number(0, MAX_RETRIES)? as u32),
-            ("timeout", _) => self.timeout = Some(number(1, MAX_TIMEOUT_SECONDS)?),
-            ("key", _) => self.key = given,
-            ("divisions", _) => self.divisions = items(text).map(str::to_owned).collect(),
-            ("columns", _) => {
+        let lower = name.to_ascii_lowercase();
+        let is_own = service.own_options.contains(&lower.as_str());
+        match lower.as_str() {
+            "chunk_size" => self.chunk_size = Some(number(1, MAX_PAGE_ROWS)?),
+            "concurrency" => self.concurrency = Some(number(1, service.max_concurrency)? as usize),
+            "retries" => self.retries = Some(number(0, MAX_RETRIES)? as u32),
+            "timeout" => self.timeout = Some(number(1, MAX_TIMEOUT_SECONDS)?),
+            "key" => self.key = given,
+            "divisions" => self.divisions = items(text).map(str::to_owned).collect(),
+            "columns" => {
                 let wanted = "names, each with BOOLEAN, BIGINT, DOUBLE, TEXT or JSON after it";
                 let columns: Option<_> = items(text).map(column).collect();
                 self.columns = columns.ok_or_else(|| refuse(wanted))?;
             }
-            ("sample", Service::ArcGis) => {
+            "sample" if !service.can_sample => {
                 return plan_err!("an ArcGIS layer declares its columns, so it needs no sample");
             }
-            ("sample", _) => self.sample = Some(number(1, MAX_PAGE_ROWS)?),
-            ("push_columns", _) => self.push_columns = Some(flag()?),
-            ("push_filters", _) => self.push_filters = Some(flag()?),
-            ("verify", _) => self.verify = Some(flag()?),
-            ("token", _) if text.is_empty() || !text.bytes().all(|b| b.is_ascii_graphic()) => {
+            "sample" => self.sample = Some(number(1, MAX_PAGE_ROWS)?),
+            "push_columns" => self.push_columns = Some(flag()?),
+            "push_filters" => self.push_filters = Some(flag()?),
+            "verify" => self.verify = Some(flag()?),
+            "token" if text.is_empty() || !text.bytes().all(|b| b.is_ascii_graphic()) => {
                 return plan_err!("the option token must be printable ASCII without spaces");
             }
-            ("token", _) => self.token = given,
-            ("project", Service::EarthEngine) => self.project = given,
-            ("endpoint", Service::EarthEngine) => self.endpoint = given,
-            ("workload_tag", Service::EarthEngine) => self.workload_tag = given,
-            ("crs", Service::ArcGis) => {
+            "token" => self.token = given,
+            "project" if is_own => self.project = given,
+            "endpoint" if is_own => self.endpoint = given,
+            "workload_tag" if is_own => self.workload_tag = given,
+            "crs" if is_own => {
                 let crs = Crs::parse(text)?.filter(|crs| crs.srid().is_some());
                 self.crs = Some(crs.ok_or_else(|| refuse("a CRS with an EPSG or ESRI code"))?);
             }
             _ => {
-                let all = format!("{SHARED}, {own}");
+                let all = [&[SHARED], service.own_options].concat().join(", ");
                 return plan_err!(
                     "{} has no option {name}\nhelp: the options are {}",
-                    service.function(),
-                    all.trim_end_matches([',', ' '])
+                    service.function,
+                    all
                 );
             }
         }

@@ -1,6 +1,7 @@
 //! What the command cannot show. The rest is tested in `tests/python`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use craton_types::node_codec::{decode, encode};
 use datafusion::arrow::array::AsArray;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
-use super::*;
+use crate::Service;
 use crate::planning::Share;
 
 #[test]

@@ -14,6 +14,7 @@ mod length;
 pub mod node_codec;
 pub mod plans;
 mod settings;
+pub mod sink;
 mod size;
 mod type_modifier;
 mod type_name;

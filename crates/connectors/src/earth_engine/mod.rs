@@ -1,8 +1,6 @@
 //! Google Earth Engine's REST API.
 
-mod credentials;
 mod expression;
-mod installation;
 
 use async_trait::async_trait;
 use craton_formats::ColumnType;
@@ -13,17 +11,18 @@ use serde_json::{Value, json};
 
 use crate::access::{Access, Address, Scheme, beneath};
 use crate::api::{
-    Abilities, AnyApi, Api, Census, Cursor, Description, Field, PageReply, PageRequest, count,
+    Abilities, AnyApi, Api, ApiKind, Census, Cursor, Description, Field, PageReply, PageRequest,
+    count,
 };
 use crate::client::{Client, Outcome, Request};
+use crate::earth_engine_login;
 use crate::filter::{Comparison, Filter, Selection, Test};
-use crate::options::Options;
-pub use credentials::FoundCredentials;
+use crate::options::{Options, Signature};
 
 /// What makes a path the name of an asset.
 pub const SCHEME: &str = "ee://";
 /// A project's quota on each endpoint.
-pub const MAX_CONCURRENCY: u64 = 40;
+const MAX_CONCURRENCY: u64 = 40;
 const MAX_REQUESTS_PER_SECOND: f64 = 100.0;
 const DEFAULT_CONCURRENCY: usize = 16;
 /// The service computes for up to five minutes, and then says itself that it has timed out.
@@ -48,7 +47,7 @@ fn asset(address: &str) -> Option<&str> {
 }
 
 fn default_project() -> Option<String> {
-    let saved = || Some(credentials::saved().ok()?.get("project")?.as_str()?.to_owned());
+    let saved = || Some(earth_engine_login::saved().ok()?.get("project")?.as_str()?.to_owned());
     let variable = |name| std::env::var(name).ok().filter(|project| !project.is_empty());
     saved()
         .or_else(|| variable("GOOGLE_CLOUD_PROJECT"))
@@ -95,7 +94,7 @@ pub async fn describe(client: &Client, address: &str, options: &Options) -> Outc
         // A computed collection declares none, whatever its features hold.
         properties: (!fields.is_empty()).then_some(fields),
         id_name: Some(INDEX),
-        ..Description::new(AnyApi::EarthEngine(api), label)
+        ..Description::new(AnyApi::new(SIGNATURE.function, api), label)
     })
 }
 
@@ -125,6 +124,15 @@ impl EarthEngine {
         Ok(client.json(self.post("value:compute", expression, json!({}))).await?["result"].take())
     }
 }
+
+pub const SIGNATURE: Signature = Signature {
+    function: "earth_engine",
+    own_options: &["endpoint", "project", "workload_tag"],
+    max_concurrency: MAX_CONCURRENCY,
+    can_sample: true,
+};
+
+inventory::submit!(ApiKind::of::<EarthEngine>(SIGNATURE.function));
 
 #[async_trait]
 impl Api for EarthEngine {

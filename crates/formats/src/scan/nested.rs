@@ -51,6 +51,9 @@ pub(crate) fn for_each_node(plan: &LogicalPlan, visit: &mut dyn FnMut(&LogicalPl
         {
             for_each_node(&nested.plan, visit)?;
         }
+        if let Some(query) = craton_types::sink::written_query(node) {
+            for_each_node(query, visit)?;
+        }
         Ok(TreeNodeRecursion::Continue)
     });
     walked.map(drop)

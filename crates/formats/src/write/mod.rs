@@ -12,8 +12,10 @@ pub(crate) mod parts;
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use craton_storage::staged_folder::{DIGITS, PART, StagedFolder};
 use craton_storage::{FileCompression, Format, Location, StagedFile, StoredFile, shown};
+use craton_types::sink::{PlannedWrite, Sink};
 use craton_types::workers::SessionWorkers;
 use craton_types::{QueryContext, Warnings, geoarrow};
 use datafusion::arrow::array::RecordBatch;
@@ -21,6 +23,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::DataFrame;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -178,35 +181,37 @@ impl Target {
 
     /// Runs `frame` and writes its rows. If that fails or is dropped, what was there stays as it was.
     pub async fn write(&self, frame: DataFrame) -> Result<Written> {
-        let mut target = self.clone();
-        target.options.declared = Declared::of(frame.logical_plan());
-        target.write_declared(frame).await
+        let schema = Arc::clone(frame.schema().inner());
+        let planned = Arc::new(self.clone()).plan(frame).await?;
+        Ok(Written { rows: planned.run.await?, schema })
     }
 
-    async fn write_declared(&self, frame: DataFrame) -> Result<Written> {
-        let context = Arc::new(frame.task_ctx());
-        let own_schema = Arc::clone(frame.schema().inner());
-        if own_schema.fields().is_empty() {
-            return plan_err!("the statement has no result to write");
+    /// Writes the rows of `frame` in the spatial layout. Gives each file's name and rows.
+    async fn write_sorted(
+        &self,
+        frame: DataFrame,
+        schema: &SchemaRef,
+        context: &TaskContext,
+    ) -> Result<Vec<(String, u64)>> {
+        let cell_rows = self.options.file_rows.unwrap_or(layout::CELL_ROWS);
+        self.write_exported(schema, layout::sorted(frame, cell_rows).await?, context).await
+    }
+
+    /// Writes the rows of `plan` in their own order. Gives each file's name and rows.
+    async fn write_in_order(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        schema: &SchemaRef,
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<(String, u64)>> {
+        if self.is_folder
+            && let Some(workers) = SessionWorkers::of(context)
+            && let Some(remote) = workers.remote_plan(&plan)
+        {
+            return self.write_on(&*workers, remote, schema, context).await;
         }
-        let files = if self.options.is_spatial {
-            let batches =
-                layout::sorted(frame, self.options.file_rows.unwrap_or(layout::CELL_ROWS)).await?;
-            self.write_exported(&own_schema, batches, &context).await?
-        } else {
-            let plan = frame.create_physical_plan().await?;
-            let workers = SessionWorkers::of(&context).filter(|_| self.is_folder);
-            match workers.and_then(|workers| Some((workers.remote_plan(&plan)?, workers))) {
-                Some((plan, workers)) => {
-                    self.write_on(&*workers, plan, &own_schema, &context).await?
-                }
-                None => {
-                    let batches = self.cut(execute_in_order(plan, Arc::clone(&context))?);
-                    self.write_exported(&own_schema, batches, &context).await?
-                }
-            }
-        };
-        Ok(Written { rows: files.iter().map(|(_, rows)| rows).sum(), schema: own_schema })
+        let batches = self.cut(execute_in_order(plan, Arc::clone(context))?);
+        self.write_exported(schema, batches, context).await
     }
 
     /// The batches, with an empty one wherever a folder's file ends and nowhere else.
@@ -289,6 +294,37 @@ impl Target {
             folder.commit().await?;
         }
         Ok(files)
+    }
+}
+
+#[async_trait]
+impl Sink for Target {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn plan(self: Arc<Self>, frame: DataFrame) -> Result<PlannedWrite> {
+        let schema = Arc::clone(frame.schema().inner());
+        if schema.fields().is_empty() {
+            return plan_err!("the statement has no result to write");
+        }
+        let mut target = Arc::unwrap_or_clone(self);
+        target.options.declared = Declared::of(frame.logical_plan());
+        let context = Arc::new(frame.task_ctx());
+        let input = if target.options.is_spatial {
+            None
+        } else {
+            Some(frame.clone().create_physical_plan().await?)
+        };
+        let plan = input.clone();
+        let run = Box::pin(async move {
+            let files = match plan {
+                Some(plan) => target.write_in_order(plan, &schema, &context).await?,
+                None => target.write_sorted(frame, &schema, &context).await?,
+            };
+            Ok(files.iter().map(|(_, rows)| rows).sum())
+        });
+        Ok(PlannedWrite { input, run })
     }
 }
 

@@ -1,10 +1,10 @@
 //! The Google credentials of this process's user.
 
+mod installation;
+
 use craton_storage::google::GoogleCredentials;
 use serde_json::{Map, Value};
 use tokio::sync::Mutex;
-
-use super::installation;
 
 const SCOPES: [&str; 2] = [
     "https://www.googleapis.com/auth/earthengine",
