@@ -29,6 +29,7 @@ pub(crate) type Types = Option<(Vec<DataType>, DataType)>;
 pub(crate) struct Kernel {
     /// How it is called, such as `left(text, integer)`. This begins with its name.
     usage: &'static str,
+    name: &'static str,
     /// Gives `None` for arguments that the function does not take.
     types: fn(&[DataType]) -> Types,
     /// The result is cast to the declared type.
@@ -42,7 +43,11 @@ impl Kernel {
         types: fn(&[DataType]) -> Types,
         run: fn(&Args) -> Result<ArrayRef>,
     ) -> Self {
-        Self { usage, types, run, shortcut: |_| None }
+        let mut length = 0;
+        while length < usage.len() && usage.as_bytes()[length] != b'(' {
+            length += 1;
+        }
+        Self { usage, name: usage.split_at(length).0, types, run, shortcut: |_| None }
     }
 
     /// A function that only carries syntax until its arguments' types are known. A domain then plans
@@ -57,7 +62,7 @@ impl Kernel {
     }
 
     pub fn name(&self) -> &'static str {
-        self.usage.split('(').next().unwrap_or_default()
+        self.name
     }
 
     pub fn call(&'static self, args: impl Into<Vec<Expr>>) -> Expr {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use craton_types::decode::crs_of_literal;
 use craton_types::{Crs, Edges, GeometryType, Settings};
@@ -83,7 +83,8 @@ pub(crate) struct DeclaredUdf {
     key: String,
     forms: Vec<&'static Function>,
     signature: Signature,
-    documentation: Documentation,
+    /// Built on first use, since formatting every function's would slow the start of each command.
+    documentation: OnceLock<Documentation>,
 }
 
 /// What is known of an argument when a call is planned.
@@ -98,13 +99,18 @@ struct Resolved {
 
 impl DeclaredUdf {
     pub fn new(name: &'static str, mut forms: Vec<&'static Function>) -> Self {
-        forms.sort_by_cached_key(|form| (form.parameters().count(), form.syntax(name)));
-        let syntax = forms.iter().map(|form| form.syntax(name)).collect::<Vec<_>>().join("; ");
-        let section = DocSection { include: true, label: "Spatial Functions", description: None };
-        let documentation = Documentation::builder(section, forms[0].documentation, syntax).build();
+        forms.sort_by(|a, b| {
+            let by_arity = a.parameters().count().cmp(&b.parameters().count());
+            by_arity.then_with(|| a.syntax(name).cmp(&b.syntax(name)))
+        });
         // Arguments are checked in `resolve`, whose messages DataFusion passes on unchanged.
         let signature = Signature::variadic_any(Volatility::Immutable);
-        Self { name, key: name.to_lowercase(), forms, signature, documentation }
+        Self { name, key: name.to_lowercase(), forms, signature, documentation: OnceLock::new() }
+    }
+
+    /// How each form is called.
+    fn syntax(&self) -> String {
+        self.forms.iter().map(|form| form.syntax(self.name)).collect::<Vec<_>>().join("; ")
     }
 
     /// Whether one of its forms has `name` as its first name.
@@ -151,10 +157,7 @@ impl DeclaredUdf {
             craton_types::type_name(data_type)
         };
         let given = arguments.iter().map(describe).collect::<Vec<_>>().join(", ");
-        plan_err!(
-            "it cannot take ({given})\nhelp: the forms are {}",
-            self.documentation.syntax_example
-        )
+        plan_err!("it cannot take ({given})\nhelp: the forms are {}", self.syntax())
     }
 
     fn invoke(&self, call: &ScalarFunctionArgs) -> Result<ColumnarValue> {
@@ -343,7 +346,11 @@ impl ScalarUDFImpl for DeclaredUdf {
     }
 
     fn documentation(&self) -> Option<&Documentation> {
-        Some(&self.documentation)
+        Some(self.documentation.get_or_init(|| {
+            let section =
+                DocSection { include: true, label: "Spatial Functions", description: None };
+            Documentation::builder(section, self.forms[0].documentation, self.syntax()).build()
+        }))
     }
 }
 
