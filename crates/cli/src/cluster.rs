@@ -8,9 +8,9 @@ use craton::cluster::{Identity, Scheduler, Worker, write_certificates};
 use futures::FutureExt;
 use tokio::runtime::{Builder, Handle};
 
-use crate::Failure;
 use crate::engine::EngineOptions;
-use crate::signals::Stop;
+use crate::error::CommandError;
+use crate::signals::StopSignal;
 
 #[derive(Subcommand)]
 pub enum ClusterCommand {
@@ -37,9 +37,9 @@ pub enum ClusterCommand {
 }
 
 impl ClusterCommand {
-    pub fn run(self, engine: EngineOptions) -> Result<(), Failure> {
+    pub fn run(self, engine: EngineOptions) -> Result<(), CommandError> {
         if engine.cluster.is_some() {
-            return Err(Failure::Other(
+            return Err(CommandError::Other(
                 "--cluster is for clients\nhelp: a worker takes --scheduler".to_owned(),
             ));
         }
@@ -74,7 +74,7 @@ impl ClusterCommand {
                         let on_ready =
                             |address: SocketAddr| console.note("listening", &address.to_string());
                         runtime.block_on(async {
-                            Ok::<_, Failure>(worker.run(on_ready, stop_signal()?).await)
+                            Ok::<_, CommandError>(worker.run(on_ready, stop_signal()?).await)
                         })
                     };
                     tokio::task::spawn_blocking(work).await.map_err(cannot_start)??
@@ -85,11 +85,11 @@ impl ClusterCommand {
     }
 }
 
-fn cannot_start(cause: impl std::fmt::Display) -> Failure {
-    Failure::Other(format!("cannot start: {cause}"))
+fn cannot_start(cause: impl std::fmt::Display) -> CommandError {
+    CommandError::Other(format!("cannot start: {cause}"))
 }
 
-/// Ends at Ctrl-C, or when a service manager asks.
-fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
-    Ok(Stop::first_of(Stop::ALL)?.map(drop))
+/// A future that ends at the first SIGINT or SIGTERM.
+fn stop_signal() -> Result<impl Future<Output = ()>, CommandError> {
+    Ok(StopSignal::first_of(StopSignal::ALL).map_err(CommandError::other)?.map(drop))
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use craton::{Conversion, ConversionEvent, Crs, Session};
 
-use crate::Failure;
 use crate::console::{self, Console};
+use crate::error::CommandError;
 use crate::file_options::{ReadFlags, ServiceFlags, WriteFlags};
 
 #[derive(Args)]
@@ -41,7 +41,7 @@ pub struct ConvertCommand {
 }
 
 impl ConvertCommand {
-    pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
+    pub async fn run(self, session: Session, mut console: Console) -> Result<(), CommandError> {
         let Self { sources, target, source_column, keep_downloads, to_crs, read, service, write } =
             self;
         let mut read = read.options()?;
@@ -66,14 +66,14 @@ impl ConvertCommand {
             ConversionEvent::Drifted(note) => console.note("note", &note),
             ConversionEvent::Failed(error) => {
                 console.clear_progress();
-                console::say("error", &console::with_help(&error));
+                console::print_error(CommandError::Engine(error));
             }
         };
-        let failures = conversion.run(&session, &mut report).await?;
-        console.warn();
-        match failures {
+        let error_count = conversion.run(&session, &mut report).await?;
+        console.print_warnings();
+        match error_count {
             0 => Ok(()),
-            _ => Err(Failure::Other(format!("{failures} of the sources failed"))),
+            _ => Err(CommandError::Other(format!("{error_count} of the sources failed"))),
         }
     }
 }

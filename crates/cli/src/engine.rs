@@ -8,14 +8,14 @@ use std::time::Duration;
 use clap::Args;
 use craton::{Session, parse_size};
 
-use crate::Failure;
 use crate::console::Console;
-use crate::signals::Stop;
+use crate::error::CommandError;
+use crate::signals::StopSignal;
 
 /// Planning recurses once for each operator of an expression, and generated SQL has thousands.
 const STACK_BYTES: usize = 64 << 20;
-/// After Ctrl-C, drafts of files get this long to be removed.
-const GRACE: Duration = Duration::from_secs(1);
+/// When a command ends or is stopped, its tasks get this long to remove their staged files.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_THREADS: u16 = 1024;
 
 #[derive(Args)]
@@ -48,21 +48,21 @@ pub struct EngineOptions {
 
 impl EngineOptions {
     /// Runs `command` in a new session, on no more threads than were asked for.
-    pub fn run<F>(self, command: impl FnOnce(Session, Console) -> F) -> Result<(), Failure>
+    pub fn run<F>(self, command: impl FnOnce(Session, Console) -> F) -> Result<(), CommandError>
     where
-        F: Future<Output = Result<(), Failure>> + Send + 'static,
+        F: Future<Output = Result<(), CommandError>> + Send + 'static,
     {
-        self.run_until(Stop::ALL, command)
+        self.run_until(StopSignal::ALL, command)
     }
 
-    /// Like [`Self::run`], for a command that answers all signals but `stops` itself.
+    /// Like [`Self::run`], but only `signals` stop the command. It handles any others itself.
     pub fn run_until<F>(
         self,
-        stops: &[Stop],
+        signals: &[StopSignal],
         command: impl FnOnce(Session, Console) -> F,
-    ) -> Result<(), Failure>
+    ) -> Result<(), CommandError>
     where
-        F: Future<Output = Result<(), Failure>> + Send + 'static,
+        F: Future<Output = Result<(), CommandError>> + Send + 'static,
     {
         let mut session = Session::builder();
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
@@ -82,26 +82,27 @@ impl EngineOptions {
         if let Some(folder) = &self.tls {
             session = session.tls(folder);
         }
-        let no_threads = |cause| Failure::Other(format!("cannot start threads: {cause}"));
+        let spawn_error = |cause| CommandError::Other(format!("cannot start threads: {cause}"));
         let runtime =
-            runtime.thread_stack_size(STACK_BYTES).enable_all().build().map_err(no_threads)?;
-        // This thread waits for Ctrl-C, since all the others may be deep in one long call.
-        let watch = tokio::runtime::Builder::new_current_thread()
+            runtime.thread_stack_size(STACK_BYTES).enable_all().build().map_err(spawn_error)?;
+        // The main thread waits for signals, since every worker thread may be inside one long call.
+        let signal_runtime = tokio::runtime::Builder::new_current_thread()
             .enable_io()
             .build()
-            .map_err(no_threads)?;
+            .map_err(spawn_error)?;
         let session = session.build()?;
         let disk = Arc::downgrade(&session.datafusion().runtime_env().disk_manager);
-        let outcome = watch.block_on(async {
-            let stop = Stop::first_of(stops)?;
+        let outcome = signal_runtime.block_on(async {
+            let stop = StopSignal::first_of(signals).map_err(CommandError::other)?;
             let task = runtime.spawn(command(session.clone(), Console::new(session, self.quiet)));
             tokio::select! {
-                outcome = task => outcome.unwrap_or_else(|cause| Err(Failure::Other(format!("internal error: {cause}")))),
-                stop = stop => Err(Failure::Stopped(stop)),
+                outcome = task => outcome.unwrap_or_else(|cause| Err(CommandError::Other(format!("internal error: {cause}")))),
+                signal = stop => Err(CommandError::Stopped(signal)),
             }
         });
-        runtime.shutdown_timeout(GRACE);
-        // A thread that is still in its long call holds on to these, and will not live to remove them.
+        runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+        // A thread that is still inside such a call ends with the process, and never runs the destructors
+        // that would remove its staged files and spill files.
         craton_storage::staging::discard_all();
         for folder in disk.upgrade().iter().flat_map(|disk| disk.temp_dir_paths()) {
             let _ = std::fs::remove_dir_all(folder);

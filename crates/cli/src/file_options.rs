@@ -3,7 +3,7 @@
 use clap::Args;
 use craton::{ReadOptions, WriteOptions};
 
-pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("expected NAME=VALUE")
@@ -20,14 +20,15 @@ pub struct ReadFlags {
     flatten: bool,
 
     /// Any option of read(...), such as crs=EPSG:27700 or on_error=skip
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
     read: Vec<(String, String)>,
 }
 
 impl ReadFlags {
     pub fn options(self) -> craton::Result<ReadOptions> {
         let mut options = ReadOptions::default();
-        (options.layer, options.flatten) = (self.layer, self.flatten);
+        options.layer = self.layer;
+        options.flatten = self.flatten;
         self.read.iter().try_for_each(|(name, value)| options.set(name, value))?;
         Ok(options)
     }
@@ -36,14 +37,14 @@ impl ReadFlags {
 #[derive(Args)]
 pub struct ServiceFlags {
     /// Any option of earth_engine(...), arcgis(...) or ogc_features(...), such as project=my-project
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
     pub service: Vec<(String, String)>,
 }
 
 #[derive(Args)]
 pub struct WriteFlags {
     /// Any option of COPY, such as layout=hilbert or compression=zstd
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
     write: Vec<(String, String)>,
 }
 

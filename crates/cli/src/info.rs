@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use clap::Args;
 use craton::{Crs, Info, RasterInfo, Session, TableInfo};
 
-use crate::Failure;
 use crate::console::Console;
+use crate::error::CommandError;
 use crate::file_options::{ReadFlags, ServiceFlags};
 
 #[derive(Args)]
@@ -22,30 +22,34 @@ pub struct InfoCommand {
 }
 
 impl InfoCommand {
-    pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
+    pub async fn run(self, session: Session, mut console: Console) -> Result<(), CommandError> {
         console.show_progress("reading");
         let info = session.info_with(&self.source, self.read.options()?, &self.service.service);
         let parts: Vec<String> = match info.await? {
-            Info::Tables(tables) => tables.iter().map(describe).collect(),
+            Info::Tables(tables) => tables.iter().map(describe_table).collect(),
             Info::Rasters(rasters) => rasters.iter().map(describe_raster).collect(),
         };
-        console.warn();
+        console.print_warnings();
         match io::stdout().write_all(parts.join("\n").as_bytes()) {
             Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Failure::Other(cause.to_string()))
+                Err(CommandError::Other(cause.to_string()))
             }
             _ => Ok(()),
         }
     }
 }
 
-/// Names come from files, and must not steer a terminal.
-fn shown(name: &str) -> String {
+/// Replaces control characters. A name comes from a file, and could hold a terminal's escape sequences.
+fn printable(name: &str) -> String {
     name.replace(char::is_control, "\u{fffd}")
 }
 
-fn place(crs: Option<&Crs>, extent: Option<[f64; 4]>) -> impl Iterator<Item = String> {
-    let crs = format!("  CRS: {}", crs.map_or("unknown".to_owned(), |crs| shown(&crs.to_string())));
+fn describe_georeference(
+    crs: Option<&Crs>,
+    extent: Option<[f64; 4]>,
+) -> impl Iterator<Item = String> {
+    let crs =
+        format!("  CRS: {}", crs.map_or("unknown".to_owned(), |crs| printable(&crs.to_string())));
     [crs].into_iter().chain(extent.map(|[west, south, east, north]| {
         format!("  extent: x {west} to {east}, y {south} to {north}")
     }))
@@ -54,8 +58,8 @@ fn place(crs: Option<&Crs>, extent: Option<[f64; 4]>) -> impl Iterator<Item = St
 fn describe_raster(
     RasterInfo { name, size: [width, height], bands, crs, extent }: &RasterInfo,
 ) -> String {
-    let mut lines = vec![format!("{}: {width} by {height} pixels", shown(name))];
-    lines.extend(place(
+    let mut lines = vec![format!("{}: {width} by {height} pixels", printable(name))];
+    lines.extend(describe_georeference(
         crs.as_ref(),
         Some([extent.min[0], extent.min[1], extent.max[0], extent.max[1]]),
     ));
@@ -68,9 +72,9 @@ fn describe_raster(
     lines.join("\n") + "\n"
 }
 
-fn describe(table: &TableInfo) -> String {
+fn describe_table(table: &TableInfo) -> String {
     let mut lines: Vec<String> =
-        table.layer.iter().map(|layer| format!("layer: {}", shown(layer))).collect();
+        table.layer.iter().map(|layer| format!("layer: {}", printable(layer))).collect();
     lines.extend((table.files > 1).then(|| format!("files: {}", table.files)));
     lines.extend([format!("rows: {}", table.rows), "columns:".to_owned()]);
     let width =
@@ -79,11 +83,11 @@ fn describe(table: &TableInfo) -> String {
         table
             .columns
             .iter()
-            .map(|(name, data_type)| shown(&format!("  {name:width$}  {data_type}"))),
+            .map(|(name, data_type)| printable(&format!("  {name:width$}  {data_type}"))),
     );
     for geometry in &table.geometries {
-        lines.push(format!("{}: {}", shown(&geometry.name), geometry.kinds.join(", ")));
-        lines.extend(place(geometry.crs.as_ref(), geometry.extent));
+        lines.push(format!("{}: {}", printable(&geometry.name), geometry.kinds.join(", ")));
+        lines.extend(describe_georeference(geometry.crs.as_ref(), geometry.extent));
     }
     lines.join("\n") + "\n"
 }

@@ -3,7 +3,7 @@
 use clap::Args;
 use craton::Session;
 
-use crate::Failure;
+use crate::error::CommandError;
 use crate::sql::Format;
 
 #[derive(Args)]
@@ -21,7 +21,7 @@ pub struct JobsCommand {
 }
 
 impl JobsCommand {
-    pub async fn run(self, session: Session) -> Result<(), Failure> {
+    pub async fn run(self, session: Session) -> Result<(), CommandError> {
         let query = format!(
             "SELECT * FROM jobs('{}', tiles => {})",
             self.target.replace('\'', "''"),

@@ -1,9 +1,11 @@
 //! The `craton` command, as a library so that the Python package can install it too.
 
 mod cluster;
+mod command_line;
 mod console;
 mod convert;
 mod engine;
+mod error;
 mod file_options;
 mod info;
 mod jobs;
@@ -15,111 +17,4 @@ mod shell;
 mod signals;
 mod sql;
 
-use std::ffi::OsString;
-use std::io::IsTerminal;
-
-use clap::{Parser, Subcommand};
-use signals::Stop;
-
-/// A spatial query engine. With no command, it is a SQL shell.
-#[derive(Parser)]
-#[command(name = "craton", version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Option<Command>,
-    #[command(flatten)]
-    engine: engine::EngineOptions,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Run SQL, in which a quoted path is a table
-    Sql(sql::SqlCommand),
-    /// Show the columns, rows, CRS and extent of files, and of each layer
-    Info(info::InfoCommand),
-    /// Convert files to another format
-    Convert(convert::ConvertCommand),
-    /// Turn rasters into polygons. To a folder, it can be stopped and run again
-    Polygonize(polygonize::PolygonizeCommand),
-    /// Show the progress and the failures of a job
-    Jobs(jobs::JobsCommand),
-    /// Load files into a database
-    #[command(subcommand)]
-    Load(load::LoadCommand),
-    /// Draw the results of queries as a PNG
-    Map(map::MapCommand),
-    /// Answer psql, JDBC and other PostgreSQL clients
-    Serve(serve::ServeCommand),
-    #[command(flatten)]
-    Cluster(cluster::ClusterCommand),
-}
-
-impl Command {
-    fn run(self, engine: engine::EngineOptions) -> Result<(), Failure> {
-        match self {
-            Self::Sql(command) => engine.run(|session, console| command.run(session, console)),
-            Self::Info(command) => engine.run(|session, console| command.run(session, console)),
-            Self::Polygonize(command) => {
-                engine.run(|session, console| command.run(session, console))
-            }
-            Self::Map(command) => engine.run(|session, console| command.run(session, console)),
-            Self::Serve(command) => engine.run(|session, console| command.run(session, console)),
-            Self::Cluster(command) => command.run(engine),
-            Self::Jobs(command) => engine.run(|session, _| command.run(session)),
-            Self::Load(command) => engine.run(|session, console| command.run(session, console)),
-            Self::Convert(command) => engine.run(|session, console| command.run(session, console)),
-        }
-    }
-}
-
-/// Why a command failed.
-enum Failure {
-    Engine(craton::Error),
-    Other(String),
-    Stopped(Stop),
-}
-
-impl Failure {
-    fn report(&self) {
-        match self {
-            Self::Engine(error) => console::say("error", &console::with_help(error)),
-            Self::Other(cause) => console::say("error", cause),
-            Self::Stopped(stop) => console::say("error", &stop.to_string()),
-        }
-    }
-}
-
-impl From<datafusion::error::DataFusionError> for Failure {
-    fn from(error: datafusion::error::DataFusionError) -> Self {
-        Self::Engine(error.into())
-    }
-}
-
-impl From<craton::Error> for Failure {
-    fn from(error: craton::Error) -> Self {
-        Self::Engine(error)
-    }
-}
-
-/// Runs a command line, whose first word is the program's name. Returns its exit code.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let Arguments { command, engine } = Arguments::parse_from(arguments);
-    // The engine reports a panic as the query's error.
-    if std::env::var_os("CRATON_DEBUG").is_none() {
-        std::panic::set_hook(Box::new(|_| {}));
-    }
-    let outcome = match command {
-        Some(command) => command.run(engine),
-        // At a terminal, Ctrl-C stops only the statement.
-        None if std::io::stdin().is_terminal() => engine.run_until(&[Stop::Terminated], shell::run),
-        None => engine.run(shell::run),
-    };
-    match outcome {
-        Ok(()) => 0,
-        Err(Failure::Engine(error)) if error.is_closed_pipe() => 0,
-        Err(failure) => {
-            failure.report();
-            if let Failure::Stopped(stop) = failure { stop.exit_code() } else { 1 }
-        }
-    }
-}
+pub use crate::command_line::main;

@@ -3,8 +3,8 @@
 use clap::Subcommand;
 use craton::{BigQueryLoad, LoadEvent, Session, parse_size};
 
-use crate::Failure;
 use crate::console::Console;
+use crate::error::CommandError;
 use crate::file_options::ReadFlags;
 
 #[derive(Subcommand)]
@@ -39,7 +39,7 @@ pub enum LoadCommand {
 }
 
 impl LoadCommand {
-    pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
+    pub async fn run(self, session: Session, mut console: Console) -> Result<(), CommandError> {
         let Self::Bigquery { source, table, project, append, batch_size, endpoint, read } = self;
         let batch_bytes = batch_size.map(|bytes| bytes as u64);
         let load = BigQueryLoad {
@@ -60,7 +60,7 @@ impl LoadCommand {
             console.show_progress("loading");
         };
         session.load_bigquery(&load, &mut report).await?;
-        console.warn();
+        console.print_warnings();
         Ok(())
     }
 }

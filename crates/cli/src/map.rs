@@ -8,8 +8,8 @@ use clap::{ArgGroup, Args};
 use craton::{Crs, Query, ReadOptions, Session, Statement};
 use craton_map::{MapOptions, Palette, Scale};
 
-use crate::Failure;
 use crate::console::{self, Console};
+use crate::error::CommandError;
 use crate::sql::read_script;
 
 #[derive(Args)]
@@ -76,11 +76,11 @@ fn parse_extent(text: &str) -> Result<[f64; 4], &'static str> {
 }
 
 impl MapCommand {
-    pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
+    pub async fn run(self, session: Session, mut console: Console) -> Result<(), CommandError> {
         let start = Instant::now();
         let output = &self.output;
         if !output.to_ascii_lowercase().ends_with(".png") {
-            return Err(Failure::Other(
+            return Err(CommandError::Other(
                 "a map can only be a PNG\nhelp: end its name with .png".into(),
             ));
         }
@@ -105,17 +105,18 @@ impl MapCommand {
         }
         let map = craton_map::draw(queries, &options).await?;
         craton_storage::write_bytes(output, map.png).await?;
-        console.warn();
+        console.print_warnings();
         let noun = if map.geometries == 1 { "geometry" } else { "geometries" };
         console.note("wrote", &format!("a map of {} {noun}", map.geometries));
         if self.timing {
-            console::say_time(start);
+            console::print_elapsed(start);
         }
         Ok(())
     }
 }
 
-/// The queries of a script, whose other statements run now, or the query that reads a path.
+/// The queries to draw for one argument, which is a path or a script. A script's statements that
+/// return no rows, such as `CREATE VIEW`, are run here.
 async fn plan(session: &Session, layer: &str) -> craton::Result<Vec<Query>> {
     if !layer.contains(char::is_whitespace) || Path::new(layer).exists() {
         return Ok(vec![session.read(&[layer.to_owned()], ReadOptions::default()).await?]);
@@ -123,7 +124,9 @@ async fn plan(session: &Session, layer: &str) -> craton::Result<Vec<Query>> {
     let mut queries = Vec::new();
     for statement in Statement::parse_all(layer)? {
         let query = session.execute(statement).await?;
-        queries.extend(Some(query).filter(|query| !query.own_schema().fields().is_empty()));
+        if !query.own_schema().fields().is_empty() {
+            queries.push(query);
+        }
     }
     Ok(queries)
 }

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use clap::Args;
 use craton::{Format, Job, Session};
 
-use crate::Failure;
 use crate::console::{self, Console};
+use crate::error::CommandError;
 use crate::file_options::WriteFlags;
 
-/// The ledger has the rest.
-const FAILURES_SHOWN: usize = 10;
+/// At most this many distinct errors are printed. `craton jobs` lists them all.
+const MAX_ERRORS_SHOWN: usize = 10;
 
 #[derive(Args)]
 pub struct PolygonizeCommand {
@@ -59,7 +59,7 @@ pub struct PolygonizeCommand {
     database: Option<String>,
 
     /// Do only this process's share of the job, counted from 0
-    #[arg(long, value_name = "I/N", value_parser = shard)]
+    #[arg(long, value_name = "I/N", value_parser = parse_shard)]
     shard: Option<(usize, usize)>,
 
     /// Remove what the folder's job has made, and begin again
@@ -74,14 +74,15 @@ pub struct PolygonizeCommand {
     write: WriteFlags,
 }
 
-fn shard(text: &str) -> Result<(usize, usize), &'static str> {
-    let numbers =
-        text.split_once('/').and_then(|(own, all)| Some((own.parse().ok()?, all.parse().ok()?)));
-    numbers.filter(|(own, all)| own < all).ok_or("expected I/N, with I from 0 to N - 1")
+fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let numbers = text
+        .split_once('/')
+        .and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
+    numbers.filter(|(index, count)| index < count).ok_or("expected I/N, with I from 0 to N - 1")
 }
 
 impl PolygonizeCommand {
-    pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
+    pub async fn run(self, session: Session, mut console: Console) -> Result<(), CommandError> {
         let mut job = Job {
             shard: self.shard,
             restarts: self.restart,
@@ -108,17 +109,17 @@ impl PolygonizeCommand {
         write.format = self.format.or(write.format);
         console.show_progress("polygonizing");
         let summary = session.polygonize(&self.rasters, &self.output, write, &job).await?;
-        console.warn();
+        console.print_warnings();
         let tiles = match (summary.tiles_done, summary.tiles_kept) {
             (0, 0) => String::new(),
             (done, kept) => format!(" from {done} tiles; {kept} were done before"),
         };
         console.note("wrote", &format!("{} rows{tiles}", summary.rows));
         let causes: BTreeSet<_> = summary.failures.iter().collect();
-        causes.iter().take(FAILURES_SHOWN).for_each(|cause| console::say("error", cause));
+        causes.iter().take(MAX_ERRORS_SHOWN).for_each(console::print_error);
         match summary.failures.len() {
             0 => Ok(()),
-            count => Err(Failure::Other(format!(
+            count => Err(CommandError::Other(format!(
                 "{count} of the files and tiles failed\nhelp: craton jobs lists them, and a rerun tries only those"
             ))),
         }

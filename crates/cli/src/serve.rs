@@ -7,8 +7,8 @@ use clap::Args;
 use craton::Session;
 use craton_server::{Server, ServerOptions, TlsFiles, random_password};
 
-use crate::Failure;
 use crate::console::{self, Console};
+use crate::error::CommandError;
 
 const PASSWORD_VARIABLE: &str = "CRATON_PASSWORD";
 
@@ -19,7 +19,7 @@ pub struct ServeCommand {
     folder: PathBuf,
 
     /// Any address but loopback needs --certificate and --key. Port 0 is any free one
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:5432", value_parser = resolve)]
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:5432", value_parser = resolve_address)]
     listen: SocketAddr,
 
     /// Other users of the machine can see this option, so prefer CRATON_PASSWORD [default: a new one, which is printed]
@@ -39,13 +39,13 @@ pub struct ServeCommand {
     key: Option<PathBuf>,
 }
 
-fn resolve(text: &str) -> Result<SocketAddr, &'static str> {
+fn resolve_address(text: &str) -> Result<SocketAddr, &'static str> {
     let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     first.ok_or("expected a host and a port, as in 127.0.0.1:5432")
 }
 
 impl ServeCommand {
-    pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
+    pub async fn run(self, session: Session, mut console: Console) -> Result<(), CommandError> {
         let given = self.password.or_else(|| std::env::var(PASSWORD_VARIABLE).ok());
         let password = given.clone().unwrap_or_else(random_password);
         let options = ServerOptions {
@@ -58,12 +58,11 @@ impl ServeCommand {
                 .zip(self.key)
                 .map(|(certificate, key)| TlsFiles { certificate, key }),
         };
-        let fault = |cause: std::io::Error| Failure::Other(cause.to_string());
-        let server = Server::bind(session, options).await.map_err(fault)?;
-        let address = server.address().map_err(fault)?;
-        let folder = std::env::current_dir().map_err(fault)?;
+        let server = Server::bind(session, options).await.map_err(CommandError::other)?;
+        let address = server.address().map_err(CommandError::other)?;
+        let folder = std::env::current_dir().map_err(CommandError::other)?;
         if given.is_none() {
-            console::say("password", &password);
+            console::print_message("password", &password);
         }
         let access = if self.allow_writes { "to read and write" } else { "read-only" };
         console.note("serving", &format!("{}, {access}", folder.display()));

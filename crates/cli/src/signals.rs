@@ -1,22 +1,20 @@
 //! The signals that ask a command to stop.
 
-use std::fmt;
 use std::task::Poll;
+use std::{fmt, io};
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::Failure;
-
-/// Why a command is to stop.
+/// A signal that asks a command to stop.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stop {
+pub enum StopSignal {
     /// Ctrl-C.
     Interrupted,
     /// What `kill`, `timeout` and service managers send.
     Terminated,
 }
 
-impl Stop {
+impl StopSignal {
     pub const ALL: &[Self] = &[Self::Interrupted, Self::Terminated];
 
     fn kind(self) -> SignalKind {
@@ -26,17 +24,17 @@ impl Stop {
         }
     }
 
-    /// The code by which shells know it.
+    /// The exit code that a shell gives to a process that this signal has killed.
     pub fn exit_code(self) -> u8 {
         128 + self.kind().as_raw_value() as u8
     }
 
-    /// Gives the first of `stops` that arrives from now on. None of them kills the process any more.
-    pub fn first_of(stops: &[Self]) -> Result<impl Future<Output = Self> + use<>, Failure> {
-        let listeners = stops.iter().map(|&stop| Ok((stop, signal(stop.kind())?)));
+    /// Waits for the first of `signals` to arrive. From this call on, none of them kills the process.
+    pub fn first_of(signals: &[Self]) -> io::Result<impl Future<Output = Self> + use<>> {
+        let listeners = signals.iter().map(|&stop| Ok((stop, signal(stop.kind())?)));
         let mut listeners = listeners
-            .collect::<std::io::Result<Vec<_>>>()
-            .map_err(|cause| Failure::Other(format!("cannot listen for signals: {cause}")))?;
+            .collect::<io::Result<Vec<_>>>()
+            .map_err(|cause| io::Error::other(format!("cannot listen for signals: {cause}")))?;
         Ok(std::future::poll_fn(move |context| {
             let arrived = listeners.iter_mut().find_map(|(stop, listener)| {
                 listener.poll_recv(context).is_ready().then_some(*stop)
@@ -46,7 +44,7 @@ impl Stop {
     }
 }
 
-impl fmt::Display for Stop {
+impl fmt::Display for StopSignal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Interrupted => "interrupted",

@@ -7,9 +7,9 @@ use std::time::Instant;
 use clap::{ArgGroup, Args, ValueEnum};
 use craton::{Session, Statement, TextFormat};
 
-use crate::Failure;
 use crate::console::{self, Console};
-use crate::file_options::{WriteFlags, name_and_value};
+use crate::error::CommandError;
+use crate::file_options::{WriteFlags, parse_assignment};
 
 /// On a terminal a table's cells are cut to this width, since one polygon can fill a screen.
 const TERMINAL_CELL_WIDTH: usize = 60;
@@ -27,7 +27,7 @@ pub struct SqlCommand {
     file: Option<PathBuf>,
 
     /// Give the parameter $NAME this text. It is never read as SQL
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
     param: Vec<(String, String)>,
 
     /// How to print results
@@ -56,7 +56,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// As it suits standard output.
+    /// The format for standard output: on a terminal, a table's long cells are cut.
     pub fn for_stdout(self) -> TextFormat {
         self.with_cell_width(io::stdout().is_terminal().then_some(TERMINAL_CELL_WIDTH))
     }
@@ -80,7 +80,7 @@ impl Format {
 }
 
 impl SqlCommand {
-    pub async fn run(self, session: Session, mut console: Console) -> Result<(), Failure> {
+    pub async fn run(self, session: Session, mut console: Console) -> Result<(), CommandError> {
         let script = match &self.file {
             Some(path) => read_script(path)?,
             None => self.query.unwrap_or_default(),
@@ -90,8 +90,9 @@ impl SqlCommand {
         let mut statements = Statement::parse_all(&script)?.into_iter().peekable();
         while let Some(statement) = statements.next() {
             let start = Instant::now();
-            let output = self.output.as_ref().filter(|_| statements.peek().is_none());
-            console.show_progress(output.map_or("", |_| "writing"));
+            let is_last = statements.peek().is_none();
+            let output = if is_last { self.output.as_ref() } else { None };
+            console.show_progress(if output.is_some() { "writing" } else { "" });
             let query = session.execute(statement.bind_named(&values)?).await?;
             if let Some(path) = output {
                 query.write(path, self.write.options()?).await?;
@@ -99,9 +100,9 @@ impl SqlCommand {
                 console.clear_progress();
                 query.print(format, io::stdout()).await?;
             }
-            console.warn();
+            console.print_warnings();
             if self.timing {
-                console::say_time(start);
+                console::print_elapsed(start);
             }
         }
         Ok(())
@@ -109,18 +110,19 @@ impl SqlCommand {
 }
 
 /// The text of a file, or of standard input if `path` is `-`.
-pub fn read_script(path: &Path) -> Result<String, Failure> {
-    let fault = |cause| Failure::Other(format!("{}: {cause}", path.display()));
+pub fn read_script(path: &Path) -> Result<String, CommandError> {
+    let read_error = |cause| CommandError::Other(format!("{}: {cause}", path.display()));
     let source: Box<dyn io::Read> = if path == "-" {
         Box::new(io::stdin())
     } else {
-        Box::new(std::fs::File::open(path).map_err(fault)?)
+        Box::new(std::fs::File::open(path).map_err(read_error)?)
     };
     // Editors on Windows start a file with a byte-order mark.
     let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
     let script = io::read_to_string(decoder.strip_bom(true).utf8_passthru(true).build(source));
-    // Only a line feed ends a comment, so a file without any would be lost behind its first.
+    // Only a line feed ends a `--` comment. In a file whose lines end with carriage returns alone,
+    // the first comment would hide all the rest.
     script
         .map(|text| if text.contains('\n') { text } else { text.replace('\r', "\n") })
-        .map_err(fault)
+        .map_err(read_error)
 }

@@ -1,4 +1,4 @@
-//! When an entry is whole, and what Tab completes.
+//! Line editing: deciding when an entry is complete, and completing words on Tab.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ const KEYWORDS: &str = "ANALYZE BETWEEN CASE CAST COPY CREATE CROSS DELETE DESC 
     LIKE LIMIT NULL OFFSET ORDER OVER PARTITION QUALIFY REPLACE RIGHT SELECT SHOW TABLE THEN UNION \
     UPDATE USING VALUES VIEW WHEN WHERE WITH";
 
-/// Whether a line is for the shell itself.
+/// Whether a line is one of the shell's own commands, such as `.tables`, and not SQL.
 pub fn is_command(line: &str) -> bool {
     let line = line.trim();
     let name = line.strip_prefix(['.', '\\']);
@@ -27,18 +27,31 @@ pub fn is_command(line: &str) -> bool {
         || ["help", "quit", "exit"].contains(&line.trim_end_matches(';'))
 }
 
-/// Whether `sql` is blank, or ends with a semicolon that is in no string or comment.
+/// Whether `sql` needs no further line: it is blank, ends with a semicolon that is in no string or
+/// comment, or has an error that more text cannot mend.
 pub fn is_complete(sql: &str) -> bool {
-    match Tokenizer::new(&GenericDialect, sql).tokenize() {
+    let tokenize = |text: &str| Tokenizer::new(&GenericDialect, text).tokenize();
+    match tokenize(sql) {
         Ok(tokens) => {
             let last = tokens.into_iter().rfind(|token| !matches!(token, Token::Whitespace(_)));
             last.is_none_or(|last| last == Token::SemiColon)
         }
-        // More text can mend only a quote or a comment that is open.
-        Err(fault) => !["Unterminated", "EOF"].iter().any(|sign| fault.message.contains(sign)),
+        Err(_) => {
+            closing_delimiters(sql).iter().all(|end| tokenize(&format!("{sql} {end}")).is_err())
+        }
     }
 }
 
+/// Each delimiter that could close a quote or a comment that `sql` leaves open.
+fn closing_delimiters(sql: &str) -> BTreeSet<String> {
+    let is_tag = |text: &&str| text.chars().all(|it| it.is_alphanumeric() || it == '_');
+    let dollar_quotes = sql.split('$').filter(is_tag).map(|tag| format!("${tag}$"));
+    // Comments nest, and a `*/` too many is read as two operators.
+    let comments = "*/ ".repeat(sql.matches("/*").count());
+    ["'", "\"", "`"].map(str::to_owned).into_iter().chain(dollar_quotes).chain([comments]).collect()
+}
+
+/// Completes names and paths for the line editor, and tells it when an entry is complete.
 pub struct SqlHelper {
     session: Session,
 }
@@ -71,14 +84,14 @@ impl SqlHelper {
     }
 }
 
-/// The files and folders whose paths start with `typed`.
+/// The files and folders whose paths start with `typed`. A file's path is followed by `end`.
 fn paths(typed: &str, end: &str) -> Vec<Pair> {
     let (folder, start) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
-    let place = match (folder.strip_prefix("~/"), std::env::home_dir()) {
+    let resolved = match (folder.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => std::path::Path::new(".").join(folder),
     };
-    let mut found: Vec<Pair> = (place.read_dir().into_iter().flatten().flatten())
+    let mut found: Vec<Pair> = (resolved.read_dir().into_iter().flatten().flatten())
         .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path().is_dir())))
         .filter(|(name, _)| {
             name.starts_with(start) && name.starts_with('.') == start.starts_with('.')
@@ -123,8 +136,11 @@ impl Completer for SqlHelper {
             _ => self.words(typed),
         };
         let typed = typed.to_lowercase();
-        let fitting = words.into_iter().filter(|word| word.to_lowercase().starts_with(&typed));
-        Ok((start, fitting.map(|word| Pair { display: word.clone(), replacement: word }).collect()))
+        let matching = words.into_iter().filter(|word| word.to_lowercase().starts_with(&typed));
+        Ok((
+            start,
+            matching.map(|word| Pair { display: word.clone(), replacement: word }).collect(),
+        ))
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the shell says of itself and of functions.
+//! The shell's help, on its own commands and on SQL functions.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -40,13 +40,13 @@ pub fn function_names(session: &Session) -> BTreeSet<String> {
         .collect()
 }
 
-fn names_with(session: &Session, part: &str) -> Vec<String> {
+fn names_containing(session: &Session, part: &str) -> Vec<String> {
     let part = part.to_lowercase();
     function_names(session).into_iter().filter(|name| name.to_lowercase().contains(&part)).collect()
 }
 
 pub fn function_list(session: &Session, part: &str) -> String {
-    let names = names_with(session, part);
+    let names = names_containing(session, part);
     let width = names.iter().map(|name| name.len() + 2).max().unwrap_or(1);
     let line =
         |names: &[String]| names.iter().map(|name| format!("{name:width$}")).collect::<String>();
@@ -59,7 +59,7 @@ pub fn function(session: &Session, name: &str) -> Result<String, String> {
     let name = name.trim_end_matches(['(', ')']).to_lowercase();
     let state = session.datafusion().state();
     let built_in = || {
-        // The dialect's functions that replace DataFusion's have no pages of their own.
+        // A function of the dialect has no documentation, so that of the one it replaces is shown.
         let originals = SessionStateDefaults::default_scalar_functions();
         let original =
             originals.iter().find(|it| it.name() == name || it.aliases().contains(&name));
@@ -79,11 +79,11 @@ pub fn function(session: &Session, name: &str) -> Result<String, String> {
     };
     let found =
         reference::help(&name).or_else(built_in).or_else(|| reference::help(&format!("st_{name}")));
-    found.ok_or_else(|| match &names_with(session, &name)[..] {
+    found.ok_or_else(|| match &names_containing(session, &name)[..] {
         [] => format!("there is no function {name}\nhelp: .functions lists them"),
-        alike => format!(
+        similar => format!(
             "there is no function {name}\nhelp: see {}",
-            alike[..alike.len().min(8)].join(", ")
+            similar[..similar.len().min(8)].join(", ")
         ),
     })
 }

@@ -18,9 +18,9 @@ use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 use tokio::runtime::{Handle, Runtime};
 
-use crate::Failure;
 use crate::console::{self, Console};
-use crate::signals::Stop;
+use crate::error::CommandError;
+use crate::signals::StopSignal;
 use crate::sql::{Format, read_script};
 
 const HISTORY_FILE: &str = ".craton_history";
@@ -28,12 +28,12 @@ const HISTORY_ENTRIES: usize = 2000;
 /// At a terminal a result stops after this many rows, until `.rows` says otherwise.
 const DEFAULT_ROWS: usize = 100;
 /// After Ctrl-C, the prompt waits this long for the statement to stop printing and clear up.
-const GRACE: Duration = Duration::from_millis(500);
+const CANCEL_TIMEOUT: Duration = Duration::from_millis(500);
 const MAX_SCRIPT_DEPTH: usize = 16;
 
 /// How results are shown.
 #[derive(Clone, Copy)]
-struct Display {
+struct DisplayOptions {
     format: Format,
     max_rows: usize,
     shows_time: bool,
@@ -42,38 +42,40 @@ struct Display {
 struct Shell {
     session: Session,
     console: Console,
-    display: Display,
+    display: DisplayOptions,
     engine: Handle,
-    /// Waits for Ctrl-C on the shell's own thread, since all the engine's may be busy.
-    watch: Runtime,
+    /// Waits for Ctrl-C on the shell's own thread, since the engine's threads may all be busy.
+    signal_runtime: Runtime,
     has_quit: bool,
 }
 
 /// Reads statements from the terminal, or runs standard input as a script.
-pub async fn run(session: Session, console: Console) -> Result<(), Failure> {
+pub async fn run(session: Session, console: Console) -> Result<(), CommandError> {
     let engine = Handle::current();
     let (sender, outcome) = tokio::sync::oneshot::channel();
-    let converse = move || {
-        let watch = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let run_shell = move || {
+        let signal_runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let is_terminal = io::stdin().is_terminal();
         let max_rows = if is_terminal { DEFAULT_ROWS } else { usize::MAX };
-        let display = Display { format: Format::Table, max_rows, shows_time: is_terminal };
+        let display = DisplayOptions { format: Format::Table, max_rows, shows_time: is_terminal };
         let mut shell = Shell {
             session,
             console,
             display,
             engine,
-            watch: watch.map_err(other)?,
+            signal_runtime: signal_runtime.map_err(CommandError::other)?,
             has_quit: false,
         };
-        if is_terminal { shell.converse().map_err(other) } else { shell.run_file("-".as_ref(), 0) }
+        if is_terminal {
+            shell.run_interactively().map_err(CommandError::other)
+        } else {
+            shell.run_file("-".as_ref(), 0)
+        }
     };
-    std::thread::spawn(move || sender.send(converse()));
-    outcome.await.map_err(|_| other("internal error: the shell stopped unexpectedly"))?
-}
-
-fn other(cause: impl ToString) -> Failure {
-    Failure::Other(cause.to_string())
+    std::thread::spawn(move || sender.send(run_shell()));
+    outcome
+        .await
+        .map_err(|_| CommandError::other("internal error: the shell stopped unexpectedly"))?
 }
 
 fn print(text: &str) {
@@ -81,12 +83,12 @@ fn print(text: &str) {
 }
 
 impl Shell {
-    fn converse(&mut self) -> Result<(), ReadlineError> {
+    fn run_interactively(&mut self) -> Result<(), ReadlineError> {
         let config = Config::builder().max_history_size(HISTORY_ENTRIES)?;
         let config = config.history_ignore_space(true).completion_type(CompletionType::List);
         let mut editor: Editor<SqlHelper, FileHistory> = Editor::with_config(config.build())?;
         editor.set_helper(Some(SqlHelper::new(self.session.clone())));
-        // A history that cannot be kept is no reason to stop.
+        // The shell works without a history, so errors in reading or writing it are ignored.
         let history: Option<PathBuf> = std::env::home_dir().map(|home| home.join(HISTORY_FILE));
         let _ = history.as_ref().map(|path| editor.load_history(path));
         let version = env!("CARGO_PKG_VERSION");
@@ -100,20 +102,23 @@ impl Shell {
             if editor.add_history_entry(entry.trim_end())? {
                 let _ = history.as_ref().map(|path| editor.append_history(path));
             }
-            self.run_script(&entry, 0).unwrap_or_else(|failure| failure.report());
+            self.run_script(&entry, 0).unwrap_or_else(console::print_error);
         }
         Ok(())
     }
 
-    fn run_file(&mut self, path: &Path, depth: usize) -> Result<(), Failure> {
+    fn run_file(&mut self, path: &Path, depth: usize) -> Result<(), CommandError> {
         if depth == MAX_SCRIPT_DEPTH {
-            return Err(other(format!("{}: scripts read each other too deeply", path.display())));
+            return Err(CommandError::other(format!(
+                "{}: scripts read each other too deeply",
+                path.display()
+            )));
         }
         self.run_script(&read_script(path)?, depth + 1)
     }
 
     /// Runs SQL, and the commands that have lines of their own between its statements.
-    fn run_script(&mut self, script: &str, depth: usize) -> Result<(), Failure> {
+    fn run_script(&mut self, script: &str, depth: usize) -> Result<(), CommandError> {
         let mut sql = String::new();
         for line in script.split_inclusive('\n') {
             if !(editing::is_command(line) && is_complete(&sql)) {
@@ -121,7 +126,7 @@ impl Shell {
                 continue;
             }
             self.run_sql(std::mem::take(&mut sql))?;
-            self.obey(line.trim().trim_end_matches(';'), depth)?;
+            self.run_command(line.trim().trim_end_matches(';'), depth)?;
             if self.has_quit {
                 break;
             }
@@ -129,15 +134,17 @@ impl Shell {
         self.run_sql(sql)
     }
 
-    fn obey(&mut self, line: &str, depth: usize) -> Result<(), Failure> {
+    fn run_command(&mut self, line: &str, depth: usize) -> Result<(), CommandError> {
         let (command, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let name = command.trim_start_matches(['.', '\\']);
         let argument = argument.trim();
-        let usage = |usage: &str| other(format!("expected {command} {usage}"));
+        let usage = |usage: &str| CommandError::other(format!("expected {command} {usage}"));
         match (name, argument) {
             ("quit" | "exit" | "q", _) => self.has_quit = true,
             ("help" | "h" | "?", "") => print(help::OVERVIEW),
-            ("help" | "h", name) => print(&help::function(&self.session, name).map_err(other)?),
+            ("help" | "h", name) => {
+                print(&help::function(&self.session, name).map_err(CommandError::other)?)
+            }
             ("functions" | "df", part) => print(&help::function_list(&self.session, part)),
             ("tables" | "d" | "dt", "") => self.run_sql(help::TABLES_QUERY.to_owned())?,
             ("describe", "") => return Err(usage("TABLE")),
@@ -153,17 +160,21 @@ impl Shell {
                 let format = Format::from_str(format, true);
                 self.display.format = format.map_err(|_| usage("table|csv|json|jsonl|geojson"))?;
             }
-            _ => return Err(other(format!("there is no command {line}\nhelp: .help lists them"))),
+            _ => {
+                return Err(CommandError::other(format!(
+                    "there is no command {line}\nhelp: .help lists them"
+                )));
+            }
         }
         Ok(())
     }
 
     /// Runs statements until one fails or Ctrl-C stops it.
-    fn run_sql(&self, sql: String) -> Result<(), Failure> {
+    fn run_sql(&self, sql: String) -> Result<(), CommandError> {
         let session = self.session.clone();
         let mut console = self.console.fork();
         let display = self.display;
-        self.watch.block_on(async {
+        self.signal_runtime.block_on(async {
             let mut task = self.engine.spawn(async move {
                 for statement in Statement::parse_all(&sql)? {
                     show(statement, &session, &mut console, display).await?;
@@ -171,11 +182,11 @@ impl Shell {
                 Ok(())
             });
             tokio::select! {
-                outcome = &mut task => outcome.unwrap_or_else(|cause| Err(other(format!("internal error: {cause}")))),
+                outcome = &mut task => outcome.unwrap_or_else(|cause| Err(CommandError::other(format!("internal error: {cause}")))),
                 Ok(()) = tokio::signal::ctrl_c() => {
                     task.abort();
-                    let _ = tokio::time::timeout(GRACE, task).await;
-                    Err(Failure::Stopped(Stop::Interrupted))
+                    let _ = tokio::time::timeout(CANCEL_TIMEOUT, task).await;
+                    Err(CommandError::Stopped(StopSignal::Interrupted))
                 }
             }
         })
@@ -186,8 +197,8 @@ async fn show(
     statement: Statement,
     session: &Session,
     console: &mut Console,
-    display: Display,
-) -> Result<(), Failure> {
+    display: DisplayOptions,
+) -> Result<(), CommandError> {
     let start = Instant::now();
     console.show_progress("");
     let mut rows = session.execute(statement).await?.stream_for_display(display.max_rows).await?;
@@ -196,29 +207,30 @@ async fn show(
         let warnings = QueryContext::of(&session.datafusion().copied_config()).warnings();
         let mut writer =
             TextWriter::new(io::stdout(), display.format.for_stdout(), rows.schema(), warnings)?;
-        let mut room = display.max_rows;
-        let mut is_cut = false;
-        while !is_cut && let Some(batch) = rows.try_next().await? {
-            let shown = batch.num_rows().min(room);
-            (room, is_cut) = (room - shown, shown < batch.num_rows());
+        let mut rows_left = display.max_rows;
+        let mut is_truncated = false;
+        while !is_truncated && let Some(batch) = rows.try_next().await? {
+            let shown = batch.num_rows().min(rows_left);
+            rows_left -= shown;
+            is_truncated = shown < batch.num_rows();
             writer.write(&batch.slice(0, shown))?;
-            // A task can be stopped only where it waits.
+            // Ctrl-C aborts this task, which takes effect only at an `await` that yields.
             tokio::task::yield_now().await;
         }
         writer.finish()?;
-        if is_cut {
-            console::say(
+        if is_truncated {
+            console::print_message(
                 "note",
-                &format!(
+                format_args!(
                     "only the first {} rows are shown; .rows all shows every one",
                     display.max_rows
                 ),
             );
         }
     }
-    console.warn();
+    console.print_warnings();
     if display.shows_time {
-        console::say_time(start);
+        console::print_elapsed(start);
     }
     Ok(())
 }
