@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use craton_formats::{ColumnType, FeatureId, Grammar, sample};
+use craton_formats::{ColumnType, FeatureId, Grammar, infer_layout};
 use craton_types::Crs;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Serialize};
@@ -297,7 +297,7 @@ impl Description {
                     reply => break reply?,
                 }
             };
-            let found = sample(&reply.text)?;
+            let found = infer_layout(&reply.text)?;
             let field = |(name, column_type): &(String, ColumnType)| {
                 let field = Field::declared(name, Some(*column_type));
                 let is_plain = field.trust == Trust::Declared;

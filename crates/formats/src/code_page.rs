@@ -1,24 +1,25 @@
-//! The code page of a `.dbf`, by its `.cpg` or by the language byte in its header.
+//! Character encodings, as a Shapefile's `.cpg` or the language byte of its `.dbf` names them.
 
 use std::borrow::Cow;
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use yore::code_pages as dos;
 
-/// A way to decode text. It is known by a name or a number, and never guessed from the text.
+/// A character encoding. It is always named or numbered, and never guessed from the text.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum CodePage {
-    /// One of the WHATWG's encodings.
+    /// An encoding of the WHATWG Encoding Standard.
     Web(&'static Encoding),
-    /// One of DOS's, by its number.
+    /// A DOS code page, by its number.
     Dos(u32),
 }
 
 impl CodePage {
-    /// That of a file which declares none.
+    /// The encoding of a file that declares none.
     pub const DEFAULT: Self = Self::Web(UTF_8);
 
-    /// By any usual spelling, such as `Big5`, `1252`, `OEM 850`, `88592` or `LDID/87`.
+    /// Looks an encoding up by any usual spelling, such as `Big5`, `1252`, `OEM 850`, `88592` or
+    /// `LDID/87`.
     pub fn named(name: &str) -> Option<Self> {
         if let Some(language) = name.strip_prefix("LDID/") {
             return Self::of_language(language.parse().ok()?);
@@ -32,7 +33,7 @@ impl CodePage {
         Self::labelled(name).or_else(without_marks).or_else(by_number)
     }
 
-    /// By dBASE's language driver ID.
+    /// Looks an encoding up by dBASE's language driver ID.
     pub fn of_language(language: u8) -> Option<Self> {
         Self::numbered(match language {
             0x01 | 0x09 | 0x0b | 0x0d | 0x0f | 0x11 | 0x15 | 0x18 | 0x19 | 0x1b => 437,
@@ -68,7 +69,7 @@ impl CodePage {
         Encoding::for_label_no_replacement(label.as_bytes()).map(Self::Web)
     }
 
-    /// By Microsoft's number for it.
+    /// Looks an encoding up by Microsoft's code page number.
     fn numbered(number: u32) -> Option<Self> {
         Self::labelled(match number {
             _ if dos_table(number).is_some() => return Some(Self::Dos(number)),
@@ -89,8 +90,8 @@ impl CodePage {
         })
     }
 
-    /// The text of `bytes`, unless they are not valid. Where they `may_be_cut`, the start of a last
-    /// character is left out. `buffer` is for reuse from one call to the next.
+    /// Decodes `bytes`, or gives `None` if they are invalid. With `may_be_cut`, an incomplete last
+    /// character is dropped. `buffer` is reused from one call to the next.
     pub fn decode<'a>(
         self,
         bytes: &'a [u8],

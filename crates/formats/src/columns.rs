@@ -16,19 +16,24 @@ pub const BATCH_BYTES: usize = 2 << 20;
 /// A column as one file stores it.
 #[derive(Debug, Clone)]
 pub struct FileColumn {
+    /// The name, and the Arrow type in which the column is scanned.
     pub field: Field,
+    /// The geometry type, if the column holds geometries.
     pub geometry: Option<GeometryType>,
-    /// The kind of a geometry that is stored as nested lists of coordinates, and not as WKB.
+    /// The kind of geometry, if the column has GeoArrow's native encoding (nested lists of
+    /// coordinates) instead of WKB.
     pub native: Option<Kind>,
-    /// Whether it only serves to index another column, and so is not part of `*`.
+    /// Whether this is a GeoParquet covering: the bounding boxes of a geometry column. `SELECT *`
+    /// leaves those out.
     pub is_covering: bool,
-    /// Whether the file names it as its default geometry.
+    /// Whether the file names this column as its primary geometry.
     pub is_primary: bool,
-    /// The decimal year at which its coordinates hold, in a CRS that moves with time.
+    /// The coordinate epoch as a decimal year, for a dynamic CRS.
     pub epoch: Option<f64>,
 }
 
 impl FileColumn {
+    /// A nullable column that is not geometry.
     pub fn plain(name: &str, data_type: DataType) -> Self {
         Self {
             field: Field::new(name, data_type, true),
@@ -40,12 +45,14 @@ impl FileColumn {
         }
     }
 
+    /// A geometry column that is stored as WKB.
     pub fn of_wkb(name: &str, geometry: GeometryType) -> Self {
         Self { geometry: Some(geometry), ..Self::plain(name, DataType::BinaryView) }
     }
 
-    /// A field that is geometry if GeoParquet's metadata, or else `declared`, or else GeoArrow's
-    /// extension type says so. GeoParquet is first, as only it tells an unknown CRS from the default.
+    /// The column for an Arrow field. Its geometry type comes from GeoParquet's metadata, or else
+    /// from `declared`, or else from GeoArrow's extension type. GeoParquet is first because only it
+    /// distinguishes an unknown CRS from the default.
     pub(crate) fn of_field(
         field: &Field,
         geo: &GeoMetadata,
@@ -62,10 +69,9 @@ impl FileColumn {
         let native =
             Kind::ALL.into_iter().filter(|kind| *kind != Kind::GeometryCollection).find(is_named);
         let is_encoded = field.data_type().is_binary() || field.data_type().is_string();
+        let is_readable = is_encoded || native.is_some();
         Ok(Self {
-            geometry: found
-                .map(|(geometry, _)| geometry)
-                .filter(|_| is_encoded || native.is_some()),
+            geometry: if is_readable { found.map(|(geometry, _)| geometry) } else { None },
             native,
             is_covering: geo.is_covering(field.name()),
             is_primary: geo.is_primary(field.name()),
@@ -75,7 +81,7 @@ impl FileColumn {
     }
 }
 
-/// `data_type` with each type in it that is not nested replaced, in the order of their columns.
+/// Replaces each leaf (non-nested) type within `data_type` by `leaf` of it, in depth-first order.
 pub(crate) fn map_leaves(
     data_type: &DataType,
     leaf: &mut dyn FnMut(&DataType) -> DataType,
@@ -96,9 +102,9 @@ pub(crate) fn map_leaves(
     }
 }
 
-/// Runs a library's decoder. Those of ORC, Parquet and Arrow panic on some damaged files, which
-/// here is an error like their others. A decoder that has failed must not be used again.
-pub(crate) fn decoded<T, E: std::fmt::Display>(
+/// Runs a library's decoder, and turns a panic into an error. The ORC, Parquet and Arrow decoders
+/// panic on some damaged files. A decoder that has failed must not be used again.
+pub(crate) fn catch_panic<T, E: std::fmt::Display>(
     decode: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, String> {
     match catch_unwind(AssertUnwindSafe(decode)) {
@@ -107,7 +113,8 @@ pub(crate) fn decoded<T, E: std::fmt::Display>(
     }
 }
 
-/// Text and bytes are scanned as views, which point into the pages that they were read from.
+/// The type in which a stored column is scanned. Text and bytes become views, which point into the
+/// pages that they were read from.
 pub(crate) fn as_scanned(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,

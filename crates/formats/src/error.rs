@@ -1,4 +1,4 @@
-//! Errors in a text file, before and after their place in it is known.
+//! Errors in the contents of a file: parse errors, and values that do not fit an inferred schema.
 
 use std::fmt;
 
@@ -38,8 +38,8 @@ struct Details {
     column: Option<String>,
     cause: String,
     help: Option<String>,
-    is_misfit: bool,
-    /// The start of the value that does not fit.
+    is_mismatch: bool,
+    /// For a schema mismatch, the start of the value that does not fit.
     found: Option<String>,
 }
 
@@ -49,31 +49,33 @@ impl ParseError {
         Self(Box::new(Details { cause: cause.into(), ..Details::default() }))
     }
 
-    /// A fault that inferring from all rows would have avoided.
+    /// A schema mismatch: an error that inferring the schema from all rows would have avoided.
     #[cold]
-    pub fn misfit(cause: impl Into<String>) -> Self {
+    pub fn mismatch(cause: impl Into<String>) -> Self {
         let help = "to find the columns from every row, add infer => 'all' to read(...)";
-        let mut fault = Self::new(cause).help(help);
-        fault.0.is_misfit = true;
-        fault
+        let mut error = Self::new(cause).help(help);
+        error.0.is_mismatch = true;
+        error
     }
 
-    /// The misfit of a value that is written `text`, and stands in the wrong `place`.
+    /// A schema mismatch for the value `text`. `context` ends the message, as in "with a repeated
+    /// key".
     #[cold]
-    pub fn misfit_value(text: &str, place: &str) -> Self {
+    pub fn mismatched_value(text: &str, context: &str) -> Self {
         let found = excerpt(text);
-        let mut fault = Self::misfit(format!("found {found} {place}"));
-        fault.0.found = Some(found);
-        fault
+        let mut error = Self::mismatch(format!("found {found} {context}"));
+        error.0.found = Some(found);
+        error
     }
 
-    /// Makes it a misfit if the rows that the sample lacks may remove its cause.
-    pub fn misfit_if(mut self, is_sampled: bool) -> Self {
-        self.0.is_misfit |= is_sampled;
+    /// Marks the error as a schema mismatch if `is_sampled`, since inference from all rows may
+    /// remove its cause.
+    pub fn mismatch_if(mut self, is_sampled: bool) -> Self {
+        self.0.is_mismatch |= is_sampled;
         self
     }
 
-    /// The start of the value that does not fit, if that is the fault.
+    /// The start of the value that does not fit, if this error is about one.
     pub fn found(&self) -> Option<String> {
         self.0.found.clone()
     }
@@ -103,13 +105,13 @@ impl ParseError {
         (self.0.column.unwrap_or_default(), self.0.cause)
     }
 
-    /// The error to report, given a `place` such as `shops.csv line 74`.
-    pub fn into_error(self, place: &str) -> DataFusionError {
-        let Details { column, cause, help, is_misfit, .. } = *self.0;
+    /// The error to report, given a `location` such as `shops.csv line 74`.
+    pub fn into_error(self, location: &str) -> DataFusionError {
+        let Details { column, cause, help, is_mismatch, .. } = *self.0;
         let column = column.map(|name| format!(", column {name}")).unwrap_or_default();
         let help = help.map(|help| format!("\nhelp: {help}")).unwrap_or_default();
-        let message = format!("{place}{column}: {cause}{help}");
-        if is_misfit {
+        let message = format!("{location}{column}: {cause}{help}");
+        if is_mismatch {
             DataFusionError::External(Box::new(SchemaMismatch { message }))
         } else {
             DataFusionError::Execution(message)

@@ -38,7 +38,7 @@ pub use scan::{
     run_ahead, sample_checks, window_on, with_coverings, write_rejects,
 };
 pub use text::columns::ColumnType;
-pub use text::geojson::page::{FeatureId, FeatureLayout, Grammar, Page, PageReader, sample};
+pub use text::geojson::page::{FeatureId, FeatureLayout, Grammar, Page, PageReader, infer_layout};
 pub use text::print::{TextFormat, TextWriter};
 pub use typed::import_geometry;
 pub use write::{CsvGeometry, Target, TargetAddress, WriteOptions, Written, cell_numbers};

@@ -1,9 +1,9 @@
-//! What a value is, and which column types hold it without loss.
+//! Scalar values parsed from text, and the column types that hold them without loss.
 
 /// Every integer of smaller magnitude is exact as a double.
 const EXACT_IN_DOUBLE: i64 = 1 << 53;
 
-/// The narrowest reading of a value's text.
+/// A value, in the narrowest type that its text can be parsed as.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Value {
     Null,
@@ -21,16 +21,16 @@ pub enum Value {
 /// A date, or a date with a time of day.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Time {
-    /// Since 1970, and in UTC if it has a zone.
+    /// Microseconds since 1970, in UTC if the value has a time zone.
     pub microseconds: i64,
-    /// Beyond those.
+    /// The nanoseconds past the last whole microsecond.
     pub nanoseconds: u16,
-    pub clock: Clock,
+    pub time_part: TimePart,
 }
 
-/// What follows a date.
+/// Whether a date has a time of day, and in what kind of time zone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Clock {
+pub enum TimePart {
     Absent,
     /// A time with no zone.
     Local,
@@ -39,7 +39,7 @@ pub enum Clock {
     Offset,
 }
 
-impl Clock {
+impl TimePart {
     pub fn has_zone(self) -> bool {
         matches!(self, Self::Utc | Self::Offset)
     }
@@ -50,17 +50,21 @@ impl Time {
 
     /// The date that is `days` after the start of 1970.
     pub fn of_day(days: i32) -> Self {
-        Self { microseconds: i64::from(days) * Self::DAY, nanoseconds: 0, clock: Clock::Absent }
+        Self {
+            microseconds: i64::from(days) * Self::DAY,
+            nanoseconds: 0,
+            time_part: TimePart::Absent,
+        }
     }
 
-    /// Its days since 1970, if it is only a date.
+    /// The days since 1970, if the value is a date with no time of day.
     pub fn as_date(self) -> Option<i32> {
-        (self.clock == Clock::Absent).then_some((self.microseconds / Self::DAY) as i32)
+        (self.time_part == TimePart::Absent).then_some((self.microseconds / Self::DAY) as i32)
     }
 
-    /// Its value in a column of timestamps, if such a column holds it without loss.
+    /// The value for a column of timestamps, if such a column holds it without loss.
     pub fn as_timestamp(self, is_instant: bool, has_nanoseconds: bool) -> Option<i64> {
-        if self.clock.has_zone() != is_instant {
+        if self.time_part.has_zone() != is_instant {
             None
         } else if has_nanoseconds {
             self.microseconds.checked_mul(1000)?.checked_add(self.nanoseconds.into())
@@ -71,8 +75,8 @@ impl Time {
 }
 
 impl Value {
-    /// A number, unless reading it as one would lose a leading zero, a plus sign or digits of an
-    /// integer.
+    /// Parses a number. The result is `Text` if parsing would lose a leading zero, a plus sign or
+    /// digits of an integer.
     #[inline]
     pub fn number(text: &[u8]) -> Self {
         let digits = text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text);
@@ -125,7 +129,8 @@ impl Value {
     }
 }
 
-/// The double at the start of `text` and its length, where [`Value::number`] is sure to agree.
+/// Parses the double at the start of `text`, and gives its length too. This fast path gives `None`
+/// wherever [`Value::number`] might disagree with it.
 #[inline]
 pub fn leading_double(text: &[u8]) -> Option<(f64, usize)> {
     let digits = &text[usize::from(*text.first()? == b'-')..];

@@ -17,7 +17,7 @@ use datafusion::error::DataFusionError;
 use datafusion::logical_expr::LogicalPlan;
 use futures::FutureExt;
 
-use crate::columns::{FileColumn, decoded};
+use crate::columns::{FileColumn, catch_panic};
 use crate::geo_metadata::{GEO_KEY, GeoMetadata};
 use crate::input::{FormatReader, Input};
 use crate::names::with_distinct_names;
@@ -25,7 +25,8 @@ use crate::typed::{self, BatchIterator, TypedFile};
 use crate::write::FormatWriter;
 
 const FILE_MAGIC: &[u8] = b"ARROW1";
-/// Each message of a stream starts with this and its length, except in those from before Arrow 0.15.
+/// Each message of a stream starts with this marker and its length, except in streams from before
+/// Arrow 0.15.
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
 inventory::submit!(FormatReader {
@@ -72,11 +73,12 @@ fn damaged(file: &StoredFile, cause: impl Display) -> DataFusionError {
     file.error(format!("it is cut off, damaged or not Arrow ({cause})"))
 }
 
-/// The library's readers take zeros anywhere for the end, so each has what shows the true one.
+/// Arrow's readers take zeros anywhere for the end of the data, so each variant also holds what
+/// shows the true end.
 enum Reader {
-    /// With the number of batches that are left.
+    /// A file's reader, and the number of batches that are left.
     File(FileReader<BlockingFile>, usize),
-    /// With its length.
+    /// A stream's reader, and the length of the stream.
     Stream(StreamReader<BufReader<BlockingFile>>, u64),
 }
 
@@ -84,12 +86,12 @@ impl Reader {
     fn open(file: &Arc<StoredFile>, columns: Option<Vec<usize>>) -> Result<Self> {
         let mut input = BlockingFile::open(file)?;
         let reader = if input.read_range(0..FILE_MAGIC.len() as u64)? == FILE_MAGIC {
-            decoded(|| FileReader::try_new(input, columns)).map(|reader| {
+            catch_panic(|| FileReader::try_new(input, columns)).map(|reader| {
                 let batches = reader.num_batches();
                 Self::File(reader, batches)
             })
         } else if has_end_marker(&mut input)? {
-            let reader = decoded(|| StreamReader::try_new(input.buffered(), columns));
+            let reader = catch_panic(|| StreamReader::try_new(input.buffered(), columns));
             reader.map(|reader| Self::Stream(reader, file.size))
         } else {
             // The reader would take the end of any batch for the end of the stream.
@@ -127,7 +129,8 @@ impl Reader {
     }
 }
 
-/// Whether a stream ends in a message of no length. The zeros alone could be a batch's padding.
+/// Whether a stream ends in the end-of-stream marker. Trailing zeros alone could be a batch's
+/// padding.
 fn has_end_marker(input: &mut BlockingFile) -> Result<bool> {
     let size = input.file.size;
     let tail = input.read_range(size.saturating_sub(8)..size)?;
@@ -163,7 +166,7 @@ impl TypedFile for ArrowFile {
         let mut reader = Some(Reader::open(&self.stored, Some(columns.to_vec()))?);
         let batches = std::iter::from_fn(move || {
             let mut sound = reader.take()?;
-            let batch = decoded(|| sound.next_batch());
+            let batch = catch_panic(|| sound.next_batch());
             reader = batch.is_ok().then_some(sound);
             batch.transpose()
         });

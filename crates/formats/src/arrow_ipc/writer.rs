@@ -50,12 +50,12 @@ impl Encoder for ArrowIpc {
     fn assemble(
         &self,
         parts: impl Iterator<Item = Result<Self::Part>>,
-        draft: &mut StagedFile,
+        staged: &mut StagedFile,
     ) -> Result<()> {
         if self.is_stream {
-            write_all(StreamWriter::try_new(draft.out()?, &self.schema)?, parts)
+            write_all(StreamWriter::try_new(staged.out()?, &self.schema)?, parts)
         } else {
-            write_all(FileWriter::try_new(draft.out()?, &self.schema)?, parts)
+            write_all(FileWriter::try_new(staged.out()?, &self.schema)?, parts)
         }
     }
 }

@@ -15,7 +15,7 @@ use datafusion::arrow::json::writer::{
 use datafusion::common::Result;
 use serde_json::value::RawValue;
 
-/// Where a batch's rows stand: in an array or each on a line, and after how many others.
+/// How a batch's rows are laid out: in an array or each on a line, and after how many earlier rows.
 #[derive(Clone, Copy)]
 pub(crate) struct List {
     pub is_array: bool,
@@ -41,7 +41,7 @@ impl List {
     }
 }
 
-/// Gives `print` the means to append any row of `batch` as an object.
+/// Calls `print` with a function that appends any row of `batch` as a JSON object.
 pub(crate) fn with_objects<T>(
     batch: &RecordBatch,
     print: impl FnOnce(&mut dyn FnMut(usize, &mut Vec<u8>)) -> Result<T>,
@@ -99,7 +99,7 @@ impl EncoderFactory for OwnEncoders {
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let is_json = craton_types::JsonType::is_marked(field);
-        if let Some(texts) = array.as_string_view_opt().filter(|_| is_json) {
+        if is_json && let Some(texts) = array.as_string_view_opt() {
             return Ok(Some(NullableEncoder::new(Box::new(Nested(texts)), array.nulls().cloned())));
         }
         if !array.data_type().is_floating() {
@@ -131,7 +131,8 @@ impl Encoder for Floats {
 struct Nested<'a>(&'a StringViewArray);
 
 impl Encoder for Nested<'_> {
-    /// A column can keep its mark through SQL that mixes other text in, so each value is checked.
+    /// A column can keep its JSON mark through SQL that mixes other text in, so each value is
+    /// validated.
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
         let text = self.0.value(row);
         if text.starts_with(['[', '{'])

@@ -1,4 +1,5 @@
-//! What all outputs need of a result whose geometry is GeoArrow: its main geometry, and its values as text.
+//! Helpers for all outputs, which take results whose geometry is GeoArrow: finding the main
+//! geometry, and turning values into text.
 
 pub(crate) mod json;
 
@@ -15,14 +16,14 @@ pub use json::nested_as_text;
 
 use crate::names::with_distinct_names;
 
-/// The place and type of the geometry column that the schema prefers, or else of the first.
+/// The index and type of the main geometry column.
 pub(crate) fn main_geometry(schema: &Schema) -> Result<Option<(usize, GeometryType)>> {
     let mut found = Vec::new();
-    for (place, field) in schema.fields().iter().enumerate() {
-        found.extend(geoarrow::type_of(field)?.map(|geometry| (place, geometry)));
+    for (index, field) in schema.fields().iter().enumerate() {
+        found.extend(geoarrow::type_of(field)?.map(|geometry| (index, geometry)));
     }
     let preferred = crate::scan::Declared::preferred_in(schema);
-    Ok(found.into_iter().min_by_key(|(place, _)| schema.field(*place).name() != preferred))
+    Ok(found.into_iter().min_by_key(|(index, _)| schema.field(*index).name() != preferred))
 }
 
 /// The batch with its geometry as WKT, its intervals as PostgreSQL spells them, and no name twice.

@@ -134,7 +134,7 @@ impl Time {
             (DataType::Timestamp(_, Some(_)), Some(offset)) => {
                 Ok((since_epoch - TimeDelta::minutes(offset)).num_milliseconds() + of_day)
             }
-            _ => Err(ParseError::misfit(format!(
+            _ => Err(ParseError::mismatch(format!(
                 "found {self}, and only some of the column's times have a zone"
             ))),
         }

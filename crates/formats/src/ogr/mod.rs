@@ -243,7 +243,7 @@ impl TypedFile for OgrFile {
         &self.columns
     }
 
-    fn may_misfit(data_type: &DataType) -> bool {
+    fn may_mismatch(data_type: &DataType) -> bool {
         matches!(data_type, DataType::Timestamp(..))
     }
 

@@ -1,5 +1,5 @@
-//! What the library takes on trust, where damage would exhaust its stack or the memory. Those
-//! faults end the process, so they cannot be caught as its panics are.
+//! Validation that `orc-rust` omits, where a damaged file would exhaust the stack or the memory.
+//! Those aborts end the process, so they cannot be caught as its panics are.
 
 use bytes::{Buf, Bytes};
 use orc_prost::Message;
@@ -13,7 +13,7 @@ use orc_rust::reader::metadata::read_metadata;
 use orc_rust::stripe::StripeMetadata;
 
 use super::Cause;
-use super::floats::{decompress, stream_places};
+use super::floats::{decompress, stream_ranges};
 
 /// A block's header has 23 bits for its length.
 const MAX_BLOCK_BYTES: u64 = 1 << 23;
@@ -21,7 +21,8 @@ const MAX_NESTING: usize = 64;
 /// No list that a batch can hold is longer.
 const MAX_LENGTH: u64 = i32::MAX as u64;
 
-/// Checks that the file's types form a tree. Gives the kind of each of its columns, by their numbers.
+/// Checks the file's tail, and that its types form a tree. Gives the kind of each column, indexed
+/// by ORC's column id.
 pub(super) fn tail(input: &impl ChunkReader) -> Result<Vec<Kind>, Cause> {
     let before = |end: u64, length: u64| -> Result<Bytes, Cause> {
         Ok(input
@@ -57,7 +58,8 @@ pub(super) fn tail(input: &impl ChunkReader) -> Result<Vec<Kind>, Cause> {
     Ok(footer.types.iter().map(Type::kind).collect())
 }
 
-/// The library makes a [`Compression`] only from a whole file, so it is given one with no columns.
+/// The library makes a [`Compression`] only by reading a whole file, so this builds one with no
+/// columns.
 fn compression(mut postscript: PostScript) -> Result<Option<Compression>, Cause> {
     let root = Type { kind: Some(Kind::Struct.into()), ..Default::default() };
     let mut file = Footer { types: vec![root], ..Default::default() }.encode_to_vec();
@@ -88,14 +90,14 @@ pub(super) fn stripe(
     {
         return Err("a dictionary is larger than its stripe".into());
     }
-    for (stream, place) in stream_places(stripe, footer) {
+    for (stream, range) in stream_ranges(stripe, footer) {
         let column = stream.column() as usize;
         let is_list = matches!(kinds.get(column), Some(Kind::List | Kind::Map));
         if !(is_list && stream.kind() == stream::Kind::Length && wanted(column)) {
             continue;
         }
         let mut runs =
-            decompress(input.get_bytes(place.start, place.end - place.start)?, compression)?;
+            decompress(input.get_bytes(range.start, range.end - range.start)?, compression)?;
         let encoding = footer.columns.get(column).ok_or("a column has no encoding")?.kind();
         let is_first_version = matches!(encoding, Encoding::Direct | Encoding::Dictionary);
         while runs.has_remaining() {
@@ -108,7 +110,7 @@ pub(super) fn stripe(
     Ok(())
 }
 
-/// Passes over a run of integers in the first encoding, and gives about the greatest in it.
+/// Skips a run of integers in RLE version 1, and gives roughly the greatest value in it.
 fn skip_run_v1(runs: &mut Bytes) -> Option<u64> {
     let header = runs.try_get_i8().ok()?;
     if header >= 0 {
@@ -118,7 +120,8 @@ fn skip_run_v1(runs: &mut Bytes) -> Option<u64> {
     (0..header.unsigned_abs()).try_fold(0, |most, _| Some(decode_varint(runs).ok()?.max(most)))
 }
 
-/// The same for the second encoding. Writers round widths up, so the greatest may be less.
+/// Skips a run in RLE version 2, and gives a low estimate of its greatest value, since writers
+/// round bit widths up.
 fn skip_run_v2(runs: &mut Bytes) -> Option<u64> {
     let width_of = |code: u8| match code & 0x1f {
         code @ 0..24 => usize::from(code) + 1,
@@ -138,7 +141,7 @@ fn skip_run_v2(runs: &mut Bytes) -> Option<u64> {
     match header >> 6 {
         // Direct.
         1 => skip(runs, count * width).map(|()| least_of(width)),
-        // A base, with patches.
+        // Patched base.
         2 => {
             let [sizes, patches] = runs.try_get_u16().ok()?.to_be_bytes();
             let base_bits = 8 * (usize::from(sizes >> 5) + 1);

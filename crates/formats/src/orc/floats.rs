@@ -1,7 +1,7 @@
-//! Columns of floats that have no NULLs, which are stored as Arrow holds them.
+//! A fast path for columns of floats without NULLs, which ORC stores in the same layout as Arrow.
 //!
 //! The library loads a column's whole stream and copies it three more times. Here it goes from the
-//! file to its array through a window that stays in the cache.
+//! file to its array through a buffer that stays in the cache.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -18,7 +18,7 @@ use orc_rust::reader::ChunkReader;
 use orc_rust::stripe::StripeMetadata;
 
 /// Each stream of a stripe, and where it lies in the file.
-pub(super) fn stream_places<'a>(
+pub(super) fn stream_ranges<'a>(
     stripe: &StripeMetadata,
     footer: &'a StripeFooter,
 ) -> impl Iterator<Item = (&'a Stream, Range<u64>)> + use<'a> {
@@ -28,14 +28,14 @@ pub(super) fn stream_places<'a>(
     })
 }
 
-/// Where the values of each column with no NULLs lie in the file, by ORC's number for the column.
+/// The byte range of the values of each column with no NULLs, by ORC's column id.
 pub(super) fn streams_without_nulls(
     stripe: &StripeMetadata,
     footer: &StripeFooter,
 ) -> HashMap<usize, Range<u64>> {
-    let values = stream_places(stripe, footer).filter(|(stream, _)| stream.kind() == Kind::Data);
+    let values = stream_ranges(stripe, footer).filter(|(stream, _)| stream.kind() == Kind::Data);
     let mut streams: HashMap<_, _> =
-        values.map(|(stream, place)| (stream.column() as usize, place)).collect();
+        values.map(|(stream, range)| (stream.column() as usize, range)).collect();
     for nulls in footer.streams.iter().filter(|stream| stream.kind() == Kind::Present) {
         streams.remove(&(nulls.column() as usize));
     }
@@ -48,28 +48,30 @@ pub(super) fn decompress(stored: Bytes, compression: Option<Compression>) -> io:
     Ok(bytes.into())
 }
 
-/// The rest of one column of a stripe.
-pub(super) struct Floats {
+/// Reads one column of floats in one stripe.
+pub(super) struct FloatReader {
     data_type: DataType,
     compression: Option<Compression>,
-    stored: Stored,
-    /// What is left of the current block: bytes that are stored as they are, or else decompressed.
+    stored: RawStream,
+    /// The bytes left in the current block if it is uncompressed. Otherwise they are in
+    /// `decompressed`.
     plain: usize,
     decompressed: Bytes,
 }
 
-impl Floats {
-    /// `data_type` is `Float32` or `Float64`. It reads `window_size` bytes of `range` at a time.
+impl FloatReader {
+    /// A reader of the stream at `range`, which fetches `buffer_size` bytes at a time. `data_type`
+    /// is `Float32` or `Float64`.
     pub fn new(
         data_type: DataType,
         range: Range<u64>,
         compression: Option<Compression>,
-        window_size: u64,
+        buffer_size: u64,
     ) -> Self {
         Self {
             data_type,
             compression,
-            stored: Stored { unread: range, window: Bytes::new(), window_size },
+            stored: RawStream { unread: range, buffer: Bytes::new(), buffer_size },
             plain: if compression.is_none() { usize::MAX } else { 0 },
             decompressed: Bytes::new(),
         }
@@ -96,8 +98,8 @@ impl Floats {
         data.build().map(make_array).map_err(io::Error::other)
     }
 
-    /// A block starts with three bytes: its length, above a bit that says that it is not compressed.
-    /// Most blocks of coordinates are not, because they would not shrink.
+    /// Reads a block's header of three bytes: its length, and a low bit that is set if it is
+    /// uncompressed. Most blocks of coordinates are, because they would not shrink.
     fn start_block(&mut self, input: &impl ChunkReader) -> io::Result<()> {
         let mut block = Vec::new();
         self.stored.take(input, 3, |bytes| block.extend_from_slice(bytes))?;
@@ -113,13 +115,13 @@ impl Floats {
 }
 
 /// A stream's bytes as the file holds them.
-struct Stored {
+struct RawStream {
     unread: Range<u64>,
-    window: Bytes,
-    window_size: u64,
+    buffer: Bytes,
+    buffer_size: u64,
 }
 
-impl Stored {
+impl RawStream {
     /// Gives `out` the next `count` bytes, in one or more runs.
     fn take(
         &mut self,
@@ -128,17 +130,17 @@ impl Stored {
         mut out: impl FnMut(&[u8]),
     ) -> io::Result<()> {
         while count > 0 {
-            if self.window.is_empty() {
-                let length = self.window_size.min(self.unread.end - self.unread.start);
+            if self.buffer.is_empty() {
+                let length = self.buffer_size.min(self.unread.end - self.unread.start);
                 if length == 0 {
                     return Err(io::Error::other("a column has fewer values than its stripe"));
                 }
-                self.window = input.get_bytes(self.unread.start, length)?;
+                self.buffer = input.get_bytes(self.unread.start, length)?;
                 self.unread.start += length;
             }
-            let run = count.min(self.window.len());
-            out(&self.window[..run]);
-            self.window.advance(run);
+            let run = count.min(self.buffer.len());
+            out(&self.buffer[..run]);
+            self.buffer.advance(run);
             count -= run;
         }
         Ok(())

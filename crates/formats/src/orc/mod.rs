@@ -27,9 +27,9 @@ use orc_rust::reader::ChunkReader;
 use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 use orc_rust::stripe::{Stripe, StripeMetadata};
 
-use self::floats::Floats;
-use self::timestamps::Needs;
-use crate::columns::{BATCH_BYTES, FileColumn, decoded};
+use self::floats::FloatReader;
+use self::timestamps::TimestampNeeds;
+use crate::columns::{BATCH_BYTES, FileColumn, catch_panic};
 use crate::error::ParseError;
 use crate::geo_metadata::{GEO_KEY, GeoMetadata};
 use crate::input::{FormatReader, Input};
@@ -37,14 +37,15 @@ use crate::options::Inference;
 use crate::typed::{self, BatchIterator, TypedFile};
 use crate::write::FormatWriter;
 
-/// A column of floats is read in pieces that fit the cache, or that make few requests.
-const LOCAL_WINDOW: u64 = 128 << 10;
-const REMOTE_WINDOW: u64 = 16 << 20;
+/// A column of floats is read in blocks that fit the cache, or for a remote file that make few
+/// requests.
+const LOCAL_BUFFER_BYTES: u64 = 128 << 10;
+const REMOTE_BUFFER_BYTES: u64 = 16 << 20;
 
 type Cause = Box<dyn std::error::Error>;
 
-/// A stripe is surveyed so many rows at a time.
-const SURVEY_ROWS: usize = 8192;
+/// The batch size for inferring the unit of timestamps.
+const INFERENCE_BATCH_ROWS: usize = 8192;
 
 inventory::submit!(FormatReader {
     families: &[Format::Orc],
@@ -58,12 +59,12 @@ inventory::submit!(FormatWriter {
 });
 
 async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
-    let surveys = input.options.inference == Inference::AllRows;
+    let checks_all_rows = input.options.inference == Inference::AllRows;
     let open = |file| {
         let warnings = Arc::clone(&input.warnings);
         run_blocking(move || {
             let file = OrcFile::open(file)?;
-            if surveys { file.surveyed(&warnings) } else { Ok(file) }
+            if checks_all_rows { file.with_inferred_units(&warnings) } else { Ok(file) }
         })
         .boxed()
     };
@@ -74,11 +75,12 @@ async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
 struct OrcFile {
     stored: Arc<StoredFile>,
     metadata: FileMetadata,
-    /// The kind of each column and of each within it, by ORC's number for it.
+    /// The kind of each column, nested ones included, indexed by ORC's column id.
     kinds: Vec<Kind>,
-    /// With timestamps in microseconds, unless a survey has found that they need nanoseconds.
+    /// The columns. Timestamps are in microseconds, unless inference has found that they need
+    /// nanoseconds.
     schema: SchemaRef,
-    is_surveyed: bool,
+    has_inferred_units: bool,
     columns: Vec<FileColumn>,
     /// The rows of each stripe.
     stripes: Vec<Range<u64>>,
@@ -88,29 +90,30 @@ fn damaged(file: &StoredFile, cause: &dyn std::fmt::Display) -> DataFusionError 
     file.error(format!("it is cut off, damaged or not ORC ({cause})"))
 }
 
-/// A block of a compressed file that holds `bytes` as they are. It starts with twice their length,
-/// plus one to say so.
+/// Wraps `bytes` in an uncompressed block of a compressed file. The header is twice their length,
+/// plus one to mark it as uncompressed.
 pub(crate) fn stored_block(bytes: &[u8]) -> Vec<u8> {
     [&(2 * bytes.len() + 1).to_le_bytes()[..3], bytes].concat()
 }
 
 fn retyped(schema: &Schema, new_type: impl Fn(usize, &DataType) -> DataType) -> SchemaRef {
-    let field = |(place, field): (usize, &Arc<Field>)| {
-        Field::clone(field).with_data_type(new_type(place, field.data_type()))
+    let field = |(index, field): (usize, &Arc<Field>)| {
+        Field::clone(field).with_data_type(new_type(index, field.data_type()))
     };
     Arc::new(Schema::new(schema.fields().iter().enumerate().map(field).collect::<Vec<_>>()))
 }
 
 impl OrcFile {
     fn open(stored: Arc<StoredFile>) -> Result<Self> {
-        let mut input = Chunks(Mutex::new(BlockingFile::open(&stored)?));
+        let mut input = FileInput(Mutex::new(BlockingFile::open(&stored)?));
         let read = || -> Result<_, Cause> {
             let kinds = checks::tail(&input)?;
             let metadata = read_metadata(&mut input)?;
             let schema = metadata.root_data_type().create_arrow_schema(&Default::default());
             Ok((kinds, metadata, schema))
         };
-        let (kinds, metadata, schema) = decoded(read).map_err(|cause| damaged(&stored, &cause))?;
+        let (kinds, metadata, schema) =
+            catch_panic(read).map_err(|cause| damaged(&stored, &cause))?;
         let schema = retyped(&schema, |_, own| timestamps::in_unit(own, TimeUnit::Microsecond));
         let geo =
             metadata.user_custom_metadata().get(GEO_KEY).map(|text| String::from_utf8_lossy(text));
@@ -123,20 +126,21 @@ impl OrcFile {
             Some(start..*row)
         });
         let stripes = stripes.collect();
-        Ok(Self { stored, metadata, kinds, schema, is_surveyed: false, columns, stripes })
+        Ok(Self { stored, metadata, kinds, schema, has_inferred_units: false, columns, stripes })
     }
 
-    /// Reads every timestamp, and gives nanoseconds to the columns that need and can have them.
-    fn surveyed(mut self, warnings: &Warnings) -> Result<Self> {
-        for place in 0..self.columns.len() {
-            let own = self.schema.field(place).data_type();
+    /// Reads every timestamp, and switches to nanoseconds in the columns that need them and are
+    /// within their range.
+    fn with_inferred_units(mut self, warnings: &Warnings) -> Result<Self> {
+        for index in 0..self.columns.len() {
+            let own = self.schema.field(index).data_type();
             let finer = timestamps::in_unit(own, TimeUnit::Nanosecond);
             if finer == *own {
                 continue;
             }
-            let mut needs = Needs::default();
+            let mut needs = TimestampNeeds::default();
             for rows in self.parts() {
-                for batch in self.batches(rows, &[place], SURVEY_ROWS)? {
+                for batch in self.batches(rows, &[index], INFERENCE_BATCH_ROWS)? {
                     let (_, found) = batch?;
                     needs.nanoseconds |= found[0].nanoseconds;
                     needs.far_dates |= found[0].far_dates;
@@ -146,37 +150,42 @@ impl OrcFile {
                 warnings.push(format!(
                     "{}, column {}: its times are cut to microseconds, for some lie outside the years 1677 to 2262",
                     self.stored.name,
-                    self.schema.field(place).name()
+                    self.schema.field(index).name()
                 ));
             } else if needs.nanoseconds {
                 self.schema =
-                    retyped(&self.schema, |at, own| if at == place { &finer } else { own }.clone());
-                self.columns[place].field.set_data_type(finer);
+                    retyped(&self.schema, |at, own| if at == index { &finer } else { own }.clone());
+                self.columns[index].field.set_data_type(finer);
             }
         }
-        self.is_surveyed = true;
+        self.has_inferred_units = true;
         Ok(self)
     }
 
-    /// The reader of each of `columns` that is plain floats, and the library's for any others.
+    /// A [`FloatReader`] for each of `columns` that is floats without NULLs, and the library's
+    /// decoder for the rest.
     fn decoders(
         &self,
-        input: &mut Chunks,
+        input: &mut FileInput,
         stripe: &StripeMetadata,
         columns: &[usize],
         batch_rows: usize,
-    ) -> Result<(Vec<Option<Floats>>, Option<NaiveStripeDecoder>), Cause> {
+    ) -> Result<(Vec<Option<FloatReader>>, Option<NaiveStripeDecoder>), Cause> {
         let root = self.metadata.root_data_type();
         let compression = self.metadata.compression();
         let is_float = |column: &usize| self.schema.field(*column).data_type().is_floating();
         let footer = input.get_bytes(stripe.footer_offset(), stripe.footer_length())?;
         let footer = StripeFooter::decode(floats::decompress(footer, compression)?)?;
         let streams = floats::streams_without_nulls(stripe, &footer);
-        let window = if self.stored.local_path().is_some() { LOCAL_WINDOW } else { REMOTE_WINDOW };
+        let buffer_size = if self.stored.local_path().is_some() {
+            LOCAL_BUFFER_BYTES
+        } else {
+            REMOTE_BUFFER_BYTES
+        };
         let reader = |column: &usize| {
             let range = streams.get(&root.children()[*column].data_type().column_index())?.clone();
             let data_type = self.schema.field(*column).data_type().clone();
-            is_float(column).then(|| Floats::new(data_type, range, compression, window))
+            is_float(column).then(|| FloatReader::new(data_type, range, compression, buffer_size))
         };
         let floats: Vec<_> = columns.iter().map(reader).collect();
 
@@ -194,34 +203,35 @@ impl OrcFile {
         Ok((floats, Some(NaiveStripeDecoder::new(stripe, schema, batch_rows)?)))
     }
 
-    /// The batches of a stripe up to the first that is damaged, with what each column's times need.
+    /// The batches of a stripe up to the first damaged one, each with what its columns' timestamps
+    /// need.
     fn batches(
         &self,
         rows: Range<u64>,
         columns: &[usize],
         batch_rows: usize,
-    ) -> Result<impl Iterator<Item = Result<(RecordBatch, Vec<Needs>)>> + use<>> {
+    ) -> Result<impl Iterator<Item = Result<(RecordBatch, Vec<TimestampNeeds>)>> + use<>> {
         let about = &self.metadata.stripe_metadatas()
             [self.stripes.partition_point(|stripe| stripe.end <= rows.start)];
         let row_bytes = about.data_length().div_ceil(rows.end - rows.start).max(1) as usize;
         let batch_rows = (BATCH_BYTES / row_bytes).clamp(1, batch_rows);
         let stored = Arc::clone(&self.stored);
-        let mut input = Chunks(Mutex::new(BlockingFile::open(&stored)?));
+        let mut input = FileInput(Mutex::new(BlockingFile::open(&stored)?));
         let (mut floats, mut others) =
-            decoded(|| self.decoders(&mut input, about, columns, batch_rows))
+            catch_panic(|| self.decoders(&mut input, about, columns, batch_rows))
                 .map_err(|cause| damaged(&stored, &cause))?;
         let schema = Arc::new(self.schema.project(columns)?);
         let mut next_batch = move |rows: usize| -> Result<_, Cause> {
             let batch = others.as_mut().and_then(Iterator::next).transpose()?;
             let mut others = batch.iter().flat_map(RecordBatch::columns);
-            let mut needs = vec![Needs::default(); floats.len()];
+            let mut needs = vec![TimestampNeeds::default(); floats.len()];
             let mut columns = Vec::new();
             for ((floats, field), needs) in floats.iter_mut().zip(schema.fields()).zip(&mut needs) {
                 columns.push(match floats {
                     Some(floats) => floats.next(&input, rows)?,
                     None => {
                         let column = others.next().ok_or("a column ends early")?;
-                        timestamps::counted(column, field.data_type(), needs)?
+                        timestamps::convert(column, field.data_type(), needs)?
                     }
                 });
             }
@@ -231,7 +241,7 @@ impl OrcFile {
         let mut unread = rows.end - rows.start;
         Ok(std::iter::from_fn(move || {
             let rows = Some(unread.min(batch_rows as u64)).filter(|rows| *rows > 0)?;
-            let batch = decoded(|| next_batch(rows as usize));
+            let batch = catch_panic(|| next_batch(rows as usize));
             unread = if batch.is_ok() { unread - rows } else { 0 };
             Some(batch.map_err(|cause| damaged(&stored, &cause)))
         }))
@@ -249,7 +259,7 @@ impl TypedFile for OrcFile {
         &self.columns
     }
 
-    fn may_misfit(data_type: &DataType) -> bool {
+    fn may_mismatch(data_type: &DataType) -> bool {
         timestamps::as_decoded(data_type) != *data_type
     }
 
@@ -270,9 +280,9 @@ impl TypedFile for OrcFile {
         let batches = self.batches(rows, columns, batch_rows)?;
         Ok(Box::new(batches.map(move |batch| {
             let (batch, needs) = batch?;
-            match needs.iter().position(|needs| needs.nanoseconds && !self.is_surveyed) {
-                Some(place) => Err(ParseError::misfit("a time has digits beyond microseconds")
-                    .column(batch.schema_ref().field(place).name())
+            match needs.iter().position(|needs| needs.nanoseconds && !self.has_inferred_units) {
+                Some(index) => Err(ParseError::mismatch("a time has digits beyond microseconds")
+                    .column(batch.schema_ref().field(index).name())
                     .into_error(&self.stored.name)),
                 None => Ok(batch),
             }
@@ -280,9 +290,9 @@ impl TypedFile for OrcFile {
     }
 }
 
-struct Chunks(Mutex<BlockingFile>);
+struct FileInput(Mutex<BlockingFile>);
 
-impl ChunkReader for Chunks {
+impl ChunkReader for FileInput {
     type T = io::Empty;
 
     fn len(&self) -> u64 {

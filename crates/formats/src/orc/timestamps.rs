@@ -1,6 +1,7 @@
-//! ORC's timestamps, which have nanoseconds in any year. An Arrow timestamp has one or the other.
+//! ORC's timestamps, which have both nanosecond precision and any year. An Arrow timestamp can have
+//! only one of those.
 //!
-//! They are decoded as decimals, and then counted in the unit of their column.
+//! They are decoded as decimals, and then converted to the unit of their column.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use datafusion::arrow::error::ArrowError;
 
 use crate::columns::map_leaves;
 
-/// The type as which the library gives any timestamp exactly.
+/// The type in which the library can decode any timestamp exactly.
 const EXACT: DataType = DataType::Decimal128(38, 9);
 
 /// The type to ask the library for.
@@ -30,18 +31,19 @@ pub(super) fn in_unit(data_type: &DataType, unit: TimeUnit) -> DataType {
 
 /// What some timestamps need of their type.
 #[derive(Debug, Default, Clone, Copy)]
-pub(super) struct Needs {
+pub(super) struct TimestampNeeds {
     /// Some have digits beyond microseconds.
     pub nanoseconds: bool,
     /// Some lie outside the years 1677 to 2262.
     pub far_dates: bool,
 }
 
-/// A column that was read [`as_decoded`], in its own type. Digits beyond its unit are dropped.
-pub(super) fn counted(
+/// Converts a column that was read [`as_decoded`] to the `wanted` type, dropping digits beyond its
+/// unit. Records in `needs` what an exact type would need.
+pub(super) fn convert(
     decoded: &ArrayRef,
     wanted: &DataType,
-    needs: &mut Needs,
+    needs: &mut TimestampNeeds,
 ) -> Result<ArrayRef, ArrowError> {
     let children: Vec<&DataType> = match wanted {
         _ if decoded.data_type() == wanted => return Ok(Arc::clone(decoded)),
@@ -57,7 +59,7 @@ pub(super) fn counted(
                 let near = i64::try_from(exact).ok();
                 let micros = near
                     .map_or_else(|| exact.div_euclid(1000), |near| near.div_euclid(1000).into());
-                seen.set(Needs {
+                seen.set(TimestampNeeds {
                     nanoseconds: seen.get().nanoseconds || micros * 1000 != exact,
                     far_dates: seen.get().far_dates || near.is_none(),
                 });
@@ -71,7 +73,7 @@ pub(super) fn counted(
         let data = decoded.to_data();
         let pairs = data.child_data().iter().zip(children);
         let children = pairs.map(|(child, wanted)| {
-            Ok(counted(&make_array(child.clone()), wanted, needs)?.to_data())
+            Ok(convert(&make_array(child.clone()), wanted, needs)?.to_data())
         });
         let children = children.collect::<Result<_, ArrowError>>()?;
         data.into_builder().child_data(children)

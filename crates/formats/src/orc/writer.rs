@@ -29,7 +29,8 @@ pub(super) struct Orc {
     compression: Option<(CompressionType, proto::CompressionKind)>,
 }
 
-fn held(data_type: &DataType) -> Option<DataType> {
+/// The type in which the format stores a column of `data_type`, if it has one.
+fn stored_type(data_type: &DataType) -> Option<DataType> {
     use DataType::*;
     Some(match data_type {
         Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 | Date32 => data_type.clone(),
@@ -54,8 +55,9 @@ impl Orc {
             Compression::Gzip => Some((CompressionType::Zlib, proto::CompressionKind::Zlib)),
             Compression::Zstd => Some((CompressionType::Zstd, proto::CompressionKind::Zstd)),
         };
-        let conform =
-            Conform::new(setup, "ORC as it is written here", |_, data_type| held(data_type))?;
+        let conform = Conform::new(setup, "ORC as it is written here", |_, data_type| {
+            stored_type(data_type)
+        })?;
         Ok(Self { conform, geometries: geo::columns(setup)?, compression })
     }
 
@@ -126,10 +128,10 @@ impl Encoder for Orc {
     fn assemble(
         &self,
         parts: impl Iterator<Item = Result<Self::Part>>,
-        draft: &mut StagedFile,
+        staged: &mut StagedFile,
     ) -> Result<()> {
         let (mut footer, mut postscript) = self.empty_tail()?;
-        let out = draft.out()?;
+        let out = staged.out()?;
         out.write_all(MAGIC)?;
         for part in parts {
             for (stripe, bytes) in part? {
@@ -148,8 +150,8 @@ impl Encoder for Orc {
         let mut tail = footer.encode_to_vec();
         if let Some((_, kind)) = self.compression {
             tail = tail.chunks(BLOCK_BYTES).flat_map(crate::orc::stored_block).collect();
-            (postscript.compression, postscript.compression_block_size) =
-                (Some(kind.into()), Some(BLOCK_BYTES as u64));
+            postscript.compression = Some(kind.into());
+            postscript.compression_block_size = Some(BLOCK_BYTES as u64);
         }
         postscript.footer_length = Some(tail.len() as u64);
         tail.extend(postscript.encode_to_vec());

@@ -13,7 +13,8 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 use prost::encoding::{decode_varint, encode_varint};
 
-/// A field starts with the step from the last field's number, above its type.
+/// A field's header byte has the difference from the previous field's number in its high four bits,
+/// and its type in the low four.
 const ONE_STEP: u8 = 0x10;
 const NEXT_I32: u8 = ONE_STEP | 5;
 
@@ -38,7 +39,7 @@ pub(crate) fn split_header(mut header: &[u8]) -> Option<(i32, &[u8])> {
     Some((page_type, header))
 }
 
-/// A `header` that has no checksum, with that of `page` put in.
+/// Inserts the checksum of `page` into a `header` that has none.
 pub(crate) fn with_checksum(header: &[u8], page: &[u8]) -> Option<Vec<u8>> {
     let (_, rest) = split_header(header)?;
     let (next_field, tail) = rest.split_first().filter(|(field, _)| **field >= 2 * ONE_STEP)?;
@@ -54,25 +55,25 @@ pub(crate) fn with_checksum(header: &[u8], page: &[u8]) -> Option<Vec<u8>> {
 /// A file whose pages are checked as the decoder fetches them.
 ///
 /// The decoder opens a reader at each header, and asks for the page after it as bytes.
-pub(super) struct Checked<R> {
+pub(super) struct ChecksumReader<R> {
     file: R,
     /// The checksum in each header that has been read, by its position.
     stated: Mutex<BTreeMap<u64, Option<u32>>>,
 }
 
-impl<R> Checked<R> {
+impl<R> ChecksumReader<R> {
     pub fn new(file: R) -> Self {
         Self { file, stated: Mutex::default() }
     }
 }
 
-impl<R: Length> Length for Checked<R> {
+impl<R: Length> Length for ChecksumReader<R> {
     fn len(&self) -> u64 {
         self.file.len()
     }
 }
 
-impl<R: ChunkReader<T: BufRead>> ChunkReader for Checked<R> {
+impl<R: ChunkReader<T: BufRead>> ChunkReader for ChecksumReader<R> {
     type T = R::T;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {

@@ -13,7 +13,7 @@ use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
 
-use crate::columns::{FileColumn, as_scanned, decoded, map_leaves};
+use crate::columns::{FileColumn, as_scanned, catch_panic, map_leaves};
 use crate::geo_metadata::{GEO_KEY, GeoMetadata};
 
 /// Most footers are this short, and so take one read.
@@ -47,11 +47,11 @@ impl ParquetFile {
             tail = file.read(start..file.size).await?;
         }
         let footer = &tail[tail.len() - length as usize..tail.len() - 8];
-        let footer = decoded(|| ParquetMetaDataReader::decode_metadata(footer));
+        let footer = catch_panic(|| ParquetMetaDataReader::decode_metadata(footer));
         let footer = Arc::new(footer.map_err(|cause| damaged(&cause))?);
         let open =
             || Self::new(Arc::clone(&file), footer).map_err(|cause| cause.message().into_owned());
-        decoded(open).map_err(|cause| file.error(cause))
+        catch_panic(open).map_err(|cause| file.error(cause))
     }
 
     fn new(file: Arc<StoredFile>, footer: Arc<ParquetMetaData>) -> Result<Self> {
@@ -95,8 +95,8 @@ impl ParquetFile {
         self.metadata.metadata().row_groups()
     }
 
-    /// Whether Craton wrote it. A program that rewrites a file puts its own name there, even if it
-    /// copies the rest of the metadata.
+    /// Whether Craton wrote the file. A program that rewrites a file puts its own name in
+    /// `created_by`, even if it copies the rest of the metadata.
     pub fn is_own(&self) -> bool {
         let writer = self.metadata.metadata().file_metadata().created_by();
         writer.is_some_and(|writer| writer.starts_with(super::WRITER))
@@ -108,8 +108,9 @@ impl ParquetFile {
     }
 }
 
-/// The file's columns, with `INT96` timestamps in microseconds. The library's nanoseconds would wrap
-/// round outside the years 1677 to 2262. A file that was written from Arrow names its own units.
+/// The file's columns, with `INT96` timestamps in microseconds. The library's nanoseconds would
+/// wrap round outside the years 1677 to 2262. A file that was written from Arrow names its own
+/// units.
 fn stored_schema(footer: &FileMetaData) -> Result<Schema> {
     let schema = parquet_to_arrow_schema(footer.schema_descr(), footer.key_value_metadata())?;
     if entry(footer, ARROW_SCHEMA_META_KEY).is_some() {

@@ -1,4 +1,5 @@
-//! Members of structs in filters, such as `bbox.xmin`, as columns that can be pruned by.
+//! Rewriting struct members in filters, such as `bbox.xmin`, as columns that statistics can prune
+//! by.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,15 +11,15 @@ use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 
 /// The floating-point members that some filters test.
-pub(super) struct Members {
+pub(super) struct StructMembers {
     /// The table's columns, and then one for each member.
     pub schema: SchemaRef,
     /// The struct and the member that each of those stands for.
     pub paths: HashMap<String, [String; 2]>,
 }
 
-impl Members {
-    /// Finds the members in `filters`, and gives the filters with a column in the place of each.
+impl StructMembers {
+    /// Finds the members in `filters`, and gives the filters with each replaced by a column.
     pub fn extract(
         table: &Schema,
         filters: Vec<PhysicalExprRef>,

@@ -20,19 +20,20 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::metrics::MetricBuilder;
 use file::{ParquetFile, column_name, decoded_size};
 use futures::{FutureExt, StreamExt, stream};
-use members::Members;
+use members::StructMembers;
 use parquet::file::metadata::RowGroupMetaData;
 
 use crate::columns::FileColumn;
 use crate::input::{FormatReader, Input};
 use crate::scan::{self, ItemReader, Pruner, Request, WorkItem};
-use crate::typed::{Merged, open_each};
+use crate::typed::{UnifiedSchema, open_each};
 use crate::write::FormatWriter;
 
-/// What the name of the writer starts with in the files that Craton writes.
+/// The start of `created_by` in the files that Craton writes.
 pub(crate) const WRITER: &str = "craton version ";
 
-/// A row group is not cut into items smaller than these. Each must find its own first page.
+/// A row group is not divided into work items smaller than these limits, since each item must seek
+/// to its own first page.
 const MIN_ITEM_BYTES: usize = 4 << 20;
 const MIN_ITEM_ROWS: u64 = 4096;
 
@@ -40,7 +41,7 @@ const MIN_ITEM_ROWS: u64 = 4096;
 #[derive(Debug)]
 struct Table {
     files: Vec<Arc<ParquetFile>>,
-    merged: Merged,
+    unified: UnifiedSchema,
 }
 
 inventory::submit!(FormatReader {
@@ -57,9 +58,9 @@ inventory::submit!(FormatWriter {
 async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
     let files = open_each(input, |file| ParquetFile::open(file).boxed()).await?;
     let columns = files.iter().map(|file| (file.stored.name.as_str(), &file.columns[..]));
-    let merged = Merged::new(columns, input)?;
-    let table = Arc::new(Table { files, merged });
-    table.merged.shown(scan::plan(Arc::clone(&table) as _, input)?)
+    let unified = UnifiedSchema::new(columns, input)?;
+    let table = Arc::new(Table { files, unified });
+    table.unified.visible(scan::plan(Arc::clone(&table) as _, input)?)
 }
 
 impl scan::Table for Table {
@@ -68,28 +69,30 @@ impl scan::Table for Table {
     }
 
     fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.merged.schema)
+        Arc::clone(&self.unified.schema)
     }
 
     fn declared_columns(&self) -> &[FileColumn] {
-        &self.merged.columns
+        &self.unified.columns
     }
 
     fn statistics(&self) -> Statistics {
-        let mut bytes = vec![0_usize; self.merged.schema.fields().len()];
+        let mut bytes = vec![0_usize; self.unified.schema.fields().len()];
         for file in &self.files {
             for (leaf, first) in
                 file.groups().iter().take(1).flat_map(|group| group.columns()).enumerate()
             {
-                let Some(place) = self.merged.place_of(column_name(first)) else { continue };
-                bytes[place] += file
+                let Some(column_index) = self.unified.index_of(column_name(first)) else {
+                    continue;
+                };
+                bytes[column_index] += file
                     .groups()
                     .iter()
                     .map(|group| decoded_size(group.column(leaf)))
                     .sum::<usize>();
             }
         }
-        let mut statistics = Statistics::new_unknown(&self.merged.schema);
+        let mut statistics = Statistics::new_unknown(&self.unified.schema);
         for (column, bytes) in statistics.column_statistics.iter_mut().zip(bytes) {
             column.byte_size = Precision::Inexact(bytes);
         }
@@ -97,10 +100,14 @@ impl scan::Table for Table {
         statistics.with_num_rows(Precision::Exact(rows as usize))
     }
 
-    /// Each row group as a range of rows, cut in parts where there are too few to keep all busy.
-    fn work_items(&self, places: &[usize], partitions: usize) -> Vec<WorkItem> {
-        let is_scanned =
-            |name| self.merged.place_of(name).is_some_and(|place| places.contains(&place));
+    /// One item for each row group. Groups are divided where there are too few to keep all
+    /// partitions busy.
+    fn work_items(&self, column_indices: &[usize], partitions: usize) -> Vec<WorkItem> {
+        let is_scanned = |name| {
+            self.unified
+                .index_of(name)
+                .is_some_and(|column_index| column_indices.contains(&column_index))
+        };
         let size = |group| -> usize {
             let chunks = RowGroupMetaData::columns(group).iter();
             chunks.filter(|chunk| is_scanned(column_name(chunk))).map(decoded_size).sum()
@@ -114,7 +121,7 @@ impl scan::Table for Table {
         let mut items = Vec::new();
         for (index, file) in self.files.iter().enumerate() {
             for (group, ends) in file.groups().iter().zip(file.group_starts.windows(2)) {
-                // Each part of a remote row group would fetch all of it.
+                // A remote row group is never divided, since each part would fetch all of it.
                 let parts = file
                     .stored
                     .local_path()
@@ -133,7 +140,7 @@ impl scan::Table for Table {
         let Request { places, batch_rows, filters, metrics, partition } = request;
         let [groups_read, groups_pruned] = ["row_groups_read", "row_groups_pruned"]
             .map(|name| MetricBuilder::new(metrics).counter(name, partition));
-        let (members, filters) = Members::extract(&self.merged.schema, filters)?;
+        let (members, filters) = StructMembers::extract(&self.unified.schema, filters)?;
         let pruner = Pruner::new(Arc::clone(&members.schema), filters);
         Ok(Box::new(move |WorkItem { file, range }| {
             let file = &self.files[file];
@@ -144,8 +151,8 @@ impl scan::Table for Table {
             if !is_read {
                 return Ok(stream::empty().boxed());
             }
-            let selection = self.merged.select(&places, &file.stored, &file.columns)?;
-            reader::read(Arc::clone(file), selection, range, batch_rows)
+            let adapter = self.unified.adapter(&places, &file.stored, &file.columns)?;
+            reader::read(Arc::clone(file), adapter, range, batch_rows)
         }))
     }
 }

@@ -13,13 +13,13 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
 
 use super::file::ParquetFile;
-use super::members::Members;
+use super::members::StructMembers;
 use crate::scan::{Pruner, Stored, Window};
 
-/// False only if no row of the row group can pass.
+/// Whether some row of the row group may pass the filters.
 pub(super) fn may_match(
     pruner: &Pruner,
-    table: &Members,
+    table: &StructMembers,
     file: &ParquetFile,
     group: usize,
 ) -> bool {
@@ -45,7 +45,7 @@ fn float_range(chunk: &ColumnChunkMetaData) -> Option<[f64; 2]> {
     }
 }
 
-/// False if what the footer says of `group` puts all of it outside the window.
+/// Whether the row group's bounding box, by what the footer says, may intersect the filter's.
 fn may_meet(window: &Window, file: &ParquetFile, group: &RowGroupMetaData) -> bool {
     (0..2).all(|axis| match &window.stored {
         Stored::Xy(names) => {
@@ -57,14 +57,15 @@ fn may_meet(window: &Window, file: &ParquetFile, group: &RowGroupMetaData) -> bo
             let own = own
                 .map(|it| [[it.get_xmin(), it.get_xmax()], [it.get_ymin(), it.get_ymax()]][axis]);
             // Programs that know nothing of GeoParquet copy a file's box to files of other rows.
-            let extent = file.geo.extent(name, axis).filter(|_| file.is_own());
+            let extent = if file.is_own() { file.geo.extent(name, axis) } else { None };
             let ranges = [own, covered_range(file, group, name, axis), extent];
             ranges.into_iter().all(|range| window.meets(axis, range))
         }
     })
 }
 
-/// The range of a geometry column along `axis` by its covering, where that holds for every row.
+/// The range of a geometry column along `axis`, from its covering column, if that is valid for
+/// every row.
 fn covered_range(
     file: &ParquetFile,
     group: &RowGroupMetaData,
@@ -90,7 +91,7 @@ fn may_wrap([[least_min, greatest_min], [least_max, greatest_max]]: [[f64; 2]; 2
     is_proved || (may_be_longitudes && (spans_hemispheres || greatest_min - least_max > 180.0))
 }
 
-/// Whether a chunk's least and greatest values are in its type's own order. The deprecated fields
+/// Whether a chunk's min and max statistics follow its type's own sort order. The deprecated fields
 /// compare everything as signed, and so put `Åre` before `Aarhus`.
 fn is_ordered(chunk: &ColumnChunkMetaData) -> bool {
     let is_number = matches!(
@@ -101,12 +102,13 @@ fn is_ordered(chunk: &ColumnChunkMetaData) -> bool {
         || chunk.statistics().is_some_and(|statistics| !statistics.is_min_max_deprecated())
 }
 
-/// One row group's statistics, as several cases.
+/// One row group's statistics, presented to DataFusion as several containers.
 ///
-/// Statistics leave out NaN, which SQL ranks above every number, or below if its sign is set. So
-/// each floating-point column is in turn within its range, all NaN and all negative NaN.
+/// Parquet's statistics leave out NaN, which SQL ranks above every number, or below if its sign bit
+/// is set. So there is a container for each combination of three cases for each floating-point
+/// column: within its range, all NaN, and all negative NaN.
 struct GroupStatistics<'a> {
-    table: &'a Members,
+    table: &'a StructMembers,
     file: &'a ParquetFile,
     group: &'a RowGroupMetaData,
     float_columns: Vec<String>,
@@ -150,14 +152,14 @@ impl GroupStatistics<'_> {
         if !data_type.is_floating() {
             return value.to_array_of_size(self.num_containers()).ok();
         }
-        let place = self.float_columns.iter().position(|name| *name == column.name)?;
+        let index = self.float_columns.iter().position(|name| *name == column.name)?;
         let ScalarValue::Float64(Some(number)) =
             value.cast_to(&datafusion::arrow::datatypes::DataType::Float64).ok()?
         else {
             return None;
         };
         let case =
-            |case: usize| [number, f64::NAN, -f64::NAN][case / 3_usize.pow(place as u32) % 3];
+            |case: usize| [number, f64::NAN, -f64::NAN][case / 3_usize.pow(index as u32) % 3];
         (!number.is_nan()).then(|| {
             cast(&Float64Array::from_iter_values((0..self.num_containers()).map(case)), &data_type)
                 .ok()

@@ -13,35 +13,36 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::checksums::Checked;
+use super::checksums::ChecksumReader;
 use super::file::{ParquetFile, decoded_size};
-use crate::columns::{BATCH_BYTES, decoded};
+use crate::columns::{BATCH_BYTES, catch_panic};
 use crate::scan::Batches;
-use crate::typed::Selection;
+use crate::typed::SchemaAdapter;
 
-/// Chunks of a remote file that are this close are fetched together.
+/// Column chunks of a remote file that are this close are fetched in one request.
 const JOINED_GAP: u64 = 256 << 10;
 
-/// The batches of `rows`. A local file is read a page at a time, and a remote one a chunk at a time.
+/// The batches of `rows`. A local file is read a page at a time, and a remote one a chunk at a
+/// time.
 pub(super) fn read(
     file: Arc<ParquetFile>,
-    selection: Selection,
+    adapter: SchemaAdapter,
     rows: Range<u64>,
     batch_rows: usize,
 ) -> Result<Batches> {
     let mask =
-        ProjectionMask::roots(file.metadata.parquet_schema(), selection.stored.iter().copied());
+        ProjectionMask::roots(file.metadata.parquet_schema(), adapter.stored.iter().copied());
     let chunks = file.groups()[file.group_of(rows.start)].columns().iter().enumerate();
     let chunks: Vec<_> =
         chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, chunk)| chunk).collect();
-    // The decoder allocates what the footer claims.
+    // The decoder allocates whatever size the footer claims, so the sizes are checked first.
     let ranges =
         chunks.iter().map(|chunk| byte_range(chunk).filter(|range| range.end <= file.stored.size));
     let Some(ranges) = ranges.collect::<Option<Vec<_>>>() else {
         return Err(file.stored.error("it is damaged: a column is larger than the file"));
     };
     let bytes = chunks.into_iter().map(decoded_size).sum();
-    let decoder = Decoder { file, selection, mask, rows, batch_rows, bytes };
+    let decoder = Decoder { file, adapter, mask, rows, batch_rows, bytes };
     if let Some(handle) = decoder.file.stored.open_local()? {
         return decoder.run(handle);
     }
@@ -60,7 +61,7 @@ fn byte_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
 
 struct Decoder {
     file: Arc<ParquetFile>,
-    selection: Selection,
+    adapter: SchemaAdapter,
     mask: ProjectionMask,
     rows: Range<u64>,
     batch_rows: usize,
@@ -70,11 +71,11 @@ struct Decoder {
 
 impl Decoder {
     fn run(self, input: impl ChunkReader<T: BufRead> + 'static) -> Result<Batches> {
-        let Self { file, selection, mask, mut rows, batch_rows, bytes } = self;
+        let Self { file, adapter, mask, mut rows, batch_rows, bytes } = self;
         let group = file.group_of(rows.start);
         let group_rows = (file.group_starts[group + 1] - file.group_starts[group]) as usize;
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            Checked::new(input),
+            ChecksumReader::new(input),
             file.metadata.clone(),
         )
         .with_projection(mask)
@@ -88,18 +89,20 @@ impl Decoder {
                 .with_limit(count)
                 .with_row_selection_policy(RowSelectionPolicy::Selectors);
         }
-        let mut batches = decoded(|| builder.build()).map_err(|cause| file.stored.error(cause))?;
+        let mut batches =
+            catch_panic(|| builder.build()).map_err(|cause| file.stored.error(cause))?;
         let next = move || {
             let damaged = |cause: &dyn std::fmt::Display| {
                 file.stored.error(format!("it is damaged from row {}: {cause}", rows.start + 1))
             };
-            let batch = match (!rows.is_empty()).then(|| decoded(|| batches.next().transpose()))? {
-                Ok(Some(batch)) => selection.adapt(&batch, rows.start),
-                Err(cause) => {
-                    Err(damaged(&cause.rsplit("Parquet error: ").next().unwrap_or(&cause)))
-                }
-                Ok(None) => Err(damaged(&"it has fewer rows than its footer says")),
-            };
+            let batch =
+                match (!rows.is_empty()).then(|| catch_panic(|| batches.next().transpose()))? {
+                    Ok(Some(batch)) => adapter.adapt(&batch, rows.start),
+                    Err(cause) => {
+                        Err(damaged(&cause.rsplit("Parquet error: ").next().unwrap_or(&cause)))
+                    }
+                    Ok(None) => Err(damaged(&"it has fewer rows than its footer says")),
+                };
             rows.start =
                 batch.as_ref().map_or(rows.end, |batch| rows.start + batch.num_rows() as u64);
             Some(batch)
@@ -108,7 +111,7 @@ impl Decoder {
     }
 }
 
-/// Some stretches of a file, each with its position, in ascending order.
+/// Some byte ranges of a file, each with its offset, in ascending order.
 struct Fetched(Vec<(u64, Bytes)>);
 
 impl Fetched {
@@ -125,7 +128,7 @@ impl Fetched {
         Ok(Self(future::try_join_all(ranges.into_iter().map(fetch)).await?))
     }
 
-    /// All that is held from `start` on, which is at least `length` bytes.
+    /// The fetched bytes from `start` on, of which there must be at least `length`.
     fn starting_at(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
         let held = self.0[..self.0.partition_point(|(position, _)| *position <= start)].last();
         let held = held

@@ -20,7 +20,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
-use self::pages::{Chunk, Collector, FileWriter, Sink};
+use self::pages::{Chunk, ErrorLatch, FileWriter, PageCollector};
 use crate::geo_metadata::GEO_KEY;
 use crate::names::free_name;
 use crate::parquet::WRITER;
@@ -31,9 +31,10 @@ use crate::write::options::Compression;
 use crate::write::parts::{Encoder, PartRows};
 
 const GROUP_ROWS: usize = 1 << 20;
-/// In a spatial layout, smaller groups let a window skip more.
+/// In a spatial layout, smaller row groups let a spatial filter skip more.
 const SPATIAL_GROUP_ROWS: usize = 1 << 16;
-/// A column with more distinct values than fit here is written plainly, and the sooner the faster.
+/// A column whose dictionary outgrows this falls back to plain encoding. A low limit wastes less
+/// time before that.
 const DICTIONARY_BYTES: usize = 128 << 10;
 
 pub(super) struct Parquet {
@@ -46,7 +47,8 @@ pub(super) struct Parquet {
     group_rows: usize,
 }
 
-fn held(data_type: &DataType) -> Option<DataType> {
+/// The type in which the format stores a column of `data_type`, if it has one.
+fn stored_type(data_type: &DataType) -> Option<DataType> {
     Some(match data_type {
         DataType::Timestamp(TimeUnit::Second, zone) => {
             DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
@@ -65,10 +67,11 @@ fn box_fields() -> Fields {
 impl Parquet {
     pub fn new(setup: &Setup<'_>) -> Result<Self> {
         let options = &setup.target.options;
-        let conform = Conform::new(setup, "Parquet", |_, data_type| held(data_type))?;
+        let conform = Conform::new(setup, "Parquet", |_, data_type| stored_type(data_type))?;
         let mut fields = conform.schema.fields().to_vec();
         let mut geometries = geo::columns(setup)?;
-        // The box of its vertices does not hold an edge on the globe.
+        // A geography gets no covering, since a geodesic edge can leave the bounding box of its
+        // vertices.
         let is_covered = |column: &&mut GeometryColumn| {
             column.geometry.edges == Edges::Planar && options.covering.unwrap_or(!options.is_native)
         };
@@ -87,8 +90,10 @@ impl Parquet {
 
         let mut roots =
             ArrowSchemaConverter::new().convert(&schema)?.root_schema().get_fields().to_vec();
-        for column in geometries.iter().filter(|_| options.is_native) {
-            roots[column.place] = Arc::new(native_type(column)?);
+        if options.is_native {
+            for column in &geometries {
+                roots[column.place] = Arc::new(native_type(column)?);
+            }
         }
         let root = Arc::new(Type::group_type_builder("schema").with_fields(roots).build()?);
         let mut properties = WriterProperties::builder()
@@ -139,8 +144,8 @@ fn native_type(column: &GeometryColumn) -> Result<Type> {
     Ok(builder.with_repetition(Repetition::OPTIONAL).with_logical_type(Some(logical)).build()?)
 }
 
-/// The greatest float that is no more than `at`. Half of all numbers round upwards, so it takes no
-/// branch, and a column of them is done with vector instructions.
+/// The greatest `f32` that is no more than `at`. Half of all numbers round upwards, so it is
+/// branch-free, which also lets the compiler vectorize it.
 #[inline]
 fn float_below(at: f64) -> f32 {
     let nearest = at as f32;
@@ -153,8 +158,8 @@ fn float_below(at: f64) -> f32 {
     })
 }
 
-/// One side of the boxes in floats that hold `boxes`. That of an empty geometry is NaN, which
-/// statistics leave out.
+/// One member of the covering column: a side of each box, rounded outwards to `f32`. For an empty
+/// geometry it is NaN, which statistics leave out.
 fn side_in_floats(boxes: &[Bounds], side: usize) -> ArrayRef {
     let round = |bounds: &Bounds| {
         let float = if side < 2 {
@@ -177,13 +182,13 @@ impl Encoder for Parquet {
     }
 
     async fn encode(&self, mut rows: PartRows) -> Result<Self::Part> {
-        let collector = Collector::default();
+        let collector = PageCollector::default();
         let model = SerializedFileWriter::new(
             std::io::sink(),
             Arc::clone(&self.root),
             Arc::clone(&self.properties),
         )?;
-        // The group's number serves only encryption.
+        // The row group's index is used only for encryption, so any will do.
         let mut writers = ArrowRowGroupWriterFactory::new(&model, Arc::clone(&self.schema))
             .with_page_store_factory(Arc::new(collector.clone()))
             .create_column_writers(0)?;
@@ -217,10 +222,10 @@ impl Encoder for Parquet {
     fn assemble(
         &self,
         parts: impl Iterator<Item = Result<Self::Part>>,
-        draft: &mut StagedFile,
+        staged: &mut StagedFile,
     ) -> Result<()> {
         let leaves = Arc::new(SchemaDescriptor::new(Arc::clone(&self.root)));
-        let mut sink = Sink::new(draft.out()?);
+        let mut sink = ErrorLatch::new(staged.out()?);
         let mut file = FileWriter::new(&mut sink, Arc::clone(&leaves))?;
         let mut summaries = vec![Summary::EMPTY; self.geometries.len()];
         for part in parts {

@@ -29,7 +29,7 @@ pub(super) struct Dbf {
     pub row_bytes: usize,
     first_row: u64,
     fields: Vec<DbfField>,
-    /// `None` if only ASCII can be read.
+    /// The encoding, or `None` if it is unsupported, so that only ASCII can be read.
     code_page: Option<CodePage>,
     /// Whether the file or the user has named the code page.
     is_declared: bool,
@@ -38,24 +38,25 @@ pub(super) struct Dbf {
 #[derive(Debug)]
 struct DbfField {
     name: String,
-    /// Where it is in a row.
-    place: Range<usize>,
+    /// The field's bytes within a row.
+    byte_range: Range<usize>,
     /// `None` for a memo or a binary type.
     data_type: Option<DataType>,
 }
 
 impl Dbf {
-    /// With `surveys`, a column whose values do not fit its declared type gets a wider one.
+    /// Reads the header. With `checks_all_rows`, a column whose values do not fit its declared type
+    /// gets a wider one.
     pub fn open(
         file: Arc<StoredFile>,
         asked: Option<CodePage>,
         cpg: Option<&str>,
-        surveys: bool,
+        checks_all_rows: bool,
     ) -> Result<Self> {
         let mut input = BlockingFile::open(&file)?;
         let header = input.read_range(0..DBF_BLOCK_BYTES as u64)?;
-        let number = |place: Range<usize>| {
-            header[place].iter().rfold(0, |sum, byte| sum << 8 | u64::from(*byte))
+        let number = |byte_range: Range<usize>| {
+            header[byte_range].iter().rfold(0, |sum, byte| sum << 8 | u64::from(*byte))
         };
         let rows = number(4..8);
         let first_row = number(8..10);
@@ -77,7 +78,7 @@ impl Dbf {
             is_declared: declared.is_some(),
         };
         let mut buffer = String::new();
-        // Each row starts with a mark of deletion.
+        // Each row starts with a deletion flag.
         let mut end = 1;
         for about in descriptions
             .as_chunks::<DBF_BLOCK_BYTES>()
@@ -85,7 +86,7 @@ impl Dbf {
             .iter()
             .take_while(|about| about[0] != DBF_END_OF_FIELDS)
         {
-            // Zeros may pad the descriptions, or follow them in the place of their end mark.
+            // Zeros may pad the field descriptors, or replace their terminator.
             if *about == [0; DBF_BLOCK_BYTES] && end == row_bytes {
                 break;
             }
@@ -105,23 +106,24 @@ impl Dbf {
             };
             let field = DbfField {
                 name: free_name(&name, is_taken),
-                place: end..end + usize::from(about[16]),
+                byte_range: end..end + usize::from(about[16]),
                 data_type,
             };
-            end = field.place.end;
+            end = field.byte_range.end;
             dbf.fields.push(field);
         }
         if end > row_bytes || first_row + rows * row_bytes as u64 > dbf.file.size {
             return Err(dbf.file.error("it is cut off or damaged"));
         }
         dbf.check_tail(&mut input)?;
-        if surveys {
+        if checks_all_rows {
             dbf.widen()?;
         }
         Ok(dbf)
     }
 
-    /// Refuses a file whose last row is zeros, or runs into zeros where its end mark should be.
+    /// Refuses a file whose last row is zeros, or runs into zeros where its end-of-file marker
+    /// should be.
     fn check_tail(&self, input: &mut BlockingFile) -> Result<()> {
         let Some(last) = self.rows.checked_sub(1) else { return Ok(()) };
         let end = self.first_row + self.rows * self.row_bytes as u64;
@@ -133,8 +135,8 @@ impl Dbf {
         Ok(())
     }
 
-    /// Whether the row at the start of `bytes` is all zeros. A few writers use a zero for the
-    /// mark of a live row, and others pad with zeros, so neither is damage by itself.
+    /// Whether the row at the start of `bytes` is all zeros. Some writers use a zero as the flag of
+    /// a live row, and others pad with zeros, so neither alone is damage.
     #[inline]
     fn is_zeros(&self, bytes: &[u8]) -> bool {
         self.row_bytes > 1 && bytes[..self.row_bytes].iter().all(|byte| *byte == 0)
@@ -191,18 +193,19 @@ impl Dbf {
         {
             return Some(text.into());
         }
-        // Writers cut a long value at the field's width, or a byte before it, even in the midst
-        // of a character. Where no encoding is declared, such bytes may as well be another's letters.
+        // Writers truncate a long value at the field's width, or a byte before it, even in the
+        // middle of a character. Where no encoding is declared, such bytes may instead be letters
+        // of another encoding.
         let may_be_cut = self.is_declared && value.len() + 1 >= cell.len();
         self.code_page?.decode(value, may_be_cut, buffer)
     }
 
-    fn unreadable_text(&self, place: &str) -> DataFusionError {
+    fn unreadable_text(&self, subject: &str) -> DataFusionError {
         let cause = match self.code_page {
             Some(code_page) => format!("is not valid {code_page}"),
             None => "is in a code page that cannot be read".to_owned(),
         };
-        self.file.error(format!("{place} {cause}\nhelp: {ENCODING_HELP}"))
+        self.file.error(format!("{subject} {cause}\nhelp: {ENCODING_HELP}"))
     }
 }
 
@@ -279,7 +282,7 @@ impl Rows<'_> {
                     };
                     let text = self
                         .dbf
-                        .text(&self.row(*row)[field.place.clone()], &mut buffer)
+                        .text(&self.row(*row)[field.byte_range.clone()], &mut buffer)
                         .ok_or_else(unreadable)?;
                     column.append_option(Some(text).filter(|text| !text.is_empty()));
                 }
@@ -301,7 +304,7 @@ impl Rows<'_> {
     ) -> Result<A> {
         let mut values = Vec::with_capacity(rows.len());
         for row in rows {
-            let value = unpadded(&self.row(*row)[field.place.clone()]).trim_ascii_start();
+            let value = unpadded(&self.row(*row)[field.byte_range.clone()]).trim_ascii_start();
             let parsed = parse(value);
             // Blanks, stars, a question mark and a date of zeros all stand for NULL.
             if parsed.is_none() && !value.iter().all(|byte| b"*?0".contains(byte)) {
@@ -309,7 +312,7 @@ impl Rows<'_> {
                     "found {}, which does not fit the column's type",
                     excerpt(&String::from_utf8_lossy(value))
                 );
-                return Err(ParseError::misfit(cause).column(&field.name).into_error(&format!(
+                return Err(ParseError::mismatch(cause).column(&field.name).into_error(&format!(
                     "{} row {}",
                     self.dbf.file.name,
                     row + 1

@@ -1,4 +1,4 @@
-//! Where the records of a `.shp` are: by its `.shx`, or else by walking it.
+//! Locating the records of a `.shp`: from its `.shx` index, or else by walking the file.
 
 use std::io::Read;
 use std::ops::Range;
@@ -21,7 +21,7 @@ impl Record {
         2 * u64::from(self.0[1])
     }
 
-    /// Where it lies, with its header.
+    /// The record's bytes in the file, including its header.
     pub fn byte_range(self) -> Range<u64> {
         let start = 2 * u64::from(self.0[0]);
         start..start + RECORD_HEADER_BYTES + self.len()
@@ -42,7 +42,7 @@ fn stated_length(file: &mut BlockingFile) -> Result<u64> {
     }
 }
 
-/// Every record, each of which lies within the file.
+/// Locates every record, and checks that each lies within the file.
 pub(super) fn read(shp: &Arc<StoredFile>, shx: Option<&Arc<StoredFile>>) -> Result<Vec<Record>> {
     let mut shapes = BlockingFile::open(shp)?;
     let stated = stated_length(&mut shapes)?;
@@ -79,7 +79,8 @@ pub(super) fn read(shp: &Arc<StoredFile>, shx: Option<&Arc<StoredFile>>) -> Resu
     }
 }
 
-/// Zeros may pad the file beyond its `stated` length.
+/// Locates the records by following their headers. Zeros may pad the file beyond its `stated`
+/// length.
 fn walk(file: BlockingFile, stated: u64) -> std::io::Result<Vec<Record>> {
     let size = file.file.size;
     let mut reader = file.buffered();

@@ -1,6 +1,7 @@
 //! Esri Shapefiles, read without GDAL, which takes a cut-off `.shp` for NULL geometries.
 //!
-//! The work items are ranges of records. Each is read as one stretch of the `.shp` and one of the `.dbf`.
+//! The work items are ranges of records. Each is read as one stretch of the `.shp` and one of the
+//! `.dbf`.
 
 pub(crate) mod codes;
 mod dbf;
@@ -24,7 +25,7 @@ use datafusion::logical_expr::LogicalPlan;
 use dbf::Dbf;
 use futures::FutureExt;
 use index::Record;
-use parts::Parts;
+use parts::Components;
 
 use crate::code_page::CodePage;
 use crate::columns::{BATCH_BYTES, FileColumn};
@@ -64,7 +65,7 @@ struct Shapefile {
 
 impl Shapefile {
     async fn open(listed: Arc<StoredFile>, input: &Input<'_>) -> Result<Self> {
-        let parts = Parts::of(&listed);
+        let parts = Components::of(&listed);
         let shp = parts.shp()?;
         let shx = parts.sidecar("shx").await?;
         let dbf = parts.sidecar("dbf").await?;
@@ -85,12 +86,13 @@ impl Shapefile {
         let asked =
             options.encoding.map(CodePage::Web).or(options.dos_code_page.map(CodePage::Dos));
         let linearizing = Linearizing::new(input);
-        let surveys = input.options.inference == Inference::AllRows;
+        let checks_all_rows = input.options.inference == Inference::AllRows;
         run_blocking(move || {
             let records = index::read(&shp, shx.as_ref())?;
             tail::check(&shp, &records)?;
-            let dbf =
-                dbf.map(|file| Dbf::open(file, asked, cpg.as_deref(), surveys)).transpose()?;
+            let dbf = dbf
+                .map(|file| Dbf::open(file, asked, cpg.as_deref(), checks_all_rows))
+                .transpose()?;
             if let Some(dbf) = dbf.as_ref().filter(|dbf| dbf.rows != records.len() as u64) {
                 let shapes = records.len();
                 let rows = dbf.rows;
@@ -115,7 +117,8 @@ impl Shapefile {
             bytes += self.records[row as usize].len() as usize + row_bytes;
             if bytes >= max_bytes || (row + 1 - start) as usize == max_rows || row + 1 == rows.end {
                 runs.push(start..row + 1);
-                (start, bytes) = (row + 1, 0);
+                start = row + 1;
+                bytes = 0;
             }
         }
         runs
@@ -125,12 +128,12 @@ impl Shapefile {
         let table = self.dbf.as_ref().map(|dbf| dbf.read(rows.clone())).transpose()?;
         let live: Vec<u64> =
             rows.filter(|row| table.as_ref().is_none_or(|table| !table.is_deleted(*row))).collect();
-        let column = |place: &usize| match &table {
-            Some(table) if place + 1 < self.columns.len() => table.column(*place, &live),
+        let column = |index: &usize| match &table {
+            Some(table) if index + 1 < self.columns.len() => table.column(*index, &live),
             _ => self.geometries(&live),
         };
         let fields: Vec<Field> =
-            columns.iter().map(|place| self.columns[*place].field.clone()).collect();
+            columns.iter().map(|index| self.columns[*index].field.clone()).collect();
         let arrays = columns.iter().map(column).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new();
         Ok(RecordBatch::try_new_with_options(
@@ -183,7 +186,7 @@ impl TypedFile for Shapefile {
         &self.columns
     }
 
-    fn may_misfit(data_type: &DataType) -> bool {
+    fn may_mismatch(data_type: &DataType) -> bool {
         !(data_type.is_string() || data_type.is_binary())
     }
 

@@ -1,8 +1,8 @@
 //! Finding the files of one Shapefile.
 //!
-//! If a writer was killed before it had moved all its new parts into place, the rest are read where
-//! it left them. A writer that is still at work replaces the `.shp` before any sidecar, so a reader
-//! that opens the `.shp` last cannot mix two versions.
+//! If a writer was killed before it had renamed all its new files, the rest are read from its
+//! staging folder. A running writer replaces the `.shp` before any sidecar, so a reader that opens
+//! the `.shp` last cannot mix two versions.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,12 +14,13 @@ use datafusion::common::Result;
 /// A `.prj` or `.cpg` is a line or two.
 const MAX_SIDECAR_BYTES: u64 = 1 << 20;
 
-pub(super) struct Parts<'a> {
+/// The `.shp` of a Shapefile and its sidecar files.
+pub(super) struct Components<'a> {
     listed: &'a Arc<StoredFile>,
     replacement: Option<(&'a Path, Committed)>,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> Components<'a> {
     pub fn of(listed: &'a Arc<StoredFile>) -> Self {
         let replacement = match &listed.location {
             Location::Local(path) => {

@@ -4,7 +4,7 @@ use craton_geometry::{Coords, Kind, WkbWriter};
 
 use super::rings::write_polygon;
 
-/// The types of its parts.
+/// The types of a MultiPatch's parts.
 const TRIANGLE_STRIP: u32 = 0;
 const TRIANGLE_FAN: u32 = 1;
 const OUTER_RING: u32 = 2;

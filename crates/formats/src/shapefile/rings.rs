@@ -40,7 +40,7 @@ pub(super) fn write_polygon<'a>(
     }
 }
 
-/// For each ring, the shell of its polygon.
+/// For each ring, the index of its polygon's shell.
 fn owners(rings: &[Coords<'_>]) -> Vec<usize> {
     let areas: Vec<f64> = rings.iter().map(|ring| measure::signed_area(*ring)).collect();
     let mut owners: Vec<usize> = (0..rings.len()).collect();
@@ -67,7 +67,8 @@ fn owners(rings: &[Coords<'_>]) -> Vec<usize> {
             shells.filter(|shell| boxes[*shell].covers(&boxes[hole])).map(|shell| (shell, hole)),
         );
     }
-    // A smaller shell comes later, and takes the hole over. Each is indexed once for all its holes.
+    // Shells go from largest to smallest, so the smallest that holds a hole takes it last. Each
+    // shell is indexed once for all its holes.
     candidates.sort_by(|a, b| areas[a.0].total_cmp(&areas[b.0]).then(a.cmp(b)));
     for pairs in candidates.chunk_by(|a, b| a.0 == b.0) {
         let shell = pairs[0].0;

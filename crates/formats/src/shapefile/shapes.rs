@@ -9,16 +9,16 @@ use super::codes::{
 use super::{ZEROS, patches, rings};
 
 const CUT_OFF: &str = "the shape is shorter than its counts say";
-/// A sector of a disk, which is the least that a fault turns to zeros, holds this many whole positions.
+/// The whole positions in one disk sector, which is the least that a crash turns to zeros.
 const SECTOR_POSITIONS: usize = 31;
 
 /// The buffers that are kept from one record to the next.
 #[derive(Default)]
 pub(super) struct Decoder {
     wkb: Vec<u8>,
-    /// Coordinates with Z or M, which a record keeps apart, put together as WKB has them.
+    /// Interleaved coordinates, as in WKB. A record stores its Z and M in separate arrays.
     packed: Vec<u8>,
-    /// Whether it has met a MultiPatch.
+    /// Whether a MultiPatch has been decoded.
     pub has_met_surface: bool,
 }
 
@@ -34,8 +34,8 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Whether a sample of `positions`, which misses no whole sector, has one of zeros although the
-/// shape's own box does not hold the origin.
+/// Whether a position is all zeros although the shape's bounding box excludes the origin. Only one
+/// position in each disk sector is tested.
 fn has_zeros_outside(corners: &[u8], positions: &[u8]) -> bool {
     let &[xmin, ymin, xmax, ymax] = corners.as_chunks::<8>().0 else { return false };
     let excludes_zero = |min, max| f64::from_le_bytes(min) > 0.0 || f64::from_le_bytes(max) < 0.0;
@@ -68,7 +68,8 @@ impl Decoder {
             (MULTIPATCH, _) => self.has_met_surface = true,
             _ => return Err("the shape's type is unknown"),
         }
-        // All but a point have a box before their positions, and a range before their Z and M.
+        // Every shape but a point has a bounding box before its positions, and a range before its Z
+        // and M.
         let ranges = usize::from(shape != POINT);
         let corners = cursor.take(ranges, 32)?;
         let parts = if matches!(shape, POLYLINE | POLYGON | MULTIPATCH) {

@@ -1,4 +1,5 @@
-//! Noticing a `.shp` whose end is zeros, as a download or a crash leaves one of the right length.
+//! Detecting a `.shp` whose end is zeros. An interrupted download or a crash can leave such a file
+//! at its full length.
 
 use std::sync::Arc;
 
@@ -11,13 +12,13 @@ use super::codes::{HEADER_BYTES, LEAST_MEASURE, RECORD_HEADER_BYTES};
 use super::index::Record;
 use super::shapes::Decoder;
 
-/// Where the header has the ranges of x and y, then of Z, then of M.
+/// The offset in the header of the bounding box, which the ranges of Z and M follow.
 const RANGES_START: usize = 36;
-/// The content of a null shape, and of the longest shape that has no point.
+/// The content length of a null shape, and then of the longest shape that has no points.
 const NULL_BYTES: u64 = 4;
 const EMPTY_BYTES: u64 = 80;
 
-/// Refuses the file if its last record ends in zeros that cannot be its own.
+/// Refuses the file if its last record ends in zeros that cannot be real data.
 ///
 /// This runs when the file is opened, so even a query that reads no geometry fails.
 pub(super) fn check(shp: &Arc<StoredFile>, records: &[Record]) -> Result<()> {
@@ -49,7 +50,7 @@ pub(super) fn check(shp: &Arc<StoredFile>, records: &[Record]) -> Result<()> {
     Ok(())
 }
 
-/// Whether an ordinate is zero although the file's `header` says that none is.
+/// Whether an ordinate is zero although its range in the file's `header` excludes zero.
 fn has_stray_zero(shape: Geometry<'_>, header: &[u8]) -> bool {
     let ends = header[RANGES_START..].as_chunks().0;
     let excludes_zero = |[min, max]: [usize; 2]| {
@@ -63,7 +64,7 @@ fn has_stray_zero(shape: Geometry<'_>, header: &[u8]) -> bool {
         excludes_zero([4, 5]) && dimensions.has_z(),
         excludes_zero([6, 7]) && dimensions.has_m(),
     ];
-    // A number whose last byte alone is zero is smaller than this.
+    // A double whose most significant byte is zero is smaller than this.
     let is_zero = |ordinate: f64| ordinate.abs() < 1e-300;
     shape.coords().into_iter().any(|Coord { x, y, z, m }| {
         [x, y, z, m]

@@ -11,34 +11,35 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
 use datafusion::common::Result;
 
-use super::columns::{Column, ColumnType, Columns, Origin};
-use super::shape::{Shape, struct_fields};
-use super::survey::Names;
+use super::columns::{Column, ColumnBinding, ColumnType, Columns};
+use super::inference::Names;
+use super::nested_type::{NestedType, struct_fields};
 use crate::error::ParseError;
 use crate::value::Value;
 
-/// The most values in a batch. A piece bounds the bytes of the values that are present, and this
-/// bounds those of the NULLs in a wide, sparse table.
+/// The most values in a batch. The size of a chunk bounds the values that are present; this limit
+/// bounds the NULLs of a wide, sparse table.
 const MAX_BATCH_VALUES: usize = 1 << 20;
 
 /// What a scan does with a field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Target {
+pub enum FieldTarget {
     /// Appends it to the batch's column with this index.
     Slot(usize),
     Skip,
-    /// The table has no column for it, though the statement asks for all: a value is a misfit.
-    Late,
+    /// The schema has no column for the field, although the statement selects all columns. A value
+    /// in it is a schema mismatch.
+    NotInSchema,
 }
 
 /// The columns that a scan reads.
 #[derive(Debug)]
 pub struct Projection {
     pub columns: Arc<Columns>,
-    /// The target of each of the columns' names.
-    pub by_name: Vec<Target>,
-    /// The target of whatever has no column.
-    pub unknown: Target,
+    /// The target of each name in [`Columns::names`].
+    pub by_name: Vec<FieldTarget>,
+    /// The target of a field that has no column.
+    pub unknown: FieldTarget,
     indices: Vec<usize>,
     schema: SchemaRef,
     batch_rows: usize,
@@ -51,17 +52,21 @@ impl Projection {
         every_column_used: bool,
         batch_rows: usize,
     ) -> Result<Self> {
-        let unknown = if every_column_used { Target::Late } else { Target::Skip };
-        let mut targets = vec![Target::Skip; columns.list.len()];
-        indices.iter().enumerate().for_each(|(slot, &index)| targets[index] = Target::Slot(slot));
+        let unknown = if every_column_used { FieldTarget::NotInSchema } else { FieldTarget::Skip };
+        let mut targets = vec![FieldTarget::Skip; columns.list.len()];
+        indices
+            .iter()
+            .enumerate()
+            .for_each(|(slot, &index)| targets[index] = FieldTarget::Slot(slot));
         let mut by_name = vec![unknown; columns.names.iter().len()];
         for (column, target) in columns.list.iter().zip(targets) {
-            if let Origin::Named(name) = column.origin {
+            if let ColumnBinding::Named(name) = column.binding {
                 by_name[name] = target;
             }
         }
         let schema = Arc::new(columns.schema().project(&indices)?);
-        let leaves = |&index: &usize| columns.list[index].shape.as_ref().map_or(1, Shape::leaves);
+        let leaves =
+            |&index: &usize| columns.list[index].nested_type.as_ref().map_or(1, NestedType::leaves);
         let width: usize = indices.iter().map(leaves).sum();
         let batch_rows = batch_rows.min(MAX_BATCH_VALUES / width.max(1)).max(1);
         Ok(Self { columns, by_name, unknown, indices, schema, batch_rows })
@@ -71,21 +76,22 @@ impl Projection {
         &self.columns.list[self.indices[slot]]
     }
 
-    /// The slot of the column with this origin, if it is read.
-    pub fn slot(&self, origin: Origin) -> Option<usize> {
-        (0..self.indices.len()).find(|&slot| self.column(slot).origin == origin)
+    /// The index in the batch of the column with this binding, if the scan reads it.
+    pub fn slot(&self, binding: ColumnBinding) -> Option<usize> {
+        (0..self.indices.len()).find(|&slot| self.column(slot).binding == binding)
     }
 
     pub fn new_batch(&self) -> Batch {
         let rows = self.batch_rows;
-        let builder = |slot: usize| match &self.column(slot).shape {
-            Some(shape) => Builder::Nested(Box::new(NestedBuilder::new(shape))),
+        let builder = |slot: usize| match &self.column(slot).nested_type {
+            Some(nested_type) => Builder::Nested(Box::new(NestedBuilder::new(nested_type))),
             None => Builder::new(self.column(slot).column_type, rows),
         };
         Batch { builders: (0..self.indices.len()).map(builder).collect(), rows: 0, capacity: rows }
     }
 
-    /// The batch's rows. A column that has fewer values than rows ends in NULLs.
+    /// Turns `batch` into a record batch. A column with fewer values than rows is padded with
+    /// NULLs.
     pub fn finish(&self, batch: Batch) -> Result<RecordBatch> {
         let array = |(mut builder, field): (Builder, &FieldRef)| -> Result<ArrayRef> {
             builder.pad_to(batch.rows);
@@ -120,7 +126,7 @@ pub enum Builder {
     Timestamp { values: Int64Builder, is_instant: bool, has_nanoseconds: bool },
     Text(StringViewBuilder),
     Json(StringViewBuilder),
-    Unseen(StringViewBuilder),
+    Untyped(StringViewBuilder),
     Geometry(BinaryViewBuilder),
     Nested(Box<NestedBuilder>),
 }
@@ -139,7 +145,7 @@ impl Builder {
             },
             ColumnType::Text => Self::Text(StringViewBuilder::with_capacity(rows)),
             ColumnType::Json => Self::Json(StringViewBuilder::with_capacity(rows)),
-            ColumnType::Unseen => Self::Unseen(StringViewBuilder::with_capacity(rows)),
+            ColumnType::Untyped => Self::Untyped(StringViewBuilder::with_capacity(rows)),
             ColumnType::Geometry => Self::Geometry(BinaryViewBuilder::with_capacity(rows)),
         }
     }
@@ -152,7 +158,7 @@ impl Builder {
             Self::Boolean(mut values) => Arc::new(values.finish()),
             Self::Integer(mut values) => Arc::new(values.finish()),
             Self::Double(mut values) => Arc::new(values.finish()),
-            Self::Text(mut values) | Self::Json(mut values) | Self::Unseen(mut values) => {
+            Self::Text(mut values) | Self::Json(mut values) | Self::Untyped(mut values) => {
                 Arc::new(values.finish())
             }
             Self::Geometry(mut values) => Arc::new(values.finish()),
@@ -160,18 +166,14 @@ impl Builder {
         })
     }
 
-    /// Appends a value that is written `text`. A text column needs no `reading` of it.
+    /// Appends the value that is written `text`. `parse` is not called for a text column.
     #[inline]
-    pub fn append(
-        &mut self,
-        text: &str,
-        reading: impl FnOnce() -> Value,
-    ) -> Result<(), ParseError> {
+    pub fn append(&mut self, text: &str, parse: impl FnOnce() -> Value) -> Result<(), ParseError> {
         if let Self::Text(values) = self {
             values.append_value(text);
             return Ok(());
         }
-        let value = reading();
+        let value = parse();
         match (&mut *self, value, value.as_double()) {
             (Self::Boolean(values), Value::Boolean(value), _) => values.append_value(value),
             (Self::Integer(values), Value::Integer(value), _) => values.append_value(value),
@@ -185,9 +187,9 @@ impl Builder {
                 values.append_value(value)
             }
             (Self::Json(values), Value::Nested, _) => values.append_value(text),
-            (Self::Unseen(values), Value::Text | Value::Missing, _) => values.append_value(text),
+            (Self::Untyped(values), Value::Text | Value::Missing, _) => values.append_value(text),
             (_, Value::Null | Value::Missing, _) => self.append_null(),
-            _ => return Err(self.misfit(text)),
+            _ => return Err(self.mismatch(text)),
         }
         Ok(())
     }
@@ -207,7 +209,7 @@ impl Builder {
             Self::Integer(values) | Self::Timestamp { values, .. } => values.append_null(),
             Self::Date(values) => values.append_null(),
             Self::Double(values) => values.append_null(),
-            Self::Text(values) | Self::Json(values) | Self::Unseen(values) => values.append_null(),
+            Self::Text(values) | Self::Json(values) | Self::Untyped(values) => values.append_null(),
             Self::Geometry(values) => values.append_null(),
             Self::Nested(values) => values.append_null(),
         }
@@ -229,15 +231,15 @@ impl Builder {
             Self::Integer(values) | Self::Timestamp { values, .. } => values.len(),
             Self::Date(values) => values.len(),
             Self::Double(values) => values.len(),
-            Self::Text(values) | Self::Json(values) | Self::Unseen(values) => values.len(),
+            Self::Text(values) | Self::Json(values) | Self::Untyped(values) => values.len(),
             Self::Geometry(values) => values.len(),
             Self::Nested(values) => values.rows(),
         }
     }
 
-    /// The fault for a value that is written `text`, and that the column cannot hold.
+    /// The schema mismatch for the value `text`, which the column cannot hold.
     #[cold]
-    pub fn misfit(&self, text: &str) -> ParseError {
+    pub fn mismatch(&self, text: &str) -> ParseError {
         let held = match self {
             Self::Boolean(_) => "only booleans",
             Self::Integer(_) => "only integers",
@@ -247,11 +249,12 @@ impl Builder {
             Self::Json(_) => "only arrays and objects",
             _ => "no values",
         };
-        ParseError::misfit_value(text, &format!("where the sampled rows have {held}"))
+        ParseError::mismatched_value(text, &format!("where the sampled rows have {held}"))
     }
 }
 
-/// The values of one [`Shape`]: a column of lists or structs, or their items or members.
+/// Builds the values of one [`NestedType`]: a column of lists or structs, or their items or
+/// members.
 pub enum NestedBuilder {
     Scalar { column_type: ColumnType, values: Box<Builder> },
     List { field: FieldRef, items: Box<NestedBuilder>, lengths: Vec<usize>, is_valid: Vec<bool> },
@@ -259,19 +262,19 @@ pub enum NestedBuilder {
 }
 
 impl NestedBuilder {
-    fn new(shape: &Shape) -> Self {
-        match shape {
-            Shape::Scalar(column_type) => Self::Scalar {
+    fn new(nested_type: &NestedType) -> Self {
+        match nested_type {
+            NestedType::Scalar(column_type) => Self::Scalar {
                 column_type: *column_type,
                 values: Box::new(Builder::new(*column_type, 0)),
             },
-            Shape::List(item) => Self::List {
+            NestedType::List(item) => Self::List {
                 field: item.as_list_item(),
                 items: Box::new(Self::new(item)),
                 lengths: Vec::new(),
                 is_valid: Vec::new(),
             },
-            Shape::Struct(names, members) => Self::Struct {
+            NestedType::Struct(names, members) => Self::Struct {
                 fields: struct_fields(names, members),
                 names: Arc::clone(names),
                 members: members.iter().map(Self::new).collect(),
@@ -319,8 +322,8 @@ impl NestedBuilder {
     }
 }
 
-/// The fault for a value whose [`Target`] is [`Target::Late`].
+/// The schema mismatch for a value whose target is [`FieldTarget::NotInSchema`].
 #[cold]
-pub fn late_value(column: &str, text: &str) -> ParseError {
-    ParseError::misfit_value(text, "in a column that the sampled rows lack").column(column)
+pub fn value_not_in_schema(column: &str, text: &str) -> ParseError {
+    ParseError::mismatched_value(text, "in a column that the sampled rows lack").column(column)
 }

@@ -7,9 +7,9 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::common::{Result, plan_err};
 use serde::{Deserialize, Serialize};
 
-use super::notes::note;
-use super::shape::Shape;
-use super::survey::{Names, Survey};
+use super::inference::{InferredSchema, Names};
+use super::nested_type::NestedType;
+use super::warnings::column_warning;
 use crate::names::free_name;
 
 /// The name of the geometry column, which no text format supplies.
@@ -27,11 +27,11 @@ pub enum ColumnType {
     Integer,
     /// Doubles, and the integers that a double holds exactly.
     Double,
-    /// Days.
+    /// Dates.
     Date,
     /// Dates with a time of day.
     Timestamp {
-        /// Whether the values have zones, and so are instants. Those are labelled UTC.
+        /// Whether the values have time zones, and so are instants. Such a column's zone is UTC.
         is_instant: bool,
         /// Whether some value has digits that microseconds would lose.
         has_nanoseconds: bool,
@@ -40,15 +40,15 @@ pub enum ColumnType {
     Text,
     /// Text that is a JSON array or object.
     Json,
-    /// Text, because the sample held no value. A later number or date is a misfit, so that
-    /// numbers are never compared as text merely for coming late.
-    Unseen,
+    /// Text, because the sample held no value to infer a type from. A later number or date is a
+    /// schema mismatch, so that numbers are never compared as text merely because they came late.
+    Untyped,
     /// The geometry.
     Geometry,
 }
 
 impl ColumnType {
-    /// Its Arrow type. A geometry's has no CRS.
+    /// The Arrow type. For a geometry it has no CRS.
     pub(super) fn scalar_type(self) -> DataType {
         match self {
             Self::Boolean => DataType::Boolean,
@@ -59,7 +59,7 @@ impl ColumnType {
                 if has_nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond },
                 is_instant.then(|| "UTC".into()),
             ),
-            Self::Text | Self::Json | Self::Unseen => DataType::Utf8View,
+            Self::Text | Self::Json | Self::Untyped => DataType::Utf8View,
             Self::Geometry => GeometryType::default().data_type(),
         }
     }
@@ -67,29 +67,29 @@ impl ColumnType {
 
 /// Where in a record a column's values are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum ColumnBinding {
     /// Under the header or key with this index in [`Columns::names`].
     Named(usize),
     FeatureId,
     Geometry,
-    /// In each file's own column of x (0) or y (1). The scan has such a column, and the table does
-    /// not show it.
+    /// In each file's own field for x (0) or y (1). The scan produces this column, but the table
+    /// hides it.
     Ordinate(usize),
 }
 
 #[derive(Debug, Clone)]
 pub struct Column {
     pub name: String,
-    pub origin: Origin,
+    pub binding: ColumnBinding,
     pub column_type: ColumnType,
     /// The list or struct that a column of arrays or objects is read as, in place of JSON text.
-    pub shape: Option<Shape>,
-    /// The size of the sample's values that do not lie in the array itself.
+    pub nested_type: Option<NestedType>,
+    /// The bytes of the sample's values that an Arrow array holds outside its fixed-width views.
     pub heap_bytes: u64,
 }
 
 impl Column {
-    /// The estimated size in Arrow of as many values as the sample has.
+    /// The estimated size in Arrow of the sample's `rows` values.
     pub fn sample_bytes(&self, rows: u64) -> u64 {
         match self.column_type {
             ColumnType::Boolean => rows / 8,
@@ -116,22 +116,22 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// A column for each name in `survey`, and as yet no geometry.
-    pub fn named(survey: &Survey) -> Result<Self> {
-        if survey.seen.len() > MAX_COLUMNS {
+    /// A column for each name in `inferred`. The geometry is added later.
+    pub fn named(inferred: &InferredSchema) -> Result<Self> {
+        if inferred.profiles.len() > MAX_COLUMNS {
             return plan_err!("the table has more than the limit of {MAX_COLUMNS} columns");
         }
         let column = |(index, name): (usize, &str)| Column {
             name: name.to_owned(),
-            origin: Origin::Named(index),
-            column_type: survey.seen[index].column_type(survey.is_partial),
-            shape: Shape::nested(&survey.seen[index], survey.is_partial),
-            heap_bytes: survey.seen[index].bytes,
+            binding: ColumnBinding::Named(index),
+            column_type: inferred.profiles[index].column_type(inferred.is_partial),
+            nested_type: NestedType::nested(&inferred.profiles[index], inferred.is_partial),
+            heap_bytes: inferred.profiles[index].bytes,
         };
-        let list = survey.names.iter().enumerate().map(column).collect();
+        let list = inferred.names.iter().enumerate().map(column).collect();
         Ok(Self {
             list,
-            names: survey.names.clone(),
+            names: inferred.names.clone(),
             point: None,
             hemispheres: [None, None],
             crs: None,
@@ -144,14 +144,14 @@ impl Columns {
         free_name(name, |name| self.list.iter().any(|c| c.name.eq_ignore_ascii_case(name)))
     }
 
-    /// Leaves out each column `a` that holds only nulls, where there are columns such as `a.b`.
-    pub fn drop_empty_parents(&mut self, survey: &Survey) {
-        let parents = survey
+    /// Drops each column `a` that holds only NULLs, if flattening has made columns such as `a.b`.
+    pub fn drop_empty_parents(&mut self, inferred: &InferredSchema) {
+        let parents = inferred
             .names
             .iter()
             .flat_map(|name| name.match_indices('.').map(|(end, _)| &name[..end]));
         let parents: HashSet<&str> = parents.collect();
-        let is_empty = |column: &Column| matches!(column.origin, Origin::Named(name) if survey.seen[name].is_empty());
+        let is_empty = |column: &Column| matches!(column.binding, ColumnBinding::Named(name) if inferred.profiles[name].is_empty());
         self.list.retain(|column| !(is_empty(column) && parents.contains(column.name.as_str())));
     }
 
@@ -168,7 +168,13 @@ impl Columns {
         let name = self.free_name(if is_free { "id" } else { "feature_id" });
         self.list.insert(
             0,
-            Column { name, origin: Origin::FeatureId, column_type, shape: None, heap_bytes },
+            Column {
+                name,
+                binding: ColumnBinding::FeatureId,
+                column_type,
+                nested_type: None,
+                heap_bytes,
+            },
         );
     }
 
@@ -179,17 +185,19 @@ impl Columns {
         let column_type = ColumnType::Geometry;
         self.list.push(Column {
             name,
-            origin: Origin::Geometry,
+            binding: ColumnBinding::Geometry,
             column_type,
-            shape: None,
+            nested_type: None,
             heap_bytes,
         });
     }
 
     /// The warning, if any, for a query that reads each column.
-    pub fn notes(&self, survey: &Survey) -> Vec<Option<String>> {
-        let of = |column: &Column| match column.origin {
-            Origin::Named(index) => note(&column.name, column.column_type, &survey.seen[index]),
+    pub fn warnings(&self, inferred: &InferredSchema) -> Vec<Option<String>> {
+        let of = |column: &Column| match column.binding {
+            ColumnBinding::Named(index) => {
+                column_warning(&column.name, column.column_type, &inferred.profiles[index])
+            }
             _ => None,
         };
         self.list.iter().map(of).collect()
@@ -201,8 +209,8 @@ impl Columns {
 
     pub fn schema(&self) -> Schema {
         let field = |column: &Column| {
-            if let Some(shape) = &column.shape {
-                return Field::new(&column.name, shape.data_type(), true);
+            if let Some(nested_type) = &column.nested_type {
+                return Field::new(&column.name, nested_type.data_type(), true);
             }
             let data_type = match column.column_type {
                 ColumnType::Geometry => self.geometry_type().data_type(),
@@ -216,7 +224,7 @@ impl Columns {
     }
 }
 
-/// The one CRS among those that the named files have, if they have any.
+/// The CRS that all the named files share, if any has one. Two different CRSs are an error.
 pub fn common_crs<'a>(mut found: impl Iterator<Item = (&'a str, &'a Crs)>) -> Result<Option<Crs>> {
     let Some((file, crs)) = found.next() else { return Ok(None) };
     match found.find(|(_, other)| *other != crs) {

@@ -15,7 +15,8 @@ impl CrsMembers {
         Self { is_overridden, last: String::new() }
     }
 
-    /// The CRS that a member's JSON text names, unless it is null, overridden or the same as last.
+    /// The CRS that a member's JSON text names. Gives `None` if the member is null or repeats the
+    /// previous one, or if the user has overridden the CRS.
     pub fn read_if_new(&mut self, member: &str) -> Result<Option<Crs>, ParseError> {
         if self.is_overridden || member == "null" || member == self.last {
             return Ok(None);

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use chrono::NaiveDate;
 
 use crate::options::Dates;
-use crate::value::{Clock, Time};
+use crate::value::{Time, TimePart};
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -24,16 +24,17 @@ const MONTHS: [&str; 12] = [
 const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
-/// How the day of a date is written.
+/// How the year, month and day of a date are written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Spelling {
+pub enum DateFormat {
     /// `2031-02-14`.
     Iso,
     /// `2031/02/14`.
     YearFirst,
-    /// `2031.02.14`, as some releases of programs are numbered too.
+    /// `2031.02.14`, which may also be the version of a program.
     YearFirstWithPoints,
-    /// `14 Feb 2031` or `February 14, 2031`, and `01.02.2031`, whose day is first unless told otherwise.
+    /// `14 Feb 2031` or `February 14, 2031`. Also `01.02.2031`, which is day first unless the
+    /// option `dates` says otherwise.
     YearLast,
     /// `14.02.2031`.
     DayFirstWithPoints,
@@ -51,17 +52,17 @@ pub enum Spelling {
     ShortYear,
 }
 
-impl Spelling {
-    /// Whether it is two numbers before the year, in an order that differs from country to country.
+impl DateFormat {
+    /// Whether two numbers come before the year, in an order that differs from country to country.
     pub fn has_order(self) -> bool {
         matches!(self, Self::DayFirst | Self::MonthFirst | Self::EitherFirst | Self::Symmetric)
     }
 
-    /// Whether such dates have one reading under this value of the option `dates`.
+    /// Whether dates in this format are unambiguous under this value of the option `dates`.
     pub fn is_read_by(self, dates: Option<Dates>) -> bool {
         match (self, dates) {
             (Self::ShortYear, _) | (_, Some(Dates::AsWritten)) => false,
-            (spelling, Some(Dates::Iso)) => spelling == Self::Iso,
+            (date_format, Some(Dates::Iso)) => date_format == Self::Iso,
             (Self::DayFirst | Self::DayFirstWithPoints, Some(Dates::MonthFirst)) => false,
             (Self::MonthFirstWithPoints, order) => order == Some(Dates::MonthFirst),
             (Self::MonthFirst, Some(Dates::DayFirst)) => false,
@@ -73,43 +74,46 @@ impl Spelling {
 
 /// A date, with any time of day and zone, before it is known whether its day or month comes first.
 #[derive(Debug, Clone, Copy)]
-pub struct Written {
-    pub spelling: Spelling,
-    /// The reading with the day first, if there are two.
+pub struct ParsedDate {
+    pub date_format: DateFormat,
+    /// The value, with the day taken to be first if the order is ambiguous.
     pub time: Time,
-    /// The days by which the reading with the month first is later.
+    /// The days to add to `time` if the month turns out to be first.
     shift: i32,
 }
 
-impl Written {
+impl ParsedDate {
     /// Reads all of `text`, or gives `None`.
     pub fn parse(text: &str) -> Option<Self> {
         let mut cursor = Cursor(text.trim_ascii().as_bytes());
-        let (spelling, day, shift) = cursor.day()?;
+        let (date_format, day, shift) = cursor.day()?;
         let mut time = Time::of_day(day);
         if !cursor.0.is_empty() {
             let nanoseconds = cursor.time_of_day()?;
-            let (clock, offset_seconds) = cursor.zone()?;
+            let (time_part, offset_seconds) = cursor.zone()?;
             time.microseconds += nanoseconds / 1000 - offset_seconds * 1_000_000;
             time.nanoseconds = (nanoseconds % 1000) as u16;
-            time.clock = clock;
+            time.time_part = time_part;
         }
-        cursor.0.is_empty().then_some(Self { spelling, time, shift })
+        cursor.0.is_empty().then_some(Self { date_format, time, shift })
     }
 
-    /// Its one reading under this value of the option `dates`, if it has one.
+    /// The value under this setting of the option `dates`, unless it is still ambiguous.
     pub fn read(self, dates: Option<Dates>) -> Option<Time> {
         let mut time = self.time;
         if dates == Some(Dates::MonthFirst) {
             time.microseconds += Time::of_day(self.shift).microseconds;
         }
-        self.spelling.is_read_by(dates).then_some(time)
+        self.date_format.is_read_by(dates).then_some(time)
     }
 }
 
 /// The days from 1970 to a date, if there is such a date.
 fn epoch_day(year: u32, month: u32, day: u32) -> Option<i32> {
-    Some(NaiveDate::from_ymd_opt(year as i32, month, day).filter(|_| year > 0)?.to_epoch_days())
+    if year == 0 {
+        return None;
+    }
+    Some(NaiveDate::from_ymd_opt(year as i32, month, day)?.to_epoch_days())
 }
 
 /// The number, from 1, of the name that `word` spells out or abbreviates.
@@ -134,7 +138,7 @@ impl<'a> Cursor<'a> {
         Some(*first)
     }
 
-    /// Consumes up to the most `digits`, and gives their value and their count.
+    /// Consumes as many digits as the range `digits` allows, and gives their value and their count.
     #[inline]
     fn number(&mut self, digits: RangeInclusive<usize>) -> Option<(u32, usize)> {
         let found = self.0.iter().take(*digits.end()).take_while(|byte| byte.is_ascii_digit());
@@ -152,9 +156,9 @@ impl<'a> Cursor<'a> {
         word
     }
 
-    /// Consumes a date, and gives its spelling, its day and the [`Written::shift`].
+    /// Consumes a date, and gives its format, its days since 1970 and its [`ParsedDate::shift`].
     #[inline]
-    fn day(&mut self) -> Option<(Spelling, i32, i32)> {
+    fn day(&mut self) -> Option<(DateFormat, i32, i32)> {
         if self.0.first()?.is_ascii_alphabetic() {
             return self.day_after_name();
         }
@@ -168,37 +172,37 @@ impl<'a> Cursor<'a> {
         let (second, second_digits) = self.number(1..=2)?;
         self.take(&[separator])?;
         let (third, third_digits) = self.number(1..=4)?;
-        let year_first = |spelling| Some((spelling, epoch_day(first, second, third)?, 0));
+        let year_first = |date_format| Some((date_format, epoch_day(first, second, third)?, 0));
         match (first_digits, second_digits, third_digits, separator) {
-            (4, _, 1 | 2, b'-') => year_first(Spelling::Iso),
-            (4, _, 1 | 2, b'/') if first >= 1000 => year_first(Spelling::YearFirst),
+            (4, _, 1 | 2, b'-') => year_first(DateFormat::Iso),
+            (4, _, 1 | 2, b'/') if first >= 1000 => year_first(DateFormat::YearFirst),
             // Without its zeros it is a version, such as 2024.1.2.
-            (4, 2, 2, b'.') if first >= 1000 => year_first(Spelling::YearFirstWithPoints),
+            (4, 2, 2, b'.') if first >= 1000 => year_first(DateFormat::YearFirstWithPoints),
             (1 | 2, _, 4, b'.') if third >= 1000 => {
                 match (epoch_day(third, second, first), epoch_day(third, first, second)) {
-                    (Some(day), Some(other)) => Some((Spelling::YearLast, day, other - day)),
-                    (Some(day), None) => Some((Spelling::DayFirstWithPoints, day, 0)),
-                    (None, day) => Some((Spelling::MonthFirstWithPoints, day?, 0)),
+                    (Some(day), Some(other)) => Some((DateFormat::YearLast, day, other - day)),
+                    (Some(day), None) => Some((DateFormat::DayFirstWithPoints, day, 0)),
+                    (None, day) => Some((DateFormat::MonthFirstWithPoints, day?, 0)),
                 }
             }
             (1 | 2, _, 4, b'/' | b'-') if third >= 1000 => {
                 match (epoch_day(third, second, first), epoch_day(third, first, second)) {
-                    (Some(day), _) if first == second => Some((Spelling::Symmetric, day, 0)),
-                    (Some(day), Some(other)) => Some((Spelling::EitherFirst, day, other - day)),
-                    (Some(day), None) => Some((Spelling::DayFirst, day, 0)),
-                    (None, day) => Some((Spelling::MonthFirst, day?, 0)),
+                    (Some(day), _) if first == second => Some((DateFormat::Symmetric, day, 0)),
+                    (Some(day), Some(other)) => Some((DateFormat::EitherFirst, day, other - day)),
+                    (Some(day), None) => Some((DateFormat::DayFirst, day, 0)),
+                    (None, day) => Some((DateFormat::MonthFirst, day?, 0)),
                 }
             }
             (1 | 2, _, 2, b'/') => {
                 epoch_day(2000, second, first).or(epoch_day(2000, first, second))?;
-                Some((Spelling::ShortYear, 0, 0))
+                Some((DateFormat::ShortYear, 0, 0))
             }
             _ => None,
         }
     }
 
     /// Consumes a date that starts with the name of its month or of its day of the week.
-    fn day_after_name(&mut self) -> Option<(Spelling, i32, i32)> {
+    fn day_after_name(&mut self) -> Option<(DateFormat, i32, i32)> {
         let mut word = self.word();
         self.take(b".,");
         self.take(b" ")?;
@@ -217,10 +221,10 @@ impl<'a> Cursor<'a> {
     }
 
     /// Consumes the year of a date whose month has a name.
-    fn year_of(&mut self, month: u32, day: u32) -> Option<(Spelling, i32, i32)> {
+    fn year_of(&mut self, month: u32, day: u32) -> Option<(DateFormat, i32, i32)> {
         match self.number(2..=4)? {
-            (_, 2) => epoch_day(2000, month, day).map(|_| (Spelling::ShortYear, 0, 0)),
-            (year @ 1000.., _) => Some((Spelling::YearLast, epoch_day(year, month, day)?, 0)),
+            (_, 2) => epoch_day(2000, month, day).map(|_| (DateFormat::ShortYear, 0, 0)),
+            (year @ 1000.., _) => Some((DateFormat::YearLast, epoch_day(year, month, day)?, 0)),
             _ => None,
         }
     }
@@ -263,13 +267,13 @@ impl<'a> Cursor<'a> {
     /// Consumes any zone, and gives its seconds east of Greenwich. Names other than UTC's are not
     /// read, since one such as IST stands for several zones.
     #[inline]
-    fn zone(&mut self) -> Option<(Clock, i64)> {
-        let clock = match self.word() {
-            [] => Clock::Local,
-            b"Z" | b"z" | b"UTC" | b"GMT" => Clock::Utc,
+    fn zone(&mut self) -> Option<(TimePart, i64)> {
+        let time_part = match self.word() {
+            [] => TimePart::Local,
+            b"Z" | b"z" | b"UTC" | b"GMT" => TimePart::Utc,
             _ => return None,
         };
-        let Some(sign) = self.take(b"+-") else { return Some((clock, 0)) };
+        let Some(sign) = self.take(b"+-") else { return Some((time_part, 0)) };
         let (hours, _) = self.number(1..=2).filter(|(hours, _)| *hours < 16)?;
         let mut seconds = hours * 3600;
         for unit in [60, 1] {
@@ -277,7 +281,7 @@ impl<'a> Cursor<'a> {
                 seconds += self.number(2..=2).filter(|(count, _)| *count < 60)?.0 * unit;
             }
         }
-        let clock = if seconds == 0 { Clock::Utc } else { Clock::Offset };
-        Some((clock, if sign == b'-' { -i64::from(seconds) } else { i64::from(seconds) }))
+        let time_part = if seconds == 0 { TimePart::Utc } else { TimePart::Offset };
+        Some((time_part, if sign == b'-' { -i64::from(seconds) } else { i64::from(seconds) }))
     }
 }

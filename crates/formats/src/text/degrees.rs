@@ -7,7 +7,7 @@ const UNITS: [&[&str]; 3] =
 /// The letters of each axis's hemispheres, with the positive one first.
 const HEMISPHERES: [[char; 2]; 2] = [['E', 'W'], ['N', 'S']];
 
-/// What a column of hemispheres may hold, for each axis, with the positive side first.
+/// The words that a column of hemispheres may hold for each axis, with the positive side first.
 pub const HEMISPHERE_NAMES: [[[&str; 5]; 2]; 2] = [
     [["E", "e", "East", "east", "EAST"], ["W", "w", "West", "west", "WEST"]],
     [["N", "n", "North", "north", "NORTH"], ["S", "s", "South", "south", "SOUTH"]],
@@ -46,7 +46,8 @@ pub fn parse(text: &str) -> Option<(f64, Option<usize>)> {
         _ => parts(rest)?,
     };
     let angle = (degrees * 3600.0 + minutes * 60.0 + seconds) / 3600.0;
-    // Dividing again would not give every decimal back exactly.
+    // Decimal degrees are kept as they are, since multiplying and dividing could change their last
+    // digit.
     let angle = if minutes + seconds == 0.0 { degrees } else { angle };
     let limit = if axis == Some(1) { 90.0 } else { 360.0 };
     // Seconds that were rounded up may be 60.
@@ -65,16 +66,16 @@ fn number(text: &str) -> Option<f64> {
 /// present may have a fraction.
 fn parts(mut text: &str) -> Option<[f64; 3]> {
     let mut parts = [0.0; 3];
-    for (place, units) in UNITS.iter().enumerate() {
+    for (index, units) in UNITS.iter().enumerate() {
         let rest = text.trim_start_matches(is_numeral);
         let digits = &text[..text.len() - rest.len()];
-        parts[place] = number(digits)?;
+        parts[index] = number(digits)?;
         let rest = rest.trim_start();
-        let mut ends = units.iter().chain(&[":", "-"]).filter(|_| !rest.is_empty());
+        let mut ends = units.iter().chain(&[":", "-"]);
         // A minus sign at the end is no separator.
-        let after = ends.find_map(|end| rest.strip_prefix(end).filter(|_| rest != "-"));
+        let after = if rest == "-" { None } else { ends.find_map(|end| rest.strip_prefix(end)) };
         text = after.unwrap_or(rest).trim_start();
-        if text.is_empty() || (place == 2 && text == "s") {
+        if text.is_empty() || (index == 2 && text == "s") {
             return Some(parts);
         }
         if digits.contains(['.', ',']) {
@@ -84,8 +85,8 @@ fn parts(mut text: &str) -> Option<[f64; 3]> {
     None
 }
 
-/// A number beside a hemisphere: decimal degrees, or `DDMM` and `DDMMSS` as navigators write them,
-/// with a third digit of degrees in a longitude.
+/// Parses a bare number that has a hemisphere letter: decimal degrees, or the nautical `DDMM` and
+/// `DDMMSS`. A longitude has three digits of degrees.
 fn packed(text: &str, axis: usize) -> Option<[f64; 3]> {
     let digits = [3, 2][axis];
     let whole = text.find(['.', ',']).unwrap_or(text.len());

@@ -9,7 +9,7 @@ use datafusion::common::{Result, exec_datafusion_err};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::Layout;
-use super::pieces::{MAX_RECORD_BYTES, record_too_long};
+use super::chunks::{MAX_RECORD_BYTES, record_too_long};
 use crate::error::ParseError;
 use crate::options::ReadOptions;
 
@@ -19,10 +19,10 @@ const BLOCK_BYTES: u64 = 64 << 10;
 const ENCODING_HELP: &str = "name the file's encoding, as in read(..., encoding => 'windows-1252')";
 
 /// About how many times longer text is than its compressed form.
-const USUAL_PACKING_RATIO: u64 = 4;
+const USUAL_COMPRESSION_RATIO: u64 = 4;
 
-/// A file and its encoding. Positions in it count the bytes of its text as UTF-8, with any
-/// byte-order mark, and so equal positions in the file only if [`Self::is_plain`].
+/// A file and its encoding. Positions count the bytes of its text as UTF-8, including any
+/// byte-order mark. They equal offsets in the stored file only if [`Self::is_plain`].
 #[derive(Debug, Clone)]
 pub struct TextFile {
     pub stored: Arc<StoredFile>,
@@ -41,13 +41,15 @@ pub struct Head<'a> {
 }
 
 impl TextFile {
-    /// A byte-order mark names the encoding. Without one it is `encoding`, or else UTF-8.
+    /// Detects the compression and the encoding. A byte-order mark takes precedence over
+    /// `encoding`, and the default is UTF-8.
     pub async fn open(
         stored: Arc<StoredFile>,
         format: Format,
         encoding: Option<&'static Encoding>,
     ) -> Result<Self> {
-        // Servers compress and unpack files without renaming them, so only the bytes can tell.
+        // Servers compress and decompress files without renaming them, so only the magic bytes can
+        // tell.
         let mut start = stored.read(0..4).await?;
         let compression = match start[..] {
             [0x1f, 0x8b, ..] => Some(FileCompression::Gzip),
@@ -65,14 +67,14 @@ impl TextFile {
         Ok(file)
     }
 
-    /// Whether the file is its text, and so can be read from anywhere.
+    /// Whether the file is uncompressed UTF-8, and so can be read from any position.
     pub fn is_plain(&self) -> bool {
         self.encoding == UTF_8 && self.compression.is_none()
     }
 
     /// The length of the text: exact if the file is plain, and otherwise an estimate.
     pub fn text_length(&self) -> u64 {
-        let unpacked = self.stored.size * self.compression.map_or(1, |_| USUAL_PACKING_RATIO);
+        let unpacked = self.stored.size * self.compression.map_or(1, |_| USUAL_COMPRESSION_RATIO);
         unpacked / if [UTF_16LE, UTF_16BE].contains(&self.encoding) { 2 } else { 1 }
     }
 
@@ -82,7 +84,7 @@ impl TextFile {
         1 + if by_returns { lines.returns } else { lines.feeds }
     }
 
-    /// Such as `shops.csv line 74`.
+    /// The location for an error message, such as `shops.csv line 74`.
     pub fn line_label(&self, lines: LineCount) -> String {
         let unit = if self.format == Format::Spreadsheet { "row" } else { "line" };
         format!("{} {unit} {}", self.stored.name, self.line(lines))
@@ -92,10 +94,10 @@ impl TextFile {
     pub fn reader(&self) -> TextReader {
         let decoder =
             (self.encoding != UTF_8).then(|| self.encoding.new_decoder_without_bom_handling());
-        TextReader { unpacker: None, decoder, consumed: 0, is_done: false }
+        TextReader { decompressor: None, decoder, consumed: 0, is_done: false }
     }
 
-    /// Reads as long a head as it takes to find the layout.
+    /// Detects the layout, reading more of the file's start until there is enough.
     pub async fn detect<L: Layout>(&self, options: &ReadOptions) -> Result<L> {
         let mut reader = self.reader();
         let mut bytes = Vec::new();
@@ -113,10 +115,10 @@ impl TextFile {
             match detected {
                 Ok(Some(layout)) => return Ok(layout),
                 Ok(None) => {}
-                Err(fault) => {
+                Err(error) => {
                     let mut lines = LineCount::default();
-                    lines.add(&bytes[..fault.position()]);
-                    return Err(fault.into_error(&self.line_label(lines)));
+                    lines.add(&bytes[..error.position()]);
+                    return Err(error.into_error(&self.line_label(lines)));
                 }
             }
         }
@@ -143,9 +145,9 @@ pub fn not_utf8(error: Utf8Error) -> ParseError {
     ParseError::new("the text is not valid UTF-8").at(error.valid_up_to()).help(ENCODING_HELP)
 }
 
-/// Reads a file in order, unpacking it and turning other encodings into UTF-8.
+/// Reads a file sequentially, decompressing it and converting other encodings to UTF-8.
 pub struct TextReader {
-    unpacker: Option<Box<dyn Read + Send>>,
+    decompressor: Option<Box<dyn Read + Send>>,
     decoder: Option<Decoder>,
     consumed: u64,
     is_done: bool,
@@ -164,25 +166,26 @@ impl TextReader {
             self.is_done = self.consumed >= file.stored.size;
             return file.stored.read(start..self.consumed).await;
         };
-        let unpacker = self.unpacker.take();
+        let decompressor = self.decompressor.take();
         let stored = Arc::clone(&file.stored);
-        let (unpacker, block) = run_blocking(move || {
+        let (decompressor, block) = run_blocking(move || {
             let open = || BlockingFile::open(&stored).map(BlockingFile::buffered);
-            let mut unpacker: Box<dyn Read + Send> = match (unpacker, compression) {
-                (Some(unpacker), _) => unpacker,
+            let mut decompressor: Box<dyn Read + Send> = match (decompressor, compression) {
+                (Some(decompressor), _) => decompressor,
                 (None, FileCompression::Gzip) => {
                     Box::new(flate2::bufread::MultiGzDecoder::new(open()?))
                 }
                 (None, FileCompression::Zstd) => Box::new(zstd::Decoder::with_buffer(open()?)?),
             };
             let mut block = Vec::with_capacity(length as usize);
-            match unpacker.by_ref().take(length).read_to_end(&mut block) {
-                Ok(_) => Ok((unpacker, block)),
+            match decompressor.by_ref().take(length).read_to_end(&mut block) {
+                Ok(_) => Ok((decompressor, block)),
                 Err(cause) => Err(stored.error(format!("it is cut off or damaged ({cause})"))),
             }
         })
         .await?;
-        (self.unpacker, self.is_done) = (Some(unpacker), (block.len() as u64) < length);
+        self.decompressor = Some(decompressor);
+        self.is_done = (block.len() as u64) < length;
         Ok(block)
     }
 

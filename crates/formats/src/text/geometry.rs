@@ -1,16 +1,16 @@
-//! The geometry that the headings of a table make plain, in CSV and in plain JSON.
+//! Finding the geometry of a CSV or plain JSON table by its column headings.
 
 use craton_geometry::geojson::{Json, read_next};
 use craton_types::Crs;
 use datafusion::common::Result;
 
 use super::batch::Builder;
-use super::columns::{Column, ColumnType, Columns, GEOMETRY, Origin, common_crs};
+use super::columns::{Column, ColumnBinding, ColumnType, Columns, GEOMETRY, common_crs};
 use super::crs_member::CrsMembers;
 use super::degrees;
-use super::layout::Surveyed;
-use super::seen::{Form, Seen};
-use super::survey::Survey;
+use super::inference::InferredSchema;
+use super::layout::InferredFile;
+use super::profile::{ColumnProfile, LexicalForm};
 use crate::error::{ParseError, excerpt};
 use crate::options::ReadOptions;
 
@@ -19,7 +19,8 @@ pub const SKIP_HELP: &str =
 
 // Headings in order of preference, in lower case and with only their letters and digits.
 const GEOMETRY_TEXT: &[&str] = &[GEOMETRY, "wkt", "geom", "thegeom"];
-/// These give way to longitude and latitude, since Earth Engine's `.geo` is often a blank beside them.
+/// Longitude and latitude columns take precedence over these, since Earth Engine's `.geo` is often
+/// blank beside them.
 const GEOJSON_TEXT: &[&str] = &["geojson", "stasgeojson", "geoshape", "geo"];
 const LONGITUDE: &[&str] = &["longitude", "lon", "lng", "long", "decimallongitude"];
 const LATITUDE: &[&str] = &["latitude", "lat", "decimallatitude"];
@@ -52,9 +53,9 @@ impl GeometryFields {
             spellings.iter().find_map(|spelling| headings.iter().position(|h| h == spelling))
         };
         let pair = |x, y| Some([find(x)?, find(y)?]);
-        let projected = pair(EASTING, NORTHING).filter(|_| crs_is_given);
+        let projected = if crs_is_given { pair(EASTING, NORTHING) } else { None };
         let point = pair(LONGITUDE, LATITUDE).or(projected);
-        let geojson = find(GEOJSON_TEXT).filter(|_| point.is_none());
+        let geojson = if point.is_none() { find(GEOJSON_TEXT) } else { None };
         Self { text: find(GEOMETRY_TEXT).or(geojson), point }
     }
 
@@ -65,12 +66,13 @@ impl GeometryFields {
     }
 }
 
-/// Whether text that is no number to a column, such as `048.5` or `48°30'N`, is a coordinate.
+/// Whether `text` is a coordinate, even one that would not be inferred as a number, such as `048.5`
+/// or `48°30'N`.
 pub fn is_coordinate(text: &str) -> bool {
     text.trim().parse::<f64>().is_ok() || degrees::parse(text).is_some()
 }
 
-/// A coordinate that is no plain number.
+/// Parses a coordinate that is not a plain number, such as `48°30'N`.
 pub fn angle(text: &str, axis: usize) -> Result<f64, ParseError> {
     let cause = match degrees::parse(text) {
         Some((angle, named)) if named.is_none_or(|named| named == axis) => return Ok(angle),
@@ -98,7 +100,8 @@ impl GeometryReader {
         }
     }
 
-    /// Puts the geometry in [`Self::wkb`], and gives its CRS unless that is known to be an earlier one's.
+    /// Parses a geometry into [`Self::wkb`]. Gives its CRS, unless that is known to repeat the
+    /// previous geometry's.
     pub fn read(&mut self, text: &str) -> Result<Option<Crs>, ParseError> {
         self.wkb.clear();
         let srid = if text.trim_ascii_start().starts_with('{') {
@@ -118,11 +121,12 @@ impl GeometryReader {
         Ok(srid.and_then(|srid| Crs::from_srid(srid.into())))
     }
 
-    /// Notes the size and the CRS of `text`. If it is faulty, only a query that reads it fails.
-    pub fn survey(&mut self, text: &str, survey: &mut Survey) {
+    /// Adds the size and the CRS of the geometry `text` to `inferred`. An invalid one is ignored
+    /// here, so that only a query that reads it fails.
+    pub fn infer(&mut self, text: &str, inferred: &mut InferredSchema) {
         if let Ok(crs) = self.read(text) {
-            survey.geometry_bytes += self.wkb.len() as u64;
-            crs.iter().for_each(|crs| survey.declare(crs));
+            inferred.geometry_bytes += self.wkb.len() as u64;
+            crs.iter().for_each(|crs| inferred.declare(crs));
         }
     }
 
@@ -133,11 +137,11 @@ impl GeometryReader {
         columns: &Columns,
         builder: &mut Builder,
     ) -> Result<(), ParseError> {
-        let found = self.read(text).map_err(|fault| fault.help(SKIP_HELP))?;
+        let found = self.read(text).map_err(|error| error.help(SKIP_HELP))?;
         if let Some(found) = found.filter(|found| Some(found) != columns.crs.as_ref()) {
             let found = found.srid().map_or(found.to_string(), |srid| format!("SRID {srid}"));
             let Some(crs) = &columns.crs else {
-                return Err(ParseError::misfit(format!(
+                return Err(ParseError::mismatch(format!(
                     "found {found} where the sampled rows have none"
                 )));
             };
@@ -149,33 +153,35 @@ impl GeometryReader {
     }
 }
 
-/// Adds the geometry, if every file has one of the same form in the fields that `fields` gives.
+/// Adds the geometry column, if every file has the same kind of geometry fields. `fields` gives
+/// those of a file.
 pub fn add<L>(
     columns: &mut Columns,
-    files: &[Surveyed<'_, L>],
+    files: &[InferredFile<'_, L>],
     fields: impl Fn(&L) -> GeometryFields,
-    survey: &Survey,
+    inferred: &InferredSchema,
     options: &ReadOptions,
 ) -> Result<()> {
     columns.crs_is_given = options.crs.is_some();
-    let text = SourceFile::of(files, |layout| fields(layout).text);
-    let x = SourceFile::of(files, |layout| fields(layout).point.map(|[x, _]| x));
-    let y = SourceFile::of(files, |layout| fields(layout).point.map(|[_, y]| y));
+    let text = CandidateColumn::of(files, |layout| fields(layout).text);
+    let x = CandidateColumn::of(files, |layout| fields(layout).point.map(|[x, _]| x));
+    let y = CandidateColumn::of(files, |layout| fields(layout).point.map(|[_, y]| y));
     let point = x.zip(y).filter(|(x, y)| x.may_be_ordinate() && y.may_be_ordinate());
-    let is_geometry = |text: &SourceFile| {
+    let is_geometry = |text: &CandidateColumn| {
         let has_usual_heading = text.name.is_none_or(|name| !GEOJSON_TEXT.contains(&&*plain(name)));
-        survey.geometry_bytes > 0 || (text.is_blank() && point.is_none() && has_usual_heading)
+        inferred.geometry_bytes > 0 || (text.is_blank() && point.is_none() && has_usual_heading)
     };
     if text.is_some_and(|text| is_geometry(&text)) {
-        let declared = files.iter().flat_map(|f| f.survey.crs.iter().map(|crs| (f.name, crs)));
+        let declared = files.iter().flat_map(|f| f.inferred.crs.iter().map(|crs| (f.name, crs)));
         // An SRID that differs from the given CRS is refused when it is read, with its line.
         columns.crs =
             if columns.crs_is_given { options.crs.clone() } else { common_crs(declared)? };
-        add_parsed(columns, survey);
+        add_parsed(columns, inferred);
     } else if let Some((x, y)) = point {
         columns.crs = Some(options.crs.clone().unwrap_or_else(Crs::lon_lat));
-        let found = [x.hemispheres(columns, survey, 0), y.hemispheres(columns, survey, 1)];
-        // One column that merely follows a coordinate may be a region, or the side of a street.
+        let found = [x.hemispheres(columns, inferred, 0), y.hemispheres(columns, inferred, 1)];
+        // A lone column that merely follows a coordinate may be a region or the side of a street,
+        // so it needs a partner or a telling heading.
         let is_pair = found.iter().all(Option::is_some);
         columns.hemispheres = found.map(|it| it.filter(|it| is_pair || it.is_named));
         columns.point = Some([x.ordinate_column(columns, 0), y.ordinate_column(columns, 1)]);
@@ -184,15 +190,16 @@ pub fn add<L>(
     Ok(())
 }
 
-/// The geometry takes the place of a column of its own name, and stands beside one of any other.
-fn add_parsed(columns: &mut Columns, survey: &Survey) {
+/// Adds a column of parsed geometries. It replaces a text column named `geometry`; one with any
+/// other name stays beside it.
+fn add_parsed(columns: &mut Columns, inferred: &InferredSchema) {
     let is_replaced = |column: &Column| column.name.eq_ignore_ascii_case(GEOMETRY);
     let geometry = Column {
         name: GEOMETRY.to_owned(),
-        origin: Origin::Geometry,
+        binding: ColumnBinding::Geometry,
         column_type: ColumnType::Geometry,
-        shape: None,
-        heap_bytes: survey.geometry_bytes,
+        nested_type: None,
+        heap_bytes: inferred.geometry_bytes,
     };
     let replaced = columns.list.iter().position(is_replaced);
     if let Some(index) = replaced {
@@ -206,53 +213,62 @@ fn add_parsed(columns: &mut Columns, survey: &Survey) {
 #[derive(Debug, Clone)]
 pub struct Hemispheres {
     pub index: usize,
-    /// Whether its heading says what it is.
+    /// Whether the heading shows that the column holds hemispheres.
     is_named: bool,
-    /// What to say of its other values.
+    /// A warning about its values that name no hemisphere.
     pub warning: Option<String>,
 }
 
-/// The fields that play one part in all the files.
-struct SourceFile<'a> {
+/// The fields that have one role, such as longitude, in all the files of a table.
+struct CandidateColumn<'a> {
     /// Their heading, if it is the same in every file.
     name: Option<&'a str>,
-    seen: Seen,
+    profile: ColumnProfile,
 }
 
-impl<'a> SourceFile<'a> {
-    fn of<L>(files: &'a [Surveyed<'_, L>], part: impl Fn(&L) -> Option<usize>) -> Option<Self> {
+impl<'a> CandidateColumn<'a> {
+    fn of<L>(files: &'a [InferredFile<'_, L>], part: impl Fn(&L) -> Option<usize>) -> Option<Self> {
         let mut names = Vec::new();
-        let mut seen = Seen::default();
+        let mut profile = ColumnProfile::default();
         // A file with no rows, such as `[]`, has no headings either.
-        for file in files.iter().filter(|file| !file.survey.seen.is_empty()) {
+        for file in files.iter().filter(|file| !file.inferred.profiles.is_empty()) {
             let index = part(file.layout)?;
-            names.push(file.survey.names.get(index));
-            seen.merge(&file.survey.seen[index]);
+            names.push(file.inferred.names.get(index));
+            profile.merge(&file.inferred.profiles[index]);
         }
         names.dedup();
-        Some(Self { name: Some(*names.first()?).filter(|_| names.len() == 1), seen })
+        let first = *names.first()?;
+        Some(Self { name: (names.len() == 1).then_some(first), profile })
     }
 
     fn is_blank(&self) -> bool {
-        self.seen.forms().next().is_none()
+        self.profile.forms().next().is_none()
     }
 
     fn may_be_ordinate(&self) -> bool {
-        self.seen.is_empty()
-            || self.seen.forms().any(|form| matches!(form, Form::Number(_) | Form::Degrees))
+        self.profile.is_empty()
+            || self
+                .profile
+                .forms()
+                .any(|form| matches!(form, LexicalForm::Number(_) | LexicalForm::Degrees))
     }
 
-    /// The column of letters such as `N` and `S` that gives this ordinate its sign. Its heading says
-    /// so, or else it follows the ordinate's own column.
-    fn hemispheres(&self, columns: &Columns, survey: &Survey, axis: u8) -> Option<Hemispheres> {
+    /// Finds the column of letters such as `N` and `S` that gives this ordinate its sign. Either
+    /// its heading says so, or it comes right after the ordinate's column.
+    fn hemispheres(
+        &self,
+        columns: &Columns,
+        inferred: &InferredSchema,
+        axis: u8,
+    ) -> Option<Hemispheres> {
         let name = self.name?;
         let stem: String = plain(name).chars().take(3).collect();
-        let own = Form::Hemisphere(axis);
-        let other = Form::Hemisphere(1 - axis);
+        let own = LexicalForm::Hemisphere(axis);
+        let other = LexicalForm::Hemisphere(1 - axis);
         let candidates = columns.list.iter().enumerate().filter_map(|(index, column)| {
-            let Origin::Named(place) = column.origin else { return None };
-            let seen = &survey.seen[place];
-            let has = |wanted: Form| seen.forms().any(|form| form == wanted);
+            let ColumnBinding::Named(name_index) = column.binding else { return None };
+            let profile = &inferred.profiles[name_index];
+            let has = |wanted: LexicalForm| profile.forms().any(|form| form == wanted);
             let heading = plain(&column.name);
             let is_named = heading.starts_with(stem.as_str())
                 || heading.starts_with("hemi")
@@ -261,7 +277,7 @@ impl<'a> SourceFile<'a> {
             if !(has(own) && (is_named || (is_next && !has(other)))) {
                 return None;
             }
-            let stray = seen.tallies.iter().find(|tally| tally.form != own && !tally.form.is_gap());
+            let stray = profile.tallies.iter().find(|tally| tally.form != own && !tally.form.is_null_marker());
             let warning = stray.map(|tally| {
                 format!(
                     "column {}: values such as {} name no hemisphere, so in their rows {name} keeps its sign\n\
@@ -275,8 +291,8 @@ impl<'a> SourceFile<'a> {
         candidates.min_by_key(|candidate| !candidate.is_named)
     }
 
-    /// The index of a column of numbers for this ordinate. Where the table's own column will not
-    /// do, a hidden one is added, which reports the value that is no coordinate.
+    /// The index of a numeric column for this ordinate. If the visible column is not numeric, a
+    /// hidden one is added, whose parser reports any value that is not a coordinate.
     fn ordinate_column(&self, columns: &mut Columns, axis: usize) -> usize {
         let shown = columns.list.iter().position(|column| {
             Some(column.name.as_str()) == self.name
@@ -285,9 +301,9 @@ impl<'a> SourceFile<'a> {
         shown.unwrap_or_else(|| {
             columns.list.push(Column {
                 name: columns.free_name(["geometry_x", "geometry_y"][axis]),
-                origin: Origin::Ordinate(axis),
+                binding: ColumnBinding::Ordinate(axis),
                 column_type: ColumnType::Double,
-                shape: None,
+                nested_type: None,
                 heap_bytes: 0,
             });
             columns.list.len() - 1

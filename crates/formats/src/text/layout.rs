@@ -1,4 +1,4 @@
-//! What a text format supplies to the shared machinery.
+//! The trait that CSV and JSON implement for the shared reader of text files.
 
 use std::fmt::Debug;
 use std::future::ready;
@@ -7,10 +7,10 @@ use std::sync::Arc;
 use datafusion::common::Result;
 
 use super::batch::{Batch, Projection};
+use super::chunks::{FramedFile, Framing, TextChunk};
 use super::columns::Columns;
 use super::file::Head;
-use super::pieces::{Framed, Framing, Piece};
-use super::survey::Survey;
+use super::inference::InferredSchema;
 use crate::error::ParseError;
 use crate::options::ReadOptions;
 
@@ -18,40 +18,43 @@ use crate::options::ReadOptions;
 pub trait Layout: Framing + Debug + Clone {
     /// The format's name in a query plan.
     const FORMAT: &str;
-    /// The least inference that has every row surveyed, whatever the sample shows.
-    const WHOLE_FROM: crate::options::Inference;
+    /// The lowest level of inference at which every row is read, whatever the sample shows.
+    const READS_ALL_FROM: crate::options::Inference;
 
     /// The layout that the start of a file shows, or `None` if a longer head is needed.
     /// A head that is the whole file never gives `None`.
     fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, ParseError>;
 
-    /// The file without what closes it and is no record, if the options say to leave that out.
+    /// The file with any footer, such as a row of totals, left out if the options say so.
     fn without_footer(
-        framed: Arc<Framed<Self>>,
+        framed: Arc<FramedFile<Self>>,
         _: &ReadOptions,
-    ) -> impl Future<Output = Result<Arc<Framed<Self>>>> + Send {
+    ) -> impl Future<Output = Result<Arc<FramedFile<Self>>>> + Send {
         ready(Ok(framed))
     }
 
-    /// Fails if `piece` ends in what looks like a record, but is a summary of the others.
-    fn check_footer(_: &Arc<Framed<Self>>, _: &Piece) -> impl Future<Output = Result<()>> + Send {
+    /// Fails if `chunk` ends in a footer that looks like a record but summarizes the others.
+    fn check_footer(
+        _: &Arc<FramedFile<Self>>,
+        _: &TextChunk,
+    ) -> impl Future<Output = Result<()>> + Send {
         ready(Ok(()))
     }
 
-    /// Notes what the records of `piece` hold.
-    fn survey(&self, piece: &Piece) -> Result<Survey, ParseError>;
+    /// Infers a schema from the records of `chunk`.
+    fn infer(&self, chunk: &TextChunk) -> Result<InferredSchema, ParseError>;
 
-    /// Finds any fault in `piece` that no choice of columns or types would avoid.
-    fn check(&self, piece: &Piece) -> Result<(), ParseError> {
-        self.survey(piece).map(drop)
+    /// Finds any error in `chunk` that no choice of columns or types would avoid.
+    fn check(&self, chunk: &TextChunk) -> Result<(), ParseError> {
+        self.infer(chunk).map(drop)
     }
 
-    /// The layout that reads the values as the file's `survey` shows them to be meant. The forms in
-    /// the survey become what they are by that reading.
-    fn settle(&self, survey: &mut Survey, options: &ReadOptions) -> Self;
+    /// Resolves ambiguous number and date formats from everything in `inferred`. Gives the layout
+    /// that parses them, and updates the lexical forms in `inferred` to match.
+    fn resolve(&self, inferred: &mut InferredSchema, options: &ReadOptions) -> Self;
 
-    /// What to tell a query about the file, apart from its columns.
-    fn notes(&self, _: &Survey, _: &ReadOptions) -> Vec<String> {
+    /// Warnings about the file as a whole, as opposed to one column.
+    fn warnings(&self, _: &InferredSchema, _: &ReadOptions) -> Vec<String> {
         Vec::new()
     }
 
@@ -61,22 +64,22 @@ pub trait Layout: Framing + Debug + Clone {
     }
 
     /// The columns of the table that `files` make together.
-    fn columns(files: &[Surveyed<'_, Self>], options: &ReadOptions) -> Result<Columns>;
+    fn columns(files: &[InferredFile<'_, Self>], options: &ReadOptions) -> Result<Columns>;
 
-    /// Parses the records from `position` in `piece` until `batch` is full, and gives the position
+    /// Parses the records from `position` in `chunk` until `batch` is full, and gives the position
     /// to go on from, if any.
     fn decode(
         &self,
-        piece: &Piece,
+        chunk: &TextChunk,
         position: usize,
         projection: &Projection,
         batch: &mut Batch,
     ) -> Result<Option<usize>, ParseError>;
 }
 
-/// A file, and what its sample holds.
-pub struct Surveyed<'a, L> {
+/// A file with its layout and its inferred schema.
+pub struct InferredFile<'a, L> {
     pub name: &'a str,
     pub layout: &'a L,
-    pub survey: &'a Survey,
+    pub inferred: &'a InferredSchema,
 }

@@ -1,11 +1,12 @@
 //! CSV, JSON and spreadsheets as tables.
 //!
-//! Planning reads the head of each file to find its [`Layout`], and surveys a sample of records to
-//! choose the columns. The scan cuts each file into pieces of whole records, which are parsed in
+//! Planning reads the start of each file to detect its [`Layout`], and infers the schema from a
+//! sample of records. The scan divides each file into chunks of whole records, which are parsed in
 //! parallel straight into Arrow arrays. Every value is checked against its column's type, and one
 //! that the sample did not foresee is a [`SchemaMismatch`](crate::SchemaMismatch).
 
 mod batch;
+mod chunks;
 pub(crate) mod columns;
 mod crs_member;
 mod csv;
@@ -14,18 +15,17 @@ mod degrees;
 mod file;
 pub(crate) mod geojson;
 mod geometry;
+mod inference;
 mod layout;
-mod notes;
-mod pieces;
+mod nested_type;
 pub(crate) mod print;
+mod profile;
 mod rejects;
-mod seen;
-mod shape;
 mod sheet;
-mod survey;
 mod table;
 #[cfg(test)]
 mod tests;
+mod warnings;
 mod workbook;
 mod writer;
 
@@ -58,10 +58,11 @@ inventory::submit!(FormatWriter {
     start: |setup| Box::pin(async { writer::Text::new(setup).map(FormatWriter::encoding_with) }),
 });
 
-/// A plan that reads the files of `input` as one table. GDAL reads those that turn out to be TopoJSON.
+/// A plan that reads the files of `input` as one table. GDAL reads those that turn out to be
+/// TopoJSON.
 ///
-/// The files are matched by column name. Unless the options say to infer from all rows, running
-/// the plan can fail with a [`SchemaMismatch`](crate::SchemaMismatch).
+/// The files are matched by column name. Unless the options say to infer from all rows, running the
+/// plan can fail with a [`SchemaMismatch`](crate::SchemaMismatch).
 async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
     // Excel keeps a lock file such as `~$shops.xlsx` beside a workbook that is open.
     let is_sheet = input.format == Format::Spreadsheet;

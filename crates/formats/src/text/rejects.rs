@@ -1,7 +1,7 @@
-//! Setting bad records aside.
+//! Skipping bad records, for `on_error => 'skip'`.
 //!
-//! They are found in one pass while the table is planned, so that which rows a query sees does not
-//! depend on its columns, and the list of rejects is whole even under a `LIMIT`.
+//! They are found in one pass while the table is planned. So the rows that a query sees do not
+//! depend on its columns, and the list of rejects is complete even under a `LIMIT`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,9 +11,9 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use futures::{StreamExt, TryStreamExt};
 
+use super::chunks::{Chunker, FramedFile, TextChunk};
 use super::file::LineCount;
 use super::layout::Layout;
-use super::pieces::{Framed, Piece, Pieces};
 use super::table::parallelism;
 use crate::error::ParseError;
 use crate::input::Input;
@@ -21,51 +21,52 @@ use crate::rejects::{Rejects, RejectsWriter};
 
 struct Reject {
     range: Range<u64>,
-    /// The lines of its piece before the fault.
+    /// The lines of the record's chunk that come before the error.
     lines: LineCount,
-    fault: ParseError,
+    error: ParseError,
     text: String,
 }
 
-/// The files with their bad records marked. If the options ask for it, the list of those too.
-pub async fn set_aside<L: Layout>(
-    files: Vec<Arc<Framed<L>>>,
+/// Gives the files with their bad records marked, and the list of those if the option `rejects`
+/// asks for it.
+pub async fn mark_bad_records<L: Layout>(
+    files: Vec<Arc<FramedFile<L>>>,
     input: &Input<'_>,
-    window_bytes: usize,
-) -> Result<(Vec<Arc<Framed<L>>>, Option<Rejects>)> {
+    split_bytes: usize,
+) -> Result<(Vec<Arc<FramedFile<L>>>, Option<Rejects>)> {
     let mut list = input.options.rejects.as_deref().map(RejectsWriter::new).transpose()?;
     let mut marked = Vec::new();
     for framed in files {
-        let Framed { file, layout, .. } = &*framed;
+        let FramedFile { file, layout, .. } = &*framed;
         let mut preamble = Vec::new();
         let mut lines = LineCount::default();
         let mut rejected = Vec::new();
         file.reader().fill(file, &mut preamble, layout.data_start()).await?;
         lines.add(&preamble[..layout.data_start().min(preamble.len())]);
 
-        let pieces = Pieces::new(Arc::clone(&framed), window_bytes).all();
+        let chunks = Chunker::new(Arc::clone(&framed), split_bytes).all();
         let checker = Arc::clone(&framed);
-        let check = move |piece| {
+        let check = move |chunk| {
             let checker = Arc::clone(&checker);
-            let task = SpawnedTask::spawn(async move { find(&checker.layout, &piece) });
+            let task = SpawnedTask::spawn(async move { find(&checker.layout, &chunk) });
             async {
                 task.join_unwind()
                     .await
                     .map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))
             }
         };
-        let mut checked = pieces.map_ok(check).try_buffered(parallelism()).boxed();
-        while let Some((rejects, piece_lines)) = checked.try_next().await? {
-            for Reject { range, lines: mut before, fault, text } in rejects {
+        let mut checked = chunks.map_ok(check).try_buffered(parallelism()).boxed();
+        while let Some((rejects, chunk_lines)) = checked.try_next().await? {
+            for Reject { range, lines: mut before, error, text } in rejects {
                 before.merge(lines);
-                let (column, cause) = fault.into_parts();
+                let (column, cause) = error.into_parts();
                 if let Some(list) = &mut list {
                     let line = file.line(before).to_string();
                     list.add([&file.stored.name, &line, &column, &cause, &text])?;
                 }
                 rejected.push(range);
             }
-            lines.merge(piece_lines);
+            lines.merge(chunk_lines);
         }
         if !rejected.is_empty() {
             let name = &file.stored.name;
@@ -77,17 +78,17 @@ pub async fn set_aside<L: Layout>(
             }
         }
         rejected.extend(framed.rejected.iter().cloned());
-        marked.push(Arc::new(Framed { file: file.clone(), layout: layout.clone(), rejected }));
+        marked.push(Arc::new(FramedFile { file: file.clone(), layout: layout.clone(), rejected }));
     }
     Ok((marked, list.map(|list| list.finish(Arc::clone(&input.warnings))).transpose()?))
 }
 
-/// The bad records of a piece, and its lines.
-fn find<L: Layout>(layout: &L, piece: &Piece) -> (Vec<Reject>, LineCount) {
-    let text = &piece.text;
+/// The bad records of a chunk, and the chunk's line count.
+fn find<L: Layout>(layout: &L, chunk: &TextChunk) -> (Vec<Reject>, LineCount) {
+    let text = &chunk.text;
     let mut rejects = Vec::new();
     let mut lines = LineCount::default();
-    if layout.check(piece).is_ok() {
+    if layout.check(chunk).is_ok() {
         lines.add(text.as_bytes());
         return (rejects, lines);
     }
@@ -96,13 +97,13 @@ fn find<L: Layout>(layout: &L, piece: &Piece) -> (Vec<Reject>, LineCount) {
         .record_starts(text.as_bytes(), L::State::default())
         .filter(|end| (1..text.len()).contains(end));
     for end in ends.chain([text.len()]) {
-        let range = piece.offset + start as u64..piece.offset + end as u64;
-        let is_last = piece.is_last && end == text.len();
-        let record = Piece { text: text[start..end].to_owned(), offset: range.start, is_last };
-        if let Err(fault) = layout.check(&record) {
+        let range = chunk.offset + start as u64..chunk.offset + end as u64;
+        let is_last = chunk.is_last && end == text.len();
+        let record = TextChunk { text: text[start..end].to_owned(), offset: range.start, is_last };
+        if let Err(error) = layout.check(&record) {
             let mut lines = lines;
-            lines.add(&record.text.as_bytes()[..fault.position().min(end - start)]);
-            rejects.push(Reject { range, lines, fault, text: record.text.trim().to_owned() });
+            lines.add(&record.text.as_bytes()[..error.position().min(end - start)]);
+            rejects.push(Reject { range, lines, error, text: record.text.trim().to_owned() });
         }
         lines.add(&text.as_bytes()[start..end]);
         start = end;
@@ -110,21 +111,22 @@ fn find<L: Layout>(layout: &L, piece: &Piece) -> (Vec<Reject>, LineCount) {
     (rejects, lines)
 }
 
-/// The piece without the records at `rejected`.
-pub fn leave_out(piece: Piece, rejected: &[Range<u64>]) -> Piece {
-    let end = piece.offset + piece.text.len() as u64;
-    let own = &rejected[rejected.partition_point(|range| range.start < piece.offset)..];
+/// The chunk without the records at `rejected`.
+pub fn leave_out(chunk: TextChunk, rejected: &[Range<u64>]) -> TextChunk {
+    let end = chunk.offset + chunk.text.len() as u64;
+    let own = &rejected[rejected.partition_point(|range| range.start < chunk.offset)..];
     let own = &own[..own.partition_point(|range| range.start < end)];
-    let Some(last) = own.last() else { return piece };
+    let Some(last) = own.last() else { return chunk };
     let mut text = String::new();
     let mut start = 0;
     for range in own {
         text.push_str(
-            piece.text.get(start..(range.start - piece.offset) as usize).unwrap_or_default(),
+            chunk.text.get(start..(range.start - chunk.offset) as usize).unwrap_or_default(),
         );
-        start = (range.end - piece.offset) as usize;
+        start = (range.end - chunk.offset) as usize;
     }
-    text.push_str(piece.text.get(start..).unwrap_or_default());
-    // The last record holds the end of its container too.
-    Piece { text, offset: piece.offset, is_last: piece.is_last && last.end < end }
+    text.push_str(chunk.text.get(start..).unwrap_or_default());
+    // The last record includes the end of its container, so a chunk without it no longer ends the
+    // file.
+    TextChunk { text, offset: chunk.offset, is_last: chunk.is_last && last.end < end }
 }

@@ -15,7 +15,8 @@ use datafusion::common::Result;
 
 use super::workbook::{Cell, Workbook};
 
-/// What ends a row. The line breaks in cells are line feeds, so rows can be counted by it.
+/// The row terminator. Line breaks within cells are line feeds, so rows can be counted by this
+/// character.
 pub const ROW_END: char = '\r';
 
 /// A file with the text of the sheet that `layer` names, or else of the workbook's only table.
@@ -56,7 +57,7 @@ fn convert(
             unsaved.get_or_insert_with(|| cell.name());
             return Ok(true);
         }
-        if let Some(cause) = rows.fault_of(&cell) {
+        if let Some(cause) = rows.reason_to_reject(&cell) {
             return Err(stored.error(format!("cell {}: {cause}", cell.name())));
         }
         rows.add(&cell).map_err(no_room)?;
@@ -110,8 +111,8 @@ impl Rows {
         })
     }
 
-    /// Why `cell` cannot be the next one, if it cannot.
-    fn fault_of(&self, cell: &Cell) -> Option<&'static str> {
+    /// The reason why `cell` cannot be the next cell, if there is one.
+    fn reason_to_reject(&self, cell: &Cell) -> Option<&'static str> {
         let last = self.list.last().map(|row| (row.number, row.last_column));
         if last.is_some_and(|last| (cell.row, cell.column) <= last) {
             Some("it is out of order, so the file is damaged")
@@ -136,8 +137,8 @@ impl Rows {
         self.text.write_all(&self.scratch)
     }
 
-    /// The number of the first of the closing rows that have one cell each, if a gap sets them apart
-    /// from a wider table.
+    /// The number of the row at which a footnote seems to start. A footnote is trailing rows of one
+    /// cell each, which blank rows separate from a wider table.
     fn footnote(&self) -> Option<u32> {
         let last_wide = self.list.iter().rposition(|row| row.first_column < row.last_column)?;
         let mut pairs = self.list[last_wide..].windows(2);
@@ -171,7 +172,7 @@ impl Rows {
 
 fn write_value(value: &Data, out: &mut Vec<u8>) -> io::Result<()> {
     match value {
-        // Spaces round a value are dropped, as they are from the CSV that a spreadsheet saves.
+        // Spaces around a value are dropped, as they are from the CSV that a spreadsheet saves.
         Data::String(text) => {
             let text = text.trim_ascii().replace("\r\n", "\n").replace('"', "\"\"");
             write!(out, "\"{text}\"")
@@ -189,7 +190,8 @@ fn write_value(value: &Data, out: &mut Vec<u8>) -> io::Result<()> {
     }
 }
 
-/// Writes a date, or a time of day or a duration as `13:05:00`. A workbook holds them to a millisecond.
+/// Writes a date, or a time of day or a duration as `13:05:00`. A workbook holds them to a
+/// millisecond.
 fn write_time(time: &ExcelDateTime, out: &mut Vec<u8>) -> io::Result<()> {
     let days = time.as_f64();
     if time.is_duration() || (0.0..1.0).contains(&days) {
@@ -206,7 +208,8 @@ fn write_time(time: &ExcelDateTime, out: &mut Vec<u8>) -> io::Result<()> {
         };
     }
     // The last day that a spreadsheet shows is that of the year 9999.
-    match Some(time).filter(|_| days.abs() < 3e6).and_then(ExcelDateTime::as_datetime) {
+    let shown = if days.abs() < 3e6 { time.as_datetime() } else { None };
+    match shown {
         Some(time) if time.time() == NaiveTime::MIN => write!(out, "{}", time.date()),
         Some(time) => write!(out, "{time}"),
         None => write!(out, "{days}"),

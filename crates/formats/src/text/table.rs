@@ -1,4 +1,4 @@
-//! A table of text files: surveying them, and reading their pieces.
+//! A table of text files: inferring its schema, and scanning its chunks.
 
 use std::num::NonZero;
 use std::sync::Arc;
@@ -15,12 +15,12 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit, when};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::batch::Projection;
-use super::columns::{ColumnType, Columns, GEOMETRY, Origin};
+use super::chunks::{Chunker, FramedFile, TextChunk};
+use super::columns::{ColumnBinding, ColumnType, Columns, GEOMETRY};
 use super::degrees::HEMISPHERE_NAMES;
 use super::file::TextFile;
-use super::layout::{Layout, Surveyed};
-use super::pieces::{Framed, Piece, Pieces};
-use super::survey::Survey;
+use super::inference::InferredSchema;
+use super::layout::{InferredFile, Layout};
 use super::{rejects, sheet};
 use crate::input::Input;
 use crate::options::Inference;
@@ -30,37 +30,38 @@ use crate::scan::{self, ItemReader, Request, Table, WorkItem};
 /// How much text is handled at a time, in bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct Sizes {
-    /// One work item.
-    pub window: usize,
-    /// The sample of a table, shared among its files. An input no larger is surveyed whole.
+    /// The size of a split, which is one work item.
+    pub split: usize,
+    /// The size of a table's sample, shared among its files. An input no larger than this is read
+    /// whole.
     pub sample: usize,
 }
 
 impl Sizes {
-    pub const DEFAULT: Self = Self { window: 2 << 20, sample: 4 << 20 };
+    pub const DEFAULT: Self = Self { split: 2 << 20, sample: 4 << 20 };
 }
 
 /// The files of `input`, with their layouts.
-pub async fn open_all<L: Layout>(input: &Input<'_>) -> Result<Vec<Arc<Framed<L>>>> {
+pub async fn open_all<L: Layout>(input: &Input<'_>) -> Result<Vec<Arc<FramedFile<L>>>> {
     let opening = input.sources.iter().map(|source| open::<L>(input, source)).collect::<Vec<_>>();
     stream::iter(opening).buffered(CONCURRENT_OPENS).try_collect().await
 }
 
 /// A plan that reads `files`, which are those of `input`.
 pub async fn plan<L: Layout>(
-    files: Vec<Arc<Framed<L>>>,
+    files: Vec<Arc<FramedFile<L>>>,
     input: &Input<'_>,
     sizes: Sizes,
 ) -> Result<LogicalPlan> {
     let (mut files, ref input) = without_lists_of_rejects(files, input);
     let mut list = None;
     if input.options.skips_bad_rows {
-        (files, list) = rejects::set_aside(files, input, sizes.window).await?;
+        (files, list) = rejects::mark_bad_records(files, input, sizes.split).await?;
     }
-    // A sheet has been read whole already.
+    // Skipping bad rows and converting a sheet both read the whole file anyway.
     let is_whole = input.options.skips_bad_rows || input.format == Format::Spreadsheet;
     let inference = if is_whole { Inference::AllRows } else { input.options.inference };
-    let mut table = TextTable::survey(files, input, inference, sizes).await?;
+    let mut table = TextTable::infer(files, input, inference, sizes).await?;
     table.rejects = list.map(Arc::new);
     let columns = Arc::clone(&table.columns);
     let scan = scan::plan(Arc::new(table), input)?;
@@ -82,11 +83,11 @@ pub async fn plan<L: Layout>(
     }
     let geometry = expr::point(x, y, columns.crs.as_ref());
     let geometry = geometry.alias_qualified(scan.schema().qualified_field(0).0.cloned(), GEOMETRY);
-    let labels = scanned.split_off(columns.list.len());
+    let path_columns = scanned.split_off(columns.list.len());
     let shown = scanned.into_iter().zip(&columns.list).filter_map(|(expr, column)| {
-        (!matches!(column.origin, Origin::Ordinate(_))).then_some(expr)
+        (!matches!(column.binding, ColumnBinding::Ordinate(_))).then_some(expr)
     });
-    scan.project(shown.chain([geometry]).chain(labels))?.build()
+    scan.project(shown.chain([geometry]).chain(path_columns))?.build()
 }
 
 /// The ordinate, made negative where the column `letter` names the negative side of its `axis`.
@@ -98,9 +99,9 @@ fn in_hemisphere(ordinate: Expr, letter: &Expr, axis: usize) -> Result<Expr> {
 
 /// Leaves out the lists of bad rows that a glob or a folder has found among data.
 fn without_lists_of_rejects<'a, L: Layout>(
-    files: Vec<Arc<Framed<L>>>,
+    files: Vec<Arc<FramedFile<L>>>,
     input: &Input<'a>,
-) -> (Vec<Arc<Framed<L>>>, Input<'a>) {
+) -> (Vec<Arc<FramedFile<L>>>, Input<'a>) {
     let has_data = files.iter().any(|framed| !framed.layout.lists_rejects());
     let (lists, data): (Vec<_>, Vec<_>) = (files.into_iter().zip(input.sources.iter().cloned()))
         .partition(|(framed, _)| has_data && framed.layout.lists_rejects());
@@ -115,7 +116,7 @@ fn without_lists_of_rejects<'a, L: Layout>(
 }
 
 struct TextTable<L: Layout> {
-    files: Vec<Arc<Pieces<L>>>,
+    files: Vec<Arc<Chunker<L>>>,
     columns: Arc<Columns>,
     schema: SchemaRef,
     statistics: Statistics,
@@ -123,51 +124,52 @@ struct TextTable<L: Layout> {
     /// Whether the columns come from a sample that the user has not chosen to rely on.
     is_sampled: bool,
     /// The warning, if any, for a query that reads each column.
-    notes: Vec<Option<String>>,
+    column_warnings: Vec<Option<String>>,
     warnings: Arc<Warnings>,
     rejects: Option<Arc<Rejects>>,
 }
 
 impl<L: Layout> std::fmt::Debug for TextTable<L> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.files.iter().map(|pieces| &pieces.framed)).finish()
+        f.debug_list().entries(self.files.iter().map(|chunks| &chunks.framed)).finish()
     }
 }
 
 impl<L: Layout> TextTable<L> {
-    async fn survey(
-        files: Vec<Arc<Framed<L>>>,
+    async fn infer(
+        files: Vec<Arc<FramedFile<L>>>,
         input: &Input<'_>,
         inference: Inference,
         sizes: Sizes,
     ) -> Result<Self> {
         let total_bytes: u64 = files.iter().map(|framed| framed.file.text_length()).sum();
-        let is_sample = inference < L::WHOLE_FROM && total_bytes > sizes.sample as u64;
+        let is_sample = inference < L::READS_ALL_FROM && total_bytes > sizes.sample as u64;
         let share = (sizes.sample / files.len().max(4)).max(sizes.sample / 64);
-        let surveys = survey_files(&files, if is_sample { share } else { sizes.window }, is_sample);
-        let mut surveys = surveys.await?;
-        let settle = |(framed, survey): (&Arc<Framed<L>>, &mut Survey)| {
-            let layout = framed.layout.settle(survey, input.options);
-            Arc::new(Framed {
+        let schemas = infer_files(&files, if is_sample { share } else { sizes.split }, is_sample);
+        let mut schemas = schemas.await?;
+        let resolve = |(framed, inferred): (&Arc<FramedFile<L>>, &mut InferredSchema)| {
+            let layout = framed.layout.resolve(inferred, input.options);
+            Arc::new(FramedFile {
                 file: framed.file.clone(),
                 layout,
                 rejected: framed.rejected.clone(),
             })
         };
-        let settled: Vec<_> = files.iter().zip(&mut surveys).map(settle).collect();
-        let absent = keep_as_text(&mut surveys, &input.options.text_columns);
-        let surveyed: Vec<_> = (settled.iter().zip(&surveys))
-            .map(|(framed, survey)| Surveyed {
+        let resolved: Vec<_> = files.iter().zip(&mut schemas).map(resolve).collect();
+        let absent = keep_as_text(&mut schemas, &input.options.text_columns);
+        let inferred_files: Vec<_> = (resolved.iter().zip(&schemas))
+            .map(|(framed, inferred)| InferredFile {
                 name: &framed.file.stored.name,
                 layout: &framed.layout,
-                survey,
+                inferred,
             })
             .collect();
 
-        let columns = L::columns(&surveyed, input.options)?;
-        let is_untyped = columns.list.iter().any(|column| column.column_type == ColumnType::Unseen);
+        let columns = L::columns(&inferred_files, input.options)?;
+        let is_untyped =
+            columns.list.iter().any(|column| column.column_type == ColumnType::Untyped);
         if is_sample && (absent.is_some() || (is_untyped && inference >= Inference::UntilTyped)) {
-            return Box::pin(Self::survey(files, input, Inference::AllRows, sizes)).await;
+            return Box::pin(Self::infer(files, input, Inference::AllRows, sizes)).await;
         }
         if let Some(name) = absent {
             let names: Vec<_> = columns.names.iter().collect();
@@ -177,39 +179,42 @@ impl<L: Layout> TextTable<L> {
                 names.join(", ")
             );
         }
-        for file in &surveyed {
-            for note in file.layout.notes(file.survey, input.options) {
-                input.warnings.push(format!("{}: {note}", file.name));
+        for file in &inferred_files {
+            for warning in file.layout.warnings(file.inferred, input.options) {
+                input.warnings.push(format!("{}: {warning}", file.name));
             }
         }
         let schema = Arc::new(columns.schema());
-        let survey = Survey::of_all(&surveys);
-        let notes = columns.notes(&survey).into_iter();
+        let inferred = InferredSchema::of_all(&schemas);
+        let column_warnings = columns.warnings(&inferred).into_iter();
         Ok(Self {
-            statistics: estimate(&columns, &schema, &survey, total_bytes),
-            files: settled.into_iter().map(|file| Pieces::new(file, sizes.window)).collect(),
-            notes: notes.map(|note| Some(format!("{}, {}", input.name, note?))).collect(),
+            statistics: estimate(&columns, &schema, &inferred, total_bytes),
+            files: resolved.into_iter().map(|file| Chunker::new(file, sizes.split)).collect(),
+            column_warnings: column_warnings
+                .map(|warning| Some(format!("{}, {}", input.name, warning?)))
+                .collect(),
             columns: Arc::new(columns),
             schema,
             every_column_used: input.options.every_column_used && is_sample,
-            is_sampled: survey.is_partial && !input.options.relies_on_sample,
+            is_sampled: inferred.is_partial && !input.options.relies_on_sample,
             warnings: Arc::clone(&input.warnings),
             rejects: None,
         })
     }
 }
 
-/// Makes text of the columns with these `names` in any letter case, and gives one that no file has.
-/// The name `*` stands for every column, and `#3` for the third.
-fn keep_as_text<'a>(surveys: &mut [Survey], names: &'a [String]) -> Option<&'a String> {
+/// Forces the columns with these `names`, in any letter case, to be text. Gives a name that no file
+/// has, if there is one. The name `*` stands for every column, and `#3` for the third.
+fn keep_as_text<'a>(schemas: &mut [InferredSchema], names: &'a [String]) -> Option<&'a String> {
     let mut absent = None;
     for name in names {
-        let wanted = name.strip_prefix('#').and_then(|place| place.parse::<usize>().ok());
-        let columns = surveys.iter_mut().flat_map(|it| it.names.iter().zip(&mut it.seen).zip(1..));
-        let named = columns.filter(|((own, _), place)| {
-            name == "*" || wanted == Some(*place) || own.to_lowercase() == name.to_lowercase()
+        let wanted = name.strip_prefix('#').and_then(|number| number.parse::<usize>().ok());
+        let columns =
+            schemas.iter_mut().flat_map(|it| it.names.iter().zip(&mut it.profiles).zip(1..));
+        let named = columns.filter(|((own, _), number)| {
+            name == "*" || wanted == Some(*number) || own.to_lowercase() == name.to_lowercase()
         });
-        if named.map(|((_, seen), _)| seen.make_text()).count() == 0 {
+        if named.map(|((_, profile), _)| profile.make_text()).count() == 0 {
             absent = Some(name);
         }
     }
@@ -220,7 +225,7 @@ pub fn parallelism() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
-async fn open<L: Layout>(input: &Input<'_>, source: &SourceFile) -> Result<Arc<Framed<L>>> {
+async fn open<L: Layout>(input: &Input<'_>, source: &SourceFile) -> Result<Arc<FramedFile<L>>> {
     let format =
         input.options.format.or(Format::of_path(&source.file.file_name)).unwrap_or(input.format);
     let file = if format == Format::Spreadsheet {
@@ -232,66 +237,67 @@ async fn open<L: Layout>(input: &Input<'_>, source: &SourceFile) -> Result<Arc<F
         TextFile::open(Arc::clone(&source.file), format, input.options.encoding).await?
     };
     let layout = file.detect(input.options).await?;
-    L::without_footer(Arc::new(Framed { file, layout, rejected: Vec::new() }), input.options).await
+    L::without_footer(Arc::new(FramedFile { file, layout, rejected: Vec::new() }), input.options)
+        .await
 }
 
-/// A survey of each file: of its first piece if `is_sample`, and otherwise of all of it.
-async fn survey_files<L: Layout>(
-    files: &[Arc<Framed<L>>],
-    window_bytes: usize,
+/// Infers each file's schema: from its first chunk if `is_sample`, and otherwise from all of it.
+async fn infer_files<L: Layout>(
+    files: &[Arc<FramedFile<L>>],
+    split_bytes: usize,
     is_sample: bool,
-) -> Result<Vec<Survey>> {
+) -> Result<Vec<InferredSchema>> {
     let limit = if is_sample { 1 } else { usize::MAX };
     let mut items = Vec::new();
     for (file, framed) in files.iter().enumerate() {
-        let pieces = Pieces::new(Arc::clone(framed), window_bytes);
+        let chunks = Chunker::new(Arc::clone(framed), split_bytes);
         items.extend(
-            pieces.item_starts().take(limit).map(|start| (file, Arc::clone(&pieces), start)),
+            chunks.item_starts().take(limit).map(|start| (file, Arc::clone(&chunks), start)),
         );
     }
     let mut tasks = stream::iter(items)
-        .map(move |(file, pieces, start)| async move {
-            (file, SpawnedTask::spawn(survey_item(pieces, start, is_sample)).join_unwind().await)
+        .map(move |(file, chunks, start)| async move {
+            (file, SpawnedTask::spawn(infer_item(chunks, start, is_sample)).join_unwind().await)
         })
         .buffered(2 * parallelism())
         .boxed();
-    let mut surveys = vec![Survey::default(); files.len()];
-    while let Some((file, survey)) = tasks.next().await {
-        surveys[file].merge(&survey.map_err(|e| DataFusionError::ExecutionJoin(Box::new(e)))??);
+    let mut schemas = vec![InferredSchema::default(); files.len()];
+    while let Some((file, inferred)) = tasks.next().await {
+        schemas[file].merge(&inferred.map_err(|e| DataFusionError::ExecutionJoin(Box::new(e)))??);
     }
-    Ok(surveys)
+    Ok(schemas)
 }
 
-async fn survey_item<L: Layout>(
-    pieces: Arc<Pieces<L>>,
+async fn infer_item<L: Layout>(
+    chunks: Arc<Chunker<L>>,
     start: u64,
     is_sample: bool,
-) -> Result<Survey> {
-    let framed = Arc::clone(&pieces.framed);
-    let mut pieces = pieces.open(start);
-    let mut survey = Survey::default();
-    while let Some(piece) = pieces.try_next().await? {
-        match framed.layout.survey(&piece) {
-            Ok(found) => survey.merge(&found),
-            Err(fault) => return Err(framed.locate(fault, piece.offset).await),
+) -> Result<InferredSchema> {
+    let framed = Arc::clone(&chunks.framed);
+    let mut chunks = chunks.open(start);
+    let mut inferred = InferredSchema::default();
+    while let Some(chunk) = chunks.try_next().await? {
+        match framed.layout.infer(&chunk) {
+            Ok(found) => inferred.merge(&found),
+            Err(error) => return Err(framed.locate(error, chunk.offset).await),
         }
-        survey.text_bytes += piece.text.len() as u64;
+        inferred.text_bytes += chunk.text.len() as u64;
         if is_sample {
-            survey.is_partial = !piece.is_last;
+            inferred.is_partial = !chunk.is_last;
             break;
         }
     }
-    Ok(survey)
+    Ok(inferred)
 }
 
 /// The sample's rows and bytes, scaled to the size of the files.
 fn estimate(
     columns: &Columns,
     schema: &SchemaRef,
-    survey: &Survey,
+    inferred: &InferredSchema,
     total_bytes: u64,
 ) -> Statistics {
-    let Survey { rows, text_bytes, is_partial, .. } = *survey;
+    let InferredSchema { rows, text_bytes, is_partial, .. } = *inferred;
     let scale = if is_partial { total_bytes as f64 / text_bytes.max(1) as f64 } else { 1.0 };
     let scaled = |amount: u64| Precision::Inexact((amount as f64 * scale) as usize);
     let mut statistics = Statistics::new_unknown(schema);
@@ -322,15 +328,17 @@ impl<L: Layout> Table for TextTable<L> {
         self.rejects.clone()
     }
 
-    fn work_items(&self, places: &[usize], _: usize) -> Vec<WorkItem> {
-        for note in places.iter().filter_map(|place| self.notes[*place].clone()) {
-            self.warnings.push(note);
+    fn work_items(&self, column_indices: &[usize], _: usize) -> Vec<WorkItem> {
+        for warning in
+            column_indices.iter().filter_map(|index| self.column_warnings[*index].clone())
+        {
+            self.warnings.push(warning);
         }
         let mut items = Vec::new();
-        for (file, pieces) in self.files.iter().enumerate() {
-            let ends = pieces.item_starts().skip(1).chain([pieces.framed.file.stored.size]);
+        for (file, chunks) in self.files.iter().enumerate() {
+            let ends = chunks.item_starts().skip(1).chain([chunks.framed.file.stored.size]);
             items.extend(
-                pieces
+                chunks
                     .item_starts()
                     .zip(ends)
                     .map(|(start, end)| WorkItem { file, range: start..end }),
@@ -347,32 +355,32 @@ impl<L: Layout> Table for TextTable<L> {
         let projection =
             Arc::new(Projection::new(columns, places, self.every_column_used, batch_rows)?);
         Ok(Box::new(move |WorkItem { file, range }| {
-            let pieces = Arc::clone(&self.files[file]);
+            let chunks = Arc::clone(&self.files[file]);
             let projection = Arc::clone(&projection);
-            let framed = Arc::clone(&pieces.framed);
-            let parse = move |piece| batches(Arc::clone(&framed), piece, Arc::clone(&projection));
-            Ok(pieces.open(range.start).map_ok(parse).try_flatten().boxed())
+            let framed = Arc::clone(&chunks.framed);
+            let parse = move |chunk| batches(Arc::clone(&framed), chunk, Arc::clone(&projection));
+            Ok(chunks.open(range.start).map_ok(parse).try_flatten().boxed())
         }))
     }
 }
 
-/// The rows of a piece, parsed one batch at a time.
+/// The rows of a chunk, parsed one batch at a time.
 fn batches<L: Layout>(
-    framed: Arc<Framed<L>>,
-    piece: Piece,
+    framed: Arc<FramedFile<L>>,
+    chunk: TextChunk,
     projection: Arc<Projection>,
 ) -> impl Stream<Item = Result<RecordBatch>> {
-    stream::try_unfold(((framed, piece, projection), Some(0)), |(context, position)| async move {
-        let (framed, piece, projection) = &context;
+    stream::try_unfold(((framed, chunk, projection), Some(0)), |(context, position)| async move {
+        let (framed, chunk, projection) = &context;
         let Some(position) = position else { return Ok(None) };
         if position == 0 {
-            L::check_footer(framed, piece).await?;
+            L::check_footer(framed, chunk).await?;
         }
         let mut batch = projection.new_batch();
-        match framed.layout.decode(piece, position, projection, &mut batch) {
+        match framed.layout.decode(chunk, position, projection, &mut batch) {
             Ok(_) if batch.rows == 0 => Ok(None),
             Ok(next) => Ok(Some((projection.finish(batch)?, (context, next)))),
-            Err(fault) => Err(framed.locate(fault, piece.offset).await),
+            Err(error) => Err(framed.locate(error, chunk.offset).await),
         }
     })
 }

@@ -1,4 +1,5 @@
-//! Whole tables, read with windows so small that they fall everywhere in the text.
+//! Tests of whole tables, read with splits so small that their boundaries fall everywhere in the
+//! text.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -25,10 +26,10 @@ use crate::options::ReadOptions;
 type Rows = Vec<Vec<String>>;
 
 const WHOLE: Sizes = Sizes::DEFAULT;
-const SAMPLED: Sizes = Sizes { window: 500, sample: 1024 };
+const SAMPLED: Sizes = Sizes { split: 500, sample: 1024 };
 
-fn windows_of(window: usize) -> Sizes {
-    Sizes { window, ..WHOLE }
+fn splits_of(split: usize) -> Sizes {
+    Sizes { split, ..WHOLE }
 }
 
 async fn frame(name: &str, text: &[u8], options: &ReadOptions, sizes: Sizes) -> Result<DataFrame> {
@@ -102,7 +103,7 @@ fn point(x: f64, y: f64) -> String {
     format!("{wkb:?}")
 }
 
-fn misfit(error: &DataFusionError) -> Option<&SchemaMismatch> {
+fn mismatch(error: &DataFusionError) -> Option<&SchemaMismatch> {
     match error.find_root() {
         DataFusionError::External(cause) => cause.downcast_ref(),
         _ => None,
@@ -155,7 +156,7 @@ fn collection(features: &[String]) -> String {
 async fn csv_gives_the_same_rows_wherever_it_is_split() {
     for seed in 0..24 {
         let (text, rows) = tricky_csv(&mut StdRng::seed_from_u64(seed));
-        for sizes in [WHOLE, windows_of(1 + seed as usize), windows_of(100 + seed as usize)] {
+        for sizes in [WHOLE, splits_of(1 + seed as usize), splits_of(100 + seed as usize)] {
             assert_eq!(read("t.csv", &text, sizes).await.unwrap(), rows, "{seed} {sizes:?}");
             assert_eq!(read("t.csv", utf16(&text), sizes).await.unwrap(), rows, "{seed} {sizes:?}");
         }
@@ -173,7 +174,7 @@ async fn geojson_gives_the_same_rows_wherever_it_is_split() {
             features.join("\n").into_bytes(),
             format!("\u{1e}{}\n", features.join("\n\u{1e}")).into_bytes(),
         ] {
-            for sizes in [WHOLE, windows_of(1 + seed as usize), windows_of(150 + seed as usize)] {
+            for sizes in [WHOLE, splits_of(1 + seed as usize), splits_of(150 + seed as usize)] {
                 assert_eq!(read("t.json", &text, sizes).await.unwrap(), rows, "{seed} {sizes:?}");
             }
         }
@@ -184,7 +185,7 @@ async fn geojson_gives_the_same_rows_wherever_it_is_split() {
 async fn a_collection_that_is_cut_anywhere_is_refused() {
     let text = collection(&tricky_features(&mut StdRng::seed_from_u64(0)).0[..3]).into_bytes();
     for end in 0..text.len() {
-        let error = read("cut.geojson", &text[..end], Sizes { window: 90, sample: 256 }).await;
+        let error = read("cut.geojson", &text[..end], Sizes { split: 90, sample: 256 }).await;
         assert!(error.unwrap_err().to_string().contains("cut.geojson line"), "{end}");
     }
 }
@@ -198,14 +199,14 @@ async fn damage_has_the_same_outcome_wherever_the_file_is_split() {
             let mut text = text.clone().into_bytes();
             let at = rng.random_range(0..text.len());
             text[at] = *b"\"\\{}[],\n \0\xff".choose(&mut rng).unwrap();
-            let split = read(name, &text, windows_of(rng.random_range(20..200))).await;
+            let split = read(name, &text, splits_of(rng.random_range(20..200))).await;
             assert_eq!(split.ok(), read(name, &text, WHOLE).await.ok(), "{name} byte {at}");
         }
     }
 }
 
 #[tokio::test]
-async fn a_late_value_is_a_misfit_until_all_rows_are_surveyed() {
+async fn a_late_value_is_a_schema_mismatch_unless_all_rows_are_inferred_from() {
     for (early, late, widened) in [
         ("1", "2.5", "2.5"),
         ("1", "007", "007"),
@@ -215,7 +216,7 @@ async fn a_late_value_is_a_misfit_until_all_rows_are_surveyed() {
     ] {
         let text = format!("n,v\n{}1,{late}\n", format!("1,{early}\n").repeat(500));
         let error = read("t.csv", &text, SAMPLED).await.unwrap_err();
-        let message = misfit(&error).unwrap().to_string();
+        let message = mismatch(&error).unwrap().to_string();
         assert!(message.starts_with(&format!("t.csv line 502, column v: found \"{late}\"")));
         assert!(message.contains("infer => 'all'"));
         let rows = read_with("t.csv", &text, &options(&[("infer", "all")]), SAMPLED).await;
@@ -224,7 +225,7 @@ async fn a_late_value_is_a_misfit_until_all_rows_are_surveyed() {
 }
 
 #[tokio::test]
-async fn a_late_key_is_a_misfit_only_if_every_column_is_used() {
+async fn a_late_key_is_a_schema_mismatch_only_if_every_column_is_used() {
     let mut features = vec![r#"{"type":"Feature","properties":{"n":1}}"#.to_owned(); 99];
     features.push(r#"{"type":"Feature","properties":{"toll":"yes"}}"#.to_owned());
     let text = collection(&features);
@@ -232,7 +233,7 @@ async fn a_late_key_is_a_misfit_only_if_every_column_is_used() {
 
     let mut options = ReadOptions { every_column_used: true, ..Default::default() };
     let error = read_with("t.json", &text, &options, SAMPLED).await.unwrap_err();
-    let message = misfit(&error).unwrap().to_string();
+    let message = mismatch(&error).unwrap().to_string();
     assert!(message.starts_with("t.json line 1, feature 100, column toll: found \"yes\""));
     options.inference = crate::options::Inference::AllRows;
     let rows = read_with("t.json", &text, &options, SAMPLED).await.unwrap();
@@ -244,7 +245,7 @@ async fn a_crs_after_the_features_is_not_missed() {
     let features = vec![r#"{"type":"Point","coordinates":[1,2]}"#; 99].join(",");
     let crs = r#"{"type":"name","properties":{"name":"urn:ogc:def:crs:EPSG::27700"}}"#;
     let text = format!(r#"{{"features":[{features}],"crs":{crs}}}"#);
-    assert!(misfit(&read("t.json", &text, SAMPLED).await.unwrap_err()).is_some());
+    assert!(mismatch(&read("t.json", &text, SAMPLED).await.unwrap_err()).is_some());
     let frame = frame("t.json", text.as_bytes(), &options(&[("infer", "all")]), SAMPLED).await;
     assert!(frame.unwrap().schema().field(0).data_type().to_string().contains("27700"));
 }
@@ -273,8 +274,8 @@ async fn csv_as_people_save_it_reads_like_a_clean_file() {
         format!("Sales by town\n{european}"),
         format!("Sales,,,\n,,,\n{clean}"),
         format!("# exported, by hand\n{clean}"),
-        format!("SourceFile,survey\nYear,2041\n\n{clean}"),
-        format!("SourceFile,survey,,\n{clean}"),
+        format!("Source,survey\nYear,2041\n\n{clean}"),
+        format!("Source,survey,,\n{clean}"),
     ] {
         assert_eq!(read("t.csv", &text, WHOLE).await.unwrap(), expected, "{text}");
     }
@@ -284,7 +285,7 @@ async fn csv_as_people_save_it_reads_like_a_clean_file() {
 }
 
 #[tokio::test]
-async fn what_is_ambiguous_or_damaged_is_refused_with_its_place() {
+async fn what_is_ambiguous_or_damaged_is_refused_with_its_location() {
     let nested = format!(r#"{{"type":"Feature","properties":{{"a":{}"#, "[".repeat(999));
     let cases: [(&str, &[u8], &[&str]); _] = [
         ("t.csv", b"", &["t.csv line 1", "no rows"]),
@@ -317,7 +318,7 @@ async fn what_is_ambiguous_or_damaged_is_refused_with_its_place() {
 async fn the_quote_can_be_changed_or_turned_off() {
     for (quote, text, value) in [("", "\"Big\" Ben", "\"Big\" Ben"), ("'", "'\"a''\n'", "\"a'\n")] {
         let text = format!("n\tname\n{}", format!("1\t{text}\n").repeat(9));
-        let rows = read_with("t.tsv", text, &options(&[("quote", quote)]), windows_of(5)).await;
+        let rows = read_with("t.tsv", text, &options(&[("quote", quote)]), splits_of(5)).await;
         assert_eq!(rows.unwrap(), [["1", value]; 9]);
     }
 }

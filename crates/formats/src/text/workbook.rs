@@ -9,7 +9,8 @@ use craton_storage::{BlockingFile, Format, StoredFile, choice_needed};
 use craton_types::Warnings;
 use datafusion::common::{DataFusionError, Result};
 
-/// Deflate cannot pack tighter than about 1,030 to 1. Only members that overlap get past this.
+/// Deflate cannot compress by more than about 1,030 to 1. Only a zip bomb with overlapping members
+/// exceeds this.
 const MAX_RATIO: u64 = 2000;
 
 /// The names of sheets that describe the others, in lower case and without spaces.
@@ -17,7 +18,8 @@ const NOTES: [&str; 5] = ["readme", "notes", "about", "info", "metadata"];
 
 type Input = BufReader<BlockingFile>;
 
-/// A cell that is not blank. Its value is empty only if it has a formula whose result was not saved.
+/// A cell that is not blank. Its value is empty only if it has a formula whose result was not
+/// saved.
 pub struct Cell {
     pub row: u32,
     pub column: u32,
@@ -25,11 +27,11 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// Such as `B7`.
+    /// The cell's reference, such as `B7`.
     pub fn name(&self) -> String {
-        let places = std::iter::successors(Some(self.column), |rest| (rest / 26).checked_sub(1));
+        let digits = std::iter::successors(Some(self.column), |rest| (rest / 26).checked_sub(1));
         let mut letters: Vec<char> =
-            places.map(|rest| char::from(b'A' + (rest % 26) as u8)).collect();
+            digits.map(|rest| char::from(b'A' + (rest % 26) as u8)).collect();
         letters.reverse();
         format!("{}{}", String::from_iter(letters), u64::from(self.row) + 1)
     }
@@ -55,8 +57,8 @@ fn damaged(stored: &StoredFile, cause: impl Display) -> DataFusionError {
     stored.error(format!("it is cut off or damaged ({})", cause.replace(char::is_control, " ")))
 }
 
-/// The names in an archive, once every member has been found to match its checksum. The library stops
-/// reading a member before its end, which is where that is checked.
+/// The names in an archive, once every member has matched its checksum. `calamine` does not check
+/// them, since it stops reading a member before its end.
 fn checked_members(input: &mut Input, size: u64) -> io::Result<Vec<String>> {
     let mut archive = zip::ZipArchive::new(input)?;
     let mut names = Vec::new();
@@ -73,7 +75,8 @@ fn checked_members(input: &mut Input, size: u64) -> io::Result<Vec<String>> {
 }
 
 impl Workbook {
-    /// The first bytes say what kind it is, since programs often give one kind another's extension.
+    /// Opens a workbook. Its kind is taken from its first bytes, since programs often use the wrong
+    /// extension.
     pub fn open(stored: &Arc<StoredFile>) -> Result<Self> {
         let mut file = BlockingFile::open(stored)?;
         let start = file.read_range(0..stored.size.min(2))?;
@@ -116,7 +119,8 @@ impl Workbook {
         let names = || sheets.iter().map(|sheet| sheet.name.clone());
         if let Some(asked) = asked {
             let found = names().find(|name| name.to_lowercase() == asked.to_lowercase());
-            // The file's own name has chosen it from an archive.
+            // A layer that equals the file's stem has selected the file from an archive, and names
+            // no sheet.
             if found.is_some() || asked != Format::stem(&self.stored.file_name) {
                 return found.ok_or_else(|| {
                     choice_needed(&self.stored.name, names().collect(), Some(asked))
@@ -153,7 +157,8 @@ impl Workbook {
         Ok(table)
     }
 
-    /// What the first cells of a sheet show. Notes are one column of text that starts with a sentence.
+    /// Classifies a sheet by its first cells. Notes are one column of text that starts with a
+    /// sentence.
     fn content(&mut self, sheet: &str) -> Result<Content> {
         let mut cells = Vec::new();
         self.each_cell(sheet, |cell| {
@@ -177,7 +182,7 @@ impl Workbook {
         let stored = &self.stored;
         let is_blank =
             |value: &Data| matches!(value, Data::String(text) if text.trim_ascii().is_empty());
-        // Only this kind can be read without holding the whole sheet.
+        // Only XLSX can be streamed. The other kinds load the whole sheet.
         if let Sheets::Xlsx(workbook) = &mut self.sheets {
             let mut cells =
                 workbook.worksheet_cells_reader(sheet).map_err(|it| damaged(stored, it))?;

@@ -1,4 +1,5 @@
-//! Writing CSV, GeoJSON and JSON. Each part of a compressed file is a member of its own.
+//! Writing CSV, GeoJSON and JSON. Each part of a compressed file is a gzip member or a Zstandard
+//! frame of its own.
 
 use std::io::Write;
 
@@ -57,19 +58,19 @@ impl Text {
         Ok(Self { syntax, schema: schema.clone(), compression: target.compression })
     }
 
-    fn packed(&self, text: Vec<u8>) -> Result<Vec<u8>> {
+    fn compress(&self, text: Vec<u8>) -> Result<Vec<u8>> {
         Ok(match self.compression {
             None => text,
             Some(FileCompression::Zstd) => {
-                let mut packer = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
-                packer.include_checksum(true)?;
-                packer.compress(&text)?
+                let mut compressor = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                compressor.include_checksum(true)?;
+                compressor.compress(&text)?
             }
             Some(FileCompression::Gzip) => {
-                let mut packer =
+                let mut compressor =
                     flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-                packer.write_all(&text)?;
-                packer.finish()?
+                compressor.write_all(&text)?;
+                compressor.finish()?
             }
         })
     }
@@ -86,15 +87,15 @@ impl Encoder for Text {
             }
             self.syntax.rows(&batch, rows_before, &mut text)?;
         }
-        self.packed(text)
+        self.compress(text)
     }
 
     fn assemble(
         &self,
         parts: impl Iterator<Item = Result<Vec<u8>>>,
-        draft: &mut StagedFile,
+        staged: &mut StagedFile,
     ) -> Result<()> {
-        let out = draft.out()?;
+        let out = staged.out()?;
         let mut end = Vec::new();
         let mut has_rows = false;
         for part in parts {
@@ -105,6 +106,6 @@ impl Encoder for Text {
             self.syntax.start(&RecordBatch::new_empty(self.schema.clone()), &mut end)?;
         }
         self.syntax.end(has_rows, &mut end);
-        Ok(out.write_all(&self.packed(end)?)?)
+        Ok(out.write_all(&self.compress(end)?)?)
     }
 }

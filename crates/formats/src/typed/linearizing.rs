@@ -15,7 +15,7 @@ use crate::ogr::LinearWkb;
 const REFUSAL: &str = "the geometry has curves or is a surface\n\
     help: to read it as lines and polygons, leave out linearize => false";
 
-/// What the option `linearize` says to do with them.
+/// Applies the option `linearize` to curves and surfaces.
 #[derive(Debug, Clone)]
 pub(crate) struct Linearizing {
     asked: Option<bool>,
@@ -27,7 +27,8 @@ impl Linearizing {
         Self { asked: input.options.linearize, warnings: Arc::clone(&input.warnings) }
     }
 
-    /// Judges one that `file` has. Unless the user has chosen, it is allowed with a warning.
+    /// Decides whether a curve or surface in `file` may be linearized. Unless the user has chosen,
+    /// it is allowed with a warning.
     pub fn allow(&self, file: &StoredFile) -> Result<(), &'static str> {
         match self.asked {
             Some(false) => return Err(REFUSAL),
@@ -59,7 +60,7 @@ impl Linearizing {
     }
 }
 
-/// Whether its type is a collection's or one of those after it, in either order of bytes.
+/// Whether the WKB's type code is GeometryCollection or higher, in either byte order.
 fn may_be_curved(wkb: &[u8]) -> bool {
     const GEOMETRY_COLLECTION: u16 = 7;
     let code = match *wkb {

@@ -1,4 +1,4 @@
-//! Arrow batches that a program hands over.
+//! Importing the geometry of Arrow batches that a program passes in.
 
 use craton_types::geoarrow::replace_columns;
 use datafusion::arrow::array::RecordBatch;

@@ -1,12 +1,14 @@
-//! Formats whose files each declare their columns: matching those by name, and reading them.
+//! Formats whose files declare their own schemas, so that none need be inferred.
+//!
+//! A format implements [`TypedFile`] and calls [`plan`], which unifies the files' columns by name.
 
 mod linearizing;
 mod memory;
-mod merged;
 mod native;
 mod table;
+mod unified;
 
 pub(crate) use linearizing::Linearizing;
 pub use memory::import_geometry;
-pub(crate) use merged::{Merged, Selection};
 pub use table::{BatchIterator, TypedFile, open_each, plan};
+pub(crate) use unified::{SchemaAdapter, UnifiedSchema};

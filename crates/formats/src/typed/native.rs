@@ -35,7 +35,7 @@ pub(super) fn to_wkb(array: &ArrayRef, kind: Kind) -> Result<BinaryViewArray> {
 struct Native {
     /// The offsets of each level of lists, from the outermost in.
     levels: Vec<Vec<usize>>,
-    /// Each ordinate's values. Those of one coordinate are `step` after those of the last.
+    /// The values of each ordinate. Consecutive coordinates are `step` values apart.
     ordinates: Vec<ScalarBuffer<f64>>,
     step: usize,
     dimensions: Dimensions,

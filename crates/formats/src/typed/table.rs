@@ -1,4 +1,4 @@
-//! The table of files whose readers block.
+//! The table of [`TypedFile`]s, whose readers are synchronous.
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -15,12 +15,13 @@ use datafusion::physical_plan::metrics::MetricBuilder;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Merged;
+use super::UnifiedSchema;
 use crate::columns::FileColumn;
 use crate::input::Input;
 use crate::options::Inference;
 use crate::scan::{self, ItemReader, Pruner, Request, Stored, Table, Window, WorkItem};
 
+/// The batches of one part of a file.
 pub type BatchIterator = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// One file, whose header has been read.
@@ -28,27 +29,33 @@ pub trait TypedFile: Debug + Send + Sync + 'static {
     /// The format's name in a plan.
     const FORMAT: &str;
 
+    /// The file that holds the rows.
     fn stored(&self) -> &Arc<StoredFile>;
 
+    /// The columns that the file declares.
     fn columns(&self) -> &[FileColumn];
 
-    /// Whether a column of this type may turn out to need another, unless all its rows were surveyed.
-    fn may_misfit(_: &DataType) -> bool {
+    /// Whether a column of this type may raise a [`SchemaMismatch`](crate::SchemaMismatch), unless
+    /// all its rows were read when the file was opened.
+    fn may_mismatch(_: &DataType) -> bool {
         false
     }
 
-    /// About how many rows it has, if that is known.
+    /// About how many rows the file has, if that is known.
     fn rows(&self) -> Option<u64>;
 
-    /// The ranges of rows that can be read apart. A file that is read in one go has `0..0`.
+    /// The ranges of rows that can be read independently. A file that is read in one go gives
+    /// `0..0`.
     fn parts(&self) -> Vec<Range<u64>>;
 
-    /// The least and the greatest value that a part has in some columns, none of which holds NaN.
+    /// The minimum and maximum of some columns in a part, for pruning. None of those columns may
+    /// hold NaN.
     fn ranges(&self, _part: &Range<u64>) -> Vec<(&str, [ScalarValue; 2])> {
         Vec::new()
     }
 
-    /// The `columns`, in ascending order, of one part. It may block if the file is remote.
+    /// Reads one part. `columns` are indices in ascending order. This may block if the file is
+    /// remote.
     fn read(
         self: Arc<Self>,
         part: Range<u64>,
@@ -70,18 +77,19 @@ pub async fn open_each<'a, F: Send + Sync>(
 /// A plan that reads `files`, which are those of `input`, as one table.
 pub fn plan<F: TypedFile>(files: Vec<Arc<F>>, input: &Input<'_>) -> Result<LogicalPlan> {
     let columns = files.iter().map(|file| (file.stored().name.as_str(), file.columns()));
-    let merged = Merged::new(columns, input)?;
+    let unified = UnifiedSchema::new(columns, input)?;
     let is_sampled =
         input.options.inference != Inference::AllRows && !input.options.relies_on_sample;
-    let table = Arc::new(TypedTable { files, merged, is_sampled });
-    table.merged.shown(scan::plan(Arc::clone(&table) as _, input)?)
+    let table = Arc::new(TypedTable { files, unified, is_sampled });
+    table.unified.visible(scan::plan(Arc::clone(&table) as _, input)?)
 }
 
 #[derive(Debug)]
 struct TypedTable<F> {
     files: Vec<Arc<F>>,
-    merged: Merged,
-    /// Whether the rows have not been surveyed, and the user has not chosen to do without that.
+    unified: UnifiedSchema,
+    /// Whether the types have not been checked against all rows, and the user has not chosen to do
+    /// without that.
     is_sampled: bool,
 }
 
@@ -91,15 +99,15 @@ impl<F: TypedFile> Table for TypedTable<F> {
     }
 
     fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.merged.schema)
+        Arc::clone(&self.unified.schema)
     }
 
     fn is_sampled(&self, column: &Field) -> bool {
-        self.is_sampled && F::may_misfit(column.data_type())
+        self.is_sampled && F::may_mismatch(column.data_type())
     }
 
     fn declared_columns(&self) -> &[FileColumn] {
-        &self.merged.columns
+        &self.unified.columns
     }
 
     /// Guesses that columns of no fixed width share the files' bytes evenly.
@@ -109,9 +117,9 @@ impl<F: TypedFile> Table for TypedTable<F> {
         let rows = self.files.iter().map(rows_of).fold(0, u64::saturating_add) as usize;
         let bytes = self.files.iter().map(|file| file.stored().size).sum::<u64>() as usize;
         let widths =
-            self.merged.schema.fields().iter().map(|field| field.data_type().primitive_width());
+            self.unified.schema.fields().iter().map(|field| field.data_type().primitive_width());
         let share = bytes / widths.clone().filter(Option::is_none).count().max(1);
-        let mut statistics = Statistics::new_unknown(&self.merged.schema);
+        let mut statistics = Statistics::new_unknown(&self.unified.schema);
         for (column, width) in statistics.column_statistics.iter_mut().zip(widths) {
             column.byte_size =
                 Precision::Inexact(width.map_or(share, |width| width.saturating_mul(rows)));
@@ -130,20 +138,20 @@ impl<F: TypedFile> Table for TypedTable<F> {
         let Request { places, batch_rows, filters, metrics, partition } = request;
         let [parts_read, parts_pruned] = ["parts_read", "parts_pruned"]
             .map(|name| MetricBuilder::new(metrics).counter(name, partition));
-        let pruner = Pruner::new(Arc::clone(&self.merged.schema), filters);
+        let pruner = Pruner::new(Arc::clone(&self.unified.schema), filters);
         Ok(Box::new(move |WorkItem { file, range }| {
             let file = Arc::clone(&self.files[file]);
-            if !may_match(&pruner, &self.merged.schema, &file.ranges(&range)) {
+            if !may_match(&pruner, &self.unified.schema, &file.ranges(&range)) {
                 parts_pruned.add(1);
                 return Ok(stream::empty().boxed());
             }
             parts_read.add(1);
             let is_local = file.stored().local_path().is_some();
-            let selection = self.merged.select(&places, file.stored(), file.columns())?;
+            let adapter = self.unified.adapter(&places, file.stored(), file.columns())?;
             let open = move || {
                 let mut row = range.start;
-                let batches = file.read(range, &selection.stored, batch_rows)?.map(move |batch| {
-                    let batch = selection.adapt(&batch?, row)?;
+                let batches = file.read(range, &adapter.stored, batch_rows)?.map(move |batch| {
+                    let batch = adapter.adapt(&batch?, row)?;
                     row += batch.num_rows() as u64;
                     Ok(batch)
                 });

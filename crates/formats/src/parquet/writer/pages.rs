@@ -27,16 +27,17 @@ fn unexpected(what: &str) -> ParquetError {
     ParquetError::General(format!("the encoder gave {what}"))
 }
 
-/// What the writers of one row group have encoded: for each leaf column, a header and a page in turn.
+/// Collects the pages of one row group. For each leaf column it holds headers and pages
+/// alternately.
 #[derive(Debug, Default, Clone)]
-pub(super) struct Collector(Arc<Mutex<HashMap<usize, Vec<Bytes>>>>);
+pub(super) struct PageCollector(Arc<Mutex<HashMap<usize, Vec<Bytes>>>>);
 
-impl Collector {
+impl PageCollector {
     fn leaves(&self) -> MutexGuard<'_, HashMap<usize, Vec<Bytes>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes the pages of a leaf whose writer has been closed, and sums them.
+    /// Takes the pages of a leaf column whose writer has been closed, and adds their checksums.
     pub fn chunk(&self, leaf: usize, closed: &ArrowColumnChunk) -> Result<Chunk> {
         let blobs = self.leaves().remove(&leaf).unwrap_or_default();
         let closed = closed.close();
@@ -69,13 +70,13 @@ impl Collector {
     }
 }
 
-impl PageStoreFactory for Collector {
+impl PageStoreFactory for PageCollector {
     fn create(&self, column: &PageStoreArgs<'_>) -> Result<Box<dyn PageStore>> {
         Ok(Box::new(LeafStore(self.clone(), column.column_index())))
     }
 }
 
-struct LeafStore(Collector, usize);
+struct LeafStore(PageCollector, usize);
 
 impl PageStore for LeafStore {
     fn put(&mut self, blob: Bytes) -> Result<PageKey> {
@@ -85,7 +86,7 @@ impl PageStore for LeafStore {
         Ok(PageKey::new(blobs.len() as u64))
     }
 
-    /// Only the library's file writer would ask.
+    /// Only the library's file writer calls this, and it is not used.
     fn take(&mut self, _: PageKey) -> Result<Bytes> {
         Err(unexpected("its pages away"))
     }
@@ -100,27 +101,27 @@ pub(in crate::parquet) struct Chunk {
     offset_index: OffsetIndexMetaData,
 }
 
-/// The library's writer of footers drops its buffer without asking whether that was written, so
-/// the first failure is kept here.
-pub(super) struct Sink<W> {
+/// A writer that remembers its first error. The library's footer writer drops its buffer without
+/// checking that it was flushed.
+pub(super) struct ErrorLatch<W> {
     out: W,
-    failure: Option<io::Error>,
+    error: Option<io::Error>,
 }
 
-impl<W: Write> Sink<W> {
+impl<W: Write> ErrorLatch<W> {
     pub fn new(out: W) -> Self {
-        Self { out, failure: None }
+        Self { out, error: None }
     }
 
     pub fn check(self) -> io::Result<()> {
-        self.failure.map_or(Ok(()), Err)
+        self.error.map_or(Ok(()), Err)
     }
 }
 
-impl<W: Write> Write for Sink<W> {
+impl<W: Write> Write for ErrorLatch<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.out.write_all(bytes).map(|()| bytes.len()).inspect_err(|cause| {
-            self.failure.get_or_insert_with(|| io::Error::new(cause.kind(), cause.to_string()));
+            self.error.get_or_insert_with(|| io::Error::new(cause.kind(), cause.to_string()));
         })
     }
 

@@ -1,4 +1,5 @@
-//! The `.dbf`. Its fields are as wide as their longest value, so the rows are first put aside.
+//! Writing the `.dbf`. Each field is as wide as its longest value, so the rows are first spooled to
+//! a temporary file.
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read, Seek, Write};
@@ -19,7 +20,8 @@ const MAX_VALUE_BYTES: usize = 254;
 /// GDAL takes a wider column of integers for one of doubles.
 const MAX_INTEGER_BYTES: u8 = 18;
 
-pub fn held(data_type: &DataType) -> Option<DataType> {
+/// The type in which the format stores a column of `data_type`, if it has one.
+pub fn stored_type(data_type: &DataType) -> Option<DataType> {
     Some(match data_type {
         DataType::Boolean | DataType::Date32 => data_type.clone(),
         number if number.is_integer() => DataType::Int64,
@@ -29,20 +31,20 @@ pub fn held(data_type: &DataType) -> Option<DataType> {
     })
 }
 
-/// The place of each column but the geometry, and a name for it that is short and its own.
+/// The index of each column but the geometry, and a distinct name for it that fits in a `.dbf`.
 pub fn names(conform: &Conform, geometry: usize) -> Result<Vec<(usize, String)>> {
     let columns =
-        conform.schema.fields().iter().enumerate().filter(|(place, _)| *place != geometry);
+        conform.schema.fields().iter().enumerate().filter(|(index, _)| *index != geometry);
     if columns.clone().count() > MAX_FIELDS {
         return plan_err!(
             "a Shapefile cannot have over {MAX_FIELDS} columns\nhelp: select fewer, or write a GeoPackage"
         );
     }
     // Names that fit come first, so that no shortened one takes theirs.
-    let mut columns: Vec<_> = columns.map(|(place, field)| (place, field.name())).collect();
+    let mut columns: Vec<_> = columns.map(|(index, field)| (index, field.name())).collect();
     columns.sort_by_key(|(_, name)| name.len() > MAX_NAME_BYTES);
     let mut names: Vec<(usize, String)> = Vec::new();
-    for (place, own) in columns {
+    for (index, own) in columns {
         let numbered = |number: usize| {
             let ending = if number > 1 { format!("_{number}") } else { String::new() };
             format!("{}{ending}", &own[..own.floor_char_boundary(MAX_NAME_BYTES - ending.len())])
@@ -51,9 +53,9 @@ pub fn names(conform: &Conform, geometry: usize) -> Result<Vec<(usize, String)>>
             |name: &String| !names.iter().any(|(_, taken)| taken.eq_ignore_ascii_case(name));
         let name = (1..).map(numbered).find(is_free).unwrap_or_default();
         if name != *own {
-            conform.report(place, &format!("its name becomes {name}"));
+            conform.report(index, &format!("its name becomes {name}"));
         }
-        names.push((place, name));
+        names.push((index, name));
     }
     names.sort();
     Ok(names)
@@ -81,16 +83,16 @@ impl Cells {
         let options = FormatOptions::new().with_date_format(Some("%Y%m%d"));
         let mut text = String::new();
         let formatters =
-            fields.iter().map(|(place, _)| ArrayFormatter::try_new(batch.column(*place), &options));
+            fields.iter().map(|(index, _)| ArrayFormatter::try_new(batch.column(*index), &options));
         let formatters = formatters.collect::<Result<Vec<_>, _>>()?;
         for row in 0..batch.num_rows() {
-            for (((place, _), formatter), width) in
+            for (((index, _), formatter), width) in
                 fields.iter().zip(&formatters).zip(&mut self.widths)
             {
-                let column = batch.column(*place);
+                let column = batch.column(*index);
                 text.clear();
                 formatter.value(row).write(&mut text)?;
-                let fault = match column.data_type() {
+                let unsupported = match column.data_type() {
                     _ if column.is_null(row) => None,
                     DataType::Boolean => {
                         text.replace_range(
@@ -102,7 +104,7 @@ impl Cells {
                     DataType::Float64 if text.ends_with(['N', 'f']) => Some("NaN or infinity"),
                     DataType::Int64 if text.len() > MAX_INTEGER_BYTES.max(*width).into() => {
                         conform.report(
-                            *place,
+                            *index,
                             "GDAL and QGIS will round its integers, for some have over 18 characters\n\
                              help: cast it to text, or write a GeoPackage",
                         );
@@ -115,18 +117,18 @@ impl Cells {
                     _ if text.contains('\0') => Some("a NUL character"),
                     _ if text.is_empty() || text.ends_with(' ') => {
                         conform.report(
-                            *place,
+                            *index,
                             "spaces at the end of text are lost, and empty text becomes NULL",
                         );
                         None
                     }
                     _ => None,
                 };
-                if let Some(fault) = fault {
+                if let Some(unsupported) = unsupported {
                     let row = rows_before + row as u64 + 1;
-                    let name = conform.schema.field(*place).name();
+                    let name = conform.schema.field(*index).name();
                     return exec_err!(
-                        "row {row}, column {name}: a Shapefile cannot hold {fault}\nhelp: write a GeoPackage"
+                        "row {row}, column {name}: a Shapefile cannot hold {unsupported}\nhelp: write a GeoPackage"
                     );
                 }
                 *width = (*width).max(text.len() as u8);
@@ -166,11 +168,11 @@ impl DbfWriter {
         schema: &Schema,
         path: &Path,
     ) -> Result<()> {
-        // Each has its name, its letter, its width and its decimals. Readers choose a type by the
-        // last two, but take the digits as they are written.
+        // Each field has a name, a type letter, a width and a number of decimals. Readers choose a
+        // type by the last two, but parse the digits as they are written.
         let mut layout: Vec<(&str, u8, u8, u8)> = Vec::new();
-        for ((place, name), width) in fields.iter().zip(&self.widths) {
-            let (letter, least_width, decimals) = match schema.field(*place).data_type() {
+        for ((index, name), width) in fields.iter().zip(&self.widths) {
+            let (letter, least_width, decimals) = match schema.field(*index).data_type() {
                 DataType::Int64 => (b'N', MAX_INTEGER_BYTES, 0),
                 DataType::Float64 => (b'N', 24, 15),
                 DataType::Date32 => (b'D', 8, 0),
@@ -198,7 +200,9 @@ impl DbfWriter {
         for &(name, letter, width, decimals) in &layout {
             let mut about = [0; DBF_BLOCK_BYTES];
             about[..name.len()].copy_from_slice(name.as_bytes());
-            (about[11], about[16], about[17]) = (letter, width, decimals);
+            about[11] = letter;
+            about[16] = width;
+            about[17] = decimals;
             out.write_all(&about)?;
         }
         out.write_all(&[DBF_END_OF_FIELDS])?;

@@ -1,6 +1,7 @@
 //! Writing a Shapefile, loose or zipped.
 //!
-//! GDAL's writer rounds small numbers and cuts long text with at most a warning, so this is our own.
+//! GDAL's writer is not used, since it rounds small numbers and truncates long text with at most a
+//! warning.
 
 mod dbf;
 mod shapes;
@@ -29,7 +30,7 @@ const MAX_FILE_BYTES: u64 = i32::MAX as u64;
 pub(super) struct Shapefile {
     conform: Conform,
     geometry: usize,
-    /// The place of each other column, and its name in the `.dbf`.
+    /// The index of each other column, and its name in the `.dbf`.
     fields: Vec<(usize, String)>,
     prj: Option<String>,
     is_zipped: bool,
@@ -49,11 +50,13 @@ impl Shapefile {
         let Some((geometry, geometry_type)) = main_geometry(&setup.schema)? else {
             return plan_err!("a Shapefile needs a geometry column");
         };
-        let conform = Conform::new(setup, "a Shapefile", |place, data_type| {
-            if place == geometry {
+        let conform = Conform::new(setup, "a Shapefile", |index, data_type| {
+            if index == geometry {
                 Some(data_type.clone())
+            } else if is_other_geometry(&setup.schema, index) {
+                None
             } else {
-                dbf::held(data_type).filter(|_| !is_other_geometry(&setup.schema, place))
+                dbf::stored_type(data_type)
             }
         })?;
         let fields = dbf::names(&conform, geometry)?;
@@ -92,10 +95,10 @@ impl Encoder for Shapefile {
     fn assemble(
         &self,
         parts: impl Iterator<Item = Result<Self::Part>>,
-        draft: &mut StagedFile,
+        staged: &mut StagedFile,
     ) -> Result<()> {
-        let mut shp = draft.path();
-        let unzipped = draft.path().with_added_extension("parts");
+        let mut shp = staged.path();
+        let unzipped = staged.path().with_added_extension("parts");
         let file_name = shp.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if self.is_zipped {
             fs::create_dir(&unzipped)?;
@@ -110,7 +113,7 @@ impl Encoder for Shapefile {
         };
         let sidecar = |extension: &str| shp.with_extension(spelled(extension));
         let mut shapes = ShpWriter::new(&shp, &sidecar("shx"))?;
-        let mut table = DbfWriter::new(draft.scratch_file()?, self.fields.len());
+        let mut table = DbfWriter::new(staged.scratch_file()?, self.fields.len());
         for part in parts {
             let (own_shapes, cells) = part?;
             shapes.append(&own_shapes)?;
@@ -121,16 +124,16 @@ impl Encoder for Shapefile {
         fs::write(sidecar("cpg"), "UTF-8")?;
         self.prj.iter().try_for_each(|prj| fs::write(sidecar("prj"), prj))?;
         if self.is_zipped {
-            zip_up(&unzipped, draft)?;
+            zip_up(&unzipped, staged)?;
             return Ok(fs::remove_dir_all(unzipped)?);
         }
         let mut outdated = SIDECARS.into_iter().filter(|extension| !sidecar(extension).exists());
-        Ok(outdated.try_for_each(|extension| draft.remove_sidecar(&spelled(extension)))?)
+        Ok(outdated.try_for_each(|extension| staged.remove_sidecar(&spelled(extension)))?)
     }
 }
 
-fn zip_up(folder: &Path, draft: &StagedFile) -> io::Result<()> {
-    let mut archive = zip::ZipWriter::new(io::BufWriter::new(File::create(draft.path())?));
+fn zip_up(folder: &Path, staged: &StagedFile) -> io::Result<()> {
+    let mut archive = zip::ZipWriter::new(io::BufWriter::new(File::create(staged.path())?));
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let options =

@@ -1,4 +1,4 @@
-//! The `.shp` and its `.shx`.
+//! Writing the `.shp` and its `.shx` index.
 
 use std::fs::File;
 use std::io::{BufWriter, Seek, Write};
@@ -24,7 +24,7 @@ struct Extent {
     /// The shapes' one type, and the first row that has it.
     code: Option<(u32, u64)>,
     bounds: Bounds,
-    /// With Z for x, and M for y.
+    /// The ranges of Z and M, held as a box with Z for x and M for y.
     heights_and_measures: Bounds,
 }
 
@@ -146,14 +146,15 @@ impl Shapes {
         put_doubles(coords.iter().flat_map(|coord| coord.position()), out);
         let measure = |m: f64| if dimensions.has_m() && m.is_finite() { m } else { NO_MEASURE };
         if dimensions.has_z() {
-            put_doubles([ranges.min[0], ranges.max[0]].into_iter().filter(|_| shape != POINT), out);
+            if shape != POINT {
+                put_doubles([ranges.min[0], ranges.max[0]], out);
+            }
             put_doubles(coords.iter().map(|coord| coord.z), out);
         }
         if dimensions.has_m() {
-            put_doubles(
-                [ranges.min[1], ranges.max[1]].into_iter().filter(|_| shape != POINT).map(measure),
-                out,
-            );
+            if shape != POINT {
+                put_doubles([ranges.min[1], ranges.max[1]].map(measure), out);
+            }
             put_doubles(coords.iter().map(|coord| measure(coord.m)), out);
         }
         Ok(())
@@ -209,8 +210,8 @@ impl ShpWriter {
         for &end in &shapes.ends {
             let content = &shapes.bytes[std::mem::replace(&mut start, end)..end];
             let position = self.position;
-            (self.rows, self.position) =
-                (self.rows + 1, position + RECORD_HEADER_BYTES + content.len() as u64);
+            self.rows += 1;
+            self.position += RECORD_HEADER_BYTES + content.len() as u64;
             check_size(self.position)?;
             let words = content.len() as u32 / 2;
             self.shx

@@ -1,25 +1,25 @@
 //! Parsing rows into a batch.
 
 use super::Csv;
+use super::column_format::ColumnFormat;
 use super::fields::{Field, Fields};
 use super::forms::form_of;
 use super::notation::Notation;
-use super::reading::Reading;
 use crate::error::ParseError;
 use crate::options::Dates;
-use crate::text::batch::{Batch, Builder, Projection, Target, late_value};
-use crate::text::columns::Origin;
+use crate::text::batch::{Batch, Builder, FieldTarget, Projection, value_not_in_schema};
+use crate::text::columns::ColumnBinding;
 use crate::text::geometry::{GeometryReader, angle};
-use crate::text::seen::Form;
+use crate::text::profile::LexicalForm;
 use crate::value::{Value, leading_double, leading_integer};
 
 /// Where one field of each row goes.
 #[derive(Clone, Copy)]
 struct Route {
-    target: Target,
+    target: FieldTarget,
     /// The slot of the geometry or the ordinate that is read from the same field.
     derived: Option<usize>,
-    /// Whether a number that starts the field can be taken as it is written.
+    /// Whether the fast path for plain numbers may be tried on the field.
     is_plain: bool,
 }
 
@@ -40,27 +40,29 @@ pub fn rows(
         }
         let length = csv.row(&mut fields, |fields, index| {
             let route = routes[index];
-            if let Route { target: Target::Slot(slot), derived: None, is_plain: true } = route
+            if let Route { target: FieldTarget::Slot(slot), derived: None, is_plain: true } = route
                 && take_plain_number(fields, &mut batch.builders[slot], notation)
             {
                 return Ok(());
             }
             let field = csv.field(fields)?;
-            if let Route { target: Target::Skip, derived: None, .. } = route {
+            if let Route { target: FieldTarget::Skip, derived: None, .. } = route {
                 return Ok(());
             }
             let text = field.text(&mut scratch);
             match route.target {
-                Target::Slot(slot)
+                FieldTarget::Slot(slot)
                     if text.is_empty() && !csv.is_empty_text(field, fields, index) =>
                 {
                     batch.builders[slot].append_null()
                 }
-                Target::Slot(slot) => csv.append(field, text, index, &mut batch.builders[slot])?,
-                Target::Late if notation.value(text) != Value::Null => {
-                    return Err(late_value(&csv.headers[index].name, text));
+                FieldTarget::Slot(slot) => {
+                    csv.append(field, text, index, &mut batch.builders[slot])?
                 }
-                Target::Late | Target::Skip => {}
+                FieldTarget::NotInSchema if notation.value(text) != Value::Null => {
+                    return Err(value_not_in_schema(&csv.headers[index].name, text));
+                }
+                FieldTarget::NotInSchema | FieldTarget::Skip => {}
             }
             match route.derived.map(|slot| &mut batch.builders[slot]) {
                 Some(Builder::Double(values)) => {
@@ -73,7 +75,7 @@ pub fn rows(
             Ok(())
         })?;
         for route in &routes[length..] {
-            if let Target::Slot(slot) = route.target {
+            if let FieldTarget::Slot(slot) = route.target {
                 batch.builders[slot].append_null();
             }
         }
@@ -86,23 +88,25 @@ fn routes(csv: &Csv, projection: &Projection) -> Vec<Route> {
     let names = &projection.columns.names;
     let route = |(index, header): (usize, &super::Header)| {
         let target = match names.find(&header.name, index) {
-            Some(name) if header.is_blank || projection.by_name[name] != Target::Late => {
+            Some(name)
+                if header.is_blank || projection.by_name[name] != FieldTarget::NotInSchema =>
+            {
                 projection.by_name[name]
             }
-            // The heading that has no column is the one whose place the geometry took.
-            _ => Target::Skip,
+            // The only heading without a column is the one that the geometry column replaced.
+            _ => FieldTarget::Skip,
         };
-        let is_plain = header.reading.doubt.is_none()
-            && !header.reading.notation.is_accounting
+        let is_plain = header.column_format.ambiguity.is_none()
+            && !header.column_format.notation.is_accounting
             && csv.null_texts.is_empty();
         Route { target, derived: None, is_plain }
     };
     let mut routes: Vec<_> = csv.headers.iter().enumerate().map(route).collect();
     if let Some(index) = csv.geometry.text {
-        routes[index].derived = projection.slot(Origin::Geometry);
+        routes[index].derived = projection.slot(ColumnBinding::Geometry);
     }
     for (axis, index) in csv.geometry.point.into_iter().flatten().enumerate() {
-        routes[index].derived = projection.slot(Origin::Ordinate(axis));
+        routes[index].derived = projection.slot(ColumnBinding::Ordinate(axis));
     }
     routes
 }
@@ -127,23 +131,24 @@ pub fn is_missing(text: &str) -> bool {
 }
 
 impl Csv {
-    /// Whether a field without text, which `fields` has just passed, is empty text and not NULL.
-    /// A row of NULLs starts with `""`, for otherwise it would be a blank row.
+    /// Whether an empty field, which `fields` has just passed, is empty text and not NULL. A row of
+    /// NULLs starts with `""`, since otherwise it would be a blank line.
     fn is_empty_text(&self, field: Field<'_>, fields: &Fields<'_>, index: usize) -> bool {
         field.is_quoted && self.quotes.mark_empty && !(index == 0 && fields.ends_row_of_nulls())
     }
 
-    /// How `field`, which has this index, is read. A sheet's own numbers are in no doubt.
+    /// The format of `field`, which has this index. A spreadsheet's numeric cells are never
+    /// ambiguous.
     #[inline]
-    pub(super) fn reading(&self, field: Field<'_>, index: usize) -> Reading {
-        let reading = self.headers[index].reading;
+    pub(super) fn column_format(&self, field: Field<'_>, index: usize) -> ColumnFormat {
+        let column_format = self.headers[index].column_format;
         if self.is_sheet && !field.is_quoted {
-            return Reading { dates: reading.dates, ..Reading::PLAIN };
+            return ColumnFormat { dates: column_format.dates, ..ColumnFormat::PLAIN };
         }
-        reading
+        column_format
     }
 
-    /// Appends `text`, which is that of `field`, to its column.
+    /// Appends `text`, the contents of `field`, to its column.
     #[inline]
     fn append(
         &self,
@@ -156,32 +161,36 @@ impl Csv {
             values.append_value(text);
             return Ok(());
         }
-        let reading = self.reading(field, index);
+        let column_format = self.column_format(field, index);
         let value = match builder {
-            Builder::Date(_) | Builder::Timestamp { .. } => reading.time(text),
-            Builder::Unseen(_) => {
-                let keeps_dates = reading.dates == Some(Dates::AsWritten);
+            Builder::Date(_) | Builder::Timestamp { .. } => column_format.time(text),
+            Builder::Untyped(_) => {
+                let keeps_dates = column_format.dates == Some(Dates::AsWritten);
                 return match form_of(text) {
-                    Some(Form::Time(_)) if keeps_dates => builder.append(text, || Value::Text),
-                    Some(form) if form.is_typed() => Err(builder.misfit(text)),
+                    Some(LexicalForm::Time(_)) if keeps_dates => {
+                        builder.append(text, || Value::Text)
+                    }
+                    Some(form) if form.is_typed() => Err(builder.mismatch(text)),
                     _ => builder.append(text, || Value::Text),
                 };
             }
-            _ => (reading.doubt.map_or(Ok(()), |doubt| doubt.check(text, reading.notation)))
-                .map(|()| reading.notation.value(text)),
+            _ => (column_format
+                .ambiguity
+                .map_or(Ok(()), |ambiguity| ambiguity.check(text, column_format.notation)))
+            .map(|()| column_format.notation.value(text)),
         };
-        let value = value.map_err(|doubt| doubt.misfit_if(self.is_sampled))?;
+        let value = value.map_err(|ambiguity| ambiguity.mismatch_if(self.is_sampled))?;
         builder.append(text, || value)
     }
 
-    /// A coordinate, in which leading zeros and a plus sign mean nothing.
+    /// Parses a coordinate. Leading zeros and a plus sign are allowed, unlike in other numbers.
     pub(super) fn ordinate(
         &self,
         field: Field<'_>,
         text: &str,
         index: usize,
     ) -> Result<Option<f64>, ParseError> {
-        let notation = self.reading(field, index).notation;
+        let notation = self.column_format(field, index).notation;
         let read = |is_accounting| {
             let notation = Notation { is_accounting, ..notation };
             notation.as_plain(text, |text| fast_float2::parse::<f64, _>(text).ok()).flatten()
@@ -192,8 +201,8 @@ impl Csv {
         if is_missing(text) {
             return Ok(None);
         }
-        let is_number = || matches!(form_of(text), Some(Form::Number(_)));
+        let is_number = || matches!(form_of(text), Some(LexicalForm::Number(_)));
         (angle(text, self.geometry.axis_of(index).unwrap_or_default()).map(Some))
-            .map_err(|fault| fault.misfit_if(self.is_sampled && is_number()))
+            .map_err(|error| error.mismatch_if(self.is_sampled && is_number()))
     }
 }

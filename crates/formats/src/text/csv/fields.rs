@@ -30,7 +30,7 @@ impl Dialect {
 pub struct Field<'a> {
     pub written: &'a str,
     pub is_quoted: bool,
-    /// The quote, if `written` has it doubled.
+    /// The quote character, if `written` contains it doubled.
     doubled_quote: Option<u8>,
 }
 
@@ -99,7 +99,8 @@ impl<'a> Fields<'a> {
             && matches!(end, None | Some(b'\n' | b'\r'))
     }
 
-    /// Consumes a field if `parse` reads all of it. This spares a number the search for its end.
+    /// Consumes a field if `parse` reads all of it. This saves searching for the end of a number
+    /// first.
     #[inline]
     pub fn take_parsed<T>(&mut self, parse: impl Fn(&[u8]) -> Option<(T, usize)>) -> Option<T> {
         let rest = self.rest();

@@ -1,8 +1,8 @@
-//! The form of a field's text, whatever notation its file turns out to have.
+//! Classifying a field's text, before the file's number notation is known.
 
 use super::notation::{Notation, accounting_digits, is_error_cell, word_value};
 use crate::text::degrees::HEMISPHERE_NAMES;
-use crate::text::seen::{Form, Grouping, Number, Sign, Width};
+use crate::text::profile::{Grouping, LexicalForm, NumberForm, Sign, Width};
 use crate::value::Value;
 
 /// Every notation, with the plainer ones first.
@@ -19,7 +19,7 @@ const NOTATIONS: [(u8, Option<u8>); 8] = [
 
 const SYMBOLS: [char; 8] = ['$', '€', '£', '¥', '₹', '₩', '%', '°'];
 
-/// In lower case.
+/// Common units of measure, in lower case.
 const UNITS: [&str; 36] = [
     "mm", "cm", "m", "km", "ft", "mi", "m2", "m²", "km2", "km²", "ha", "ml", "l", "mg", "g", "kg",
     "t", "lb", "ms", "s", "min", "h", "km/h", "mph", "hz", "v", "w", "kw", "kwh", "mb", "gb", "°c",
@@ -28,16 +28,17 @@ const UNITS: [&str; 36] = [
 
 /// The form of `text`, unless it is blank.
 #[inline]
-pub fn form_of(text: &str) -> Option<Form> {
+pub fn form_of(text: &str) -> Option<LexicalForm> {
     match simple_number(text.as_bytes()) {
-        Some(number) => Some(Form::Number(number)),
+        Some(number) => Some(LexicalForm::Number(number)),
         None => other_form(text.trim_ascii()),
     }
 }
 
-/// A number of few digits with at most one mark, as most are. Its value is not needed.
+/// The fast path for the usual number, which has few digits and at most one separator. Its value is
+/// not computed.
 #[inline]
-fn simple_number(text: &[u8]) -> Option<Number> {
+fn simple_number(text: &[u8]) -> Option<NumberForm> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
     let whole = digits.iter().take_while(|byte| byte.is_ascii_digit()).count();
     if !(1..=15).contains(&whole) || (whole > 1 && digits[0] == b'0') || digits.len() > 40 {
@@ -45,14 +46,14 @@ fn simple_number(text: &[u8]) -> Option<Number> {
     }
     let sign = if digits.len() < text.len() { Sign::Minus } else { Sign::Plus };
     let may_be_day = whole == 5 && matches!(text[0], b'3'..=b'5');
-    let integer = Number { sign, may_be_day, ..Number::default() };
+    let integer = NumberForm { sign, may_be_day, ..NumberForm::default() };
     match &digits[whole..] {
         [] => Some(integer),
         [mark @ (b'.' | b','), fraction @ ..]
             if !fraction.is_empty() && fraction.iter().all(u8::is_ascii_digit) =>
         {
             let grouping = grouping(&digits[..whole], fraction);
-            Some(Number { width: Width::Double, decimal: Some(*mark), grouping, ..integer })
+            Some(NumberForm { width: Width::Double, decimal: Some(*mark), grouping, ..integer })
         }
         _ => None,
     }
@@ -72,30 +73,32 @@ fn grouping(whole: &[u8], fraction: &[u8]) -> Grouping {
     }
 }
 
-fn other_form(text: &str) -> Option<Form> {
+fn other_form(text: &str) -> Option<LexicalForm> {
     let is_code = |byte: u8| matches!(byte, b'0'..=b'9' | b'.' | b'+' | b'-');
-    if let Some(form) = Form::of_date(text).or_else(|| any_number(text).map(Form::Number)) {
+    if let Some(form) =
+        LexicalForm::of_date(text).or_else(|| any_number(text).map(LexicalForm::Number))
+    {
         return Some(form);
     }
     Some(match word_value(text) {
-        Value::Missing if is_error_cell(text) => Form::ErrorCell,
+        Value::Missing if is_error_cell(text) => LexicalForm::ErrorCell,
         Value::Text if text.len() == 1 => word_form(text),
-        // A date that does not exist is no code.
-        Value::Text if text.bytes().all(is_code) && !text[1..].contains('-') => Form::Code,
-        Value::Text if is_quantity(text) => Form::Quantity,
+        // An impossible date, such as 2031-02-30, is not an identifier.
+        Value::Text if text.bytes().all(is_code) && !text[1..].contains('-') => LexicalForm::Code,
+        Value::Text if is_quantity(text) => LexicalForm::Quantity,
         Value::Text => word_form(text),
-        value => Form::of(value)?,
+        value => LexicalForm::of(value)?,
     })
 }
 
-fn word_form(text: &str) -> Form {
+fn word_form(text: &str) -> LexicalForm {
     let axis =
         HEMISPHERE_NAMES.iter().position(|sides| sides.iter().flatten().any(|name| *name == text));
-    axis.map_or(Form::Word, |axis| Form::Hemisphere(axis as u8))
+    axis.map_or(LexicalForm::Word, |axis| LexicalForm::Hemisphere(axis as u8))
 }
 
-/// The number that `text` is in the plainest notation that reads it.
-fn any_number(text: &str) -> Option<Number> {
+/// The form of `text` in the plainest notation that parses it as a number.
+fn any_number(text: &str) -> Option<NumberForm> {
     let is_numeral = |byte: u8| {
         matches!(byte, b'0'..=b'9' | b'.' | b',' | b' ' | b'\'' | b'+' | b'-' | b'(' | b')')
             || matches!(byte, b'e' | b'E' | 0x80..)
@@ -103,7 +106,7 @@ fn any_number(text: &str) -> Option<Number> {
     if !text.bytes().all(is_numeral) {
         // Only NaN and the infinities have other letters.
         let value = if text.len() <= 9 { Value::number(text.as_bytes()) } else { Value::Text };
-        return Form::of(value)?.as_number();
+        return LexicalForm::of(value)?.as_number();
     }
     let is_accounting = accounting_digits(text).is_some();
     NOTATIONS.into_iter().find_map(|(decimal, thousands)| {
@@ -111,7 +114,7 @@ fn any_number(text: &str) -> Option<Number> {
             return None;
         }
         let describe = |plain: &[u8]| {
-            let mut number = Form::of(Value::number(plain))?.as_number()?;
+            let mut number = LexicalForm::of(Value::number(plain))?.as_number()?;
             let digits = plain.strip_prefix(b"-").or(plain.strip_prefix(b"+")).unwrap_or(plain);
             if let Some(point) = digits.iter().position(|byte| *byte == b'.') {
                 number.decimal = Some(decimal);
@@ -124,7 +127,7 @@ fn any_number(text: &str) -> Option<Number> {
                 b'-' => Sign::Minus,
                 _ => Sign::Plus,
             };
-            Some(Number { thousands, ..number })
+            Some(NumberForm { thousands, ..number })
         };
         Notation { decimal, thousands, is_accounting }.as_plain(text, describe)?
     })
@@ -139,7 +142,7 @@ fn is_quantity(text: &str) -> bool {
     let is_apart = unit.starts_with(char::is_whitespace);
     let unit = unit.trim_start();
     let is_known = UNITS.iter().any(|known| known.eq_ignore_ascii_case(unit));
-    // A letter straight after a number is as likely to be that of a house or a seat.
+    // A letter straight after a number may well belong to a house or seat number, as in 12m.
     (is_known && (is_apart || unit.len() > 1))
         || (unit.trim_start_matches(SYMBOLS).is_empty() && text.contains(SYMBOLS))
 }

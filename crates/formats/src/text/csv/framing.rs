@@ -3,10 +3,10 @@
 use memchr::{memchr_iter, memchr3_iter};
 
 use super::Csv;
-use crate::text::pieces::Framing;
+use crate::text::chunks::Framing;
 
-/// What a quote would mean here. Counting quotes is not enough, for one in the midst of an unquoted
-/// field, as in `5" pipe`, opens nothing.
+/// What a quote would mean at this position. Counting quotes is not enough, since one in the middle
+/// of an unquoted field, as in `5" pipe`, opens nothing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Quoting {
     /// At the start of a field, or after a closing quote, where another quote makes a doubled one.
@@ -25,14 +25,15 @@ impl Quoting {
         }
     }
 
-    /// The state after text without quotes, given what [`Csv::outcome`] makes of it.
+    /// The state after a stretch of text without quotes, given its [`Csv::outcome`].
     fn after(self, outcome: Option<Self>) -> Self {
         if self == Self::Closes { self } else { outcome.unwrap_or(self) }
     }
 }
 
 impl Csv {
-    /// The state in which `text` without quotes leaves unquoted text, unless it is all padding.
+    /// The state after `text`, which has no quotes and is outside any. Gives `None` if it is all
+    /// padding, which leaves the state as it was.
     fn outcome(&self, text: &[u8]) -> Option<Quoting> {
         let last = *text.iter().rfind(|&&byte| !self.dialect.is_padding(byte))?;
         Some(if self.dialect.ends_field(last) { Quoting::Opens } else { Quoting::IsLiteral })
@@ -41,8 +42,8 @@ impl Csv {
 
 impl Framing for Csv {
     type State = Quoting;
-    /// The state that each state turns into.
-    type Effect = [Quoting; 3];
+    /// The end state for each start state.
+    type Transition = [Quoting; 3];
 
     const RECORD: Option<&str> = None;
 
@@ -50,7 +51,7 @@ impl Framing for Csv {
         self.data_start
     }
 
-    fn effect(&self, text: &[u8]) -> Self::Effect {
+    fn transition(&self, text: &[u8]) -> Self::Transition {
         let mut states = [Quoting::Opens, Quoting::IsLiteral, Quoting::Closes];
         let mut start = 0;
         for quote in memchr_iter(self.dialect.quote, text) {
@@ -62,8 +63,8 @@ impl Framing for Csv {
         states.map(|state| state.after(outcome))
     }
 
-    fn apply(effect: Self::Effect, state: Quoting) -> Quoting {
-        effect[state as usize]
+    fn apply(transition: Self::Transition, state: Quoting) -> Quoting {
+        transition[state as usize]
     }
 
     fn record_starts(&self, text: &[u8], mut state: Quoting) -> impl Iterator<Item = usize> {

@@ -1,14 +1,14 @@
 //! Delimited text, as RFC 4180 describes it and as spreadsheets and people write it.
 
+mod column_format;
 mod decode;
-mod dialect;
 mod fields;
 mod forms;
 mod framing;
-mod marks;
 mod notation;
 mod quotes;
-mod reading;
+mod separators;
+mod sniffer;
 mod totals;
 
 use std::sync::Arc;
@@ -16,19 +16,19 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use tokio::sync::OnceCell;
 
+use self::column_format::ColumnFormat;
 use self::fields::{Dialect, Field, Fields};
 use self::notation::Notation;
-use self::quotes::Quotes;
-use self::reading::Reading;
+use self::quotes::QuoteStyle;
 use self::totals::TotalRow;
 use super::batch::{Batch, Projection};
-use super::columns::{Columns, Origin};
+use super::chunks::{FramedFile, TextChunk};
+use super::columns::{ColumnBinding, Columns};
 use super::file::Head;
 use super::geometry::{self, GeometryFields, GeometryReader};
-use super::layout::{Layout, Surveyed};
-use super::pieces::{Framed, Piece};
-use super::seen::{Form, Grouping, Seen};
-use super::survey::Survey;
+use super::inference::InferredSchema;
+use super::layout::{InferredFile, Layout};
+use super::profile::{ColumnProfile, Grouping, LexicalForm};
 use crate::error::ParseError;
 use crate::options::ReadOptions;
 use crate::rejects;
@@ -40,21 +40,22 @@ pub use self::quotes::{DELIMITERS, is_plain_heading};
 #[derive(Debug, Clone)]
 pub struct Csv {
     dialect: Dialect,
-    quotes: Quotes,
-    /// There is at least one.
+    quotes: QuoteStyle,
+    /// The file's columns. There is at least one.
     headers: Vec<Header>,
     /// The number of fields that every row must have: up to the last that has a heading.
     required_fields: usize,
     geometry: GeometryFields,
     crs_is_given: bool,
     data_start: usize,
-    /// Whether the text was made from a spreadsheet's cells, of which only those of text are quoted.
+    /// Whether the text was converted from a spreadsheet, so that only text cells are quoted.
     is_sheet: bool,
-    /// Whether the readings were settled from only some of the rows.
+    /// Whether the column formats were resolved from only some of the rows.
     is_sampled: bool,
     /// The option `nullstr`.
     null_texts: Vec<String>,
-    /// What the search for a row of totals found, once it has run. Absent if an option settles it.
+    /// The result of the search for a row of totals, once it has run. `None` if the option `totals`
+    /// makes the search needless.
     total_row: Option<Arc<OnceCell<Option<TotalRow>>>>,
 }
 
@@ -64,56 +65,60 @@ struct Header {
     name: String,
     /// Whether the header row leaves the cell empty.
     is_blank: bool,
-    /// At first by the rows of the file's head, and then by its survey.
-    reading: Reading,
+    /// Resolved first from the rows that were sniffed, and again after schema inference.
+    column_format: ColumnFormat,
 }
 
 impl Layout for Csv {
     const FORMAT: &str = "csv";
-    const WHOLE_FROM: crate::options::Inference = crate::options::Inference::AllRows;
+    const READS_ALL_FROM: crate::options::Inference = crate::options::Inference::AllRows;
 
     fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, ParseError> {
-        dialect::detect(head, options)
+        sniffer::detect(head, options)
     }
 
     async fn without_footer(
-        framed: Arc<Framed<Self>>,
+        framed: Arc<FramedFile<Self>>,
         options: &ReadOptions,
-    ) -> Result<Arc<Framed<Self>>> {
+    ) -> Result<Arc<FramedFile<Self>>> {
         if options.skips_totals != Some(true) {
             return Ok(framed);
         }
         let rejected = TotalRow::find(&framed).await?.map(|row| row.range).into_iter().collect();
-        Ok(Arc::new(Framed { file: framed.file.clone(), layout: framed.layout.clone(), rejected }))
+        Ok(Arc::new(FramedFile {
+            file: framed.file.clone(),
+            layout: framed.layout.clone(),
+            rejected,
+        }))
     }
 
-    async fn check_footer(framed: &Arc<Framed<Self>>, piece: &Piece) -> Result<()> {
-        TotalRow::refuse(framed, piece).await
+    async fn check_footer(framed: &Arc<FramedFile<Self>>, chunk: &TextChunk) -> Result<()> {
+        TotalRow::refuse(framed, chunk).await
     }
 
-    fn survey(&self, piece: &Piece) -> Result<Survey, ParseError> {
-        let mut survey = Survey::default();
-        self.headers.iter().for_each(|header| _ = survey.index_of(&header.name, 0));
-        let mut fields = Fields::new(&piece.text, 0, self.dialect);
+    fn infer(&self, chunk: &TextChunk) -> Result<InferredSchema, ParseError> {
+        let mut inferred = InferredSchema::default();
+        self.headers.iter().for_each(|header| _ = inferred.index_of(&header.name, 0));
+        let mut fields = Fields::new(&chunk.text, 0, self.dialect);
         let mut scratch = String::new();
         let mut geometries = GeometryReader::new(self.crs_is_given);
         while fields.start_row() {
             self.row(&mut fields, |fields, index| {
                 let field = self.field(fields)?;
                 let text = field.text(&mut scratch);
-                self.note(field, text, index, &mut survey.seen[index]);
+                self.observe(field, text, index, &mut inferred.profiles[index]);
                 if self.geometry.text == Some(index) {
-                    geometries.survey(text, &mut survey);
+                    geometries.infer(text, &mut inferred);
                 }
                 Ok(())
             })?;
-            survey.rows += 1;
+            inferred.rows += 1;
         }
-        Ok(survey)
+        Ok(inferred)
     }
 
-    fn check(&self, piece: &Piece) -> Result<(), ParseError> {
-        let mut fields = Fields::new(&piece.text, 0, self.dialect);
+    fn check(&self, chunk: &TextChunk) -> Result<(), ParseError> {
+        let mut fields = Fields::new(&chunk.text, 0, self.dialect);
         let mut scratch = String::new();
         let mut geometries = GeometryReader::new(self.crs_is_given);
         while fields.start_row() {
@@ -134,40 +139,43 @@ impl Layout for Csv {
         Ok(())
     }
 
-    fn settle(&self, survey: &mut Survey, options: &ReadOptions) -> Self {
-        let mut settled = Self { is_sampled: survey.is_partial, ..self.clone() };
-        self.headers.iter().for_each(|header| _ = survey.index_of(&header.name, 0));
-        settled.choose_readings(&mut survey.seen, options);
-        settled
+    fn resolve(&self, inferred: &mut InferredSchema, options: &ReadOptions) -> Self {
+        let mut resolved = Self { is_sampled: inferred.is_partial, ..self.clone() };
+        self.headers.iter().for_each(|header| _ = inferred.index_of(&header.name, 0));
+        resolved.resolve_formats(&mut inferred.profiles, options);
+        resolved
     }
 
     fn lists_rejects(&self) -> bool {
         self.headers.iter().map(|header| &header.name).eq(rejects::HEADINGS)
     }
 
-    fn columns(files: &[Surveyed<'_, Self>], options: &ReadOptions) -> Result<Columns> {
-        let survey = Survey::of_all(files.iter().map(|file| file.survey));
-        let mut columns = Columns::named(&survey)?;
+    fn columns(files: &[InferredFile<'_, Self>], options: &ReadOptions) -> Result<Columns> {
+        let inferred = InferredSchema::of_all(files.iter().map(|file| file.inferred));
+        let mut columns = Columns::named(&inferred)?;
         // A column with neither heading nor values is an artefact of the spreadsheet.
-        let mut is_kept: Vec<bool> = survey.seen.iter().map(|seen| !seen.is_empty()).collect();
+        let mut is_kept: Vec<bool> =
+            inferred.profiles.iter().map(|profile| !profile.is_empty()).collect();
         for (likely, header) in files.iter().flat_map(|f| f.layout.headers.iter().enumerate()) {
-            if let Some(index) = survey.names.find(&header.name, likely) {
+            if let Some(index) = inferred.names.find(&header.name, likely) {
                 is_kept[index] |= !header.is_blank;
             }
         }
-        columns.list.retain(|column| matches!(column.origin, Origin::Named(i) if is_kept[i]));
-        geometry::add(&mut columns, files, |csv| csv.geometry, &survey, options)?;
+        columns
+            .list
+            .retain(|column| matches!(column.binding, ColumnBinding::Named(i) if is_kept[i]));
+        geometry::add(&mut columns, files, |csv| csv.geometry, &inferred, options)?;
         Ok(columns)
     }
 
     fn decode(
         &self,
-        piece: &Piece,
+        chunk: &TextChunk,
         position: usize,
         projection: &Projection,
         batch: &mut Batch,
     ) -> Result<Option<usize>, ParseError> {
-        decode::rows(self, Fields::new(&piece.text, position, self.dialect), projection, batch)
+        decode::rows(self, Fields::new(&chunk.text, position, self.dialect), projection, batch)
     }
 }
 
@@ -180,37 +188,40 @@ impl Csv {
         Ok(if is_null { Field::BLANK } else { field })
     }
 
-    /// The marks in the file's numbers, which all its columns share.
+    /// The decimal mark and thousands separator, which all the file's columns share.
     fn notation(&self) -> Notation {
-        Notation { is_accounting: false, ..self.headers[0].reading.notation }
+        Notation { is_accounting: false, ..self.headers[0].column_format.notation }
     }
 
-    /// Adds `text`, which is that of the `field` with this index, to what has been `seen` there.
+    /// Adds `text`, the contents of the `field` with this index, to that column's `profile`.
     #[inline]
-    fn note(&self, field: Field<'_>, text: &str, index: usize, seen: &mut Seen) {
-        if seen.usual_form() == Some(Form::Word) && self.geometry.axis_of(index).is_none() {
-            return seen.add(Form::Word, text);
+    fn observe(&self, field: Field<'_>, text: &str, index: usize, profile: &mut ColumnProfile) {
+        if profile.usual_form() == Some(LexicalForm::Word) && self.geometry.axis_of(index).is_none()
+        {
+            return profile.add(LexicalForm::Word, text);
         }
         let Some(mut form) = form_of(text) else { return };
         if !field.is_quoted {
-            seen.has_bare |= form.is_typed();
-        } else if form.is_typed() && !seen.has_quoted {
-            seen.has_quoted = self.shows_text(text, index);
+            profile.has_bare |= form.is_typed();
+        } else if form.is_typed() && !profile.has_quoted {
+            profile.has_quoted = self.shows_text(text, index);
         }
         match &mut form {
-            Form::Number(number) if self.is_sheet && !field.is_quoted => {
-                (number.decimal, number.grouping) = (None, Grouping::Impossible);
+            LexicalForm::Number(number) if self.is_sheet && !field.is_quoted => {
+                number.decimal = None;
+                number.grouping = Grouping::Impossible;
             }
-            Form::Number(_) | Form::Missing | Form::ErrorCell => {}
+            LexicalForm::Number(_) | LexicalForm::Missing | LexicalForm::ErrorCell => {}
             _ if self.geometry.axis_of(index).is_some() && geometry::is_coordinate(text) => {
-                form = Form::Degrees;
+                form = LexicalForm::Degrees;
             }
             _ => {}
         }
-        seen.add(form, text);
+        profile.add(form, text);
     }
 
-    /// Whether the quotes round `text`, which is a number, boolean or date, show that it is text.
+    /// Whether the quotes around `text`, which looks like a number, boolean or date, show that it
+    /// is text.
     fn shows_text(&self, text: &str, index: usize) -> bool {
         let text = text.trim_ascii();
         if self.is_sheet {
@@ -223,10 +234,11 @@ impl Csv {
             };
             return self.geometry.axis_of(index).is_none() && printed.is_some_and(|it| it != text);
         }
-        // Any program quotes what has a delimiter, and some quote what has a space.
+        // Every program quotes a value that contains a delimiter, and some quote one that contains
+        // a space.
         let is_special =
             |byte: u8| byte == b' ' || byte == self.dialect.delimiter || DELIMITERS.contains(&byte);
-        self.quotes.is_signed || !text.bytes().any(is_special)
+        self.quotes.has_signature || !text.bytes().any(is_special)
     }
 
     /// Consumes a row, checks its length, and gives the number of fields that were visited.
@@ -240,7 +252,7 @@ impl Csv {
         let row_start = fields.position();
         for (index, header) in self.headers.iter().enumerate() {
             let start = fields.position();
-            visit(fields, index).map_err(|fault| fault.at(start).column(&header.name))?;
+            visit(fields, index).map_err(|error| error.at(start).column(&header.name))?;
             if !fields.take_delimiter() {
                 if index + 1 < self.required_fields {
                     return Err(self.wrong_length(index + 1).at(row_start));
@@ -252,7 +264,7 @@ impl Csv {
         let mut count = self.headers.len();
         let mut has_surplus = false;
         loop {
-            has_surplus |= !fields.field().map_err(|fault| fault.at(row_start))?.written.is_empty();
+            has_surplus |= !fields.field().map_err(|error| error.at(row_start))?.written.is_empty();
             count += 1;
             if !fields.take_delimiter() {
                 break;

@@ -1,12 +1,13 @@
 //! How a file writes its numbers, and so what a field's text means.
 
-use crate::text::seen::{Grouping, Number, Sign, Width};
+use crate::text::profile::{Grouping, NumberForm, Sign, Width};
 use crate::value::Value;
 
 /// What programs write for a missing value. The last two are MySQL's.
 const MISSING: [&str; 7] =
     ["NA", "N/A", "#N/A", "NULL", "\\N", "0000-00-00", "0000-00-00 00:00:00"];
 
+/// The decimal mark, the thousands separator and the style of negative numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Notation {
     /// A point or a comma.
@@ -20,7 +21,7 @@ pub struct Notation {
 impl Notation {
     pub const POINT: Self = Self { decimal: b'.', thousands: None, is_accounting: false };
 
-    /// The narrowest reading of a field's text, short of a date.
+    /// Parses a field's text as the narrowest type, without considering dates.
     pub fn value(self, text: &str) -> Value {
         match self.as_plain(text, Value::number) {
             None | Some(Value::Text) => word_value(text),
@@ -28,21 +29,22 @@ impl Notation {
         }
     }
 
-    /// What a number of this form is in this notation, if it is one.
-    pub fn reads(self, number: Number) -> Option<Number> {
+    /// The form that `number` has in this notation, or `None` if this notation cannot read it.
+    pub fn reads(self, number: NumberForm) -> Option<NumberForm> {
         let unread_sign = if self.is_accounting { Sign::Minus } else { Sign::Accounting };
         if number.sign == unread_sign {
             return None;
         }
         if number.grouping != Grouping::Impossible && number.decimal == self.thousands {
-            return Some(Number { width: Width::Integer, ..number });
+            return Some(NumberForm { width: Width::Integer, ..number });
         }
         (number.decimal.is_none_or(|mark| mark == self.decimal)
             && (number.thousands.is_none() || number.thousands == self.thousands))
             .then_some(number)
     }
 
-    /// Calls `read` with the text rewritten in [`Self::POINT`], unless it can be no number.
+    /// Rewrites `text` in the [`Self::POINT`] notation and calls `read` on it. Gives `None` if it
+    /// cannot be a number.
     pub fn as_plain<T>(self, text: &str, read: impl Fn(&[u8]) -> T) -> Option<T> {
         let mut text = text.trim_ascii();
         let has_groups = self.thousands.is_some_and(|mark| text.as_bytes().contains(&mark));
@@ -56,14 +58,16 @@ impl Notation {
                 return None;
             }
             if let Some(digits) = accounting_digits(text) {
-                (text, length) = (digits, 1);
+                text = digits;
+                length = 1;
             }
         }
         for (at, character) in text.char_indices() {
             let byte = match character {
                 '\u{a0}' | '\u{202f}' => b' ',
                 '\u{2019}' => b'\'',
-                // The minus sign and the dash of typography, and the wide characters of East Asian keyboards.
+                // The minus sign and the dash of typography, and the wide characters of East Asian
+                // keyboards.
                 '\u{2212}' | '\u{2013}' => b'-',
                 '\u{ff0b}'..='\u{ff19}' => (u32::from(character) - 0xfee0) as u8,
                 other => u8::try_from(other).ok()?,
@@ -93,7 +97,7 @@ pub fn accounting_digits(text: &str) -> Option<&str> {
     digits.starts_with(|c: char| c.is_ascii_digit()).then_some(digits)
 }
 
-/// The reading of text that is no number.
+/// Parses text that is not a number.
 #[inline]
 pub fn word_value(text: &str) -> Value {
     let text = text.trim_ascii();
@@ -123,7 +127,8 @@ pub fn is_error_cell(text: &str) -> bool {
             .is_some_and(|it| it.len() > 2 && it.chars().all(is_capital))
 }
 
-/// Whether one to three digits come before, and exactly three after, in a number's whole part.
+/// Whether a separator in a number's whole part has one to three digits before it, and exactly
+/// three after.
 fn separates_groups(before: &str, after: &str, decimal: u8) -> bool {
     let left = before.bytes().rev().take_while(u8::is_ascii_digit).count();
     let right = after.bytes().take_while(u8::is_ascii_digit).count();

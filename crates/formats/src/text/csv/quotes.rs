@@ -1,49 +1,52 @@
 //! What a file means by its quotes, beyond keeping a field together.
 //!
-//! PostgreSQL and Craton quote empty text to tell it from NULL, and Craton also quotes text that
-//! would be taken for numbers. Other programs quote every field or every string, or as GDAL does every
-//! integer, and mean nothing by it. So Craton signs such a file, by quoting one plain heading alone.
+//! PostgreSQL and Craton quote empty text to distinguish it from NULL, and Craton also quotes text
+//! that would be taken for numbers. Other programs quote every field, every string or (GDAL) every
+//! integer, and mean nothing by it. So Craton gives such a file a signature: it quotes exactly one
+//! heading that needs no quotes.
 
-use super::dialect::Row;
 use super::fields::{Dialect, Field};
 use super::forms::form_of;
+use super::sniffer::Row;
 
-/// The delimiters that are tried. Of two that fit alike the earlier wins, for commas are the most
-/// likely to stand within values.
+/// The candidate delimiters. Of two that fit equally well the earlier wins, since commas are the
+/// most likely to occur within values.
 pub const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
 
+/// A file's quoting convention.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Quotes {
+pub struct QuoteStyle {
     /// Whether `""` is empty text, and not NULL.
     pub mark_empty: bool,
     /// Whether a column is text if all its numbers or dates are quoted.
     pub mark_text: bool,
-    /// Whether the header has Craton's sign. A file of one column has no room for it.
-    pub is_signed: bool,
+    /// Whether the header has Craton's signature. A file with one column cannot have it.
+    pub has_signature: bool,
 }
 
-/// Whether no program would quote this heading and leave others bare.
+/// Whether the heading is so plain that no other program would quote it while leaving others bare.
 pub fn is_plain_heading(heading: &str) -> bool {
     heading.starts_with(|c: char| c.is_ascii_alphabetic())
         && heading.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-impl Quotes {
-    /// What the `header`, if there is one, and the first rows of `data` show.
+impl QuoteStyle {
+    /// Detects the convention from the `header`, if there is one, and the first rows of `data`.
     pub fn of(header: Option<&Row<'_>>, data: &[Row<'_>], dialect: Dialect) -> Self {
         let headings = || header.into_iter().flat_map(|row| &row.fields);
         let values = || data.iter().flat_map(|row| &row.fields);
         let is_needless = |field: &&Field<'_>| field.is_needlessly_quoted(dialect);
         let is_word = |field: &Field<'_>| {
-            form_of(field.written).is_some_and(|form| !form.is_typed() && !form.is_gap())
+            form_of(field.written).is_some_and(|form| !form.is_typed() && !form.is_null_marker())
         };
         let quotes_words = headings().any(|field| is_needless(&field))
             || values().filter(is_needless).any(is_word);
         let quotes_all = quotes_words && headings().chain(values()).all(|field| field.is_quoted);
-        let is_signed = headings().any(|field| field.is_quoted && is_plain_heading(field.written))
+        let has_signature = headings()
+            .any(|field| field.is_quoted && is_plain_heading(field.written))
             && headings().any(|field| !field.is_quoted && !field.written.is_empty());
-        let mark_text = is_signed || (headings().count() == 1 && !quotes_words);
-        Self { mark_empty: !quotes_all, mark_text, is_signed }
+        let mark_text = has_signature || (headings().count() == 1 && !quotes_words);
+        Self { mark_empty: !quotes_all, mark_text, has_signature }
     }
 }
 

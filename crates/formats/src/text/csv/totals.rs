@@ -1,7 +1,7 @@
-//! A last row that holds the totals of the others, and would count them twice.
+//! Detecting a last row of totals, which would make a query count every row twice.
 //!
-//! Its label alone proves nothing, since a place or a firm may be called Total. So a label at the end
-//! of a piece starts one pass over the file, which adds up its columns.
+//! A label alone proves nothing, since a place or a firm may be called Total. So a label at the end
+//! of a chunk triggers one pass over the file, which adds up its columns.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use futures::TryStreamExt;
 use super::Csv;
 use super::fields::{Field, Fields};
 use crate::error::{ParseError, excerpt};
-use crate::text::pieces::{Framed, Piece, Pieces};
+use crate::text::chunks::{Chunker, FramedFile, TextChunk};
 
-/// In lower case.
+/// Words for "total", in lower case.
 const LABELS: [&str; 13] = [
     "total",
     "totals",
@@ -30,7 +30,7 @@ const LABELS: [&str; 13] = [
     "合计",
     "总计",
 ];
-const WINDOW_BYTES: usize = 2 << 20;
+const SPLIT_BYTES: usize = 2 << 20;
 
 /// The last row of a file, which is labelled as a total and has the sum of some column.
 #[derive(Debug, Clone)]
@@ -41,24 +41,26 @@ pub struct TotalRow {
 }
 
 impl TotalRow {
-    pub async fn find(framed: &Arc<Framed<Csv>>) -> Result<Option<Self>> {
+    pub async fn find(framed: &Arc<FramedFile<Csv>>) -> Result<Option<Self>> {
         let csv = &framed.layout;
-        let mut pieces = Pieces::new(Arc::clone(framed), WINDOW_BYTES).all();
+        let mut chunks = Chunker::new(Arc::clone(framed), SPLIT_BYTES).all();
         let mut sums = vec![0.0; csv.headers.len()];
         let mut found = None;
-        while let Some(piece) = pieces.try_next().await? {
-            let mut fields = Fields::new(&piece.text, 0, csv.dialect);
+        while let Some(chunk) = chunks.try_next().await? {
+            let mut fields = Fields::new(&chunk.text, 0, csv.dialect);
             while fields.start_row() {
-                let start = piece.offset + fields.position() as u64;
-                // The scan reports a faulty row.
+                let start = chunk.offset + fields.position() as u64;
+                // A malformed row is left for the scan to report.
                 let Ok(row) = fields.row() else { break };
                 let mut cells = row.iter().zip(&sums).enumerate();
-                found = label(&row)
-                    .filter(|_| cells.any(|(index, (field, &sum))| csv.is_sum(*field, index, sum)))
-                    .map(|label| Self {
-                        range: start..piece.offset + fields.position() as u64,
-                        label: excerpt(label),
-                    });
+                found = if let Some(label) = label(&row)
+                    && cells.any(|(index, (field, &sum))| csv.is_sum(*field, index, sum))
+                {
+                    let end = chunk.offset + fields.position() as u64;
+                    Some(Self { range: start..end, label: excerpt(label) })
+                } else {
+                    None
+                };
                 for (index, (field, sum)) in row.iter().zip(&mut sums).enumerate() {
                     *sum += csv.number(*field, index).unwrap_or(0.0);
                 }
@@ -67,19 +69,20 @@ impl TotalRow {
         Ok(found)
     }
 
-    /// Fails if the file ends in a row of totals, and `piece` may hold it.
-    pub async fn refuse(framed: &Arc<Framed<Csv>>, piece: &Piece) -> Result<()> {
+    /// Fails if the file ends in a row of totals, and `chunk` may hold it.
+    pub async fn refuse(framed: &Arc<FramedFile<Csv>>, chunk: &TextChunk) -> Result<()> {
         let csv = &framed.layout;
-        let Some(known) = csv.total_row.as_ref().filter(|_| csv.ends_in_label(&piece.text)) else {
+        let Some(known) = &csv.total_row else { return Ok(()) };
+        if !csv.ends_in_label(&chunk.text) {
             return Ok(());
-        };
+        }
         let Some(row) = known.get_or_try_init(|| Self::find(framed)).await? else { return Ok(()) };
-        let fault = ParseError::new(format!(
+        let error = ParseError::new(format!(
             "the last row, {}, holds the sums of the others",
             row.label
         ))
         .help("leave it out with read(..., totals => 'skip'), or if it is data, totals => 'keep'");
-        Err(framed.locate(fault, row.range.start).await)
+        Err(framed.locate(error, row.range.start).await)
     }
 }
 
@@ -91,13 +94,13 @@ impl Csv {
     }
 
     fn number(&self, field: Field<'_>, index: usize) -> Option<f64> {
-        let value = self.reading(field, index).notation.value(field.written);
+        let value = self.column_format(field, index).notation.value(field.written);
         value.as_double().filter(|number| number.is_finite())
     }
 
-    /// Whether the `field` with this index is `sum`, but for rounding.
+    /// Whether the `field` with this index equals `sum`, allowing for rounding.
     fn is_sum(&self, field: Field<'_>, index: usize, sum: f64) -> bool {
-        let decimal = self.reading(field, index).notation.decimal;
+        let decimal = self.column_format(field, index).notation.decimal;
         let fraction = field.written.rsplit_once(char::from(decimal));
         let last_digit = fraction.map_or(0.5, |(_, digits)| 0.1_f64.powi(digits.len() as i32));
         let is_near = |number: f64| (number - sum).abs() <= last_digit + 1e-9 * sum.abs();

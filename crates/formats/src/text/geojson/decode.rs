@@ -4,22 +4,22 @@ use craton_geometry::geojson::{Json, read_next};
 
 use super::esri::EsriVisitor;
 use super::feature::{FeatureVisitor, Property};
+use super::inferrer::not_finite;
 use super::nested;
-use super::surveyor::not_finite;
 use crate::error::ParseError;
 use crate::options::Dates;
-use crate::text::batch::{Batch, Builder, Projection, Target, late_value};
-use crate::text::columns::{ColumnType, Origin};
+use crate::text::batch::{Batch, Builder, FieldTarget, Projection, value_not_in_schema};
+use crate::text::columns::{ColumnBinding, ColumnType};
 use crate::text::crs_member::CrsMembers;
-use crate::text::dates::Written;
-use crate::value::{Clock, Time, Value};
+use crate::text::dates::ParsedDate;
+use crate::value::{Time, TimePart, Value};
 
 /// Appends features to a batch. A column gets the NULLs of the features that lack its key only when
 /// its next value comes, so a feature costs nothing for the keys that it does not have.
 pub struct Decoder<'a> {
     pub projection: &'a Projection,
     pub batch: &'a mut Batch,
-    id: Target,
+    id: FieldTarget,
     geometry: Option<usize>,
     next_key: usize,
     crs: CrsMembers,
@@ -27,7 +27,8 @@ pub struct Decoder<'a> {
     wkb: Vec<u8>,
     /// Whether `5.0` fits a column of integers. Some services write every number as a double.
     pub takes_whole_doubles: bool,
-    /// Whether an integer in a column of timestamps is milliseconds since 1970, as Esri writes them.
+    /// Whether an integer in a column of timestamps is milliseconds since 1970, as Esri writes
+    /// them.
     pub takes_milliseconds: bool,
     /// Which strings are dates.
     pub dates: Dates,
@@ -36,13 +37,13 @@ pub struct Decoder<'a> {
 impl<'a> Decoder<'a> {
     pub fn new(projection: &'a Projection, batch: &'a mut Batch) -> Self {
         let columns = &projection.columns;
-        let has_ids = columns.list.iter().any(|column| column.origin == Origin::FeatureId);
-        let unread_id = if has_ids { Target::Skip } else { projection.unknown };
+        let has_ids = columns.list.iter().any(|column| column.binding == ColumnBinding::FeatureId);
+        let unread_id = if has_ids { FieldTarget::Skip } else { projection.unknown };
         Self {
             projection,
             batch,
-            id: projection.slot(Origin::FeatureId).map_or(unread_id, Target::Slot),
-            geometry: projection.slot(Origin::Geometry),
+            id: projection.slot(ColumnBinding::FeatureId).map_or(unread_id, FieldTarget::Slot),
+            geometry: projection.slot(ColumnBinding::Geometry),
             next_key: 0,
             crs: CrsMembers::new(columns.crs_is_given),
             scratch: String::new(),
@@ -54,27 +55,35 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline]
-    fn value(&mut self, key: &str, target: Target, json: &mut Json<'_>) -> Result<(), ParseError> {
+    fn value(
+        &mut self,
+        key: &str,
+        target: FieldTarget,
+        json: &mut Json<'_>,
+    ) -> Result<(), ParseError> {
         match target {
-            Target::Skip => _ = json.value()?,
-            // A null object has no column of its own once its members have theirs.
-            Target::Late
+            FieldTarget::Skip => _ = json.value()?,
+            // A null object has no column of its own once flattening has given its members columns.
+            FieldTarget::NotInSchema
                 if self.projection.columns.names.find(key, 0).is_some() && json.take_null() => {}
-            Target::Late => {
-                return Err(late_value(key, Property::read(json, &mut self.scratch)?.text));
+            FieldTarget::NotInSchema => {
+                return Err(value_not_in_schema(
+                    key,
+                    Property::read(json, &mut self.scratch)?.text,
+                ));
             }
-            Target::Slot(slot) if matches!(self.batch.builders[slot], Builder::Nested(_)) => {
+            FieldTarget::Slot(slot) if matches!(self.batch.builders[slot], Builder::Nested(_)) => {
                 if !json.take_null()
                     && let Builder::Nested(values) = builder(self.batch, slot)?
                 {
                     nested::append(json, values, self.dates, &mut self.scratch)?;
                 }
             }
-            Target::Slot(slot) => {
+            FieldTarget::Slot(slot) => {
                 let property = Property::read(json, &mut self.scratch)?;
                 if !property.is_null() {
                     let column_type = || self.projection.column(slot).column_type;
-                    let reading = || match property.value() {
+                    let parse = || match property.value() {
                         Value::Text => string_value(property.text, column_type(), self.dates),
                         Value::Integer(count)
                             if self.takes_milliseconds
@@ -84,14 +93,14 @@ impl<'a> Decoder<'a> {
                                 Value::Time(Time {
                                     microseconds,
                                     nanoseconds: 0,
-                                    clock: Clock::Utc,
+                                    time_part: TimePart::Utc,
                                 })
                             })
                         }
                         value if self.takes_whole_doubles => value.narrowed(),
                         value => value,
                     };
-                    builder(self.batch, slot)?.append(property.text, reading)?;
+                    builder(self.batch, slot)?.append(property.text, parse)?;
                 }
             }
         }
@@ -99,7 +108,7 @@ impl<'a> Decoder<'a> {
     }
 }
 
-/// What a string is in a column that is not known to be text.
+/// Parses a JSON string for a column whose type is not text.
 pub fn string_value(text: &str, column_type: ColumnType, dates: Dates) -> Value {
     let dates = match column_type {
         ColumnType::Double => return not_finite(text).map_or(Value::Text, Value::Double),
@@ -107,7 +116,7 @@ pub fn string_value(text: &str, column_type: ColumnType, dates: Dates) -> Value 
         ColumnType::Date | ColumnType::Timestamp { .. } if dates == Dates::AsWritten => Dates::Iso,
         _ => dates,
     };
-    Written::parse(text).and_then(|it| it.read(Some(dates))).map_or(Value::Text, Value::Time)
+    ParsedDate::parse(text).and_then(|it| it.read(Some(dates))).map_or(Value::Text, Value::Time)
 }
 
 /// The slot's builder, ready for the current feature's value.
@@ -140,9 +149,9 @@ impl FeatureVisitor for Decoder<'_> {
 
     fn crs(&mut self, member: &str) -> Result<(), ParseError> {
         match (self.crs.read_if_new(member)?, &self.projection.columns.crs) {
-            (Some(found), Some(sampled)) if found != *sampled => Err(ParseError::misfit(format!(
-                "found the CRS {found} where the sampled features have {sampled}"
-            ))),
+            (Some(found), Some(sampled)) if found != *sampled => Err(ParseError::mismatch(
+                format!("found the CRS {found} where the sampled features have {sampled}"),
+            )),
             _ => Ok(()),
         }
     }

@@ -7,14 +7,14 @@ use super::feature::FeatureVisitor;
 use super::{Container, GeoJson};
 use crate::error::ParseError;
 use crate::options::ReadOptions;
+use crate::text::chunks::TextChunk;
 use crate::text::crs_member::CrsMembers;
 use crate::text::file::Head;
-use crate::text::pieces::Piece;
 
 /// What RFC 8142 puts before each feature of a sequence.
 pub const RECORD_SEPARATOR: u8 = 0x1e;
 
-/// A fault this near the end of a head may be only a word, number or escape that is cut in two.
+/// An error this near the end of a head may only mean that a word, number or escape was cut in two.
 const LONGEST_TOKEN: usize = 1024;
 
 pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<GeoJson>, ParseError> {
@@ -43,11 +43,11 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<GeoJson>,
     };
     match layout {
         Err(_) if may_be_cut(head, &json) => Ok(None),
-        layout => layout.map(Some).map_err(|fault| fault.at(json.position())),
+        layout => layout.map(Some).map_err(|error| error.at(json.position())),
     }
 }
 
-/// Whether the fault at `json` may be only that `head` ends.
+/// Whether an error at the position of `json` may only mean that `head` is too short.
 pub fn may_be_cut(head: &Head<'_>, json: &Json<'_>) -> bool {
     !head.is_whole_file && json.position() + LONGEST_TOKEN > head.text.len()
 }
@@ -93,34 +93,34 @@ fn first_object(
 }
 
 impl GeoJson {
-    /// Has `read` visit the features from `position` in `piece` until `visitor` is full, and gives the
-    /// position of those that are left. The last piece must end as the container requires.
+    /// Calls `read` on the features from `position` in `chunk` until `visitor` is full, and gives
+    /// the position of the rest. The last chunk must end as the container requires.
     pub(super) fn features<V: FeatureVisitor>(
         &self,
-        piece: &Piece,
+        chunk: &TextChunk,
         position: usize,
         visitor: &mut V,
         read: impl Fn(&mut Json<'_>, &mut V) -> Result<(), ParseError>,
     ) -> Result<Option<usize>, ParseError> {
-        let mut json = Json::new(&piece.text, position);
+        let mut json = Json::new(&chunk.text, position);
         let rest = match self.container {
             Container::Sequence => self.sequence(&mut json, visitor, read),
-            _ => self.list(piece, &mut json, visitor, read),
+            _ => self.list(chunk, &mut json, visitor, read),
         };
-        rest.map_err(|fault| fault.at(json.position()))
+        rest.map_err(|error| error.at(json.position()))
     }
 
     fn list<V: FeatureVisitor>(
         &self,
-        piece: &Piece,
+        chunk: &TextChunk,
         json: &mut Json<'_>,
         visitor: &mut V,
         read: impl Fn(&mut Json<'_>, &mut V) -> Result<(), ParseError>,
     ) -> Result<Option<usize>, ParseError> {
-        let is_at_start = piece.offset + json.position() as u64 == self.data_start as u64;
+        let is_at_start = chunk.offset + json.position() as u64 == self.data_start as u64;
         let mut has_more = !(is_at_start && json.take(b']'));
         while has_more {
-            if json.peek().is_none() && !piece.is_last {
+            if json.peek().is_none() && !chunk.is_last {
                 return Ok(None);
             }
             if visitor.is_full() {
@@ -138,7 +138,7 @@ impl GeoJson {
             }
         }
         json.expect_end()?;
-        if !piece.is_last {
+        if !chunk.is_last {
             return Err(ParseError::new("text follows the end of the features"));
         }
         Ok(None)

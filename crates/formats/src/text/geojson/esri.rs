@@ -10,9 +10,9 @@ use crate::error::ParseError;
 use crate::shapefile::rings::write_polygons;
 use crate::text::columns::GEOMETRY;
 use crate::text::crs_member::CrsMembers;
-use crate::text::seen::{Form, Seen, Width};
-use crate::text::survey::Survey;
-use crate::value::{Clock, Time, Value};
+use crate::text::inference::InferredSchema;
+use crate::text::profile::{ColumnProfile, LexicalForm, Width};
+use crate::value::{Time, TimePart, Value};
 
 /// A visitor that takes geometries in other grammars than GeoJSON's.
 pub trait EsriVisitor: FeatureVisitor {
@@ -24,7 +24,7 @@ pub trait EsriVisitor: FeatureVisitor {
     ) -> Result<T, ParseError>;
 }
 
-/// What the members round the features of a file say.
+/// What the top-level members of an Esri file declare about its features.
 #[derive(Debug, Default)]
 pub struct Header {
     /// The name of each field, and a value of its type.
@@ -47,7 +47,7 @@ impl Header {
                 "OID" | "SmallInteger" | "Integer" | "BigInteger" => Value::Integer(0),
                 "Single" | "Double" => Value::Double(0.0),
                 "Date" | "TimestampOffset" => {
-                    Value::Time(Time { clock: Clock::Utc, ..Time::of_day(0) })
+                    Value::Time(Time { time_part: TimePart::Utc, ..Time::of_day(0) })
                 }
                 "DateOnly" => Value::Time(Time::of_day(0)),
                 _ => Value::Text,
@@ -69,34 +69,37 @@ impl Header {
         member.map_or(Ok(None), |member| CrsMembers::new(crs_is_given).read_if_new(member))
     }
 
-    /// Gives `survey` the declared fields, so that those without values have their types too.
-    pub fn declare(&self, survey: &mut Survey) {
+    /// Adds the declared fields to `inferred`, so that those without values have their types too.
+    pub fn declare(&self, inferred: &mut InferredSchema) {
         for (likely, (name, value)) in self.fields.iter().enumerate() {
-            let index = survey.index_of(name, likely);
-            Form::of(*value).into_iter().for_each(|form| survey.seen[index].count(form, 0, ""));
+            let index = inferred.index_of(name, likely);
+            LexicalForm::of(*value)
+                .into_iter()
+                .for_each(|form| inferred.profiles[index].count(form, 0, ""));
         }
     }
 
-    /// Settles the column `name` if it is declared to hold dates or text, and says whether it is.
-    pub fn settle(&self, name: &str, seen: &mut Seen) -> bool {
+    /// Applies the declared type to the column `name` if that is a date or text, and says whether
+    /// it was.
+    pub fn resolve(&self, name: &str, profile: &mut ColumnProfile) -> bool {
         match self.fields.iter().find(|(own, _)| own == name).map(|(_, value)| *value) {
-            Some(instant @ Value::Time(Time { clock: Clock::Utc, .. })) => {
-                seen.settle(|form| match form {
-                    Form::Number(number) if number.width == Width::Integer => {
-                        Form::of(instant).unwrap_or(form)
+            Some(instant @ Value::Time(Time { time_part: TimePart::Utc, .. })) => {
+                profile.resolve(|form| match form {
+                    LexicalForm::Number(number) if number.width == Width::Integer => {
+                        LexicalForm::of(instant).unwrap_or(form)
                     }
                     other => other,
                 })
             }
             Some(Value::Time(_)) => {}
-            Some(Value::Text) => seen.make_text(),
+            Some(Value::Text) => profile.make_text(),
             _ => return false,
         }
         true
     }
 
-    /// The dimensions of the geometry at `json`, which may have more than the file says, and any CRS
-    /// that it names. A fault is left for the reading of the geometry to report.
+    /// The dimensions of the geometry at `json`, which may exceed those that the file declares, and
+    /// any CRS that it names. Errors are ignored here, since parsing the geometry reports them.
     pub fn dimensions<'j>(&self, mut json: Json<'j>) -> (Dimensions, Option<&'j str>) {
         let mut has_z = self.has_z;
         let mut has_m = self.has_m;
@@ -125,7 +128,8 @@ fn names_crs(member: &str) -> bool {
     member.contains(|c: char| matches!(c, '1'..='9'))
 }
 
-/// Consumes a feature. `describe` is given its geometry, and gives the dimensions and any CRS of that.
+/// Consumes a feature. `describe` looks ahead at its geometry, and gives the dimensions and any
+/// CRS.
 pub fn read<'j>(
     json: &mut Json<'j>,
     visitor: &mut impl EsriVisitor,
@@ -136,14 +140,14 @@ pub fn read<'j>(
         _ if json.take_null() => Ok(()),
         "attributes" => json.object(|json, key| {
             let key = key.decode(&mut scratch);
-            visitor.property(key, json).map_err(|fault| fault.column(key))
+            visitor.property(key, json).map_err(|error| error.column(key))
         }),
         "geometry" => {
             let (dimensions, crs) = describe(*json);
             crs.map_or(Ok(()), |member| visitor.crs(member))?;
             visitor
                 .geometry_by(json, |json, wkb| geometry(json, &mut WkbWriter::new(wkb, dimensions)))
-                .map_err(|fault| fault.column(GEOMETRY))
+                .map_err(|error| error.column(GEOMETRY))
         }
         _ => Ok(json.value().map(drop)?),
     })?;
@@ -202,7 +206,7 @@ fn write_lines(lines: &[Coords<'_>], out: &mut WkbWriter<'_>) {
     }
 }
 
-/// The packed ordinates of a list of positions. One that leaves out its Z or M has 0.
+/// The packed ordinates of a list of positions. A missing Z or M is 0.
 fn sequence(json: &mut Json<'_>, dimensions: Dimensions) -> Result<Vec<u8>> {
     let mut packed = Vec::new();
     let mut out = WkbWriter::new(&mut packed, dimensions);
@@ -212,12 +216,12 @@ fn sequence(json: &mut Json<'_>, dimensions: Dimensions) -> Result<Vec<u8>> {
         ordinates[0] = json.finite_number()?;
         json.expect(b',')?;
         ordinates[1] = json.finite_number()?;
-        for place in 2.. {
+        for index in 2.. {
             if !json.continues(b']')? {
                 break;
             }
             let too_long = || GeometryError::new("a position must have 2 to 4 numbers");
-            *ordinates.get_mut(place).ok_or_else(too_long)? = ordinate(json)?;
+            *ordinates.get_mut(index).ok_or_else(too_long)? = ordinate(json)?;
         }
         out.ordinates(&ordinates[..dimensions.count()]);
         Ok(())

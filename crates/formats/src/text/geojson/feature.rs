@@ -15,10 +15,10 @@ pub trait FeatureVisitor {
     /// Not called for a null geometry.
     fn geometry(&mut self, json: &mut Json<'_>) -> Result<(), ParseError>;
 
-    /// Given the JSON text of a `crs` member.
+    /// Called with the JSON text of a `crs` member.
     fn crs(&mut self, member: &str) -> Result<(), ParseError>;
 
-    /// Told of a member that has no column.
+    /// Called for a member that has no column.
     fn pass_over(&mut self, _key: &str) {}
 
     fn end_feature(&mut self);
@@ -50,7 +50,7 @@ pub fn read(
             "geometry" => {
                 is_feature = true;
                 if !json.take_null() {
-                    visitor.geometry(json).map_err(|fault| fault.column(GEOMETRY))?;
+                    visitor.geometry(json).map_err(|error| error.column(GEOMETRY))?;
                 }
             }
             "properties" if json.take_null() => {}
@@ -59,9 +59,9 @@ pub fn read(
             "properties" if flattens => flat_members(json, &mut String::new(), 0, visitor)?,
             "properties" => json.object(|json, key| {
                 let key = key.decode(&mut scratch);
-                visitor.property(key, json).map_err(|fault| fault.column(key))
+                visitor.property(key, json).map_err(|error| error.column(key))
             })?,
-            "id" => visitor.id(json).map_err(|fault| fault.column("id"))?,
+            "id" => visitor.id(json).map_err(|error| error.column("id"))?,
             "crs" => visitor.crs(json.value()?)?,
             other => {
                 visitor.pass_over(other);
@@ -72,7 +72,7 @@ pub fn read(
     })?;
     if is_geometry {
         *json = start;
-        visitor.geometry(json).map_err(|fault| fault.column(GEOMETRY))?;
+        visitor.geometry(json).map_err(|error| error.column(GEOMETRY))?;
     } else if !is_feature {
         return Err(ParseError::new(
             "expected a Feature, found an object with no type and no geometry",
@@ -83,7 +83,8 @@ pub fn read(
     Ok(())
 }
 
-/// Consumes an object, whose members' names start with `path`. Those of a nested object `a` are `a.b`.
+/// Consumes an object, and visits its members with `path` before their names. The member `b` of a
+/// nested object `a` is named `a.b`.
 pub fn flat_members(
     json: &mut Json<'_>,
     path: &mut String,
@@ -92,7 +93,7 @@ pub fn flat_members(
 ) -> Result<(), ParseError> {
     /// Deeper objects stay JSON text.
     const MAX_DEPTH: usize = 32;
-    /// So do those whose name is longer, since every member would repeat it.
+    /// So do objects with a longer path than this, since every member would repeat it.
     const MAX_PATH_BYTES: usize = 1024;
     let start = path.len();
     let mut scratch = String::new();
@@ -100,7 +101,7 @@ pub fn flat_members(
         path.truncate(start);
         path.push_str(key.decode(&mut scratch));
         if json.peek() != Some(b'{') || depth == MAX_DEPTH || path.len() > MAX_PATH_BYTES {
-            return visitor.property(path, json).map_err(|fault| fault.column(path));
+            return visitor.property(path, json).map_err(|error| error.column(path));
         }
         path.push('.');
         flat_members(json, path, depth + 1, visitor)

@@ -7,13 +7,14 @@
 use memchr::{memchr3, memchr3_iter};
 
 use super::GeoJson;
-use crate::text::pieces::Framing;
+use crate::text::chunks::Framing;
 
 /// The bytes that are examined at once, as the bits of a word.
 const BLOCK: usize = 64;
 
+/// The state of the scanner at one position in the text.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Location {
+pub struct ScanState {
     is_in_string: bool,
     /// Whether an odd number of backslashes comes just before.
     is_escaped: bool,
@@ -22,10 +23,11 @@ pub struct Location {
     is_past_features: bool,
 }
 
-/// What a stretch of text does, given whether it starts escaped. The arrays are indexed by whether
-/// it starts in a string: one pass serves both, for what is a string in one is not in the other.
+/// The scanner's transition over a stretch of text, for one value of whether it starts escaped. The
+/// arrays are indexed by whether it starts inside a string. One pass computes both, since what is
+/// inside a string in one case is outside in the other.
 #[derive(Debug, Clone, Copy)]
-pub struct Passage {
+pub struct BraceTransition {
     has_odd_quotes: bool,
     ends_escaped: bool,
     depth_change: [i64; 2],
@@ -33,9 +35,9 @@ pub struct Passage {
     shallowest_string: [i64; 2],
 }
 
-impl Passage {
+impl BraceTransition {
     fn of(text: &[u8], starts_escaped: bool) -> Self {
-        let mut passage = Self {
+        let mut step = Self {
             has_odd_quotes: false,
             ends_escaped: is_escaped(text, text.len(), starts_escaped),
             depth_change: [0; 2],
@@ -53,10 +55,10 @@ impl Passage {
             for bit in bits(quotes & (mask(&block, |byte| byte == b'\\') << 1 | 1)) {
                 quotes ^= u64::from(is_escaped(text, start + bit, starts_escaped)) << bit;
             }
-            passage.add(&block, quotes);
+            step.add(&block, quotes);
             start += BLOCK;
         }
-        passage
+        step
     }
 
     /// Adds a block, whose unescaped quotes are the bits of `quotes`.
@@ -110,9 +112,9 @@ fn is_escaped(text: &[u8], position: usize, starts_escaped: bool) -> bool {
 }
 
 impl Framing for GeoJson {
-    type State = Location;
+    type State = ScanState;
     /// Indexed by whether the text starts escaped.
-    type Effect = [Passage; 2];
+    type Transition = [BraceTransition; 2];
 
     const RECORD: Option<&str> = Some("feature");
 
@@ -120,37 +122,37 @@ impl Framing for GeoJson {
         self.data_start
     }
 
-    fn effect(&self, text: &[u8]) -> Self::Effect {
-        let plain = Passage::of(text, false);
+    fn transition(&self, text: &[u8]) -> Self::Transition {
+        let plain = BraceTransition::of(text, false);
         let escape_matters = matches!(text.first(), None | Some(b'"' | b'\\'));
-        [plain, if escape_matters { Passage::of(text, true) } else { plain }]
+        [plain, if escape_matters { BraceTransition::of(text, true) } else { plain }]
     }
 
-    fn apply(effect: Self::Effect, place: Location) -> Location {
-        let passage = effect[usize::from(place.is_escaped)];
-        let case = usize::from(place.is_in_string);
-        Location {
-            is_in_string: place.is_in_string != passage.has_odd_quotes,
-            is_escaped: passage.ends_escaped,
-            depth: place.depth + passage.depth_change[case],
-            is_past_features: place.is_past_features
-                || place.depth + passage.shallowest_string[case] <= 0,
+    fn apply(transition: Self::Transition, state: ScanState) -> ScanState {
+        let step = transition[usize::from(state.is_escaped)];
+        let case = usize::from(state.is_in_string);
+        ScanState {
+            is_in_string: state.is_in_string != step.has_odd_quotes,
+            is_escaped: step.ends_escaped,
+            depth: state.depth + step.depth_change[case],
+            is_past_features: state.is_past_features
+                || state.depth + step.shallowest_string[case] <= 0,
         }
     }
 
-    fn record_starts(&self, text: &[u8], mut place: Location) -> impl Iterator<Item = usize> {
+    fn record_starts(&self, text: &[u8], mut state: ScanState) -> impl Iterator<Item = usize> {
         memchr3_iter(b'"', b'{', b'}', text).filter(move |&at| {
             match text[at] {
-                b'"' if is_escaped(text, at, place.is_escaped) => {}
+                b'"' if is_escaped(text, at, state.is_escaped) => {}
                 b'"' => {
-                    place.is_in_string = !place.is_in_string;
-                    place.is_past_features |= place.is_in_string && place.depth <= 0;
+                    state.is_in_string = !state.is_in_string;
+                    state.is_past_features |= state.is_in_string && state.depth <= 0;
                 }
-                _ if place.is_in_string => {}
-                b'}' => place.depth -= 1,
+                _ if state.is_in_string => {}
+                b'}' => state.depth -= 1,
                 _ => {
-                    place.depth += 1;
-                    return place.depth == 1 && !place.is_past_features;
+                    state.depth += 1;
+                    return state.depth == 1 && !state.is_past_features;
                 }
             }
             false

@@ -6,11 +6,11 @@ mod document;
 mod esri;
 mod feature;
 mod framing;
+mod inferrer;
 mod nested;
 mod objects;
 pub mod page;
 mod records;
-mod surveyor;
 
 use std::mem::discriminant;
 
@@ -18,21 +18,21 @@ use craton_types::Crs;
 use datafusion::common::{Result, plan_err};
 
 use self::decode::Decoder;
+use self::inferrer::SchemaInferrer;
 use self::objects::{GeometryKeys, ObjectDecoder};
 use self::records::Records;
-use self::surveyor::Surveyor;
 use super::batch::{Batch, Projection};
+use super::chunks::TextChunk;
 use super::columns::{Columns, common_crs};
-use super::dates::Spelling;
+use super::dates::DateFormat;
 use super::file::Head;
 use super::geometry::{self, GeometryFields, GeometryReader, is_coordinate};
-use super::layout::{Layout, Surveyed};
-use super::pieces::Piece;
-use super::seen::{Form, Seen, Stamp};
-use super::survey::Survey;
+use super::inference::InferredSchema;
+use super::layout::{InferredFile, Layout};
+use super::profile::{ColumnProfile, LexicalForm, TimeForm};
 use crate::error::ParseError;
 use crate::options::{Dates, ReadOptions};
-use crate::value::Clock;
+use crate::value::TimePart;
 
 /// The layout of one JSON file.
 #[derive(Debug, Clone)]
@@ -62,80 +62,80 @@ enum Container {
 
 impl Layout for GeoJson {
     const FORMAT: &str = "geojson";
-    const WHOLE_FROM: crate::options::Inference = crate::options::Inference::UntilComplete;
+    const READS_ALL_FROM: crate::options::Inference = crate::options::Inference::UntilComplete;
 
     fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, ParseError> {
         let Some(layout) = document::detect(head, options)? else { return Ok(None) };
         records::identify(head, layout, options)
     }
 
-    fn survey(&self, piece: &Piece) -> Result<Survey, ParseError> {
-        let mut surveyor = self.surveyor();
-        self.visit(piece, 0, &mut surveyor)?;
-        Ok(surveyor.survey)
+    fn infer(&self, chunk: &TextChunk) -> Result<InferredSchema, ParseError> {
+        let mut inferrer = self.inferrer();
+        self.visit(chunk, 0, &mut inferrer)?;
+        Ok(inferrer.inferred)
     }
 
-    fn check(&self, piece: &Piece) -> Result<(), ParseError> {
-        let mut surveyor = self.surveyor();
+    fn check(&self, chunk: &TextChunk) -> Result<(), ParseError> {
+        let mut inferrer = self.inferrer();
         if let Records::Objects(keys) = &self.records {
-            surveyor.checked = Some(keys);
+            inferrer.checked = Some(keys);
         }
-        self.visit(piece, 0, &mut surveyor).map(drop)
+        self.visit(chunk, 0, &mut inferrer).map(drop)
     }
 
-    fn settle(&self, survey: &mut Survey, options: &ReadOptions) -> Self {
-        let mut settled = self.clone();
-        if let Records::Objects(keys) = &mut settled.records {
-            *keys = GeometryKeys::find(survey.names.iter(), options.crs.is_some());
+    fn resolve(&self, inferred: &mut InferredSchema, options: &ReadOptions) -> Self {
+        let mut resolved = self.clone();
+        if let Records::Objects(keys) = &mut resolved.records {
+            *keys = GeometryKeys::find(inferred.names.iter(), options.crs.is_some());
             for index in keys.fields.point.into_iter().flatten() {
-                let tallies = survey.seen[index].tallies.iter_mut();
+                let tallies = inferred.profiles[index].tallies.iter_mut();
                 for tally in
                     tallies.filter(|it| it.form.as_number().is_none() && is_coordinate(&it.example))
                 {
-                    tally.form = Form::Degrees;
+                    tally.form = LexicalForm::Degrees;
                 }
             }
         }
-        for (name, seen) in survey.names.iter().zip(&mut survey.seen) {
+        for (name, profile) in inferred.names.iter().zip(&mut inferred.profiles) {
             match &self.records {
-                Records::Esri(header) if header.settle(name, seen) => {}
-                _ => self.settle_dates(seen),
+                Records::Esri(header) if header.resolve(name, profile) => {}
+                _ => self.resolve_dates(profile),
             }
         }
-        settled
+        resolved
     }
 
-    fn notes(&self, survey: &Survey, options: &ReadOptions) -> Vec<String> {
-        let mut notes = Vec::new();
-        if options.every_column_used && !survey.left_out.is_empty() {
-            notes.push(format!(
+    fn warnings(&self, inferred: &InferredSchema, options: &ReadOptions) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if options.every_column_used && !inferred.left_out.is_empty() {
+            warnings.push(format!(
                 "its features have members that are no properties, and are left out: {}\n\
                  help: to have every member as a column, use read(..., features => false)",
-                survey.left_out.join(", ")
+                inferred.left_out.join(", ")
             ));
         }
         if matches!(&self.records, Records::Esri(header) if header.is_one_page) {
-            notes.push(
+            warnings.push(
                 "it says exceededTransferLimit, so it holds only some of its layer's features\n\
                  help: to get them all, read the layer's address with arcgis(...)"
                     .to_owned(),
             );
         }
-        notes
+        warnings
     }
 
-    fn columns(files: &[Surveyed<'_, Self>], options: &ReadOptions) -> Result<Columns> {
-        let survey = Survey::of_all(files.iter().map(|file| file.survey));
-        let mut columns = Columns::named(&survey)?;
+    fn columns(files: &[InferredFile<'_, Self>], options: &ReadOptions) -> Result<Columns> {
+        let inferred = InferredSchema::of_all(files.iter().map(|file| file.inferred));
+        let mut columns = Columns::named(&inferred)?;
         if options.flatten {
-            columns.drop_empty_parents(&survey);
+            columns.drop_empty_parents(&inferred);
         }
         let has_objects =
-            |file: &&Surveyed<'_, Self>| matches!(file.layout.records, Records::Objects(_));
+            |file: &&InferredFile<'_, Self>| matches!(file.layout.records, Records::Objects(_));
         if let Some(plain) = files.iter().find(has_objects) {
             let kind = discriminant(&plain.layout.records);
-            let is_other = |it: &&Surveyed<'_, Self>| {
-                it.survey.rows > 0 && discriminant(&it.layout.records) != kind
+            let is_other = |it: &&InferredFile<'_, Self>| {
+                it.inferred.rows > 0 && discriminant(&it.layout.records) != kind
             };
             if let Some(other) = files.iter().find(is_other) {
                 return plan_err!(
@@ -145,33 +145,34 @@ impl Layout for GeoJson {
                     other.name
                 );
             }
-            geometry::add(&mut columns, files, Self::geometry_fields, &survey, options)?;
+            geometry::add(&mut columns, files, Self::geometry_fields, &inferred, options)?;
             return Ok(columns);
         }
 
         let default = [Crs::lon_lat()];
-        let is_esri = |file: &Surveyed<'_, Self>| matches!(file.layout.records, Records::Esri(_));
+        let is_esri =
+            |file: &InferredFile<'_, Self>| matches!(file.layout.records, Records::Esri(_));
         let found = files.iter().flat_map(|file| {
-            let has_default = file.survey.crs.is_empty() && !is_esri(file);
-            let declared = if has_default { &default[..] } else { &file.survey.crs };
+            let has_default = file.inferred.crs.is_empty() && !is_esri(file);
+            let declared = if has_default { &default[..] } else { &file.inferred.crs };
             declared.iter().map(|crs| (file.name, crs))
         });
         columns.crs_is_given = options.crs.is_some();
         columns.crs = if columns.crs_is_given { options.crs.clone() } else { common_crs(found)? };
-        if !survey.feature_ids.is_empty() {
-            let column_type = survey.feature_ids.column_type(survey.is_partial);
-            columns.add_feature_id(column_type, survey.feature_ids.bytes);
+        if !inferred.feature_ids.is_empty() {
+            let column_type = inferred.feature_ids.column_type(inferred.is_partial);
+            columns.add_feature_id(column_type, inferred.feature_ids.bytes);
         }
-        let is_table = |file: &Surveyed<'_, Self>| matches!(&file.layout.records, Records::Esri(header) if header.is_table);
-        if survey.geometry_bytes > 0 || !files.iter().all(is_table) {
-            columns.add_feature_geometry(survey.geometry_bytes);
+        let is_table = |file: &InferredFile<'_, Self>| matches!(&file.layout.records, Records::Esri(header) if header.is_table);
+        if inferred.geometry_bytes > 0 || !files.iter().all(is_table) {
+            columns.add_feature_geometry(inferred.geometry_bytes);
         }
         Ok(columns)
     }
 
     fn decode(
         &self,
-        piece: &Piece,
+        chunk: &TextChunk,
         position: usize,
         projection: &Projection,
         batch: &mut Batch,
@@ -180,11 +181,11 @@ impl Layout for GeoJson {
         decoder.dates = self.dates_read();
         decoder.takes_milliseconds = matches!(self.records, Records::Esri(_));
         let Records::Objects(keys) = &self.records else {
-            return self.visit(piece, position, &mut decoder);
+            return self.visit(chunk, position, &mut decoder);
         };
         let geometries = GeometryReader::new(self.crs_is_given);
         let mut decoder = ObjectDecoder { decoder, keys, geometries, scratch: String::new() };
-        self.features(piece, position, &mut decoder, |json, decoder| {
+        self.features(chunk, position, &mut decoder, |json, decoder| {
             objects::read(json, decoder, self.flattens)
         })
     }
@@ -203,52 +204,63 @@ impl GeoJson {
         }
     }
 
-    /// Which strings are dates. GeoJSON's are text unless the user says otherwise.
+    /// Which strings are dates. In GeoJSON none are, unless the option `dates` says otherwise.
     fn dates_read(&self) -> Dates {
         let has_objects = matches!(self.records, Records::Objects(_));
         self.dates.unwrap_or(if has_objects { Dates::Iso } else { Dates::AsWritten })
     }
 
-    /// Makes text of the dates that are not read, with a note if they would not even sort as dates.
-    fn settle_dates(&self, seen: &mut Seen) {
-        let sorts = |stamp: Stamp| {
-            use Spelling::{Iso, YearFirst, YearFirstWithPoints};
-            matches!(stamp.spelling, Iso | YearFirst | YearFirstWithPoints)
-                && stamp.clock != Clock::Offset
+    /// Turns the dates that will not be parsed into text. They get a warning if their text does not
+    /// sort in date order.
+    fn resolve_dates(&self, profile: &mut ColumnProfile) {
+        let sorts = |time_form: TimeForm| {
+            use DateFormat::{Iso, YearFirst, YearFirstWithPoints};
+            matches!(time_form.date_format, Iso | YearFirst | YearFirstWithPoints)
+                && time_form.time_part != TimePart::Offset
         };
-        let is_noted = self.dates != Some(Dates::AsWritten) && !seen.stamps().all(sorts);
-        seen.settle(|form| match form {
-            Form::Time(stamp) if !stamp.spelling.is_read_by(Some(self.dates_read())) => {
-                if is_noted { Form::UnreadTime } else { Form::Code }
+        let needs_warning =
+            self.dates != Some(Dates::AsWritten) && !profile.time_forms().all(sorts);
+        profile.resolve(|form| match form {
+            LexicalForm::Time(time_form)
+                if !time_form.date_format.is_read_by(Some(self.dates_read())) =>
+            {
+                if needs_warning {
+                    LexicalForm::UnreadTime
+                } else {
+                    LexicalForm::Code
+                }
             }
             other => other,
         });
     }
 
-    fn surveyor(&self) -> Surveyor<'_> {
-        let mut surveyor = Surveyor::new(self.crs_is_given);
-        surveyor.reads_strings = true;
-        surveyor.nested_dates = self.nests.then_some(self.dates_read());
-        surveyor.keeps_dates =
+    fn inferrer(&self) -> SchemaInferrer<'_> {
+        let mut inferrer = SchemaInferrer::new(self.crs_is_given);
+        inferrer.reads_strings = true;
+        inferrer.nested_dates = self.nests.then_some(self.dates_read());
+        inferrer.keeps_dates =
             matches!(self.records, Records::Features) && self.dates_read() == Dates::AsWritten;
         match &self.records {
-            Records::Objects(_) => surveyor.geometry_headings = Some(Vec::new()),
-            Records::Esri(header) => header.declare(&mut surveyor.survey),
+            Records::Objects(_) => inferrer.geometry_headings = Some(Vec::new()),
+            Records::Esri(header) => header.declare(&mut inferrer.inferred),
             _ => {}
         }
-        let declared = self.crs.as_ref().filter(|_| surveyor.geometry_headings.is_none());
-        declared.into_iter().for_each(|crs| surveyor.survey.declare(crs));
-        surveyor
+        if inferrer.geometry_headings.is_none()
+            && let Some(crs) = &self.crs
+        {
+            inferrer.inferred.declare(crs);
+        }
+        inferrer
     }
 
-    /// Visits the records from `position` in `piece`, by the grammar of their kind.
+    /// Visits the records from `position` in `chunk`, by the grammar of their kind.
     fn visit(
         &self,
-        piece: &Piece,
+        chunk: &TextChunk,
         position: usize,
         visitor: &mut impl esri::EsriVisitor,
     ) -> Result<Option<usize>, ParseError> {
-        self.features(piece, position, visitor, |json, visitor| match &self.records {
+        self.features(chunk, position, visitor, |json, visitor| match &self.records {
             Records::Features => feature::read(json, visitor, self.flattens),
             Records::Objects(_) => objects::read(json, visitor, self.flattens),
             Records::Esri(header) => esri::read(json, visitor, |json| header.dimensions(json)),

@@ -1,26 +1,26 @@
-//! Surveying and parsing arrays and objects that are read as lists and structs.
+//! Inferring and parsing the arrays and objects that are read as lists and structs.
 
 use craton_geometry::geojson::{Json, read_next};
 
 use super::decode::string_value;
 use super::feature::Property;
-use super::surveyor::not_finite;
+use super::inferrer::not_finite;
 use crate::error::ParseError;
 use crate::options::Dates;
 use crate::text::batch::NestedBuilder;
 use crate::text::geometry::is_geometry_heading;
-use crate::text::seen::{Form, Seen};
-use crate::text::shape::{Contents, MAX_MEMBERS};
+use crate::text::nested_type::{MAX_MEMBERS, NestedProfile};
+use crate::text::profile::{ColumnProfile, LexicalForm};
 use crate::value::Value;
 
 /// Values that are nested deeper than this stay JSON text.
 const MAX_DEPTH: usize = 16;
 
-/// Consumes the array or object under `key`, and notes what it contains.
-pub fn survey(
+/// Consumes the array or object under `key`, and adds what it contains to `contents`.
+pub fn infer(
     key: &str,
     json: &mut Json<'_>,
-    contents: &mut Contents,
+    contents: &mut NestedProfile,
     dates: Dates,
     depth: usize,
 ) -> Result<(), ParseError> {
@@ -36,9 +36,9 @@ pub fn survey(
     }
     if !is_object {
         let items = contents.items.get_or_insert_default();
-        return json.array(|json| survey_value("", json, items, dates, depth + 1));
+        return json.array(|json| infer_value("", json, items, dates, depth + 1));
     }
-    let Contents { members, stays_text, .. } = contents;
+    let NestedProfile { members, stays_text, .. } = contents;
     let members = members.get_or_insert_default();
     let mut is_present = [false; MAX_MEMBERS];
     let mut likely = 0;
@@ -50,7 +50,7 @@ pub fn survey(
             likely = index + 1;
             if index < MAX_MEMBERS && !is_present[index] {
                 is_present[index] = true;
-                return survey_value(name, json, &mut members.seen[index], dates, depth + 1);
+                return infer_value(name, json, &mut members.profiles[index], dates, depth + 1);
             }
             *stays_text = true;
         }
@@ -59,34 +59,38 @@ pub fn survey(
     })
 }
 
-/// Consumes an item or a member, and adds it to what has been `seen` in its place.
-fn survey_value(
+/// Consumes an item or a member, and adds it to `profile`.
+fn infer_value(
     key: &str,
     json: &mut Json<'_>,
-    seen: &mut Seen,
+    profile: &mut ColumnProfile,
     dates: Dates,
     depth: usize,
 ) -> Result<(), ParseError> {
     if matches!(json.peek(), Some(b'[' | b'{')) {
-        seen.add(Form::Nested, "");
-        return survey(key, json, seen.contents.get_or_insert_default(), dates, depth);
+        profile.add(LexicalForm::Nested, "");
+        return infer(key, json, profile.contents.get_or_insert_default(), dates, depth);
     }
     let mut scratch = String::new();
     let scalar = Property::read(json, &mut scratch)?;
-    let is_read =
-        |form: &Form| form.as_stamp().is_some_and(|stamp| stamp.spelling.is_read_by(Some(dates)));
+    let is_read = |form: &LexicalForm| {
+        form.as_time().is_some_and(|time_form| time_form.date_format.is_read_by(Some(dates)))
+    };
     let form = match scalar.value() {
-        Value::Text if not_finite(scalar.text).is_some() => Some(Form::NotFinite),
-        Value::Text => Form::of_date(scalar.text).filter(is_read).or(Some(Form::Word)),
-        value => Form::of(value),
+        Value::Text if not_finite(scalar.text).is_some() => Some(LexicalForm::NotFinite),
+        Value::Text => {
+            LexicalForm::of_date(scalar.text).filter(is_read).or(Some(LexicalForm::Word))
+        }
+        value => LexicalForm::of(value),
     };
     if let Some(form) = form {
-        seen.add(form, scalar.text);
+        profile.add(form, scalar.text);
     }
     Ok(())
 }
 
-/// Consumes a value, and appends it. Whatever the builder's shape has no place for is a misfit.
+/// Consumes a value, and appends it. Anything that the builder's type cannot hold is a schema
+/// mismatch.
 pub fn append(
     json: &mut Json<'_>,
     builder: &mut NestedBuilder,
@@ -98,8 +102,8 @@ pub fn append(
         return Ok(());
     }
     let mut start = *json;
-    let mut misfit = |place: &str| match start.value() {
-        Ok(text) => ParseError::misfit_value(text, place),
+    let mut mismatch = |context: &str| match start.value() {
+        Ok(text) => ParseError::mismatched_value(text, context),
         Err(cause) => ParseError::from(cause),
     };
     match builder {
@@ -112,7 +116,7 @@ pub fn append(
         }
         NestedBuilder::List { items, lengths, is_valid, .. } => {
             if json.peek() != Some(b'[') {
-                return Err(misfit("where the sampled rows have only arrays"));
+                return Err(mismatch("where the sampled rows have only arrays"));
             }
             let before = items.rows();
             json.array(|json| append(json, items, dates, scratch))?;
@@ -121,16 +125,16 @@ pub fn append(
         }
         NestedBuilder::Struct { names, members, is_valid, .. } => {
             if json.peek() != Some(b'{') {
-                return Err(misfit("where the sampled rows have only objects"));
+                return Err(mismatch("where the sampled rows have only objects"));
             }
             let row = is_valid.len();
             let mut likely = 0;
             json.object(|json, name| {
                 let Some(index) = names.find(name.decode(scratch), likely) else {
-                    return Err(misfit("with a key that the sampled rows lack"));
+                    return Err(mismatch("with a key that the sampled rows lack"));
                 };
                 if members[index].rows() > row {
-                    return Err(misfit("with a repeated key"));
+                    return Err(mismatch("with a repeated key"));
                 }
                 likely = index + 1;
                 append(json, &mut members[index], dates, scratch)

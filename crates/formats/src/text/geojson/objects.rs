@@ -5,8 +5,8 @@ use craton_geometry::geojson::{Json, read_next};
 use super::decode::{Decoder, builder};
 use super::feature::{FeatureVisitor, Property, flat_members};
 use crate::error::ParseError;
-use crate::text::batch::{Builder, Target};
-use crate::text::columns::Origin;
+use crate::text::batch::{Builder, FieldTarget};
+use crate::text::columns::ColumnBinding;
 use crate::text::geometry::{GeometryFields, GeometryReader, angle, is_geometry_heading};
 
 /// Consumes an object.
@@ -26,7 +26,7 @@ pub fn read(
         if flattens && json.peek() == Some(b'{') && !is_geometry(*json) {
             return flat_members(json, &mut format!("{key}."), 1, visitor);
         }
-        visitor.property(key, json).map_err(|fault| fault.column(key))
+        visitor.property(key, json).map_err(|error| error.column(key))
     })?;
     visitor.end_feature();
     Ok(())
@@ -37,8 +37,8 @@ pub fn read(
 pub struct GeometryKeys {
     /// Their indices among the file's keys.
     pub fields: GeometryFields,
-    /// Each key, and what it gives the table.
-    origins: Vec<(String, Origin)>,
+    /// Each such key, and the column that it supplies.
+    bindings: Vec<(String, ColumnBinding)>,
 }
 
 impl GeometryKeys {
@@ -46,15 +46,15 @@ impl GeometryKeys {
         let keys: Vec<&str> = keys.collect();
         let fields = GeometryFields::find(keys.iter().copied(), crs_is_given);
         let ordinates = fields.point.into_iter().flatten().enumerate();
-        let origins = (fields.text.map(|index| (index, Origin::Geometry)).into_iter())
-            .chain(ordinates.map(|(axis, index)| (index, Origin::Ordinate(axis))))
-            .map(|(index, origin)| (keys[index].to_owned(), origin));
-        Self { fields, origins: origins.collect() }
+        let bindings = (fields.text.map(|index| (index, ColumnBinding::Geometry)).into_iter())
+            .chain(ordinates.map(|(axis, index)| (index, ColumnBinding::Ordinate(axis))))
+            .map(|(index, binding)| (keys[index].to_owned(), binding));
+        Self { fields, bindings: bindings.collect() }
     }
 
     #[inline]
-    fn origin_of(&self, key: &str) -> Option<Origin> {
-        self.origins.iter().find(|(own, _)| own == key).map(|(_, origin)| *origin)
+    fn binding_of(&self, key: &str) -> Option<ColumnBinding> {
+        self.bindings.iter().find(|(own, _)| own == key).map(|(_, binding)| *binding)
     }
 
     /// Fails if the member `key` is one that the geometry is made from, and cannot be read as such.
@@ -64,9 +64,12 @@ impl GeometryKeys {
         value: &Property<'_>,
         geometries: &mut GeometryReader,
     ) -> Result<(), ParseError> {
-        match self.origin_of(key).filter(|_| !is_blank(value)) {
-            Some(Origin::Geometry) => geometries.read(value.text).map(drop),
-            Some(Origin::Ordinate(axis)) if self.fields.text.is_none() => {
+        if is_blank(value) {
+            return Ok(());
+        }
+        match self.binding_of(key) {
+            Some(ColumnBinding::Geometry) => geometries.read(value.text).map(drop),
+            Some(ColumnBinding::Ordinate(axis)) if self.fields.text.is_none() => {
                 ordinate(value.text, axis).map(drop)
             }
             _ => Ok(()),
@@ -94,23 +97,23 @@ pub struct ObjectDecoder<'a> {
 impl FeatureVisitor for ObjectDecoder<'_> {
     #[inline]
     fn property(&mut self, key: &str, json: &mut Json<'_>) -> Result<(), ParseError> {
-        let Some(origin) = self.keys.origin_of(key) else {
+        let Some(binding) = self.keys.binding_of(key) else {
             return self.decoder.property(key, json);
         };
         let projection = self.decoder.projection;
-        if let Some(slot) = projection.slot(origin) {
+        if let Some(slot) = projection.slot(binding) {
             let value = Property::read(&mut json.clone(), &mut self.scratch)?;
-            match (builder(self.decoder.batch, slot)?, origin) {
+            match (builder(self.decoder.batch, slot)?, binding) {
                 _ if is_blank(&value) => {}
-                (Builder::Double(values), Origin::Ordinate(axis)) => {
+                (Builder::Double(values), ColumnBinding::Ordinate(axis)) => {
                     values.append_value(ordinate(value.text, axis)?)
                 }
                 (builder, _) => self.geometries.append(value.text, &projection.columns, builder)?,
             }
         }
-        // The key that has no column is the one whose place the geometry took.
+        // The only key without a column is the one that the geometry column replaced.
         let index = projection.columns.names.find(key, 0);
-        if index.is_some_and(|index| projection.by_name[index] == Target::Late) {
+        if index.is_some_and(|index| projection.by_name[index] == FieldTarget::NotInSchema) {
             return Ok(json.value().map(drop)?);
         }
         self.decoder.property(key, json)

@@ -16,11 +16,11 @@ use serde_json::{Map, Value};
 use super::decode::Decoder;
 use super::esri;
 use super::feature::{self, FeatureVisitor};
-use super::surveyor::Surveyor;
+use super::inferrer::SchemaInferrer;
 use crate::error::ParseError;
 use crate::text::batch::Projection;
 use crate::text::columns::{ColumnType, Columns};
-use crate::text::survey::Survey;
+use crate::text::inference::InferredSchema;
 
 /// How features are written.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -36,14 +36,14 @@ pub enum Grammar {
     },
 }
 
-/// What becomes of the features' own `id` members.
+/// What to do with the features' own `id` members.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum FeatureId {
-    /// They have none.
+    /// The features have no ids.
     None,
-    /// They are the first column.
+    /// The ids are the first column, of this type.
     Column(ColumnType),
-    /// They stand for this property in the features that lack it.
+    /// The id fills this property in the features that lack it.
     Fills(String),
 }
 
@@ -52,7 +52,7 @@ pub enum FeatureId {
 pub struct FeatureLayout {
     /// How the features are written.
     pub grammar: Grammar,
-    /// What becomes of their ids.
+    /// What to do with the features' ids.
     pub id: FeatureId,
     /// The name and type of each property.
     pub properties: Vec<(String, ColumnType)>,
@@ -66,28 +66,28 @@ impl FeatureLayout {
         Ok(self.columns()?.schema())
     }
 
-    /// A reader of the columns at `places`. If `every_column_used`, a property that has no column
-    /// is an error.
+    /// A reader of the columns at `column_indices`. If `every_column_used`, a property that has no
+    /// column is an error.
     pub fn reader(
         &self,
-        places: Vec<usize>,
+        column_indices: Vec<usize>,
         every_column_used: bool,
         batch_rows: usize,
     ) -> Result<PageReader> {
         let columns = Arc::new(self.columns()?);
-        let projection = Projection::new(columns, places, every_column_used, batch_rows)?;
+        let projection = Projection::new(columns, column_indices, every_column_used, batch_rows)?;
         let filled = if let FeatureId::Fills(name) = &self.id { Some(name.clone()) } else { None };
         Ok(PageReader { projection, grammar: self.grammar, filled })
     }
 
     fn columns(&self) -> Result<Columns> {
-        let mut survey = Survey::default();
-        for (place, (name, _)) in self.properties.iter().enumerate() {
-            if survey.index_of(name, place) != place {
+        let mut inferred = InferredSchema::default();
+        for (index, (name, _)) in self.properties.iter().enumerate() {
+            if inferred.index_of(name, index) != index {
                 return plan_err!("the column {name:?} is declared twice");
             }
         }
-        let mut columns = Columns::named(&survey)?;
+        let mut columns = Columns::named(&inferred)?;
         for (column, (_, column_type)) in columns.list.iter_mut().zip(&self.properties) {
             column.column_type = *column_type;
         }
@@ -97,17 +97,18 @@ impl FeatureLayout {
         if self.crs.is_some() {
             columns.add_feature_geometry(0);
         }
-        (columns.crs, columns.crs_is_given) = (self.crs.clone(), true);
+        columns.crs.clone_from(&self.crs);
+        columns.crs_is_given = true;
         Ok(columns)
     }
 }
 
-/// The layout that one page of GeoJSON suggests for its collection.
-pub fn sample(text: &str) -> Result<FeatureLayout, String> {
-    let mut surveyor = Surveyor::new(true);
-    members_round(text, |json| json.array(|json| feature::read(json, &mut surveyor, false)))?;
-    let Survey { names, seen, feature_ids: ids, .. } = surveyor.survey;
-    let types = seen.iter().map(|seen| seen.column_type(true));
+/// Infers the layout of a collection from one page of its GeoJSON.
+pub fn infer_layout(text: &str) -> Result<FeatureLayout, String> {
+    let mut inferrer = SchemaInferrer::new(true);
+    top_level_members(text, |json| json.array(|json| feature::read(json, &mut inferrer, false)))?;
+    let InferredSchema { names, profiles, feature_ids: ids, .. } = inferrer.inferred;
+    let types = profiles.iter().map(|profile| profile.column_type(true));
     Ok(FeatureLayout {
         grammar: Grammar::GeoJson,
         id: if ids.is_empty() { FeatureId::None } else { FeatureId::Column(ids.column_type(true)) },
@@ -119,16 +120,17 @@ pub fn sample(text: &str) -> Result<FeatureLayout, String> {
 /// What one reply holds.
 #[derive(Debug, Default)]
 pub struct Page {
-    /// Its rows.
+    /// The features, as rows.
     pub batches: Vec<RecordBatch>,
-    /// A hash of the text of each feature that has an id, so that no two should be equal.
+    /// A hash of the text of each feature that has an id. Two equal hashes mean that the service
+    /// repeated a feature.
     pub fingerprints: Vec<u64>,
-    /// Its other members, such as the way to the next page.
+    /// The reply's other members, such as the link to the next page.
     pub members: Value,
 }
 
 impl Page {
-    /// The number of its features.
+    /// The number of features.
     pub fn rows(&self) -> u64 {
         self.batches.iter().map(|batch| batch.num_rows() as u64).sum()
     }
@@ -146,7 +148,7 @@ impl PageReader {
     /// Reads a reply. The error is a line of cause, and perhaps one of help.
     pub fn read(&self, text: &str) -> Result<Page, String> {
         let mut page = Page::default();
-        page.members = members_round(text, |json| self.features(text, json, &mut page))?;
+        page.members = top_level_members(text, |json| self.features(text, json, &mut page))?;
         Ok(page)
     }
 
@@ -189,8 +191,9 @@ impl PageReader {
     }
 }
 
-/// The members of the object in `text`. That of `features` is left to `read`, and given as `true`.
-fn members_round(
+/// Parses the top-level members of the object in `text`. `read` consumes `features`, whose value in
+/// the result is `true`.
+fn top_level_members(
     text: &str,
     mut read: impl FnMut(&mut Json<'_>) -> Result<(), ParseError>,
 ) -> Result<Value, String> {
@@ -209,8 +212,8 @@ fn members_round(
     outcome.and_then(|()| Ok(json.expect_end()?)).map(|()| members.into()).map_err(describe)
 }
 
-fn describe(fault: ParseError) -> String {
-    match (fault.found(), fault.into_parts()) {
+fn describe(error: ParseError) -> String {
+    match (error.found(), error.into_parts()) {
         (Some(found), (column, _)) => format!(
             "column {column}: found {found}, which does not fit the table's columns\n\
              help: give its type, as in columns => '{column} DOUBLE' or '{column} TEXT'"
@@ -236,9 +239,12 @@ impl<'a> IdWatcher<'a> {
 
     /// Ends the feature, and says whether it had an id.
     fn finish(&mut self) -> Result<bool, ParseError> {
-        if let Some(name) = self.filled.filter(|_| self.has_id && !self.has_filled_property) {
+        if self.has_id
+            && !self.has_filled_property
+            && let Some(name) = self.filled
+        {
             let id = &mut Json::new(&self.id, 0);
-            self.decoder.property(name, id).map_err(|fault| fault.column(name))?;
+            self.decoder.property(name, id).map_err(|error| error.column(name))?;
         }
         self.decoder.end_feature();
         self.has_filled_property = false;

@@ -1,4 +1,4 @@
-//! What the records of a JSON file are, by its first one and the members round them.
+//! Identifying the kind of records in a JSON file, from the first record and the top-level members.
 
 use std::sync::Arc;
 
@@ -17,8 +17,8 @@ use crate::text::file::Head;
 const FEATURE_KEYS: [&str; 5] = ["geometry", "properties", "id", "bbox", "crs"];
 const ESRI_KEYS: [&str; 5] = ["attributes", "geometry", "centroid", "symbol", "popupTemplate"];
 
-/// Esri's members may follow its features. A file of this size is read whole to find them, and
-/// a larger one if its CRS has not come yet.
+/// Esri's top-level members may follow its features. A file up to the first size is read whole to
+/// find them, and one up to the second if its CRS has not been found yet.
 const ESRI_HEAD_BYTES: [usize; 2] = [4 << 20, 128 << 20];
 
 #[derive(Debug, Clone, Default)]
@@ -29,38 +29,38 @@ pub enum Records {
     /// Plain objects, whose members are the columns.
     Objects(GeometryKeys),
     Esri(Arc<Header>),
-    /// There are none, since the file is TopoJSON.
+    /// The file is TopoJSON, which has no records to split it at.
     Topology,
 }
 
 /// The start of an object: its keys, with the JSON text of their values.
 pub struct Members<'a> {
     list: Vec<(String, &'a str)>,
-    /// Whether the head ends before it can be told what the object is.
+    /// Whether the head ends before the object's kind can be identified.
     is_cut: bool,
     /// Whether the list or the file ends where the object would start.
     is_absent: bool,
 }
 
 impl<'a> Members<'a> {
-    /// Reads the object at `position` up to any fault, or up to a type that settles what it is.
+    /// Reads the object at `position` up to any error, or until its kind is certain.
     fn read(head: &Head<'a>, position: usize) -> Self {
         let mut json = Json::new(head.text, position);
         let mut list = Vec::new();
         while json.take(RECORD_SEPARATOR) {}
         let is_absent = matches!(json.peek(), None | Some(b']'));
-        let mut is_settled = json.peek().is_some_and(|first| first != b'{');
+        let mut is_identified = json.peek().is_some_and(|first| first != b'{');
         let outcome = json.object(|json, key| {
             // A key counts even if its value is cut off.
             list.push((key.decode(&mut String::new()).to_owned(), ""));
             let last = list.len() - 1;
             let value = json.value();
             list[last].1 = value.as_ref().map_or("", |text| *text);
-            is_settled = is_settled_by(&list);
+            is_identified = is_identified_by(&list);
             value?;
-            if is_settled { Err(ParseError::new("")) } else { Ok(()) }
+            if is_identified { Err(ParseError::new("")) } else { Ok(()) }
         });
-        let is_cut = outcome.is_err() && !is_settled && document::may_be_cut(head, &json);
+        let is_cut = outcome.is_err() && !is_identified && document::may_be_cut(head, &json);
         Self { list, is_cut, is_absent }
     }
 
@@ -95,8 +95,9 @@ impl<'a> Members<'a> {
     }
 }
 
-/// Whether these members show a topology or a feature. The type `Feature` alone may be a ticket's.
-fn is_settled_by(list: &[(String, &str)]) -> bool {
+/// Whether these members identify a topology or a feature. `"type": "Feature"` alone does not: it
+/// could be a ticket in an issue tracker.
+fn is_identified_by(list: &[(String, &str)]) -> bool {
     let states = |stated: &str| list.iter().any(|(key, value)| key == "type" && *value == stated);
     states("\"Topology\"")
         || (states("\"Feature\"")
@@ -117,7 +118,7 @@ pub fn identify(
     if options.reads_objects {
         return Ok(Some(GeoJson { records: objects(), ..layout }));
     }
-    if first.stated_type() == "Feature" && is_settled_by(&first.list) {
+    if first.stated_type() == "Feature" && is_identified_by(&first.list) {
         return Ok(Some(layout));
     }
     if layout.container == Container::Sequence && first.stated_type() == "Topology" {
@@ -135,8 +136,8 @@ pub fn identify(
     if is_esri && !states_collection {
         let header = match &outer {
             Some(outer) => {
-                let patience = ESRI_HEAD_BYTES[usize::from(!outer.has("spatialReference"))];
-                if outer.is_cut && head.text.len() < patience {
+                let max_head_bytes = ESRI_HEAD_BYTES[usize::from(!outer.has("spatialReference"))];
+                if outer.is_cut && head.text.len() < max_head_bytes {
                     return Ok(None);
                 }
                 layout.crs = Header::crs(outer, layout.crs_is_given)?;

@@ -17,10 +17,11 @@ pub(crate) struct CsvStyle {
     pub delimiter: u8,
     pub has_header: bool,
     pub geometry: CsvGeometry,
-    /// Whether all text that starts as a formula does gets an apostrophe before it, or none. By
-    /// default only that which is sure to be one does, with a warning.
+    /// The option `escape_formulas`: whether all text that starts like a formula gets an apostrophe
+    /// before it, or none does. By default only text that is certainly a formula does, with a
+    /// warning.
     pub escapes_formulas: Option<bool>,
-    /// Whether it goes to a file, which must read back the same, and not to a terminal or a pipe.
+    /// Whether the output is a file, which must read back the same, and not a terminal or a pipe.
     pub is_file: bool,
     pub warnings: Arc<Warnings>,
 }
@@ -60,7 +61,8 @@ impl CsvStyle {
         Delimited::new(self.delimiter, self.is_file)
     }
 
-    /// The batch with no nested column, and with its geometry and formulas as they are to be written.
+    /// The batch with no nested column, and with its geometry and formulas as they are to be
+    /// written.
     fn flat(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let batch = match self.geometry {
             CsvGeometry::Wkt => batch.clone(),
@@ -151,12 +153,12 @@ fn starts_as_formula(text: &str) -> bool {
     text.starts_with(['=', '+', '-', '@', '\t', '\r'])
 }
 
-/// Whether it is meant as one, or calls a function or a program. Signed numbers, telephone numbers and
-/// handles are not, and a spreadsheet that works them out does no harm.
+/// Whether `text` is meant as a formula, or calls a function or a program. Signed numbers,
+/// telephone numbers and user handles are not, and a spreadsheet that evaluates them does no harm.
 fn is_formula(text: &str) -> bool {
     let calls = || {
         let mut before_brackets =
-            text.match_indices('(').map(|(place, _)| text[..place].trim_end());
+            text.match_indices('(').map(|(offset, _)| text[..offset].trim_end());
         before_brackets
             .any(|before| before.trim_end_matches(char::is_numeric).ends_with(char::is_alphabetic))
     };

@@ -1,6 +1,6 @@
 //! Fields and their quotes.
 //!
-//! Empty text is `""` and NULL is nothing, as in PostgreSQL. Text with spaces round it is quoted
+//! Empty text is `""` and NULL is nothing, as in PostgreSQL. Text with spaces around it is quoted
 //! too, since readers drop those.
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
@@ -13,7 +13,8 @@ use crate::text::{DELIMITERS, form_of, is_plain_heading};
 
 pub(super) struct Delimited {
     delimiter: u8,
-    /// Whether the text is a file's, and so is quoted wherever Craton would read it back otherwise.
+    /// Whether the output is a file. Its values are quoted wherever Craton would otherwise read
+    /// them back differently.
     is_file: bool,
 }
 
@@ -25,7 +26,8 @@ impl Delimited {
         Self { delimiter, is_file }
     }
 
-    /// With `hides_delimiters`, the quotes also keep a reader from taking another for the file's.
+    /// The bytes that force quotes. With `hides_delimiters` they include the other candidate
+    /// delimiters, so that a sniffer cannot pick the wrong one.
     fn specials(&self, hides_delimiters: bool) -> Specials {
         let others = DELIMITERS.into_iter().filter(|_| hides_delimiters && self.is_file);
         let mut specials = [false; 256];
@@ -38,9 +40,9 @@ impl Delimited {
     pub fn header(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
         let specials = self.specials(true);
         let signed = if self.is_file { heading_to_sign(batch)? } else { None };
-        for (place, column) in batch.schema_ref().fields().iter().enumerate() {
-            out.extend((place > 0).then_some(self.delimiter));
-            field(column.name(), &specials, signed == Some(place), out);
+        for (index, column) in batch.schema_ref().fields().iter().enumerate() {
+            out.extend((index > 0).then_some(self.delimiter));
+            field(column.name(), &specials, signed == Some(index), out);
         }
         out.push(b'\n');
         Ok(())
@@ -62,16 +64,17 @@ impl Delimited {
         let mut text = String::new();
         for row in 0..batch.num_rows() {
             let start = out.len();
-            for (place, (formatter, nulls, is_quoted)) in columns.iter().enumerate() {
-                out.extend((place > 0).then_some(self.delimiter));
+            for (index, (formatter, nulls, is_quoted)) in columns.iter().enumerate() {
+                out.extend((index > 0).then_some(self.delimiter));
                 if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                     text.clear();
                     formatter.value(row).write(&mut text)?;
                     field(&text, &specials, *is_quoted, out);
                 }
             }
-            // Readers pass over a row of bare delimiters, so a row of NULLs starts with `""`. The row
-            // that would look the same, with empty text before its NULLs, has a space after that.
+            // Readers skip a row of bare delimiters, so a row of NULLs starts with `""`. A row of
+            // empty text followed by NULLs would look the same, so it gets a space after its
+            // quotes.
             let delimiters = columns.len().saturating_sub(1);
             if out.len() - start == delimiters {
                 out.splice(start..start, *b"\"\"");
@@ -100,7 +103,7 @@ fn field(text: &str, specials: &Specials, is_quoted: bool, out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-/// The column as text of one type, if it is text of any.
+/// The column as `Utf8View`, if it is any type of text.
 pub(super) fn texts(array: &ArrayRef) -> Result<Option<ArrayRef>> {
     let is_text = match array.data_type() {
         DataType::Dictionary(_, values) => values.is_string(),
@@ -109,32 +112,33 @@ pub(super) fn texts(array: &ArrayRef) -> Result<Option<ArrayRef>> {
     Ok(is_text.then(|| cast(array, &DataType::Utf8View)).transpose()?)
 }
 
-/// Whether it is text that has no word among its numbers, booleans or dates to show a reader that.
+/// Whether this is a text column whose values all look like numbers, booleans or dates, so that a
+/// reader would infer another type.
 fn looks_typed(array: &ArrayRef) -> Result<bool> {
     let Some(texts) = texts(array)? else { return Ok(false) };
     let mut forms = texts.as_string_view().iter().flatten().filter_map(form_of);
-    Ok(forms.all(|form| form.is_typed() || form.is_gap()))
+    Ok(forms.all(|form| form.is_typed() || form.is_null_marker()))
 }
 
-/// The heading to quote, as a sign to Craton's reader that quoted numbers and dates are text. It is
-/// that of the first such column, or failing that any plain one.
+/// The heading to quote as Craton's signature, which tells its reader that quoted numbers and dates
+/// are text. It is that of the first such column, or failing that any plain heading.
 fn heading_to_sign(batch: &RecordBatch) -> Result<Option<usize>> {
     let fields = batch.schema_ref().fields();
-    let is_plain = |place: &usize| fields.len() > 1 && is_plain_heading(fields[*place].name());
-    for (place, array) in batch.columns().iter().enumerate() {
+    let is_plain = |index: &usize| fields.len() > 1 && is_plain_heading(fields[*index].name());
+    for (index, array) in batch.columns().iter().enumerate() {
         let Some(texts) = texts(array)? else { continue };
         let mut forms = texts.as_string_view().iter().flatten().filter_map(form_of);
-        // Where so many rows come at once, more may follow, and fill a column that is empty so far.
+        // After a batch this large more rows may follow, and fill a column that is empty so far.
         let may_fill = array.len() >= 1024;
         if looks_typed(array)? && (may_fill || forms.any(|form| form.is_typed())) {
-            return Ok(std::iter::once(place).chain(0..fields.len()).find(is_plain));
+            return Ok(std::iter::once(index).chain(0..fields.len()).find(is_plain));
         }
     }
     Ok(None)
 }
 
-/// Whether it is one column of text, in which so many values hold a delimiter that a reader would take
-/// them for rows of several fields.
+/// Whether it is one column of text, in which so many values hold a delimiter that a reader would
+/// take them for rows of several fields.
 fn looks_delimited(batch: &RecordBatch) -> Result<bool> {
     let [only] = batch.columns() else { return Ok(false) };
     let Some(texts) = texts(only)? else { return Ok(false) };

@@ -12,16 +12,17 @@ use crate::export::json::{List, with_objects};
 use crate::export::{main_geometry, readable};
 
 pub(crate) struct Features {
-    /// Whether they stand in a FeatureCollection, and not each on a line.
+    /// Whether the features are in a FeatureCollection, and not each on a line.
     pub is_collection: bool,
-    /// What comes before the first.
+    /// The text before the first feature.
     pub start: String,
     geometry: Option<usize>,
     warnings: Arc<Warnings>,
 }
 
 impl Features {
-    /// A collection names any CRS but longitude and latitude in the way of 2008, which GDAL reads.
+    /// A collection names any CRS other than longitude and latitude in a `crs` member, as GeoJSON
+    /// did in 2008. GDAL reads that.
     pub fn new(schema: &Schema, is_collection: bool, warnings: Arc<Warnings>) -> Result<Self> {
         let geometry = main_geometry(schema)?;
         let mut member = String::new();
@@ -46,12 +47,12 @@ impl Features {
         }
         let start = format!("{{\"type\":\"FeatureCollection\",{member}\"features\":[");
         let start = if is_collection { start } else { String::new() };
-        Ok(Self { is_collection, start, geometry: geometry.map(|(place, _)| place), warnings })
+        Ok(Self { is_collection, start, geometry: geometry.map(|(index, _)| index), warnings })
     }
 
     pub(super) fn print(&self, batch: &RecordBatch, list: List, out: &mut Vec<u8>) -> Result<()> {
         let mut properties = batch.clone();
-        let column = self.geometry.map(|place| properties.remove_column(place));
+        let column = self.geometry.map(|index| properties.remove_column(index));
         let column = column.as_ref().map(AsArray::as_binary_view);
         let mut text = String::new();
         let mut has_m = false;

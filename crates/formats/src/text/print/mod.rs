@@ -18,12 +18,13 @@ use crate::export::{json, readable};
 pub(crate) use csv::CsvStyle;
 pub(crate) use features::Features;
 
-/// A way to print rows. In all of them a geometry is WKT with every digit, and bytes are hexadecimal.
+/// A way to print rows. In all of them a geometry is WKT with every digit, and bytes are
+/// hexadecimal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TextFormat {
     /// Aligned columns, for people. Cells are cut short at `max_cell_width`, if there is one.
     Table {
-        /// In terminal columns.
+        /// The widest that a cell may be, in terminal columns.
         max_cell_width: Option<usize>,
         /// If the columns need more room than this, each row is printed as a list of its fields.
         max_line_width: Option<usize>,
@@ -34,7 +35,8 @@ pub enum TextFormat {
     Json,
     /// An object on each line.
     JsonLines,
-    /// A FeatureCollection. The first geometry column is the features' own, and is no WKT.
+    /// A FeatureCollection. The main geometry column is the features' geometry, and is GeoJSON
+    /// instead of WKT.
     GeoJson,
 }
 
@@ -46,7 +48,7 @@ pub(crate) enum Syntax {
 }
 
 impl Syntax {
-    /// What comes before the rows, of which `first` are the first, if they are known.
+    /// Appends the text before the rows. `first` holds the first rows, if they are known.
     pub fn start(&self, first: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
         match self {
             Self::Csv(style) => style.header(first, out)?,
@@ -73,7 +75,7 @@ impl Syntax {
         }
     }
 
-    /// What comes after the rows.
+    /// Appends the text after the rows.
     pub fn end(&self, has_rows: bool, out: &mut Vec<u8>) {
         if self.is_array() {
             out.extend(has_rows.then_some(b'\n'));
@@ -96,7 +98,8 @@ enum Printer {
 }
 
 impl<W: Write> TextWriter<W> {
-    /// Starts a result that has `schema`. What the format cannot hold is told to `warnings`.
+    /// Starts a result that has `schema`. Whatever the format cannot hold is reported to
+    /// `warnings`.
     pub fn new(
         out: W,
         format: TextFormat,

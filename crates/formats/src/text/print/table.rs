@@ -5,9 +5,10 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::Result;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-/// Widths are set by this many rows. Later rows are printed as they come, and may stick out.
+/// Column widths are measured on this many rows. Later rows are printed as they come, and may
+/// overflow.
 const MEASURED_ROWS: usize = 1000;
-/// One long value does not pad every other row to its own width.
+/// The most that a cell is padded to, so that one long value does not widen every row.
 const MAX_PADDED_WIDTH: usize = 200;
 
 pub(super) struct TablePrinter {
@@ -41,9 +42,10 @@ impl TablePrinter {
         if self.columns.is_empty() {
             self.columns = fields.iter().map(|field| (0, field.data_type().is_numeric())).collect();
             self.hold(fields.iter().map(|field| field.name().clone()).collect());
-            // A plan is of no use cut short.
+            // The output of EXPLAIN is useless when truncated.
             if fields.first().is_some_and(|field| field.name() == "plan_type") {
-                (self.max_cell_width, self.max_line_width) = (usize::MAX, usize::MAX);
+                self.max_cell_width = usize::MAX;
+                self.max_line_width = usize::MAX;
             }
         }
         let options = FormatOptions::new().with_null("NULL");
@@ -86,9 +88,9 @@ impl TablePrinter {
                 |name: &String| lines(name, self.max_line_width / 3).next().unwrap_or_default();
             self.listed_names = Some(names.iter().map(cut).collect());
         }
-        for (place, cells) in std::mem::take(&mut self.held).iter().enumerate() {
+        for (index, cells) in std::mem::take(&mut self.held).iter().enumerate() {
             self.print_row(cells, out);
-            if place == 0 && self.listed_names.is_none() {
+            if index == 0 && self.listed_names.is_none() {
                 let rules: Vec<String> =
                     self.columns.iter().map(|(width, _)| "─".repeat(width + 2)).collect();
                 out.extend_from_slice(format!("{}\n", rules.join("┼")).as_bytes());
@@ -130,7 +132,8 @@ impl TablePrinter {
     }
 }
 
-/// A cell's lines, cut to `max_width`. Control characters are escaped, so data cannot steer a terminal.
+/// A cell's lines, cut to `max_width`. Control characters are escaped, so data cannot steer a
+/// terminal.
 fn lines(cell: &str, max_width: usize) -> impl Iterator<Item = String> {
     cell.lines().map(move |line| {
         let mut shown = String::new();

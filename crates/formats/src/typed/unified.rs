@@ -1,4 +1,4 @@
-//! One schema for several files, and fitting each file's batches to it.
+//! Unifying the schemas of several files, and adapting each file's batches to the result.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -24,25 +24,25 @@ use crate::input::Input;
 
 const CAST_HELP: &str = "read the files apart, cast, and combine with UNION ALL";
 
-/// The columns of all files. Geometry is scanned as checked WKB; a projection above the scan gives
-/// that its type, so that filters work on plain columns.
+/// The columns of all files. Geometry is scanned as validated WKB, and a projection above the scan
+/// gives it its type, so that filters work on plain columns.
 #[derive(Debug)]
-pub(crate) struct Merged {
+pub(crate) struct UnifiedSchema {
     pub schema: SchemaRef,
     pub columns: Vec<FileColumn>,
-    places: HashMap<String, usize>,
+    indices: HashMap<String, usize>,
     linearizing: Linearizing,
 }
 
-impl Merged {
-    /// Matches columns by name. Types widen where no value is lost by it. The option `crs`
-    /// replaces that of every geometry column.
+impl UnifiedSchema {
+    /// Matches columns by name, and widens types where that loses no value. The option `crs`
+    /// replaces the CRS of every geometry column.
     pub fn new<'a>(
         files: impl Iterator<Item = (&'a str, &'a [FileColumn])>,
         input: &Input<'_>,
     ) -> Result<Self> {
-        let mut merged = Vec::<(FileColumn, &str)>::new();
-        let mut places = HashMap::new();
+        let mut unified = Vec::<(FileColumn, &str)>::new();
+        let mut indices = HashMap::new();
         for (file, columns) in files {
             let mut names = HashSet::new();
             for column in columns {
@@ -57,8 +57,9 @@ impl Merged {
                     geometry.crs = input.options.crs.clone().or(geometry.crs.take());
                     column.field.set_data_type(DataType::BinaryView);
                 }
-                let place = *places.entry(column.field.name().clone()).or_insert(merged.len());
-                match merged.get_mut(place) {
+                let table_index =
+                    *indices.entry(column.field.name().clone()).or_insert(unified.len());
+                match unified.get_mut(table_index) {
                     Some((known, first)) => {
                         if known.epoch.take_if(|epoch| Some(*epoch) != column.epoch).is_some() {
                             input.warnings.push(format!(
@@ -67,67 +68,74 @@ impl Merged {
                         }
                         widen((known, first), (&column, file))?
                     }
-                    None => merged.push((column, file)),
+                    None => unified.push((column, file)),
                 }
             }
         }
-        let columns: Vec<FileColumn> = merged.into_iter().map(|(column, _)| column).collect();
+        let columns: Vec<FileColumn> = unified.into_iter().map(|(column, _)| column).collect();
         let fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
         let schema = Arc::new(Schema::new(fields));
-        Ok(Self { schema, columns, places, linearizing: Linearizing::new(input) })
+        Ok(Self { schema, columns, indices, linearizing: Linearizing::new(input) })
     }
 
-    /// The place in the table of a file's column.
-    pub fn place_of(&self, name: &str) -> Option<usize> {
-        self.places.get(name).copied()
+    /// The index in the table of the column `name`.
+    pub fn index_of(&self, name: &str) -> Option<usize> {
+        self.indices.get(name).copied()
     }
 
-    /// The table as users see it, given the scan of these columns and of any after them.
-    pub fn shown(&self, scan: LogicalPlanBuilder) -> Result<LogicalPlan> {
+    /// Projects `scan` to the table as users see it: geometry gets its type, and coverings are
+    /// hidden. Any columns after the files' own pass through.
+    pub fn visible(&self, scan: LogicalPlanBuilder) -> Result<LogicalPlan> {
         if self.columns.iter().all(|column| column.geometry.is_none()) {
             return scan.build();
         }
-        let shown =
-            |(place, scanned): (usize, datafusion::common::Column)| match self.columns.get(place) {
-                Some(FileColumn { is_covering: true, .. }) => None,
-                Some(FileColumn { geometry: Some(geometry), .. }) => {
-                    let decoded = expr::decode(Expr::Column(scanned.clone()), geometry);
-                    Some(decoded.alias(scanned.name))
-                }
-                _ => Some(Expr::Column(scanned)),
-            };
+        let visible = |(table_index, scanned): (usize, datafusion::common::Column)| match self
+            .columns
+            .get(table_index)
+        {
+            Some(FileColumn { is_covering: true, .. }) => None,
+            Some(FileColumn { geometry: Some(geometry), .. }) => {
+                let decoded = expr::decode(Expr::Column(scanned.clone()), geometry);
+                Some(decoded.alias(scanned.name))
+            }
+            _ => Some(Expr::Column(scanned)),
+        };
         let columns: Vec<Expr> =
-            scan.schema().columns().into_iter().enumerate().filter_map(shown).collect();
+            scan.schema().columns().into_iter().enumerate().filter_map(visible).collect();
         let qualifier = scan.schema().qualified_field(0).0.cloned();
         qualifier.into_iter().try_fold(scan.project(columns)?, LogicalPlanBuilder::alias)?.build()
     }
 
-    /// How to read the table's columns at `places` from a file that has `columns`.
-    pub fn select(
+    /// The adapter that reads the table's columns at `column_indices` from a file that has
+    /// `columns`.
+    pub fn adapter(
         &self,
-        places: &[usize],
+        column_indices: &[usize],
         file: &Arc<StoredFile>,
         columns: &[FileColumn],
-    ) -> Result<Selection> {
-        let slots: HashMap<usize, usize> =
-            places.iter().enumerate().map(|(slot, place)| (*place, slot)).collect();
-        let mut selection = Selection {
+    ) -> Result<SchemaAdapter> {
+        let slots: HashMap<usize, usize> = column_indices
+            .iter()
+            .enumerate()
+            .map(|(slot, table_index)| (*table_index, slot))
+            .collect();
+        let mut adapter = SchemaAdapter {
             stored: Vec::new(),
-            origins: places.iter().map(|_| None).collect(),
-            schema: Arc::new(self.schema.project(places)?),
+            sources: column_indices.iter().map(|_| None).collect(),
+            schema: Arc::new(self.schema.project(column_indices)?),
             file: Arc::clone(file),
             linearizing: self.linearizing.clone(),
         };
         for (index, column) in columns.iter().enumerate() {
-            let Some(place) = self.place_of(column.field.name()) else { continue };
-            if let Some(slot) = slots.get(&place) {
-                let geometry = self.columns[place].geometry.clone();
-                selection.origins[*slot] =
-                    Some((selection.stored.len(), FileColumn { geometry, ..column.clone() }));
-                selection.stored.push(index);
+            let Some(table_index) = self.index_of(column.field.name()) else { continue };
+            if let Some(slot) = slots.get(&table_index) {
+                let geometry = self.columns[table_index].geometry.clone();
+                adapter.sources[*slot] =
+                    Some((adapter.stored.len(), FileColumn { geometry, ..column.clone() }));
+                adapter.stored.push(index);
             }
         }
-        Ok(selection)
+        Ok(adapter)
     }
 }
 
@@ -167,7 +175,7 @@ fn wider_type(a: &DataType, b: &DataType) -> Option<DataType> {
         (float, other) | (other, float) if float.is_floating() => {
             (other.is_floating() || other.is_integer()).then_some(DataType::Float64)
         }
-        // Which zone the others are in is unknown.
+        // Times without a zone cannot be unified with instants, since their zone is unknown.
         _ if has_zone(a) != has_zone(b) => None,
         // A cast to the finer unit fails for a far date, whereas the coarser would drop digits.
         (DataType::Timestamp(ours, zone), DataType::Timestamp(theirs, other)) if zone == other => {
@@ -177,22 +185,23 @@ fn wider_type(a: &DataType, b: &DataType) -> Option<DataType> {
     }
 }
 
-/// Some of a table's columns, as one file supplies them.
-pub(crate) struct Selection {
+/// Adapts one file's batches to some of the table's columns.
+pub(crate) struct SchemaAdapter {
     /// The file's columns that must be read, in ascending order.
     pub stored: Vec<usize>,
-    /// For each of the table's, its place among those and what it is.
-    origins: Vec<Option<(usize, FileColumn)>>,
+    /// For each column of the output, its index in `stored` and its description, if the file has
+    /// it.
+    sources: Vec<Option<(usize, FileColumn)>>,
     schema: SchemaRef,
     file: Arc<StoredFile>,
     linearizing: Linearizing,
 }
 
-impl Selection {
+impl SchemaAdapter {
     /// The stored columns in the table's order and types, with NULL for those that the file lacks.
     pub fn adapt(&self, batch: &RecordBatch, first_row: u64) -> Result<RecordBatch> {
-        let column = |(field, origin): (&Arc<Field>, &Option<(usize, FileColumn)>)| {
-            let Some((index, column)) = origin else {
+        let column = |(field, source): (&Arc<Field>, &Option<(usize, FileColumn)>)| {
+            let Some((index, column)) = source else {
                 return Ok(new_null_array(field.data_type(), batch.num_rows()));
             };
             let stored = batch.column(*index);
@@ -211,7 +220,7 @@ impl Selection {
             })
         };
         let columns =
-            self.schema.fields().iter().zip(&self.origins).map(column).collect::<Result<_>>()?;
+            self.schema.fields().iter().zip(&self.sources).map(column).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?)
     }

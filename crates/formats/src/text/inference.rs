@@ -1,45 +1,46 @@
-//! What the sampled records hold.
+//! Schema inference: the names, value profiles and CRSs that some records have.
 
 use std::collections::HashMap;
 
 use craton_types::Crs;
 
-use super::seen::Seen;
+use super::profile::ColumnProfile;
 
-/// The findings over some records. Surveys of pieces and of files merge into one of the table.
+/// What has been inferred from some records. Those of chunks merge into one for the file, and those
+/// of files into one for the table.
 #[derive(Debug, Default, Clone)]
-pub struct Survey {
+pub struct InferredSchema {
     pub names: Names,
-    /// The values under each of `names`.
-    pub seen: Vec<Seen>,
+    /// The profile of the values under each of `names`.
+    pub profiles: Vec<ColumnProfile>,
     /// The values of the features' own `id` members.
-    pub feature_ids: Seen,
+    pub feature_ids: ColumnProfile,
     /// The size of the geometry's WKB.
     pub geometry_bytes: u64,
     /// Each CRS that the records declare.
     pub crs: Vec<Crs>,
-    /// The first few members of features that are neither properties nor geometry.
+    /// The first few members of features that are neither properties nor geometry, for a warning.
     pub left_out: Vec<String>,
     pub rows: u64,
     /// The length of the records' text.
     pub text_bytes: u64,
-    /// Whether the file has records that were not surveyed.
+    /// Whether the file has records that inference did not read.
     pub is_partial: bool,
 }
 
-impl Survey {
-    /// The surveys as one.
-    pub fn of_all<'a>(surveys: impl IntoIterator<Item = &'a Survey>) -> Self {
+impl InferredSchema {
+    /// Merges several schemas into one.
+    pub fn of_all<'a>(schemas: impl IntoIterator<Item = &'a InferredSchema>) -> Self {
         let mut all = Self::default();
-        surveys.into_iter().for_each(|survey| all.merge(survey));
+        schemas.into_iter().for_each(|inferred| all.merge(inferred));
         all
     }
 
-    /// The index of `name`, which is added if it is new.
+    /// The index of `name`, which is added if it is new. `likely` is the index to try first.
     #[inline]
     pub fn index_of(&mut self, name: &str, likely: usize) -> usize {
         self.names.find(name, likely).unwrap_or_else(|| {
-            self.seen.push(Seen::default());
+            self.profiles.push(ColumnProfile::default());
             self.names.push(name)
         })
     }
@@ -56,10 +57,10 @@ impl Survey {
         }
     }
 
-    pub fn merge(&mut self, other: &Survey) {
-        for (likely, (name, seen)) in other.names.iter().zip(&other.seen).enumerate() {
+    pub fn merge(&mut self, other: &InferredSchema) {
+        for (likely, (name, profile)) in other.names.iter().zip(&other.profiles).enumerate() {
             let index = self.index_of(name, likely);
-            self.seen[index].merge(seen);
+            self.profiles[index].merge(profile);
         }
         self.feature_ids.merge(&other.feature_ids);
         other.left_out.iter().for_each(|member| self.leave_out(member));

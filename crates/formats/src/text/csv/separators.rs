@@ -1,20 +1,22 @@
-//! Finding the marks that a file writes in its numbers, for decimals and for thousands.
+//! Detecting a file's decimal mark and thousands separator.
 
 use super::Csv;
 use super::notation::Notation;
 use crate::error::{ParseError, excerpt};
 use crate::options::ReadOptions;
-use crate::text::seen::{Grouping, Number, Seen, Width};
+use crate::text::profile::{ColumnProfile, Grouping, NumberForm, Width};
 
 /// The notation that the options name or that the `columns` of a file show, if any.
 ///
-/// Thousands separators are taken for such only where a number has both kinds of mark. Where commas
-/// also separate the fields, only coordinates show a decimal comma, since `"1,2"` may well be a list.
-pub fn notation(csv: &Csv, columns: &[Seen], options: &ReadOptions) -> Option<Notation> {
+/// A thousands separator is recognized only where a number has both it and a decimal mark. Where
+/// commas also separate the fields, only coordinates can show a decimal comma, since `"1,2"` may be
+/// a list.
+pub fn notation(csv: &Csv, columns: &[ColumnProfile], options: &ReadOptions) -> Option<Notation> {
     let delimiter = csv.dialect.delimiter;
     let coordinates = csv.geometry.point.into_iter().flatten().map(|index| &columns[index]);
-    let coordinates = coordinates.flat_map(Seen::numbers);
-    let numbers = columns.iter().filter(|seen| seen.is_numeric()).flat_map(Seen::numbers);
+    let coordinates = coordinates.flat_map(ColumnProfile::numbers);
+    let numbers =
+        columns.iter().filter(|profile| profile.is_numeric()).flat_map(ColumnProfile::numbers);
     let given = options.decimal.or(match options.thousands {
         Some(b'.') => Some(b','),
         Some(b',') => Some(b'.'),
@@ -39,42 +41,46 @@ pub fn notation(csv: &Csv, columns: &[Seen], options: &ReadOptions) -> Option<No
     Some(Notation { decimal, thousands, is_accounting: false })
 }
 
-/// Another notation that may be a column's, and gives it other numbers. It is for the user to choose.
+/// A second notation that fits a column and gives it different numbers. The user must choose
+/// between them.
 #[derive(Debug, Clone, Copy)]
-pub struct Doubt {
+pub struct Ambiguity {
     pub other: Notation,
     /// Whether nothing in the file shows its decimal mark.
     lacks_decimal: bool,
 }
 
-impl Doubt {
-    /// The doubt about a column that would be read in `notation`, which the file has shown or not.
+impl Ambiguity {
+    /// The ambiguity, if any, of a column that would be read in `notation`. `is_shown` says whether
+    /// the file gave evidence for that notation.
     pub fn of(
         csv: &Csv,
-        seen: &Seen,
+        profile: &ColumnProfile,
         notation: Notation,
         is_shown: bool,
         options: &ReadOptions,
     ) -> Option<Self> {
-        if notation.thousands.is_some() || options.lacks_thousands || !seen.is_numeric() {
+        if notation.thousands.is_some() || options.lacks_thousands || !profile.is_numeric() {
             return None;
         }
         let lacks_decimal = csv.dialect.delimiter == b';' && !is_shown;
         let is_integer =
-            |number: Number| number.width != Width::Double && number.thousands.is_none();
-        let has_integers = seen.numbers().any(is_integer);
+            |number: NumberForm| number.width != Width::Double && number.thousands.is_none();
+        let has_integers = profile.numbers().any(is_integer);
         let is_likely = |mark: &u8| match *mark {
             b'.' if lacks_decimal => true,
-            // Beside 12, a program would write one and a half as 1.5. If the sample has only the
-            // likes of 1.234, the other rows must show whether there is a 1.500.
+            // A program that writes 12 would write 1.5 and not 1.500, so a trailing zero suggests
+            // thousands. If the sample has only values like 1.234, the other rows may still have
+            // such a zero.
             mark if mark == notation.decimal => {
-                let is_padded = seen.numbers().any(|number| number.grouping == Grouping::Likely);
+                let is_padded = profile.numbers().any(|number| number.grouping == Grouping::Likely);
                 csv.dialect.delimiter != b','
                     && options.decimal.is_none()
                     && (is_padded || csv.is_sampled)
                     && has_integers
             }
-            // Codes and telephone numbers have spaces in every row.
+            // Identifiers and telephone numbers have spaces in every row, so spaces count only
+            // beside plain integers.
             b' ' => has_integers,
             _ => true,
         };
@@ -87,13 +93,13 @@ impl Doubt {
             Notation { decimal, thousands: Some(mark), ..notation }
         };
         let other = (*b",. '").into_iter().filter(is_likely).map(with).find(|other| {
-            seen.numbers().all(|number| other.reads(number).is_some())
-                && seen.numbers().any(|number| other.reads(number) != notation.reads(number))
+            profile.numbers().all(|number| other.reads(number).is_some())
+                && profile.numbers().any(|number| other.reads(number) != notation.reads(number))
         })?;
         Some(Self { other, lacks_decimal: lacks_decimal && other.thousands == Some(b'.') })
     }
 
-    /// Fails if `text` is another number in the other notation than in `notation`.
+    /// Fails if `text` is a different number in the two notations.
     pub fn check(self, text: &str, notation: Notation) -> Result<(), ParseError> {
         let other = self.other.value(text);
         if other == notation.value(text) || other.as_double().is_some_and(f64::is_nan) {

@@ -1,30 +1,30 @@
-//! What a survey has seen in one column, and the type that holds it.
+//! The profile of one column's values, from which its type is inferred.
 //!
-//! A survey only sorts values by their [`Form`]. What a form means can depend on all the others, as
-//! with `1,500` or `01/02/2031`, so that is settled afterwards, from every row that was surveyed.
+//! A profile only counts values by their [`LexicalForm`]. The meaning of a form can depend on the
+//! column's other values, as with `1,500` or `01/02/2031`, so it is resolved afterwards.
 
 use super::columns::ColumnType;
-use super::dates::{Spelling, Written};
-use super::shape::Contents;
-use crate::value::{Clock, Time, Value};
+use super::dates::{DateFormat, ParsedDate};
+use super::nested_type::NestedProfile;
+use crate::value::{Time, TimePart, Value};
 
-/// How a value is written, in as much detail as decides its column's type.
+/// How a value is written, in enough detail to decide its column's type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum LexicalForm {
     /// A word such as `NA`.
     Missing,
     /// What a spreadsheet shows for a formula that failed, such as `#DIV/0!`.
     ErrorCell,
     Boolean,
-    Number(Number),
+    Number(NumberForm),
     /// NaN or an infinity in a JSON string.
     NotFinite,
     /// A JSON string that spells a number, with this many characters before any point.
     Numeral(u8),
-    Time(Stamp),
+    Time(TimeForm),
     /// A JSON array or object.
     Nested,
-    /// Text that is no number or date although it looks like one, such as `00831` or `1.2.3`.
+    /// An identifier that only looks like a number or a date, such as `00831` or `1.2.3`.
     Code,
     /// A coordinate that is no plain number, such as `48°30'N`.
     Degrees,
@@ -32,22 +32,22 @@ pub enum Form {
     Hemisphere(u8),
     /// A number with a unit, a currency or a percent sign.
     Quantity,
-    /// A number in another notation than that of its file or its column.
+    /// A number in a different notation from that of its file or its column.
     UnreadNumber,
-    /// A date that has no one reading in its column.
+    /// A date that is still ambiguous in its column.
     UnreadTime,
     Word,
 }
 
 /// How a number is written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Number {
+pub struct NumberForm {
     pub width: Width,
     pub decimal: Option<u8>,
     pub thousands: Option<u8>,
     pub grouping: Grouping,
     pub sign: Sign,
-    /// Whether it is from 30,000 to 59,999, as a spreadsheet's numbers for the days of our time are.
+    /// Whether it is from 30,000 to 59,999, as a spreadsheet's serial numbers for recent dates are.
     pub may_be_day: bool,
 }
 
@@ -60,7 +60,7 @@ pub enum Width {
     Double,
 }
 
-/// Whether a number's only mark could stand between thousands too.
+/// Whether a number's only separator could be a thousands separator instead of a decimal mark.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Grouping {
     #[default]
@@ -82,19 +82,19 @@ pub enum Sign {
 
 /// How a date or time is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
-    pub spelling: Spelling,
-    pub clock: Clock,
+pub struct TimeForm {
+    pub date_format: DateFormat,
+    pub time_part: TimePart,
     pub has_nanoseconds: bool,
-    /// Whether it lies beyond the years that 64 bits of nanoseconds reach.
+    /// Whether it lies outside the range of a 64-bit count of nanoseconds.
     pub is_far: bool,
 }
 
-impl Form {
-    /// The form of a value that has only one reading. NULL has none.
+impl LexicalForm {
+    /// The form of an unambiguous value. NULL has none.
     #[inline]
     pub fn of(value: Value) -> Option<Self> {
-        let number = |width| Self::Number(Number { width, ..Number::default() });
+        let number = |width| Self::Number(NumberForm { width, ..NumberForm::default() });
         Some(match value {
             Value::Null => return None,
             Value::Missing => Self::Missing,
@@ -102,7 +102,7 @@ impl Form {
             Value::Integer(_) if value.as_double().is_some() => number(Width::Integer),
             Value::Integer(_) => number(Width::LongInteger),
             Value::Double(_) => number(Width::Double),
-            Value::Time(time) => Self::time(Spelling::Iso, time),
+            Value::Time(time) => Self::time(DateFormat::Iso, time),
             Value::Nested => Self::Nested,
             Value::Text => Self::Word,
         })
@@ -111,22 +111,22 @@ impl Form {
     /// The form of `text`, if it is a date.
     #[inline]
     pub fn of_date(text: &str) -> Option<Self> {
-        Written::parse(text).map(|written| Self::time(written.spelling, written.time))
+        ParsedDate::parse(text).map(|written| Self::time(written.date_format, written.time))
     }
 
-    fn time(spelling: Spelling, time: Time) -> Self {
-        // The day and the month may yet change places, which moves a date by less than a year.
+    fn time(date_format: DateFormat, time: Time) -> Self {
+        // The day and the month may yet be swapped, which moves a date by less than a year.
         const NEAR_MICROSECONDS: u64 = 290 * 365 * 86_400 * 1_000_000;
-        Self::Time(Stamp {
-            spelling,
-            clock: time.clock,
+        Self::Time(TimeForm {
+            date_format,
+            time_part: time.time_part,
             has_nanoseconds: time.nanoseconds > 0,
             is_far: time.microseconds.unsigned_abs() > NEAR_MICROSECONDS,
         })
     }
 
-    /// Whether it is NULL in any column but one of text.
-    pub fn is_gap(self) -> bool {
+    /// Whether such a value is NULL in any column that is not text.
+    pub fn is_null_marker(self) -> bool {
         matches!(self, Self::Missing | Self::ErrorCell)
     }
 
@@ -136,48 +136,48 @@ impl Form {
         matches!(self, Self::Boolean | Self::Number(_) | Self::Time(_))
     }
 
-    pub fn as_number(self) -> Option<Number> {
+    pub fn as_number(self) -> Option<NumberForm> {
         if let Self::Number(number) = self { Some(number) } else { None }
     }
 
-    pub fn as_stamp(self) -> Option<Stamp> {
-        if let Self::Time(stamp) = self { Some(stamp) } else { None }
+    pub fn as_time(self) -> Option<TimeForm> {
+        if let Self::Time(time_form) = self { Some(time_form) } else { None }
     }
 }
 
-/// The values of one form.
+/// A count of the values of one form.
 #[derive(Debug, Clone)]
 pub struct Tally {
-    pub form: Form,
+    pub form: LexicalForm,
     pub count: u64,
-    /// The start of the first.
+    /// The start of the first such value.
     pub example: String,
 }
 
-/// The forms in a column, in the order in which they were met.
+/// The lexical forms in a column, in the order in which they first occur.
 #[derive(Debug, Default, Clone)]
-pub struct Seen {
+pub struct ColumnProfile {
     pub tallies: Vec<Tally>,
     /// The length of the values' text.
     pub bytes: u64,
-    /// Whether a number, boolean or date stands in quotes that may show it to be text.
+    /// Whether a number, boolean or date is quoted in a way that may mark it as text.
     pub has_quoted: bool,
-    /// Whether one stands without quotes.
+    /// Whether a number, boolean or date is unquoted.
     pub has_bare: bool,
-    /// What its arrays and objects contain, if the survey looks inside them.
-    pub contents: Option<Box<Contents>>,
+    /// What the column's arrays and objects contain, if they are read as lists and structs.
+    pub contents: Option<Box<NestedProfile>>,
 }
 
-impl Seen {
+impl ColumnProfile {
     #[inline]
-    pub fn add(&mut self, form: Form, text: &str) {
+    pub fn add(&mut self, form: LexicalForm, text: &str) {
         self.bytes += text.len() as u64;
         self.count(form, 1, text);
     }
 
-    /// Adds `count` values. With none, it only makes the column's type hold the form.
+    /// Adds `count` values. A count of zero only makes the inferred type hold the form.
     #[inline]
-    pub fn count(&mut self, form: Form, count: u64, example: &str) {
+    pub fn count(&mut self, form: LexicalForm, count: u64, example: &str) {
         match self.tallies.iter_mut().find(|tally| tally.form == form) {
             Some(tally) => tally.count += count,
             None => {
@@ -187,7 +187,7 @@ impl Seen {
         }
     }
 
-    pub fn merge(&mut self, other: &Seen) {
+    pub fn merge(&mut self, other: &ColumnProfile) {
         other.tallies.iter().for_each(|tally| self.count(tally.form, tally.count, &tally.example));
         self.bytes += other.bytes;
         self.has_quoted |= other.has_quoted;
@@ -197,15 +197,15 @@ impl Seen {
         }
     }
 
-    /// Replaces each form by what it turns out to be.
-    pub fn settle(&mut self, settled: impl Fn(Form) -> Form) {
-        self.tallies.iter_mut().for_each(|tally| tally.form = settled(tally.form));
+    /// Replaces each form by its resolved meaning.
+    pub fn resolve(&mut self, resolved: impl Fn(LexicalForm) -> LexicalForm) {
+        self.tallies.iter_mut().for_each(|tally| tally.form = resolved(tally.form));
     }
 
-    /// The one form that the column has had for many rows. If that makes it text, a survey need not
-    /// look closely at its other values.
+    /// The column's only form, once it has had many rows of it. If that form makes the column text,
+    /// later values need no close look.
     #[inline]
-    pub fn usual_form(&self) -> Option<Form> {
+    pub fn usual_form(&self) -> Option<LexicalForm> {
         match &self.tallies[..] {
             [only] if only.count >= 100 => Some(only.form),
             _ => None,
@@ -214,64 +214,65 @@ impl Seen {
 
     /// Makes the column text whatever it holds, and with no warning.
     pub fn make_text(&mut self) {
-        self.count(Form::Code, 0, "");
+        self.count(LexicalForm::Code, 0, "");
     }
 
     pub fn is_empty(&self) -> bool {
         self.tallies.is_empty()
     }
 
-    /// The forms of the values that are no gaps.
-    pub fn forms(&self) -> impl Iterator<Item = Form> + Clone {
-        self.tallies.iter().map(|tally| tally.form).filter(|form| !form.is_gap())
+    /// The forms of the values that are not NULL markers.
+    pub fn forms(&self) -> impl Iterator<Item = LexicalForm> + Clone {
+        self.tallies.iter().map(|tally| tally.form).filter(|form| !form.is_null_marker())
     }
 
-    pub fn numbers(&self) -> impl Iterator<Item = Number> + Clone {
-        self.forms().filter_map(Form::as_number)
+    pub fn numbers(&self) -> impl Iterator<Item = NumberForm> + Clone {
+        self.forms().filter_map(LexicalForm::as_number)
     }
 
-    pub fn stamps(&self) -> impl Iterator<Item = Stamp> + Clone {
-        self.forms().filter_map(Form::as_stamp)
+    pub fn time_forms(&self) -> impl Iterator<Item = TimeForm> + Clone {
+        self.forms().filter_map(LexicalForm::as_time)
     }
 
-    /// Whether it has nothing but numbers, in whatever notation.
+    /// Whether the column holds only numbers, in whatever notation.
     pub fn is_numeric(&self) -> bool {
         self.forms().all(|form| form.as_number().is_some())
     }
 
     /// The narrowest type that holds every value seen.
     pub fn column_type(&self, is_partial: bool) -> ColumnType {
-        let all = |test: fn(Form) -> bool| self.forms().all(test);
+        let all = |test: fn(LexicalForm) -> bool| self.forms().all(test);
         let has = |width: Width| self.numbers().any(|number| number.width == width);
         if self.forms().next().is_none() {
-            if is_partial { ColumnType::Unseen } else { ColumnType::Text }
-        } else if all(|form| form == Form::Boolean) {
+            if is_partial { ColumnType::Untyped } else { ColumnType::Text }
+        } else if all(|form| form == LexicalForm::Boolean) {
             ColumnType::Boolean
         } else if self.is_numeric() && !has(Width::Double) {
             ColumnType::Integer
-        } else if all(|form| matches!(form, Form::Number(_) | Form::NotFinite))
+        } else if all(|form| matches!(form, LexicalForm::Number(_) | LexicalForm::NotFinite))
             && (has(Width::Integer) || has(Width::Double))
             && !has(Width::LongInteger)
         {
             ColumnType::Double
-        } else if all(|form| form == Form::Nested) {
+        } else if all(|form| form == LexicalForm::Nested) {
             ColumnType::Json
-        } else if all(|form| form.as_stamp().is_some()) {
+        } else if all(|form| form.as_time().is_some()) {
             self.time_type()
         } else {
             ColumnType::Text
         }
     }
 
-    /// Times with a zone beside some without have no one type, since the missing zone is unknown.
+    /// The type of a column of dates or times. A mixture with and without zones is text, since the
+    /// missing zone is unknown.
     fn time_type(&self) -> ColumnType {
-        let any = |test: fn(Stamp) -> bool| self.stamps().any(test);
-        let is_instant = any(|stamp| stamp.clock.has_zone());
-        let has_nanoseconds = any(|stamp| stamp.has_nanoseconds);
-        if !any(|stamp| stamp.clock != Clock::Absent) {
+        let any = |test: fn(TimeForm) -> bool| self.time_forms().any(test);
+        let is_instant = any(|time_form| time_form.time_part.has_zone());
+        let has_nanoseconds = any(|time_form| time_form.has_nanoseconds);
+        if !any(|time_form| time_form.time_part != TimePart::Absent) {
             ColumnType::Date
-        } else if (is_instant && any(|stamp| !stamp.clock.has_zone()))
-            || (has_nanoseconds && any(|stamp| stamp.is_far))
+        } else if (is_instant && any(|time_form| !time_form.time_part.has_zone()))
+            || (has_nanoseconds && any(|time_form| time_form.is_far))
         {
             ColumnType::Text
         } else {

@@ -1,6 +1,7 @@
-//! Finding a file's delimiter, header row and notation from its first rows.
+//! Sniffing a CSV file: detecting its delimiter, header row and number notation from its first
+//! rows.
 //!
-//! What the rows do not make plain is an error that names the option which settles it.
+//! Where the rows are ambiguous, the result is an error that names the option to set.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -8,12 +9,12 @@ use std::sync::Arc;
 
 use craton_storage::Format;
 
+use super::column_format::ColumnFormat;
 use super::decode::is_missing;
 use super::fields::{Dialect, Field, Fields};
 use super::forms::form_of;
 use super::notation::Notation;
-use super::quotes::{DELIMITERS, Quotes};
-use super::reading::Reading;
+use super::quotes::{DELIMITERS, QuoteStyle};
 use super::{Csv, Header};
 use crate::error::{ParseError, excerpt};
 use crate::names::free_name;
@@ -21,15 +22,15 @@ use crate::options::{self, ReadOptions};
 use crate::text::columns::GEOMETRY;
 use crate::text::file::Head;
 use crate::text::geometry::GeometryFields;
-use crate::text::seen::{Form, Number, Seen, Width};
+use crate::text::profile::{ColumnProfile, LexicalForm, NumberForm, Width};
 use crate::text::sheet;
 
 /// The most rows that are looked at.
 const MAX_ROWS: usize = 1000;
 
-/// The rows that are wanted, unless they take more than [`PATIENCE_BYTES`].
+/// The rows that the sniffer wants to see, unless they take more than [`MAX_SNIFF_BYTES`].
 const MIN_ROWS: usize = 20;
-const PATIENCE_BYTES: usize = 4 << 20;
+const MAX_SNIFF_BYTES: usize = 4 << 20;
 
 const SKIP_HELP: &str = "say how many lines stand above the header, as in read(..., skip => 1)";
 
@@ -54,8 +55,8 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Par
         start += first_line.len();
     }
 
-    let quote = options.quote.filter(|_| !is_sheet).unwrap_or(b'"');
-    let split = |delimiter| Table::split(head, start, Dialect { delimiter, quote });
+    let quote = if is_sheet { b'"' } else { options.quote.unwrap_or(b'"') };
+    let split = |delimiter| Candidate::split(head, start, Dialect { delimiter, quote });
     let table = match delimiter {
         Some(delimiter) => split(delimiter),
         None => {
@@ -64,13 +65,13 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Par
             best.unwrap_or_else(|| split(if head.format == Format::Tsv { b'\t' } else { b',' }))
         }
     };
-    let wanted_rows = if text.len() < PATIENCE_BYTES { MIN_ROWS } else { 1 };
-    if table.rows.len() < wanted_rows && !head.is_whole_file && table.fault.is_none() {
+    let wanted_rows = if text.len() < MAX_SNIFF_BYTES { MIN_ROWS } else { 1 };
+    if table.rows.len() < wanted_rows && !head.is_whole_file && table.error.is_none() {
         return Ok(None);
     }
     if table.rows.is_empty() {
         return Err(table
-            .fault
+            .error
             .unwrap_or_else(|| ParseError::new("the file has no rows").at(start)));
     }
 
@@ -89,10 +90,13 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Par
     let geometry = GeometryFields::find(headers.iter().map(|it| &*it.name), options.crs.is_some());
     let mut data = &table.rows[first + usize::from(has_header)..];
     let mut data_start = if has_header { row.end } else { row.start };
-    if let Some(units) = units_row(data).filter(|_| has_header) {
+    if has_header && let Some(units) = units_row(data) {
         match options.skips_units {
-            Some(true) => (data, data_start) = (&data[1..], units.end),
-            // With bad rows set aside, this is one of them.
+            Some(true) => {
+                data = &data[1..];
+                data_start = units.end;
+            }
+            // When bad rows are being skipped, this row is simply one of them.
             None if !(options.skips_bad_rows && geometry.point.is_some()) => {
                 let row = excerpt(&text[units.start..units.end]);
                 let cause = format!("{row} has text where the rows below have numbers");
@@ -106,10 +110,14 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Par
         return Err(ParseError::new("the options decimal and thousands name the same character"));
     }
     let dialect = Dialect { delimiter: table.delimiter, quote };
-    let header = Some(row).filter(|_| has_header);
+    let header = has_header.then_some(row);
     let mut csv = Csv {
         dialect,
-        quotes: if is_sheet { Quotes::default() } else { Quotes::of(header, data, dialect) },
+        quotes: if is_sheet {
+            QuoteStyle::default()
+        } else {
+            QuoteStyle::of(header, data, dialect)
+        },
         required_fields: headers.iter().rposition(|header| !header.is_blank).map_or(0, |i| i + 1),
         headers,
         geometry,
@@ -120,22 +128,23 @@ pub fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Csv>, Par
         null_texts: options.null_texts.clone(),
         total_row: options.skips_totals.is_none().then(Arc::default),
     };
-    // Bad rows and totals are looked for before the survey, and need a notation too.
-    let mut columns = vec![Seen::default(); csv.headers.len()];
+    // Bad rows and totals are looked for before schema inference, and need a notation too.
+    let mut columns = vec![ColumnProfile::default(); csv.headers.len()];
     for row in data {
-        for (index, (field, seen)) in row.fields.iter().zip(&mut columns).enumerate() {
-            csv.note(*field, field.written, index, seen);
+        for (index, (field, profile)) in row.fields.iter().zip(&mut columns).enumerate() {
+            csv.observe(*field, field.written, index, profile);
         }
     }
-    csv.choose_readings(&mut columns, options);
+    csv.resolve_formats(&mut columns, options);
     if let (GeometryFields { text: None, point: Some([_, y]) }, None) = (geometry, &options.crs) {
         check_latitudes(data, y, csv.notation())
-            .map_err(|fault| fault.at(data_start).column(&csv.headers[y].name))?;
+            .map_err(|error| error.at(data_start).column(&csv.headers[y].name))?;
     }
     Ok(Some(csv))
 }
 
-/// Fails if most values at `index` in `rows` cannot be latitudes. A few may mark gaps, as -999 does.
+/// Fails if most values at `index` in `rows` cannot be latitudes. A few may mark missing values, as
+/// -999 does.
 fn check_latitudes(rows: &[Row<'_>], index: usize, notation: Notation) -> Result<(), ParseError> {
     let values = rows.iter().filter_map(|row| Some(row.fields.get(index)?.written));
     let is_beyond = |text: &&str| notation.value(text).as_double().is_some_and(|y| y.abs() > 90.0);
@@ -158,14 +167,14 @@ fn end_of_line(text: &str, start: usize) -> usize {
     }
 }
 
-/// The first rows, as one delimiter splits them.
-struct Table<'a> {
+/// The first rows, as one candidate delimiter splits them.
+struct Candidate<'a> {
     delimiter: u8,
     rows: Vec<Row<'a>>,
     /// The most common number of fields.
     width: usize,
-    /// What ended the rows early.
-    fault: Option<ParseError>,
+    /// The error that ended the rows early.
+    error: Option<ParseError>,
 }
 
 pub struct Row<'a> {
@@ -174,11 +183,11 @@ pub struct Row<'a> {
     pub fields: Vec<Field<'a>>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> Candidate<'a> {
     fn split(head: &Head<'a>, start: usize, dialect: Dialect) -> Self {
         let mut fields = Fields::new(head.text, start, dialect);
         let mut rows = Vec::new();
-        let mut fault = None;
+        let mut error = None;
         while rows.len() < MAX_ROWS && fields.start_row() {
             let start = fields.position();
             let row = fields.row();
@@ -186,8 +195,8 @@ impl<'a> Table<'a> {
             match row {
                 _ if end == head.text.len() && !head.is_whole_file => break,
                 Ok(fields) => rows.push(Row { start, end, fields }),
-                Err(error) => {
-                    fault = Some(error.at(start));
+                Err(cause) => {
+                    error = Some(cause.at(start));
                     break;
                 }
             }
@@ -199,7 +208,7 @@ impl<'a> Table<'a> {
             delimiter: dialect.delimiter,
             width: commonest.map_or(0, |same| same[0]),
             rows,
-            fault,
+            error,
         }
     }
 
@@ -248,17 +257,18 @@ impl Row<'_> {
         self.fields.iter().rposition(|field| !field.written.is_empty()).map_or(0, |last| last + 1)
     }
 
-    /// What each field holds. `NaN`, `(1)` and `1 000` are words here, since headings may be such.
+    /// Classifies each field. `NaN`, `(1)` and `1 000` count as words here, since they can be
+    /// headings.
     fn cells(&self) -> impl Iterator<Item = Cell> {
         self.fields.iter().map(|field| match form_of(field.written) {
             None => Cell::Empty,
-            Some(Form::Missing | Form::ErrorCell) => Cell::Gap,
-            Some(Form::Number(Number { width: Width::Double, .. }))
+            Some(LexicalForm::Missing | LexicalForm::ErrorCell) => Cell::Gap,
+            Some(LexicalForm::Number(NumberForm { width: Width::Double, .. }))
                 if field.written.contains(char::is_numeric) =>
             {
                 Cell::Fraction
             }
-            Some(Form::Number(number))
+            Some(LexicalForm::Number(number))
                 if number.width != Width::Double && Notation::POINT.reads(number).is_some() =>
             {
                 Cell::Integer
@@ -271,10 +281,10 @@ impl Row<'_> {
         self.cells().any(Cell::is_number)
     }
 
-    /// Years are common as headings, but not without any word, and fractions are not. Nor is a date
-    /// that stands above another in the `next` row.
+    /// Whether the row cannot be a header: it has a fraction, or only integers, or a date above
+    /// another date in `next`. Integers among words are allowed, since years are common headings.
     fn looks_like_data(&self, next: Option<&Self>) -> bool {
-        let is_date = |field: &Field<'_>| Form::of_date(field.written).is_some();
+        let is_date = |field: &Field<'_>| LexicalForm::of_date(field.written).is_some();
         let mut pairs = self.fields.iter().zip(next.into_iter().flat_map(|row| &row.fields));
         pairs.any(|(above, below)| is_date(above) && is_date(below))
             || self.cells().any(|cell| cell == Cell::Fraction)
@@ -297,8 +307,9 @@ impl Cell {
     }
 }
 
-/// The first of `rows`, if it has no number, and has text in columns that are numbers below it. One such
-/// column is enough only if all the others are empty, since a row of data may well have one word for a gap.
+/// The first of `rows` if it looks like a row of units: it has no number, and has text in columns
+/// that are numeric below it. One such column is enough only if all the others are empty, since a
+/// row of data may have one word for a missing value.
 fn units_row<'a, 'b>(rows: &'a [Row<'b>]) -> Option<&'a Row<'b>> {
     let (first, below) =
         rows.split_first().filter(|(first, below)| below.len() > 1 && !first.has_numbers())?;
@@ -313,7 +324,7 @@ fn units_row<'a, 'b>(rows: &'a [Row<'b>]) -> Option<&'a Row<'b>> {
     (units.len() >= if is_alone { 1 } else { 2 }).then_some(first)
 }
 
-/// Distinct names for the fields. A name that is made up never takes one that the row has.
+/// Distinct names for the fields. A generated name never collides with one in the row.
 fn headers(row: &Row<'_>, has_header: bool) -> Vec<Header> {
     let mut scratch = String::new();
     let cells: Vec<String> = (row.fields.iter())
@@ -327,7 +338,7 @@ fn headers(row: &Row<'_>, has_header: bool) -> Vec<Header> {
             given.contains(name) || (name != cell && written.contains(name))
         });
         given.insert(name.clone());
-        Header { name, is_blank: has_header && cell.is_empty(), reading: Reading::PLAIN }
+        Header { name, is_blank: has_header && cell.is_empty(), column_format: ColumnFormat::PLAIN }
     };
     cells.iter().enumerate().map(header).collect()
 }

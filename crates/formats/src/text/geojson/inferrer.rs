@@ -1,4 +1,4 @@
-//! Noting what features and plain objects hold.
+//! Schema inference for features and plain objects.
 
 use craton_geometry::geojson::{Json, read_next};
 
@@ -11,21 +11,22 @@ use crate::options::Dates;
 use crate::text::columns::MAX_COLUMNS;
 use crate::text::crs_member::CrsMembers;
 use crate::text::geometry::{GeometryReader, is_geometry_heading};
-use crate::text::seen::Form;
-use crate::text::survey::Survey;
+use crate::text::inference::InferredSchema;
+use crate::text::profile::LexicalForm;
 use crate::value::Value;
 
-pub struct Surveyor<'a> {
-    pub survey: Survey,
-    /// Whether strings that spell dates or numbers are told from other strings.
+/// A visitor that infers a schema from the records that it is shown.
+pub struct SchemaInferrer<'a> {
+    pub inferred: InferredSchema,
+    /// Whether strings that spell dates or numbers are distinguished from other strings.
     pub reads_strings: bool,
     /// Whether such dates stay text.
     pub keeps_dates: bool,
     /// Which strings inside arrays and objects are dates, if those are read as lists and structs.
     pub nested_dates: Option<Dates>,
-    /// For plain objects, whether each of the survey's names is a heading of geometries.
+    /// For plain objects, whether each of the inferred names is a usual heading for geometries.
     pub geometry_headings: Option<Vec<bool>>,
-    /// The members whose faults are the record's, as when bad records are looked for.
+    /// When bad records are looked for, the geometry members that must parse.
     pub checked: Option<&'a GeometryKeys>,
     next_key: usize,
     crs: CrsMembers,
@@ -33,10 +34,10 @@ pub struct Surveyor<'a> {
     scratch: String,
 }
 
-impl Surveyor<'_> {
+impl SchemaInferrer<'_> {
     pub fn new(crs_is_given: bool) -> Self {
         Self {
-            survey: Survey::default(),
+            inferred: InferredSchema::default(),
             reads_strings: false,
             keeps_dates: false,
             nested_dates: None,
@@ -61,30 +62,30 @@ pub fn not_finite(text: &str) -> Option<f64> {
 }
 
 #[inline]
-fn string_form(text: &str) -> Form {
+fn string_form(text: &str) -> LexicalForm {
     let is_numeral = text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-'));
-    if let Some(date) = Form::of_date(text) {
+    if let Some(date) = LexicalForm::of_date(text) {
         date
     } else if !is_numeral || !text.ends_with(|c: char| c.is_ascii_digit()) {
-        Form::Word
+        LexicalForm::Word
     } else if Value::number(text.as_bytes()) == Value::Text {
-        Form::Code
+        LexicalForm::Code
     } else {
-        Form::Numeral(text.find('.').unwrap_or(text.len()) as u8)
+        LexicalForm::Numeral(text.find('.').unwrap_or(text.len()) as u8)
     }
 }
 
-impl FeatureVisitor for Surveyor<'_> {
+impl FeatureVisitor for SchemaInferrer<'_> {
     fn id(&mut self, json: &mut Json<'_>) -> Result<(), ParseError> {
         let id = Property::read(json, &mut self.scratch)?;
-        Form::of(id.value())
+        LexicalForm::of(id.value())
             .into_iter()
-            .for_each(|form| self.survey.feature_ids.add(form, id.text));
+            .for_each(|form| self.inferred.feature_ids.add(form, id.text));
         Ok(())
     }
 
     fn property(&mut self, key: &str, json: &mut Json<'_>) -> Result<(), ParseError> {
-        let index = self.survey.index_of(key, self.next_key);
+        let index = self.inferred.index_of(key, self.next_key);
         if index == MAX_COLUMNS {
             let cause = format!("the features have more than the limit of {MAX_COLUMNS} keys");
             return Err(ParseError::new(cause));
@@ -95,25 +96,27 @@ impl FeatureVisitor for Surveyor<'_> {
         if let Some(dates) = self.nested_dates
             && property.value() == Value::Nested
         {
-            let contents = self.survey.seen[index].contents.get_or_insert_default();
-            nested::survey(key, &mut start, contents, dates, 0)?;
+            let contents = self.inferred.profiles[index].contents.get_or_insert_default();
+            nested::infer(key, &mut start, contents, dates, 0)?;
         }
         let form = match property.value() {
-            Value::Text if not_finite(property.text).is_some() => Some(Form::NotFinite),
-            Value::Text if self.reads_strings => match self.survey.seen[index].usual_form() {
-                usual @ Some(Form::Word | Form::Code | Form::Numeral(_)) => usual,
-                usual @ Some(Form::Time(_)) if self.keeps_dates => usual,
+            Value::Text if not_finite(property.text).is_some() => Some(LexicalForm::NotFinite),
+            Value::Text if self.reads_strings => match self.inferred.profiles[index].usual_form() {
+                usual @ Some(LexicalForm::Word | LexicalForm::Code | LexicalForm::Numeral(_)) => {
+                    usual
+                }
+                usual @ Some(LexicalForm::Time(_)) if self.keeps_dates => usual,
                 _ => Some(string_form(property.text)),
             },
-            value => Form::of(value),
+            value => LexicalForm::of(value),
         };
-        form.into_iter().for_each(|form| self.survey.seen[index].add(form, property.text));
+        form.into_iter().for_each(|form| self.inferred.profiles[index].add(form, property.text));
         if let Some(headings) = &mut self.geometry_headings {
             if index == headings.len() {
                 headings.push(is_geometry_heading(key));
             }
             if headings[index] && form.is_some() {
-                self.geometries.survey(property.text, &mut self.survey);
+                self.geometries.infer(property.text, &mut self.inferred);
             }
         }
         self.checked.map_or(Ok(()), |keys| keys.check(key, &property, &mut self.geometries))
@@ -125,7 +128,7 @@ impl FeatureVisitor for Surveyor<'_> {
 
     fn crs(&mut self, member: &str) -> Result<(), ParseError> {
         if self.geometry_headings.is_none() {
-            self.crs.read_if_new(member)?.iter().for_each(|crs| self.survey.declare(crs));
+            self.crs.read_if_new(member)?.iter().for_each(|crs| self.inferred.declare(crs));
         }
         Ok(())
     }
@@ -133,12 +136,12 @@ impl FeatureVisitor for Surveyor<'_> {
     fn pass_over(&mut self, key: &str) {
         // The last is GeoServer's name for the geometry's column.
         if !["bbox", "coordinates", "geometries", "geometry_name"].contains(&key) {
-            self.survey.leave_out(key);
+            self.inferred.leave_out(key);
         }
     }
 
     fn end_feature(&mut self) {
-        self.survey.rows += 1;
+        self.inferred.rows += 1;
         self.next_key = 0;
     }
 
@@ -147,7 +150,7 @@ impl FeatureVisitor for Surveyor<'_> {
     }
 }
 
-impl EsriVisitor for Surveyor<'_> {
+impl EsriVisitor for SchemaInferrer<'_> {
     fn geometry_by<'j, T: Default>(
         &mut self,
         json: &mut Json<'j>,
@@ -156,7 +159,7 @@ impl EsriVisitor for Surveyor<'_> {
         let wkb = &mut self.geometries.wkb;
         wkb.clear();
         let found = read(json, wkb)?;
-        self.survey.geometry_bytes += wkb.len() as u64;
+        self.inferred.geometry_bytes += wkb.len() as u64;
         Ok(found)
     }
 }
