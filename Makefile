@@ -1,4 +1,4 @@
-# `make demo`, `make dist` and `make test` install what they need. Everything else assumes that it is there.
+# Each target installs the system packages that it needs. docs/building.md describes them all.
 
 PYTHON ?= python3
 CACHE ?= $(HOME)/.cache/craton
@@ -7,29 +7,41 @@ TEST_ENV := $(CACHE)/test-env
 BENCH_ENV := $(CACHE)/bench-env
 DIST_ENV := $(CACHE)/dist-env
 
-# Always the whole workspace, so that every command shares one set of features and one build.
+# The whole workspace shares one set of features, and so one build of the dependencies.
 CARGO_FLAGS := --workspace --locked
 TEST_FLAGS := $(CARGO_FLAGS) --features craton-fuzz/libfuzzer
 TARGET = $$(cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
 CRATON = $(TARGET)/release/craton
 
-.PHONY: demo build dist test lint docs bench bench-frames
+.PHONY: demo command build dist check-dist test lint docs bench bench-frames geos
 
-demo: build
+demo: command
 	$(CRATON) sql -f examples/airports_per_state.sql
 
-build:
-	scripts/install-packages build
-	cargo build --release $(CARGO_FLAGS)
+# The command alone. It gives the dependencies the same features as the workspace does.
+command: geos
+	cargo build --release --locked --package craton-cli
 	@echo "built $(CRATON)"
 
-# The Python wheel, which holds the command too.
-dist: $(DIST_ENV)/ready
+# The command and the Python module.
+build: geos
+	cargo build --release $(CARGO_FLAGS)
+
+geos:
 	scripts/install-packages build
-	$(DIST_ENV)/bin/maturin build --release --out dist
+	scripts/build-geos $(CACHE)
+
+# The Python wheel, which installs the command too, and an archive of the command alone.
+dist: command $(DIST_ENV)/ready
+	$(DIST_ENV)/bin/python scripts/package.py $(CRATON)
+
+# Installs what `make dist` made in a Debian root that has no GDAL and no compiler. It uses sudo.
+check-dist:
+	scripts/install-packages check-dist
+	scripts/check-dist --root $(CACHE)/bare-root
 
 # No Rust test needs the Python module or the fuzz targets. With `--tests` they are built on the dependencies that the tests use.
-test:
+test: geos
 	scripts/install-packages test
 	$(MAKE) $(TEST_ENV)/ready
 	cargo test $(TEST_FLAGS)
@@ -37,15 +49,16 @@ test:
 	CRATON=$(TARGET)/debug/craton $(TEST_ENV)/bin/pytest --quiet tests/python
 	CRATON=$(TARGET)/debug/craton $(TEST_ENV)/bin/pytest --quiet python/tests
 
-lint: $(LINT_ENV)/ready
+lint: geos $(LINT_ENV)/ready
 	cargo fmt --all --check
 	$(PYTHON) scripts/check_cycles.py
 	cargo clippy $(CARGO_FLAGS) --all-targets --features craton-fuzz/targets -- -D warnings
 	$(LINT_ENV)/bin/ruff check
 	$(LINT_ENV)/bin/ruff format --check
 	$(LINT_ENV)/bin/mypy
+	if command -v actionlint >/dev/null; then actionlint; else echo "actionlint is not installed: skipped the workflows"; fi
 
-docs:
+docs: geos
 	UPDATE_DOCS=1 cargo test $(TEST_FLAGS) --test end_to_end the_reference_page_is_current
 
 # For example: make bench ARGS="filter counties"
