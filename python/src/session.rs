@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use craton::{Job, Statement, WriteOptions, parse_size};
+use craton_types::Settings;
 use datafusion::logical_expr::Volatility;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -106,9 +107,9 @@ impl Session {
 
     fn table(&self, source: Bound<'_, PyAny>, geometries: Vec<Described<'_>>) -> PyResult<Frame> {
         let py = source.py();
-        let threads = self.0.session.datafusion().copied_config().target_partitions();
+        let pool = Settings::of(self.0.session.datafusion().copied_config().options()).pool;
         let Batches { schema, batches } =
-            shapes::insert(py, Batches::read(&source)?, geometries, threads)?;
+            shapes::insert(py, Batches::read(&source)?, geometries, &pool)?;
         let inner = py.detach(|| craton::Frame::from_batches(&self.0.session, schema, &batches));
         Ok(Frame { engine: Arc::clone(&self.0), inner: inner.or_raise(py)? })
     }

@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{ArrowPrimitiveType, Field, Float64Type, Int64Type, Schema};
 use craton_geometry::{Coord, Dimensions, Kind, WkbWriter};
-use craton_types::{Crs, GeometryType};
+use craton_types::{Crs, GeometryType, ThreadPool};
 use datafusion::common::{Result, exec_err};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -21,8 +21,8 @@ use crate::origins::{self, POINT_BYTES};
 const BATCH_ROWS: usize = 8192;
 /// Large geometries get batches of about this size, so that a few of them still keep all threads busy.
 const BATCH_BYTES: usize = 1 << 20;
-/// Fewer batches than this are written sooner than a thread could start.
-const BATCHES_PER_THREAD: usize = 8;
+/// This many batches are written sooner than other threads could start on them.
+const MAX_SERIAL_BATCHES: usize = 8;
 
 /// A geometry column, as `_shapely.Shapes` describes it.
 #[derive(FromPyObject)]
@@ -150,17 +150,17 @@ pub fn insert(
     py: Python<'_>,
     table: Batches,
     columns: Vec<Described<'_>>,
-    threads: usize,
+    pool: &ThreadPool,
 ) -> PyResult<Batches> {
     let columns = columns.into_iter().map(|column| Shapes::new(py, column));
     let columns = columns.collect::<PyResult<Vec<_>>>()?;
     if columns.is_empty() {
         return Ok(table);
     }
-    py.detach(|| interleave(table, &columns, threads)).or_raise(py)
+    py.detach(|| interleave(table, &columns, pool)).or_raise(py)
 }
 
-fn interleave(mut table: Batches, columns: &[Shapes], threads: usize) -> Result<Batches> {
+fn interleave(mut table: Batches, columns: &[Shapes], pool: &ThreadPool) -> Result<Batches> {
     let rows = columns[0].encoding.len();
     let mut fields = table.schema.fields().to_vec();
     if fields.is_empty() {
@@ -190,16 +190,7 @@ fn interleave(mut table: Batches, columns: &[Shapes], threads: usize) -> Result<
         }
         Ok(RecordBatch::try_new(Arc::clone(&schema), arrays)?)
     };
-    let complete = |share: &[_]| share.iter().map(complete).collect::<Result<Vec<_>>>();
-    let batches = std::thread::scope(|scope| {
-        let mut shares = pieces.chunks(pieces.len().div_ceil(threads).max(BATCHES_PER_THREAD));
-        let first = shares.next().unwrap_or_default();
-        let others: Vec<_> = shares.map(|share| scope.spawn(|| complete(share))).collect();
-        let mut batches = complete(first)?;
-        for other in others {
-            batches.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Result::<_>::Ok(batches)
-    })?;
+    let completed = pool.only_if(pieces.len() > MAX_SERIAL_BATCHES).map(&pieces, complete);
+    let batches = completed.into_iter().collect::<Result<_>>()?;
     Ok(Batches { schema, batches })
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use craton_cluster::Identity;
-use craton_types::QueryContext;
+use craton_types::{QueryContext, Settings, ThreadPool};
+use datafusion::common::utils::get_available_parallelism;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
@@ -60,10 +61,11 @@ impl SessionBuilder {
             .with_memory_pool(Arc::new(pool))
             .with_max_temp_directory_size(u64::MAX)
             .build_arc()?;
-        self.build_on(runtime)
+        let threads = self.threads.map_or_else(get_available_parallelism, NonZeroUsize::get);
+        self.build_on(runtime, ThreadPool::new(threads))
     }
 
-    fn build_on(self, runtime: Arc<RuntimeEnv>) -> Result<Session> {
+    fn build_on(self, runtime: Arc<RuntimeEnv>, pool: ThreadPool) -> Result<Session> {
         let mut config = SessionConfig::new()
             .with_information_schema(true)
             .with_default_catalog_and_schema("craton", "public")
@@ -87,6 +89,11 @@ impl SessionBuilder {
             .get_or_insert_default()
             .extend(craton_grids::raster_functions().into_iter().map(Arc::new));
         let mut state = state.build();
+        state
+            .config_mut()
+            .options_mut()
+            .extensions
+            .insert(Settings { pool, ..Settings::default() });
         for (name, value) in &self.settings {
             state.config_mut().options_mut().set(name, value)?;
         }
@@ -99,11 +106,13 @@ impl SessionBuilder {
 }
 
 impl Session {
-    /// A new session, started as this one was, with which it shares nothing but the memory limit.
+    /// A new session, started as this one was, with which it shares nothing but the memory limit
+    /// and the thread pool.
     pub fn sibling(&self) -> Result<Self> {
         let context = self.datafusion();
         let builder = context.copied_config().get_extension::<SessionBuilder>().unwrap_or_default();
-        SessionBuilder::clone(&builder).build_on(context.runtime_env())
+        let pool = Settings::of(context.copied_config().options()).pool;
+        SessionBuilder::clone(&builder).build_on(context.runtime_env(), pool)
     }
 }
 

@@ -22,6 +22,7 @@ pub mod worker_task;
 pub mod workers;
 
 pub use context::{Progress, QueryContext, Warnings};
+pub use craton_index::ThreadPool;
 pub use crs::{Crs, Nature, Transformation};
 pub use error::{geometry_error, query_error};
 pub use gdal_log::GdalLog;

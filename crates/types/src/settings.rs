@@ -3,7 +3,7 @@
 use std::any::Any;
 
 pub use craton_geometry::InvalidGeometry;
-use craton_index::{PartitionScheme, Strategy};
+use craton_index::{PartitionScheme, Strategy, ThreadPool};
 use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 
@@ -91,11 +91,11 @@ impl Choice for Device {
 macro_rules! settings {
     ($(#[doc = $description:literal] $name:ident: $choice:ty,)*) => {
         /// A session's settings.
-        #[derive(Debug, Clone, Copy, Default)]
+        #[derive(Debug, Clone, Default)]
         pub struct Settings {
             $(#[doc = $description] pub $name: $choice,)*
-            /// How many threads one call may use. [`Settings::of`] takes it from DataFusion's options.
-            pub threads: usize,
+            /// The session's threads for work that a kernel shares out. `SET` cannot change it.
+            pub pool: ThreadPool,
         }
 
         impl ExtensionOptions for Settings {
@@ -108,7 +108,7 @@ macro_rules! settings {
             }
 
             fn cloned(&self) -> Box<dyn ExtensionOptions> {
-                Box::new(*self)
+                Box::new(self.clone())
             }
 
             fn set(&mut self, name: &str, text: &str) -> Result<()> {
@@ -156,8 +156,7 @@ impl ConfigExtension for Settings {
 impl Settings {
     /// The settings among a session's options.
     pub fn of(options: &ConfigOptions) -> Self {
-        let chosen: Self = options.extensions.get().copied().unwrap_or_default();
-        Self { threads: options.execution.target_partitions, ..chosen }
+        options.extensions.get().cloned().unwrap_or_default()
     }
 
     /// Whether points are to be located on a GPU.

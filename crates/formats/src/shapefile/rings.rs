@@ -3,6 +3,7 @@
 use craton_geometry::{
     Bounded, Bounds, Coords, Indexes, Kind, Location, Operand, Wkb, WkbWriter, measure,
 };
+use craton_index::ThreadPool;
 use craton_index::rtree::{PackedRTree, QueryBox, SearchBuffers};
 
 /// Writes a polygon, or a multipolygon if there are several shells.
@@ -52,7 +53,7 @@ fn owners(rings: &[Coords<'_>]) -> Vec<usize> {
     let shell_box = |ring: usize| if is_hole(&ring) { Bounds::EMPTY } else { boxes[ring] };
     let tree = PackedRTree::new(
         &(0..rings.len()).map(shell_box).map(|it| [it.min, it.max]).collect::<Vec<_>>(),
-        1,
+        ThreadPool::SERIAL,
     );
     let mut search = SearchBuffers::default();
     let mut candidates = Vec::new();

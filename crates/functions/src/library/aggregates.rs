@@ -22,7 +22,7 @@ pub(super) fn st_union_agg(
     grid_size: Option<f64>,
     settings: &Settings,
 ) -> Result<Option<Wkb>> {
-    dissolve::union(&geometry.0, grid_size, settings.invalid_geometry, settings.threads)
+    dissolve::union(&geometry.0, grid_size, settings.invalid_geometry, &settings.pool)
 }
 
 /// What all the geometries share.

@@ -2,6 +2,7 @@
 
 use craton_geometry::Xy;
 use craton_geometry::geodesy::unit_vector;
+use craton_index::ThreadPool;
 use craton_index::rtree::PackedRTree;
 
 type Point = [f64; 3];
@@ -28,7 +29,7 @@ impl Curvilinear {
     pub fn new(centres: &[Xy], size: [usize; 2], is_geographic: bool) -> Self {
         let centres: Vec<Point> = centres.iter().map(|at| in_space(*at, is_geographic)).collect();
         let boxes: Vec<_> = centres.iter().map(|centre| [*centre; 2]).collect();
-        Self { tree: PackedRTree::new(&boxes, 1), centres, size, is_geographic }
+        Self { tree: PackedRTree::new(&boxes, ThreadPool::SERIAL), centres, size, is_geographic }
     }
 
     /// The column and row of the cell at `position`, unless that is outside the grid.

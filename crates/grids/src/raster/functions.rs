@@ -7,7 +7,6 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_geometry::Geometry;
-use craton_index::parallel;
 use craton_storage::Listing;
 use craton_types::{Crs, Edges, GeometryType, Settings, query_error, unwrap_wkb};
 use datafusion::arrow::array::{
@@ -154,8 +153,8 @@ impl RasterFunction {
         let shapes: Vec<&[u8]> = wkb.iter().flatten().collect();
         let chunks: Vec<_> = shapes.chunks(ZONES_AT_ONCE).collect();
         // A remote read needs the runtime, which a thread that only waits for others would hold up.
-        let threads = if sampler.raster.needs_runtime() { 1 } else { settings.threads };
-        let totals = parallel::map(threads, &chunks, |zones| {
+        let pool = settings.pool.only_if(!sampler.raster.needs_runtime());
+        let totals = pool.map(&chunks, |zones| {
             sampler.totals(
                 band,
                 zones,

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use craton_geometry::Bounds;
+use craton_index::ThreadPool;
 use craton_index::rtree::{PackedRTree, QueryBox, SearchBuffers};
 
 pub(crate) struct BoxIndex {
@@ -13,7 +14,7 @@ pub(crate) struct BoxIndex {
 impl BoxIndex {
     pub fn new(boxes: &[Bounds]) -> Self {
         let envelope: Vec<_> = boxes.iter().map(|bounds| [bounds.min, bounds.max]).collect();
-        Self { tree: PackedRTree::new(&envelope, 1), search: RefCell::default() }
+        Self { tree: PackedRTree::new(&envelope, ThreadPool::SERIAL), search: RefCell::default() }
     }
 
     /// Appends the places of the boxes that meet `window`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, BinaryViewArray};
 use craton_geometry::Result;
-use craton_index::{GeometryIndex, IndexBuilder, Strategy, Tuning};
+use craton_index::{GeometryIndex, IndexBuilder, Strategy, ThreadPool, Tuning};
 
 /// The settings of each thread's matcher. They steer lazy work, and never change an answer.
 pub(crate) const TUNING: Tuning = Tuning { expected_probes: 1 << 20, memory_limit: 64 << 20 };
@@ -13,8 +13,8 @@ pub(crate) const TUNING: Tuning = Tuning { expected_probes: 1 << 20, memory_limi
 /// The threads, indexes and memory of one analysis.
 #[derive(Clone, Copy)]
 pub struct Resources<'a> {
-    /// How many threads it may use.
-    pub threads: usize,
+    /// The threads that it may use.
+    pub pool: &'a ThreadPool,
     /// Which indexes it may use.
     pub strategy: Strategy,
     /// Asks for so many more bytes. It is called between steps, and an error ends the analysis, so
@@ -27,7 +27,7 @@ impl Resources<'_> {
         (self.claim)(wkb.len() * IndexBuilder::BYTES_PER_ROW)?;
         let mut builder = IndexBuilder::default();
         builder.append(wkb)?;
-        Ok(Arc::new(builder.finish(self.strategy, self.threads)))
+        Ok(Arc::new(builder.finish(self.strategy, self.pool)))
     }
 }
 

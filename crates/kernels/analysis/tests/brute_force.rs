@@ -6,6 +6,7 @@ use craton_geometry::overlay::unary_union;
 use craton_geometry::{
     Coord, Dimensions, Geometry, InvalidGeometry, Wkb, Xy, construct, measure, topology, validity,
 };
+use craton_index::ThreadPool;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
@@ -42,7 +43,9 @@ fn intruder(random: &mut StdRng, side: u32) -> Wkb {
 }
 
 fn union(polygons: &[Wkb], threads: usize) -> Wkb {
-    dissolve::union(&views(polygons), None, InvalidGeometry::Error, threads).unwrap().unwrap()
+    dissolve::union(&views(polygons), None, InvalidGeometry::Error, &ThreadPool::new(threads))
+        .unwrap()
+        .unwrap()
 }
 
 #[test]

@@ -6,8 +6,8 @@ use geos::Geom;
 use smallvec::SmallVec;
 
 use crate::{
-    Coord, Dimensions, Geometry, GeometryError, Location, Result, Rings, Wkb, Xy, circle, distance,
-    limit, locate, measure, topology,
+    Coord, Dimensions, Geometry, GeometryError, Location, Result, Rings, Wkb, Xy, circle, limit,
+    locate, measure, point_distance, topology,
 };
 
 /// The point that GEOS would choose. Of points it is one of them, with its Z and M.
@@ -63,7 +63,8 @@ pub fn label_point(geometry: Geometry<'_>, clearance: f64, tolerance: f64) -> Re
 
 fn distance_to_rings(polygon: Geometry<'_>, point: Xy) -> f64 {
     let mut least = f64::INFINITY;
-    polygon.for_each_sequence(|ring| least = least.min(distance::squared_to_path(ring, point)));
+    polygon
+        .for_each_sequence(|ring| least = least.min(point_distance::squared_to_path(ring, point)));
     least.sqrt()
 }
 

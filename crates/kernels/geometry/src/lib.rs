@@ -24,6 +24,8 @@ pub mod coverage;
 pub mod crossing_direction;
 pub mod distance;
 mod edge_index;
+#[cfg(test)]
+mod edge_index_tests;
 pub mod edit;
 mod error;
 pub mod extract;
@@ -44,6 +46,7 @@ mod operand;
 mod options;
 pub mod orientation;
 pub mod overlay;
+mod point_distance;
 pub mod polygon_hull;
 pub mod polyline;
 mod predicate;

@@ -2,10 +2,12 @@
 
 use std::f64::consts::TAU;
 
+use geos::Geom;
 use rand::Rng;
 use rand::rngs::StdRng;
 
-use crate::{Coord, Dimensions, Kind, Wkb, validity};
+use crate::topology::to_geos;
+use crate::{Coord, Dimensions, Kind, Wkb};
 
 pub(crate) type Ring = Vec<Coord>;
 
@@ -65,7 +67,7 @@ pub(crate) fn valid_area(random: &mut StdRng) -> Wkb {
             .filter(|count| **count > 0)
             .map(|count| (0..*count).map(|_| ring()).collect());
         let area = multipolygon(&polygons.collect::<Vec<_>>());
-        if validity::invalid_reason(area.view().unwrap()).unwrap().is_none() {
+        if to_geos(area.view().unwrap()).unwrap().is_valid().unwrap() {
             return area;
         }
     }

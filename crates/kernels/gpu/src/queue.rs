@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use craton_index::Probes;
 
-use crate::submission::{Stages, Submission};
+use crate::submission::{self, Stages, Submission};
 use crate::{GpuError, GpuResults, ResidentIndex};
 
 /// With two flights under way, the card has the next at hand when it finishes one.
@@ -26,8 +26,8 @@ pub struct SubmissionQueue {
 }
 
 impl SubmissionQueue {
-    /// The most rows in a flight, and so in a batch. Moving them takes far longer than submitting.
-    pub const CAPACITY: usize = 1 << 19;
+    /// The most rows in a flight, and so in a batch.
+    pub const CAPACITY: usize = submission::CAPACITY;
 
     /// A lane with no batches. It takes no memory until it has some.
     pub fn new(index: Arc<ResidentIndex>) -> Self {

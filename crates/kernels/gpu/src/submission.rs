@@ -13,13 +13,15 @@ use bytemuck::cast_slice;
 use craton_index::{PointEncoder, Probes};
 use wgpu::{Buffer, BufferUsages, MapMode};
 
-use crate::{Gpu, GpuError, GpuResults, SubmissionQueue};
+use crate::{Gpu, GpuError, GpuResults};
 
 /// As in the kernel.
 const WORKGROUP_SIZE: usize = 128;
 const WORD: u64 = 4;
+/// The most rows in one submission. Moving so many takes far longer than submitting them.
+pub(crate) const CAPACITY: usize = 1 << 19;
 /// The words for listing the rows of points that are in several. The CPU takes those that find none.
-const MAX_LIST_ROOM: usize = SubmissionQueue::CAPACITY;
+const MAX_LIST_ROOM: usize = CAPACITY;
 /// Far longer than any card takes, even with other work in its queue.
 const DEVICE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -79,8 +81,8 @@ impl Submission {
                 mapped_at_creation,
             })
         };
-        let up = point_bytes(SubmissionQueue::CAPACITY);
-        let down = answer_bytes(SubmissionQueue::CAPACITY + MAX_LIST_ROOM);
+        let up = point_bytes(CAPACITY);
+        let down = answer_bytes(CAPACITY + MAX_LIST_ROOM);
         let on_device = BufferUsages::STORAGE | BufferUsages::COPY_DST;
         let points = buffer(up, on_device);
         let answers = buffer(down, on_device | BufferUsages::COPY_SRC);

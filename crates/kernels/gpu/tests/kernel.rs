@@ -9,7 +9,9 @@ use std::sync::Arc;
 use arrow_array::{Array, BinaryViewArray, Float64Array};
 use craton_geometry::{Dimensions, Predicate, Wkb, Xy, text};
 use craton_gpu::{Gpu, GpuError, GpuResults, ResidentIndex, SubmissionQueue};
-use craton_index::{GeometryIndex, IndexBuilder, Matcher, Pairs, Probes, Strategy, Tuning};
+use craton_index::{
+    GeometryIndex, IndexBuilder, Matcher, Pairs, Probes, Strategy, ThreadPool, Tuning,
+};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use scenes::*;
@@ -19,7 +21,7 @@ const PLENTY: usize = 1 << 30;
 fn index_of(areas: &BinaryViewArray) -> Arc<GeometryIndex> {
     let mut builder = IndexBuilder::default();
     builder.append(areas).unwrap();
-    Arc::new(builder.finish(Strategy::Cells, 3))
+    Arc::new(builder.finish(Strategy::Cells, &ThreadPool::new(3)))
 }
 
 fn upload(index: &GeometryIndex, memory_limit: usize) -> Arc<ResidentIndex> {
@@ -260,7 +262,7 @@ fn lanes_on_several_threads_give_each_batch_its_own_verdicts() {
         }
         assert!(queue.pop().is_none());
     };
-    craton_index::parallel::map(3, &[1, 2, 3], |thread| stream(*thread));
+    ThreadPool::new(3).map(&[1, 2, 3], |thread| stream(*thread));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::BinaryViewArray;
 use craton_geometry::{Geometry, Result};
 
+use crate::ThreadPool;
 use crate::geometry_index::{Class, GeometryIndex, Strategy};
 use crate::metric::{EMPTY_ENVELOPE, Metric, leading};
 use crate::rtree::{Envelope, PackedRTree};
@@ -87,8 +88,8 @@ impl DistanceIndex {
             )
         };
         let tree = match metric {
-            Metric::Planar => Tree::Plane(tree_of((0..rows.len()).map(envelope), rows.threads)?),
-            _ => Tree::Space(tree_of((0..rows.len()).map(envelope), rows.threads)?),
+            Metric::Planar => Tree::Plane(tree_of((0..rows.len()).map(envelope), &rows.pool)?),
+            _ => Tree::Space(tree_of((0..rows.len()).map(envelope), &rows.pool)?),
         };
         let are_points = rows
             .classes
@@ -141,10 +142,10 @@ fn repeats_beyond(rows: &GeometryIndex, k: usize, tie_breaks: &[u64]) -> Vec<boo
 
 fn tree_of<const D: usize>(
     boxes: impl Iterator<Item = Result<Envelope<3>>>,
-    threads: usize,
+    pool: &ThreadPool,
 ) -> Result<PackedRTree<D>> {
     Ok(PackedRTree::new(
         &boxes.map(|envelope| envelope.map(leading)).collect::<Result<Vec<_>>>()?,
-        threads,
+        pool,
     ))
 }

@@ -8,6 +8,7 @@ use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result};
 
 use crate::cells::{Cells, FlatCells};
 use crate::rtree::PackedRTree;
+use crate::{Probes, ThreadPool};
 
 /// Which indexes may be used. It never changes an answer.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -84,11 +85,11 @@ impl IndexBuilder {
         Ok(())
     }
 
-    /// The index of all rows added, numbered from 0. It may use `threads` to build its parts.
-    pub fn finish(mut self, strategy: Strategy, threads: usize) -> GeometryIndex {
+    /// The index of all rows added, numbered from 0. It builds its parts on `pool`.
+    pub fn finish(mut self, strategy: Strategy, pool: &ThreadPool) -> GeometryIndex {
         let mut index = GeometryIndex {
             strategy,
-            threads,
+            pool: pool.clone(),
             wkb: self.wkb.finish(),
             boxes: self.boxes,
             classes: self.classes,
@@ -112,7 +113,7 @@ impl IndexBuilder {
 /// are each built when first needed.
 pub struct GeometryIndex {
     pub(crate) strategy: Strategy,
-    pub(crate) threads: usize,
+    pub(crate) pool: ThreadPool,
     wkb: BinaryViewArray,
     pub(crate) boxes: Vec<Bounds>,
     pub(crate) classes: Vec<Class>,
@@ -129,7 +130,7 @@ impl GeometryIndex {
     pub fn new(wkb: &BinaryViewArray) -> Result<Self> {
         let mut builder = IndexBuilder::default();
         builder.append(wkb)?;
-        Ok(builder.finish(Strategy::Auto, 1))
+        Ok(builder.finish(Strategy::Auto, ThreadPool::SERIAL))
     }
 
     /// The number of rows, NULLs included.
@@ -173,11 +174,20 @@ impl GeometryIndex {
         self.boxes.iter().fold(Bounds::EMPTY, |extent, bounds| extent.union(bounds))
     }
 
+    /// Builds now the parts that probes like these will need. Call it before the index is shared with
+    /// tasks in the pool, since a task that finds a part missing has to build it on one thread.
+    pub fn prepare_for(&self, probes: &Probes) {
+        let uses_cells = probes.starts_with_point() && self.cells().is_some();
+        if self.strategy != Strategy::BruteForce && (!uses_cells || self.has_rows_outside_cells) {
+            self.tree();
+        }
+    }
+
     pub(crate) fn tree(&self) -> &PackedRTree<2> {
         self.tree.get_or_init(|| {
             PackedRTree::new(
                 &self.boxes.iter().map(|bounds| [bounds.min, bounds.max]).collect::<Vec<_>>(),
-                self.threads,
+                self.pool.under_lock(),
             )
         })
     }
@@ -185,7 +195,12 @@ impl GeometryIndex {
     pub(crate) fn cells(&self) -> Option<&Arc<Cells>> {
         let extent = self.area_extent?;
         Some(self.cells.get_or_init(|| {
-            Arc::new(Cells::new(self.wkb.clone(), self.rows_of(Class::Area), extent, self.threads))
+            Arc::new(Cells::new(
+                self.wkb.clone(),
+                self.rows_of(Class::Area),
+                extent,
+                self.pool.under_lock(),
+            ))
         }))
     }
 

@@ -16,12 +16,12 @@ mod metric;
 mod nearest;
 mod pair_distance;
 mod pairs;
-pub mod parallel;
 mod partitioner;
 mod prefetch;
 mod probes;
 mod row_indexes;
 pub mod rtree;
+mod thread_pool;
 
 pub use cells::{FlatCells, PointEncoder};
 pub use distance_index::DistanceIndex;
@@ -34,3 +34,4 @@ pub use nearest::Neighbour;
 pub use pairs::{MatchCounts, Pairs};
 pub use partitioner::{PartitionScheme, Partitioner, Position};
 pub use probes::{DistanceProbes, Probes};
+pub use thread_pool::ThreadPool;

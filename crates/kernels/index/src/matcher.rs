@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_buffer::{BooleanBuffer, Buffer};
 use craton_geometry::{Bounded, Indexes, Operand, Predicate, Result};
 
+use crate::ThreadPool;
 use crate::cells::{CHUNK, Cells, Located, Locator};
 use crate::geometry_index::{Class, GeometryIndex, Strategy};
 use crate::pairs::{MAX_PAIRS, MatchCounts, Pairs};
@@ -212,7 +213,12 @@ impl Matcher {
                 if self.index.strategy.allows_cells()
                     && deserves_cells(probe, candidates.len()) =>
             {
-                let cells = Cells::new(wkb.slice(row, 1), std::iter::once(0), probe.bounds, 1);
+                let cells = Cells::new(
+                    wkb.slice(row, 1),
+                    std::iter::once(0),
+                    probe.bounds,
+                    ThreadPool::SERIAL,
+                );
                 self.locate_indexed_points(cells, &mut candidates, |point| pairs.push(point, row));
             }
             _ => {}

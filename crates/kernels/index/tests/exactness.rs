@@ -11,7 +11,7 @@ use craton_geometry::topology::Prepared;
 use craton_geometry::{Bounded, Dimensions, Geometry, Predicate, Wkb, text};
 use craton_index::{
     DistanceIndex, DistanceMatcher, DistanceProbes, GeometryIndex, IndexBuilder, Matcher, Metric,
-    Pairs, Probes, Strategy, Tuning,
+    Pairs, Probes, Strategy, ThreadPool, Tuning,
 };
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -51,7 +51,7 @@ fn brute_force(
 fn index_of(rows: &BinaryViewArray, strategy: Strategy) -> Arc<GeometryIndex> {
     let mut builder = IndexBuilder::default();
     builder.append(rows).unwrap();
-    Arc::new(builder.finish(strategy, 3))
+    Arc::new(builder.finish(strategy, &ThreadPool::new(3)))
 }
 
 /// Probes twice, so that the second round meets the cells that the first refined.

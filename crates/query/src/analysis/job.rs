@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use craton_analysis::Resources;
 use craton_analysis::overlay::{Layer, Overlayer};
 use craton_geometry::GeometryError;
-use craton_index::parallel;
 use craton_types::Settings;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::{BatchCoalescer, concat_batches};
@@ -143,49 +142,45 @@ impl Job {
                 GeometryError::new("the memory limit is too low")
             })
         };
-        let threads = self.settings.threads.max(1);
+        let pool = &self.settings.pool;
         let strategy = self.settings.index;
-        call(Resources { threads, strategy, claim: &claim }).map_err(|error| {
+        call(Resources { pool, strategy, claim: &claim }).map_err(|error| {
             lock(&self.refusal).take().unwrap_or_else(|| {
                 DataFusionError::Execution(format!("{}: {error}", self.analysis.function))
             })
         })
     }
 
-    /// Has the threads take `chunks` in turn, and sends on the rows that `work` makes of each.
+    /// Runs `work` on each chunk in the thread pool, and sends on the rows that it makes. Only this
+    /// thread waits for the input and for the reader, so a stalled query holds none of the workers.
     pub fn for_each_chunk(
         &self,
-        chunks: impl Iterator<Item = Result<Table>> + Send,
+        chunks: impl Iterator<Item = Result<Table>>,
         layer: &Layer,
         work: impl Fn(&mut Overlayer<'_>, Table) -> Result<RecordBatch> + Sync,
     ) -> Result<()> {
-        // A thread that fails takes the chunks away, which stops the others.
-        let chunks = Mutex::new(Some(chunks));
-        let next = || lock(&chunks).as_mut()?.next();
-        let on_one_thread = || -> Result<()> {
-            let mut cutter = layer.overlayer();
-            let mut rows = BatchCoalescer::new(Arc::clone(&self.schema), self.batch_size);
-            let mut bytes = 0;
-            while !self.output.is_closed()
-                && let Some(chunk) = next().transpose()?
-            {
-                bytes += chunk.wkb.total_buffer_bytes_used();
-                rows.push_batch(work(&mut cutter, chunk)?)?;
-                if bytes >= MOST_BYTES_PER_BATCH {
-                    rows.finish_buffered_batch()?;
-                    bytes = 0;
-                }
-                std::iter::from_fn(|| rows.next_completed_batch()).for_each(|it| self.send(&it));
-            }
-            rows.finish_buffered_batch()?;
-            std::iter::from_fn(|| rows.next_completed_batch()).for_each(|it| self.send(&it));
-            Ok(())
+        let mut chunks = chunks.take_while(|_| !self.output.is_closed()).peekable();
+        if let Some(Ok(first)) = chunks.peek() {
+            layer.prepare_for(&first.wkb);
+        }
+        let new_state = || ChunkState {
+            overlayer: layer.overlayer(),
+            rows: BatchCoalescer::new(Arc::clone(&self.schema), self.batch_size),
+            bytes: 0,
         };
-        let threads = self.settings.threads.max(1);
-        let outcomes = parallel::map(threads, &vec![(); threads], |()| {
-            on_one_thread().inspect_err(|_| *lock(&chunks) = None)
-        });
-        outcomes.into_iter().collect()
+        let run = |state: &mut ChunkState<'_>, chunk: Table| -> Result<Vec<RecordBatch>> {
+            if self.output.is_closed() {
+                return Ok(Vec::new());
+            }
+            state.bytes += chunk.wkb.total_buffer_bytes_used();
+            state.rows.push_batch(work(&mut state.overlayer, chunk)?)?;
+            state.take_batches(state.bytes >= MOST_BYTES_PER_BATCH)
+        };
+        let send_all = |batches: Vec<RecordBatch>| batches.iter().for_each(|rows| self.send(rows));
+        for mut state in self.settings.pool.for_each_unordered(chunks, new_state, run, send_all)? {
+            send_all(state.take_batches(true)?);
+        }
+        Ok(())
     }
 
     /// Output rows, of which there may be some even if no column is read.
@@ -202,5 +197,24 @@ impl Job {
                 return;
             }
         }
+    }
+}
+
+/// What one worker keeps from chunk to chunk.
+struct ChunkState<'a> {
+    overlayer: Overlayer<'a>,
+    rows: BatchCoalescer,
+    /// The size of the geometries that it has cut since it last flushed its rows.
+    bytes: usize,
+}
+
+impl ChunkState<'_> {
+    /// The batches that are full, and if `flushes`, the last one too.
+    fn take_batches(&mut self, flushes: bool) -> Result<Vec<RecordBatch>> {
+        if flushes {
+            self.rows.finish_buffered_batch()?;
+            self.bytes = 0;
+        }
+        Ok(std::iter::from_fn(|| self.rows.next_completed_batch()).collect())
     }
 }

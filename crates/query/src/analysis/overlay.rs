@@ -8,6 +8,7 @@ use craton_analysis::overlay::{
     self, AreaDenominator, ArealWeights, KeptDimensions, Layer, PieceKinds, Pieces,
 };
 use craton_geometry::geodesy::Ellipsoid;
+use craton_index::ThreadPool;
 use datafusion::arrow::array::{
     ArrayRef, BinaryViewArray, Float64Array, RecordBatch, UInt32Array, make_comparator,
 };
@@ -73,7 +74,11 @@ fn with_valid<T>(
     cut: impl FnOnce(&BinaryViewArray) -> craton_geometry::Result<T>,
 ) -> Result<T> {
     job.kernel(|all| {
-        cut(&overlay::valid(&chunk.wkb, job.analysis.repairs, Resources { threads: 1, ..all })?)
+        cut(&overlay::valid(
+            &chunk.wkb,
+            job.analysis.repairs,
+            Resources { pool: ThreadPool::SERIAL, ..all },
+        )?)
     })
 }
 

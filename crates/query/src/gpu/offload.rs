@@ -91,9 +91,11 @@ impl Offload {
             Device::Cpu => Route::Cpu,
             _ if !ResidentIndex::can_serve(&index, predicate) => Route::Cpu,
             Device::Gpu => Route::GpuOnceNeeded(index, upload),
-            Device::Auto => {
-                Route::OnTrial(index, upload, CostProbe::new(expected_rows, self.settings.threads))
-            }
+            Device::Auto => Route::OnTrial(
+                index,
+                upload,
+                CostProbe::new(expected_rows, self.settings.pool.threads()),
+            ),
         };
     }
 

@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_functions::condition::Relation;
-use craton_index::{DistanceIndex, GeometryIndex, IndexBuilder, Metric, Probes, Strategy};
+use craton_index::{
+    DistanceIndex, GeometryIndex, IndexBuilder, Metric, Probes, Strategy, ThreadPool,
+};
 use craton_types::query_error;
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, new_empty_array, new_null_array};
 use datafusion::arrow::buffer::BooleanBuffer;
@@ -113,7 +115,7 @@ impl IndexedSideBuilder {
 
     pub fn finish(
         self,
-        (strategy, threads): (Strategy, usize),
+        (strategy, pool): (Strategy, &ThreadPool),
         matches: Arc<Matches>,
         memory: MemoryReservation,
     ) -> Result<IndexedSide> {
@@ -128,7 +130,7 @@ impl IndexedSideBuilder {
                 concat_compactly(&parts)?
             };
         }
-        let index = Arc::new(self.index.finish(strategy, threads));
+        let index = Arc::new(self.index.finish(strategy, pool));
         let radii = self.spec.left.radius.is_some().then_some(self.radii);
         let max_radius = radii.as_ref().map(|radii| radii.iter().copied().fold(0.0, f64::max));
         let lon_lat =

@@ -56,7 +56,7 @@ impl LeftInput {
             }
         }
         Ok(Self::InMemory(Arc::new(builder.finish(
-            (settings.index, partitions.min(settings.threads)),
+            (settings.index, settings.pool.only_if(partitions > 1)),
             Matches::new(partitions),
             memory,
         )?)))

@@ -4,15 +4,18 @@
 
 use craton_geometry::topology::{from_geos, to_geos};
 use craton_geometry::{Bounds, Result};
+use craton_index::ThreadPool;
 use geos::Geom;
 
 use super::Polygon;
 use crate::box_index::BoxIndex;
 use crate::disjoint_sets::DisjointSets;
-use craton_index::parallel;
 
 /// The layer that covers what `polygons` do.
-pub(super) fn union(mut polygons: Vec<Polygon<'_>>, threads: usize) -> Result<Vec<Polygon<'_>>> {
+pub(super) fn union<'a>(
+    mut polygons: Vec<Polygon<'a>>,
+    pool: &ThreadPool,
+) -> Result<Vec<Polygon<'a>>> {
     if polygons.len() < 2 {
         return Ok(polygons);
     }
@@ -24,12 +27,8 @@ pub(super) fn union(mut polygons: Vec<Polygon<'_>>, threads: usize) -> Result<Ve
     let half = polygons.len() / 2;
     polygons.select_nth_unstable_by(half, |a, b| middle(a).total_cmp(&middle(b)));
     let upper = polygons.split_off(half);
-    let [lower, upper] = parallel::join(
-        threads,
-        |threads| union(polygons, threads),
-        |threads| union(upper, threads),
-    );
-    overlay(lower?, upper?, threads)
+    let (lower, upper) = pool.join(|| union(polygons, pool), || union(upper, pool));
+    overlay(lower?, upper?, pool)
 }
 
 /// The layer that covers two layers.
@@ -39,7 +38,7 @@ pub(super) fn union(mut polygons: Vec<Polygon<'_>>, threads: usize) -> Result<Ve
 pub(super) fn overlay<'a>(
     mut polygons: Vec<Polygon<'a>>,
     second: Vec<Polygon<'a>>,
-    threads: usize,
+    pool: &ThreadPool,
 ) -> Result<Vec<Polygon<'a>>> {
     let first_count = polygons.len();
     polygons.extend(second);
@@ -54,9 +53,8 @@ pub(super) fn overlay<'a>(
         let copies = side.iter().map(|(_, place)| to_geos(polygons[*place].view()?));
         Ok(geos::Geometry::create_multipolygon(copies.collect::<Result<_>>()?)?)
     };
-    let unions = parallel::map(threads, &mixed, |(a, b)| {
-        Polygon::parts_of(&from_geos(&in_geos(a)?.union(&in_geos(b)?)?)?)
-    });
+    let unions = pool
+        .map(&mixed, |(a, b)| Polygon::parts_of(&from_geos(&in_geos(a)?.union(&in_geos(b)?)?)?));
     let mut is_kept = vec![true; polygons.len()];
     for (_, place) in mixed.iter().flat_map(|(a, b)| a.iter().chain(*b)) {
         is_kept[*place] = false;

@@ -15,8 +15,7 @@ use craton_geometry::{
     Bounded, Bounds, Dimensions, Geometry, InvalidGeometry, Kind, Result, Wkb, construct, extract,
     topology, validity,
 };
-
-use craton_index::parallel;
+use craton_index::ThreadPool;
 
 use crate::key_of;
 
@@ -58,7 +57,7 @@ pub fn union(
     geometries: &[Geometry<'_>],
     grid_size: Option<f64>,
     policy: InvalidGeometry,
-    threads: usize,
+    pool: &ThreadPool,
 ) -> Result<Option<Wkb>> {
     let parts = distinct_parts(geometries)?;
     if parts.is_empty() {
@@ -76,11 +75,11 @@ pub fn union(
     {
         return in_one_call(&views);
     }
-    let threads = if vertex_count < LEAST_VERTICES_FOR_THREADS { 1 } else { threads };
+    let pool = pool.only_if(vertex_count >= LEAST_VERTICES_FOR_THREADS);
     let (polygons, others): (Vec<_>, Vec<_>) =
         parts.into_iter().partition(|part| is_polygon(&part.geometry));
-    let (merged, rest) = shared_edges::merge(valid_polygons(&polygons, policy, threads)?)?;
-    let polygons = cascade::overlay(merged, cascade::union(rest, threads)?, threads)?;
+    let (merged, rest) = shared_edges::merge(valid_polygons(&polygons, policy, pool)?)?;
+    let polygons = cascade::overlay(merged, cascade::union(rest, pool)?, pool)?;
     let mut parts = polygons.iter().map(Polygon::view).collect::<Result<Vec<_>>>()?;
     if others.is_empty() {
         let collapsed = || Wkb::empty(Kind::Polygon, Dimensions::Xy);
@@ -109,9 +108,9 @@ fn distinct_parts<'a>(geometries: &[Geometry<'a>]) -> Result<Vec<Bounded<'a>>> {
 fn valid_polygons<'a>(
     polygons: &[Bounded<'a>],
     policy: InvalidGeometry,
-    threads: usize,
+    pool: &ThreadPool,
 ) -> Result<Vec<Polygon<'a>>> {
-    let repairs = parallel::map(threads, polygons, |polygon| {
+    let repairs = pool.map(polygons, |polygon| {
         let repair = |_| topology::from_geos(&validity::operand(polygon.geometry, policy)?);
         validity::invalid_reason(polygon.geometry)?.map(repair).transpose()
     });

@@ -1,11 +1,10 @@
 //! Areal interpolation: carrying values from source zones to target zones by the areas that they share.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ops::Range;
 
 use arrow_array::{Array, BinaryViewArray};
 use craton_geometry::geodesy::Ellipsoid;
 use craton_geometry::{Geometry, GeometryError, Result};
-use craton_index::parallel;
 
 use super::shape::Relation;
 use super::{Layer, Overlayer, size};
@@ -48,23 +47,20 @@ impl ArealWeights {
     ) -> Result<Self> {
         check_polygons(sources)?;
         check_polygons(targets.wkb())?;
-        let chunks = chunks(sources);
-        let next = AtomicUsize::new(0);
-        let on_one_thread = |_: &()| -> Result<Vec<Overlap>> {
-            let mut overlayer = targets.overlayer();
-            let mut overlaps = Vec::new();
-            while let Some(rows) = chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
-                let chunk = sources.slice(rows.start, rows.len());
-                let found = overlaps_of(&chunk, rows.start, &mut overlayer, whole, ellipsoid)?;
-                (resources.claim)(size_of_val(&found[..]))?;
-                overlaps.extend(found);
-            }
-            Ok(overlaps)
+        targets.prepare_for(sources);
+        let overlay_chunk = |overlayer: &mut Overlayer<'_>, rows: Range<usize>| -> Result<_> {
+            let chunk = sources.slice(rows.start, rows.len());
+            let found = overlaps_of(&chunk, rows.start, overlayer, whole, ellipsoid)?;
+            (resources.claim)(size_of_val(&found[..]))?;
+            Ok(found)
         };
         let mut overlaps = Vec::new();
-        for found in parallel::map(resources.threads, &vec![(); resources.threads], on_one_thread) {
-            overlaps.extend(found?);
-        }
+        resources.pool.for_each_unordered(
+            chunks(sources).into_iter().map(Ok),
+            || targets.overlayer(),
+            overlay_chunk,
+            |found| overlaps.extend(found),
+        )?;
         overlaps.sort_unstable_by_key(|overlap| overlap.target);
         Ok(Self { overlaps, target_count: targets.wkb().len() })
     }
@@ -104,10 +100,10 @@ fn overlaps_of(
     overlayer.for_each(sources, |row, source, targets| {
         let start = overlaps.len();
         for target in targets {
-            let area = match source.relation(&target.shape)? {
+            let area = match source.relation(target.shape)? {
                 Relation::Touching => continue,
                 relation => {
-                    size::area(source.intersection(&target.shape, relation)?.view()?, ellipsoid)?
+                    size::area(source.intersection(target.shape, relation)?.view()?, ellipsoid)?
                 }
             };
             if area > 0.0 {

@@ -42,14 +42,14 @@ impl Overlayer<'_> {
 /// The rows of the neighbours that share most with `shape`.
 fn largest(
     shape: &Shape<'_>,
-    neighbours: &[Neighbour<'_>],
+    neighbours: &[Neighbour<'_, '_>],
     ellipsoid: Option<Ellipsoid>,
 ) -> Result<Vec<u32>> {
     let mut related = Vec::with_capacity(neighbours.len());
     for neighbour in neighbours {
-        related.push((neighbour, shape.relation(&neighbour.shape)?));
+        related.push((neighbour, shape.relation(neighbour.shape)?));
     }
-    let shares_area = |(neighbour, relation): &(&Neighbour<'_>, Relation)| {
+    let shares_area = |(neighbour, relation): &(&Neighbour<'_, '_>, Relation)| {
         shape.is_area() && neighbour.shape.is_area() && *relation != Relation::Touching
     };
     if related.iter().any(shares_area) {
@@ -60,7 +60,7 @@ fn largest(
     }
     let mut sizes = Vec::with_capacity(related.len());
     for (neighbour, relation) in related {
-        let piece = shape.intersection(&neighbour.shape, relation)?;
+        let piece = shape.intersection(neighbour.shape, relation)?;
         let piece = piece.view()?;
         let size = match piece.dimension() {
             2 => size::area(piece, ellipsoid)?,

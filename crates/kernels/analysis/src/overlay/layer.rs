@@ -2,13 +2,12 @@
 
 use std::collections::hash_map::Entry;
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow_array::{Array, BinaryViewArray};
 use craton_geometry::validity::{self, Repair};
 use craton_geometry::{Bounded, Geometry, Kind, Predicate, Result, Wkb, extract};
-use craton_index::{GeometryIndex, Matcher, Pairs, Probes, parallel};
+use craton_index::{GeometryIndex, Matcher, Pairs, Probes};
 
 use super::shape::Shape;
 use crate::resources::TUNING;
@@ -32,7 +31,7 @@ pub fn valid(
         Ok(repaired)
     };
     let mut repaired: HashMap<usize, Wkb> = HashMap::default();
-    for chunk in parallel::map(resources.threads, &chunks(wkb), repair_chunk) {
+    for chunk in resources.pool.map(&chunks(wkb), repair_chunk) {
         repaired.extend(chunk?);
     }
     if repaired.is_empty() {
@@ -79,6 +78,11 @@ impl Layer {
         self.0.wkb()
     }
 
+    /// Builds the index for geometries like `wkb`, as [`GeometryIndex::prepare_for`] does.
+    pub fn prepare_for(&self, wkb: &BinaryViewArray) {
+        self.0.prepare_for(&Probes::Wkb(wkb.clone()));
+    }
+
     /// A means for one thread to cut other geometries by it.
     pub fn overlayer(&self) -> Overlayer<'_> {
         let matcher = Matcher::new(Arc::clone(&self.0), Predicate::Intersects, TUNING);
@@ -87,9 +91,9 @@ impl Layer {
 }
 
 /// A row of the layer that a geometry intersects.
-pub(super) struct Neighbour<'a> {
+pub(super) struct Neighbour<'s, 'a> {
     pub row: u32,
-    pub shape: Rc<Shape<'a>>,
+    pub shape: &'s Shape<'a>,
 }
 
 /// One thread's means of overlaying geometries with a [`Layer`].
@@ -98,7 +102,7 @@ pub(super) struct Neighbour<'a> {
 pub struct Overlayer<'a> {
     layer: &'a Layer,
     matcher: Matcher,
-    shapes: HashMap<u32, Rc<Shape<'a>>>,
+    shapes: HashMap<u32, Box<Shape<'a>>>,
     /// How many shapes have been added since the small ones were last dropped.
     added: usize,
 }
@@ -108,23 +112,24 @@ impl<'a> Overlayer<'a> {
     pub(super) fn for_each(
         &mut self,
         wkb: &BinaryViewArray,
-        mut visit: impl FnMut(u32, &Shape<'_>, &[Neighbour<'a>]) -> Result<()>,
+        mut visit: impl FnMut(u32, &Shape<'_>, &[Neighbour<'_, 'a>]) -> Result<()>,
     ) -> Result<()> {
         let probes = Probes::Wkb(wkb.clone());
         let mut pairs = Pairs::default();
-        let mut neighbours = Vec::new();
         let mut start = 0;
         while start < wkb.len() {
             pairs.clear();
             let end = self.matcher.find_pairs(&probes, start, &mut pairs)?;
             let mut sorted: Vec<_> = pairs.probing.iter().zip(&pairs.indexed).collect();
             sorted.sort_unstable();
-            let mut sorted = sorted.into_iter().peekable();
+            let mut unvisited = &sorted[..];
             for row in (start..end).filter(|row| wkb.is_valid(*row)) {
-                neighbours.clear();
-                while let Some((_, other)) = sorted.next_if(|(probe, _)| **probe as usize == row) {
-                    neighbours.push(Neighbour { row: *other, shape: self.shape(*other)? });
-                }
+                let count = unvisited.iter().take_while(|pair| *pair.0 as usize == row).count();
+                let others = unvisited[..count].iter().map(|pair| *pair.1);
+                unvisited = &unvisited[count..];
+                self.cache_shapes(others.clone())?;
+                let neighbours: Vec<_> =
+                    others.map(|row| Neighbour { row, shape: &self.shapes[&row] }).collect();
                 let geometry = Geometry::reopen(wkb.value(row))?;
                 if !geometry.is_empty() {
                     visit(row as u32, &Shape::new(geometry)?, &neighbours)?;
@@ -135,21 +140,22 @@ impl<'a> Overlayer<'a> {
         Ok(())
     }
 
-    fn shape(&mut self, row: u32) -> Result<Rc<Shape<'a>>> {
+    /// Makes sure that `self.shapes` has each of these rows of the layer.
+    fn cache_shapes(&mut self, rows: impl Iterator<Item = u32>) -> Result<()> {
         const MOST_SMALL_SHAPES: usize = 1 << 14;
         const LARGE_BYTES: usize = 4096;
-        if self.added == MOST_SMALL_SHAPES {
+        if self.added >= MOST_SMALL_SHAPES {
             self.shapes.retain(|_, shape| shape.geometry().bytes().len() >= LARGE_BYTES);
             self.added = 0;
         }
         let layer = self.layer;
-        Ok(match self.shapes.entry(row) {
-            Entry::Occupied(known) => Rc::clone(known.get()),
-            Entry::Vacant(free) => {
+        for row in rows {
+            if let Entry::Vacant(free) = self.shapes.entry(row) {
                 self.added += 1;
                 let shape = Shape::new(Geometry::reopen(layer.wkb().value(row as usize))?)?;
-                Rc::clone(free.insert(Rc::new(shape)))
+                free.insert(Box::new(shape));
             }
-        })
+        }
+        Ok(())
     }
 }

@@ -97,7 +97,7 @@ impl Overlayer<'_> {
             let mut has_remainder = cuts.remainder && may_give(shape, kept);
             let mut cutting = Vec::new();
             for neighbour in neighbours {
-                let other = &*neighbour.shape;
+                let other = neighbour.shape;
                 let may_share = cuts.intersections && may_give(other, kept);
                 let may_cut = has_remainder && !(shape.is_area() && dimension(other) < 2);
                 if !(may_share || may_cut) {
@@ -127,7 +127,7 @@ impl Overlayer<'_> {
         self.for_each(wkb, |row, shape, neighbours| {
             let kept = keep.for_pieces_of(shape.geometry());
             let mut masks = Vec::new();
-            for mask in neighbours.iter().map(|neighbour| &*neighbour.shape) {
+            for mask in neighbours.iter().map(|neighbour| neighbour.shape) {
                 match shape.relation(mask)? {
                     Relation::Inside if !shape.takes_z_from(mask) => {
                         return pieces.push(row, None, &shape.geometry().into(), kept);

@@ -9,7 +9,6 @@ use craton_geometry::geodesy::Surface;
 use craton_geometry::{Bounded, Geometry, Predicate, Result, topology};
 use craton_index::{
     DistanceIndex, DistanceMatcher, DistanceProbes, Matcher, Metric, Neighbour, Pairs, Probes,
-    parallel,
 };
 
 use super::Sites;
@@ -122,6 +121,7 @@ impl Graph {
         (resources.claim)(sites.wkb.total_buffer_bytes_used())?;
         let wkb: BinaryViewArray = Probes::Wkb(sites.wkb.clone()).take(&sites.rows).to_wkb();
         let index = resources.index(&wkb)?;
+        index.prepare_for(&Probes::Wkb(wkb.clone()));
         let mut shapes = Vec::new();
         for bytes in wkb.iter().flatten().filter(|_| needs_line) {
             shapes.push(Bounded::new(Geometry::reopen(bytes)?));
@@ -144,7 +144,7 @@ impl Graph {
     ) -> Result<Self> {
         let count = sites.count();
         let starts: Vec<usize> = (0..count).step_by(BLOCK).collect();
-        let blocks = parallel::map(resources.threads, &starts, |start| {
+        let blocks = resources.pool.map(&starts, |start| {
             (resources.claim)(0)?;
             find(*start..count.min(start + BLOCK))
         });

@@ -1,8 +1,8 @@
 //! The least distance between the edges of two geometries that do not meet.
 
 use super::{FAN_OUT, IndexedEdges, Node, opens_first};
-use crate::distance::squared_to_segment;
 use crate::measure::nearest_fraction;
+use crate::point_distance::squared_to_segment;
 use crate::segment::Segment;
 use crate::{Bounds, Coord, Xy};
 

@@ -12,8 +12,6 @@ mod near;
 mod order;
 mod relate;
 mod simple;
-#[cfg(test)]
-mod tests;
 
 pub(crate) use contact::Contact;
 pub(crate) use near::Edge;

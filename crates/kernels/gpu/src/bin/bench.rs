@@ -11,7 +11,7 @@ use arrow_array::BinaryViewArray;
 use clap::Parser;
 use craton_geometry::{Coord, Dimensions, Predicate, Wkb};
 use craton_gpu::{Gpu, ResidentIndex, Stages, SubmissionQueue};
-use craton_index::{GeometryIndex, Matcher, Pairs, Probes, Tuning, parallel};
+use craton_index::{GeometryIndex, Matcher, Pairs, Probes, ThreadPool, Tuning};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -39,7 +39,7 @@ struct Options {
 struct Load {
     batches: Vec<Probes>,
     batches_per_thread: usize,
-    threads: usize,
+    pool: ThreadPool,
 }
 
 /// The number of pairs and a checksum of them, and the points that the GPU left to the CPU.
@@ -60,7 +60,8 @@ fn run(options: &Options) -> Result<()> {
     let rng = &mut StdRng::seed_from_u64(1);
     let batches_per_thread = ((options.millions * 1e6) as usize / threads / BATCH_ROWS).max(1);
     let batches = (0..batches_per_thread.min(MAX_BATCHES)).map(|_| points(rng, BATCH_ROWS));
-    let load = Load { batches: batches.collect(), batches_per_thread, threads };
+    let load =
+        Load { batches: batches.collect(), batches_per_thread, pool: ThreadPool::new(threads) };
     let flights = load.points().div_ceil(SubmissionQueue::CAPACITY).min(256);
 
     let kind = if gpu.is_software() { " It is software, and says nothing of a card." } else { "" };
@@ -102,7 +103,7 @@ fn run(options: &Options) -> Result<()> {
 
 impl Load {
     fn points(&self) -> usize {
-        self.threads * self.batches_per_thread * BATCH_ROWS
+        self.pool.threads() * self.batches_per_thread * BATCH_ROWS
     }
 
     /// Millions of points a second from doubles to pairs, and what was found.
@@ -112,9 +113,9 @@ impl Load {
         resident: Option<&Arc<ResidentIndex>>,
     ) -> Result<(f64, Tally)> {
         let start = Instant::now();
-        let shares = vec![(); self.threads];
+        let shares = vec![(); self.pool.threads()];
         let mut total = Tally::default();
-        for tally in parallel::map(self.threads, &shares, |()| self.match_share(index, resident)) {
+        for tally in self.pool.map(&shares, |()| self.match_share(index, resident)) {
             let Tally { answer: (pairs, checksum), doubtful } = tally?;
             total.answer = (total.answer.0 + pairs, total.answer.1.wrapping_add(checksum));
             total.doubtful += doubtful;
@@ -127,8 +128,10 @@ impl Load {
         index: &Arc<GeometryIndex>,
         resident: Option<&Arc<ResidentIndex>>,
     ) -> Result<Tally> {
-        let tuning =
-            Tuning { expected_probes: self.points() / self.threads, memory_limit: 256 << 20 };
+        let tuning = Tuning {
+            expected_probes: self.points() / self.pool.threads(),
+            memory_limit: 256 << 20,
+        };
         let mut matcher = Matcher::new(Arc::clone(index), Predicate::Contains, tuning);
         let mut tally = Tally::default();
         let mut pairs = Pairs::default();

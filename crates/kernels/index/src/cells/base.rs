@@ -7,7 +7,7 @@ use super::code::Code;
 use super::frame::{Frame, Grid, UNIT_BITS};
 use super::piece::{Chain, Flags, Leaf, Piece};
 use super::subdivide::{Parent, Subdivider};
-use crate::parallel;
+use crate::ThreadPool;
 
 /// The base grid has about one cell for this many vertices, so it is small beside the polygons.
 const VERTICES_PER_CELL: usize = 32;
@@ -36,15 +36,17 @@ impl Cells {
         wkb: BinaryViewArray,
         rows: impl Iterator<Item = u32>,
         extent: Bounds,
-        threads: usize,
+        pool: &ThreadPool,
     ) -> Self {
         let rings = whole_rings(&wkb, rows);
         let frame = Frame::new(extent);
         let vertices = vertices_of(&rings);
         let mut bits =
             ((vertices / VERTICES_PER_CELL).max(1).ilog2().div_ceil(2) as u8).min(MAX_BASE_BITS);
-        let shares =
-            shares(&rings, threads.min(vertices / VERTICES_FOR_A_THREAD).clamp(1, MAX_THREADS));
+        let shares = shares(
+            &rings,
+            pool.threads().min(vertices / VERTICES_FOR_A_THREAD).clamp(1, MAX_THREADS),
+        );
         // Long edges or deep overlap mark too many cells. A single cell is never refused.
         let (grid, layers) = loop {
             let grid = Grid { first_slot: 1, shift: UNIT_BITS - bits, bits };
@@ -54,7 +56,7 @@ impl Cells {
                 let mut layer = Subdivider::coarse();
                 layer.draw(&parent, grid, budget).is_ok().then_some(layer)
             };
-            match parallel::map(threads, &shares, draw).into_iter().collect::<Option<Vec<_>>>() {
+            match pool.map(&shares, draw).into_iter().collect::<Option<Vec<_>>>() {
                 Some(layers) => break (grid, layers),
                 None => {
                     bits = bits.checked_sub(1).expect("an index holds under 2^28 stretches of ring")

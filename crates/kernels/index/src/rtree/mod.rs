@@ -11,7 +11,7 @@ mod walk;
 use node::{FAN_OUT, Node};
 pub use search::{Hit, QueryBox, SearchBuffers};
 
-use crate::parallel;
+use crate::ThreadPool;
 
 /// The least and the greatest corner of a box. It is empty if they are the wrong way round.
 pub type Envelope<const D: usize> = [[f64; D]; 2];
@@ -27,7 +27,7 @@ pub struct PackedRTree<const D: usize> {
 
 impl<const D: usize> PackedRTree<D> {
     /// Indexes the boxes that are not empty, each under its place in `boxes`.
-    pub fn new(boxes: &[Envelope<D>], threads: usize) -> Self {
+    pub fn new(boxes: &[Envelope<D>], pool: &ThreadPool) -> Self {
         let is_present = |[min, max]: &Envelope<D>| (0..D).all(|axis| min[axis] <= max[axis]);
         let centre = |[min, max]: &Envelope<D>| {
             std::array::from_fn(|axis| min[axis] / 2.0 + max[axis] / 2.0)
@@ -35,7 +35,7 @@ impl<const D: usize> PackedRTree<D> {
         let present = (0u32..).zip(boxes).filter(|(_, envelope)| is_present(envelope));
         let mut items: Vec<([f64; D], u32)> =
             present.map(|(row, envelope)| (centre(envelope), row)).collect();
-        arrange(&mut items, threads);
+        arrange(&mut items, pool);
         let rows: Vec<u32> = items.into_iter().map(|(_, row)| row).collect();
 
         let leaf = |rows: &[u32]| Node::new(rows.iter().map(|row| boxes[*row as usize]));
@@ -79,7 +79,7 @@ impl<const D: usize> PackedRTree<D> {
 }
 
 /// Orders centres so that each aligned run of a power of [`FAN_OUT`] of them is compact.
-fn arrange<const D: usize>(items: &mut [([f64; D], u32)], threads: usize) {
+fn arrange<const D: usize>(items: &mut [([f64; D], u32)], pool: &ThreadPool) {
     const ITEMS_FOR_A_THREAD: usize = 1 << 14;
     if items.len() <= FAN_OUT {
         return;
@@ -95,7 +95,7 @@ fn arrange<const D: usize>(items: &mut [([f64; D], u32)], threads: usize) {
     let spreads: [f64; D] = std::array::from_fn(spread);
     let axis = (0..D).max_by(|a, b| spreads[*a].total_cmp(&spreads[*b])).unwrap_or(0);
     items.select_nth_unstable_by(middle, |a, b| a.0[axis].total_cmp(&b.0[axis]));
-    let threads = if items.len() < ITEMS_FOR_A_THREAD { 1 } else { threads };
+    let pool = pool.only_if(items.len() >= ITEMS_FOR_A_THREAD);
     let (low, high) = items.split_at_mut(middle);
-    parallel::join(threads, |threads| arrange(low, threads), |threads| arrange(high, threads));
+    pool.join(|| arrange(low, pool), || arrange(high, pool));
 }

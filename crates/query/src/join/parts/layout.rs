@@ -3,7 +3,7 @@
 use craton_functions::condition::Relation;
 use craton_geometry::Predicate;
 use craton_index::rtree::{Envelope, PackedRTree, QueryBox, SearchBuffers};
-use craton_index::{EMPTY_ENVELOPE, PartitionScheme, Partitioner, Position};
+use craton_index::{EMPTY_ENVELOPE, PartitionScheme, Partitioner, Position, ThreadPool};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, exec_err};
 use prost::Message;
@@ -132,7 +132,7 @@ impl Routes {
     /// One that has seen no rows.
     pub fn new(locator: Locator, layout: Layout) -> Self {
         let partitioner = Partitioner::from_numbers(&layout.partitioner);
-        let cells = PackedRTree::new(to_boxes(&layout.extents), 1);
+        let cells = PackedRTree::new(to_boxes(&layout.extents), ThreadPool::SERIAL);
         Self { locator, layout, partitioner, cells, rows_before: 0 }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use craton_functions::condition::Relation;
+use craton_index::ThreadPool;
 use craton_types::Settings;
 use datafusion::arrow::array::{AsArray, RecordBatch, RecordBatchOptions, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
@@ -192,7 +193,7 @@ impl SpilledJoin {
         memory.grow(builder.bytes);
         let config = self.context.session_config();
         let indexed = builder.finish(
-            (Settings::of(config.options()).index, 1),
+            (Settings::of(config.options()).index, ThreadPool::SERIAL),
             Arc::clone(&load.matches),
             memory,
         )?;

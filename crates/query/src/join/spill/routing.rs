@@ -3,7 +3,7 @@
 use craton_functions::condition::Relation;
 use craton_geometry::Predicate;
 use craton_index::rtree::{Envelope, PackedRTree, QueryBox, SearchBuffers};
-use craton_index::{EMPTY_ENVELOPE, Metric, Position};
+use craton_index::{EMPTY_ENVELOPE, Metric, Position, ThreadPool};
 use craton_types::query_error;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
@@ -65,8 +65,8 @@ pub(in crate::join) struct Router {
 impl Router {
     pub fn new(extents: &[Envelope<3>], sample: Vec<Envelope<3>>) -> Self {
         Self {
-            cells: PackedRTree::new(extents, 1),
-            sample_tree: PackedRTree::new(&sample, 1),
+            cells: PackedRTree::new(extents, ThreadPool::SERIAL),
+            sample_tree: PackedRTree::new(&sample, ThreadPool::SERIAL),
             sample,
         }
     }

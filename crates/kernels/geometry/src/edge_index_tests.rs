@@ -6,7 +6,7 @@ use geos::Geom;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::EdgeIndex;
+use crate::edge_index::EdgeIndex;
 use crate::topology::{matrix_matches, relate, to_geos};
 use crate::{Bounded, Geometry, Indexes, Kind, Operand, Predicate, distance, text};
 
