@@ -17,3 +17,4 @@ mod query_context;
 mod sql_logic;
 mod support;
 mod text_files;
+mod threads;

@@ -91,7 +91,7 @@ def chart(
 
 
 def _scale_of(field: Any) -> str | None:
-    """Vega-Lite's type for a column, if a chart would show it unasked."""
+    """Vega-Lite's type for a column, if a chart may choose it by default."""
     from pyarrow import types
 
     kind = field.type
@@ -116,7 +116,7 @@ def _choose_axes(
 
 
 class _Marks:
-    """The rows of the columns x, y and color, on their way to one for each mark."""
+    """The columns x, y and color, as they are reduced to one row for each mark."""
 
     def __init__(self, rows: Frame, function: str) -> None:
         self._rows = rows

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 PLAIN = [42, 120, 181]
 MISSING = (190, 190, 190)
-# From light to dark, so that the order holds for any eye.
+# From light to dark, so that the order is clear with any colour vision.
 RAMP = [
     (250, 235, 160),
     (170, 215, 140),
@@ -62,13 +62,13 @@ class Scale:
         import numpy as np
 
         if self._starts is None:
-            known = {label: place for place, label in enumerate(self._labels)}
-            places = np.array([known.get(value, -1) for value in values.to_pylist()])
+            known = {label: index for index, label in enumerate(self._labels)}
+            indices = np.array([known.get(value, -1) for value in values.to_pylist()])
         else:
             numbers = _floats(values)
-            places = np.searchsorted(self._starts, numbers, side="right") - 1
-            places[np.isnan(numbers)] = -1
-        return np.array([*self._colors, MISSING], np.uint8)[places]
+            indices = np.searchsorted(self._starts, numbers, side="right") - 1
+            indices[np.isnan(numbers)] = -1
+        return np.array([*self._colors, MISSING], np.uint8)[indices]
 
     def legend(self, title: str) -> str:
         """HTML, in which the title and the values are text."""
@@ -76,7 +76,7 @@ class Scale:
             f'<span style="color: rgb{color}">■</span> {escape(label)}'
             for color, label in zip(self._colors, self._labels, strict=True)
         )
-        # The margin keeps it clear of the button that hides it.
+        # The margin keeps the legend clear of the button that hides it.
         return f'<span style="margin-right: 2em"><b>{escape(title)}</b> {" ".join(entries)}</span>'
 
 

@@ -31,7 +31,7 @@ def convert(column: Operand, dtype: object) -> Expression:
         return Sql("CAST({} AS VARCHAR)", column.sql)
     if name in ("datetime64", "datetime64[us]", "datetime64[ns]"):
         if kind == "text":
-            # SQL's cast would drop a zone in silence, so such a text is made one that it refuses.
+            # SQL's cast would silently drop a time zone, so such a text is altered to fail.
             text = "CASE WHEN {0} ~ {1} THEN {0} || ' (it has a zone)' ELSE {0} END"
             return Sql(f"CAST({text} AS TIMESTAMP)", column.sql, Value(ENDS_IN_ZONE))
         if kind == "time" and getattr(column.type, "tz", None) is None:

@@ -30,7 +30,7 @@ def describe(frame: Frame, percentiles: Sequence[float]) -> Frame:
         return Sql("CAST({} AS DOUBLE)", _operators.aggregate(column, statistic))
 
     every = [aggregate(name, statistic) for name in names for statistic in statistics]
-    row = frame._project({str(place): sql for place, sql in enumerate(every)}).to_arrow_table()
+    row = frame._project({str(index): sql for index, sql in enumerate(every)}).to_arrow_table()
     values = pa.array([column[0].as_py() for column in row.columns], pa.float64())
     size = len(statistics)
     columns = [values.slice(start, size) for start in range(0, len(values), size)]

@@ -20,7 +20,7 @@ class Number(str):
 class Preview:
     def __init__(self, frame: _craton.Frame, rows: int = ROWS) -> None:
         self._columns = frame.columns()
-        # One more than is shown tells whether there are more.
+        # Reading one row more than is shown tells whether there are others.
         found = frame.head(rows + 1)
         self._rows = found.first(rows)
         count = len(self._rows)
@@ -37,7 +37,7 @@ class Preview:
         if not self._columns:
             return ""
         records = json.loads(self._rows.json_text(), parse_int=Number, parse_float=Number)
-        # A plan is of no use cut short.
+        # A query plan is shown whole, since part of one is of no use.
         is_plan = self._columns[0][0] == "plan_type"
         numbers = {key for row in records for key, value in row.items() if type(value) is Number}
         head = "".join(

@@ -86,11 +86,11 @@ class Lineage:
         return Lineage({name: Source(name) for name in names})
 
     def filtered(self, condition: Expression | None = None) -> Lineage:
-        """With fewer rows. Those that the same `condition` keeps are the same rows."""
+        """The lineage after a filter. Two filters by the same `condition` keep the same rows."""
         return Lineage(self.sources, (*self.rows, object() if condition is None else condition))
 
     def renamed(self, names: Mapping[str, str]) -> Lineage:
-        """Only the columns that are keys, under their new names."""
+        """The lineage of only the columns that are keys of `names`, under their new names."""
         return Lineage({new: self.sources[old] for old, new in names.items()}, self.rows)
 
     def assigned(self, definitions: Mapping[str, Expression | None]) -> Lineage:

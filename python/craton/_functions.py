@@ -30,10 +30,10 @@ def on_batches(
     def call(batches: Batches) -> ArrowStream:
         arguments = [column.chunk(0) for column in to_table(batches.plain()).columns]
         if arrays == "numpy":
-            shapes = {place for place, _, _ in batches.geometry_columns()}
+            shapes = {index for index, _, _ in batches.geometry_columns()}
             arguments = [
-                _shapely.objects_of(batches, place) if place in shapes else _to_numpy(argument)
-                for place, argument in enumerate(arguments)
+                _shapely.objects_of(batches, index) if index in shapes else _to_numpy(argument)
+                for index, argument in enumerate(arguments)
             ]
         result = function(*arguments)
         if isinstance(result, pa.Array | pa.ChunkedArray):

@@ -48,10 +48,12 @@ def draw(
         frame, color = _reduced(frame, size, color, max_rows, max_vertices)
         name = frame._geometry("")
     # Only the rows that will be drawn are held, and each kind of shape becomes a layer.
-    frame, shape = frame.persist(), quoted(name)
+    frame = frame.persist()
+    shape = quoted(name)
     scale = _colors.Scale(frame.select(color).to_arrow_table().column(0)) if color else None
     defaults = {"show_tooltip": True, "show_side_panel": False, "view_state": size.view()}
-    options, layers = defaults | options, []
+    options = defaults | options
+    layers = []
     for dimension in (2, 1, 0):
         parts = frame.assign(**{name: f"ST_CollectionExtract({shape}, {dimension + 1})"})
         table = _for_browser(parts.filter(f"NOT ST_IsEmpty({shape})"), name)
@@ -99,7 +101,7 @@ class _Size:
 def _reduced(
     frame: Frame, size: _Size, color: str | None, max_rows: int, max_vertices: int
 ) -> tuple[Frame, str | None]:
-    """Simpler shapes if that is enough, or else a grid. Also gives the column to colour by."""
+    """The shapes simplified, or if that is not enough, a grid; and the column to colour by."""
     name = frame._geometry("")
     shape = quoted(name)
     for steps_across in (8000, 1000) if size.rows <= max_rows else ():
@@ -132,17 +134,18 @@ def _for_browser(frame: Frame, geometry: str) -> pa.Table:
     import pyarrow as pa
 
     table = to_table(frame._native.collect().plain())
-    for place, field in enumerate(table.schema):
-        column, kind = table.column(place), field.type
+    for index, field in enumerate(table.schema):
+        column = table.column(index)
+        kind = field.type
         if field.name == geometry:
             metadata = {"ARROW:extension:name": "geoarrow.wkb"}
             metadata["ARROW:extension:metadata"] = '{"crs": "OGC:CRS84"}'
-            table = table.set_column(place, field.with_metadata(metadata), column)
+            table = table.set_column(index, field.with_metadata(metadata), column)
         elif pa.types.is_decimal(kind):
-            table = table.set_column(place, field.name, column.cast(pa.float64()))
+            table = table.set_column(index, field.name, column.cast(pa.float64()))
         elif not _colors.is_number(kind):
             texts = [None if value is None else str(value) for value in column.to_pylist()]
-            table = table.set_column(place, field.name, pa.array(texts, pa.string()))
+            table = table.set_column(index, field.name, pa.array(texts, pa.string()))
     return table.combine_chunks()
 
 
@@ -150,13 +153,13 @@ def _as_html(table: pa.Table, geometry: str) -> pa.Table:
     """Its names and text escaped, since lonboard's tooltip puts them in the page as they are."""
     import pyarrow as pa
 
-    for place, field in enumerate(table.schema):
-        column = table.column(place)
+    for index, field in enumerate(table.schema):
+        column = table.column(index)
         if field.name != geometry and pa.types.is_string(field.type):
             texts = [text and html.escape(text, quote=False) for text in column.to_pylist()]
             column = pa.array(texts, pa.string())
         named = field.with_name(html.escape(field.name, quote=False))
-        table = table.set_column(place, named, column)
+        table = table.set_column(index, named, column)
     return table
 
 

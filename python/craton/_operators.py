@@ -234,9 +234,11 @@ def membership(column: Operand, values: list[object]) -> Expression:
     tested = column.sql
     is_whole = column.kind in ("boolean", "integer")
     if is_whole and all(abs(it) < 2**64 and it == int(it) for it in members):
-        tested, members = number(column), [int(it) for it in members]
+        tested = number(column)
+        members = [int(it) for it in members]
     elif column.kind in NUMBERS:
-        tested, members = double(column), [float(it) for it in members]
+        tested = double(column)
+        members = [float(it) for it in members]
     elif column.kind == "geometry":
         raise TypeError("isin does not take geometries\nhelp: use geom_equals, or sjoin")
     tests = [Sql("{} = ANY({})", tested, Value(members)) if members else FALSE]

@@ -21,28 +21,28 @@ if TYPE_CHECKING:
     from craton._craton import Batches
 
 
-def split(frame: pandas.DataFrame) -> tuple[pa.Table, list[_shapely.Shapes]]:
-    """The plain columns, and the geometry."""
+def split(frame: pandas.DataFrame, threads: int) -> tuple[pa.Table, list[_shapely.Shapes]]:
+    """Splits a frame into an Arrow table of its plain columns, and its geometry columns."""
     import numpy as np
     import pyarrow as pa
 
     frame = _with_index_as_columns(frame)
-    names, arrays, geometries = [], [], []
-    # `items` would make a Series of each column, which takes longer than converting a short one.
-    columns = zip(map(str, frame.columns.tolist()), frame._iter_column_arrays(), strict=True)
-    for place, (name, values) in enumerate(columns):
+    names = []
+    arrays = []
+    geometries = []
+    for position, (label, column) in enumerate(frame.items()):
+        name = str(label)
+        values = column.array
         if is_a(values, "geopandas.array", "GeometryArray"):
             crs = None if values.crs is None else crs_text(values.crs)
-            geometries.append(_shapely.describe(place, name, crs, np.asarray(values)))
+            geometries.append(_shapely.describe(position, name, crs, np.asarray(values), threads))
             continue
-        if _holds_shapely(values):
-            objects = frame.iloc[:, place].to_numpy(na_value=None)
-            geometries.append(_shapely.describe(place, name, None, objects))
+        if _holds_shapely(column):
+            objects = column.to_numpy(na_value=None)
+            geometries.append(_shapely.describe(position, name, None, objects, threads))
             continue
-        if not (isinstance(values, np.ndarray) or hasattr(values, "__arrow_array__")):
-            values = frame.iloc[:, place]
         try:
-            arrays.append(_with_wide_codes(pa.array(values, from_pandas=True)))
+            arrays.append(_with_wide_codes(pa.array(column, from_pandas=True)))
         except (pa.ArrowException, OverflowError) as cause:
             raise TypeError(f"column {name} has no one type that SQL knows: {cause}") from None
         names.append(name)
@@ -64,7 +64,8 @@ def _with_index_as_columns(frame: pandas.DataFrame) -> pandas.DataFrame:
     index = frame.index
     if index.nlevels == 1 and index.name is None and index.dtype.kind in "iu":
         return frame
-    names, kept = list(index.names), []
+    names = list(index.names)
+    kept = []
     for level, name in enumerate(index.names):
         if name is not None and name in frame.columns:
             column = frame.iloc[:, frame.columns.tolist().index(name)]
@@ -75,15 +76,15 @@ def _with_index_as_columns(frame: pandas.DataFrame) -> pandas.DataFrame:
     return frame.rename_axis(names).reset_index(kept, allow_duplicates=True) if kept else frame
 
 
-def _holds_shapely(values: Any) -> bool:
-    if values.dtype != object:
+def _holds_shapely(column: pandas.Series) -> bool:
+    if column.dtype != object:
         return False
-    present = (it for it in values if it is not None and not isinstance(it, float))
+    present = (it for it in column.to_numpy() if it is not None and not isinstance(it, float))
     return is_a(next(present, None), "shapely", "Geometry")
 
 
 def to_pandas(batches: Batches) -> pandas.DataFrame:
-    """Geometry is WKB."""
+    """A pandas frame of the rows, in which geometry is WKB."""
     pandas = optional("pandas", "pandas")
     table = to_table(batches.plain())
     columns = zip(table.column_names, map(_values, table.columns), strict=True)
@@ -93,17 +94,17 @@ def to_pandas(batches: Batches) -> pandas.DataFrame:
 def to_geopandas(batches: Batches, geometry: str) -> geopandas.GeoDataFrame:
     geopandas = optional("geopandas", "geopandas")
     geometries = batches.geometry_columns()
-    places = {place for place, _, _ in geometries}
-    others = batches.select([at for at in range(batches.width()) if at not in places])
+    positions = {position for position, _, _ in geometries}
+    others = batches.select([at for at in range(batches.width()) if at not in positions])
     table = to_table(others.plain())
     columns = [(name, _values(table.column(at))) for at, name in enumerate(table.column_names)]
-    for place, name, crs in geometries:
-        objects = _shapely.objects_of(batches, place)
-        columns.insert(place, (name, geopandas.array.GeometryArray(objects, _pyproj_crs(crs))))
-    # Shown a column named `geometry`, GeoPandas would copy it twice, as `set_geometry` does once.
+    for position, name, crs in geometries:
+        objects = _shapely.objects_of(batches, position)
+        columns.insert(position, (name, geopandas.array.GeometryArray(objects, _pyproj_crs(crs))))
+    # The constructor would copy a column named `geometry`, so the names are set afterwards.
     frame = geopandas.GeoDataFrame(dict(enumerate(values for _, values in columns)), copy=False)
     frame.columns = _labels(*(name for name, _ in columns)).copy()
-    frame._geometry_column_name = geometry
+    frame.set_geometry(geometry, inplace=True)
     return frame
 
 

@@ -19,7 +19,7 @@ def translated(pattern: str, *, is_replaced: bool = False) -> str:
     the first, so then the pattern may offer no choice between branches.
     """
     if re.compile(pattern).search("") and is_replaced:
-        raise _refusal("a pattern that matches no text at all")
+        raise _unsupported_error("a pattern that matches no text at all")
     tokens = TOKEN.findall(pattern)
     for token in tokens:
         is_escape = token[0] == "\\"
@@ -28,15 +28,15 @@ def translated(pattern: str, *, is_replaced: bool = False) -> str:
         is_extension = token.startswith("(?") and token != "(?:"
         inside = token if is_escape else token[1:]
         if token not in SPELLINGS and OWN_SYNTAX.search(inside.replace("\\\\", "")):
-            raise _refusal(token)
+            raise _unsupported_error(token)
         if is_possessive or is_extension or token == "{,":
-            raise _refusal(token)
+            raise _unsupported_error(token)
         if is_replaced and (is_lazy or token in ("|", "(", "(?:")):
-            raise _refusal(f"{token} in a pattern that is replaced")
+            raise _unsupported_error(f"{token} in a pattern that is replaced")
     return "".join(SPELLINGS.get(token, token) for token in tokens)
 
 
-def _refusal(what: str) -> UnsupportedError:
+def _unsupported_error(what: str) -> UnsupportedError:
     return UnsupportedError(
         f"{what} is not supported in a regular expression",
         "write the step in SQL, whose regular expressions are PostgreSQL's",

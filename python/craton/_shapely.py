@@ -6,7 +6,6 @@ coordinates, and whatever comes out unchanged is the very object that went in.
 
 from __future__ import annotations
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,18 +19,20 @@ if TYPE_CHECKING:
     from craton._values import ArrowStream
 
 ROWS_WORTH_THREADS = 100_000
-# Beyond this many, they would wait for the GIL.
+# More threads than this would only wait for the GIL.
 MAX_THREADS = 8
-# So many are still in the cache when the next of their ordinates is read.
+# A block of this many objects stays in the cache while each of its ordinates is read.
 POINTS_AT_ONCE = 16_384
 # Shapely's numbers for these kinds.
-LINE, POLYGON, MULTI_LINE = 1, 3, 5
+LINE = 1
+POLYGON = 3
+MULTI_LINE = 5
 
 
 class Shapes(NamedTuple):
     """A geometry column, and where it stands in its table."""
 
-    place: int
+    position: int
     name: str
     crs: str | None
     objects: NDArray[Any]
@@ -40,14 +41,16 @@ class Shapes(NamedTuple):
     """Each is a table of one column."""
 
 
-def describe(place: int, name: str, crs: str | None, objects: NDArray[Any]) -> Shapes:
+def describe(
+    position: int, name: str, crs: str | None, objects: NDArray[Any], threads: int
+) -> Shapes:
     import pyarrow as pa
 
     # The caller may go on to change its own array.
     objects = objects.copy()
-    encoding, arrays = _as_points(objects) or _as_paths(objects)
+    encoding, arrays = _as_points(objects, threads) or _as_paths(objects)
     tables = [pa.RecordBatch.from_arrays([array], [""]) for array in arrays]
-    return Shapes(place, name, crs, objects, encoding, tables)
+    return Shapes(position, name, crs, objects, encoding, tables)
 
 
 def to_wkb(objects: Any) -> Any:
@@ -57,14 +60,15 @@ def to_wkb(objects: Any) -> Any:
     return pa.array(shapely.to_wkb(objects, flavor="iso"), pa.large_binary())
 
 
-def _as_points(objects: NDArray[Any]) -> tuple[str, list[Any]] | None:
+def _as_points(objects: NDArray[Any], threads: int) -> tuple[str, list[Any]] | None:
     import numpy as np
     import pyarrow as pa
     import shapely
 
     if len(objects) == 0 or not isinstance(objects[0], shapely.Point):
         return None
-    x, y = np.empty(len(objects)), np.empty(len(objects))
+    x = np.empty(len(objects))
+    y = np.empty(len(objects))
 
     def read(start: int) -> bool:
         """Whether these rows are flat points. Whatever is missing or no point has no x."""
@@ -76,11 +80,11 @@ def _as_points(objects: NDArray[Any]) -> tuple[str, list[Any]] | None:
 
     starts = range(0, len(objects), POINTS_AT_ONCE)
     try:
-        if len(objects) < ROWS_WORTH_THREADS:
+        if len(objects) < ROWS_WORTH_THREADS or threads == 1:
             are_points = all(map(read, starts))
         else:
-            with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as threads:
-                are_points = all(threads.map(read, starts))
+            with ThreadPoolExecutor(min(MAX_THREADS, threads)) as executor:
+                are_points = all(executor.map(read, starts))
     except shapely.errors.GEOSException:  # One is empty.
         return None
     return ("points", [pa.array(x), pa.array(y)]) if are_points else None
@@ -92,7 +96,8 @@ def _as_paths(objects: NDArray[Any]) -> tuple[str, list[Any]]:
     import pyarrow as pa
     import shapely
 
-    kinds, counts = shapely.get_type_id(objects), shapely.get_num_coordinates(objects)
+    kinds = shapely.get_type_id(objects)
+    counts = shapely.get_num_coordinates(objects)
     are_lines = len(objects) > 0 and kinds[0] in (LINE, MULTI_LINE)
     is_path = (
         (kinds == (LINE if are_lines else POLYGON))
@@ -103,9 +108,11 @@ def _as_paths(objects: NDArray[Any]) -> tuple[str, list[Any]]:
     starts = np.zeros(len(objects) + 1, np.int64)
     np.cumsum(counts * is_path, out=starts[1:], dtype=np.int64)
     if is_path.all():
-        paths, wkb = objects, pa.nulls(len(objects), pa.large_binary())
+        paths = objects
+        wkb = pa.nulls(len(objects), pa.large_binary())
     else:
-        paths, wkb = objects[is_path], to_wkb(np.where(is_path, np.array(None), objects))
+        paths = objects[is_path]
+        wkb = to_wkb(np.where(is_path, np.array(None), objects))
     xy = shapely.get_coordinates(paths).ravel()
     return "lines" if are_lines else "rings", [pa.array(starts), pa.array(xy), wkb]
 
@@ -115,13 +122,13 @@ def objects_of(batches: Batches, column: int) -> NDArray[Any]:
     shapely = optional("shapely", "geopandas")
     import numpy as np
 
-    pools, new, placed = batches.trace(column)
+    pools, new, index_table = batches.trace(column)
     if new is not None:
         arrays = [array.to_numpy() for array in to_table(new).columns]
         pools.append(shapely.points(*arrays) if len(arrays) == 2 else shapely.from_wkb(*arrays))
-    places = to_table(placed).column(0).to_numpy()
-    if not pools or places.min(initial=0) < 0:
+    indices = to_table(index_table).column(0).to_numpy()
+    if not pools or indices.min(initial=0) < 0:
         pools.append(np.array([None]))
     pool = pools[0] if len(pools) == 1 else np.concatenate(pools)
-    objects: NDArray[Any] = pool.take(places)
+    objects: NDArray[Any] = pool.take(indices)
     return objects

@@ -55,7 +55,7 @@ def parameters(values: Sequence[object] | Mapping[str, object] | None) -> pa.Tab
     if isinstance(values, Mapping):
         named = list(values.items())
     elif isinstance(values, list | tuple):
-        named = [(str(place), value) for place, value in enumerate(values, 1)]
+        named = [(str(index), value) for index, value in enumerate(values, 1)]
     else:
         raise TypeError(f"parameters are a list, a tuple or a dict, not {type(values).__name__}")
     return one_row(named) if named else None
@@ -64,7 +64,8 @@ def parameters(values: Sequence[object] | Mapping[str, object] | None) -> pa.Tab
 def one_row(values: Sequence[tuple[str, object]]) -> pa.Table:
     import pyarrow as pa
 
-    fields, arrays = [], []
+    fields = []
+    arrays = []
     for name, value in values:
         metadata = None
         if is_a(value, "shapely", "Geometry"):
@@ -86,13 +87,17 @@ def _array_of(value: object) -> pa.Array:
         return pa.nulls(1)
     if isinstance(value, str):
         text = value.encode()
-        kind, buffers = pa.string(), [struct.pack("2i", 0, len(text)), text]
+        kind = pa.string()
+        buffers = [struct.pack("2i", 0, len(text)), text]
     elif isinstance(value, bool):
-        kind, buffers = pa.bool_(), [bytes([value])]
+        kind = pa.bool_()
+        buffers = [bytes([value])]
     elif isinstance(value, int):
-        kind, buffers = pa.int64(), [struct.pack("q", value)]
+        kind = pa.int64()
+        buffers = [struct.pack("q", value)]
     elif isinstance(value, float):
-        kind, buffers = pa.float64(), [struct.pack("d", value)]
+        kind = pa.float64()
+        buffers = [struct.pack("d", value)]
     else:
         return pa.array([value])
     return pa.Array.from_buffers(kind, 1, [None, *map(pa.py_buffer, buffers)])
@@ -121,3 +126,10 @@ def _plain(value: object) -> object:
 def as_text(options: Mapping[str, object]) -> list[tuple[str, str]]:
     """The options that are given, as the command line would take them."""
     return [(name, str(value)) for name, value in options.items() if value is not None]
+
+
+def at_least(least: int, name: str, value: int) -> int:
+    """`value`, unless it is below `least`. `name` is the argument's, for the error."""
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return value

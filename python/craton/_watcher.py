@@ -50,7 +50,8 @@ class Watcher(threading.local):
             self._display.update({"text/plain": ""}, raw=True)
         elif self._line:
             print(f"\r{' ' * len(self._line)}\r", end="", file=sys.stderr, flush=True)
-        self._display, self._line = None, ""
+        self._display = None
+        self._line = ""
         for note in notes:
             warn(note)
 
@@ -60,7 +61,8 @@ def warn(note: str) -> None:
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and str(Path(frame.f_code.co_filename).parent) == PACKAGE:
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(note, CratonWarning, stacklevel=level)
 
 

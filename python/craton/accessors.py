@@ -107,12 +107,12 @@ class Strings:
             return self._apply("({})[{}]", i + 1)
         return self._apply("({0})[greatest(0, cardinality({0}) + {1})]", i + 1)
 
-    def __getitem__(self, place: int | builtins.slice) -> Column:
-        if not isinstance(place, builtins.slice):
-            return self.get(place)
-        if place.step not in (None, 1):
+    def __getitem__(self, key: int | builtins.slice) -> Column:
+        if not isinstance(key, builtins.slice):
+            return self.get(key)
+        if key.step not in (None, 1):
             raise UnsupportedError("a slice of text cannot have a step")
-        return self.slice(place.start, place.stop)
+        return self.slice(key.start, key.stop)
 
     # Without this, Python would iterate by `__getitem__` for ever.
     __iter__ = None

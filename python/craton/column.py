@@ -108,7 +108,9 @@ class Column:
         differs = Sql("({} <> {})", truth(self._operand), truth(self._beside(other)))
         return self._derive(differs, other)
 
-    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+    __rand__ = __and__
+    __ror__ = __or__
+    __rxor__ = __xor__
 
     def __invert__(self) -> Column:
         return self._derive(Sql("(NOT {})", truth(self._operand)))
@@ -146,7 +148,8 @@ class Column:
     def notna(self) -> Column:
         return ~self.isna()
 
-    isnull, notnull = isna, notna
+    isnull = isna
+    notnull = notna
 
     # Arithmetic
 

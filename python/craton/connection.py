@@ -261,7 +261,7 @@ class Connection:
         if is_a(source, "pandas", "Series"):
             source = source.to_frame()
         if is_a(source, "pandas", "DataFrame"):
-            table, shapes = _pandas.split(source)
+            table, shapes = _pandas.split(source, self._session.threads())
             frame = self._session.table(table, shapes)
             is_geo = is_a(source, "geopandas", "GeoDataFrame")
             active = str(source.active_geometry_name) if is_geo else None

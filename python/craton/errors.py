@@ -40,4 +40,4 @@ class InternalError(CratonError):
 
 
 class CratonWarning(UserWarning):
-    """Data has changed on its way, or a result is likely not what was meant."""
+    """Data was changed in a conversion, or a result is likely not what was meant."""

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
-from craton import _charts, _describe, _display, _maps, _operators, _pandas
+from craton import _describe, _operators
 from craton._analysis import Analysis
 from craton._expressions import Expression, Lineage, Sql, Value, Writer, joined
 from craton._operators import Operand
-from craton._values import as_text, one_row, parameters, quoted, to_table
+from craton._output import Output
+from craton._values import at_least, one_row, parameters, quoted, to_table
 from craton.column import Column
 from craton.errors import PlanError
 from craton.geometry import GeometryColumn, GeometryMethods, as_geometry, chosen_crs
@@ -20,10 +20,6 @@ from craton.grouping import Aggregate, GroupBy
 from craton.indexing import Cx, Loc
 
 if TYPE_CHECKING:
-    import altair
-    import geopandas
-    import lonboard
-    import pandas
     import pyarrow as pa
 
     from craton import _craton
@@ -45,16 +41,6 @@ Predicate = Literal[
 Names = str | Sequence[str]
 Keys = str | Column | Sequence[str | Column]
 
-# The formats that GDAL's names for its drivers stand for.
-DRIVERS = {
-    "csv": "csv",
-    "esri shapefile": "shp",
-    "flatgeobuf": "fgb",
-    "geojson": "geojson",
-    "geojsonseq": "geojsonl",
-    "gpkg": "gpkg",
-    "parquet": "parquet",
-}
 # What to use in place of the attributes of GeoPandas that a frame lacks.
 SUBSTITUTES = {
     "apply": "compute with columns, or see create_function",
@@ -71,7 +57,7 @@ SUBSTITUTES = {
 }
 
 
-class Frame(GeometryMethods, Analysis):
+class Frame(GeometryMethods, Analysis, Output):
     """A table that has not been computed yet.
 
     Each step gives a new frame. It is planned at once, so a mistake is found where it is made, but
@@ -87,7 +73,7 @@ class Frame(GeometryMethods, Analysis):
         self._known_lineage = lineage
         self._known_schema: pa.Schema | None = None
 
-    # What it holds
+    # Metadata
 
     @property
     def columns(self) -> list[str]:
@@ -112,12 +98,12 @@ class Frame(GeometryMethods, Analysis):
 
     @property
     def crs(self) -> str | None:
-        """That column's CRS, as a code such as `EPSG:4326` or else as a whole definition."""
+        """The geometry's CRS, as a code such as `EPSG:4326` or else as a whole definition."""
         return self._native.crs()
 
     @property
     def geometry(self) -> GeometryColumn:
-        """That column."""
+        """The column that `geometry_name` names."""
         if self.geometry_name is None:
             raise AttributeError("the frame has no geometry column")
         return as_geometry(self[self.geometry_name])
@@ -223,7 +209,8 @@ class Frame(GeometryMethods, Analysis):
         given: dict[str, str | Expression] = {}
         for name, value in columns.items():
             if callable(value):
-                frame, given = frame._assign(given), {}
+                frame = frame._assign(given)
+                given = {}
                 given[name] = frame._own(value(frame)).sql
             else:
                 given[name] = value if isinstance(value, str) else frame._own(value).sql
@@ -316,7 +303,8 @@ class Frame(GeometryMethods, Analysis):
         """The rows in order of columns or expressions. Rows that tie have no fixed order."""
         if na_position not in ("first", "last"):
             raise ValueError(f"na_position is first or last, not {na_position!r}")
-        keys, writer = _keys(by), Writer(self._lineage)
+        keys = _keys(by)
+        writer = Writer(self._lineage)
         ups = ascending if isinstance(ascending, Iterable) else [ascending] * len(keys)
         orders = []
         for key, up in zip(keys, ups, strict=True):
@@ -328,7 +316,7 @@ class Frame(GeometryMethods, Analysis):
 
     def limit(self, n: int) -> Frame:
         """Up to `n` rows: the first if the frame is sorted, and otherwise any."""
-        return self._then(self._native.limit(_at_least(0, "n", n)), self._lineage.filtered())
+        return self._then(self._native.limit(at_least(0, "n", n)), self._lineage.filtered())
 
     def explode(
         self, column: str | None = None, *, ignore_index: bool = True, index_parts: bool = False
@@ -464,7 +452,8 @@ class Frame(GeometryMethods, Analysis):
                 On longitude and latitude it must have a unit.
             on_attribute: Columns that must be equal too.
         """
-        right, equal = self._connection.read(other)._native, _listed(on_attribute)
+        right = self._connection.read(other)._native
+        equal = _listed(on_attribute)
         suffixes = (lsuffix, rsuffix)
         return self._then(
             self._native.spatial_join(right, predicate, distance, how, equal, suffixes)
@@ -494,8 +483,10 @@ class Frame(GeometryMethods, Analysis):
             rank_col: The column that numbers a row's neighbours from 1.
             lsuffix, rsuffix: These follow the names of columns that both frames have.
         """
-        right, k = self._connection.read(other)._native, _at_least(1, "k", k)
-        columns, suffixes = (distance_col, rank_col), (lsuffix, rsuffix)
+        right = self._connection.read(other)._native
+        k = at_least(1, "k", k)
+        columns = (distance_col, rank_col)
+        suffixes = (lsuffix, rsuffix)
         return self._then(self._native.nearest(right, k, how, max_distance, columns, suffixes))
 
     sjoin_nearest = nearest
@@ -531,11 +522,11 @@ class Frame(GeometryMethods, Analysis):
         *,
         column: str = "partition",
     ) -> Frame:
-        """Cuts space into about so many cells of similar numbers of rows, and adds each row's cell.
+        """Cuts space into about `partitions` cells with similar counts, and adds each row's cell.
 
         A row is where the centre of its box is. The geometry is read once now, for a sample.
         """
-        cells = _at_least(1, "partitions", partitions)
+        cells = at_least(1, "partitions", partitions)
         return self._then(self._native.spatial_partition(cells, scheme, column))
 
     # Results
@@ -567,9 +558,9 @@ class Frame(GeometryMethods, Analysis):
             if n is not None or not 0 <= frac <= 1:
                 raise ValueError("give either n, or frac from 0 to 1")
             n = round(frac * self.count())
-        n = _at_least(0, "n", 1 if n is None else n)
+        n = at_least(0, "n", 1 if n is None else n)
         seed = secrets.randbits(64) if random_state is None else random_state
-        rows = self._native.sample(n, _at_least(0, "random_state", seed)).collect()
+        rows = self._native.sample(n, at_least(0, "random_state", seed)).collect()
         if len(rows) < n:
             raise ValueError(f"cannot draw {n} rows of {len(rows)}")
         return self._held(rows)
@@ -584,7 +575,7 @@ class Frame(GeometryMethods, Analysis):
 
     def head(self, n: int = 5) -> Frame:
         """Computes the first `n` rows, and gives them as a frame in memory."""
-        return self._held(self._native.head(_at_least(0, "n", n)))
+        return self._held(self._native.head(at_least(0, "n", n)))
 
     def nlargest(self, n: int, columns: Keys) -> Frame:
         """Computes the `n` rows that are greatest in `columns`. Of rows that tie, it takes any."""
@@ -598,138 +589,6 @@ class Frame(GeometryMethods, Analysis):
         """Computes all rows, and gives them as a frame in memory."""
         return self._held(self._native.collect())
 
-    def write(self, path: str | os.PathLike[str], /, **options: object) -> int:
-        """Writes all rows or none, and gives their number. The extension picks the format.
-
-        The options are those of `COPY`, such as `compression="zstd"` or `layout="hilbert"`.
-        """
-        return self._native.write(os.fspath(path), as_text(options))
-
-    def to_file(
-        self,
-        path: str | os.PathLike[str],
-        /,
-        driver: str | None = None,
-        *,
-        index: bool = False,
-        **options: object,
-    ) -> int:
-        """As `write`, where GDAL's name for a `driver`, such as `"GPKG"`, may pick the format.
-
-        There is no index, so `index` changes nothing, here or in `to_parquet` and `to_csv`.
-        """
-        if driver is None:
-            return self.write(path, **options)
-        if driver.lower() not in DRIVERS:
-            raise ValueError(f"the drivers are {', '.join(DRIVERS)}, not {driver!r}")
-        return self.write(path, format=DRIVERS[driver.lower()], **options)
-
-    def to_parquet(
-        self,
-        path: str | os.PathLike[str],
-        /,
-        compression: str | None = "snappy",
-        *,
-        index: bool = False,
-        **options: object,
-    ) -> int:
-        """As `write`, to GeoParquet."""
-        return self.write(path, format="parquet", compression=compression or "none", **options)
-
-    def to_csv(
-        self, path: str | os.PathLike[str], /, *, index: bool = False, **options: object
-    ) -> int:
-        """As `write`, to CSV."""
-        return self.write(path, format="csv", **options)
-
-    def to_arrow_table(self) -> pa.Table:
-        """All rows. Geometry is GeoArrow WKB, with its CRS."""
-        return to_table(self._native.collect())
-
-    def to_batches(self) -> pa.RecordBatchReader:
-        """The rows as they come, in bounded memory. Dropping the reader stops the query."""
-        import pyarrow as pa
-
-        rows = self._native.stream()
-
-        def batches() -> Iterator[pa.RecordBatch]:
-            for batch in iter(rows.next, None):
-                yield from to_table(batch).to_batches()
-
-        return pa.RecordBatchReader.from_batches(to_table(rows.empty()).schema, batches())
-
-    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
-        """Runs the query for another library, such as Polars or DuckDB."""
-        return self.to_batches().__arrow_c_stream__(requested_schema)
-
-    def to_pandas(self) -> pandas.DataFrame:
-        """All rows. Geometry is WKB."""
-        return _pandas.to_pandas(self._native.collect())
-
-    def to_geopandas(self) -> geopandas.GeoDataFrame:
-        """All rows. Each geometry column has Shapely objects and its CRS."""
-        geometry = self._geometry("use to_pandas, or make one with ST_Point(lon, lat, 4326)")
-        return _pandas.to_geopandas(self._native.collect(), geometry)
-
-    # Looking
-
-    def show(self, n: int = _display.ROWS) -> None:
-        """Prints the first `n` rows."""
-        print(_display.Preview(self._native, _at_least(0, "n", n)).text())
-
-    def chart(
-        self,
-        kind: _charts.Kind = "bar",
-        x: str | None = None,
-        y: str | None = None,
-        *,
-        color: str | None = None,
-        aggregate: str | None = None,
-        title: str | None = None,
-    ) -> altair.Chart:
-        """An Altair chart, whose marks are aggregated in the engine.
-
-        Args:
-            x: The bars, the slices or the line's axis. The default is the first column.
-            y: The values. The default is the first other number, or else the count of rows.
-            color: A column with a line, or a part of each bar, for each of its values.
-            aggregate: What becomes of the values of one mark: by default their `"sum"`, and in a
-                line their `"mean"`.
-        """
-        return _charts.chart(self, kind, x, y, color, aggregate, title)
-
-    def map(
-        self,
-        color: str | None = None,
-        *,
-        max_rows: int = _maps.MAX_ROWS,
-        max_vertices: int = _maps.MAX_VERTICES,
-        **options: Any,
-    ) -> lonboard.Map:
-        """A lonboard map.
-
-        Args:
-            color: A column to colour by.
-            max_rows: More rows than this are aggregated into the cells of a grid.
-            max_vertices: Shapes with more vertices than this are simplified.
-            options: Those of `lonboard.Map`, such as `height`, or `basemap=None` for no tiles.
-        """
-        return _maps.draw(self, color, max_rows, max_vertices, options)
-
-    def __repr__(self) -> str:
-        """The columns alone, since debuggers and tracebacks must not start a query."""
-        return f"<craton.Frame: {', '.join(map(' '.join, self._native.columns()))}>"
-
-    def __str__(self) -> str:
-        return _display.Preview(self._native).text()
-
-    def _repr_html_(self) -> str:
-        return _display.Preview(self._native).html()
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        preview = _display.Preview(self._native)
-        return {"text/plain": preview.text(), "text/html": preview.html()}
-
     @property
     def _lineage(self) -> Lineage:
         if self._known_lineage is None:
@@ -741,7 +600,8 @@ class Frame(GeometryMethods, Analysis):
         return Frame(self._connection, native, lineage)
 
     def _become(self, other: Frame) -> None:
-        self._native, self._known_lineage = other._native, other._lineage
+        self._native = other._native
+        self._known_lineage = other._lineage
         self._known_schema = None
 
     def _bound(self, writer: Writer) -> _craton.Frame:
@@ -799,7 +659,8 @@ class Frame(GeometryMethods, Analysis):
         return _column_of(self.copy(), _operators.column(sql, field), name, condition)
 
     def _held(self, rows: _craton.Batches) -> Frame:
-        held, geometry = self._connection.read(rows), self.geometry_name
+        held = self._connection.read(rows)
+        geometry = self.geometry_name
         return held if geometry is None else held.set_geometry(geometry)
 
     def _geometry(self, help: str) -> str:
@@ -839,9 +700,3 @@ def _keys(keys: Keys | None) -> list[str | Column]:
 
 def _listed(names: Names | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
-
-
-def _at_least(least: int, name: str, value: int) -> int:
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return value

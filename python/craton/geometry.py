@@ -78,8 +78,8 @@ class GeometryMethods:
         if box is None:
             raise ValueError("there are no coordinates to choose a UTM zone by")
         centre = [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2, own.crs]
-        place = own._connection.sql("SELECT ST_Point($1, $2, $3) AS geometry", centre)
-        longitude, latitude, *_ = place.to_crs(4326).total_bounds
+        point = own._connection.sql("SELECT ST_Point($1, $2, $3) AS geometry", centre)
+        longitude, latitude, *_ = point.to_crs(4326).total_bounds
         if not -80 <= latitude <= 84:
             raise ValueError(f"UTM has no zone at latitude {latitude:g}")
         zone = int((longitude + 180) % 360 // 6) + 1
@@ -199,7 +199,8 @@ class GeometryMethods:
         """
         self._warn_of_degrees("buffer", distance)
         segments = resolution if quad_segs is None else quad_segs
-        cap, join = CAP_STYLES.get(cap_style, cap_style), JOIN_STYLES.get(join_style, join_style)
+        cap = CAP_STYLES.get(cap_style, cap_style)
+        join = JOIN_STYLES.get(join_style, join_style)
         style = f"quad_segs={segments} endcap={cap} join={join}"
         return self._shape("ST_Buffer({}, {}, {})", distance, f"{style} mitre_limit={mitre_limit}")
 

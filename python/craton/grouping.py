@@ -127,7 +127,8 @@ class GroupBy:
         frame = self._frame
         writer = Writer(frame._lineage)
         keys = [self._key(key, writer) for key in self._by]
-        outputs, native = [], frame._native
+        outputs = []
+        native = frame._native
         for name, aggregate in aggregates.items():
             if not isinstance(aggregate, str):
                 column, function = aggregate
@@ -145,9 +146,11 @@ class GroupBy:
 
     def _key(self, key: str | Column, writer: Writer) -> str:
         if isinstance(key, Column):
-            operand, name = self._frame._own(key), "key" if key.name is None else key.name
+            operand = self._frame._own(key)
+            name = "key" if key.name is None else key.name
         elif key in self._frame and self._frame._operand(key).may_be_nan:
-            operand, name = self._frame._operand(key), key
+            operand = self._frame._operand(key)
+            name = key
         else:
             return key
         return f"{writer.write(_operators.distinct(operand))} AS {quoted(name)}"

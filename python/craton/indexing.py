@@ -27,7 +27,9 @@ class Loc:
     def __setitem__(self, key: tuple[Rows, str], value: object) -> None:
         if not isinstance(key, tuple) or not isinstance(key[1], str):
             raise TypeError("loc sets one column, as in frame.loc[condition, 'name'] = value")
-        frame, condition, name = self._frame, _condition(key[0]), key[1]
+        frame = self._frame
+        condition = _condition(key[0])
+        name = key[1]
         if condition is not None:
             if isinstance(value, Column):
                 # It needs a value only in the rows that are set.
@@ -51,7 +53,8 @@ class Cx:
         if None in box:
             whole = self._frame._native.bounds() or [0.0] * 4
             box = [whole[side] if given is None else given for side, given in enumerate(box)]
-        (x0, x1), (y0, y1) = sorted(box[::2]), sorted(box[1::2])
+        (x0, x1) = sorted(box[::2])
+        (y0, y1) = sorted(box[1::2])
         return self._frame.range_query((x0, y0, x1, y1))
 
 

@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::error::{OrRaise, from_arrow};
-use crate::origins::{self, Traced};
+use crate::object_buffers::{self, Traced};
 
 const CAPSULE_NAME: &CStr = c"arrow_array_stream";
 
@@ -126,7 +126,8 @@ impl Batches {
         Ok(Self { schema, batches: from_arrow(batches).or_raise(py)? })
     }
 
-    /// The same with text and bytes in the layouts that all of pyarrow knows, and geometry as mere bytes.
+    /// The same rows, with text and bytes in the layouts that every pyarrow function accepts, and
+    /// geometry as plain WKB.
     fn plain(&self, py: Python<'_>) -> PyResult<Self> {
         let without_views = |batch: &RecordBatch| {
             geoarrow::replace_columns(batch, &|field, array| {
@@ -146,23 +147,23 @@ impl Batches {
         Ok(Self { schema, batches: batches.or_raise(py)? })
     }
 
-    /// The place, name and CRS of each geometry column.
+    /// The index, name and CRS of each geometry column.
     fn geometry_columns(&self, py: Python<'_>) -> PyResult<Vec<(usize, String, Option<String>)>> {
         let mut columns = Vec::new();
-        for (place, field) in self.schema.fields().iter().enumerate() {
+        for (index, field) in self.schema.fields().iter().enumerate() {
             if let Some(geometry) = geoarrow::type_of(field).or_raise(py)? {
                 let crs = geometry.crs.map(|crs| crs.as_str().to_owned());
-                columns.push((place, field.name().clone(), crs));
+                columns.push((index, field.name().clone(), crs));
             }
         }
         Ok(columns)
     }
 
-    fn trace(&self, py: Python<'_>, column: usize) -> PyResult<Traced> {
+    fn trace(&self, py: Python<'_>, column: usize) -> PyResult<Traced<Self>> {
         let chunks =
             self.batches.iter().map(|batch| batch.columns().get(column)?.as_binary_view_opt());
         let chunks: Option<Vec<_>> = chunks.collect();
-        origins::trace(
+        object_buffers::trace(
             py,
             &chunks.ok_or_else(|| PyTypeError::new_err("the column is no geometry"))?,
         )

@@ -5,6 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use craton::{Session, SessionBuilder};
+use craton_types::{Settings, ThreadPool};
 use pyo3::prelude::*;
 use tokio::runtime::Runtime;
 
@@ -45,6 +46,11 @@ impl Engine {
         };
         let session = py.detach(build).or_raise(py)?;
         Ok(Self { session, runtime: Some(runtime), process: std::process::id(), watcher })
+    }
+
+    /// The session's thread pool.
+    pub fn pool(&self) -> ThreadPool {
+        Settings::of(self.session.datafusion().state_ref().read().config_options()).pool
     }
 
     /// Waits for `work`. If a signal's handler raises, as that of Ctrl-C does, the work is dropped.

@@ -1,16 +1,16 @@
 //! The engine's errors as the exceptions of `craton.errors`.
 
+use std::fmt;
+
 use craton::ErrorKind;
 use datafusion::error::DataFusionError;
 use pyo3::prelude::*;
-
-use crate::function::FunctionFailure;
 
 /// An exception of the class `name`.
 pub fn raise(py: Python<'_>, name: &str, cause: &str, help: Option<&str>) -> PyErr {
     let exception =
         py.import("craton.errors").and_then(|errors| errors.call_method1(name, (cause, help)));
-    exception.map_or_else(|failure| failure, PyErr::from_value)
+    exception.map_or_else(|error| error, PyErr::from_value)
 }
 
 pub trait OrRaise<T> {
@@ -30,15 +30,30 @@ impl<T, E: Into<craton::Error>> OrRaise<T> for Result<T, E> {
                 ErrorKind::Internal => "InternalError",
             };
             let exception = raise(py, name, &error.to_string(), error.help());
-            let cause =
-                error.external::<FunctionFailure>().map(|failure| failure.cause.clone_ref(py));
+            let cause = error.external::<FunctionError>().map(|error| error.cause.clone_ref(py));
             exception.set_cause(py, cause);
             exception
         })
     }
 }
 
-/// A failure of Arrow's as one of the engine's.
+/// Converts an Arrow error to the engine's type.
 pub fn from_arrow<T>(result: Result<T, arrow::error::ArrowError>) -> Result<T, DataFusionError> {
     result.map_err(DataFusionError::from)
 }
+
+/// An exception that a Python function raised, as it passes through the engine.
+#[derive(Debug)]
+pub struct FunctionError {
+    /// The message. It is formatted in advance, since that needs the GIL.
+    pub text: String,
+    pub cause: PyErr,
+}
+
+impl fmt::Display for FunctionError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl std::error::Error for FunctionError {}

@@ -314,7 +314,7 @@ impl Frame {
 pub struct Rows {
     engine: Arc<Engine>,
     schema: arrow::datatypes::SchemaRef,
-    /// Absent while a batch is awaited, and for good once that has failed.
+    /// It is `None` while a batch is awaited, and stays so after an error.
     rows: Mutex<Option<craton::Rows>>,
 }
 

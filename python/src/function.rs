@@ -1,6 +1,5 @@
 //! Python functions that SQL calls on a batch of rows at a time.
 
-use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -15,6 +14,7 @@ use datafusion::logical_expr::{
 use pyo3::prelude::*;
 
 use crate::batches::Batches;
+use crate::error::FunctionError;
 
 #[derive(Debug)]
 pub struct PythonFunction {
@@ -36,7 +36,7 @@ impl PythonFunction {
             let result = self.call.bind(py).call1((Batches::from(arguments),));
             result.and_then(|result| Batches::read_column(&result)).map_err(|cause| {
                 let text = format!("the function {} raised {cause}", self.name);
-                DataFusionError::External(Box::new(FunctionFailure { text, cause }))
+                DataFusionError::External(Box::new(FunctionError { text, cause }))
             })
         };
         // The function may itself run a query, which needs a thread that is not waiting for it.
@@ -66,8 +66,8 @@ impl ScalarUDFImpl for PythonFunction {
         let rows = call.number_rows;
         let arrays =
             call.args.iter().map(|value| value.to_array(rows)).collect::<Result<Vec<_>>>()?;
-        let field = |(place, array): (usize, &ArrayRef)| {
-            Field::new(place.to_string(), array.data_type().clone(), true)
+        let field = |(index, array): (usize, &ArrayRef)| {
+            Field::new(index.to_string(), array.data_type().clone(), true)
         };
         let schema =
             Arc::new(Schema::new(arrays.iter().enumerate().map(field).collect::<Vec<_>>()));
@@ -102,19 +102,3 @@ impl Hash for PythonFunction {
         self.name.hash(state);
     }
 }
-
-/// An exception on its way through the engine.
-#[derive(Debug)]
-pub struct FunctionFailure {
-    /// Worded beforehand, since that needs the GIL.
-    text: String,
-    pub cause: PyErr,
-}
-
-impl fmt::Display for FunctionFailure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl std::error::Error for FunctionFailure {}

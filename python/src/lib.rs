@@ -6,7 +6,7 @@ mod engine;
 mod error;
 mod frame;
 mod function;
-mod origins;
+mod object_buffers;
 mod session;
 mod shapes;
 

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use craton::{Job, Statement, WriteOptions, parse_size};
-use craton_types::Settings;
 use datafusion::logical_expr::Volatility;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -15,7 +14,7 @@ use crate::engine::Engine;
 use crate::error::OrRaise;
 use crate::frame::Frame;
 use crate::function::PythonFunction;
-use crate::shapes::{self, Described};
+use crate::shapes::{self, ShapesDescription};
 
 #[pyclass(frozen, module = "craton._craton")]
 pub struct Session(Arc<Engine>);
@@ -51,9 +50,9 @@ impl Session {
         tables: Vec<(String, Py<Frame>)>,
     ) -> PyResult<Frame> {
         let values = Batches::read_values(values.as_ref())?;
-        // Values that go by position are named for it.
+        // Positional parameters are named "1", "2" and so on.
         let is_positional =
-            (1..).zip(&values).all(|(place, (name, _))| *name == format!("{place}"));
+            (1..).zip(&values).all(|(index, (name, _))| *name == format!("{index}"));
         let tables = tables.into_iter().map(|(name, table)| (name, table.get().inner.clone()));
         let session = self.0.session.clone();
         let tables: Vec<_> = tables.collect();
@@ -105,11 +104,18 @@ impl Session {
         Ok((done.rows, done.tiles_done, done.tiles_kept, done.failures))
     }
 
-    fn table(&self, source: Bound<'_, PyAny>, geometries: Vec<Described<'_>>) -> PyResult<Frame> {
+    fn threads(&self) -> usize {
+        self.0.pool().threads()
+    }
+
+    fn table(
+        &self,
+        source: Bound<'_, PyAny>,
+        geometries: Vec<ShapesDescription<'_>>,
+    ) -> PyResult<Frame> {
         let py = source.py();
-        let pool = Settings::of(self.0.session.datafusion().copied_config().options()).pool;
         let Batches { schema, batches } =
-            shapes::insert(py, Batches::read(&source)?, geometries, &pool)?;
+            shapes::insert(py, Batches::read(&source)?, geometries, &self.0.pool())?;
         let inner = py.detach(|| craton::Frame::from_batches(&self.0.session, schema, &batches));
         Ok(Frame { engine: Arc::clone(&self.0), inner: inner.or_raise(py)? })
     }

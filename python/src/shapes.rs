@@ -16,7 +16,7 @@ use pyo3::prelude::*;
 
 use crate::batches::Batches;
 use crate::error::OrRaise;
-use crate::origins::{self, POINT_BYTES};
+use crate::object_buffers::{self, POINT_BYTES};
 
 const BATCH_ROWS: usize = 8192;
 /// Large geometries get batches of about this size, so that a few of them still keep all threads busy.
@@ -26,8 +26,8 @@ const MAX_SERIAL_BATCHES: usize = 8;
 
 /// A geometry column, as `_shapely.Shapes` describes it.
 #[derive(FromPyObject)]
-pub struct Described<'py> {
-    place: usize,
+pub struct ShapesDescription<'py> {
+    position: usize,
     name: String,
     crs: Option<String>,
     objects: Py<PyAny>,
@@ -111,7 +111,7 @@ impl Encoding {
 }
 
 struct Shapes {
-    place: usize,
+    position: usize,
     name: String,
     geometry: GeometryType,
     objects: Arc<Py<PyAny>>,
@@ -119,15 +119,15 @@ struct Shapes {
 }
 
 impl Shapes {
-    fn new(py: Python<'_>, described: Described<'_>) -> PyResult<Self> {
-        let Described { place, name, crs, objects, encoding, arrays } = described;
+    fn new(py: Python<'_>, description: ShapesDescription<'_>) -> PyResult<Self> {
+        let ShapesDescription { position, name, crs, objects, encoding, arrays } = description;
         let arrays = arrays.iter().map(Batches::read_column).collect::<PyResult<Vec<_>>>()?;
         let encoding = Encoding::read(&encoding, &arrays);
         let encoding =
             encoding.ok_or_else(|| PyValueError::new_err("the geometry is not as described"))?;
         let crs = crs.map_or(Ok(None), |crs| Crs::parse(&crs)).or_raise(py)?;
         Ok(Self {
-            place,
+            position,
             name,
             geometry: GeometryType::planar(crs),
             objects: Arc::new(objects),
@@ -137,7 +137,7 @@ impl Shapes {
 
     fn column(&self, rows: Range<usize>) -> Result<ArrayRef> {
         let (bytes, ends) = self.encoding.write(rows.clone())?;
-        let mut wkb = origins::views(bytes, ends, &self.objects, rows.start)?;
+        let mut wkb = object_buffers::views(bytes, ends, &self.objects, rows.start)?;
         if !matches!(self.encoding, Encoding::Points(_)) {
             wkb = self.geometry.decode(&make_array(wkb.into()))?;
         }
@@ -145,11 +145,12 @@ impl Shapes {
     }
 }
 
-/// `table` with the geometry columns in their places, which ascend. It may have no column of its own.
+/// `table` with the geometry columns inserted at their indices, which ascend. It may have no column
+/// of its own.
 pub fn insert(
     py: Python<'_>,
     table: Batches,
-    columns: Vec<Described<'_>>,
+    columns: Vec<ShapesDescription<'_>>,
     pool: &ThreadPool,
 ) -> PyResult<Batches> {
     let columns = columns.into_iter().map(|column| Shapes::new(py, column));
@@ -168,8 +169,8 @@ fn interleave(mut table: Batches, columns: &[Shapes], pool: &ThreadPool) -> Resu
         table.batches =
             vec![RecordBatch::try_new_with_options(table.schema, Vec::new(), &options)?];
     }
-    for Shapes { place, name, geometry, .. } in columns {
-        fields.insert(*place, Arc::new(Field::new(name, geometry.data_type(), true)));
+    for Shapes { position, name, geometry, .. } in columns {
+        fields.insert(*position, Arc::new(Field::new(name, geometry.data_type(), true)));
     }
     let bytes: usize = columns.iter().map(|column| column.encoding.bytes(&(0..rows))).sum();
     let batch_rows = (BATCH_BYTES / bytes.div_ceil(rows.max(1)).max(1)).clamp(1, BATCH_ROWS);
@@ -186,7 +187,7 @@ fn interleave(mut table: Batches, columns: &[Shapes], pool: &ThreadPool) -> Resu
     let complete = |(piece, rows): &(RecordBatch, Range<usize>)| {
         let mut arrays = piece.columns().to_vec();
         for column in columns {
-            arrays.insert(column.place, column.column(rows.clone())?);
+            arrays.insert(column.position, column.column(rows.clone())?);
         }
         Ok(RecordBatch::try_new(Arc::clone(&schema), arrays)?)
     };

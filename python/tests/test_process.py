@@ -102,3 +102,18 @@ def test_a_gdal_that_will_not_load_is_named(python, tmp_path):
     done = python("import craton_command; exit(craton_command.main())", env=broken)
     assert done.returncode == 1
     assert done.stderr.startswith("error: Craton needs the system's GDAL")
+
+
+def test_a_forked_process_does_not_wait_for_its_parents_pool(python):
+    script = """
+import craton, geopandas, numpy, os
+db = craton.connect(threads=2)
+points = geopandas.GeoDataFrame(geometry=geopandas.points_from_xy(*numpy.ones((2, 90_000))))
+db.read(points)
+if os.fork() == 0:
+    print(db.read(points).columns, flush=True)
+    del db
+else:
+    os.wait()
+"""
+    assert python(script).stdout == "['geometry']\n"

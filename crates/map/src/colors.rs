@@ -1,72 +1,18 @@
-//! Palettes, and the colour of a value.
+//! Themes, and the colour of a value.
 
-use std::str::FromStr;
-
-use colorous::Gradient;
 use tiny_skia::Color;
 
-use crate::MapOptions;
 use crate::layer::Value;
-use crate::survey::{Numbers, Values};
+use crate::options::MapOptions;
+use crate::palette::{Palette, Scale};
+use crate::values::{Numbers, Values};
 
 /// The commonest categories get these, and all others share one.
 const CATEGORY_COLORS: usize = 9;
 
-/// A run of colours from low values to high.
-#[derive(Debug, Clone, Copy)]
-pub struct Palette {
-    gradient: Gradient,
-    /// Whether the gradient starts at its dark end. `None` if it is light in the middle.
-    starts_dark: Option<bool>,
-}
-
-impl Palette {
-    const ALL: [(&str, Gradient, Option<bool>); 9] = [
-        ("viridis", colorous::VIRIDIS, Some(true)),
-        ("magma", colorous::MAGMA, Some(true)),
-        ("inferno", colorous::INFERNO, Some(true)),
-        ("cividis", colorous::CIVIDIS, Some(true)),
-        ("ocean", colorous::YELLOW_GREEN_BLUE, Some(false)),
-        ("blues", colorous::BLUES, Some(false)),
-        ("greens", colorous::GREENS, Some(false)),
-        ("reds", colorous::YELLOW_ORANGE_RED, Some(false)),
-        ("diverging", colorous::RED_BLUE, None),
-    ];
-    const INFERNO: Self = Self { gradient: colorous::INFERNO, starts_dark: Some(true) };
-    const MAGMA: Self = Self { gradient: colorous::MAGMA, starts_dark: Some(true) };
-    const OCEAN: Self = Self { gradient: colorous::YELLOW_GREEN_BLUE, starts_dark: Some(false) };
-    const VIRIDIS: Self = Self { gradient: colorous::VIRIDIS, starts_dark: Some(true) };
-    const DIVERGING: Self = Self { gradient: colorous::RED_BLUE, starts_dark: None };
-
-    /// The names that it can be parsed from.
-    pub fn names() -> impl Iterator<Item = &'static str> {
-        Self::ALL.into_iter().map(|(name, ..)| name)
-    }
-}
-
-impl FromStr for Palette {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|(known, ..)| known.eq_ignore_ascii_case(name));
-        found.map(|(_, gradient, starts_dark)| Self { gradient, starts_dark }).ok_or_else(|| {
-            format!("the palettes are {}", Self::names().collect::<Vec<_>>().join(", "))
-        })
-    }
-}
-
-/// How numbers are spread along a palette.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scale {
-    /// By their differences.
-    Linear,
-    /// By their ratios. Numbers that are not positive get the lowest colour.
-    Log,
-}
-
 #[derive(Clone)]
 pub struct Theme {
-    pub paper: Color,
+    pub background: Color,
     pub ink: Color,
     pub faint_ink: Color,
     /// For lines and areas that no value colours.
@@ -89,7 +35,7 @@ fn opaque(color: colorous::Color) -> Color {
 
 impl Theme {
     pub fn new(is_dark: bool) -> Self {
-        let [paper, ink, faint_ink, accent, dot, neutral] = if is_dark {
+        let [background, ink, faint_ink, accent, dot, neutral] = if is_dark {
             [0x0d1017, 0xeef0f4, 0x9aa3b2, 0x4cc2e8, 0xffb454, 0x39404e]
         } else {
             [0xffffff, 0x14181f, 0x4d5563, 0x2171b5, 0xd1342b, 0xd3d7de]
@@ -100,7 +46,7 @@ impl Theme {
         } else {
             (Palette::MAGMA, Palette::OCEAN)
         };
-        Self { paper, ink, faint_ink, accent, dot, neutral, density_palette, value_palette }
+        Self { background, ink, faint_ink, accent, dot, neutral, density_palette, value_palette }
     }
 }
 
@@ -133,7 +79,7 @@ impl Ramp {
         Self { palette, is_dark: options.is_dark, scale, range, is_open_ended: false }
     }
 
-    /// The function that gives a number's place on the ramp, from 0 to 1.
+    /// The function that gives a number's position on the ramp, from 0 to 1.
     pub fn fraction(&self) -> impl Fn(f64) -> f64 + use<> {
         let is_log = self.scale == Scale::Log;
         // Halves, so that the difference of any two numbers is finite.
@@ -146,7 +92,7 @@ impl Ramp {
         }
     }
 
-    /// High values stand out from the paper, and the lowest still differ from it.
+    /// High values stand out from the background, and the lowest still differ from it.
     pub fn color_at(&self, fraction: f64) -> Color {
         let contrast = if self.is_dark { 0.2 } else { 0.1 };
         let lifted = contrast + fraction * (1.0 - contrast);

@@ -3,16 +3,17 @@
 use craton_geometry::{Bounds, Xy};
 use tiny_skia::{Pixmap, PremultipliedColorU8};
 
-use crate::MapOptions;
-use crate::colors::{Ramp, Scale};
+use crate::colors::Ramp;
 use crate::frame::Frame;
 use crate::grid::Grid;
 use crate::legend::{Key, counted};
+use crate::options::MapOptions;
 use crate::painter::{Style, dot};
+use crate::palette::Scale;
 
 /// Up to this many points are kept as they are, and so fall exactly into their pixels.
 const MAX_KEPT: usize = 200_000;
-/// Up to this many are dots.
+/// Up to this many points are drawn as dots.
 const MAX_DOTS: usize = 20_000;
 /// The colours are spread over all but this share of the pixels that have points, since one place
 /// that thousands of rows default to would leave the rest in one colour.

@@ -58,7 +58,7 @@ impl Frame {
         Self { extent, size, scale: [0, 1].map(|axis| size[axis] as f64 / sides[axis]) }
     }
 
-    /// The place of an ordinate in pixels, from the left or from the top.
+    /// The position of an ordinate in pixels, from the left or from the top.
     pub fn along(&self, axis: usize, ordinate: f64) -> f64 {
         self.scale[axis]
             * if axis == 0 { ordinate - self.extent.min[0] } else { self.extent.max[1] - ordinate }
@@ -85,4 +85,8 @@ impl Frame {
     pub fn blank(&self) -> Pixmap {
         Pixmap::new(self.size[0] as u32, self.size[1] as u32).expect("its sides are within limits")
     }
+}
+
+pub fn is_drawable(bounds: &Bounds) -> bool {
+    !bounds.is_empty() && EVERYWHERE.covers(bounds)
 }

@@ -13,7 +13,7 @@ use multiversion::multiversion;
 
 use crate::frame::Frame;
 
-/// Points are placed this many at a time, so that the places stay in the nearest cache.
+/// Points are binned this many at a time, so that their cell indices stay in the L1 cache.
 const BLOCK: usize = 1024;
 /// Adding this to a whole number leaves that number in the low bits of the sum.
 const TO_INTEGER: f64 = (3u64 << 51) as f64;
@@ -66,12 +66,12 @@ impl Grid {
         self.grow(bounds);
         let torus = self.torus();
         let per_unit = self.cell.map(f64::recip);
-        let mut places = [0; BLOCK];
+        let mut cells = [0; BLOCK];
         for (x, y) in x.chunks(BLOCK).zip(y.chunks(BLOCK)) {
-            let places = &mut places[..x.len()];
-            place(x, y, per_unit, torus, places);
+            let cells = &mut cells[..x.len()];
+            cell_indices(x, y, per_unit, torus, cells);
             let low = &mut self.low[..];
-            for index in places.iter().map(|index| *index as usize) {
+            for index in cells.iter().map(|index| *index as usize) {
                 low[index] = low[index].wrapping_add(1);
                 if low[index] == 0 {
                     carry(&mut self.high, index, 1);
@@ -136,7 +136,8 @@ impl Grid {
         }
     }
 
-    /// Visits counts, with their columns and rows as places in [`Self::numbers`]. A cell may come twice.
+    /// Visits counts, with their columns and rows as indices into [`Self::numbers`]. A cell may
+    /// come twice.
     fn for_each_count(&self, mut visit: impl FnMut(usize, usize, u64)) {
         let Torus { masks, stride } = self.torus();
         let [columns, rows] = [0, 1].map(|axis| self.numbers(axis));
@@ -160,7 +161,8 @@ impl Grid {
 
     /// The points in each pixel. A cell that straddles pixels is shared among them by area.
     pub fn to_pixels(&self, frame: Frame) -> Vec<f32> {
-        /// Whole shares add up to the same in any order.
+        /// A cell is shared out in this many integer parts, so that the sums do not depend on their
+        /// order.
         const WHOLE: u64 = 256;
         let [columns, rows] = [0, 1].map(|axis| -> Vec<[(usize, u64); 2]> {
             let last = frame.size[axis] - 1;
@@ -194,11 +196,11 @@ fn carry(high: &mut HashMap<usize, u64>, index: usize, overflows: u64) {
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn place(x: &[f64], y: &[f64], per_unit: Xy, torus: Torus, places: &mut [u32]) {
-    for ((x, y), place) in x.iter().zip(y).zip(places) {
+fn cell_indices(x: &[f64], y: &[f64], per_unit: Xy, torus: Torus, cells: &mut [u32]) {
+    for ((x, y), cell) in x.iter().zip(y).zip(cells) {
         let column = ((x * per_unit[0]).floor() + TO_INTEGER).to_bits() as u32 & torus.masks[0];
         let row = ((y * per_unit[1]).floor() + TO_INTEGER).to_bits() as u32 & torus.masks[1];
-        *place = row * torus.stride + column;
+        *cell = row * torus.stride + column;
     }
 }
 

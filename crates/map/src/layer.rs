@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use craton::Query;
 use craton_functions::expr;
+use craton_geometry::{Geometry, Kind};
 use craton_types::{Crs, Edges, GeometryType, Transformation, unwrap_wkb};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, RecordBatch};
 use datafusion::arrow::buffer::ScalarBuffer;
@@ -12,7 +13,7 @@ use datafusion::common::{Column, Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, cast, lit};
 use datafusion::prelude::DataFrame;
 
-use crate::MapOptions;
+use crate::options::MapOptions;
 
 const LONGITUDES: [&str; 3] = ["longitude", "lon", "lng"];
 const LATITUDES: [&str; 2] = ["latitude", "lat"];
@@ -22,7 +23,7 @@ const XY: [&str; 2] = ["__map_x", "__map_y"];
 const ARC_METRES: f64 = 100_000.0;
 
 pub struct Layer {
-    /// It gives the geometry, or x and y, and then perhaps the value.
+    /// A query whose columns are the geometry, or x and y, and then perhaps the value.
     pub query: Query,
     pub value_name: Option<String>,
     pub reader: Reader,
@@ -54,12 +55,12 @@ pub struct Shapes {
 
 /// Where a query has its geometry.
 #[derive(Clone)]
-enum Source {
+enum GeometrySource {
     Geometry(String, GeometryType),
     LonLat([String; 2]),
 }
 
-impl Source {
+impl GeometrySource {
     fn of(query: &Query) -> Result<Self> {
         let schema = query.own_schema();
         let main = query.main_geometry();
@@ -94,10 +95,10 @@ pub fn plan(
     let mut map_crs = options.crs.clone();
     for query in queries {
         let schema = query.own_schema();
-        let source = Source::of(&query)?;
+        let source = GeometrySource::of(&query)?;
         let (crs, edges) = match &source {
-            Source::Geometry(_, of_type) => (of_type.crs.clone(), of_type.edges),
-            Source::LonLat(_) => (Some(Crs::lon_lat()), Edges::Planar),
+            GeometrySource::Geometry(_, of_type) => (of_type.crs.clone(), of_type.edges),
+            GeometrySource::LonLat(_) => (Some(Crs::lon_lat()), Edges::Planar),
         };
         if crs.is_none() && options.crs.is_some() {
             let help = "name it, as in ST_Point(lon, lat, 4326) or ST_SetSRID(geometry, 4326)";
@@ -126,7 +127,7 @@ pub fn plan(
         let has_value = query.own_schema().field_with_name("value").is_ok();
         let wraps = edges == Edges::Spherical && transformation.is_none();
         let reader = Reader { transformation, has_value, colors_points, wraps };
-        layers.push(Layer { query, value_name: value_name.filter(|_| has_value), reader });
+        layers.push(Layer { query, value_name: if has_value { value_name } else { None }, reader });
     }
     if let Some(name) = &options.color_by
         && !layers.iter().any(|layer| layer.reader.colors_points)
@@ -138,11 +139,12 @@ pub fn plan(
 
 fn select(
     mut frame: DataFrame,
-    source: &Source,
+    source: &GeometrySource,
     value: Option<&str>,
     colors_points: bool,
 ) -> Result<DataFrame> {
-    // Columns are found by name, since a text file that is surveyed again may have more of them.
+    // Columns are found by name, since a text file whose schema is inferred again may have more of
+    // them.
     let schema = frame.schema().clone();
     let find = |name: &str| {
         let found = schema.iter().find(|(_, field)| field.name() == name);
@@ -152,8 +154,8 @@ fn select(
         xy.into_iter().zip(XY).map(|(it, name)| cast(it, DataType::Float64).alias(name)).collect()
     };
     let mut columns: Vec<Expr> = match source {
-        Source::LonLat([x, y]) => as_xy([find(x)?.into(), find(y)?.into()]),
-        Source::Geometry(name, of_type) => {
+        GeometrySource::LonLat([x, y]) => as_xy([find(x)?.into(), find(y)?.into()]),
+        GeometrySource::Geometry(name, of_type) => {
             let column = Column::from(find(name)?);
             match with_xy(frame.logical_plan(), schema.index_of_column(&column)?)? {
                 Some(plan) => {
@@ -168,7 +170,9 @@ fn select(
             }
         }
     };
-    if let Some(name) = value.filter(|_| colors_points || columns.len() == 1) {
+    if let Some(name) = value
+        && (colors_points || columns.len() == 1)
+    {
         let column = find(name)?;
         let as_type = match column.1.data_type() {
             number if number.is_numeric() => DataType::Float64,
@@ -282,11 +286,15 @@ mod tests {
             ["SELECT * FROM pings WHERE i > 2 LIMIT 5", &format!("SELECT * FROM '{airports}'")]
         {
             let query = session.sql(sql).await.unwrap();
-            let source = Source::of(&query).unwrap();
+            let source = GeometrySource::of(&query).unwrap();
             let query = query.then(move |frame| select(frame, &source, None, false)).unwrap();
             let plan = query.physical_plan().await.unwrap();
             let plan = displayable(plan.as_ref()).indent(true).to_string();
             assert!(plan.contains(XY[0]) && !plan.contains("st_point"), "{plan}");
         }
     }
+}
+
+pub fn is_points(geometry: Geometry<'_>) -> bool {
+    matches!(geometry.kind(), Kind::Point | Kind::MultiPoint)
 }

@@ -2,8 +2,9 @@
 
 use tiny_skia::{Color, Paint, Pixmap, Rect, Transform};
 
-use crate::colors::{Coloring, Ramp, Scale, Theme};
+use crate::colors::{Coloring, Ramp, Theme};
 use crate::painter::{Style, solid};
+use crate::palette::Scale;
 use crate::text::Line;
 
 /// A narrow map gets a page of this width, so that its legend fits.
@@ -47,7 +48,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 /// Something to draw, once the height of the page is known.
-enum Mark {
+enum Element {
     Text(Line, [f32; 2], Color),
     Box([f32; 4], Color),
 }
@@ -57,7 +58,7 @@ struct Layout<'a> {
     /// The height of ordinary text, by which all else is measured.
     em: f32,
     width: f32,
-    marks: Vec<Mark>,
+    marks: Vec<Element>,
     /// How far down the marks reach.
     bottom: f32,
 }
@@ -68,7 +69,7 @@ pub fn compose(map: &Pixmap, title: Option<&str>, keys: &[Key], theme: &Theme) -
     let mut layout = Layout { theme, em, width: width as f32, marks: Vec::new(), bottom: 0.0 };
     if let Some(title) = title {
         let line = Line::new(title, 1.7 * em, layout.width - 2.0 * em);
-        layout.marks.push(Mark::Text(line, [1.5 * em, 2.6 * em], theme.ink));
+        layout.marks.push(Element::Text(line, [1.5 * em, 2.6 * em], theme.ink));
         layout.bottom = (3.2 * em).round();
     }
     let top = layout.bottom as usize;
@@ -81,7 +82,7 @@ pub fn compose(map: &Pixmap, title: Option<&str>, keys: &[Key], theme: &Theme) -
     }
     let height = layout.bottom + if keys.is_empty() { 0.0 } else { 1.2 * em };
     let mut page = Pixmap::new(width, height as u32).expect("its sides are within limits");
-    page.fill(theme.paper);
+    page.fill(theme.background);
     let left = (width - map.width()) as usize / 2;
     let columns = map.width() as usize;
     for (to, from) in
@@ -91,8 +92,8 @@ pub fn compose(map: &Pixmap, title: Option<&str>, keys: &[Key], theme: &Theme) -
     }
     for mark in layout.marks {
         match mark {
-            Mark::Text(line, place, color) => line.draw(&mut page, place, color),
-            Mark::Box([x, y, width, height], color) => {
+            Element::Text(line, origin, color) => line.draw(&mut page, origin, color),
+            Element::Box([x, y, width, height], color) => {
                 let paint = Paint { anti_alias: false, ..solid(color) };
                 let rect = Rect::from_xywh(x.round(), y.round(), width.round(), height.round());
                 rect.into_iter()
@@ -111,7 +112,7 @@ impl Layout<'_> {
     fn heading(&mut self, title: &str) {
         self.bottom += 1.6 * self.em;
         let line = Line::new(title, self.em, self.width - 2.0 * self.left());
-        self.marks.push(Mark::Text(line, [self.left(), self.bottom], self.theme.ink));
+        self.marks.push(Element::Text(line, [self.left(), self.bottom], self.theme.ink));
     }
 
     fn ramp(&mut self, title: &str, ramp: &Ramp, missing: Option<Color>) {
@@ -122,7 +123,7 @@ impl Layout<'_> {
         let length = (self.width - 10.0 * em).min(24.0 * em).round();
         for step in (0..length as u32).map(|step| step as f32) {
             let color = ramp.color_at(f64::from(step / (length - 1.0)));
-            self.marks.push(Mark::Box([left + step, top, 1.0, 0.75 * em], color));
+            self.marks.push(Element::Box([left + step, top, 1.0, 0.75 * em], color));
         }
         self.bottom = top + 2.1 * em;
         // The ends come first, so that it is the ticks between them that give way.
@@ -139,11 +140,11 @@ impl Layout<'_> {
             let span = [start - 0.35 * em, start + line.width + 0.35 * em];
             if taken.iter().all(|other| span[1] < other[0] || other[1] < span[0]) {
                 taken.push(span);
-                self.marks.push(Mark::Box(
+                self.marks.push(Element::Box(
                     [x, top + 0.75 * em, (em / 16.0).max(1.0), 0.3 * em],
                     self.theme.faint_ink,
                 ));
-                self.marks.push(Mark::Text(line, [start, self.bottom], self.theme.faint_ink));
+                self.marks.push(Element::Text(line, [start, self.bottom], self.theme.faint_ink));
             }
         }
         if let Some(color) = missing {
@@ -162,7 +163,8 @@ impl Layout<'_> {
             let line = Line::new(name, 0.9 * self.em, 16.0 * self.em);
             let length = line.width + 2.6 * self.em;
             if x + length > self.width {
-                (x, self.bottom) = (self.left(), self.bottom + 1.5 * self.em);
+                x = self.left();
+                self.bottom += 1.5 * self.em;
             }
             self.swatch(line, *color, [x, self.bottom]);
             x += length;
@@ -171,8 +173,8 @@ impl Layout<'_> {
 
     fn swatch(&mut self, name: Line, color: Color, [x, baseline]: [f32; 2]) {
         let side = 0.75 * self.em;
-        self.marks.push(Mark::Box([x, baseline - 0.7 * self.em, side, side], color));
-        self.marks.push(Mark::Text(name, [x + 1.15 * self.em, baseline], self.theme.faint_ink));
+        self.marks.push(Element::Box([x, baseline - 0.7 * self.em, side, side], color));
+        self.marks.push(Element::Text(name, [x + 1.15 * self.em, baseline], self.theme.faint_ink));
     }
 }
 
@@ -192,7 +194,7 @@ fn ticks(ramp: &Ramp) -> Vec<f64> {
             let rough = most / 6.0 - least / 6.0;
             let steps = [1.0, 2.0, 5.0, 10.0].map(|lead| lead * 10f64.powi(power(rough)));
             let step = steps.into_iter().find(|step| *step >= rough).unwrap_or(rough);
-            (0..7).map(|place| ((least / step).ceil() + f64::from(place)) * step).collect()
+            (0..7).map(|index| ((least / step).ceil() + f64::from(index)) * step).collect()
         }
     };
     ticks.into_iter().filter(|tick| least < *tick && *tick < most).collect()

@@ -11,9 +11,8 @@ use tiny_skia::{
 };
 
 use crate::colors::{Coloring, Theme};
-use crate::frame::Frame;
-use crate::layer::{Geometries, Reader, Shapes};
-use crate::survey::{is_drawable, is_points};
+use crate::frame::{Frame, is_drawable};
+use crate::layer::{Geometries, Reader, Shapes, is_points};
 
 /// Among more polygons than this, outlines would hide the colours.
 const MAX_OUTLINED: u64 = 10_000;
@@ -56,7 +55,7 @@ fn faded(mut color: Color, opacity: f32) -> Color {
 /// Paints one of `count` points.
 pub fn dot(canvas: &mut Pixmap, frame: Frame, point: Xy, count: u64, color: Color) {
     let radius = (12.0 / (count as f32).powf(0.25)).min(4.0) * frame.magnification();
-    let [x, y] = frame.to_pixels(point).map(|place| place as f32);
+    let [x, y] = frame.to_pixels(point).map(|ordinate| ordinate as f32);
     match frame.pixel_of(point) {
         Some(index) if radius < 0.6 => {
             canvas.pixels_mut()[index] = color.premultiply().to_color_u8()
@@ -147,13 +146,14 @@ impl Painter {
                 let Some(path) = path.finish() else { return };
                 let is_outlined = *count <= MAX_OUTLINED;
                 let (fill, outline) = match color {
-                    Some(color) => (Some(color), faded(theme.paper, 0.8)),
+                    Some(color) => (Some(color), faded(theme.background, 0.8)),
                     None if *is_backdrop => (Some(faded(plain, 0.6)), faded(theme.faint_ink, 0.4)),
                     None if *is_overlay => (None, faded(theme.ink, 0.7)),
                     None => (Some(faded(plain, if is_outlined { 0.25 } else { 1.0 })), plain),
                 };
                 if let Some(fill) = fill {
-                    // Without outlines, antialiasing would let the paper show between neighbours.
+                    // Without outlines, antialiasing would let the background show between
+                    // neighbours.
                     let paint = Paint { anti_alias: is_outlined, ..solid(fill) };
                     self.canvas.fill_path(
                         &path,
@@ -225,7 +225,7 @@ impl Painter {
             for (limit, sign) in [(-OVERHANG, -1.0), (self.frame.size[axis] as f64 + OVERHANG, 1.0)]
             {
                 if vertices.iter().any(|vertex| (vertex[axis] - limit) * sign > 0.0) {
-                    press(vertices, axis, limit, sign, spare);
+                    clamp_to_side(vertices, axis, limit, sign, spare);
                     std::mem::swap(vertices, spare);
                 }
             }
@@ -239,8 +239,9 @@ impl Painter {
     }
 }
 
-/// Presses flat against `limit` the parts of a line that lie beyond it, on the side of `sign`.
-fn press(line: &[Xy], axis: usize, limit: f64, sign: f64, out: &mut Vec<Xy>) {
+/// One step of Sutherland-Hodgman clipping: the parts of a line that lie beyond `limit`, on the
+/// side of `sign`, are flattened against it.
+fn clamp_to_side(line: &[Xy], axis: usize, limit: f64, sign: f64, out: &mut Vec<Xy>) {
     let is_within = |vertex: &Xy| (vertex[axis] - limit) * sign <= 0.0;
     out.clear();
     out.extend(line.first().filter(|first| is_within(first)));

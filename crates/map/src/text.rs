@@ -1,4 +1,4 @@
-//! Lettering, in a font that is built in.
+//! Text rendering, in a font that is built in.
 
 use std::sync::LazyLock;
 
@@ -42,7 +42,7 @@ impl Line {
         let scale = FONT.as_scaled(self.size).h_scale_factor();
         let mut path = PathBuilder::new();
         for (glyph, start) in &self.glyphs {
-            let place = |at: ab_glyph::Point| {
+            let to_page = |at: ab_glyph::Point| {
                 (left + start + at.x * scale, baseline.round() - at.y * scale)
             };
             let mut pen = None;
@@ -60,7 +60,7 @@ impl Line {
                     }
                     OutlineCurve::Cubic(from, a, b, to) => [from, a, b, to],
                 }
-                .map(place);
+                .map(to_page);
                 if pen.replace(to) != Some(from) {
                     path.move_to(from.0, from.1);
                 }

@@ -1,6 +1,6 @@
 //! A geometry's pieces. Those that are declared as lists give rows in SQL.
 
-use craton_geometry::extract::{self, for_each_placed_part, for_each_placed_sequence};
+use craton_geometry::extract::{self, for_each_part_with_path, for_each_sequence_with_path};
 use craton_geometry::{Geometry, Kind, Result, Wkb, WkbWriter};
 use craton_macros::sql_function;
 
@@ -22,7 +22,7 @@ impl Piece {
 fn st_dump(geometry: Geometry<'_>) -> List<Part<'_>> {
     let mut parts = Vec::with_capacity(1);
     if !geometry.is_empty() {
-        for_each_placed_part(geometry, &mut Vec::new(), &mut |places, geom| {
+        for_each_part_with_path(geometry, &mut Vec::new(), &mut |places, geom| {
             parts.push(Part { path: List(places.to_vec()), geom });
         });
     }
@@ -33,7 +33,7 @@ fn st_dump(geometry: Geometry<'_>) -> List<Part<'_>> {
 #[sql_function(names("ST_DumpPoints"), edges = Any, example("ST_DumpPoints('LINESTRING(1 2, 3 4)')[2]['geom']", "POINT(3 4)"))]
 fn st_dumppoints(geometry: Geometry<'_>) -> List<Piece> {
     let mut pieces = Vec::with_capacity(geometry.coord_count());
-    for_each_placed_sequence(geometry, |places, coords| {
+    for_each_sequence_with_path(geometry, |places, coords| {
         let points = coords.iter().map(|coord| Wkb::point(geometry.dimensions(), coord));
         pieces.extend((1..).zip(points).map(|(place, point)| Piece::new(places, place, point)));
     });
@@ -48,7 +48,7 @@ fn st_dumppoints(geometry: Geometry<'_>) -> List<Piece> {
 )]
 fn st_dumpsegments(geometry: Geometry<'_>) -> List<Piece> {
     let mut pieces = Vec::with_capacity(geometry.coord_count());
-    for_each_placed_sequence(geometry, |places, coords| {
+    for_each_sequence_with_path(geometry, |places, coords| {
         let lines =
             coords.segments().map(|(start, end)| Wkb::line(geometry.dimensions(), [start, end]));
         pieces.extend((1..).zip(lines).map(|(place, line)| Piece::new(places, place, line)));

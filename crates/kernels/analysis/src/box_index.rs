@@ -1,4 +1,4 @@
-//! A tree of boxes, searched for one box at a time.
+//! A packed R-tree that is searched for one box at a time.
 
 use std::cell::RefCell;
 
@@ -13,15 +13,15 @@ pub(crate) struct BoxIndex {
 
 impl BoxIndex {
     pub fn new(boxes: &[Bounds]) -> Self {
-        let envelope: Vec<_> = boxes.iter().map(|bounds| [bounds.min, bounds.max]).collect();
-        Self { tree: PackedRTree::new(&envelope, ThreadPool::SERIAL), search: RefCell::default() }
+        let envelopes: Vec<_> = boxes.iter().map(|bounds| [bounds.min, bounds.max]).collect();
+        Self { tree: PackedRTree::new(&envelopes, ThreadPool::SERIAL), search: RefCell::default() }
     }
 
-    /// Appends the places of the boxes that meet `window`.
-    pub fn search(&self, window: &Bounds, found: &mut Vec<u32>) {
+    /// Appends the indices of the boxes that meet `query`.
+    pub fn search(&self, query: &Bounds, found: &mut Vec<u32>) {
         let mut search = self.search.borrow_mut();
-        let window = QueryBox { envelope: [window.min, window.max], squared_radius: 0.0 };
-        self.tree.search(&mut [window], usize::MAX, &mut search);
+        let query = QueryBox { envelope: [query.min, query.max], squared_radius: 0.0 };
+        self.tree.search(&mut [query], usize::MAX, &mut search);
         found.extend(search.hits().iter().map(|found| found.row));
     }
 }

@@ -1,4 +1,4 @@
-//! Union-find.
+//! Union-find, with path halving.
 
 /// A partition of `0..count`, in which each set is named by its least member.
 pub struct DisjointSets {

@@ -11,12 +11,12 @@ use crate::key_of;
 pub(crate) struct Edge {
     /// Its ends, in an order that is the same whichever way its ring runs.
     key: [[u64; 2]; 2],
-    /// Whether its polygon lies to the right of the way from the first of those to the second.
+    /// Whether its polygon is on the right when going from the first end of `key` to the second.
     pub has_inside_on_right: bool,
 }
 
 impl Edge {
-    /// What is equal for edges between the same two vertices.
+    /// A key that is equal for edges between the same two vertices.
     pub fn key(&self) -> [[u64; 2]; 2] {
         self.key
     }
@@ -29,14 +29,14 @@ impl Edge {
 /// Appends the edges of a geometry's polygons whose boxes meet `window`.
 pub(crate) fn append_near(geometry: Geometry<'_>, window: &Bounds, edges: &mut Vec<Edge>) {
     geometry.for_each_part(&mut |part| {
-        for (place, ring) in part.rings().into_iter().flatten().enumerate() {
+        for (index, ring) in part.rings().into_iter().flatten().enumerate() {
             let mut runs_clockwise = None;
             for (from, to) in ring.positions().zip(ring.positions().skip(1)) {
                 if from == to || !window.intersects(&Bounds::of_segment([from, to])) {
                     continue;
                 }
                 let runs_clockwise = *runs_clockwise.get_or_insert_with(|| is_clockwise(ring));
-                let has_inside_on_right = runs_clockwise == (place == 0);
+                let has_inside_on_right = runs_clockwise == (index == 0);
                 let from = key_of(from);
                 let to = key_of(to);
                 edges.push(if from < to {

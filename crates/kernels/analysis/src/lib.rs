@@ -26,7 +26,7 @@ fn key_of(position: Xy) -> [u64; 2] {
 }
 
 /// A box that holds every position within `distance` of `bounds`, however a distance is rounded.
-fn reach(bounds: Bounds, distance: f64) -> Bounds {
+fn within_distance(bounds: Bounds, distance: f64) -> Bounds {
     let distance = distance * (1.0 + 1e-9);
     Bounds {
         min: bounds.min.map(|end| (end - distance).next_down()),

@@ -17,8 +17,8 @@ pub struct Resources<'a> {
     pub pool: &'a ThreadPool,
     /// Which indexes it may use.
     pub strategy: Strategy,
-    /// Asks for so many more bytes. It is called between steps, and an error ends the analysis, so
-    /// this is also how a query is stopped.
+    /// Reserves this many more bytes. It is called between steps, and an error ends the analysis,
+    /// so this is also how a query is cancelled.
     pub claim: &'a (dyn Fn(usize) -> Result<()> + Sync),
 }
 
@@ -42,7 +42,8 @@ pub fn chunks(wkb: &BinaryViewArray) -> Vec<Range<usize>> {
         bytes += BYTES_PER_ROW + length as usize;
         if bytes >= CHUNK_BYTES || row + 1 == wkb.len() {
             chunks.push(start..row + 1);
-            (start, bytes) = (row + 1, 0);
+            start = row + 1;
+            bytes = 0;
         }
     }
     chunks

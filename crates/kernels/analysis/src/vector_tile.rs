@@ -55,12 +55,12 @@ fn zigzag(value: i64) -> u64 {
 pub struct Layer {
     features: Message,
     values: Message,
-    value_places: HashMap<Vec<u8>, u64>,
+    value_indices: HashMap<Vec<u8>, u64>,
 }
 
 impl Layer {
     /// Adds a feature unless `geometry`, which is in tile coordinates, draws nothing. Each property
-    /// comes with the place of its name among the layer's keys.
+    /// comes with the index of its name among the layer's keys.
     ///
     /// Ordinates are cut to whole numbers. Of a collection, the parts of highest dimension are kept.
     pub fn add<'a>(
@@ -73,7 +73,7 @@ impl Layer {
         parts.retain(|part| !part.is_empty());
         let dimension = parts.iter().map(|part| part.dimension()).max().unwrap_or(0);
         parts.retain(|part| part.dimension() == dimension);
-        let drawing = Pen::draw(&parts)?;
+        let drawing = CommandWriter::draw(&parts)?;
         if drawing.0.is_empty() {
             return Ok(());
         }
@@ -81,7 +81,7 @@ impl Layer {
         let mut tags = Message::default();
         for (key, value) in properties {
             tags.varint(key as u64);
-            tags.varint(self.place_of(value));
+            tags.varint(self.index_of(value));
         }
         id.into_iter().for_each(|id| feature.number(1, id));
         if !tags.0.is_empty() {
@@ -93,7 +93,7 @@ impl Layer {
         Ok(())
     }
 
-    fn place_of(&mut self, value: Value<'_>) -> u64 {
+    fn index_of(&mut self, value: Value<'_>) -> u64 {
         let mut message = Message::default();
         match value {
             Value::Text(text) => message.bytes(1, text.as_bytes()),
@@ -104,8 +104,8 @@ impl Layer {
             Value::Signed(number) => message.number(6, zigzag(number)),
             Value::Boolean(truth) => message.number(7, truth.into()),
         }
-        let next = self.value_places.len() as u64;
-        *self.value_places.entry(message.0).or_insert_with_key(|encoded| {
+        let next = self.value_indices.len() as u64;
+        *self.value_indices.entry(message.0).or_insert_with_key(|encoded| {
             self.values.bytes(4, encoded);
             next
         })
@@ -130,12 +130,12 @@ impl Layer {
 
 /// Writes the commands that draw one feature.
 #[derive(Default)]
-struct Pen {
+struct CommandWriter {
     commands: Message,
     position: [i64; 2],
 }
 
-impl Pen {
+impl CommandWriter {
     const MOVE_TO: u64 = 1;
     const LINE_TO: u64 = 2;
     const CLOSE_PATH: u64 = 7 | 1 << 3;
@@ -148,15 +148,15 @@ impl Pen {
                 Shape::Point(coords) => points.extend(pixels(coords)?),
                 Shape::LineString(coords) => pen.path(&pixels(coords)?),
                 Shape::Polygon(rings) => {
-                    for (place, ring) in rings.enumerate() {
+                    for (index, ring) in rings.enumerate() {
                         let mut corners = pixels(ring)?;
-                        if corners.len() < 4 && place == 0 {
+                        if corners.len() < 4 && index == 0 {
                             break;
                         } else if corners.len() < 4 {
                             continue;
                         }
                         // A reader tells shells from holes by the sign of their area alone.
-                        if (measure::signed_area(ring) > 0.0) != (place == 0) {
+                        if (measure::signed_area(ring) > 0.0) != (index == 0) {
                             corners.reverse();
                         }
                         pen.path(&corners[..corners.len() - 1]);

@@ -97,7 +97,8 @@ impl Coords<'_> {
     /// The box of the positions, ignoring NaN.
     #[inline]
     pub fn bounds(self) -> Bounds {
-        // Two boxes take turns, so that neither waits for its last comparison.
+        // The positions alternate between two boxes, so that no comparison waits for the one
+        // before.
         let mut boxes = [Bounds::EMPTY; 2];
         let mut positions = self.positions();
         while let Some(position) = positions.next() {
@@ -119,7 +120,7 @@ fn greater(kept: f64, new: f64) -> f64 {
     if new > kept { new } else { kept }
 }
 
-/// A geometry with what one pass over its coordinates tells.
+/// A geometry with its bounding box, and whether its coordinates are finite.
 #[derive(Debug, Clone, Copy)]
 pub struct Bounded<'a> {
     /// The geometry.
@@ -170,7 +171,8 @@ fn scan(geometry: Geometry<'_>) -> (Bounds, bool) {
             Dimensions::Xyz | Dimensions::Xym => scan_in_lanes::<24, 1>(coords.bytes()),
             Dimensions::Xyzm => scan_in_lanes::<32, 1>(coords.bytes()),
         };
-        (bounds, zero) = (bounds.union(&more), zero + zeros);
+        bounds = bounds.union(&more);
+        zero += zeros;
     });
     (bounds, zero == 0.0)
 }

@@ -64,7 +64,10 @@ pub(crate) fn read(text: &str, out: &mut Vec<u8>) -> Result<()> {
                 _ => None,
             }
         };
-        let (first, second) = list.split_once(',').filter(|_| is_3d || suffix.trim().is_empty())?;
+        if !is_3d && !suffix.trim().is_empty() {
+            return None;
+        }
+        let (first, second) = list.split_once(',')?;
         Some((is_3d, enclose(None, [corner(first)?, corner(second)?])?))
     };
     let (is_3d, corners @ [low, high]) = parse().ok_or_else(|| {

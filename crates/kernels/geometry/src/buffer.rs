@@ -40,7 +40,7 @@ impl Default for Style {
 }
 
 impl Style {
-    /// The segments to a quarter of a circle.
+    /// The number of segments in a quarter of a circle.
     pub(crate) fn quad_segs(self) -> i64 {
         self.quad_segs.into()
     }
@@ -137,7 +137,8 @@ fn grow(
     Ok(copy.buffer_with_params(distance, &parameters)?)
 }
 
-/// At a fine setting, each vertex may become a whole circle.
+/// Refuses a buffer that could have too many vertices, since each input vertex may become a whole
+/// circle.
 fn check_size(geometry: Geometry<'_>, style: Style) -> Result<()> {
     const FINE: i32 = 64;
     if style.quad_segs > FINE {

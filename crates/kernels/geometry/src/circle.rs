@@ -1,4 +1,4 @@
-//! The circles round and inside a geometry.
+//! The minimum bounding circle, the maximum inscribed circle and the largest empty circle.
 
 use std::f64::consts::TAU;
 
@@ -29,10 +29,10 @@ pub fn circumscribe(center: Coord, radius: f64, quad_segs: i64) -> Result<Wkb> {
         return Ok(Wkb::point(Dimensions::Xy, center));
     }
     let angle = TAU / sides as f64;
-    let reach = radius / (angle / 2.0).cos();
+    let circumradius = radius / (angle / 2.0).cos();
     let corner = |step: i64| {
         let (sin, cos) = (step as f64 * angle).sin_cos();
-        Coord::xy(center.x + reach * sin, center.y + reach * cos)
+        Coord::xy(center.x + circumradius * sin, center.y + circumradius * cos)
     };
     Ok(Wkb::polygon(Dimensions::Xy, (0..sides).chain([0]).map(corner)))
 }

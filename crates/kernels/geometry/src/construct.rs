@@ -87,13 +87,14 @@ pub fn can_join_line(geometry: Geometry<'_>) -> bool {
 pub fn append_line_through(parts: &[Geometry<'_>], out: &mut Vec<u8>) {
     let mut writer = WkbWriter::new(out, widest(parts));
     writer.header(Kind::LineString);
-    let place = writer.reserve_count();
+    let index = writer.reserve_count();
     let mut count = 0;
     let mut last = None;
     for part in parts.iter().filter(|part| can_join_line(**part)) {
         if let Some(point) = part.as_point() {
             writer.coord(point);
-            (count, last) = (count + 1, Some(point.position()));
+            count += 1;
+            last = Some(point.position());
             continue;
         }
         let is_line = matches!(part.kind(), Kind::LineString | Kind::MultiLineString);
@@ -101,10 +102,11 @@ pub fn append_line_through(parts: &[Geometry<'_>], out: &mut Vec<u8>) {
             let Some(end) = coords.len().checked_sub(1) else { return };
             let new = coords.slice(usize::from(is_line && last == Some(coords.xy(0)))..end + 1);
             writer.coords(new);
-            (count, last) = (count + new.len(), Some(coords.xy(end)));
+            count += new.len();
+            last = Some(coords.xy(end));
         });
     }
-    writer.set_count(place, count);
+    writer.set_count(index, count);
 }
 
 /// Appends the polygon with these closed lines as its shell and holes.

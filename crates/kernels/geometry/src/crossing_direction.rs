@@ -22,8 +22,9 @@ pub fn between(first: Geometry<'_>, second: Geometry<'_>) -> Result<i32> {
     let mut sum = 0_i64;
     let mut earliest = None;
     index(&a).search(&index(&b), f64::MIN_POSITIVE, squared_gap, |on_a, on_b| {
-        if let Some(way) = way_across(a[on_a], b[on_b]) {
-            (count, sum) = (count + 1, sum + i64::from(way));
+        if let Some(way) = crossing_side(a[on_a], b[on_b]) {
+            count += 1;
+            sum += i64::from(way);
             let crossing = (on_b, on_a, way);
             earliest = Some(earliest.map_or(crossing, |earliest| crossing.min(earliest)));
         }
@@ -45,10 +46,9 @@ fn segments(line: Geometry<'_>) -> Result<Vec<Segment>> {
 
 /// 1 if the second segment crosses to the right of the first, and -1 if to its left. A segment has
 /// its start but not its end, so that a crossing at a vertex counts once.
-fn way_across([a, b]: Segment, [c, d]: Segment) -> Option<i32> {
-    let reaches_across = |start: Ordering, end: Ordering| end.is_ne() && start != end;
+fn crossing_side([a, b]: Segment, [c, d]: Segment) -> Option<i32> {
+    let straddles = |start: Ordering, end: Ordering| end.is_ne() && start != end;
     let end = side(a, b, d);
-    let crosses =
-        reaches_across(side(a, b, c), end) && reaches_across(side(c, d, a), side(c, d, b));
+    let crosses = straddles(side(a, b, c), end) && straddles(side(c, d, a), side(c, d, b));
     crosses.then_some(if end.is_lt() { 1 } else { -1 })
 }

@@ -1,4 +1,5 @@
-//! Planar distance.
+//! The least planar distance between two geometries. A point is compared by a scan of the edges,
+//! and any other pair by a branch-and-bound search of their edge indexes.
 
 pub use crate::point_distance::{squared_between, squared_to_point};
 use crate::{Bounded, Geometry, Indexes, Kind, Operand, Result};

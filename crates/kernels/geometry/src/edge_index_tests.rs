@@ -1,4 +1,4 @@
-//! Seeded property tests: predicates and distances through outlines agree with GEOS.
+//! Seeded property tests: predicates and distances through edge indexes agree with GEOS.
 
 use std::f64::consts::TAU;
 

@@ -7,30 +7,32 @@ use crate::{Coord, Coords, Dimensions, Geometry, Kind, Result, Shape, Wkb, WkbWr
 /// The simple kinds, by dimension.
 pub const SIMPLE_KINDS: [Kind; 3] = [Kind::Point, Kind::LineString, Kind::Polygon];
 
-/// Visits each point, line and polygon with its place in each collection round it, counting from 1.
-pub fn for_each_placed_part<'a>(
+/// Visits each point, line and polygon with its path: its index in each enclosing collection,
+/// counting from 1.
+pub fn for_each_part_with_path<'a>(
     geometry: Geometry<'a>,
-    places: &mut Vec<i32>,
+    path: &mut Vec<i32>,
     visit: &mut impl FnMut(&[i32], Geometry<'a>),
 ) {
-    let Shape::Collection(members) = geometry.shape() else { return visit(places, geometry) };
-    for (place, member) in (1..).zip(members) {
-        places.push(place);
-        for_each_placed_part(member, places, visit);
-        places.pop();
+    let Shape::Collection(members) = geometry.shape() else { return visit(path, geometry) };
+    for (index, member) in (1..).zip(members) {
+        path.push(index);
+        for_each_part_with_path(member, path, visit);
+        path.pop();
     }
 }
 
-/// Visits each point, line and ring with its places, of which a ring's last is in its polygon.
-pub fn for_each_placed_sequence<'a>(
+/// Visits each point, line and ring with its path. The last index of a ring's path is that within
+/// its polygon.
+pub fn for_each_sequence_with_path<'a>(
     geometry: Geometry<'a>,
     mut visit: impl FnMut(&[i32], Coords<'a>),
 ) {
-    for_each_placed_part(geometry, &mut Vec::new(), &mut |places, part| match part.rings() {
+    for_each_part_with_path(geometry, &mut Vec::new(), &mut |path, part| match part.rings() {
         Some(rings) => {
-            (1..).zip(rings).for_each(|(place, ring)| visit(&[places, &[place]].concat(), ring));
+            (1..).zip(rings).for_each(|(index, ring)| visit(&[path, &[index]].concat(), ring));
         }
-        None => part.for_each_sequence(|coords| visit(places, coords)),
+        None => part.for_each_sequence(|coords| visit(path, coords)),
     });
 }
 

@@ -1,4 +1,5 @@
-//! The exact convex hull.
+//! The exact convex hull, by Andrew's monotone chain after the Akl-Toussaint heuristic has dropped
+//! most inner vertices.
 
 use std::cmp::Ordering;
 
@@ -90,13 +91,16 @@ fn drop_inner(vertices: &mut Vec<Vertex>) {
     let mut corners = [vertices[0].xy; 8];
     let mut farthest = [f64::NEG_INFINITY; 8];
     for &Vertex { xy: xy @ [x, y], .. } in vertices.iter() {
-        for (way, reach) in [x, x + y, y, y - x, -x, -x - y, -y, x - y].into_iter().enumerate() {
-            if reach > farthest[way] {
-                (farthest[way], corners[way]) = (reach, xy);
+        for (direction, extent) in
+            [x, x + y, y, y - x, -x, -x - y, -y, x - y].into_iter().enumerate()
+        {
+            if extent > farthest[direction] {
+                farthest[direction] = extent;
+                corners[direction] = xy;
             }
         }
     }
-    let edges = (0..8).map(|way| [corners[way], corners[(way + 1) % 8]]);
+    let edges = (0..8).map(|direction| [corners[direction], corners[(direction + 1) % 8]]);
     let edges: Vec<_> = edges.filter(|[a, b]| a != b).collect();
     let is_left = |[a, b]: [Xy; 2], xy| matches!(estimate(a, b, xy), (0.0.., true));
     if edges.len() > 2 {

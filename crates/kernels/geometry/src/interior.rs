@@ -1,4 +1,4 @@
-//! A point that lies on a geometry, and well inside it if it has area.
+//! Interior points: GEOS's scan-line point on surface, and the pole of inaccessibility for labels.
 
 use std::f64::consts::PI;
 
@@ -33,11 +33,11 @@ pub fn point_on_surface(geometry: Geometry<'_>) -> Result<Wkb> {
     Ok(whole.map_or(point, |coord| Wkb::point(geometry.dimensions(), coord)))
 }
 
-/// A place for a label inside the largest polygon. It is empty if the geometry is.
+/// A position for a label inside the largest polygon. It is empty if the geometry is.
 ///
-/// `clearance` and `tolerance` are shares of the radius of a circle that has the polygon's area. The
-/// place is the centroid, if that is inside and at least `clearance` from every edge. Otherwise it is
-/// the pole of inaccessibility, found to within `tolerance`.
+/// `clearance` and `tolerance` are shares of the radius of a circle that has the polygon's area.
+/// The position is the centroid, if that is inside and at least `clearance` from every edge.
+/// Otherwise it is the pole of inaccessibility, found to within `tolerance`.
 pub fn label_point(geometry: Geometry<'_>, clearance: f64, tolerance: f64) -> Result<Coord> {
     limit::coordinates(geometry)?;
     if geometry.is_empty() {

@@ -50,6 +50,7 @@ mod point_distance;
 pub mod polygon_hull;
 pub mod polyline;
 mod predicate;
+mod predicate_eval;
 pub mod proximity;
 pub mod sample;
 #[cfg(test)]

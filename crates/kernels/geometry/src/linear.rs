@@ -1,4 +1,4 @@
-//! Linear referencing: places on a line, by their share of its length or by their measure.
+//! Linear referencing: positions on a line, by their share of its length or by their measure.
 //!
 //! Lengths are in the plane. Z and M are interpolated.
 
@@ -23,7 +23,7 @@ impl<'a> Walker<'a> {
 
     /// The coordinate `length` along the line, which must not be behind the last one asked for.
     fn advance_to(&mut self, length: f64) -> Coord {
-        let coord = |place| self.line.get(place).unwrap_or(Coord::EMPTY);
+        let coord = |index| self.line.get(index).unwrap_or(Coord::EMPTY);
         let mut ahead = self.line.slice(self.vertex..self.line.len()).positions();
         let mut from = ahead.next().unwrap_or_default();
         let mut vertex = self.vertex;
@@ -36,9 +36,12 @@ impl<'a> Walker<'a> {
                 reached = Some(coord(vertex).toward(coord(vertex + 1), fraction));
                 break;
             }
-            (from, vertex, travelled) = (to, vertex + 1, travelled + step);
+            from = to;
+            vertex += 1;
+            travelled += step;
         }
-        (self.vertex, self.travelled) = (vertex, travelled);
+        self.vertex = vertex;
+        self.travelled = travelled;
         reached.unwrap_or_else(|| coord(vertex))
     }
 }
@@ -61,7 +64,7 @@ pub fn interpolate(line: Coords<'_>, fraction: f64, repeats: bool) -> Result<Wkb
     })
 }
 
-/// The first place at which a line comes nearest to `point`: its share of the line's length, and
+/// The first position at which a line comes nearest to `point`: its share of the line's length, and
 /// its coordinate. It is `None` if either is empty.
 pub fn project(line: Geometry<'_>, point: Geometry<'_>) -> Result<Option<(f64, Coord)>> {
     let line = line.expect_line()?;
@@ -71,10 +74,10 @@ pub fn project(line: Geometry<'_>, point: Geometry<'_>) -> Result<Option<(f64, C
 
 fn project_position(line: Coords<'_>, position: Xy) -> Option<(f64, Coord)> {
     let mut nearest = (f64::INFINITY, 0);
-    for (place, (start, end)) in line.positions().zip(line.positions().skip(1)).enumerate() {
+    for (index, (start, end)) in line.positions().zip(line.positions().skip(1)).enumerate() {
         let offset = squared_offset(start, end, position);
         if offset < nearest.0 {
-            nearest = (offset, place);
+            nearest = (offset, index);
         }
     }
     let start = line.get(nearest.1)?;
@@ -203,7 +206,8 @@ pub fn locate_along(geometry: Geometry<'_>, m: f64, offset: f64) -> Result<Wkb> 
                 if start.m == end.m { start.toward(end, 0.5) } else { at_measure(start, end, m) };
             if offset != 0.0 {
                 let (sin, cos) = (end.y - start.y).atan2(end.x - start.x).sin_cos();
-                (coord.x, coord.y) = (coord.x - sin * offset, coord.y + cos * offset);
+                coord.x = coord.x - sin * offset;
+                coord.y += cos * offset;
             }
             on_path.push(coord);
         }

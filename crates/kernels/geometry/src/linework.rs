@@ -5,7 +5,7 @@
 use geos::Geom;
 
 use crate::orientation::is_clockwise;
-use crate::validity::{is_plainly_simple, is_plainly_valid};
+use crate::validity::{is_provably_simple, is_provably_valid};
 use crate::{Dimensions, Geometry, Kind, Result, Wkb, construct, extract, limit, topology};
 
 /// The lines of `geometry`, joined wherever just two end at a point. With `is_directed`, they must
@@ -37,7 +37,7 @@ pub fn node(lines: Geometry<'_>) -> Result<Wkb> {
     }
     if lines.kind() == Kind::LineString
         && lines.dimensions() == Dimensions::Xy
-        && is_plainly_simple(lines)?
+        && is_provably_simple(lines)?
     {
         return Ok(lines.into());
     }
@@ -91,7 +91,7 @@ fn filled(lines: &[Geometry<'_>]) -> Result<Option<Wkb>> {
             if is_clockwise(ring) { writer.sequence(ring) } else { writer.path(ring.iter().rev()) }
         }
     });
-    Ok(is_plainly_valid(polygons.view()?).then_some(polygons))
+    Ok(is_provably_valid(polygons.view()?).then_some(polygons))
 }
 
 #[cfg(test)]
@@ -111,7 +111,7 @@ mod tests {
             let lines = rings.each_ref().map(|ring| ring.view().unwrap());
             let by_geos =
                 |operation: fn(geos::Geometry) -> _| topology::apply(lines[0], operation).unwrap();
-            if is_plainly_simple(lines[0]).unwrap() {
+            if is_provably_simple(lines[0]).unwrap() {
                 assert_eq!(merge(lines[0], false).unwrap(), by_geos(|line| line.line_merge()));
                 assert_eq!(
                     node(lines[0]).unwrap().0,

@@ -1,4 +1,4 @@
-//! Exact point location, by counting the edges that a ray towards +x crosses.
+//! Exact point-in-polygon location by the crossing-number (even-odd) rule, with a ray towards +x.
 //!
 //! A point is inside a polygon when the ray crosses its rings an odd number of times, and inside a
 //! multipolygon when it is inside any part, even where parts overlap. An edge counts when exactly

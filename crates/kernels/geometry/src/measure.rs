@@ -1,4 +1,4 @@
-//! Area, length and centroid in the plane.
+//! Area by the shoelace formula, length and centroid in the plane.
 //!
 //! Products are taken relative to a ring's first vertex, so that a small shape far from the origin
 //! keeps its precision.
@@ -80,7 +80,7 @@ fn sum_parts(geometry: Geometry<'_>, measure: impl Fn(Shape<'_>) -> f64) -> f64 
 
 /// Each ring with 1 if it adds to the area, and -1 if it is a hole.
 fn signed(rings: Rings<'_>) -> impl Iterator<Item = (Coords<'_>, f64)> {
-    rings.enumerate().map(|(place, ring)| (ring, if place == 0 { 1.0 } else { -1.0 }))
+    rings.enumerate().map(|(index, ring)| (ring, if index == 0 { 1.0 } else { -1.0 }))
 }
 
 /// The area of the polygons.
@@ -128,7 +128,10 @@ impl Mean {
     }
 
     fn position(&self) -> Option<Xy> {
-        let origin = self.origin.filter(|_| self.weight != 0.0)?;
+        if self.weight == 0.0 {
+            return None;
+        }
+        let origin = self.origin?;
         Some([0, 1].map(|axis| origin[axis] + self.moment[axis] / self.weight))
     }
 }

@@ -12,7 +12,7 @@ const SCANNED_BYTES: usize = 1024;
 #[derive(Default)]
 pub struct Indexes {
     edge_index: EdgeIndex,
-    /// GEOS's own, and the bytes of the WKB that it was made from.
+    /// GEOS's prepared geometry, and the size of the WKB that it was made from.
     prepared: Option<(Prepared, usize)>,
     uses: u32,
 }
@@ -22,7 +22,8 @@ impl Indexes {
     #[inline]
     pub fn clear(&mut self) {
         self.edge_index.clear();
-        (self.prepared, self.uses) = (None, 0);
+        self.prepared = None;
+        self.uses = 0;
     }
 
     /// About how many bytes they hold.
@@ -57,7 +58,8 @@ impl Operand<'_> {
         Ok(&mut self.indexes.prepared.insert(prepared).0)
     }
 
-    /// Whether a test against one point should scan the edges: they are few, or it is the first.
+    /// Whether a test against one point should scan the edges: they are few, or this is the first
+    /// such test.
     #[inline]
     pub(crate) fn prefers_scan(&mut self) -> bool {
         self.indexes.uses = self.indexes.uses.saturating_add(1);

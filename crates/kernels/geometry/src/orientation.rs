@@ -1,4 +1,6 @@
-//! Which side of a line a point lies on, exactly, for any finite coordinates.
+//! The robust orientation predicate: which side of a line a point lies on, exactly, for any finite
+//! coordinates. A floating-point filter comes first, then Shewchuk's adaptive expansions, then big
+//! integers.
 
 use std::cmp::Ordering;
 
@@ -33,14 +35,14 @@ pub fn side(a: Xy, b: Xy, point: Xy) -> Ordering {
 pub fn is_clockwise(ring: Coords<'_>) -> bool {
     // It turns the way that it runs at its lowest vertex, or the leftmost of those.
     let mut lowest = (0, [f64::INFINITY; 2]);
-    for (place, [x, y]) in ring.positions().enumerate() {
+    for (index, [x, y]) in ring.positions().enumerate() {
         if y <= lowest.1[1] && (y < lowest.1[1] || x < lowest.1[0]) {
-            lowest = (place, [x, y]);
+            lowest = (index, [x, y]);
         }
     }
-    let (place, corner) = lowest;
+    let (index, corner) = lowest;
     let count = ring.len();
-    let others = (place..count).chain(0..place).map(|place| ring.xy(place));
+    let others = (index..count).chain(0..index).map(|index| ring.xy(index));
     let mut others = others.filter(|position| *position != corner);
     let neighbours = others.next().zip(others.next_back());
     neighbours.is_some_and(|(after, before)| side(before, corner, after) == Ordering::Less)

@@ -39,7 +39,7 @@ pub fn read(text: &str, decimals: i32, out: &mut Vec<u8>) -> Result<()> {
     }
     let mut writer = WkbWriter::new(out, Dimensions::Xy);
     writer.header(Kind::LineString);
-    let place = writer.reserve_count();
+    let index = writer.reserve_count();
     let mut count = 0;
     let scale = 10_f64.powi(decimals);
     let mut last = [0_i64; 2];
@@ -52,6 +52,6 @@ pub fn read(text: &str, decimals: i32, out: &mut Vec<u8>) -> Result<()> {
         writer.coord(Coord::xy(last[1] as f64 / scale, last[0] as f64 / scale));
         count += 1;
     }
-    writer.set_count(place, count);
+    writer.set_count(index, count);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Where two geometries are nearest and farthest, and how alike they are, in the plane.
+//! Nearest and farthest points, and the discrete Hausdorff and Fréchet distances, in the plane.
 //!
 //! Each function gives `None` if either geometry is empty.
 
@@ -79,10 +79,11 @@ fn farthest_from(positions: &[Xy], other: Geometry<'_>, mut greatest: f64) -> f6
     let mut hint = 0;
     for position in positions {
         let mut nearest = f64::INFINITY;
-        for place in (hint..segments.len()).chain(0..hint) {
-            let offset = squared_offset(segments[place].0, segments[place].1, *position);
+        for index in (hint..segments.len()).chain(0..hint) {
+            let offset = squared_offset(segments[index].0, segments[index].1, *position);
             if offset < nearest {
-                (nearest, hint) = (offset, place);
+                nearest = offset;
+                hint = index;
                 if nearest <= greatest {
                     break;
                 }
@@ -93,8 +94,9 @@ fn farthest_from(positions: &[Xy], other: Geometry<'_>, mut greatest: f64) -> f6
     greatest
 }
 
-/// The shortest leash that lets two walkers step through the vertices of each geometry in order.
-/// `densify` is as for [`hausdorff`].
+/// The discrete Fréchet distance, by Eiter and Mannila's dynamic program. It is the shortest leash
+/// that lets two walkers step through the vertices of each geometry in order. `densify` is as for
+/// [`hausdorff`].
 pub fn frechet(a: Geometry<'_>, b: Geometry<'_>, densify: Option<f64>) -> Result<Option<f64>> {
     let pieces = pieces(densify)?;
     let a = vertices(a, pieces)?;
@@ -102,15 +104,15 @@ pub fn frechet(a: Geometry<'_>, b: Geometry<'_>, densify: Option<f64>) -> Result
     check_pairs(a.len() as f64, b.len() as f64)?;
     // The squared leash that reaches each vertex of `b`, for the vertex of `a` in hand.
     let mut leashes = vec![f64::INFINITY; b.len()];
-    for (place, from) in a.iter().enumerate() {
-        let mut diagonal = if place == 0 { 0.0 } else { f64::INFINITY };
+    for (index, from) in a.iter().enumerate() {
+        let mut diagonal = if index == 0 { 0.0 } else { f64::INFINITY };
         let mut left = f64::INFINITY;
         for (leash, to) in leashes.iter_mut().zip(&b) {
             left = leash.min(diagonal).min(left).max(squared_distance(*from, *to));
             diagonal = std::mem::replace(leash, left);
         }
     }
-    Ok(leashes.last().filter(|_| !a.is_empty()).map(|leash| leash.sqrt()))
+    Ok(if a.is_empty() { None } else { leashes.last().map(|leash| leash.sqrt()) })
 }
 
 fn pieces(densify: Option<f64>) -> Result<usize> {

@@ -37,8 +37,8 @@ pub fn points_in(polygons: Geometry<'_>, count: usize, seed: u64) -> Result<Wkb>
     let mut random = Random(seed.wrapping_mul(0x2545_f491_4f6c_dd1d) ^ x ^ y.rotate_left(29));
     let mut draw = || {
         let area = random.next() * total;
-        let place = by_area.partition_point(|(up_to, _)| *up_to <= area);
-        let [a, b, c] = by_area[place.min(by_area.len() - 1)].1.map(|[x, y]| Coord::xy(x, y));
+        let index = by_area.partition_point(|(up_to, _)| *up_to <= area);
+        let [a, b, c] = by_area[index.min(by_area.len() - 1)].1.map(|[x, y]| Coord::xy(x, y));
         a.toward(b.toward(c, random.next()), random.next().sqrt())
     };
     Ok(Wkb::multipoint(Dimensions::Xy, &Vec::from_iter((0..count).map(|_| draw()))))

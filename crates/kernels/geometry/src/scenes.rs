@@ -32,8 +32,8 @@ pub(crate) fn ragged_ring(random: &mut StdRng, vertices: u32) -> Ring {
     let vertex = |step: u32| {
         let turned = (f64::from(step) + random.random_range(0.0..1.02)) / f64::from(vertices);
         let (sin, cos) = (start + way * turned).sin_cos();
-        let reach = radius * random.random_range(0.7..1.0);
-        Coord::xy(x + reach * cos, y + reach * sin)
+        let distance = radius * random.random_range(0.7..1.0);
+        Coord::xy(x + distance * cos, y + distance * sin)
     };
     closed((0..vertices).map(vertex).collect())
 }

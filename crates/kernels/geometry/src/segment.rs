@@ -1,4 +1,5 @@
-//! How and where two segments meet.
+//! Segment intersection: exact tests of how two segments meet, and their crossing point in
+//! double-double arithmetic.
 
 use std::cmp::Ordering;
 
@@ -10,7 +11,7 @@ pub type Segment = [Xy; 2];
 
 /// How two segments meet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Meeting {
+pub(crate) enum SegmentContact {
     /// At one position, which is the end of neither.
     Cross,
     /// This end of one lies on the other. They may share more.
@@ -22,7 +23,7 @@ pub(crate) type End = usize;
 
 /// How two segments meet, exactly.
 #[inline]
-pub(crate) fn meeting(first: Segment, second: Segment) -> Option<Meeting> {
+pub(crate) fn meeting(first: Segment, second: Segment) -> Option<SegmentContact> {
     let sides = |[a, b]: Segment, [c, d]: Segment| {
         let sides = [side(a, b, c), side(a, b, d)];
         (sides[0] != sides[1] || sides[0] == Ordering::Equal).then_some(sides)
@@ -31,7 +32,7 @@ pub(crate) fn meeting(first: Segment, second: Segment) -> Option<Meeting> {
     let of_first = sides(second, first)?;
     let sides = [of_first[0], of_first[1], of_second[0], of_second[1]];
     if !sides.contains(&Ordering::Equal) {
-        return Some(Meeting::Cross);
+        return Some(SegmentContact::Cross);
     }
     let segments = [first, second];
     let is_on_other = |end: &End| {
@@ -39,7 +40,7 @@ pub(crate) fn meeting(first: Segment, second: Segment) -> Option<Meeting> {
         sides[*end] == Ordering::Equal
             && other.covers(&Bounds::of_point(segments[end / 2][end % 2]))
     };
-    (0..4).find(is_on_other).map(Meeting::Touch)
+    (0..4).find(is_on_other).map(SegmentContact::Touch)
 }
 
 /// Whether two segments, neither of them a point, meet anywhere but at one end of each.
@@ -66,8 +67,10 @@ pub(crate) fn folds_back(a: Xy, corner: Xy, b: Xy) -> bool {
 /// It is worked out to twice the precision of a double, so that nearly parallel segments lose no
 /// digits, and it lies in both their boxes. Ordinates below about 1e-100 underflow, as they do in GEOS.
 pub(crate) fn crossing(first @ [a, b]: Segment, second @ [c, d]: Segment) -> (Xy, [f64; 2]) {
-    let step = |from: Xy, to: Xy| [0, 1].map(|axis| Wide::sum(to[axis], -from[axis]));
-    let cross = |u: [Wide; 2], v: [Wide; 2]| u[0].times(v[1]).plus(u[1].times(v[0]).negated());
+    let step = |from: Xy, to: Xy| [0, 1].map(|axis| DoubleDouble::sum(to[axis], -from[axis]));
+    let cross = |u: [DoubleDouble; 2], v: [DoubleDouble; 2]| {
+        u[0].times(v[1]).plus(u[1].times(v[0]).negated())
+    };
     let along_first = step(a, b);
     let along_second = step(c, d);
     let between = step(a, c);
@@ -75,8 +78,10 @@ pub(crate) fn crossing(first @ [a, b]: Segment, second @ [c, d]: Segment) -> (Xy
     let shares = [cross(between, along_second), cross(between, along_first)];
     let boxes = [first, second].map(Bounds::of_segment);
     let position = [0, 1].map(|axis| {
-        let ordinate =
-            whole.times(Wide(a[axis], 0.0)).plus(shares[0].times(along_first[axis])).over(whole);
+        let ordinate = whole
+            .times(DoubleDouble(a[axis], 0.0))
+            .plus(shares[0].times(along_first[axis]))
+            .over(whole);
         boxes
             .iter()
             .fold(ordinate + 0.0, |at, bounds| at.max(bounds.min[axis]).min(bounds.max[axis]))
@@ -84,11 +89,11 @@ pub(crate) fn crossing(first @ [a, b]: Segment, second @ [c, d]: Segment) -> (Xy
     (position, shares.map(|share| share.0 / whole.0))
 }
 
-/// A number as a double, and what rounding it to that lost.
+/// A double-double number: a double, and the error of rounding to it.
 #[derive(Clone, Copy)]
-struct Wide(f64, f64);
+struct DoubleDouble(f64, f64);
 
-impl Wide {
+impl DoubleDouble {
     fn sum(a: f64, b: f64) -> Self {
         let sum = a + b;
         let from_b = sum - a;

@@ -6,7 +6,7 @@ use crate::{GeometryError, Result, Xy};
 
 /// What an empty template stands for.
 const DEFAULT: &str = "D°M'S.SSS\"C";
-/// The letters of degrees, minutes and seconds. A unit is a place in this list.
+/// The letters of degrees, minutes and seconds. A unit is an index in this list.
 const UNITS: [char; 3] = ['D', 'M', 'S'];
 /// The longest template, in bytes. It bounds each width and precision, which the formatter limits.
 const MAX_LENGTH: usize = 1000;
@@ -39,7 +39,7 @@ impl Template {
         }
         let mut pieces = Vec::new();
         let mut rest = text;
-        let mut places: [Option<usize>; 3] = [None; 3];
+        let mut decimal_places: [Option<usize>; 3] = [None; 3];
         while let Some(symbol) = rest.chars().next() {
             let Some(unit) = UNITS.iter().position(|letter| *letter == symbol) else {
                 pieces.push(if symbol == 'C' { Piece::Compass } else { Piece::Literal(symbol) });
@@ -50,13 +50,13 @@ impl Template {
             let run = &rest[..rest.len() - after.len()];
             let (whole, fraction) = run.split_once('.').unwrap_or((run, ""));
             let decimals = fraction.matches(symbol).count();
-            if places[unit].replace(decimals).is_some() {
+            if decimal_places[unit].replace(decimals).is_some() {
                 return Err(malformed(text, &format!("has {symbol} in two places")));
             }
             pieces.push(Piece::Number { unit, width: whole.len(), decimals });
             rest = after;
         }
-        let finest = match places {
+        let finest = match decimal_places {
             [None, _, _] => return Err(malformed(text, "has no degrees")),
             [_, None, Some(_)] => return Err(malformed(text, "has seconds but no minutes")),
             [_, _, Some(decimals)] => (2, decimals),

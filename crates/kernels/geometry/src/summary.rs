@@ -52,8 +52,8 @@ fn describe(geometry: Geometry<'_>, type_flags: &str, depth: usize, out: &mut St
         Shape::LineString(line) => out.push_str(&format!(" with {} points", line.len())),
         Shape::Polygon(rings) => {
             out.push_str(&heading(rings.len(), "ring"));
-            for (place, ring) in rings.enumerate() {
-                out.push_str(&format!("\n   ring {place} has {} points", ring.len()));
+            for (index, ring) in rings.enumerate() {
+                out.push_str(&format!("\n   ring {index} has {} points", ring.len()));
             }
         }
         Shape::Collection(members) => {

@@ -39,8 +39,8 @@ impl Printer<'_> {
         separator: &str,
         print: impl Fn(&mut Self, T),
     ) {
-        for (place, item) in items.enumerate() {
-            self.out.push_str(if place == 0 { "" } else { separator });
+        for (index, item) in items.enumerate() {
+            self.out.push_str(if index == 0 { "" } else { separator });
             print(self, item);
         }
     }
@@ -64,14 +64,14 @@ impl Printer<'_> {
         let scale = 10_f64.powi(self.decimals as i32);
         let mut pen = [0.0; 2];
         let count = coords.len().saturating_sub(is_ring.into());
-        for (place, mut position) in coords.positions().take(count).enumerate() {
+        for (index, mut position) in coords.positions().take(count).enumerate() {
             if self.is_relative {
                 // Steps between rounded positions, so that the rounding does not add up.
                 let rounded = position.map(|ordinate| (ordinate * scale).round() / scale);
                 position = [0, 1].map(|axis| rounded[axis] - pen[axis]);
                 pen = [0, 1].map(|axis| pen[axis] + position[axis]);
             }
-            self.pair([["M ", line_to, " "][place.min(2)], " "], position);
+            self.pair([["M ", line_to, " "][index.min(2)], " "], position);
         }
         self.out.push_str(if is_ring && count > 0 { close } else { "" });
     }

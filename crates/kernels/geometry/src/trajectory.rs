@@ -37,7 +37,8 @@ pub fn closest_approach(a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<(f64,
                 closest = (time + share * (next - time), squared);
             }
         }
-        (time, before) = (next, after);
+        time = next;
+        before = after;
     }
     Ok(Some((closest.0, closest.1.sqrt())))
 }
@@ -64,12 +65,12 @@ impl<'a> Walker<'a> {
         Ok(Self { line, ahead: 1 })
     }
 
-    fn vertex(&self, place: usize) -> Coord {
-        self.line.get(place).unwrap_or_default()
+    fn vertex(&self, index: usize) -> Coord {
+        self.line.get(index).unwrap_or_default()
     }
 
-    fn time(&self, place: usize) -> f64 {
-        self.vertex(place).m
+    fn time(&self, index: usize) -> f64 {
+        self.vertex(index).m
     }
 
     fn end(&self) -> f64 {

@@ -27,7 +27,7 @@ pub struct Twkb {
 
 /// The factor of each ordinate that `dimensions` has, in their order.
 fn scales(decimals: [i8; 3], dimensions: Dimensions) -> [f64; 4] {
-    let [xy, z, m] = decimals.map(|places| 10_f64.powi(places.into()));
+    let [xy, z, m] = decimals.map(|decimal_places| 10_f64.powi(decimal_places.into()));
     [xy, xy, if dimensions.has_z() { z } else { m }, m]
 }
 
@@ -116,9 +116,9 @@ impl Writer<'_> {
     /// Writes the vertices, and counts them. One that rounds to the last is left out, if `least` remain.
     fn vertices(&mut self, coords: Coords<'_>, least: usize) -> Result<usize> {
         let mut count = coords.len();
-        for (place, coord) in coords.iter().enumerate() {
+        for (index, coord) in coords.iter().enumerate() {
             let next = self.scaled(coord)?;
-            if place > 0 && next == self.last && count > least {
+            if index > 0 && next == self.last && count > least {
                 count -= 1;
                 continue;
             }
@@ -217,14 +217,14 @@ impl Reader<'_, '_> {
 
     /// Reads a ring, which need not repeat its first vertex.
     fn ring(&mut self) -> Result<()> {
-        let place = self.out.len();
+        let index = self.out.len();
         let count = self.count()?;
         let start = self.out.len();
         let stride = self.dimensions.stride();
         (0..count).try_for_each(|_| self.vertex())?;
         if !Coords::new(&self.out[start..], self.dimensions).is_closed() {
             self.out.extend_from_within(start..start + stride);
-            self.writer().set_count(place, count + 1);
+            self.writer().set_count(index, count + 1);
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::{
 /// What overlay and dissolve do with a geometry that is not valid.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum InvalidGeometry {
-    /// Fail, with the reason and the place.
+    /// Fail, with the reason and the location.
     #[default]
     Error,
     /// Repair it first, keeping polygons polygons.
@@ -25,13 +25,13 @@ pub enum InvalidGeometry {
 /// A NaN or an infinity is refused under either policy, since repair would drop the vertex.
 pub fn operand(geometry: Geometry<'_>, policy: InvalidGeometry) -> Result<geos::Geometry> {
     let copy = finite_to_geos(geometry)?;
-    if is_plainly_valid(geometry) || copy.is_valid()? {
+    if is_provably_valid(geometry) || copy.is_valid()? {
         return Ok(copy);
     }
     match policy {
         InvalidGeometry::Error => {
             let fix = "repair it with ST_MakeValid, or SET craton.invalid_geometry = 'repair'";
-            Err(refusal(geometry, &copy.is_valid_reason()?, fix))
+            Err(invalid_geometry_error(geometry, &copy.is_valid_reason()?, fix))
         }
         InvalidGeometry::Repair => {
             Repair { method: MakeValidMethod::Structure, keeps_collapsed: false }.in_geos(&copy)
@@ -41,25 +41,22 @@ pub fn operand(geometry: Geometry<'_>, policy: InvalidGeometry) -> Result<geos::
 
 /// Refuses a geometry that is not valid, whatever the policy.
 pub fn check(geometry: Geometry<'_>) -> Result<()> {
-    invalid_reason(geometry)?.map_or(Ok(()), |invalid_reason| {
-        Err(refusal(geometry, &invalid_reason, "repair it with ST_MakeValid"))
+    invalid_reason(geometry)?.map_or(Ok(()), |reason| {
+        Err(invalid_geometry_error(geometry, &reason, "repair it with ST_MakeValid"))
     })
 }
 
-fn refusal(geometry: Geometry<'_>, invalid_reason: &str, fix: &str) -> GeometryError {
-    let invalid_reason = match invalid_reason.trim_end_matches(']').split_once('[') {
-        Some((reason, place)) => format!("{} at ({place})", reason.to_lowercase()),
-        None => invalid_reason.to_lowercase(),
+fn invalid_geometry_error(geometry: Geometry<'_>, reason: &str, fix: &str) -> GeometryError {
+    let reason = match reason.trim_end_matches(']').split_once('[') {
+        Some((reason, location)) => format!("{} at ({location})", reason.to_lowercase()),
+        None => reason.to_lowercase(),
     };
-    GeometryError::new(format!(
-        "a {} is not valid: {invalid_reason}\nhelp: {fix}",
-        geometry.kind().name()
-    ))
+    GeometryError::new(format!("a {} is not valid: {reason}\nhelp: {fix}", geometry.kind().name()))
 }
 
 /// Why and where `geometry` is not valid, as in `Self-intersection[1 1]`.
 pub fn invalid_reason(geometry: Geometry<'_>) -> Result<Option<String>> {
-    if Bounded::new(geometry).is_finite && is_plainly_valid(geometry) {
+    if Bounded::new(geometry).is_finite && is_provably_valid(geometry) {
         return Ok(None);
     }
     Ok(Some(to_geos(geometry)?.is_valid_reason()?).filter(|report| report != "Valid Geometry"))
@@ -70,34 +67,34 @@ pub(crate) fn is_valid_in_geos(geometry: Geometry<'_>) -> bool {
 }
 
 /// Whether a finite geometry can be proved valid without GEOS. `false` proves nothing.
-pub(crate) fn is_plainly_valid(geometry: Geometry<'_>) -> bool {
+pub(crate) fn is_provably_valid(geometry: Geometry<'_>) -> bool {
     match geometry.shape() {
         Shape::Point(_) => true,
         Shape::LineString(line) => line.positions().any(|position| position != line.xy(0)),
         Shape::Collection(mut members) if !geometry.kind().is_area() => {
-            members.all(is_plainly_valid)
+            members.all(is_provably_valid)
         }
-        _ => !geometry.is_empty() && is_plainly_valid_area(geometry, &EdgeIndex::new(geometry)),
+        _ => !geometry.is_empty() && is_provably_valid_area(geometry, &EdgeIndex::new(geometry)),
     }
 }
 
-/// The same for polygons that are not all empty, and their outline.
-pub(crate) fn is_plainly_valid_area(area: Geometry<'_>, edge_index: &EdgeIndex) -> bool {
+/// The same for polygons that are not all empty, with their edge index.
+pub(crate) fn is_provably_valid_area(area: Geometry<'_>, edge_index: &EdgeIndex) -> bool {
     let mut has_whole_rings = true;
     area.for_each_sequence(|ring| has_whole_rings &= ring.len() >= 4);
     let indexed_edges = edge_index.with(area);
-    has_whole_rings && indexed_edges.is_simple() && indexed_edges.has_rings_in_place()
+    has_whole_rings && indexed_edges.is_simple() && indexed_edges.are_rings_well_nested()
 }
 
 /// Whether `geometry` has no point at which it crosses or touches itself, other than where lines end.
 pub fn is_simple(geometry: Geometry<'_>) -> Result<bool> {
     Ok(geometry.as_point().is_some()
-        || is_plainly_simple(geometry)?
+        || is_provably_simple(geometry)?
         || to_geos(geometry)?.is_simple()?)
 }
 
-/// Whether it can be proved without GEOS that no edges meet, but each with the next.
-pub(crate) fn is_plainly_simple(geometry: Geometry<'_>) -> Result<bool> {
+/// Whether it can be proved without GEOS that no edges meet, except each with the next.
+pub(crate) fn is_provably_simple(geometry: Geometry<'_>) -> Result<bool> {
     Ok(!limit::coordinates(geometry)?.bounds.is_empty()
         && EdgeIndex::new(geometry).with(geometry).is_simple())
 }
@@ -182,13 +179,13 @@ mod tests {
                 (0..random.random_range(1..3)).map(|_| polygon(random)).collect();
             let area = multipolygon(&polygons);
             let area = area.view().unwrap();
-            if is_plainly_valid(area) {
+            if is_provably_valid(area) {
                 assert!(to_geos(area).unwrap().is_valid().unwrap(), "{polygons:?}");
                 proved[polygons.concat().len().min(3) - 1] += 1;
             }
             let open = &polygons[0][0][case % 2..];
             let line = Wkb::line(crate::Dimensions::Xy, open.iter().copied());
-            if is_plainly_simple(line.view().unwrap()).unwrap() {
+            if is_provably_simple(line.view().unwrap()).unwrap() {
                 assert!(to_geos(line.view().unwrap()).unwrap().is_simple().unwrap(), "{open:?}");
             }
         }

@@ -344,11 +344,11 @@ impl<'a> Coords<'a> {
         ))
     }
 
-    /// The coordinates at `places`, which must be within [`Self::len`].
+    /// The coordinates at `range`, which must be within [`Self::len`].
     #[inline]
-    pub fn slice(self, places: Range<usize>) -> Self {
+    pub fn slice(self, range: Range<usize>) -> Self {
         let stride = self.dimensions.stride();
-        Self { bytes: &self.bytes[places.start * stride..places.end * stride], ..self }
+        Self { bytes: &self.bytes[range.start * stride..range.end * stride], ..self }
     }
 
     /// Every coordinate in order.

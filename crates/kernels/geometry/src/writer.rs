@@ -50,20 +50,20 @@ impl<'a> WkbWriter<'a> {
         self.out.len() - 4
     }
 
-    /// Fills the place that [`Self::reserve_count`] returned.
+    /// Writes a count at the offset that [`Self::reserve_count`] returned.
     #[inline]
-    pub fn set_count(&mut self, place: usize, count: usize) {
-        self.out[place..place + 4].copy_from_slice(&(count as u32).to_le_bytes());
+    pub fn set_count(&mut self, offset: usize, count: usize) {
+        self.out[offset..offset + 4].copy_from_slice(&(count as u32).to_le_bytes());
     }
 
-    /// The place that has been reached, for [`Self::rewind`].
+    /// The current offset, for [`Self::rewind`].
     pub fn end(&self) -> usize {
         self.out.len()
     }
 
-    /// Takes back all that was written after `place`.
-    pub fn rewind(&mut self, place: usize) {
-        self.out.truncate(place);
+    /// Takes back all that was written after `offset`.
+    pub fn rewind(&mut self, offset: usize) {
+        self.out.truncate(offset);
     }
 
     /// Writes one coordinate.
@@ -135,14 +135,14 @@ impl<'a> WkbWriter<'a> {
     #[inline]
     pub fn path(&mut self, coords: impl IntoIterator<Item = Coord>) {
         let coords = coords.into_iter();
-        let place = self.reserve_count();
+        let offset = self.reserve_count();
         let mut count = 0;
         self.out.reserve(coords.size_hint().0 * self.dimensions.stride());
         for coord in coords {
             self.coord(coord);
             count += 1;
         }
-        self.set_count(place, count);
+        self.set_count(offset, count);
     }
 
     /// Writes a whole line.

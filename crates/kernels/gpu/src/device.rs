@@ -43,7 +43,7 @@ pub struct Gpu {
     pub(crate) queue: wgpu::Queue,
     kernel: OnceLock<wgpu::ComputePipeline>,
     about: wgpu::AdapterInfo,
-    /// Why it was lost, once it has been.
+    /// Why the device was lost, once it has been.
     lost: Arc<OnceLock<String>>,
 }
 
@@ -117,7 +117,7 @@ impl Gpu {
         self.device.destroy();
     }
 
-    /// It must be called within [`Self::guarded`].
+    /// The compiled kernel. Call this only within [`Self::guarded`].
     pub(crate) fn kernel(&self) -> &wgpu::ComputePipeline {
         self.kernel.get_or_init(|| {
             self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {

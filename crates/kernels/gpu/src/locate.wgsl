@@ -14,7 +14,7 @@ struct Points {
 struct Answers {
     // How many words the lists would take if all had room.
     list_words: atomic<u32>,
-    // A verdict for each point, and then the lists.
+    // A result for each point, and then the lists.
     words: array<u32>,
 }
 
@@ -28,7 +28,7 @@ struct Answers {
 const OUTSIDE_X = 0xffffffffu;
 const NOT_A_POINT_X = 0xfffffffeu;
 
-// Codes and verdicts are a tag and an index. A cell that is outside or inside is its own verdict.
+// Codes and results are a tag and an index. A cell that is outside or inside is its own result.
 const INDEX = 0x3fffffffu;
 const EMPTY_ENVELOPE = 0u;
 const INSIDE = 0x40000000u;
@@ -56,7 +56,7 @@ fn bytes_of(word: u32) -> vec4<u32> {
     return (vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(255u);
 }
 
-// From the piece's outline, for a point at `spot` in 256ths of the cell.
+// From the piece's approximation, for a point at `spot` in 256ths of the cell.
 fn crossings_by_approximation(piece: vec4<u32>, spot: vec2<u32>) -> u32 {
     let bounds = bytes_of(piece.z);
     let heights = bytes_of(piece.w).zw;
@@ -115,8 +115,8 @@ fn scan(leaf: vec2<u32>, units: vec2<u32>, list: u32) -> Found {
     var found = Found(end > leaf.x, 0u, 0u);
     var parity = 0u;
     var is_in_row = false;
-    for (var place = leaf.x; place < end && found.is_sure; place++) {
-        let piece = pieces[place];
+    for (var index = leaf.x; index < end && found.is_sure; index++) {
+        let piece = pieces[index];
         parity ^= u32(has(piece, FLIPS));
         if (piece.w & 255u) != 0u {
             var crossings = crossings_by_approximation(piece, spot);

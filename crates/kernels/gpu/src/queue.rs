@@ -8,15 +8,15 @@ use craton_index::Probes;
 use crate::submission::{self, Stages, Submission};
 use crate::{GpuError, GpuResults, ResidentIndex};
 
-/// With two flights under way, the card has the next at hand when it finishes one.
+/// With two submissions in progress, the card has the next at hand when it finishes one.
 const MAX_SUBMITTED: usize = 2;
 
-/// Takes batches of points, and gives their verdicts in the same order, some batches later.
+/// Takes batches of points, and gives their results in the same order, some batches later.
 ///
-/// Batches are gathered into flights. While the caller decodes the points of one flight, the card
-/// works on those before it, so the caller waits only if the card is the slower. A lane holds at
-/// most three flights, each of 8 MiB on the card and as much on the host. After a [`GpuError`] it must
-/// be dropped, and the batches that have had no verdicts must be matched by other means.
+/// Batches are gathered into submissions. While the caller decodes the points of one, the card
+/// works on those before it, so the caller waits only if the card is the slower. A queue holds at
+/// most three submissions, each of 8 MiB on the card and as much on the host. After a [`GpuError`]
+/// it must be dropped, and the batches that have no results must be matched on the CPU.
 #[derive(Debug)]
 pub struct SubmissionQueue {
     index: Arc<ResidentIndex>,
@@ -26,17 +26,17 @@ pub struct SubmissionQueue {
 }
 
 impl SubmissionQueue {
-    /// The most rows in a flight, and so in a batch.
+    /// The most rows in a submission, and so in a batch.
     pub const CAPACITY: usize = submission::CAPACITY;
 
-    /// A lane with no batches. It takes no memory until it has some.
+    /// A queue with no batches. It takes no memory until it has some.
     pub fn new(index: Arc<ResidentIndex>) -> Self {
         Self { index, pending: None, submitted: VecDeque::new(), completed: VecDeque::new() }
     }
 
     /// Adds a batch of at most [`Self::CAPACITY`] rows.
     pub fn push(&mut self, probes: &Probes) -> Result<(), GpuError> {
-        assert!(probes.len() <= Self::CAPACITY, "a batch must fit in a flight");
+        assert!(probes.len() <= Self::CAPACITY, "a batch must fit in a submission");
         if self.pending_rows() + probes.len() > Self::CAPACITY {
             self.submit()?;
         }
@@ -53,7 +53,7 @@ impl SubmissionQueue {
         self.pending.as_ref().map_or(0, Submission::rows)
     }
 
-    /// Sends the batches that have been added, without waiting for the flight to fill.
+    /// Sends the batches that have been added, without waiting for the submission to fill.
     pub fn submit(&mut self) -> Result<(), GpuError> {
         if let Some(mut submission) = self.pending.take() {
             let gpu = &self.index.gpu;
@@ -63,13 +63,13 @@ impl SubmissionQueue {
         self.wait_for_all_but(MAX_SUBMITTED)
     }
 
-    /// Waits until every batch has its verdicts.
+    /// Waits until every batch has its results.
     pub fn finish(&mut self) -> Result<(), GpuError> {
         self.submit()?;
         self.wait_for_all_but(0)
     }
 
-    /// The verdicts on the next batch, if they have come.
+    /// The results of the next batch, if they have come.
     pub fn pop(&mut self) -> Option<GpuResults> {
         self.completed.pop_front()
     }

@@ -20,7 +20,7 @@ pub struct ResidentIndex {
     pub(crate) encoder: PointEncoder,
     /// In the order of the kernel's bindings.
     tables: [wgpu::Buffer; 4],
-    /// Buffers that no lane is using. Making them takes longer than a flight does.
+    /// Buffers that no queue is using. Making them takes longer than a round trip does.
     idle: Mutex<Vec<Submission>>,
 }
 
@@ -105,13 +105,13 @@ impl ResidentIndex {
         })
     }
 
-    /// An empty flight.
+    /// An empty submission.
     pub(crate) fn take_submission(&self) -> Result<Submission, GpuError> {
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
         idle.map_or_else(|| self.gpu.guarded(|| Ok(Submission::new(&self.gpu, &self.tables))), Ok)
     }
 
-    /// Keeps a flight that has landed for another use.
+    /// Keeps a finished submission's buffers for another use.
     pub(crate) fn put_back(&self, submission: Submission) {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(submission);
     }

@@ -1,4 +1,4 @@
-//! What the GPU proved of a batch, and the CPU's completion of it.
+//! The GPU's results for one batch, and the CPU's exact tests of the points that it left in doubt.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use arrow_buffer::{BooleanBuffer, MutableBuffer, bit_util};
 use craton_geometry::{Location, Result};
 use craton_index::{Matcher, Pairs, Probes};
 
-/// A verdict is one of the kernel's tags, and an index.
+/// A result is one of the kernel's tags, and an index.
 const INDEX: u32 = INSIDE - 1;
 const INSIDE: u32 = 1 << 30;
 const LISTED: u32 = 2 << 30;
@@ -22,7 +22,7 @@ const STRIDE: usize = 1024;
 /// matcher of the index that was uploaded, which they ask about the doubtful rows alone.
 #[derive(Debug)]
 pub struct GpuResults {
-    /// Those of the whole flight, then its lists.
+    /// The results of the whole submission, and then its lists of rows.
     words: Arc<[u32]>,
     own: Range<usize>,
     doubtful: Vec<u32>,
@@ -54,8 +54,8 @@ impl GpuResults {
         let mut matches =
             MutableBuffer::collect_bool(results.len(), |row| accepted.contains(&results[row]));
         if !self.doubtful.is_empty() {
-            for place in matcher.find_any(&probes.take(&self.doubtful))?.set_indices() {
-                bit_util::set_bit(matches.as_slice_mut(), self.doubtful[place] as usize);
+            for index in matcher.find_any(&probes.take(&self.doubtful))?.set_indices() {
+                bit_util::set_bit(matches.as_slice_mut(), self.doubtful[index] as usize);
             }
         }
         Ok(BooleanBuffer::new(matches.into(), 0, results.len()))
@@ -70,8 +70,8 @@ impl GpuResults {
         pairs: &mut Pairs,
     ) -> Result<usize> {
         let mut end = self.own.len().min(start + STRIDE);
-        let place_of = |row| self.doubtful.partition_point(|doubtful| (*doubtful as usize) < row);
-        let doubtful = &self.doubtful[place_of(start)..place_of(end)];
+        let index_of = |row| self.doubtful.partition_point(|doubtful| (*doubtful as usize) < row);
+        let doubtful = &self.doubtful[index_of(start)..index_of(end)];
         if !doubtful.is_empty() {
             let before = pairs.len();
             let done = matcher.find_pairs(&probes.take(doubtful), 0, pairs)?;
@@ -91,7 +91,8 @@ impl GpuResults {
         let mut count = 0;
         for (row, &word) in rows.clone().zip(&self.words[self.own.start..][rows]) {
             // Whether a point is inside cannot be predicted, so it is written either way.
-            (indexed[count % STRIDE], probing[count % STRIDE]) = (word & INDEX, row as u32);
+            indexed[count % STRIDE] = word & INDEX;
+            probing[count % STRIDE] = row as u32;
             count += usize::from(word & !INDEX == INSIDE);
             if word & !INDEX == LISTED {
                 let list = &self.words[(word & INDEX) as usize..];

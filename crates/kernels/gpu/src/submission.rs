@@ -1,7 +1,7 @@
 //! One round trip to the GPU, and the buffers for it.
 //!
 //! Points are encoded straight into memory that the card reads, and one submission then uploads
-//! them, runs the kernel and downloads its answers. All but boarding must be run within
+//! them, runs the kernel and downloads its answers. All but appending must be run within
 //! [`Gpu::guarded`].
 
 use std::ops::Range;
@@ -20,7 +20,8 @@ const WORKGROUP_SIZE: usize = 128;
 const WORD: u64 = 4;
 /// The most rows in one submission. Moving so many takes far longer than submitting them.
 pub(crate) const CAPACITY: usize = 1 << 19;
-/// The words for listing the rows of points that are in several. The CPU takes those that find none.
+/// The most words for listing the rows of points that are in several polygons. The CPU takes the
+/// points whose lists do not fit.
 const MAX_LIST_ROOM: usize = CAPACITY;
 /// Far longer than any card takes, even with other work in its queue.
 const DEVICE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -36,7 +37,8 @@ pub enum Stages {
     Both,
 }
 
-/// It takes batches until it is launched, and is empty again once it has landed.
+/// The buffers of one round trip. It takes batches until it is submitted, and is empty again once
+/// its results have been read.
 #[derive(Debug)]
 pub(crate) struct Submission {
     upload: Buffer,
@@ -44,9 +46,10 @@ pub(crate) struct Submission {
     answers: Buffer,
     download: Buffer,
     bindings: wgpu::BindGroup,
-    /// The rows that each batch on board has among all.
+    /// The range of each batch among all the rows.
     batches: Vec<Range<usize>>,
-    /// Words of list for each point, going by the last trip. Few indexes need any.
+    /// The words of row lists needed for each point in the last round trip. Only overlapping
+    /// polygons need any.
     list_share: f64,
     submitted: Option<Submitted>,
 }
@@ -55,7 +58,7 @@ pub(crate) struct Submission {
 struct Submitted {
     index: wgpu::SubmissionIndex,
     answer_bytes: u64,
-    /// Each hears when one of the host's two buffers is the host's again.
+    /// Each is signalled when one of the two host buffers is mapped again.
     mapped: [Receiver<Result<(), wgpu::BufferAsyncError>>; 2],
 }
 
@@ -73,7 +76,7 @@ impl Submission {
     pub fn new(gpu: &Gpu, tables: &[Buffer]) -> Self {
         let buffer = |size, usage: BufferUsages| {
             let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
-            let label = Some("flight");
+            let label = Some("submission");
             gpu.device.create_buffer(&wgpu::BufferDescriptor {
                 label,
                 size,
@@ -110,7 +113,7 @@ impl Submission {
         }
     }
 
-    /// The rows on board.
+    /// The number of rows that have been appended.
     pub fn rows(&self) -> usize {
         self.batches.last().map_or(0, |rows| rows.end)
     }
@@ -172,10 +175,10 @@ impl Submission {
         Ok(())
     }
 
-    /// Waits for the verdicts on each batch.
+    /// Waits for the results of each batch.
     pub fn wait(&mut self, gpu: &Gpu) -> Result<Vec<GpuResults>, GpuError> {
         let submitted =
-            self.submitted.take().ok_or_else(|| GpuError::failed("nothing was launched"))?;
+            self.submitted.take().ok_or_else(|| GpuError::failed("nothing was submitted"))?;
         let wait = wgpu::PollType::Wait {
             submission_index: Some(submitted.index),
             timeout: Some(DEVICE_TIMEOUT),

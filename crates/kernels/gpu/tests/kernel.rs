@@ -107,7 +107,8 @@ fn check_scenes(make_areas: AreaMaker, seeds: u64) {
         assert_agree(&index, Predicate::Contains, &probes, &results);
         assert_agree(&index, Predicate::Intersects, &probes, &results);
         on_boundaries += assert_agree(&index, Predicate::Touches, &probes, &results);
-        (doubtful, total) = (doubtful + results.doubtful_rows(), total + points.len());
+        doubtful += results.doubtful_rows();
+        total += points.len();
     }
     assert!(on_boundaries > 10 * seeds as usize, "the points must exercise the boundary");
     assert!(4 * doubtful < 3 * total, "the GPU settled only {} of {total}", total - doubtful);
@@ -250,9 +251,9 @@ fn lanes_on_several_threads_give_each_batch_its_own_verdicts() {
             .map(|(seed, rows)| as_xy(&scattered(seed, rows, [extent.min, extent.max])))
             .collect();
         let mut queue = SubmissionQueue::new(Arc::clone(&resident));
-        for (place, batch) in batches.iter().enumerate() {
+        for (position, batch) in batches.iter().enumerate() {
             queue.push(batch).unwrap();
-            if place > 3 {
+            if position > 3 {
                 queue.submit().unwrap();
             }
         }

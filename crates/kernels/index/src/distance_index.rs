@@ -40,8 +40,9 @@ impl DistanceIndex {
         Self::new(rows, lon_lat, metric, radii, Vec::new(), &[])
     }
 
-    /// Indexes `rows` for searches of the nearest, which seek at most `k` if it is given. Of equally near rows, that with the
-    /// least of `tie_breaks`, or else the first, is the nearer.
+    /// Indexes `rows` for nearest-neighbour searches, which ask for at most `k` rows if that is
+    /// given. Of equally near rows, the one with the least of `tie_breaks` wins, and then the
+    /// first.
     pub fn nearest(
         rows: Arc<GeometryIndex>,
         lon_lat: BinaryViewArray,
@@ -49,7 +50,7 @@ impl DistanceIndex {
         k: Option<usize>,
         tie_breaks: Vec<u64>,
     ) -> Result<Self> {
-        let k = k.filter(|_| rows.strategy != Strategy::BruteForce);
+        let k = if rows.strategy == Strategy::BruteForce { None } else { k };
         let is_left_out = k.map_or_else(Vec::new, |k| repeats_beyond(&rows, k, &tie_breaks));
         Self::new(rows, lon_lat, metric, None, tie_breaks, &is_left_out)
     }
@@ -80,9 +81,9 @@ impl DistanceIndex {
                 {
                     None => [min, max],
                     Some(_) if is_brute_force => [EMPTY_ENVELOPE[1], EMPTY_ENVELOPE[0]],
-                    Some(reach) => [
-                        min.map(|at| (at - reach).next_down()),
-                        max.map(|at| (at + reach).next_up()),
+                    Some(margin) => [
+                        min.map(|at| (at - margin).next_down()),
+                        max.map(|at| (at + margin).next_up()),
                     ],
                 },
             )
@@ -122,14 +123,14 @@ fn repeats_beyond(rows: &GeometryIndex, k: usize, tie_breaks: &[u64]) -> Vec<boo
     let mut counts = vec![0_u8; rows.len().next_power_of_two()];
     let hasher = foldhash::fast::FixedState::default();
     let last = counts.len() - 1;
-    let slot = |place: [u64; 2]| hasher.hash_one(place) as usize & last;
+    let slot = |point: [u64; 2]| hasher.hash_one(point) as usize & last;
     points
         .clone()
-        .for_each(|(place, _)| counts[slot(place)] = counts[slot(place)].saturating_add(1));
+        .for_each(|(point, _)| counts[slot(point)] = counts[slot(point)].saturating_add(1));
     let least = k.saturating_add(1).clamp(LEAST_WORTH_SORTING, u8::MAX.into());
-    let crowded = points.filter(|(place, _)| usize::from(counts[slot(*place)]) >= least);
+    let crowded = points.filter(|(point, _)| usize::from(counts[slot(*point)]) >= least);
     let mut crowded: Vec<_> =
-        crowded.map(|(place, row)| (place, tie_breaks.get(row), row)).collect();
+        crowded.map(|(point, row)| (point, tie_breaks.get(row), row)).collect();
     crowded.sort_unstable();
     let mut is_beyond = vec![false; rows.len()];
     for (_, _, row) in

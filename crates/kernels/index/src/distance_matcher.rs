@@ -16,7 +16,7 @@ use crate::rtree::{PackedRTree, QueryBox, SearchBuffers};
 const MAX_CHUNK: usize = 1024;
 const NEAREST_CHUNK: usize = 256;
 
-/// One thread's means of probing a [`DistanceIndex`].
+/// Probes a [`DistanceIndex`] for one thread, and holds that thread's buffers and caches.
 pub struct DistanceMatcher {
     index: Arc<DistanceIndex>,
     row_indexes: RowIndexes,

@@ -77,7 +77,7 @@ impl IndexBuilder {
         for bytes in wkb {
             let bounded = bytes.map(Geometry::reopen).transpose()?.map(Bounded::new);
             let class = bounded.as_ref().map_or(Class::Null, Class::of);
-            let present = bounded.filter(|_| class != Class::Empty);
+            let present = if class == Class::Empty { None } else { bounded };
             self.boxes.push(present.map_or(Bounds::EMPTY, |bounded| bounded.bounds));
             self.classes.push(class);
         }

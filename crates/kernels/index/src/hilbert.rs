@@ -1,25 +1,26 @@
-//! The Hilbert curve, along which near positions stay near.
+//! The Hilbert space-filling curve, which orders positions so that near ones mostly stay near.
 
-/// For each way that the curve may lie in a square of 16 by 16 cells, and each cell: its place along the
-/// curve in the low byte, and above that how the curve lies in it. Bit 0 of a lie is for transposed, and
-/// bit 1 for reversed.
+/// A state table that takes four bits of x and of y at a time. Its key is the curve's orientation
+/// in a square of 16 by 16 cells, and a cell. An entry's low byte is the cell's index along the
+/// curve, and the bits above it are the orientation within that cell. Bit 0 of an orientation means
+/// transposed, and bit 1 reversed.
 static STEPS: [u16; 4 << 8] = {
     let mut steps = [0; 4 << 8];
     let mut entry = 0;
     while entry < steps.len() {
-        let mut lie = entry >> 8;
+        let mut orientation = entry >> 8;
         let mut index = 0;
         let mut bit = 4;
         while bit > 0 {
             bit -= 1;
-            let x = (entry >> (4 + bit) ^ lie >> 1) & 1;
-            let y = (entry >> bit ^ lie >> 1) & 1;
-            let (right, up) = if lie & 1 == 0 { (x, y) } else { (y, x) };
+            let x = (entry >> (4 + bit) ^ orientation >> 1) & 1;
+            let y = (entry >> bit ^ orientation >> 1) & 1;
+            let (right, up) = if orientation & 1 == 0 { (x, y) } else { (y, x) };
             index = index << 2 | ((3 * right) ^ up);
             // The lower quadrants hold the curve transposed, and the lower right one reversed too.
-            lie ^= if up == 0 { 1 | right << 1 } else { 0 };
+            orientation ^= if up == 0 { 1 | right << 1 } else { 0 };
         }
-        steps[entry] = (lie << 8 | index) as u16;
+        steps[entry] = (orientation << 8 | index) as u16;
         entry += 1;
     }
     steps

@@ -1,4 +1,5 @@
-//! Spatial indexes in flat buffers, and the matching of geometries through them.
+//! Spatial indexes in flat buffers, the matching of geometries through them, and the thread pool
+//! that builds them.
 //!
 //! A [`GeometryIndex`] is built once over a column and shared by all threads. Each thread probes
 //! it through a [`Matcher`] of its own, which holds the scratch space and whatever it has refined.

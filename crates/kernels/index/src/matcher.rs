@@ -1,4 +1,7 @@
-//! Finding the pairs of indexed and probing rows for which a predicate holds.
+//! Filter and refine: finding the pairs of indexed and probing rows for which a predicate holds.
+//!
+//! Points go through the cell index. For other geometries the R-tree gives candidates, and each
+//! candidate gets an exact test.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,7 +17,7 @@ use crate::probes::{PointArrays, Probes};
 use crate::row_indexes::RowIndexes;
 use crate::rtree::{QueryBox, SearchBuffers};
 
-/// What steers a matcher's lazy work. Neither value changes an answer.
+/// The limits on a matcher's refinement and caches. Neither value changes an answer.
 #[derive(Debug, Clone, Copy)]
 pub struct Tuning {
     /// About how many probes the matcher will see.
@@ -23,7 +26,7 @@ pub struct Tuning {
     pub memory_limit: usize,
 }
 
-/// One thread's means of probing a [`GeometryIndex`] for `predicate(indexed, probe)`.
+/// Probes a [`GeometryIndex`] for `predicate(indexed, probe)`. Each thread needs its own.
 pub struct Matcher {
     index: Arc<GeometryIndex>,
     predicate: Predicate,
@@ -176,7 +179,8 @@ impl Matcher {
                 self.match_one(&Bounded::new(probe), probes, row, pairs)?;
             }
         }
-        (self.point_wkb, self.points.shapes) = (buffer, pending);
+        self.point_wkb = buffer;
+        self.points.shapes = pending;
         Ok(rows)
     }
 

@@ -20,7 +20,7 @@ pub enum Metric {
 }
 
 impl Metric {
-    /// The ground that it measures on.
+    /// The surface that it measures on, unless it is planar.
     #[inline]
     pub fn surface(&self) -> Option<&Surface> {
         match self {
@@ -61,7 +61,8 @@ impl Metric {
         }
     }
 
-    /// A gap between boxes that geometries no more than `distance` apart never exceed.
+    /// The radius to search the R-tree with. The boxes of geometries that are at most `distance`
+    /// apart are never further apart than this.
     #[inline]
     pub fn search_radius(&self, distance: f64) -> f64 {
         match self {
@@ -73,8 +74,9 @@ impl Metric {
         }
     }
 
-    /// If a row lies wholly within some distance of a point, how far the box of a row that is no
-    /// further can be. Both distances are between boxes, and squared.
+    /// Given that a row lies wholly within some distance of a point, the radius within which to
+    /// search for the box of any row that is at least as near. Both distances are between boxes,
+    /// and squared.
     #[inline]
     pub fn squared_search_radius_beyond(&self, squared_span: f64) -> f64 {
         match self {

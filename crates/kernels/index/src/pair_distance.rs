@@ -20,9 +20,9 @@ pub(crate) struct PairDistance<'a> {
     /// In the plane, the last probe that is no point, for which `probe_indexes` have been built.
     shape: Option<(usize, Bounded<'a>)>,
     probe_indexes: Indexes,
-    /// On the ground, the rows so far and the last probe.
-    placed_rows: HashMap<u32, SurfaceOperand<'a>>,
-    placed_probe: Option<(usize, SurfaceOperand<'a>)>,
+    /// For geodetic distances, the rows that have been prepared so far, and the last probe.
+    surface_rows: HashMap<u32, SurfaceOperand<'a>>,
+    surface_probe: Option<(usize, SurfaceOperand<'a>)>,
     point_wkb: [Vec<u8>; 2],
     pub measured: usize,
 }
@@ -39,8 +39,8 @@ impl<'a> PairDistance<'a> {
             row_indexes,
             shape: None,
             probe_indexes: Indexes::default(),
-            placed_rows: HashMap::new(),
-            placed_probe: None,
+            surface_rows: HashMap::new(),
+            surface_probe: None,
             point_wkb: Default::default(),
             measured: 0,
         }
@@ -125,7 +125,7 @@ impl<'a> PairDistance<'a> {
             return Ok(Some(surface.ellipsoid.distance(from.position(), to)));
         }
         let mut point;
-        let indexed = match self.placed_rows.entry(row) {
+        let indexed = match self.surface_rows.entry(row) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(_) if lon_lat.kind() == Kind::Point => {
                 point = SurfaceOperand::new(indexed, lon_lat);
@@ -134,15 +134,15 @@ impl<'a> PairDistance<'a> {
             Entry::Vacant(entry) => entry.insert(SurfaceOperand::new(indexed, lon_lat)),
         };
         if let (Probes::Wkb(own), Probes::Wkb(lon_lat)) = (&probes.own, &probes.lon_lat)
-            && self.placed_probe.as_ref().is_none_or(|placed| placed.0 != probe)
+            && self.surface_probe.as_ref().is_none_or(|operand| operand.0 != probe)
             && arrow_array::Array::is_valid(own, probe)
         {
             let own = Bounded::new(Geometry::reopen(own.value(probe))?);
-            let placed = SurfaceOperand::new(own, Geometry::reopen(lon_lat.value(probe))?);
-            self.placed_probe = Some((probe, placed));
+            let operand = SurfaceOperand::new(own, Geometry::reopen(lon_lat.value(probe))?);
+            self.surface_probe = Some((probe, operand));
         }
-        match &mut self.placed_probe {
-            Some((last, placed)) if *last == probe => surface.distance(indexed, placed, radius),
+        match &mut self.surface_probe {
+            Some((last, operand)) if *last == probe => surface.distance(indexed, operand, radius),
             _ => probes.get(probe, &mut self.point_wkb)?.map_or(Ok(None), |(own, lon_lat)| {
                 surface.distance(indexed, &mut SurfaceOperand::new(own, lon_lat), radius)
             }),

@@ -1,4 +1,4 @@
-//! What a search finds, and what it cost.
+//! The pairs that a search finds, and counts of the work that it did.
 
 /// One call adds about this many pairs at most, beyond those of a single probe.
 pub(crate) const MAX_PAIRS: usize = 1 << 18;

@@ -1,4 +1,7 @@
-//! Cutting space into cells that each hold about the same share of a sample.
+//! Spatial partitioning from a sample, by KDB-tree, quad-tree or sort-tile-recursive (STR) packing.
+//!
+//! Every position belongs to exactly one cell, and each cell holds about the same share of the
+//! sample.
 
 /// A way to cut space.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -87,8 +90,8 @@ impl Partitioner {
                 Node::Split { axis, at, high } => {
                     let mut below = region;
                     let mut above = region;
-                    (below[1][axis], above[0][axis]) =
-                        (at.min(region[1][axis]), at.max(region[0][axis]));
+                    below[1][axis] = at.min(region[1][axis]);
+                    above[0][axis] = at.max(region[0][axis]);
                     open.extend([(node + 1, below), (high, above)]);
                 }
             }
@@ -165,10 +168,10 @@ impl Partitioner {
         sample.sort_by_key(|position| position[axis] >= at);
         let (low, high) =
             sample.split_at_mut(sample.partition_point(|position| position[axis] < at));
-        let place = self.nodes.len();
+        let node = self.nodes.len();
         self.nodes.push(Node::Cell(0));
         finish(self, low, false);
-        self.nodes[place] = Node::Split { axis, at, high: self.nodes.len() };
+        self.nodes[node] = Node::Split { axis, at, high: self.nodes.len() };
         finish(self, high, true);
     }
 }

@@ -1,4 +1,4 @@
-//! Asking for memory ahead of its use.
+//! Software prefetching.
 
 /// Starts to load the cache line that holds `value`.
 ///

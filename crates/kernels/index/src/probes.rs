@@ -1,4 +1,4 @@
-//! The streamed side of a filter or join.
+//! The probe side of a filter or join.
 
 use std::ops::Range;
 

@@ -1,10 +1,10 @@
-//! The indexes that one thread has built for single rows.
+//! One thread's cache of edge indexes and prepared geometries, for single rows of the indexed side.
 
 use std::collections::HashMap;
 
 use craton_geometry::{Bounded, Indexes, Kind, Operand};
 
-/// Against points, a row this small needs no index.
+/// A row this small is scanned, not indexed, when either side of the pair is a point.
 pub(crate) const SMALL_BYTES: usize = 1024;
 
 /// Keeps each row's [`Indexes`] for its next test, and forgets them all at a memory limit.

@@ -140,8 +140,8 @@ fn nearest_rows_agree_with_brute_force() {
         // On a lattice, so that many distances are equal and some rows are at one place.
         let mut position =
             |spread: i32| [(); 2].map(|()| f64::from(rng.random_range(-spread..spread)) / 8.0);
-        let mut row = |place: usize| {
-            let [x, y] = position([300, 20, 20, 2][place % 4]);
+        let mut row = |slot: usize| {
+            let [x, y] = position([300, 20, 20, 2][slot % 4]);
             let text = match seed % 3 {
                 0 => format!("POINT({x} {y})"),
                 1 => format!("POLYGON(({x} {y}, {} {y}, {x} {}, {x} {y}))", x + 0.125, y + 0.25),

@@ -1,7 +1,8 @@
-//! The share of each pixel that a polygon covers.
+//! Exact coverage fractions: the share of each pixel that a polygon covers.
 //!
-//! An edge shades all that lies to its right, up or down by its direction. So only the pixels that
-//! edges pass through are recorded, and the rest of each row follows from them, a span at a time.
+//! The method is the signed-area accumulation of a scanline rasterizer. An edge adds its signed
+//! height to every pixel on its right, and part of that to the pixels that it passes through. Only
+//! the latter are recorded. A running sum along each row gives the rest, a span at a time.
 
 use craton_geometry::{Geometry, Xy, measure};
 
@@ -14,12 +15,12 @@ const NEGLIGIBLE: f64 = 1e-9;
 #[derive(Clone, Copy)]
 struct Crossing {
     /// The row in the high half, and the column in the low.
-    place: u64,
+    pixel_key: u64,
     own: f64,
     beyond: f64,
 }
 
-/// Pixels that are covered alike.
+/// A run of pixels that all have the same coverage.
 #[derive(Debug, Clone, Copy)]
 pub struct Span {
     /// The pixels.
@@ -28,7 +29,7 @@ pub struct Span {
     pub share: f64,
 }
 
-/// Buffers that are kept from one polygon to the next.
+/// The rasterizer. It keeps its buffers from one polygon to the next.
 #[derive(Default)]
 pub struct Coverage {
     crossings: Vec<Crossing>,
@@ -60,8 +61,8 @@ impl Coverage {
         });
         self.sort_crossings();
         self.spans.clear();
-        for row in self.crossings.chunk_by(|a, b| a.place >> 32 == b.place >> 32) {
-            let y = (row[0].place >> 32) as u32;
+        for row in self.crossings.chunk_by(|a, b| a.pixel_key >> 32 == b.pixel_key >> 32) {
+            let y = (row[0].pixel_key >> 32) as u32;
             let mut next = 0;
             let mut shade = 0.0_f64;
             let mut add = |start, end, share: f64| {
@@ -71,8 +72,8 @@ impl Coverage {
                         .then_some(Span { run: Run { y, start, end }, share }),
                 );
             };
-            for pixel in row.chunk_by(|a, b| a.place == b.place) {
-                let x = pixel[0].place as u32;
+            for pixel in row.chunk_by(|a, b| a.pixel_key == b.pixel_key) {
+                let x = pixel[0].pixel_key as u32;
                 add(next, x, shade);
                 add(x, x + 1, shade + pixel.iter().map(|crossing| crossing.own).sum::<f64>());
                 shade += pixel.iter().map(|crossing| crossing.beyond).sum::<f64>();
@@ -85,11 +86,11 @@ impl Coverage {
 
     /// A counting sort by row, after which each row has only a few crossings to order.
     fn sort_crossings(&mut self) {
-        let row = |crossing: &Crossing| (crossing.place >> 32) as usize;
+        let row = |crossing: &Crossing| (crossing.pixel_key >> 32) as usize;
         let top = self.crossings.iter().map(row).min().unwrap_or(0);
         let height = self.crossings.iter().map(row).max().unwrap_or(0) - top + 1;
         if height > self.crossings.len() {
-            return self.crossings.sort_unstable_by_key(|crossing| crossing.place);
+            return self.crossings.sort_unstable_by_key(|crossing| crossing.pixel_key);
         }
         self.row_ends.clear();
         self.row_ends.resize(height, 0);
@@ -109,7 +110,7 @@ impl Coverage {
         }
         let mut start = 0;
         for &end in &self.row_ends {
-            self.crossings[start..end].sort_unstable_by_key(|crossing| crossing.place);
+            self.crossings[start..end].sort_unstable_by_key(|crossing| crossing.pixel_key);
             start = end;
         }
     }
@@ -134,13 +135,13 @@ impl Coverage {
     /// Adds a piece of edge that spans `left` to `right` in one row, and `rise` of its height.
     fn add_in_row(&mut self, row: u32, [left, right]: [f64; 2], rise: f64, width: u32) {
         let mut add = |column: u32, middle: f64, rise: f64| {
-            let place = u64::from(row) << 32 | u64::from(column);
+            let pixel_key = u64::from(row) << 32 | u64::from(column);
             let own = rise * (f64::from(column) + 1.0 - middle);
             match self.crossings.last_mut() {
-                Some(last) if last.place == place => {
+                Some(last) if last.pixel_key == pixel_key => {
                     (last.own, last.beyond) = (last.own + own, last.beyond + rise)
                 }
-                _ => self.crossings.push(Crossing { place, own, beyond: rise }),
+                _ => self.crossings.push(Crossing { pixel_key, own, beyond: rise }),
             }
         };
         if left >= width.into() {

@@ -1,4 +1,4 @@
-//! Where the pixels of a raster lie, when its columns and rows need not be evenly spaced.
+//! The georeferencing of a raster, whose columns and rows need not be evenly spaced.
 
 use std::sync::Arc;
 
@@ -6,10 +6,11 @@ use craton_geometry::{Coord, Dimensions, Geometry, Kind, Wkb, Xy};
 
 use crate::Affine;
 
-/// The map between places in a raster, as columns and rows, and positions in its CRS.
+/// The map between pixel coordinates, which are fractional columns and rows, and positions in the
+/// raster's CRS.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Grid {
-    /// All pixels are one parallelogram.
+    /// Every pixel is the same parallelogram.
     Regular(Affine),
     /// The x of each side of a column, and the y of each side of a row. Each list has at least two
     /// numbers, and strictly rises or falls. Beyond its ends, the outer pixels repeat.
@@ -17,21 +18,25 @@ pub enum Grid {
 }
 
 impl Grid {
-    /// The position of a place in the raster. Whole numbers are the corners of pixels.
+    /// The position in the CRS of some pixel coordinates. Whole numbers are the corners of pixels.
     #[inline]
-    pub fn to_world(&self, place: Xy) -> Xy {
+    pub fn to_world(&self, raster_xy: Xy) -> Xy {
         match self {
-            Self::Regular(affine) => affine.to_world(place),
-            Self::Rectilinear(sides) => [0, 1].map(|axis| ordinate_at(&sides[axis], place[axis])),
+            Self::Regular(affine) => affine.to_world(raster_xy),
+            Self::Rectilinear(sides) => {
+                [0, 1].map(|axis| ordinate_at(&sides[axis], raster_xy[axis]))
+            }
         }
     }
 
-    /// The place in the raster of a position.
+    /// The pixel coordinates of a position.
     #[inline]
     pub fn to_pixel(&self, position: Xy) -> Xy {
         match self {
             Self::Regular(affine) => affine.to_pixel(position),
-            Self::Rectilinear(sides) => [0, 1].map(|axis| place_of(&sides[axis], position[axis])),
+            Self::Rectilinear(sides) => {
+                [0, 1].map(|axis| to_fractional_index(&sides[axis], position[axis]))
+            }
         }
     }
 
@@ -80,18 +85,18 @@ impl Grid {
     }
 
     fn follow(&self, positions: impl Iterator<Item = Xy>) -> Vec<Xy> {
-        let mut places = Vec::new();
+        let mut raster_points = Vec::new();
         let mut previous = None;
         for to in positions {
             if let Some(from) = previous.replace(to) {
                 let along =
                     |share: f64| [0, 1].map(|axis| from[axis] + share * (to[axis] - from[axis]));
                 let crossings = self.crossings(from, to).into_iter();
-                places.extend(crossings.map(|share| self.to_pixel(along(share))));
+                raster_points.extend(crossings.map(|share| self.to_pixel(along(share))));
             }
-            places.push(self.to_pixel(to));
+            raster_points.push(self.to_pixel(to));
         }
-        places
+        raster_points
     }
 
     /// The shares of the way from `from` to `to` at which the size of the pixels changes, in order.
@@ -121,14 +126,14 @@ fn sides_before(sides: &[f64], ordinate: f64) -> usize {
     }
 }
 
-fn ordinate_at(sides: &[f64], place: f64) -> f64 {
-    let pixel = (place as usize).min(sides.len() - 2);
-    let share = place - pixel as f64;
+fn ordinate_at(sides: &[f64], raster_xy: f64) -> f64 {
+    let pixel = (raster_xy as usize).min(sides.len() - 2);
+    let share = raster_xy - pixel as f64;
     // In this form a whole number gives its side exactly.
     (1.0 - share) * sides[pixel] + share * sides[pixel + 1]
 }
 
-fn place_of(sides: &[f64], ordinate: f64) -> f64 {
+fn to_fractional_index(sides: &[f64], ordinate: f64) -> f64 {
     let pixel = sides_before(sides, ordinate).clamp(1, sides.len() - 1) - 1;
     pixel as f64 + (ordinate - sides[pixel]) / (sides[pixel + 1] - sides[pixel])
 }

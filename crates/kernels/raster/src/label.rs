@@ -1,8 +1,8 @@
-//! Grouping runs that touch, by union-find.
+//! Connected-component labelling of runs, in two passes with union-find.
 
 use crate::{Connectivity, Run};
 
-/// The root of `node`'s set. It shortens the way there.
+/// The root of `node`'s set. It compresses the path there.
 #[inline]
 pub(crate) fn find(parents: &mut [u32], mut node: u32) -> u32 {
     while parents[node as usize] != node {
@@ -19,13 +19,14 @@ pub(crate) struct Groups {
     pub runs: Vec<Run>,
     /// Where each group ends among `runs`.
     pub ends: Vec<u32>,
-    /// The place that each group's first run had.
+    /// The index in the input of each group's first run.
     pub firsts: Vec<u32>,
     labels: Vec<u32>,
 }
 
 impl Groups {
-    /// Groups `runs`, which are in row order, where they touch and `are_alike`, given their places.
+    /// Groups `runs`, which are in row order, where they touch and `are_alike`, given their
+    /// indices.
     #[inline]
     pub fn fill(
         &mut self,
@@ -34,18 +35,18 @@ impl Groups {
         are_alike: impl Fn(usize, usize) -> bool,
     ) {
         let Self { runs: grouped, ends, firsts, labels } = self;
-        link(runs, connectivity.reach(), are_alike, labels);
+        link(runs, connectivity.max_gap(), are_alike, labels);
         ends.clear();
         firsts.clear();
         // A run's parent comes before it, and so has its label already.
-        for place in 0..runs.len() {
-            let parent = labels[place] as usize;
-            labels[place] = if parent == place { firsts.len() as u32 } else { labels[parent] };
-            if parent == place {
-                firsts.push(place as u32);
+        for index in 0..runs.len() {
+            let parent = labels[index] as usize;
+            labels[index] = if parent == index { firsts.len() as u32 } else { labels[parent] };
+            if parent == index {
+                firsts.push(index as u32);
                 ends.push(0);
             }
-            ends[labels[place] as usize] += 1;
+            ends[labels[index] as usize] += 1;
         }
         let mut start = 0;
         ends.iter_mut().for_each(|count| start += std::mem::replace(count, start));
@@ -63,8 +64,9 @@ impl Groups {
     }
 
     /// Frees what only [`Self::fill`] needs.
-    pub fn shed(&mut self) {
-        (self.labels, self.firsts) = Default::default();
+    pub fn free_scratch(&mut self) {
+        self.labels = Vec::new();
+        self.firsts = Vec::new();
     }
 }
 
@@ -72,7 +74,7 @@ impl Groups {
 #[inline]
 fn link(
     runs: &[Run],
-    reach: u32,
+    max_gap: u32,
     are_alike: impl Fn(usize, usize) -> bool,
     parents: &mut Vec<u32>,
 ) {
@@ -97,11 +99,11 @@ fn link(
                     parents[a.max(b) as usize] = a.min(b);
                 }
             };
-            if (a.start < b.end + reach) & (b.start < a.end + reach) {
+            if (a.start < b.end + max_gap) & (b.start < a.end + max_gap) {
                 join(upper, lower);
             }
             // Stepping on in one row passes over the corner where its run meets the other row's next.
-            if reach > 0 {
+            if max_gap > 0 {
                 let is_met =
                     |next: usize, end: usize, run: Run| next < end && runs[next].start == run.end;
                 if a.end <= b.end && is_met(lower + 1, row_end, a) {
@@ -114,6 +116,7 @@ fn link(
             upper += usize::from(a.end <= b.end);
             lower += usize::from(b.end <= a.end);
         }
-        (above, row_start) = (row_start..row_end, row_end);
+        above = row_start..row_end;
+        row_start = row_end;
     }
 }

@@ -1,8 +1,9 @@
 //! Polygons from pixels, and the pixels that a polygon covers. It works on plain buffers.
 //!
-//! A tile becomes *runs* of equal pixels, and the runs are grouped into [`Regions`]. Those that reach
-//! a seam go to a [`Stitcher`], which gives each back once all its tiles have come. [`Polygons`] then
-//! traces a region from its runs alone, so the result cannot depend on how the raster was tiled.
+//! A tile becomes *runs* of equal pixels, and the runs are labelled as connected components, called
+//! [`Regions`]. Those that touch a seam between tiles go to a [`Stitcher`], which gives each back
+//! once all its tiles have come. [`Polygons`] then traces a region from its runs alone, so the
+//! result cannot depend on how the raster was tiled.
 
 mod coverage;
 mod grid;
@@ -37,8 +38,8 @@ pub enum Connectivity {
 }
 
 impl Connectivity {
-    /// How far apart two stretches of neighbouring rows may be, and still touch.
-    fn reach(self) -> u32 {
+    /// How many columns apart the runs of adjacent rows may be, and still be connected.
+    fn max_gap(self) -> u32 {
         u32::from(self == Self::Eight)
     }
 }

@@ -1,4 +1,5 @@
-//! The runs of one tile in half their bytes. A region that spans a raster is held until its last tile.
+//! A compact form for the runs of one tile. It halves the memory of a region that spans the raster,
+//! which is held until its last tile is read.
 
 use crate::{Run, Window};
 
@@ -12,7 +13,7 @@ pub(crate) struct PackedRuns {
 enum Form {
     /// Each run's row from the first, and its start and end from this column.
     Narrow(u32, Vec<[u16; 3]>),
-    /// For a tile too large for that.
+    /// The runs as they are, for a tile that is too large for 16 bits.
     Wide(Vec<Run>),
 }
 

@@ -61,7 +61,8 @@ struct RegionWriter {
 }
 
 impl Polygons {
-    /// Both kinds of region, which were found with `connectivity`.
+    /// The polygons of one tile's whole `regions` and of `stitched` ones, all found with
+    /// `connectivity`.
     pub fn new(regions: Regions, stitched: Vec<Stitched>, connectivity: Connectivity) -> Self {
         let are_one_part = connectivity == Connectivity::Four;
         Self {
@@ -76,7 +77,7 @@ impl Polygons {
         }
     }
 
-    /// The same, but the shaper is given columns in the order of `roll`.
+    /// Makes the shaper see the columns in the order of `roll`.
     pub fn rolled(self, roll: Option<Arc<Roll>>) -> Self {
         Self { roll, ..self }
     }
@@ -191,7 +192,7 @@ impl RegionWriter {
 }
 
 impl Piece {
-    /// Cuts it across its longer side. The half to be written first comes last.
+    /// Cuts the piece across its longer side. The half to be written first comes last.
     fn halves(mut self) -> Result<[Piece; 2]> {
         let [top, bottom] = [self.runs[0].y, self.runs[self.runs.len() - 1].y + 1];
         let [left, right] = self

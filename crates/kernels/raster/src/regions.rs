@@ -1,4 +1,4 @@
-//! The regions of one tile.
+//! The connected components of one tile.
 
 use crate::label::Groups;
 use crate::{Connectivity, Run, Runs, Tiling};
@@ -11,12 +11,12 @@ pub struct Regions {
 }
 
 impl Regions {
-    /// Groups runs.
+    /// Labels the connected components of `runs`.
     pub fn new(Runs { runs, values, .. }: &Runs, connectivity: Connectivity) -> Self {
         let mut groups = Groups::default();
         groups.fill(runs, connectivity, |a, b| values[a] == values[b]);
         let values = groups.firsts.iter().map(|first| values[*first as usize]).collect();
-        groups.shed();
+        groups.free_scratch();
         Self { groups, values }
     }
 
@@ -42,7 +42,8 @@ impl Regions {
         self.values.push(value);
     }
 
-    /// Takes out the regions that reach a side of `tile` beyond which there is another.
+    /// Takes out the *open* regions: those that touch a side of `tile` that has another tile beyond
+    /// it.
     pub fn take_open(&mut self, tiling: &Tiling, tile: u64) -> Regions {
         let window = tiling.window(tile);
         let mut open = Self::default();
@@ -64,7 +65,8 @@ impl Regions {
             }
             runs.copy_within(own.clone(), kept_runs);
             kept_runs += own.len();
-            (ends[kept], self.values[kept]) = (kept_runs as u32, self.values[region]);
+            ends[kept] = kept_runs as u32;
+            self.values[kept] = self.values[region];
             kept += 1;
         }
         runs.truncate(kept_runs);

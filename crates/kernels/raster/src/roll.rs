@@ -1,4 +1,4 @@
-//! Moving stretches of columns, as when longitudes from 0 to 360 become those from -180 to 180.
+//! Rolling a raster's columns, as when longitudes from 0 to 360 become those from -180 to 180.
 
 use std::ops::Range;
 
@@ -33,7 +33,8 @@ impl ColumnShift {
 /// cuts or joins is exact and valid.
 #[derive(Debug, Clone)]
 pub struct Roll {
-    /// In their new order. A column that is cut lengthwise is in two of them.
+    /// The ranges of columns, in their new order. A column that is cut lengthwise is in two of
+    /// them.
     pub stretches: Vec<ColumnShift>,
     /// Whether the stretches cover some ground twice, so that no row may have parts in several.
     pub overlaps: bool,
@@ -45,8 +46,7 @@ impl Roll {
     pub(crate) fn shift(&self, runs: &mut [Run]) -> bool {
         let left = runs.iter().map(|run| run.start).min().unwrap_or(0);
         let right = runs.iter().map(|run| run.end).max().unwrap_or(0);
-        let is_met =
-            |stretch: &&ColumnShift| stretch.columns.start < right && left < stretch.columns.end;
+        let is_met = |shift: &&ColumnShift| shift.columns.start < right && left < shift.columns.end;
         let mut met = self.stretches.iter().filter(is_met);
         let (Some(only), None) = (met.next(), met.next()) else { return false };
         for run in runs {
@@ -67,8 +67,8 @@ impl Roll {
 fn gather(stretches: &[ColumnShift], runs: &[Run]) -> Vec<Run> {
     let mut gathered: Vec<Run> = Vec::new();
     for row in runs.chunk_by(|a, b| a.y == b.y) {
-        for stretch in stretches {
-            for run in row.iter().filter_map(|run| stretch.moved(*run)) {
+        for shift in stretches {
+            for run in row.iter().filter_map(|run| shift.moved(*run)) {
                 match gathered.last_mut() {
                     Some(last) if last.y == run.y && last.end == run.start => last.end = run.end,
                     _ => gathered.push(run),

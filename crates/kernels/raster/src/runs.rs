@@ -1,4 +1,4 @@
-//! Rows of pixels as runs of one value.
+//! Run-length encoding of rows of pixels.
 
 use multiversion::multiversion;
 
@@ -32,7 +32,7 @@ impl Runs {
     /// Adds the rows of `window`, which lie below any added before.
     ///
     /// `value_of` gives equal numbers for bits that are the same value, and none for those that are
-    /// no data. Nor is a pixel whose byte in `mask` is 0.
+    /// no data. A pixel whose byte in `mask` is 0 is no data too.
     pub fn add<T: Pixel>(
         &mut self,
         window: Window,
@@ -82,12 +82,13 @@ impl Runs {
                     self.values.push(value);
                 }
             }
-            (start, last) = (end, value);
+            start = end;
+            last = value;
         }
     }
 }
 
-/// Appends the place of each pixel that differs from the one before it.
+/// Appends the column of each pixel that differs from the one before it.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
 fn find_changes<T: Pixel>(pixels: &[T], changes: &mut Vec<u32>) {
     const BLOCK: usize = 64;
@@ -104,13 +105,13 @@ fn find_changes<T: Pixel>(pixels: &[T], changes: &mut Vec<u32>) {
         let mut bits =
             differ.as_chunks().0.iter().rfold(0, |bits, bytes| bits << 8 | gather(bytes));
         changes.extend((0..bits.count_ones()).map(|_| {
-            let place = first + bits.trailing_zeros();
+            let column = first + bits.trailing_zeros();
             bits &= bits - 1;
-            place
+            column
         }));
     }
-    let places = pixels.len() - rest.len()..pixels.len();
+    let columns = pixels.len() - rest.len()..pixels.len();
     changes.extend(
-        places.filter(|place| pixels[*place] != pixels[place - 1]).map(|place| place as u32),
+        columns.filter(|column| pixels[*column] != pixels[column - 1]).map(|column| column as u32),
     );
 }

@@ -1,8 +1,8 @@
-//! Joining regions across the seams between tiles, which may come in any order.
+//! Merging connected components across the seams between tiles, which may come in any order.
 //!
-//! Each piece of a region notes the stretches where it lies along a seam. A stretch waits for the tile
-//! on the other side. A region is whole once none of its stretches is waiting, and is given up then,
-//! so memory holds only the regions that reach a tile still to come.
+//! Each piece of a region records its spans along the seams. A span waits for the tile on the other
+//! side, and union-find then joins the pieces that touch. A region is returned as soon as none of
+//! its spans is waiting, so memory holds only the regions that touch a tile still to come.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -17,7 +17,7 @@ use crate::{Connectivity, Regions, Run, Tiling};
 const STEPS: [[i64; 2]; 8] = [[-1, 0], [1, 0], [0, -1], [0, 1], [-1, -1], [1, 1], [1, -1], [-1, 1]];
 
 /// Where a piece lies along one side of its tile, or in one corner.
-struct ColumnShift {
+struct SeamSpan {
     start: u32,
     end: u32,
     value: u64,
@@ -66,7 +66,7 @@ impl Stitched {
     }
 }
 
-/// The seams of one band.
+/// Stitches the regions of one band.
 pub struct Stitcher {
     tiling: Tiling,
     connectivity: Connectivity,
@@ -74,14 +74,17 @@ pub struct Stitcher {
     parents: Vec<u32>,
     /// Each region that is not whole yet, under the root of its pieces.
     open: HashMap<u32, Stitched, FixedState>,
-    /// The stretches of the tile that has come, under it and the tile that has not.
-    seams: HashMap<[u64; 2], Vec<ColumnShift>, FixedState>,
+    /// The spans along each seam that only one of its tiles has reported, keyed by that tile and
+    /// then the missing one.
+    seams: HashMap<[u64; 2], Vec<SeamSpan>, FixedState>,
 }
 
 impl Stitcher {
     /// A stitcher that has seen no tile.
     pub fn new(tiling: Tiling, connectivity: Connectivity) -> Self {
-        let (parents, open, seams) = Default::default();
+        let parents = Vec::new();
+        let open = HashMap::default();
+        let seams = HashMap::default();
         Self { tiling, connectivity, tiles_left: tiling.count(), parents, open, seams }
     }
 
@@ -95,7 +98,7 @@ impl Stitcher {
         self.tiles_left = self.tiles_left.saturating_sub(1);
         let first = self.parents.len() as u32;
         self.parents.extend(first..first + pieces.len() as u32);
-        let sides = self.stretches(tile, pieces, first);
+        let sides = self.seam_spans(tile, pieces, first);
         let mut waiting = vec![0; pieces.len()];
         sides
             .iter()
@@ -132,10 +135,10 @@ impl Stitcher {
         settled.into_iter().filter_map(settle).collect()
     }
 
-    /// For each neighbour of `tile`, the stretches that face it, in order.
-    fn stretches(&self, tile: u64, pieces: &Regions, first: u32) -> Vec<(u64, Vec<ColumnShift>)> {
+    /// For each neighbour of `tile`, the spans that face it, in order.
+    fn seam_spans(&self, tile: u64, pieces: &Regions, first: u32) -> Vec<(u64, Vec<SeamSpan>)> {
         let window = self.tiling.window(tile);
-        let mut sides = STEPS.map(|_| Vec::<ColumnShift>::new());
+        let mut sides = STEPS.map(|_| Vec::<SeamSpan>::new());
         for (piece, (value, runs)) in
             (first..).zip((0..pieces.len()).map(|index| pieces.get(index)))
         {
@@ -155,19 +158,19 @@ impl Stitcher {
                     right & top,
                     left & bottom,
                 ];
-                for (side, stretches) in
+                for (side, seam_spans) in
                     sides.iter_mut().enumerate().filter(|(side, _)| faces[*side])
                 {
                     let [start, end] =
                         [[run.y, run.y + 1], [run.start, run.end], [0, 1], [0, 1]][side / 2];
-                    match stretches.last_mut() {
+                    match seam_spans.last_mut() {
                         Some(last) if (last.piece, last.end) == (piece, start) => last.end = end,
-                        _ => stretches.push(ColumnShift { start, end, value, piece }),
+                        _ => seam_spans.push(SeamSpan { start, end, value, piece }),
                     }
                 }
             }
         }
-        let facing = |(step, mut side): ([i64; 2], Vec<ColumnShift>)| {
+        let facing = |(step, mut side): ([i64; 2], Vec<SeamSpan>)| {
             side.sort_unstable_by_key(|stretch| stretch.start);
             Some((self.tiling.neighbour(tile, step)?, side))
         };
@@ -175,12 +178,12 @@ impl Stitcher {
         STEPS.into_iter().zip(sides).take(count).filter_map(facing).collect()
     }
 
-    fn join_along(&mut self, ours: &[ColumnShift], mut theirs: &[ColumnShift]) {
-        let reach = self.connectivity.reach();
+    fn join_along(&mut self, ours: &[SeamSpan], mut theirs: &[SeamSpan]) {
+        let max_gap = self.connectivity.max_gap();
         for own in ours {
-            theirs =
-                &theirs[theirs.iter().take_while(|other| other.end + reach <= own.start).count()..];
-            for other in theirs.iter().take_while(|other| other.start < own.end + reach) {
+            theirs = &theirs
+                [theirs.iter().take_while(|other| other.end + max_gap <= own.start).count()..];
+            for other in theirs.iter().take_while(|other| other.start < own.end + max_gap) {
                 if other.value == own.value {
                     self.join(own.piece, other.piece);
                 }

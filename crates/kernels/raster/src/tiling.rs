@@ -1,4 +1,4 @@
-//! Where pixels are: in their raster, and in the world.
+//! Windows, tiles and the geotransform of a raster.
 
 use craton_geometry::Xy;
 
@@ -23,7 +23,7 @@ impl Window {
 pub struct Tiling {
     /// The raster's width and height.
     pub raster: [u32; 2],
-    /// Those of a tile. The last in a row or column may be smaller.
+    /// A tile's width and height. The last in a row or column may be smaller.
     pub tile: [u32; 2],
 }
 
@@ -37,13 +37,13 @@ impl Tiling {
         self.counts().iter().product()
     }
 
-    fn place(&self, tile: u64) -> [u64; 2] {
+    fn pixel(&self, tile: u64) -> [u64; 2] {
         [tile % self.counts()[0], tile / self.counts()[0]]
     }
 
     /// The pixels of a tile.
     pub fn window(&self, tile: u64) -> Window {
-        let start = [0, 1].map(|axis| self.place(tile)[axis] as u32 * self.tile[axis]);
+        let start = [0, 1].map(|axis| self.pixel(tile)[axis] as u32 * self.tile[axis]);
         Window {
             start,
             end: [0, 1]
@@ -54,7 +54,7 @@ impl Tiling {
     /// The tile that is `step` columns and rows from `tile`.
     pub(crate) fn neighbour(&self, tile: u64, step: [i64; 2]) -> Option<u64> {
         let along = |axis: usize| {
-            self.place(tile)[axis]
+            self.pixel(tile)[axis]
                 .checked_add_signed(step[axis])
                 .filter(|at| *at < self.counts()[axis])
         };
@@ -62,15 +62,16 @@ impl Tiling {
     }
 }
 
-/// From columns and rows to x and y, with the terms in GDAL's order.
+/// A geotransform: the affine map from columns and rows to x and y, with its terms in GDAL's order.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Affine(pub [f64; 6]);
 
 impl Affine {
-    /// That of a raster with no placement, whose x and y are its columns and rows.
+    /// The geotransform of a raster that is not georeferenced, whose x and y are its columns and
+    /// rows.
     pub const PIXELS: Self = Self([0.0, 1.0, 0.0, 0.0, 0.0, 1.0]);
 
-    /// The position of a place in the raster. Whole numbers are the corners of pixels.
+    /// The position in the CRS of some pixel coordinates. Whole numbers are the corners of pixels.
     #[inline]
     pub fn to_world(&self, [column, row]: Xy) -> Xy {
         let [x, across, skew_x, y, skew_y, down] = self.0;
@@ -82,7 +83,7 @@ impl Affine {
         self.0[1] * self.0[5] - self.0[2] * self.0[4]
     }
 
-    /// The place in the raster of a position.
+    /// The pixel coordinates of a position.
     #[inline]
     pub fn to_pixel(&self, position: Xy) -> Xy {
         let [x, across, skew_x, y, skew_y, down] = self.0;

@@ -1,4 +1,5 @@
-//! The rings of pixels that are joined side to side.
+//! Boundary tracing: the rings of a 4-connected set of pixels, found from its runs in one sweep
+//! down the rows.
 //!
 //! Each end of a run is a vertical edge, which goes on for as long as the next row has the same end.
 //! Between two rows, the ends that only one of them has are corners, and taken from left to right
@@ -44,7 +45,7 @@ impl Rings {
     }
 }
 
-/// A vertical edge. That at the start of runs goes up, and that at their end goes down.
+/// A vertical edge. One at the start of a run goes up, and one at the end goes down.
 #[derive(Clone, Copy)]
 struct Edge {
     x: u32,
@@ -55,7 +56,7 @@ struct Edge {
 
 const TRACED: u32 = u32::MAX;
 
-/// Buffers that are kept from one polygon to the next.
+/// The tracer. It keeps its buffers from one polygon to the next.
 #[derive(Default)]
 pub(crate) struct Tracer {
     edges: Vec<Edge>,
@@ -88,10 +89,10 @@ impl Tracer {
     #[inline(always)]
     fn turn(&mut self, above: &[Run], below: &[Run], y: u32) {
         // At one x, a start comes before an end. That is the turn that keeps the other pixels apart.
-        let key = |runs: &[Run], place: usize| match runs.get(place / 2) {
+        let key = |runs: &[Run], index: usize| match runs.get(index / 2) {
             Some(run) => {
-                u64::from(if place.is_multiple_of(2) { run.start } else { run.end }) << 1
-                    | (place % 2) as u64
+                u64::from(if index.is_multiple_of(2) { run.start } else { run.end }) << 1
+                    | (index % 2) as u64
             }
             None => u64::MAX,
         };
@@ -104,7 +105,8 @@ impl Tracer {
             let lower_key = key(below, lower);
             if upper_key == lower_key {
                 self.below.push(self.above[upper]);
-                (upper, lower) = (upper + 1, lower + 1);
+                upper += 1;
+                lower += 1;
                 continue;
             }
             let (edge, arrives) = if upper_key < lower_key {
@@ -121,7 +123,8 @@ impl Tracer {
                 Some(other) => {
                     let (from, to) = if arrives { (edge, other) } else { (other, edge) };
                     let from = &mut self.edges[from as usize];
-                    (from.y, from.next) = (y, to);
+                    from.y = y;
+                    from.next = to;
                 }
             }
         }

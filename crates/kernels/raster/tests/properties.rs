@@ -190,10 +190,10 @@ fn coverage_is_the_area_that_geos_clips() {
         let mut ring = |radius: f64| -> Vec<Coord> {
             let vertex = |step| {
                 let angle = turn * f64::from(step) * std::f64::consts::TAU / 8.0;
-                let reach = radius * rng.random_range(0.7..1.0);
+                let max_gap = radius * rng.random_range(0.7..1.0);
                 // Many vertices fall on the lines between pixels.
                 let [x, y] =
-                    [angle.cos(), angle.sin()].map(|part| (part * reach * 2.0).round() / 2.0);
+                    [angle.cos(), angle.sin()].map(|part| (part * max_gap * 2.0).round() / 2.0);
                 Coord::xy(centre[0] + x, centre[1] + y)
             };
             let ring: Vec<Coord> = (0..8).map(vertex).collect();

@@ -1,4 +1,5 @@
-//! DBSCAN, of which clustering by distance or by intersection is the case with no least size.
+//! DBSCAN, accelerated by a grid. Clustering by distance or by intersection is the case in which
+//! every geometry is a core.
 //!
 //! Geometries whose first vertices share a small grid cell are all near one another. Working with
 //! these *cliques* keeps dense data, where each has thousands of neighbours, from being quadratic.
@@ -7,7 +8,7 @@ use craton_geometry::{Bounded, Bounds, Geometry, Predicate, Result, Xy, distance
 
 use crate::box_index::BoxIndex;
 use crate::disjoint_sets::DisjointSets;
-use crate::{key_of, reach};
+use crate::{key_of, within_distance};
 
 /// When two geometries are neighbours.
 #[derive(Debug, Clone, Copy)]
@@ -97,8 +98,8 @@ impl<'a> Cliques<'a> {
         &self.rows[self.starts[clique as usize]..self.starts[clique as usize + 1]]
     }
 
-    fn reach_of(&self, row: u32) -> Bounds {
-        reach(self.items[row as usize].bounds, self.adjacency.distance())
+    fn search_box(&self, row: u32) -> Bounds {
+        within_distance(self.items[row as usize].bounds, self.adjacency.distance())
     }
 
     /// Calls `visit` for each clique that is `wanted`, with the cliques that may be near it.
@@ -110,8 +111,10 @@ impl<'a> Cliques<'a> {
         let mut found = Vec::new();
         for clique in (0..self.boxes.len() as u32).filter(|clique| wanted(self.members(*clique))) {
             found.clear();
-            self.tree
-                .search(&reach(self.boxes[clique as usize], self.adjacency.distance()), &mut found);
+            self.tree.search(
+                &within_distance(self.boxes[clique as usize], self.adjacency.distance()),
+                &mut found,
+            );
             visit(clique, &found)?;
         }
         Ok(())
@@ -124,9 +127,9 @@ impl<'a> Cliques<'a> {
         clique: u32,
         filter: impl Fn(u32) -> bool,
     ) -> impl Iterator<Item = Result<u32>> {
-        let window = self.reach_of(row);
-        let is_in_reach = window.intersects(&self.boxes[clique as usize]);
-        let members = if is_in_reach { self.members(clique) } else { &[] };
+        let window = self.search_box(row);
+        let is_near_clique = window.intersects(&self.boxes[clique as usize]);
+        let members = if is_near_clique { self.members(clique) } else { &[] };
         members.iter().copied().filter_map(move |other| {
             let a = &self.items[row as usize];
             let b = &self.items[other as usize];

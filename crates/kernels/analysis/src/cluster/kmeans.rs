@@ -1,11 +1,12 @@
-//! k-means by Lloyd's iteration, from seeds that are each the farthest from those before.
+//! k-means by Lloyd's iteration, seeded by farthest-first traversal (Gonzalez), so the result is
+//! deterministic. The triangle inequality prunes the centres that each sample is compared with.
 
 use std::collections::BinaryHeap;
 
 use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result, measure};
 
 use crate::box_index::BoxIndex;
-use crate::reach;
+use crate::within_distance;
 
 const MOST_ITERATIONS: usize = 1000;
 
@@ -44,7 +45,10 @@ fn sample(geometry: Geometry<'_>) -> Result<Option<Sample>> {
     let Some([x, y]) = measure::centroid(geometry) else { return Ok(None) };
     let point = geometry.as_point();
     let position = [x, y, point.map_or(0.0, |point| point.z)];
-    let weight = point.filter(|_| geometry.dimensions().has_m()).map_or(1.0, |point| point.m);
+    let weight = match point {
+        Some(point) if geometry.dimensions().has_m() => point.m,
+        _ => 1.0,
+    };
     // Within these, no sum of weighted positions or of squares overflows.
     if !position.iter().all(|ordinate| ordinate.abs() <= 1e100) {
         return Err(GeometryError::new("a coordinate is NaN or beyond 1e100"));
@@ -73,7 +77,7 @@ fn index(positions: impl Iterator<Item = Xyz>) -> BoxIndex {
 struct Means<'a> {
     samples: &'a [Sample],
     centres: Vec<Xyz>,
-    /// The place in `centres` of each sample's cluster.
+    /// The index in `centres` of each sample's cluster.
     clusters: Vec<u32>,
 }
 
@@ -97,11 +101,12 @@ impl<'a> Means<'a> {
                 farthest.push((gap.to_bits(), seed));
                 continue;
             }
-            tree.search(&reach(box_of(position), gap.sqrt()), &mut found);
+            tree.search(&within_distance(box_of(position), gap.sqrt()), &mut found);
             for near in found.drain(..).map(|near| near as usize) {
                 let gap = squared_gap(samples[near].position, position);
                 if gap < gaps[near] {
-                    (gaps[near], means.clusters[near]) = (gap, means.centres.len() as u32);
+                    gaps[near] = gap;
+                    means.clusters[near] = means.centres.len() as u32;
                 }
             }
             means.centres.push(position);
@@ -155,7 +160,7 @@ impl<'a> Means<'a> {
         let mut found = Vec::new();
         let rivals_of = |(own, (radius, _)): (u32, (f64, Xyz))| {
             let centre = self.centres[own as usize];
-            tree.search(&reach(box_of(centre), 2.0 * radius.sqrt()), &mut found);
+            tree.search(&within_distance(box_of(centre), 2.0 * radius.sqrt()), &mut found);
             let others = found.drain(..).filter(|other| *other != own);
             let mut rivals: Vec<_> = others
                 .map(|other| (squared_gap(centre, self.centres[other as usize]), other))
@@ -173,7 +178,9 @@ impl<'a> Means<'a> {
             for (_, rival) in near {
                 let gap = squared_gap(sample.position, self.centres[*rival as usize]);
                 if gap < least {
-                    (least, *cluster, has_moved) = (gap, *rival, true);
+                    least = gap;
+                    *cluster = *rival;
+                    has_moved = true;
                 }
             }
         }

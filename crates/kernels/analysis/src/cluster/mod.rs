@@ -1,4 +1,4 @@
-//! Sorting geometries into clusters.
+//! Clustering of geometries: DBSCAN and k-means.
 
 mod density;
 mod kmeans;

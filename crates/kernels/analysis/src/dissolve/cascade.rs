@@ -1,4 +1,5 @@
-//! Union by overlay: near polygons first, so that inner edges vanish early.
+//! Cascaded union: polygons are split in halves recursively and near ones are overlaid first, so
+//! that inner edges vanish early.
 //!
 //! A *layer* is a set of polygons that would be a valid multipolygon.
 
@@ -50,14 +51,14 @@ pub(super) fn overlay<'a>(
     let sides = groups.map(|group| group.split_at(group.partition_point(|m| m.1 < first_count)));
     let mixed: Vec<_> = sides.filter(|(a, b)| !a.is_empty() && !b.is_empty()).collect();
     let in_geos = |side: &[(u32, usize)]| -> Result<geos::Geometry> {
-        let copies = side.iter().map(|(_, place)| to_geos(polygons[*place].view()?));
+        let copies = side.iter().map(|(_, index)| to_geos(polygons[*index].view()?));
         Ok(geos::Geometry::create_multipolygon(copies.collect::<Result<_>>()?)?)
     };
     let unions = pool
         .map(&mixed, |(a, b)| Polygon::parts_of(&from_geos(&in_geos(a)?.union(&in_geos(b)?)?)?));
     let mut is_kept = vec![true; polygons.len()];
-    for (_, place) in mixed.iter().flat_map(|(a, b)| a.iter().chain(*b)) {
-        is_kept[*place] = false;
+    for (_, index) in mixed.iter().flat_map(|(a, b)| a.iter().chain(*b)) {
+        is_kept[*index] = false;
     }
     let mut is_kept = is_kept.into_iter();
     polygons.retain(|_| is_kept.next() == Some(true));
@@ -67,15 +68,15 @@ pub(super) fn overlay<'a>(
     Ok(polygons)
 }
 
-/// The group and the place of each polygon, sorted.
+/// The group and the index of each polygon, sorted.
 fn connected_boxes(polygons: &[Polygon<'_>]) -> Vec<(u32, usize)> {
     let boxes: Vec<_> = polygons.iter().map(|polygon| polygon.bounds).collect();
     let tree = BoxIndex::new(&boxes);
     let mut groups = DisjointSets::new(boxes.len());
     let mut found = Vec::new();
-    for (place, bounds) in (0..).zip(&boxes) {
+    for (index, bounds) in (0..).zip(&boxes) {
         tree.search(bounds, &mut found);
-        found.drain(..).filter(|other| *other > place).for_each(|other| groups.join(place, other));
+        found.drain(..).filter(|other| *other > index).for_each(|other| groups.join(index, other));
     }
     let mut members: Vec<_> = (0..boxes.len()).map(|at| (groups.find(at as u32), at)).collect();
     members.sort_unstable();

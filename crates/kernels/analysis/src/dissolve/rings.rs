@@ -1,4 +1,4 @@
-//! Linking directed edges into rings, and rings into polygons.
+//! Polygonization: linking directed edges into rings, and rings into polygons.
 
 use std::cmp::Ordering;
 
@@ -28,7 +28,7 @@ impl Ring {
         Coords::new(&self.ordinates, Dimensions::Xy)
     }
 
-    /// Whether it is round `other`, which must not cross it.
+    /// Whether this ring encloses `other`, which must not cross it.
     fn encloses(&self, other: &Ring) -> bool {
         let mut locations = other.coords().positions().map(|position| {
             let mut crossings = Crossings::default();
@@ -54,7 +54,7 @@ pub(super) fn assemble(edges: &mut [Edge]) -> Option<Wkb> {
         found.retain(|shell| boxes[*shell as usize].covers(&hole.bounds));
         let width = |shell: &u32| boxes[*shell as usize].max[0] - boxes[*shell as usize].min[0];
         found.sort_unstable_by(|a, b| width(a).total_cmp(&width(b)));
-        // The widest is the costliest to test, and it is the one if no other is.
+        // The widest shell is the costliest to test, and it must hold the hole if no other does.
         let (widest, narrower) = found.split_last()?;
         let inner = narrower.iter().find(|shell| shells[**shell as usize].encloses(hole));
         polygons[*inner.unwrap_or(widest) as usize].push(hole);
@@ -75,7 +75,7 @@ fn trace(edges: &mut [Edge]) -> Option<Vec<Ring>> {
     edges.sort_unstable_by_key(|edge| (key_of(edge.from), key_of(edge.to)));
     let mut rings = Vec::new();
     let mut is_used = vec![false; edges.len()];
-    // The place in `path` of each vertex that several edges leave.
+    // The index in `path` of each vertex that several edges leave.
     let mut path = Vec::new();
     let mut forks = HashMap::<[u64; 2], usize>::default();
     for start in 0..edges.len() {
@@ -94,10 +94,10 @@ fn trace(edges: &mut [Edge]) -> Option<Vec<Ring>> {
             let count = edges[first..].iter().take_while(|other| other.from == edge.to).count();
             path.push(edge.to);
             if count > 1 || edge.to == path[0] {
-                let place = *forks.entry(vertex).or_insert(path.len() - 1);
-                if place < path.len() - 1 {
-                    rings.push(Ring::new(&path[place..]));
-                    let passed = path.drain(place + 1..).map(key_of);
+                let index = *forks.entry(vertex).or_insert(path.len() - 1);
+                if index < path.len() - 1 {
+                    rings.push(Ring::new(&path[index..]));
+                    let passed = path.drain(index + 1..).map(key_of);
                     passed.filter(|key| *key != vertex).for_each(|key| _ = forks.remove(&key));
                 }
             }
@@ -111,7 +111,7 @@ fn trace(edges: &mut [Edge]) -> Option<Vec<Ring>> {
     Some(rings)
 }
 
-/// Orders the ways on from `edge`, the sharpest right turn first.
+/// Orders the edges that continue from `edge`, the sharpest right turn first.
 fn compare_turns(edge: &Edge, a: Xy, b: Xy) -> Ordering {
     let turn = |end| side(edge.from, edge.to, end);
     turn(a).cmp(&turn(b)).then_with(|| side(edge.to, b, a))

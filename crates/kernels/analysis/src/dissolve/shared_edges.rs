@@ -1,4 +1,4 @@
-//! Union by dropping the edges that two polygons share.
+//! Coverage union: the union of polygons, found by dropping the edges that two of them share.
 //!
 //! Direct each edge so that its polygon is on the right. The edges of valid polygons then wind round
 //! a point once for each polygon that covers it, and dropping a pair of opposite edges changes no
@@ -13,12 +13,12 @@ use super::{Polygon, rings};
 use crate::box_index::BoxIndex;
 use crate::{HashMap, key_of};
 
-/// Setting a polygon aside lays bare its neighbours' edges, which may have faults of their own.
+/// Setting a polygon aside exposes its neighbours' edges, which may clash in their turn.
 const MOST_ATTEMPTS: usize = 4;
-/// It is not tried unless one polygon in this many shares an edge with another.
+/// This method is not tried unless one polygon in this many shares an edge with another.
 const SHARING_RATIO: usize = 4;
-/// It is given up once one polygon in this many is at fault.
-const FAULT_RATIO: usize = 4;
+/// This method is abandoned once one polygon in this many has edges that clash.
+const CLASH_RATIO: usize = 4;
 const NO_NEIGHBOUR: u32 = u32::MAX;
 
 /// A directed edge, with its polygon on the right.
@@ -95,11 +95,11 @@ fn paired_edges(polygons: &[Polygon<'_>]) -> Result<Vec<Edge>> {
     // The polygons come from west to east, so few edges wait here for long.
     let mut unpaired: HashMap<[[u64; 2]; 2], usize> = HashMap::default();
     for (polygon, source) in (0..).zip(polygons) {
-        for (place, coords) in source.view()?.rings().into_iter().flatten().enumerate() {
+        for (index, coords) in source.view()?.rings().into_iter().flatten().enumerate() {
             ring.clear();
             ring.extend(coords.positions());
             ring.dedup();
-            if is_clockwise(coords) != (place == 0) {
+            if is_clockwise(coords) != (index == 0) {
                 ring.reverse();
             }
             for &[from, to] in ring.array_windows() {
@@ -136,9 +136,10 @@ fn set_aside_clashes(boundary: &[Edge], is_in: &mut [bool]) -> Option<usize> {
             other.polygon != edge.polygon
                 && segment::clash([edge.from, edge.to], [other.from, other.to])
         }) {
-            (is_out[edge.polygon as usize], is_in[edge.polygon as usize]) = (true, false);
+            is_out[edge.polygon as usize] = true;
+            is_in[edge.polygon as usize] = false;
             count += 1;
-            if count * FAULT_RATIO > is_in.len() {
+            if count * CLASH_RATIO > is_in.len() {
                 return None;
             }
         }

@@ -7,6 +7,7 @@ use craton_geometry::overlay::Overlay;
 use craton_geometry::{
     Bounds, Coord, Dimensions, InvalidGeometry, Kind, Location, Predicate, Result, Wkb, construct,
 };
+use craton_index::ThreadPool;
 
 use super::shape::Shape;
 use crate::dissolve;
@@ -17,21 +18,21 @@ const MOST_IN_TURN: usize = 12;
 
 /// What the edges that neighbours share say about a shape.
 #[derive(PartialEq, Eq)]
-enum Seams {
-    /// They share none near it.
+enum SharedEdges {
+    /// The neighbours share no edge near the shape.
     Absent,
     Present,
-    /// Every edge that meets it is shared, and so they cover it.
+    /// Every edge that meets the shape is shared, so the neighbours cover it.
     Covering,
 }
 
 /// What is left of `shape` outside `others`, if anything may be.
 pub(super) fn outside(shape: &Shape<'_>, others: &mut [&Shape<'_>]) -> Result<Option<Wkb>> {
-    let seams = seams(shape, others)?;
-    if seams == Seams::Covering {
+    let shared_edges = shared_edges(shape, others)?;
+    if shared_edges == SharedEdges::Covering {
         return Ok(None);
     }
-    if seams == Seams::Present || others.len() > MOST_IN_TURN {
+    if shared_edges == SharedEdges::Present || others.len() > MOST_IN_TURN {
         return with_union(Overlay::Difference, shape, others);
     }
     // The order decides how crossings are rounded, so it must not be that in which rows came.
@@ -53,7 +54,7 @@ pub(super) fn inside(shape: &Shape<'_>, others: &[&Shape<'_>]) -> Result<Option<
         return shape.overlay(Overlay::Intersection, only).map(Some);
     }
     let takes_z = others.iter().any(|other| shape.takes_z_from(other));
-    if !takes_z && seams(shape, others)? == Seams::Covering {
+    if !takes_z && shared_edges(shape, others)? == SharedEdges::Covering {
         return Ok(Some(shape.geometry().into()));
     }
     with_union(Overlay::Intersection, shape, others)
@@ -61,9 +62,9 @@ pub(super) fn inside(shape: &Shape<'_>, others: &[&Shape<'_>]) -> Result<Option<
 
 /// The number of polygons that cover a point changes only across an edge that no opposite edge cancels.
 /// So if no such edge meets a part of the shape, that part is covered wholly or not at all.
-fn seams(shape: &Shape<'_>, others: &[&Shape<'_>]) -> Result<Seams> {
+fn shared_edges(shape: &Shape<'_>, others: &[&Shape<'_>]) -> Result<SharedEdges> {
     if others.len() < 2 || !others.iter().all(|other| other.is_area()) {
-        return Ok(Seams::Absent);
+        return Ok(SharedEdges::Absent);
     }
     let mut near = Vec::new();
     for other in others {
@@ -76,7 +77,7 @@ fn seams(shape: &Shape<'_>, others: &[&Shape<'_>]) -> Result<Seams> {
     let groups = near.chunk_by(|a, b| a.key() == b.key());
     let (cancelled, open): (Vec<_>, Vec<_>) = groups.partition(is_cancelled);
     if cancelled.is_empty() {
-        return Ok(Seams::Absent);
+        return Ok(SharedEdges::Absent);
     }
     let boundary = Wkb::build(Dimensions::Xy, |writer| {
         writer.header(Kind::MultiLineString);
@@ -87,7 +88,7 @@ fn seams(shape: &Shape<'_>, others: &[&Shape<'_>]) -> Result<Seams> {
         }
     });
     if shape.holds(Predicate::Intersects, &Shape::new(boundary.view()?)?)? {
-        return Ok(Seams::Present);
+        return Ok(SharedEdges::Present);
     }
     let is_covered = |point| {
         others.iter().any(|other| {
@@ -99,7 +100,7 @@ fn seams(shape: &Shape<'_>, others: &[&Shape<'_>]) -> Result<Seams> {
     shape.geometry().for_each_sequence(|coords| {
         are_all_covered = are_all_covered && coords.positions().next().is_none_or(is_covered);
     });
-    Ok(if are_all_covered { Seams::Covering } else { Seams::Present })
+    Ok(if are_all_covered { SharedEdges::Covering } else { SharedEdges::Present })
 }
 
 /// The overlay of `shape` and the union of `others`. It is `None` if there are none.
@@ -110,7 +111,7 @@ fn with_union(operation: Overlay, shape: &Shape<'_>, others: &[&Shape<'_>]) -> R
     for (other, trimmed) in others.iter().zip(&trimmed) {
         geometries.push(trimmed.as_ref().map_or(Ok(other.geometry()), Wkb::view)?);
     }
-    let union = dissolve::union(&geometries, None, InvalidGeometry::Repair, 1)?;
+    let union = dissolve::union(&geometries, None, InvalidGeometry::Repair, ThreadPool::SERIAL)?;
     union.map(|union| shape.overlay(operation, &Shape::new(union.view()?)?)).transpose()
 }
 

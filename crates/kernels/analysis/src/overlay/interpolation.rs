@@ -1,4 +1,5 @@
-//! Areal interpolation: carrying values from source zones to target zones by the areas that they share.
+//! Area-weighted interpolation: carrying values from source zones to target zones in proportion to
+//! the areas that they share.
 
 use std::ops::Range;
 
@@ -36,12 +37,12 @@ pub struct ArealWeights {
 }
 
 impl ArealWeights {
-    /// The weights between [`valid`](super::valid) polygons. With a `ellipsoid`, coordinates are longitude
-    /// and latitude, and areas are measured on it.
+    /// The weights between [`valid`](super::valid) polygons. With an `ellipsoid`, coordinates are
+    /// longitude and latitude, and areas are measured on it.
     pub fn new(
         sources: &BinaryViewArray,
         targets: &Layer,
-        whole: AreaDenominator,
+        denominator: AreaDenominator,
         ellipsoid: Option<Ellipsoid>,
         resources: Resources<'_>,
     ) -> Result<Self> {
@@ -50,7 +51,7 @@ impl ArealWeights {
         targets.prepare_for(sources);
         let overlay_chunk = |overlayer: &mut Overlayer<'_>, rows: Range<usize>| -> Result<_> {
             let chunk = sources.slice(rows.start, rows.len());
-            let found = overlaps_of(&chunk, rows.start, overlayer, whole, ellipsoid)?;
+            let found = overlaps_of(&chunk, rows.start, overlayer, denominator, ellipsoid)?;
             (resources.claim)(size_of_val(&found[..]))?;
             Ok(found)
         };
@@ -93,7 +94,7 @@ fn overlaps_of(
     sources: &BinaryViewArray,
     first_row: usize,
     overlayer: &mut Overlayer<'_>,
-    whole: AreaDenominator,
+    denominator: AreaDenominator,
     ellipsoid: Option<Ellipsoid>,
 ) -> Result<Vec<Overlap>> {
     let mut overlaps: Vec<Overlap> = Vec::new();
@@ -112,7 +113,7 @@ fn overlaps_of(
                 overlaps.push(Overlap { source, target, area, share: 0.0 });
             }
         }
-        let whole_area = match whole {
+        let whole_area = match denominator {
             AreaDenominator::SharedArea => {
                 ordered_sum(overlaps[start..].iter().map(|overlap| overlap.area))
             }
@@ -126,7 +127,7 @@ fn overlaps_of(
     Ok(overlaps)
 }
 
-/// Refuses points and lines, whose values would be lost without a word.
+/// Refuses points and lines, whose values would otherwise be lost silently.
 fn check_polygons(wkb: &BinaryViewArray) -> Result<()> {
     for bytes in wkb.iter().flatten() {
         let geometry = Geometry::reopen(bytes)?;

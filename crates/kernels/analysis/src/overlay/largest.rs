@@ -14,10 +14,10 @@ use super::{Overlayer, size};
 const TIE: f64 = 1e-9;
 
 impl Overlayer<'_> {
-    /// For each [`valid`](super::valid) geometry, the row with which it shares most: by area, then by
-    /// length, then by number of points. Of equals, the least by `order` is chosen.
+    /// For each [`valid`](super::valid) geometry, the row with which it shares most: by area, then
+    /// by length, then by number of points. A tie goes to the least row by `order`.
     ///
-    /// With a `ellipsoid`, coordinates are longitude and latitude, and sizes are measured on it.
+    /// With an `ellipsoid`, coordinates are longitude and latitude, and sizes are measured on it.
     pub fn largest_overlaps(
         &mut self,
         wkb: &BinaryViewArray,

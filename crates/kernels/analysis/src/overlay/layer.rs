@@ -83,7 +83,7 @@ impl Layer {
         self.0.prepare_for(&Probes::Wkb(wkb.clone()));
     }
 
-    /// A means for one thread to cut other geometries by it.
+    /// An overlayer for one thread, which cuts other geometries by this layer.
     pub fn overlayer(&self) -> Overlayer<'_> {
         let matcher = Matcher::new(Arc::clone(&self.0), Predicate::Intersects, TUNING);
         Overlayer { layer: self, matcher, shapes: HashMap::default(), added: 0 }
@@ -96,7 +96,7 @@ pub(super) struct Neighbour<'s, 'a> {
     pub shape: &'s Shape<'a>,
 }
 
-/// One thread's means of overlaying geometries with a [`Layer`].
+/// Overlays geometries with a [`Layer`]. One thread at a time may use it.
 ///
 /// It keeps the shapes of the layer's rows, so a large polygon is prepared once and not for each pair.
 pub struct Overlayer<'a> {

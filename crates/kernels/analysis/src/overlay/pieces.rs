@@ -89,16 +89,16 @@ impl Pieces {
 }
 
 impl Overlayer<'_> {
-    /// The pieces of [`valid`](super::valid) geometries that `cuts` asks for.
-    pub fn overlay(&mut self, wkb: &BinaryViewArray, cuts: PieceKinds) -> Result<Pieces> {
+    /// The pieces of [`valid`](super::valid) geometries that `kinds` asks for.
+    pub fn overlay(&mut self, wkb: &BinaryViewArray, kinds: PieceKinds) -> Result<Pieces> {
         let mut pieces = Pieces::default();
         self.for_each(wkb, |row, shape, neighbours| {
-            let kept = cuts.keep.for_pieces_of(shape.geometry());
-            let mut has_remainder = cuts.remainder && may_give(shape, kept);
+            let kept = kinds.keep.for_pieces_of(shape.geometry());
+            let mut has_remainder = kinds.remainder && may_give(shape, kept);
             let mut cutting = Vec::new();
             for neighbour in neighbours {
                 let other = neighbour.shape;
-                let may_share = cuts.intersections && may_give(other, kept);
+                let may_share = kinds.intersections && may_give(other, kept);
                 let may_cut = has_remainder && !(shape.is_area() && dimension(other) < 2);
                 if !(may_share || may_cut) {
                     continue;

@@ -1,4 +1,4 @@
-//! One geometry in an overlay, and how it lies to another.
+//! One geometry in an overlay, and its relation to another.
 
 use std::cell::RefCell;
 
@@ -15,7 +15,7 @@ pub(super) struct Shape<'a> {
     indexes: RefCell<Indexes>,
 }
 
-/// How a shape lies to another that it intersects.
+/// How a shape relates to another that it intersects.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Relation {
     /// The other covers it.
@@ -58,7 +58,7 @@ impl<'a> Shape<'a> {
         Operand { bounded: self.bounded, indexes: &mut self.indexes.borrow_mut() }.locate(point)
     }
 
-    /// How it lies to `other`, which it must intersect.
+    /// How it relates to `other`, which it must intersect.
     pub fn relation(&self, other: &Shape<'_>) -> Result<Relation> {
         if self.geometry().kind() == Kind::Point || other.holds(Predicate::Covers, self)? {
             return Ok(Relation::Inside);
@@ -72,7 +72,7 @@ impl<'a> Shape<'a> {
         Ok(Relation::Crossing)
     }
 
-    /// What it shares with `other`, to which it lies as `relation` says.
+    /// Its intersection with `other`, given their `relation`.
     pub fn intersection(&self, other: &Shape<'_>, relation: Relation) -> Result<Wkb> {
         match relation {
             Relation::Inside if !self.takes_z_from(other) => Ok(self.geometry().into()),

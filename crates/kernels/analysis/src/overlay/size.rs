@@ -3,14 +3,15 @@
 use craton_geometry::geodesy::{self, EdgeModel, Ellipsoid};
 use craton_geometry::{Coords, Geometry, Kind, Result, measure};
 
-/// The area of a geometry's polygons. On a globe, their edges are straight in longitude and latitude.
+/// The area of a geometry's polygons. On an ellipsoid, their edges are straight in longitude and
+/// latitude.
 pub(super) fn area(geometry: Geometry<'_>, ellipsoid: Option<Ellipsoid>) -> Result<f64> {
     let Some(ellipsoid) = ellipsoid else { return Ok(measure::area(geometry)) };
     geodesy::check(geometry)?;
     let mut area = 0.0;
     geometry.for_each_part(&mut |part| {
-        for (place, ring) in part.rings().into_iter().flatten().enumerate() {
-            area += if place == 0 { 1.0 } else { -1.0 } * ring_area(ring, ellipsoid);
+        for (index, ring) in part.rings().into_iter().flatten().enumerate() {
+            area += if index == 0 { 1.0 } else { -1.0 } * ring_area(ring, ellipsoid);
         }
     });
     Ok(area)

@@ -1,4 +1,4 @@
-//! Whether neighbours have like values: Getis-Ord Gi*, and local and global Moran's I.
+//! Spatial autocorrelation: Getis-Ord Gi*, and local and global Moran's I.
 //!
 //! A statistic that is not defined, as where all values are equal, is `None`.
 
@@ -172,7 +172,8 @@ pub fn global_moran(
     // If all sites are neighbours, no placing of the values changes I, and its variance is only rounding.
     let count = sites.count();
     let is_complete = (0..count).all(|site| all.graph.neighbours(site).len() + 1 == count);
-    let deviation = defined((second_moment - expected * expected).sqrt()).filter(|_| !is_complete);
+    let deviation =
+        if is_complete { None } else { defined((second_moment - expected * expected).sqrt()) };
     Ok(GlobalMoran {
         count,
         moran_i: defined(moran_i),

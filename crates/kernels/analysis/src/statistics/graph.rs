@@ -1,4 +1,4 @@
-//! Which sites are neighbours.
+//! The spatial weights graph: k nearest neighbours, distance band, or queen or rook contiguity.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -22,7 +22,7 @@ const BLOCK: usize = 512;
 /// The rule that picks a site's neighbours. A site is never its own neighbour.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Neighbourhood {
-    /// So many sites, or all that there are, whose centroids are nearest to its own.
+    /// The k sites whose centroids are nearest to its own, or all if there are fewer.
     Nearest(usize),
     /// The sites whose centroids are at most this far from its own.
     Within(f64),
@@ -79,20 +79,20 @@ impl Graph {
             let record = |probe: usize, nearest: &[Neighbour]| {
                 let list = probe * k..(probe + 1) * k;
                 let nearest = nearest.iter().filter(|it| it.row as usize != block.start + probe);
-                for (place, neighbour) in list.clone().zip(nearest) {
-                    others[place] = neighbour.row;
+                for (slot, neighbour) in list.clone().zip(nearest) {
+                    others[slot] = neighbour.row;
                     if is_measured {
-                        distances[place] = neighbour.distance;
+                        distances[slot] = neighbour.distance;
                     }
                 }
                 if !is_measured {
                     others[list].sort_unstable();
                 }
             };
-            let places = DistanceProbes::from(points.probes(block.clone()));
+            let distance_probes = DistanceProbes::from(points.probes(block.clone()));
             let probes: Vec<usize> = (0..block.len()).collect();
             let mut matcher = DistanceMatcher::new(Arc::clone(&index), TUNING.memory_limit);
-            matcher.find_nearest(&places, &probes, k + 1, is_measured, record)?;
+            matcher.find_nearest(&distance_probes, &probes, k + 1, is_measured, record)?;
             Ok(Block {
                 starts: (0..=block.len()).map(|site| site * k).collect(),
                 others,
@@ -108,11 +108,12 @@ impl Graph {
             DistanceIndex::within(resources.index(&wkb)?, wkb, points.metric.clone(), None)?;
         let index = Arc::new(index);
         Self::of_blocks(sites, resources, |block| {
-            let places = DistanceProbes::from(points.probes(block.clone()));
+            let distance_probes = DistanceProbes::from(points.probes(block.clone()));
             let radii = vec![distance; block.len()];
             let mut matcher = DistanceMatcher::new(Arc::clone(&index), TUNING.memory_limit);
-            let search =
-                |start, pairs: &mut Pairs| matcher.find_within(&places, &radii, start, pairs);
+            let search = |start, pairs: &mut Pairs| {
+                matcher.find_within(&distance_probes, &radii, start, pairs)
+            };
             Block::of_pairs(block, resources, search, |_, _| Ok(true))
         })
     }
@@ -123,8 +124,10 @@ impl Graph {
         let index = resources.index(&wkb)?;
         index.prepare_for(&Probes::Wkb(wkb.clone()));
         let mut shapes = Vec::new();
-        for bytes in wkb.iter().flatten().filter(|_| needs_line) {
-            shapes.push(Bounded::new(Geometry::reopen(bytes)?));
+        if needs_line {
+            for bytes in wkb.iter().flatten() {
+                shapes.push(Bounded::new(Geometry::reopen(bytes)?));
+            }
         }
         Self::of_blocks(sites, resources, |block| {
             let probes = Probes::Wkb(wkb.slice(block.start, block.len()));
@@ -153,8 +156,8 @@ impl Graph {
 
     fn list(&self, site: usize) -> (&Block, Range<usize>) {
         let block = &self.0[site / BLOCK];
-        let place = site % BLOCK;
-        (block, block.starts[place]..block.starts[place + 1])
+        let slot = site % BLOCK;
+        (block, block.starts[slot]..block.starts[slot + 1])
     }
 
     pub fn neighbours(&self, site: usize) -> &[u32] {

@@ -24,8 +24,9 @@ pub fn local_outlier_factors(
     let k_distances: Vec<f64> = (0..sites.count()).map(k_distance).collect();
     let density = |site| {
         let links = graph.neighbours(site).iter().zip(graph.distances(site));
-        let reaches = links.map(|(other, distance)| distance.max(k_distances[*other as usize]));
-        1.0 / (mean(reaches) + LEAST_DISTANCE)
+        let reachability_distances =
+            links.map(|(other, distance)| distance.max(k_distances[*other as usize]));
+        1.0 / (mean(reachability_distances) + LEAST_DISTANCE)
     };
     let densities: Vec<f64> = (0..sites.count()).map(density).collect();
     Ok(sites.by_row(|site| {

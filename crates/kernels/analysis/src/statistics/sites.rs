@@ -1,4 +1,4 @@
-//! The rows that take part in a statistic, in an order of their own.
+//! The rows that take part in a statistic, in a canonical order.
 
 use arrow_array::{Array, BinaryViewArray};
 use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result, Xy, geodesy, measure};

@@ -3,10 +3,10 @@
 use std::ops::ControlFlow;
 
 use super::IndexedEdges;
-use crate::segment::{self, Meeting};
+use crate::segment::{self, SegmentContact};
 use crate::{Location, Xy};
 
-/// How two geometries lie.
+/// Whether the edges of two geometries meet, and if not, how they nest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Contact {
     /// An edge or point of one shares a position with an edge or point of the other.
@@ -20,7 +20,7 @@ pub(crate) enum Contact {
     },
 }
 
-/// How many of a geometry's points, lines and rings.
+/// How many of a geometry's points, lines and rings lie inside the other geometry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Share {
     None,
@@ -64,7 +64,7 @@ impl IndexedEdges<'_> {
     /// Of geometries whose edges meet, whether they only cross, with no vertex of either on the other.
     pub fn edges_only_cross(self, other: Self) -> bool {
         let edges = self.visit_near_edges(other, |a, b| match segment::meeting(a.ends, b.ends) {
-            Some(Meeting::Touch(_)) => ControlFlow::Break(()),
+            Some(SegmentContact::Touch(_)) => ControlFlow::Break(()),
             _ => ControlFlow::Continue(()),
         });
         edges.is_continue()
@@ -92,16 +92,16 @@ impl IndexedEdges<'_> {
         start_inside(self, other).or_else(|| start_inside(other, self)).or_else(|| {
             let mut first = None;
             let _ = self.visit_near_edges(other, |a, b| {
-                let places = [a.offset, b.offset];
-                if first.is_none_or(|(earlier, _, _)| places < earlier) {
+                let indices = [a.offset, b.offset];
+                if first.is_none_or(|(earlier, _, _)| indices < earlier) {
                     let found = segment::meeting(a.ends, b.ends);
-                    first = found.map(|meeting| (places, meeting, [a.ends, b.ends])).or(first);
+                    first = found.map(|meeting| (indices, meeting, [a.ends, b.ends])).or(first);
                 }
                 ControlFlow::Continue(())
             });
             first.map(|(_, meeting, [a, b])| match meeting {
-                Meeting::Cross => segment::crossing(a, b).0,
-                Meeting::Touch(end) => [a, b].as_flattened()[end],
+                SegmentContact::Cross => segment::crossing(a, b).0,
+                SegmentContact::Touch(end) => [a, b].as_flattened()[end],
             })
         })
     }

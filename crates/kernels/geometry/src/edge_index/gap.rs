@@ -1,4 +1,5 @@
-//! The least distance between the edges of two geometries that do not meet.
+//! The least distance between the edges of two geometries that do not meet, by a branch-and-bound
+//! search of both trees.
 
 use super::{FAN_OUT, IndexedEdges, Node, opens_first};
 use crate::measure::nearest_fraction;
@@ -6,8 +7,8 @@ use crate::point_distance::squared_to_segment;
 use crate::segment::Segment;
 use crate::{Bounds, Coord, Xy};
 
-/// Where two geometries are nearest: at a vertex of one and an edge of the other. Of equally near
-/// places, it is the first in the first geometry, and then in the second.
+/// Where two geometries are nearest: at a vertex of one and an edge of the other. A tie goes to the
+/// earliest position in the first geometry, and then in the second.
 pub(crate) struct Gap {
     /// The square of the distance.
     pub squared: f64,
@@ -69,21 +70,21 @@ impl IndexedEdges<'_> {
         is_first: bool,
         gap: &mut Gap,
     ) {
-        let start = self.edge_index.runs[run.place].offset as usize;
+        let start = self.edge_index.runs[run.index].offset as usize;
         let stride = self.geometry.dimensions().stride();
-        for (place, vertex) in self.coords(run.place).positions().enumerate() {
+        for (index, vertex) in self.coords(run.index).positions().enumerate() {
             let at = Bounds::of_point(vertex);
             if at.squared_gap(other.bounds(other_run)) > gap.squared {
                 continue;
             }
             for edge in
-                (0..other.edge_count(other_run.place)).map(|edge| other.edge(other_run.place, edge))
+                (0..other.edge_count(other_run.index)).map(|edge| other.edge(other_run.index, edge))
             {
                 if at.squared_gap(&Bounds::of_segment(edge.ends)) > gap.squared {
                     continue;
                 }
                 let squared = squared_to_segment(vertex, edge.ends);
-                let mut offsets = [start + place * stride, edge.offset];
+                let mut offsets = [start + index * stride, edge.offset];
                 offsets.rotate_left(usize::from(!is_first));
                 if (squared, offsets) < (gap.squared, gap.offsets) {
                     *gap = Gap {

@@ -1,4 +1,5 @@
-//! The exact place of a vertex, or of the crossing of two edges.
+//! The exact position of a vertex, or of the crossing of two edges. Floating point filters each
+//! comparison, and rational arithmetic settles the rest.
 
 use std::cmp::Ordering;
 
@@ -43,14 +44,14 @@ impl Junction {
     }
 
     /// A generous bound on the rounding of its position.
-    fn doubt(&self, axis: usize) -> f64 {
+    fn error_bound(&self, axis: usize) -> f64 {
         let size = |[[a, b], _]: [Segment; 2]| a[axis].abs() + b[axis].abs();
         self.crossing.map_or(0.0, |segments| 1e-9 * size(segments) + 1e-90)
     }
 
     fn compare_along(&self, other: &Self, axis: usize) -> Ordering {
-        let doubt = self.doubt(axis) + other.doubt(axis);
-        if doubt == 0.0 || (self.position[axis] - other.position[axis]).abs() > doubt {
+        let error_bound = self.error_bound(axis) + other.error_bound(axis);
+        if error_bound == 0.0 || (self.position[axis] - other.position[axis]).abs() > error_bound {
             return self.position[axis].total_cmp(&other.position[axis]);
         }
         let ours = self.exactly(axis);

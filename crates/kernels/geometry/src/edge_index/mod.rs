@@ -1,9 +1,10 @@
 //! An index of one geometry's edges, which answers questions about pairs of geometries exactly.
 //!
-//! Successive edges lie close together, so boxes round runs of them, and round runs of those boxes,
-//! make a good tree with no sorting, but that of many parts or holes. Building it is one pass over the
-//! coordinates, which must be finite. The runs of a polygon stand together, with its shell's first.
-//! A point counts as an edge of no length.
+//! It is a bounding volume hierarchy in the edges' own order (a natural index). Successive edges
+//! lie close together, so boxes round runs of them, and round runs of those boxes, make a good
+//! tree. Only parts and holes are sorted, and only if there are many. Building it is one pass over
+//! the coordinates, which must be finite. The runs of a polygon stand together, with its shell's
+//! first. A point counts as an edge of no length.
 
 mod contact;
 mod gap;
@@ -41,7 +42,8 @@ struct Run {
     starts_sequence: bool,
 }
 
-/// The index. It holds places in the WKB, so it is used together with its geometry, as an [`IndexedEdges`].
+/// The index. It holds offsets into the WKB, so it is used together with its geometry, as an
+/// [`IndexedEdges`].
 #[derive(Debug, Default)]
 pub(crate) struct EdgeIndex {
     runs: SmallVec<[Run; 2]>,
@@ -144,7 +146,7 @@ impl EdgeIndex {
 #[derive(Clone, Copy)]
 struct Node {
     level: usize,
-    place: usize,
+    index: usize,
 }
 
 /// A geometry with the index of its edges.
@@ -156,20 +158,20 @@ pub(crate) struct IndexedEdges<'a> {
 
 impl<'a> IndexedEdges<'a> {
     fn root(self) -> Node {
-        Node { level: self.edge_index.levels.len() - 2, place: 0 }
+        Node { level: self.edge_index.levels.len() - 2, index: 0 }
     }
 
     #[inline]
     fn bounds(self, node: Node) -> &'a Bounds {
-        &self.edge_index.boxes[self.edge_index.levels[node.level] + node.place]
+        &self.edge_index.boxes[self.edge_index.levels[node.level] + node.index]
     }
 
     fn children(self, node: Node) -> impl Iterator<Item = Node> + Clone + use<> {
         let levels = &self.edge_index.levels;
         let level = node.level - 1;
-        let places = node.place * FAN_OUT
-            ..(levels[level + 1] - levels[level]).min((node.place + 1) * FAN_OUT);
-        places.map(move |place| Node { level, place })
+        let indices = node.index * FAN_OUT
+            ..(levels[level + 1] - levels[level]).min((node.index + 1) * FAN_OUT);
+        indices.map(move |index| Node { level, index })
     }
 
     #[inline]
@@ -180,14 +182,14 @@ impl<'a> IndexedEdges<'a> {
         Coords::new(&bytes[..usize::from(run.vertices) * dimensions.stride()], dimensions)
     }
 
-    /// The edge at `place` in a run.
+    /// The edge at `index` in a run.
     #[inline]
-    fn edge(self, run: usize, place: usize) -> Edge {
+    fn edge(self, run: usize, index: usize) -> Edge {
         let coords = self.coords(run);
         let stride = self.geometry.dimensions().stride();
-        let end = if coords.bytes().len() > stride { place + 1 } else { place };
-        let offset = self.edge_index.runs[run].offset as usize + place * stride;
-        Edge { ends: [coords.xy(place), coords.xy(end)], offset }
+        let end = if coords.bytes().len() > stride { index + 1 } else { index };
+        let offset = self.edge_index.runs[run].offset as usize + index * stride;
+        Edge { ends: [coords.xy(index), coords.xy(end)], offset }
     }
 
     fn edge_count(self, run: usize) -> usize {
@@ -203,7 +205,7 @@ impl<'a> IndexedEdges<'a> {
     ) -> ControlFlow<()> {
         match node.level {
             _ if !self.bounds(node).intersects(window) => ControlFlow::Continue(()),
-            0 => visit(node.place),
+            0 => visit(node.index),
             _ => self.children(node).try_for_each(|child| self.visit_runs(child, window, visit)),
         }
     }

@@ -1,4 +1,5 @@
-//! The pairs of edges that may meet, of two geometries or of one.
+//! Finding the pairs of edges that may meet, of two geometries or of one, by a simultaneous descent
+//! of their trees.
 
 use std::ops::ControlFlow;
 
@@ -28,8 +29,9 @@ impl EdgeBoxes {
     #[inline]
     fn new(vertices: Coords<'_>) -> Self {
         let mut axes = [[0.0; EDGES_PER_RUN + 1]; 2];
-        for (place, [x, y]) in (0..=EDGES_PER_RUN).zip(vertices.positions()) {
-            (axes[0][place], axes[1][place]) = (x as f32, y as f32);
+        for (index, [x, y]) in (0..=EDGES_PER_RUN).zip(vertices.positions()) {
+            axes[0][index] = x as f32;
+            axes[1][index] = y as f32;
         }
         if vertices.len() == 1 {
             axes.iter_mut().for_each(|axis| axis[1] = axis[0]);
@@ -72,13 +74,13 @@ impl EdgeBoxes {
     }
 }
 
-/// The places of the bits that are set.
+/// The indices of the bits that are set.
 #[inline(always)]
-fn places(mut bits: u32) -> impl Iterator<Item = usize> {
+fn indices(mut bits: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let place = (bits != 0).then(|| bits.trailing_zeros() as usize % EDGES_PER_RUN);
+        let index = (bits != 0).then(|| bits.trailing_zeros() as usize % EDGES_PER_RUN);
         bits &= bits.wrapping_sub(1);
-        place
+        index
     })
 }
 
@@ -127,15 +129,15 @@ impl<F: FnMut(Edge, Edge) -> ControlFlow<()>> Walk<F> {
             return ControlFlow::Continue(());
         }
         self.spend(Self::STEPS_FOR_RUNS)?;
-        let boxes = EdgeBoxes::new(first.coords(node.place));
+        let boxes = EdgeBoxes::new(first.coords(node.index));
         let near = boxes.meeting_bounds(other_window);
         if near != 0 {
-            let other_boxes = EdgeBoxes::new(second.coords(other_node.place));
-            for edge in places(near) {
-                for other_edge in places(other_boxes.meeting_edge(&boxes, edge)) {
+            let other_boxes = EdgeBoxes::new(second.coords(other_node.index));
+            for edge in indices(near) {
+                for other_edge in indices(other_boxes.meeting_edge(&boxes, edge)) {
                     (self.visit)(
-                        first.edge(node.place, edge),
-                        second.edge(other_node.place, other_edge),
+                        first.edge(node.index, edge),
+                        second.edge(other_node.index, other_edge),
                     )?;
                 }
             }
@@ -143,13 +145,13 @@ impl<F: FnMut(Edge, Edge) -> ControlFlow<()>> Walk<F> {
         ControlFlow::Continue(())
     }
 
-    /// Visits the pairs of edges below `node`, but for each edge and the next in its run.
+    /// Visits the pairs of edges below `node`, except each edge and the next in its run.
     pub fn within(&mut self, tree: IndexedEdges<'_>, node: Node) -> ControlFlow<()> {
         if node.level == 0 {
-            let boxes = EdgeBoxes::new(tree.coords(node.place));
-            for edge in 0..tree.edge_count(node.place).saturating_sub(2).min(EDGES_PER_RUN) {
-                for later in places(boxes.meeting_edge(&boxes, edge) & (u32::MAX << (edge + 2))) {
-                    (self.visit)(tree.edge(node.place, edge), tree.edge(node.place, later))?;
+            let boxes = EdgeBoxes::new(tree.coords(node.index));
+            for edge in 0..tree.edge_count(node.index).saturating_sub(2).min(EDGES_PER_RUN) {
+                for later in indices(boxes.meeting_edge(&boxes, edge) & (u32::MAX << (edge + 2))) {
+                    (self.visit)(tree.edge(node.index, edge), tree.edge(node.index, later))?;
                 }
             }
             return ControlFlow::Continue(());

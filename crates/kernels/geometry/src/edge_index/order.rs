@@ -2,10 +2,11 @@
 
 use crate::{Bounds, Geometry, Xy};
 
-/// This many prune well enough in any order.
+/// Up to this many items are left in their own order.
 const FEW: usize = 16;
 
-/// Visits each of `items`. Many are first put in order by where they start, which an empty one does not.
+/// Visits each of `items`. If there are many, they are first sorted spatially by their first
+/// vertex, which an empty item lacks.
 #[inline]
 pub(super) fn visit_in_order<T>(
     items: impl ExactSizeIterator<Item = T>,
@@ -26,8 +27,9 @@ pub(super) fn first_position(geometry: &Geometry<'_>) -> Option<Xy> {
     first
 }
 
-/// Parts the items across the longer side of their box, and then each part. The first has a power of
-/// two of them, so that where each is one run the tree's boxes are these parts.
+/// Splits the items across the longer side of their box, recursively, as a k-d tree does. The first
+/// half has a power of two of them, so that where each item is one run, the tree's boxes are these
+/// halves.
 fn halve<T>(items: &mut [(Xy, T)]) {
     if items.len() <= super::FAN_OUT {
         return;

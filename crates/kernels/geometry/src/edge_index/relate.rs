@@ -16,7 +16,7 @@ use std::ops::ControlFlow;
 use super::junction::Junction;
 use super::{IndexedEdges, ray_from};
 use crate::orientation::side;
-use crate::segment::{self, Meeting, Segment};
+use crate::segment::{self, Segment, SegmentContact};
 use crate::{Bounds, Geometry, Location, Xy};
 
 /// The rows and the columns of the matrix.
@@ -27,7 +27,8 @@ const EXTERIOR: usize = 2;
 /// The left and the right of an edge, as [`side`] gives them.
 const SIDES: [Ordering; 2] = [Greater, Less];
 
-/// What of one geometry lies on a stretch. That on a junction is the greatest on those that meet there.
+/// The kind of part that one geometry has on a stretch between two cuts. At a junction, it is the
+/// greatest over the stretches that meet there.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Cover {
     #[default]
@@ -52,23 +53,23 @@ impl IndexedEdges<'_> {
     pub fn relate(self, other: Self) -> String {
         let geometries = [self, other];
         let boxes = geometries.map(|geometry| *geometry.bounds(geometry.root()));
-        let mut relating = Relating {
+        let mut relating = MatrixBuilder {
             geometries,
             line_boundaries: geometries.map(|indexed_edges| odd_ends(indexed_edges.geometry)),
             junctions: BTreeMap::new(),
             matrix: Default::default(),
         };
         relating.raise([EXTERIOR; 2], 2);
-        for (place, geometry) in geometries.into_iter().enumerate() {
-            let window = &boxes[1 - place];
-            geometry.for_each_edge(window, |edge, _| relating.add(place, edge));
+        for (index, geometry) in geometries.into_iter().enumerate() {
+            let window = &boxes[1 - index];
+            geometry.for_each_edge(window, |edge, _| relating.add(index, edge));
             // The other edges lie outside the other geometry, and the first few say all that they can.
-            let _ = geometry.visit_edges(&boxes[place], |edge, polygon| {
+            let _ = geometry.visit_edges(&boxes[index], |edge, polygon| {
                 let is_far = !Bounds::of_segment(edge).intersects(window);
-                if is_far && relating.may_learn_outside(place, edge, polygon != 0) {
-                    relating.add(place, edge);
+                if is_far && relating.may_learn_outside(index, edge, polygon != 0) {
+                    relating.add(index, edge);
                 }
-                let is_done = relating.outside(place) == [Some(2), Some(1)];
+                let is_done = relating.outside(index) == [Some(2), Some(1)];
                 if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             });
         }
@@ -82,7 +83,7 @@ impl IndexedEdges<'_> {
         mut visit: impl FnMut(Segment, u32) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         self.visit_runs(self.root(), window, &mut |run| {
-            let edges = (0..self.edge_count(run)).map(|place| self.edge(run, place).ends);
+            let edges = (0..self.edge_count(run)).map(|index| self.edge(run, index).ends);
             let mut edges = edges.filter(|edge| Bounds::of_segment(*edge).intersects(window));
             edges.try_for_each(|edge| visit(edge, self.edge_index.runs[run].polygon))
         })
@@ -103,8 +104,10 @@ impl IndexedEdges<'_> {
         let mut polygons = [BTreeSet::new(), BTreeSet::new()];
         let rise = end[1].partial_cmp(&start[1]).unwrap_or(Equal);
         self.for_each_edge(&ray_from(start), |[from, to], polygon| {
-            for (beside, polygons) in SIDES.into_iter().zip(&mut polygons).filter(|_| polygon != 0)
-            {
+            if polygon == 0 {
+                return;
+            }
+            for (beside, polygons) in SIDES.into_iter().zip(&mut polygons) {
                 let is_above =
                     |at: Xy| at[1] > start[1] || (at[1] == start[1] && rise.then(beside).is_lt());
                 if is_above(from) == is_above(to) {
@@ -141,7 +144,7 @@ fn odd_ends(geometry: Geometry<'_>) -> BTreeSet<Junction> {
 }
 
 /// What one geometry has along one edge of either, as that is followed from its lesser end.
-struct Along {
+struct EdgeSweep {
     polygons_beside: [BTreeSet<u32>; 2],
     /// Where the left or the right passes into or out of a polygon, last first.
     changes: Vec<(Junction, usize, u32)>,
@@ -149,8 +152,8 @@ struct Along {
     overlaps: Vec<([Junction; 2], bool)>,
 }
 
-impl Along {
-    /// Adds each place where `geometry` meets the edge to `cuts`.
+impl EdgeSweep {
+    /// Adds each point where `geometry` meets the edge to `cuts`.
     fn new(
         geometry: IndexedEdges<'_>,
         edge @ [start, end]: Segment,
@@ -169,13 +172,13 @@ impl Along {
             }
             let cut = match sides.iter().position(|side| side.is_eq()) {
                 Some(touching) => Some(other[touching]).filter(is_between).map(Junction::at),
-                None => (segment::meeting(edge, other) == Some(Meeting::Cross))
+                None => (segment::meeting(edge, other) == Some(SegmentContact::Cross))
                     .then(|| Junction::between(edge, other)),
             };
             let Some(cut) = cut else { return };
             cuts.push(cut);
-            let crossed = (0..2).filter(|place| polygon != 0 && sides.contains(&SIDES[*place]));
-            changes.extend(crossed.map(|place| (cut, place, polygon)));
+            let crossed = (0..2).filter(|index| polygon != 0 && sides.contains(&SIDES[*index]));
+            changes.extend(crossed.map(|index| (cut, index, polygon)));
         });
         changes.sort_unstable_by_key(|change| Reverse(*change));
         Self { polygons_beside: geometry.polygons_beside(edge), changes, overlaps }
@@ -183,8 +186,8 @@ impl Along {
 
     /// What covers the stretch that starts at `cut`, and whether its two sides are in polygons.
     fn move_to(&mut self, cut: &Junction) -> (Cover, [bool; 2]) {
-        while let Some((_, place, polygon)) = self.changes.pop_if(|change| change.0 <= *cut) {
-            toggle(&mut self.polygons_beside[place], polygon);
+        while let Some((_, index, polygon)) = self.changes.pop_if(|change| change.0 <= *cut) {
+            toggle(&mut self.polygons_beside[index], polygon);
         }
         let beside = self.polygons_beside.each_ref().map(|polygons| !polygons.is_empty());
         let here = self.overlaps.iter().filter(|([from, to], _)| from <= cut && cut < to);
@@ -198,30 +201,30 @@ impl Along {
     }
 }
 
-/// The matrix so far. A geometry is known by its place, 0 or 1.
-struct Relating<'a> {
+/// The matrix so far. A geometry is known by its index, 0 or 1.
+struct MatrixBuilder<'a> {
     geometries: [IndexedEdges<'a>; 2],
     line_boundaries: [BTreeSet<Junction>; 2],
     junctions: BTreeMap<Junction, [Cover; 2]>,
     matrix: [[Option<u8>; 3]; 3],
 }
 
-impl Relating<'_> {
+impl MatrixBuilder<'_> {
     fn raise(&mut self, [row, column]: [usize; 2], dimension: u8) {
         self.matrix[row][column] = self.matrix[row][column].max(Some(dimension));
     }
 
     /// The dimensions of a geometry's interior and of its boundary outside the other.
-    fn outside(&self, place: usize) -> [Option<u8>; 2] {
+    fn outside(&self, index: usize) -> [Option<u8>; 2] {
         let cell = |own: usize| {
-            if place == 0 { self.matrix[own][EXTERIOR] } else { self.matrix[EXTERIOR][own] }
+            if index == 0 { self.matrix[own][EXTERIOR] } else { self.matrix[EXTERIOR][own] }
         };
         [INTERIOR, BOUNDARY].map(cell)
     }
 
-    fn may_learn_outside(&self, place: usize, edge: Segment, is_of_polygon: bool) -> bool {
-        let [interior, boundary] = self.outside(place);
-        let is_boundary = |end: &Xy| self.line_boundaries[place].contains(&Junction::at(*end));
+    fn may_learn_outside(&self, index: usize, edge: Segment, is_of_polygon: bool) -> bool {
+        let [interior, boundary] = self.outside(index);
+        let is_boundary = |end: &Xy| self.line_boundaries[index].contains(&Junction::at(*end));
         is_of_polygon
             || interior < Some(u8::from(edge[0] != edge[1]))
             || (boundary.is_none() && edge.iter().any(is_boundary))
@@ -229,24 +232,24 @@ impl Relating<'_> {
 
     fn cover(&mut self, junction: Junction, covers: [Cover; 2]) {
         let known = self.junctions.entry(junction).or_default();
-        *known = [0, 1].map(|place| known[place].max(covers[place]));
+        *known = [0, 1].map(|index| known[index].max(covers[index]));
     }
 
-    /// Takes in an edge of the geometry at `place`, or a point as an edge of no length.
-    fn add(&mut self, place: usize, [from, to]: Segment) {
+    /// Takes in an edge of the geometry at `index`, or a point as an edge of no length.
+    fn add(&mut self, index: usize, [from, to]: Segment) {
         if from == to {
             // On a ring, the edges that pass through it say more.
             let covers = [0, 1].map(|of| match self.geometries[of].locate(from) {
                 Location::Interior => Cover::Area,
-                Location::Exterior if of != place => Cover::Nothing,
+                Location::Exterior if of != index => Cover::Nothing,
                 _ => Cover::LineOrPoint,
             });
             return self.cover(Junction::at(from), covers);
         }
         let edge = if from < to { [from, to] } else { [to, from] };
         let mut cuts = Vec::from(edge.map(Junction::at));
-        let mut along: [Along; 2] =
-            self.geometries.map(|geometry| Along::new(geometry, edge, &mut cuts));
+        let mut along: [EdgeSweep; 2] =
+            self.geometries.map(|geometry| EdgeSweep::new(geometry, edge, &mut cuts));
         cuts.sort_unstable();
         cuts.dedup();
         for stretch in cuts.windows(2) {
@@ -265,8 +268,8 @@ impl Relating<'_> {
 
     fn finish(mut self) -> String {
         for (junction, covers) in std::mem::take(&mut self.junctions) {
-            let locations = [0, 1].map(|place| match covers[place] {
-                Cover::LineOrPoint if self.line_boundaries[place].contains(&junction) => BOUNDARY,
+            let locations = [0, 1].map(|index| match covers[index] {
+                Cover::LineOrPoint if self.line_boundaries[index].contains(&junction) => BOUNDARY,
                 cover => cover.location(),
             });
             self.raise(locations, 0);

@@ -1,4 +1,4 @@
-//! Proofs that a geometry's edges keep apart, and that its rings lie as those of valid polygons do.
+//! Fast proofs that a geometry is simple, and that its rings nest as those of valid polygons do.
 //!
 //! A proof that fails shows nothing. It also gives up where the boxes prune badly, as they do for
 //! many long edges side by side, so that it costs little beside the general test that follows it.
@@ -16,7 +16,8 @@ use crate::segment::{clash, folds_back};
 const STEPS_PER_RUN: usize = 1024;
 
 impl IndexedEdges<'_> {
-    /// Whether no two edges meet, but each with the next in its line or ring, at the end they share.
+    /// Whether no two edges meet, except each with the next in its line or ring, at the end they
+    /// share.
     pub fn is_simple(self) -> bool {
         self.extra_joints() == Some(0)
     }
@@ -26,9 +27,9 @@ impl IndexedEdges<'_> {
     pub fn extra_joints(self) -> Option<usize> {
         // The walk leaves out the neighbours within a run, so only the others count as expected.
         let mut expected = 0;
-        for (place, run) in self.edge_index.runs.iter().enumerate() {
+        for (index, run) in self.edge_index.runs.iter().enumerate() {
             expected += usize::from(!run.starts_sequence);
-            let mut vertices = self.coords(place).positions();
+            let mut vertices = self.coords(index).positions();
             let mut before = vertices.next()?;
             let mut corner = vertices.next()?;
             if before == corner {
@@ -38,7 +39,8 @@ impl IndexedEdges<'_> {
                 if after == corner || folds_back(before, corner, after) {
                     return None;
                 }
-                (before, corner) = (corner, after);
+                before = corner;
+                corner = after;
             }
         }
         self.geometry.for_each_sequence(|path| {
@@ -56,17 +58,17 @@ impl IndexedEdges<'_> {
 
     /// Of polygons whose rings do not meet, whether each hole is in its own shell and in none of that
     /// shell's other holes, and no shell is in another polygon.
-    pub fn has_rings_in_place(self) -> bool {
+    pub fn are_rings_well_nested(self) -> bool {
         let runs = &self.edge_index.runs;
         let mut steps_left = STEPS_PER_RUN * runs.len();
-        let mut is_in_place = |(place, own): (usize, &Run)| {
-            let vertex = self.coords(place).xy(0);
+        let mut is_well_nested = |(index, own): (usize, &Run)| {
+            let vertex = self.coords(index).xy(0);
             // The other rings that the ray from the vertex crosses an odd number of times.
             let mut around = SmallVec::<[Run; 4]>::new();
-            let walk = self.visit_runs(self.root(), &ray_from(vertex), &mut |place| {
-                let run = runs[place];
+            let walk = self.visit_runs(self.root(), &ray_from(vertex), &mut |index| {
+                let run = runs[index];
                 let mut crossings = Crossings::default();
-                crossings.add(self.coords(place), vertex);
+                crossings.add(self.coords(index), vertex);
                 if crossings.is_odd && run.sequence != own.sequence {
                     if around.last().is_some_and(|last| last.sequence == run.sequence) {
                         _ = around.pop();
@@ -90,6 +92,10 @@ impl IndexedEdges<'_> {
             walk.is_continue() && is_allowed && is_in_own_shell == own.is_of_hole
         };
         self.edge_index.sequences == 1
-            || runs.iter().enumerate().filter(|(_, run)| run.starts_sequence).all(&mut is_in_place)
+            || runs
+                .iter()
+                .enumerate()
+                .filter(|(_, run)| run.starts_sequence)
+                .all(&mut is_well_nested)
     }
 }

@@ -17,8 +17,10 @@ impl Affine {
     #[inline]
     pub fn rotation([from, to]: [usize; 2], (sin, cos): (f64, f64), center: [f64; 2]) -> Self {
         let Self(mut rows) = Self::scale_then_move([1.0; 3], [0.0; 3]);
-        (rows[from][from], rows[from][to]) = (cos, -sin);
-        (rows[to][from], rows[to][to]) = (sin, cos);
+        rows[from][from] = cos;
+        rows[from][to] = -sin;
+        rows[to][from] = sin;
+        rows[to][to] = cos;
         rows[from][3] = center[0] - cos * center[0] + sin * center[1];
         rows[to][3] = center[1] - sin * center[0] - cos * center[1];
         Self(rows)

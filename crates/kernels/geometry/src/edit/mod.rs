@@ -22,8 +22,8 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    fn of_ring(place: usize) -> Self {
-        if place == 0 { Self::Shell } else { Self::Hole }
+    fn of_ring(index: usize) -> Self {
+        if index == 0 { Self::Shell } else { Self::Hole }
     }
 
     /// The fewest vertices that it can have.
@@ -48,7 +48,7 @@ fn for_each_path<'a>(geometry: Geometry<'a>, mut visit: impl FnMut(Role, Coords<
         Shape::Point(coords) => visit(Role::Point, coords),
         Shape::LineString(coords) => visit(Role::Line, coords),
         Shape::Polygon(rings) => {
-            rings.enumerate().for_each(|(place, ring)| visit(Role::of_ring(place), ring));
+            rings.enumerate().for_each(|(index, ring)| visit(Role::of_ring(index), ring));
         }
         Shape::Collection(_) => {}
     });
@@ -163,23 +163,23 @@ pub fn flatten(geometry: Geometry<'_>) -> Wkb {
 pub(crate) fn fill_heights(geometry: Geometry<'_>, default: f64) -> Wkb {
     rebuild(geometry, |role, path, out| {
         out.extend(path.iter());
-        let known: Vec<_> = (0..out.len()).filter(|place| !out[*place].z.is_nan()).collect();
+        let known: Vec<_> = (0..out.len()).filter(|index| !out[*index].z.is_nan()).collect();
         for (&from, &to) in known.iter().zip(known.iter().skip(1)) {
-            let step = |place: usize| measure::distance(path.xy(place - 1), path.xy(place));
+            let step = |index: usize| measure::distance(path.xy(index - 1), path.xy(index));
             let length: f64 = (from + 1..=to).map(step).sum();
             let mut along: f64 = 0.0;
-            for place in from + 1..to {
-                along += step(place);
+            for index in from + 1..to {
+                along += step(index);
                 let share = if length > 0.0 { along / length } else { 0.0 };
-                out[place].z = out[from].toward(out[to], share).z;
+                out[index].z = out[from].toward(out[to], share).z;
             }
         }
         let [first, last] =
-            [known.first(), known.last()].map(|end| end.map_or(default, |place| out[*place].z));
+            [known.first(), known.last()].map(|end| end.map_or(default, |index| out[*index].z));
         // A ring must end at the height at which it starts.
         let last = if role == Role::Line { last } else { first };
-        for (place, coord) in out.iter_mut().enumerate().filter(|(_, coord)| coord.z.is_nan()) {
-            coord.z = if known.first().is_some_and(|known| place < *known) { first } else { last };
+        for (index, coord) in out.iter_mut().enumerate().filter(|(_, coord)| coord.z.is_nan()) {
+            coord.z = if known.first().is_some_and(|known| index < *known) { first } else { last };
         }
     })
 }
@@ -211,7 +211,7 @@ fn write_paths(
         new
     };
     writer.header(geometry.kind());
-    let place = (geometry.kind() != Kind::Point).then(|| writer.reserve_count());
+    let index = (geometry.kind() != Kind::Point).then(|| writer.reserve_count());
     let mut count = 0;
     match geometry.shape() {
         Shape::Point(coords) => {
@@ -225,10 +225,10 @@ fn write_paths(
             count = new.len();
         }
         Shape::Polygon(rings) => {
-            for (place, ring) in rings.enumerate() {
-                match new_path(Role::of_ring(place), ring) {
+            for (index, ring) in rings.enumerate() {
+                match new_path(Role::of_ring(index), ring) {
                     new if !new.is_empty() => writer.path(new),
-                    _ if place == 0 => break,
+                    _ if index == 0 => break,
                     _ => continue,
                 }
                 count += 1;
@@ -245,6 +245,6 @@ fn write_paths(
             }
         }
     }
-    place.into_iter().for_each(|place| writer.set_count(place, count));
+    index.into_iter().for_each(|index| writer.set_count(index, count));
     count == 0 && !geometry.is_empty()
 }

@@ -15,7 +15,8 @@ pub fn chaikin(geometry: Geometry<'_>, rounds: u32, keeps_ring_start: bool) -> R
             let mut smoother: Vec<_> = out.array_windows().flat_map(cuts).collect();
             if role == Role::Line || keeps_ring_start {
                 let last = smoother.len() - 1;
-                (smoother[0], smoother[last]) = (out[0], out[out.len() - 1]);
+                smoother[0] = out[0];
+                smoother[last] = out[out.len() - 1];
             } else {
                 smoother.push(smoother[0]);
             }

@@ -1,4 +1,5 @@
-//! Dropping vertices, line by line and ring by ring. The result need not be valid.
+//! Douglas-Peucker and Visvalingam-Whyatt simplification, and the removal of repeated points. Each
+//! line and ring is taken alone, so the result need not be valid.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -31,14 +32,14 @@ fn keep_farthest(path: Coords<'_>, squared_tolerance: f64, least: usize, out: &m
     while let Some(&end) = ahead.last() {
         let needs_more = out.len() + ahead.len() < least;
         let mut farthest = (if needs_more { -1.0 } else { squared_tolerance }, None);
-        for (place, position) in positions[..end].iter().enumerate().skip(start + 1) {
+        for (index, position) in positions[..end].iter().enumerate().skip(start + 1) {
             let offset = squared_offset(positions[start], positions[end], *position);
             if offset > farthest.0 {
-                farthest = (offset, Some(place));
+                farthest = (offset, Some(index));
             }
         }
         match farthest.1 {
-            Some(place) => ahead.push(place),
+            Some(index) => ahead.push(index),
             None => {
                 out.extend(path.get(end));
                 ahead.pop();
@@ -78,7 +79,9 @@ fn drop_smallest(path: &mut Vec<Coord>, least_area: f64, least_count: usize) {
             break;
         };
         let (before, after) = neighbours[at];
-        (neighbours[before].1, neighbours[after].0, areas[at]) = (after, before, None);
+        neighbours[before].1 = after;
+        neighbours[after].0 = before;
+        areas[at] = None;
         changed.extend([before, after]);
     }
     let mut areas = areas.iter();
@@ -106,8 +109,8 @@ pub fn remove_repeated(geometry: Geometry<'_>, tolerance: f64) -> Wkb {
             Wkb::collection(geometry.kind(), geometry.dimensions(), &members)
         }
         _ => rebuild(geometry, |role, path, out| {
-            for (place, coord) in path.iter().enumerate() {
-                let remaining = path.len() - place;
+            for (index, coord) in path.iter().enumerate() {
+                let remaining = path.len() - index;
                 let repeats = out.len() + remaining > role.least()
                     && out.last().is_some_and(|last| {
                         if tolerance > 0.0 { is_near(*last, coord) } else { *last == coord }

@@ -1,4 +1,4 @@
-//! Adding vertices along segments, moving them to a grid, and dropping those that are nowhere.
+//! Densifying segments, snapping vertices to a grid, and dropping those that are not finite.
 
 use super::{Role, rebuild};
 use crate::measure::distance;

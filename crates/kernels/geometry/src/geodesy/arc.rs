@@ -65,12 +65,12 @@ pub(super) fn gap(a: &Box3, b: &Box3) -> f64 {
     norm([0, 1, 2].map(|axis| (a[0][axis] - b[1][axis]).max(b[0][axis] - a[1][axis]).max(0.0)))
 }
 
-/// The shorter way from one unit vector to another, which may be the same one.
+/// The minor great-circle arc from one unit vector to another, which may be the same one.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Arc(pub Vector, pub Vector);
 
 impl Arc {
-    /// The unit vector square to its plane, on its left.
+    /// The unit normal of its plane, on its left.
     pub fn normal(self) -> Option<Vector> {
         // Crossing with the difference keeps the digits that nearly parallel ends would cancel.
         normalize(cross(self.0, add_scaled(self.1, -1.0, self.0)))

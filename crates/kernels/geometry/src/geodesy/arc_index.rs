@@ -57,8 +57,8 @@ pub(super) fn for_each_arc_of(path: Coords<'_>, mut visit: impl FnMut(Arc)) {
     }
 }
 
-/// Refuses what [`check`] does, and an edge between opposite points, which has no one course.
-/// From pole to pole, an edge follows the meridian of its end.
+/// Refuses what [`check`] does, and an edge between opposite points, which has no unique shortest
+/// path. From pole to pole, an edge follows the meridian of its end.
 pub(super) fn check_edges(geometry: Geometry<'_>) -> Result<()> {
     check(geometry)?;
     let is_antipodal = |&(from, to): &(Xy, Xy)| {
@@ -105,20 +105,21 @@ impl<'a> ArcIndex<'a> {
         let mut least = f64::INFINITY;
         for (a, b) in self.parts.iter().flat_map(|a| other.parts.iter().map(move |b| (a, b))) {
             // A chord is shorter than its arc, so parts that are further than this cannot be nearer.
-            let reach = least / ellipsoid.least_radius();
-            if arc::gap(&a.bounds, &b.bounds) >= reach {
+            let radius = least / ellipsoid.least_radius();
+            if arc::gap(&a.bounds, &b.bounds) >= radius {
                 continue;
             }
             if a.holds(b) || b.holds(a) {
                 return Some(0.0);
             }
-            let mut chord = reach;
+            let mut chord = radius;
             let mut nearest = None;
-            a.arcs.visit_near(&b.arcs, reach, |a, b| {
+            a.arcs.visit_near(&b.arcs, radius, |a, b| {
                 let points = a.nearest_pair(*b);
                 let between = arc::chord(points[0], points[1]);
                 if between < chord {
-                    (chord, nearest) = (between, Some(points));
+                    chord = between;
+                    nearest = Some(points);
                 }
                 if chord > ROUNDING { chord } else { 0.0 }
             });

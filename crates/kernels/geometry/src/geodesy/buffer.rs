@@ -19,7 +19,7 @@ use crate::{
 /// The radius in radians, about 500 km, within which the projection is true to a thousandth.
 const SMALL: f64 = 0.078;
 
-/// One distance and style on one globe.
+/// The parameters of one buffer operation.
 #[derive(Clone, Copy)]
 struct Buffering {
     ellipsoid: Ellipsoid,
@@ -57,7 +57,7 @@ impl Ellipsoid {
         }
     }
 
-    /// How far, in metres, following edges may move the rim of a buffer of `distance`.
+    /// How far, in metres, densifying edges may move the rim of a buffer of `distance`.
     pub fn buffer_tolerance(distance: f64) -> f64 {
         (distance.abs() / 1000.0).clamp(0.01, 1000.0)
     }
@@ -142,7 +142,7 @@ impl Buffering {
             ..0.0 => (Overlay::Difference, boundary_on_globe(area.view()?)?),
             _ => (Overlay::Union, geometry.into()),
         };
-        // No edge that is traced to this tolerance is longer than the radius.
+        // No edge that is densified to this tolerance is longer than the radius.
         let rim = EdgeModel::Arc
             .densify(rim.view()?, Ellipsoid::SPHERE.equatorial_radius * radius.powi(2) / 4.0)?;
         let growing = Self { distance: self.distance.abs(), ..self };
@@ -164,7 +164,7 @@ fn pieces(geometry: Geometry<'_>, radius: f64) -> Vec<Wkb> {
         }
         let mut first = 0;
         for last in 1..path.len() {
-            let [start, end] = [first, last].map(|place| unit_vector(path.xy(place)));
+            let [start, end] = [first, last].map(|index| unit_vector(path.xy(index)));
             if last + 1 == path.len() || arc::chord(start, end) >= radius {
                 pieces
                     .push(Wkb::line(Dimensions::Xy, (first..=last).filter_map(|at| path.get(at))));

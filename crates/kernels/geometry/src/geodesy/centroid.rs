@@ -45,8 +45,8 @@ pub fn centroid(geometry: Geometry<'_>) -> Result<Option<Xy>> {
 fn moment_of_polygons(geometry: Geometry<'_>) -> Vector {
     let mut moment = [0.0; 3];
     geometry.for_each_part(&mut |part| {
-        for (place, ring) in part.rings().into_iter().flatten().enumerate() {
-            let half = if encloses_left(ring) == (place == 0) { 0.5 } else { -0.5 };
+        for (index, ring) in part.rings().into_iter().flatten().enumerate() {
+            let half = if encloses_left(ring) == (index == 0) { 0.5 } else { -0.5 };
             for_each_arc_of(ring, |edge: Arc| {
                 moment = add_scaled(moment, half * edge.angle(), edge.normal().unwrap_or_default());
             });

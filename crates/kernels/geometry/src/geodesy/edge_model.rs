@@ -1,4 +1,5 @@
-//! Following edges of any kind as short steps in longitude and latitude.
+//! Densification: turning edges of any kind into short steps in longitude and latitude, by adaptive
+//! subdivision.
 
 use super::arc::{self, Arc, unit_vector};
 use super::arc_index::check_edges;
@@ -6,10 +7,10 @@ use super::ring::{eastward, is_pole};
 use super::{Ellipsoid, check};
 use crate::{Bounded, Bounds, Coord, Geometry, GeometryError, Result, Wkb, Xy, edit, measure};
 
-/// The most vertices that following one geometry may add.
+/// The most vertices that densifying one geometry may add.
 const MAX_ADDED: usize = 5_000_000;
 
-/// The way that an edge takes between its ends.
+/// The curve that an edge follows between its two vertices.
 #[derive(Clone, Copy)]
 pub enum EdgeModel<'a> {
     /// The great circle.
@@ -32,17 +33,17 @@ impl EdgeModel<'_> {
             Self::Projected(_) => Bounded::new(geometry).check_finite()?,
         }
         let flat = edit::flatten(geometry);
-        let mut room = MAX_ADDED;
-        let mut failure = None;
-        let traced = edit::rebuild(flat.view()?, |_, path, out| {
-            if failure.is_none() {
-                match self.follow(path.positions().collect(), tolerance, &mut room) {
+        let mut budget = MAX_ADDED;
+        let mut first_error = None;
+        let densified = edit::rebuild(flat.view()?, |_, path, out| {
+            if first_error.is_none() {
+                match self.densify_path(path.positions().collect(), tolerance, &mut budget) {
                     Ok(steps) => out.extend(steps.into_iter().map(|[x, y]| Coord::xy(x, y))),
-                    Err(error) => failure = Some(error),
+                    Err(error) => first_error = Some(error),
                 }
             }
         });
-        failure.map_or(Ok(traced), Err)
+        first_error.map_or(Ok(densified), Err)
     }
 
     /// The position `fraction` of the way along an edge, in the edge's own coordinates.
@@ -57,40 +58,46 @@ impl EdgeModel<'_> {
     }
 
     /// Cuts edges in rounds, so that each round's new vertices are unprojected together.
-    fn follow(self, mut path: Vec<Xy>, tolerance: f64, room: &mut usize) -> Result<Vec<Xy>> {
+    fn densify_path(
+        self,
+        mut path: Vec<Xy>,
+        tolerance: f64,
+        budget: &mut usize,
+    ) -> Result<Vec<Xy>> {
         // An edge through a pole never looks straight, but is microscopic after this many rounds.
         const ROUNDS: usize = 12;
-        let mut ground = self.to_lon_lat(&path)?;
+        let mut lon_lat = self.to_lon_lat(&path)?;
         for _ in 0..ROUNDS {
-            let ends = path.array_windows().zip(ground.array_windows());
+            let ends = path.array_windows().zip(lon_lat.array_windows());
             let pieces: Vec<usize> =
-                ends.map(|(own, ground)| self.pieces(*own, *ground, tolerance)).collect();
+                ends.map(|(own, lon_lat)| self.pieces(*own, *lon_lat, tolerance)).collect();
             let added = pieces.iter().sum::<usize>() - pieces.len();
             if added == 0 {
                 break;
             }
-            *room = room.checked_sub(added).ok_or_else(too_long)?;
+            *budget = budget.checked_sub(added).ok_or_else(too_long)?;
             let mut finer = Vec::with_capacity(path.len() + added);
             for (&[from, to], count) in path.array_windows().zip(pieces) {
                 finer.push(from);
                 finer.extend((1..count).map(|at| self.between(from, to, at as f64 / count as f64)));
             }
             finer.extend(path.last());
-            ground = self.to_lon_lat(&finer)?;
+            lon_lat = self.to_lon_lat(&finer)?;
             path = finer;
         }
-        Ok(ground)
+        Ok(lon_lat)
     }
 
     fn to_lon_lat(self, path: &[Xy]) -> Result<Vec<Xy>> {
-        let mut ground = path.to_vec();
+        let mut lon_lat = path.to_vec();
         if let Self::Projected(unproject) = self {
-            unproject(&mut ground)?;
+            unproject(&mut lon_lat)?;
         }
-        Ok(ground)
+        Ok(lon_lat)
     }
 
-    /// Into how many pieces to cut an edge now, given its own ends and theirs on the ground.
+    /// The number of pieces to cut an edge into in this round, given its ends in its own CRS and in
+    /// longitude and latitude.
     fn pieces(self, [start, end]: [Xy; 2], [from, to]: [Xy; 2], tolerance: f64) -> usize {
         // The ends of an edge that goes right round the globe look close together.
         let longest = match self {
@@ -102,8 +109,8 @@ impl EdgeModel<'_> {
         let parallel = from[1].abs().min(to[1].abs()).to_radians().cos();
         let angle = measure::distance([0.0; 2], [east * parallel, (to[1] - from[1]).to_radians()]);
         // An edge bends as the meridians converge and as the globe curves.
-        let stray = Ellipsoid::SPHERE.equatorial_radius * angle * (east + angle) / 4.0;
-        let count = (stray / tolerance).sqrt().max(measure::distance(start, end) / longest);
+        let deviation = Ellipsoid::SPHERE.equatorial_radius * angle * (east + angle) / 4.0;
+        let count = (deviation / tolerance).sqrt().max(measure::distance(start, end) / longest);
         (count.ceil() as usize).clamp(1, 16)
     }
 }

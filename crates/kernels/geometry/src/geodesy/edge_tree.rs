@@ -1,4 +1,5 @@
-//! A tree of boxes in space over edges in their own order, for finding the nearest pair of two sets.
+//! A bounding volume hierarchy in space over edges in their own order, and the branch-and-bound
+//! search for the nearest pair of two sets.
 
 use super::arc::{self, Box3, NO_BOX};
 
@@ -31,11 +32,11 @@ impl<E> EdgeTree<E> {
         &self.edges[0]
     }
 
-    /// Visits the pairs of edges whose boxes are less than `reach` apart, nearer boxes first.
-    /// `visit` returns the reach from then on, and 0 to end the search.
-    pub fn visit_near(&self, other: &Self, mut reach: f64, mut visit: impl FnMut(&E, &E) -> f64) {
-        if arc::gap(&self.bounds(), &other.bounds()) < reach {
-            self.descend(1, (other, 1), &mut reach, &mut visit);
+    /// Visits the pairs of edges whose boxes are less than `radius` apart, nearer boxes first.
+    /// `visit` returns the radius from then on, and 0 to end the search.
+    pub fn visit_near(&self, other: &Self, mut radius: f64, mut visit: impl FnMut(&E, &E) -> f64) {
+        if arc::gap(&self.bounds(), &other.bounds()) < radius {
+            self.descend(1, (other, 1), &mut radius, &mut visit);
         }
     }
 
@@ -47,13 +48,13 @@ impl<E> EdgeTree<E> {
         &self,
         i: usize,
         (other, j): (&Self, usize),
-        reach: &mut f64,
+        radius: &mut f64,
         visit: &mut impl FnMut(&E, &E) -> f64,
     ) {
         let size = |[min, max]: Box3| arc::chord(min, max);
         let children = match (self.edge_at(i), other.edge_at(j)) {
             (Some(a), Some(b)) => {
-                *reach = visit(a, b);
+                *radius = visit(a, b);
                 return;
             }
             (None, leaf) if leaf.is_some() || size(self.boxes[i]) > size(other.boxes[j]) => {
@@ -64,8 +65,8 @@ impl<E> EdgeTree<E> {
         let mut children = children.map(|(i, j)| (arc::gap(&self.boxes[i], &other.boxes[j]), i, j));
         children.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (gap, i, j) in children {
-            if gap < *reach {
-                self.descend(i, (other, j), reach, visit);
+            if gap < *radius {
+                self.descend(i, (other, j), radius, visit);
             }
         }
     }

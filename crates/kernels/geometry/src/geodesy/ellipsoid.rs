@@ -1,4 +1,5 @@
-//! The figure of the Earth, and measures between two positions on it.
+//! The reference ellipsoid, and the direct and inverse geodesic problems on it. A sphere uses the
+//! haversine formula, and a spheroid Karney's method.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -35,7 +36,7 @@ impl Ellipsoid {
         [self.equatorial_radius, self.flattening]
     }
 
-    /// The very globe whose [`Self::parameters`] these are.
+    /// The ellipsoid whose [`Self::parameters`] these are, exactly.
     pub fn from_parameters([equatorial_radius, flattening]: [f64; 2]) -> Self {
         Self { equatorial_radius, flattening }
     }
@@ -48,7 +49,7 @@ impl Ellipsoid {
             .then_some(ellipsoid)
     }
 
-    /// The sphere whose radius is the mean of this globe's three semi-axes.
+    /// The sphere whose radius is the mean of this ellipsoid's three semi-axes.
     pub const fn as_sphere(self) -> Self {
         let equatorial_radius = self.equatorial_radius * (1.0 - self.flattening / 3.0);
         Self { equatorial_radius, flattening: 0.0 }
@@ -71,7 +72,7 @@ impl Ellipsoid {
         diameter * (distance / diameter).min(1.0).sin()
     }
 
-    /// The point of its surface at a position, on the axes of [`unit_vector`].
+    /// The geocentric coordinates of a position on the surface, on the axes of [`unit_vector`].
     #[inline]
     pub(super) fn in_space(self, position: Xy) -> Vector {
         let [x, y, z] = unit_vector(position);
@@ -95,7 +96,8 @@ impl Ellipsoid {
     pub(super) fn geodesic(self) -> Cow<'static, Geodesic> {
         static WGS84: LazyLock<Geodesic> = LazyLock::new(Geodesic::wgs84);
         thread_local! {
-            /// The series of the last other globe, which a column of distances needs for every row.
+            /// The series of the last other ellipsoid, which a column of distances needs for every
+            /// row.
             static LAST: Cell<Option<(Ellipsoid, Geodesic)>> = const { Cell::new(None) };
         }
         if self == Self::WGS84 {
@@ -164,8 +166,8 @@ impl Ellipsoid {
         });
         let is_doubtful = |sum: f64| sum.is_nan() || sum > metres;
         let mut compared = 0.0;
-        for (reach, from) in a {
-            for (_, to) in b.iter().take_while(|(other, _)| is_doubtful(reach + other)) {
+        for (from_pivot, from) in a {
+            for (_, to) in b.iter().take_while(|(other, _)| is_doubtful(from_pivot + other)) {
                 if self.distance(from, *to) > metres {
                     return Ok(false);
                 }
@@ -179,7 +181,8 @@ impl Ellipsoid {
 
     /// The least distance between two geometries: 0 where they meet, and `None` if either is empty.
     ///
-    /// To measure from one geometry many times, keep it [`SurfaceOperand`](super::SurfaceOperand).
+    /// To measure from one geometry many times, keep it as a
+    /// [`SurfaceOperand`](super::SurfaceOperand).
     pub fn distance_between(self, a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<f64>> {
         if let (Some(a), Some(b)) = (a.as_point(), b.as_point()) {
             let ends = [[a.x, a.y], [b.x, b.y]];

@@ -1,4 +1,5 @@
-//! Polygons of the globe as polygons of the plane, from -180 to 180 and from pole to pole.
+//! Cutting spherical polygons at the antimeridian, to make planar polygons from -180 to 180 and
+//! from pole to pole.
 
 use super::ring::{eastward, edges, enclosed_pole};
 use crate::overlay::{self, Operand, Overlay};
@@ -50,8 +51,8 @@ fn enclosed(ring: Coords<'_>) -> Result<Wkb> {
     }
     path.extend(path.first().copied());
     let mut laps = vec![0.0];
-    for (place, &[from, to]) in path.array_windows().enumerate() {
-        laps.push(laps[place] + ((from[0] + eastward(from, to) - to[0]) / 360.0).round());
+    for (index, &[from, to]) in path.array_windows().enumerate() {
+        laps.push(laps[index] + ((from[0] + eastward(from, to) - to[0]) / 360.0).round());
     }
     let (least, most) =
         laps.iter().fold((0.0, 0.0), |(least, most), lap| (lap.min(least), lap.max(most)));
@@ -70,9 +71,9 @@ fn enclosed(ring: Coords<'_>) -> Result<Wkb> {
         );
     };
     let turn = laps[laps.len() - 1];
-    let reach = (most - least) as i64 + 1;
+    let most_laps = (most - least) as i64 + 1;
     let mut shell: Vec<Coord> =
-        (-reach..=reach).flat_map(|lap| shifted(lap as f64 * turn)).collect();
+        (-most_laps..=most_laps).flat_map(|lap| shifted(lap as f64 * turn)).collect();
     let first = shell[0];
     let last = shell[shell.len() - 1];
     shell.extend([Coord::xy(last.x, pole), Coord::xy(first.x, pole), first]);

@@ -33,8 +33,8 @@ impl Ellipsoid {
         check_edges(geometry)?;
         let mut area = 0.0;
         geometry.for_each_part(&mut |part| {
-            for (place, ring) in part.rings().into_iter().flatten().enumerate() {
-                area += if place == 0 { 1.0 } else { -1.0 } * self.ring_area(ring);
+            for (index, ring) in part.rings().into_iter().flatten().enumerate() {
+                area += if index == 0 { 1.0 } else { -1.0 } * self.ring_area(ring);
             }
         });
         Ok(area)

@@ -3,8 +3,8 @@
 //! Positions are longitude and latitude in degrees, and lengths are metres. An edge is the shorter
 //! way between its ends, unless a [`Surface`] or a [`EdgeModel`] says that it is straight.
 //!
-//! Lengths and areas follow the globe's own geodesics. Which side of an edge a
-//! point lies on, and which of its points is nearest, are decided on the sphere, as in PostGIS.
+//! Lengths and areas follow the ellipsoid's geodesics. Which side of an edge a point lies on, and
+//! which of its points is nearest, are decided on the sphere, as in PostGIS.
 //!
 //! A ring encloses what it encloses on a map, whichever way it runs, and that may be more than a
 //! hemisphere. A ring that goes right round a pole encloses the smaller side.

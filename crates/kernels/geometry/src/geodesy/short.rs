@@ -92,8 +92,8 @@ mod tests {
         let geodesic = Ellipsoid::WGS84.geodesic();
         for _ in 0..20_000 {
             let a = [random.random_range(-180.0..180.0), random.random_range(-89.5..89.5)];
-            let reach = [1e-7, 1e-3, 0.1, 0.4][random.random_range(0..4)];
-            let b = a.map(|start| start + random.random_range(-reach..reach));
+            let extent = [1e-7, 1e-3, 0.1, 0.4][random.random_range(0..4)];
+            let b = a.map(|start| start + random.random_range(-extent..extent));
             if let Some(found) = Ellipsoid::WGS84.short_distance(a, b) {
                 let expected: f64 = geodesic.inverse(a[1], a[0], b[1], b[0]);
                 assert!(

@@ -1,9 +1,10 @@
 //! The least distance on the ground between edges that are straight in their own coordinates.
 //!
-//! Such an edge is a curve in space, which keeps within a known distance of its chord. So two chords
-//! bound the distance between two edges from both sides, and halving an edge quarters the doubt. The
-//! search is a branch and bound: it halves only the edges that may hold the nearest points, so a
-//! short edge costs no more than its chord, and a long one about as much as twenty.
+//! Such an edge is a curve in space, which keeps within a known distance of its chord. So two
+//! chords bound the distance between two edges from both sides, and halving an edge quarters the
+//! error bound. The search is a branch and bound: it halves only the edges that may hold the
+//! nearest points, so a short edge costs no more than its chord, and a long one about as much as
+//! twenty.
 //!
 //! Points are compared by the straight line between them, which ranks them as geodesics do to within
 //! a hundred-thousandth at 1,000 km. The distance is then the geodesic between the two that are found.
@@ -18,7 +19,7 @@ const PRECISION: f64 = 1e-4;
 /// The same as a share of the distance, where that is more.
 const RELATIVE_PRECISION: f64 = 1e-7;
 
-/// The way from a geometry's own coordinates to the surface of a globe in space.
+/// The map from a geometry's own coordinates to geocentric coordinates on an ellipsoid.
 #[derive(Clone, Copy)]
 pub(super) struct Chart<'a> {
     pub ellipsoid: Ellipsoid,
@@ -32,13 +33,13 @@ pub(super) struct Piece {
     own: [Xy; 2],
     ends: [Vector; 2],
     /// No point of it is further than this from the matching point of its chord.
-    stray: f64,
+    deviation: f64,
 }
 
 impl Piece {
     pub fn bounds(&self) -> Box3 {
         let [min, max] = arc::union(&[self.ends[0]; 2], &[self.ends[1]; 2]);
-        [min.map(|low| low - self.stray), max.map(|high| high + self.stray)]
+        [min.map(|low| low - self.deviation), max.map(|high| high + self.deviation)]
     }
 
     /// The point `fraction` of the way along its chord. It is exact at both ends.
@@ -131,12 +132,12 @@ impl Chart<'_> {
             let [from, to] = [start.1, end.1].map(|[x, y, _]| (x * x + y * y).sqrt() / radius);
             4.0 * angle * (angle + share(angle, from.min(to).max(angle)))
         };
-        let stray = self.ellipsoid.greatest_radius() * (bend / 8.0 + ROUNDING);
-        Piece { own: [start.0, end.0], ends: [start.1, end.1], stray }
+        let deviation = self.ellipsoid.greatest_radius() * (bend / 8.0 + ROUNDING);
+        Piece { own: [start.0, end.0], ends: [start.1, end.1], deviation }
     }
 
     fn halves(self, piece: &Piece) -> Result<[Piece; 2]> {
-        let [start, end] = [0, 1].map(|place| (piece.own[place], piece.ends[place]));
+        let [start, end] = [0, 1].map(|index| (piece.own[index], piece.ends[index]));
         // What is this short and still strays lies across a cut in the projection.
         let size = start.0[0].abs() + start.0[1].abs() + 1.0;
         if measure::distance(start.0, end.0) < 1e-14 * size {
@@ -194,7 +195,7 @@ impl Search<'_> {
         let [on_a, on_b] = a.nearest_fractions(b);
         let points = [a.at(on_a), b.at(on_b)];
         let gap = chord(points[0], points[1]);
-        let doubt = a.stray + b.stray;
+        let doubt = a.deviation + b.deviation;
         if gap + doubt <= self.enough {
             self.least = 0.0;
         } else if doubt <= tolerance(gap) / 2.0 {
@@ -204,7 +205,7 @@ impl Search<'_> {
             }
         } else if gap - doubt < self.least - tolerance(gap) {
             let (longer, fraction, other) =
-                if a.stray >= b.stray { (a, on_a, b) } else { (b, on_b, a) };
+                if a.deviation >= b.deviation { (a, on_a, b) } else { (b, on_b, a) };
             let [first, second] = self.chart.halves(longer)?;
             for half in if fraction <= 0.5 { [first, second] } else { [second, first] } {
                 if !self.is_done() {

@@ -1,4 +1,5 @@
-//! The one model of the ground: which ellipsoid coordinates lie on, and the course of their edges.
+//! The one model for geodetic distance: the ellipsoid that coordinates lie on, and the curves that
+//! their edges follow.
 
 use std::fmt;
 use std::sync::Arc;

@@ -113,19 +113,19 @@ fn buffers_hold_what_is_within_their_distance() {
             _ => Wkb::polygon(Dimensions::Xy, corners),
         };
         let input = input.view().unwrap();
-        let reach = if case % 5 == 0 { random.random_range(8e6..18e6) } else { size / 3.0 };
+        let radius = if case % 5 == 0 { random.random_range(8e6..18e6) } else { size / 3.0 };
         let buffer =
-            Ellipsoid::SPHERE.buffer(input, EdgeModel::Arc, reach, Style::default()).unwrap();
+            Ellipsoid::SPHERE.buffer(input, EdgeModel::Arc, radius, Style::default()).unwrap();
         let (buffer, map) = (buffer.view().unwrap(), on_map(buffer.view().unwrap()).unwrap());
         assert_eq!(validity::invalid_reason(map.view().unwrap()).unwrap(), None, "case {case}");
         for _ in 0..40 {
-            let away = random.random_range(0.0..2.0 * (size + reach));
+            let away = random.random_range(0.0..2.0 * (size + radius));
             let position = Ellipsoid::SPHERE.project(center, away, random.random_range(0.0..6.3));
             let point = Wkb::point(Dimensions::Xy, Coord::xy(position[0], position[1]));
             let from = |to| {
                 Ellipsoid::SPHERE.distance_between(point.view().unwrap(), to).unwrap().unwrap()
             };
-            let share = from(input) / reach;
+            let share = from(input) / radius;
             if (share - 1.0).abs() > 0.015 {
                 let is_on_map =
                     locate::in_area(map.view().unwrap(), position) != Location::Exterior;

@@ -8,8 +8,8 @@ pub const MAX_JSON_NESTING: usize = 256;
 
 /// A position in JSON text. Each method passes over white space and then consumes what it names.
 ///
-/// After an error the position is at the fault. Beyond strict JSON, a number may have leading
-/// zeros or a plus sign, lack the digits on one side of its point as in `-.5`, or be `NaN`,
+/// After an error the cursor is where the error was found. Beyond strict JSON, a number may have
+/// leading zeros or a plus sign, lack the digits on one side of its point as in `-.5`, or be `NaN`,
 /// `Infinity` or `-Infinity` as Python writes them.
 #[derive(Debug, Clone, Copy)]
 pub struct Json<'a> {

@@ -74,7 +74,7 @@ mod tests {
     }
 
     #[test]
-    fn refusals_name_the_cause() {
+    fn errors_name_the_cause() {
         let nested = "{'type': 'GeometryCollection', 'geometries': [".repeat(100);
         let nested_member = format!("{{'bbox': {}", "[".repeat(1000));
         for (object, cause) in [

@@ -153,7 +153,7 @@ fn geometry<'a>(
         }
         return Ok(None);
     }
-    let place = writer.reserve_count();
+    let index = writer.reserve_count();
     let mut count = 0;
     let mut crs = None;
     if !json.take_null() {
@@ -169,7 +169,7 @@ fn geometry<'a>(
             Ok(())
         })?;
     }
-    writer.set_count(place, count);
+    writer.set_count(index, count);
     Ok(crs)
 }
 
@@ -180,7 +180,7 @@ fn ring(json: &mut Json<'_>, writer: &mut WkbWriter<'_>) -> Result<bool, Stop> {
         return Ok(false);
     }
     let dimensions = writer.dimensions();
-    let place = writer.reserve_count();
+    let index = writer.reserve_count();
     let first = position(json, dimensions)?;
     writer.coord(first);
     let mut last = first;
@@ -194,7 +194,7 @@ fn ring(json: &mut Json<'_>, writer: &mut WkbWriter<'_>) -> Result<bool, Stop> {
         writer.coord(first);
         count += 1;
     }
-    writer.set_count(place, count);
+    writer.set_count(index, count);
     Ok(true)
 }
 

@@ -25,7 +25,10 @@ impl<'a> Element<'a> {
         let mut rest = document.trim_start_matches('\u{feff}');
         outside.read_content(&mut rest, 0)?;
         let is_whole = rest.is_empty() && outside.text.is_empty() && outside.children.len() == 1;
-        outside.children.pop().filter(|_| is_whole).ok_or_else(|| malformed(document))
+        match outside.children.pop() {
+            Some(root) if is_whole => Ok(root),
+            _ => Err(malformed(document)),
+        }
     }
 
     fn named(name: &'a str) -> Self {
@@ -90,7 +93,10 @@ impl<'a> Element<'a> {
             let name = take_until(rest, "=")?.trim_end();
             let quoted = rest.trim_start();
             let quote = ["\"", "'"].into_iter().find(|quote| quoted.starts_with(quote));
-            let quote = quote.filter(|_| !name.contains('>')).ok_or_else(|| malformed(start))?;
+            if name.contains('>') {
+                return Err(malformed(start));
+            }
+            let quote = quote.ok_or_else(|| malformed(start))?;
             *rest = &quoted[1..];
             element.attributes.push((without_prefix(name), take_until(rest, quote)?));
             *rest = rest.trim_start();

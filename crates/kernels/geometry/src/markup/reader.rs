@@ -37,14 +37,14 @@ pub fn first_srs_name(text: &str) -> Option<&str> {
 }
 
 /// A geometry that has been read, but whose dimensions are not settled yet.
-enum Draft {
+enum ParsedGeometry {
     Point(Coord),
     Line(Vec<Coord>),
     Polygon(Vec<Vec<Coord>>),
-    Collection(Kind, Vec<Draft>),
+    Collection(Kind, Vec<ParsedGeometry>),
 }
 
-impl Draft {
+impl ParsedGeometry {
     fn write(self, writer: &mut WkbWriter<'_>) {
         match self {
             Self::Point(coord) => writer.point(coord),
@@ -82,10 +82,10 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn append(mut self, text: &str, out: &mut Vec<u8>) -> Result<()> {
-        let draft = self.geometry(&Element::parse(text)?, Axes::default())?;
+        let parsed = self.geometry(&Element::parse(text)?, Axes::default())?;
         let start = out.len();
         let dimensions = Dimensions::new(self.has_z == Some(true), false);
-        draft.write(&mut WkbWriter::new(out, dimensions));
+        parsed.write(&mut WkbWriter::new(out, dimensions));
         // This refuses open rings, and members that their collection cannot hold.
         crate::Geometry::parse(&out[start..]).map(drop)
     }
@@ -93,7 +93,7 @@ impl Reader<'_> {
     /// The axes that hold within `element`.
     fn enter(&mut self, element: &Element<'_>, mut axes: Axes) -> Result<Axes> {
         if element.attribute("href").is_some() {
-            return Err(fault(
+            return Err(invalid_markup(
                 "an xlink:href is not followed\nhelp: write the geometry in its place",
             ));
         }
@@ -103,31 +103,31 @@ impl Reader<'_> {
         match element.attribute("srsDimension").or(element.attribute("dimension")) {
             Some("2") => axes.count = Some(2),
             Some("3") => axes.count = Some(3),
-            Some(_) => return Err(fault("an srsDimension must be 2 or 3")),
+            Some(_) => return Err(invalid_markup("an srsDimension must be 2 or 3")),
             None => {}
         }
         Ok(axes)
     }
 
-    fn geometry(&mut self, element: &Element<'_>, axes: Axes) -> Result<Draft> {
+    fn geometry(&mut self, element: &Element<'_>, axes: Axes) -> Result<ParsedGeometry> {
         let axes = self.enter(element, axes)?;
         let kind = match element.name {
             "Point" => {
                 return match self.path(element, axes)?[..] {
-                    [] => Ok(Draft::Point(Coord::EMPTY)),
-                    [coord] => Ok(Draft::Point(coord)),
-                    _ => Err(fault("a Point has more than one position")),
+                    [] => Ok(ParsedGeometry::Point(Coord::EMPTY)),
+                    [coord] => Ok(ParsedGeometry::Point(coord)),
+                    _ => Err(invalid_markup("a Point has more than one position")),
                 };
             }
             "LineString" => return line(self.path(element, axes)?),
             "Curve" => return line(self.curve(element, axes)?),
-            "LinearRing" => return Ok(Draft::Polygon(vec![self.ring(element, axes)?])),
+            "LinearRing" => return Ok(ParsedGeometry::Polygon(vec![self.ring(element, axes)?])),
             "Polygon" | "PolygonPatch" => return self.polygon(element, axes),
             "Surface" => {
                 let mut patches = element.all(&["patches"]).flat_map(|list| &list.children);
                 return match (patches.next(), patches.next()) {
                     (Some(only), None) => self.geometry(only, axes),
-                    _ => Err(fault("a Surface must have exactly one patch")),
+                    _ => Err(invalid_markup("a Surface must have exactly one patch")),
                 };
             }
             "MultiPoint" => Kind::MultiPoint,
@@ -151,7 +151,7 @@ impl Reader<'_> {
                 return Err(unexpected(child, "a member"));
             }
         }
-        Ok(Draft::Collection(kind, members))
+        Ok(ParsedGeometry::Collection(kind, members))
     }
 
     fn curve(&mut self, curve: &Element<'_>, axes: Axes) -> Result<Vec<Coord>> {
@@ -162,7 +162,9 @@ impl Reader<'_> {
             }
             let more = self.path(segment, axes)?;
             if path.pop().is_some_and(|end| more.first() != Some(&end)) {
-                return Err(fault("a segment of a Curve does not start where the last one ends"));
+                return Err(invalid_markup(
+                    "a segment of a Curve does not start where the last one ends",
+                ));
             }
             path.extend(more);
         }
@@ -172,7 +174,7 @@ impl Reader<'_> {
         Ok(path)
     }
 
-    fn polygon(&mut self, polygon: &Element<'_>, axes: Axes) -> Result<Draft> {
+    fn polygon(&mut self, polygon: &Element<'_>, axes: Axes) -> Result<ParsedGeometry> {
         let mut rings = Vec::new();
         let shells = polygon.all(&["exterior", "outerBoundaryIs"]);
         let holes = polygon.all(&["interior", "innerBoundaryIs"]);
@@ -189,15 +191,15 @@ impl Reader<'_> {
             }
         }
         if shell_count != 1 && !polygon.children.iter().all(is_description) {
-            return Err(fault("a Polygon must have exactly one outer ring"));
+            return Err(invalid_markup("a Polygon must have exactly one outer ring"));
         }
-        Ok(Draft::Polygon(rings))
+        Ok(ParsedGeometry::Polygon(rings))
     }
 
     fn ring(&mut self, ring: &Element<'_>, axes: Axes) -> Result<Vec<Coord>> {
         let mut path = self.path(ring, axes)?;
         if path.len() < 4 {
-            return Err(fault("a ring must have at least four positions"));
+            return Err(invalid_markup("a ring must have at least four positions"));
         }
         // Programs that draw KML close a ring themselves, so many files leave it open.
         if self.is_kml && path.first() != path.last() {
@@ -219,7 +221,7 @@ impl Reader<'_> {
                     let usual = if child.name == "pos" { numbers.len().max(2) } else { 2 };
                     let count = axes.count.unwrap_or(usual);
                     if !numbers.len().is_multiple_of(count) {
-                        return Err(fault("the numbers do not make whole positions"));
+                        return Err(invalid_markup("the numbers do not make whole positions"));
                     }
                     for ordinates in numbers.chunks(count) {
                         path.push(self.position(ordinates, axes)?);
@@ -227,7 +229,7 @@ impl Reader<'_> {
                 }
                 "coord" => {
                     if child.all(&["X"]).count() != 1 || child.all(&["Y"]).count() != 1 {
-                        return Err(fault("a coord must have one X and one Y"));
+                        return Err(invalid_markup("a coord must have one X and one Y"));
                     }
                     let ordinates = child.all(&["X"]).chain(child.all(&["Y"]));
                     let ordinates = ordinates.chain(child.all(&["Z"]));
@@ -268,7 +270,7 @@ impl Reader<'_> {
         let (first, second, z) = match *ordinates {
             [first, second] => (first, second, 0.0),
             [first, second, z] => (first, second, z),
-            _ => return Err(fault("a position must have two or three numbers")),
+            _ => return Err(invalid_markup("a position must have two or three numbers")),
         };
         self.has_z = Some(self.has_z != Some(false) && ordinates.len() == 3);
         let (x, y) = if axes.is_y_first { (second, first) } else { (first, second) };
@@ -314,11 +316,11 @@ fn is_drawing_option(element: &Element<'_>) -> bool {
     ["extrude", "tessellate", "altitudeMode", "altitudeOffset", "drawOrder"].contains(&element.name)
 }
 
-fn line(path: Vec<Coord>) -> Result<Draft> {
+fn line(path: Vec<Coord>) -> Result<ParsedGeometry> {
     if path.len() == 1 {
-        return Err(fault("a line must have at least two positions"));
+        return Err(invalid_markup("a line must have at least two positions"));
     }
-    Ok(Draft::Line(path))
+    Ok(ParsedGeometry::Line(path))
 }
 
 fn number(word: &str) -> Result<f64> {
@@ -330,6 +332,6 @@ fn unexpected(element: &Element<'_>, wanted: &str) -> GeometryError {
     GeometryError::new(format!("expected {wanted}, found the element {}", excerpt(element.name)))
 }
 
-fn fault(cause: &str) -> GeometryError {
+fn invalid_markup(cause: &str) -> GeometryError {
     GeometryError::new(cause)
 }

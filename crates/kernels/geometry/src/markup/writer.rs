@@ -76,8 +76,8 @@ impl Markup<'_> {
                     Language::Gml3 => ["exterior", "interior"],
                     _ => ["outerBoundaryIs", "innerBoundaryIs"],
                 };
-                for (place, ring) in rings.enumerate() {
-                    self.within(&[sides[place.min(1)], "LinearRing"], out, |out| {
+                for (index, ring) in rings.enumerate() {
+                    self.within(&[sides[index.min(1)], "LinearRing"], out, |out| {
                         self.positions("posList", ring, out);
                     });
                 }
@@ -137,8 +137,8 @@ impl Markup<'_> {
     fn list(self, coords: impl IntoIterator<Item = Coord>, has_z: bool, out: &mut String) {
         let is_gml3 = self.language == Language::Gml3;
         let separator = if is_gml3 { ' ' } else { ',' };
-        for (place, Coord { x, y, z, .. }) in coords.into_iter().enumerate() {
-            if place > 0 {
+        for (index, Coord { x, y, z, .. }) in coords.into_iter().enumerate() {
+            if index > 0 {
                 out.push(' ');
             }
             let ordinates = if is_gml3 && self.is_y_first { [y, x, z] } else { [x, y, z] };

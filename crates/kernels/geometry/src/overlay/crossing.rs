@@ -11,7 +11,7 @@ use super::Overlay;
 use crate::edge_index::{Edge, EdgeIndex, IndexedEdges};
 use crate::locate::Crossings;
 use crate::orientation::{is_clockwise, side};
-use crate::segment::{self, Meeting};
+use crate::segment::{self, SegmentContact};
 use crate::{
     Bounds, Coord, Coords, Dimensions, Geometry, Kind, Location, Wkb, WkbWriter, Xy, measure,
 };
@@ -35,9 +35,9 @@ struct Ring<'a> {
     has_inside_on_right: bool,
 }
 
-/// A place on a ring.
+/// Where a crossing lies on a ring.
 #[derive(Clone, Copy)]
-struct Stop {
+struct RingPosition {
     ring: usize,
     edge: usize,
     /// How far along the edge, from 0 to 1.
@@ -48,7 +48,7 @@ struct Stop {
 
 struct Crossing {
     position: Xy,
-    stops: [Stop; 2],
+    stops: [RingPosition; 2],
     /// Whether the first operand enters the second here, going with its inside on the right. The second
     /// then leaves the first.
     first_enters: bool,
@@ -67,7 +67,7 @@ impl<'a> Area<'a> {
     pub fn new(geometry: Geometry<'a>, edge_index: EdgeIndex, has_rings_apart: bool) -> Self {
         let mut rings = Vec::new();
         geometry.for_each_part(&mut |polygon| {
-            for (place, coords) in polygon
+            for (index, coords) in polygon
                 .rings()
                 .into_iter()
                 .flatten()
@@ -78,7 +78,7 @@ impl<'a> Area<'a> {
                 rings.push(Ring {
                     coords,
                     offset,
-                    has_inside_on_right: is_clockwise(coords) == (place == 0),
+                    has_inside_on_right: is_clockwise(coords) == (index == 0),
                 });
             }
         });
@@ -89,10 +89,10 @@ impl<'a> Area<'a> {
         self.edge_index.with(self.geometry)
     }
 
-    fn stop(&self, edge: Edge, along: f64) -> Stop {
+    fn stop(&self, edge: Edge, along: f64) -> RingPosition {
         let ring = self.rings.partition_point(|ring| ring.offset <= edge.offset) - 1;
         let edge = (edge.offset - self.rings[ring].offset) / Dimensions::Xy.stride();
-        Stop { ring, edge, along, neighbours: [0; 2] }
+        RingPosition { ring, edge, along, neighbours: [0; 2] }
     }
 }
 
@@ -120,15 +120,15 @@ pub(super) fn overlay(operation: Overlay, areas: [&Area<'_>; 2]) -> Option<Wkb> 
         return None;
     }
     // Rounding can turn a sliver over, which would make a hole a shell.
-    let is_in_place = |half: &Vec<Polygon<'_>>| {
+    let is_well_nested = |half: &Vec<Polygon<'_>>| {
         half.is_empty()
             || write(half)
                 .view()
-                .is_ok_and(|half| EdgeIndex::new(half).with(half).has_rings_in_place())
+                .is_ok_and(|half| EdgeIndex::new(half).with(half).are_rings_well_nested())
     };
     match &halves[..] {
-        [_] => edge_index.with(view).has_rings_in_place(),
-        _ => halves.iter().all(is_in_place),
+        [_] => edge_index.with(view).are_rings_well_nested(),
+        _ => halves.iter().all(is_well_nested),
     }
     .then_some(result)
 }
@@ -159,8 +159,8 @@ fn find_crossings(areas: [&Area<'_>; 2]) -> Option<Vec<Crossing>> {
     let walk = areas[0].indexed_edges().visit_near_edges(areas[1].indexed_edges(), |a, b| {
         match segment::meeting(a.ends, b.ends) {
             None => {}
-            Some(Meeting::Touch(_)) => return ControlFlow::Break(()),
-            Some(Meeting::Cross) => {
+            Some(SegmentContact::Touch(_)) => return ControlFlow::Break(()),
+            Some(SegmentContact::Cross) => {
                 let (position, along) = segment::crossing(a.ends, b.ends);
                 let stops = [areas[0].stop(a, along[0]), areas[1].stop(b, along[1])];
                 let is_forward =
@@ -176,7 +176,7 @@ fn find_crossings(areas: [&Area<'_>; 2]) -> Option<Vec<Crossing>> {
         ControlFlow::Continue(())
     });
     walk.continue_value()?;
-    let in_order = |a: &Stop, b: &Stop| {
+    let in_order = |a: &RingPosition, b: &RingPosition| {
         (a.ring, a.edge).cmp(&(b.ring, b.edge)).then(a.along.total_cmp(&b.along))
     };
     crossings.sort_unstable_by(|a, b| in_order(&a.stops[0], &b.stops[0]));
@@ -269,8 +269,8 @@ impl Path {
         self.bytes.reserve(16 * (count + 8));
         let lap = ring.len() - 1;
         for step in 0..count {
-            let place = first + if is_forward { step } else { count - 1 - step };
-            self.push(ring.xy(if place < lap { place } else { place - lap }));
+            let index = first + if is_forward { step } else { count - 1 - step };
+            self.push(ring.xy(if index < lap { index } else { index - lap }));
         }
     }
 
@@ -306,7 +306,7 @@ fn group(rings: &[Vec<u8>]) -> Option<Vec<Polygon<'_>>> {
         let vertex = hole.xy(0);
         let mut around =
             shells.iter().filter(|(_, (_, bounds))| bounds.covers(&Bounds::of_point(vertex)));
-        // The largest is the costliest to test, and it is the one if no other is.
+        // The largest shell is the costliest to test, and it must hold the hole if no other does.
         let largest = around.next_back()?;
         let holds = |(_, (shell, _)): &&(usize, (Coords<'_>, Bounds))| {
             let mut crossings = Crossings::default();

@@ -76,7 +76,7 @@ impl<'a> Operand<'a> {
         }
         let area = self.area.get_or_init(|| {
             let edge_index = EdgeIndex::new(geometry);
-            let is_plain = validity::is_plainly_valid_area(geometry, &edge_index);
+            let is_plain = validity::is_provably_valid_area(geometry, &edge_index);
             let is_valid = is_plain || validity::is_valid_in_geos(geometry);
             is_valid.then(|| Box::new(Area::new(geometry, edge_index, is_plain)))
         });
@@ -94,9 +94,10 @@ impl<'a> Operand<'a> {
     fn grid(&self, size: Option<f64>) -> Result<Option<f64>> {
         let size = size.map(|size| limit::finite("the grid size", size)).transpose()?;
         let Bounds { min, max } = self.bounded.bounds;
-        let reach = [min, max].as_flattened().iter().fold(1.0, |reach, end| end.abs().max(reach));
+        let magnitude =
+            [min, max].as_flattened().iter().fold(1.0, |magnitude, end| end.abs().max(magnitude));
         // A grid finer than doubles changes nothing, and scaling to it would overflow.
-        Ok(size.filter(|size| *size > reach * 1e-100))
+        Ok(size.filter(|size| *size > magnitude * 1e-100))
     }
 }
 
@@ -173,7 +174,7 @@ impl Overlay {
             operand.geometry_type() == Ok(GeometryTypes::GeometryCollection)
         };
         if self == Self::SymDifference && (is_mixed(a) || is_mixed(b)) {
-            // GEOS's own loses the points and lines of a collection.
+            // GEOS's own symmetric difference loses the points and lines of a collection.
             let only_a = Self::Difference.in_geos(a, b, grid)?;
             let only_b = Self::Difference.in_geos(b, a, grid)?;
             return Self::Union.in_geos(&only_a, &only_b, grid);
@@ -245,7 +246,7 @@ pub fn unary_union(
     match parts[..] {
         _ if grid.is_some() => {}
         _ if points::are_points(geometry) => return Ok(points::union(geometry)),
-        [only] if only.kind().is_area() && validity::is_plainly_valid(only) => {
+        [only] if only.kind().is_area() && validity::is_provably_valid(only) => {
             return Ok(only.into());
         }
         _ => {}

@@ -92,8 +92,8 @@ fn polygon_by(polygon: Geometry<'_>, blade: &geos::Geometry) -> Result<Vec<Wkb>>
     let faces = geos::Geometry::polygonize(&[copy.boundary()?.union(blade)?])?;
     let inside = copy.to_prepared_geom()?;
     let mut pieces = Vec::new();
-    for place in 0..faces.get_num_geometries()? {
-        let face = faces.get_geometry_n(place)?;
+    for index in 0..faces.get_num_geometries()? {
+        let face = faces.get_geometry_n(index)?;
         if inside.contains(&face.point_on_surface()?)? {
             pieces.push(from_geos_as(&face, polygon.dimensions())?);
         }

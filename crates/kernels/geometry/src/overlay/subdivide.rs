@@ -1,4 +1,4 @@
-//! Halving a geometry until its pieces are small.
+//! Recursive bisection of a geometry, until each piece has few enough vertices.
 
 use super::{Operand, Overlay, rectangle_in_geos};
 use crate::topology::{from_geos_as, to_geos};
@@ -18,20 +18,20 @@ pub fn subdivide(
     let whole = operand.to_wkb()?;
     let grid = operand.grid(grid_size)?;
     let whole = whole.view()?;
-    let mut cutter =
-        Cutter { dimension: whole.dimension(), max_vertices, grid, pieces: Vec::new() };
-    cutter.cut(whole, 0)?;
-    Ok(cutter.pieces)
+    let mut subdivider =
+        Subdivider { dimension: whole.dimension(), max_vertices, grid, pieces: Vec::new() };
+    subdivider.cut(whole, 0)?;
+    Ok(subdivider.pieces)
 }
 
-struct Cutter {
+struct Subdivider {
     dimension: usize,
     max_vertices: usize,
     grid: Option<f64>,
     pieces: Vec<Wkb>,
 }
 
-impl Cutter {
+impl Subdivider {
     fn cut(&mut self, geometry: Geometry<'_>, depth: usize) -> Result<()> {
         if let Shape::Collection(mut members) = geometry.shape()
             && geometry.kind() != Kind::MultiPoint
@@ -45,7 +45,7 @@ impl Cutter {
         let width = max[0] - min[0];
         let height = max[1] - min[1];
         let axis = usize::from(width <= height);
-        let at = cutting_place(geometry, axis, min[axis], max[axis]);
+        let at = cut_ordinate(geometry, axis, min[axis], max[axis]);
         // On a grid, cuts land on its lines, and a piece one cell wide cannot be cut.
         let at = self.grid.map_or(at, |size| (at / size).round() * size);
         let can_cut = min[axis] < at && at < max[axis] && depth <= MAX_DEPTH;
@@ -58,7 +58,8 @@ impl Cutter {
         let mut low = around;
         let mut high = around;
         let copy = to_geos(geometry)?;
-        (low.max[axis], high.min[axis]) = (at, at);
+        low.max[axis] = at;
+        high.min[axis] = at;
         for half in [low, high] {
             let piece =
                 Overlay::Intersection.in_geos(&copy, &rectangle_in_geos(half)?, self.grid)?;
@@ -72,13 +73,14 @@ impl Cutter {
 
 /// The middle of the range, or for a polygon the vertex nearest to it, which adds fewer vertices.
 /// Where holes have most of the vertices, the cut goes through the largest.
-fn cutting_place(geometry: Geometry<'_>, axis: usize, min: f64, max: f64) -> f64 {
+fn cut_ordinate(geometry: Geometry<'_>, axis: usize, min: f64, max: f64) -> f64 {
     let middle = min.midpoint(max);
     let vertex = geometry.rings().and_then(|mut rings| {
         let shell = rings.next()?;
         let area = |ring| measure::signed_area(ring).abs();
         let hole = rings.max_by(|a, b| area(*a).total_cmp(&area(*b)));
-        let ring = hole.filter(|_| geometry.coord_count() >= 2 * shell.len()).unwrap_or(shell);
+        let ring =
+            if geometry.coord_count() >= 2 * shell.len() { hole.unwrap_or(shell) } else { shell };
         let ordinates = ring.positions().map(|position| position[axis]);
         ordinates.min_by(|a, b| (a - middle).abs().total_cmp(&(b - middle).abs()))
     });

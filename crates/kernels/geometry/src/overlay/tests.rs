@@ -125,8 +125,8 @@ fn rings_that_touch_and_slivers_that_turn_over_give_valid_results() {
 #[test]
 fn many_parts_in_no_order_need_no_geos() {
     let squares = |shift: f64| {
-        let square = |place: u32| {
-            let [x, y] = [place * 7919 % 2003 % 45, place * 7919 % 2003 / 45]
+        let square = |index: u32| {
+            let [x, y] = [index * 7919 % 2003 % 45, index * 7919 % 2003 / 45]
                 .map(|at| f64::from(at) + shift);
             vec![construct::rectangle([x, y], [x + 0.5, y + 0.5]).view().unwrap().coords()]
         };

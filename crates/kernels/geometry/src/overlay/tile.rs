@@ -81,7 +81,7 @@ fn valid_polygons(polygons: Geometry<'_>, window: Option<Bounds>) -> Result<Wkb>
         let frame = Operand::new(frame.view()?, InvalidGeometry::Error)?;
         if let Some(cut) = Overlay::Intersection.without_geos(&operand, &frame)? {
             let snapped = edit::snap_to_grid(cut.view()?, UNIT_GRID)?;
-            if validity::is_plainly_valid(snapped.view()?) {
+            if validity::is_provably_valid(snapped.view()?) {
                 return Ok(snapped);
             }
         }

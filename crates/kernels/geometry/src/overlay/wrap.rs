@@ -1,4 +1,4 @@
-//! Moving what lies on one side of an upright line to the other edge of a map.
+//! Moving what lies on one side of a vertical line to the other edge of a map.
 
 use super::{Operand, split, unary_union};
 use crate::{

@@ -1,6 +1,6 @@
 //! The segments and flat faces that a geometry is made of in space, and where two come nearest.
 
-use super::tree::{Corners, corners_of, union};
+use super::tree::{Envelope, envelope_of, union};
 use super::{Xyz, squared_distance, xyz};
 use crate::segment::meeting;
 use crate::{Bounded, Bounds, Coord, Geometry, Indexes, Location, Operand, Wkb, edit};
@@ -31,14 +31,14 @@ fn seen_along(axis: usize, position: Xyz) -> [f64; 2] {
 
 fn nearest_on([start, end]: Segment, point: Xyz) -> Xyz {
     let along = step(start, end);
-    let reach = dot(along, step(start, point));
+    let projection = dot(along, step(start, point));
     let length = dot(along, along);
-    if reach <= 0.0 {
+    if projection <= 0.0 {
         start
-    } else if reach >= length {
+    } else if projection >= length {
         end
     } else {
-        moved(start, along, reach / length)
+        moved(start, along, projection / length)
     }
 }
 
@@ -69,7 +69,7 @@ fn meet(a: Segment, b: Segment) -> bool {
 
 /// The inside of a polygon, in the plane through its first vertex that best fits its shell.
 pub(super) struct Face {
-    pub corners: Corners,
+    pub corners: Envelope,
     origin: Xyz,
     normal: Xyz,
     /// The axis that it most nearly faces, and the polygon as it is seen along that.
@@ -88,7 +88,7 @@ impl Face {
         let mut corners = [origin; 2];
         for (from, to) in shell.segments() {
             normal = moved(normal, cross(step(origin, xyz(from)), step(origin, xyz(to))), 1.0);
-            corners = union(corners, corners_of([xyz(from), xyz(to)]));
+            corners = union(corners, envelope_of([xyz(from), xyz(to)]));
         }
         let axis = (0..3).max_by(|a, b| normal[*a].abs().total_cmp(&normal[*b].abs()))?;
         if normal[axis] == 0.0 {
@@ -120,7 +120,8 @@ impl Face {
         for (end, height) in segment.into_iter().zip(heights) {
             let ends = [end, moved(end, self.normal, -height / dot(self.normal, self.normal))];
             if squared_distance(ends) < limit && self.holds(ends[1]) {
-                (limit, nearest) = (squared_distance(ends), Some(ends));
+                limit = squared_distance(ends);
+                nearest = Some(ends);
             }
         }
         nearest

@@ -6,7 +6,7 @@ mod facet;
 pub(crate) mod tree;
 
 use facet::{Face, Segment};
-use tree::{Tree, corners_of};
+use tree::{Tree, envelope_of};
 
 use crate::{
     Coord, Dimensions, Geometry, Kind, Result, Wkb, boxes, distance, limit, measure, proximity,
@@ -130,7 +130,7 @@ fn nearest(
 ) -> Option<[Xyz; 2]> {
     // The faces are numbered after the segments.
     let index = |segments: &[Segment], faces: &[Face]| {
-        let boxes = segments.iter().copied().map(corners_of);
+        let boxes = segments.iter().copied().map(envelope_of);
         Tree::new(boxes.chain(faces.iter().map(|face| face.corners)))
     };
     let tree_a = index(a, &faces_a);
@@ -146,7 +146,8 @@ fn nearest(
             (None, None) => None,
         };
         if let Some(ends) = ends.filter(|ends| squared_distance(*ends) < least) {
-            (least, nearest) = (squared_distance(ends), Some(ends));
+            least = squared_distance(ends);
+            nearest = Some(ends);
         }
         least
     });
@@ -154,14 +155,15 @@ fn nearest(
 }
 
 fn farthest(a: &[Segment], b: &[Segment]) -> Option<[Xyz; 2]> {
-    let [tree_a, tree_b] = [a, b].map(|all| Tree::new(all.iter().copied().map(corners_of)));
+    let [tree_a, tree_b] = [a, b].map(|all| Tree::new(all.iter().copied().map(envelope_of)));
     let mut greatest = -1.0;
     let mut farthest = None;
     let bound = |a: &_, b: &_| -tree::squared_span(a, b);
     tree_a.search(&tree_b, f64::INFINITY, bound, |first, second| {
         for ends in a[first].into_iter().flat_map(|from| b[second].map(|to| [from, to])) {
             if squared_distance(ends) > greatest {
-                (greatest, farthest) = (squared_distance(ends), Some(ends));
+                greatest = squared_distance(ends);
+                farthest = Some(ends);
             }
         }
         -greatest

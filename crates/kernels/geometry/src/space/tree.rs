@@ -3,25 +3,25 @@
 use super::Xyz;
 
 /// The least and the greatest corner of a box.
-pub(crate) type Corners = [Xyz; 2];
+pub(crate) type Envelope = [Xyz; 2];
 
 /// The box of a segment.
-pub(crate) fn corners_of([a, b]: [Xyz; 2]) -> Corners {
+pub(crate) fn envelope_of([a, b]: [Xyz; 2]) -> Envelope {
     [[0, 1, 2].map(|axis| a[axis].min(b[axis])), [0, 1, 2].map(|axis| a[axis].max(b[axis]))]
 }
 
-pub(super) fn union(a: Corners, b: Corners) -> Corners {
-    [corners_of([a[0], b[0]])[0], corners_of([a[1], b[1]])[1]]
+pub(super) fn union(a: Envelope, b: Envelope) -> Envelope {
+    [envelope_of([a[0], b[0]])[0], envelope_of([a[1], b[1]])[1]]
 }
 
 /// The square of the least distance between two boxes.
-pub(crate) fn squared_gap(a: &Corners, b: &Corners) -> f64 {
+pub(crate) fn squared_gap(a: &Envelope, b: &Envelope) -> f64 {
     let gap = |axis: usize| (a[0][axis] - b[1][axis]).max(b[0][axis] - a[1][axis]).max(0.0);
     (0..3).map(|axis| gap(axis).powi(2)).sum()
 }
 
 /// The square of the greatest distance between two boxes.
-pub(super) fn squared_span(a: &Corners, b: &Corners) -> f64 {
+pub(super) fn squared_span(a: &Envelope, b: &Envelope) -> f64 {
     let span = |axis: usize| (a[1][axis] - b[0][axis]).max(b[1][axis] - a[0][axis]);
     (0..3).map(|axis| span(axis).powi(2)).sum()
 }
@@ -30,12 +30,12 @@ pub(super) fn squared_span(a: &Corners, b: &Corners) -> f64 {
 /// then its second, so a tree of `n` items is a slice of `2n - 1` nodes.
 pub(crate) struct Tree(Vec<Node>);
 
-/// A box, and in a leaf the place of its item.
-type Node = (Corners, usize);
+/// A box, and in a leaf the index of its item.
+type Node = (Envelope, usize);
 
 impl Tree {
     /// Indexes the items that have these boxes, which must be finite.
-    pub fn new(boxes: impl Iterator<Item = Corners>) -> Self {
+    pub fn new(boxes: impl Iterator<Item = Envelope>) -> Self {
         let mut leaves: Vec<Node> = boxes.zip(0..).collect();
         let mut nodes = Vec::with_capacity(2 * leaves.len());
         if !leaves.is_empty() {
@@ -52,7 +52,7 @@ impl Tree {
         &self,
         other: &Self,
         mut limit: f64,
-        bound: impl Fn(&Corners, &Corners) -> f64,
+        bound: impl Fn(&Envelope, &Envelope) -> f64,
         mut visit: impl FnMut(usize, usize) -> f64,
     ) {
         let mut pending = Vec::new();

@@ -136,7 +136,8 @@ pub(super) fn narrow(result: Wkb, wanted: Dimensions) -> Result<Wkb> {
         view.for_each_sequence(|coords| {
             for coord in coords.iter() {
                 if view.dimensions().has_z() && !coord.z.is_nan() {
-                    (height_sum, height_count) = (height_sum + coord.z, height_count + 1.0);
+                    height_sum += coord.z;
+                    height_count += 1.0;
                 } else {
                     lacks_height = true;
                 }

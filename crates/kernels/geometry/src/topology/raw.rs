@@ -137,23 +137,23 @@ pub fn invalid_reason(
 ) -> Result<Option<(String, Wkb)>> {
     if !Bounded::new(geometry).is_finite {
         let is_wild = |coord: &Coord| !(coord.x.is_finite() && coord.y.is_finite());
-        let place = geometry.coords().into_iter().find(is_wild).unwrap_or(Coord::EMPTY);
-        return Ok(Some(("Invalid Coordinate".to_owned(), Wkb::point(Dimensions::Xy, place))));
+        let location = geometry.coords().into_iter().find(is_wild).unwrap_or(Coord::EMPTY);
+        return Ok(Some(("Invalid Coordinate".to_owned(), Wkb::point(Dimensions::Xy, location))));
     }
     let mut context = Context::new();
     let mut reason = null_mut();
-    let mut place = null_mut();
+    let mut location = null_mut();
     let geos = context.handle;
     let input = context.read(geometry)?;
     let flags = allows_inverted_rings;
-    // SAFETY: the input is owned. `reason` and `place` outlive the call, and are then a new string and
+    // SAFETY: the input is owned. `reason` and `location` outlive the call, and are then a new string and
     // a new geometry, or null on failure.
     unsafe {
-        match sys::GEOSisValidDetail_r(geos, input, flags.into(), &mut reason, &mut place) {
+        match sys::GEOSisValidDetail_r(geos, input, flags.into(), &mut reason, &mut location) {
             1 => Ok(None),
             _ => {
                 let dimensions = Dimensions::new(geometry.dimensions().has_z(), false);
-                Ok(Some((context.take_text(reason)?, context.write(place, dimensions)?)))
+                Ok(Some((context.take_text(reason)?, context.write(location, dimensions)?)))
             }
         }
     }

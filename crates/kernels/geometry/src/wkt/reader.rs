@@ -78,7 +78,7 @@ impl Parser<'_, '_> {
 
     /// `EMPTY` or a bracketed list, written as a count and the items.
     fn list(&mut self, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        let place = self.writer.reserve_count();
+        let index = self.writer.reserve_count();
         if self.cursor.eat_word("EMPTY") {
             return Ok(());
         }
@@ -88,7 +88,7 @@ impl Parser<'_, '_> {
             item(self)?;
             count += 1;
         }
-        self.writer.set_count(place, count);
+        self.writer.set_count(index, count);
         self.cursor.expect(b')', "\",\" or \")\"")
     }
 
@@ -110,7 +110,7 @@ impl Parser<'_, '_> {
     }
 }
 
-/// A place in the text. It only ever steps over ASCII, so it stays on a character boundary.
+/// A position in the text. It only ever steps over ASCII, so it stays on a character boundary.
 #[derive(Clone, Copy)]
 struct Cursor<'t> {
     text: &'t str,

@@ -173,12 +173,12 @@ fn points(rng: &mut StdRng, count: usize) -> Probes {
 /// A lattice of ragged discs that fills the unit square.
 fn polygons(rng: &mut StdRng, side: usize, vertices: usize) -> BinaryViewArray {
     let raggedness = (8.0 / vertices as f64).min(0.4);
-    let disc = |place: usize| {
+    let disc = |position: usize| {
         let vertex = |step: usize| {
             let (sine, cosine) = (TAU * step as f64 / vertices as f64).sin_cos();
-            let reach = 0.5 * (1.0 - raggedness * rng.random::<f64>());
-            let along = |cell: usize, step: f64| (cell as f64 + 0.5 + reach * step) / side as f64;
-            Coord::xy(along(place % side, cosine), along(place / side, sine))
+            let radius = 0.5 * (1.0 - raggedness * rng.random::<f64>());
+            let along = |cell: usize, step: f64| (cell as f64 + 0.5 + radius * step) / side as f64;
+            Coord::xy(along(position % side, cosine), along(position / side, sine))
         };
         let ring: Vec<Coord> = (0..vertices).map(vertex).collect();
         Wkb::polygon(Dimensions::Xy, ring.iter().chain(ring.first()).copied()).0

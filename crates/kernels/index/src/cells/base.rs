@@ -1,4 +1,4 @@
-//! The coarsest grid, which all threads share.
+//! The base grid of a cell index. It is built once, and all threads share it.
 
 use arrow_array::BinaryViewArray;
 use craton_geometry::{Bounds, Geometry};
@@ -13,7 +13,8 @@ use crate::ThreadPool;
 const VERTICES_PER_CELL: usize = 32;
 const MAX_BASE_BITS: u8 = 10;
 const VERTICES_FOR_A_THREAD: usize = 1 << 15;
-/// Each thread draws a whole grid, and one of them merges all.
+/// Each thread rasterizes its polygons into a whole grid of its own, and one thread merges them
+/// all.
 const MAX_THREADS: usize = 8;
 
 /// The shared, unchanging part of a cell index. A [`super::Locator`] probes and refines it.
@@ -70,7 +71,7 @@ impl Cells {
         Self { wkb, frame, grid, codes, leaves, pieces }
     }
 
-    /// An upper limit on the rows that any one point can be in.
+    /// An upper bound on the number of rows that contain any one point.
     pub fn max_depth(&self) -> usize {
         self.leaves.iter().map(|leaf| leaf.piece_count as usize).max().unwrap_or(1)
     }
@@ -93,7 +94,8 @@ fn shares(mut rings: &[Chain], count: usize) -> Vec<&[Chain]> {
         let mut end = 0;
         let mut vertices = 0;
         for row in rings.chunk_by(|a, b| a.row == b.row) {
-            (end, vertices) = (end + row.len(), vertices + vertices_of(row));
+            end += row.len();
+            vertices += vertices_of(row);
             if vertices >= share {
                 break;
             }
@@ -104,7 +106,7 @@ fn shares(mut rings: &[Chain], count: usize) -> Vec<&[Chain]> {
     shares
 }
 
-/// Each ring as one chain: the content of a cell that holds everything.
+/// Each ring as one chain, which is the content of a single cell that covers the whole extent.
 pub(super) fn whole_rings(wkb: &BinaryViewArray, rows: impl Iterator<Item = u32>) -> Vec<Chain> {
     let mut chains: Vec<Chain> = Vec::new();
     for row in rows {

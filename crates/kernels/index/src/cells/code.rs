@@ -1,4 +1,4 @@
-//! What a grid stores for each cell.
+//! The 32-bit code that a grid stores for each cell.
 
 /// A cell's state in 32 bits: a tag in the top two, and an index in the rest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,20 +14,20 @@ impl Code {
     /// One more than the largest index that a code can hold.
     pub const INDEX_LIMIT: usize = 1 << TAG_SHIFT;
 
-    /// Outside every polygon.
+    /// The cell is outside every polygon.
     pub const OUTSIDE: Code = Code(0);
 
-    /// In the interior of the geometry in `row`, and outside all others.
+    /// The cell is in the interior of the geometry in `row`, and outside all others.
     pub fn inside(row: u32) -> Self {
         Self(INSIDE << TAG_SHIFT | row)
     }
 
-    /// Decided by the pieces of a leaf.
+    /// Edges cross the cell, and the leaf `index` lists them.
     pub fn leaf(index: usize) -> Self {
         Self(LEAF << TAG_SHIFT | index as u32)
     }
 
-    /// Cut into a finer grid.
+    /// The cell is subdivided by the grid `index`.
     pub fn grid(index: usize) -> Self {
         Self(GRID << TAG_SHIFT | index as u32)
     }
@@ -47,7 +47,8 @@ impl Code {
         self.0 >= GRID << TAG_SHIFT
     }
 
-    /// Two bits, of which the high one is set for a leaf or a grid, and only the low one inside.
+    /// The two tag bits. The high one is set for a leaf or a grid, and the low one alone means
+    /// inside.
     #[inline]
     pub fn tag(self) -> u8 {
         (self.0 >> TAG_SHIFT) as u8

@@ -1,4 +1,4 @@
-//! Points in the units of a flat cell index.
+//! Quantizing points to the 30-bit integer units of a flat cell index.
 
 use craton_geometry::Bounds;
 use multiversion::multiversion;
@@ -21,7 +21,8 @@ impl PointEncoder {
         Self(frame)
     }
 
-    /// Gives `write` the units of every row, a run at a time, each with the number of its first.
+    /// Encodes every row, a chunk at a time. `write` gets each chunk's first row number and its
+    /// units.
     pub fn encode(&self, probes: &Probes, mut write: impl FnMut(usize, &[[u32; 2]])) {
         let mut points = PointArrays::default();
         let mut units = [[0; 2]; CHUNK];
@@ -33,7 +34,7 @@ impl PointEncoder {
                 to_units(self.0, x, y, units);
                 points.shapes.iter().for_each(|row| units[row - start][0] = Self::NOT_A_POINT);
             } else {
-                // The matcher meets the same fault, and reports it.
+                // The CPU's matcher will meet the same error, and report it.
                 units.fill([Self::NOT_A_POINT; 2]);
             }
             write(start, units);

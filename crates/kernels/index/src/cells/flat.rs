@@ -38,7 +38,8 @@ pub struct FlatCells {
 }
 
 impl FlatCells {
-    /// No point costs more pieces than this, so that no driver takes the work for a hang.
+    /// No point costs more pieces than this, so that a GPU driver never mistakes the work for a
+    /// hang.
     const MAX_LEAF_PIECES: usize = 256;
 
     /// `rows` are those of `base`, in ascending order.
@@ -100,7 +101,8 @@ fn words_of(piece: &Piece, rings: &[Chain], starts: &[u32]) -> [u32; 4] {
     ]
 }
 
-/// Cuts every leaf evenly, as there are no hits to go by, and then the crowded ones again.
+/// Subdivides every leaf evenly, since no probes have shown where points fall, and then subdivides
+/// the crowded leaves again.
 fn refine(tables: &mut Tables) {
     let bits_for = |cells: usize| (cells.max(1).ilog2() / 2) as u8;
     let mut leaves: Vec<_> = leaves_of(tables, tables.top, [0, 0]).collect();

@@ -10,11 +10,12 @@ const LAST_UNIT: f64 = ((1 << UNIT_BITS) - 1) as f64;
 pub(super) type Units = [u32; 2];
 
 /// A position within one cell, in 256ths of its width and height.
-pub(super) type Spot = [u8; 2];
+pub(super) type CellPoint = [u8; 2];
 
-/// The spot of `units` in the cell at `corner` that is `1 << shift` wide, clamped into the cell.
+/// The position of `units` within the cell at `corner` that is `1 << shift` wide, clamped into the
+/// cell.
 #[inline(always)]
-pub(super) fn spot(units: Units, corner: Units, shift: u8) -> Spot {
+pub(super) fn cell_point(units: Units, corner: Units, shift: u8) -> CellPoint {
     let along = |axis: usize| {
         (units[axis].saturating_sub(corner[axis]) >> shift.saturating_sub(8)).min(255) as u8
     };

@@ -6,7 +6,7 @@ use craton_geometry::{Location, Predicate};
 
 use super::base::Cells;
 use super::code::Code;
-use super::frame::{corner, spot};
+use super::frame::{cell_point, corner};
 use super::piece::Leaf;
 use super::refine::Tables;
 use super::scan::{Hit, Inputs, Scan};
@@ -37,7 +37,7 @@ impl Queue {
     }
 }
 
-/// Where each point of a chunk has got to. A point is in at most one of them.
+/// The points of a chunk, by the step that each needs next. A point is in at most one queue.
 struct Queues {
     in_grids: Box<Queue>,
     in_leaves: Box<Queue>,
@@ -53,7 +53,7 @@ impl Queues {
     }
 }
 
-/// One thread's means of probing a [`Cells`], which it refines where its points fall.
+/// Probes a [`Cells`] for one thread, and refines its own copy of the grids where its points fall.
 pub(crate) struct Locator {
     tables: Tables,
     chunk: Box<Chunk>,
@@ -119,8 +119,8 @@ impl Locator {
         let mut inputs = Inputs { wkb: &self.tables.base.wkb, x, y, accepts, hits: &mut self.hits };
         for (point, leaf) in self.to_scan.drain(..) {
             let units = self.chunk.units(point);
-            let spot = spot(units, corner(units, leaf.shift), leaf.shift);
-            self.scan.add(self.tables.pieces_of(&leaf), point, spot, &mut inputs);
+            let cell_point = cell_point(units, corner(units, leaf.shift), leaf.shift);
+            self.scan.add(self.tables.pieces_of(&leaf), point, cell_point, &mut inputs);
         }
         self.scan.flush(&mut inputs);
 

@@ -1,4 +1,6 @@
-//! The cell index: exact point location among any number of polygons, mostly by table look-up.
+//! The cell index: exact point-in-polygon tests against any number of polygons, mostly by table
+//! look-up. It is an adaptive grid with true-hit filtering, over the crossing-number (even-odd)
+//! test.
 //!
 //! The polygons' extent is cut into a grid. A cell that no edge touches is wholly inside or outside
 //! each polygon, so its code is the answer. Any other cell is a *leaf*, which lists the *pieces* of

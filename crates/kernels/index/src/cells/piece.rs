@@ -1,10 +1,10 @@
-//! The stretches of ring that a leaf lists.
+//! The chains of edges that a leaf lists.
 
 use arrow_array::BinaryViewArray;
 use craton_geometry::locate::Crossings;
 use craton_geometry::{Coords, Dimensions, Xy};
 
-use super::frame::Spot;
+use super::frame::CellPoint;
 
 /// A stretch of one ring, read in place from the WKB. It has no coordinates where it only records
 /// that the whole cell is inside a polygon.
@@ -80,27 +80,27 @@ impl Flags {
     }
 }
 
-/// A short chain with its outline in the cell, in 16 bytes. The outline settles most points
-/// without a read of the coordinates.
+/// A short chain and its approximation within the cell (its box and the heights of its ends), in 16
+/// bytes. The approximation settles most points without reading any coordinates.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Piece {
     pub row: u32,
     pub offset: u32,
     pub vertices: u8,
     pub flags: Flags,
-    pub min: Spot,
-    pub max: Spot,
+    pub min: CellPoint,
+    pub max: CellPoint,
     /// The heights of its first and last vertex.
     pub end_heights: [u8; 2],
 }
 
 impl Piece {
-    /// Longer chains are cut, so that outlines stay tight.
+    /// Longer chains are cut, so that their boxes stay tight.
     pub const MAX_VERTICES: u32 = 33;
 
     /// A chain of at most [`Self::MAX_VERTICES`], with the box and the end heights of its vertices.
     #[inline]
-    pub fn new(chain: Chain, [min, max]: [Spot; 2], end_heights: [u8; 2]) -> Self {
+    pub fn new(chain: Chain, [min, max]: [CellPoint; 2], end_heights: [u8; 2]) -> Self {
         let Chain { row, offset, vertices, flags } = chain;
         Self { row, offset, vertices: vertices as u8, flags, min, max, end_heights }
     }
@@ -137,10 +137,11 @@ impl Piece {
         true
     }
 
-    /// Whether it adds an odd number of crossings for a point at `spot`, and whether the outline
-    /// makes that certain. Spots are monotone, so only a strict comparison proves anything.
+    /// Whether it adds an odd number of crossings for a point at `cell_point`, and whether the
+    /// approximation makes that certain. Cell coordinates are monotone, so only a strict comparison
+    /// proves anything.
     #[inline]
-    pub fn estimate(&self, [x, y]: Spot) -> (bool, bool) {
+    pub fn estimate(&self, [x, y]: CellPoint) -> (bool, bool) {
         let [start, end] = self.end_heights;
         let is_to_the_right = x < self.min[0];
         let is_clear = is_to_the_right | (x > self.max[0]) | (y < self.min[1]) | (y > self.max[1]);
@@ -152,7 +153,8 @@ impl Piece {
         (is_odd, (self.vertices == 0) | (is_clear & (start != y) & (end != y)))
     }
 
-    /// What it adds for `point`, exactly. `coords` are those of its chain, and are not empty.
+    /// The exact crossings that the piece adds for `point`. `coords` are those of its chain, and
+    /// are not empty.
     #[inline]
     pub fn crossings(&self, coords: Coords<'_>, point: Xy) -> Crossings {
         let counts =

@@ -1,4 +1,6 @@
-//! One thread's grids: those of the base, and the finer ones that its points have earned.
+//! Adaptive refinement of a cell index. Each thread copies the base grid, and replaces the leaves
+//! that its points hit often with finer grids, where a cost model says that they will pay for
+//! themselves.
 
 use std::sync::Arc;
 
@@ -12,8 +14,9 @@ pub(super) const MIN_GRID_BITS: u8 = 2;
 const MAX_GRID_BITS: u8 = 8;
 /// Cells are at least `1 << MIN_SHIFT` units wide, well above the margin round an edge.
 const MIN_SHIFT: u8 = 4;
-/// A grid may cost this many times the scans of its leaf so far, which bounds a wrong forecast.
-const MAX_STAKE: f64 = 8.0;
+/// A grid may cost at most this many times what scanning its leaf has cost so far. That bounds the
+/// loss when the forecast of hits is wrong.
+const MAX_COST_RATIO: f64 = 8.0;
 
 /// The tables of a cell index. Refinements are private, so that threads never wait on each other.
 pub(super) struct Tables {
@@ -22,7 +25,7 @@ pub(super) struct Tables {
     pub grids: Vec<Grid>,
     pub codes: Vec<Code>,
     pub leaves: Vec<Leaf>,
-    /// Numbered on from the base's pieces.
+    /// The pieces of the refined leaves. Their numbers follow those of the base's pieces.
     pieces: Vec<Piece>,
     subdivider: Subdivider,
     chains: Vec<Chain>,
@@ -109,7 +112,8 @@ impl Tables {
         }
         self.codes[slot] = Code::grid(self.grids.len());
         let leaf = &mut self.leaves[index];
-        (leaf.first_piece, leaf.review_bit) = (self.grids.len() as u32, 0);
+        leaf.first_piece = self.grids.len() as u32;
+        leaf.review_bit = 0;
         if leaf.shift == UNIT_BITS {
             self.top = grid;
         }
@@ -122,7 +126,8 @@ pub(super) fn max_grid_bits(leaf: &Leaf) -> u8 {
     leaf.shift.saturating_sub(MIN_SHIFT).min(MAX_GRID_BITS)
 }
 
-/// The bits of the grid that should replace a leaf, and the most marks to spend on drawing it.
+/// The bits of the grid that should replace a leaf, and the most marks to spend on drawing it. A
+/// *mark* is one piece entered in one cell.
 ///
 /// A finer grid costs marks in proportion to its side, and saves scans in inverse proportion, so
 /// the best has about as many cells as it will have hits. Costs are rough nanoseconds.
@@ -144,7 +149,7 @@ fn plan_grid(pieces: &[Piece], hits: u32, growth: f64, max_bits: u8) -> Option<(
     // Many pieces in one cell are mostly short ones, which do not cross it.
     let marks = chains + chains.sqrt() * 1.5 * side + covers * side * side;
     let cost = 300.0 + 5.0 * vertices as f64 + 0.5 * side * side + MARK_COST * marks;
-    let stake = scan_saved * MAX_STAKE * f64::from(hits);
-    let pays = cost <= stake && 2.0 * cost <= scan_saved * hits_to_come;
-    pays.then_some((bits, (4.0 * stake / MARK_COST) as usize))
+    let max_cost = scan_saved * MAX_COST_RATIO * f64::from(hits);
+    let pays = cost <= max_cost && 2.0 * cost <= scan_saved * hits_to_come;
+    pays.then_some((bits, (4.0 * max_cost / MARK_COST) as usize))
 }

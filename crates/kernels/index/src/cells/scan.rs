@@ -1,6 +1,6 @@
 //! The exact test of many points, each in its leaf.
 //!
-//! The work is done in passes over flat lists, not point by point. Each pass asks for the memory
+//! The work is done in passes over flat lists, not point by point. Each pass prefetches the memory
 //! that the next will read, and has few branches that depend on the data.
 
 use std::hint::select_unpredictable;
@@ -9,11 +9,11 @@ use arrow_array::BinaryViewArray;
 use craton_geometry::locate::Crossings;
 use craton_geometry::{Coords, Location, Xy};
 
-use super::frame::Spot;
+use super::frame::CellPoint;
 use super::piece::{Flags, Piece};
 use crate::prefetch::prefetch;
 
-/// Pieces are tested this many at a time, so that what was asked for is still in the cache.
+/// Pieces are tested this many at a time, so that what was prefetched is still in the cache.
 const BLOCK: usize = 512;
 
 /// A point, and a row that it lies in or on.
@@ -23,7 +23,7 @@ pub(crate) struct Hit {
     pub row: u32,
 }
 
-/// One piece's part in the answer for one point.
+/// One piece's contribution to the crossing count of one point.
 #[derive(Clone, Copy)]
 struct Term {
     hit: Hit,
@@ -35,10 +35,10 @@ struct Term {
 pub(super) struct Scan {
     terms: Box<[Term; BLOCK]>,
     term_count: usize,
-    /// The terms that outlines did not settle, each with its piece.
-    doubts: Box<[(u16, Piece); BLOCK]>,
-    doubt_count: usize,
-    /// The polygon and the row that the last block ended within.
+    /// The terms that the approximations did not settle, each with its piece.
+    uncertain: Box<[(u16, Piece); BLOCK]>,
+    uncertain_count: usize,
+    /// The running results for the polygon and the row that the last block ended within.
     open: (Crossings, Location),
     /// How many pieces have had their coordinates read.
     pub exact_tests: usize,
@@ -61,16 +61,22 @@ impl Scan {
         Self {
             terms: Box::new([term; BLOCK]),
             term_count: 0,
-            doubts: Box::new([(0, Piece::interior(0)); BLOCK]),
-            doubt_count: 0,
+            uncertain: Box::new([(0, Piece::interior(0)); BLOCK]),
+            uncertain_count: 0,
             open: (Crossings::default(), Location::Exterior),
             exact_tests: 0,
         }
     }
 
-    /// Adds the pieces of the leaf in which `point` lies at `spot`.
+    /// Adds the pieces of the leaf in which `point` lies at `cell_point`.
     #[inline]
-    pub fn add(&mut self, mut pieces: &[Piece], point: u32, spot: Spot, inputs: &mut Inputs<'_>) {
+    pub fn add(
+        &mut self,
+        mut pieces: &[Piece],
+        point: u32,
+        cell_point: CellPoint,
+        inputs: &mut Inputs<'_>,
+    ) {
         while !pieces.is_empty() {
             if self.term_count == BLOCK {
                 self.flush(inputs);
@@ -78,23 +84,24 @@ impl Scan {
             let fitting;
             (fitting, pieces) = pieces.split_at(pieces.len().min(BLOCK - self.term_count));
             let mut terms = self.term_count;
-            let mut doubts = self.doubt_count;
+            let mut uncertain = self.uncertain_count;
             for piece in fitting {
-                let (is_odd, is_certain) = piece.estimate(spot);
+                let (is_odd, is_certain) = piece.estimate(cell_point);
                 let hit = Hit { point, row: piece.row };
                 let crossings = Crossings { is_odd, touches: false };
                 self.terms[terms % BLOCK] = Term { hit, crossings, flags: piece.flags };
-                self.doubts[doubts % BLOCK] = (terms as u16, *piece);
+                self.uncertain[uncertain % BLOCK] = (terms as u16, *piece);
                 terms += 1;
-                doubts += usize::from(!is_certain);
+                uncertain += usize::from(!is_certain);
             }
-            (self.term_count, self.doubt_count) = (terms, doubts);
+            self.term_count = terms;
+            self.uncertain_count = uncertain;
         }
     }
 
     /// Settles all that has been added.
     pub fn flush(&mut self, inputs: &mut Inputs<'_>) {
-        self.settle_doubts(inputs);
+        self.settle_uncertain(inputs);
         let terms = &self.terms[..std::mem::take(&mut self.term_count)];
         let mut found = [Hit::default(); BLOCK];
         let mut count = 0;
@@ -116,18 +123,18 @@ impl Scan {
         inputs.hits.extend_from_slice(&found[..count]);
     }
 
-    fn settle_doubts(&mut self, Inputs { wkb, x, y, .. }: &Inputs<'_>) {
-        let doubts = &self.doubts[..std::mem::take(&mut self.doubt_count)];
-        self.exact_tests += doubts.len();
-        doubts.iter().for_each(|(_, piece)| prefetch(wkb.views().get(piece.row as usize)));
+    fn settle_uncertain(&mut self, Inputs { wkb, x, y, .. }: &Inputs<'_>) {
+        let uncertain = &self.uncertain[..std::mem::take(&mut self.uncertain_count)];
+        self.exact_tests += uncertain.len();
+        uncertain.iter().for_each(|(_, piece)| prefetch(wkb.views().get(piece.row as usize)));
         let fetch = |(_, piece): &(u16, Piece)| {
             let coords = piece.chain().coords(wkb);
             prefetch(coords.bytes().last());
             coords.bytes().iter().step_by(64).for_each(|line| prefetch(Some(line)));
             coords
         };
-        let chains: Vec<Coords<'_>> = doubts.iter().map(fetch).collect();
-        for ((term, piece), coords) in doubts.iter().zip(chains) {
+        let chains: Vec<Coords<'_>> = uncertain.iter().map(fetch).collect();
+        for ((term, piece), coords) in uncertain.iter().zip(chains) {
             let term = &mut self.terms[usize::from(*term) % BLOCK];
             let point: Xy = [x[term.hit.point as usize], y[term.hit.point as usize]];
             term.crossings = piece.crossings(coords, point);

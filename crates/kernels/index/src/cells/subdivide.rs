@@ -1,15 +1,18 @@
-//! Cutting one cell's pieces into a finer grid.
+//! Conservative rasterization of one cell's pieces into a finer grid.
+//!
+//! Each edge is entered in every cell that it may touch. A scanline parity fill then marks the
+//! cells that lie inside each polygon.
 
 use arrow_array::BinaryViewArray;
 use craton_geometry::Bounds;
 
 use super::code::Code;
-use super::frame::{Frame, Grid, Units, spot};
+use super::frame::{Frame, Grid, Units, cell_point};
 use super::piece::{Chain, Flags, Leaf, Piece};
 
 /// Units by which an edge is widened. Rounding moves an edge's ends and a point by under one each.
 const MARGIN: f64 = 3.0;
-const NO_DRAFT: u32 = u32::MAX;
+const NO_PIECE: u32 = u32::MAX;
 /// Fewer than four hits say little about how many will follow.
 const FIRST_REVIEW_BIT: u8 = 2;
 
@@ -23,7 +26,7 @@ pub(super) struct Parent<'a> {
 }
 
 /// A piece being drawn, chained to the one drawn before it in the same cell.
-struct Draft {
+struct PendingPiece {
     piece: Piece,
     polygon: u32,
     previous: u32,
@@ -36,15 +39,15 @@ struct Vertex {
     cell: [i32; 2],
 }
 
-/// The work was more than was allowed.
+/// Drawing the grid would mark more cells than its budget allows.
 pub(super) struct OverBudget;
 
 /// Draws polygons into a grid. It is reused from one grid to the next for its buffers.
 #[derive(Default)]
 pub(super) struct Subdivider {
-    /// While drawing, a leaf's code names the cell's latest draft.
+    /// While drawing, a leaf's code names the cell's latest pending piece.
     codes: Vec<Code>,
-    drafts: Vec<Draft>,
+    pending_pieces: Vec<PendingPiece>,
     /// For the polygon being drawn: rows and columns left of which the parity changes.
     toggles: Vec<[u16; 2]>,
     polygon: u32,
@@ -56,8 +59,8 @@ pub(super) struct Subdivider {
 }
 
 impl Subdivider {
-    /// One that lists a short stretch of ring in every cell of its box, without following its
-    /// edges. That is several times as fast, and leaves the detail to finer grids.
+    /// A subdivider that lists a short stretch of ring in every cell of its box, without following
+    /// its edges. That is several times as fast, and leaves the detail to finer grids.
     pub fn coarse() -> Self {
         Self { is_coarse: true, ..Self::default() }
     }
@@ -71,20 +74,22 @@ impl Subdivider {
     ) -> Result<(), OverBudget> {
         self.codes.clear();
         self.codes.resize(grid.side() * grid.side(), Code::OUTSIDE);
-        self.drafts.clear();
-        (self.origin, self.shift, self.side) = (parent.origin, grid.shift, grid.side() as i32);
+        self.pending_pieces.clear();
+        self.origin = parent.origin;
+        self.shift = grid.shift;
+        self.side = grid.side() as i32;
         self.budget = budget.min(Code::INDEX_LIMIT / 4) as isize;
         self.polygon = 0;
         if self.is_coarse {
             // Pages that stay unused cost nothing, and growing would copy the others.
             let vertices: usize = parent.chains.iter().map(|chain| chain.vertices as usize).sum();
-            self.drafts.reserve(vertices / 4);
+            self.pending_pieces.reserve(vertices / 4);
         }
         for chains in parent.chains.split_inclusive(|chain| chain.flags.has(Flags::ENDS_POLYGON)) {
             self.toggles.clear();
             for chain in chains {
                 if self.is_coarse {
-                    self.sketch(parent, chain)?
+                    self.trace_coarsely(parent, chain)?
                 } else {
                     self.trace(parent, chain)?
                 }
@@ -106,10 +111,10 @@ impl Subdivider {
     ) {
         let Some((first, others)) = layers.split_first() else { return };
         let first_slot = codes.len();
-        let drafts = layers.iter().map(|layer| layer.drafts.len()).sum();
+        let pending_pieces = layers.iter().map(|layer| layer.pending_pieces.len()).sum();
         codes.extend_from_slice(&first.codes);
-        pieces.reserve(drafts);
-        leaves.reserve(first.codes.len().min(drafts));
+        pieces.reserve(pending_pieces);
+        leaves.reserve(first.codes.len().min(pending_pieces));
         for (cell, code) in codes[first_slot..].iter_mut().enumerate() {
             let mut is_leaf = code.is_leaf();
             for other in others.iter().map(|other| other.codes[cell]) {
@@ -147,12 +152,12 @@ impl Subdivider {
         if code.is_inside() {
             pieces.push(ending(Piece::interior(code.index() as u32), true, true));
         }
-        let mut next = self.drafts.get(code.index()).filter(|_| code.is_leaf());
-        while let Some(draft) = next {
-            next = self.drafts.get(draft.previous as usize);
-            let ends_polygon = next.is_none_or(|next| next.polygon != draft.polygon);
-            let ends_row = next.is_none_or(|next| next.piece.row != draft.piece.row);
-            pieces.push(ending(draft.piece, ends_polygon, ends_row));
+        let mut next = if code.is_leaf() { self.pending_pieces.get(code.index()) } else { None };
+        while let Some(pending) = next {
+            next = self.pending_pieces.get(pending.previous as usize);
+            let ends_polygon = next.is_none_or(|next| next.polygon != pending.polygon);
+            let ends_row = next.is_none_or(|next| next.piece.row != pending.piece.row);
+            pieces.push(ending(pending.piece, ends_polygon, ends_row));
         }
     }
 
@@ -167,7 +172,7 @@ impl Subdivider {
     }
 
     /// As [`Self::trace`] for a whole ring, but adds each stretch that has a small box as one.
-    fn sketch(&mut self, parent: &Parent<'_>, ring: &Chain) -> Result<(), OverBudget> {
+    fn trace_coarsely(&mut self, parent: &Parent<'_>, ring: &Chain) -> Result<(), OverBudget> {
         const EDGES: u32 = Piece::MAX_VERTICES - 1;
         /// A stretch may be listed in one cell for every this many of its vertices.
         const VERTICES_PER_CELL: u32 = 5;
@@ -226,7 +231,8 @@ impl Subdivider {
                 }
                 min = [min[0].min(units[0]), min[1].min(units[1])];
                 max = [max[0].max(units[0]), max[1].max(units[1])];
-                (from.units, run.vertices) = (*units, run.vertices + 1);
+                from.units = *units;
+                run.vertices += 1;
                 false
             });
             if run.vertices > 1 && from.cell.iter().all(|at| (0..self.side).contains(at)) {
@@ -240,7 +246,8 @@ impl Subdivider {
             };
             let edge = Chain { offset: run.offset_of(run.vertices - 1), vertices: 2, ..run };
             self.trace_edge(from, to, edge);
-            (from, run.offset) = (to, edge.offset_of(1));
+            from = to;
+            run.offset = edge.offset_of(1);
         }
         Err(OverBudget)
     }
@@ -309,37 +316,37 @@ impl Subdivider {
             self.origin[0] + ((column as u32) << self.shift),
             self.origin[1] + ((row as u32) << self.shift),
         ];
-        let spot = |units| spot(units, corner, self.shift);
+        let cell_point = |units| cell_point(units, corner, self.shift);
         let piece = Piece::new(
             chain,
-            [spot(bounds[0]), spot(bounds[1])],
-            [spot(ends[0])[1], spot(ends[1])[1]],
+            [cell_point(bounds[0]), cell_point(bounds[1])],
+            [cell_point(ends[0])[1], cell_point(ends[1])[1]],
         );
         let cell = (row * self.side + column) as usize;
-        if !self.own_draft(cell).is_some_and(|latest| latest.try_extend(&piece)) {
+        if !self.own_piece(cell).is_some_and(|latest| latest.try_extend(&piece)) {
             self.push(cell, piece);
         }
     }
 
     /// The cell's latest piece, if it belongs to the polygon being drawn.
     #[inline]
-    fn own_draft(&mut self, cell: usize) -> Option<&mut Piece> {
+    fn own_piece(&mut self, cell: usize) -> Option<&mut Piece> {
         let code = self.codes[cell];
-        let draft = code.is_leaf().then(|| &mut self.drafts[code.index()])?;
-        (draft.polygon == self.polygon).then_some(&mut draft.piece)
+        let pending = code.is_leaf().then(|| &mut self.pending_pieces[code.index()])?;
+        (pending.polygon == self.polygon).then_some(&mut pending.piece)
     }
 
     #[inline]
     fn push(&mut self, cell: usize, piece: Piece) {
         let code = self.codes[cell];
-        let mut previous = if code.is_leaf() { code.index() as u32 } else { NO_DRAFT };
+        let mut previous = if code.is_leaf() { code.index() as u32 } else { NO_PIECE };
         if code.is_inside() {
-            previous = self.drafts.len() as u32;
+            previous = self.pending_pieces.len() as u32;
             let piece = Piece::interior(code.index() as u32);
-            self.drafts.push(Draft { piece, polygon: u32::MAX, previous: NO_DRAFT });
+            self.pending_pieces.push(PendingPiece { piece, polygon: u32::MAX, previous: NO_PIECE });
         }
-        self.codes[cell] = Code::leaf(self.drafts.len());
-        self.drafts.push(Draft { piece, polygon: self.polygon, previous });
+        self.codes[cell] = Code::leaf(self.pending_pieces.len());
+        self.pending_pieces.push(PendingPiece { piece, polygon: self.polygon, previous });
         self.budget -= 1;
     }
 
@@ -357,7 +364,7 @@ impl Subdivider {
                 for cell in start + usize::from(first)..start + usize::from(end) {
                     if self.codes[cell] == Code::OUTSIDE {
                         self.codes[cell] = Code::inside(row);
-                    } else if let Some(piece) = self.own_draft(cell) {
+                    } else if let Some(piece) = self.own_piece(cell) {
                         piece.flags = piece.flags.with(Flags::FLIPS, true);
                     } else {
                         self.push(cell, Piece::interior(row));

@@ -1,4 +1,4 @@
-//! The vector pass that takes a chunk of points through the top grid.
+//! The SIMD pass that looks up a chunk of points in the top grid.
 
 use craton_geometry::Bounds;
 use multiversion::multiversion;
@@ -6,7 +6,7 @@ use multiversion::multiversion;
 use super::code::Code;
 use super::frame::{Frame, Grid, Units};
 
-/// Points are located this many at a time, so that the scratch space stays in the first cache.
+/// Points are located this many at a time, so that the scratch space stays in the L1 cache.
 pub(crate) const CHUNK: usize = 1024;
 
 /// One bit for each point of a chunk.
@@ -58,7 +58,8 @@ pub(super) fn look_up(
     chunk: &mut Chunk,
 ) {
     let count = x.len().min(y.len()).min(CHUNK);
-    let (Some(last_slot), padded) = (table.len().checked_sub(1), count.next_multiple_of(64)) else {
+    let padded = count.next_multiple_of(64);
+    let Some(last_slot) = table.len().checked_sub(1) else {
         return;
     };
     for index in 0..count {
@@ -73,7 +74,8 @@ pub(super) fn look_up(
         // No slot is past the last. Saying so spares the check that would keep this from vectorizing.
         *code = table[last_slot.min(*slot as usize)];
     }
-    (chunk.inside, chunk.unsettled) = Default::default();
+    chunk.inside = Mask::default();
+    chunk.unsettled = Mask::default();
     for (word, codes) in chunk.codes[..padded].as_chunks::<64>().0.iter().enumerate() {
         let tags: [u8; 64] = std::array::from_fn(|index| codes[index].tag());
         let mut low = 0;
@@ -82,7 +84,8 @@ pub(super) fn look_up(
             low |= low_bits(u64::from_le_bytes(*tags)) << (8 * byte);
             high |= low_bits(u64::from_le_bytes(*tags) >> 1) << (8 * byte);
         }
-        (chunk.inside[word], chunk.unsettled[word]) = (low & !high, high);
+        chunk.inside[word] = low & !high;
+        chunk.unsettled[word] = high;
     }
 }
 

@@ -1,8 +1,9 @@
-//! The k nearest rows of each probe.
+//! Exact k-nearest-neighbour search.
 //!
-//! Points are searched together, for all rows whose boxes could be near enough. That fails where
-//! boxes say little, as those of long lines do. Then, and for probes that are no points, each probe
-//! walks the tree outwards, and every distance that it measures shortens its way.
+//! A batch of points is searched at once, for all the rows whose boxes could be near enough. That
+//! finds too many where boxes say little, as those of long lines do. In that case, and for probes
+//! that are not points, each probe makes a branch-and-bound search, in which every measured
+//! distance tightens the bound.
 
 mod shortlist;
 
@@ -20,9 +21,9 @@ const MAX_K_TOGETHER: usize = 512;
 
 /// The rows that may be among one probe's nearest.
 enum Candidates<'a, const D: usize> {
-    /// All of them, the nearest boxes roughly first.
+    /// Every candidate is listed, with the nearest boxes roughly first.
     Listed(&'a [Hit]),
-    /// Those of a tree, from a box.
+    /// The candidates are found by walking a tree outwards from a box.
     Walk(&'a PackedRTree<D>, Envelope<D>),
 }
 
@@ -44,11 +45,13 @@ impl<const D: usize> Candidates<'_, D> {
     }
 }
 
-/// One thread's buffers, and its memory of how searching together has gone.
+/// One thread's buffers, and its exponential back-off from batched searches that find too many
+/// rows.
 #[derive(Default)]
 pub(crate) struct NearestSearch {
     search: SearchBuffers,
-    /// The chunks in a row for which it has failed, and those that are left before the next try.
+    /// The number of successive chunks whose batched search failed, and the number to skip before
+    /// the next try.
     failures: u32,
     pause: u32,
 }
@@ -71,12 +74,12 @@ impl NearestSearch {
         }
         let is_listed = self.search_together(tree, &mut queries, shortlist);
         let mut rest = if is_listed { self.search.hits() } else { &mut [] };
-        for ((place, &probe), query) in (0..).zip(probes).zip(queries) {
+        for ((slot, &probe), query) in (0..).zip(probes).zip(queries) {
             let point = (query.squared_radius >= 0.0).then_some(query.envelope[0]);
             let candidates = if shortlist.k == 0 || query.envelope[0][0] == EMPTY_ENVELOPE[0][0] {
                 continue;
             } else if is_listed && point.is_some() {
-                let count = rest.iter().take_while(|found| found.query == place).count();
+                let count = rest.iter().take_while(|found| found.query == slot).count();
                 let own;
                 (own, rest) = rest.split_at_mut(count);
                 sort_nearest(own, shortlist.k);
@@ -127,8 +130,8 @@ fn sort_nearest(listed: &mut [Hit], k: usize) {
 fn sort_by_counting<const N: usize>(listed: &mut [Hit]) {
     let mut keys = [i32::MAX; N];
     let mut items = [Hit::default(); N];
-    for (place, ((key, item), found)) in (0..).zip(keys.iter_mut().zip(&mut items).zip(&*listed)) {
-        *key = (found.squared_gap as f32).to_bits().cast_signed() & -(N as i32) | place;
+    for (slot, ((key, item), found)) in (0..).zip(keys.iter_mut().zip(&mut items).zip(&*listed)) {
+        *key = (found.squared_gap as f32).to_bits().cast_signed() & -(N as i32) | slot;
         *item = *found;
     }
     let mut ranks = [0_u32; N];
@@ -137,7 +140,7 @@ fn sort_by_counting<const N: usize>(listed: &mut [Hit]) {
             *rank += u32::from(other < key);
         }
     }
-    for place in 0..listed.len().min(N) {
-        listed[ranks[place] as usize] = items[place];
+    for slot in 0..listed.len().min(N) {
+        listed[ranks[slot] as usize] = items[slot];
     }
 }

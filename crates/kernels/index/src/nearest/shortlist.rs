@@ -29,7 +29,8 @@ pub(crate) struct Shortlist<'a> {
     pub offered: usize,
 }
 
-/// Up to this many, a sorted list takes each row in its place. More are cut down in bulk.
+/// Up to this `k`, rows are kept by insertion sort. Above it, they are gathered and then cut down
+/// in bulk.
 const SORTED_LIMIT: usize = 64;
 
 impl<'a> Shortlist<'a> {
@@ -87,8 +88,9 @@ impl<'a> Shortlist<'a> {
             // Chords are cheap, and nearly in the order of distances. Only close calls are measured.
             let mut near = std::mem::take(&mut self.near);
             candidates.offer_to(|row, squared_gap| {
-                let reach = |kth| metric.search_radius(metric.max_point_distance(kth)).powi(2);
-                limit = self.offer(row, squared_gap.sqrt()).map_or(limit, reach);
+                let squared_radius =
+                    |kth| metric.search_radius(metric.max_point_distance(kth)).powi(2);
+                limit = self.offer(row, squared_gap.sqrt()).map_or(limit, squared_radius);
                 near.push((row, squared_gap));
                 limit
             });
@@ -145,12 +147,12 @@ impl<'a> Shortlist<'a> {
         if self.k > SORTED_LIMIT {
             return (self.best.len() >= self.k.saturating_mul(2)).then(|| self.cut());
         }
-        let mut place = self.best.len() - 1;
-        while place > 0 && precedes(self.index, &new, &self.best[place - 1]) {
-            self.best[place] = self.best[place - 1];
-            place -= 1;
+        let mut slot = self.best.len() - 1;
+        while slot > 0 && precedes(self.index, &new, &self.best[slot - 1]) {
+            self.best[slot] = self.best[slot - 1];
+            slot -= 1;
         }
-        self.best[place] = new;
+        self.best[slot] = new;
         self.best.truncate(self.k);
         self.best.get(self.k - 1).map(|kth| kth.distance)
     }

@@ -1,19 +1,19 @@
-//! How far from a point its `k` nearest rows can be, judging by boxes alone.
+//! Upper bounds on the distance from a point to its `k`th nearest row, from boxes alone.
 //!
-//! All that a box holds is within the distance of its furthest corner. So any nodes that hold `k`
-//! rows between them give a bound, and near nodes give a good one.
+//! Everything in a box is within the distance of its furthest corner (MAXDIST). So any nodes that
+//! hold `k` rows between them give a bound, and near nodes give a good one.
 
 use multiversion::multiversion;
 
 use super::node::{FAN_OUT, Lanes, least};
 use super::{PackedRTree, QueryBox};
 
-/// A search for the `k` nearest rows, whose windows are points.
+/// A search for the `k` nearest rows, whose query boxes are points.
 #[derive(Clone, Copy)]
 pub(super) struct Nearest<'a> {
     /// The lowest level whose nodes hold `k` rows.
     pub level: usize,
-    /// How many children of such a node do.
+    /// How many children of such a node it takes to hold `k` rows.
     children: u64,
     widen: &'a dyn Fn(f64) -> f64,
 }
@@ -24,7 +24,7 @@ impl<'a> Nearest<'a> {
         Self { level: level as usize, children: k.div_ceil(FAN_OUT.pow(level)) as u64, widen }
     }
 
-    /// Shortens the window's reach by the children of `node`, which is above [`Self::level`].
+    /// Shrinks the query's radius, using the children of `node`, which is above [`Self::level`].
     #[inline(always)]
     pub fn tighten<const D: usize>(
         &self,
@@ -61,12 +61,13 @@ fn spans_of_full_children<const D: usize>(
     }
 }
 
-/// Gives each window a first reach, from the node that taking the nearest child at each level leads to.
+/// Gives each query an initial radius, from the node that a greedy descent to the nearest child
+/// finds.
 #[multiversion(targets(
     "x86_64+avx512f+avx512vl+avx512bw+avx512dq+bmi1+bmi2+popcnt",
     "x86_64+avx2+bmi1+bmi2+popcnt"
 ))]
-pub(super) fn first_reaches<const D: usize>(
+pub(super) fn set_initial_radii<const D: usize>(
     tree: &PackedRTree<D>,
     nearest: Nearest<'_>,
     queries: &mut [QueryBox<D>],

@@ -1,7 +1,7 @@
-//! A static R-tree in flat buffers, in the plane or in space.
+//! A static, packed R-tree in flat buffers, in two or three dimensions.
 //!
-//! It is packed from the top by halving along the widest axis, so nodes hardly overlap however the
-//! boxes are clustered.
+//! It is bulk-loaded from the top down by median splits along the widest axis, as a VAMSplit R-tree
+//! is, so nodes hardly overlap however the boxes are clustered.
 
 mod bound;
 mod node;
@@ -26,7 +26,7 @@ pub struct PackedRTree<const D: usize> {
 }
 
 impl<const D: usize> PackedRTree<D> {
-    /// Indexes the boxes that are not empty, each under its place in `boxes`.
+    /// Indexes the boxes that are not empty, each under its index in `boxes`.
     pub fn new(boxes: &[Envelope<D>], pool: &ThreadPool) -> Self {
         let is_present = |[min, max]: &Envelope<D>| (0..D).all(|axis| min[axis] <= max[axis]);
         let centre = |[min, max]: &Envelope<D>| {
@@ -68,7 +68,7 @@ impl<const D: usize> PackedRTree<D> {
         level == 0 && self.holds_only_points
     }
 
-    /// Asks for the memory of some nodes of `level`, unless that level stays in the cache.
+    /// Prefetches some nodes of `level`, unless that level stays in the cache.
     #[inline(always)]
     fn prefetch(&self, level: usize, nodes: impl Iterator<Item = u32>) {
         if size_of_val(&self.levels[level][..]) > 64 << 10 {

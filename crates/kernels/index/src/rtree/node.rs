@@ -1,4 +1,5 @@
-//! A node of the tree: its children's boxes, axis by axis, to be tested all at once.
+//! A node of the R-tree. Its children's boxes are stored axis by axis, so that SIMD tests them all
+//! at once.
 
 use super::Envelope;
 use crate::prefetch::prefetch;
@@ -21,7 +22,8 @@ impl<const D: usize> Node<D> {
             Self { min: [[f64::INFINITY; FAN_OUT]; D], max: [[f64::NEG_INFINITY; FAN_OUT]; D] };
         for (lane, [min, max]) in children.enumerate() {
             for axis in 0..D {
-                (node.min[axis][lane], node.max[axis][lane]) = (min[axis], max[axis]);
+                node.min[axis][lane] = min[axis];
+                node.max[axis][lane] = max[axis];
             }
         }
         node

@@ -1,23 +1,23 @@
-//! Searching many windows at once, a level at a time.
+//! Range search of a packed R-tree for many query boxes at once, a level at a time.
 //!
 //! One search alone waits on memory at each level, and mispredicts a branch at each node. A pass
-//! over a flat list of visits asks for all its memory first, and hardly branches.
+//! over a flat list of visits prefetches all its memory first, and hardly branches.
 
 use multiversion::multiversion;
 
-use super::bound::{Nearest, first_reaches};
+use super::bound::{Nearest, set_initial_radii};
 use super::node::{FAN_OUT, Lanes, within};
 use super::{Envelope, PackedRTree};
 
-/// This many visits are made together, so that what they ask for is still in the cache.
+/// This many visits are made together, so that what they prefetch is still in the cache.
 const BLOCK: usize = 256;
-/// This many are tested together.
+/// This many visits are tested before any of their results is written.
 const RUN: usize = 32;
 
 #[repr(align(64))]
 struct AlignedLanes([Lanes; RUN]);
 
-/// A search for all boxes within some distance of one.
+/// A query for all the boxes within some distance of one box.
 #[derive(Debug, Clone, Copy)]
 pub struct QueryBox<const D: usize> {
     /// The box.
@@ -29,15 +29,15 @@ pub struct QueryBox<const D: usize> {
 /// A row that a search has found.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Hit {
-    /// Which of the windows it is near.
+    /// The index of the query that found it.
     pub query: u32,
     /// The row.
     pub row: u32,
-    /// The square of the distance between the window's box and the row's.
+    /// The square of the distance between the query's box and the row's.
     pub squared_gap: f64,
 }
 
-/// A list that is written past its end, so its buffer never shrinks.
+/// A list with spare capacity that may be written without a check. Its buffer never shrinks.
 #[derive(Clone, Default)]
 struct Visits {
     buffer: Vec<Hit>,
@@ -56,13 +56,13 @@ impl Visits {
 /// The buffers of a search, kept from one to the next.
 #[derive(Default)]
 pub struct SearchBuffers {
-    /// For each level, the windows that reach its nodes.
+    /// For each level, the pairs of a query and a node that are still to be visited.
     frontiers: Vec<Visits>,
     found: Visits,
 }
 
 impl SearchBuffers {
-    /// What the last search found, in the order of its windows.
+    /// What the last search found, in the order of its queries.
     pub fn hits(&mut self) -> &mut [Hit] {
         &mut self.found.buffer[..self.found.len]
     }
@@ -76,8 +76,8 @@ struct Task<'a, const D: usize> {
 }
 
 impl<const D: usize> PackedRTree<D> {
-    /// Finds the rows within reach of each window. Returns false, having found only some, if there
-    /// are more than `limit`.
+    /// Finds the rows within the radius of each query. Returns false, having found only some, if
+    /// there are more than `limit`.
     pub fn search(
         &self,
         queries: &mut [QueryBox<D>],
@@ -87,7 +87,7 @@ impl<const D: usize> PackedRTree<D> {
         self.run(Task { queries, nearest: None, limit }, search)
     }
 
-    /// As [`Self::search`] for windows that are points, but leaves out rows that cannot be among
+    /// As [`Self::search`] for queries that are points, but leaves out rows that cannot be among
     /// the `k` nearest. Given that `k` rows lie wholly within some distance, `widen` says how far
     /// the box of one of the nearest can be. Both distances are squared.
     pub(crate) fn search_nearest(
@@ -99,7 +99,7 @@ impl<const D: usize> PackedRTree<D> {
     ) -> bool {
         let nearest = Nearest::new(k, widen);
         if !self.rows.is_empty() {
-            queries.chunks_mut(BLOCK).for_each(|block| first_reaches(self, nearest, block));
+            queries.chunks_mut(BLOCK).for_each(|block| set_initial_radii(self, nearest, block));
         }
         self.run(Task { queries, nearest: Some(nearest), limit }, search)
     }
@@ -107,9 +107,10 @@ impl<const D: usize> PackedRTree<D> {
     fn run(&self, mut task: Task<'_, D>, search: &mut SearchBuffers) -> bool {
         search.found.len = 0;
         search.frontiers.resize(self.levels.len(), Visits::default());
-        let (Some((roots, below)), false) =
-            (search.frontiers.split_last_mut(), self.rows.is_empty())
-        else {
+        if self.rows.is_empty() {
+            return true;
+        }
+        let Some((roots, below)) = search.frontiers.split_last_mut() else {
             return true;
         };
         let roots = &mut roots.with_room(task.queries.len())[..task.queries.len()];
@@ -143,7 +144,7 @@ impl<const D: usize> PackedRTree<D> {
     }
 }
 
-/// Appends the children of each visited node that its window reaches.
+/// Appends the children of each visited node that are within its query's radius.
 #[multiversion(targets(
     "x86_64+avx512f+avx512vl+avx512bw+avx512dq+bmi1+bmi2+popcnt",
     "x86_64+avx2+bmi1+bmi2+popcnt"

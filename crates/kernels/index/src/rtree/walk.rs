@@ -1,4 +1,5 @@
-//! Visiting rows outwards from one box, for as long as the visitor wants more.
+//! Depth-first branch-and-bound search for the rows nearest to one box (Roussopoulos, Kelley and
+//! Vincent). The visitor tightens the bound as it goes.
 
 use multiversion::multiversion;
 
@@ -73,8 +74,8 @@ fn walk_outwards<const D: usize, F: FnMut(u32, f64) -> f64>(
         }
         for (rank, lane) in order.into_iter().map(|lane| usize::from(lane) % FAN_OUT).enumerate() {
             // Those not wanted land above the top of the stack.
-            let place = depth + wanted.wrapping_sub(rank + 1) % FAN_OUT;
-            stack[place] = Visit {
+            let slot = depth + wanted.wrapping_sub(rank + 1) % FAN_OUT;
+            stack[slot] = Visit {
                 squared_gap: gaps[lane],
                 level: level as u32 - 1,
                 node: (first + lane) as u32,

@@ -1,8 +1,8 @@
 //! Giving callers their own Shapely objects back.
 //!
 //! Making a Shapely object costs many times what joining it does. But filters, joins and sorts move
-//! only views of WKB, and not its bytes. So a result whose bytes lie in a buffer that was written from
-//! an array of objects is one of those objects, and its place in the buffer says which.
+//! only views of WKB, and not its bytes. So a result whose bytes lie in a buffer that was written
+//! from an array of objects is one of those objects, and its offset in the buffer says which.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -16,28 +16,27 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::error::ArrowError;
 use pyo3::prelude::*;
 
-use crate::batches::Batches;
 use crate::error::{OrRaise, from_arrow};
 
 /// The size of a point's WKB, and how it starts.
 pub const POINT_BYTES: usize = 21;
 const POINT_HEADER: [u8; 5] = [1, 1, 0, 0, 0];
-/// The place of a missing geometry.
-const NOWHERE: i64 = -1;
+/// The index of a missing geometry.
+const MISSING: i64 = -1;
 
 /// Every buffer that is still in use, by its address.
-static ORIGINS: Mutex<BTreeMap<usize, Weak<Origin>>> = Mutex::new(BTreeMap::new());
+static LIVE_BUFFERS: Mutex<BTreeMap<usize, Weak<ObjectBuffer>>> = Mutex::new(BTreeMap::new());
 
 /// The WKB of some neighbouring objects of an array.
-struct Origin {
+struct ObjectBuffer {
     bytes: Vec<u8>,
     ends: Vec<u32>,
     objects: Arc<Py<PyAny>>,
     first_row: usize,
 }
 
-impl Origin {
-    /// The place in `objects` of the geometry that is exactly these bytes.
+impl ObjectBuffer {
+    /// The index in `objects` of the geometry that is exactly these bytes.
     fn row_of(&self, start: u32, length: u32) -> Option<usize> {
         let is_it = |row: &usize| {
             self.ends.get(*row) == Some(&(start + length))
@@ -51,7 +50,7 @@ impl Origin {
     }
 
     fn of(buffer: &Buffer) -> Option<Arc<Self>> {
-        ORIGINS
+        LIVE_BUFFERS
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .get(&buffer.as_ptr().addr())?
@@ -59,14 +58,17 @@ impl Origin {
     }
 }
 
-impl Drop for Origin {
+impl Drop for ObjectBuffer {
     fn drop(&mut self) {
-        ORIGINS.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.bytes.as_ptr().addr());
+        LIVE_BUFFERS
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(&self.bytes.as_ptr().addr());
     }
 }
 
 /// The owner of an Arrow buffer, by which the objects live as long as their WKB.
-struct Owner(Arc<Origin>);
+struct Owner(Arc<ObjectBuffer>);
 
 impl AsRef<[u8]> for Owner {
     fn as_ref(&self) -> &[u8] {
@@ -87,86 +89,98 @@ pub fn views(
     let present =
         NullBuffer::new(BooleanBuffer::collect_bool(ends.len(), |row| start(row) < ends[row]));
 
-    let origin = Arc::new(Origin { bytes, ends, objects: Arc::clone(objects), first_row });
-    let address = origin.bytes.as_ptr().addr();
-    ORIGINS.lock().unwrap_or_else(PoisonError::into_inner).insert(address, Arc::downgrade(&origin));
-    let buffer = Buffer::from(bytes::Bytes::from_owner(Owner(origin)));
+    let object_buffer =
+        Arc::new(ObjectBuffer { bytes, ends, objects: Arc::clone(objects), first_row });
+    let address = object_buffer.bytes.as_ptr().addr();
+    LIVE_BUFFERS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert(address, Arc::downgrade(&object_buffer));
+    let buffer = Buffer::from(bytes::Bytes::from_owner(Owner(object_buffer)));
     BinaryViewArray::try_new(views, vec![buffer], Some(present).filter(|it| it.null_count() > 0))
 }
 
 /// Arrays of objects; the geometries that none of them has, as `x` and `y` or as `wkb`; and each
-/// row's place in all those end to end.
-pub type Traced = (Vec<Py<PyAny>>, Option<Batches>, Batches);
+/// row's index in all those end to end.
+pub type Traced<Table> = (Vec<Py<PyAny>>, Option<Table>, Table);
 
 /// Finds the objects that a column's geometries came from.
-pub fn trace(py: Python<'_>, chunks: &[&BinaryViewArray]) -> PyResult<Traced> {
-    let origins = |chunk: &&BinaryViewArray| chunk.data_buffers().iter().map(Origin::of).collect();
-    let origins: Vec<Vec<Option<Arc<Origin>>>> = chunks.iter().map(origins).collect();
-    // Each array of objects, and the place of its first.
+pub fn trace<Table: From<RecordBatch>>(
+    py: Python<'_>,
+    chunks: &[&BinaryViewArray],
+) -> PyResult<Traced<Table>> {
+    let object_buffers =
+        |chunk: &&BinaryViewArray| chunk.data_buffers().iter().map(ObjectBuffer::of).collect();
+    let object_buffers: Vec<Vec<Option<Arc<ObjectBuffer>>>> =
+        chunks.iter().map(object_buffers).collect();
+    // Each array of objects, and the index of its first.
     let mut arrays = Vec::<(&Arc<Py<PyAny>>, usize)>::new();
     let mut known = 0;
     let mut sources = Vec::new();
-    for of_chunk in &origins {
+    for of_chunk in &object_buffers {
         let mut of_buffers = Vec::with_capacity(of_chunk.len());
-        for origin in of_chunk {
-            let Some(origin) = origin else {
+        for object_buffer in of_chunk {
+            let Some(object_buffer) = object_buffer else {
                 of_buffers.push(None);
                 continue;
             };
-            let first =
-                match arrays.iter().find(|(objects, _)| Arc::ptr_eq(objects, &origin.objects)) {
-                    Some((_, first)) => *first,
-                    None => {
-                        arrays.push((&origin.objects, known));
-                        let after = known + origin.objects.bind(py).len()?;
-                        std::mem::replace(&mut known, after)
-                    }
-                };
-            of_buffers.push(Some((&**origin, first)));
+            let first = match arrays
+                .iter()
+                .find(|(objects, _)| Arc::ptr_eq(objects, &object_buffer.objects))
+            {
+                Some((_, first)) => *first,
+                None => {
+                    arrays.push((&object_buffer.objects, known));
+                    let after = known + object_buffer.objects.bind(py).len()?;
+                    std::mem::replace(&mut known, after)
+                }
+            };
+            of_buffers.push(Some((&**object_buffer, first)));
         }
         sources.push(of_buffers);
     }
-    let (new, places) =
-        from_arrow(py.detach(|| place_rows(chunks, &sources, known))).or_raise(py)?;
+    let (new, indices) =
+        from_arrow(py.detach(|| index_rows(chunks, &sources, known))).or_raise(py)?;
     let arrays = arrays.into_iter().map(|(objects, _)| objects.clone_ref(py)).collect();
-    Ok((arrays, new.map(Batches::from), places.into()))
+    Ok((arrays, new.map(Table::from), indices.into()))
 }
 
-fn place_rows(
+fn index_rows(
     chunks: &[&BinaryViewArray],
-    sources: &[Vec<Option<(&Origin, usize)>>],
+    sources: &[Vec<Option<(&ObjectBuffer, usize)>>],
     known: usize,
 ) -> Result<(Option<RecordBatch>, RecordBatch), ArrowError> {
-    let mut places = Vec::with_capacity(chunks.iter().map(|chunk| chunk.len()).sum());
+    let mut indices = Vec::with_capacity(chunks.iter().map(|chunk| chunk.len()).sum());
     let (mut new, mut repeated) = (Vec::<&[u8]>::new(), HashMap::new());
     for (chunk, sources) in chunks.iter().zip(sources) {
-        let place = |(row, view): (usize, &u128)| {
+        let index = |(row, view): (usize, &u128)| {
             if chunk.is_null(row) {
-                return NOWHERE;
+                return MISSING;
             }
             let ByteView { length, buffer_index, offset, .. } = ByteView::from(*view);
             if length > MAX_INLINE_VIEW_LEN
-                && let Some((origin, first)) = sources[buffer_index as usize]
-                && let Some(row) = origin.row_of(offset, length)
+                && let Some((object_buffer, first)) = sources[buffer_index as usize]
+                && let Some(row) = object_buffer.row_of(offset, length)
             {
                 return (first + row) as i64;
             }
-            // A join repeats a geometry by its address. For a point it is not worth the look.
+            // A join repeats a geometry by its address. For a point, the look-up would cost more
+            // than it saves.
             let wkb = chunk.value(row);
             let next = known + new.len();
-            let place = if wkb.len() > POINT_BYTES {
+            let index = if wkb.len() > POINT_BYTES {
                 *repeated.entry((wkb.as_ptr().addr(), length)).or_insert(next)
             } else {
                 next
             };
-            new.extend((place == next).then_some(wkb));
-            place as i64
+            new.extend((index == next).then_some(wkb));
+            index as i64
         };
-        places.extend(chunk.views().iter().enumerate().map(place));
+        indices.extend(chunk.views().iter().enumerate().map(index));
     }
-    let places =
-        RecordBatch::try_from_iter([("place", Arc::new(Int64Array::from(places)) as ArrayRef)])?;
-    Ok(((!new.is_empty()).then(|| encode(&new)).transpose()?, places))
+    let indices =
+        RecordBatch::try_from_iter([("index", Arc::new(Int64Array::from(indices)) as ArrayRef)])?;
+    Ok(((!new.is_empty()).then(|| encode(&new)).transpose()?, indices))
 }
 
 /// Geometries in the form from which Shapely makes objects fastest.

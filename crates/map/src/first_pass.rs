@@ -1,25 +1,23 @@
-//! The first pass over a layer, and for most the only one.
+//! The first pass over a layer, which finds its extent and statistics. For most layers it is the
+//! only one.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use craton_geometry::{Bounded, Bounds, Geometry, Kind, Xy, wkb};
+use craton_geometry::{Bounded, Bounds, Geometry, Xy, wkb};
 use craton_types::query_error;
 use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::common::Result;
 
 use crate::density::Points;
-use crate::frame::EVERYWHERE;
+use crate::frame::{EVERYWHERE, is_drawable};
 use crate::grid::range_of;
-use crate::layer::{Geometries, Layer, Reader, Shapes, Value};
+use crate::layer::{Geometries, Layer, Reader, Shapes, Value, is_points};
+use crate::values::Values;
 
 /// A layer whose shapes take more than this is run again instead of being held.
 const MAX_HELD_BYTES: usize = 64 << 20;
-/// Each thread counts this many categories. Any more are drawn as "other".
-const MAX_CATEGORIES: usize = 10_000;
-
-pub struct Survey {
+pub struct FirstPass {
     reader: Reader,
     window: Bounds,
     pub bounds: Bounds,
@@ -27,61 +25,13 @@ pub struct Survey {
     pub points: Points,
     /// The number of all other geometries.
     pub shapes: u64,
-    /// The batches that have those, unless they are too many.
+    /// The batches that hold those other geometries, unless they are too large to keep.
     pub held: Option<Vec<Shapes>>,
     held_bytes: Arc<AtomicUsize>,
     pub values: Values,
 }
 
-/// What the values that colour a layer are like.
-#[derive(Default)]
-pub struct Values {
-    pub numbers: Option<Numbers>,
-    pub categories: HashMap<String, u64>,
-    pub has_missing: bool,
-}
-
-#[derive(Clone, Copy)]
-pub struct Numbers {
-    pub min: f64,
-    pub max: f64,
-    pub least_positive: f64,
-    pub sum: f64,
-    pub count: f64,
-}
-
-impl Values {
-    fn add(&mut self, value: Value<'_>) {
-        match value {
-            Value::Missing => self.has_missing = true,
-            Value::Number(it) => {
-                let least_positive = if it > 0.0 { it } else { f64::INFINITY };
-                self.add_numbers(Numbers { min: it, max: it, least_positive, sum: it, count: 1.0 });
-            }
-            Value::Category(name) => self.add_category(name, 1),
-        }
-    }
-
-    fn add_numbers(&mut self, more: Numbers) {
-        self.numbers = Some(self.numbers.map_or(more, |known| Numbers {
-            min: known.min.min(more.min),
-            max: known.max.max(more.max),
-            least_positive: known.least_positive.min(more.least_positive),
-            sum: known.sum + more.sum,
-            count: known.count + more.count,
-        }));
-    }
-
-    fn add_category(&mut self, name: &str, count: u64) {
-        if let Some(known) = self.categories.get_mut(name) {
-            *known += count;
-        } else if self.categories.len() < MAX_CATEGORIES {
-            self.categories.insert(name.to_owned(), count);
-        }
-    }
-}
-
-impl Survey {
+impl FirstPass {
     /// Runs the layer's query. What lies wholly outside `window` is passed over.
     pub async fn of(layer: &Layer, size: [u32; 2], window: Option<Bounds>) -> craton::Result<Self> {
         let reader = layer.reader.clone();
@@ -137,7 +87,7 @@ impl Survey {
                 let counts_points = !self.reader.colors_points;
                 for (row, bytes) in column.iter().enumerate() {
                     let Some(bytes) = bytes else { continue };
-                    if let Some(point) = wkb::read_plain_point(bytes).filter(|_| counts_points) {
+                    if counts_points && let Some(point) = wkb::read_plain_point(bytes) {
                         push(point);
                         continue;
                     }
@@ -159,7 +109,8 @@ impl Survey {
 
     fn add_shape(&mut self, bounds: Bounds, value: Value<'_>) {
         if is_drawable(&bounds) && self.window.intersects(&bounds) {
-            (self.bounds, self.shapes) = (self.bounds.union(&bounds), self.shapes + 1);
+            self.bounds = self.bounds.union(&bounds);
+            self.shapes += 1;
             self.values.add(value);
         }
     }
@@ -199,12 +150,4 @@ impl Survey {
             held.push(shapes)
         }
     }
-}
-
-pub fn is_points(geometry: Geometry<'_>) -> bool {
-    matches!(geometry.kind(), Kind::Point | Kind::MultiPoint)
-}
-
-pub fn is_drawable(bounds: &Bounds) -> bool {
-    !bounds.is_empty() && EVERYWHERE.covers(bounds)
 }
