@@ -19,6 +19,7 @@ async fn examples_give_their_results() {
     let session = session();
     let mut failures = Vec::new();
     for (sql, expected) in Function::all().flat_map(|function| function.examples) {
+        let sql = sql.replace("'examples/", &format!("'{}/examples/", root().display()));
         match try_run(&session, &format!("SELECT {sql}")).await {
             Ok(rows) if rows == [[*expected]] => {}
             Ok(rows) => failures.push(format!("{sql}\n  gave {rows:?}, not {expected}")),
@@ -146,10 +147,10 @@ fn awkward_arguments_never_panic() {
     let is_scalar = |function: &&Function| {
         scalar_functions().any(|udf| udf.name().eq_ignore_ascii_case(function.names[0]))
     };
-    // Only a join can answer `ST_KNN`.
+    // Only a join can answer `ST_KNN`, and none of the texts names a file.
     let mut functions: Vec<_> = Function::all()
         .filter(is_scalar)
-        .filter(|function| function.names[0] != "ST_KNN")
+        .filter(|function| function.names[0] != "ST_KNN" && !function.reads_files)
         .collect();
     assert!(functions.len() > 250, "only {} scalar functions were found", functions.len());
     functions.sort_by_cached_key(|function| function.syntax(function.names[0]).to_lowercase());

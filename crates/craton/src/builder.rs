@@ -84,10 +84,6 @@ impl SessionBuilder {
             .with_default_features();
         let mut state = craton_query::with_spatial_sql(state, Vec::new());
         craton_dialect::install(&mut state);
-        state
-            .scalar_functions()
-            .get_or_insert_default()
-            .extend(craton_grids::raster_functions().into_iter().map(Arc::new));
         let mut state = state.build();
         state
             .config_mut()

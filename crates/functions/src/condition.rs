@@ -13,12 +13,11 @@ use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 
 use crate::PredicateUdf;
-use crate::declare::Flag;
+use crate::declare::{Flag, is_text};
 use crate::expr::{PointRole, point_role};
 use crate::measuring::Measuring;
 pub use crate::measuring::{Figure, places_of};
 pub use crate::radius::RadiusRule;
-use crate::radius::is_text;
 use crate::udf::{self, DeclaredUdf};
 
 /// Why `ST_KNN` is refused wherever it does not choose the pairs of a join.

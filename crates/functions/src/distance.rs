@@ -94,10 +94,10 @@ impl<'a> Argument<'a> for Distance<'a> {
     const TYPE: ParameterType = ParameterType::Distance;
     type Column = Distances<'a>;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        match call.array(place).as_string_view_opt() {
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        match call.array(position).as_string_view_opt() {
             Some(texts) => Distances::Texts(texts, call.input_type()),
-            None => Distances::Numbers(f64::column(call, place)),
+            None => Distances::Numbers(f64::column(call, position)),
         }
     }
 

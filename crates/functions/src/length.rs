@@ -14,8 +14,8 @@ impl<'a> Argument<'a> for Metres {
     const TYPE: ParameterType = ParameterType::Text;
     type Column = &'a StringViewArray;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        <&str>::column(call, place)
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        <&str>::column(call, position)
     }
 
     fn value(texts: &Self::Column, row: usize) -> Result<Self> {

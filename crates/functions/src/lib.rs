@@ -1,20 +1,22 @@
 //! The `ST_` functions.
 //!
 //! Each function is one declaration in [`library`](self), from which its DataFusion function, its
-//! entry in the reference and its tests all come.
+//! entry in the reference and its tests all come. Other crates declare theirs in the same way: see
+//! [`declare`].
+
+// `#[sql_function]` names this crate, here as elsewhere.
+extern crate self as craton_functions;
 
 pub mod aggregate;
 pub mod condition;
-mod declare;
+pub mod declare;
 mod distance;
-pub mod expr;
 mod grids;
 mod ground;
 mod ground_clusters;
 mod length;
 mod library;
 mod measuring;
-mod predicate;
 mod radius;
 pub mod reference;
 pub mod signatures;
@@ -22,5 +24,6 @@ mod udf;
 
 pub use declare::Function;
 pub use library::statistics::metric_between_rows;
-pub use predicate::{PredicateUdf, read_probes};
-pub use udf::{ConstantRole, constant_role, scalar_functions};
+pub use udf::{
+    ConstantRole, PredicateUdf, constant_role, expr, read_probes, reads_files, scalar_functions,
+};

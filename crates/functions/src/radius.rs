@@ -6,7 +6,7 @@ use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 
-use crate::declare::ParameterType;
+use crate::declare::is_text;
 
 /// No two longitudes or latitudes are further apart than this many degrees, in any useful sense.
 const MAX_DEGREES: f64 = 180.0;
@@ -62,8 +62,4 @@ impl RadiusRule {
             _ => Ok(()),
         }
     }
-}
-
-pub(crate) fn is_text(data_type: &DataType) -> bool {
-    ParameterType::Text.fit(data_type) == crate::declare::Fit::Exact && !data_type.is_null()
 }

@@ -1,12 +1,12 @@
 //! The reference page, generated from the declarations.
 
-use crate::Function;
+use crate::declare::{Function, Section};
 use crate::library::SECTIONS;
 
 const INTRODUCTION: &str = "\
 # Functions
 
-<!-- Generated from the declarations in crates/functions. Run `make docs` after changing one. -->
+<!-- Generated from the declarations of the functions. Run `make docs` after changing one. -->
 
 Names match in any letter case. A NULL argument gives NULL. Text or binary in the place of a geometry
 is read as WKT or WKB. A `crs` is a constant: an SRID such as `4326`, a code such as `'EPSG:4326'`, or
@@ -19,17 +19,22 @@ A `cell` is an H3 cell: a `bigint`, or text in hexadecimal.
 
 Aggregates skip NULLs, give NULL for no rows, and take `DISTINCT`, `ORDER BY`, `FILTER` and `OVER`. Those
 that have a scalar function's name, such as `ST_Union(g)`, are told from it by their arguments. Every
-argument of an aggregate or a window function after the first is a constant.
+argument of these aggregates and window functions after the first is a constant.
 ";
 
 /// The text of `docs/functions.md`.
 pub fn markdown() -> String {
     let mut page = INTRODUCTION.to_owned();
-    for (module, title) in SECTIONS {
+    let own = SECTIONS
+        .iter()
+        .map(|(module, title)| (format!("craton_functions::library::{module}"), *title));
+    let mut others: Vec<_> = inventory::iter::<Section>().collect();
+    others.sort_by_key(|section| section.title);
+    let others = others.into_iter().map(|section| (section.module.to_owned(), section.title));
+    for (module, title) in own.chain(others) {
         page += &format!("\n## {title}\n");
-        let mut functions: Vec<_> = Function::all()
-            .filter(|function| function.module.rsplit("::").next() == Some(module))
-            .collect();
+        let mut functions: Vec<_> =
+            Function::all().filter(|function| function.module == module).collect();
         functions.sort_by_cached_key(|function| (function.names[0], function.syntax("")));
         for forms in functions.chunk_by(|a, b| a.names[0] == b.names[0]) {
             page += &format!("\n### {}\n", forms[0].names[0]);

@@ -12,10 +12,10 @@ pub fn parameter_names(name: &str, count: usize) -> Vec<Vec<&'static str>> {
     forms.map(|form| form.parameters().map(|parameter| parameter.name).collect()).collect()
 }
 
-/// Whether the function `name` may take a list of geometries at `place`, among `count` arguments.
-pub fn takes_list(name: &str, place: usize, count: usize) -> bool {
+/// Whether the function `name` may take a list of geometries at `position`, among `count` arguments.
+pub fn takes_list(name: &str, position: usize, count: usize) -> bool {
     let forms = forms_of(name).iter().filter(|form| takes(form, count));
-    let mut parameters = forms.filter_map(|form| form.parameters().nth(place));
+    let mut parameters = forms.filter_map(|form| form.parameters().nth(position));
     parameters.any(|parameter| parameter.of_type == ParameterType::GeometryList)
 }
 

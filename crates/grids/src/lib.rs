@@ -7,4 +7,4 @@ mod raster;
 
 pub use job::{Job, JobSummary, ledger_table};
 pub use polygonize::{BIGQUERY_PARQUET_ROW_BYTES, PolygonizeOptions, polygonize, write_polygons};
-pub use raster::{RasterInfo, raster_functions};
+pub use raster::RasterInfo;

@@ -1,4 +1,6 @@
-//! The attribute that declares a SQL function. It is for use inside `craton-functions` only.
+//! The attribute that declares a SQL function.
+//!
+//! It works in any crate that depends on `craton-functions`, whose module `declare` re-exports it.
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
@@ -23,8 +25,10 @@ use syn::{
 /// | `edges = Any` | The edge kinds that it accepts: `Planar` (the default), `Spherical` or `Any`. |
 /// | `crs = LonLat` | How its result gets a CRS, where that is not from its arguments. |
 /// | `columns` | It is called once for each batch, with whole columns, not once for each row. |
-/// | `aggregate = InOrder` | It is an aggregate, called with each group's list. See `Gathering`. |
-/// | `window` | It is a window function, called with the whole column of each partition. |
+/// | `aggregate = InOrder` | It is an aggregate, called with each group's list of each of its leading list parameters. See `Gathering`. |
+/// | `window` | It is a window function, called for each partition with the whole of each column that it takes. |
+/// | `simplify = function` | The planner may replace a call by what this `Simplify` function returns. |
+/// | `reads_files` | It opens files. Each call in a query has its own `CallState`, in which to keep them open. |
 #[proc_macro_attribute]
 pub fn sql_function(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut parsed = Options::default();
@@ -42,6 +46,8 @@ struct Options {
     crs: Option<syn::Ident>,
     takes_columns: bool,
     role: Option<Tokens>,
+    simplify: Option<syn::Path>,
+    reads_files: bool,
 }
 
 impl Options {
@@ -59,9 +65,15 @@ impl Options {
             "columns" => self.takes_columns = true,
             "aggregate" => {
                 let gathering: Expr = option.value()?.parse()?;
-                self.role = Some(quote!(Aggregate(crate::declare::Gathering::#gathering)));
+                self.role =
+                    Some(quote!(Aggregate(::craton_functions::declare::Gathering::#gathering)));
             }
-            "window" => (self.role, self.takes_columns) = (Some(quote!(Window)), true),
+            "window" => {
+                self.role = Some(quote!(Window));
+                self.takes_columns = true;
+            }
+            "simplify" => self.simplify = Some(option.value()?.parse()?),
+            "reads_files" => self.reads_files = true,
             _ => return Err(option.error("not an option of sql_function")),
         }
         Ok(())
@@ -73,7 +85,7 @@ fn declare(options: &Options, item: &Item) -> syn::Result<Tokens> {
         Item::Fn(function) => (&function.attrs, describe_function(options, function)?),
         Item::Const(constant) => {
             let name = &constant.ident;
-            (&constant.attrs, quote!(crate::declare::Body::predicate(#name)))
+            (&constant.attrs, quote!(::craton_functions::declare::Body::predicate(#name)))
         }
         _ => return Err(syn::Error::new_spanned(item, "expected a function or a constant")),
     };
@@ -81,23 +93,27 @@ fn declare(options: &Options, item: &Item) -> syn::Result<Tokens> {
     if documentation.is_empty() || options.names.is_empty() || options.examples.is_empty() {
         return Err(syn::Error::new_spanned(item, "needs a doc comment, a name and an example"));
     }
-    let Options { names, examples, .. } = options;
+    let Options { names, examples, reads_files, .. } = options;
+    let simplify =
+        options.simplify.as_ref().map_or_else(|| quote!(None), |path| quote!(Some(#path)));
     let edges = options.edges.clone().unwrap_or_else(|| format_ident!("Planar"));
     let crs = options.crs.clone().unwrap_or_else(|| format_ident!("FromArguments"));
     let role = options.role.clone().unwrap_or_else(|| quote!(Scalar));
-    // Inlined into its loop over the rows, where what is the same for each can be worked out once.
+    // The function is inlined into its loop over the rows, so that invariant work is hoisted out of it.
     let inline = matches!(item, Item::Fn(_)).then(|| quote!(#[inline]));
     Ok(quote! {
         #inline
         #item
-        inventory::submit!(crate::declare::Function {
+        ::craton_functions::declare::inventory::submit!(::craton_functions::declare::Function {
             names: &[#(#names),*],
             module: module_path!(),
             documentation: #documentation,
             examples: &[#((#(#examples),*)),*],
-            edges: crate::declare::AcceptedEdges::#edges,
-            crs: crate::declare::ResultCrs::#crs,
-            role: crate::declare::Role::#role,
+            edges: ::craton_functions::declare::AcceptedEdges::#edges,
+            crs: ::craton_functions::declare::ResultCrs::#crs,
+            role: ::craton_functions::declare::Role::#role,
+            simplify: #simplify,
+            reads_files: #reads_files,
             body: #body,
         });
     })
@@ -120,23 +136,24 @@ fn describe_function(options: &Options, function: &ItemFn) -> syn::Result<Tokens
     // The type of `out`, without its `&mut`.
     let out = names.pop_if(|name| name == "out").and_then(|_| types.pop());
     let out = out.map(|out| out.into_iter().skip(2).collect::<Tokens>());
-    let places = 0..types.len();
-    let readers: Vec<_> = places.clone().map(|place| format_ident!("reader_{place}")).collect();
+    let positions = 0..types.len();
+    let readers: Vec<_> =
+        positions.clone().map(|position| format_ident!("reader_{position}")).collect();
     let (returns, run) = match (out, &function.sig.output) {
         (Some(out), _) => (
-            quote!(<#out as crate::declare::OutBuffer>),
+            quote!(<#out as ::craton_functions::declare::OutBuffer>),
             quote!(call.append_each_row(|row, out| Ok(#name(#(#readers.get(row)?,)* out)))),
         ),
         (None, ReturnType::Type(_, returns)) => {
             let returns = without_lifetimes(quote!(#returns));
             if options.takes_columns {
                 (
-                    quote!(<#returns as crate::declare::ColumnOutput>),
+                    quote!(<#returns as ::craton_functions::declare::ColumnOutput>),
                     quote!(call.whole(#name(#(#readers.get(0)?),*))),
                 )
             } else {
                 (
-                    quote!(<#returns as crate::declare::Output>),
+                    quote!(<#returns as ::craton_functions::declare::Output>),
                     quote!(call.each_row(|row| Ok(#name(#(#readers.get(row)?),*)))),
                 )
             }
@@ -149,11 +166,11 @@ fn describe_function(options: &Options, function: &ItemFn) -> syn::Result<Tokens
         }
     };
     Ok(quote! {
-        crate::declare::Body {
-            parameters: &[#(crate::declare::Parameter::of::<#types>(#names)),*],
+        ::craton_functions::declare::Body {
+            parameters: &[#(::craton_functions::declare::Parameter::of::<#types>(#names)),*],
             returns: #returns::TYPE,
-            kernel: crate::declare::Kernel::Batch(|call| {
-                #(let #readers = crate::declare::Reader::<#types>::new(call, #places)?;)*
+            kernel: ::craton_functions::declare::Kernel::Batch(|call| {
+                #(let #readers = ::craton_functions::declare::Reader::<#types>::new(call, #positions)?;)*
                 #run
             }),
         }

@@ -6,8 +6,8 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 
-use crate::gather::{Expected, Gather, Views};
-use crate::{Crs, geometry_error, query_error};
+use crate::builders::{BatchHint, ColumnBuilder, ViewBuilder};
+use crate::{Crs, GeometryType, geometry_error, query_error};
 
 /// What becomes of a value that is not a geometry.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +16,13 @@ pub enum OnError {
     Fail,
     /// The value becomes NULL.
     Null,
+}
+
+impl GeometryType {
+    /// Checks a column of WKB or text in this type's CRS, and makes it canonical WKB.
+    pub fn decode(&self, encoded: &ArrayRef) -> Result<BinaryViewArray> {
+        decode(encoded, self.crs.as_ref(), OnError::Fail)
+    }
 }
 
 /// Decodes WKT, GeoJSON, hexadecimal WKB or WKB of any dialect. Canonical WKB is checked but not copied.
@@ -58,7 +65,7 @@ fn convert<T>(
     on_error: OnError,
     mut read: impl FnMut(T, &mut Vec<u8>) -> craton_geometry::Result<Option<i32>>,
 ) -> Result<BinaryViewArray> {
-    let mut column = Views::new(Expected { rows: values.len(), source: None });
+    let mut column = ViewBuilder::new(BatchHint { rows: values.len(), source: None });
     let column_srid = crs.and_then(Crs::srid);
     for value in values {
         let Some(value) = value else {
@@ -70,7 +77,7 @@ fn convert<T>(
                 return Err(query_error(stray_srid(srid, crs)));
             }
             Ok(_) => {}
-            Err(_) if on_error == OnError::Null => column.take_back(),
+            Err(_) if on_error == OnError::Null => column.replace_last_with_null(),
             Err(cause) => return Err(query_error(cause)),
         }
     }

@@ -17,7 +17,6 @@ use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Result, internal_err, plan_err};
 
 use crate::Crs;
-use crate::decode::{OnError, decode};
 
 const WKB_FIELD: &str = "wkb";
 const LABEL_FIELD: &str = "crs";
@@ -117,11 +116,6 @@ impl GeometryType {
         let label = new_null_array(fields[1].data_type(), wkb.len());
         let nulls = wkb.nulls().cloned();
         Arc::new(StructArray::new(fields, vec![Arc::new(wkb), label], nulls))
-    }
-
-    /// Checks a column of WKB or text in this type's CRS, and makes it canonical WKB.
-    pub fn decode(&self, encoded: &ArrayRef) -> Result<BinaryViewArray> {
-        decode(encoded, self.crs.as_ref(), OnError::Fail)
     }
 
     /// The number by which PostGIS knows its CRS.

@@ -1,11 +1,11 @@
 //! What every layer of the engine shares: the geometry and JSON types, coordinate reference
 //! systems, GeoArrow, the session's settings, and what belongs to a running query.
 
+pub mod builders;
 mod context;
 mod crs;
 pub mod decode;
 mod error;
-pub mod gather;
 mod gdal_log;
 pub mod geoarrow;
 mod geometry_type;

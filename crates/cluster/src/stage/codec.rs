@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use craton_formats::{ScanCodec, TableDescriptor};
-use craton_grids::raster_functions;
 use craton_query::{Guarded, PlanCodec};
 use craton_storage::confinement::is_confined;
 use craton_types::node_codec;
@@ -194,7 +193,7 @@ impl PhysicalExtensionCodec for BodyCodec {
     fn try_encode_udf(&self, function: &ScalarUDF, out: &mut Vec<u8>) -> Result<()> {
         PlanCodec.try_encode_udf(function, out)?;
         // These open the paths that they are given, and only this process keeps to its folder.
-        if is_confined() && raster_functions().iter().any(|own| own.name() == function.name()) {
+        if is_confined() && craton_functions::reads_files(function) {
             return not_impl_err!("{} on a worker", function.name());
         }
         let kind = |function: &ScalarUDF| (function.inner().as_ref() as &dyn Any).type_id();

@@ -45,19 +45,19 @@ impl GroupsAccumulator for Boxes {
     ) -> Result<()> {
         self.hold_groups(group_count);
         let values = self.call.wkb_of(&columns[0])?;
-        let mut fault = None;
+        let mut first_error = None;
         for_each_chosen(&columns[0], groups.iter().copied(), filter, |row, group| {
             let bytes = values.value(row);
             let bounds = match wkb::read_plain_point(bytes) {
                 Some(point) => Bounds::of_point(point),
                 None => match Geometry::reopen(bytes) {
                     Ok(geometry) => Bounded::new(geometry).bounds,
-                    Err(error) => return fault = Some(error),
+                    Err(error) => return first_error = Some(error),
                 },
             };
             self.boxes[group] = self.boxes[group].union(&bounds);
         });
-        fault.map_or(Ok(()), |error| Err(query_error(error)))
+        first_error.map_or(Ok(()), |error| Err(query_error(error)))
     }
 
     fn merge_batch(

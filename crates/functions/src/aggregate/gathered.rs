@@ -28,7 +28,9 @@ const LEAST_GROUP_BYTES_TO_FOLD: usize = 512;
 /// How the values become bytes and back.
 #[derive(Debug, Clone)]
 enum Coding {
+    /// One column of geometry, whose WKB is stored as it is.
     Wkb(GeometryType),
+    /// Any other columns, in Arrow's row format.
     Rows(Arc<RowConverter>),
 }
 
@@ -52,20 +54,28 @@ impl Gathered {
         call: Bound,
         args: &AccumulatorArgs,
         gathering: Gathering,
-        takes_rows: bool,
+        takes_geometry: bool,
     ) -> Result<Self> {
-        let value_type = args.expr_fields[0].data_type();
-        let coding = if takes_rows {
-            Coding::Rows(Arc::new(RowConverter::new(vec![SortField::new(value_type.clone())])?))
-        } else {
-            Coding::Wkb(GeometryType::of(value_type).unwrap_or_default())
+        let columns = &args.expr_fields[..call.column_count];
+        let coding = match columns {
+            [only] if takes_geometry => {
+                Coding::Wkb(GeometryType::of(only.data_type()).unwrap_or_default())
+            }
+            _ => {
+                let fields = columns.iter().map(|field| SortField::new(field.data_type().clone()));
+                Coding::Rows(Arc::new(RowConverter::new(fields.collect())?))
+            }
         };
         let mut keys = Vec::new();
-        for key in args.order_bys.iter().filter(|_| gathering == Gathering::InOrder) {
-            keys.push(SortField::new_with_options(key.expr.data_type(args.schema)?, key.options));
+        if gathering == Gathering::InOrder {
+            for key in args.order_bys {
+                keys.push(SortField::new_with_options(
+                    key.expr.data_type(args.schema)?,
+                    key.options,
+                ));
+            }
         }
         Ok(Self {
-            call,
             coding,
             sort_keys: (!keys.is_empty())
                 .then(|| RowConverter::new(keys))
@@ -75,9 +85,10 @@ impl Gathered {
             is_distinct: args.is_distinct,
             store: Store::default(),
             fold_at: match gathering {
-                Gathering::Folded { megabytes } => Some(megabytes << 20),
-                Gathering::InOrder | Gathering::Bounds => None,
+                Gathering::Folded { megabytes } if columns.len() == 1 => Some(megabytes << 20),
+                _ => None,
             },
+            call,
         })
     }
 
@@ -90,9 +101,9 @@ impl Gathered {
     ) -> Result<()> {
         let values = match &self.coding {
             Coding::Wkb(_) => self.call.wkb_of(&columns[0])?,
-            Coding::Rows(rows) => {
-                BinaryViewArray::from(&rows.convert_columns(&columns[..1])?.try_into_binary()?)
-            }
+            Coding::Rows(rows) => BinaryViewArray::from(
+                &rows.convert_columns(&columns[..self.call.column_count])?.try_into_binary()?,
+            ),
         };
         let keys = self
             .sort_keys
@@ -117,7 +128,8 @@ impl Gathered {
             let mut store = Store::default();
             store.group_count = count;
             self.add_rows(&[results], 0..count, None, &mut store)?;
-            (self.fold_at, self.store) = (Some(fold_at.max(2 * store.len())), store);
+            self.fold_at = Some(fold_at.max(2 * store.len()));
+            self.store = store;
         }
         Ok(())
     }
@@ -129,8 +141,8 @@ impl Gathered {
         })
     }
 
-    /// Each group's values, sorted and distinct if they should be. They are not copied.
-    fn lists_of(&self, states: &LargeBinaryArray) -> Result<ListArray> {
+    /// For each column, each group's list of values, sorted and distinct if the call asks for that.
+    fn lists_of(&self, states: &LargeBinaryArray) -> Result<Vec<ArrayRef>> {
         let buffer = states.values();
         let mut values = BinaryViewBuilder::with_capacity(states.len());
         // A view reaches only 4 GB into its block, so a new one starts every 2 GB.
@@ -166,16 +178,20 @@ impl Gathered {
                 exec_datafusion_err!("an aggregate cannot hold over two billion geometries at once")
             })?);
         }
-        let values = match &self.coding {
-            Coding::Wkb(geometry) => geometry.wrap(values.finish()),
+        let columns = match &self.coding {
+            Coding::Wkb(geometry) => vec![geometry.wrap(values.finish())],
             Coding::Rows(rows) => {
                 let parser = rows.parser();
                 let values = values.finish();
-                rows.convert_rows(values.bytes_iter().map(|row| parser.parse(row)))?.remove(0)
+                rows.convert_rows(values.bytes_iter().map(|row| parser.parse(row)))?
             }
         };
-        let field = Arc::new(Field::new_list_field(values.data_type().clone(), true));
-        Ok(ListArray::try_new(field, OffsetBuffer::new(offsets.into()), values, None)?)
+        let offsets = OffsetBuffer::new(offsets.into());
+        let lists = |values: ArrayRef| {
+            let field = Arc::new(Field::new_list_field(values.data_type().clone(), true));
+            Ok(Arc::new(ListArray::try_new(field, offsets.clone(), values, None)?) as ArrayRef)
+        };
+        columns.into_iter().map(lists).collect()
     }
 }
 
@@ -256,7 +272,7 @@ impl GroupsAccumulator for Gathered {
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
         let states = self.take(emit);
-        self.call.run(Arc::new(self.lists_of(&states)?))
+        self.call.run(&self.lists_of(&states)?)
     }
 
     fn size(&self) -> usize {

@@ -41,15 +41,17 @@ impl Kernel {
         self.udf.documentation()
     }
 
-    pub fn takes_rows(&self) -> bool {
-        self.form.parameters().any(|parameter| parameter.of_type == ParameterType::RowList)
+    pub fn takes_first(&self, of_type: ParameterType) -> bool {
+        self.form.parameters().next().is_some_and(|parameter| parameter.of_type == of_type)
     }
 
     /// The type of the result, given those of the SQL arguments.
     pub fn result_type(&self, types: impl Iterator<Item = DataType>) -> Result<DataType> {
-        let field = |(place, data_type)| match (place, self.form.role) {
-            (0, Role::Aggregate(_)) => field_of(DataType::new_list(data_type, true)),
-            (_, _) => field_of(data_type),
+        let field = |(position, data_type)| match self.form.role {
+            Role::Aggregate(_) if position < self.form.column_count() => {
+                field_of(DataType::new_list(data_type, true))
+            }
+            _ => field_of(data_type),
         };
         let arg_fields: Vec<_> = types.enumerate().map(field).collect();
         let scalar_arguments = &vec![None; arg_fields.len()];
@@ -57,21 +59,29 @@ impl Kernel {
         Ok(self.udf.return_field_from_args(call)?.data_type().clone())
     }
 
-    /// A call with these arguments, of which all but the first must be constants.
+    /// A call with these arguments, of which all but the leading columns must be constants.
     pub fn bind(
         self: &Arc<Self>,
         arguments: &[Arc<dyn PhysicalExpr>],
         result_type: DataType,
         options: Arc<ConfigOptions>,
     ) -> Result<Bound> {
+        let column_count = self.form.column_count().min(arguments.len());
         let mut constants = Vec::new();
-        for (argument, parameter) in arguments.iter().zip(self.form.parameters()).skip(1) {
+        for (argument, parameter) in arguments.iter().zip(self.form.parameters()).skip(column_count)
+        {
             let Some(literal) = argument.downcast_ref::<Literal>() else {
                 return plan_err!("{}: {} must be a constant", self.name, parameter.name);
             };
             constants.push(literal.value().clone());
         }
-        Ok(Bound { kernel: Arc::clone(self), constants, result: field_of(result_type), options })
+        Ok(Bound {
+            kernel: Arc::clone(self),
+            column_count,
+            constants,
+            result: field_of(result_type),
+            options,
+        })
     }
 }
 
@@ -93,10 +103,11 @@ fn field_of(data_type: DataType) -> FieldRef {
     Arc::new(Field::new("", data_type, true))
 }
 
-/// A call that lacks only its first argument.
+/// A call that has its constant arguments, and lacks only its columns.
 #[derive(Debug, Clone)]
 pub(super) struct Bound {
     kernel: Arc<Kernel>,
+    pub column_count: usize,
     constants: Vec<ScalarValue>,
     result: FieldRef,
     options: Arc<ConfigOptions>,
@@ -110,10 +121,11 @@ impl Bound {
         Ok(operand.map_err(|error| blame(self.kernel.name, error))?.array.as_binary_view().clone())
     }
 
-    pub fn run(&self, first: ArrayRef) -> Result<ArrayRef> {
-        let number_rows = first.len();
+    pub fn run(&self, columns: &[ArrayRef]) -> Result<ArrayRef> {
+        let number_rows = columns[0].len();
+        let columns = columns.iter().cloned().map(ColumnarValue::Array);
         let constants = self.constants.iter().cloned().map(ColumnarValue::Scalar);
-        let args: Vec<_> = [ColumnarValue::Array(first)].into_iter().chain(constants).collect();
+        let args: Vec<_> = columns.chain(constants).collect();
         let call = ScalarFunctionArgs {
             arg_fields: args.iter().map(|arg| field_of(arg.data_type())).collect(),
             args,

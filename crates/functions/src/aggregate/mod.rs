@@ -1,14 +1,16 @@
 //! Aggregate and window functions.
 //!
-//! An aggregate is declared as a function of a list. Its accumulator gathers each group's values in
+//! An aggregate is declared as a function of one or more lists. Its accumulator gathers each group's values in
 //! flat buffers, and at the end runs that function on all the lists as one batch. A window function
-//! is declared as a function of a whole column.
+//! is declared as a function of one or more whole columns.
 
 mod boxes;
 mod gathered;
 mod kernel;
 mod one_group;
 mod store;
+#[cfg(test)]
+mod tests;
 mod udaf;
 mod udwf;
 
@@ -21,7 +23,7 @@ use self::kernel::Kernel;
 pub use udaf::with_options;
 
 use crate::Function;
-use crate::declare::Role;
+use crate::declare::{ParameterType, Role};
 
 static BY_NAME: LazyLock<BTreeMap<String, Arc<Kernel>>> = LazyLock::new(|| {
     let forms = Function::all().filter(|function| function.role != Role::Scalar);
@@ -69,7 +71,7 @@ pub fn meaning(name: &str, count: usize) -> Option<Meaning> {
     Some(Meaning {
         own_name: kernel.form.names[0],
         is_aggregate: kernel.form.role != Role::Window,
-        takes_row: kernel.takes_rows(),
+        takes_row: kernel.takes_first(ParameterType::RowList),
         form: kernel.form,
     })
 }

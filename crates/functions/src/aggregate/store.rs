@@ -42,7 +42,7 @@ impl Store {
         for &(group, length) in stretches.iter().filter(|(group, _)| is_taken(*group)) {
             offsets[group as usize + 2] += i64::from(length);
         }
-        (1..offsets.len()).for_each(|place| offsets[place] += offsets[place - 1]);
+        (1..offsets.len()).for_each(|position| offsets[position] += offsets[position - 1]);
         if self.group_count == 0 && stretches.is_sorted_by_key(|(group, _)| *group) {
             offsets.remove(0);
             return LargeBinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), None);

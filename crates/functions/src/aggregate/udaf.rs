@@ -19,7 +19,7 @@ use super::boxes::Boxes;
 use super::gathered::Gathered;
 use super::kernel::{Bound, Kernel};
 use super::one_group::OneGroup;
-use crate::declare::Gathering;
+use crate::declare::{Gathering, ParameterType};
 
 #[derive(Debug, Clone)]
 pub(super) struct Udaf {
@@ -38,7 +38,12 @@ impl Udaf {
     }
 
     fn gathered(&self, call: &AccumulatorArgs, gathering: Gathering) -> Result<Gathered> {
-        Gathered::new(self.bind(call)?, call, gathering, self.kernel.takes_rows())
+        Gathered::new(
+            self.bind(call)?,
+            call,
+            gathering,
+            self.kernel.takes_first(ParameterType::GeometryList),
+        )
     }
 }
 

@@ -43,6 +43,6 @@ impl WindowUDFImpl for Udwf {
 /// It sees the whole partition, whatever the frame.
 impl PartitionEvaluator for Bound {
     fn evaluate_all(&mut self, values: &[ArrayRef], _: usize) -> Result<ArrayRef> {
-        self.run(Arc::clone(&values[0]))
+        self.run(&values[..self.column_count])
     }
 }

@@ -13,10 +13,10 @@ use super::list::item_type;
 
 /// The SQL type of a parameter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ParameterType {
+pub enum ParameterType {
     /// A geometry. Text or binary in its place is read as WKT or WKB.
     Geometry,
-    /// The same, but the function is called with its NULLs.
+    /// A geometry, but the function is called for its NULLs too.
     NullableGeometry,
     /// A list of geometries, or of text or binary.
     GeometryList,
@@ -24,7 +24,7 @@ pub(crate) enum ParameterType {
     RowList,
     /// Text or binary that holds a geometry.
     Encoded,
-    /// The same, but a value that holds none is NULL.
+    /// Text or binary, in which a value that is no geometry becomes NULL.
     MaybeEncoded,
     /// Text that holds a GeoJSON geometry.
     GeoJson,
@@ -36,12 +36,19 @@ pub(crate) enum ParameterType {
     Distance,
     /// An H3 cell, as an integer or in hexadecimal.
     Cell,
-    /// Another type, for which NULL stands for the default.
+    /// Another type, for which NULL stands for the default value.
     Defaulted(&'static ParameterType),
+    /// Any number.
     Double,
+    /// A list of numbers.
+    DoubleList,
+    /// Any integer.
     Integer,
+    /// A list of integers.
     IntegerList,
+    /// Text.
     Text,
+    /// A boolean.
     Boolean,
     /// A constant that names a CRS, or a geometry that has it.
     Crs,
@@ -58,13 +65,14 @@ pub(crate) enum Fit {
 }
 
 impl ParameterType {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Geometry | Self::NullableGeometry => "geometry",
             Self::GeometryList => "geometry[]",
             Self::RowList => "struct[]",
             Self::Encoded | Self::MaybeEncoded => "text or binary",
             Self::Double => "double",
+            Self::DoubleList => "double[]",
             Self::Integer => "integer",
             Self::IntegerList => "bigint[]",
             Self::Text | Self::GeoJson | Self::Gml => "text",
@@ -78,7 +86,7 @@ impl ParameterType {
         }
     }
 
-    pub fn fit(self, data_type: &DataType) -> Fit {
+    pub(crate) fn fit(self, data_type: &DataType) -> Fit {
         if let DataType::Dictionary(_, values) = data_type {
             return self.fit(values);
         }
@@ -102,6 +110,10 @@ impl ParameterType {
             Self::Encoded | Self::MaybeEncoded => (is_encoded, is_geometry),
             Self::Double => (data_type.is_numeric(), data_type.is_string()),
             Self::Integer | Self::Cell => (data_type.is_integer(), data_type.is_string()),
+            Self::DoubleList => match item_type(data_type) {
+                Some(item) => return Self::Double.fit(item),
+                None => (false, false),
+            },
             Self::IntegerList => match item_type(data_type) {
                 Some(item) => return Self::Integer.fit(item),
                 None => (false, false),
@@ -121,51 +133,68 @@ impl ParameterType {
         }
     }
 
+    pub(crate) fn is_list(self) -> bool {
+        matches!(self, Self::GeometryList | Self::RowList | Self::DoubleList | Self::IntegerList)
+    }
+
     /// Whether arguments of this type arrive as canonical WKB.
-    pub fn holds_geometry(self) -> bool {
+    pub(crate) fn holds_geometry(self) -> bool {
         matches!(self, Self::Geometry | Self::NullableGeometry | Self::GeometryList)
             || self.is_encoded()
     }
 
     /// The type of the geometry that an argument of `data_type` is, or is a list of.
-    pub fn geometry_in(data_type: &DataType) -> Option<GeometryType> {
+    pub(crate) fn geometry_in(data_type: &DataType) -> Option<GeometryType> {
         GeometryType::of(item_type(data_type).unwrap_or(data_type))
     }
 
     /// Whether arguments of this type are decoded as a column in the CRS of the result.
-    pub fn is_encoded(self) -> bool {
+    pub(crate) fn is_encoded(self) -> bool {
         matches!(self, Self::Encoded | Self::MaybeEncoded | Self::GeoJson | Self::Gml)
     }
 }
 
+pub(crate) fn is_text(data_type: &DataType) -> bool {
+    ParameterType::Text.fit(data_type) == Fit::Exact && !data_type.is_null()
+}
+
 /// A Rust type that a SQL function can take. Only a [`Nullable`] or a [`Defaulted`] is ever read from a NULL.
-pub(crate) trait Argument<'a>: Clone {
+pub trait Argument<'a>: Clone {
+    /// The SQL type that it is read from.
     const TYPE: ParameterType;
     /// Whether a call may leave it out.
     const IS_OPTIONAL: bool = false;
+    /// Whether it stands for a whole column, and not for the value in one row.
+    const IS_COLUMN: bool = false;
     /// What [`Self::value`] reads from.
     type Column;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column;
+    /// Finds the argument at `position` in a call, once for each batch.
+    fn column(call: &'a Call, position: usize) -> Self::Column;
+    /// Reads the value in one row.
     fn value(column: &Self::Column, row: usize) -> Result<Self>;
 }
 
 /// Reads one argument, row by row. A constant is read once.
-pub(crate) enum Reader<'a, T: Argument<'a>> {
+pub enum Reader<'a, T: Argument<'a>> {
+    /// The value of every row.
     Constant(T),
+    /// The column to read each row from.
     Rows(T::Column),
 }
 
 impl<'a, T: Argument<'a>> Reader<'a, T> {
-    pub fn new(call: &'a Call, place: usize) -> Result<Self> {
-        let column = T::column(call, place);
-        if T::TYPE == ParameterType::Context || call.is_constant(place) {
+    /// A reader of the argument at `position`.
+    pub fn new(call: &'a Call, position: usize) -> Result<Self> {
+        let column = T::column(call, position);
+        if T::TYPE == ParameterType::Context || call.is_constant(position) {
             T::value(&column, 0).map(Self::Constant)
         } else {
             Ok(Self::Rows(column))
         }
     }
 
+    /// The value in one row.
     #[inline(always)]
     pub fn get(&self, row: usize) -> Result<T> {
         match self {
@@ -177,39 +206,39 @@ impl<'a, T: Argument<'a>> Reader<'a, T> {
 
 /// A geometry whose NULL does not make the result NULL.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Nullable<'a>(pub Option<Geometry<'a>>);
+pub struct Nullable<'a>(pub Option<Geometry<'a>>);
 
-/// The type of a geometry, for a function that needs no more. Its view holds that.
+/// The kind and dimensions of a geometry. They are read from its view, without touching its WKB.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Header(pub Kind, pub Dimensions);
+pub struct Header(pub Kind, pub Dimensions);
 
 /// A whole column of geometries, for a function declared with `columns`.
 #[derive(Debug, Clone)]
-pub(crate) struct Geometries(pub BinaryViewArray);
+pub struct Geometries(pub BinaryViewArray);
 
 /// A whole column of text or binary, already decoded to geometries.
 #[derive(Debug, Clone)]
-pub(crate) struct Encoded(pub Geometries);
+pub struct Encoded(pub Geometries);
 
 /// As [`Encoded`], with NULL for each value that is not a geometry.
 #[derive(Debug, Clone)]
-pub(crate) struct MaybeEncoded(pub Geometries);
+pub struct MaybeEncoded(pub Geometries);
 
 /// A whole column of GeoJSON text, already decoded to geometries.
 #[derive(Debug, Clone)]
-pub(crate) struct GeoJson(pub Geometries);
+pub struct GeoJson(pub Geometries);
 
 /// A whole column of GML text, already decoded to geometries.
 #[derive(Debug, Clone)]
-pub(crate) struct Gml(pub Geometries);
+pub struct Gml(pub Geometries);
 
 /// A trailing number, text or boolean that a call may leave out or give as NULL.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Defaulted<T>(pub Option<T>);
+pub struct Defaulted<T>(pub Option<T>);
 
 /// A CRS named by a constant. The last one in a call is also the CRS of the result.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct CrsArgument<'a>(pub Option<&'a Crs>);
+pub struct CrsArgument<'a>(pub Option<&'a Crs>);
 
 macro_rules! argument {
     ($rust:ty, $sql:ident, $column:ty, |$array:ident| $bind:expr, |$values:ident, $row:pat_param| $read:expr) => {
@@ -217,8 +246,8 @@ macro_rules! argument {
             const TYPE: ParameterType = ParameterType::$sql;
             type Column = $column;
 
-            fn column(call: &'a Call, place: usize) -> Self::Column {
-                let $array: &'a ArrayRef = call.array(place);
+            fn column(call: &'a Call, position: usize) -> Self::Column {
+                let $array: &'a ArrayRef = call.array(position);
                 $bind
             }
 
@@ -276,13 +305,6 @@ argument!(
         geometry.transpose().map(Nullable).map_err(query_error)
     }
 );
-argument!(
-    Geometries,
-    Geometry,
-    &'a BinaryViewArray,
-    |array| array.as_binary_view(),
-    |values, _| Ok(Geometries((*values).clone()))
-);
 argument!(Encoded, Encoded, &'a BinaryViewArray, |array| array.as_binary_view(), |values, _| Ok(
     Encoded(Geometries((*values).clone()))
 ));
@@ -307,13 +329,27 @@ argument!(&'a [u8], Binary, &'a BinaryViewArray, |array| array.as_binary_view(),
     values.value(row)
 ));
 
+impl<'a> Argument<'a> for Geometries {
+    const TYPE: ParameterType = ParameterType::Geometry;
+    const IS_COLUMN: bool = true;
+    type Column = &'a BinaryViewArray;
+
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        call.array(position).as_binary_view()
+    }
+
+    fn value(wkb: &Self::Column, _: usize) -> Result<Self> {
+        Ok(Self((*wkb).clone()))
+    }
+}
+
 impl<'a, T: Argument<'a>> Argument<'a> for Defaulted<T> {
     const TYPE: ParameterType = ParameterType::Defaulted(&T::TYPE);
     const IS_OPTIONAL: bool = true;
     type Column = Option<(&'a ArrayRef, T::Column)>;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        <Option<T>>::column(call, place).map(|column| (call.array(place), column))
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        <Option<T>>::column(call, position).map(|column| (call.array(position), column))
     }
 
     #[inline(always)]
@@ -327,8 +363,8 @@ impl<'a> Argument<'a> for CrsArgument<'a> {
     const TYPE: ParameterType = ParameterType::Crs;
     type Column = Option<&'a Crs>;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        call.crs(place)
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        call.crs(position)
     }
 
     fn value(crs: &Self::Column, _: usize) -> Result<Self> {
@@ -364,14 +400,29 @@ impl<'a> Argument<'a> for &'a Settings {
     }
 }
 
+/// The call itself, for its number of rows, options and state. It must follow the SQL parameters.
+impl<'a> Argument<'a> for &'a Call {
+    const TYPE: ParameterType = ParameterType::Context;
+    type Column = Self;
+
+    fn column(call: &'a Call, _: usize) -> Self {
+        call
+    }
+
+    fn value(call: &Self, _: usize) -> Result<Self> {
+        Ok(call)
+    }
+}
+
 /// A trailing argument that a call may leave out.
 impl<'a, T: Argument<'a>> Argument<'a> for Option<T> {
     const TYPE: ParameterType = T::TYPE;
     const IS_OPTIONAL: bool = true;
+    const IS_COLUMN: bool = T::IS_COLUMN;
     type Column = Option<T::Column>;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        (place < call.argument_count()).then(|| T::column(call, place))
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        (position < call.argument_count()).then(|| T::column(call, position))
     }
 
     #[inline(always)]

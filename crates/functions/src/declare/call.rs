@@ -1,6 +1,7 @@
 //! One call of a function on one batch: its arguments converted, and its NULLs found.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
 
 use craton_types::decode::{OnError, crs_of_literal, decode, decode_geojson, decode_gml};
 use craton_types::{Crs, GeometryType, Settings, unwrap_wkb};
@@ -8,12 +9,15 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{Result, ScalarValue, internal_datafusion_err, plan_err};
 use datafusion::logical_expr::ColumnarValue;
 
+use super::argument::is_text;
 use super::list::{item_field, item_type};
-use super::{Appended, Block, ColumnOutput, Expected, Gather, Output, ParameterType, Views};
-use crate::radius::is_text;
+use super::{
+    Appended, BatchHint, Block, ColumnBuilder, ColumnOutput, Output, ParameterType, ViewBuilder,
+};
 
 /// One argument, in the Arrow type that its parameter reads.
 pub(crate) struct Operand {
@@ -49,7 +53,8 @@ impl Operand {
                     array = convert(&array, values)?;
                 }
                 // A value may have become a constant after the result's type was settled without it.
-                let own_crs = literal.filter(|_| !of_type.is_encoded()).and_then(crs_of_literal);
+                let own_crs =
+                    if of_type.is_encoded() { None } else { literal.and_then(crs_of_literal) };
                 let on_error = if of_type == ParameterType::MaybeEncoded {
                     OnError::Null
                 } else {
@@ -70,6 +75,9 @@ impl Operand {
             ParameterType::RowList => array,
             ParameterType::Double | ParameterType::Distance => convert(&array, &DataType::Float64)?,
             ParameterType::Integer | ParameterType::Cell => convert(&array, &DataType::Int64)?,
+            ParameterType::DoubleList => {
+                convert(&array, &DataType::List(item_field(DataType::Float64)))?
+            }
             ParameterType::IntegerList => {
                 convert(&array, &DataType::List(item_field(DataType::Int64)))?
             }
@@ -124,78 +132,122 @@ pub(crate) fn read_crs(data_type: &DataType, literal: Option<&ScalarValue>) -> R
     }
 }
 
-/// The arguments of one call.
-pub(crate) struct Call {
+/// What a call keeps from one batch to the next, such as its open files.
+///
+/// A function that is declared with `reads_files` has one for each of its calls in a query. For any
+/// other it lasts for one batch.
+#[derive(Debug, Default)]
+pub struct CallState(OnceLock<Box<dyn Any + Send + Sync>>);
+
+impl CallState {
+    /// The state, which starts as the default. A function must always ask for the same type.
+    pub fn get<T: Any + Default + Send + Sync>(&self) -> Result<&T> {
+        let state = self.0.get_or_init(|| Box::new(T::default()));
+        state
+            .downcast_ref()
+            .ok_or_else(|| internal_datafusion_err!("a call has two kinds of state"))
+    }
+}
+
+/// The arguments of one call on one batch.
+pub struct Call {
     operands: Vec<Operand>,
     input_type: GeometryType,
     output_type: GeometryType,
     settings: Settings,
+    options: Arc<ConfigOptions>,
+    state: Option<Arc<CallState>>,
+    batch_state: CallState,
     rows: usize,
 }
 
 impl Call {
     /// A call on `rows` rows. No operand may be a NULL constant, unless its parameter takes one.
-    pub fn new(
+    pub(crate) fn new(
         operands: Vec<Operand>,
         input_type: GeometryType,
         output_type: GeometryType,
-        settings: Settings,
+        options: Arc<ConfigOptions>,
+        state: Option<Arc<CallState>>,
         rows: usize,
     ) -> Self {
-        Self { operands, input_type, output_type, settings, rows }
+        let settings = Settings::of(&options);
+        let batch_state = CallState::default();
+        Self { operands, input_type, output_type, settings, options, state, batch_state, rows }
     }
 
+    /// The number of results to give. An argument that is a constant has one row instead.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The options of the query.
+    pub fn options(&self) -> &ConfigOptions {
+        &self.options
+    }
+
+    /// What the call keeps between batches.
+    pub fn state(&self) -> &CallState {
+        self.state.as_deref().unwrap_or(&self.batch_state)
+    }
+
+    /// How many arguments the SQL call has.
     pub fn argument_count(&self) -> usize {
         self.operands.len()
     }
 
     /// Whether the argument is the same in every row, as one that was left out is.
-    pub fn is_constant(&self, place: usize) -> bool {
-        self.operands.get(place).is_none_or(|operand| operand.is_constant)
+    pub fn is_constant(&self, position: usize) -> bool {
+        self.operands.get(position).is_none_or(|operand| operand.is_constant)
     }
 
-    pub fn array(&self, place: usize) -> &ArrayRef {
-        &self.operands[place].array
+    /// An argument, in the Arrow type that its parameter reads.
+    pub fn array(&self, position: usize) -> &ArrayRef {
+        &self.operands[position].array
     }
 
-    pub fn crs(&self, place: usize) -> Option<&Crs> {
-        self.operands[place].crs.as_ref()
+    /// The CRS that an argument names.
+    pub fn crs(&self, position: usize) -> Option<&Crs> {
+        self.operands[position].crs.as_ref()
     }
 
+    /// The type in which the geometry arguments meet.
     pub fn input_type(&self) -> &GeometryType {
         &self.input_type
     }
 
+    /// The session's settings.
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    /// Gathers `function` of each row. A row with a NULL argument gives NULL.
+    /// The column of the results of `function` for each row. A row with a NULL argument gives NULL.
     #[inline(always)]
     pub fn each_row<T: Output>(
         &self,
         mut function: impl FnMut(usize) -> Result<T>,
     ) -> Result<ArrayRef> {
-        self.gather(
+        self.build_column(
             #[inline(always)]
             |row, column| function(row)?.push(column),
         )
     }
 
-    /// The same for a function that appends its result to the buffer that it is given.
+    /// As [`Self::each_row`], for a function that appends its result to the buffer that it is
+    /// given.
     #[inline(always)]
     pub fn append_each_row<B: Block, T: Appended>(
         &self,
         mut function: impl FnMut(usize, &mut B) -> Result<T>,
     ) -> Result<ArrayRef> {
-        self.gather(
+        self.build_column(
             #[inline(always)]
-            |row, column: &mut Views<B>| {
+            |row, column: &mut ViewBuilder<B>| {
                 if !column.push_with(
                     #[inline(always)]
                     |out| function(row, out)?.into_is_value(),
                 )?? {
-                    column.take_back();
+                    column.replace_last_with_null();
                 }
                 Ok(())
             },
@@ -203,12 +255,12 @@ impl Call {
     }
 
     #[inline(always)]
-    fn gather<C: Gather>(
+    fn build_column<C: ColumnBuilder>(
         &self,
         mut push: impl FnMut(usize, &mut C) -> Result<()>,
     ) -> Result<ArrayRef> {
-        let (nulls, expected) = self.survey();
-        let mut column = C::new(expected);
+        let (nulls, hint) = self.nulls_and_hint();
+        let mut column = C::new(hint);
         let mut row = 0;
         let mut valid = nulls.as_ref().map(NullBuffer::valid_slices);
         while row < self.rows {
@@ -225,14 +277,14 @@ impl Call {
         Ok(column.finish(&self.output_type))
     }
 
-    /// The rows that an argument makes NULL, and what the column of results may expect.
-    fn survey(&self) -> (Option<NullBuffer>, Expected<'_>) {
+    /// The rows that an argument makes NULL, and the hint for the builder of the results.
+    fn nulls_and_hint(&self) -> (Option<NullBuffer>, BatchHint<'_>) {
         let columns =
             self.operands.iter().filter(|operand| operand.is_strict && !operand.is_constant);
         let nulls = columns
             .fold(None, |nulls, operand| NullBuffer::union(nulls.as_ref(), operand.array.nulls()));
         let source = self.operands.first().and_then(|first| first.array.as_binary_view_opt());
-        (nulls, Expected { rows: self.rows, source })
+        (nulls, BatchHint { rows: self.rows, source })
     }
 
     /// The result of a function that takes whole columns.

@@ -9,28 +9,29 @@ use super::{Argument, Call, ColumnOutput, ParameterType, ResultType};
 
 /// A whole column of numbers.
 #[derive(Clone)]
-pub(crate) struct Doubles(pub ArrayRef);
+pub struct Doubles(pub ArrayRef);
 
 /// A whole column of integers.
 #[derive(Clone)]
-pub(crate) struct Integers(pub Int64Array);
+pub struct Integers(pub Int64Array);
 
 /// A whole column of text.
 #[derive(Clone)]
-pub(crate) struct Texts(pub ArrayRef);
+pub struct Texts(pub ArrayRef);
 
 /// A constant that chooses the spheroid over the sphere.
 #[derive(Clone, Copy)]
-pub(crate) struct Flag(pub bool);
+pub struct Flag(pub bool);
 
 macro_rules! column_argument {
-    ($rust:ty, $sql:ident, |$array:ident| $read:expr) => {
+    ($rust:ty, $sql:ident, $is_column:literal, |$array:ident| $read:expr) => {
         impl<'a> Argument<'a> for $rust {
             const TYPE: ParameterType = ParameterType::$sql;
+            const IS_COLUMN: bool = $is_column;
             type Column = &'a ArrayRef;
 
-            fn column(call: &'a Call, place: usize) -> Self::Column {
-                call.array(place)
+            fn column(call: &'a Call, position: usize) -> Self::Column {
+                call.array(position)
             }
 
             fn value($array: &Self::Column, _: usize) -> Result<Self> {
@@ -40,13 +41,18 @@ macro_rules! column_argument {
     };
 }
 
-column_argument!(Doubles, Double, |array| Ok(Doubles(Arc::clone(array))));
-column_argument!(Integers, Integer, |array| Ok(Integers(array.as_primitive().clone())));
-column_argument!(Texts, Text, |array| Ok(Texts(Arc::clone(array))));
-column_argument!(Flag, Boolean, |array| match array.as_boolean().iter().collect::<Vec<_>>()[..] {
-    [Some(flag)] => Ok(Flag(flag)),
-    _ => exec_err!("use_spheroid must be a constant"),
-});
+column_argument!(Doubles, Double, true, |array| Ok(Doubles(Arc::clone(array))));
+column_argument!(Integers, Integer, true, |array| Ok(Integers(array.as_primitive().clone())));
+column_argument!(Texts, Text, true, |array| Ok(Texts(Arc::clone(array))));
+column_argument!(
+    Flag,
+    Boolean,
+    false,
+    |array| match array.as_boolean().iter().collect::<Vec<_>>()[..] {
+        [Some(flag)] => Ok(Flag(flag)),
+        _ => exec_err!("use_spheroid must be a constant"),
+    }
+);
 
 impl ColumnOutput for Float64Array {
     const TYPE: ResultType = ResultType::DOUBLE;

@@ -8,10 +8,10 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, ListArray, NullBufferBuilder,
 };
 use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64Type};
 use datafusion::common::Result;
 
-use super::{Argument, Call, Expected, Gather, Output, ParameterType, ResultType};
+use super::{Argument, BatchHint, Call, ColumnBuilder, Output, ParameterType, ResultType};
 
 /// The type of a list's items.
 pub(super) fn item_type(data_type: &DataType) -> Option<&DataType> {
@@ -29,22 +29,22 @@ pub(super) fn item_field(data_type: DataType) -> FieldRef {
 
 /// The geometries of a list, without its NULLs.
 #[derive(Debug, Clone)]
-pub(crate) struct GeometryList<'a>(pub Vec<Geometry<'a>>);
+pub struct GeometryList<'a>(pub Vec<Geometry<'a>>);
 
 impl<'a> Argument<'a> for GeometryList<'a> {
     const TYPE: ParameterType = ParameterType::GeometryList;
     type Column = (&'a [i32], &'a BinaryViewArray);
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        let lists = call.array(place).as_list();
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        let lists = call.array(position).as_list();
         (lists.value_offsets(), lists.values().as_binary_view())
     }
 
     fn value(&(offsets, items): &Self::Column, row: usize) -> Result<Self> {
-        let places = offsets[row] as usize..offsets[row + 1] as usize;
-        let mut geometries: Vec<Geometry<'a>> = Vec::with_capacity(places.len());
-        for place in places.filter(|place| items.is_valid(*place)) {
-            geometries.push(Geometry::reopen(items.value(place)).map_err(query_error)?);
+        let positions = offsets[row] as usize..offsets[row + 1] as usize;
+        let mut geometries: Vec<Geometry<'a>> = Vec::with_capacity(positions.len());
+        for position in positions.filter(|position| items.is_valid(*position)) {
+            geometries.push(Geometry::reopen(items.value(position)).map_err(query_error)?);
         }
         Ok(Self(geometries))
     }
@@ -55,8 +55,8 @@ impl<'a> Argument<'a> for Vec<i64> {
     const TYPE: ParameterType = ParameterType::IntegerList;
     type Column = &'a ListArray;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        call.array(place).as_list()
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        call.array(position).as_list()
     }
 
     fn value(lists: &Self::Column, row: usize) -> Result<Self> {
@@ -69,15 +69,16 @@ impl<'a> Argument<'a> for Vec<Option<Geometry<'a>>> {
     const TYPE: ParameterType = ParameterType::GeometryList;
     type Column = (&'a [i32], &'a BinaryViewArray);
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        GeometryList::column(call, place)
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        GeometryList::column(call, position)
     }
 
     fn value(&(offsets, items): &Self::Column, row: usize) -> Result<Self> {
-        let places = offsets[row] as usize..offsets[row + 1] as usize;
-        let mut geometries: Vec<Option<Geometry<'a>>> = Vec::with_capacity(places.len());
-        for place in places {
-            let geometry = items.is_valid(place).then(|| Geometry::reopen(items.value(place)));
+        let positions = offsets[row] as usize..offsets[row + 1] as usize;
+        let mut geometries: Vec<Option<Geometry<'a>>> = Vec::with_capacity(positions.len());
+        for position in positions {
+            let geometry =
+                items.is_valid(position).then(|| Geometry::reopen(items.value(position)));
             geometries.push(geometry.transpose().map_err(query_error)?);
         }
         Ok(geometries)
@@ -89,8 +90,8 @@ impl<'a> Argument<'a> for Vec<Option<i64>> {
     const TYPE: ParameterType = ParameterType::IntegerList;
     type Column = &'a ListArray;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        call.array(place).as_list()
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        call.array(position).as_list()
     }
 
     fn value(lists: &Self::Column, row: usize) -> Result<Self> {
@@ -98,12 +99,26 @@ impl<'a> Argument<'a> for Vec<Option<i64>> {
     }
 }
 
+/// The numbers of a list with its NULLs, for pairing with the items of another list.
+impl<'a> Argument<'a> for Vec<Option<f64>> {
+    const TYPE: ParameterType = ParameterType::DoubleList;
+    type Column = &'a ListArray;
+
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        call.array(position).as_list()
+    }
+
+    fn value(lists: &Self::Column, row: usize) -> Result<Self> {
+        Ok(lists.value(row).as_primitive::<Float64Type>().iter().collect())
+    }
+}
+
 /// A list result, which `unnest` turns into rows.
 #[derive(Debug, Clone)]
-pub(crate) struct List<T>(pub Vec<T>);
+pub struct List<T>(pub Vec<T>);
 
 /// A result that a [`List`] can hold.
-pub(crate) trait Item: Output {
+pub trait Item: Output {
     /// What the reference calls the list.
     const LIST_NAME: &'static str;
 }
@@ -137,7 +152,8 @@ pub(crate) fn finish_nested<T: Output>(column: T::Column, geometry: &GeometryTyp
     }
 }
 
-pub(crate) struct ListColumn<T: Output> {
+/// The builder of a column of lists.
+pub struct ListColumn<T: Output> {
     items: T::Column,
     offsets: Vec<i32>,
     nulls: NullBufferBuilder,
@@ -149,10 +165,10 @@ impl<T: Output> ListColumn<T> {
     }
 }
 
-impl<T: Output> Gather for ListColumn<T> {
-    fn new(expected: Expected<'_>) -> Self {
-        let items = T::Column::new(expected);
-        Self { items, offsets: vec![0], nulls: NullBufferBuilder::new(expected.rows) }
+impl<T: Output> ColumnBuilder for ListColumn<T> {
+    fn new(hint: BatchHint<'_>) -> Self {
+        let items = T::Column::new(hint);
+        Self { items, offsets: vec![0], nulls: NullBufferBuilder::new(hint.rows) }
     }
 
     fn push_null(&mut self) {

@@ -1,4 +1,8 @@
-//! What `#[sql_function]` records about a function, and the adapter that runs it on a batch.
+//! Declaring SQL functions: the attribute [`sql_function`], the Rust types that a declared function
+//! may take ([`Argument`]) and return ([`Output`], [`ColumnOutput`]), and what is recorded about it.
+//!
+//! A function is registered in every session of a program that links the crate which declares it. A
+//! crate other than this one also submits a [`Section`] for the module, which heads it in the reference.
 
 mod argument;
 mod call;
@@ -9,20 +13,42 @@ mod prepared;
 mod record;
 
 use craton_geometry::Predicate;
+use craton_types::GeometryType;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
+use datafusion::logical_expr::Expr;
 
-pub(crate) use argument::{
-    Argument, CrsArgument, Defaulted, Encoded, Fit, GeoJson, Geometries, Gml, Header, MaybeEncoded,
+pub use argument::{
+    Argument, CrsArgument, Defaulted, Encoded, GeoJson, Geometries, Gml, Header, MaybeEncoded,
     Nullable, ParameterType, Reader,
 };
-pub(crate) use call::{Call, Operand, read_crs};
-pub(crate) use columns::{Doubles, Flag, Integers, Texts};
-pub(crate) use craton_types::gather::{Block, Expected, Gather, Views};
-pub(crate) use list::{GeometryList, Item, List, finish_nested};
-pub(crate) use output::{Appended, ColumnOutput, Edited, OutBuffer, Output, Point, ResultType};
-pub(crate) use prepared::{Angle, Checked, Degrees, Parsed, Srid};
+pub(crate) use argument::{Fit, is_text};
+pub use call::{Call, CallState};
+pub(crate) use call::{Operand, read_crs};
+pub use columns::{Doubles, Flag, Integers, Texts};
+pub use craton_macros::sql_function;
+pub(crate) use craton_types::builders::{BatchHint, Block, ColumnBuilder, ViewBuilder};
+pub use inventory;
+pub(crate) use list::finish_nested;
+pub use list::{GeometryList, Item, List};
+pub use output::{Appended, ColumnOutput, Edited, OutBuffer, Output, Point, ResultType};
+pub use prepared::{Angle, Checked, Degrees, Parsed, Srid};
 pub(crate) use record::record;
+
+/// The heading under which the reference lists the functions of a module in another crate.
+#[derive(Debug)]
+pub struct Section {
+    /// The module's `module_path!()`.
+    pub module: &'static str,
+    /// The heading.
+    pub title: &'static str,
+}
+
+inventory::collect!(Section);
+
+/// Gives a cheaper expression with the same result as a call, if there is one. It takes the call's
+/// arguments and the type of its geometry.
+pub type Simplify = fn(&[Expr], &GeometryType) -> Option<Expr>;
 
 /// One form of a SQL function.
 #[derive(Debug)]
@@ -35,10 +61,18 @@ pub struct Function {
     pub documentation: &'static str,
     /// SQL expressions that use it, each with its result as text.
     pub examples: &'static [(&'static str, &'static str)],
-    pub(crate) edges: AcceptedEdges,
-    pub(crate) crs: ResultCrs,
-    pub(crate) role: Role,
-    pub(crate) body: Body,
+    /// The kinds of edge that it accepts.
+    pub edges: AcceptedEdges,
+    /// Where a geometry result gets its type.
+    pub crs: ResultCrs,
+    /// Whether it is a scalar, an aggregate or a window function.
+    pub role: Role,
+    /// How the planner may rewrite a call.
+    pub simplify: Option<Simplify>,
+    /// Whether it opens files, so that its result may differ from one query to the next.
+    pub reads_files: bool,
+    /// Its signature and code.
+    pub body: Body,
 }
 
 inventory::collect!(Function);
@@ -52,6 +86,16 @@ impl Function {
     /// The parameters that a SQL call supplies.
     pub(crate) fn parameters(&self) -> impl Iterator<Item = &'static Parameter> + Clone {
         self.body.parameters.iter().filter(|parameter| parameter.of_type != ParameterType::Context)
+    }
+
+    /// How many leading arguments of an aggregate or a window function vary from row to row. The
+    /// others must be constants.
+    pub(crate) fn column_count(&self) -> usize {
+        let varies = |parameter: &&Parameter| match self.role {
+            Role::Aggregate(_) => parameter.of_type.is_list(),
+            Role::Window | Role::Scalar => parameter.is_column,
+        };
+        self.parameters().take_while(varies).count()
     }
 
     /// The call with its parameters and result, such as `ST_X(point geometry) → double`.
@@ -76,37 +120,45 @@ impl Function {
 
 /// How SQL calls a function.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
+    /// It gives a value for each row.
     Scalar,
-    /// Its first parameter is the list of a group's values, and the others are constants.
+    /// Its leading parameters are lists, which hold a group's values of its leading arguments. The
+    /// other arguments are constants. A row is skipped if its first argument is NULL.
     Aggregate(Gathering),
-    /// Its first parameter is a partition's whole column, and the others are constants.
+    /// Its leading parameters are a partition's whole columns, and the others are constants.
     Window,
 }
 
 /// What an aggregate keeps of each group until the end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Gathering {
+pub enum Gathering {
     /// Every value, sorted by any `ORDER BY`.
     InOrder,
-    /// Every value, until all the groups hold this much. Each group's result then takes the place of
-    /// its values, so the function must not mind that, nor their order.
-    Folded { megabytes: usize },
-    /// Only the box round them, whose envelope is the result.
+    /// Every value, until all the groups hold too much. Each group's values are then replaced by
+    /// their result, so the function must be associative and commutative, and take one list.
+    Folded {
+        /// How much all the groups may hold before they are folded.
+        megabytes: usize,
+    },
+    /// Only the bounding box of the values, whose envelope is the result.
     Bounds,
 }
 
 /// The kinds of edge that a function is right for. It refuses the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum AcceptedEdges {
+pub enum AcceptedEdges {
+    /// Only `GEOMETRY`.
     Planar,
+    /// Only `GEOGRAPHY`.
     Spherical,
+    /// Both.
     Any,
 }
 
 /// Where a geometry result gets its type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ResultCrs {
+pub enum ResultCrs {
     /// From the last CRS argument, or else from the geometry arguments.
     FromArguments,
     /// The same, but longitude and latitude where that leaves it unknown.
@@ -117,14 +169,19 @@ pub(crate) enum ResultCrs {
     Geography,
 }
 
+/// A function's signature, and the code that applies it to a batch.
 #[derive(Debug)]
-pub(crate) struct Body {
+pub struct Body {
+    /// Its parameters, including those that no SQL argument supplies.
     pub parameters: &'static [Parameter],
+    /// The type of its result.
     pub returns: ResultType,
+    /// Its code.
     pub kernel: Kernel,
 }
 
 impl Body {
+    /// The body of a topological predicate of two geometries.
     pub const fn predicate(predicate: Predicate) -> Self {
         const OPERANDS: &[Parameter] =
             &[Parameter::of::<Geometries>("a"), Parameter::of::<Geometries>("b")];
@@ -136,22 +193,31 @@ impl Body {
     }
 }
 
+/// How a function is applied to a batch.
 #[derive(Debug)]
-pub(crate) enum Kernel {
+pub enum Kernel {
+    /// By the adapter that the attribute generates.
     Batch(fn(&Call) -> Result<ArrayRef>),
-    /// Run by [`crate::PredicateUdf`], and known to the planner.
+    /// By [`crate::PredicateUdf`], which the planner recognizes.
     Predicate(Predicate),
 }
 
+/// One parameter of a function.
 #[derive(Debug)]
-pub(crate) struct Parameter {
+pub struct Parameter {
+    /// The name by which SQL can pass it.
     pub name: &'static str,
+    /// Its SQL type.
     pub of_type: ParameterType,
+    /// Whether a call may leave it out.
     pub is_optional: bool,
+    /// Whether the function is given the whole column at once.
+    pub is_column: bool,
 }
 
 impl Parameter {
+    /// A parameter that is read as a `T`.
     pub const fn of<'a, T: Argument<'a>>(name: &'static str) -> Self {
-        Self { name, of_type: T::TYPE, is_optional: T::IS_OPTIONAL }
+        Self { name, of_type: T::TYPE, is_optional: T::IS_OPTIONAL, is_column: T::IS_COLUMN }
     }
 }

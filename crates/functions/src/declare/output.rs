@@ -4,37 +4,48 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use craton_geometry::{Coord, Dimensions, Geometry, Wkb, WkbWriter};
-use craton_types::gather::{Block, Borrowing, Numbers, Values, Views};
+use craton_types::builders::{Block, BorrowingBuilder, NumberBuilder, ValueBuilder, ViewBuilder};
 use craton_types::{GeometryType, query_error};
 use datafusion::arrow::array::{ArrayRef, BinaryViewArray};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type};
 use datafusion::common::Result;
 
-use super::{Gather, Geometries};
+use super::{ColumnBuilder, Geometries};
 
 /// The SQL type of a result.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct ResultType {
+pub struct ResultType {
+    /// What the reference calls it.
     pub name: &'static str,
     /// Its Arrow type, given the type of any geometry in it.
     pub data_type: fn(&GeometryType) -> DataType,
 }
 
 impl ResultType {
+    /// `geometry`.
     pub const GEOMETRY: Self = Self { name: "geometry", data_type: GeometryType::data_type };
+    /// `double`.
     pub const DOUBLE: Self = Self { name: "double", data_type: |_| DataType::Float64 };
+    /// `integer`.
     pub const INTEGER: Self = Self { name: "integer", data_type: |_| DataType::Int32 };
+    /// `bigint`.
     pub const BIGINT: Self = Self { name: "bigint", data_type: |_| DataType::Int64 };
+    /// `text`.
     pub const TEXT: Self = Self { name: "text", data_type: |_| DataType::Utf8View };
+    /// `binary`.
     pub const BINARY: Self = Self { name: "binary", data_type: |_| DataType::BinaryView };
+    /// `boolean`.
     pub const BOOLEAN: Self = Self { name: "boolean", data_type: |_| DataType::Boolean };
 }
 
 /// A Rust type that a SQL function can return for one row.
-pub(crate) trait Output {
+pub trait Output {
+    /// The SQL type of the result.
     const TYPE: ResultType;
-    type Column: Gather;
+    /// The builder of a column of such values.
+    type Column: ColumnBuilder;
 
+    /// Adds it to the column.
     fn push(self, column: &mut Self::Column) -> Result<()>;
 }
 
@@ -54,41 +65,44 @@ macro_rules! output {
     };
 }
 
-output!(bool, BOOLEAN, Values<bool>, |value, column| column.push(value));
-output!(f64, DOUBLE, Numbers<Float64Type>, |value, column| column.0.push(value));
-output!(i32, INTEGER, Numbers<Int32Type>, |value, column| column.0.push(value));
-output!(i64, BIGINT, Numbers<Int64Type>, |value, column| column.0.push(value));
+output!(bool, BOOLEAN, ValueBuilder<bool>, |value, column| column.push(value));
+output!(f64, DOUBLE, NumberBuilder<Float64Type>, |value, column| column.0.push(value));
+output!(i32, INTEGER, NumberBuilder<Int32Type>, |value, column| column.0.push(value));
+output!(i64, BIGINT, NumberBuilder<Int64Type>, |value, column| column.0.push(value));
 // A count within one geometry, whose WKB is under 4 GB.
-output!(usize, INTEGER, Numbers<Int32Type>, |value, column| column.0.push(value as i32));
-output!(&str, TEXT, Views<String>, |text, column| column.push_text(text)?);
-output!(String, TEXT, Views<String>, |text, column| column.push_text(&text)?);
-output!(Cow<'_, str>, TEXT, Views<String>, |text, column| column.push_text(&text)?);
-output!(Cow<'_, [u8]>, BINARY, Borrowing, |bytes, column| column.push(&bytes)?);
-output!(Wkb, GEOMETRY, Views<Vec<u8>>, |wkb, column| column
+output!(usize, INTEGER, NumberBuilder<Int32Type>, |value, column| column.0.push(value as i32));
+output!(&str, TEXT, ViewBuilder<String>, |text, column| column.push_text(text)?);
+output!(String, TEXT, ViewBuilder<String>, |text, column| column.push_text(&text)?);
+output!(Cow<'_, str>, TEXT, ViewBuilder<String>, |text, column| column.push_text(&text)?);
+output!(Cow<'_, [u8]>, BINARY, BorrowingBuilder, |bytes, column| column.push(&bytes)?);
+output!(Wkb, GEOMETRY, ViewBuilder<Vec<u8>>, |wkb, column| column
     .push_with(|out| out.extend_from_slice(&wkb.0))?);
-output!(Geometry<'_>, GEOMETRY, Borrowing, |geometry, column| column.push(geometry.bytes())?);
+output!(Geometry<'_>, GEOMETRY, BorrowingBuilder, |geometry, column| column
+    .push(geometry.bytes())?);
 
 /// A point result, which needs no allocation of its own.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Point(pub Coord, pub Dimensions);
+pub struct Point(pub Coord, pub Dimensions);
 
-output!(Point, GEOMETRY, Views<Vec<u8>>, |point, column| column
+output!(Point, GEOMETRY, ViewBuilder<Vec<u8>>, |point, column| column
     .push_with(|out| WkbWriter::new(out, point.1).point(point.0))?);
 
-/// The result of a function that often has nothing to do.
-pub(crate) enum Edited<'a> {
+/// The result of a function that often leaves its geometry unchanged.
+pub enum Edited<'a> {
     /// Its first argument, which is not copied.
     Same(Geometry<'a>),
+    /// A new geometry.
     New(Wkb),
 }
 
-output!(Edited<'_>, GEOMETRY, Borrowing, |edited, column| match edited {
+output!(Edited<'_>, GEOMETRY, BorrowingBuilder, |edited, column| match edited {
     Edited::Same(geometry) => column.push(geometry.bytes())?,
-    Edited::New(wkb) => column.own.push_with(|out| out.extend_from_slice(&wkb.0))?,
+    Edited::New(wkb) => column.push_copy(&wkb.0)?,
 });
 
 /// The type of a function's parameter `out`, which it appends its result to.
-pub(crate) trait OutBuffer: Block {
+pub trait OutBuffer: Block {
+    /// The SQL type of the result.
     const TYPE: ResultType;
 }
 
@@ -100,8 +114,8 @@ impl OutBuffer for String {
     const TYPE: ResultType = ResultType::TEXT;
 }
 
-/// What a function returns that appends its result to `out`.
-pub(crate) trait Appended {
+/// The return type of a function that appends its result to `out`.
+pub trait Appended {
     /// Whether the result is not NULL.
     fn into_is_value(self) -> Result<bool>;
 }
@@ -154,9 +168,11 @@ impl<T: Output> Output for craton_geometry::Result<T> {
 }
 
 /// A Rust type that a function declared with `columns` can return.
-pub(crate) trait ColumnOutput {
+pub trait ColumnOutput {
+    /// The SQL type of the result.
     const TYPE: ResultType;
 
+    /// The column. Geometry is bare WKB.
     fn into_array(self) -> Result<ArrayRef>;
 }
 

@@ -14,14 +14,14 @@ use super::{Argument, Call, ParameterType};
 
 /// What a text argument spells.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Parsed<T>(pub T);
+pub struct Parsed<T>(pub T);
 
 impl<'a, T: Clone + FromStr<Err = GeometryError>> Argument<'a> for Parsed<T> {
     const TYPE: ParameterType = ParameterType::Text;
     type Column = &'a StringViewArray;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        call.array(place).as_string_view()
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        call.array(position).as_string_view()
     }
 
     fn value(texts: &Self::Column, row: usize) -> Result<Self> {
@@ -31,14 +31,14 @@ impl<'a, T: Clone + FromStr<Err = GeometryError>> Argument<'a> for Parsed<T> {
 
 /// The sine and the cosine of an angle in radians.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Angle(pub (f64, f64));
+pub struct Angle(pub (f64, f64));
 
 impl<'a> Argument<'a> for Angle {
     const TYPE: ParameterType = f64::TYPE;
     type Column = &'a [f64];
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        f64::column(call, place)
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        f64::column(call, position)
     }
 
     fn value(radians: &Self::Column, row: usize) -> Result<Self> {
@@ -48,7 +48,7 @@ impl<'a> Argument<'a> for Angle {
 
 /// The SRID of the call's geometry arguments. It must follow the SQL parameters.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Srid(pub Option<i32>);
+pub struct Srid(pub Option<i32>);
 
 impl Argument<'_> for Srid {
     const TYPE: ParameterType = ParameterType::Context;
@@ -65,7 +65,7 @@ impl Argument<'_> for Srid {
 
 /// Whether the call's geometry is in longitude and latitude. It must follow the SQL parameters.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Degrees(pub bool);
+pub struct Degrees(pub bool);
 
 impl Argument<'_> for Degrees {
     const TYPE: ParameterType = ParameterType::Context;
@@ -81,11 +81,11 @@ impl Argument<'_> for Degrees {
 }
 
 /// A geometry under the session's policy for invalid geometry.
-pub(crate) type Checked<'a> = Rc<Operand<'a>>;
+pub type Checked<'a> = Rc<Operand<'a>>;
 
 /// A column of operands. After a join many rows point at the bytes of one large geometry, so the
 /// last few large ones are kept, to be checked and copied into GEOS only once.
-pub(crate) struct CheckedColumn<'a> {
+pub struct CheckedColumn<'a> {
     wkb: &'a BinaryViewArray,
     policy: InvalidGeometry,
     recent: RefCell<Vec<Checked<'a>>>,
@@ -95,8 +95,8 @@ impl<'a> Argument<'a> for Checked<'a> {
     const TYPE: ParameterType = ParameterType::Geometry;
     type Column = CheckedColumn<'a>;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        let wkb = call.array(place).as_binary_view();
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        let wkb = call.array(position).as_binary_view();
         let policy = call.settings().invalid_geometry;
         CheckedColumn { wkb, policy, recent: RefCell::default() }
     }

@@ -17,7 +17,7 @@ macro_rules! record {
             use datafusion::arrow::array::{ArrayRef, NullBufferBuilder, StructArray};
             use datafusion::arrow::datatypes::{DataType, Field, Fields};
             use craton_types::GeometryType;
-            use $crate::declare::{Expected, Gather, Item, Output, ResultType, finish_nested};
+            use $crate::declare::{BatchHint, ColumnBuilder, Item, Output, ResultType, finish_nested};
 
             #[allow(clippy::extra_unused_lifetimes, reason = "the fields' types may name it")]
             fn fields $(<$life>)? (geometry: &GeometryType) -> Fields {
@@ -25,9 +25,9 @@ macro_rules! record {
                 vec![$(field(stringify!($field), <$type as Output>::TYPE)),+].into()
             }
 
-            impl $(<$life>)? Gather for $column $(<$life>)? {
-                fn new(expected: Expected<'_>) -> Self {
-                    Self { $($field: Gather::new(expected),)+ nulls: NullBufferBuilder::new(expected.rows) }
+            impl $(<$life>)? ColumnBuilder for $column $(<$life>)? {
+                fn new(hint: BatchHint<'_>) -> Self {
+                    Self { $($field: ColumnBuilder::new(hint),)+ nulls: NullBufferBuilder::new(hint.rows) }
                 }
 
                 fn push_null(&mut self) {

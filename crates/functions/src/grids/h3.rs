@@ -24,7 +24,7 @@ pub fn parse(text: &str) -> Result<CellIndex> {
 }
 
 /// The column that a cell is read from.
-pub(crate) enum Cells<'a> {
+pub enum Cells<'a> {
     Integers(&'a [i64]),
     Texts(&'a StringViewArray),
 }
@@ -33,10 +33,10 @@ impl<'a> Argument<'a> for CellIndex {
     const TYPE: ParameterType = ParameterType::Cell;
     type Column = Cells<'a>;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        match call.array(place).as_string_view_opt() {
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        match call.array(position).as_string_view_opt() {
             Some(texts) => Cells::Texts(texts),
-            None => Cells::Integers(i64::column(call, place)),
+            None => Cells::Integers(i64::column(call, position)),
         }
     }
 
@@ -74,8 +74,8 @@ pub fn resolution(level: i64) -> Result<Resolution> {
 #[inline]
 pub fn cell_at(position: Xy, resolution: Resolution) -> Result<CellIndex> {
     check_position(position)?;
-    let place = LatLng::new(position[1], wrap_longitude(position[0]));
-    Ok(place.map_err(|cause| GeometryError::new(cause.to_string()))?.to_cell(resolution))
+    let position = LatLng::new(position[1], wrap_longitude(position[0]));
+    Ok(position.map_err(|cause| GeometryError::new(cause.to_string()))?.to_cell(resolution))
 }
 
 /// The centre of a cell.
@@ -83,8 +83,8 @@ pub fn center(cell: CellIndex) -> Coord {
     coord(&cell.into())
 }
 
-fn coord(place: &LatLng) -> Coord {
-    Coord::xy(place.lng(), place.lat())
+fn coord(position: &LatLng) -> Coord {
+    Coord::xy(position.lng(), position.lat())
 }
 
 /// A cell as a polygon of the plane: cut at the antimeridian, and carried up to a pole that it holds.

@@ -6,8 +6,10 @@ use craton_geometry::{
 };
 use craton_macros::sql_function;
 use craton_types::{Edges, GeometryType};
+use datafusion::logical_expr::Expr;
 
 use crate::declare::{Header, Point};
+use crate::expr;
 
 /// The x of a point.
 #[sql_function(names("ST_X"), edges = Any, example("ST_X(ST_Point(1.5, 2))", "1.5"))]
@@ -109,6 +111,7 @@ fn st_mmax(geometry: Geometry<'_>) -> Option<f64> {
 /// returned as it is.
 #[sql_function(
     names("ST_Envelope"),
+    simplify = envelope_of_xy,
     example("ST_Envelope('LINESTRING(0 0, 2 1)')", "POLYGON((0 0,0 1,2 1,2 0,0 0))")
 )]
 fn st_envelope(geometry: Geometry<'_>, out: &mut Vec<u8>) {
@@ -116,6 +119,11 @@ fn st_envelope(geometry: Geometry<'_>, out: &mut Vec<u8>) {
         Some(bounds) => construct::append_envelope(bounds, out),
         None => out.extend_from_slice(geometry.bytes()),
     }
+}
+
+/// A point is its own envelope, and a predicate can then take its x and y.
+fn envelope_of_xy(arguments: &[Expr], _: &GeometryType) -> Option<Expr> {
+    arguments.first().filter(|point| expr::as_xy(point).is_some()).cloned()
 }
 
 /// As `ST_Envelope`, but NULL for an empty geometry. `ST_Extent` is the aggregate wherever one can stand,

@@ -5,11 +5,13 @@ use craton_geometry::{
     Bounded, Coord, Dimensions, Geometry, GeometryError, Result, Wkb, construct, limit,
 };
 use craton_macros::sql_function;
-use craton_types::query_error;
+use craton_types::{Crs, GeometryType, query_error};
 use datafusion::arrow::array::{AsArray, Int64Array};
+use datafusion::logical_expr::Expr;
 use h3o::CellIndex;
 
 use crate::declare::{Doubles, Geometries, Integers, List, Point};
+use crate::expr;
 use crate::grids::{geohash, h3, h3_columns, h3_cover, quadkey, s2};
 use crate::ground::Wgs84;
 
@@ -17,6 +19,7 @@ use crate::ground::Wgs84;
 /// section, it takes any CRS, and takes an unknown one for EPSG:4326.
 #[sql_function(
     names("h3_cell", "h3_latlng_to_cell", "h3_lat_lng_to_cell"),
+    simplify = cell_of_xy,
     edges = Any,
     columns,
     example("h3_cell(ST_Point(-122.4194, 37.7749), 9)", "617700169957507071")
@@ -27,6 +30,14 @@ fn h3_cell(
     ground: Wgs84<'_>,
 ) -> datafusion::common::Result<Int64Array> {
     h3_columns::cells_of_points(&point.0, &resolution.0, &ground.0).map_err(query_error)
+}
+
+/// The form for two numbers spares building each point only to read it again.
+fn cell_of_xy(arguments: &[Expr], input: &GeometryType) -> Option<Expr> {
+    let [point, resolution] = arguments else { return None };
+    let [x, y] = expr::as_xy(point)?;
+    let is_lon_lat = input.crs.as_ref().is_none_or(Crs::is_lon_lat);
+    is_lon_lat.then(|| expr::call("h3_cell", [x, y, resolution].map(Expr::clone).into()))
 }
 
 /// The same for a longitude and a latitude, in that order.

@@ -19,8 +19,8 @@ impl<'a> Argument<'a> for RowLists<'a> {
     const TYPE: ParameterType = ParameterType::RowList;
     type Column = &'a ListArray;
 
-    fn column(call: &'a Call, place: usize) -> Self::Column {
-        call.array(place).as_list()
+    fn column(call: &'a Call, position: usize) -> Self::Column {
+        call.array(position).as_list()
     }
 
     fn value(lists: &Self::Column, _: usize) -> Result<Self> {
@@ -74,10 +74,10 @@ impl<'a> Columns<'a> {
     ) -> Result<Self> {
         let mut columns: Vec<_> = rows.column_names().into_iter().zip(rows.columns()).collect();
         let mut take = |kind: &str, name: Option<&str>, is_kind: fn(&DataType) -> bool| {
-            let place = columns.iter().position(|(own_name, column)| {
+            let position = columns.iter().position(|(own_name, column)| {
                 is_kind(column.data_type()) && name.is_none_or(|name| name == *own_name)
             });
-            place.map(|place| columns.remove(place).1).ok_or_else(|| {
+            position.map(|position| columns.remove(position).1).ok_or_else(|| {
                 let named = name.map_or(String::new(), |name| format!(" named {name:?}"));
                 exec_datafusion_err!("the row has no {kind} column{named}")
             })

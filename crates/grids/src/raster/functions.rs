@@ -1,30 +1,27 @@
 //! `RS_Value`, `RS_ZonalStats` and `RS_ZonalStatsAll`.
-//!
-//! They open files, which the functions of the library never do, and so are declared apart from it.
 
 use std::collections::BTreeMap;
-use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use craton_functions::declare::{
+    Call, ColumnOutput, Geometries, Integers, ResultType, Section, Texts, sql_function,
+};
 use craton_geometry::Geometry;
-use craton_storage::Listing;
-use craton_types::{Crs, Edges, GeometryType, Settings, query_error, unwrap_wkb};
+use craton_storage::{Format, Listing};
+use craton_types::{Settings, query_error};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, Float64Array, StructArray, UInt32Array,
 };
 use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::{DataType, Field, Fields, Int64Type};
-use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
-use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
-};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
 use super::Raster;
 use super::remote::wait_for;
 use super::zonal::{Sampler, Totals};
 use super::zones::Placement;
+
+inventory::submit!(Section { module: module_path!(), title: "Rasters" });
 
 const STATISTICS: [&str; 6] = ["count", "sum", "mean", "min", "max", "majority"];
 /// One call keeps no more rasters open than this.
@@ -32,76 +29,223 @@ const MAX_OPEN: usize = 16;
 /// Threads take zones this many at a time.
 const ZONES_AT_ONCE: usize = 16;
 
-/// The functions that read rasters.
-pub fn raster_functions() -> Vec<ScalarUDF> {
-    let function = |kind| {
-        RasterFunction {
-            kind,
-            signature: Signature::user_defined(Volatility::Volatile),
-            open: None,
-        }
-        .into()
-    };
-    [Kind::Value, Kind::Statistic, Kind::AllStatistics].map(function).into()
+/// The value of the pixel under a point, in band 1 by default. It is NULL outside the raster and on
+/// no data. See [Values and zonal statistics](rasters.md#values-and-zonal-statistics).
+#[sql_function(
+    names("RS_Value"),
+    columns,
+    reads_files,
+    example("RS_Value('examples/data/slope.asc', ST_Point(2.5, 0.5))", "6.0")
+)]
+fn rs_value(
+    path: Texts,
+    point: Geometries,
+    band: Option<Integers>,
+    call: &Call,
+) -> Result<Float64Array> {
+    let rows = Rows { paths: path, geometries: point, bands: band, statistics: None, call };
+    Ok(rows.by_raster(|group| group.values())?.into())
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Kind {
-    Value,
-    Statistic,
-    AllStatistics,
+/// One statistic of the pixels in a zone, each weighted by the share of it that the zone covers:
+/// `'count'`, `'sum'`, `'mean'`, `'min'`, `'max'` or `'majority'`.
+#[sql_function(
+    names("RS_ZonalStats"),
+    columns,
+    reads_files,
+    example(
+        "RS_ZonalStats('examples/data/slope.asc', ST_MakeEnvelope(0, 0, 2, 2), 'mean')",
+        "3.0"
+    )
+)]
+fn rs_zonalstats(
+    path: Texts,
+    zone: Geometries,
+    statistic: Texts,
+    band: Option<Integers>,
+    call: &Call,
+) -> Result<Float64Array> {
+    let rows =
+        Rows { paths: path, geometries: zone, bands: band, statistics: Some(statistic), call };
+    let values = rows.by_raster(|group| {
+        let all = group.statistics(STATISTICS[group.statistic] == "majority")?;
+        Ok(all.into_iter().map(|all| all[group.statistic]).collect())
+    });
+    Ok(values?.into())
 }
 
-type Open = Mutex<BTreeMap<String, Arc<Sampler>>>;
-
-struct RasterFunction {
-    kind: Kind,
-    signature: Signature,
-    /// The rasters that one call in one query has opened.
-    open: Option<Open>,
+/// All six statistics of `RS_ZonalStats`, from one reading of the pixels.
+#[sql_function(
+    names("RS_ZonalStatsAll"),
+    columns,
+    reads_files,
+    example(
+        "RS_ZonalStatsAll('examples/data/slope.asc', ST_MakeEnvelope(0, 0, 1.5, 1))['sum']",
+        "6.5"
+    )
+)]
+fn rs_zonalstatsall(
+    path: Texts,
+    zone: Geometries,
+    band: Option<Integers>,
+    call: &Call,
+) -> Result<StatisticsColumn> {
+    let rows = Rows { paths: path, geometries: zone, bands: band, statistics: None, call };
+    rows.by_raster(|group| group.statistics(true)).map(StatisticsColumn)
 }
 
-impl std::fmt::Debug for RasterFunction {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.name())
-    }
+/// The statistics of one zone, in the order of [`STATISTICS`].
+type Statistics = [Option<f64>; 6];
+
+fn statistics(Totals { count, sum, range, majority }: Totals) -> Statistics {
+    let [min, max] = [0, 1].map(|end| range.map(|range| range[end]));
+    [Some(count), Some(sum), range.map(|_| sum / count), min, max, majority]
 }
 
-impl PartialEq for RasterFunction {
-    fn eq(&self, other: &Self) -> bool {
-        (self.kind, self.open.is_some()) == (other.kind, other.open.is_some())
-    }
-}
-
-impl Eq for RasterFunction {}
-
-impl Hash for RasterFunction {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.kind.hash(state);
-    }
-}
+/// A row without a count is NULL.
+struct StatisticsColumn(Vec<Statistics>);
 
 fn statistic_fields() -> Fields {
     STATISTICS.into_iter().map(|name| Field::new(name, DataType::Float64, true)).collect()
 }
 
-fn statistics(Totals { count, sum, range, majority }: Totals) -> [Option<f64>; 6] {
-    let [min, max] = [0, 1].map(|end| range.map(|range| range[end]));
-    [Some(count), Some(sum), range.map(|_| sum / count), min, max, majority]
+impl ColumnOutput for StatisticsColumn {
+    const TYPE: ResultType = ResultType {
+        name: "{count double, sum double, mean double, min double, max double, majority double}",
+        data_type: |_| DataType::Struct(statistic_fields()),
+    };
+
+    fn into_array(self) -> Result<ArrayRef> {
+        let column = |index: usize| {
+            Arc::new(self.0.iter().map(|all| all[index]).collect::<Float64Array>()) as ArrayRef
+        };
+        let columns: Vec<_> = (0..STATISTICS.len()).map(column).collect();
+        let nulls = columns[0].nulls().cloned();
+        Ok(Arc::new(StructArray::new(statistic_fields(), columns, nulls)))
+    }
 }
 
-impl RasterFunction {
+/// The arguments of one batch. A column of one row is a constant.
+struct Rows<'a> {
+    paths: Texts,
+    geometries: Geometries,
+    bands: Option<Integers>,
+    statistics: Option<Texts>,
+    call: &'a Call,
+}
+
+/// The index in `column` of the value for `row`.
+fn index_in(column: &dyn Array, row: usize) -> usize {
+    if column.len() == 1 { 0 } else { row }
+}
+
+impl Rows<'_> {
+    /// Applies `sample` to each group of rows that ask the same of one raster. A row with a NULL
+    /// argument gives the default.
+    fn by_raster<T: Clone + Default>(
+        &self,
+        sample: impl Fn(&Group<'_>) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let call = self.call;
+        let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for row in 0..call.rows() {
+            let mut arguments = (0..call.argument_count()).map(|position| call.array(position));
+            if arguments.all(|column| column.is_valid(index_in(column, row))) {
+                groups.entry(self.request(row)?).or_default().push(row);
+            }
+        }
+        let open: &OpenRasters = call.state().get()?;
+        let geometries = &self.geometries.0;
+        let mut results = vec![T::default(); call.rows()];
+        for ((path, band, statistic), rows) in groups {
+            let sampler = open.sampler(path)?;
+            let indices = rows.iter().map(|row| index_in(geometries, *row) as u32);
+            let wkb = take(geometries, &UInt32Array::from_iter_values(indices), None)?;
+            let group = Group {
+                placement: Placement::new(call.input_type().crs.as_ref(), &sampler.raster)?,
+                sampler: &sampler,
+                band: band.max(0) as usize,
+                statistic,
+                wkb: wkb.as_binary_view().clone(),
+                settings: call.settings(),
+            };
+            for (row, result) in rows.into_iter().zip(sample(&group)?) {
+                results[row] = result;
+            }
+        }
+        Ok(results)
+    }
+
+    /// The path, the band and the index in [`STATISTICS`] that one row names.
+    fn request(&self, row: usize) -> Result<(&str, i64, usize)> {
+        fn text(Texts(column): &Texts, row: usize) -> &str {
+            column.as_string_view().value(index_in(column, row))
+        }
+        let band = self.bands.as_ref().map_or(1, |bands| bands.0.value(index_in(&bands.0, row)));
+        let name = self.statistics.as_ref().map_or("count", |names| text(names, row));
+        let statistic = STATISTICS.iter().position(|known| known.eq_ignore_ascii_case(name));
+        let statistic = statistic.ok_or_else(|| {
+            let known = STATISTICS.join(", ");
+            exec_datafusion_err!("there is no statistic {name}\nhelp: they are {known}")
+        })?;
+        Ok((text(&self.paths, row), band, statistic))
+    }
+}
+
+/// The rows of a batch that name the same raster, band and statistic.
+struct Group<'a> {
+    sampler: &'a Sampler,
+    placement: Option<Placement<'a>>,
+    band: usize,
+    statistic: usize,
+    /// Their geometries, none of which is NULL.
+    wkb: BinaryViewArray,
+    settings: &'a Settings,
+}
+
+impl Group<'_> {
+    fn values(&self) -> Result<Vec<Option<f64>>> {
+        let moved = self.placement.as_ref().map(|it| it.way.geometries(&self.wkb)).transpose()?;
+        let point =
+            |bytes| Ok(Geometry::parse(bytes)?.expect_point()?.map(|point| point.position()));
+        let points = moved.as_ref().unwrap_or(&self.wkb).iter().flatten().map(point);
+        let points = points.collect::<craton_geometry::Result<Vec<_>>>().map_err(query_error)?;
+        self.sampler.values(self.band, &points)
+    }
+
+    fn statistics(&self, with_majority: bool) -> Result<Vec<Statistics>> {
+        let Self { sampler, placement, band, settings, .. } = self;
+        let zones: Vec<&[u8]> = self.wkb.iter().flatten().collect();
+        let chunks: Vec<_> = zones.chunks(ZONES_AT_ONCE).collect();
+        // A remote read needs the runtime, which a thread that only waits for others would hold up.
+        let pool = settings.pool.only_if(!sampler.raster.needs_runtime());
+        let totals = pool.map(&chunks, |zones| {
+            sampler.totals(
+                *band,
+                zones,
+                placement.as_ref(),
+                settings.invalid_geometry,
+                with_majority,
+            )
+        });
+        let totals = totals.into_iter().collect::<Result<Vec<_>>>()?;
+        Ok(totals.into_iter().flatten().map(statistics).collect())
+    }
+}
+
+/// The rasters that one call in one query has opened, by their paths.
+#[derive(Default)]
+struct OpenRasters(Mutex<BTreeMap<String, Arc<Sampler>>>);
+
+impl OpenRasters {
     /// `path` may end in `#name` for one variable of a NetCDF or HDF file.
     fn sampler(&self, path: &str) -> Result<Arc<Sampler>> {
-        let own = Open::default();
-        let open =
-            || self.open.as_ref().unwrap_or(&own).lock().unwrap_or_else(PoisonError::into_inner);
+        let open = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(sampler) = open().get(path) {
             return Ok(Arc::clone(sampler));
         }
-        let named = path.rsplit_once('#').filter(|(file, _)| {
-            craton_storage::Format::of_path(file) == Some(craton_storage::Format::Cube)
-        });
+        let named =
+            path.rsplit_once('#').filter(|(file, _)| Format::of_path(file) == Some(Format::Cube));
         let file = named.map_or(path, |(file, _)| file).to_owned();
         let variable = named.map(|(_, variable)| variable.to_owned());
         let raster = wait_for(async move {
@@ -120,176 +264,5 @@ impl RasterFunction {
             open.clear();
         }
         Ok(Arc::clone(open.entry(path.to_owned()).or_insert(sampler)))
-    }
-
-    /// For each of `wkb`, none of which is NULL, its statistics. A value stands in the place of the first.
-    fn sample(
-        &self,
-        sampler: &Sampler,
-        band: usize,
-        (wkb, crs): (&BinaryViewArray, Option<&Crs>),
-        with_majority: bool,
-        settings: Settings,
-    ) -> Result<Vec<[Option<f64>; 6]>> {
-        let placement = Placement::new(crs, &sampler.raster)?;
-        if self.kind == Kind::Value {
-            let moved = placement.map(|it| it.way.geometries(wkb)).transpose()?;
-            let point =
-                |bytes| Ok(Geometry::parse(bytes)?.expect_point()?.map(|point| point.position()));
-            let points = moved
-                .as_ref()
-                .unwrap_or(wkb)
-                .iter()
-                .flatten()
-                .map(point)
-                .collect::<craton_geometry::Result<Vec<_>>>()
-                .map_err(query_error)?;
-            return Ok(sampler
-                .values(band, &points)?
-                .into_iter()
-                .map(|value| [value; 6])
-                .collect());
-        }
-        let shapes: Vec<&[u8]> = wkb.iter().flatten().collect();
-        let chunks: Vec<_> = shapes.chunks(ZONES_AT_ONCE).collect();
-        // A remote read needs the runtime, which a thread that only waits for others would hold up.
-        let pool = settings.pool.only_if(!sampler.raster.needs_runtime());
-        let totals = pool.map(&chunks, |zones| {
-            sampler.totals(
-                band,
-                zones,
-                placement.as_ref(),
-                settings.invalid_geometry,
-                with_majority,
-            )
-        });
-        Ok(totals
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .flatten()
-            .map(statistics)
-            .collect())
-    }
-}
-
-impl ScalarUDFImpl for RasterFunction {
-    fn name(&self) -> &str {
-        match self.kind {
-            Kind::Value => "rs_value",
-            Kind::Statistic => "rs_zonalstats",
-            Kind::AllStatistics => "rs_zonalstatsall",
-        }
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        let geometry = types
-            .get(1)
-            .filter(|own| GeometryType::of(own).is_some_and(|it| it.edges == Edges::Planar));
-        let named = (self.kind == Kind::Statistic).then_some(DataType::Utf8View);
-        let mut wanted: Vec<_> = [DataType::Utf8View]
-            .into_iter()
-            .chain(geometry.cloned())
-            .chain(named.clone())
-            .chain([DataType::Int64])
-            .collect();
-        if geometry.is_none() || !(wanted.len() - 1..=wanted.len()).contains(&types.len()) {
-            return plan_err!(
-                "it takes a path, a geometry{} and perhaps a band",
-                named.map_or("", |_| ", the name of a statistic")
-            );
-        }
-        wanted.truncate(types.len());
-        Ok(wanted)
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(if self.kind == Kind::AllStatistics {
-            DataType::Struct(statistic_fields())
-        } else {
-            DataType::Float64
-        })
-    }
-
-    /// Gives the call its own open rasters, which so last as long as its query.
-    fn simplify(&self, args: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        if self.open.is_some() {
-            return Ok(ExprSimplifyResult::Original(args));
-        }
-        let own = Self {
-            kind: self.kind,
-            signature: Signature::user_defined(Volatility::Stable),
-            open: Some(Open::default()),
-        };
-        Ok(ExprSimplifyResult::Simplified(Expr::ScalarFunction(ScalarFunction::new_udf(
-            Arc::new(own.into()),
-            args,
-        ))))
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let arrays = call
-            .args
-            .iter()
-            .map(|value| value.to_array(call.number_rows))
-            .collect::<Result<Vec<_>>>()?;
-        let paths = arrays[0].as_string_view();
-        let wkb = unwrap_wkb(&arrays[1])?;
-        let crs = GeometryType::of(arrays[1].data_type()).and_then(|geometry| geometry.crs);
-        let names = arrays.get(2).and_then(|names| names.as_string_view_opt());
-        let bands = arrays[2..].last().and_then(|bands| bands.as_primitive_opt::<Int64Type>());
-        let chosen = |row: usize| {
-            let name = names.map_or("count", |names| names.value(row));
-            let place = STATISTICS.iter().position(|known| known.eq_ignore_ascii_case(name));
-            place.ok_or_else(|| {
-                exec_datafusion_err!(
-                    "there is no statistic {name}\nhelp: they are {}",
-                    STATISTICS.join(", ")
-                )
-            })
-        };
-        let mut groups: BTreeMap<_, Vec<u32>> = BTreeMap::new();
-        for row in
-            (0..call.number_rows).filter(|row| arrays.iter().all(|array| array.is_valid(*row)))
-        {
-            groups
-                .entry((paths.value(row), bands.map_or(1, |bands| bands.value(row)), chosen(row)?))
-                .or_default()
-                .push(row as u32);
-        }
-
-        let mut results = vec![[None; 6]; call.number_rows];
-        for ((path, band, statistic), rows) in groups {
-            let sampler = self.sampler(path)?;
-            let own = take(&wkb, &UInt32Array::from(rows.clone()), None)?.as_binary_view().clone();
-            let with_majority =
-                self.kind == Kind::AllStatistics || STATISTICS[statistic] == "majority";
-            let found = self.sample(
-                &sampler,
-                band.max(0) as usize,
-                (&own, crs.as_ref()),
-                with_majority,
-                Settings::of(&call.config_options),
-            )?;
-            for (row, mut all) in rows.into_iter().zip(found) {
-                all.swap(0, statistic);
-                results[row as usize] = all;
-            }
-        }
-        let column = |place: usize| {
-            Arc::new(results.iter().map(|all| all[place]).collect::<Float64Array>()) as ArrayRef
-        };
-        Ok(ColumnarValue::Array(match self.kind {
-            Kind::AllStatistics => Arc::new(StructArray::new(
-                statistic_fields(),
-                (0..6).map(column).collect(),
-                column(0).nulls().cloned(),
-            )),
-            _ => column(0),
-        }))
     }
 }

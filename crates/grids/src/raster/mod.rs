@@ -20,5 +20,4 @@ mod zonal;
 mod zones;
 
 pub(crate) use file::Raster;
-pub use functions::raster_functions;
 pub use info::RasterInfo;

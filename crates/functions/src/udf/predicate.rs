@@ -15,9 +15,8 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
+use super::{blame, expr};
 use crate::declare::{Operand, ParameterType};
-use crate::expr;
-use crate::udf::blame;
 
 /// The bytes that each thread may spend on refining the index of a constant.
 const CONSTANT_INDEX_MEMORY: usize = 16 << 20;
@@ -187,8 +186,8 @@ impl PredicateUdf {
     }
 
     fn invoke(&self, call: &ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let convert = |(place, value)| {
-            let is_ordinate = self.takes_xy && place > 0;
+        let convert = |(position, value)| {
+            let is_ordinate = self.takes_xy && position > 0;
             Operand::new(
                 value,
                 if is_ordinate { ParameterType::Double } else { ParameterType::Geometry },

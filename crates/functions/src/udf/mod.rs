@@ -1,11 +1,14 @@
 //! Declared functions as DataFusion functions: overloads, CRS checks and result types.
 
+pub mod expr;
+mod predicate;
+
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use craton_types::decode::crs_of_literal;
-use craton_types::{Crs, Edges, GeometryType, Settings};
+use craton_types::{Crs, Edges, GeometryType};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, ScalarValue, internal_err, plan_err};
@@ -18,9 +21,11 @@ use datafusion::logical_expr::{
 };
 
 use crate::declare::{
-    AcceptedEdges, Call, Fit, Function, Kernel, Operand, ParameterType, ResultCrs, Role, read_crs,
+    AcceptedEdges, Call, CallState, Fit, Function, Kernel, Operand, ParameterType, ResultCrs, Role,
+    read_crs,
 };
-use crate::{PredicateUdf, expr};
+
+pub use predicate::{PredicateUdf, read_probes};
 
 static BY_NAME: LazyLock<BTreeMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let mut overloads: BTreeMap<&str, Vec<&Function>> = BTreeMap::new();
@@ -39,7 +44,7 @@ pub fn scalar_functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
     BY_NAME.values().cloned()
 }
 
-/// A call of one of this crate's functions, by its lower-case name.
+/// A call of a declared function, by its lower-case name.
 pub fn call(name: &str, args: Vec<Expr>) -> Expr {
     Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(&BY_NAME[name]), args))
 }
@@ -53,16 +58,22 @@ pub enum ConstantRole {
     Encoded,
 }
 
-/// The role of the argument at `place` in a call with `count` arguments of the function `name`.
-pub fn constant_role(name: &str, place: usize, count: usize) -> Option<ConstantRole> {
+/// The role of the argument at `position` in a call with `count` arguments of the function `name`.
+pub fn constant_role(name: &str, position: usize, count: usize) -> Option<ConstantRole> {
     let forms = forms_of(&name.to_lowercase()).iter().filter(|form| takes(form, count));
-    forms.filter_map(|form| form.parameters().nth(place)).find_map(|parameter| {
+    forms.filter_map(|form| form.parameters().nth(position)).find_map(|parameter| {
         match parameter.of_type {
             ParameterType::Crs => Some(ConstantRole::Crs),
             other if other.is_encoded() => Some(ConstantRole::Encoded),
             _ => None,
         }
     })
+}
+
+/// Whether `function` is a declared one that opens the files which its arguments name.
+pub fn reads_files(function: &ScalarUDF) -> bool {
+    let declared = function.inner().downcast_ref::<DeclaredUdf>();
+    declared.is_some_and(|udf| udf.forms.iter().any(|form| form.reads_files))
 }
 
 /// The forms of the scalar function that has this lower-case name.
@@ -77,7 +88,7 @@ pub(crate) fn takes(form: &Function, count: usize) -> bool {
 }
 
 /// All the forms that share one name.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct DeclaredUdf {
     name: &'static str,
     key: String,
@@ -85,6 +96,8 @@ pub(crate) struct DeclaredUdf {
     signature: Signature,
     /// Built on first use, since formatting every function's would slow the start of each command.
     documentation: OnceLock<Documentation>,
+    /// It is present in the copy that one call of a function that reads files gets for one query.
+    state: Option<Arc<CallState>>,
 }
 
 /// What is known of an argument when a call is planned.
@@ -104,8 +117,28 @@ impl DeclaredUdf {
             by_arity.then_with(|| a.syntax(name).cmp(&b.syntax(name)))
         });
         // Arguments are checked in `resolve`, whose messages DataFusion passes on unchanged.
-        let signature = Signature::variadic_any(Volatility::Immutable);
-        Self { name, key: name.to_lowercase(), forms, signature, documentation: OnceLock::new() }
+        let reads_files = forms.iter().any(|form| form.reads_files);
+        // Being volatile keeps a call from being folded before it has been given its state.
+        let volatility = if reads_files { Volatility::Volatile } else { Volatility::Immutable };
+        let signature = Signature::variadic_any(volatility);
+        Self {
+            name,
+            key: name.to_lowercase(),
+            forms,
+            signature,
+            documentation: OnceLock::new(),
+            state: None,
+        }
+    }
+
+    /// A call that keeps its state, and so its open files, for as long as its plan lasts.
+    fn call_with_state(&self, args: Vec<Expr>) -> Expr {
+        let udf = Self {
+            signature: Signature::variadic_any(Volatility::Stable),
+            state: Some(self.state.clone().unwrap_or_default()),
+            ..self.clone()
+        };
+        Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(udf.into()), args))
     }
 
     /// How each form is called.
@@ -170,7 +203,7 @@ impl DeclaredUdf {
         // The planned type stands, though a constant may since have been folded into a literal.
         let output = GeometryType::of(call.return_type());
         let convert = |(value, parameter): (_, &crate::declare::Parameter)| {
-            let column = output.as_ref().filter(|_| parameter.of_type.is_encoded());
+            let column = if parameter.of_type.is_encoded() { output.as_ref() } else { None };
             Operand::new(value, parameter.of_type, column.unwrap_or(&input).crs.as_ref())
         };
         let operands =
@@ -185,7 +218,8 @@ impl DeclaredUdf {
                 operands,
                 input,
                 nested,
-                Settings::of(&call.config_options),
+                Arc::clone(&call.config_options),
+                self.state.clone(),
                 rows,
             ))?,
             Kernel::Predicate(predicate) => {
@@ -300,19 +334,8 @@ impl ScalarUDFImpl for DeclaredUdf {
         let arguments: Vec<_> = types.iter().zip(args.iter().map(Expr::as_literal)).collect();
         let Resolved { form, input, output } =
             self.resolve(&arguments).map_err(|error| blame(self.name, error))?;
-        // Its form for two numbers spares building each point only to read it again.
-        if let ("h3_cell", [point, resolution]) = (self.name, &args[..])
-            && input.crs.as_ref().is_none_or(Crs::is_lon_lat)
-            && let Some([x, y]) = expr::as_xy(point)
-        {
-            let args = [x, y, resolution].map(Expr::clone).into();
-            return Ok(ExprSimplifyResult::Simplified(call(&self.key, args)));
-        }
-        // A point is its own envelope, and a predicate can then take its x and y.
-        if let ("ST_Envelope", [point]) = (self.name, &args[..])
-            && expr::as_xy(point).is_some()
-        {
-            return Ok(ExprSimplifyResult::Simplified(point.clone()));
+        if let Some(simpler) = form.simplify.and_then(|simplify| simplify(&args, &input)) {
+            return Ok(ExprSimplifyResult::Simplified(simpler));
         }
         let mut simplified = args.clone();
         let mut has_changed = false;
@@ -325,7 +348,7 @@ impl ScalarUDFImpl for DeclaredUdf {
                 has_changed = true;
             }
         }
-        // The optimizer may yet put a literal in a column's place, whose SRID would change the type.
+        // The optimizer may yet replace a column by a literal, whose SRID would change the type.
         if let ([value], [data_type]) = (&args[..], &types[..])
             && form.parameters().any(|parameter| parameter.of_type.is_encoded())
             && GeometryType::of(data_type).is_none()
@@ -337,6 +360,9 @@ impl ScalarUDFImpl for DeclaredUdf {
         Ok(match form.body.kernel {
             Kernel::Predicate(predicate) => {
                 ExprSimplifyResult::Simplified(PredicateUdf::call(predicate, simplified))
+            }
+            Kernel::Batch(_) if form.reads_files && (has_changed || self.state.is_none()) => {
+                ExprSimplifyResult::Simplified(self.call_with_state(simplified))
             }
             Kernel::Batch(_) if has_changed => {
                 ExprSimplifyResult::Simplified(call(&self.key, simplified))
@@ -356,7 +382,7 @@ impl ScalarUDFImpl for DeclaredUdf {
 
 impl PartialEq for DeclaredUdf {
     fn eq(&self, other: &Self) -> bool {
-        self.key == other.key
+        self.key == other.key && self.state.is_some() == other.state.is_some()
     }
 }
 

@@ -3,8 +3,8 @@
 use craton_types::{Crs, Edges, GeometryType};
 use datafusion::logical_expr::{Expr, ScalarUDF, lit};
 
-use crate::udf::DeclaredUdf;
-pub use crate::udf::call;
+use super::DeclaredUdf;
+pub use super::call;
 
 fn with_crs(mut args: Vec<Expr>, crs: Option<&Crs>) -> Vec<Expr> {
     args.extend(crs.map(|crs| lit(crs.as_str())));
