@@ -14,9 +14,9 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 
 use crate::PredicateUdf;
 use crate::declare::{Flag, is_text};
+use crate::distance_model::DistanceModel;
+pub use crate::distance_model::{Figure, distance_probes};
 use crate::expr::{PointRole, point_role};
-use crate::measuring::Measuring;
-pub use crate::measuring::{Figure, places_of};
 pub use crate::radius::RadiusRule;
 use crate::udf::{self, DeclaredUdf};
 
@@ -56,7 +56,7 @@ pub struct Condition {
     pub radius: Option<PhysicalExprRef>,
 }
 
-/// The functions that measure, whatever their names' spellings.
+/// The functions of distance that the planner knows, under any of their aliases.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Measure {
     Distance(Option<Figure>),
@@ -79,7 +79,7 @@ fn measure_of(function: &ScalarUDF) -> Option<Measure> {
         .map(|(_, measure)| measure)
 }
 
-/// The side of a comparison that must be the lesser, and the other.
+/// The two sides of an inequality, the lesser first.
 fn lesser_first<T>(left: T, op: Operator, right: T) -> Option<(T, T)> {
     match op {
         Operator::Lt | Operator::LtEq => Some((left, right)),
@@ -105,14 +105,14 @@ pub fn is_indexable(condition: &Expr) -> bool {
 /// The arguments of a call of a distance function, and the figure that the function is named for.
 pub fn as_distance(expr: &Expr) -> Option<(&[Expr], Option<Figure>)> {
     let Expr::ScalarFunction(call) = expr else { return None };
-    let Measure::Distance(globe) = measure_of(&call.func)? else { return None };
-    Some((&call.args, globe))
+    let Measure::Distance(figure) = measure_of(&call.func)? else { return None };
+    Some((&call.args, figure))
 }
 
 /// Refuses a number that `ST_Distance` on `input` is compared with, if it cannot be in its units.
 pub fn check_compared_distance(input: &GeometryType, bound: f64) -> Result<()> {
     match input.edges {
-        Edges::Planar => Measuring::in_plane(input).radius_rule.check(bound.max(0.0)),
+        Edges::Planar => DistanceModel::in_plane(input).radius_rule.check(bound.max(0.0)),
         Edges::Spherical => Ok(()),
     }
 }
@@ -155,10 +155,10 @@ impl Condition {
             .and_then(|it| lesser_first(it.left(), *it.op(), it.right()));
         let (call, bound) =
             comparison.map_or((expr, None), |(lesser, greater)| (lesser, Some(greater)));
-        let Some(call) = call.downcast_ref::<ScalarFunctionExpr>().filter(|_| !is_volatile(expr))
-        else {
+        let Some(call) = call.downcast_ref::<ScalarFunctionExpr>() else { return Ok(None) };
+        if is_volatile(expr) {
             return Ok(None);
-        };
+        }
         if let (Some(predicate), None) = (PredicateUdf::indexable(call.fun()), bound) {
             let (first, second) = call.args().split_at(1);
             let operands = [first.to_vec(), second.to_vec()];
@@ -185,7 +185,7 @@ impl Condition {
             _ => return Ok(None),
         };
         let (Measure::Distance(figure) | Measure::Within(figure)) = measure else {
-            let metric = nearest_measuring(&input, options.first())?.metric;
+            let metric = nearest_distance_model(&input, options.first())?.metric;
             return Ok(Some(Self {
                 relation: Relation::Nearest(metric, count_of(radius)?),
                 operands: [b, a].map(|operand| vec![Arc::clone(operand)]),
@@ -197,17 +197,19 @@ impl Condition {
             Some(Some(ScalarValue::Boolean(Some(flag)))) => Some(Flag(*flag)),
             Some(_) => return Ok(None),
         };
-        let measuring = match figure {
-            Some(figure) => Measuring::on_figure(figure, &input)?,
+        let distance_model = match figure {
+            Some(figure) => DistanceModel::on_figure(figure, &input)?,
             None if bound.is_none() && is_text(&radius.data_type(schema)?) => {
-                Measuring::with_unit(&input)?
+                DistanceModel::with_unit(&input)?
             }
-            None if input.edges == Edges::Spherical => Measuring::on_ground(&input, use_spheroid)?,
-            None => Measuring::in_plane(&input),
+            None if input.edges == Edges::Spherical => {
+                DistanceModel::on_ground(&input, use_spheroid)?
+            }
+            None => DistanceModel::in_plane(&input),
         };
-        let rule = if bound.is_some() { RadiusRule::Compared } else { measuring.radius_rule };
+        let rule = if bound.is_some() { RadiusRule::Compared } else { distance_model.radius_rule };
         Ok(Some(Self {
-            relation: Relation::Within(measuring.metric, rule),
+            relation: Relation::Within(distance_model.metric, rule),
             operands: [a, b].map(|operand| vec![Arc::clone(operand)]),
             radius: Some(Arc::clone(radius)),
         }))
@@ -231,13 +233,16 @@ fn count_of(k: &PhysicalExprRef) -> Result<usize> {
 }
 
 /// How `ST_KNN` ranks geometries of type `input`, given its fourth argument.
-fn nearest_measuring(input: &GeometryType, option: Option<&PhysicalExprRef>) -> Result<Measuring> {
+fn nearest_distance_model(
+    input: &GeometryType,
+    option: Option<&PhysicalExprRef>,
+) -> Result<DistanceModel> {
     let option = option.map(literal);
     let use_spheroid = match (option, option.flatten().and_then(|it| it.try_as_str()?)) {
         (None, _) => input.crs.as_ref().is_some_and(Crs::is_geographic),
         (Some(Some(ScalarValue::Boolean(Some(flag)))), _) => *flag,
-        (_, Some("sphere")) => return Measuring::on_figure(Figure::Sphere, input),
-        (_, Some("spheroid")) => return Measuring::on_figure(Figure::Spheroid, input),
+        (_, Some("sphere")) => return DistanceModel::on_figure(Figure::Sphere, input),
+        (_, Some("spheroid")) => return DistanceModel::on_figure(Figure::Spheroid, input),
         _ => {
             return plan_err!(
                 "ST_KNN: the fourth argument must be true, false, 'sphere' or 'spheroid'"
@@ -245,14 +250,17 @@ fn nearest_measuring(input: &GeometryType, option: Option<&PhysicalExprRef>) -> 
         }
     };
     if use_spheroid || input.edges == Edges::Spherical {
-        return Measuring::on_ground(input, Some(Flag(use_spheroid)));
+        return DistanceModel::on_ground(input, Some(Flag(use_spheroid)));
     }
-    Ok(Measuring::in_plane(input))
+    Ok(DistanceModel::in_plane(input))
 }
 
 /// The x and y of an expression that only builds a point from them.
 pub fn as_xy(geometry: &PhysicalExprRef) -> Option<[PhysicalExprRef; 2]> {
-    let call = geometry.downcast_ref::<ScalarFunctionExpr>().filter(|_| !is_volatile(geometry))?;
+    let call = geometry.downcast_ref::<ScalarFunctionExpr>()?;
+    if is_volatile(geometry) {
+        return None;
+    }
     let are_present = |args: &[PhysicalExprRef]| {
         args.iter().all(|arg| literal(arg).is_some_and(|value| !value.is_null()))
     };
@@ -265,12 +273,13 @@ pub fn as_xy(geometry: &PhysicalExprRef) -> Option<[PhysicalExprRef; 2]> {
     }
 }
 
-/// The column whose WKB an expression only decodes, relabels or takes the envelope of. Both have one box.
+/// The column whose WKB an expression only decodes, relabels or takes the envelope of. Its bounding box is
+/// that of the expression.
 pub fn as_stored_wkb(geometry: &PhysicalExprRef) -> Option<&Column> {
     let Some(call) = geometry.downcast_ref::<ScalarFunctionExpr>() else {
         return geometry.downcast_ref();
     };
     let is = |name| DeclaredUdf::is_alias_of(call.fun(), name);
     let keeps_box = is("ST_GeomFromWKB") || is("ST_SetSRID") || is("ST_Envelope");
-    as_stored_wkb(call.args().first().filter(|_| keeps_box)?)
+    if keeps_box { as_stored_wkb(call.args().first()?) } else { None }
 }

@@ -5,7 +5,7 @@ use craton_types::{GeometryType, parse_length};
 use datafusion::arrow::array::{AsArray, StringViewArray};
 
 use crate::declare::{Argument, Call, ParameterType};
-use crate::ground::{Ground, Scale};
+use crate::geodetic::{GeodeticContext, Scale};
 
 /// A distance, and what is needed to use it beside the call's geometry.
 #[derive(Debug, Clone)]
@@ -13,11 +13,11 @@ pub(crate) enum Distance<'a> {
     /// In the unit of the CRS, or in metres beside a geography.
     Bare(f64),
     /// In metres on the ground.
-    OnGround(f64, Ground<'a>),
+    OnGround(f64, GeodeticContext<'a>),
 }
 
 impl Distance<'_> {
-    /// The number, for where a bare one is in metres too.
+    /// The number alone, for callers to whom a bare number is in metres too.
     pub fn metres(&self) -> f64 {
         let (Self::Bare(metres) | Self::OnGround(metres, _)) = self;
         *metres
@@ -41,8 +41,8 @@ impl Distance<'_> {
     #[inline]
     pub fn greatest_scale(&self, geometry: Geometry<'_>) -> Result<Option<Scale>> {
         match self {
-            Self::OnGround(_, ground) if !geometry.is_empty() => {
-                Scale::greatest_over(limit::coordinates(geometry)?.bounds, ground).map(Some)
+            Self::OnGround(_, geodetic) if !geometry.is_empty() => {
+                Scale::greatest_over(limit::coordinates(geometry)?.bounds, geodetic).map(Some)
             }
             _ => Ok(None),
         }
@@ -55,10 +55,10 @@ impl Distance<'_> {
         work: impl FnOnce([Geometry<'_>; 1], f64) -> Result<Wkb>,
     ) -> Result<Wkb> {
         match self {
-            Self::OnGround(metres, ground) if !geometry.is_empty() => {
+            Self::OnGround(metres, geodetic) if !geometry.is_empty() => {
                 let scale =
-                    Scale::over(limit::coordinates(geometry)?.bounds, metres.abs(), ground)?;
-                scale.if_even(ground)?.apply([geometry], *metres, work)
+                    Scale::over(limit::coordinates(geometry)?.bounds, metres.abs(), geodetic)?;
+                scale.if_even(geodetic)?.apply([geometry], *metres, work)
             }
             _ => work([geometry], self.metres()),
         }
@@ -66,8 +66,8 @@ impl Distance<'_> {
 
     /// The distance in the CRS's unit, going on from `to` on the heading from `from`.
     pub fn beyond(&self, [from, to]: [Xy; 2]) -> Result<f64> {
-        let Self::OnGround(metres, ground) = self else { return Ok(self.metres()) };
-        let scale = Scale::over(Bounds::of_point(to), metres.abs(), ground)?.if_even(ground)?;
+        let Self::OnGround(metres, geodetic) = self else { return Ok(self.metres()) };
+        let scale = Scale::over(Bounds::of_point(to), metres.abs(), geodetic)?.if_even(geodetic)?;
         Ok(metres * measure::distance(from, to) / scale.metres(from, to))
     }
 
@@ -77,8 +77,8 @@ impl Distance<'_> {
     pub fn in_units(&self, geometry: Geometry<'_>) -> Result<f64> {
         match self {
             Self::Bare(units) => Ok(*units),
-            Self::OnGround(metres, ground) => {
-                ground.in_units(*metres, Bounded::new(geometry).bounds)
+            Self::OnGround(metres, geodetic) => {
+                geodetic.in_units(*metres, Bounded::new(geometry).bounds)
             }
         }
     }
@@ -113,6 +113,6 @@ impl<'a> Argument<'a> for Distance<'a> {
 fn from_text<'a>(text: &str, input: &'a GeometryType) -> datafusion::common::Result<Distance<'a>> {
     match text.trim().parse() {
         Ok(number) => Ok(Distance::Bare(number)),
-        Err(_) => Ok(Distance::OnGround(parse_length(text)?, Ground::for_unit(input)?)),
+        Err(_) => Ok(Distance::OnGround(parse_length(text)?, GeodeticContext::for_unit(input)?)),
     }
 }

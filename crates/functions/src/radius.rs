@@ -18,7 +18,7 @@ pub enum RadiusRule {
     Length,
     /// Not negative, and not too large to be degrees.
     Degrees,
-    /// Anything: it comes from a comparison, which is made again.
+    /// Any number. The radius comes from a comparison, which is tested again on the pairs found.
     Compared,
 }
 

@@ -14,14 +14,14 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 
 use super::gathered::for_each_chosen;
-use super::kernel::Bound;
+use super::kernel::BoundCall;
 use super::one_group::Grouped;
 
 const BOX_BYTES: i32 = 32;
 
 #[derive(Debug, Clone)]
 pub(super) struct Boxes {
-    call: Bound,
+    call: BoundCall,
     result_type: GeometryType,
     boxes: Vec<Bounds>,
 }
@@ -29,7 +29,7 @@ pub(super) struct Boxes {
 impl Boxes {
     pub const STATE_TYPE: DataType = DataType::FixedSizeBinary(BOX_BYTES);
 
-    pub fn new(call: Bound, args: &AccumulatorArgs) -> Self {
+    pub fn new(call: BoundCall, args: &AccumulatorArgs) -> Self {
         let result_type = GeometryType::of(args.return_type()).unwrap_or_default();
         Self { call, result_type, boxes: Vec::new() }
     }

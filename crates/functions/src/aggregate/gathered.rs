@@ -17,17 +17,17 @@ use datafusion::common::{HashSet, Result, exec_datafusion_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 
-use super::kernel::Bound;
+use super::kernel::BoundCall;
 use super::one_group::Grouped;
-use super::store::Store;
+use super::store::GroupStore;
 use crate::declare::Gathering;
 
-/// Groups that are smaller on average would not shrink by much if they were folded.
+/// Groups whose average size is under this would not shrink by much if they were folded.
 const LEAST_GROUP_BYTES_TO_FOLD: usize = 512;
 
 /// How the values become bytes and back.
 #[derive(Debug, Clone)]
-enum Coding {
+enum Encoding {
     /// One column of geometry, whose WKB is stored as it is.
     Wkb(GeometryType),
     /// Any other columns, in Arrow's row format.
@@ -36,13 +36,13 @@ enum Coding {
 
 #[derive(Debug, Clone)]
 pub(super) struct Gathered {
-    call: Bound,
-    coding: Coding,
+    call: BoundCall,
+    encoding: Encoding,
     sort_keys: Option<Arc<RowConverter>>,
     /// How many columns of a batch are arguments. Those of the `ORDER BY` follow them.
     argument_count: usize,
     is_distinct: bool,
-    store: Store,
+    store: GroupStore,
     /// The size of the store at which each group's values are replaced by their result.
     fold_at: Option<usize>,
 }
@@ -51,19 +51,19 @@ impl Gathered {
     pub const STATE_TYPE: DataType = DataType::LargeBinary;
 
     pub fn new(
-        call: Bound,
+        call: BoundCall,
         args: &AccumulatorArgs,
         gathering: Gathering,
         takes_geometry: bool,
     ) -> Result<Self> {
         let columns = &args.expr_fields[..call.column_count];
-        let coding = match columns {
+        let encoding = match columns {
             [only] if takes_geometry => {
-                Coding::Wkb(GeometryType::of(only.data_type()).unwrap_or_default())
+                Encoding::Wkb(GeometryType::of(only.data_type()).unwrap_or_default())
             }
             _ => {
                 let fields = columns.iter().map(|field| SortField::new(field.data_type().clone()));
-                Coding::Rows(Arc::new(RowConverter::new(fields.collect())?))
+                Encoding::Rows(Arc::new(RowConverter::new(fields.collect())?))
             }
         };
         let mut keys = Vec::new();
@@ -76,14 +76,14 @@ impl Gathered {
             }
         }
         Ok(Self {
-            coding,
+            encoding,
             sort_keys: (!keys.is_empty())
                 .then(|| RowConverter::new(keys))
                 .transpose()?
                 .map(Arc::new),
             argument_count: args.exprs.len(),
             is_distinct: args.is_distinct,
-            store: Store::default(),
+            store: GroupStore::default(),
             fold_at: match gathering {
                 Gathering::Folded { megabytes } if columns.len() == 1 => Some(megabytes << 20),
                 _ => None,
@@ -97,11 +97,11 @@ impl Gathered {
         columns: &[ArrayRef],
         groups: impl Iterator<Item = usize>,
         filter: Option<&BooleanArray>,
-        store: &mut Store,
+        store: &mut GroupStore,
     ) -> Result<()> {
-        let values = match &self.coding {
-            Coding::Wkb(_) => self.call.wkb_of(&columns[0])?,
-            Coding::Rows(rows) => BinaryViewArray::from(
+        let values = match &self.encoding {
+            Encoding::Wkb(_) => self.call.wkb_of(&columns[0])?,
+            Encoding::Rows(rows) => BinaryViewArray::from(
                 &rows.convert_columns(&columns[..self.call.column_count])?.try_into_binary()?,
             ),
         };
@@ -125,7 +125,7 @@ impl Gathered {
         let Some(fold_at) = self.fold_at else { return Ok(()) };
         if size >= fold_at && size >= count * LEAST_GROUP_BYTES_TO_FOLD {
             let results = self.evaluate(EmitTo::All)?;
-            let mut store = Store::default();
+            let mut store = GroupStore::default();
             store.group_count = count;
             self.add_rows(&[results], 0..count, None, &mut store)?;
             self.fold_at = Some(fold_at.max(2 * store.len()));
@@ -178,9 +178,9 @@ impl Gathered {
                 exec_datafusion_err!("an aggregate cannot hold over two billion geometries at once")
             })?);
         }
-        let columns = match &self.coding {
-            Coding::Wkb(geometry) => vec![geometry.wrap(values.finish())],
-            Coding::Rows(rows) => {
+        let columns = match &self.encoding {
+            Encoding::Wkb(geometry) => vec![geometry.wrap(values.finish())],
+            Encoding::Rows(rows) => {
                 let parser = rows.parser();
                 let values = values.finish();
                 rows.convert_rows(values.bytes_iter().map(|row| parser.parse(row)))?
@@ -259,7 +259,7 @@ impl GroupsAccumulator for Gathered {
         columns: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        let mut store = Store::default();
+        let mut store = GroupStore::default();
         let rows = columns[0].len();
         store.group_count = rows;
         self.add_rows(columns, 0..rows, filter, &mut store)?;

@@ -15,16 +15,16 @@ use datafusion::physical_expr::expressions::Literal;
 
 use crate::Function;
 use crate::declare::{Operand, ParameterType, Role};
-use crate::udf::{DeclaredUdf, blame};
+use crate::udf::{DeclaredUdf, with_function_name};
 
 #[derive(Debug)]
-pub(super) struct Kernel {
+pub(super) struct ColumnFunction {
     pub name: &'static str,
     pub form: &'static Function,
     udf: DeclaredUdf,
 }
 
-impl Kernel {
+impl ColumnFunction {
     pub fn new(name: &'static str, form: &'static Function) -> Self {
         Self { name, form, udf: DeclaredUdf::new(name, vec![form]) }
     }
@@ -65,7 +65,7 @@ impl Kernel {
         arguments: &[Arc<dyn PhysicalExpr>],
         result_type: DataType,
         options: Arc<ConfigOptions>,
-    ) -> Result<Bound> {
+    ) -> Result<BoundCall> {
         let column_count = self.form.column_count().min(arguments.len());
         let mut constants = Vec::new();
         for (argument, parameter) in arguments.iter().zip(self.form.parameters()).skip(column_count)
@@ -75,7 +75,7 @@ impl Kernel {
             };
             constants.push(literal.value().clone());
         }
-        Ok(Bound {
+        Ok(BoundCall {
             kernel: Arc::clone(self),
             column_count,
             constants,
@@ -85,15 +85,15 @@ impl Kernel {
     }
 }
 
-impl PartialEq for Kernel {
+impl PartialEq for ColumnFunction {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
     }
 }
 
-impl Eq for Kernel {}
+impl Eq for ColumnFunction {}
 
-impl Hash for Kernel {
+impl Hash for ColumnFunction {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name.hash(state);
     }
@@ -105,20 +105,24 @@ fn field_of(data_type: DataType) -> FieldRef {
 
 /// A call that has its constant arguments, and lacks only its columns.
 #[derive(Debug, Clone)]
-pub(super) struct Bound {
-    kernel: Arc<Kernel>,
+pub(super) struct BoundCall {
+    kernel: Arc<ColumnFunction>,
     pub column_count: usize,
     constants: Vec<ScalarValue>,
     result: FieldRef,
     options: Arc<ConfigOptions>,
 }
 
-impl Bound {
+impl BoundCall {
     /// The canonical WKB of a first argument, which may be text or binary.
     pub fn wkb_of(&self, values: &ArrayRef) -> Result<BinaryViewArray> {
         let values = ColumnarValue::Array(Arc::clone(values));
         let operand = Operand::new(&values, ParameterType::Geometry, None);
-        Ok(operand.map_err(|error| blame(self.kernel.name, error))?.array.as_binary_view().clone())
+        Ok(operand
+            .map_err(|error| with_function_name(self.kernel.name, error))?
+            .array
+            .as_binary_view()
+            .clone())
     }
 
     pub fn run(&self, columns: &[ArrayRef]) -> Result<ArrayRef> {

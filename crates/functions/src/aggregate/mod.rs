@@ -19,15 +19,16 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::SessionStateBuilder;
 
-use self::kernel::Kernel;
+use self::kernel::ColumnFunction;
 pub use udaf::with_options;
 
 use crate::Function;
 use crate::declare::{ParameterType, Role};
 
-static BY_NAME: LazyLock<BTreeMap<String, Arc<Kernel>>> = LazyLock::new(|| {
+static BY_NAME: LazyLock<BTreeMap<String, Arc<ColumnFunction>>> = LazyLock::new(|| {
     let forms = Function::all().filter(|function| function.role != Role::Scalar);
-    let named = forms.flat_map(|form| form.names.iter().map(move |name| Kernel::new(name, form)));
+    let named =
+        forms.flat_map(|form| form.names.iter().map(move |name| ColumnFunction::new(name, form)));
     named.map(|kernel| (kernel.key().to_owned(), Arc::new(kernel))).collect()
 });
 

@@ -38,7 +38,7 @@ impl<A: Grouped> Accumulator for OneGroup<A> {
         states.iter().map(|state| ScalarValue::try_from_array(state, 0)).collect()
     }
 
-    /// It works on a copy, because a window asks again after adding rows.
+    /// This evaluates a copy, because a window asks again after adding rows.
     fn evaluate(&mut self) -> Result<ScalarValue> {
         self.0.hold_groups(1);
         ScalarValue::try_from_array(&self.0.clone().evaluate(EmitTo::All)?, 0)

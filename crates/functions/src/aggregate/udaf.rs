@@ -17,23 +17,23 @@ use datafusion::logical_expr::{
 
 use super::boxes::Boxes;
 use super::gathered::Gathered;
-use super::kernel::{Bound, Kernel};
+use super::kernel::{BoundCall, ColumnFunction};
 use super::one_group::OneGroup;
 use crate::declare::{Gathering, ParameterType};
 
 #[derive(Debug, Clone)]
 pub(super) struct Udaf {
-    kernel: Arc<Kernel>,
+    kernel: Arc<ColumnFunction>,
     gathering: Gathering,
     options: Arc<ConfigOptions>,
 }
 
 impl Udaf {
-    pub fn new(kernel: Arc<Kernel>, gathering: Gathering) -> Self {
+    pub fn new(kernel: Arc<ColumnFunction>, gathering: Gathering) -> Self {
         Self { kernel, gathering, options: Arc::default() }
     }
 
-    fn bind(&self, call: &AccumulatorArgs) -> Result<Bound> {
+    fn bind(&self, call: &AccumulatorArgs) -> Result<BoundCall> {
         self.kernel.bind(call.exprs, call.return_type().clone(), Arc::clone(&self.options))
     }
 

@@ -8,10 +8,10 @@ use datafusion::common::Result;
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, WindowUDFImpl};
 
-use super::kernel::{Bound, Kernel};
+use super::kernel::{BoundCall, ColumnFunction};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Udwf(pub Arc<Kernel>);
+pub(super) struct Udwf(pub Arc<ColumnFunction>);
 
 impl WindowUDFImpl for Udwf {
     fn name(&self) -> &str {
@@ -40,8 +40,8 @@ impl WindowUDFImpl for Udwf {
     }
 }
 
-/// It sees the whole partition, whatever the frame.
-impl PartitionEvaluator for Bound {
+/// The function sees the whole partition, whatever the frame.
+impl PartitionEvaluator for BoundCall {
     fn evaluate_all(&mut self, values: &[ArrayRef], _: usize) -> Result<ArrayRef> {
         self.run(&values[..self.column_count])
     }

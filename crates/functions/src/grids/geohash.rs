@@ -87,12 +87,12 @@ pub fn fitting_length(bounds: &Bounds) -> usize {
 pub fn decode(hash: &str, length: Option<i64>) -> Result<Bounds> {
     let length = length.and_then(|length| usize::try_from(length).ok()).unwrap_or(usize::MAX);
     let mut cell = WORLD;
-    for (place, letter) in hash.chars().take(length).enumerate() {
+    for (index, letter) in hash.chars().take(length).enumerate() {
         let digit =
             ALPHABET.iter().position(|known| char::from(*known) == letter.to_ascii_lowercase());
         let digit =
             digit.ok_or_else(|| GeometryError::new(format!("a geohash cannot hold {letter:?}")))?;
-        (0..5).for_each(|bit| halve(&mut cell, (place + bit) % 2, digit << bit & 16 != 0));
+        (0..5).for_each(|bit| halve(&mut cell, (index + bit) % 2, digit << bit & 16 != 0));
     }
     Ok(cell)
 }

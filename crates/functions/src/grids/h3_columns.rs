@@ -6,17 +6,17 @@ use datafusion::arrow::array::{
 };
 
 use super::{h3, h3_lattice};
-use crate::ground::Ground;
+use crate::geodetic::GeodeticContext;
 
 /// The cell of each point. It is NULL for an empty one.
 pub fn cells_of_points(
     points: &BinaryViewArray,
     levels: &Int64Array,
-    ground: &Ground<'_>,
+    geodetic: &GeodeticContext<'_>,
 ) -> Result<Int64Array> {
     let position = |bytes: &[u8]| match wkb::read_plain_point(bytes) {
-        Some(position) if ground.is_as_given() => Ok(Some(position)),
-        _ => ground.position(Geometry::parse(bytes)?),
+        Some(position) if geodetic.is_lon_lat() => Ok(Some(position)),
+        _ => geodetic.position(Geometry::parse(bytes)?),
     };
     let mut x = vec![0.0; points.len()];
     let mut y = vec![0.0; points.len()];

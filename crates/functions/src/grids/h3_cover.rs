@@ -1,8 +1,8 @@
 //! The H3 cells of a geometry.
 //!
-//! The cells that the edges pass through are found by walking along them. They wall the others into
-//! regions that are wholly inside or wholly outside, so only the wall and the cells beside it are
-//! located in the polygons. The rest of the inside is flooded from there.
+//! The cells that the edges pass through are found by walking along them. They divide the others into
+//! regions that are wholly inside or wholly outside, so only they and their neighbours are
+//! located in the polygons. The rest of the inside is found by a flood fill.
 
 use std::sync::Arc;
 
@@ -20,17 +20,19 @@ use super::walk::{self, FIX, Met, Size};
 /// With `is_full`, they are all the cells that the geometry meets.
 pub fn cover(
     geometry: Geometry<'_>,
-    course: EdgeModel<'_>,
+    edge_model: EdgeModel<'_>,
     resolution: Resolution,
     is_full: bool,
 ) -> Result<Vec<CellIndex>> {
     let size = Size { side: resolution.edge_length_m(), area: resolution.area_m2() };
-    let Met { by_points_and_lines, by_rings: wall, traced } =
-        walk::along_edges(geometry, course, size, |position| cell_at(position, resolution))?;
+    let Met { by_points_and_lines, by_rings: boundary_cells, densified } =
+        walk::along_edges(geometry, edge_model, size, |position| cell_at(position, resolution))?;
     let mut cells: Vec<CellIndex> = by_points_and_lines.into_iter().collect();
-    if !wall.is_empty() {
-        cells.extend(wall.iter().filter(|_| is_full));
-        cells.extend(fill(geodesy::on_map(traced.view()?)?.view()?, wall)?);
+    if !boundary_cells.is_empty() {
+        if is_full {
+            cells.extend(&boundary_cells);
+        }
+        cells.extend(fill(geodesy::on_map(densified.view()?)?.view()?, boundary_cells)?);
     }
     cells.sort_unstable();
     cells.dedup();
@@ -38,12 +40,12 @@ pub fn cover(
 }
 
 /// The cells whose centres `polygons` cover, given every cell that their rings pass through.
-fn fill(polygons: Geometry<'_>, wall: HashSet<CellIndex>) -> Result<Vec<CellIndex>> {
-    let mut candidates = Vec::from_iter(wall.iter().copied());
-    let mut seen = wall;
-    let wall_length = candidates.len();
-    for place in 0..wall_length {
-        add_neighbours(candidates[place], &mut seen, &mut candidates);
+fn fill(polygons: Geometry<'_>, boundary_cells: HashSet<CellIndex>) -> Result<Vec<CellIndex>> {
+    let mut candidates = Vec::from_iter(boundary_cells.iter().copied());
+    let mut seen = boundary_cells;
+    let boundary_length = candidates.len();
+    for index in 0..boundary_length {
+        add_neighbours(candidates[index], &mut seen, &mut candidates);
     }
     let (x, y): (Vec<_>, Vec<_>) =
         candidates.iter().map(|cell| center(*cell)).map(|at| (at.x, at.y)).unzip();
@@ -51,8 +53,8 @@ fn fill(polygons: Geometry<'_>, wall: HashSet<CellIndex>) -> Result<Vec<CellInde
     let tuning = Tuning { expected_probes: candidates.len(), memory_limit: 64 << 20 };
     let is_inside = Matcher::new(Arc::new(index), Predicate::Intersects, tuning)
         .find_any(&Probes::Points(x.into(), y.into()))?;
-    let mut inside: Vec<_> = is_inside.set_indices().map(|place| candidates[place]).collect();
-    let mut next = is_inside.slice(0, wall_length).count_set_bits();
+    let mut inside: Vec<_> = is_inside.set_indices().map(|index| candidates[index]).collect();
+    let mut next = is_inside.slice(0, boundary_length).count_set_bits();
     while let Some(&cell) = inside.get(next) {
         add_neighbours(cell, &mut seen, &mut inside);
         check_count(inside.len() as f64, FIX)?;
@@ -62,7 +64,7 @@ fn fill(polygons: Geometry<'_>, wall: HashSet<CellIndex>) -> Result<Vec<CellInde
 }
 
 fn add_neighbours(cell: CellIndex, seen: &mut HashSet<CellIndex>, found: &mut Vec<CellIndex>) {
-    // The fast way gives up beside a pentagon.
+    // The fast traversal of the neighbours gives up beside a pentagon.
     for neighbour in cell.grid_ring_fast(1) {
         match neighbour {
             Some(neighbour) => found.extend(seen.insert(neighbour).then_some(neighbour)),

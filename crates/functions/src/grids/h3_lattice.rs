@@ -15,7 +15,8 @@ use multiversion::multiversion;
 
 use super::h3;
 
-/// In radians, and under a millimetre. It is many times the error here and in the library.
+/// How near to an edge a point may be before the library decides, in radians. It is under a
+/// millimetre, and many times the error here and in the library.
 const MARGIN: f64 = 1e-10;
 /// The cosine of the angle from a face's centre within which the library's arc cosine loses digits.
 const NEAR_CENTRE: f64 = 1.0 - 1e-8;
@@ -23,7 +24,7 @@ const NEAR_CENTRE: f64 = 1.0 - 1e-8;
 const SIDE_BITS: u32 = 8;
 const CHUNK: usize = 256;
 
-/// Names a hexagon of a face at a resolution. It is 0 where that is in doubt.
+/// Identifies a hexagon of a face at a resolution. It is 0 for a point that is too near an edge.
 type Key = u64;
 type Vector = [f64; 3];
 
@@ -87,7 +88,8 @@ fn nearest(lattices: &[Lattice], point: Vector) -> Option<&Lattice> {
     for lattice in lattices {
         let closeness = dot(lattice.centre, point);
         if closeness > greatest {
-            (nearest, greatest) = (Some(lattice), closeness);
+            nearest = Some(lattice);
+            greatest = closeness;
         }
     }
     nearest
@@ -144,21 +146,22 @@ impl Lattice {
         }
     }
 
-    /// It has no branches, so that it vectorizes.
+    /// The key of the hexagon that holds a point. This has no branches, so that it vectorizes.
     #[inline(always)]
     fn key_of(&self, point: Vector) -> Key {
-        /// Adding it leaves the nearest integer in the low bits.
+        /// Adding this constant leaves the nearest integer in the low bits.
         const ROUNDER: f64 = (3u64 << 51) as f64;
         let height = dot(self.centre, point);
-        let reach = 1.0 / height;
-        let a = dot(self.axes[0], point) * reach;
-        let b = dot(self.axes[1], point) * reach;
+        let to_plane = 1.0 / height;
+        let a = dot(self.axes[0], point) * to_plane;
+        let b = dot(self.axes[1], point) * to_plane;
         let c = -a - b;
         let round = |along: f64| (along + ROUNDER) - ROUNDER;
         let i = round(a);
         let j = round(b);
         let k = round(c);
-        // The three sum to zero at a hexagon's centre. The one that was rounded most gives way.
+        // Cube rounding: the three coordinates of a centre sum to zero, so the one that was rounded
+        // most is recomputed from the others.
         let off_i = (a - i).abs();
         let off_j = (b - j).abs();
         let off_k = (c - k).abs();
@@ -193,7 +196,7 @@ fn faces() -> Vec<[Vector; 3]> {
     for a in 0..corners.len() {
         for b in later_neighbours(a) {
             let thirds = later_neighbours(b).filter(|c| dot(corners[a], corners[*c]) > 0.0);
-            faces.extend(thirds.map(|c| [a, b, c].map(|place| corners[place])));
+            faces.extend(thirds.map(|c| [a, b, c].map(|index| corners[index])));
         }
     }
     faces
@@ -225,7 +228,8 @@ fn sine_cosine(angle: f64) -> (f64, f64) {
     let mut cosine = 0.0;
     let square = angle * angle;
     for [even, odd] in TERMS.as_chunks().0.iter().rev() {
-        (sine, cosine) = (odd - square * sine, even - square * cosine);
+        sine = odd - square * sine;
+        cosine = even - square * cosine;
     }
     (angle * sine, cosine)
 }
@@ -253,8 +257,8 @@ mod tests {
 
     use super::*;
 
-    fn position(place: LatLng) -> Xy {
-        [place.lng(), place.lat()]
+    fn position(location: LatLng) -> Xy {
+        [location.lng(), location.lat()]
     }
 
     /// A cell's centre, so that it is remembered, and then points ever nearer to its corners and
@@ -285,13 +289,14 @@ mod tests {
         let bases = CellIndex::base_cells().map(|cell| position(cell.into()));
         let spread =
             (0..60).map(|step| [(step * 137 % 360) as f64 - 179.7, step as f64 * 3.0 - 89.0]);
-        let places: Vec<Xy> = bases.chain(spread).chain([[180.0, 0.0], [0.0, 90.0]]).collect();
+        let locations: Vec<Xy> = bases.chain(spread).chain([[180.0, 0.0], [0.0, 90.0]]).collect();
         for resolution in Resolution::range(Resolution::Zero, Resolution::Fifteen) {
             let lattices = &LATTICES[usize::from(u8::from(resolution))];
             let mut total = 0;
             let mut settled = 0;
-            for place in places.iter().skip(usize::from(u8::from(resolution)) % 3).step_by(3) {
-                let points = awkward_points(h3::cell_at(*place, resolution).unwrap());
+            for location in locations.iter().skip(usize::from(u8::from(resolution)) % 3).step_by(3)
+            {
+                let points = awkward_points(h3::cell_at(*location, resolution).unwrap());
                 let (x, y): (Vec<_>, Vec<_>) = points.iter().map(|[x, y]| (*x, *y)).unzip();
                 let mut found = Vec::new();
                 append_cells(&x, &y, resolution, &mut found).unwrap();

@@ -50,8 +50,8 @@ impl Cell {
         1 << self.0.trailing_zeros()
     }
 
-    fn child(self, place: usize) -> Self {
-        Self(self.0 - self.half_range() + (2 * place as u64 + 1) * (self.half_range() >> 2))
+    fn child(self, index: usize) -> Self {
+        Self(self.0 - self.half_range() + (2 * index as u64 + 1) * (self.half_range() >> 2))
     }
 
     /// The cell that holds a longitude and latitude.
@@ -74,8 +74,9 @@ impl Cell {
         let mut orientation = face & 1;
         for bit in (0..level).rev() {
             let quadrant = 2 * ((i >> bit) & 1) + ((j >> bit) & 1);
-            let place = QUADRANTS[orientation].iter().take_while(|it| **it != quadrant).count();
-            (cell, orientation) = (cell.child(place), orientation ^ TURNS[place]);
+            let index = QUADRANTS[orientation].iter().take_while(|it| **it != quadrant).count();
+            cell = cell.child(index);
+            orientation ^= TURNS[index];
         }
         Ok(cell)
     }
@@ -86,10 +87,10 @@ impl Cell {
         let mut corner = [0; 2];
         let mut orientation = face & 1;
         for level in 1..=self.level() {
-            let place = ((self.0 >> (61 - 2 * level)) & 3) as usize;
-            let quadrant = QUADRANTS[orientation][place];
+            let index = ((self.0 >> (61 - 2 * level)) & 3) as usize;
+            let quadrant = QUADRANTS[orientation][index];
             corner = [2 * corner[0] + (quadrant >> 1), 2 * corner[1] + (quadrant & 1)];
-            orientation ^= TURNS[place];
+            orientation ^= TURNS[index];
         }
         let [u, v] = [0, 1].map(|axis| {
             let share = (f64::from(corner[axis]) + shares[axis]) / f64::from(1_u32 << self.level());
@@ -105,11 +106,11 @@ impl Cell {
     pub fn boundary(self) -> Result<Wkb> {
         let corners = [[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]].map(|at| self.position(at));
         let mut ring: Vec<Coord> = corners.to_vec();
-        if let Some(place) = corners.iter().position(|corner| corner.y.abs() == 90.0) {
+        if let Some(index) = corners.iter().position(|corner| corner.y.abs() == 90.0) {
             // On the map, a corner at a pole is an edge between the meridians of the corners beside it.
-            let pole = corners[place].y;
-            ring[place] = Coord::xy(corners[(place + 3) % 4].x, pole);
-            ring.insert(place + 1, Coord::xy(corners[(place + 1) % 4].x, pole));
+            let pole = corners[index].y;
+            ring[index] = Coord::xy(corners[(index + 3) % 4].x, pole);
+            ring.insert(index + 1, Coord::xy(corners[(index + 1) % 4].x, pole));
             // Such a cell lies wholly east or wholly west, which settles the sign of 180.
             let middle = self.position([0.5; 2]).x;
             for corner in ring.iter_mut().filter(|corner| corner.x.abs() == 180.0) {
@@ -122,21 +123,22 @@ impl Cell {
 }
 
 /// Every cell of `level` that the geometry meets, in the order of the curve.
-pub fn cover(geometry: Geometry<'_>, course: EdgeModel<'_>, level: u32) -> Result<Vec<Cell>> {
+pub fn cover(geometry: Geometry<'_>, edge_model: EdgeModel<'_>, level: u32) -> Result<Vec<Cell>> {
     let sphere = 4.0 * std::f64::consts::PI * Ellipsoid::SPHERE.least_radius().powi(2);
     let area = sphere / 6.0 / f64::from(2 * level).exp2();
     let size = Size { side: area.sqrt(), area };
-    let met = walk::along_edges(geometry, course, size, |position| Cell::at(position, level))?;
-    let mut wall = Vec::from_iter(met.by_rings);
-    wall.sort_unstable();
-    let mut cells: Vec<Cell> = met.by_points_and_lines.into_iter().chain(wall.clone()).collect();
-    if !wall.is_empty() {
-        let polygons = geodesy::on_map(met.traced.view()?)?;
+    let met = walk::along_edges(geometry, edge_model, size, |position| Cell::at(position, level))?;
+    let mut boundary_cells = Vec::from_iter(met.by_rings);
+    boundary_cells.sort_unstable();
+    let mut cells: Vec<Cell> =
+        met.by_points_and_lines.into_iter().chain(boundary_cells.clone()).collect();
+    if !boundary_cells.is_empty() {
+        let polygons = geodesy::on_map(met.densified.view()?)?;
         let mut indexes = Indexes::default();
         let mut polygons =
             Operand { bounded: Bounded::new(polygons.view()?), indexes: &mut indexes };
         for face in 0..6 {
-            fill(Cell::face(face), level, &wall, &mut polygons, &mut cells)?;
+            fill(Cell::face(face), level, &boundary_cells, &mut polygons, &mut cells)?;
         }
     }
     cells.sort_unstable();
@@ -144,28 +146,28 @@ pub fn cover(geometry: Geometry<'_>, course: EdgeModel<'_>, level: u32) -> Resul
     Ok(cells)
 }
 
-/// Adds the descendants of `cell` that lie in `polygons`. A cell that holds none of the sorted `wall`
+/// Adds the descendants of `cell` that lie in `polygons`. A cell that holds none of the sorted `boundary_cells`
 /// is wholly inside or wholly outside.
 fn fill(
     cell: Cell,
     level: u32,
-    wall: &[Cell],
+    boundary_cells: &[Cell],
     polygons: &mut Operand<'_>,
     cells: &mut Vec<Cell>,
 ) -> Result<()> {
     let ids = cell.0 - cell.half_range()..cell.0 + cell.half_range();
-    let before = |id: u64| wall.partition_point(|other| other.0 < id);
-    let wall = &wall[before(ids.start)..before(ids.end)];
-    if wall.is_empty() {
+    let before = |id: u64| boundary_cells.partition_point(|other| other.0 < id);
+    let boundary_cells = &boundary_cells[before(ids.start)..before(ids.end)];
+    if boundary_cells.is_empty() {
         if polygons.locate(cell.position([0.5; 2]).position()) != Location::Exterior {
             let count = 1_u64 << (2 * (level - cell.level()));
             let half = 1_u64 << (2 * (MAX_LEVEL - level));
             check_count(cells.len() as f64 + count as f64, FIX)?;
-            cells.extend((0..count).map(|place| Cell(ids.start + (2 * place + 1) * half)));
+            cells.extend((0..count).map(|index| Cell(ids.start + (2 * index + 1) * half)));
         }
     } else if cell.level() < level {
-        for place in 0..4 {
-            fill(cell.child(place), level, wall, polygons, cells)?;
+        for index in 0..4 {
+            fill(cell.child(index), level, boundary_cells, polygons, cells)?;
         }
     }
     Ok(())

@@ -26,13 +26,15 @@ fn st_y(point: Geometry<'_>) -> Result<Option<f64>> {
 /// The height of a point, or NULL if it has none.
 #[sql_function(names("ST_Z"), edges = Any, example("ST_Z(ST_PointZ(1, 2, 3.5))", "3.5"))]
 fn st_z(point: Geometry<'_>) -> Result<Option<f64>> {
-    Ok(point.expect_point()?.filter(|_| point.dimensions().has_z()).map(|coord| coord.z))
+    let z = point.expect_point()?.map(|coord| coord.z);
+    Ok(if point.dimensions().has_z() { z } else { None })
 }
 
 /// The measure of a point, or NULL if it has none.
 #[sql_function(names("ST_M"), edges = Any, example("ST_M(ST_PointM(1, 2, 3.5))", "3.5"))]
 fn st_m(point: Geometry<'_>) -> Result<Option<f64>> {
-    Ok(point.expect_point()?.filter(|_| point.dimensions().has_m()).map(|coord| coord.m))
+    let m = point.expect_point()?.map(|coord| coord.m);
+    Ok(if point.dimensions().has_m() { m } else { None })
 }
 
 #[inline(always)]
@@ -206,7 +208,7 @@ fn st_isclosed(geometry: Geometry<'_>) -> bool {
     let mut has_any = false;
     let mut is_closed = true;
     geometry.for_each_sequence(|coords| {
-        let height = |place: usize| coords.get(place).map(|coord| coord.z);
+        let height = |index: usize| coords.get(index).map(|coord| coord.z);
         let is_level = || !coords.dimensions().has_z() || height(0) == height(coords.len() - 1);
         (has_any, is_closed) =
             (true, is_closed && !coords.is_empty() && coords.is_closed() && is_level());

@@ -40,14 +40,14 @@ fn geometry_box(geometry: Geometry<'_>, out: &mut Vec<u8>) {
     example("ST_Point(16777217, 0) && ST_Point(16777218, 0)", "true")
 )]
 fn geometry_reach(geometry: Geometry<'_>, out: &mut Vec<u8>) {
-    let reach = |bounds| {
+    let expanded = |bounds| {
         let Bounds { min, max } = rounded(bounds);
         Bounds {
             min: min.map(|edge| f64::from((edge as f32).next_down()).next_up()),
             max: max.map(|edge| f64::from((edge as f32).next_up()).next_down()),
         }
     };
-    append_box(geometry, reach, out);
+    append_box(geometry, expanded, out);
 }
 
 /// No relation holds for an empty geometry.

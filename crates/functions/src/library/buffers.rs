@@ -102,10 +102,10 @@ fn st_expand(geometry: Geometry<'_>, distance: Distance<'_>, out: &mut Vec<u8>) 
     match distance {
         Distance::Bare(by) => st_expand_each(geometry, by, by, Some(by), Some(by), out),
         _ if geometry.is_empty() => out.extend_from_slice(geometry.bytes()),
-        Distance::OnGround(metres, ground) => {
+        Distance::OnGround(metres, geodetic) => {
             let metres = limit::not_negative("a distance with a unit", metres)?;
             let Bounds { min, max } =
-                ground.expand(limit::coordinates(geometry)?.bounds, metres)?;
+                geodetic.expand(limit::coordinates(geometry)?.bounds, metres)?;
             construct::append_rectangle(min, max, out);
         }
     }

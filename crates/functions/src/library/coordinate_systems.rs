@@ -8,7 +8,7 @@ use datafusion::arrow::compute::nullif;
 use datafusion::common::{Result, plan_err};
 
 use crate::declare::{CrsArgument, Encoded, Geometries, MaybeEncoded, Parsed};
-use crate::ground::Wgs84;
+use crate::geodetic::Wgs84Context;
 
 /// The number of the CRS. It is 0 where the CRS is unknown or has no number.
 #[sql_function(names("ST_SRID"), edges = Any, example("ST_SRID('SRID=3857;POINT(1 2)')", "3857"))]
@@ -28,8 +28,11 @@ fn st_crs<'a>(_geometry: Geometry<'_>, input: &'a GeometryType) -> Option<&'a st
     edges = Any,
     example("ST_CrossesDateLine('LINESTRING(170 30, -170 30)')", "true")
 )]
-fn st_crossesdateline(geometry: Geometry<'_>, ground: Wgs84<'_>) -> craton_geometry::Result<bool> {
-    ground.0.in_lon_lat(geometry, |geometry| Ok(crosses_date_line(geometry)))
+fn st_crossesdateline(
+    geometry: Geometry<'_>,
+    geodetic: Wgs84Context<'_>,
+) -> craton_geometry::Result<bool> {
+    geodetic.0.in_lon_lat(geometry, |geometry| Ok(crosses_date_line(geometry)))
 }
 
 fn crosses_date_line(geometry: Geometry<'_>) -> bool {
@@ -44,8 +47,8 @@ fn crosses_date_line(geometry: Geometry<'_>) -> bool {
 /// if it spans under 6 degrees of longitude, and otherwise 3395, which is Mercator. An unknown CRS is taken for
 /// EPSG:4326.
 #[sql_function(names("ST_BestSRID"), edges = Any, example("ST_BestSRID(ST_Point(-73.98, 40.75))", "32618"))]
-fn st_bestsrid(geometry: Geometry<'_>, ground: Wgs84<'_>) -> craton_geometry::Result<i32> {
-    let bounds @ Bounds { min, max } = ground.0.in_lon_lat(geometry, |geometry| {
+fn st_bestsrid(geometry: Geometry<'_>, geodetic: Wgs84Context<'_>) -> craton_geometry::Result<i32> {
+    let bounds @ Bounds { min, max } = geodetic.0.in_lon_lat(geometry, |geometry| {
         geodesy::check(geometry)?;
         if crosses_date_line(geometry) {
             return Ok(Bounded::new(super::editors::st_shiftlongitude(geometry).view()?).bounds);

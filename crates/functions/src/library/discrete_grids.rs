@@ -12,8 +12,8 @@ use h3o::CellIndex;
 
 use crate::declare::{Doubles, Geometries, Integers, List, Point};
 use crate::expr;
+use crate::geodetic::Wgs84Context;
 use crate::grids::{geohash, h3, h3_columns, h3_cover, quadkey, s2};
-use crate::ground::Wgs84;
 
 /// The H3 cell that holds a point, at a resolution from 0 to 15. Like the other functions of this
 /// section, it takes any CRS, and takes an unknown one for EPSG:4326.
@@ -27,9 +27,9 @@ use crate::ground::Wgs84;
 fn h3_cell(
     point: Geometries,
     resolution: Integers,
-    ground: Wgs84<'_>,
+    geodetic: Wgs84Context<'_>,
 ) -> datafusion::common::Result<Int64Array> {
-    h3_columns::cells_of_points(&point.0, &resolution.0, &ground.0).map_err(query_error)
+    h3_columns::cells_of_points(&point.0, &resolution.0, &geodetic.0).map_err(query_error)
 }
 
 /// The form for two numbers spares building each point only to read it again.
@@ -93,12 +93,12 @@ fn h3_cover(
     geometry: Geometry<'_>,
     resolution: i64,
     full_cover: Option<bool>,
-    ground: Wgs84<'_>,
+    geodetic: Wgs84Context<'_>,
 ) -> Result<List<i64>> {
     let resolution = h3::resolution(resolution)?;
     let is_full = full_cover.unwrap_or(false);
-    let cells = ground.0.along_edges(geometry, |geometry, course| {
-        h3_cover::cover(geometry, course, resolution, is_full)
+    let cells = geodetic.0.along_edges(geometry, |geometry, edge_model| {
+        h3_cover::cover(geometry, edge_model, resolution, is_full)
     })?;
     Ok(List(cells.into_iter().map(h3::id).collect()))
 }
@@ -171,10 +171,15 @@ fn h3_from_string(text: &str) -> Result<i64> {
     edges = Any,
     example("ST_S2CellIDs('LINESTRING(1 3, 5 6)', 6)[1]", "1159395429071192064")
 )]
-fn st_s2cellids(geometry: Geometry<'_>, level: i64, ground: Wgs84<'_>) -> Result<List<i64>> {
+fn st_s2cellids(
+    geometry: Geometry<'_>,
+    level: i64,
+    geodetic: Wgs84Context<'_>,
+) -> Result<List<i64>> {
     let level = limit::between("the level", level, 0, s2::MAX_LEVEL.into())? as u32;
-    let cells =
-        ground.0.along_edges(geometry, |geometry, course| s2::cover(geometry, course, level))?;
+    let cells = geodetic
+        .0
+        .along_edges(geometry, |geometry, edge_model| s2::cover(geometry, edge_model, level))?;
     Ok(List(cells.into_iter().map(s2::Cell::id).collect()))
 }
 
@@ -194,12 +199,12 @@ fn st_s2togeom(cells: Vec<i64>) -> Result<List<Wkb>> {
 fn st_geohash(
     geometry: Geometry<'_>,
     max_chars: Option<i64>,
-    ground: Wgs84<'_>,
+    geodetic: Wgs84Context<'_>,
 ) -> Result<Option<String>> {
     let length = limit::between("the length", max_chars.unwrap_or(0).max(0), 0, 64)? as usize;
-    let bounds = ground.0.along_edges(geometry, |geometry, course| match course {
+    let bounds = geodetic.0.along_edges(geometry, |geometry, edge_model| match edge_model {
         EdgeModel::Straight => geodesy::check(geometry).map(|()| Bounded::new(geometry).bounds),
-        _ => Ok(Bounded::new(course.densify(geometry, 1.0)?.view()?).bounds),
+        _ => Ok(Bounded::new(edge_model.densify(geometry, 1.0)?.view()?).bounds),
     })?;
     Ok((!bounds.is_empty()).then(|| {
         let [x, y] = geohash::center(&bounds);
@@ -228,8 +233,12 @@ fn st_pointfromgeohash(geohash: &str, length: Option<i64>) -> Result<Point> {
 
 /// The quadkey of the web map tile that holds a point, at a level from 1 to 23.
 #[sql_function(names("ST_QuadKey"), edges = Any, example("ST_QuadKey(ST_Point(11.08, 49.45), 10)", "1202033313"))]
-fn st_quadkey(point: Geometry<'_>, level: i64, ground: Wgs84<'_>) -> Result<Option<String>> {
-    ground.0.position(point)?.map(|position| quadkey::encode(position, level)).transpose()
+fn st_quadkey(
+    point: Geometry<'_>,
+    level: i64,
+    geodetic: Wgs84Context<'_>,
+) -> Result<Option<String>> {
+    geodetic.0.position(point)?.map(|position| quadkey::encode(position, level)).transpose()
 }
 
 /// The same for a longitude and a latitude.

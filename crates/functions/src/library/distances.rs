@@ -10,8 +10,8 @@ use datafusion::common::Result;
 use crate::condition::MISPLACED_NEAREST;
 use crate::declare::{Doubles, Flag, Geometries, Parsed, Texts};
 use crate::distance::Distance;
-use crate::ground::Ground;
-use crate::measuring::{Figure, Measuring};
+use crate::distance_model::{DistanceModel, Figure};
+use crate::geodetic::GeodeticContext;
 
 /// The least distance between the two, in the units of the CRS. It is NULL if either is empty.
 /// A join on `ST_Distance(a, b) < d` is indexed.
@@ -21,7 +21,7 @@ use crate::measuring::{Figure, Measuring};
     example("ST_Distance('POINT(3 4)', 'LINESTRING(0 0, 0 9)')", "3.0")
 )]
 fn st_distance(a: Geometries, b: Geometries) -> Result<Float64Array> {
-    Measuring::PLANAR.distances(&a, &b)
+    DistanceModel::PLANAR.distances(&a, &b)
 }
 
 /// The least distance in metres between two geographies: on the spheroid of the CRS, or on its mean
@@ -38,7 +38,7 @@ fn st_distance_geography(
     use_spheroid: Option<Flag>,
     input: &GeometryType,
 ) -> Result<Float64Array> {
-    Measuring::on_ground(input, use_spheroid)?.distances(&a, &b)
+    DistanceModel::on_ground(input, use_spheroid)?.distances(&a, &b)
 }
 
 /// The least distance in metres on the mean sphere of the CRS, with the vertices joined by shortest
@@ -50,7 +50,7 @@ fn st_distance_geography(
     example("round(ST_DistanceSphere('POINT(0 0)', 'POINT(0 1)'))", "111195.0")
 )]
 fn st_distancesphere(a: Geometries, b: Geometries, input: &GeometryType) -> Result<Float64Array> {
-    Measuring::on_figure(Figure::Sphere, input)?.distances(&a, &b)
+    DistanceModel::on_figure(Figure::Sphere, input)?.distances(&a, &b)
 }
 
 /// The least distance in metres on the WGS 84 spheroid, with the vertices joined by shortest paths.
@@ -62,7 +62,7 @@ fn st_distancesphere(a: Geometries, b: Geometries, input: &GeometryType) -> Resu
     example("round(ST_DistanceSpheroid('POINT(0 0)', 'POINT(0 1)'))", "110574.0")
 )]
 fn st_distancespheroid(a: Geometries, b: Geometries, input: &GeometryType) -> Result<Float64Array> {
-    Measuring::on_figure(Figure::Spheroid, input)?.distances(&a, &b)
+    DistanceModel::on_figure(Figure::Spheroid, input)?.distances(&a, &b)
 }
 
 /// The least distance on a sphere of `radius`, in the radius's unit. A join on it cannot use an index.
@@ -75,10 +75,10 @@ fn st_distancesphere_of_radius(
     a: Geometry<'_>,
     b: Geometry<'_>,
     radius: f64,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> craton_geometry::Result<Option<f64>> {
     let scale = limit::positive("the radius", radius)? / Ellipsoid::SPHERE.least_radius();
-    let metres = st_distancespheroid_on(a, b, Parsed(Ellipsoid::SPHERE), ground)?;
+    let metres = st_distancespheroid_on(a, b, Parsed(Ellipsoid::SPHERE), geodetic)?;
     Ok(metres.map(|metres| metres * scale))
 }
 
@@ -96,9 +96,9 @@ fn st_distancespheroid_on(
     a: Geometry<'_>,
     b: Geometry<'_>,
     spheroid: Parsed<Ellipsoid>,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> craton_geometry::Result<Option<f64>> {
-    ground.in_lon_lat(a, |a| ground.in_lon_lat(b, |b| spheroid.0.distance_between(a, b)))
+    geodetic.in_lon_lat(a, |a| geodetic.in_lon_lat(b, |b| spheroid.0.distance_between(a, b)))
 }
 
 /// Whether the two are at most `distance` apart, in the units of the CRS. It is false if either is
@@ -114,7 +114,7 @@ fn st_dwithin(
     distance: Doubles,
     input: &GeometryType,
 ) -> Result<BooleanArray> {
-    Measuring::in_plane(input).are_within(&a, &b, &distance.0)
+    DistanceModel::in_plane(input).are_within(&a, &b, &distance.0)
 }
 
 /// Whether the two are at most `distance` apart on the ground, in any known CRS. The distance has a
@@ -131,7 +131,7 @@ fn st_dwithin_unit(
     distance: Texts,
     input: &GeometryType,
 ) -> Result<BooleanArray> {
-    Measuring::with_unit(input)?.are_within(&a, &b, &distance.0)
+    DistanceModel::with_unit(input)?.are_within(&a, &b, &distance.0)
 }
 
 /// Whether two geographies are at most `metres` apart: on the spheroid of the CRS, or on its mean
@@ -149,7 +149,7 @@ fn st_dwithin_geography(
     use_spheroid: Option<Flag>,
     input: &GeometryType,
 ) -> Result<BooleanArray> {
-    Measuring::on_ground(input, use_spheroid)?.are_within(&a, &b, &metres.0)
+    DistanceModel::on_ground(input, use_spheroid)?.are_within(&a, &b, &metres.0)
 }
 
 /// Whether the two are at most `metres` apart, as `ST_DistanceSpheroid` measures. An unknown CRS is taken as
@@ -166,7 +166,7 @@ fn st_dwithin_spheroid(
     metres: Doubles,
     input: &GeometryType,
 ) -> Result<BooleanArray> {
-    Measuring::on_figure(Figure::Spheroid, input)?.are_within(&a, &b, &metres.0)
+    DistanceModel::on_figure(Figure::Spheroid, input)?.are_within(&a, &b, &metres.0)
 }
 
 /// Whether every point of each is within `distance` of every point of the other: `ST_MaxDistance` is at most
@@ -183,8 +183,8 @@ fn st_dfullywithin(
 ) -> craton_geometry::Result<bool> {
     let most = limit::not_negative("the distance", distance.metres())?;
     match distance {
-        Distance::OnGround(_, ground) if !a.is_empty() && !b.is_empty() => {
-            ground.are_fully_within(a, b, most)
+        Distance::OnGround(_, geodetic) if !a.is_empty() && !b.is_empty() => {
+            geodetic.are_fully_within(a, b, most)
         }
         _ => Ok(super::measures::st_maxdistance(a, b)?.is_some_and(|found| found <= most)),
     }

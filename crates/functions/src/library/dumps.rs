@@ -11,8 +11,8 @@ record!(Piece in PieceColumn as "{path integer[], geom geometry}" { path: List<i
 record!(Part<'a> in PartColumn as "{path integer[], geom geometry}" { path: List<i32>, geom: Geometry<'a> });
 
 impl Piece {
-    fn new(places: &[i32], last: i32, geom: Wkb) -> Self {
-        Self { path: List([places, &[last]].concat()), geom }
+    fn new(path: &[i32], last: i32, geom: Wkb) -> Self {
+        Self { path: List([path, &[last]].concat()), geom }
     }
 }
 
@@ -22,8 +22,8 @@ impl Piece {
 fn st_dump(geometry: Geometry<'_>) -> List<Part<'_>> {
     let mut parts = Vec::with_capacity(1);
     if !geometry.is_empty() {
-        for_each_part_with_path(geometry, &mut Vec::new(), &mut |places, geom| {
-            parts.push(Part { path: List(places.to_vec()), geom });
+        for_each_part_with_path(geometry, &mut Vec::new(), &mut |path, geom| {
+            parts.push(Part { path: List(path.to_vec()), geom });
         });
     }
     List(parts)
@@ -33,9 +33,9 @@ fn st_dump(geometry: Geometry<'_>) -> List<Part<'_>> {
 #[sql_function(names("ST_DumpPoints"), edges = Any, example("ST_DumpPoints('LINESTRING(1 2, 3 4)')[2]['geom']", "POINT(3 4)"))]
 fn st_dumppoints(geometry: Geometry<'_>) -> List<Piece> {
     let mut pieces = Vec::with_capacity(geometry.coord_count());
-    for_each_sequence_with_path(geometry, |places, coords| {
+    for_each_sequence_with_path(geometry, |path, coords| {
         let points = coords.iter().map(|coord| Wkb::point(geometry.dimensions(), coord));
-        pieces.extend((1..).zip(points).map(|(place, point)| Piece::new(places, place, point)));
+        pieces.extend((1..).zip(points).map(|(index, point)| Piece::new(path, index, point)));
     });
     List(pieces)
 }
@@ -48,10 +48,10 @@ fn st_dumppoints(geometry: Geometry<'_>) -> List<Piece> {
 )]
 fn st_dumpsegments(geometry: Geometry<'_>) -> List<Piece> {
     let mut pieces = Vec::with_capacity(geometry.coord_count());
-    for_each_sequence_with_path(geometry, |places, coords| {
+    for_each_sequence_with_path(geometry, |path, coords| {
         let lines =
             coords.segments().map(|(start, end)| Wkb::line(geometry.dimensions(), [start, end]));
-        pieces.extend((1..).zip(lines).map(|(place, line)| Piece::new(places, place, line)));
+        pieces.extend((1..).zip(lines).map(|(index, line)| Piece::new(path, index, line)));
     });
     List(pieces)
 }
@@ -65,7 +65,7 @@ fn st_dumpsegments(geometry: Geometry<'_>) -> List<Piece> {
 fn st_dumprings(polygon: Geometry<'_>) -> Result<List<Piece>> {
     let rings = polygon.rings().ok_or_else(|| polygon.is_not("a Polygon"))?;
     let polygons = rings.map(|ring| Wkb::polygon(ring.dimensions(), ring.iter()));
-    Ok(List((0..).zip(polygons).map(|(place, polygon)| Piece::new(&[], place, polygon)).collect()))
+    Ok(List((0..).zip(polygons).map(|(index, polygon)| Piece::new(&[], index, polygon)).collect()))
 }
 
 /// Every vertex, repeats included, as a multipoint.

@@ -170,7 +170,7 @@ fn st_collectionhomogenize(geometry: Geometry<'_>) -> Wkb {
 }
 
 /// The place of the vertex at `index`, counting from 0, among `count` places.
-fn place(index: i64, count: usize) -> Result<usize> {
+fn checked_index(index: i64, count: usize) -> Result<usize> {
     if count == 0 {
         return Err(GeometryError::new("the line is empty"));
     }
@@ -187,7 +187,7 @@ fn place(index: i64, count: usize) -> Result<usize> {
 fn st_addpoint(line: Geometry<'_>, point: Geometry<'_>, index: Option<i64>) -> Result<Wkb> {
     let mut coords: Vec<_> = line.expect_line()?.iter().collect();
     let index = index.filter(|index| *index != -1).unwrap_or(coords.len() as i64);
-    let at = place(index, coords.len() + 1)?;
+    let at = checked_index(index, coords.len() + 1)?;
     coords.splice(at..at, point.expect_point()?);
     Ok(Wkb::line(line.dimensions(), coords))
 }
@@ -200,7 +200,7 @@ fn st_addpoint(line: Geometry<'_>, point: Geometry<'_>, index: Option<i64>) -> R
 )]
 fn st_removepoint(line: Geometry<'_>, index: i64) -> Result<Wkb> {
     let mut coords: Vec<_> = line.expect_line()?.iter().collect();
-    coords.remove(place(index, coords.len())?);
+    coords.remove(checked_index(index, coords.len())?);
     if coords.len() < 2 {
         return Err(GeometryError::new("a line must keep at least two vertices"));
     }
@@ -215,7 +215,8 @@ fn st_removepoint(line: Geometry<'_>, index: i64) -> Result<Wkb> {
 )]
 fn st_setpoint(line: Geometry<'_>, index: i64, point: Geometry<'_>) -> Result<Wkb> {
     let mut coords: Vec<_> = line.expect_line()?.iter().collect();
-    let at = place(if index < 0 { index + coords.len() as i64 } else { index }, coords.len())?;
+    let at =
+        checked_index(if index < 0 { index + coords.len() as i64 } else { index }, coords.len())?;
     coords[at] = point.expect_point()?.ok_or_else(|| GeometryError::new("the point is empty"))?;
     Ok(Wkb::line(line.dimensions(), coords))
 }
@@ -390,7 +391,7 @@ fn st_quantizecoordinates(
     out: &mut Vec<u8>,
 ) {
     let cut =
-        |value: f64, places: Defaulted<i64>| edit::quantize(value, places.0.unwrap_or(prec_x));
+        |value: f64, decimals: Defaulted<i64>| edit::quantize(value, decimals.0.unwrap_or(prec_x));
     edit::append_mapped(geometry, out, |Coord { x, y, z, m }| Coord {
         x: edit::quantize(x, prec_x),
         y: cut(y, prec_y),

@@ -14,7 +14,7 @@ use datafusion::common::Result as QueryResult;
 
 use super::accessors::extreme;
 use crate::declare::{CrsArgument, Encoded, GeoJson, Geometries, Parsed, Srid};
-use crate::ground::Ground;
+use crate::geodetic::GeodeticContext;
 
 /// Reads WKT, extended WKT or hexadecimal WKB. A literal's own `SRID=n;` gives the CRS. The values
 /// of a column may have an SRID only if `crs` names the same one.
@@ -141,7 +141,7 @@ fn st_geomfromgeojson(text: GeoJson, _crs: Option<CrsArgument<'_>>) -> Geometrie
 }
 
 /// The places to round to. PostGIS takes a negative number as zero.
-pub(super) fn places(decimals: Option<i64>, default: usize) -> usize {
+pub(super) fn decimal_places(decimals: Option<i64>, default: usize) -> usize {
     decimals.map_or(default, |decimals| usize::try_from(decimals).unwrap_or(0))
 }
 
@@ -152,7 +152,7 @@ pub(super) fn places(decimals: Option<i64>, default: usize) -> usize {
     example("ST_AsText(ST_Point(1.2345, 2), 2)", "POINT(1.23 2)")
 )]
 fn st_astext(geometry: Geometry<'_>, max_decimal_digits: Option<i64>, out: &mut String) {
-    wkt::write(geometry, Some(places(max_decimal_digits, 15)), out);
+    wkt::write(geometry, Some(decimal_places(max_decimal_digits, 15)), out);
 }
 
 /// PostGIS's extended WKT, which starts with the SRID if there is one.
@@ -163,7 +163,7 @@ fn st_asewkt(
     srid: Srid,
     out: &mut String,
 ) {
-    wkt::write_extended(geometry, srid.0, Some(places(max_decimal_digits, 15)), out);
+    wkt::write_extended(geometry, srid.0, Some(decimal_places(max_decimal_digits, 15)), out);
 }
 
 /// Little-endian ISO WKB.
@@ -249,7 +249,7 @@ fn st_asgeojson(
 ) -> Result<()> {
     let has = |option: i64| options.unwrap_or(8) & option != 0;
     let start = out.len();
-    geojson_writer::write(geometry, Some(places(max_decimal_digits, 9)), out)?;
+    geojson_writer::write(geometry, Some(decimal_places(max_decimal_digits, 9)), out)?;
     let mut members = String::new();
     if let Some((crs, srid)) = input.crs.as_ref().zip(srid.0)
         && (has(2) || has(4) || (has(8) && srid != 4326))
@@ -315,10 +315,10 @@ fn st_assvg_flagged(
 fn st_aslatlontext(
     point: Geometry<'_>,
     tmpl: Option<&str>,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<Option<String>> {
     let template = Template::parse(tmpl.unwrap_or_default())?;
-    let Some(position) = ground.position(point)? else { return Ok(None) };
+    let Some(position) = geodetic.position(point)? else { return Ok(None) };
     let mut text = String::new();
     template.write(position, &mut text);
     Ok(Some(text))

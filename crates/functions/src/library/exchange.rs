@@ -8,9 +8,9 @@ use craton_geometry::{Geometry, GeometryError, Result, construct, limit, polylin
 use craton_macros::sql_function;
 use craton_types::{Crs, Edges, GeometryType};
 
-use super::encodings::places;
+use super::encodings::decimal_places;
 use crate::declare::{CrsArgument, Defaulted, Degrees, Geometries, Gml};
-use crate::ground::Wgs84;
+use crate::geodetic::Wgs84Context;
 
 /// GML 2, with ordinates rounded to `max_decimal_digits` places, 15 by default. It is NULL for an empty
 /// geometry, and M is left out. `options` is a sum: 1 names the CRS by its URN, and 32 gives only the
@@ -70,7 +70,7 @@ fn st_asgml_version(
     });
     let markup = Markup {
         language: if is_gml3 { Language::Gml3 } else { Language::Gml2 },
-        decimals: places(max_decimal_digits.0, 15),
+        decimals: decimal_places(max_decimal_digits.0, 15),
         prefix: markup::check_prefix(nprefix.0.unwrap_or("gml"))?,
         srs_name: srs_name.as_deref(),
         id: id.0.unwrap_or_default(),
@@ -105,16 +105,16 @@ fn st_geomfromgml(text: Gml, _crs: Option<CrsArgument<'_>>) -> Geometries {
 /// Gives `work` the geometry in EPSG:4326, for a format that can hold no other CRS.
 fn in_lon_lat(
     geometry: Geometry<'_>,
-    ground: &Wgs84<'_>,
+    geodetic: &Wgs84Context<'_>,
     work: impl FnOnce(Geometry<'_>) -> Result<()>,
 ) -> Result<()> {
-    if !ground.0.has_crs() {
+    if !geodetic.0.has_crs() {
         return Err(GeometryError::new(
             "the result is in longitude and latitude, but the geometry's CRS is unknown\n\
              help: name it, as in ST_SetSRID(geometry, 4326)",
         ));
     }
-    ground.0.in_lon_lat(geometry, work)
+    geodetic.0.in_lon_lat(geometry, work)
 }
 
 /// A KML geometry, transformed to EPSG:4326 from any known CRS and rounded to `max_decimal_digits` places,
@@ -128,12 +128,12 @@ fn st_askml(
     geometry: Geometry<'_>,
     max_decimal_digits: Option<i64>,
     nprefix: Option<&str>,
-    ground: Wgs84<'_>,
+    geodetic: Wgs84Context<'_>,
 ) -> Result<Option<String>> {
     let prefix = markup::check_prefix(nprefix.unwrap_or_default())?;
-    let plain = Markup::new(Language::Kml, places(max_decimal_digits, 15));
+    let plain = Markup::new(Language::Kml, decimal_places(max_decimal_digits, 15));
     let mut text = String::with_capacity(128 + 2 * geometry.bytes().len());
-    in_lon_lat(geometry, &ground, |geometry| {
+    in_lon_lat(geometry, &geodetic, |geometry| {
         Markup { prefix, ..plain }.write(geometry, &mut text);
         Ok(())
     })?;
@@ -166,10 +166,10 @@ fn polyline_places(nprecision: Option<i64>) -> Result<i32> {
 fn st_asencodedpolyline(
     line: Geometry<'_>,
     nprecision: Option<i64>,
-    ground: Wgs84<'_>,
+    geodetic: Wgs84Context<'_>,
     out: &mut String,
 ) -> Result<()> {
-    in_lon_lat(line, &ground, |line| polyline::write(line, polyline_places(nprecision)?, out))
+    in_lon_lat(line, &geodetic, |line| polyline::write(line, polyline_places(nprecision)?, out))
 }
 
 /// Reads an encoded polyline that has `nprecision` places, 5 by default. Its CRS is EPSG:4326.

@@ -11,7 +11,7 @@ use craton_macros::sql_function;
 
 use crate::declare::{Parsed, Point};
 use crate::distance::Distance;
-use crate::ground::Ground;
+use crate::geodetic::GeodeticContext;
 use crate::length::Metres;
 
 /// The area in square metres, on the spheroid of the CRS unless `use_spheroid` is false.
@@ -20,8 +20,14 @@ use crate::length::Metres;
     edges = Spherical,
     example("round(ST_Area('POLYGON((0 0, 1 0, 1 1, 0 0))'::geography) / 1e6)", "6155.0")
 )]
-fn st_area(geography: Geometry<'_>, use_spheroid: Option<bool>, ground: Ground<'_>) -> Result<f64> {
-    ground.in_lon_lat(geography, |geography| ground.globe_if(use_spheroid).area(geography))
+fn st_area(
+    geography: Geometry<'_>,
+    use_spheroid: Option<bool>,
+    geodetic: GeodeticContext<'_>,
+) -> Result<f64> {
+    geodetic.in_lon_lat(geography, |geography| {
+        geodetic.ellipsoid_or_sphere(use_spheroid).area(geography)
+    })
 }
 
 /// The length of the lines in metres. Heights count.
@@ -33,9 +39,9 @@ fn st_area(geography: Geometry<'_>, use_spheroid: Option<bool>, ground: Ground<'
 fn st_length(
     geography: Geometry<'_>,
     use_spheroid: Option<bool>,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<f64> {
-    ground.globe_if(use_spheroid).length_of(geography, Kind::LineString, true)
+    geodetic.ellipsoid_or_sphere(use_spheroid).length_of(geography, Kind::LineString, true)
 }
 
 /// The length of the polygons' rings in metres. Heights count.
@@ -47,9 +53,9 @@ fn st_length(
 fn st_perimeter(
     geography: Geometry<'_>,
     use_spheroid: Option<bool>,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<f64> {
-    ground.globe_if(use_spheroid).length_of(geography, Kind::Polygon, true)
+    geodetic.ellipsoid_or_sphere(use_spheroid).length_of(geography, Kind::Polygon, true)
 }
 
 /// The area in square metres on the spheroid, with the vertices joined by geodesics. Like the other
@@ -59,8 +65,8 @@ fn st_perimeter(
     edges = Any,
     example("round(ST_AreaSpheroid('POLYGON((0 0, 1 0, 1 1, 0 0))') / 1e6)", "6155.0")
 )]
-fn st_areaspheroid(geometry: Geometry<'_>, ground: Ground<'_>) -> Result<f64> {
-    st_area(geometry, None, ground)
+fn st_areaspheroid(geometry: Geometry<'_>, geodetic: GeodeticContext<'_>) -> Result<f64> {
+    st_area(geometry, None, geodetic)
 }
 
 /// The length of the lines and of the polygons' rings in metres, on the spheroid of the CRS or on one
@@ -76,11 +82,11 @@ fn st_areaspheroid(geometry: Geometry<'_>, ground: Ground<'_>) -> Result<f64> {
 fn st_lengthspheroid(
     geometry: Geometry<'_>,
     spheroid: Option<Parsed<Ellipsoid>>,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<f64> {
-    let globe = spheroid.map_or(ground.globe, |spheroid| spheroid.0);
-    ground.in_lon_lat(geometry, |geometry| {
-        let length = |kind| globe.length_of(geometry, kind, true);
+    let ellipsoid = spheroid.map_or(geodetic.ellipsoid, |spheroid| spheroid.0);
+    geodetic.in_lon_lat(geometry, |geometry| {
+        let length = |kind| ellipsoid.length_of(geometry, kind, true);
         Ok(length(Kind::LineString)? + length(Kind::Polygon)?)
     })
 }
@@ -91,8 +97,9 @@ fn st_lengthspheroid(
     edges = Any,
     example("round(ST_Length_Spheroid('LINESTRING(0 0, 0 1)'))", "110574.0")
 )]
-fn st_length_spheroid(geometry: Geometry<'_>, ground: Ground<'_>) -> Result<f64> {
-    ground.in_lon_lat(geometry, |lines| ground.globe.length_of(lines, Kind::LineString, false))
+fn st_length_spheroid(geometry: Geometry<'_>, geodetic: GeodeticContext<'_>) -> Result<f64> {
+    geodetic
+        .in_lon_lat(geometry, |lines| geodetic.ellipsoid.length_of(lines, Kind::LineString, false))
 }
 
 /// The length of the polygons' rings in metres on the spheroid, without heights.
@@ -101,8 +108,10 @@ fn st_length_spheroid(geometry: Geometry<'_>, ground: Ground<'_>) -> Result<f64>
     edges = Any,
     example("round(ST_Perimeter_Spheroid('POLYGON((0 0, 1 0, 1 1, 0 0))'))", "378793.0")
 )]
-fn st_perimeter_spheroid(geometry: Geometry<'_>, ground: Ground<'_>) -> Result<f64> {
-    ground.in_lon_lat(geometry, |polygons| ground.globe.length_of(polygons, Kind::Polygon, false))
+fn st_perimeter_spheroid(geometry: Geometry<'_>, geodetic: GeodeticContext<'_>) -> Result<f64> {
+    geodetic.in_lon_lat(geometry, |polygons| {
+        geodetic.ellipsoid.length_of(polygons, Kind::Polygon, false)
+    })
 }
 
 /// The point of the globe above the centre of mass. It is found on the sphere whatever `use_spheroid`
@@ -132,9 +141,9 @@ fn st_centroid(geography: Geometry<'_>, _use_spheroid: Option<bool>) -> Result<P
 fn st_segmentize(
     geography: Geometry<'_>,
     max_segment_length: Distance<'_>,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<Wkb> {
-    ground.globe.as_sphere().segmentize(geography, max_segment_length.metres())
+    geodetic.ellipsoid.as_sphere().segmentize(geography, max_segment_length.metres())
 }
 
 /// The heading from one point to another in the plane, in radians clockwise from the y axis. It is
@@ -162,10 +171,10 @@ pub(super) fn heading(from: Coord, to: Coord) -> Option<f64> {
 fn st_azimuth_on_globe(
     from: Geometry<'_>,
     to: Geometry<'_>,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<Option<f64>> {
-    let ends = ground.position(from)?.zip(ground.position(to)?);
-    let path = ends.map(|(from, to)| ground.globe.distance_and_azimuth(from, to));
+    let ends = geodetic.position(from)?.zip(geodetic.position(to)?);
+    let path = ends.map(|(from, to)| geodetic.ellipsoid.distance_and_azimuth(from, to));
     Ok(path.filter(|(distance, _)| *distance > 0.0).map(|(_, azimuth)| azimuth.rem_euclid(TAU)))
 }
 
@@ -180,8 +189,8 @@ fn st_azimuth_on_globe(
     )
 )]
 fn st_project(point: Geometry<'_>, distance: Distance<'_>, azimuth: f64) -> Result<Point> {
-    if let Distance::OnGround(metres, ground) = distance {
-        return st_project_on_globe(point, Distance::Bare(metres), azimuth, ground);
+    if let Distance::OnGround(metres, geodetic) = distance {
+        return st_project_on_globe(point, Distance::Bare(metres), azimuth, geodetic);
     }
     let distance = limit::finite("the distance", distance.metres())?;
     let (east, north) = limit::finite("the azimuth", azimuth)?.sin_cos();
@@ -224,12 +233,13 @@ fn st_project_on_globe(
     point: Geometry<'_>,
     distance: Distance<'_>,
     azimuth: f64,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<Point> {
     let distance = limit::finite("the distance", distance.metres())?;
     let azimuth = limit::finite("the azimuth", azimuth)? % TAU;
-    let moved = ground.position(point)?.map(|from| ground.globe.project(from, distance, azimuth));
-    let moved = moved.map(|position| ground.in_own_crs(position)).transpose()?;
+    let moved =
+        geodetic.position(point)?.map(|from| geodetic.ellipsoid.project(from, distance, azimuth));
+    let moved = moved.map(|position| geodetic.in_own_crs(position)).transpose()?;
     let coord = point.as_point().zip(moved).map(|(at, [x, y])| Coord { x, y, ..at });
     Ok(Point(coord.unwrap_or(Coord::EMPTY), point.dimensions()))
 }
@@ -245,9 +255,9 @@ fn st_buffer_on_ground(
     geometry: Geometry<'_>,
     distance: Metres,
     style: Option<Parsed<Style>>,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<Wkb> {
-    ground.buffer(geometry, distance.0, style.unwrap_or_default().0)
+    geodetic.buffer(geometry, distance.0, style.unwrap_or_default().0)
 }
 
 /// The same with `quad_segs` segments to a quarter circle.
@@ -260,9 +270,9 @@ fn st_buffer_on_ground_segments(
     geometry: Geometry<'_>,
     distance: Metres,
     quad_segs: i64,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<Wkb> {
-    ground.buffer(geometry, distance.0, Style::default().with_quad_segs(quad_segs)?)
+    geodetic.buffer(geometry, distance.0, Style::default().with_quad_segs(quad_segs)?)
 }
 
 /// What lies within `distance` metres of a geography.
@@ -275,9 +285,9 @@ fn st_buffer_on_globe(
     geography: Geometry<'_>,
     distance: f64,
     style: Option<Parsed<Style>>,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<Wkb> {
-    st_buffer_on_ground(geography, Metres(distance), style, ground)
+    st_buffer_on_ground(geography, Metres(distance), style, geodetic)
 }
 
 /// The same with `quad_segs` segments to a quarter circle.
@@ -290,7 +300,7 @@ fn st_buffer_on_globe_segments(
     geography: Geometry<'_>,
     distance: f64,
     quad_segs: i64,
-    ground: Ground<'_>,
+    geodetic: GeodeticContext<'_>,
 ) -> Result<Wkb> {
-    st_buffer_on_ground_segments(geography, Metres(distance), quad_segs, ground)
+    st_buffer_on_ground_segments(geography, Metres(distance), quad_segs, geodetic)
 }

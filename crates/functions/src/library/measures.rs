@@ -73,8 +73,8 @@ fn st_labelpoint(
 ) -> Result<Point> {
     let resolution = limit::between("the resolution", grid_resolution.unwrap_or(16), 1, 10_000)?;
     let clearance = limit::not_negative("the threshold", goodness_threshold.unwrap_or(0.2))?;
-    let place = interior::label_point(polygons, clearance, 1.0 / resolution as f64)?;
-    Ok(Point(place, Dimensions::Xy))
+    let label = interior::label_point(polygons, clearance, 1.0 / resolution as f64)?;
+    Ok(Point(label, Dimensions::Xy))
 }
 
 /// The point of `a` that is nearest to `b`, or NULL if either is empty.

@@ -164,7 +164,7 @@ fn center(geometry: Geometry<'_>) -> Result<Option<Xy>> {
 )]
 fn st_hilbert(geometry: Geometry<'_>) -> Result<Option<i64>> {
     // The bits of a float, made to sort as it does. Their high halves choose a cell on one curve, and
-    // their low halves a place on a second curve within that cell.
+    // their low halves a position on a second curve within that cell.
     let ordered = |ordinate: f64| match (ordinate as f32).to_bits() {
         bits if bits >> 31 == 0 => bits | 1 << 31,
         bits => !bits,

@@ -62,12 +62,12 @@ record!(Detail in DetailColumn as "{valid boolean, reason text, location geometr
 )]
 fn st_isvaliddetail(geometry: Geometry<'_>, flags: Option<i64>) -> Result<Detail> {
     let allows_inverted_rings = flags.unwrap_or(0) & 1 == 1;
-    let fault = if st_isvalid(geometry)? {
+    let invalid_reason = if st_isvalid(geometry)? {
         None
     } else {
         raw::invalid_reason(geometry, allows_inverted_rings)?
     };
-    let (reason, location) = fault.unzip();
+    let (reason, location) = invalid_reason.unzip();
     Ok(Detail { valid: reason.is_none(), reason, location })
 }
 

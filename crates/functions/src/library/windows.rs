@@ -12,8 +12,8 @@ use datafusion::common::Result;
 use super::coverages;
 use crate::declare::{ColumnOutput, Geometries, GeometryList, List, ResultType};
 use crate::distance::Distance;
-use crate::ground_clusters;
-use crate::measuring::Measuring;
+use crate::distance_model::DistanceModel;
+use crate::geodetic_clusters;
 
 impl ColumnOutput for Int32Array {
     const TYPE: ResultType = ResultType::INTEGER;
@@ -41,10 +41,10 @@ fn by_distance(
     input: &GeometryType,
 ) -> craton_geometry::Result<Vec<Option<u32>>> {
     let most = limit::not_negative("the distance", distance.metres())?;
-    if let Distance::OnGround(_, ground) = distance {
-        return ground_clusters::by_density(geometries, most, least, ground);
+    if let Distance::OnGround(_, geodetic) = distance {
+        return geodetic_clusters::by_density(geometries, most, least, geodetic);
     }
-    if Measuring::in_plane(input).radius_rule.check(most).is_err() {
+    if DistanceModel::in_plane(input).radius_rule.check(most).is_err() {
         return Err(GeometryError::new(format!(
             "the distance {most} would be in degrees, since the CRS is longitude and latitude\n\
              help: for metres on the ground, write '{most} m'"
@@ -57,7 +57,7 @@ fn signed(numbers: Vec<Option<u32>>) -> Vec<Option<i32>> {
     numbers.into_iter().map(|number| number.map(u32::cast_signed)).collect()
 }
 
-/// A collection for each cluster, given the number of each geometry's. There is no list without geometries.
+/// A collection for each cluster, given each geometry's cluster number. It is `None` for no geometries.
 fn collected(geometries: &[Geometry<'_>], numbers: &[Option<u32>]) -> Option<List<Wkb>> {
     let mut clusters = vec![Vec::new(); *numbers.iter().flatten().max()? as usize + 1];
     for (geometry, number) in geometries.iter().zip(numbers) {
@@ -170,7 +170,7 @@ fn st_clusterkmeans(geometry: Geometries, k: i64, max_radius: Option<f64>) -> Re
     })
 }
 
-/// Gives each row its member of the collection that `work` makes, if that is to be `kept`.
+/// Gives each row its member of the collection that `work` makes, if `kept` accepts that member.
 fn for_coverage(
     polygons: &Geometries,
     kept: impl Fn(&Geometry<'_>) -> bool,

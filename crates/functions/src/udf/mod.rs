@@ -101,7 +101,7 @@ pub(crate) struct DeclaredUdf {
 }
 
 /// What is known of an argument when a call is planned.
-type Known<'a> = (&'a DataType, Option<&'a ScalarValue>);
+type PlannedArgument<'a> = (&'a DataType, Option<&'a ScalarValue>);
 
 /// The form that a call takes, with the types of its geometry.
 struct Resolved {
@@ -152,7 +152,7 @@ impl DeclaredUdf {
         declared.is_some_and(|udf| udf.forms.iter().any(|form| form.names[0] == name))
     }
 
-    fn resolve(&self, arguments: &[Known<'_>]) -> Result<Resolved> {
+    fn resolve(&self, arguments: &[PlannedArgument<'_>]) -> Result<Resolved> {
         // The number of arguments that fit exactly, if all fit.
         let rank = |form: &Function| {
             let fits = form.parameters().zip(arguments).map(|(to, from)| fit(to.of_type, from));
@@ -160,17 +160,17 @@ impl DeclaredUdf {
                 .then(|| fits.filter(|fit| *fit == Fit::Exact).count())
         };
         let best = self.forms.iter().filter_map(|form| rank(form)).max();
-        let mut refused = None;
+        let mut spherical_input = None;
         let mut needs_geography = false;
         for form in self.forms.iter().filter(|form| best.is_some() && rank(form) == best) {
             let resolved = resolve_types(form, arguments)?;
             match (form.edges, resolved.input.edges) {
-                (AcceptedEdges::Planar, Edges::Spherical) => refused = Some(resolved.input),
+                (AcceptedEdges::Planar, Edges::Spherical) => spherical_input = Some(resolved.input),
                 (AcceptedEdges::Spherical, Edges::Planar) => needs_geography = true,
                 _ => return Ok(resolved),
             }
         }
-        if let Some(input) = refused {
+        if let Some(input) = spherical_input {
             return plan_err!(
                 "it works in the plane, and cannot take {input}\n\
                  help: to treat the edges as straight lines in longitude and latitude, cast with ::geometry"
@@ -182,7 +182,7 @@ impl DeclaredUdf {
                  help: cast longitude and latitude with ::geography"
             );
         }
-        let describe = |&(data_type, _): &Known<'_>| {
+        let describe = |&(data_type, _): &PlannedArgument<'_>| {
             let data_type = match (self.forms[0].role, data_type) {
                 (Role::Aggregate(_), DataType::List(value)) => value.data_type(),
                 _ => data_type,
@@ -239,7 +239,7 @@ impl DeclaredUdf {
 }
 
 /// How well an argument suits a parameter. A number in quotes is a number first, as in PostgreSQL.
-fn fit(parameter: ParameterType, (data_type, literal): &Known<'_>) -> Fit {
+fn fit(parameter: ParameterType, (data_type, literal): &PlannedArgument<'_>) -> Fit {
     let text = literal.and_then(|literal| literal.try_as_str().flatten());
     // A DE-9IM pattern may be all digits, and is no boundary rule of `ST_Relate`.
     let is_pattern =
@@ -260,7 +260,7 @@ fn fit(parameter: ParameterType, (data_type, literal): &Known<'_>) -> Fit {
     }
 }
 
-fn resolve_types(form: &'static Function, arguments: &[Known<'_>]) -> Result<Resolved> {
+fn resolve_types(form: &'static Function, arguments: &[PlannedArgument<'_>]) -> Result<Resolved> {
     let mut input = GeometryType::default();
     let mut named_crs = None;
     for (parameter, (data_type, literal)) in form.parameters().zip(arguments) {
@@ -291,7 +291,7 @@ fn resolve_types(form: &'static Function, arguments: &[Known<'_>]) -> Result<Res
 }
 
 /// Puts a function's name before the message of its error.
-pub(crate) fn blame(name: &str, error: DataFusionError) -> DataFusionError {
+pub(crate) fn with_function_name(name: &str, error: DataFusionError) -> DataFusionError {
     match error {
         DataFusionError::Plan(cause) => DataFusionError::Plan(format!("{name}: {cause}")),
         DataFusionError::Execution(cause) => DataFusionError::Execution(format!("{name}: {cause}")),
@@ -319,21 +319,22 @@ impl ScalarUDFImpl for DeclaredUdf {
         let types = call.arg_fields.iter().map(|field| field.data_type());
         let arguments: Vec<_> = types.zip(call.scalar_arguments.iter().copied()).collect();
         let Resolved { form, output, .. } =
-            self.resolve(&arguments).map_err(|error| blame(self.name, error))?;
+            self.resolve(&arguments).map_err(|error| with_function_name(self.name, error))?;
         Ok(Arc::new(Field::new(&self.key, (form.body.returns.data_type)(&output), true)))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        self.invoke(&call).map_err(|error| blame(self.name, error))
+        self.invoke(&call).map_err(|error| with_function_name(self.name, error))
     }
 
-    /// Has geometry literals parsed once, not for each batch, and gives a predicate its own state.
+    /// Rewrites the call so that geometry literals are parsed once, not for each batch, and so that a
+    /// predicate or a function that reads files has its own state.
     fn simplify(&self, args: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
         let types =
             args.iter().map(|arg| context.get_data_type(arg)).collect::<Result<Vec<_>>>()?;
         let arguments: Vec<_> = types.iter().zip(args.iter().map(Expr::as_literal)).collect();
         let Resolved { form, input, output } =
-            self.resolve(&arguments).map_err(|error| blame(self.name, error))?;
+            self.resolve(&arguments).map_err(|error| with_function_name(self.name, error))?;
         if let Some(simpler) = form.simplify.and_then(|simplify| simplify(&args, &input)) {
             return Ok(ExprSimplifyResult::Simplified(simpler));
         }

@@ -15,12 +15,12 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
-use super::{blame, expr};
+use super::{expr, with_function_name};
 use crate::declare::{Operand, ParameterType};
 
 /// The bytes that each thread may spend on refining the index of a constant.
 const CONSTANT_INDEX_MEMORY: usize = 16 << 20;
-/// A filter cannot know its input's size. It expects this many batches like its first.
+/// A filter cannot know its input's size, so it tunes its index for this many batches like its first.
 const EXPECTED_BATCHES: usize = 256;
 
 /// One use of a predicate in a plan, whose operands' CRSs have been checked.
@@ -241,7 +241,8 @@ impl ScalarUDFImpl for PredicateUdf {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        self.invoke(&call).map_err(|error| blame(&format!("ST_{:?}", self.predicate), error))
+        self.invoke(&call)
+            .map_err(|error| with_function_name(&format!("ST_{:?}", self.predicate), error))
     }
 
     /// An operand can turn into `ST_Point(x, y)` late, as a filter moves down through a view.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_functions::condition::{Relation, places_of};
+use craton_functions::condition::{Relation, distance_probes};
 use craton_functions::read_probes;
 use craton_index::{DistanceProbes, Metric, Probes};
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
@@ -80,7 +80,7 @@ impl SideKeys {
 
 /// One input's geometries, readied for being measured as `relation` does.
 pub(super) fn places_for(relation: &Relation, probes: Probes) -> Result<DistanceProbes> {
-    places_of(probes, relation.metric().unwrap_or(&Metric::Planar))
+    distance_probes(probes, relation.metric().unwrap_or(&Metric::Planar))
 }
 
 /// A join on `relation(left, right) AND filter`. Nearest rows are chosen among those that pass.

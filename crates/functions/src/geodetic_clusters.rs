@@ -11,15 +11,15 @@ use craton_index::{DistanceIndex, DistanceMatcher, GeometryIndex, Metric, Pairs,
 use craton_types::geometry_error;
 use datafusion::arrow::array::{Array, BinaryViewArray};
 
-use crate::ground::Ground;
-use crate::measuring::places_of;
+use crate::distance_model::distance_probes;
+use crate::geodetic::GeodeticContext;
 
 /// As [`craton_analysis::cluster::by_density`], for neighbours that are within `metres`.
 pub(crate) fn by_density(
     geometries: &[Geometry<'_>],
     metres: f64,
     least_neighbours: usize,
-    ground: &Ground<'_>,
+    geodetic: &GeodeticContext<'_>,
 ) -> Result<Vec<Option<u32>>> {
     // Equal geometries are one site, whose weight is their number. Each empty one stands alone.
     let mut sites = Vec::new();
@@ -39,13 +39,13 @@ pub(crate) fn by_density(
     let sites = BinaryViewArray::from_iter_values(sites);
     let mut counts = weights.clone();
     if least_neighbours > 1 {
-        for_each_pair(&sites, metres, ground, |site, other| counts[site] += weights[other])?;
+        for_each_pair(&sites, metres, geodetic, |site, other| counts[site] += weights[other])?;
     }
     let is_core = |site: usize| counts[site] >= least_neighbours;
     // A core stands for itself. Any other site is in the cluster of its first neighbour that is a core.
     let mut cores: Vec<_> = (0..sites.len()).map(|site| is_core(site).then_some(site)).collect();
     let mut clusters = DisjointSets::new(sites.len());
-    for_each_pair(&sites, metres, ground, |site, other| {
+    for_each_pair(&sites, metres, geodetic, |site, other| {
         if is_core(site) && is_core(other) {
             clusters.join(site as u32, other as u32);
         } else if is_core(other) {
@@ -65,20 +65,20 @@ pub(crate) fn by_density(
 fn for_each_pair(
     sites: &BinaryViewArray,
     metres: f64,
-    ground: &Ground<'_>,
+    geodetic: &GeodeticContext<'_>,
     mut visit: impl FnMut(usize, usize),
 ) -> Result<()> {
     const MEMORY_LIMIT: usize = 64 << 20;
-    let metric = Metric::Geodetic(ground.clone().surface());
-    let places = places_of(Probes::Wkb(sites.clone()), &metric).map_err(geometry_error)?;
+    let metric = Metric::Geodetic(geodetic.clone().surface());
+    let probes = distance_probes(Probes::Wkb(sites.clone()), &metric).map_err(geometry_error)?;
     let rows = Arc::new(GeometryIndex::new(sites)?);
-    let index = DistanceIndex::within(rows, places.lon_lat.to_wkb(), metric, None)?;
+    let index = DistanceIndex::within(rows, probes.lon_lat.to_wkb(), metric, None)?;
     let mut matcher = DistanceMatcher::new(Arc::new(index), MEMORY_LIMIT);
     let radii = vec![metres; sites.len()];
     let mut start = 0;
     while start < sites.len() {
         let mut pairs = Pairs::default();
-        start = matcher.find_within(&places, &radii, start, &mut pairs)?;
+        start = matcher.find_within(&probes, &radii, start, &mut pairs)?;
         for (site, other) in pairs.probing.into_iter().zip(pairs.indexed).filter(|(a, b)| a != b) {
             visit(site as usize, other as usize);
         }

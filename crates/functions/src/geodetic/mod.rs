@@ -1,4 +1,6 @@
-//! How a call's geometry lies on the globe, for the functions that work there.
+//! The ellipsoid of a call's geometry, and the conversion of its coordinates to longitude and latitude.
+//!
+//! Every function that measures on the ground gets both from here, so all use one model of the Earth.
 
 mod scale;
 
@@ -17,31 +19,32 @@ use crate::declare::{Argument, Call, ParameterType};
 
 pub(crate) use scale::Scale;
 
-/// The way from a call's geometry to longitude and latitude on its own datum. Geometry whose CRS is
-/// unknown is taken to be in EPSG:4326. It must follow the SQL parameters.
+/// What is needed to work with a call's geometry on the ellipsoid of its own datum. Geometry whose
+/// CRS is unknown is taken to be in EPSG:4326. As a parameter, it must follow the SQL parameters.
 #[derive(Debug, Clone)]
-pub(crate) struct Ground<'a> {
-    /// The spheroid that the longitude and latitude are on.
-    pub globe: Ellipsoid,
+pub(crate) struct GeodeticContext<'a> {
+    /// The ellipsoid of the datum.
+    pub ellipsoid: Ellipsoid,
     input: &'a GeometryType,
     is_projected: bool,
     /// The metres in the unit of a projection.
     unit: f64,
-    /// Where the geometry is not in those already: their CRS, and the way to it.
-    way: Option<(Crs, Transformation)>,
+    /// The geographic CRS and the coordinate operation to it, unless the geometry is in it already.
+    operation: Option<(Crs, Transformation)>,
 }
 
-/// As [`Ground`], but to EPSG:4326, on which the global grids are drawn.
+/// As [`GeodeticContext`], but on the datum of EPSG:4326, on which the global grids are defined.
 #[derive(Debug, Clone)]
-pub(crate) struct Wgs84<'a>(pub Ground<'a>);
+pub(crate) struct Wgs84Context<'a>(pub GeodeticContext<'a>);
 
-impl<'a> Ground<'a> {
-    /// The ground of geometries of this type.
+impl<'a> GeodeticContext<'a> {
+    /// The context of geometries of this type.
     pub fn of(input: &'a GeometryType) -> datafusion::common::Result<Self> {
         Self::new(input, true)
     }
 
-    /// The same for a distance with a unit, which does not say what the coordinates are.
+    /// As [`Self::of`], for a distance with a unit. That needs a known CRS, since the unit does not
+    /// say what the coordinates are.
     pub fn for_unit(input: &'a GeometryType) -> datafusion::common::Result<Self> {
         if input.crs.is_none() {
             return plan_err!(
@@ -54,11 +57,11 @@ impl<'a> Ground<'a> {
     fn new(input: &'a GeometryType, keeps_datum: bool) -> datafusion::common::Result<Self> {
         let Some(crs) = input.crs.as_ref().filter(|crs| !crs.is_lon_lat()) else {
             return Ok(Self {
-                globe: Ellipsoid::WGS84,
+                ellipsoid: Ellipsoid::WGS84,
                 input,
                 is_projected: false,
                 unit: 1.0,
-                way: None,
+                operation: None,
             });
         };
         let nature = crs.nature()?;
@@ -68,25 +71,34 @@ impl<'a> Ground<'a> {
             );
         }
         let own = if nature.is_geographic { Some(crs.clone()) } else { nature.base };
-        let lon_lat = own.filter(|_| keeps_datum).unwrap_or_else(Crs::lon_lat);
-        let globe = lon_lat.globe()?;
-        let there = Transformation::new(crs, &lon_lat)?;
-        let way = (!there.is_identity()).then_some((lon_lat, there));
-        Ok(Self { globe, input, is_projected: !nature.is_geographic, unit: nature.unit, way })
+        let lon_lat = match own {
+            Some(own) if keeps_datum => own,
+            _ => Crs::lon_lat(),
+        };
+        let ellipsoid = lon_lat.globe()?;
+        let to_lon_lat = Transformation::new(crs, &lon_lat)?;
+        let operation = (!to_lon_lat.is_identity()).then_some((lon_lat, to_lon_lat));
+        Ok(Self {
+            ellipsoid,
+            input,
+            is_projected: !nature.is_geographic,
+            unit: nature.unit,
+            operation,
+        })
     }
 
-    /// The same ground, for measuring distances on.
+    /// The surface on which the kernels and the indexes measure distances between such geometries.
     pub fn surface(self) -> Surface {
         Surface {
-            ellipsoid: self.globe,
+            ellipsoid: self.ellipsoid,
             has_straight_edges: self.input.edges == Edges::Planar,
-            projection: self.way.map(|(_, there)| Arc::new(there) as _),
+            projection: self.operation.map(|(_, to_lon_lat)| Arc::new(to_lon_lat) as _),
         }
     }
 
-    /// The spheroid, or with `Some(false)` its mean sphere.
-    pub fn globe_if(&self, use_spheroid: Option<bool>) -> Ellipsoid {
-        if use_spheroid == Some(false) { self.globe.as_sphere() } else { self.globe }
+    /// The ellipsoid, or its mean sphere if `use_spheroid` is false.
+    pub fn ellipsoid_or_sphere(&self, use_spheroid: Option<bool>) -> Ellipsoid {
+        if use_spheroid == Some(false) { self.ellipsoid.as_sphere() } else { self.ellipsoid }
     }
 
     /// Gives `work` the geometry with its vertices in longitude and latitude.
@@ -96,8 +108,10 @@ impl<'a> Ground<'a> {
         geometry: Geometry<'_>,
         work: impl FnOnce(Geometry<'_>) -> Result<T>,
     ) -> Result<T> {
-        match &self.way {
-            Some((_, there)) => work(there.geometry(geometry).map_err(geometry_error)?.view()?),
+        match &self.operation {
+            Some((_, to_lon_lat)) => {
+                work(to_lon_lat.geometry(geometry).map_err(geometry_error)?.view()?)
+            }
             None => work(geometry),
         }
     }
@@ -114,14 +128,14 @@ impl<'a> Ground<'a> {
 
     /// Turns positions into longitude and latitude.
     fn unproject(&self, positions: &mut [Xy]) -> Result<()> {
-        self.way.iter().try_for_each(|(_, there)| there.path(positions))?;
+        self.operation.iter().try_for_each(|(_, to_lon_lat)| to_lon_lat.path(positions))?;
         positions.iter().copied().try_for_each(geodesy::check_position)
     }
 
     /// A longitude and latitude in the geometry's own CRS.
     pub fn in_own_crs(&self, position: Xy) -> Result<Xy> {
         let mut path = [position];
-        if let Some((lon_lat, _)) = &self.way {
+        if let Some((lon_lat, _)) = &self.operation {
             Transformation::new(lon_lat, &self.crs()).map_err(geometry_error)?.path(&mut path)?;
         }
         Ok(path[0])
@@ -130,21 +144,21 @@ impl<'a> Ground<'a> {
     /// Whether every point of `a` is within `metres` of every point of `b`, neither being empty.
     pub fn are_fully_within(&self, a: Geometry<'_>, b: Geometry<'_>, metres: f64) -> Result<bool> {
         let all_within =
-            |a: Geometry<'_>, b: Geometry<'_>| self.globe.are_vertices_within(a, b, metres);
+            |a: Geometry<'_>, b: Geometry<'_>| self.ellipsoid.are_vertices_within(a, b, metres);
         // The vertices settle most pairs. They also show that the edges are short enough to follow closely.
         if !self.in_lon_lat(a, |a| self.in_lon_lat(b, |b| all_within(a, b)))? {
             return Ok(false);
         }
         let tolerance = 1e-4 * metres.max(1.0);
-        let trace = |shape: Geometry<'_>| {
-            self.along_edges(shape, |shape, course| course.densify(shape, tolerance))
+        let densify = |shape: Geometry<'_>| {
+            self.along_edges(shape, |shape, edge_model| edge_model.densify(shape, tolerance))
         };
-        all_within(trace(a)?.view()?, trace(b)?.view()?)
+        all_within(densify(a)?.view()?, densify(b)?.view()?)
     }
 
-    /// Whether the geometry is in that longitude and latitude already.
-    pub fn is_as_given(&self) -> bool {
-        self.way.is_none()
+    /// Whether the coordinates are longitude and latitude on the datum already.
+    pub fn is_lon_lat(&self) -> bool {
+        self.operation.is_none()
     }
 
     /// The longitude and latitude of a point, or `None` if it is empty.
@@ -156,18 +170,19 @@ impl<'a> Ground<'a> {
         })
     }
 
-    /// Gives `work` the geometry, and the course that its edges take on the globe.
+    /// Calls `work` with the geometry, and the model of the path that its edges take on the
+    /// ellipsoid.
     pub fn along_edges<T>(
         &self,
         geometry: Geometry<'_>,
         work: impl FnOnce(Geometry<'_>, EdgeModel<'_>) -> Result<T>,
     ) -> Result<T> {
-        let Some((_, there)) = self.way.as_ref().filter(|_| self.is_projected) else {
+        let (Some((_, to_lon_lat)), true) = (&self.operation, self.is_projected) else {
             let is_planar = self.input.edges == Edges::Planar;
-            let course = if is_planar { EdgeModel::Straight } else { EdgeModel::Arc };
-            return self.in_lon_lat(geometry, |geometry| work(geometry, course));
+            let edge_model = if is_planar { EdgeModel::Straight } else { EdgeModel::Arc };
+            return self.in_lon_lat(geometry, |geometry| work(geometry, edge_model));
         };
-        work(geometry, EdgeModel::Projected(&|path| there.path(path)))
+        work(geometry, EdgeModel::Projected(&|path| to_lon_lat.path(path)))
     }
 
     /// What lies within `metres` of the geometry on the ground, in its own type.
@@ -178,16 +193,16 @@ impl<'a> Ground<'a> {
                  help: name it, as in ST_SetSRID(geometry, 4326)",
             ));
         };
-        let buffer = self.along_edges(geometry, |geometry, course| {
-            self.globe.buffer(geometry, course, metres, style)
+        let buffer = self.along_edges(geometry, |geometry, edge_model| {
+            self.ellipsoid.buffer(geometry, edge_model, metres, style)
         })?;
-        match (&self.way, self.input.edges) {
+        match (&self.operation, self.input.edges) {
             (None, Edges::Spherical) => Ok(buffer),
             (None, Edges::Planar) => geodesy::on_map(buffer.view()?),
             (Some((lon_lat, _)), _) => {
-                let back = Transformation::new(lon_lat, crs).map_err(geometry_error)?;
+                let from_lon_lat = Transformation::new(lon_lat, crs).map_err(geometry_error)?;
                 let tolerance = Ellipsoid::buffer_tolerance(metres);
-                self.project(buffer.view()?, &back, tolerance)?.ok_or_else(|| {
+                self.project(buffer.view()?, &from_lon_lat, tolerance)?.ok_or_else(|| {
                     GeometryError::new(format!(
                         "the buffer runs off the edge of {crs}\n\
                          help: use ST_Transform(geometry, 4326) first"
@@ -197,29 +212,32 @@ impl<'a> Ground<'a> {
         }
     }
 
-    /// Polygons of the globe in a projection: whole if it can show them so, or else cut at the
-    /// antimeridian. It is `None` if the projection tears them both ways.
+    /// Projects polygons whose edges are geodesics. They stay whole if the projection can show them
+    /// so, and are otherwise cut at the antimeridian. The result is `None` if the projection tears
+    /// them in both cases.
     fn project(
         &self,
         polygons: Geometry<'_>,
-        back: &Transformation,
+        from_lon_lat: &Transformation,
         tolerance: f64,
     ) -> Result<Option<Wkb>> {
         // No map stretches a long edge this much, in metres or in feet, unless it is torn.
         const STRETCH: f64 = 200.0;
         const LONG: f64 = 1e5;
         let untorn = |polygons: Geometry<'_>| -> Result<Option<Wkb>> {
-            let traced = EdgeModel::Arc.densify(polygons, tolerance)?;
-            let projected = back.geometry(traced.view()?).map_err(geometry_error)?;
-            let mut on_ground = Vec::new();
-            let mut on_map = Vec::new();
-            traced.view()?.for_each_sequence(|ring| on_ground.extend(ring.segments()));
-            projected.view()?.for_each_sequence(|ring| on_map.extend(ring.segments()));
-            let is_torn = on_ground.into_iter().zip(on_map).any(|((from, to), (start, end))| {
-                let length = measure::distance(start.position(), end.position());
-                length > LONG
-                    && length > STRETCH * self.globe.distance(from.position(), to.position())
-            });
+            let densified = EdgeModel::Arc.densify(polygons, tolerance)?;
+            let projected = from_lon_lat.geometry(densified.view()?).map_err(geometry_error)?;
+            let mut lon_lat_edges = Vec::new();
+            let mut map_edges = Vec::new();
+            densified.view()?.for_each_sequence(|ring| lon_lat_edges.extend(ring.segments()));
+            projected.view()?.for_each_sequence(|ring| map_edges.extend(ring.segments()));
+            let is_torn =
+                lon_lat_edges.into_iter().zip(map_edges).any(|((from, to), (start, end))| {
+                    let length = measure::distance(start.position(), end.position());
+                    length > LONG
+                        && length
+                            > STRETCH * self.ellipsoid.distance(from.position(), to.position())
+                });
             Ok((!is_torn).then_some(projected))
         };
         if let Some(whole) = untorn(polygons)? {
@@ -229,7 +247,7 @@ impl<'a> Ground<'a> {
     }
 }
 
-/// Merges what was cut at the antimeridian, where the projection has no cut.
+/// Merges the parts that were cut at the antimeridian, where they meet again in the projection.
 fn joined(polygons: Wkb) -> Result<Wkb> {
     match validity::invalid_reason(polygons.view()?)? {
         Some(_) => unary_union(polygons.view()?, None, InvalidGeometry::Repair),
@@ -237,7 +255,7 @@ fn joined(polygons: Wkb) -> Result<Wkb> {
     }
 }
 
-impl<'a> Argument<'a> for Ground<'a> {
+impl<'a> Argument<'a> for GeodeticContext<'a> {
     const TYPE: ParameterType = ParameterType::Context;
     type Column = &'a GeometryType;
 
@@ -250,7 +268,7 @@ impl<'a> Argument<'a> for Ground<'a> {
     }
 }
 
-impl<'a> Argument<'a> for Wgs84<'a> {
+impl<'a> Argument<'a> for Wgs84Context<'a> {
     const TYPE: ParameterType = ParameterType::Context;
     type Column = &'a GeometryType;
 
@@ -259,6 +277,6 @@ impl<'a> Argument<'a> for Wgs84<'a> {
     }
 
     fn value(input: &Self::Column, _: usize) -> datafusion::common::Result<Self> {
-        Ground::new(input, false).map(Self)
+        GeodeticContext::new(input, false).map(Self)
     }
 }

@@ -1,4 +1,6 @@
-//! How one call measures distance, and that measure on whole columns.
+//! The metric by which one call measures distance, and its use on whole columns.
+//!
+//! Joins take their metric from here too, so an index and a row-by-row test give the same answer.
 
 use std::sync::Arc;
 
@@ -11,7 +13,7 @@ use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::common::Result;
 
 use crate::declare::{Flag, Geometries};
-use crate::ground::Ground;
+use crate::geodetic::GeodeticContext;
 use crate::radius::RadiusRule;
 
 /// The figure of the Earth that a function such as `ST_DistanceSphere` is named for. Such a function
@@ -24,22 +26,22 @@ pub enum Figure {
     Spheroid,
 }
 
-/// A batch of geometries, readied for being measured by `metric`.
-pub fn places_of(own: Probes, metric: &Metric) -> Result<DistanceProbes> {
+/// A batch of geometries with the longitudes and latitudes that `metric` needs, if it needs any.
+pub fn distance_probes(own: Probes, metric: &Metric) -> Result<DistanceProbes> {
     let Some(systems) = metric.surface().and_then(Surface::systems) else { return Ok(own.into()) };
     let own = own.to_wkb();
     let lon_lat = Transformation::between(systems)?.geometries(&own)?;
     Ok(DistanceProbes { own: Probes::Wkb(own), lon_lat: Probes::Wkb(lon_lat) })
 }
 
-/// A metric, and what a radius in it must be.
+/// A metric, and the rule that a radius in it must keep.
 #[derive(Debug, Clone)]
-pub(crate) struct Measuring {
+pub(crate) struct DistanceModel {
     pub metric: Metric,
     pub radius_rule: RadiusRule,
 }
 
-impl Measuring {
+impl DistanceModel {
     pub const PLANAR: Self = Self { metric: Metric::Planar, radius_rule: RadiusRule::Length };
 
     pub fn in_plane(input: &GeometryType) -> Self {
@@ -54,32 +56,32 @@ impl Measuring {
         Self { metric: Metric::Geodetic(surface), radius_rule: RadiusRule::Length }
     }
 
-    /// Along the type's own edges, on its CRS's ellipsoid or on the mean sphere of that.
+    /// Measures along the type's own edges, on its CRS's ellipsoid or on the mean sphere of that.
     pub fn on_ground(input: &GeometryType, use_spheroid: Option<Flag>) -> Result<Self> {
-        let ground = Ground::of(input)?;
-        let globe = ground.globe_if(use_spheroid.map(|flag| flag.0));
-        Ok(Self::on(Surface { ellipsoid: globe, ..ground.surface() }))
+        let geodetic = GeodeticContext::of(input)?;
+        let ellipsoid = geodetic.ellipsoid_or_sphere(use_spheroid.map(|flag| flag.0));
+        Ok(Self::on(Surface { ellipsoid, ..geodetic.surface() }))
     }
 
     pub fn on_figure(figure: Figure, input: &GeometryType) -> Result<Self> {
         let surface = match figure {
             Figure::Sphere => {
-                let own = Ground::of(input)?.surface();
+                let own = GeodeticContext::of(input)?.surface();
                 Surface { ellipsoid: own.ellipsoid.as_sphere(), has_straight_edges: false, ..own }
             }
             Figure::Spheroid => {
                 let projected = input.crs.as_ref().filter(|crs| !crs.is_geographic());
                 let projection = projected.map(Transformation::to_lon_lat).transpose()?;
-                let projection = projection.map(|way| Arc::new(way) as _);
+                let projection = projection.map(|operation| Arc::new(operation) as _);
                 Surface { projection, ..Surface::of_geography(Ellipsoid::WGS84) }
             }
         };
         Ok(Self::on(surface))
     }
 
-    /// For a distance with a unit, which does not say what the coordinates are.
+    /// Measures on the ground for a distance with a unit, which needs a known CRS.
     pub fn with_unit(input: &GeometryType) -> Result<Self> {
-        Ok(Self::on(Ground::for_unit(input)?.surface()))
+        Ok(Self::on(GeodeticContext::for_unit(input)?.surface()))
     }
 
     /// The distance in each row. A column of one row is a constant.
@@ -113,8 +115,8 @@ impl Measuring {
         ))
     }
 
-    /// NaN where an operand is NULL or empty. Where the row's `radius` is finite, a distance is
-    /// only sure to be on the right side of it.
+    /// The distance in each row, or NaN where an operand is NULL or empty. Where the row's `radius`
+    /// is finite, the result is only sure to be on the correct side of it.
     fn measure(
         &self,
         a: &Geometries,
@@ -123,17 +125,17 @@ impl Measuring {
         radius: impl Fn(usize) -> f64,
     ) -> Result<Vec<f64>> {
         let Metric::Geodetic(surface) = &self.metric else {
-            let mut a = Side::new(&a.0);
-            let mut b = Side::new(&b.0);
+            let mut a = PlanarOperandColumn::new(&a.0);
+            let mut b = PlanarOperandColumn::new(&b.0);
             return each_row(rows, |row| in_plane([&mut a, &mut b], row, radius(row)));
         };
         let lon_lat = |own: &Geometries| -> Result<_> {
-            Ok(places_of(Probes::Wkb(own.0.clone()), &self.metric)?.lon_lat.to_wkb())
+            Ok(distance_probes(Probes::Wkb(own.0.clone()), &self.metric)?.lon_lat.to_wkb())
         };
         let a_lon_lat = lon_lat(a)?;
         let b_lon_lat = lon_lat(b)?;
-        let mut a = GroundSide { own: &a.0, lon_lat: &a_lon_lat, current: None };
-        let mut b = GroundSide { own: &b.0, lon_lat: &b_lon_lat, current: None };
+        let mut a = GeodeticOperandColumn { own: &a.0, lon_lat: &a_lon_lat, current: None };
+        let mut b = GeodeticOperandColumn { own: &b.0, lon_lat: &b_lon_lat, current: None };
         each_row(rows, |row| on_ground((&self.metric, surface), [&mut a, &mut b], row, radius(row)))
     }
 }
@@ -162,13 +164,13 @@ fn bytes_at(column: &BinaryViewArray, row: usize) -> Option<&[u8]> {
 }
 
 /// One operand's column in the plane, with what has been built for its current value.
-struct Side<'a> {
+struct PlanarOperandColumn<'a> {
     column: &'a BinaryViewArray,
     current: Option<Bounded<'a>>,
     indexes: Indexes,
 }
 
-impl<'a> Side<'a> {
+impl<'a> PlanarOperandColumn<'a> {
     fn new(column: &'a BinaryViewArray) -> Self {
         Self { column, current: None, indexes: Indexes::default() }
     }
@@ -188,7 +190,7 @@ impl<'a> Side<'a> {
 
 #[inline(always)]
 fn in_plane(
-    [a, b]: [&mut Side<'_>; 2],
+    [a, b]: [&mut PlanarOperandColumn<'_>; 2],
     row: usize,
     radius: f64,
 ) -> craton_geometry::Result<Option<f64>> {
@@ -210,14 +212,14 @@ fn in_plane(
     distance::between_operands(&mut a, &mut b)
 }
 
-/// As [`Side`], on the ground.
-struct GroundSide<'a> {
+/// One operand's column on the ellipsoid, with what has been built for its current value.
+struct GeodeticOperandColumn<'a> {
     own: &'a BinaryViewArray,
     lon_lat: &'a BinaryViewArray,
     current: Option<(&'a [u8], SurfaceOperand<'a>)>,
 }
 
-impl<'a> GroundSide<'a> {
+impl<'a> GeodeticOperandColumn<'a> {
     /// The geometry in `row`, whose longitudes and latitudes are `lon_lat`.
     fn load(
         &mut self,
@@ -228,15 +230,15 @@ impl<'a> GroundSide<'a> {
         self.current.take_if(|(bytes, _)| !std::ptr::eq(*bytes, own));
         let own = Geometry::reopen(own)?;
         let lon_lat = Geometry::reopen(lon_lat)?;
-        let placed = || (own.bytes(), SurfaceOperand::new(Bounded::new(own), lon_lat));
-        Ok(&mut self.current.get_or_insert_with(placed).1)
+        let operand = || (own.bytes(), SurfaceOperand::new(Bounded::new(own), lon_lat));
+        Ok(&mut self.current.get_or_insert_with(operand).1)
     }
 }
 
 #[inline(always)]
 fn on_ground(
     (metric, surface): (&Metric, &Surface),
-    [a, b]: [&mut GroundSide<'_>; 2],
+    [a, b]: [&mut GeodeticOperandColumn<'_>; 2],
     row: usize,
     radius: f64,
 ) -> craton_geometry::Result<Option<f64>> {
