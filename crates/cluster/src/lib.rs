@@ -8,7 +8,9 @@
 mod client;
 mod network;
 mod plan;
+mod route;
 mod scheduler;
+mod side_channels;
 mod stage;
 mod status;
 mod worker;
@@ -17,8 +19,5 @@ pub use client::attach;
 pub use network::{Identity, write_certificates};
 pub use scheduler::Scheduler;
 pub use worker::Worker;
-
-/// Plans are exchanged only between processes of the same version.
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;

@@ -1,4 +1,4 @@
-//! Addresses, and the certificates without which none but loopback is used.
+//! Addresses, and the certificates by which the members of a cluster authenticate each other.
 
 use std::error::Error;
 use std::fs;
@@ -27,8 +27,8 @@ const MEMBER: &str = "member.craton.invalid";
 const FILES: [&str; 3] = ["authority.pem", "member.pem", "member.key"];
 const DEFAULT_PORT: u16 = 50050;
 pub(crate) const MAX_MESSAGE_BYTES: usize = 1 << 30;
-const CONNECT_LIMIT: Duration = Duration::from_secs(5);
-const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 const NEEDS_TLS: &str =
     "help: run craton certificates FOLDER, copy the folder to each machine, and add --tls FOLDER";
 
@@ -98,9 +98,9 @@ impl Identity {
         });
         Arc::new(move |endpoint| {
             let endpoint = endpoint
-                .connect_timeout(CONNECT_LIMIT)
-                .http2_keep_alive_interval(SILENCE_LIMIT / 3)
-                .keep_alive_timeout(SILENCE_LIMIT);
+                .connect_timeout(CONNECT_TIMEOUT)
+                .http2_keep_alive_interval(RESPONSE_TIMEOUT / 3)
+                .keep_alive_timeout(RESPONSE_TIMEOUT);
             Ok(match &tls {
                 Some(tls) => endpoint.tls_config(tls.clone())?,
                 None => endpoint,
@@ -133,7 +133,7 @@ impl Identity {
             "{scheme}://{host}:{}",
             url.port().unwrap_or(DEFAULT_PORT)
         ));
-        let endpoint = endpoint.map_err(|cause| bad(&cause))?.timeout(SILENCE_LIMIT);
+        let endpoint = endpoint.map_err(|cause| bad(&cause))?.timeout(RESPONSE_TIMEOUT);
         self.for_endpoints()(endpoint).map_err(|cause| bad_certificates(&*cause))
     }
 
@@ -175,7 +175,8 @@ fn bad_certificates(cause: &(dyn Error + 'static)) -> DataFusionError {
     plan_datafusion_err!("the certificates cannot be used: {}", root_cause(cause))
 }
 
-/// The last of a chain of errors, which in a network's is the one that says anything.
+/// The last of a chain of errors. For a network error, that is the only one that says what
+/// happened.
 pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     let last =
         std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);

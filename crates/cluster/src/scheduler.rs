@@ -18,16 +18,17 @@ use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use futures::FutureExt;
 use tonic::transport::server::{Router, TcpIncoming};
 
+use crate::Identity;
 use crate::network::{MAX_MESSAGE_BYTES, root_cause};
+use crate::side_channels::memory_limit_of;
 use crate::stage::StageCodec;
-use crate::status::{Status, StatusService, memory_of};
-use crate::{Identity, VERSION};
+use crate::status::{Status, StatusService, VERSION};
 
 /// A worker that is silent for this long is lost. A busy one calls every five seconds.
-const SILENCE_LIMIT: Duration = Duration::from_secs(12);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(12);
 /// A client removes its results once it has read them. This is for those whose client died.
-const RESULT_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
-const JOB_RECORD_LIFE: Duration = Duration::from_secs(60);
+const RESULT_RETENTION: Duration = Duration::from_secs(24 * 60 * 60);
+const JOB_RECORD_RETENTION: Duration = Duration::from_secs(60);
 
 type Server = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
 
@@ -45,10 +46,10 @@ impl Scheduler {
         let config = SchedulerConfig {
             // Ballista's workers can take pushed tasks only on a port that has no TLS.
             scheduling_policy: TaskSchedulingPolicy::PullStaged,
-            executor_timeout_seconds: SILENCE_LIMIT.as_secs(),
+            executor_timeout_seconds: HEARTBEAT_TIMEOUT.as_secs(),
             expire_dead_executor_interval_seconds: 1,
-            finished_job_data_clean_up_interval_seconds: RESULT_LIFE.as_secs(),
-            finished_job_state_clean_up_interval_seconds: JOB_RECORD_LIFE.as_secs(),
+            finished_job_data_clean_up_interval_seconds: RESULT_RETENTION.as_secs(),
+            finished_job_state_clean_up_interval_seconds: JOB_RECORD_RETENTION.as_secs(),
             override_physical_codec: Some(Arc::new(StageCodec::default())),
             override_create_grpc_client_endpoint: Some(identity.for_endpoints()),
             use_tls: identity.has_tls(),
@@ -87,7 +88,8 @@ impl Scheduler {
 async fn status(server: Server, job: String) -> Status {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let mut workers = server.state.executor_manager.get_executors_state().await.unwrap_or_default();
-    workers.retain(|(_, last_seen, _)| last_seen.is_some_and(|seen| seen + SILENCE_LIMIT > now));
+    workers
+        .retain(|(_, last_seen, _)| last_seen.is_some_and(|seen| seen + HEARTBEAT_TIMEOUT > now));
     let mut progress = 0.0;
     let mut job_id = String::new();
     for (id, running) in server.state.task_manager.get_running_job_cache().iter() {
@@ -109,7 +111,11 @@ async fn status(server: Server, job: String) -> Status {
         version: VERSION.to_owned(),
         workers: workers.len() as u32,
         threads: workers.iter().map(|(worker, ..)| worker.specification.vcores).sum(),
-        memory: workers.iter().filter_map(|(worker, ..)| memory_of(&worker.id)).min().unwrap_or(0),
+        memory: workers
+            .iter()
+            .filter_map(|(worker, ..)| memory_limit_of(&worker.id))
+            .min()
+            .unwrap_or(0),
         progress,
         job_id,
     }

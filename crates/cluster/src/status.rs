@@ -1,4 +1,5 @@
-//! The one call that Craton adds to the scheduler's: who is there, and how far a job has got.
+//! The one call that Craton adds to the scheduler's service. It reports the workers, and a job's
+//! progress.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -14,13 +15,16 @@ use tonic::transport::Channel;
 use tonic::{Request, Response};
 use tonic_prost::ProstCodec;
 
+/// Plans are exchanged only between processes of the same version.
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 #[derive(Clone, Message)]
 pub(crate) struct Status {
     #[prost(string, tag = 1)]
     pub version: String,
     #[prost(uint32, tag = 2)]
     pub workers: u32,
-    /// Of all workers together.
+    /// The threads of all workers together.
     #[prost(uint32, tag = 3)]
     pub threads: u32,
     /// The least memory limit of any worker.
@@ -81,13 +85,4 @@ impl Service<http::Request<Body>> for StatusService {
         let call = Call(self.clone());
         async move { Ok(tonic::server::Grpc::new(ProstCodec::default()).unary(call, request).await) }.boxed()
     }
-}
-
-/// A new worker's id. Ballista's registration has no place for memory, so the id ends with it.
-pub(crate) fn worker_id(memory_limit: usize) -> String {
-    format!("{}-{memory_limit}", uuid::Uuid::new_v4())
-}
-
-pub(crate) fn memory_of(worker_id: &str) -> Option<u64> {
-    worker_id.rsplit('-').next()?.parse().ok()
 }

@@ -28,16 +28,17 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tonic::transport::Endpoint;
 
+use crate::Identity;
 use crate::network::{MAX_MESSAGE_BYTES, root_cause, unreachable};
-use crate::stage::{Host, StageCodec, Tasks};
-use crate::status::{Status, worker_id};
-use crate::{Identity, VERSION};
+use crate::side_channels::worker_id;
+use crate::stage::{ExecutorState, StageCodec, Tasks};
+use crate::status::{Status, VERSION};
 
 /// How long a new worker waits for its scheduler, so that the two can be started together.
-const PATIENCE: Duration = Duration::from_secs(10);
+const SCHEDULER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pauses between requests for work: while tasks keep coming, and when idle.
-const PAUSES: [Duration; 2] = [Duration::from_millis(4), Duration::from_millis(50)];
-const FAREWELL_LIMIT: Duration = Duration::from_secs(1);
+const POLL_INTERVALS: [Duration; 2] = [Duration::from_millis(4), Duration::from_millis(50)];
+const DEREGISTRATION_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A worker's settings.
 pub struct Worker {
@@ -46,7 +47,7 @@ pub struct Worker {
     /// Where it serves its shuffle files. The default is a free port of the address from which it
     /// reaches the scheduler.
     pub listen: Option<SocketAddr>,
-    /// Its certificates.
+    /// The worker's certificates.
     pub identity: Identity,
     /// The functions, threads and memory limit with which it runs tasks.
     pub state: SessionState,
@@ -90,9 +91,9 @@ impl Worker {
             ballista_protocol_version: BALLISTA_PROTOCOL_VERSION,
         };
         let registry = BallistaFunctionRegistry::from(&self.state);
-        let host = Arc::new(Host::new(self.state, self.compute));
+        let executor_state = Arc::new(ExecutorState::new(self.state, self.compute));
         let tasks = Arc::new(Tasks::default());
-        let config = self.identity.ballista_config().with_extension(Arc::clone(&host));
+        let config = self.identity.ballista_config().with_extension(Arc::clone(&executor_state));
         let executor = Arc::new(Executor::new(
             registration,
             &work_dir,
@@ -128,7 +129,10 @@ impl Worker {
         );
         let ticking = async {
             loop {
-                tokio::time::sleep(PAUSES[usize::from(!host.tidy())]).await;
+                tokio::time::sleep(
+                    POLL_INTERVALS[usize::from(!executor_state.evict_idle_stages())],
+                )
+                .await;
                 wake.notify_one();
             }
         };
@@ -142,12 +146,12 @@ impl Worker {
             () = stop => Ok(()),
         };
         tasks.cancel_all();
-        let farewell = scheduler.executor_stopped(ExecutorStoppedParams {
+        let deregistration = scheduler.executor_stopped(ExecutorStoppedParams {
             executor_id: id,
             reason: "stopped".to_owned(),
         });
         // A scheduler that does not hear this will notice the silence.
-        let _ = tokio::time::timeout(FAREWELL_LIMIT, farewell).await;
+        let _ = tokio::time::timeout(DEREGISTRATION_TIMEOUT, deregistration).await;
         outcome
     }
 }
@@ -159,8 +163,10 @@ async fn await_scheduler(endpoint: &Endpoint) -> Result<IpAddr> {
     let own = loop {
         match TcpStream::connect(authority).await {
             Ok(stream) => break stream.local_addr()?.ip(),
-            Err(cause) if start.elapsed() > PATIENCE => return Err(unreachable(endpoint, &cause)),
-            Err(_) => tokio::time::sleep(PAUSES[1]).await,
+            Err(cause) if start.elapsed() > SCHEDULER_TIMEOUT => {
+                return Err(unreachable(endpoint, &cause));
+            }
+            Err(_) => tokio::time::sleep(POLL_INTERVALS[1]).await,
         }
     };
     match Status::get(endpoint.connect_lazy(), "")

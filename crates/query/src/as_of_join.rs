@@ -20,7 +20,7 @@ use datafusion::optimizer::AnalyzerRule;
 
 use crate::plans::{self, all_named, columns};
 
-const MARK: &str = "as_of";
+const MARK: &str = "__as_of_join";
 const USAGE: &str = "the condition of an ASOF JOIN must be equalities and one inequality, each between its two sides";
 
 /// The call that the binder wraps the join's condition in.
@@ -87,8 +87,10 @@ fn by_sorting(join: &Join, condition: &Expr) -> Result<LogicalPlan> {
     for (side, input) in sides.into_iter().enumerate() {
         let compared: Vec<Expr> =
             keys.iter().map(|(key, _)| &key[side]).chain([&time[side]]).cloned().collect();
-        let are_known = compared.iter().cloned().map(Expr::is_not_null).filter(|_| side == 1);
-        let rows = plans::filter(input.clone(), are_known)?;
+        let mut rows = input.clone();
+        if side == 1 {
+            rows = plans::filter(rows, compared.iter().cloned().map(Expr::is_not_null))?;
+        }
         let mut values = [compared, vec![lit(side == 1)]].concat();
         for (owner, plan) in sides.into_iter().enumerate() {
             for column in columns(plan.schema()) {

@@ -23,9 +23,9 @@ use datafusion_proto::protobuf::{self, PhysicalExprNode};
 use prost::Message;
 
 use crate::gpu::GpuPredicateExec;
-use crate::join::parts::Locator;
+use crate::join::partitioned::EnvelopeReader;
 use crate::join::{JoinSpec, SideKeys, SpatialJoinExec};
-use crate::nearest_ties::RowHash;
+use crate::nearest::ties::RowHash;
 
 /// Lets `datafusion-proto` carry a plan to another process that runs the same version of Craton.
 #[derive(Debug)]
@@ -48,11 +48,11 @@ struct JoinMessage {
     #[prost(message, optional, tag = 7)]
     filter_columns: Option<ColumnsMessage>,
     #[prost(bool, tag = 8)]
-    is_in_parts: bool,
+    is_partitioned: bool,
 }
 
 #[derive(Clone, Message)]
-struct LocatorMessage {
+struct EnvelopeReaderMessage {
     #[prost(message, required, tag = 1)]
     relation: RelationMessage,
     #[prost(message, required, tag = 2)]
@@ -64,12 +64,12 @@ struct RelationMessage {
     /// The kind of relation, and then its predicate, its radius rule or its `k`.
     #[prost(uint64, repeated, tag = 1)]
     numbers: Vec<u64>,
-    /// The globe's parameters, or none in the plane.
+    /// The ellipsoid's parameters, or none in the plane.
     #[prost(double, repeated, tag = 2)]
-    globe: Vec<f64>,
+    ellipsoid: Vec<f64>,
     #[prost(bool, tag = 3)]
     has_straight_edges: bool,
-    /// The two systems of any projection.
+    /// The source and target CRSs of the projection, if there is one.
     #[prost(string, repeated, tag = 4)]
     systems: Vec<String>,
 }
@@ -99,25 +99,25 @@ struct ColumnsMessage {
 
 const SIDES: [JoinSide; 3] = [JoinSide::Left, JoinSide::Right, JoinSide::None];
 
-fn place_in<T: PartialEq>(all: &[T], value: &T) -> u64 {
+fn index_in<T: PartialEq>(all: &[T], value: &T) -> u64 {
     all.iter().take_while(|other| *other != value).count() as u64
 }
 
-fn item_at<T: Copy>(all: &[T], place: u64) -> Result<T> {
-    all.get(place as usize).copied().ok_or_else(|| internal_datafusion_err!("the plan is damaged"))
+fn item_at<T: Copy>(all: &[T], index: u64) -> Result<T> {
+    all.get(index as usize).copied().ok_or_else(|| internal_datafusion_err!("the plan is damaged"))
 }
 
 impl RelationMessage {
     fn new(relation: &Relation) -> Self {
         let numbers = match relation {
-            Relation::Topological(predicate) => vec![0, place_in(&Predicate::ALL, predicate)],
-            Relation::Within(_, rule) => vec![1, place_in(&RadiusRule::ALL, rule)],
+            Relation::Topological(predicate) => vec![0, index_in(&Predicate::ALL, predicate)],
+            Relation::Within(_, rule) => vec![1, index_in(&RadiusRule::ALL, rule)],
             Relation::Nearest(_, k) => vec![2, *k as u64],
         };
         let surface = relation.metric().and_then(Metric::surface);
         Self {
             numbers,
-            globe: surface.iter().flat_map(|surface| surface.ellipsoid.parameters()).collect(),
+            ellipsoid: surface.iter().flat_map(|surface| surface.ellipsoid.parameters()).collect(),
             has_straight_edges: surface.is_some_and(|surface| surface.has_straight_edges),
             systems: surface
                 .and_then(Surface::systems)
@@ -133,7 +133,7 @@ impl RelationMessage {
             [from, to] => Some(Arc::new(Transformation::between([from, to])?) as _),
             _ => None,
         };
-        let metric = match self.globe[..] {
+        let metric = match self.ellipsoid[..] {
             [radius, flattening] => Metric::Geodetic(Surface {
                 ellipsoid: Ellipsoid::from_parameters([radius, flattening]),
                 has_straight_edges: self.has_straight_edges,
@@ -179,11 +179,12 @@ impl KeysMessage {
     }
 }
 
-impl Locator {
-    /// Its bytes, for another process.
+impl EnvelopeReader {
+    /// Serializes the reader for another process.
     pub fn encode(&self, converter: &dyn PhysicalProtoConverterExtension) -> Result<Vec<u8>> {
         let keys = KeysMessage::new(&self.keys, converter)?;
-        Ok(LocatorMessage { relation: RelationMessage::new(&self.relation), keys }.encode_to_vec())
+        Ok(EnvelopeReaderMessage { relation: RelationMessage::new(&self.relation), keys }
+            .encode_to_vec())
     }
 
     /// The inverse of [`Self::encode`], for an input of this schema.
@@ -193,7 +194,7 @@ impl Locator {
         context: &PhysicalPlanDecodeContext<'_>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Self> {
-        let message = LocatorMessage::decode(bytes)
+        let message = EnvelopeReaderMessage::decode(bytes)
             .map_err(|cause| DataFusionError::External(cause.into()))?;
         Ok(Self {
             keys: message.keys.read(schema, context, converter)?,
@@ -206,7 +207,7 @@ impl ColumnsMessage {
     fn new(columns: &[ColumnIndex], schema: &Schema) -> Result<Self> {
         let (indices, sides) = columns
             .iter()
-            .map(|column| (column.index as u64, place_in(&SIDES, &column.side)))
+            .map(|column| (column.index as u64, index_in(&SIDES, &column.side)))
             .unzip();
         Ok(Self { indices, sides, schema: schema.try_into()? })
     }
@@ -246,7 +247,7 @@ impl PhysicalExtensionCodec for PlanCodec {
             filter_columns: filter
                 .map(|it| ColumnsMessage::new(it.column_indices(), it.schema()))
                 .transpose()?,
-            is_in_parts: spec.is_in_parts,
+            is_partitioned: spec.is_partitioned,
         };
         out.extend(message.encode_to_vec());
         Ok(())
@@ -287,12 +288,13 @@ impl PhysicalExtensionCodec for PlanCodec {
             join_type: message.join_type.parse()?,
             output,
             schema,
-            is_in_parts: message.is_in_parts,
+            is_partitioned: message.is_partitioned,
         };
         Ok(Arc::new(SpatialJoinExec::new(Arc::clone(left), Arc::clone(right), spec)))
     }
 
-    /// Any bytes at all make the receiver ask this codec, not its registry, for the function.
+    /// If any bytes are written, the receiver asks this codec for the function, and not its
+    /// registry.
     fn try_encode_udf(&self, function: &ScalarUDF, out: &mut Vec<u8>) -> Result<()> {
         let is_ours = function.inner().is::<PredicateUdf>() || function.inner().is::<RowHash>();
         out.extend(is_ours.then_some(1));

@@ -2,9 +2,10 @@
 
 use craton_functions::condition::{as_distance, check_compared_distance};
 use craton_types::GeometryType;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::optimizer::AnalyzerRule;
@@ -44,8 +45,10 @@ fn check(distance: &Expr, bound: &Expr, schema: &DFSchema) -> Result<()> {
         Expr::Cast(cast) => &cast.expr,
         bound => bound,
     };
-    let bound = bound.as_literal().and_then(|bound| bound.to_string().parse().ok());
-    let (Some(([a, b, ..], None)), Some(bound)) = (as_distance(distance), bound) else {
+    let bound = bound.as_literal().and_then(|bound| bound.cast_to(&DataType::Float64).ok());
+    let (Some(([a, b, ..], None)), Some(ScalarValue::Float64(Some(bound)))) =
+        (as_distance(distance), bound)
+    else {
         return Ok(());
     };
     let [a, b] = [a, b].map(|operand| {

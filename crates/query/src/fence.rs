@@ -92,7 +92,7 @@ impl UserDefinedLogicalNodeCore for Fence {
     }
 }
 
-/// Makes `OFFSET 0` a fence, as which PostgreSQL's users write it.
+/// Turns `OFFSET 0` into a fence, because PostgreSQL's users write it to stop optimization.
 #[derive(Debug)]
 pub(crate) struct FenceZeroOffsets;
 

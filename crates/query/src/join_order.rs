@@ -30,13 +30,13 @@ impl OptimizerRule for AvoidCrossJoins {
         plan: LogicalPlan,
         _: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
-        let mut cluster = Cluster::default();
-        cluster.add(&plan);
-        if cluster.unlinked_joins == 0 || !cluster.conditions.iter().any(is_indexable) {
+        let mut graph = JoinGraph::default();
+        graph.add(&plan);
+        if graph.unlinked_joins == 0 || !graph.conditions.iter().any(is_indexable) {
             return Ok(Transformed::no(plan));
         }
-        let unlinked_before = cluster.unlinked_joins;
-        match cluster.rejoin()? {
+        let unlinked_before = graph.unlinked_joins;
+        match graph.rejoin()? {
             (joined, unlinked) if unlinked < unlinked_before => {
                 let projection =
                     Projection::new_from_schema(Arc::new(joined), Arc::clone(plan.schema()));
@@ -49,13 +49,13 @@ impl OptimizerRule for AvoidCrossJoins {
 
 /// The inputs and conditions of a tree of inner joins.
 #[derive(Default)]
-struct Cluster<'a> {
+struct JoinGraph<'a> {
     inputs: Vec<&'a LogicalPlan>,
     conditions: Vec<Expr>,
     unlinked_joins: usize,
 }
 
-impl<'a> Cluster<'a> {
+impl<'a> JoinGraph<'a> {
     fn add(&mut self, plan: &'a LogicalPlan) {
         let LogicalPlan::Join(
             join @ Join {

@@ -10,15 +10,17 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, JoinType, Result, ScalarValue};
+use datafusion::datasource::source_as_provider;
 use datafusion::functions::core::expr_fn::greatest;
 use datafusion::functions_nested::length::array_length;
 use datafusion::functions_nested::range::range_udf;
+use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::builder::unnest_with_options;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Distinct, DistinctOn, Expr, ExprSchemable, Limit, LogicalPlan, Sort,
-    SortExpr, Union, Unnest, Window, WindowFrame, WindowFrameUnits, WindowFunctionDefinition, cast,
-    lit,
+    SortExpr, TableScan, Union, Unnest, Window, WindowFrame, WindowFrameUnits,
+    WindowFunctionDefinition, cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -48,16 +50,17 @@ impl AnalyzerRule for PassOrderOn {
 }
 
 /// A plan with the columns that it had and more, by which its rows are meant to be ordered.
-struct Keyed {
+struct OrderedPlan {
     plan: LogicalPlan,
     keys: Vec<SortExpr>,
 }
 
 /// `plan` with the keys of its order as columns, if it has an order.
 ///
-/// If `is_thorough`, the orders that PostgreSQL merely happens to have count too: that of a series, of a
-/// union's operands, and of a join's left side and then its right. They are not worth a sort of the result.
-fn keyed(plan: &LogicalPlan, is_thorough: bool) -> Result<Option<Keyed>> {
+/// If `includes_implicit`, the orders that PostgreSQL has without an `ORDER BY` count too: that of
+/// a series, of a union's operands, and of a join's left side and then its right. Those are not
+/// worth a sort of the final result.
+fn keyed(plan: &LogicalPlan, includes_implicit: bool) -> Result<Option<OrderedPlan>> {
     let with_columns = |keys: &[SortExpr], columns: Vec<Expr>| -> Vec<SortExpr> {
         keys.iter().zip(columns).map(|(key, column)| key.with_expr(column)).collect()
     };
@@ -69,7 +72,7 @@ fn keyed(plan: &LogicalPlan, is_thorough: bool) -> Result<Option<Keyed>> {
             if fetch.is_some() {
                 plan = plans::sort(plan, keys.clone(), *fetch);
             }
-            return Ok(Some(Keyed { plan, keys }));
+            return Ok(Some(OrderedPlan { plan, keys }));
         }
         LogicalPlan::Distinct(Distinct::On(
             distinct @ DistinctOn { sort_expr: Some(order), .. },
@@ -78,10 +81,10 @@ fn keyed(plan: &LogicalPlan, is_thorough: bool) -> Result<Option<Keyed>> {
             let mut wider = distinct.clone();
             wider.select_expr.extend(computed);
             let plan = LogicalPlan::Distinct(Distinct::On(wider)).recompute_schema()?;
-            return Ok(Some(Keyed { plan, keys: with_columns(order, added) }));
+            return Ok(Some(OrderedPlan { plan, keys: with_columns(order, added) }));
         }
         LogicalPlan::Join(join)
-            if is_thorough && matches!(join.join_type, JoinType::Inner | JoinType::Left) =>
+            if includes_implicit && matches!(join.join_type, JoinType::Inner | JoinType::Left) =>
         {
             let mut keys = Vec::new();
             let joined = plan.clone().map_children(|side| {
@@ -92,15 +95,16 @@ fn keyed(plan: &LogicalPlan, is_thorough: bool) -> Result<Option<Keyed>> {
                 Ok(Transformed::yes(side_keyed.plan))
             })?;
             let plan = joined.data.recompute_schema()?;
-            return Ok((!keys.is_empty()).then_some(Keyed { plan, keys }));
+            return Ok((!keys.is_empty()).then_some(OrderedPlan { plan, keys }));
         }
-        LogicalPlan::Unnest(unnest) => return keyed_unnest(unnest, is_thorough),
-        LogicalPlan::Union(union) => return keyed_union(union, is_thorough),
-        LogicalPlan::TableScan(scan)
-            if is_thorough && scan.table_name.table() == "generate_series()" =>
-        {
+        LogicalPlan::Unnest(unnest) => return keyed_unnest(unnest, includes_implicit),
+        LogicalPlan::Union(union) => return keyed_union(union, includes_implicit),
+        LogicalPlan::TableScan(scan) if includes_implicit && is_generate_series(scan) => {
             let (plan, number) = plans::numbered(plan.clone())?;
-            return Ok(Some(Keyed { plan, keys: vec![Expr::from(number).sort(true, false)] }));
+            return Ok(Some(OrderedPlan {
+                plan,
+                keys: vec![Expr::from(number).sort(true, false)],
+            }));
         }
         LogicalPlan::Projection(_)
         | LogicalPlan::Filter(_)
@@ -111,8 +115,8 @@ fn keyed(plan: &LogicalPlan, is_thorough: bool) -> Result<Option<Keyed>> {
         _ => return Ok(None),
     }
     let is_limit = matches!(plan, LogicalPlan::Limit(_));
-    let Some(Keyed { plan: mut input, mut keys }) =
-        keyed(plan.inputs()[0], is_thorough && !is_limit)?
+    let Some(OrderedPlan { plan: mut input, mut keys }) =
+        keyed(plan.inputs()[0], includes_implicit && !is_limit)?
     else {
         return Ok(None);
     };
@@ -131,19 +135,25 @@ fn keyed(plan: &LogicalPlan, is_thorough: bool) -> Result<Option<Keyed>> {
         LogicalPlan::Limit(_) => input = plans::sort(input, keys.clone(), None),
         _ => {}
     }
-    Ok(Some(Keyed { plan: with_input(node, input)?, keys }))
+    Ok(Some(OrderedPlan { plan: with_input(node, input)?, keys }))
+}
+
+/// Whether `scan` reads `generate_series`. The same provider serves `range`, which PostgreSQL lacks.
+fn is_generate_series(scan: &TableScan) -> bool {
+    source_as_provider(&scan.source).is_ok_and(|table| table.is::<GenerateSeriesTable>())
+        && scan.table_name.table() == "generate_series()"
 }
 
 /// The members of lists, in the order of their rows and then of their positions.
-fn keyed_unnest(unnest: &Unnest, is_thorough: bool) -> Result<Option<Keyed>> {
+fn keyed_unnest(unnest: &Unnest, includes_implicit: bool) -> Result<Option<OrderedPlan>> {
     if unnest.list_type_columns.iter().any(|(_, list)| list.depth > 1) {
         return Ok(None);
     }
-    let Some(Keyed { plan, mut keys }) = keyed(&unnest.input, is_thorough)? else {
+    let Some(OrderedPlan { plan, mut keys }) = keyed(&unnest.input, includes_implicit)? else {
         return Ok(None);
     };
-    let length = |(place, _): &(usize, _)| {
-        array_length(unnest.input.schema().qualified_field(*place).into())
+    let length = |(position, _): &(usize, _)| {
+        array_length(unnest.input.schema().qualified_field(*position).into())
     };
     let lengths: Vec<Expr> = unnest.list_type_columns.iter().map(length).collect();
     let positions = (!lengths.is_empty())
@@ -152,21 +162,24 @@ fn keyed_unnest(unnest: &Unnest, is_thorough: bool) -> Result<Option<Keyed>> {
     let mut unnested = unnest.exec_columns.clone();
     unnested.extend(positions.iter().filter_map(Expr::try_as_col).cloned());
     keys.extend(positions.into_iter().map(|position| position.sort(true, false)));
-    Ok(Some(Keyed { plan: unnest_with_options(plan, unnested, unnest.options.clone())?, keys }))
+    Ok(Some(OrderedPlan {
+        plan: unnest_with_options(plan, unnested, unnest.options.clone())?,
+        keys,
+    }))
 }
 
 /// A union in the order of its operands, each in its own order. The keys of the others are NULL in its rows.
-fn keyed_union(union: &Union, is_thorough: bool) -> Result<Option<Keyed>> {
-    let operands = union.inputs.iter().map(|input| keyed(input, is_thorough));
+fn keyed_union(union: &Union, includes_implicit: bool) -> Result<Option<OrderedPlan>> {
+    let operands = union.inputs.iter().map(|input| keyed(input, includes_implicit));
     let operands = operands.collect::<Result<Vec<_>>>()?;
     let are_single_rows = union.inputs.iter().all(|input| input.max_rows() == Some(1));
-    if operands.iter().all(Option::is_none) && !is_thorough && !are_single_rows {
+    if operands.iter().all(Option::is_none) && !includes_implicit && !are_single_rows {
         return Ok(None);
     }
-    let position = plans::new_column();
-    let mut keys = vec![Expr::from(position.clone()).sort(true, false)];
+    let operand_number = plans::new_column();
+    let mut keys = vec![Expr::from(operand_number.clone()).sort(true, false)];
     let mut nulls = Vec::new();
-    for Keyed { plan, keys: own } in operands.iter().flatten() {
+    for OrderedPlan { plan, keys: own } in operands.iter().flatten() {
         for key in own {
             let null = lit(ScalarValue::try_new_null(&key.expr.get_type(plan.schema())?)?);
             let column = plans::new_column();
@@ -176,33 +189,39 @@ fn keyed_union(union: &Union, is_thorough: bool) -> Result<Option<Keyed>> {
     }
     let mut inputs = Vec::new();
     let mut start = 0;
-    for (place, (input, operand)) in union.inputs.iter().zip(operands).enumerate() {
-        let Keyed { plan, keys: own } =
-            operand.unwrap_or_else(|| Keyed { plan: LogicalPlan::clone(input), keys: Vec::new() });
+    for (position, (input, operand)) in union.inputs.iter().zip(operands).enumerate() {
+        let OrderedPlan { plan, keys: own } = operand
+            .unwrap_or_else(|| OrderedPlan { plan: LogicalPlan::clone(input), keys: Vec::new() });
         let mut values = nulls.clone();
         values[start..].iter_mut().zip(&own).for_each(|(value, key)| value.0 = key.expr.clone());
         start += own.len();
-        let added = [(lit(place as i64), position.name.clone())].into_iter().chain(values);
+        let added = [(lit(position as i64), operand_number.name.clone())].into_iter().chain(values);
         let added = added.map(|(value, name)| value.alias(name));
         inputs.push(Arc::new(plans::project(
             plan,
             columns(input.schema()).into_iter().chain(added),
         )?));
     }
-    Ok(Some(Keyed { plan: LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?), keys }))
+    Ok(Some(OrderedPlan {
+        plan: LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?),
+        keys,
+    }))
 }
 
 fn with_input(node: LogicalPlan, input: LogicalPlan) -> Result<LogicalPlan> {
     node.map_children(|_| Ok(Transformed::yes(input.clone())))?.data.recompute_schema()
 }
 
-/// `node` with the order of its input, if it needs one and that has one.
+/// Rewrites `node` to use the order of its input, if `node` depends on an order and the input has
+/// one.
 fn in_order(node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     match node {
         LogicalPlan::Aggregate(aggregate) => aggregate_in_order(aggregate),
         LogicalPlan::Window(window) => window_in_order(window),
         LogicalPlan::Distinct(Distinct::On(distinct)) => {
-            let Some(Keyed { plan, keys }) = keyed(&distinct.input, true)? else { return Ok(None) };
+            let Some(OrderedPlan { plan, keys }) = keyed(&distinct.input, true)? else {
+                return Ok(None);
+            };
             let by_groups = distinct.on_expr.iter().map(|key| key.clone().sort(true, false));
             let own = distinct.sort_expr.clone().unwrap_or_else(|| by_groups.collect());
             let sort_expr = Some([own, keys].concat());
@@ -219,7 +238,9 @@ fn in_order(node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
         // Every copy must have the same columns, whether its own reader needs the keys or not.
         _ => {
             let Some(shared) = Shared::of(node) else { return Ok(None) };
-            let Some(Keyed { plan, keys }) = keyed(shared.input(), false)? else { return Ok(None) };
+            let Some(OrderedPlan { plan, keys }) = keyed(shared.input(), false)? else {
+                return Ok(None);
+            };
             Ok(Some(plans::sort(with_input(node.clone(), plan)?, keys, None)))
         }
     }
@@ -263,7 +284,7 @@ fn aggregate_in_order(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     if !aggregate.aggr_expr.iter().any(|call| plans::contains(call, lacks_order)) {
         return Ok(None);
     }
-    let Some(Keyed { plan, keys }) = keyed(&aggregate.input, true)? else { return Ok(None) };
+    let Some(OrderedPlan { plan, keys }) = keyed(&aggregate.input, true)? else { return Ok(None) };
     let mut calls = Vec::new();
     for original in &aggregate.aggr_expr {
         let mut call = original.clone().unalias();
@@ -286,7 +307,7 @@ fn window_in_order(window: &Window) -> Result<Option<LogicalPlan>> {
     if !window.window_expr.iter().any(|call| plans::contains(call, lacks_order)) {
         return Ok(None);
     }
-    let Some(Keyed { mut plan, keys }) = keyed(&window.input, true)? else { return Ok(None) };
+    let Some(OrderedPlan { mut plan, keys }) = keyed(&window.input, true)? else { return Ok(None) };
     for original in &window.window_expr {
         let mut call = original.clone().unalias();
         if let Expr::WindowFunction(call) = &mut call

@@ -1,4 +1,4 @@
-//! DataFusion's physical planner, taught Craton's own logical nodes.
+//! DataFusion's physical planner, extended with Craton's own logical nodes.
 
 use std::sync::Arc;
 
@@ -38,8 +38,7 @@ impl QueryPlanner for Planner {
         let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
             return internal_err!("a session has no state");
         };
-        let revealed = shared::reveal(plan, state)?.unwrap_or_else(|| plan.clone());
-        let plan = crate::compat::null_safe_keys::extract(revealed, state)?;
+        let plan = prepare_for_execution(plan, state)?;
         let mut planners = self.extension_planners.clone();
         planners.push(Arc::new(AnalysisPlanner));
         planners.push(Arc::new(OwnNodes::default()));
@@ -75,4 +74,11 @@ impl ExtensionPlanner for OwnNodes {
         let is_logical_only = node.as_any().is::<Fence>() || node.as_any().is::<Nullable>();
         Ok(is_logical_only.then_some(input))
     }
+}
+
+/// Applies the rewrites that must wait until the optimizer has finished, and so gives the logical
+/// plan from which the physical one is made. Applying them a second time changes nothing.
+pub fn prepare_for_execution(plan: &LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let revealed = shared::reveal(plan, state)?.unwrap_or_else(|| plan.clone());
+    crate::compat::null_safe_keys::extract(revealed, state)
 }

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{
     Column, DFSchema, DFSchemaRef, FunctionalDependencies, JoinType, NullEquality, Result,
 };
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction};
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, EmptyRelation, Expr, Filter, Join, JoinConstraint, LogicalPlan,
     Projection, Sort, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits, lit,
 };
 
-/// A number that no other call in this process returns. They ascend.
+/// A number that no other call in this process returns. Later calls return greater numbers.
 pub(crate) fn unique_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
@@ -110,7 +111,7 @@ pub(crate) fn join(
     )
 }
 
-/// The cross join of `inputs`. That of none has one row.
+/// The cross join of `inputs`. With no inputs, it is one row of no columns.
 pub(crate) fn product(inputs: impl IntoIterator<Item = LogicalPlan>) -> Result<LogicalPlan> {
     let mut inputs = inputs.into_iter();
     let first = inputs.next().unwrap_or_else(one_row);
@@ -176,4 +177,22 @@ pub(crate) fn is_fallible(expr: &Expr) -> bool {
         Expr::Negative(_) => true,
         _ => false,
     }
+}
+
+/// Rewrites every part of every expression in `plan` and its subqueries, from the leaves up, and
+/// keeps the names of all columns. `rewrite` is given the schema of the operator's inputs.
+pub(crate) fn rewrite_expressions(
+    plan: LogicalPlan,
+    rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+) -> Result<LogicalPlan> {
+    plan.transform_up_with_subqueries(|node| {
+        let schema = merge_schema(&node.inputs());
+        let names = NamePreserver::new(&node);
+        node.map_expressions(|expr| {
+            let name = names.save(&expr);
+            let rewritten = expr.transform_up(|part| rewrite(part, &schema))?;
+            Ok(rewritten.update_data(|expr| name.restore(expr)))
+        })
+    })
+    .data()
 }

@@ -1,4 +1,4 @@
-//! The leaf of a client's plan, beneath which all runs on the cluster.
+//! The leaf of a client's plan that stands for the part which runs on the cluster.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -20,25 +20,26 @@ use super::{Cluster, Job};
 use crate::Plan;
 
 #[derive(Debug)]
-pub(super) struct Remote {
+pub(super) struct RemotePlan {
     pub cluster: Cluster,
     pub plan: Plan,
-    /// The plan as it was cut when it was tried, if that will do for its first run.
+    /// The stages that were made to validate the plan, if its first run can use them.
     pub stages: Mutex<Option<Plan>>,
     pub broadcast_bytes: usize,
     pub is_analyzed: bool,
 }
 
-impl Remote {
+impl RemotePlan {
     async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Arc<Job>> {
         let Self { cluster, plan, stages, broadcast_bytes, is_analyzed } = &*self;
         let ready = stages.lock().unwrap_or_else(PoisonError::into_inner).take();
         let stages = match ready {
             Some(stages) => stages,
             None => {
-                let plan = cluster.lay_out(Arc::clone(plan), &context, *broadcast_bytes).await?;
+                let plan =
+                    cluster.map_partitions(Arc::clone(plan), &context, *broadcast_bytes).await?;
                 let options = context.session_config().options();
-                cluster.cutter(options, *broadcast_bytes, *is_analyzed).cut(&plan)?
+                cluster.stage_planner(options, *broadcast_bytes, *is_analyzed).plan_stages(&plan)?
             }
         };
         Job::run(cluster.clone(), stages, &context, true).await.map(Arc::new)
@@ -47,18 +48,19 @@ impl Remote {
 
 type SharedJob = Shared<BoxFuture<'static, Result<Arc<Job>, Arc<DataFusionError>>>>;
 
-/// Its partitions are those of its plan, unless it is the top of a query. Then it gives them one
-/// after another, which for a scan is the order of the files.
+/// Runs a plan on the cluster, and has the same partitions as that plan. At the top of a query it
+/// has one partition instead, and gives the plan's partitions one after another, which keeps a scan
+/// in the order of its files.
 #[derive(Debug)]
 pub(super) struct ClusterExec {
-    pub remote: Arc<Remote>,
+    pub remote: Arc<RemotePlan>,
     is_top: bool,
     properties: Arc<PlanProperties>,
     job: OnceLock<SharedJob>,
 }
 
 impl ClusterExec {
-    pub fn new(remote: Arc<Remote>, is_top: bool) -> Self {
+    pub fn new(remote: Arc<RemotePlan>, is_top: bool) -> Self {
         let properties = if is_top {
             plain_properties(remote.plan.schema(), 1)
         } else {

@@ -1,4 +1,4 @@
-//! One job on the scheduler: submitted, followed, read, and then cleared away.
+//! One job on the scheduler, from its submission to the removal of its files.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,25 +29,27 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use tonic::transport::Channel;
 
-use super::{Cluster, POLL};
+use super::{Cluster, POLL_INTERVAL};
 use crate::Plan;
 use crate::network::{MAX_MESSAGE_BYTES, root_cause, unreachable};
-use crate::stage::{Reports, StageCodec, TaskReport, decode_fault, unpack};
+use crate::side_channels::{decode_error, decode_report};
+use crate::stage::{StageCodec, StageReport, decode_from_shuffle};
 
 /// How long a running job waits when all its workers are gone.
-const DESERTION_LIMIT: Duration = Duration::from_secs(15);
-const FAREWELL_LIMIT: Duration = Duration::from_millis(500);
+const NO_WORKERS_TIMEOUT: Duration = Duration::from_secs(15);
+const CLEANUP_TIMEOUT: Duration = Duration::from_millis(500);
 const PROGRESS_STEPS: usize = 1000;
 
-/// Dropping it cancels the job if it is running, and removes its files from the workers.
+/// A submitted job. Dropping it cancels the job if it is running, and removes its files from the
+/// workers.
 pub(super) struct Job {
     cluster: Cluster,
     name: String,
     /// Known once the job has ended.
     id: Option<String>,
     files: Vec<PartitionLocation>,
-    reports: Vec<Reports>,
-    is_cleared: AtomicBool,
+    reports: Vec<StageReport>,
+    is_cleaned_up: AtomicBool,
 }
 
 fn client(channel: Channel) -> SchedulerGrpcClient<Channel> {
@@ -79,26 +81,26 @@ impl Job {
         let mut scheduler = client(cluster.channel());
         let endpoint = cluster.0.endpoint.clone();
         let lost = |cause: tonic::Status| unreachable(&endpoint, &cause);
-        let (id, files, reports, is_cleared) = Default::default();
-        let mut job = Self { cluster, name, id, files, reports, is_cleared };
-        let mut news = scheduler.execute_query_push(request).await.map_err(lost)?.into_inner();
+        let (id, files, reports, is_cleaned_up) = Default::default();
+        let mut job = Self { cluster, name, id, files, reports, is_cleaned_up };
+        let mut updates = scheduler.execute_query_push(request).await.map_err(lost)?.into_inner();
 
         let progress = if shows_progress {
             QueryContext::of(context.session_config()).progress()
         } else {
             Arc::default()
         };
-        let mut last_staffed = Instant::now();
+        let mut last_had_workers = Instant::now();
         let (id, ending) = loop {
-            let Ok(message) = tokio::time::timeout(POLL, news.message()).await else {
+            let Ok(message) = tokio::time::timeout(POLL_INTERVAL, updates.message()).await else {
                 let status = job.cluster.status(&job.name).await?;
                 progress.set((status.progress * PROGRESS_STEPS as f64) as usize, PROGRESS_STEPS);
                 match status.workers {
-                    0 if last_staffed.elapsed() > DESERTION_LIMIT => {
+                    0 if last_had_workers.elapsed() > NO_WORKERS_TIMEOUT => {
                         return job.cluster.no_workers();
                     }
                     0 => {}
-                    _ => last_staffed = Instant::now(),
+                    _ => last_had_workers = Instant::now(),
                 }
                 continue;
             };
@@ -110,7 +112,7 @@ impl Job {
                     break (status.job_id, Ok(done.partition_location));
                 }
                 Some(Status::Failed(failed)) => {
-                    break (status.job_id, Err(decode_fault(&failed.error)));
+                    break (status.job_id, Err(decode_error(&failed.error)));
                 }
                 _ => {}
             }
@@ -127,19 +129,20 @@ impl Job {
 
     /// The stages with their counts, if they were analyzed.
     pub fn describe(&self) -> String {
-        self.reports.iter().rev().map(Reports::describe).collect::<Vec<_>>().join("\n")
+        self.reports.iter().rev().map(StageReport::describe).collect::<Vec<_>>().join("\n")
     }
 
-    /// All rows of `plan`, which is the job's, for its only reader. Their end clears the job away.
+    /// All rows of the job, which ran `plan`, for a single reader. The job is cleaned up after the
+    /// last row.
     pub fn all_rows(self: Arc<Self>, plan: &Plan) -> BoxStream<'static, Result<RecordBatch>> {
         let partitions = 0..plan.output_partitioning().partition_count();
         let rows = Arc::clone(&self).rows(partitions, plan.schema());
-        let clear = async move {
-            let cleared = clear(self.cluster.channel(), &self.name, self.id.clone()).await;
-            self.is_cleared.store(cleared.is_some(), Relaxed);
+        let clean_up = async move {
+            let cleaned_up = clean_up(self.cluster.channel(), &self.name, self.id.clone()).await;
+            self.is_cleaned_up.store(cleaned_up.is_some(), Relaxed);
             stream::empty()
         };
-        rows.chain(stream::once(clear).flatten()).boxed()
+        rows.chain(stream::once(clean_up).flatten()).boxed()
     }
 
     /// The rows of some partitions of the result, in order.
@@ -169,14 +172,14 @@ impl Job {
                 root_cause(&cause)
             )
         };
-        batches.map(move |batch| unpack(&batch.map_err(lost)?, &schema)).boxed()
+        batches.map(move |batch| decode_from_shuffle(&batch.map_err(lost)?, &schema)).boxed()
     }
 
     async fn fetch(self: Arc<Self>, file: PartitionLocation) -> Result<SendableRecordBatchStream> {
         let layout = file.layout();
         let identity = &self.cluster.0.identity;
         let (Some(worker), Some(partition)) = (file.executor_meta, file.partition_id) else {
-            return internal_err!("a result has no place");
+            return internal_err!("a result has no location");
         };
         let endpoints = Some(Arc::new(BallistaConfigGrpcEndpoint::new(identity.for_endpoints())));
         let fetch = async {
@@ -198,11 +201,11 @@ impl Job {
     }
 }
 
-fn reports_of(stage: JobStageMetrics) -> Reports {
-    let mut reports = Reports { number: stage.stage_id, tasks: Vec::new() };
+fn reports_of(stage: JobStageMetrics) -> StageReport {
+    let mut reports = StageReport { number: stage.stage_id, tasks: Vec::new() };
     for metric in stage.operators.into_iter().flat_map(|operator| operator.metrics) {
         if let Some(Metric::Count(count)) = metric.metric {
-            reports.tasks.extend(TaskReport::from_metric_name(&count.name));
+            reports.tasks.extend(decode_report(&count.name));
         }
     }
     reports
@@ -210,7 +213,7 @@ fn reports_of(stage: JobStageMetrics) -> Reports {
 
 /// Cancels the job `name` unless it has ended, and so has an `id`, and removes its files.
 /// If the scheduler cannot be told, it does that in the end by itself.
-async fn clear(channel: Channel, name: &str, id: Option<String>) -> Option<()> {
+async fn clean_up(channel: Channel, name: &str, id: Option<String>) -> Option<()> {
     let tell = async {
         let mut scheduler = client(channel.clone());
         let mut job_id = id.unwrap_or_default();
@@ -218,20 +221,21 @@ async fn clear(channel: Channel, name: &str, id: Option<String>) -> Option<()> {
         while job_id.is_empty() {
             job_id = crate::status::Status::get(channel.clone(), name).await?.job_id;
             if job_id.is_empty() {
-                tokio::time::sleep(FAREWELL_LIMIT / 10).await
+                tokio::time::sleep(CLEANUP_TIMEOUT / 10).await
             } else {
                 drop(scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?)
             }
         }
         scheduler.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await
     };
-    tokio::time::timeout(FAREWELL_LIMIT, tell).await.ok()?.ok().map(drop)
+    tokio::time::timeout(CLEANUP_TIMEOUT, tell).await.ok()?.ok().map(drop)
 }
 
 impl Drop for Job {
-    /// On a thread and a connection of its own, since after Ctrl-C the caller's runtime is going away.
+    /// Cleans up on a thread and a connection of its own, since after Ctrl-C the caller's runtime
+    /// is shutting down.
     fn drop(&mut self) {
-        if *self.is_cleared.get_mut() {
+        if *self.is_cleaned_up.get_mut() {
             return;
         }
         let endpoint = self.cluster.0.endpoint.clone();
@@ -240,7 +244,7 @@ impl Drop for Job {
         let tell = move || {
             let runtime =
                 tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-            runtime.block_on(async { clear(endpoint.connect_lazy(), &name, id).await })
+            runtime.block_on(async { clean_up(endpoint.connect_lazy(), &name, id).await })
         };
         let _ = std::thread::Builder::new().spawn(tell).map(std::thread::JoinHandle::join);
     }

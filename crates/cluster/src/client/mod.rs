@@ -3,7 +3,7 @@
 mod exec;
 mod job;
 mod planner;
-mod survey;
+mod sampling;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -22,15 +22,15 @@ use planner::ClusterPlanner;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::network::unreachable;
-use crate::plan::Cutter;
-use crate::status::Status;
-use crate::{Identity, Plan, VERSION};
+use crate::plan::{ClusterSize, StagePlanner};
+use crate::status::{Status, VERSION};
+use crate::{Identity, Plan};
 
 /// Several tasks for each thread even out the work, and leave some for a worker that joins later.
 const TASKS_PER_THREAD: usize = 4;
 /// How long a query waits for a first worker.
-const PATIENCE: Duration = Duration::from_secs(5);
-const POLL: Duration = Duration::from_millis(200);
+const FIRST_WORKER_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// `state`, with its queries run by the scheduler at `url`. Nothing connects before the first query.
 pub fn attach(mut state: SessionState, url: &str, identity: Identity) -> Result<SessionState> {
@@ -40,7 +40,7 @@ pub fn attach(mut state: SessionState, url: &str, identity: Identity) -> Result<
     options.optimizer.repartition_file_scans = false;
     // These wait on partitions that other workers run.
     options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
-    let cluster = Cluster(Arc::new(Link {
+    let cluster = Cluster(Arc::new(Connection {
         endpoint: identity.scheduler(url)?,
         identity,
         channel: OnceLock::new(),
@@ -52,13 +52,14 @@ pub fn attach(mut state: SessionState, url: &str, identity: Identity) -> Result<
 }
 
 #[derive(Clone)]
-struct Cluster(Arc<Link>);
+struct Cluster(Arc<Connection>);
 
-struct Link {
+struct Connection {
     endpoint: Endpoint,
     identity: Identity,
     channel: OnceLock<Channel>,
-    /// The session before its user added any function, which is how the workers' are.
+    /// The session as it was before its user added any function. The workers' sessions have the
+    /// same functions.
     state: SessionState,
 }
 
@@ -66,15 +67,6 @@ impl std::fmt::Debug for Cluster {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.0.endpoint.uri().fmt(f)
     }
-}
-
-/// What a plan needs to know of the cluster.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Shape {
-    pub workers: usize,
-    pub partitions: usize,
-    /// The most that a join's indexed side may take for every worker to hold all of it.
-    pub broadcast_bytes: usize,
 }
 
 impl Cluster {
@@ -105,29 +97,29 @@ impl Cluster {
                     return exec_err!("the cluster runs Craton {version}, and this is {VERSION}");
                 }
                 status if status.workers > 0 => return Ok(status),
-                _ if start.elapsed() > PATIENCE => return self.no_workers(),
-                _ => tokio::time::sleep(POLL).await,
+                _ if start.elapsed() > FIRST_WORKER_TIMEOUT => return self.no_workers(),
+                _ => tokio::time::sleep(POLL_INTERVAL).await,
             }
         }
     }
 
-    async fn shape(&self, options: &ConfigOptions) -> Result<Shape> {
+    async fn size(&self, options: &ConfigOptions) -> Result<ClusterSize> {
         let Status { workers, threads, memory, .. } = self.ready().await?;
         let broadcast_bytes =
             Settings::of(options).join_memory.unwrap_or(usize::MAX).min(memory as usize / 3);
-        Ok(Shape {
+        Ok(ClusterSize {
             workers: workers as usize,
             partitions: threads as usize * TASKS_PER_THREAD,
             broadcast_bytes,
         })
     }
 
-    fn cutter(
+    fn stage_planner(
         &self,
         options: &ConfigOptions,
         broadcast_bytes: usize,
         is_analyzed: bool,
-    ) -> Cutter<'_> {
+    ) -> StagePlanner<'_> {
         let mut defaults = ConfigOptions::default();
         defaults.extensions.insert(Settings::default());
         let defaults = defaults.entries();
@@ -142,10 +134,10 @@ impl Cluster {
             .filter_map(|entry| Some((entry.key, entry.value?)));
         let state = &self.0.state;
         let settings = settings.collect();
-        Cutter { state, settings, broadcast_bytes, is_analyzed, is_trial: false }
+        StagePlanner { state, settings, broadcast_bytes, is_analyzed, validates: false }
     }
 
-    /// All rows of a plan whose joins are laid out.
+    /// Runs a plan whose partitioned joins have their partition maps, and collects its rows.
     async fn collect(
         &self,
         plan: &Plan,
@@ -153,8 +145,9 @@ impl Cluster {
         broadcast_bytes: usize,
         shows_progress: bool,
     ) -> Result<Vec<RecordBatch>> {
-        let stages =
-            self.cutter(context.session_config().options(), broadcast_bytes, false).cut(plan)?;
+        let stages = self
+            .stage_planner(context.session_config().options(), broadcast_bytes, false)
+            .plan_stages(plan)?;
         // A worker can be lost between a job's end and the reading of its rows.
         let mut attempts = 3;
         loop {
@@ -185,7 +178,8 @@ impl Workers for Cluster {
         if plan.children().is_empty() {
             return self.collect(&plan, &context, 0, false).await;
         }
-        let bytes = self.shape(context.session_config().options()).await?.broadcast_bytes;
-        self.collect(&self.lay_out(plan, &context, bytes).await?, &context, bytes, true).await
+        let bytes = self.size(context.session_config().options()).await?.broadcast_bytes;
+        self.collect(&self.map_partitions(plan, &context, bytes).await?, &context, bytes, true)
+            .await
     }
 }

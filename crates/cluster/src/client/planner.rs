@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use craton_query::{LogicalWindowCalls, prepare_for_execution};
 use datafusion::catalog::Session;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
@@ -13,10 +14,11 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::replace_children_if_necessary;
 
-use super::exec::{ClusterExec, Remote};
-use super::{Cluster, Shape};
+use super::Cluster;
+use super::exec::{ClusterExec, RemotePlan};
 use crate::Plan;
-use crate::plan::{Cutter, RouteExec, place_joins};
+use crate::plan::{ClusterSize, StagePlanner, distribute_joins};
+use crate::route::RouteExec;
 
 #[derive(Debug)]
 pub(super) struct ClusterPlanner {
@@ -37,11 +39,13 @@ impl QueryPlanner for ClusterPlanner {
         let Some(mut state) = session.as_any().downcast_ref::<SessionState>().cloned() else {
             return internal_err!("a session has no state");
         };
-        let shape = self.cluster.shape(state.config_options()).await?;
-        state.config_mut().options_mut().execution.target_partitions = shape.partitions;
+        let size = self.cluster.size(state.config_options()).await?;
+        state.config_mut().options_mut().execution.target_partitions = size.partitions;
+        let plan = &prepare_for_execution(plan, &state)?;
         let rule = Arc::new(SendToCluster {
+            windows: Arc::new(LogicalWindowCalls::of(plan)?),
             cluster: self.cluster.clone(),
-            shape,
+            size,
             is_analyzed: matches!(plan, LogicalPlan::Analyze(_)),
         });
         let state = SessionStateBuilder::new_from_existing(state)
@@ -51,28 +55,39 @@ impl QueryPlanner for ClusterPlanner {
     }
 }
 
-/// Puts a [`ClusterExec`] in place of each largest part of a plan that workers can run. What is
-/// left above them needs the client: its own functions, its tables being changed, or its control,
-/// as a recursive query does.
+/// Replaces each largest subtree that workers can run with a [`ClusterExec`]. What is left above
+/// them needs the client: for its own functions, for the tables that it changes, or to drive a
+/// recursive query.
 #[derive(Debug, Clone)]
 struct SendToCluster {
     cluster: Cluster,
-    shape: Shape,
+    size: ClusterSize,
+    windows: Arc<LogicalWindowCalls>,
     is_analyzed: bool,
 }
 
 impl SendToCluster {
     fn send(&self, plan: Plan, options: &ConfigOptions, is_top: bool) -> Result<Plan> {
-        let Self { cluster, shape: shape @ Shape { broadcast_bytes, .. }, is_analyzed } =
-            self.clone();
-        let placed = place_joins(Arc::clone(&plan), shape)?;
-        let trial =
-            Cutter { is_trial: true, ..cluster.cutter(options, broadcast_bytes, is_analyzed) };
-        if let Ok(stages) = trial.cut(&placed) {
-            // Below the top a plan may await a subquery's value, as a route awaits its layout.
-            let is_final = is_top && !placed.exists(|node| Ok(node.is::<RouteExec>()))?;
+        let Self {
+            cluster,
+            size: size @ ClusterSize { broadcast_bytes, .. },
+            windows,
+            is_analyzed,
+        } = self.clone();
+        let distributed = distribute_joins(Arc::clone(&plan), size)?;
+        let validating = StagePlanner {
+            validates: true,
+            ..cluster.stage_planner(options, broadcast_bytes, is_analyzed)
+        };
+        if windows.are_serializable_in(&plan)?
+            && let Ok(stages) = validating.plan_stages(&distributed)
+        {
+            // The stages must be made again if they wait for a subquery's value, as they may below
+            // the top, or for a partition map.
+            let is_final = is_top && !distributed.exists(|node| Ok(node.is::<RouteExec>()))?;
             let stages = Mutex::new(is_final.then_some(stages));
-            let remote = Remote { cluster, plan: placed, stages, broadcast_bytes, is_analyzed };
+            let remote =
+                RemotePlan { cluster, plan: distributed, stages, broadcast_bytes, is_analyzed };
             return Ok(Arc::new(ClusterExec::new(Arc::new(remote), is_top)));
         }
         let children =
@@ -83,7 +98,8 @@ impl SendToCluster {
 
 impl PhysicalOptimizerRule for SendToCluster {
     fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
-        // Only beneath the top does a node keep its job, whose counts an analysis shows.
+        // `EXPLAIN ANALYZE` needs the job's counts, and only a node that is not the top keeps its
+        // job.
         self.send(plan, options, !self.is_analyzed)
     }
 

@@ -1,4 +1,4 @@
-//! What can be told of an input from its plan.
+//! Estimates and properties of a join's input, read from its plan.
 
 use craton_formats::ScanCodec;
 pub(super) use craton_types::plans::leaf_of_pipeline;
@@ -32,9 +32,10 @@ pub(super) fn is_repeatable(plan: &Plan) -> bool {
 
 /// `plan` without the node that gathers its partitions, if that is its top.
 pub(super) fn ungathered(plan: &Plan) -> &Plan {
-    plan.downcast_ref::<CoalescePartitionsExec>()
-        .filter(|_| plan.fetch().is_none())
-        .map_or(plan, CoalescePartitionsExec::input)
+    match plan.downcast_ref::<CoalescePartitionsExec>() {
+        Some(gather) if plan.fetch().is_none() => gather.input(),
+        _ => plan,
+    }
 }
 
 /// What `plan` is estimated to take in a join's index.
@@ -42,7 +43,7 @@ pub(super) fn bytes_of(plan: &Plan) -> Option<usize> {
     craton_query::cost_to_index(plan).ok()?
 }
 
-/// Whether each worker had better read `plan` from its files than be sent its rows.
+/// Whether it is cheaper for each worker to read `plan` from its files than to be sent its rows.
 pub(super) fn is_cheap_to_repeat(plan: &Plan, bytes: usize) -> bool {
     let scan = leaf_of_pipeline(ungathered(plan)).filter(|leaf| ScanCodec::takes(leaf));
     scan.and_then(bytes_of).is_some_and(|own| own <= bytes) && is_repeatable(plan)

@@ -16,32 +16,37 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::inputs::{bytes_of, is_repeatable, leaf_of_pipeline, ungathered};
-use super::{Role, RouteExec};
 use crate::Plan;
-use crate::client::Shape;
+use crate::route::{RouteExec, RouteMode};
 
-/// A streamed side of less than this is joined by one task sooner than it could be surveyed.
+/// One task joins a probe side of less than this sooner than it could be sampled.
 const SMALL_BYTES: usize = 64 << 20;
-/// Surveying and shuffling both inputs costs about as much as indexing them this many times.
+/// Sampling and shuffling both inputs costs about as much as indexing them this many times.
 const SHUFFLE_COST: usize = 2;
 
+/// What the planner needs to know of the cluster.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ClusterSize {
+    pub workers: usize,
+    pub partitions: usize,
+    /// The largest build side that is broadcast, so that every worker holds all of it.
+    pub broadcast_bytes: usize,
+}
+
 /// A plan with the same rows, in which no join's partitions need to run in one process.
-pub(crate) fn place_joins(plan: Plan, shape: Shape) -> Result<Plan> {
+pub(crate) fn distribute_joins(plan: Plan, size: ClusterSize) -> Result<Plan> {
     plan.transform_up(|node| {
-        let placed = if node.is::<SpatialJoinExec>() {
-            spatial(&node, shape)?
-        } else {
-            plain(&node, shape)?
-        };
-        Ok(match placed {
-            Some(placed) => Transformed::yes(partitioned_like(&node, placed)?),
+        let distributed =
+            if node.is::<SpatialJoinExec>() { spatial(&node, size)? } else { plain(&node, size)? };
+        Ok(match distributed {
+            Some(distributed) => Transformed::yes(partitioned_like(&node, distributed)?),
             None => Transformed::no(node),
         })
     })
     .data()
 }
 
-/// `new`, with what the nodes above `old` may rely on.
+/// `new`, with the partitioning of `old`, on which the nodes above may rely.
 fn partitioned_like(old: &Plan, new: Plan) -> Result<Plan> {
     Ok(match old.output_partitioning() {
         wanted if wanted.partition_count() == 1 => gathered(&new),
@@ -62,7 +67,7 @@ fn in_one_task(join: &Plan) -> Result<Option<Plan>> {
     replace_children_if_necessary(Arc::clone(join), inputs).map(Some)
 }
 
-fn plain(node: &Plan, shape: Shape) -> Result<Option<Plan>> {
+fn plain(node: &Plan, size: ClusterSize) -> Result<Option<Plan>> {
     use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
     let keeps_left =
         |join_type: &JoinType| matches!(join_type, Left | Full | LeftSemi | LeftAnti | LeftMark);
@@ -82,7 +87,7 @@ fn plain(node: &Plan, shape: Shape) -> Result<Option<Plan>> {
             let by_key = |input, keys: Vec<PhysicalExprRef>| -> Result<Plan> {
                 Ok(Arc::new(RepartitionExec::try_new(
                     Arc::clone(ungathered(input)),
-                    Partitioning::Hash(keys, shape.partitions),
+                    Partitioning::Hash(keys, size.partitions),
                 )?))
             };
             let inputs = vec![by_key(join.left(), left_keys)?, by_key(join.right(), right_keys)?];
@@ -96,43 +101,46 @@ fn plain(node: &Plan, shape: Shape) -> Result<Option<Plan>> {
     }
 }
 
-fn spatial(node: &Plan, shape: Shape) -> Result<Option<Plan>> {
+fn spatial(node: &Plan, size: ClusterSize) -> Result<Option<Plan>> {
     let (Some(join), [left, right]) =
         (node.downcast_ref::<SpatialJoinExec>(), &node.children()[..])
     else {
         return Ok(None);
     };
     let inputs = [ungathered(left), ungathered(right)];
-    let [keeps_left, keeps_right] = join.keeps_lone_rows();
+    let [keeps_left, keeps_right] = join.preserves_rows();
     let [left_bytes, right_bytes] = inputs.map(bytes_of);
     let is_left_small = left_bytes.is_none_or(|left| {
         let shuffled =
             right_bytes.unwrap_or(usize::MAX).saturating_add(left).saturating_mul(SHUFFLE_COST);
-        left <= shape.broadcast_bytes
-            && (left <= SMALL_BYTES || left.saturating_mul(shape.workers) <= shuffled)
+        left <= size.broadcast_bytes
+            && (left <= SMALL_BYTES || left.saturating_mul(size.workers) <= shuffled)
     });
     let is_right_small =
-        right_bytes.is_some_and(|right| right <= shape.broadcast_bytes.min(SMALL_BYTES));
-    // Both sides may be read twice: once for a survey, and once for the join.
-    let locators = join.locators().filter(|_| inputs.into_iter().all(is_repeatable));
-    let Some(locators) = locators.filter(|_| !is_left_small || (keeps_left && !is_right_small))
-    else {
-        return if keeps_left { in_one_task(node) } else { Ok(None) };
+        right_bytes.is_some_and(|right| right <= size.broadcast_bytes.min(SMALL_BYTES));
+    let needs_partitioning = !is_left_small || (keeps_left && !is_right_small);
+    // A partitioned join may read each input twice: once for a sample, and once for the join.
+    let envelope_readers = match join.envelope_readers() {
+        Some(envelope_readers) if needs_partitioning && inputs.into_iter().all(is_repeatable) => {
+            envelope_readers
+        }
+        _ if keeps_left => return in_one_task(node),
+        _ => return Ok(None),
     };
     if keeps_left && keeps_right {
         let halves = join.halves().map(|half| Arc::new(half) as Plan);
-        let placed = halves.into_iter().map(|half| Ok(spatial(&half, shape)?.unwrap_or(half)));
-        return UnionExec::try_new(placed.collect::<Result<_>>()?).map(Some);
+        let distributed = halves.into_iter().map(|half| Ok(spatial(&half, size)?.unwrap_or(half)));
+        return UnionExec::try_new(distributed.collect::<Result<_>>()?).map(Some);
     }
-    let routed = [(0, keeps_left), (1, !keeps_left)].map(|(side, is_home)| {
+    let routed = [(0, keeps_left), (1, !keeps_left)].map(|(side, is_partitioned)| {
         let input = inputs[side];
-        let locator = locators[side].clone();
-        let role = match (is_home, leaf_of_pipeline(input)) {
-            (true, Some(_)) => Role::HomeInFixedOrder,
-            (true, None) => Role::Home,
-            (false, _) => Role::Visiting,
+        let reader = envelope_readers[side].clone();
+        let mode = match (is_partitioned, leaf_of_pipeline(input)) {
+            (true, Some(_)) => RouteMode::PartitionedInFixedOrder,
+            (true, None) => RouteMode::Partitioned,
+            (false, _) => RouteMode::Replicated,
         };
-        Arc::new(RouteExec::new(Arc::clone(input), locator, role, shape.partitions)) as Plan
+        Arc::new(RouteExec::new(Arc::clone(input), reader, mode, size.partitions)) as Plan
     });
-    Ok(Some(Arc::new(join.in_parts(routed))))
+    Ok(Some(Arc::new(join.partitioned(routed))))
 }

@@ -1,10 +1,8 @@
 //! From a plan for one process to stages for a cluster.
 
-mod cut;
 mod inputs;
 mod joins;
-mod route;
+mod stages;
 
-pub(crate) use cut::Cutter;
-pub(crate) use joins::place_joins;
-pub(crate) use route::{Role, RouteExec};
+pub(crate) use joins::{ClusterSize, distribute_joins};
+pub(crate) use stages::StagePlanner;

@@ -33,7 +33,7 @@ use prost::Message;
 
 use super::{InputExec, Stage, StageExec};
 use crate::Plan;
-use crate::plan::RouteExec;
+use crate::route::RouteExec;
 
 fn damaged(cause: impl std::fmt::Display) -> DataFusionError {
     internal_datafusion_err!("a plan is damaged: {cause}")
@@ -49,7 +49,7 @@ const ROUTE: u8 = 4;
 const REGISTERED: u8 = 5;
 const QUERY: u8 = 6;
 
-/// For plans of stages and Ballista's shuffles.
+/// The codec for the plan that Ballista sees, which consists of stages and shuffles.
 #[derive(Debug, Default)]
 pub(crate) struct StageCodec(BallistaPhysicalExtensionCodec);
 
@@ -88,18 +88,18 @@ impl PhysicalExtensionCodec for StageCodec {
 #[derive(Clone, Message)]
 struct InputMessage {
     #[prost(uint64, tag = 1)]
-    place: u64,
+    index: u64,
     #[prost(uint64, tag = 2)]
     partitions: u64,
     #[prost(message, required, tag = 3)]
     schema: protobuf::Schema,
 }
 
-/// For the body of one stage.
+/// The codec for the body of one stage.
 #[derive(Debug)]
 pub(crate) struct BodyCodec {
     scans: ScanCodec,
-    /// Has the functions that a worker has.
+    /// A context that has the same functions as a worker's.
     context: TaskContext,
 }
 
@@ -116,13 +116,14 @@ impl BodyCodec {
         let node = PhysicalPlanNode::decode(bytes).map_err(damaged)?;
         let body = Converter
             .proto_to_execution_plan(&node, &PhysicalPlanDecodeContext::new(&self.context, self))?;
-        // Below the top, a repartition has been done by the shuffle, and only says how rows are dealt.
+        // Below the top, the shuffle has already done each repartition. The node only records how
+        // the rows are partitioned.
         let as_input = |node: Plan| {
             let input = node
                 .downcast_ref::<RepartitionExec>()
                 .and_then(|it| it.input().downcast_ref::<InputExec>());
             let input =
-                input.map(|input| InputExec::plan(input.place, Arc::clone(node.properties())));
+                input.map(|input| InputExec::plan(input.index, Arc::clone(node.properties())));
             Ok(input.map_or(Transformed::no(node), Transformed::yes))
         };
         body.map_children(|child| child.transform_down(as_input)).data()
@@ -143,11 +144,11 @@ impl PhysicalExtensionCodec for BodyCodec {
         let (kind, bytes) = if ScanCodec::takes(&node) {
             (SCAN, self.scans.encode(&node, self, converter)?)
         } else if let Some(input) = node.downcast_ref::<InputExec>() {
-            let place = input.place as u64;
+            let index = input.index as u64;
             let partitions = node.output_partitioning().partition_count() as u64;
             (
                 INPUT,
-                InputMessage { place, partitions, schema: (&*node.schema()).try_into()? }
+                InputMessage { index, partitions, schema: (&*node.schema()).try_into()? }
                     .encode_to_vec(),
             )
         } else if let Some(route) = node.downcast_ref::<RouteExec>() {
@@ -174,10 +175,10 @@ impl PhysicalExtensionCodec for BodyCodec {
         match (bytes, inputs) {
             ([SCAN, bytes @ ..], []) => self.scans.decode(bytes, own, converter),
             ([INPUT, bytes @ ..], []) => {
-                let InputMessage { place, partitions, schema } =
+                let InputMessage { index, partitions, schema } =
                     InputMessage::decode(bytes).map_err(damaged)?;
                 Ok(InputExec::plan(
-                    place as usize,
+                    index as usize,
                     plain_properties(Arc::new((&schema).try_into()?), partitions as usize),
                 ))
             }
@@ -274,7 +275,8 @@ impl PhysicalProtoConverterExtension for Converter {
             if !expr.is::<ScalarSubqueryExpr>() {
                 return Ok(Transformed::no(expr));
             }
-            // A subquery has run by the time that its query does. Until then, a plan is only tried.
+            // A subquery has run by the time that its query does. Before that, the plan is only
+            // being validated, and NULL will do.
             let value = match expr.evaluate(&RecordBatch::new_empty(Arc::new(Schema::empty()))) {
                 Ok(ColumnarValue::Scalar(value)) => value,
                 _ => ScalarValue::try_new_null(&expr.data_type(&Schema::empty())?)?,

@@ -22,22 +22,23 @@ use futures::{FutureExt, TryStreamExt};
 use prost::Message;
 use tokio_util::sync::CancellationToken;
 
-use super::Host;
-use super::fault::encode_fault;
+use super::ExecutorState;
 use super::input::TaskInputs;
 use crate::Plan;
+use crate::side_channels::{encode_error, encode_report};
 
 /// All that a worker needs in order to run a stage. The scheduler reads only its schema.
 #[derive(Clone, Message)]
 #[prost(skip_debug)]
 pub(crate) struct Stage {
-    /// New for each run of a query.
+    /// An id that is new for each run of a query.
     #[prost(string, tag = 1)]
     pub id: String,
-    /// Of its rows as they are shuffled.
+    /// The schema of the stage's rows, in the shuffle encoding.
     #[prost(message, required, tag = 2)]
     pub schema: protobuf::Schema,
-    /// The plan that it runs. With an outlet, its top node only says where rows go.
+    /// The serialized plan that the stage runs. If the stage has a shuffle output, the top node
+    /// only says where rows go.
     #[prost(bytes = "bytes", tag = 3)]
     pub body: prost::bytes::Bytes,
     /// The tables that the body scans, as JSON.
@@ -48,24 +49,28 @@ pub(crate) struct Stage {
     pub settings: std::collections::HashMap<String, String>,
     /// For each input, whether every task reads all of it, and not just its own partition.
     #[prost(bool, repeated, tag = 6)]
-    pub is_whole: Vec<bool>,
+    pub is_broadcast: Vec<bool>,
     #[prost(message, optional, tag = 7)]
-    pub outlet: Option<Outlet>,
+    pub shuffle_output: Option<ShuffleOutput>,
     #[prost(bool, tag = 8)]
     pub is_analyzed: bool,
 }
 
-/// Where a stage's rows go among the tasks of the next. Under a union, they get only some.
+/// The tasks of the next stage that receive a stage's rows. An operand of a union feeds only those
+/// from `first_task` on.
 #[derive(Clone, Copy, Message)]
-pub(crate) struct Outlet {
+pub(crate) struct ShuffleOutput {
     #[prost(uint32, tag = 1)]
     pub first_task: u32,
     #[prost(uint32, tag = 2)]
     pub tasks: u32,
 }
 
-/// The first child has one row for each partition, which holds its number: Ballista cuts it down
-/// to a task's own, which is how the task knows which it is. The others are the stage's inputs.
+/// The node that runs a stage on a worker.
+///
+/// Its first child is a table of task numbers, with one row in each partition. Ballista gives each
+/// task only its own partition, which is how the task learns its number. The other children are the
+/// stage's inputs.
 pub(crate) struct StageExec {
     pub stage: Arc<Stage>,
     children: Vec<Plan>,
@@ -121,8 +126,8 @@ impl ExecutionPlan for StageExec {
     }
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        let wanted = [false].iter().chain(&self.stage.is_whole).map(|is_whole| {
-            if *is_whole {
+        let wanted = [false].iter().chain(&self.stage.is_broadcast).map(|is_broadcast| {
+            if *is_broadcast {
                 Distribution::SinglePartition
             } else {
                 Distribution::UnspecifiedDistribution
@@ -141,8 +146,8 @@ impl ExecutionPlan for StageExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let config = context.session_config();
-        let (Some(host), Some(cancellation)) =
-            (config.get_extension::<Host>(), config.get_extension::<CancellationToken>())
+        let (Some(executor_state), Some(cancellation)) =
+            (config.get_extension::<ExecutorState>(), config.get_extension::<CancellationToken>())
         else {
             return internal_err!("a stage runs only on a worker");
         };
@@ -153,17 +158,18 @@ impl ExecutionPlan for StageExec {
         let mut output = RecordBatchReceiverStream::builder(self.schema(), 2);
         let sender = output.tx();
         let schema = self.schema();
-        let compute = host.compute.clone();
+        let compute = executor_state.compute.clone();
         let work = async move {
             let number = numbers
                 .try_next()
                 .await?
                 .ok_or_else(|| internal_datafusion_err!("a task has no number"))?;
             let task = number.column(0).as_primitive::<UInt32Type>().value(0) as usize;
-            let inputs = TaskInputs { plans, is_whole: stage.is_whole.clone(), partition, context };
-            let report = host.run(&stage, task, inputs, &schema, &sender).await?;
+            let inputs =
+                TaskInputs { plans, is_broadcast: stage.is_broadcast.clone(), partition, context };
+            let report = executor_state.run(&stage, task, inputs, &schema, &sender).await?;
             // Metrics are the one thing besides rows that Ballista brings back from a task.
-            MetricBuilder::new(&metrics).counter(report.to_metric_name()?, partition).add(1);
+            MetricBuilder::new(&metrics).counter(encode_report(&report)?, partition).add(1);
             Ok(())
         };
         let guarded = async move {
@@ -173,7 +179,7 @@ impl ExecutionPlan for StageExec {
                 None => exec_err!("the query was stopped"),
             }
         };
-        output.spawn_on(guarded.map(|outcome| outcome.map_err(encode_fault)), &compute);
+        output.spawn_on(guarded.map(|outcome| outcome.map_err(encode_error)), &compute);
         Ok(output.build())
     }
 

@@ -15,39 +15,39 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
 
-use super::unpack;
+use super::decode_from_shuffle;
 use crate::Plan;
 
 /// One task's shuffle readers. All tasks share a body, so these come through the task's context.
 pub(super) struct TaskInputs {
     pub plans: Vec<Plan>,
-    pub is_whole: Vec<bool>,
+    pub is_broadcast: Vec<bool>,
     /// The task's partition of the inputs that Ballista has cut down for it.
     pub partition: usize,
-    /// Ballista's own.
+    /// The context that Ballista gave the task.
     pub context: Arc<TaskContext>,
 }
 
-/// The key that rows dealt to a task must have.
+/// The shuffle key that every row sent to this task must have.
 pub(super) struct TaskKey(pub u32);
 
 #[derive(Debug)]
 pub(crate) struct InputExec {
     /// Which of the stage's inputs it is.
-    pub place: usize,
+    pub index: usize,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl InputExec {
-    pub fn plan(place: usize, properties: Arc<PlanProperties>) -> Plan {
-        Arc::new(Self { place, properties, metrics: ExecutionPlanMetricsSet::new() })
+    pub fn plan(index: usize, properties: Arc<PlanProperties>) -> Plan {
+        Arc::new(Self { index, properties, metrics: ExecutionPlanMetricsSet::new() })
     }
 }
 
 impl DisplayAs for InputExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "InputExec: input={}", self.place)
+        write!(f, "InputExec: input={}", self.index)
     }
 }
 
@@ -86,14 +86,17 @@ impl ExecutionPlan for InputExec {
         else {
             return internal_err!("an input is read only within a task");
         };
-        let reader = &inputs.plans[self.place];
-        // A whole input is coalesced only to tell Ballista so. The body may need its partitions apart.
-        let batches =
-            match (reader.downcast_ref::<CoalescePartitionsExec>(), inputs.is_whole[self.place]) {
-                (Some(whole), _) => whole.input().execute(partition, Arc::clone(&inputs.context)),
-                (None, true) => reader.execute(partition, Arc::clone(&inputs.context)),
-                (None, false) => reader.execute(inputs.partition, Arc::clone(&inputs.context)),
-            }?;
+        let reader = &inputs.plans[self.index];
+        // A broadcast input is coalesced only to tell Ballista that each task needs all of it. The
+        // body may still need its partitions apart.
+        let batches = match (
+            reader.downcast_ref::<CoalescePartitionsExec>(),
+            inputs.is_broadcast[self.index],
+        ) {
+            (Some(whole), _) => whole.input().execute(partition, Arc::clone(&inputs.context)),
+            (None, true) => reader.execute(partition, Arc::clone(&inputs.context)),
+            (None, false) => reader.execute(inputs.partition, Arc::clone(&inputs.context)),
+        }?;
         let schema = self.schema();
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let open = move |batch: Result<RecordBatch>| {
@@ -104,7 +107,7 @@ impl ExecutionPlan for InputExec {
                 return internal_err!("rows were shuffled to the wrong task");
             }
             metrics.record_output(batch.num_rows());
-            unpack(&batch, &schema)
+            decode_from_shuffle(&batch, &schema)
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.map(open))))
     }

@@ -2,19 +2,19 @@
 
 mod codec;
 mod exec;
-mod fault;
-mod host;
+mod executor_state;
 mod input;
-mod outlet;
-mod packing;
 mod report;
+mod shuffle_encoding;
+mod shuffle_partitioner;
 mod tasks;
 
 pub(crate) use codec::{BodyCodec, StageCodec};
-pub(crate) use exec::{Outlet, Stage, StageExec};
-pub(crate) use fault::decode_fault;
-pub(crate) use host::Host;
+pub(crate) use exec::{ShuffleOutput, Stage, StageExec};
+pub(crate) use executor_state::ExecutorState;
 pub(crate) use input::InputExec;
-pub(crate) use packing::{pack, packed_bytes, packed_schema, unpack};
-pub(crate) use report::{Reports, TaskReport};
+pub(crate) use report::{StageReport, TaskReport};
+pub(crate) use shuffle_encoding::{
+    decode_from_shuffle, encode_for_shuffle, encoded_bytes, shuffle_schema,
+};
 pub(crate) use tasks::Tasks;

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use craton_geometry::Bounds;
-use craton_query::{Sighting, SpatialJoinExec};
+use craton_query::{ObservedExtents, SpatialJoinExec};
 use craton_types::Warnings;
-use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::metrics::MetricValue;
 use serde::{Deserialize, Serialize};
@@ -16,7 +15,8 @@ use crate::Plan;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TaskReport {
-    /// Makes each report a metric of its own.
+    /// The task's number makes each report's text unique, so that Ballista does not merge two
+    /// reports.
     task: usize,
     bytes_written: usize,
     warnings: Vec<String>,
@@ -26,11 +26,12 @@ pub(crate) struct TaskReport {
 
 #[derive(Default, Serialize, Deserialize)]
 struct NodeReport {
-    /// Its line of the plan, if that is being analyzed.
+    /// The node's line of the plan, if the query is being analyzed.
     line: String,
     counts: BTreeMap<String, usize>,
-    /// The bits of two boxes, which may be infinite, and whether they have met.
-    sighting: Option<([[[u64; 2]; 2]; 2], bool)>,
+    /// The two extents of a spatial join, and whether they intersect. They are sent as bits, since
+    /// JSON has no infinity.
+    observed_extents: Option<([[[u64; 2]; 2]; 2], bool)>,
 }
 
 impl TaskReport {
@@ -47,9 +48,10 @@ impl TaskReport {
             open.extend(plan.children().into_iter().rev().map(|child| (child, depth + 1)));
             let bits =
                 |Bounds { min, max }| [min, max].map(|corner: [f64; 2]| corner.map(f64::to_bits));
-            let sighting = plan.downcast_ref().and_then(SpatialJoinExec::sighting);
+            let observed_extents = plan.downcast_ref().and_then(SpatialJoinExec::observed_extents);
             let mut node = NodeReport {
-                sighting: sighting.map(|it| ([it.left, it.right].map(bits), it.have_met)),
+                observed_extents: observed_extents
+                    .map(|it| ([it.left, it.right].map(bits), it.intersect)),
                 ..Default::default()
             };
             if stage.is_analyzed {
@@ -74,26 +76,18 @@ impl TaskReport {
         }
         Self { task, bytes_written, warnings: warnings.take(), nodes }
     }
-
-    pub(super) fn to_metric_name(&self) -> Result<String> {
-        serde_json::to_string(self).map_err(|cause| internal_datafusion_err!("{cause}"))
-    }
-
-    pub fn from_metric_name(name: &str) -> Option<Self> {
-        serde_json::from_str(name).ok()
-    }
 }
 
 /// The reports of one stage's tasks.
-pub(crate) struct Reports {
+pub(crate) struct StageReport {
     /// Ballista's number for the stage.
     pub number: u32,
     pub tasks: Vec<TaskReport>,
 }
 
-impl Reports {
-    fn of_node(&self, place: usize) -> impl Iterator<Item = &NodeReport> + Clone {
-        self.tasks.iter().filter_map(move |task| task.nodes.get(place))
+impl StageReport {
+    fn of_node(&self, index: usize) -> impl Iterator<Item = &NodeReport> + Clone {
+        self.tasks.iter().filter_map(move |task| task.nodes.get(index))
     }
 
     fn node_count(&self) -> usize {
@@ -105,16 +99,17 @@ impl Reports {
             .iter()
             .flat_map(|task| &task.warnings)
             .for_each(|warning| warnings.push(warning.clone()));
-        let sighting = |(boxes, have_met): ([[[u64; 2]; 2]; 2], bool)| {
+        let observed_extents = |(boxes, intersect): ([[[u64; 2]; 2]; 2], bool)| {
             let [left, right] = boxes.map(|[min, max]| Bounds {
                 min: min.map(f64::from_bits),
                 max: max.map(f64::from_bits),
             });
-            Sighting { left, right, have_met }
+            ObservedExtents { left, right, intersect }
         };
-        for place in 0..self.node_count() {
-            let all = self.of_node(place).filter_map(|node| node.sighting).map(sighting);
-            all.reduce(Sighting::merged).into_iter().for_each(|all| all.warn(warnings));
+        for index in 0..self.node_count() {
+            let all =
+                self.of_node(index).filter_map(|node| node.observed_extents).map(observed_extents);
+            all.reduce(ObservedExtents::merged).into_iter().for_each(|all| all.warn(warnings));
         }
     }
 
@@ -123,7 +118,7 @@ impl Reports {
         let bytes: usize = self.tasks.iter().map(|task| task.bytes_written).sum();
         let mut text =
             format!("Stage {}: tasks={}, bytes_written={bytes}", self.number, self.tasks.len());
-        for nodes in (0..self.node_count()).map(|place| self.of_node(place)) {
+        for nodes in (0..self.node_count()).map(|index| self.of_node(index)) {
             let mut sums = BTreeMap::<&str, usize>::new();
             for (name, count) in nodes.clone().flat_map(|node| &node.counts) {
                 *sums.entry(name).or_default() += count;

@@ -1,6 +1,6 @@
 //! Joining each row to its nearest rows of another frame.
 
-use craton_query::{NEAREST_DISTANCE, NEAREST_RANK};
+use craton_query::NearestMeasure;
 use datafusion::common::{Column, JoinType, Result, plan_datafusion_err, plan_err};
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit, when};
@@ -54,16 +54,18 @@ impl Frame {
         let k = i64::try_from(terms.k).ok().filter(|k| *k > 0);
         let condition =
             call("st_knn", lit(k.ok_or_else(|| plan_datafusion_err!("k must be at least 1"))?))?;
+        let distance = NearestMeasure::Distance.new_column_name();
+        let rank = NearestMeasure::Rank.new_column_name();
         let is_in_reach = match &terms.max_distance {
             None => None,
             Some(Distance::Number(limit)) => {
                 check_bare_distance(*limit, &geometry_type)?;
-                Some(column(RIGHT, NEAREST_DISTANCE).lt_eq(lit(*limit)))
+                Some(column(RIGHT, &distance).lt_eq(lit(*limit)))
             }
             Some(Distance::WithUnit(limit)) => Some(call("st_dwithin", lit(limit))?),
         };
         let chosen_geometry = Some(geometries[0].clone());
-        let planner = NearestPlanner { terms, geometries, condition, is_in_reach };
+        let planner = NearestPlanner { terms, geometries, condition, is_in_reach, distance, rank };
         let joined = self.build([self, right], move |[left, right]| planner.plan(left, right));
         Ok(Self { chosen_geometry, ..joined.await? })
     }
@@ -74,6 +76,9 @@ struct NearestPlanner {
     geometries: [String; 2],
     condition: Expr,
     is_in_reach: Option<Expr>,
+    /// The names of the placeholders that the join fills in.
+    distance: String,
+    rank: String,
 }
 
 impl NearestPlanner {
@@ -88,19 +93,20 @@ impl NearestPlanner {
             How::Left => JoinType::Left,
             _ => return plan_err!("a join to the nearest rows is inner or left"),
         };
-        let placeholders = [lit(0.0).alias(NEAREST_DISTANCE), lit(0_i64).alias(NEAREST_RANK)];
+        let placeholders = [
+            NearestMeasure::Distance.placeholder().alias(&self.distance),
+            NearestMeasure::Rank.placeholder().alias(&self.rank),
+        ];
         let own = columns_of(right.schema()).map(|(_, column)| column);
         let own: Vec<_> = own.chain(placeholders).collect();
         let right = right.project(own)?.alias(RIGHT)?.build()?;
         let mut joined = left.alias(LEFT)?.join_on(right, join_type, [self.condition.clone()])?;
 
-        let hidden = [&self.geometries[1], NEAREST_DISTANCE, NEAREST_RANK].map(str::to_owned);
+        let hidden = [&self.geometries[1], &self.distance, &self.rank].map(String::clone);
         let left_out = [Vec::new(), hidden.into()];
         let mut columns =
             joined_columns(joined.schema(), &left_out, suffixes, &self.geometries[0])?;
-        for (name, placeholder) in
-            [(distance_column, NEAREST_DISTANCE), (rank_column, NEAREST_RANK)]
-        {
+        for (name, placeholder) in [(distance_column, &self.distance), (rank_column, &self.rank)] {
             let Some(name) = name else { continue };
             if columns.iter().any(|(taken, _)| taken == name) {
                 return Err(name_taken(name));
@@ -111,7 +117,7 @@ impl NearestPlanner {
         // A left join keeps the first pair of a row whose neighbours are all too far, and blanks it.
         let blanks_unless = self.is_in_reach.as_ref().filter(|_| *how == How::Left);
         if let Some(is_in_reach) = self.is_in_reach.clone() {
-            let is_first = column(RIGHT, NEAREST_RANK).gt(lit(1_i64)).is_not_true();
+            let is_first = column(RIGHT, &self.rank).gt(lit(1_i64)).is_not_true();
             joined = joined.filter(if *how == How::Left {
                 is_in_reach.or(is_first)
             } else {

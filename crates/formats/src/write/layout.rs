@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use craton_functions::expr;
 use craton_geometry::{Bounded, Bounds, Geometry, Xy};
-use craton_index::{Partitioner, Position, hilbert_index};
+use craton_index::{Partitioner, Position, SystematicSample, hilbert_index};
 use craton_types::{GeometryType, Settings, query_error};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use datafusion::arrow::compute::cast;
@@ -124,19 +124,14 @@ fn centres(wkb: &ArrayRef) -> Result<Vec<Option<Xy>>> {
 /// An even sample of the centres, and how many there are.
 async fn sample(wkb: DataFrame) -> Result<(Vec<Position>, usize)> {
     let mut batches = wkb.execute_stream().await?;
-    let mut sample = Vec::new();
-    let mut rows = 0_usize;
-    let mut step = 1;
+    let mut sample = SystematicSample::new(SAMPLE_SIZE);
     while let Some(batch) = batches.try_next().await? {
         for [x, y] in centres(batch.column(0))?.into_iter().flatten() {
-            if sample.len() == SAMPLE_SIZE {
-                (sample, step) = (sample.into_iter().step_by(2).collect(), 2 * step);
-            }
-            sample.extend(rows.is_multiple_of(step).then_some([x, y, 0.0]));
-            rows += 1;
+            sample.offer([x, y, 0.0]);
         }
     }
-    Ok((sample, rows))
+    let rows = sample.offered();
+    Ok((sample.into_items(), rows))
 }
 
 struct Order {

@@ -22,6 +22,7 @@ mod prefetch;
 mod probes;
 mod row_indexes;
 pub mod rtree;
+mod sample;
 mod thread_pool;
 
 pub use cells::{FlatCells, PointEncoder};
@@ -35,4 +36,5 @@ pub use nearest::Neighbour;
 pub use pairs::{MatchCounts, Pairs};
 pub use partitioner::{PartitionScheme, Partitioner, Position};
 pub use probes::{DistanceProbes, Probes};
+pub use sample::SystematicSample;
 pub use thread_pool::ThreadPool;

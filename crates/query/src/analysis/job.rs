@@ -33,7 +33,7 @@ pub(super) struct Input {
 }
 
 impl Input {
-    /// Its rows as they come, as [`Table::into_chunks`] gives them.
+    /// The input's rows as they arrive, cut up as by [`Table::into_chunks`].
     pub fn into_chunks(mut self) -> impl Iterator<Item = Result<Table>> + Send {
         let operand_count = self.operand_count;
         std::iter::from_fn(move || self.batches.blocking_recv()).flat_map(move |batch| match batch
@@ -53,8 +53,8 @@ pub(super) struct Job {
     batch_size: usize,
     memory: MemoryReservation,
     /// Why more memory was refused. Kernels have errors of their own type, which would lose its kind.
-    refusal: Mutex<Option<DataFusionError>>,
-    /// It is closed when the query is stopped, or needs no more rows.
+    memory_error: Mutex<Option<DataFusionError>>,
+    /// The channel is closed when the query is stopped, or needs no more rows.
     output: Sender<Result<RecordBatch>>,
 }
 
@@ -67,7 +67,7 @@ pub(super) fn start(
 ) -> Result<SendableRecordBatchStream> {
     let mut builder = RecordBatchReceiverStreamBuilder::new(Arc::clone(&schema), 2);
     let mut inputs = Vec::new();
-    for (place, plan) in plans.iter().enumerate() {
+    for (position, plan) in plans.iter().enumerate() {
         let (sender, batches) = mpsc::channel(2);
         let stream = execute_stream(Arc::clone(plan), Arc::clone(&context))?;
         // An input that panicked would look like one that has ended, so that is sent as an error too.
@@ -83,7 +83,7 @@ pub(super) fn start(
             }
             Ok(())
         });
-        let operand_count = analysis.operand_count(place);
+        let operand_count = analysis.operand_count(position);
         inputs.push(Input { schema: plan.schema(), operand_count, batches });
     }
     let consumer = MemoryConsumer::new(format!("the tables of {}", analysis.function));
@@ -93,7 +93,7 @@ pub(super) fn start(
         settings: Settings::of(context.session_config().options()),
         batch_size: context.session_config().batch_size(),
         memory: consumer.register(context.memory_pool()),
-        refusal: Mutex::default(),
+        memory_error: Mutex::default(),
         output: builder.tx(),
     };
     builder.spawn_blocking(move || job.run(inputs));
@@ -137,15 +137,15 @@ impl Job {
             if bytes == 0 {
                 return Ok(());
             }
-            self.memory.try_grow(bytes).map_err(|refusal| {
-                *lock(&self.refusal) = Some(refusal);
+            self.memory.try_grow(bytes).map_err(|memory_error| {
+                *lock(&self.memory_error) = Some(memory_error);
                 GeometryError::new("the memory limit is too low")
             })
         };
         let pool = &self.settings.pool;
         let strategy = self.settings.index;
         call(Resources { pool, strategy, claim: &claim }).map_err(|error| {
-            lock(&self.refusal).take().unwrap_or_else(|| {
+            lock(&self.memory_error).take().unwrap_or_else(|| {
                 DataFusionError::Execution(format!("{}: {error}", self.analysis.function))
             })
         })

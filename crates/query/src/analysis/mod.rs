@@ -123,9 +123,9 @@ impl Analysis {
                 vec![Field::new("piece", self.geometry.data_type(), true)]
             }
             Operation::LargestOverlap { .. } => Vec::new(),
-            Operation::AreaInterpolate { extensive, intensive, .. } => {
-                (0..extensive + intensive).map(|place| double(&format!("value {place}"))).collect()
-            }
+            Operation::AreaInterpolate { extensive, intensive, .. } => (0..extensive + intensive)
+                .map(|position| double(&format!("value {position}")))
+                .collect(),
             Operation::GetisOrd(_) => {
                 vec![count("neighbours"), double("gi_star"), z_score, p_value]
             }
@@ -143,8 +143,8 @@ impl Analysis {
     /// The output's columns, given those of the inputs.
     fn schema<'a>(&self, inputs: impl Iterator<Item = &'a Schema>) -> Schema {
         let mut fields = Vec::new();
-        for (place, input) in inputs.enumerate() {
-            let attributes = &input.fields()[self.operand_count(place)..];
+        for (position, input) in inputs.enumerate() {
+            let attributes = &input.fields()[self.operand_count(position)..];
             fields.extend(attributes.iter().map(|field| Field::clone(field).with_nullable(true)));
         }
         fields.extend(self.computed_fields());

@@ -13,7 +13,7 @@ use crate::plans::unique_number;
 
 #[derive(Debug)]
 pub(super) struct AnalysisNode {
-    /// It stands for `analysis` in comparisons, and is the same in every copy.
+    /// Comparisons use this in place of `analysis`. It is the same in every copy of the node.
     id: u64,
     pub analysis: Arc<Analysis>,
     inputs: Vec<LogicalPlan>,
@@ -89,12 +89,12 @@ impl UserDefinedLogicalNodeCore for AnalysisNode {
         let has_ties = matches!(self.analysis.operation, Operation::LargestOverlap { .. });
         let mut necessary = Vec::new();
         let mut first_output = 0;
-        for (place, input) in self.inputs.iter().enumerate() {
-            let operands = self.analysis.operand_count(place);
+        for (position, input) in self.inputs.iter().enumerate() {
+            let operands = self.analysis.operand_count(position);
             let width = input.schema().fields().len();
             let is_necessary = |column: &usize| {
                 *column < operands
-                    || (has_ties && place == 1)
+                    || (has_ties && position == 1)
                     || output_columns.contains(&(first_output + column - operands))
             };
             necessary.push((0..width).filter(is_necessary).collect());

@@ -31,14 +31,15 @@ pub(super) fn run(job: &Job, first: Input, second: Input) -> Result<()> {
             if matches!(how, Overlay::Union | Overlay::SymmetricDifference) {
                 return cut_both(job, &Indexed::read(job, first)?, &second, cuts);
             }
-            job.for_each_chunk(first.into_chunks(), &second.layer, |cutter, chunk| {
-                let pieces = with_valid(job, &chunk, |wkb| cutter.overlay(wkb, cuts))?;
+            job.for_each_chunk(first.into_chunks(), &second.layer, |overlayer, chunk| {
+                let pieces = with_valid(job, &chunk, |wkb| overlayer.overlay(wkb, cuts))?;
                 rows_of(job, pieces, &chunk, &second.table, false)
             })
         }
         Operation::Clip { keeps_type } => {
-            job.for_each_chunk(first.into_chunks(), &second.layer, |cutter, chunk| {
-                let pieces = with_valid(job, &chunk, |wkb| cutter.clip(wkb, keep_if(keeps_type)))?;
+            job.for_each_chunk(first.into_chunks(), &second.layer, |overlayer, chunk| {
+                let pieces =
+                    with_valid(job, &chunk, |wkb| overlayer.clip(wkb, keep_if(keeps_type)))?;
                 rows_of(job, pieces, &chunk, &second.table, false)
             })
         }
@@ -82,8 +83,8 @@ fn with_valid<T>(
     })
 }
 
-/// The globe that areas are measured on, if coordinates are longitude and latitude.
-fn globe(job: &Job) -> Option<Ellipsoid> {
+/// The ellipsoid that areas are measured on, if coordinates are longitude and latitude.
+fn ellipsoid(job: &Job) -> Option<Ellipsoid> {
     job.analysis.metric.surface().map(|surface| surface.ellipsoid)
 }
 
@@ -98,8 +99,8 @@ fn cut_both(job: &Job, first: &Indexed, second: &Indexed, cuts: PieceKinds) -> R
         [(first, second, cuts, false), (second, first, remainders, true)]
     {
         let chunks = own.table.clone().into_chunks().map(Ok);
-        job.for_each_chunk(chunks, &other.layer, |cutter, chunk| {
-            let pieces = job.kernel(|_| cutter.overlay(&chunk.wkb, cuts))?;
+        job.for_each_chunk(chunks, &other.layer, |overlayer, chunk| {
+            let pieces = job.kernel(|_| overlayer.overlay(&chunk.wkb, cuts))?;
             rows_of(job, pieces, &chunk, &other.table, is_second)
         })?;
     }
@@ -134,9 +135,9 @@ fn largest_overlaps(job: &Job, left: Input, right: &Indexed, keeps_unmatched: bo
         let mut orders = comparators.iter().map(|compare| compare(a as usize, b as usize));
         orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     };
-    job.for_each_chunk(left.into_chunks(), &right.layer, |cutter, chunk| {
+    job.for_each_chunk(left.into_chunks(), &right.layer, |overlayer, chunk| {
         let chosen =
-            with_valid(job, &chunk, |wkb| cutter.largest_overlaps(wkb, globe(job), order))?;
+            with_valid(job, &chunk, |wkb| overlayer.largest_overlaps(wkb, ellipsoid(job), order))?;
         let kept = (0_u32..).zip(chosen).filter(|(_, other)| keeps_unmatched || other.is_some());
         let (rows, others): (Vec<u32>, Vec<Option<u32>>) = kept.unzip();
         let rows = UInt32Array::from(rows);
@@ -155,13 +156,13 @@ fn interpolate(
 ) -> Result<()> {
     let weights = job.kernel(|all| {
         let sources = overlay::valid(&source.wkb, job.analysis.repairs, all)?;
-        ArealWeights::new(&sources, &target.layer, whole, globe(job), all)
+        ArealWeights::new(&sources, &target.layer, whole, ellipsoid(job), all)
     })?;
     let row_count = target.table.row_count();
     let mut columns = target.table.attributes;
-    for place in 0..extensive + intensive {
-        let values = source.values(place);
-        columns.push(Arc::new(if place < extensive {
+    for position in 0..extensive + intensive {
+        let values = source.values(position);
+        columns.push(Arc::new(if position < extensive {
             Float64Array::from(weights.extensive(&values))
         } else {
             Float64Array::from(weights.intensive(&values))

@@ -10,7 +10,8 @@ use super::job::{Input, Job};
 use super::table::Table;
 use super::{Neighbourhood, Operation};
 
-/// Gives every row of the table its statistic, which is NULL where the row is no site.
+/// Gives every row of the table its statistic, which is NULL for a row without a geometry or a
+/// value.
 pub(super) fn of_each_row(job: &Job, input: Input) -> Result<()> {
     let table = job.hold(input)?;
     let sites = sites(job, &table)?;

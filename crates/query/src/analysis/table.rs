@@ -29,8 +29,8 @@ impl Table {
     }
 
     /// One column of values. NaN is missing, as it is in pandas.
-    pub fn values(&self, place: usize) -> Vec<Option<f64>> {
-        let column = self.values[place].as_primitive::<Float64Type>();
+    pub fn values(&self, position: usize) -> Vec<Option<f64>> {
+        let column = self.values[position].as_primitive::<Float64Type>();
         column.iter().map(|value| value.filter(|value| !value.is_nan())).collect()
     }
 
@@ -39,7 +39,7 @@ impl Table {
         Ok(take_arrays(&self.attributes, rows, None)?)
     }
 
-    /// Its rows in runs that are each a short task for a thread.
+    /// Cuts the table into chunks that are each a short task for one thread.
     pub fn into_chunks(self) -> impl Iterator<Item = Self> + Send {
         craton_analysis::chunks(&self.wkb).into_iter().map(move |rows| {
             let slices = |columns: &[ArrayRef]| -> Vec<ArrayRef> {

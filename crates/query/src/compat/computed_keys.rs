@@ -44,9 +44,9 @@ impl OptimizerRule for ComputeKeysFirst {
             let is_plain = matches!(bare, Expr::Column(_) | Expr::Literal(..));
             if is_compound(&bare) || bare.is_volatile() || (is_window && !is_plain) {
                 let known = computed.iter().position(|(known, _)| *known == bare);
-                let place = known.unwrap_or(computed.len());
+                let position = known.unwrap_or(computed.len());
                 computed.extend(known.is_none().then(|| (bare.clone(), named(bare))));
-                *key = computed[place].1.1.clone();
+                *key = computed[position].1.1.clone();
             }
         };
         let names = NamePreserver::new(&plan);

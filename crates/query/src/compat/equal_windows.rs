@@ -32,19 +32,19 @@ impl OptimizerRule for MergeEqualWindows {
         let LogicalPlan::Window(window) = &plan else { return Ok(Transformed::no(plan)) };
         let mut values = columns(&window.schema);
         let first = window.input.schema().fields().len();
-        // Each different call, without its aliases, and its place among the calls.
+        // Each distinct call, without its aliases, and its position among the calls.
         let mut kept: Vec<(Expr, usize)> = Vec::new();
-        for (place, call) in window.window_expr.iter().enumerate() {
+        for (position, call) in window.window_expr.iter().enumerate() {
             let bare = call.clone().unalias_nested().data;
             match kept.iter().find(|(known, _)| *known == bare && !bare.is_volatile()) {
-                Some((_, same)) => values[first + place] = values[first + same].clone(),
-                None => kept.push((bare, place)),
+                Some((_, same)) => values[first + position] = values[first + same].clone(),
+                None => kept.push((bare, position)),
             }
         }
         if kept.len() == window.window_expr.len() {
             return Ok(Transformed::no(plan));
         }
-        let calls = kept.iter().map(|(_, place)| window.window_expr[*place].clone());
+        let calls = kept.iter().map(|(_, position)| window.window_expr[*position].clone());
         let merged = Window::try_new(calls.collect(), Arc::clone(&window.input))?;
         plans::project_as(LogicalPlan::Window(merged), values, &window.schema).map(Transformed::yes)
     }

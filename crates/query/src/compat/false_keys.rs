@@ -2,7 +2,9 @@
 //!
 //! It takes a key to stay one when `unnest` repeats its rows. And it takes a table's key, after a join, to
 //! determine all the columns of an aggregate that is grouped by that key and by more. It then leaves out a
-//! `DISTINCT`, or keys of a sort or of a `GROUP BY`. No upstream issue is known.
+//! `DISTINCT`, or keys of a sort or of a `GROUP BY`.
+//!
+//! Upstream, for `unnest`: <https://github.com/apache/datafusion/pull/24787>.
 
 use std::sync::Arc;
 

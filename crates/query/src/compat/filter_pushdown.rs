@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::leading_literals::turn_round;
+use super::leading_literals::put_columns_first;
 
 /// Takes the place of [`PushDownFilter`], and has its name.
 #[derive(Debug, Default)]
@@ -53,7 +53,7 @@ impl OptimizerRule for PushDownSafeFilters {
         if must_stay {
             return Ok(Transformed::no(plan));
         }
-        turn_round(plan)?.transform_data(|plan| self.0.rewrite(plan, config))
+        put_columns_first(plan)?.transform_data(|plan| self.0.rewrite(plan, config))
     }
 }
 

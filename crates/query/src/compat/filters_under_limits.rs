@@ -18,26 +18,18 @@ use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
-use crate::SpatialJoinExec;
-
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// The rule of DataFusion's that pushes dynamic filters down.
-const PUSHDOWN: &str = "FilterPushdown(Post)";
-
-/// Adds the workaround to DataFusion's rules.
-pub(crate) fn install(rules: &mut Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>) {
-    if let Some(place) = rules.iter().position(|rule| rule.name() == PUSHDOWN) {
-        rules.insert(place, Arc::new(StopFiltersAtLimits));
-    }
-}
-
+/// Must come just before the rule of DataFusion's that pushes dynamic filters down.
 #[derive(Debug)]
-struct StopFiltersAtLimits;
+pub(crate) struct StopFiltersAtLimits {
+    /// Recognizes those of Craton's own operators that make a dynamic filter.
+    pub makes_own_filter: fn(&Plan) -> bool,
+}
 
 impl PhysicalOptimizerRule for StopFiltersAtLimits {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        Ok(guard(plan, false)?.data)
+        Ok(guard(plan, false, self.makes_own_filter)?.data)
     }
 
     fn name(&self) -> &str {
@@ -50,21 +42,27 @@ impl PhysicalOptimizerRule for StopFiltersAtLimits {
 }
 
 /// `is_filtered` says whether a filter may come down to `plan` from above.
-fn guard(plan: Plan, is_filtered: bool) -> Result<Transformed<Plan>> {
+fn guard(
+    plan: Plan,
+    is_filtered: bool,
+    makes_own_filter: fn(&Plan) -> bool,
+) -> Result<Transformed<Plan>> {
     let fetch = plan.fetch();
     let stops_filters = plan.is::<SortExec>()
         || plan.is::<SortPreservingMergeExec>()
         || plan.is::<GlobalLimitExec>()
         || plan.is::<LocalLimitExec>();
-    let makes_filter = plan.is::<SpatialJoinExec>()
+    let makes_filter = makes_own_filter(&plan)
         || plan.is::<HashJoinExec>()
         || plan.is::<AggregateExec>()
         || plan.is::<SortExec>();
     let filters_inputs = makes_filter || (is_filtered && fetch.is_none());
-    let plan = plan.map_children(|input| guard(input, filters_inputs))?;
-    Ok(match fetch.filter(|_| is_filtered && !stops_filters) {
-        Some(fetch) => Transformed::yes(Arc::new(LocalLimitExec::new(plan.data, fetch)) as Plan),
-        None => plan,
+    let plan = plan.map_children(|input| guard(input, filters_inputs, makes_own_filter))?;
+    Ok(match fetch {
+        Some(fetch) if is_filtered && !stops_filters => {
+            Transformed::yes(Arc::new(LocalLimitExec::new(plan.data, fetch)) as Plan)
+        }
+        _ => plan,
     })
 }
 
@@ -72,7 +70,7 @@ fn guard(plan: Plan, is_filtered: bool) -> Result<Transformed<Plan>> {
 mod tests {
     use datafusion::arrow::datatypes::Schema;
     use datafusion::physical_expr::expressions::lit;
-    use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
+
     use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
     use datafusion::physical_plan::empty::EmptyExec;
     use datafusion::physical_plan::filter_pushdown::{FilterPushdownPhase, PushedDown};
@@ -82,7 +80,6 @@ mod tests {
     /// Once this fails, and scans and filters heed their `fetch` too, the rule can go.
     #[test]
     fn datafusion_still_passes_filters_beneath_a_fetch() {
-        assert_eq!(FilterPushdown::new_post_optimization().name(), PUSHDOWN);
         let input = Arc::new(EmptyExec::new(Arc::new(Schema::empty())));
         let limited = CoalescePartitionsExec::new(input).with_fetch(Some(1));
         let phase = FilterPushdownPhase::Post;

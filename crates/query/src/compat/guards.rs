@@ -5,6 +5,8 @@
 //!
 //! Conditions still run that way, which is fastest. Only if that fails are they evaluated again, one at a
 //! time and on the rows that are still undecided, and the error stands only if no order avoids it.
+//!
+//! Upstream: <https://github.com/apache/datafusion/issues/8927>.
 
 use std::fmt;
 use std::sync::Arc;
@@ -99,14 +101,15 @@ fn term_by_term(
             break;
         }
         let mut outcomes = pending.iter().map(|term| evaluate(term, &rows, is_condition));
-        let (place, values) = match outcomes.next() {
-            Some(Err(error)) => {
-                (1..).zip(outcomes).find_map(|(place, it)| Some((place, it.ok()?))).ok_or(error)?
-            }
+        let (position, values) = match outcomes.next() {
+            Some(Err(error)) => (1..)
+                .zip(outcomes)
+                .find_map(|(position, it)| Some((position, it.ok()?)))
+                .ok_or(error)?,
             Some(Ok(values)) => (0, values),
             None => break,
         };
-        pending.remove(place);
+        pending.remove(position);
         let values = scatter(&undecided, &values.into_array(rows.num_rows())?)?;
         let mut values = values.as_boolean().clone();
         if is_condition && values.iter().any(|value| value.is_none()) {
@@ -166,7 +169,8 @@ pub(crate) struct GuardConditions;
 
 impl PhysicalOptimizerRule for GuardConditions {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        // An operator above may have counted on a constant that a hidden equality proved.
+        // An operator above may rely on a constant that a hidden equality proved. The plan then
+        // stays unguarded.
         Ok(Arc::clone(&plan).transform_up(guard_operator).data().unwrap_or(plan))
     }
 
@@ -183,7 +187,8 @@ fn guard_operator(plan: Plan) -> Result<Transformed<Plan>> {
     let guarded: Plan = if let Some(filter) = plan.downcast_ref::<FilterExec>()
         && let Some(guarded) = guard(filter.predicate(), true)?
     {
-        // Terms that cannot fail stay in sight too, for what they prove about the rows.
+        // Equalities that cannot fail are also kept outside the guard, since operators above rely
+        // on what they prove.
         let safe = terms_of(filter.predicate(), Operator::And).into_iter();
         let proofs = safe.filter(|term| is_equality(term) && !can_fail(term)).cloned();
         let predicate = datafusion::physical_expr::conjunction(proofs.chain([guarded]));

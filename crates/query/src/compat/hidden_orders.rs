@@ -14,7 +14,6 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::utils::is_window;
@@ -25,7 +24,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 
 use super::screens::Screen;
-use super::serialization::window_calls;
+use crate::windows::{window_aggregate, window_calls};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -64,10 +63,8 @@ impl PhysicalOptimizerRule for EnsureRequirementsWithHiddenOrders {
 /// Whether `plan` has a window with an order, and a call that lists its values in that order.
 fn lists_in_order(plan: &Plan) -> bool {
     window_calls(plan).iter().filter(|call| !call.order_by().is_empty()).any(|call| {
-        let call = call.as_any();
-        let plain = call.downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
-        let sliding = call.downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr);
-        plain.or(sliding).is_some_and(|it| matches!(it.fun().name(), "array_agg" | "string_agg"))
+        window_aggregate(call.as_ref())
+            .is_some_and(|it| matches!(it.fun().name(), "array_agg" | "string_agg"))
     })
 }
 

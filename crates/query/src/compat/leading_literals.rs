@@ -8,13 +8,13 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
 
-/// Turns them round in the filters at the top of `plan`.
-pub(super) fn turn_round(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+/// Swaps the operands of such comparisons in the filters at the top of `plan`.
+pub(super) fn put_columns_first(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if !matches!(plan, LogicalPlan::Filter(_)) {
         return Ok(Transformed::no(plan));
     }
     plan.map_expressions(|condition| condition.transform_down(in_conjunction))?
-        .transform_data(|filter| filter.map_children(turn_round))
+        .transform_data(|filter| filter.map_children(put_columns_first))
 }
 
 fn in_conjunction(condition: Expr) -> Result<Transformed<Expr>> {

@@ -1,6 +1,6 @@
-//! Workarounds for faults of DataFusion.
+//! Workarounds for bugs in DataFusion.
 //!
-//! Each has a test that runs plain DataFusion and expects the fault. When an upgrade makes that test
+//! Each has a test that runs plain DataFusion and expects the bug. When an upgrade makes that test
 //! fail, the workaround can go. Each links its upstream issue, where one is known.
 
 #[cfg(test)]

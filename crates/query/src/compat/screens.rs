@@ -6,7 +6,7 @@
 //!   the filter's columns seem to be among its own. It then reads other columns.
 //! - The limit of an `ORDER BY ... LIMIT` is given to an aggregate beneath a window, which then lacks rows.
 //!
-//! No upstream issue is known for these.
+//! Upstream, for the first: <https://github.com/apache/datafusion/issues/25296>.
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,6 +19,9 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
+use datafusion::physical_optimizer::topk_aggregation::TopKAggregation;
 use datafusion::physical_optimizer::utils::is_window;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::filter_pushdown::{
@@ -28,21 +31,26 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+type NeedsScreen = fn(&Plan) -> bool;
 
 /// Adds the workarounds to DataFusion's rules.
 pub(crate) fn install(rules: &mut [Rule]) {
-    for rule in rules {
-        let needs_screen: fn(&Plan) -> bool = match rule.name() {
-            "FilterPushdown" | "FilterPushdown(Post)" => repeats_a_name,
-            "ProjectionPushdown" => |plan| {
-                let filter = plan.downcast_ref::<FilterExec>();
-                filter.is_some_and(|it| it.projection().is_some() && repeats_a_name(it.input()))
-            },
-            "LimitAggregation" => is_window,
-            _ => continue,
-        };
-        *rule = Arc::new(Screened { rule: Arc::clone(rule), needs_screen });
+    let screens: [(&dyn PhysicalOptimizerRule, NeedsScreen); 4] = [
+        (&FilterPushdown::new(), repeats_a_name),
+        (&FilterPushdown::new_post_optimization(), repeats_a_name),
+        (&ProjectionPushdown::new(), is_projecting_filter_of_repeated_names),
+        (&TopKAggregation::new(), is_window),
+    ];
+    for (faulty, needs_screen) in screens {
+        for rule in rules.iter_mut().filter(|rule| rule.name() == faulty.name()) {
+            *rule = Arc::new(Screened { rule: Arc::clone(rule), needs_screen });
+        }
     }
+}
+
+fn is_projecting_filter_of_repeated_names(plan: &Plan) -> bool {
+    let filter = plan.downcast_ref::<FilterExec>();
+    filter.is_some_and(|it| it.projection().is_some() && repeats_a_name(it.input()))
 }
 
 fn repeats_a_name(plan: &Plan) -> bool {
@@ -51,11 +59,12 @@ fn repeats_a_name(plan: &Plan) -> bool {
     !schema.fields().iter().all(|field| names.insert(field.name()))
 }
 
-/// Takes the place of a rule, and has its name.
+/// Replaces one of DataFusion's rules, and has its name. It hides the affected operators while that
+/// rule runs.
 #[derive(Debug)]
 struct Screened {
     rule: Rule,
-    needs_screen: fn(&Plan) -> bool,
+    needs_screen: NeedsScreen,
 }
 
 impl PhysicalOptimizerRule for Screened {

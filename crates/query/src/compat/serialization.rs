@@ -1,31 +1,76 @@
-//! What DataFusion leaves out of a plan that it serializes, without a word.
+//! What DataFusion silently leaves out of a physical plan that it serializes.
+//!
+//! - A window function loses its `FILTER`, its `IGNORE NULLS`, and the fact that the optimizer has
+//!   reversed it to share another's sort.
+//! - A series such as `range(9)` loses its projection.
+//!
+//! Upstream, the window functions were mended for logical plans only:
+//! <https://github.com/apache/datafusion/issues/17417>.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::expr::{NullTreatment, WindowFunctionParams};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowExpr};
+use datafusion::physical_plan::windows::WindowExpr;
+
+use crate::windows::{window_aggregate, window_calls};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Whether `node` has a window function with `FILTER` or `IGNORE NULLS`, or one that the planner has
-/// turned round to share another's sort. A worker would run it without that.
-pub fn has_unsendable_window(node: &Plan) -> bool {
-    // They are private, and only `Debug` shows them.
-    const LOST: [&str; 3] = ["filter: Some", "ignore_nulls: true", "is_reversed: true"];
-    window_calls(node).iter().any(|function| {
-        let shown = format!("{function:?}");
-        LOST.iter().any(|sign| shown.contains(sign))
-    })
+/// The window calls of a logical plan, by the names of their output columns.
+///
+/// A physical window function keeps private all that serialization would lose, so it is judged by
+/// the logical call that it was planned from. One whose call cannot be found is taken to be unsafe.
+#[derive(Debug)]
+pub struct LogicalWindowCalls(HashMap<String, Vec<WindowFunctionParams>>);
+
+impl LogicalWindowCalls {
+    /// Collects the calls of a plan that [`prepare_for_execution`](crate::prepare_for_execution) gave.
+    pub fn of(plan: &LogicalPlan) -> Result<Self> {
+        let mut calls: HashMap<String, Vec<_>> = HashMap::new();
+        plan.apply_with_subqueries(|node| {
+            let LogicalPlan::Window(window) = node else { return Ok(TreeNodeRecursion::Continue) };
+            for named in &window.window_expr {
+                if let Expr::WindowFunction(call) = named.clone().unalias_nested().data {
+                    calls.entry(named.qualified_name().1).or_default().push(call.params);
+                }
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(Self(calls))
+    }
+
+    /// Whether every window function in `plan` would mean the same after serialization.
+    pub fn are_serializable_in(&self, plan: &Plan) -> Result<bool> {
+        let has_lossy_call = |node: &Plan| {
+            Ok(window_calls(node).iter().any(|call| !self.is_serializable(call.as_ref())))
+        };
+        Ok(!plan.exists(has_lossy_call)?)
+    }
+
+    fn is_serializable(&self, physical: &dyn WindowExpr) -> bool {
+        let loses_nothing = |logical: &WindowFunctionParams| {
+            logical.filter.is_none()
+                && logical.null_treatment != Some(NullTreatment::IgnoreNulls)
+                && !is_reversed(physical, logical)
+        };
+        self.0.get(physical.name()).is_some_and(|calls| calls.iter().all(loses_nothing))
+    }
 }
 
-/// The window functions that `node` computes.
-pub(super) fn window_calls(node: &Plan) -> &[Arc<dyn WindowExpr>] {
-    let whole = node.downcast_ref().map(WindowAggExec::window_expr);
-    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    whole.or(bounded).unwrap_or_default()
+/// Whether `physical` has been reversed in a way that its order and frame do not fully describe.
+fn is_reversed(physical: &dyn WindowExpr, logical: &WindowFunctionParams) -> bool {
+    if let Some(aggregate) = window_aggregate(physical) {
+        return aggregate.is_reversed();
+    }
+    let planned = physical.order_by().iter().map(|key| !key.options.descending);
+    !planned.eq(logical.order_by.iter().map(|key| key.asc))
 }
 
 /// A series such as `range(9)` of which no column is read, as the whole series under a projection.
@@ -47,6 +92,34 @@ mod tests {
     use datafusion::physical_plan::collect;
     use datafusion::prelude::SessionContext;
     use datafusion_proto::bytes::{physical_plan_from_bytes, physical_plan_to_bytes};
+
+    use super::LogicalWindowCalls;
+
+    async fn is_judged_serializable(calls: &str) -> bool {
+        let sql = format!("SELECT {calls} FROM (VALUES (2), (NULL), (1)) t(x)");
+        let query = SessionContext::new().sql(&sql).await.unwrap();
+        let logical = query.clone().into_optimized_plan().unwrap();
+        let physical = query.create_physical_plan().await.unwrap();
+        LogicalWindowCalls::of(&logical).unwrap().are_serializable_in(&physical).unwrap()
+    }
+
+    #[tokio::test]
+    async fn only_windows_that_lose_nothing_are_serializable() {
+        for calls in [
+            "sum(x) OVER (), lag(x) OVER (ORDER BY x DESC)",
+            "sum(x) OVER (ORDER BY x ROWS 1 PRECEDING), sum(x) OVER (ORDER BY x DESC ROWS 1 PRECEDING)",
+            "lag('filter: Some') OVER (ORDER BY x)",
+        ] {
+            assert!(is_judged_serializable(calls).await, "{calls}");
+        }
+        for calls in [
+            "sum(x) FILTER (WHERE x > 1) OVER ()",
+            "lag(x) IGNORE NULLS OVER (ORDER BY x)",
+            "lag(x) OVER (ORDER BY x), lag(x) OVER (ORDER BY x DESC)",
+        ] {
+            assert!(!is_judged_serializable(calls).await, "{calls}");
+        }
+    }
 
     /// Whether a query gives the same result after its plan has been serialized.
     async fn survives(sql: &str) -> bool {

@@ -1,15 +1,13 @@
-//! The rule that puts expressions beyond the reach of the simplifier's faulty rewrites.
+//! The rule that rewrites expressions into forms which the simplifier's faulty rules leave alone.
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{TransformedResult, TreeNode};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::optimizer::AnalyzerRule;
 
 use super::in_lists::keep_apart;
 use super::lazy_case::keep_lazy;
+use crate::plans::rewrite_expressions;
 
 #[derive(Debug)]
 pub(crate) struct GuardSimplifier;
@@ -20,18 +18,9 @@ impl AnalyzerRule for GuardSimplifier {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        plan.transform_up_with_subqueries(|node| {
-            let schema = merge_schema(&node.inputs());
-            let names = NamePreserver::new(&node);
-            node.map_expressions(|expr| {
-                let name = names.save(&expr);
-                let guarded = expr.transform_up(|expr| {
-                    keep_lazy(expr, &schema)?.transform_data(|expr| keep_apart(expr, &schema))
-                })?;
-                Ok(guarded.update_data(|expr| name.restore(expr)))
-            })
+        rewrite_expressions(plan, |expr, schema| {
+            keep_lazy(expr, schema)?.transform_data(|expr| keep_apart(expr, schema))
         })
-        .data()
     }
 }
 

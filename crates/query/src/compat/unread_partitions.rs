@@ -2,7 +2,10 @@
 //!
 //! A join that shares one hash table among its partitions publishes its filter only once each of them
 //! has started, and they all wait for that. A partitioned join above it never starts a partition for
-//! which its own table is empty, so the others would wait for ever. No upstream issue is known.
+//! which its own table is empty, so the others would wait for ever.
+//!
+//! Upstream, the same deadlock was mended only where the lower join is partitioned:
+//! <https://github.com/apache/datafusion/pull/21666>.
 
 use std::sync::Arc;
 

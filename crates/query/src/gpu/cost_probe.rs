@@ -7,22 +7,22 @@ use std::time::Duration;
 /// What a thread spends on a point that a card locates, in seconds: encoding it and reading the answer.
 const THREAD_TIME_PER_POINT: f64 = 6e-9;
 /// How many points a second a card takes from all threads together.
-const CARD_POINTS_PER_SECOND: f64 = 8e8;
+const GPU_POINTS_PER_SECOND: f64 = 8e8;
 /// Opening the card and uploading the index must be repaid about twice over.
 const LEAST_SECONDS_SAVED: f64 = 2.0;
-/// The CPU gets faster as it refines its index, so each judgement is of the latest stretch alone.
-const STRETCH: Duration = Duration::from_millis(250);
+/// The CPU gets faster as it refines its index, so each decision rests on the latest period alone.
+const SAMPLING_PERIOD: Duration = Duration::from_millis(250);
 
-/// One partition's record.
+/// Times one partition's work on the CPU, to decide whether the GPU would be faster.
 #[derive(Debug, Default)]
 pub(super) struct CostProbe {
-    /// The rows that statistics promise it, or 0 if they say nothing.
+    /// The rows that the statistics predict for the partition, or 0 if there are no statistics.
     expected_rows: usize,
     threads: usize,
     rows_before: usize,
     rows: usize,
     spent: Duration,
-    pub favours_card: bool,
+    pub favours_gpu: bool,
 }
 
 impl CostProbe {
@@ -32,20 +32,21 @@ impl CostProbe {
 
     /// Notes that the CPU took `spent` to locate `rows` more points.
     pub fn add(&mut self, rows: usize, spent: Duration) {
-        (self.rows, self.spent) = (self.rows + rows, self.spent + spent);
-        if self.spent < STRETCH {
+        self.rows += rows;
+        self.spent += spent;
+        if self.spent < SAMPLING_PERIOD {
             return;
         }
         let rows = std::mem::take(&mut self.rows);
         let spent = std::mem::take(&mut self.spent);
         self.rows_before += rows;
-        // Where the number is not known, as many rows are taken to follow as have come.
+        // If the number of rows is not known, assume that as many will follow as have come.
         let rows_left =
             self.expected_rows.checked_sub(self.rows_before).unwrap_or(self.rows_before);
         let on_cpu = spent.as_secs_f64() / rows as f64;
-        let on_card = THREAD_TIME_PER_POINT.max(self.threads as f64 / CARD_POINTS_PER_SECOND);
-        self.favours_card =
-            on_cpu > 2.0 * on_card && (on_cpu - on_card) * rows_left as f64 > LEAST_SECONDS_SAVED;
+        let on_gpu = THREAD_TIME_PER_POINT.max(self.threads as f64 / GPU_POINTS_PER_SECOND);
+        self.favours_gpu =
+            on_cpu > 2.0 * on_gpu && (on_cpu - on_gpu) * rows_left as f64 > LEAST_SECONDS_SAVED;
     }
 }
 
@@ -61,10 +62,10 @@ mod tests {
         nanoseconds: u64,
     ) -> Option<usize> {
         const STEP: usize = 100_000;
-        let mut trial = CostProbe::new(expected_rows, threads);
+        let mut cost_probe = CostProbe::new(expected_rows, threads);
         (STEP..=rows).step_by(STEP).find(|_| {
-            trial.add(STEP, Duration::from_nanos(nanoseconds * STEP as u64));
-            trial.favours_card
+            cost_probe.add(STEP, Duration::from_nanos(nanoseconds * STEP as u64));
+            cost_probe.favours_gpu
         })
     }
 

@@ -19,8 +19,9 @@ use super::cost_probe::CostProbe;
 use super::metrics::{DeviceMetrics, GpuMetrics};
 
 const DEFAULT_GPU_MEMORY: usize = 1 << 30;
-/// Batches are held until their verdicts come, so a flight of wide rows leaves before it is full.
-const MAX_FLIGHT_BYTES: usize = 16 << 20;
+/// Batches are held until their results arrive, so wide rows are submitted before the queue is
+/// full.
+const MAX_SUBMISSION_BYTES: usize = 16 << 20;
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -30,46 +31,47 @@ pub(crate) type Upload = Arc<OnDevice>;
 #[derive(Debug, Default)]
 pub(crate) struct OnDevice {
     resident: OnceLock<Result<Arc<ResidentIndex>, GpuError>>,
-    /// Whether a partition on trial has begun to make it. The others carry on meanwhile.
+    /// Whether some partition's cost probe has started the upload. The other partitions stay on the
+    /// CPU meanwhile.
     is_begun: AtomicBool,
 }
 
-/// A batch and its geometries, with the GPU's verdicts on them if it gave any.
+/// A batch and its geometries, with the GPU's results for them if it gave any.
 pub(crate) struct Located {
     pub batch: RecordBatch,
     pub probes: Probes,
-    pub verdicts: Option<GpuResults>,
+    pub gpu_results: Option<GpuResults>,
 }
 
 /// Reads one partition's input, as far ahead as the GPU needs. The batches keep their order.
 pub(crate) struct Offload {
-    route: Route,
+    backend: Backend,
     held: VecDeque<(RecordBatch, Probes)>,
-    /// The size of the batches that the lane has not sent yet.
-    boarding_bytes: usize,
+    /// The size of the batches that the queue has not submitted yet.
+    pending_bytes: usize,
     has_input_ended: bool,
     settings: Settings,
     warnings: Arc<Warnings>,
     metrics: DeviceMetrics,
 }
 
-enum Route {
+enum Backend {
     Cpu,
     /// No device is looked for until there are points.
     GpuOnceNeeded(Arc<GeometryIndex>, Upload),
     /// The CPU, until this partition or another finds that a card would be faster.
-    OnTrial(Arc<GeometryIndex>, Upload, CostProbe),
+    Probing(Arc<GeometryIndex>, Upload, CostProbe),
     Gpu(Box<SubmissionQueue>, GpuMetrics),
 }
 
 impl Offload {
-    /// One that leaves every batch to the CPU.
+    /// Starts with every batch on the CPU.
     pub fn new(context: &TaskContext, metrics: DeviceMetrics) -> Self {
         let config = context.session_config();
         Self {
-            route: Route::Cpu,
+            backend: Backend::Cpu,
             held: VecDeque::new(),
-            boarding_bytes: 0,
+            pending_bytes: 0,
             has_input_ended: false,
             settings: Settings::of(config.options()),
             warnings: QueryContext::of(config).warnings(),
@@ -77,8 +79,9 @@ impl Offload {
         }
     }
 
-    /// Takes the GPU, if the settings allow and it can test `predicate(row of index, point)`.
-    pub fn aim_at(
+    /// Plans to use the GPU, if the settings allow that and it can test `predicate(row of index,
+    /// point)`.
+    pub fn consider_gpu(
         &mut self,
         index: &Arc<GeometryIndex>,
         predicate: Predicate,
@@ -87,11 +90,11 @@ impl Offload {
     ) {
         let index = Arc::clone(index);
         let upload = Arc::clone(upload);
-        self.route = match self.settings.device {
-            Device::Cpu => Route::Cpu,
-            _ if !ResidentIndex::can_serve(&index, predicate) => Route::Cpu,
-            Device::Gpu => Route::GpuOnceNeeded(index, upload),
-            Device::Auto => Route::OnTrial(
+        self.backend = match self.settings.device {
+            Device::Cpu => Backend::Cpu,
+            _ if !ResidentIndex::can_serve(&index, predicate) => Backend::Cpu,
+            Device::Gpu => Backend::GpuOnceNeeded(index, upload),
+            Device::Auto => Backend::Probing(
                 index,
                 upload,
                 CostProbe::new(expected_rows, self.settings.pool.threads()),
@@ -100,16 +103,16 @@ impl Offload {
     }
 
     /// Stays on the CPU, unless the settings demand the GPU.
-    pub fn end_trial(&mut self) {
-        if matches!(self.route, Route::OnTrial(..)) {
-            self.route = Route::Cpu;
+    pub fn stop_probing(&mut self) {
+        if matches!(self.backend, Backend::Probing(..)) {
+            self.backend = Backend::Cpu;
         }
     }
 
     /// Notes that `rows` were located in the time `spent`.
     pub fn add_time(&mut self, rows: usize, spent: Duration) {
-        if let Route::OnTrial(.., trial) = &mut self.route {
-            trial.add(rows, spent);
+        if let Backend::Probing(.., cost_probe) = &mut self.backend {
+            cost_probe.add(rows, spent);
         }
     }
 
@@ -126,11 +129,11 @@ impl Offload {
             }
             let Some(batch) = input.try_next().await? else {
                 self.has_input_ended = true;
-                self.with_lane(SubmissionQueue::finish);
+                self.with_queue(SubmissionQueue::finish);
                 continue;
             };
             let rows = batch.num_rows();
-            let is_for_cpu = matches!(self.route, Route::Cpu);
+            let is_for_cpu = matches!(self.backend, Backend::Cpu);
             if is_for_cpu || rows <= SubmissionQueue::CAPACITY {
                 self.push(read(&batch)?, batch)?;
                 continue;
@@ -144,51 +147,52 @@ impl Offload {
 
     fn push(&mut self, probes: Probes, batch: RecordBatch) -> Result<()> {
         let can_start = || self.held.is_empty() && !probes.is_empty() && probes.starts_with_point();
-        match &self.route {
-            Route::GpuOnceNeeded(index, upload) if can_start() => {
-                self.route = self.start(index, upload)?
+        match &self.backend {
+            Backend::GpuOnceNeeded(index, upload) if can_start() => {
+                self.backend = self.start(index, upload)?
             }
-            Route::OnTrial(index, upload, trial) if can_start() => {
-                if trial.favours_card && !upload.is_begun.swap(true, Ordering::Relaxed) {
+            Backend::Probing(index, upload, cost_probe) if can_start() => {
+                if cost_probe.favours_gpu && !upload.is_begun.swap(true, Ordering::Relaxed) {
                     upload.resident.get_or_init(|| self.upload(Gpu::shared_card()?, index));
                 }
                 // Nobody asked for a card, so the lack of one needs no warning.
                 if let Some(resident) = upload.resident.get() {
-                    self.route =
-                        resident.as_ref().map_or(Route::Cpu, |resident| self.route_to(resident));
+                    self.backend = resident
+                        .as_ref()
+                        .map_or(Backend::Cpu, |resident| self.gpu_backend(resident));
                 }
             }
             _ => {}
         }
-        let mut bytes = self.boarding_bytes;
-        self.with_lane(|lane| {
-            lane.push(&probes)?;
-            let is_first = lane.pending_rows() == probes.len();
+        let mut bytes = self.pending_bytes;
+        self.with_queue(|queue| {
+            queue.push(&probes)?;
+            let is_first = queue.pending_rows() == probes.len();
             bytes = batch.get_array_memory_size() + if is_first { 0 } else { bytes };
-            if bytes > MAX_FLIGHT_BYTES { lane.submit() } else { Ok(()) }
+            if bytes > MAX_SUBMISSION_BYTES { queue.submit() } else { Ok(()) }
         });
-        self.boarding_bytes = bytes;
+        self.pending_bytes = bytes;
         self.held.push_back((batch, probes));
         Ok(())
     }
 
     fn pop(&mut self) -> Option<Located> {
         let rows = self.held.front()?.0.num_rows();
-        let verdicts = match &mut self.route {
-            Route::Gpu(lane, metrics) => {
-                let verdicts = lane.pop()?;
-                metrics.add(rows, verdicts.doubtful_rows());
-                Some(verdicts)
+        let gpu_results = match &mut self.backend {
+            Backend::Gpu(queue, metrics) => {
+                let gpu_results = queue.pop()?;
+                metrics.add(rows, gpu_results.doubtful_rows());
+                Some(gpu_results)
             }
             _ => {
                 self.metrics.rows_on_cpu.add(rows);
                 None
             }
         };
-        self.held.pop_front().map(|(batch, probes)| Located { batch, probes, verdicts })
+        self.held.pop_front().map(|(batch, probes)| Located { batch, probes, gpu_results })
     }
 
-    fn start(&self, index: &GeometryIndex, upload: &Upload) -> Result<Route> {
+    fn start(&self, index: &GeometryIndex, upload: &Upload) -> Result<Backend> {
         match upload.resident.get_or_init(|| self.upload(Gpu::shared()?, index)) {
             Ok(resident) => {
                 let gpu = resident.gpu();
@@ -199,13 +203,13 @@ impl Offload {
                         gpu.name()
                     ));
                 }
-                Ok(self.route_to(resident))
+                Ok(self.gpu_backend(resident))
             }
-            Err(fault @ GpuError::NoAdapter(_)) => exec_err!(
-                "the device is gpu, but {fault}\n\
+            Err(error @ GpuError::NoAdapter(_)) => exec_err!(
+                "the device is gpu, but {error}\n\
                  help: install the card's driver, or use --device cpu or SET craton.device = 'cpu'"
             ),
-            Err(fault) => Ok(self.fall_back(fault)),
+            Err(error) => Ok(self.fall_back(error)),
         }
     }
 
@@ -214,27 +218,27 @@ impl Offload {
         ResidentIndex::new(gpu, index, limit).map(Arc::new)
     }
 
-    fn route_to(&self, resident: &Arc<ResidentIndex>) -> Route {
-        Route::Gpu(
+    fn gpu_backend(&self, resident: &Arc<ResidentIndex>) -> Backend {
+        Backend::Gpu(
             Box::new(SubmissionQueue::new(Arc::clone(resident))),
             self.metrics.of(resident.gpu()),
         )
     }
 
-    fn with_lane(&mut self, step: impl FnOnce(&mut SubmissionQueue) -> Result<(), GpuError>) {
-        if let Route::Gpu(lane, _) = &mut self.route
-            && let Err(fault) = step(lane)
+    fn with_queue(&mut self, step: impl FnOnce(&mut SubmissionQueue) -> Result<(), GpuError>) {
+        if let Backend::Gpu(queue, _) = &mut self.backend
+            && let Err(error) = step(queue)
         {
-            self.route = self.fall_back(&fault);
+            self.backend = self.fall_back(&error);
         }
     }
 
-    fn fall_back(&self, fault: &GpuError) -> Route {
-        let help = match fault {
+    fn fall_back(&self, error: &GpuError) -> Backend {
+        let help = match error {
             GpuError::TooLarge { .. } => "\nhelp: if the card has room, raise craton.gpu_memory",
             _ => "",
         };
-        self.warnings.push(format!("{fault}, so the CPU does the work{help}"));
-        Route::Cpu
+        self.warnings.push(format!("{error}, so the CPU does the work{help}"));
+        Backend::Cpu
     }
 }

@@ -25,22 +25,24 @@ use futures::{StreamExt, TryFutureExt, stream};
 
 use super::{Batches, DeviceMetrics, Located, Offload, Upload};
 
-/// For the few points that the GPU leaves.
+/// The matcher sees only the few points that the GPU cannot decide.
 const TUNING: Tuning = Tuning { expected_probes: 0, memory_limit: 16 << 20 };
 
 /// Passes its input on in order, with one more column that holds the predicate's answers.
 #[derive(Debug)]
 pub(crate) struct GpuPredicateExec {
     input: Arc<dyn ExecutionPlan>,
-    test: Arc<Test>,
+    test: Arc<ConstantPredicate>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
-/// The predicate taken apart. Copies of the node share it, as when each work item has its own.
-struct Test {
+/// A predicate split into its constant operand and its per-row operand. All copies of the node
+/// share it, as when each work item has its own plan.
+struct ConstantPredicate {
     call: PhysicalExprRef,
-    /// Of the constant and a row, in that order. For `Disjoint` it is `Intersects`, negated.
+    /// The predicate of the constant and a row, in that order. `Disjoint` is stored as
+    /// `Intersects`, negated.
     predicate: Predicate,
     is_negated: bool,
     constant: Vec<PhysicalExprRef>,
@@ -54,10 +56,10 @@ impl GpuPredicateExec {
 
     /// The node for `call`, if that is a named predicate between a constant and the rows.
     pub fn new(input: &Arc<dyn ExecutionPlan>, call: &PhysicalExprRef) -> Option<Self> {
-        Test::of(call).map(|test| Self::over(Arc::clone(input), Arc::new(test)))
+        ConstantPredicate::of(call).map(|test| Self::over(Arc::clone(input), Arc::new(test)))
     }
 
-    fn over(input: Arc<dyn ExecutionPlan>, test: Arc<Test>) -> Self {
+    fn over(input: Arc<dyn ExecutionPlan>, test: Arc<ConstantPredicate>) -> Self {
         let mut fields = input.schema().fields().to_vec();
         fields.push(Arc::new(Field::new(Self::COLUMN, DataType::Boolean, true)));
         let schema = Schema::new_with_metadata(fields, input.schema().metadata().clone());
@@ -77,9 +79,12 @@ impl GpuPredicateExec {
     }
 }
 
-impl Test {
+impl ConstantPredicate {
     fn of(call: &PhysicalExprRef) -> Option<Self> {
-        let function = call.downcast_ref::<ScalarFunctionExpr>().filter(|_| !is_volatile(call))?;
+        if is_volatile(call) {
+            return None;
+        }
+        let function = call.downcast_ref::<ScalarFunctionExpr>()?;
         let predicate = PredicateUdf::predicate_of(function.fun())?;
         let (first, second) = function.args().split_at_checked(1)?;
         let is_constant = |side: &[_]| side.iter().all(|expr| collect_columns(expr).is_empty());
@@ -114,11 +119,11 @@ impl Test {
     }
 
     fn answers(&self, located: &Located, matcher: &mut Matcher) -> Result<ArrayRef> {
-        let Located { batch, probes, verdicts } = located;
-        let Some(verdicts) = verdicts else {
+        let Located { batch, probes, gpu_results } = located;
+        let Some(gpu_results) = gpu_results else {
             return self.call.evaluate(batch)?.into_array(batch.num_rows());
         };
-        let matches = verdicts.find_any(matcher, probes).map_err(query_error)?;
+        let matches = gpu_results.find_any(matcher, probes).map_err(query_error)?;
         let answers = if self.is_negated { !&matches } else { matches };
         Ok(Arc::new(BooleanArray::new(answers, probes.nulls())))
     }
@@ -129,7 +134,7 @@ fn probes_of(operand: &[PhysicalExprRef], batch: &RecordBatch) -> Result<Probes>
     read_probes(&values.collect::<Result<Vec<_>>>()?, batch.num_rows())
 }
 
-impl fmt::Debug for Test {
+impl fmt::Debug for ConstantPredicate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.call.fmt(f)
     }
@@ -137,7 +142,7 @@ impl fmt::Debug for Test {
 
 /// One partition as it runs.
 struct Partition {
-    test: Arc<Test>,
+    test: Arc<ConstantPredicate>,
     input: Batches,
     offload: Offload,
     matcher: Matcher,
@@ -214,7 +219,7 @@ impl ExecutionPlan for GpuPredicateExec {
         let schema = self.schema();
         let batches = async move {
             let (index, upload) = test.indexed()?;
-            offload.aim_at(&index, test.predicate, &upload, 0);
+            offload.consider_gpu(&index, test.predicate, &upload, 0);
             let matcher = Matcher::new(index, test.predicate, TUNING);
             let partition = Partition { test, input, offload, matcher, schema, baseline };
             Ok(stream::try_unfold(partition, Partition::step))

@@ -33,27 +33,29 @@ use datafusion::physical_plan::{
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
+use super::build_input::BuildInput;
 use super::extent_filter;
-use super::extent_watch::{ExtentWatch, Sighting};
-use super::left_input::LeftInput;
+use super::extent_observer::{ExtentObserver, ObservedExtents};
 use super::metrics::JoinMetrics;
 use super::prober::Prober;
 use super::spec::JoinSpec;
 use super::spill::SpilledJoin;
 use super::stream::joined_rows;
 
-type SharedLeftInput = Shared<BoxFuture<'static, Result<Arc<ReadLeft>, Arc<DataFusionError>>>>;
+type SharedBuildInput =
+    Shared<BoxFuture<'static, Result<Arc<FinishedBuild>, Arc<DataFusionError>>>>;
 
-/// The left input, and what follows from its extent.
-struct ReadLeft {
-    input: LeftInput,
+/// The build side once it has been read, with its extent.
+struct FinishedBuild {
+    input: BuildInput,
     extent: Bounds,
-    watch: Option<ExtentWatch>,
+    observer: Option<ExtentObserver>,
 }
 
-/// Joins on a spatial condition, by indexing the left input and streaming the right past it.
+/// Joins on a spatial condition. The left input is the build side, which is indexed, and the right
+/// input probes that index.
 ///
-/// It keeps no order. `EXPLAIN ANALYZE` counts the `candidates` that the index put forward, the
+/// It keeps no order. `EXPLAIN ANALYZE` counts the `candidates` that the index found, the
 /// `exact_tests` that it could not spare, and what was spilled.
 #[derive(Debug)]
 pub struct SpatialJoinExec {
@@ -63,7 +65,7 @@ pub struct SpatialJoinExec {
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     extent_filter: Option<Arc<DynamicFilterPhysicalExpr>>,
-    left_input: OnceLock<SharedLeftInput>,
+    build_input: OnceLock<SharedBuildInput>,
 }
 
 impl SpatialJoinExec {
@@ -75,7 +77,7 @@ impl SpatialJoinExec {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::clone(&spec.schema)),
             Partitioning::UnknownPartitioning(right.output_partitioning().partition_count()),
-            if spec.lone_rows(JoinSide::Left).is_some() {
+            if spec.preserved_rows(JoinSide::Left).is_some() {
                 EmissionType::Both
             } else {
                 right.pipeline_behavior()
@@ -91,7 +93,7 @@ impl SpatialJoinExec {
             properties,
             metrics: ExecutionPlanMetricsSet::new(),
             extent_filter: None,
-            left_input: OnceLock::new(),
+            build_input: OnceLock::new(),
         }
     }
 
@@ -107,7 +109,8 @@ impl SpatialJoinExec {
         &self.right
     }
 
-    /// The same join over other inputs, or to other columns, with nothing of any run.
+    /// The same join over other inputs, or with other output columns, and without the state of any
+    /// run.
     fn rebuilt(&self, [left, right]: [Arc<dyn ExecutionPlan>; 2], spec: JoinSpec) -> Self {
         Self { extent_filter: self.extent_filter.clone(), ..Self::new(left, right, spec) }
     }
@@ -116,47 +119,49 @@ impl SpatialJoinExec {
         [Arc::clone(&self.left), Arc::clone(&self.right)]
     }
 
-    /// The left input of a partition. Unless the join is in parts, the first to ask reads it for all.
-    fn left_input(&self, partition: usize, context: &Arc<TaskContext>) -> SharedLeftInput {
+    /// The build side of a partition. Unless the join is partitioned, the first partition to ask
+    /// reads it for all.
+    fn build_input(&self, partition: usize, context: &Arc<TaskContext>) -> SharedBuildInput {
         let start = || {
             let spec = Arc::clone(&self.spec);
             let filter = self.extent_filter.clone();
             let context = Arc::clone(context);
             let left = Arc::clone(&self.left);
-            let is_in_parts = spec.is_in_parts;
+            let is_partitioned = spec.is_partitioned;
             let partitions =
-                if is_in_parts { 1 } else { self.properties.partitioning.partition_count() };
-            let is_watched = !is_in_parts && self.warns_if_apart();
+                if is_partitioned { 1 } else { self.properties.partitioning.partition_count() };
+            let is_observed = !is_partitioned && self.warns_if_apart();
             let read = async move {
-                let batches = if is_in_parts {
+                let batches = if is_partitioned {
                     left.execute(partition, Arc::clone(&context))?
                 } else {
                     execute_stream(left, Arc::clone(&context))?
                 };
                 let input =
-                    LeftInput::read(batches, Arc::clone(&spec), partitions, context).await?;
+                    BuildInput::read(batches, Arc::clone(&spec), partitions, context).await?;
                 let extent = input.extent();
-                // A watched join must see some rows before it skips the others.
-                filter
-                    .iter()
-                    .filter(|_| !is_watched)
-                    .try_for_each(|filter| extent_filter::narrow(filter, &spec, extent))?;
-                let watch = is_watched.then(|| ExtentWatch::new(spec, extent, partitions));
-                Ok(Arc::new(ReadLeft { input, extent, watch }))
+                // An observer must see some probe rows before the filter skips the rest.
+                if !is_observed && let Some(filter) = &filter {
+                    extent_filter::narrow(filter, &spec, extent)?;
+                }
+                let observer = is_observed.then(|| ExtentObserver::new(spec, extent, partitions));
+                Ok(Arc::new(FinishedBuild { input, extent, observer }))
             };
             read.map_err(Arc::new).boxed().shared()
         };
-        if self.spec.is_in_parts { start() } else { self.left_input.get_or_init(start).clone() }
+        if self.spec.is_partitioned { start() } else { self.build_input.get_or_init(start).clone() }
     }
 
-    /// Whether a CRS is unknown, so that inputs which lie apart are worth a warning.
+    /// Whether the join warns if its inputs' extents are disjoint, as it does when a CRS is
+    /// unknown.
     pub fn warns_if_apart(&self) -> bool {
-        ExtentWatch::is_needed(&self.spec, [&self.left.schema(), &self.right.schema()])
+        ExtentObserver::is_needed(&self.spec, [&self.left.schema(), &self.right.schema()])
     }
 
-    /// What the partitions that have run here have seen of the inputs' extents, if a CRS is unknown.
-    pub fn sighting(&self) -> Option<Sighting> {
-        Some(self.left_input.get()?.peek()?.as_ref().ok()?.watch.as_ref()?.sighting())
+    /// The inputs' extents as seen by the partitions that ran in this process, if they were
+    /// observed.
+    pub fn observed_extents(&self) -> Option<ObservedExtents> {
+        Some(self.build_input.get()?.peek()?.as_ref().ok()?.observer.as_ref()?.observed_extents())
     }
 }
 
@@ -176,7 +181,7 @@ impl DisplayAs for SpatialJoinExec {
             left.radius.iter().chain(&right.radius).map(|radius| format!("radius={radius}")),
         );
         parts.extend(filter.iter().map(|filter| format!("filter={}", filter.expression())));
-        parts.extend(self.spec.is_in_parts.then(|| "mode=Partitioned".to_owned()));
+        parts.extend(self.spec.is_partitioned.then(|| "mode=Partitioned".to_owned()));
         let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
         parts.push(format!("output=[{}]", names.join(", ")));
         match format {
@@ -187,10 +192,10 @@ impl DisplayAs for SpatialJoinExec {
 }
 
 impl EmbeddedProjection for SpatialJoinExec {
-    fn with_projection(&self, places: Option<Vec<usize>>) -> Result<Self> {
+    fn with_projection(&self, columns: Option<Vec<usize>>) -> Result<Self> {
         let spec = self.spec().clone();
-        let spec = match places {
-            Some(places) => spec.projected(&places)?,
+        let spec = match columns {
+            Some(columns) => spec.projected(&columns)?,
             None => spec,
         };
         Ok(self.rebuilt(self.inputs(), spec))
@@ -208,7 +213,7 @@ impl ExecutionPlan for SpatialJoinExec {
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
         InputDistributionRequirements::new(vec![
-            if self.spec.is_in_parts {
+            if self.spec.is_partitioned {
                 Distribution::UnspecifiedDistribution
             } else {
                 Distribution::SinglePartition
@@ -254,11 +259,10 @@ impl ExecutionPlan for SpatialJoinExec {
         from_above: Vec<PhysicalExprRef>,
         _: &ConfigOptions,
     ) -> Result<FilterDescription> {
-        let own = extent_filter::new(&self.spec).filter(|_| {
-            phase == FilterPushdownPhase::Post
-                && self.extent_filter.is_none()
-                && !self.spec.is_in_parts
-        });
+        let needs_filter = phase == FilterPushdownPhase::Post
+            && self.extent_filter.is_none()
+            && !self.spec.is_partitioned;
+        let own = if needs_filter { extent_filter::new(&self.spec) } else { None };
         let none = || ChildFilterDescription::all_unsupported(&from_above);
         let right = none().with_self_filters(own.into_iter().map(|filter| filter as _).collect());
         Ok(FilterDescription::new().with_child(none()).with_child(right))
@@ -303,7 +307,7 @@ impl ExecutionPlan for SpatialJoinExec {
             .num_rows
             .get_value()
             .map_or(0, |rows| rows / self.properties.partitioning.partition_count());
-        let left = self.left_input(partition, &context);
+        let left = self.build_input(partition, &context);
         let left_schema = self.left.schema();
         let spec = Arc::clone(&self.spec);
         let right = self.right.execute(partition, Arc::clone(&context))?;
@@ -312,13 +316,13 @@ impl ExecutionPlan for SpatialJoinExec {
         let filter = self.extent_filter.clone();
         let batches = async move {
             let left = left.await.map_err(DataFusionError::Shared)?;
-            let right = watched(right, Arc::clone(&left), Arc::clone(&spec), filter, &context);
+            let right = observed(right, Arc::clone(&left), Arc::clone(&spec), filter, &context);
             Ok(match left.input.clone() {
-                LeftInput::InMemory(indexed) => {
-                    let prober = Prober::new(indexed, spec, expected_rows, &context, metrics)?;
+                BuildInput::InMemory(build_side) => {
+                    let prober = Prober::new(build_side, spec, expected_rows, &context, metrics)?;
                     joined_rows(prober, right, context.session_config().batch_size())
                 }
-                LeftInput::Spilled(left) => {
+                BuildInput::Spilled(left) => {
                     SpilledJoin { left, left_schema, spec, context, metrics }.rows(right)
                 }
             })
@@ -346,17 +350,17 @@ impl ExecutionPlan for SpatialJoinExec {
         let rows = if self.spec.emits_pairs() {
             inputs[0].num_rows.max(&inputs[1].num_rows)
         } else {
-            inputs[usize::from(self.spec.lone_rows(JoinSide::Left).is_none())].num_rows
+            inputs[usize::from(self.spec.preserved_rows(JoinSide::Left).is_none())].num_rows
         };
         let num_rows: Precision<usize> = rows.to_inexact();
         Ok(Arc::new(Statistics { num_rows, ..Statistics::new_unknown(&self.spec.schema) }))
     }
 }
 
-/// The right input, shown to the watch on its extent if there is one.
-fn watched(
+/// The probe side, with each batch shown to the extent observer if there is one.
+fn observed(
     right: SendableRecordBatchStream,
-    left: Arc<ReadLeft>,
+    left: Arc<FinishedBuild>,
     spec: Arc<JoinSpec>,
     mut filter: Option<Arc<DynamicFilterPhysicalExpr>>,
     context: &TaskContext,
@@ -364,15 +368,15 @@ fn watched(
     let schema = right.schema();
     let warnings = QueryContext::of(context.session_config()).warnings();
     let batches = right.map(Some).chain(futures::stream::iter([None])).filter_map(move |batch| {
-        std::future::ready(match (&left.watch, batch) {
-            (Some(watch), Some(Ok(batch))) => {
+        std::future::ready(match (&left.observer, batch) {
+            (Some(observer), Some(Ok(batch))) => {
                 let narrowed = filter
                     .take()
                     .map_or(Ok(()), |filter| extent_filter::narrow(&filter, &spec, left.extent));
-                Some(narrowed.and_then(|()| watch.observe(&batch)).map(|()| batch))
+                Some(narrowed.and_then(|()| observer.observe(&batch)).map(|()| batch))
             }
-            (Some(watch), None) => {
-                watch.finish_partition(&warnings);
+            (Some(observer), None) => {
+                observer.finish_partition(&warnings);
                 None
             }
             (_, batch) => batch,

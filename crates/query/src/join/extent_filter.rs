@@ -1,4 +1,5 @@
-//! Telling the right input's scans where the left input lies, so that they can skip the rest.
+//! A dynamic filter that tells the probe side's scans the extent of the build side, so that they
+//! can skip the rest.
 
 use std::sync::Arc;
 
@@ -14,14 +15,16 @@ use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, Literal, lit};
 use datafusion::physical_expr::utils::collect_columns;
 
-use super::spec::{JoinSpec, LoneRows};
+use super::spec::{JoinSpec, PreservedRows};
 
 /// A filter on the right input that is true until the left has been read. A scan may use it to
 /// skip data, but need not.
 pub(super) fn new(spec: &JoinSpec) -> Option<Arc<DynamicFilterPhysicalExpr>> {
-    let needs_unmatched =
-        matches!(spec.lone_rows(JoinSide::Right), Some(LoneRows::Unmatched | LoneRows::All));
-    let has_reach = match &spec.relation {
+    let needs_unmatched = matches!(
+        spec.preserved_rows(JoinSide::Right),
+        Some(PreservedRows::Unmatched | PreservedRows::All)
+    );
+    let has_bounded_radius = match &spec.relation {
         // Empty geometries are equal, and lie nowhere.
         Relation::Topological(predicate) => *predicate != Predicate::Equals,
         Relation::Within(metric, _) => {
@@ -31,7 +34,7 @@ pub(super) fn new(spec: &JoinSpec) -> Option<Arc<DynamicFilterPhysicalExpr>> {
     };
     let columns =
         spec.right.geometry.iter().flat_map(collect_columns).map(|column| Arc::new(column) as _);
-    (has_reach && !needs_unmatched)
+    (has_bounded_radius && !needs_unmatched)
         .then(|| Arc::new(DynamicFilterPhysicalExpr::new(columns.collect(), lit(true))))
 }
 
@@ -51,9 +54,9 @@ pub(super) fn narrow(
     if radius.is_nan() || !min.iter().chain(&max).all(|at| at.is_finite()) {
         return Ok(());
     }
-    let window = GeometryType::default()
+    let query_box = GeometryType::default()
         .wrap(BinaryViewArray::from_iter_values([construct::rectangle(min, max).0]));
-    let args = [lit(ScalarValue::try_from_array(&window, 0)?)]
+    let args = [lit(ScalarValue::try_from_array(&query_box, 0)?)]
         .into_iter()
         .chain(spec.right.geometry.clone());
     let meets =

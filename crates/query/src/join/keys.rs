@@ -6,9 +6,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use datafusion::arrow::array::ArrayRef;
-use datafusion::common::Result;
-use datafusion::common::hash_utils::{RandomState, create_hashes};
+use datafusion::common::hash_utils::RandomState;
 
 /// Keys are used where an indexed row shares its key with no more rows than this, on average.
 const MAX_MEAN_GROUP: usize = 4;
@@ -32,11 +30,11 @@ impl RowsByKey {
             return None;
         }
         let mut end = 0;
-        let place = |group: &[u32]| {
+        let hash_and_range = |group: &[u32]| {
             end += group.len() as u32;
             (hash(&group[0]), end - group.len() as u32..end)
         };
-        let groups = groups().map(place).collect();
+        let groups = groups().map(hash_and_range).collect();
         Some(Self { rows, groups })
     }
 
@@ -46,11 +44,4 @@ impl RowsByKey {
             .get(&hash)
             .map_or(&[], |group| &self.rows[group.start as usize..group.end as usize])
     }
-}
-
-/// A hash of each row of `columns`, which is the same in every run.
-pub(crate) fn hash_columns(columns: &[ArrayRef]) -> Result<Vec<u64>> {
-    let mut hashes = vec![0; columns.first().map_or(0, |column| column.len())];
-    create_hashes(columns, &RandomState::with_seed(0), &mut hashes)?;
-    Ok(hashes)
 }

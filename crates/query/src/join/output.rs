@@ -12,7 +12,7 @@ use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::{JoinSide, Result};
 use datafusion::physical_plan::joins::utils::ColumnIndex;
 
-use super::spec::{DISTANCE, JoinSpec, LoneRows, RANK};
+use super::spec::{DISTANCE, JoinSpec, PreservedRows, RANK};
 
 /// A batch of `rows` rows, whose columns `build` makes.
 pub(super) fn batch_of(
@@ -30,19 +30,19 @@ pub(super) fn batch_of(
     )?)
 }
 
-/// The rows of one input that the join outputs on their own, given which of them have matched.
-pub(super) fn lone_rows(
+/// The rows of one input that the join outputs without a partner, given which of them have matched.
+pub(super) fn preserved_rows(
     spec: &Arc<JoinSpec>,
     side: JoinSide,
     columns: &[ArrayRef],
     matches: BooleanBuffer,
     batch_size: usize,
 ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
-    let chosen = UInt32Array::from_iter_values(match spec.lone_rows(side) {
+    let chosen = UInt32Array::from_iter_values(match spec.preserved_rows(side) {
         None => Vec::new(),
-        Some(LoneRows::Matched) => matches.set_indices_u32().collect(),
-        Some(LoneRows::Unmatched) => (!&matches).set_indices_u32().collect(),
-        Some(LoneRows::All) => (0..matches.len() as u32).collect(),
+        Some(PreservedRows::Matched) => matches.set_indices_u32().collect(),
+        Some(PreservedRows::Unmatched) => (!&matches).set_indices_u32().collect(),
+        Some(PreservedRows::All) => (0..matches.len() as u32).collect(),
     });
     let spec = Arc::clone(spec);
     let columns = columns.to_vec();
@@ -59,7 +59,7 @@ pub(super) fn lone_rows(
     })
 }
 
-/// A record of which of `rows` rows have matched, in which none has yet.
+/// A bitmap of matches for `rows` rows, with none set.
 pub(super) fn unmatched(rows: usize) -> BooleanBufferBuilder {
     let mut matches = BooleanBufferBuilder::new(rows);
     matches.append_n(rows, false);

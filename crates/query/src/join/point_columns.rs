@@ -27,14 +27,15 @@ pub(super) fn pass_as_xy(join: &SpatialJoinExec) -> Result<Arc<dyn ExecutionPlan
             let point = column.index();
             let is_key =
                 spec.right.all().skip(1).flat_map(collect_columns).any(|key| key.index() == point);
-            let mut place = |expr, name: &str, reused: Option<usize>| -> PhysicalExprRef {
+            let mut add_column = |expr, name: &str, reused: Option<usize>| -> PhysicalExprRef {
                 let index = reused.unwrap_or(exprs.len());
                 exprs.splice(index..exprs.len().min(index + 1), [ProjectionExpr::new(expr, name)]);
                 Arc::new(Column::new(name, index))
             };
-            // Taking the place of the point, where nothing else reads it, moves no other column.
+            // If nothing else reads the point, x replaces it, so that no other column moves.
             let unread = (!is_key && !spec.reads(JoinSide::Right, point)).then_some(point);
-            spec.right.geometry = vec![place(x, "__point_x", unread), place(y, "__point_y", None)];
+            spec.right.geometry =
+                vec![add_column(x, "__point_x", unread), add_column(y, "__point_y", None)];
             right = Arc::new(ProjectionExec::try_new(exprs, input)?);
         }
     }

@@ -18,11 +18,11 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 
-use super::indexed_side::IndexedSide;
-use super::left_input::free_memory;
+use super::build_input::free_memory;
+use super::build_side::BuildSide;
 use super::metrics::JoinMetrics;
-use super::placeholders::Ranker;
-use super::spec::{DISTANCE, JoinSpec, RANK, TIE_BREAK, places_for};
+use super::nearest::Ranker;
+use super::spec::{DISTANCE, JoinSpec, RANK, TIE_BREAK, distance_probes_for};
 use crate::compat::guards;
 use crate::gpu::{Batches, Located, Offload};
 
@@ -33,7 +33,7 @@ const MAX_REFINEMENT_MEMORY: usize = 256 << 20;
 pub(super) struct ProbingBatch {
     pub batch: RecordBatch,
     pub probes: DistanceProbes,
-    verdicts: Option<GpuResults>,
+    gpu_results: Option<GpuResults>,
     radii: Vec<f64>,
     hashes: Vec<u64>,
     pub next_row: usize,
@@ -78,9 +78,9 @@ pub(super) enum Search {
     Distance(Box<DistanceMatcher>),
 }
 
-/// Searches the indexed side on behalf of one partition.
+/// Probes the build side on behalf of one partition.
 pub(super) struct Prober {
-    pub indexed: Arc<IndexedSide>,
+    pub build_side: Arc<BuildSide>,
     pub spec: Arc<JoinSpec>,
     pub metrics: JoinMetrics,
     pub search: Search,
@@ -90,7 +90,7 @@ pub(super) struct Prober {
 
 impl Prober {
     pub fn new(
-        indexed: Arc<IndexedSide>,
+        build_side: Arc<BuildSide>,
         spec: Arc<JoinSpec>,
         expected_probes: usize,
         context: &TaskContext,
@@ -99,17 +99,22 @@ impl Prober {
         let partitions = context.session_config().target_partitions();
         let memory_limit = (free_memory(context) / (8 * partitions)).min(MAX_REFINEMENT_MEMORY);
         let mut offload = Offload::new(context, metrics.device.clone());
-        let search = match (&spec.relation, &indexed.by_distance) {
+        let search = match (&spec.relation, &build_side.by_distance) {
             (_, Some(index)) => {
                 Search::Distance(Box::new(DistanceMatcher::new(Arc::clone(index), memory_limit)))
             }
             (&Relation::Topological(predicate), None) => {
-                if indexed.by_key.is_none() {
-                    offload.aim_at(&indexed.index, predicate, &indexed.on_gpu, expected_probes);
+                if build_side.by_key.is_none() {
+                    offload.consider_gpu(
+                        &build_side.index,
+                        predicate,
+                        &build_side.on_gpu,
+                        expected_probes,
+                    );
                 }
                 let tuning = Tuning { expected_probes, memory_limit };
                 Search::Topological(Box::new(Matcher::new(
-                    Arc::clone(&indexed.index),
+                    Arc::clone(&build_side.index),
                     predicate,
                     tuning,
                 )))
@@ -118,25 +123,26 @@ impl Prober {
         };
         let memory = MemoryConsumer::new("the refined index of a spatial join")
             .register(context.memory_pool());
-        Ok(Self { indexed, spec, metrics, search, offload, memory })
+        Ok(Self { build_side, spec, metrics, search, offload, memory })
     }
 
-    /// For an index that no other partition shares, and that is soon replaced.
-    pub fn without_trial_of_card(mut self) -> Self {
-        self.offload.end_trial();
+    /// Keeps `auto` on the CPU. An index that no other partition shares, and that is soon replaced,
+    /// is not worth uploading.
+    pub fn without_gpu_cost_probe(mut self) -> Self {
+        self.offload.stop_probing();
         self
     }
 
-    /// Readies the next batch of the right input.
+    /// Reads the next batch of the probe side, and prepares it for searching.
     pub async fn open_next(&mut self, input: &mut Batches) -> Result<Option<ProbingBatch>> {
         let right = &self.spec.right;
         let located = self.offload.next(input, |batch| right.geometries(batch)).await?;
-        let Some(Located { batch, probes, verdicts }) = located else { return Ok(None) };
+        let Some(Located { batch, probes, gpu_results }) = located else { return Ok(None) };
         let hashes =
-            if self.indexed.by_key.is_some() { right.key_hashes(&batch)? } else { Vec::new() };
+            if self.build_side.by_key.is_some() { right.key_hashes(&batch)? } else { Vec::new() };
         let radii = right.radii(&self.spec.relation, &batch)?;
-        let probes = places_for(&self.spec.relation, probes)?;
-        Ok(Some(ProbingBatch { batch, probes, verdicts, radii, hashes, next_row: 0 }))
+        let probes = distance_probes_for(&self.spec.relation, probes)?;
+        Ok(Some(ProbingBatch { batch, probes, gpu_results, radii, hashes, next_row: 0 }))
     }
 
     /// The pairs of the batch's next rows: about `wanted` of them, or `None` when it is done.
@@ -178,25 +184,28 @@ impl Prober {
         probing: &mut ProbingBatch,
         wanted: usize,
     ) -> craton_geometry::Result<Pairs> {
-        let ProbingBatch { probes: places, verdicts, radii, hashes, next_row, .. } = probing;
-        let probes = &places.own;
+        let ProbingBatch { probes: distance_probes, gpu_results, radii, hashes, next_row, .. } =
+            probing;
+        let probes = &distance_probes.own;
         let mut pairs = Pairs::with_capacity(wanted.min(probes.len()));
         while *next_row < probes.len() && pairs.len() < wanted {
             let row = *next_row;
-            *next_row = match (&self.indexed.by_key, &mut self.search) {
-                (None, Search::Topological(matcher)) => match verdicts {
-                    Some(verdicts) => verdicts.find_pairs(matcher, probes, row, &mut pairs)?,
+            *next_row = match (&self.build_side.by_key, &mut self.search) {
+                (None, Search::Topological(matcher)) => match gpu_results {
+                    Some(gpu_results) => {
+                        gpu_results.find_pairs(matcher, probes, row, &mut pairs)?
+                    }
                     None => matcher.find_pairs(probes, row, &mut pairs)?,
                 },
                 (None, Search::Distance(matcher)) => {
-                    matcher.find_within(places, radii, row, &mut pairs)?
+                    matcher.find_within(distance_probes, radii, row, &mut pairs)?
                 }
                 (Some(by_key), search) => {
                     for &indexed in by_key.get(hashes[row]) {
                         let holds = match search {
                             Search::Topological(matcher) => matcher.holds(indexed, probes, row)?,
                             Search::Distance(matcher) => {
-                                matcher.is_within(indexed, places, radii, row)?
+                                matcher.is_within(indexed, distance_probes, radii, row)?
                             }
                         };
                         if holds {
@@ -217,11 +226,15 @@ impl Prober {
         batch: &RecordBatch,
         pairs: &RowPairs,
     ) -> Result<ArrayRef> {
-        Ok(match (column.side, &pairs.distances, &self.indexed.by_distance) {
-            (JoinSide::Left, ..) => take(&self.indexed.columns[column.index], &pairs.left, None)?,
+        Ok(match (column.side, &pairs.distances, &self.build_side.by_distance) {
+            (JoinSide::Left, ..) => {
+                take(&self.build_side.columns[column.index], &pairs.left, None)?
+            }
             (JoinSide::Right, ..) => take(batch.column(column.index), &pairs.right, None)?,
             (_, Some(distances), _) if *column == DISTANCE => Arc::new(distances.clone()),
-            _ if let Some(ranks) = pairs.ranks.as_ref().filter(|_| *column == RANK) => {
+            _ if *column == RANK
+                && let Some(ranks) = &pairs.ranks =>
+            {
                 Arc::new(ranks.clone())
             }
             (_, _, Some(index)) if *column == TIE_BREAK => Arc::new(UInt64Array::from_iter_values(
@@ -253,9 +266,10 @@ impl Prober {
     }
 
     fn filter(&self, batch: &RecordBatch, pairs: RowPairs) -> Result<RowPairs> {
-        let Some(filter) = self.spec.filter.as_ref().filter(|_| !pairs.left.is_empty()) else {
+        let Some(filter) = &self.spec.filter else { return Ok(pairs) };
+        if pairs.left.is_empty() {
             return Ok(pairs);
-        };
+        }
         let passes = FilterBuilder::new(&self.test(filter, batch, &pairs)?).optimize().build();
         let keep = |rows: &UInt32Array| -> Result<_> {
             Ok(as_uint32_array(&passes.filter(rows)?)?.clone())

@@ -1,4 +1,4 @@
-//! Finding the joins that have a spatial condition, and choosing which input to index.
+//! Finding the joins that have a spatial condition, and choosing their build sides.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,9 +19,9 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::{ProjectionExec, try_embed_projection};
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
-use super::spec::{JoinSpec, SideKeys};
-use super::{SpatialJoinExec, placeholders, point_columns};
-use crate::nearest_ties::split_key;
+use super::spec::{DISTANCE, JoinSpec, RANK, SideKeys};
+use super::{SpatialJoinExec, point_columns};
+use crate::nearest::ties::unwrap_condition;
 
 /// Puts a [`SpatialJoinExec`] in place of each join whose condition has an indexable predicate.
 #[derive(Debug)]
@@ -110,9 +110,9 @@ impl<'a> PlainJoin<'a> {
     fn into_spatial(self) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         let mut conditions = split_conjunction(self.filter.expression());
         let mut links = Vec::new();
-        for (place, expr) in conditions.iter().enumerate() {
-            let condition = Condition::recognize(split_key(expr).0, self.filter.schema())?;
-            links.extend(condition.and_then(|it| Some((place, self.side_of_first(&it)?, it))));
+        for (position, expr) in conditions.iter().enumerate() {
+            let condition = Condition::recognize(unwrap_condition(expr).0, self.filter.schema())?;
+            links.extend(condition.and_then(|it| Some((position, self.side_of_first(&it)?, it))));
         }
         // Only the index can find nearest neighbours, and a named predicate has the fewest candidates.
         let best = links.into_iter().min_by_key(|(.., condition)| match condition.relation {
@@ -120,17 +120,27 @@ impl<'a> PlainJoin<'a> {
             Relation::Topological(_) => 1,
             Relation::Within(..) => 2,
         });
-        let Some((place, first_side, condition)) = best else { return Ok(None) };
-        let tie_break = split_key(conditions[place]).1;
+        let Some((position, first_side, condition)) = best else { return Ok(None) };
+        let (_, nearest) = unwrap_condition(conditions[position]);
         if !condition.is_only_implied() {
-            conditions.remove(place);
+            conditions.remove(position);
         }
 
         let mut left = Arc::clone(self.left);
         let mut right = Arc::clone(self.right);
-        let (schema, output) = build_join_schema(&left.schema(), &right.schema(), &self.join_type);
+        let (schema, mut output) =
+            build_join_schema(&left.schema(), &right.schema(), &self.join_type);
+        for (placeholder, measure) in [(nearest.distance, DISTANCE), (nearest.rank, RANK)] {
+            let Some(placeholder) = placeholder.and_then(|it| it.downcast_ref::<Column>()) else {
+                continue;
+            };
+            let placeholder = &self.filter.column_indices()[placeholder.index()];
+            if let Some(column) = output.iter_mut().find(|column| *column == placeholder) {
+                *column = measure;
+            }
+        }
         let [left_keys, right_keys] = [JoinSide::Left, JoinSide::Right]
-            .map(|side| self.keys(side, &condition, first_side, tie_break));
+            .map(|side| self.keys(side, &condition, first_side, nearest.tie_break));
         let mut spec = JoinSpec {
             relation: match condition.relation.clone() {
                 Relation::Topological(predicate) if first_side == JoinSide::Right => {
@@ -144,26 +154,29 @@ impl<'a> PlainJoin<'a> {
             join_type: self.join_type,
             output,
             schema: Arc::new(schema),
-            is_in_parts: false,
+            is_partitioned: false,
         };
         let indexes_right = match (&spec.relation, cost_to_index(&left)?, cost_to_index(&right)?) {
             (Relation::Nearest(..), ..) => first_side == JoinSide::Right,
             (_, Some(left), Some(right)) => right < left,
-            // With nothing to compare, points built from columns are likely to be the many.
+            // Without statistics, points built from x and y columns are likely to be the larger
+            // input.
             _ => spec.left.geometry.len() > spec.right.geometry.len(),
         };
         if indexes_right {
-            (left, right, spec) = (right, left, spec.swapped());
+            std::mem::swap(&mut left, &mut right);
+            spec = spec.swapped();
         }
-        placeholders::claim(&mut spec);
-        // A constant radius widens the windows, which leaves indexed points as points.
+
+        // A constant radius goes on the probe side, so that indexed points remain points.
         if let Some(radius) = condition.radius.filter(|radius| collect_columns(radius).is_empty()) {
             spec.right.radius = Some(radius);
         }
         Ok(Some(Arc::new(SpatialJoinExec::new(left, right, spec))))
     }
 
-    /// The input of the first operand, if the second is of the other and the radius not of both.
+    /// The input that the first operand reads. It is `None` unless the second operand reads the
+    /// other input, and any radius reads at most one.
     fn side_of_first(&self, condition: &Condition) -> Option<JoinSide> {
         let [first, second] = condition.operands.each_ref().map(|operand| self.side_of(operand));
         let is_usable = |radius: &PhysicalExprRef| {
@@ -175,7 +188,7 @@ impl<'a> PlainJoin<'a> {
         })
     }
 
-    /// What `side` brings to the join, over that input's own columns.
+    /// The keys of `side`, as expressions over that input's own columns.
     fn keys(
         &self,
         side: JoinSide,
@@ -192,6 +205,7 @@ impl<'a> PlainJoin<'a> {
             .equal
             .iter()
             .map(|(left, right)| Arc::clone(if side == JoinSide::Left { left } else { right }));
+        let tie_break = if side == first_side { tie_break } else { None };
         Ok(SideKeys {
             geometry: condition.operands[usize::from(side != first_side)]
                 .iter()
@@ -199,7 +213,7 @@ impl<'a> PlainJoin<'a> {
                 .collect::<Result<_>>()?,
             equal: equal.collect(),
             radius: radius.map(in_input).transpose()?,
-            tie_break: tie_break.filter(|_| side == first_side).map(in_input).transpose()?,
+            tie_break: tie_break.map(in_input).transpose()?,
         })
     }
 
@@ -254,8 +268,8 @@ fn renumber(expr: &PhysicalExprRef, new_index: impl Fn(usize) -> usize) -> Resul
     Arc::clone(expr).transform_up(rewrite).data()
 }
 
-/// The cost of holding and indexing an input, in bytes. Rows count too, since each takes a place
-/// in an index: a few large polygons are cheaper than millions of points of fewer bytes.
+/// The cost of making `input` the build side, in bytes. Rows count too, since each is an entry in
+/// the index: a few large polygons are cheaper than millions of points of fewer bytes.
 pub fn cost_to_index(input: &Arc<dyn ExecutionPlan>) -> Result<Option<usize>> {
     const BYTES_A_ROW_IS_WORTH: usize = 256;
     let statistics = StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new())?;

@@ -13,7 +13,7 @@ use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 
-use super::keys::hash_columns;
+use crate::hashing::hash_columns;
 
 /// Output columns that hold a nearest neighbour's distance, and its rank among equally near ones.
 pub(super) const DISTANCE: ColumnIndex = ColumnIndex { index: 1, side: JoinSide::None };
@@ -21,7 +21,7 @@ pub(super) const TIE_BREAK: ColumnIndex = ColumnIndex { index: 2, side: JoinSide
 /// The output column that numbers each row's nearest neighbours.
 pub(super) const RANK: ColumnIndex = ColumnIndex { index: 3, side: JoinSide::None };
 
-/// What one input brings to the join's condition.
+/// The expressions over one input that the join's condition uses.
 #[derive(Debug, Clone)]
 pub(crate) struct SideKeys {
     /// One geometry, or the x and y of a point.
@@ -58,8 +58,9 @@ impl SideKeys {
         }
     }
 
-    /// What ranks each row among equally near ones: first its geometry, so that a query that reads
-    /// only that needs no key, and then the key.
+    /// The number that ranks each row among equally near ones. Its high bits are a hash of the
+    /// geometry, so that a query which reads only the geometry needs no key. Its low bits come from
+    /// the key.
     pub fn tie_breaks(&self, wkb: ArrayRef, batch: &RecordBatch) -> Result<Vec<u64>> {
         const KEY_BITS: u32 = 40;
         let mut ranks: Vec<_> = hash_columns(&[wkb])?.iter().map(|hash| hash << KEY_BITS).collect();
@@ -78,8 +79,8 @@ impl SideKeys {
     }
 }
 
-/// One input's geometries, readied for being measured as `relation` does.
-pub(super) fn places_for(relation: &Relation, probes: Probes) -> Result<DistanceProbes> {
+/// One input's geometries, prepared for the metric of `relation`.
+pub(super) fn distance_probes_for(relation: &Relation, probes: Probes) -> Result<DistanceProbes> {
     distance_probes(probes, relation.metric().unwrap_or(&Metric::Planar))
 }
 
@@ -95,7 +96,7 @@ pub(crate) struct JoinSpec {
     pub output: Vec<ColumnIndex>,
     pub schema: SchemaRef,
     /// Whether each partition of the left input meets only the same partition of the right.
-    pub is_in_parts: bool,
+    pub is_partitioned: bool,
 }
 
 impl JoinSpec {
@@ -118,10 +119,10 @@ impl JoinSpec {
         }
     }
 
-    /// The same join with only the output columns at `places`.
-    pub fn projected(mut self, places: &[usize]) -> Result<Self> {
-        self.schema = Arc::new(self.schema.project(places)?);
-        self.output = places.iter().map(|place| self.output[*place].clone()).collect();
+    /// The same join with only the output columns at `columns`.
+    pub fn projected(mut self, columns: &[usize]) -> Result<Self> {
+        self.schema = Arc::new(self.schema.project(columns)?);
+        self.output = columns.iter().map(|column| self.output[*column].clone()).collect();
         Ok(self)
     }
 
@@ -142,21 +143,22 @@ impl JoinSpec {
         )
     }
 
-    /// Which of an input's rows are output on their own, once it is known whether they match.
-    pub fn lone_rows(&self, side: JoinSide) -> Option<LoneRows> {
+    /// Which of an input's rows are output without a partner, once it is known whether they match.
+    pub fn preserved_rows(&self, side: JoinSide) -> Option<PreservedRows> {
         let join_type = if side == JoinSide::Left { self.join_type } else { self.join_type.swap() };
         match join_type {
-            JoinType::Left | JoinType::Full | JoinType::LeftAnti => Some(LoneRows::Unmatched),
-            JoinType::LeftSemi => Some(LoneRows::Matched),
-            JoinType::LeftMark => Some(LoneRows::All),
+            JoinType::Left | JoinType::Full | JoinType::LeftAnti => Some(PreservedRows::Unmatched),
+            JoinType::LeftSemi => Some(PreservedRows::Matched),
+            JoinType::LeftMark => Some(PreservedRows::All),
             _ => None,
         }
     }
 }
 
-/// A choice among an input's rows.
+/// The rows of one input that a join outputs without a partner: the matched ones of a semi join,
+/// the unmatched ones of an outer or anti join, or all of them in a mark join.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum LoneRows {
+pub(crate) enum PreservedRows {
     Matched,
     Unmatched,
     All,

@@ -4,13 +4,13 @@ use datafusion::arrow::array::{BooleanBufferBuilder, RecordBatch};
 use datafusion::common::{JoinSide, Result};
 use futures::{StreamExt, stream};
 
-use super::output::{batch_of, lone_rows, slices, unmatched};
+use super::output::{batch_of, preserved_rows, slices, unmatched};
 use super::prober::{Prober, ProbingBatch, RowPairs};
 use crate::gpu::Batches;
 
 /// The join's output for `input`.
 pub(super) fn joined_rows(prober: Prober, input: Batches, batch_size: usize) -> Batches {
-    let left_matches = unmatched(prober.indexed.index.len());
+    let left_matches = unmatched(prober.build_side.index.len());
     let partition =
         Partition { prober, input: Some(input), step: Step::Idle, left_matches, batch_size };
     let next = |mut partition: Partition| async move {
@@ -31,8 +31,8 @@ struct Partition {
 enum Step {
     Idle,
     Searching(Box<Searching>),
-    /// Rows of one input are being output on their own.
-    Lone(Box<dyn Iterator<Item = Result<RecordBatch>> + Send>),
+    /// The preserved rows of one input are being output.
+    Preserved(Box<dyn Iterator<Item = Result<RecordBatch>> + Send>),
 }
 
 /// A batch being searched.
@@ -68,7 +68,7 @@ impl Partition {
         loop {
             let Searching { probing, matches, pending } = match &mut self.step {
                 Step::Idle => return Ok(None),
-                Step::Lone(batches) => return batches.next().transpose(),
+                Step::Preserved(batches) => return batches.next().transpose(),
                 Step::Searching(searching) => &mut **searching,
             };
             if let Some(pairs) = pending.pop() {
@@ -78,14 +78,14 @@ impl Partition {
             let found = self.prober.next_pairs(probing, self.batch_size)?;
             let spec = &self.prober.spec;
             let Some(pairs) = found else {
-                let rows = lone_rows(
+                let rows = preserved_rows(
                     spec,
                     JoinSide::Right,
                     probing.batch.columns(),
                     matches.finish(),
                     self.batch_size,
                 );
-                self.step = Step::Lone(Box::new(rows));
+                self.step = Step::Preserved(Box::new(rows));
                 continue;
             };
             let sides = [
@@ -93,7 +93,7 @@ impl Partition {
                 (JoinSide::Right, &pairs.right, matches),
             ];
             for (_, rows, matches) in
-                sides.into_iter().filter(|(side, ..)| spec.lone_rows(*side).is_some())
+                sides.into_iter().filter(|(side, ..)| spec.preserved_rows(*side).is_some())
             {
                 rows.values().iter().for_each(|row| matches.set_bit(*row as usize, true));
             }
@@ -108,15 +108,18 @@ impl Partition {
 
     fn finish(&mut self) -> Step {
         self.input = None;
-        let Prober { indexed, spec, .. } = &self.prober;
-        indexed.matches.finish_partition(self.left_matches.finish()).map_or(Step::Idle, |matches| {
-            Step::Lone(Box::new(lone_rows(
-                spec,
-                JoinSide::Left,
-                &indexed.columns,
-                matches,
-                self.batch_size,
-            )))
-        })
+        let Prober { build_side, spec, .. } = &self.prober;
+        build_side.matches.finish_partition(self.left_matches.finish()).map_or(
+            Step::Idle,
+            |matches| {
+                Step::Preserved(Box::new(preserved_rows(
+                    spec,
+                    JoinSide::Left,
+                    &build_side.columns,
+                    matches,
+                    self.batch_size,
+                )))
+            },
+        )
     }
 }

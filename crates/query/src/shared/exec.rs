@@ -20,7 +20,7 @@ use datafusion::physical_plan::{
 use futures::future::{self, BoxFuture};
 use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
 
-use crate::join::{Spilled, Spiller};
+use crate::spill_file::{SpilledBatches, Spiller};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -35,7 +35,7 @@ pub(crate) struct Buffers(Mutex<HashMap<u64, Arc<Buffer>>>);
 struct Rows {
     held: Vec<RecordBatch>,
     /// What did not fit in memory.
-    spilled: Option<Spilled>,
+    spilled: Option<SpilledBatches>,
     _reservation: MemoryReservation,
 }
 

@@ -68,7 +68,8 @@ impl TableSource for SharedTable {
 fn scan(shared: &Shared) -> Result<LogicalPlan> {
     let original = shared.input.schema();
     let fields = original.fields().iter().enumerate();
-    let fields = fields.map(|(place, field)| Field::clone(field).with_name(place.to_string()));
+    let fields =
+        fields.map(|(position, field)| Field::clone(field).with_name(position.to_string()));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let table = SharedTable { id: shared.id, plan: shared.input.clone(), schema };
     let scan = LogicalPlanBuilder::scan("__shared", Arc::new(table), None)?.build()?;
@@ -119,7 +120,7 @@ pub(crate) fn reveal(plan: &LogicalPlan, state: &SessionState) -> Result<Option<
         let held: HashMap<usize, Expr> =
             held.iter().copied().zip(columns(input.schema())).collect();
         let shared = Shared { id: table.id, input: input.clone(), is_materialized: true };
-        let values = read.iter().map(|place| held[place].clone());
+        let values = read.iter().map(|position| held[position].clone());
         plans::project_as(shared.into_plan(), values, node.schema()).map(Transformed::yes)
     });
     revealed.data().map(Some)

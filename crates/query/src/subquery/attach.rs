@@ -8,7 +8,7 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, lit, when};
 
 use super::domain::{Unnester, equality_keys};
-use super::flat::{Flat, Tail};
+use super::flat::{FlatSubquery, LastStep};
 use super::operators::first_rows;
 use super::references::{Renaming, has, inline, resolve};
 use super::single_value::single_value;
@@ -18,7 +18,7 @@ use crate::plans::{self, all_named, columns, new_column};
 #[derive(Clone)]
 pub(super) struct Outer<'a> {
     pub plan: LogicalPlan,
-    /// Their columns for the subquery's references, where those have other names.
+    /// The columns that the subquery's outer references mean, where those have been renamed.
     pub columns: &'a Renaming,
 }
 
@@ -36,10 +36,10 @@ pub(super) struct Attached {
 
 impl Unnester<'_> {
     /// `flat` with its last step carried out.
-    pub fn settle(&mut self, flat: Flat) -> Result<Flat> {
-        match flat.tail {
-            Tail::None => Ok(flat),
-            Tail::Limit { skip, fetch } if self.is_keyed_cheaply(&flat)? => {
+    pub fn apply_last_step(&mut self, flat: FlatSubquery) -> Result<FlatSubquery> {
+        match flat.last_step {
+            LastStep::None => Ok(flat),
+            LastStep::Limit { skip, fetch } if self.is_keyed_cheaply(&flat)? => {
                 self.limit(flat, skip, fetch)
             }
             _ => {
@@ -48,15 +48,15 @@ impl Unnester<'_> {
                 let outer = Outer { plan: domain.plan, columns: &domain.outer };
                 Attached { plan: domain.plan, outputs: domain.outputs } =
                     self.attach(outer, flat, JoinType::Inner)?;
-                Ok(Flat { is_single, ..domain.into_flat() })
+                Ok(FlatSubquery { is_single, ..domain.into_flat() })
             }
         }
     }
 
     /// Whether the last step can be keyed without keeping the outer rows to join them again.
-    fn is_keyed_cheaply(&self, flat: &Flat) -> Result<bool> {
-        let used = match &flat.tail {
-            Tail::Aggregate(aggregates) => aggregates.clone(),
+    fn is_keyed_cheaply(&self, flat: &FlatSubquery) -> Result<bool> {
+        let used = match &flat.last_step {
+            LastStep::Aggregate(aggregates) => aggregates.clone(),
             _ => flat.order.iter().map(|key| key.expr.clone()).collect(),
         };
         Ok(self.is_by_value || equality_keys(flat, &used)?.is_some())
@@ -66,20 +66,20 @@ impl Unnester<'_> {
     pub fn attach(
         &mut self,
         outer: Outer<'_>,
-        flat: Flat,
+        flat: FlatSubquery,
         join_type: JoinType,
     ) -> Result<Attached> {
         if let Some(attached) = self.nearest(&outer, &flat, join_type)? {
             return Ok(attached);
         }
         let is_keyed = self.is_keyed_cheaply(&flat)?;
-        match flat.tail.clone() {
-            Tail::None => self.join(outer, flat, join_type),
-            Tail::Aggregate(aggregates) if is_keyed => {
+        match flat.last_step.clone() {
+            LastStep::None => self.join(outer, flat, join_type),
+            LastStep::Aggregate(aggregates) if is_keyed => {
                 self.aggregate_first(outer, flat, aggregates)
             }
-            Tail::Aggregate(aggregates) => self.aggregate_last(outer, flat, aggregates),
-            Tail::Limit { skip, fetch } => {
+            LastStep::Aggregate(aggregates) => self.aggregate_last(outer, flat, aggregates),
+            LastStep::Limit { skip, fetch } => {
                 // The row that a left join makes for no match would be skipped too.
                 let may_lose_row = join_type == JoinType::Left && (skip > 0 || fetch == Some(0));
                 if is_keyed || may_lose_row {
@@ -92,15 +92,17 @@ impl Unnester<'_> {
     }
 
     /// The value of a subquery that has one column. It is an error if that has several rows.
-    pub fn value(&mut self, outer: Outer<'_>, mut flat: Flat) -> Result<Attached> {
+    pub fn value(&mut self, outer: Outer<'_>, mut flat: FlatSubquery) -> Result<Attached> {
         let any = |value: &Expr| {
             first_value(value.clone(), vec![value.clone().is_null().sort(true, true)])
         };
-        if matches!(flat.tail, Tail::Limit { skip: 0, fetch: Some(1) }) && flat.order.is_empty() {
+        if matches!(flat.last_step, LastStep::Limit { skip: 0, fetch: Some(1) })
+            && flat.order.is_empty()
+        {
             // Grouping is cheaper than numbering, and any row will do.
             flat.aggregate(flat.outputs.iter().map(any).collect());
         } else if !flat.is_single {
-            flat = self.settle(flat)?;
+            flat = self.apply_last_step(flat)?;
             flat.aggregate(flat.outputs.iter().map(any).chain([count(lit(1))]).collect());
             flat.outputs = vec![single_value().call(flat.outputs)];
         }
@@ -108,7 +110,12 @@ impl Unnester<'_> {
     }
 
     /// A join of any kind with a subquery that has no last step. A mark join's one output is its mark.
-    pub fn join(&mut self, outer: Outer<'_>, flat: Flat, join_type: JoinType) -> Result<Attached> {
+    pub fn join(
+        &mut self,
+        outer: Outer<'_>,
+        flat: FlatSubquery,
+        join_type: JoinType,
+    ) -> Result<Attached> {
         let is_one_row = flat.inputs.is_empty() && flat.conditions.is_empty();
         if join_type == JoinType::Inner || (join_type == JoinType::Left && is_one_row) {
             let conditions = outer.resolve_all(flat.conditions)?;
@@ -134,7 +141,7 @@ impl Unnester<'_> {
     fn aggregate_first(
         &mut self,
         outer: Outer<'_>,
-        flat: Flat,
+        flat: FlatSubquery,
         aggregates: Vec<Expr>,
     ) -> Result<Attached> {
         let keyed = self.keyed_rows(&flat, &aggregates, false)?;
@@ -166,7 +173,7 @@ impl Unnester<'_> {
     fn aggregate_last(
         &mut self,
         outer: Outer<'_>,
-        flat: Flat,
+        flat: FlatSubquery,
         aggregates: Vec<Expr>,
     ) -> Result<Attached> {
         let flat = self.linked(flat)?;
@@ -194,7 +201,7 @@ impl Unnester<'_> {
     fn limit_last(
         &mut self,
         mut outer: Outer<'_>,
-        mut flat: Flat,
+        mut flat: FlatSubquery,
         join_type: JoinType,
         skip: usize,
         fetch: Option<usize>,
@@ -204,7 +211,7 @@ impl Unnester<'_> {
         let width = flat.outputs.len();
         let order = std::mem::take(&mut flat.order);
         flat.outputs.extend(order.iter().map(|key| key.expr.clone()));
-        flat.tail = Tail::None;
+        flat.last_step = LastStep::None;
         let Attached { plan, mut outputs } = self.join(outer, flat, join_type)?;
         let order = order.iter().zip(outputs.split_off(width)).map(|(key, it)| key.with_expr(it));
         Ok(Attached {

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr,
 };
 
-use super::flat::{Flat, Tail, joined_schema};
+use super::flat::{FlatSubquery, LastStep, joined_schema};
 use super::references::{
     Redirect, Renaming, as_outer, free_in_expr, free_references, has, inline, reads_outer, resolve,
 };
@@ -27,7 +27,7 @@ pub(super) struct Unnester<'a> {
     pub dialect: &'a DialectPlanner,
     /// The operator's input, from which domains are taken.
     source: LogicalPlan,
-    /// Its column of row numbers, if it has been numbered and shared.
+    /// The source's column of row numbers, if it has been numbered and shared.
     number: Option<Column>,
     /// Whether a domain was wanted that only a numbered source can give.
     lacks_numbers: bool,
@@ -35,9 +35,10 @@ pub(super) struct Unnester<'a> {
     pub is_table: bool,
     /// The outer columns that the current subquery reads.
     references: Vec<Column>,
-    /// Whether its domain is their distinct values, and not one row for each outer row.
+    /// Whether the domain is the distinct values of those columns, and not one row for each outer
+    /// row.
     pub is_by_value: bool,
-    /// What holds of the outer rows for which it is evaluated, if it stands in a branch of a `CASE`.
+    /// If the subquery is in a branch of a `CASE`, the conditions under which that branch is taken.
     pub guards: Vec<Expr>,
     /// The value of each subquery that has been joined, by that subquery, its guards, and whether it was
     /// a condition. Windows that share their keys must go on sharing them.
@@ -53,7 +54,7 @@ pub(super) struct Key {
 }
 
 /// The rows of a subquery for all outer rows at once. Nothing in it is correlated.
-pub(super) struct Keyed {
+pub(super) struct KeyedRows {
     pub plan: LogicalPlan,
     pub keys: Vec<Key>,
     pub outputs: Vec<Expr>,
@@ -61,7 +62,7 @@ pub(super) struct Keyed {
     pub outer: Renaming,
 }
 
-impl Keyed {
+impl KeyedRows {
     pub fn key_columns(&self) -> Vec<Expr> {
         self.keys.iter().map(|key| key.column.clone()).collect()
     }
@@ -72,9 +73,14 @@ impl Keyed {
         self.keys.iter().map(condition).collect()
     }
 
-    pub fn into_flat(self) -> Flat {
+    pub fn into_flat(self) -> FlatSubquery {
         let conditions = self.conditions();
-        Flat { inputs: vec![self.plan], conditions, outputs: self.outputs, ..Flat::default() }
+        FlatSubquery {
+            inputs: vec![self.plan],
+            conditions,
+            outputs: self.outputs,
+            ..FlatSubquery::default()
+        }
     }
 
     /// `expr`, which is over `schema` and the outer row, in terms of these rows' `values`.
@@ -115,7 +121,7 @@ impl<'a> Unnester<'a> {
     }
 
     /// Flattens one of the operator's subqueries.
-    pub fn start(&mut self, subquery: &LogicalPlan) -> Result<Flat> {
+    pub fn start(&mut self, subquery: &LogicalPlan) -> Result<FlatSubquery> {
         self.references = free_references(subquery);
         let schema = self.source.schema();
         if let Some(missing) = self.references.iter().find(|column| !has(schema, column)) {
@@ -128,10 +134,10 @@ impl<'a> Unnester<'a> {
         let is_key =
             |column| schema.field_from_column(column).is_ok_and(|it| is_key(it.data_type()));
         self.is_by_value = self.references.iter().all(is_key)
-            && !tells_rows_apart(subquery)?
+            && !varies_between_equal_rows(subquery)?
             && may_copy(&self.source);
         let mut flat = self.flatten(subquery)?;
-        if !self.is_by_value && !matches!(flat.tail, Tail::None) {
+        if !self.is_by_value && !matches!(flat.last_step, LastStep::None) {
             for guard in &self.guards {
                 self.references.extend(guard.column_refs().into_iter().cloned());
                 flat.conditions.push(as_outer(guard.clone(), self.source.schema())?);
@@ -142,10 +148,10 @@ impl<'a> Unnester<'a> {
         Ok(flat)
     }
 
-    /// A new copy of the domain, whose outputs are none.
-    pub fn domain(&mut self) -> Result<Keyed> {
+    /// A new copy of the domain, with no outputs.
+    pub fn domain(&mut self) -> Result<KeyedRows> {
         let schema = self.source.schema();
-        let number = self.number.iter().filter(|_| !self.is_by_value);
+        let number = if self.is_by_value { None } else { self.number.as_ref() };
         let mut outer = Renaming::new();
         let mut copies = Vec::new();
         let mut keys = Vec::new();
@@ -171,18 +177,23 @@ impl<'a> Unnester<'a> {
             let all = plans::columns(plan.schema());
             plan = plans::aggregate(plan, all, Vec::new())?;
         }
-        Ok(Keyed { plan, keys, outputs: Vec::new(), outer })
+        Ok(KeyedRows { plan, keys, outputs: Vec::new(), outer })
     }
 
     /// The rows of `flat`, before its last step. They keep all its inputs' columns, and have no outputs.
     ///
     /// `used` are the expressions that will be evaluated on them.
-    pub fn keyed_rows(&mut self, flat: &Flat, used: &[Expr], needs_domain: bool) -> Result<Keyed> {
+    pub fn keyed_rows(
+        &mut self,
+        flat: &FlatSubquery,
+        used: &[Expr],
+        needs_domain: bool,
+    ) -> Result<KeyedRows> {
         if !needs_domain && let Some(mut keys) = equality_keys(flat, used)? {
             let (rows, _) = flat.rows()?;
             let (plan, columns) = plans::extend(rows, keys.iter().map(|key| key.column.clone()))?;
             keys.iter_mut().zip(columns).for_each(|(key, column)| key.column = column);
-            return Ok(Keyed { plan, keys, outputs: Vec::new(), outer: Renaming::new() });
+            return Ok(KeyedRows { plan, keys, outputs: Vec::new(), outer: Renaming::new() });
         }
         let mut keyed = self.domain()?;
         let conditions = flat.conditions.iter().map(|it| resolve(it.clone(), &keyed.outer));
@@ -193,8 +204,8 @@ impl<'a> Unnester<'a> {
     }
 
     /// The rows of `flat`, with each of its outputs as a column.
-    pub fn keyed(&mut self, flat: Flat, needs_domain: bool) -> Result<Keyed> {
-        let flat = self.settle(flat)?;
+    pub fn keyed(&mut self, flat: FlatSubquery, needs_domain: bool) -> Result<KeyedRows> {
+        let flat = self.apply_last_step(flat)?;
         let mut keyed = self.keyed_rows(&flat, &flat.outputs, needs_domain)?;
         let outputs = flat.outputs.into_iter().map(|output| resolve(output, &keyed.outer));
         let outputs = outputs.collect::<Result<Vec<_>>>()?;
@@ -205,10 +216,10 @@ impl<'a> Unnester<'a> {
     /// The rows of `flat`, which stands for the pairs of `inputs`, and `exprs` in terms of them.
     pub fn keyed_for(
         &mut self,
-        flat: Flat,
+        flat: FlatSubquery,
         inputs: &[&LogicalPlan],
         exprs: &[Expr],
-    ) -> Result<(Keyed, Vec<Expr>)> {
+    ) -> Result<(KeyedRows, Vec<Expr>)> {
         let has_other_rows = flat.conditions.iter().any(reads_outer);
         let needs_domain = exprs.iter().any(|expr| {
             !free_in_expr(expr, inputs).is_empty()
@@ -224,7 +235,7 @@ impl<'a> Unnester<'a> {
 
     /// `flat`, with the domain joined in if its inputs are linked only through the outer row. They
     /// would otherwise be joined to each other first, pair by pair.
-    pub fn linked(&mut self, flat: Flat) -> Result<Flat> {
+    pub fn linked(&mut self, flat: FlatSubquery) -> Result<FlatSubquery> {
         let reads = |condition: &Expr, input: &LogicalPlan| {
             condition.column_refs().iter().any(|column| has(input.schema(), column))
         };
@@ -238,14 +249,14 @@ impl<'a> Unnester<'a> {
             return Ok(flat);
         }
         let keyed = self.keyed_rows(&flat, &[], true)?;
-        Ok(Flat { conditions: keyed.conditions(), inputs: vec![keyed.plan], ..flat })
+        Ok(FlatSubquery { conditions: keyed.conditions(), inputs: vec![keyed.plan], ..flat })
     }
 }
 
 /// The keys of a subquery that is tied to the outer row by equalities alone.
 ///
 /// With these, `used` is evaluated on rows that no outer row asks for, so it must not be able to fail.
-pub(super) fn equality_keys(flat: &Flat, used: &[Expr]) -> Result<Option<Vec<Key>>> {
+pub(super) fn equality_keys(flat: &FlatSubquery, used: &[Expr]) -> Result<Option<Vec<Key>>> {
     let schema = joined_schema(&flat.inputs.iter().collect::<Vec<_>>())?;
     let mut keys = Vec::new();
     for condition in flat.conditions.iter().filter(|condition| reads_outer(condition)) {
@@ -297,7 +308,7 @@ fn may_copy(source: &LogicalPlan) -> bool {
 }
 
 /// Whether `subquery` can give different rows for two outer rows that have the same values.
-pub(super) fn tells_rows_apart(subquery: &LogicalPlan) -> Result<bool> {
+pub(super) fn varies_between_equal_rows(subquery: &LogicalPlan) -> Result<bool> {
     let mut does = false;
     subquery.apply_with_subqueries(|node| {
         node.apply_expressions(|expr| {

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{
     lit,
 };
 
-use super::domain::{Unnester, tells_rows_apart};
+use super::domain::{Unnester, varies_between_equal_rows};
 use super::references::{free_in_expr, inline, is_correlated, needs_join, reads_outer};
 use super::values;
 use crate::compat::empty_subquery::Nullable;
@@ -21,12 +21,12 @@ use crate::shared::Shared;
 /// The inputs are not correlated, and their columns' names are unique in the whole statement. Only the
 /// expressions refer to the outer row. None of them has a subquery that needs a join.
 #[derive(Clone, Default)]
-pub(super) struct Flat {
-    /// Without any, there is one row.
+pub(super) struct FlatSubquery {
+    /// With no inputs, the subquery has one row.
     pub inputs: Vec<LogicalPlan>,
     pub conditions: Vec<Expr>,
     pub order: Vec<SortExpr>,
-    pub tail: Tail,
+    pub last_step: LastStep,
     pub outputs: Vec<Expr>,
     /// Whether it never has two rows for one outer row.
     pub is_single: bool,
@@ -34,7 +34,7 @@ pub(super) struct Flat {
 
 /// A last step, which is put off because there are better ways to run it if nothing comes after.
 #[derive(Clone, Default)]
-pub(super) enum Tail {
+pub(super) enum LastStep {
     #[default]
     None,
     /// Aggregates over all the rows, each with an alias. The outputs are over those.
@@ -45,7 +45,7 @@ pub(super) enum Tail {
     },
 }
 
-impl Flat {
+impl FlatSubquery {
     /// All the rows of a plan, with its columns renamed.
     pub fn of(plan: LogicalPlan) -> Result<Self> {
         if let LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema }) = &plan
@@ -60,7 +60,7 @@ impl Flat {
     /// Aggregates all its rows, and makes the results its outputs.
     pub fn aggregate(&mut self, aggregates: Vec<Expr>) {
         let (aggregates, results) = all_named(aggregates);
-        self.tail = Tail::Aggregate(aggregates);
+        self.last_step = LastStep::Aggregate(aggregates);
         self.outputs = results;
         self.order.clear();
         self.is_single = true;
@@ -80,9 +80,9 @@ pub(super) fn is_fixed(expr: &Expr) -> bool {
 }
 
 impl Unnester<'_> {
-    pub fn flatten(&mut self, plan: &LogicalPlan) -> Result<Flat> {
+    pub fn flatten(&mut self, plan: &LogicalPlan) -> Result<FlatSubquery> {
         if !is_correlated(plan) {
-            return Flat::of(plan.clone());
+            return FlatSubquery::of(plan.clone());
         }
         match plan {
             LogicalPlan::Subquery(subquery) => self.flatten(&subquery.subquery),
@@ -91,15 +91,15 @@ impl Unnester<'_> {
             LogicalPlan::Projection(projection) => {
                 let flat = self.flatten(&projection.input)?;
                 let (flat, outputs) = self.compute(flat, &projection.input, &projection.expr)?;
-                Ok(Flat { outputs, ..flat })
+                Ok(FlatSubquery { outputs, ..flat })
             }
             LogicalPlan::Filter(filter) => self.filter(&filter.input, &filter.predicate),
             LogicalPlan::Sort(sort) => {
-                let flat = self.settled(&sort.input)?;
+                let flat = self.flatten_fully(&sort.input)?;
                 let keys: Vec<Expr> = sort.expr.iter().map(|key| key.expr.clone()).collect();
                 let (flat, keys) = self.compute(flat, &sort.input, &keys)?;
                 let order = sort.expr.iter().zip(keys).map(|(key, expr)| key.with_expr(expr));
-                Ok(limited(Flat { order: order.collect(), ..flat }, 0, sort.fetch))
+                Ok(limited(FlatSubquery { order: order.collect(), ..flat }, 0, sort.fetch))
             }
             LogicalPlan::Limit(limit) => {
                 let (skip, fetch) = bounds(limit)?;
@@ -107,7 +107,7 @@ impl Unnester<'_> {
                 if flat.is_single && skip == 0 && fetch != Some(0) {
                     return Ok(flat);
                 }
-                flat = self.settle(flat)?;
+                flat = self.apply_last_step(flat)?;
                 Ok(limited(flat, skip, fetch))
             }
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
@@ -117,10 +117,12 @@ impl Unnester<'_> {
             LogicalPlan::Unnest(unnest) => self.unnest(unnest),
             LogicalPlan::Union(union) => self.union(union),
             LogicalPlan::Join(join) => self.join_within(join),
-            other if Shared::of(other).is_some() && tells_rows_apart(other)? => not_impl_err!(
-                "a common table that is used twice, calls a function such as random(), and reads the row \
+            other if Shared::of(other).is_some() && varies_between_equal_rows(other)? => {
+                not_impl_err!(
+                    "a common table that is used twice, calls a function such as random(), and reads the row \
                  of an enclosing query"
-            ),
+                )
+            }
             other => match Shared::of(other).map(Shared::input).or(Nullable::inside(other)) {
                 Some(input) => self.flatten(input),
                 None => not_impl_err!(
@@ -131,18 +133,18 @@ impl Unnester<'_> {
     }
 
     /// Does as [`Self::flatten`], and leaves no last step.
-    pub fn settled(&mut self, plan: &LogicalPlan) -> Result<Flat> {
+    pub fn flatten_fully(&mut self, plan: &LogicalPlan) -> Result<FlatSubquery> {
         let flat = self.flatten(plan)?;
-        self.settle(flat)
+        self.apply_last_step(flat)
     }
 
     /// `exprs`, which are over `input`, in terms of `flat`, which stands for `input`.
     fn compute(
         &mut self,
-        flat: Flat,
+        flat: FlatSubquery,
         input: &LogicalPlan,
         exprs: &[Expr],
-    ) -> Result<(Flat, Vec<Expr>)> {
+    ) -> Result<(FlatSubquery, Vec<Expr>)> {
         if !exprs.iter().any(is_fixed) {
             let values = exprs.iter().map(|expr| inline(expr, input.schema(), &flat.outputs));
             let values = values.collect::<Result<_>>()?;
@@ -152,22 +154,22 @@ impl Unnester<'_> {
         let (mut keyed, exprs) = self.keyed_for(flat, &[input], exprs)?;
         let values;
         (keyed.plan, values) = plans::extend(keyed.plan, exprs)?;
-        Ok((Flat { is_single, ..keyed.into_flat() }, values))
+        Ok((FlatSubquery { is_single, ..keyed.into_flat() }, values))
     }
 
-    fn filter(&mut self, input: &LogicalPlan, predicate: &Expr) -> Result<Flat> {
+    fn filter(&mut self, input: &LogicalPlan, predicate: &Expr) -> Result<FlatSubquery> {
         let mut conditions: Vec<Expr> = split_conjunction(predicate).into_iter().cloned().collect();
         let nearest = conditions.iter().position(|condition| as_nearest(condition).is_some());
         let flat = match nearest {
-            Some(place) if reads_outer(&conditions[place]) => {
-                self.nearest_pairs(input, &conditions.remove(place))?
+            Some(position) if reads_outer(&conditions[position]) => {
+                self.nearest_pairs(input, &conditions.remove(position))?
             }
-            _ if is_correlated(input) => self.settled(input)?,
+            _ if is_correlated(input) => self.flatten_fully(input)?,
             _ => {
                 let is_own =
                     |it: &mut Expr| !it.is_volatile() && free_in_expr(it, &[input]).is_empty();
                 let own: Vec<Expr> = conditions.extract_if(.., is_own).collect();
-                Flat::of(plans::filter(input.clone(), own)?)?
+                FlatSubquery::of(plans::filter(input.clone(), own)?)?
             }
         };
         self.restrict(flat, &[input], conditions)
@@ -176,10 +178,10 @@ impl Unnester<'_> {
     /// `flat`, which stands for the pairs of `inputs` and has no last step, where `conditions` hold.
     pub fn restrict(
         &mut self,
-        mut flat: Flat,
+        mut flat: FlatSubquery,
         inputs: &[&LogicalPlan],
         conditions: Vec<Expr>,
-    ) -> Result<Flat> {
+    ) -> Result<FlatSubquery> {
         let schema = joined_schema(inputs)?;
         let (fixed, movable): (Vec<_>, Vec<_>) = conditions.into_iter().partition(is_fixed);
         for condition in &movable {
@@ -191,15 +193,17 @@ impl Unnester<'_> {
         let is_single = flat.is_single;
         let (mut keyed, fixed) = self.keyed_for(flat, inputs, &fixed)?;
         keyed.plan = plans::filter(keyed.plan, fixed)?;
-        Ok(Flat { is_single, ..keyed.into_flat() })
+        Ok(FlatSubquery { is_single, ..keyed.into_flat() })
     }
 
-    fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Flat> {
+    fn aggregate(&mut self, aggregate: &Aggregate) -> Result<FlatSubquery> {
         let Aggregate { input, group_expr, aggr_expr, .. } = aggregate;
         // Such an aggregate belongs to the enclosing query, and groups that query's rows.
         if let Some(call) = aggr_expr.iter().find(|it| reads_outer(it) && !it.any_column_refs()) {
-            let name = call.schema_name().to_string();
-            let name = name.split('(').next().unwrap_or_default();
+            let name = match call.clone().unalias() {
+                Expr::AggregateFunction(call) => call.func.name().to_owned(),
+                _ => "an aggregate".to_owned(),
+            };
             return not_impl_err!(
                 "{name} in a subquery, of nothing but an enclosing query's columns\n\
                  help: compute it in that query"
@@ -208,7 +212,7 @@ impl Unnester<'_> {
         if !group_expr.is_empty() {
             return self.grouped(aggregate);
         }
-        let mut flat = self.settled(input)?;
+        let mut flat = self.flatten_fully(input)?;
         let aggregates;
         if aggr_expr.iter().any(is_fixed) {
             let keyed;
@@ -227,12 +231,12 @@ pub(super) fn joined_schema(inputs: &[&LogicalPlan]) -> Result<DFSchema> {
     inputs.iter().try_fold(DFSchema::empty(), |all, input| all.join(input.schema()))
 }
 
-fn limited(flat: Flat, skip: usize, fetch: Option<usize>) -> Flat {
+fn limited(flat: FlatSubquery, skip: usize, fetch: Option<usize>) -> FlatSubquery {
     if skip == 0 && fetch.is_none() {
         return flat;
     }
     let is_single = flat.is_single || fetch.is_some_and(|rows| rows <= 1);
-    Flat { tail: Tail::Limit { skip, fetch }, is_single, ..flat }
+    FlatSubquery { last_step: LastStep::Limit { skip, fetch }, is_single, ..flat }
 }
 
 /// How many rows a limit skips, and how many it then takes.

@@ -50,7 +50,7 @@ pub(super) fn apply(outer: &LogicalPlan, subquery: &LogicalPlan) -> Result<Optio
             let lists = unnest
                 .list_type_columns
                 .iter()
-                .filter_map(|(place, _)| outputs[*place].try_as_col());
+                .filter_map(|(position, _)| outputs[*position].try_as_col());
             let mut options = unnest.options.clone();
             options.recursions.clear();
             Attached {

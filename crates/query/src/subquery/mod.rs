@@ -38,9 +38,9 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, Filter, Join, LogicalPlan
 use datafusion::optimizer::AnalyzerRule;
 
 use self::attach::Outer;
-use self::domain::{Unnester, tells_rows_apart};
+use self::domain::{Unnester, varies_between_equal_rows};
 use self::flat::is_fixed;
-use self::predicates::Predicate;
+use self::predicates::SubqueryPredicate;
 use self::references::{Renaming, as_outer, is_correlated, needs_join, subquery_of};
 pub(crate) use self::single_value::single_value;
 use crate::plans::{self, columns, conditions_of, contains};
@@ -151,7 +151,7 @@ fn dependent_join(join: &Join, dialect: &DialectPlanner) -> Result<LogicalPlan> 
         if matches!(join_type, JoinType::Inner | JoinType::Left) {
             return unnester.attach(outer, flat, join_type);
         }
-        let flat = unnester.settle(flat)?;
+        let flat = unnester.apply_last_step(flat)?;
         unnester.join(outer, flat, join_type)
     })?;
     let values = match join.join_type {
@@ -174,7 +174,9 @@ fn in_filter(filter: Filter, dialect: &DialectPlanner) -> Result<LogicalPlan> {
     }
     let kept = Unnester::over(input, dialect, |unnester, mut rows| {
         for condition in &nested {
-            rows = match Predicate::of(condition).filter(|it| !it.probe().is_some_and(is_fixed)) {
+            rows = match SubqueryPredicate::of(condition)
+                .filter(|it| !it.probe().is_some_and(is_fixed))
+            {
                 Some(predicate) => unnester.keep_where(rows, &predicate)?,
                 None => {
                     let condition = unnester.replace(condition.clone(), &mut rows, true)?;
@@ -239,7 +241,7 @@ impl Unnester<'_> {
         if let Some(value) = self.joined.get(&key) {
             return Ok(value.clone());
         }
-        let value = match Predicate::of(&expr.data) {
+        let value = match SubqueryPredicate::of(&expr.data) {
             Some(predicate) => self.truth(rows, &predicate, is_condition)?,
             None if matches!(expr.data, Expr::ScalarSubquery(_)) => {
                 let flat = self.start(&subquery.subquery)?;
@@ -250,7 +252,7 @@ impl Unnester<'_> {
             }
             None => return not_impl_err!("this operator before ALL"),
         };
-        if !tells_rows_apart(&subquery.subquery)? {
+        if !varies_between_equal_rows(&subquery.subquery)? {
             self.joined.insert(key, value.clone());
         }
         Ok(value)

@@ -7,9 +7,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::attach::{Attached, Outer, null_unless, replaced, with_match_mark};
 use super::domain::Unnester;
-use super::flat::{Flat, Tail};
+use super::flat::{FlatSubquery, LastStep};
 use super::references::{inline, is_correlated, reads_outer, resolve};
-use crate::nearest_join::fenced_join;
+use crate::nearest::fencing::fenced_join;
 use crate::plans;
 
 impl Unnester<'_> {
@@ -18,18 +18,18 @@ impl Unnester<'_> {
     pub fn nearest(
         &mut self,
         outer: &Outer<'_>,
-        flat: &Flat,
+        flat: &FlatSubquery,
         join_type: JoinType,
     ) -> Result<Option<Attached>> {
-        match (&flat.tail, &flat.order[..]) {
-            (&Tail::Limit { skip: 0, fetch: Some(k @ 1..) }, [key])
+        match (&flat.last_step, &flat.order[..]) {
+            (&LastStep::Limit { skip: 0, fetch: Some(k @ 1..) }, [key])
                 if key.asc && !key.nulls_first =>
             {
                 self.nearest_by(outer, flat, &key.expr, k, join_type)
             }
-            (Tail::Aggregate(aggregates), _) => {
+            (LastStep::Aggregate(aggregates), _) => {
                 let Some((distance, result)) = only_minimum(aggregates) else { return Ok(None) };
-                let least = Flat { outputs: vec![distance.clone()], ..flat.clone() };
+                let least = FlatSubquery { outputs: vec![distance.clone()], ..flat.clone() };
                 let Some(found) = self.nearest_by(outer, &least, &distance, 1, JoinType::Left)?
                 else {
                     return Ok(None);
@@ -47,7 +47,7 @@ impl Unnester<'_> {
     fn nearest_by(
         &mut self,
         outer: &Outer<'_>,
-        flat: &Flat,
+        flat: &FlatSubquery,
         distance: &Expr,
         k: usize,
         join_type: JoinType,
@@ -75,7 +75,7 @@ impl Unnester<'_> {
 
     /// The rows of `input` that `ST_KNN` pairs with each outer row. As in a join, it chooses among all
     /// the rows of its second argument's table, before any other condition.
-    pub fn nearest_pairs(&mut self, input: &LogicalPlan, nearest: &Expr) -> Result<Flat> {
+    pub fn nearest_pairs(&mut self, input: &LogicalPlan, nearest: &Expr) -> Result<FlatSubquery> {
         let are_objects_outer = as_nearest(nearest).is_some_and(|args| reads_outer(&args[1]));
         let is_table =
             if are_objects_outer { self.is_table } else { !matches!(input, LogicalPlan::Join(_)) };
@@ -85,7 +85,7 @@ impl Unnester<'_> {
                  help: write FROM queries q JOIN objects o ON ST_KNN(q.geometry, o.geometry, k)"
             );
         }
-        let flat = Flat::of(input.clone())?;
+        let flat = FlatSubquery::of(input.clone())?;
         let mut keyed = self.domain()?;
         let nearest = resolve(inline(nearest, input.schema(), &flat.outputs)?, &keyed.outer)?;
         keyed.plan =

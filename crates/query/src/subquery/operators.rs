@@ -14,12 +14,12 @@ use datafusion::logical_expr::{
 };
 
 use super::domain::Unnester;
-use super::flat::{Flat, joined_schema};
+use super::flat::{FlatSubquery, joined_schema};
 use super::references::{Redirect, free_in_expr, free_references, has, resolve};
 use crate::plans::{self, all_named, columns, conditions_of, named};
 
 impl Unnester<'_> {
-    pub fn grouped(&mut self, aggregate: &Aggregate) -> Result<Flat> {
+    pub fn grouped(&mut self, aggregate: &Aggregate) -> Result<FlatSubquery> {
         let Aggregate { input, group_expr, aggr_expr, .. } = aggregate;
         if let [Expr::GroupingSet(_)] = group_expr[..] {
             return not_impl_err!("GROUPING SETS, ROLLUP or CUBE in a correlated subquery");
@@ -39,7 +39,7 @@ impl Unnester<'_> {
         Ok(keyed.into_flat())
     }
 
-    pub fn window(&mut self, window: &Window) -> Result<Flat> {
+    pub fn window(&mut self, window: &Window) -> Result<FlatSubquery> {
         let flat = self.flatten(&window.input)?;
         let (mut keyed, mut calls) = self.keyed_for(flat, &[&window.input], &window.window_expr)?;
         for call in &mut calls {
@@ -55,7 +55,12 @@ impl Unnester<'_> {
     }
 
     /// Carries out the limit that is the last step of `flat`.
-    pub fn limit(&mut self, mut flat: Flat, skip: usize, fetch: Option<usize>) -> Result<Flat> {
+    pub fn limit(
+        &mut self,
+        mut flat: FlatSubquery,
+        skip: usize,
+        fetch: Option<usize>,
+    ) -> Result<FlatSubquery> {
         let used: Vec<Expr> = flat.order.iter().map(|key| key.expr.clone()).collect();
         let keyed = self.keyed_rows(&flat, &used, false)?;
         let order = std::mem::take(&mut flat.order).into_iter();
@@ -63,10 +68,10 @@ impl Unnester<'_> {
         let conditions = keyed.conditions();
         let keys = keyed.key_columns();
         let rows = first_rows(keyed.plan, keys, order.collect::<Result<_>>()?, skip, fetch)?;
-        Ok(Flat { inputs: vec![rows], conditions, tail: Default::default(), ..flat })
+        Ok(FlatSubquery { inputs: vec![rows], conditions, last_step: Default::default(), ..flat })
     }
 
-    pub fn distinct(&mut self, input: &LogicalPlan) -> Result<Flat> {
+    pub fn distinct(&mut self, input: &LogicalPlan) -> Result<FlatSubquery> {
         let flat = self.flatten(input)?;
         if flat.is_single {
             return Ok(flat);
@@ -78,7 +83,7 @@ impl Unnester<'_> {
         Ok(keyed.into_flat())
     }
 
-    pub fn distinct_on(&mut self, distinct: &DistinctOn) -> Result<Flat> {
+    pub fn distinct_on(&mut self, distinct: &DistinctOn) -> Result<FlatSubquery> {
         let DistinctOn { on_expr, select_expr, sort_expr, input, .. } = distinct;
         let order = sort_expr.as_deref().unwrap_or_default();
         let sorted_by: Vec<Expr> = order.iter().map(|key| key.expr.clone()).collect();
@@ -92,15 +97,15 @@ impl Unnester<'_> {
         let order: Vec<SortExpr> = order.collect();
         keyed.plan =
             first_rows(rows, [keyed.key_columns(), on].concat(), order.clone(), 0, Some(1))?;
-        Ok(Flat { order, ..keyed.into_flat() })
+        Ok(FlatSubquery { order, ..keyed.into_flat() })
     }
 
-    pub fn unnest(&mut self, unnest: &Unnest) -> Result<Flat> {
+    pub fn unnest(&mut self, unnest: &Unnest) -> Result<FlatSubquery> {
         let flat = self.flatten(&unnest.input)?;
         let mut keyed = self.keyed(flat, false)?;
         let renamed = |column: &Column| {
-            let place = unnest.input.schema().index_of_column(column)?;
-            match keyed.outputs[place].try_as_col() {
+            let position = unnest.input.schema().index_of_column(column)?;
+            match keyed.outputs[position].try_as_col() {
                 Some(column) => Ok(column.clone()),
                 None => internal_err!("an output is not a column"),
             }
@@ -108,9 +113,9 @@ impl Unnester<'_> {
         let lists = unnest.exec_columns.iter().map(renamed).collect::<Result<_>>()?;
         let mut options = unnest.options.clone();
         for recursion in &mut options.recursions {
-            let place =
+            let position =
                 unnest.exec_columns.iter().find(|it| it.name == recursion.input_column.name);
-            recursion.input_column = renamed(place.unwrap_or(&recursion.input_column))?;
+            recursion.input_column = renamed(position.unwrap_or(&recursion.input_column))?;
             recursion.output_column = plans::new_column();
         }
         let kept = [keyed.key_columns(), keyed.outputs.clone()].concat();
@@ -119,7 +124,7 @@ impl Unnester<'_> {
         Ok(keyed.into_flat())
     }
 
-    pub fn union(&mut self, union: &Union) -> Result<Flat> {
+    pub fn union(&mut self, union: &Union) -> Result<FlatSubquery> {
         let mut operands: Vec<Arc<LogicalPlan>> = Vec::new();
         let mut first = None;
         for input in &union.inputs {
@@ -138,15 +143,15 @@ impl Unnester<'_> {
     }
 
     /// A join inside the subquery.
-    pub fn join_within(&mut self, join: &Join) -> Result<Flat> {
+    pub fn join_within(&mut self, join: &Join) -> Result<FlatSubquery> {
         let conditions = conditions_of(join);
         let left = &*join.left;
         let right = &*join.right;
         let is_lateral = free_references(right).iter().any(|column| has(left.schema(), column));
         match join.join_type {
             JoinType::Inner if !is_lateral => {
-                let mut flat = self.settled(left)?;
-                let other = self.settled(right)?;
+                let mut flat = self.flatten_fully(left)?;
+                let other = self.flatten_fully(right)?;
                 flat.inputs.extend(other.inputs);
                 flat.conditions.extend(other.conditions);
                 flat.outputs.extend(other.outputs);
@@ -171,7 +176,7 @@ impl Unnester<'_> {
         right: &LogicalPlan,
         join_type: JoinType,
         conditions: &[Expr],
-    ) -> Result<Flat> {
+    ) -> Result<FlatSubquery> {
         let needs_domain = free_references(right).iter().any(|column| !has(left.schema(), column))
             || conditions.iter().any(|it| !free_in_expr(it, &[left, right]).is_empty());
         let flat = self.flatten(left)?;
@@ -197,7 +202,7 @@ impl Unnester<'_> {
         left: &LogicalPlan,
         right: &LogicalPlan,
         conditions: &[Expr],
-    ) -> Result<Flat> {
+    ) -> Result<FlatSubquery> {
         let flat = self.flatten(left)?;
         let mut keyed = self.keyed(flat, true)?;
         let flat = self.flatten(right)?;

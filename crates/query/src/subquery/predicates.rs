@@ -18,26 +18,26 @@ use datafusion::logical_expr::{
 
 use super::attach::Outer;
 use super::domain::Unnester;
-use super::flat::{Flat, bounds, joined_schema};
+use super::flat::{FlatSubquery, bounds, joined_schema};
 use super::references::{Renaming, as_outer, is_correlated};
 use crate::plans::{self, all_named, columns};
 use crate::shared::Shared;
 
-/// One of those predicates.
-pub(super) struct Predicate<'a> {
+/// An `EXISTS`, `IN`, `ANY` or `ALL` predicate.
+pub(super) struct SubqueryPredicate<'a> {
     subquery: &'a LogicalPlan,
     /// The outer row's value, and how it is compared with the subquery's. `EXISTS` has none.
     comparison: Option<(&'a Expr, Operator)>,
     is_negated: bool,
 }
 
-/// A question to which the answer is never NULL.
-enum Test {
-    HasRow(Box<Flat>),
+/// A test that is true or false, and never NULL.
+enum TwoValuedTest {
+    HasRow(Box<FlatSubquery>),
     Holds(Box<Expr>),
 }
 
-impl<'a> Predicate<'a> {
+impl<'a> SubqueryPredicate<'a> {
     pub fn of(expr: &'a Expr) -> Option<Self> {
         let (subquery, comparison, is_negated) = match expr {
             Expr::Not(inner) => {
@@ -69,17 +69,19 @@ impl Unnester<'_> {
     pub fn keep_where(
         &mut self,
         mut outer: LogicalPlan,
-        predicate: &Predicate<'_>,
+        predicate: &SubqueryPredicate<'_>,
     ) -> Result<LogicalPlan> {
         let join_type = if predicate.is_negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
         for test in self.tests(outer.schema(), predicate, predicate.is_negated)? {
             outer = match test {
-                Test::HasRow(flat) => {
+                TwoValuedTest::HasRow(flat) => {
                     self.join(Outer { plan: outer, columns: &Renaming::new() }, *flat, join_type)?
                         .plan
                 }
-                Test::Holds(test) if predicate.is_negated => plans::filter(outer, [!*test])?,
-                Test::Holds(test) => plans::filter(outer, [*test])?,
+                TwoValuedTest::Holds(test) if predicate.is_negated => {
+                    plans::filter(outer, [!*test])?
+                }
+                TwoValuedTest::Holds(test) => plans::filter(outer, [*test])?,
             };
         }
         Ok(outer)
@@ -90,19 +92,19 @@ impl Unnester<'_> {
     pub fn truth(
         &mut self,
         outer: &mut LogicalPlan,
-        predicate: &Predicate<'_>,
+        predicate: &SubqueryPredicate<'_>,
         is_condition: bool,
     ) -> Result<Expr> {
         let mut answers = Vec::new();
         for test in self.tests(outer.schema(), predicate, predicate.is_negated || !is_condition)? {
             answers.push(match test {
-                Test::HasRow(flat) => {
+                TwoValuedTest::HasRow(flat) => {
                     let rows = Outer { plan: outer.clone(), columns: &Renaming::new() };
                     let mut attached = self.join(rows, *flat, JoinType::LeftMark)?;
                     *outer = attached.plan;
                     attached.outputs.remove(0)
                 }
-                Test::Holds(test) => *test,
+                TwoValuedTest::Holds(test) => *test,
             });
         }
         let unknown = answers.split_off(1).pop().map(|it| it.and(lit(ScalarValue::Boolean(None))));
@@ -114,9 +116,9 @@ impl Unnester<'_> {
     fn tests(
         &mut self,
         outer: &DFSchema,
-        predicate: &Predicate<'_>,
+        predicate: &SubqueryPredicate<'_>,
         needs_unknown: bool,
-    ) -> Result<Vec<Test>> {
+    ) -> Result<Vec<TwoValuedTest>> {
         let Some((probe, operator)) = predicate.comparison else {
             return Ok(vec![self.exists(predicate.subquery)?]);
         };
@@ -128,7 +130,7 @@ impl Unnester<'_> {
             subquery = Shared::around(subquery, is_costly && needs_unknown);
         }
         let flat = self.start(&subquery)?;
-        let flat = self.settle(flat)?;
+        let flat = self.apply_last_step(flat)?;
         let flat = self.linked(flat)?;
         let schema = joined_schema(&flat.inputs.iter().collect::<Vec<_>>())?;
         let mut comparisons = Vec::new();
@@ -145,11 +147,14 @@ impl Unnester<'_> {
         let has_row = |condition: Expr| {
             let mut flat = flat.clone();
             flat.conditions.push(condition);
-            Test::HasRow(Box::new(flat))
+            TwoValuedTest::HasRow(Box::new(flat))
         };
 
         // A few aggregates of a constant subquery spare the comparison of every pair.
-        let only_probe = probes.first().filter(|_| is_constant && probes.len() == 1);
+        let only_probe = match &probes[..] {
+            [only] if is_constant => Some(only),
+            _ => None,
+        };
         let by_extremes = only_probe.map(|it| self.by_extremes(it, operator, &subquery, outer));
         let mut tests =
             vec![by_extremes.transpose()?.flatten().unwrap_or(has_row(comparison.clone()))];
@@ -162,7 +167,7 @@ impl Unnester<'_> {
         Ok(tests)
     }
 
-    fn exists(&mut self, mut subquery: &LogicalPlan) -> Result<Test> {
+    fn exists(&mut self, mut subquery: &LogicalPlan) -> Result<TwoValuedTest> {
         // None of these changes whether there is a row.
         loop {
             subquery = match subquery {
@@ -178,10 +183,13 @@ impl Unnester<'_> {
         }
         if !is_correlated(subquery) {
             let first = LogicalPlanBuilder::from(subquery.clone()).limit(0, Some(1))?.build()?;
-            return Ok(Test::Holds(Box::new(scalar(first, count(lit(1)))?.gt(lit(0i64)))));
+            return Ok(TwoValuedTest::Holds(Box::new(scalar(first, count(lit(1)))?.gt(lit(0i64)))));
         }
         let flat = self.start(subquery)?;
-        Ok(Test::HasRow(Box::new(Flat { outputs: Vec::new(), ..self.settle(flat)? })))
+        Ok(TwoValuedTest::HasRow(Box::new(FlatSubquery {
+            outputs: Vec::new(),
+            ..self.apply_last_step(flat)?
+        })))
     }
 
     /// An inequality with any value of a constant subquery, by the least and the greatest of them.
@@ -191,7 +199,7 @@ impl Unnester<'_> {
         operator: Operator,
         subquery: &LogicalPlan,
         outer: &DFSchema,
-    ) -> Result<Option<Test>> {
+    ) -> Result<Option<TwoValuedTest>> {
         let value = columns(subquery.schema()).remove(0);
         let types = [probe.get_type(outer)?, value.get_type(subquery.schema())?];
         let are_ordered_alike = types.iter().all(|it| it.is_numeric())
@@ -213,17 +221,17 @@ impl Unnester<'_> {
             let comparison = binary_expr(probe.clone(), operator, scalar(subquery.clone(), call)?);
             comparisons.push(self.dialect.plan_expr(comparison, outer)?);
         }
-        Ok(disjunction(comparisons).map(|any| Test::Holds(Box::new(any.is_true()))))
+        Ok(disjunction(comparisons).map(|any| TwoValuedTest::Holds(Box::new(any.is_true()))))
     }
 }
 
 /// Whether the comparison of `probe` with some value of a constant subquery is NULL.
-fn meets_null(probe: &Expr, subquery: LogicalPlan) -> Result<Test> {
+fn meets_null(probe: &Expr, subquery: LogicalPlan) -> Result<TwoValuedTest> {
     // The subquery scores 0 without rows, 2 with a NULL, and otherwise 1.
     let score = |value: Expr, base: i64| when(value.is_null(), lit(base + 1)).otherwise(lit(base));
     let highest = max(score(columns(subquery.schema()).remove(0), 1)?);
     let highest = coalesce(vec![scalar(subquery, highest)?, lit(0i64)]);
-    Ok(Test::Holds(Box::new((highest + score(probe.clone(), 0)?).gt_eq(lit(2i64)))))
+    Ok(TwoValuedTest::Holds(Box::new((highest + score(probe.clone(), 0)?).gt_eq(lit(2i64)))))
 }
 
 /// One aggregate of all `rows`, as a value that is computed once.

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
 
 use crate::plans::contains;
 
-/// The column that stands for each of some others.
+/// Maps columns to the columns that replace them.
 pub(super) type Renaming = HashMap<Column, Column>;
 
 pub(super) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
@@ -45,10 +45,10 @@ pub(crate) fn free_references(plan: &LogicalPlan) -> Vec<Column> {
         all.extend(free_in_expr(expr, &inputs));
         Ok(TreeNodeRecursion::Continue)
     });
-    for (place, input) in inputs.iter().enumerate() {
+    for (index, input) in inputs.iter().enumerate() {
         // A lateral subquery sees the left side of its join.
         let is_bound = |column: &Column| {
-            place == 1 && matches!(plan, LogicalPlan::Join(_)) && has(inputs[0].schema(), column)
+            index == 1 && matches!(plan, LogicalPlan::Join(_)) && has(inputs[0].schema(), column)
         };
         all.extend(free_references(input).into_iter().filter(|column| !is_bound(column)));
     }
@@ -147,7 +147,7 @@ impl Redirect<'_> {
         self.within(plan, &[])
     }
 
-    /// Redirects those of each subquery in `expr`.
+    /// Redirects the free references of each subquery in `expr`.
     pub fn subqueries(&self, expr: Expr) -> Result<Expr> {
         self.in_subqueries(expr, &[])
     }
@@ -191,7 +191,7 @@ impl Redirect<'_> {
     }
 
     fn column(&self, column: Column) -> Column {
-        let own = position(self.schema, &column).and_then(|place| self.values[place].try_as_col());
+        let own = position(self.schema, &column).and_then(|index| self.values[index].try_as_col());
         own.or(self.outer.get(&column)).cloned().unwrap_or(column)
     }
 }

@@ -230,7 +230,7 @@ fn mark_as_of(operator: &mut JoinOperator, has_using: bool) -> Result<()> {
     if let (Expr::BinaryOp { op, .. }, true) = (last, has_using) {
         *op = BinaryOperator::GtEq;
     }
-    *condition = call("as_of", [condition.clone()]);
+    *condition = call("__as_of_join", [condition.clone()]);
     Ok(())
 }
 

@@ -7,16 +7,17 @@ use datafusion::common::Result;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::TaskContext;
 
-use super::file::Spiller;
+use crate::spill_file::Spiller;
 
 /// Sorts candidate pairs on disk into buckets of right rows, each small enough to rank in memory.
 pub(super) struct NearestMerger {
     k: usize,
-    /// The place of the right row's number. The distance and the tie break follow it.
+    /// The index of the column that numbers the probe rows. The distance and the tie break follow
+    /// it.
     number_column: usize,
-    share: usize,
+    partition_budget: usize,
     batch_size: usize,
-    /// Set by the size of the first pairs.
+    /// It is chosen from the size of the first batch of pairs.
     rows_per_bucket: Option<u64>,
     spiller: Spiller,
 }
@@ -25,20 +26,20 @@ impl NearestMerger {
     pub fn new(
         k: usize,
         number_column: usize,
-        share: usize,
+        partition_budget: usize,
         context: &TaskContext,
     ) -> Result<Self> {
-        let spiller = Spiller::new(context, share / 2)?;
+        let spiller = Spiller::new(context, partition_budget / 2)?;
         let batch_size = context.session_config().batch_size();
-        Ok(Self { k, number_column, share, batch_size, rows_per_bucket: None, spiller })
+        Ok(Self { k, number_column, partition_budget, batch_size, rows_per_bucket: None, spiller })
     }
 
     pub fn add(&mut self, pairs: &RecordBatch) -> Result<()> {
         /// A row near a corner finds its `k` in each of about this many cells.
         const CELLS_PER_ROW: usize = 4;
-        let pairs = crate::join::compaction::compact_below(pairs, 0.9)?;
+        let pairs = crate::compaction::compact_below(pairs, 0.9)?;
         let row_bytes = get_record_batch_memory_size(&pairs).div_ceil(pairs.num_rows().max(1));
-        let fitting = (self.share
+        let fitting = (self.partition_budget
             / row_bytes.saturating_mul(self.k).saturating_mul(CELLS_PER_ROW).max(1))
         .max(1);
         let per_bucket = *self.rows_per_bucket.get_or_insert(fitting as u64);
@@ -70,16 +71,19 @@ impl NearestMerger {
 /// The batch and row of each right row's first `k` pairs, by distance and then tie break.
 fn best_rows(batches: &[RecordBatch], number_column: usize, k: usize) -> Vec<(usize, usize)> {
     let mut ranked = Vec::new();
-    for (place, batch) in batches.iter().enumerate() {
+    for (position, batch) in batches.iter().enumerate() {
         let [numbers, ties] =
             [0, 2].map(|after| batch.column(number_column + after).as_primitive::<UInt64Type>());
         let distances = batch.column(number_column + 1).as_primitive::<Float64Type>();
         // The bits of numbers that are not negative sort as the numbers do.
-        let key =
-            |row| (numbers.value(row), distances.value(row).to_bits(), ties.value(row), place, row);
+        let key = |row| {
+            (numbers.value(row), distances.value(row).to_bits(), ties.value(row), position, row)
+        };
         ranked.extend((0..batch.num_rows()).map(key));
     }
     ranked.sort_unstable();
     let of_rows = ranked.chunk_by(|a, b| a.0 == b.0);
-    of_rows.flat_map(|pairs| pairs.iter().take(k).map(|(.., place, row)| (*place, *row))).collect()
+    of_rows
+        .flat_map(|pairs| pairs.iter().take(k).map(|(.., position, row)| (*position, *row)))
+        .collect()
 }

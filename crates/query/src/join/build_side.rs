@@ -1,4 +1,4 @@
-//! Rows of the left input, held in memory with their index.
+//! The build side of a join: the left input's rows in memory, with their index.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -14,13 +14,13 @@ use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::common::{JoinSide, Result};
 use datafusion::execution::memory_pool::MemoryReservation;
 
-use super::compaction::concat_compactly;
 use super::keys::RowsByKey;
-use super::spec::{JoinSpec, places_for};
+use super::spec::{JoinSpec, distance_probes_for};
+use crate::compaction::concat_compactly;
 use crate::gpu::Upload;
 
-/// All of the left input, or as much of it as fits in memory at once.
-pub(super) struct IndexedSide {
+/// The whole build side, or one chunk of it if it has spilled.
+pub(super) struct BuildSide {
     pub index: Arc<GeometryIndex>,
     pub on_gpu: Upload,
     /// Present for a join by distance.
@@ -35,7 +35,8 @@ pub(super) struct IndexedSide {
     _memory: MemoryReservation,
 }
 
-/// Which rows have matched in the partitions that have finished, and how many have not.
+/// Which build rows have matched in the partitions that have finished, and how many partitions are
+/// still running.
 pub(super) struct Matches(Mutex<(Option<BooleanBuffer>, usize)>);
 
 impl Matches {
@@ -43,7 +44,8 @@ impl Matches {
         Arc::new(Self(Mutex::new((None, partitions))))
     }
 
-    /// Adds the rows that one partition matched. The last to finish gets those of all.
+    /// Adds the rows that one partition matched. The last partition to finish is given the matches
+    /// of all.
     pub fn finish_partition(&self, matched: BooleanBuffer) -> Option<BooleanBuffer> {
         let (rows, running) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         *rows = Some(rows.as_ref().map_or_else(|| matched.clone(), |rows| rows | &matched));
@@ -53,7 +55,7 @@ impl Matches {
 }
 
 /// Gathers batches, scanning each while it is still in the cache.
-pub(super) struct IndexedSideBuilder {
+pub(super) struct BuildSideBuilder {
     spec: Arc<JoinSpec>,
     schema: SchemaRef,
     pub batches: Vec<RecordBatch>,
@@ -66,7 +68,7 @@ pub(super) struct IndexedSideBuilder {
     pub bytes: usize,
 }
 
-impl IndexedSideBuilder {
+impl BuildSideBuilder {
     pub fn new(spec: Arc<JoinSpec>, schema: SchemaRef) -> Self {
         let (batches, index, radii, key_hashes, tie_breaks) = Default::default();
         Self {
@@ -118,7 +120,7 @@ impl IndexedSideBuilder {
         (strategy, pool): (Strategy, &ThreadPool),
         matches: Arc<Matches>,
         memory: MemoryReservation,
-    ) -> Result<IndexedSide> {
+    ) -> Result<BuildSide> {
         let rows = self.batches.iter().map(RecordBatch::num_rows).sum();
         let mut columns = vec![new_null_array(&DataType::Null, rows); self.schema.fields().len()];
         for column in self.kept_columns() {
@@ -133,8 +135,9 @@ impl IndexedSideBuilder {
         let index = Arc::new(self.index.finish(strategy, pool));
         let radii = self.spec.left.radius.is_some().then_some(self.radii);
         let max_radius = radii.as_ref().map(|radii| radii.iter().copied().fold(0.0, f64::max));
-        let lon_lat =
-            places_for(&self.spec.relation, Probes::Wkb(index.wkb().clone()))?.lon_lat.to_wkb();
+        let lon_lat = distance_probes_for(&self.spec.relation, Probes::Wkb(index.wkb().clone()))?
+            .lon_lat
+            .to_wkb();
         let by_distance = match self.spec.relation.clone() {
             Relation::Topological(_) => None,
             Relation::Within(metric, _) => {
@@ -154,7 +157,7 @@ impl IndexedSideBuilder {
         };
         let by_distance = by_distance.transpose().map_err(query_error)?.map(Arc::new);
         let by_key = RowsByKey::if_selective(self.key_hashes);
-        Ok(IndexedSide {
+        Ok(BuildSide {
             index,
             on_gpu: Upload::default(),
             by_distance,

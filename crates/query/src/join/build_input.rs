@@ -1,4 +1,4 @@
-//! Reading the left input once for all partitions: into memory if it fits, and to disk if not.
+//! Reading the build side once for all partitions: into memory if it fits, and to disk if not.
 
 use std::sync::Arc;
 
@@ -10,25 +10,25 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::compaction::compact;
-use super::indexed_side::{IndexedSide, IndexedSideBuilder, Matches};
+use super::build_side::{BuildSide, BuildSideBuilder, Matches};
 use super::spec::JoinSpec;
-use super::spill::SpilledSide;
+use super::spill::SpilledBuildSide;
+use crate::compaction::compact;
 
 #[derive(Clone)]
-pub(super) enum LeftInput {
-    InMemory(Arc<IndexedSide>),
-    Spilled(Arc<SpilledSide>),
+pub(super) enum BuildInput {
+    InMemory(Arc<BuildSide>),
+    Spilled(Arc<SpilledBuildSide>),
 }
 
-impl LeftInput {
+impl BuildInput {
     /// The box of all rows in the plane, widened by any radii that they have.
     pub fn extent(&self) -> Bounds {
         match self {
-            Self::InMemory(indexed) => indexed
+            Self::InMemory(build_side) => build_side
                 .index
                 .extent()
-                .widened(Metric::Planar.search_radius(indexed.max_radius.unwrap_or(0.0))),
+                .widened(Metric::Planar.search_radius(build_side.max_radius.unwrap_or(0.0))),
             Self::Spilled(spilled) => spilled.extent,
         }
     }
@@ -43,7 +43,7 @@ impl LeftInput {
         let budget = settings.join_memory.unwrap_or(usize::MAX).min(free_memory(&context) / 2);
         let memory = MemoryConsumer::new("the indexed side of a spatial join")
             .register(context.memory_pool());
-        let mut builder = IndexedSideBuilder::new(Arc::clone(&spec), batches.schema());
+        let mut builder = BuildSideBuilder::new(Arc::clone(&spec), batches.schema());
         while let Some(batch) = batches.try_next().await? {
             builder.push(compact(&batch)?)?;
             if builder.bytes > budget || memory.try_resize(builder.bytes).is_err() {
@@ -51,7 +51,7 @@ impl LeftInput {
                 drop((builder, memory));
                 let all = stream::iter(held).map(Ok).chain(batches).boxed();
                 return Ok(Self::Spilled(Arc::new(
-                    SpilledSide::write(all, &spec, budget, partitions, &context).await?,
+                    SpilledBuildSide::write(all, &spec, budget, partitions, &context).await?,
                 )));
             }
         }

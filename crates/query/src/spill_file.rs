@@ -13,7 +13,7 @@ use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SpillFile, SpillWriter, TaskContext};
 
-use crate::join::compaction::compact_below;
+use crate::compaction::compact_below;
 
 /// Where one batch lies in its file.
 #[derive(Debug, Clone)]
@@ -24,13 +24,13 @@ pub(crate) struct Block {
 
 /// A finished file. It is removed when the last clone is dropped.
 #[derive(Clone)]
-pub(crate) struct Spilled {
+pub(crate) struct SpilledBatches {
     file: Arc<dyn SpillFile>,
     /// The blocks of each group, in the order of their writing.
     pub groups: Vec<Vec<Block>>,
 }
 
-impl Spilled {
+impl SpilledBatches {
     /// Reads `blocks` one at a time.
     pub fn read(
         &self,
@@ -60,7 +60,7 @@ impl Spilled {
 
 /// Writes rows to groups. It holds batches until there are enough for blocks of a useful size.
 pub(crate) struct Spiller {
-    spilled: Spilled,
+    spilled: SpilledBatches,
     writer: Box<dyn SpillWriter>,
     written: u64,
     held: Vec<RecordBatch>,
@@ -77,7 +77,7 @@ impl Spiller {
             context.runtime_env().disk_manager.create_tmp_file("a query").map_err(cannot_spill)?;
         Ok(Self {
             writer: file.open_writer().map_err(cannot_spill)?,
-            spilled: Spilled { file, groups: Vec::new() },
+            spilled: SpilledBatches { file, groups: Vec::new() },
             written: 0,
             held: Vec::new(),
             held_bytes: 0,
@@ -137,7 +137,7 @@ impl Spiller {
     }
 
     /// Ends the file, which has at least `groups` groups.
-    pub fn finish(mut self, groups: usize) -> Result<Spilled> {
+    pub fn finish(mut self, groups: usize) -> Result<SpilledBatches> {
         self.flush()?;
         self.writer.finish().map_err(cannot_spill)?;
         self.reserve(groups);

@@ -20,18 +20,18 @@ struct Usage {
 }
 
 /// Copies text and geometry out of buffers that a filter or a slice has left mostly unused.
-pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
+pub(crate) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     compact_below(batch, 0.25)
 }
 
 /// The same wherever less than `share` of a column's buffers is in use.
-pub(super) fn compact_below(batch: &RecordBatch, share: f64) -> Result<RecordBatch> {
+pub(crate) fn compact_below(batch: &RecordBatch, share: f64) -> Result<RecordBatch> {
     copy_where(batch, |usage| (usage.used_bytes as f64) < share * usage.held_bytes as f64)
 }
 
 /// Joins the parts of a column. Every slice of the result will copy its list of buffers, as a window does
 /// for each of its partitions, so many small buffers are merged.
-pub(super) fn concat_compactly(parts: &[ArrayRef]) -> Result<ArrayRef> {
+pub(crate) fn concat_compactly(parts: &[ArrayRef]) -> Result<ArrayRef> {
     let column = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
     let merged = copy_where(&RecordBatch::try_from_iter([("", column)])?, |usage| {
         usage.buffers > MANY_BUFFERS && usage.used_bytes < usage.buffers * SMALL_BUFFER_BYTES

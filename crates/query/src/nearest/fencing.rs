@@ -1,8 +1,9 @@
 //! Keeping the meaning of `ST_KNN` while the plan is optimized.
 //!
-//! It is no predicate of a pair: it depends on which other rows there are. It chooses among the rows
-//! of the table that its object comes from. So that table is joined as it stands, and all other
-//! conditions and inner joins apply to the pairs that have been chosen.
+//! In `ST_KNN(query, object, k)`, the *queries* are the rows that seek neighbours, and the
+//! *objects* are the rows among which they choose. The result for a pair depends on which other
+//! objects there are. So the table of objects is joined as it stands, and all other conditions and
+//! inner joins apply to the pairs that have been chosen.
 
 use std::sync::Arc;
 
@@ -32,13 +33,13 @@ impl AnalyzerRule for FenceNearestJoins {
             split_conjunction(condition).into_iter().any(|it| as_nearest(it).is_some())
         };
         plan.transform_down_with_subqueries(|node| {
-            let mut region = Region::default();
+            let mut tree = JoinTree::default();
             match &node {
                 LogicalPlan::Filter(Filter { predicate, input, .. })
                     if has_nearest(predicate) && as_inner_join(input).is_some() =>
                 {
-                    region.add_conditions([predicate.clone()]);
-                    region.add_tables(input);
+                    tree.add_conditions([predicate.clone()]);
+                    tree.add_tables(input);
                 }
                 LogicalPlan::Join(join @ Join { filter: Some(filter), .. })
                     if has_nearest(filter) && !Fence::is_open(&join.left) =>
@@ -46,11 +47,11 @@ impl AnalyzerRule for FenceNearestJoins {
                     if join.join_type != JoinType::Inner {
                         return outer_join(join).map(Transformed::yes);
                     }
-                    region.add_join(join);
+                    tree.add_join(join);
                 }
                 _ => return Ok(Transformed::no(node)),
             }
-            with_columns_of(&node, region.rejoin()?).map(Transformed::yes)
+            with_columns_of(&node, tree.rejoin()?).map(Transformed::yes)
         })
         .data()
     }
@@ -72,14 +73,14 @@ pub(crate) fn reads_only(expr: &Expr, plan: &LogicalPlan) -> bool {
 
 /// The tables and conditions of a tree of inner joins.
 #[derive(Default)]
-struct Region {
+struct JoinTree {
     tables: Vec<LogicalPlan>,
     /// The calls of `ST_KNN`, each with its query and its object.
     nearest: Vec<(Expr, [Expr; 2])>,
     others: Vec<Expr>,
 }
 
-impl Region {
+impl JoinTree {
     fn add_conditions(&mut self, conditions: impl IntoIterator<Item = Expr>) {
         for condition in conditions {
             for part in split_conjunction(&condition) {
@@ -117,8 +118,8 @@ impl Region {
                 tables
                     .all(|table| !self.nearest.iter().any(|(_, [_, object])| reads(object, table)))
             };
-            let place = self.nearest.iter().position(is_ready).ok_or_else(not_two_tables)?;
-            let (nearest, [query, object]) = self.nearest.remove(place);
+            let position = self.nearest.iter().position(is_ready).ok_or_else(not_two_tables)?;
+            let (nearest, [query, object]) = self.nearest.remove(position);
             let objects = self.tables.iter().position(|table| reads_only(&object, table));
             let objects = self.tables.remove(objects.ok_or_else(not_two_tables)?);
             check_objects(&objects)?;
@@ -148,7 +149,8 @@ fn outer_join(join: &Join) -> Result<LogicalPlan> {
     Ok(fenced)
 }
 
-/// A join that cannot be put off would repeat or drop the rows to choose among.
+/// Refuses objects that come from a join which cannot be postponed, since it would repeat or drop
+/// candidates.
 fn check_objects(objects: &LogicalPlan) -> Result<()> {
     if matches!(objects, LogicalPlan::Join(_)) {
         return plan_err!(

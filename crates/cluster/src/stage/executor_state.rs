@@ -23,21 +23,22 @@ use tokio::sync::OnceCell;
 use tokio::sync::mpsc::Sender;
 
 use super::input::{TaskInputs, TaskKey};
-use super::outlet::{Dealer, task_keys};
-use super::{BodyCodec, Stage, TaskReport, pack, packed_bytes};
+use super::shuffle_partitioner::{ShufflePartitioner, task_keys};
+use super::{BodyCodec, Stage, TaskReport, encode_for_shuffle, encoded_bytes};
 use crate::Plan;
 
-/// A body is let go once no task has wanted it for this long.
-const IDLE_LIMIT: Duration = Duration::from_millis(500);
+/// A body is evicted once no task has used it for this long.
+const IDLE_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// The extension by which a task finds its worker.
-pub(crate) struct Host {
+/// What all the tasks on one worker share. A task finds it among the extensions of its
+/// configuration.
+pub(crate) struct ExecutorState {
     state: SessionState,
     pub(super) compute: Handle,
-    stages: Mutex<HashMap<String, Kept>>,
+    stages: Mutex<HashMap<String, CachedStage>>,
 }
 
-struct Kept {
+struct CachedStage {
     body: Arc<OnceCell<Body>>,
     tasks: HashSet<usize>,
     last_used: Instant,
@@ -49,38 +50,41 @@ struct Body {
     keys: Vec<u32>,
 }
 
-impl Host {
+impl ExecutorState {
     pub fn new(state: SessionState, compute: Handle) -> Self {
         Self { state, compute, stages: Mutex::default() }
     }
 
-    fn stages(&self) -> MutexGuard<'_, HashMap<String, Kept>> {
+    fn stages(&self) -> MutexGuard<'_, HashMap<String, CachedStage>> {
         self.stages.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Lets idle bodies go, and says whether any is left.
-    pub fn tidy(&self) -> bool {
+    /// Evicts idle bodies, and says whether any is left.
+    pub fn evict_idle_stages(&self) -> bool {
         let mut stages = self.stages();
         stages
             .values_mut()
-            .filter(|kept| Arc::strong_count(&kept.body) > 1)
-            .for_each(|kept| kept.last_used = Instant::now());
-        stages.retain(|_, kept| kept.last_used.elapsed() < IDLE_LIMIT);
+            .filter(|cached| Arc::strong_count(&cached.body) > 1)
+            .for_each(|cached| cached.last_used = Instant::now());
+        stages.retain(|_, cached| cached.last_used.elapsed() < IDLE_TIMEOUT);
         !stages.is_empty()
     }
 
     /// A partition of a plan runs only once, so a task that has run here before gets a new body.
     fn body_for(&self, stage: &Stage, task: usize) -> Arc<OnceCell<Body>> {
-        let new =
-            || Kept { body: Arc::default(), tasks: HashSet::new(), last_used: Instant::now() };
+        let new = || CachedStage {
+            body: Arc::default(),
+            tasks: HashSet::new(),
+            last_used: Instant::now(),
+        };
         let mut stages = self.stages();
-        let kept = stages.entry(stage.id.clone()).or_insert_with(new);
-        if kept.tasks.contains(&task) {
-            *kept = new();
+        let cached = stages.entry(stage.id.clone()).or_insert_with(new);
+        if cached.tasks.contains(&task) {
+            *cached = new();
         }
-        kept.tasks.insert(task);
-        kept.last_used = Instant::now();
-        Arc::clone(&kept.body)
+        cached.tasks.insert(task);
+        cached.last_used = Instant::now();
+        Arc::clone(&cached.body)
     }
 
     async fn open(&self, stage: &Stage) -> Result<Body> {
@@ -112,7 +116,7 @@ impl Host {
         let plan =
             FilterPushdown::new_post_optimization().optimize(plan, state.config_options())?;
         let tasks = stage
-            .outlet
+            .shuffle_output
             .and_then(|_| plan.children().pop())
             .unwrap_or(&plan)
             .output_partitioning()
@@ -120,13 +124,13 @@ impl Host {
         Ok(Body { plan, state, keys: task_keys(tasks)? })
     }
 
-    /// Runs one partition of `stage`, and sends its rows on packed.
+    /// Runs one partition of `stage`, and sends its rows on in the shuffle encoding.
     pub(super) async fn run(
         &self,
         stage: &Stage,
         task: usize,
         inputs: TaskInputs,
-        packed: &SchemaRef,
+        schema: &SchemaRef,
         output: &Sender<Result<RecordBatch>>,
     ) -> Result<TaskReport> {
         let body = self.body_for(stage, task);
@@ -141,19 +145,24 @@ impl Host {
                 .with_extension(Arc::new(TaskKey(keys[task])));
             let context = TaskContext::from(state)
                 .with_session_config(config.with_extension(Arc::new(query)));
-            let (source, mut dealer) = match (stage.outlet, plan.children().pop()) {
-                (Some(outlet), Some(source)) => (source, Some(Dealer::new(plan, outlet)?)),
+            let (source, mut partitioner) = match (stage.shuffle_output, plan.children().pop()) {
+                (Some(shuffle_output), Some(source)) => {
+                    (source, Some(ShufflePartitioner::new(plan, shuffle_output)?))
+                }
                 _ => (plan, None),
             };
             let mut batches = source.execute(task, Arc::new(context))?;
             let mut bytes = 0;
             while let Some(batch) = batches.try_next().await? {
-                let batch =
-                    match dealer.as_mut().map(|dealer| dealer.deal(batch.clone())).transpose()? {
-                        Some((rows, keys)) => pack(&rows, Some(keys), packed),
-                        None => pack(&batch, None, packed),
-                    }?;
-                bytes += packed_bytes(&batch);
+                let batch = match partitioner
+                    .as_mut()
+                    .map(|partitioner| partitioner.partition(batch.clone()))
+                    .transpose()?
+                {
+                    Some((rows, keys)) => encode_for_shuffle(&rows, Some(keys), schema),
+                    None => encode_for_shuffle(&batch, None, schema),
+                }?;
+                bytes += encoded_bytes(&batch);
                 if output.send(Ok(batch)).await.is_err() {
                     break;
                 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use craton_formats::ScanCodec;
-use craton_query::{SpatialJoinExec, bare_series, has_unsendable_window};
+use craton_query::{SpatialJoinExec, bare_series};
 use craton_types::plans::plain_properties;
 use datafusion::arrow::array::{RecordBatch, UInt32Array};
 use datafusion::common::{Result, internal_datafusion_err, not_impl_err};
@@ -26,36 +26,38 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::inputs::is_cheap_to_repeat;
-use super::{Role, RouteExec};
 use crate::Plan;
 use crate::network::MAX_MESSAGE_BYTES;
+use crate::route::{RouteExec, RouteMode};
 use crate::stage::{
-    BodyCodec, InputExec, Outlet, Stage, StageExec, pack, packed_bytes, packed_schema,
+    BodyCodec, InputExec, ShuffleOutput, Stage, StageExec, encode_for_shuffle, encoded_bytes,
+    shuffle_schema,
 };
 
-/// What all stages of a query have in common.
-pub(crate) struct Cutter<'a> {
-    /// Has the functions that a worker has.
+/// Cuts a physical plan into stages, wherever rows move between partitions.
+pub(crate) struct StagePlanner<'a> {
+    /// A session that has the same functions as a worker's.
     pub state: &'a SessionState,
     pub settings: HashMap<String, String>,
     pub broadcast_bytes: usize,
     pub is_analyzed: bool,
-    /// Whether to decode each stage as a worker would, which is the only test that it can be.
-    pub is_trial: bool,
+    /// Whether to decode each stage as a worker would. That is the only way to tell that a worker
+    /// can run it.
+    pub validates: bool,
 }
 
 /// The inputs of the stage that is being cut off.
 struct Inputs {
     tasks: usize,
     plans: Vec<Plan>,
-    is_whole: Vec<bool>,
+    is_broadcast: Vec<bool>,
 }
 
 impl Inputs {
     /// Adds an input that has the rows of `original`, and gives the leaf that reads it.
-    fn add(&mut self, plan: Plan, is_whole: bool, original: &Plan) -> Plan {
+    fn add(&mut self, plan: Plan, is_broadcast: bool, original: &Plan) -> Plan {
         self.plans.push(plan);
-        self.is_whole.push(is_whole);
+        self.is_broadcast.push(is_broadcast);
         InputExec::plan(
             self.plans.len() - 1,
             plain_properties(original.schema(), partitions(original)),
@@ -75,7 +77,7 @@ fn gathers(plan: &Plan) -> bool {
 fn shares_first_input(plan: &Plan) -> bool {
     plan.is::<NestedLoopJoinExec>()
         || plan.is::<CrossJoinExec>()
-        || plan.downcast_ref::<SpatialJoinExec>().is_some_and(|join| !join.is_in_parts())
+        || plan.downcast_ref::<SpatialJoinExec>().is_some_and(|join| !join.is_partitioned())
         || plan
             .downcast_ref::<HashJoinExec>()
             .is_some_and(|join| *join.partition_mode() != PartitionMode::Partitioned)
@@ -89,38 +91,39 @@ fn in_memory(plan: &Plan) -> Option<&MemorySourceConfig> {
     (plan.fetch().is_none() && table.sort_information().is_empty()).then_some(table)
 }
 
-impl Cutter<'_> {
-    /// The plan for Ballista, which gives the rows of `plan` packed. It is an error if a worker
-    /// could not run some part.
-    pub fn cut(&self, plan: &Plan) -> Result<Plan> {
+impl StagePlanner<'_> {
+    /// The plan to submit to Ballista, which gives the rows of `plan` in the shuffle encoding. It
+    /// is an error if a worker could not run some part of `plan`.
+    pub fn plan_stages(&self, plan: &Plan) -> Result<Plan> {
         self.stage(plan, None)
     }
 
-    /// With an outlet, `top` is the exchange that deals out the rows of its input.
-    fn stage(&self, top: &Plan, outlet: Option<Outlet>) -> Result<Plan> {
-        let source = outlet.and_then(|_| top.children().pop()).unwrap_or(top);
+    /// Makes one stage. If it has a shuffle output, `top` is the exchange that partitions the
+    /// stage's rows.
+    fn stage(&self, top: &Plan, shuffle_output: Option<ShuffleOutput>) -> Result<Plan> {
+        let source = shuffle_output.and_then(|_| top.children().pop()).unwrap_or(top);
         let mut inputs =
-            Inputs { tasks: partitions(source), plans: Vec::new(), is_whole: Vec::new() };
+            Inputs { tasks: partitions(source), plans: Vec::new(), is_broadcast: Vec::new() };
         let mut body = self.body(source, 0, &mut inputs)?;
-        body = match outlet {
+        body = match shuffle_output {
             Some(_) => replace_children_if_necessary(Arc::clone(top), vec![body])?,
             None => without_exchange_on_top(body),
         };
         let codec = BodyCodec::new(ScanCodec::default(), self.state);
         let bytes = codec.encode(&body)?;
-        if self.is_trial {
+        if self.validates {
             codec.decode(&bytes)?;
         }
         let stage = Stage {
             id: uuid::Uuid::new_v4().to_string(),
-            schema: (&*packed_schema(&source.schema(), outlet.is_some())).try_into()?,
+            schema: (&*shuffle_schema(&source.schema(), shuffle_output.is_some())).try_into()?,
             body: bytes.into(),
             origins: serde_json::to_vec(&codec.origins())
                 .map_err(|cause| internal_datafusion_err!("{cause}"))?
                 .into(),
             settings: self.settings.clone(),
-            is_whole: inputs.is_whole,
-            outlet,
+            is_broadcast: inputs.is_broadcast,
+            shuffle_output,
             is_analyzed: self.is_analyzed,
         };
         let number = |task| {
@@ -138,16 +141,22 @@ impl Cutter<'_> {
     /// The part of `plan` that belongs to the stage, whose task `first_task` runs its first partition.
     fn body(&self, plan: &Plan, mut first_task: usize, inputs: &mut Inputs) -> Result<Plan> {
         let needs_client = plan.is::<ScalarSubqueryExec>() || plan.is::<AnalyzeExec>();
-        if needs_client || has_unsendable_window(plan) || partitions(plan) == 0 {
+        if needs_client || partitions(plan) == 0 {
             return not_impl_err!("{} on a worker", plan.name());
         }
         if plan.is::<RepartitionExec>()
-            || plan.downcast_ref::<RouteExec>().is_some_and(|route| route.role != Role::Surveyed)
+            || plan
+                .downcast_ref::<RouteExec>()
+                .is_some_and(|route| route.mode != RouteMode::Sampled)
         {
             return self.shuffled(plan, first_task, inputs);
         }
         if let Some(table) = in_memory(plan) {
-            return Ok(inputs.add(dealt(table, plan, first_task, inputs.tasks)?, false, plan));
+            return Ok(inputs.add(
+                table_as_input(table, plan, first_task, inputs.tasks)?,
+                false,
+                plan,
+            ));
         }
         if let Some(series) = bare_series(plan)? {
             return Ok(series);
@@ -174,7 +183,7 @@ impl Cutter<'_> {
     fn shuffled(&self, exchange: &Plan, first_task: usize, inputs: &mut Inputs) -> Result<Plan> {
         let stage = self.stage(
             exchange,
-            Some(Outlet { first_task: first_task as u32, tasks: inputs.tasks as u32 }),
+            Some(ShuffleOutput { first_task: first_task as u32, tasks: inputs.tasks as u32 }),
         )?;
         let key = Arc::new(Column::new("key", stage.schema().fields().len() - 1));
         let shuffle = RepartitionExec::try_new(stage, Partitioning::Hash(vec![key], inputs.tasks))?;
@@ -195,15 +204,21 @@ impl Cutter<'_> {
     }
 }
 
-/// A repartition on top of a body would be taken for its outlet, and no node needs to know of it.
+/// Removes a repartition from the top of a body. A worker would take it for the shuffle output, and
+/// no node above needs it.
 fn without_exchange_on_top(body: Plan) -> Plan {
     body.downcast_ref::<RepartitionExec>()
         .map_or_else(|| Arc::clone(&body), |top| Arc::clone(top.input()))
 }
 
 /// A table in memory as an input, of which Ballista sends each task only its own partition.
-fn dealt(table: &MemorySourceConfig, plan: &Plan, first_task: usize, tasks: usize) -> Result<Plan> {
-    let schema = packed_schema(&plan.schema(), false);
+fn table_as_input(
+    table: &MemorySourceConfig,
+    plan: &Plan,
+    first_task: usize,
+    tasks: usize,
+) -> Result<Plan> {
+    let schema = shuffle_schema(&plan.schema(), false);
     let mut all = vec![Vec::new(); tasks];
     let mut bytes = 0;
     for (own, batches) in all[first_task..].iter_mut().zip(table.partitions()) {
@@ -211,9 +226,9 @@ fn dealt(table: &MemorySourceConfig, plan: &Plan, first_task: usize, tasks: usiz
             let batch = table
                 .projection()
                 .as_ref()
-                .map_or(Ok(batch.clone()), |places| batch.project(places))?;
-            let batch = pack(&batch, None, &schema)?;
-            bytes += packed_bytes(&batch);
+                .map_or(Ok(batch.clone()), |columns| batch.project(columns))?;
+            let batch = encode_for_shuffle(&batch, None, &schema)?;
+            bytes += encoded_bytes(&batch);
             if bytes > MAX_MESSAGE_BYTES / 4 {
                 return not_impl_err!("sending so large a table");
             }

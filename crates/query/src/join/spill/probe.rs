@@ -1,4 +1,4 @@
-//! One partition of the right input, joined to a left input on disk.
+//! Joining one partition of the probe side to a build side on disk.
 
 use std::sync::Arc;
 
@@ -16,20 +16,20 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc::Sender;
 
-use super::file::{Spilled, Spiller};
-use super::left::{Load, SpilledSide};
+use super::build::{CellChunk, SpilledBuildSide};
 use super::merge_nearest::NearestMerger;
-use crate::join::indexed_side::IndexedSideBuilder;
+use crate::join::build_side::BuildSideBuilder;
 use crate::join::metrics::JoinMetrics;
-use crate::join::output::{lone_rows, unmatched};
-use crate::join::placeholders::Ranker;
+use crate::join::nearest::Ranker;
+use crate::join::output::{preserved_rows, unmatched};
 use crate::join::prober::Prober;
 use crate::join::spec::{DISTANCE, JoinSpec, RANK, TIE_BREAK};
 use crate::join::stream::joined_rows;
+use crate::spill_file::{SpilledBatches, Spiller};
 
 /// What one partition needs in order to run.
 pub(in crate::join) struct SpilledJoin {
-    pub left: Arc<SpilledSide>,
+    pub left: Arc<SpilledBuildSide>,
     pub left_schema: SchemaRef,
     pub spec: Arc<JoinSpec>,
     pub context: Arc<TaskContext>,
@@ -60,24 +60,25 @@ impl SpilledJoin {
         self.metrics.spill.spilled_bytes.add(right.size());
 
         let in_cell = Arc::new(self.spec_within_cells(width));
-        let is_output = self.spec.emits_pairs() || self.spec.lone_rows(JoinSide::Left).is_some();
+        let number_column = in_cell
+            .output
+            .iter()
+            .position(|column| *column == row_number(width))
+            .unwrap_or_default();
+        let is_output =
+            self.spec.emits_pairs() || self.spec.preserved_rows(JoinSide::Left).is_some();
         let mut merger = match self.spec.relation {
             Relation::Nearest(_, k) => {
-                Some(NearestMerger::new(k, outputs, self.left.share, &self.context)?)
+                Some(NearestMerger::new(k, outputs, self.left.partition_budget, &self.context)?)
             }
             _ => None,
         };
         let mut matches = unmatched(rows);
-        for load in &self.left.loads {
-            let mut batches = self.join_load(load, &right, &in_cell)?;
+        for chunk in &self.left.chunks {
+            let mut batches = self.join_chunk(chunk, &right, &in_cell)?;
             while let Some(batch) = batches.try_next().await? {
-                let numbers =
-                    batch.column_by_name(ROW_NUMBER).map(AsArray::as_primitive::<UInt64Type>);
-                numbers
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .for_each(|row| matches.set_bit(row as usize, true));
+                let numbers = batch.column(number_column).as_primitive::<UInt64Type>();
+                numbers.iter().flatten().for_each(|row| matches.set_bit(row as usize, true));
                 match &mut merger {
                     Some(merger) => merger.add(&batch)?,
                     None if is_output => send(self.without_extras(&batch)?).await,
@@ -88,12 +89,13 @@ impl SpilledJoin {
         }
         let mut ranker = Ranker::default();
         for batch in merger.map(NearestMerger::finish).transpose()?.into_iter().flatten() {
-            // The ranks within each cell give way to those among all.
+            // Each cell ranked only its own neighbours, so the ranks are computed again over all
+            // cells.
             let (schema, mut columns, _) = batch?.into_parts();
             let numbers = columns[outputs].as_primitive::<UInt64Type>().values();
             let ranks = Arc::new(ranker.ranks(numbers.iter().copied()));
-            for place in (0..outputs).filter(|place| self.spec.output[*place] == RANK) {
-                columns[place] = ranks.clone();
+            for position in (0..outputs).filter(|position| self.spec.output[*position] == RANK) {
+                columns[position] = ranks.clone();
             }
             send(self.without_extras(&RecordBatch::try_new(schema, columns)?)?).await;
         }
@@ -102,7 +104,7 @@ impl SpilledJoin {
         let mut first = 0;
         for batch in right.read(&right.groups[self.left.file.groups.len()]) {
             let batch = batch?;
-            for rows in lone_rows(
+            for rows in preserved_rows(
                 &self.spec,
                 JoinSide::Right,
                 batch.columns(),
@@ -116,14 +118,17 @@ impl SpilledJoin {
         Ok(())
     }
 
-    /// Writes the input by cell with its rows numbered, and counts them. If rows are output on
-    /// their own, one more group after the cells holds them all.
-    async fn scatter(&self, mut input: SendableRecordBatchStream) -> Result<(Spilled, usize)> {
+    /// Numbers the probe rows, writes them to disk by cell, and counts them. If the join preserves
+    /// probe rows, one more group after the cells holds them all.
+    async fn scatter(
+        &self,
+        mut input: SendableRecordBatchStream,
+    ) -> Result<(SpilledBatches, usize)> {
         let mut fields = input.schema().fields().to_vec();
         fields.push(Arc::new(Field::new(ROW_NUMBER, DataType::UInt64, false)));
         let schema = Arc::new(Schema::new(fields));
         let cells = self.left.file.groups.len();
-        let mut spiller = Spiller::new(&self.context, self.left.share / 2)?;
+        let mut spiller = Spiller::new(&self.context, self.left.partition_budget / 2)?;
         let mut rows = 0;
         while let Some(batch) = input.try_next().await? {
             let mut columns = batch.columns().to_vec();
@@ -133,18 +138,19 @@ impl SpilledJoin {
             rows += batch.num_rows();
             spiller.scatter(
                 &RecordBatch::try_new(Arc::clone(&schema), columns)?,
-                self.left.router.routes(&self.spec, &batch)?,
+                self.left.routes(&self.spec, &batch)?,
             )?;
-            if self.spec.lone_rows(JoinSide::Right).is_some() {
+            if self.spec.preserved_rows(JoinSide::Right).is_some() {
                 spiller.append(&batch, cells)?;
             }
         }
         Ok((spiller.finish(cells + 1)?, rows))
     }
 
-    /// The join of one cell. It cannot tell whether a right row matches in another, so it leaves
-    /// those rows out, and outputs the numbers of those that match, after the other columns.
-    fn spec_within_cells(&self, row_number: usize) -> JoinSpec {
+    /// The join to run within one cell. It cannot tell whether a probe row matches in another cell,
+    /// so it preserves no probe rows. Instead it outputs the numbers of those that match, after the
+    /// other columns.
+    fn spec_within_cells(&self, width: usize) -> JoinSpec {
         let mut spec = JoinSpec::clone(&self.spec);
         let mut fields: Vec<Field> =
             spec.schema.fields().iter().map(|field| Field::clone(field)).collect();
@@ -152,16 +158,13 @@ impl SpilledJoin {
             JoinType::Right => JoinType::Inner,
             JoinType::Full => JoinType::Left,
             JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => {
-                (spec.output, fields) = Default::default();
+                spec.output.clear();
+                fields.clear();
                 JoinType::RightSemi
             }
             others => others,
         };
-        let mut extras = vec![(
-            ColumnIndex { index: row_number, side: JoinSide::Right },
-            ROW_NUMBER,
-            DataType::UInt64,
-        )];
+        let mut extras = vec![(row_number(width), ROW_NUMBER, DataType::UInt64)];
         if matches!(spec.relation, Relation::Nearest(..)) {
             extras.extend([
                 (DISTANCE, "distance", DataType::Float64),
@@ -175,37 +178,37 @@ impl SpilledJoin {
         JoinSpec { schema: Arc::new(Schema::new(fields)), ..spec }
     }
 
-    fn join_load(
+    fn join_chunk(
         &self,
-        load: &Load,
-        right: &Spilled,
+        chunk: &CellChunk,
+        right: &SpilledBatches,
         spec: &Arc<JoinSpec>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let blocks = &right.groups[load.cell];
-        if blocks.is_empty() && spec.lone_rows(JoinSide::Left).is_none() {
+        let blocks = &right.groups[chunk.cell];
+        if blocks.is_empty() && spec.preserved_rows(JoinSide::Left).is_none() {
             return Ok(stream::empty().boxed());
         }
-        let mut builder = IndexedSideBuilder::new(Arc::clone(spec), Arc::clone(&self.left_schema));
-        self.left.file.read(&load.blocks).try_for_each(|batch| builder.push(batch?))?;
+        let mut builder = BuildSideBuilder::new(Arc::clone(spec), Arc::clone(&self.left_schema));
+        self.left.file.read(&chunk.blocks).try_for_each(|batch| builder.push(batch?))?;
         let memory =
             MemoryConsumer::new("one part of a spatial join").register(self.context.memory_pool());
-        // A load was sized to fit, and cannot be made smaller.
+        // The chunk was sized to fit, and cannot be made smaller.
         memory.grow(builder.bytes);
         let config = self.context.session_config();
-        let indexed = builder.finish(
+        let build_side = builder.finish(
             (Settings::of(config.options()).index, ThreadPool::SERIAL),
-            Arc::clone(&load.matches),
+            Arc::clone(&chunk.matches),
             memory,
         )?;
         let probes = blocks.iter().map(|block| block.rows).sum();
         let prober = Prober::new(
-            Arc::new(indexed),
+            Arc::new(build_side),
             Arc::clone(spec),
             probes,
             &self.context,
             self.metrics.clone(),
         )?
-        .without_trial_of_card();
+        .without_gpu_cost_probe();
         Ok(joined_rows(prober, stream::iter(right.read(blocks)).boxed(), config.batch_size()))
     }
 
@@ -216,5 +219,9 @@ impl SpilledJoin {
     }
 }
 
-/// The name of the column that numbers a partition's right rows. No SQL name holds a NUL.
-const ROW_NUMBER: &str = "row\0number";
+const ROW_NUMBER: &str = "row number";
+
+/// The column that numbers a partition's probe rows, which follows the `width` columns of their own.
+fn row_number(width: usize) -> ColumnIndex {
+    ColumnIndex { index: width, side: JoinSide::Right }
+}

@@ -1,4 +1,5 @@
-//! Noticing that a join found nothing because its inputs lie apart, as they do in two CRSs.
+//! Warning when a join finds nothing because its inputs' extents are disjoint, as in two different
+//! CRSs.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,19 +12,19 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::Result;
 
+use super::routing::{envelopes_of, is_empty_envelope};
 use super::spec::{JoinSpec, SideKeys};
-use super::spill::{boxes_of, is_nowhere};
 
-/// Gathers the right input's extent until it comes within reach of the left's.
-pub(super) struct ExtentWatch {
+/// Accumulates the probe side's extent, until that intersects the build side's.
+pub(super) struct ExtentObserver {
     spec: Arc<JoinSpec>,
     left: Bounds,
     /// The right input's extent so far, and how many partitions have not finished.
     right: Mutex<(Bounds, usize)>,
-    have_met: AtomicBool,
+    intersect: AtomicBool,
 }
 
-impl ExtentWatch {
+impl ExtentObserver {
     /// Whether the join is in the plane and one input's CRS is unknown, so that nothing has checked it.
     pub fn is_needed(spec: &JoinSpec, [left, right]: [&Schema; 2]) -> bool {
         let is_known = |side: &SideKeys, schema| {
@@ -43,28 +44,32 @@ impl ExtentWatch {
             spec,
             left,
             right: Mutex::new((Bounds::EMPTY, partitions)),
-            have_met: left.is_empty().into(),
+            intersect: left.is_empty().into(),
         }
     }
 
     pub fn observe(&self, batch: &RecordBatch) -> Result<()> {
-        if self.have_met.load(Ordering::Relaxed) {
+        if self.intersect.load(Ordering::Relaxed) {
             return Ok(());
         }
-        let boxes = boxes_of(&self.spec.right, &self.spec.relation, batch)?;
+        let boxes = envelopes_of(&self.spec.right, &self.spec.relation, batch)?;
         let (extent, _) = &mut *self.right.lock().unwrap_or_else(PoisonError::into_inner);
         for [[xmin, ymin, _], [xmax, ymax, _]] in
-            boxes.into_iter().filter(|corners| !is_nowhere(corners))
+            boxes.into_iter().filter(|envelope| !is_empty_envelope(envelope))
         {
             *extent = extent.union(&Bounds { min: [xmin, ymin], max: [xmax, ymax] });
         }
-        self.have_met.fetch_or(extent.intersects(&self.left), Ordering::Relaxed);
+        self.intersect.fetch_or(extent.intersects(&self.left), Ordering::Relaxed);
         Ok(())
     }
 
-    pub fn sighting(&self) -> Sighting {
+    pub fn observed_extents(&self) -> ObservedExtents {
         let right = self.right.lock().unwrap_or_else(PoisonError::into_inner).0;
-        Sighting { left: self.left, right, have_met: self.have_met.load(Ordering::Relaxed) }
+        ObservedExtents {
+            left: self.left,
+            right,
+            intersect: self.intersect.load(Ordering::Relaxed),
+        }
     }
 
     /// Notes that a partition has ended. The last one warns if the extents are apart.
@@ -75,29 +80,30 @@ impl ExtentWatch {
             *running == 0
         };
         if is_last {
-            self.sighting().warn(warnings);
+            self.observed_extents().warn(warnings);
         }
     }
 }
 
 /// The extents of a join's inputs, as far as some of its partitions have seen them.
 #[derive(Debug, Clone, Copy)]
-pub struct Sighting {
-    /// The extent of the indexed side.
+pub struct ObservedExtents {
+    /// The extent of the build side.
     pub left: Bounds,
-    /// The extent of the streamed rows, which is whole only if the two have not met.
+    /// The extent of the probe rows, each widened by any radius. It is complete only if the two
+    /// extents are disjoint.
     pub right: Bounds,
-    /// Whether the two have been seen to come within reach.
-    pub have_met: bool,
+    /// Whether the two extents have been seen to intersect.
+    pub intersect: bool,
 }
 
-impl Sighting {
-    /// What both have seen of one join.
+impl ObservedExtents {
+    /// Combines two observations of the same join.
     pub fn merged(self, other: Self) -> Self {
         let right = self.right.union(&other.right);
         Self {
             right,
-            have_met: self.have_met || other.have_met || right.intersects(&self.left),
+            intersect: self.intersect || other.intersect || right.intersects(&self.left),
             ..self
         }
     }
@@ -107,7 +113,7 @@ impl Sighting {
         let show = |Bounds { min, max }: Bounds| {
             format!("({} {}, {} {})", min[0] as f32, min[1] as f32, max[0] as f32, max[1] as f32)
         };
-        if !self.right.is_empty() && !self.have_met {
+        if !self.right.is_empty() && !self.intersect {
             warnings.push(format!(
                 "a spatial join matched nothing: one side lies within {} and the other within {}\n\
                  help: if x and y are swapped or the CRSs differ, use ST_SetSRID and ST_Transform",

@@ -6,17 +6,15 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, ident, lit,
-};
+use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::optimizer::AnalyzerRule;
 
-use crate::NEAREST_DISTANCE;
+use super::fencing::{fenced_join, reads_only};
+use super::placeholders::NearestMeasure;
 use crate::fence::Fence;
-use crate::nearest_join::{fenced_join, reads_only};
 use crate::plans;
 
-/// Serves a select list or an aggregate that stands right on a join in the plane.
+/// Applies to a select list or an aggregate directly above a planar nearest-neighbour join.
 #[derive(Debug)]
 pub(crate) struct ReuseNearestDistances;
 
@@ -39,7 +37,7 @@ fn reuse(node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     else {
         return Ok(None);
     };
-    // One that only puts the join's columns back in the order of the tables may stand between.
+    // A projection that only restores the order of the join's columns may stand between them.
     let input = match input {
         LogicalPlan::Projection(order) if order.expr.iter().all(|it| it.try_as_col().is_some()) => {
             &*order.input
@@ -60,14 +58,14 @@ fn reuse(node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
         .expressions()
         .iter()
         .any(|expr| expr.exists(|part| Ok(is_that_distance(part))).unwrap_or(false));
-    if !is_used
-        || nearest.is_volatile()
-        || !is_in_plane(call, join)?
-        || join.schema.has_column_with_unqualified_name(NEAREST_DISTANCE)
-    {
+    // A further select list would hide the placeholders that the table already has.
+    let has_placeholders =
+        [left, right].into_iter().any(|input| NearestMeasure::positions_in(input) != [None; 2]);
+    if !is_used || nearest.is_volatile() || !is_in_plane(call, join)? || has_placeholders {
         return Ok(None);
     }
 
+    let distance = NearestMeasure::Distance.new_column_name();
     let mut inputs = [left.clone(), right.clone()];
     let objects = &mut inputs[usize::from(reads_only(object, right))];
     let columns = objects
@@ -75,7 +73,7 @@ fn reuse(node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
         .columns()
         .into_iter()
         .map(Expr::from)
-        .chain([lit(0.0).alias(NEAREST_DISTANCE)]);
+        .chain([NearestMeasure::Distance.placeholder().alias(&distance)]);
     *objects = LogicalPlanBuilder::from(objects.clone()).project(columns)?.build()?;
     let [left, right] = inputs;
     let join = plans::join(left, right, join.join_type, [])?;
@@ -84,7 +82,7 @@ fn reuse(node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
         let name = names.save(&expr);
         let expr = expr.transform_down(|part| {
             Ok(if is_that_distance(&part) {
-                Transformed::yes(ident(NEAREST_DISTANCE))
+                Transformed::yes(ident(&distance))
             } else {
                 Transformed::no(part)
             })

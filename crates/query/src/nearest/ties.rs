@@ -18,18 +18,18 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature, SubqueryAlias, Volatility, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 
+use super::fencing::reads_only;
+use super::placeholders::NearestMeasure;
 use crate::fence::Fence;
-use crate::join::hash_columns;
-use crate::nearest_join::reads_only;
+use crate::hashing::{FIBONACCI_MULTIPLIER, hash_columns};
 use crate::plans::{self, with_columns_of};
-use crate::{NEAREST_DISTANCE, NEAREST_RANK};
 
-const KEY: &str = "__row_hash";
-
-/// Gives each fenced join on `ST_KNN` its key, and refuses any other call of `ST_KNN`, which the
-/// optimizer could otherwise move into a join whose rows it has changed.
+/// Gives each fenced join on `ST_KNN` its tie-breaking key and its placeholders. It refuses any
+/// other call of `ST_KNN`, which the optimizer could otherwise move into a join whose rows it has
+/// changed.
 #[derive(Debug)]
 pub(crate) struct BreakNearestTies;
 
@@ -70,14 +70,17 @@ fn keyed_join(node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
         return Ok(None);
     };
     let [queries, objects] = if reads_only(object, right) { [left, right] } else { [right, left] };
-    let shows_only_geometry = objects.schema().columns().iter().all(|column| {
-        object.try_as_col() == Some(column)
-            || [NEAREST_DISTANCE, NEAREST_RANK].contains(&column.name())
+    let placeholders = NearestMeasure::positions_in(objects);
+    let columns = objects.schema().columns();
+    let shows_only_geometry = columns.iter().enumerate().all(|(position, column)| {
+        object.try_as_col() == Some(column) || placeholders.contains(&Some(position))
     });
     let objects = if shows_only_geometry { objects.clone() } else { with_key(objects)? };
     let key = (!shows_only_geometry).then(|| last_column(&objects));
+    let [distance, rank] = placeholders.map(|position| Some(columns[position?].clone().into()));
+    let extras = [key, distance, rank].map(|column| column.unwrap_or_else(|| lit(false)));
     let ties_by = ScalarUDF::from(TiesBy(Signature::variadic_any(Volatility::Immutable)));
-    let nearest = ties_by.call([conditions[0].clone()].into_iter().chain(key).collect());
+    let nearest = ties_by.call([conditions[0].clone()].into_iter().chain(extras).collect());
     let filter = conjunction([nearest].into_iter().chain(conditions[1..].iter().copied().cloned()));
 
     // The queries go on the left, where a filter that reads no column, as `random() < 0.5`, is pushed.
@@ -110,23 +113,40 @@ fn with_key(plan: &LogicalPlan) -> Result<LogicalPlan> {
             let mut columns: Vec<_> = plan.schema().columns().into_iter().map(Expr::from).collect();
             let hash =
                 if columns.is_empty() { lit(0_u64) } else { RowHash::udf().call(columns.clone()) };
-            columns.push(hash.alias(KEY));
+            columns.push(hash.alias(format!("__row_hash_{}", plans::unique_number())));
             Projection::try_new(columns, Arc::new(plan.clone())).map(LogicalPlan::Projection)
         }
     }
 }
 
-/// A join's condition, less any wrapping that [`BreakNearestTies`] gave it, and the key in that.
-pub(crate) fn split_key(
-    condition: &PhysicalExprRef,
-) -> (&PhysicalExprRef, Option<&PhysicalExprRef>) {
-    match condition.downcast_ref::<ScalarFunctionExpr>() {
-        Some(call) if call.fun().inner().is::<TiesBy>() => (&call.args()[0], call.args().get(1)),
-        _ => (condition, None),
-    }
+/// The columns of the neighbours' table that [`BreakNearestTies`] attached to a join's condition.
+#[derive(Default)]
+pub(crate) struct NearestColumns<'a> {
+    /// The key that ranks rows of equal geometry.
+    pub tie_break: Option<&'a PhysicalExprRef>,
+    /// The placeholder for each neighbour's distance.
+    pub distance: Option<&'a PhysicalExprRef>,
+    /// The placeholder for each neighbour's rank.
+    pub rank: Option<&'a PhysicalExprRef>,
 }
 
-/// `ties_by(ST_KNN(...) [, key])` keeps the key in the plan until the spatial join takes both.
+/// Takes a join's condition out of any wrapper that [`BreakNearestTies`] gave it.
+pub(crate) fn unwrap_condition(
+    condition: &PhysicalExprRef,
+) -> (&PhysicalExprRef, NearestColumns<'_>) {
+    if let Some(call) = condition.downcast_ref::<ScalarFunctionExpr>()
+        && call.fun().inner().is::<TiesBy>()
+        && let [nearest, key, distance, rank] = call.args()
+    {
+        let [tie_break, distance, rank] =
+            [key, distance, rank].map(|column| (!column.is::<Literal>()).then_some(column));
+        return (nearest, NearestColumns { tie_break, distance, rank });
+    }
+    (condition, NearestColumns::default())
+}
+
+/// `ties_by(ST_KNN(...), key, distance, rank)` keeps three columns in the plan until the spatial
+/// join takes them. A literal stands for a column that is absent.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct TiesBy(Signature);
 
@@ -174,13 +194,12 @@ impl ScalarUDFImpl for RowHash {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        const GOLDEN_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
         let mut hashes = vec![0_u64; call.number_rows];
         // Hashed together, the columns would skip NULLs, and not tell `(NULL, 1)` from `(1, NULL)`.
         for column in call.args {
             let own = hash_columns(&[column.into_array(call.number_rows)?])?;
             for (hash, own) in hashes.iter_mut().zip(own) {
-                *hash = (hash.rotate_left(29) ^ own).wrapping_mul(GOLDEN_STEP);
+                *hash = (hash.rotate_left(29) ^ own).wrapping_mul(FIBONACCI_MULTIPLIER);
             }
         }
         Ok(ColumnarValue::Array(Arc::new(UInt64Array::from(hashes))))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_query::parts::Routes;
+use craton_query::partitioned::PartitionRouter;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::take_record_batch;
 use datafusion::common::hash_utils::create_hashes;
@@ -11,9 +11,9 @@ use datafusion::physical_expr::{Partitioning, PhysicalExprRef};
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
 
-use super::Outlet;
+use super::ShuffleOutput;
 use crate::Plan;
-use crate::plan::{Role, RouteExec};
+use crate::route::{RouteExec, RouteMode};
 
 /// The partition that DataFusion and Ballista give each row of `columns`.
 fn partitions_of(
@@ -26,8 +26,8 @@ fn partitions_of(
     Ok(hashes.into_iter().map(move |hash| (hash % partitions as u64) as u32))
 }
 
-/// For each of `tasks`, a key that Ballista's hash shuffle sends to it. It has no other kind of
-/// shuffle, and with these it sends rows wherever they are told to go.
+/// For each of `tasks`, a key that Ballista's hash shuffle sends to that task. Ballista can shuffle
+/// only by hash, and these keys make it send each row to any chosen task.
 pub(super) fn task_keys(tasks: usize) -> Result<Vec<u32>> {
     let mut tries = 16 * tasks.max(1) as u32;
     loop {
@@ -43,42 +43,43 @@ pub(super) fn task_keys(tasks: usize) -> Result<Vec<u32>> {
     }
 }
 
-enum Choice {
+enum Method {
     Hash(Vec<PhysicalExprRef>, usize),
-    Home(Routes, bool),
-    Visit(Routes),
+    Partitioned(PartitionRouter, bool),
+    Replicated(PartitionRouter),
 }
 
-/// Deals out the rows of one task.
-pub(super) struct Dealer {
-    choice: Choice,
+/// Assigns the rows of one task to the tasks of the next stage.
+pub(super) struct ShufflePartitioner {
+    method: Method,
     /// The key of each partition of the exchange.
     keys: Vec<u32>,
 }
 
-impl Dealer {
-    pub fn new(exchange: &Plan, outlet: Outlet) -> Result<Self> {
-        let choice = match (exchange.downcast_ref::<RouteExec>(), exchange.output_partitioning()) {
-            (Some(RouteExec { locator, layout: Some(layout), role, .. }), _) => {
-                let routes = Routes::new(locator.clone(), layout.clone());
-                match *role {
-                    Role::Visiting => Choice::Visit(routes),
-                    role => Choice::Home(routes, role == Role::HomeInFixedOrder),
+impl ShufflePartitioner {
+    pub fn new(exchange: &Plan, shuffle_output: ShuffleOutput) -> Result<Self> {
+        let method = match (exchange.downcast_ref::<RouteExec>(), exchange.output_partitioning()) {
+            (Some(RouteExec { reader, partition_map: Some(partition_map), mode, .. }), _) => {
+                let router = PartitionRouter::new(reader.clone(), partition_map.clone());
+                match *mode {
+                    RouteMode::Replicated => Method::Replicated(router),
+                    mode => Method::Partitioned(router, mode == RouteMode::PartitionedInFixedOrder),
                 }
             }
-            (None, Partitioning::Hash(keys, partitions)) => Choice::Hash(keys.clone(), *partitions),
-            _ => return internal_err!("{} cannot deal out rows", exchange.name()),
+            (None, Partitioning::Hash(keys, partitions)) => Method::Hash(keys.clone(), *partitions),
+            _ => return internal_err!("{} cannot partition rows", exchange.name()),
         };
         Ok(Self {
-            choice,
-            keys: task_keys(outlet.tasks as usize)?.split_off(outlet.first_task as usize),
+            method,
+            keys: task_keys(shuffle_output.tasks as usize)?
+                .split_off(shuffle_output.first_task as usize),
         })
     }
 
     /// The rows, of which some may be repeated or left out, and the key of each.
-    pub fn deal(&mut self, batch: RecordBatch) -> Result<(RecordBatch, ArrayRef)> {
-        let (batch, partitions): (_, Vec<u32>) = match &mut self.choice {
-            Choice::Hash(keys, partitions) => {
+    pub fn partition(&mut self, batch: RecordBatch) -> Result<(RecordBatch, ArrayRef)> {
+        let (batch, partitions): (_, Vec<u32>) = match &mut self.method {
+            Method::Hash(keys, partitions) => {
                 let values =
                     keys.iter().map(|key| key.evaluate(&batch)?.into_array(batch.num_rows()));
                 let partitions = partitions_of(
@@ -88,13 +89,14 @@ impl Dealer {
                 )?;
                 (batch, partitions.collect())
             }
-            Choice::Home(routes, in_fixed_order) => {
-                let parts = routes.home(&batch, *in_fixed_order)?;
-                (batch, parts)
+            Method::Partitioned(router, in_fixed_order) => {
+                let partitions = router.partition(&batch, *in_fixed_order)?;
+                (batch, partitions)
             }
-            Choice::Visit(routes) => {
-                let (rows, parts): (Vec<u32>, _) = routes.visits(&batch)?.into_iter().unzip();
-                (take_record_batch(&batch, &UInt32Array::from(rows))?, parts)
+            Method::Replicated(router) => {
+                let (rows, partitions): (Vec<u32>, _) =
+                    router.replicate(&batch)?.into_iter().unzip();
+                (take_record_batch(&batch, &UInt32Array::from(rows))?, partitions)
             }
         };
         let keys = partitions.into_iter().map(|partition| self.keys[partition as usize]);
