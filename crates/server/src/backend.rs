@@ -15,16 +15,16 @@ use pgwire::api::portal::Format;
 use crate::catalog::{self, Catalog};
 use crate::command::{Command, Effect};
 use crate::error::Result;
-use crate::served::Served;
+use crate::served::ServedFiles;
 use crate::settings::Settings;
 use crate::values::Rows;
 
 pub struct Backend {
     session: Session,
     user: String,
-    /// Made when it is first queried.
+    /// The catalog is built when it is first queried.
     catalog: Option<Catalog>,
-    served: Served,
+    served: ServedFiles,
     settings: Settings,
     /// The zone that the session has, as the client spelled it.
     time_zone: String,
@@ -61,14 +61,15 @@ impl Backend {
         let mut settings = Settings::default();
         catalog::register_identity(session.datafusion(), &user);
         for (name, value) in startup {
-            // The client has been told the fixed ones, and the rest of these are no settings.
+            // Errors are ignored: the client has been told the fixed settings, and some startup
+            // parameters are not settings.
             let _ = settings.set(name, Some(value.clone()));
         }
         Self {
             session,
             user,
             catalog: None,
-            served: Served::default(),
+            served: ServedFiles::default(),
             settings,
             time_zone: "UTC".to_owned(),
             transaction: None,
@@ -181,7 +182,7 @@ impl Backend {
             }
             Command::Deallocate(Some(_)) => "DEALLOCATE",
             Command::Deallocate(None) => "DEALLOCATE ALL",
-            Command::Idle(tag) => tag,
+            Command::NoOp(tag) => tag,
         };
         self.apply_time_zone().await?;
         Ok(Outcome::Done(tag.to_owned()))
@@ -201,9 +202,9 @@ impl Backend {
             return Ok(());
         }
         let statement = format!("SET timezone = '{}'", wanted.replace('\'', "''"));
-        if let Err(refusal) = self.session.sql(&statement).await {
+        if let Err(error) = self.session.sql(&statement).await {
             self.settings.set("timezone", Some(self.time_zone.clone()))?;
-            return Err(refusal.into());
+            return Err(error.into());
         }
         self.time_zone = wanted;
         Ok(())
@@ -244,9 +245,8 @@ impl Backend {
     }
 
     async fn plan_in_catalog(&mut self, statement: &craton::Statement) -> Result<DataFrame> {
-        let sql = statement.ast().to_string();
         // Drivers look up types as they connect, which is no reason to open every file.
-        if ["pg_class", "pg_tables", "pg_attribute"].iter().any(|table| sql.contains(table)) {
+        if catalog::lists_tables(statement) {
             self.served.open_all(&self.session).await;
         }
         let catalog = match self.catalog.take() {

@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use craton::{Session, Statement};
+use craton_dialect::syntax::normalized;
 use craton_dialect::walk::visit_relations;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::CatalogProvider;
@@ -45,14 +46,31 @@ pub fn parse(sql: &str, words: &[&str]) -> Option<Statement> {
     }
     let query =
         PARSER.parse(sql).ok()?.pop().filter(|it| matches!(it, ast::Statement::Query(_)))?;
-    let mut tables = Vec::new();
-    let _ = visit_relations(&query, |name| {
-        tables.push(name.to_string());
-        ControlFlow::<()>::Continue(())
-    });
-    let is_own = |table: &String| table.replace('"', "").starts_with(SCHEMA);
+    let tables = tables_of(&query);
+    let is_own =
+        |table: &Vec<String>| table.iter().rev().nth(1).is_some_and(|schema| schema == SCHEMA);
     (tables.is_empty() || tables.iter().any(is_own))
         .then(|| parser::Statement::Statement(Box::new(query)).into())
+}
+
+/// The parts of the name of each table that `statement` reads.
+fn tables_of(statement: &ast::Statement) -> Vec<Vec<String>> {
+    let mut tables = Vec::new();
+    let _ = visit_relations(statement, |name| {
+        tables.push(
+            name.0.iter().filter_map(ast::ObjectNamePart::as_ident).map(normalized).collect(),
+        );
+        ControlFlow::<()>::Continue(())
+    });
+    tables
+}
+
+/// Whether a query of the catalog reads one of the tables that list the user's tables or columns.
+pub fn lists_tables(statement: &Statement) -> bool {
+    let parser::Statement::Statement(query) = statement.ast() else { return false };
+    let is_listing =
+        |name: &String| ["pg_class", "pg_tables", "pg_attribute"].contains(&name.as_str());
+    tables_of(query).iter().filter_map(|name| name.last()).any(is_listing)
 }
 
 /// Adds the functions by which clients ask what they are connected to.

@@ -1,4 +1,5 @@
-//! Sorting a client's statements: for the engine, for the catalog, or about the connection itself.
+//! Classifying a client's statements: for the engine, for the catalog, or about the connection
+//! itself.
 
 use craton::Statement;
 use datafusion::common::ScalarValue;
@@ -10,7 +11,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use crate::catalog;
-use crate::error::{Fault, NOT_ALLOWED, NOT_SUPPORTED, Result, SYNTAX_ERROR};
+use crate::error::{NOT_ALLOWED, NOT_SUPPORTED, Result, SYNTAX_ERROR, ServerError};
 use crate::settings::Settings;
 
 #[derive(Clone)]
@@ -21,19 +22,19 @@ pub enum Command {
     Catalog(Box<Statement>, Vec<ScalarValue>),
     Begin,
     Commit,
-    /// To a savepoint, or else to the end of the transaction.
+    /// A rollback, to a savepoint or else to the start of the transaction.
     Rollback {
         ends_transaction: bool,
     },
-    /// One that has nothing to do, and its tag.
-    Idle(&'static str),
+    /// A command that has nothing to do, and its tag.
+    NoOp(&'static str),
     /// A setting of PostgreSQL's, and its value unless that is the default.
     Set(String, Option<String>),
     /// The same, until the transaction ends.
     SetLocal(String, Option<String>),
     ResetAll,
     Show(String),
-    /// One prepared statement, or all.
+    /// Drops one prepared statement, or all.
     Deallocate(Option<String>),
     DiscardAll,
 }
@@ -68,12 +69,16 @@ impl Command {
         };
         let mut commands = Vec::new();
         for tokens in tokens.split(|next| next.token == Token::SemiColon) {
-            let solid: Vec<_> =
+            let significant: Vec<_> =
                 tokens.iter().filter(|next| !matches!(next.token, Token::Whitespace(_))).collect();
-            let (Some(first), Some(last)) = (solid.first(), solid.last()) else { continue };
+            let (Some(first), Some(last)) = (significant.first(), significant.last()) else {
+                continue;
+            };
             let sql = &script[offset_of(first.span.start)..offset_of(last.span.end)];
-            commands
-                .push(Self::parse(sql, &solid.iter().map(|next| &next.token).collect::<Vec<_>>())?);
+            commands.push(Self::parse(
+                sql,
+                &significant.iter().map(|next| &next.token).collect::<Vec<_>>(),
+            )?);
         }
         commands.extend(commands.is_empty().then_some(Self::Empty));
         Ok(commands)
@@ -94,20 +99,20 @@ impl Command {
             ["rollback" | "abort", rest @ ..] => {
                 Self::Rollback { ends_transaction: !rest.contains(&"to") }
             }
-            ["savepoint", _] => Self::Idle("SAVEPOINT"),
-            ["release", ..] => Self::Idle("RELEASE"),
+            ["savepoint", _] => Self::NoOp("SAVEPOINT"),
+            ["release", ..] => Self::NoOp("RELEASE"),
             ["deallocate", .., "all"] => Self::Deallocate(None),
             ["deallocate", .., name] => Self::Deallocate(Some((*name).to_owned())),
             ["discard", "all"] => Self::DiscardAll,
             ["set", "transaction", ..] | ["set", "session", "characteristics", ..] => {
-                Self::Idle("SET")
+                Self::NoOp("SET")
             }
             ["set" | "reset", "craton", ..] => {
                 return engine(Effect::Done(words[0].to_uppercase()));
             }
             ["set" | "reset", "datafusion", ..] => {
                 let cause = "DataFusion's options are the server's own\nhelp: those named craton.* can be set";
-                return Err(Fault::new(NOT_ALLOWED, cause));
+                return Err(ServerError::new(NOT_ALLOWED, cause));
             }
             ["reset", "all"] => Self::ResetAll,
             ["reset", name] => Self::Set((*name).to_owned(), None),
@@ -168,12 +173,12 @@ fn tag_of(words: &[&str]) -> String {
     words[..length].join(" ").to_uppercase()
 }
 
-fn not_supported(sql: &str) -> Fault {
+fn not_supported(sql: &str) -> ServerError {
     let start: Vec<_> = sql.split_whitespace().take(2).collect();
-    Fault::new(NOT_SUPPORTED, format!("not supported by the server: {} ...", start.join(" ")))
+    ServerError::new(NOT_SUPPORTED, format!("not supported by the server: {} ...", start.join(" ")))
 }
 
-/// What follows `SET`.
+/// Parses what follows `SET`.
 fn setting(
     words: &[&str],
     tokens: &[&Token],
@@ -183,7 +188,7 @@ fn setting(
         (["time", "zone", _, ..], [_, _, value @ ..]) => ("timezone", value),
         ([name, "to", _, ..], [_, _, value @ ..])
         | ([name, _, _, ..], [_, Token::Eq, value @ ..]) => (*name, value),
-        _ => return Err(Fault::new(SYNTAX_ERROR, "bad SQL: expected SET name = value")),
+        _ => return Err(ServerError::new(SYNTAX_ERROR, "bad SQL: expected SET name = value")),
     };
     let text = |token: &&Token| match token {
         Token::SingleQuotedString(text) => text.clone(),
@@ -193,7 +198,8 @@ fn setting(
     Ok(command(name.to_owned(), (!is_default).then(|| value.iter().map(text).collect())))
 }
 
-/// `None` for a statement that clients may not run. DataFusion's that reach files are among those.
+/// What the client is told of a statement, or `None` if clients may not run it. DataFusion's own
+/// statements that open files are among those.
 fn effect_of(statement: &parser::Statement) -> Option<Effect> {
     use ast::Statement as Sql;
     let inner = match statement {
@@ -230,4 +236,75 @@ fn effect_of(statement: &parser::Statement) -> Option<Effect> {
         Sql::Drop { object_type, .. } => Effect::Done(format!("DROP {object_type}")),
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn command(sql: &str) -> Command {
+        let mut commands = Command::parse_all(sql).unwrap();
+        assert_eq!(commands.len(), 1, "{sql}");
+        commands.remove(0)
+    }
+
+    fn error_code(sql: &str) -> Option<String> {
+        Command::parse_all(sql).err().map(|error| error.0.code)
+    }
+
+    #[test]
+    fn a_script_is_split_only_at_semicolons_between_statements() {
+        let commands =
+            Command::parse_all("BEGIN; -- a; b\nSELECT 'é;' AS \"x;\";; COMMIT").unwrap();
+        let [Command::Begin, Command::Engine(query, Effect::Rows), Command::Commit] = &commands[..]
+        else {
+            panic!("there are {} commands, or other ones", commands.len());
+        };
+        assert_eq!(query.ast().to_string(), "SELECT 'é;' AS \"x;\"");
+        assert!(matches!(command(" ; -- nothing"), Command::Empty));
+    }
+
+    #[test]
+    fn settings_go_to_the_connection_or_to_the_engine() {
+        assert!(matches!(command("SET TIME ZONE 'Asia/Tokyo'"),
+            Command::Set(name, Some(zone)) if name == "timezone" && zone == "Asia/Tokyo"));
+        assert!(matches!(
+            command("SET LOCAL statement_timeout TO DEFAULT"),
+            Command::SetLocal(_, None)
+        ));
+        assert!(matches!(
+            command("SET craton.device = 'cpu'"),
+            Command::Engine(_, Effect::Done(_))
+        ));
+        assert_eq!(
+            error_code("SET datafusion.execution.batch_size = 1").as_deref(),
+            Some(NOT_ALLOWED)
+        );
+        assert_eq!(error_code("SET timezone").as_deref(), Some(SYNTAX_ERROR));
+    }
+
+    #[test]
+    fn only_a_rollback_to_a_savepoint_keeps_the_transaction() {
+        assert!(matches!(command("ROLLBACK"), Command::Rollback { ends_transaction: true }));
+        assert!(matches!(command("ROLLBACK TO s"), Command::Rollback { ends_transaction: false }));
+    }
+
+    #[test]
+    fn statements_that_would_bypass_the_served_folder_are_refused() {
+        let external = "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'a.csv'";
+        for sql in [external, &format!("EXPLAIN {external}"), "COPY t TO STDOUT"] {
+            assert!(error_code(sql).is_some(), "{sql}");
+        }
+    }
+
+    #[test]
+    fn the_catalog_is_recognized_by_whole_names() {
+        let lists_tables = |sql| match command(sql) {
+            Command::Catalog(statement, _) => Some(catalog::lists_tables(&statement)),
+            _ => None,
+        };
+        assert_eq!(lists_tables("SELECT relname FROM pg_catalog.pg_class"), Some(true));
+        assert_eq!(lists_tables("SELECT 'pg_class' FROM pg_type"), Some(false));
+        assert_eq!(lists_tables("SELECT pg_class FROM pg_catalog_notes"), None);
+    }
 }

@@ -19,7 +19,7 @@ use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as R
 
 use crate::backend::{Backend, Outcome};
 use crate::command::Command;
-use crate::error::{CANCELED, Fault, PROTOCOL_VIOLATION, Result, report};
+use crate::error::{CANCELED, PROTOCOL_VIOLATION, Result, ServerError, report};
 use crate::login::{Client, Socket};
 use crate::prepared::{Portal, Prepared};
 
@@ -29,14 +29,14 @@ const READ_AHEAD: usize = 16;
 struct Connection {
     out: SplitSink<Socket, Reply>,
     backend: Backend,
-    told_time_zone: String,
+    reported_time_zone: String,
     /// By name, which for the unnamed ones is empty.
     statements: HashMap<String, Prepared>,
     portals: HashMap<String, Portal>,
 }
 
 /// Answers the client until it leaves, which also stops its query.
-pub async fn serve(Client { socket, backend, handle, seat: _seat }: Client) {
+pub async fn serve(Client { socket, backend, handle, permit: _permit }: Client) {
     let (out, mut requests) = socket.split();
     let (queue, mut queued) = tokio::sync::mpsc::channel(READ_AHEAD);
     let read = async {
@@ -47,7 +47,7 @@ pub async fn serve(Client { socket, backend, handle, seat: _seat }: Client) {
     let mut connection = Connection {
         out,
         backend,
-        told_time_zone: "UTC".to_owned(),
+        reported_time_zone: "UTC".to_owned(),
         statements: HashMap::new(),
         portals: HashMap::new(),
     };
@@ -71,10 +71,10 @@ pub async fn serve(Client { socket, backend, handle, seat: _seat }: Client) {
             };
             let answered = tokio::select! {
                 answered = AssertUnwindSafe(connection.answer(request)).catch_unwind() => {
-                    answered.unwrap_or_else(|_| Err(Fault::new("XX000", "internal error: the statement stopped unexpectedly")))
+                    answered.unwrap_or_else(|_| Err(ServerError::new("XX000", "internal error: the statement stopped unexpectedly")))
                 }
-                Ok(()) = cancellation => Err(Fault::new(CANCELED, "canceling statement due to user request")),
-                () = expiry => Err(Fault::new(CANCELED, "canceling statement due to statement timeout")),
+                Ok(()) = cancellation => Err(ServerError::new(CANCELED, "canceling statement due to user request")),
+                () = expiry => Err(ServerError::new(CANCELED, "canceling statement due to statement timeout")),
             };
             awaits_sync = answered.is_err() && !ends_exchange;
             connection.conclude(answered, ends_exchange).await?;
@@ -88,15 +88,15 @@ pub async fn serve(Client { socket, backend, handle, seat: _seat }: Client) {
 }
 
 impl Connection {
-    async fn say(&mut self, reply: Reply) -> Result<()> {
+    async fn send_message(&mut self, reply: Reply) -> Result<()> {
         Ok(self.out.feed(reply).await?)
     }
 
     async fn conclude(&mut self, answered: Result<()>, ends_exchange: bool) -> Result<()> {
         let must_flush = ends_exchange || answered.is_err();
-        if let Err(Fault(report)) = answered {
+        if let Err(ServerError(report)) = answered {
             self.warn().await?;
-            self.say(Reply::ErrorResponse((*report).into())).await?;
+            self.send_message(Reply::ErrorResponse((*report).into())).await?;
         }
         if ends_exchange {
             let status = if self.backend.is_in_transaction() {
@@ -108,7 +108,7 @@ impl Connection {
             if status == TransactionStatus::Idle {
                 self.portals.clear();
             }
-            self.say(Reply::ReadyForQuery(ReadyForQuery::new(status))).await?;
+            self.send_message(Reply::ReadyForQuery(ReadyForQuery::new(status))).await?;
         }
         if must_flush {
             self.out.flush().await?;
@@ -118,7 +118,8 @@ impl Connection {
 
     async fn warn(&mut self) -> Result<()> {
         for warning in self.backend.take_warnings() {
-            self.say(Reply::NoticeResponse(report("WARNING", "01000", &warning).into())).await?;
+            self.send_message(Reply::NoticeResponse(report("WARNING", "01000", &warning).into()))
+                .await?;
         }
         Ok(())
     }
@@ -129,7 +130,7 @@ impl Connection {
                 for command in Command::parse_all(&query.query)? {
                     let mut outcome = self.start(command, &Format::UnifiedText).await?;
                     if let Outcome::Rows(rows) = &outcome {
-                        self.say(description(&rows.fields)).await?;
+                        self.send_message(description(&rows.fields)).await?;
                     }
                     self.send(&mut outcome, 0).await?;
                 }
@@ -138,20 +139,22 @@ impl Connection {
             Request::Parse(parse) => {
                 let prepared = Prepared::new(&parse.query, &parse.type_oids)?;
                 self.statements.insert(parse.name.unwrap_or_default(), prepared);
-                self.say(Reply::ParseComplete(ParseComplete::new())).await
+                self.send_message(Reply::ParseComplete(ParseComplete::new())).await
             }
             Request::Bind(bind) => {
                 let portal =
                     find(&mut self.statements, bind.statement_name.as_deref())?.bind(&bind)?;
                 self.portals.insert(bind.portal_name.unwrap_or_default(), portal);
-                self.say(Reply::BindComplete(BindComplete::new())).await
+                self.send_message(Reply::BindComplete(BindComplete::new())).await
             }
             Request::Describe(target) if target.target_type == TARGET_TYPE_BYTE_STATEMENT => {
                 let prepared = find(&mut self.statements, target.name.as_deref())?;
                 let (parameters, fields) = prepared.describe(&mut self.backend).await?;
-                self.say(Reply::ParameterDescription(ParameterDescription::new(parameters)))
-                    .await?;
-                self.say(description(&fields)).await
+                self.send_message(Reply::ParameterDescription(ParameterDescription::new(
+                    parameters,
+                )))
+                .await?;
+                self.send_message(description(&fields)).await
             }
             Request::Describe(target) => {
                 let (name, mut portal) = self.take_portal(target.name)?;
@@ -161,7 +164,7 @@ impl Connection {
                 }
                 let reply = description(&portal.describe());
                 self.portals.insert(name, portal);
-                self.say(reply).await
+                self.send_message(reply).await
             }
             Request::Execute(execute) => {
                 let (name, mut portal) = self.take_portal(execute.name)?;
@@ -180,11 +183,11 @@ impl Connection {
                     TARGET_TYPE_BYTE_STATEMENT => drop(self.statements.remove(&name)),
                     _ => drop(self.portals.remove(&name)),
                 }
-                self.say(Reply::CloseComplete(CloseComplete::new())).await
+                self.send_message(Reply::CloseComplete(CloseComplete::new())).await
             }
             Request::Flush(_) => Ok(self.out.flush().await?),
             Request::Sync(_) => Ok(()),
-            _ => Err(Fault::new(PROTOCOL_VIOLATION, "this message was not expected")),
+            _ => Err(ServerError::new(PROTOCOL_VIOLATION, "this message was not expected")),
         }
     }
 
@@ -192,7 +195,7 @@ impl Connection {
     fn take_portal(&mut self, name: Option<String>) -> Result<(String, Portal)> {
         let name = name.unwrap_or_default();
         let portal = self.portals.remove_entry(&name);
-        portal.ok_or_else(|| Fault::new("34000", format!("portal {name:?} does not exist")))
+        portal.ok_or_else(|| ServerError::new("34000", format!("portal {name:?} does not exist")))
     }
 
     async fn start(&mut self, command: Command, format: &Format) -> Result<Outcome> {
@@ -203,10 +206,11 @@ impl Connection {
         }
         let outcome = self.backend.run(command, format).await?;
         // Drivers show binary timestamps in the zone that they were last told of.
-        if self.told_time_zone != self.backend.time_zone() {
-            self.told_time_zone = self.backend.time_zone().to_owned();
-            let status = ParameterStatus::new("TimeZone".to_owned(), self.told_time_zone.clone());
-            self.say(Reply::ParameterStatus(status)).await?;
+        if self.reported_time_zone != self.backend.time_zone() {
+            self.reported_time_zone = self.backend.time_zone().to_owned();
+            let status =
+                ParameterStatus::new("TimeZone".to_owned(), self.reported_time_zone.clone());
+            self.send_message(Reply::ParameterStatus(status)).await?;
         }
         Ok(outcome)
     }
@@ -215,23 +219,27 @@ impl Connection {
     async fn send(&mut self, outcome: &mut Outcome, max_rows: usize) -> Result<()> {
         let tag = match outcome {
             Outcome::Nothing => {
-                return self.say(Reply::EmptyQueryResponse(EmptyQueryResponse::new())).await;
+                return self
+                    .send_message(Reply::EmptyQueryResponse(EmptyQueryResponse::new()))
+                    .await;
             }
             Outcome::Done(tag) => tag.clone(),
             Outcome::Rows(rows) => {
                 let mut count = 0;
                 while let Some(row) = rows.encoded.try_next().await? {
-                    self.say(Reply::DataRow(row)).await?;
+                    self.send_message(Reply::DataRow(row)).await?;
                     count += 1;
                     if count == max_rows {
-                        return self.say(Reply::PortalSuspended(PortalSuspended::new())).await;
+                        return self
+                            .send_message(Reply::PortalSuspended(PortalSuspended::new()))
+                            .await;
                     }
                 }
                 format!("SELECT {count}")
             }
         };
         self.warn().await?;
-        self.say(Reply::CommandComplete(CommandComplete::new(tag))).await
+        self.send_message(Reply::CommandComplete(CommandComplete::new(tag))).await
     }
 }
 
@@ -240,7 +248,8 @@ fn find<'a>(
     name: Option<&str>,
 ) -> Result<&'a mut Prepared> {
     let name = name.unwrap_or_default();
-    let missing = || Fault::new("26000", format!("prepared statement {name:?} does not exist"));
+    let missing =
+        || ServerError::new("26000", format!("prepared statement {name:?} does not exist"));
     statements.get_mut(name).ok_or_else(missing)
 }
 

@@ -12,12 +12,13 @@ pub const NOT_ALLOWED: &str = "42501";
 pub const SYNTAX_ERROR: &str = "42601";
 pub const CANCELED: &str = "57014";
 
-pub type Result<T> = std::result::Result<T, Fault>;
+pub type Result<T> = std::result::Result<T, ServerError>;
 
-/// What the client is told in the place of a result.
-pub struct Fault(pub Box<ErrorInfo>);
+/// An error, as the protocol sends it in place of a result.
+#[derive(Debug)]
+pub struct ServerError(pub Box<ErrorInfo>);
 
-/// `text` is a line of cause, and perhaps one of help.
+/// Builds an error or a notice. `text` is one line with the cause, and perhaps a line of help.
 pub fn report(severity: &str, code: &str, text: &str) -> ErrorInfo {
     // A NUL would end the field, and what follows it would be taken for others.
     let text = text.replace('\0', "\u{fffd}");
@@ -27,18 +28,18 @@ pub fn report(severity: &str, code: &str, text: &str) -> ErrorInfo {
     report
 }
 
-impl Fault {
+impl ServerError {
     pub fn new(code: &str, text: impl AsRef<str>) -> Self {
         Self(Box::new(report("ERROR", code, text.as_ref())))
     }
 
-    /// One that ends the connection.
+    /// An error that ends the connection.
     pub fn fatal(code: &str, text: &str) -> Self {
         Self(Box::new(report("FATAL", code, text)))
     }
 }
 
-impl From<craton::Error> for Fault {
+impl From<craton::Error> for ServerError {
     fn from(error: craton::Error) -> Self {
         let source = error.source().and_then(|source| source.downcast_ref::<DataFusionError>());
         let code = match source.map(|source| source.iter().next().unwrap_or(source).find_root()) {
@@ -55,20 +56,28 @@ impl From<craton::Error> for Fault {
     }
 }
 
-impl From<DataFusionError> for Fault {
+impl From<DataFusionError> for ServerError {
     fn from(error: DataFusionError) -> Self {
         craton::Error::from(error).into()
     }
 }
 
-impl From<PgWireError> for Fault {
+impl From<PgWireError> for ServerError {
     fn from(error: PgWireError) -> Self {
         Self(Box::new(error.into()))
     }
 }
 
-impl From<std::io::Error> for Fault {
+impl From<std::io::Error> for ServerError {
     fn from(error: std::io::Error) -> Self {
         PgWireError::from(error).into()
     }
+}
+
+#[cfg(test)]
+#[test]
+fn help_becomes_the_hint_and_no_nul_is_sent() {
+    let report = report("ERROR", SYNTAX_ERROR, "a\0b\nhelp: try c");
+    assert_eq!(report.message, "a\u{fffd}b");
+    assert_eq!(report.hint.as_deref(), Some("try c"));
 }

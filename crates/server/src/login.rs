@@ -1,4 +1,4 @@
-//! From a socket to a client that has given the password.
+//! Logging in: from a new socket to a client that has given the password.
 
 use std::io;
 use std::path::Path;
@@ -28,12 +28,12 @@ use tokio_rustls::rustls::{ServerConfig, crypto};
 use tokio_util::codec::Framed;
 
 use crate::backend::Backend;
-use crate::error::{Fault, Result};
+use crate::error::{Result, ServerError};
+use crate::options::{ServerOptions, TlsFiles};
 use crate::settings::SERVER_VERSION;
-use crate::{ServerOptions, TlsFiles};
 
 const MAX_CLIENTS: usize = 100;
-const LOGIN_TIME: Duration = Duration::from_secs(30);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// No message of a login is longer, and a stranger must not make the server buffer one that is.
 const MAX_LOGIN_BYTES: usize = 16 << 10;
 
@@ -44,20 +44,22 @@ pub fn random_password() -> String {
     Alphanumeric.sample_string(&mut rand::rng(), 24)
 }
 
-pub struct Gate {
+/// Negotiates TLS, checks the password, and limits the number of clients.
+pub struct Authenticator {
     session: Session,
     password: Arc<OnePassword>,
     tls: Option<TlsAcceptor>,
     cancellations: Arc<ConnectionManager>,
-    seats: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
+/// A connection that has logged in.
 pub struct Client {
     pub socket: Socket,
     pub backend: Backend,
-    /// By which another connection cancels this one's statement.
+    /// The handle by which another connection cancels this one's statement.
     pub handle: Arc<ConnectionHandle>,
-    pub seat: OwnedSemaphorePermit,
+    pub permit: OwnedSemaphorePermit,
 }
 
 /// The salted hash of the password that every user has.
@@ -71,7 +73,7 @@ impl AuthSource for OnePassword {
     }
 }
 
-impl Gate {
+impl Authenticator {
     pub fn new(session: Session, options: &ServerOptions) -> io::Result<Self> {
         if options.password.is_empty() {
             return Err(io::Error::other(
@@ -85,37 +87,39 @@ impl Gate {
             password: Arc::new(OnePassword(Password::new(Some(salt), hash))),
             tls: options.tls.as_ref().map(|files| acceptor(files, &options.folder)).transpose()?,
             cancellations: Arc::default(),
-            seats: Arc::new(Semaphore::new(MAX_CLIENTS)),
+            permits: Arc::new(Semaphore::new(MAX_CLIENTS)),
         })
     }
 
-    /// `None` if the client fails, is too slow, or came only to cancel another's statement.
+    /// Logs a client in. It gives `None` if the client fails, is too slow, or came only to cancel
+    /// another's statement.
     pub async fn admit(&self, socket: TcpStream) -> Option<Client> {
         let login = async {
             let mut socket = negotiate_tls(socket, self.tls.clone()).await.ok()??;
             match self.authenticate(&mut socket).await {
                 Ok(true) => {}
                 Ok(false) => return None,
-                Err(fault) => return turn_away(socket, fault).await,
+                Err(error) => return reject(socket, error).await,
             }
-            let Ok(seat) = Arc::clone(&self.seats).try_acquire_owned() else {
-                return turn_away(socket, too_many_clients()).await;
+            let Ok(permit) = Arc::clone(&self.permits).try_acquire_owned() else {
+                return reject(socket, too_many_clients()).await;
             };
             let handle = socket.session_extensions().get::<Arc<ConnectionHandle>>()?;
             match self.session.sibling() {
                 Ok(session) => {
                     let backend = Backend::new(session, socket.metadata());
-                    Some(Client { socket, backend, handle: Arc::clone(&*handle), seat })
+                    Some(Client { socket, backend, handle: Arc::clone(&*handle), permit })
                 }
-                Err(error) => turn_away(socket, error.into()).await,
+                Err(error) => reject(socket, error.into()).await,
             }
         };
-        tokio::time::timeout(LOGIN_TIME, login).await.ok()?
+        tokio::time::timeout(LOGIN_TIMEOUT, login).await.ok()?
     }
 
     async fn authenticate(&self, socket: &mut Socket) -> Result<bool> {
         let mut parameters = DefaultServerParameterProvider::default();
-        (parameters.server_version, parameters.is_superuser) = (SERVER_VERSION.to_owned(), false);
+        parameters.server_version = SERVER_VERSION.to_owned();
+        parameters.is_superuser = false;
         let scram = SASLAuthStartupHandler::new(Arc::new(parameters))
             .with_scram(ScramAuth::new(Arc::clone(&self.password) as _))
             .with_connection_manager(Arc::clone(&self.cancellations));
@@ -131,15 +135,18 @@ impl Gate {
                     return Ok(false);
                 }
                 Some(_) if self.tls.is_some() && !socket.is_secure() => {
-                    return Err(Fault::fatal("28000", "this server needs TLS\nhelp: set sslmode"));
+                    return Err(ServerError::fatal(
+                        "28000",
+                        "this server needs TLS\nhelp: set sslmode",
+                    ));
                 }
-                Some(_) if self.seats.available_permits() == 0 => return Err(too_many_clients()),
+                Some(_) if self.permits.available_permits() == 0 => return Err(too_many_clients()),
                 Some(
                     message @ (PgWireFrontendMessage::Startup(_)
                     | PgWireFrontendMessage::PasswordMessageFamily(_)),
                 ) => scram.on_startup(socket, message).await.map_err(|cause| match cause {
                     PgWireError::InvalidPassword(_) => {
-                        Fault::fatal("28P01", "password authentication failed")
+                        ServerError::fatal("28P01", "password authentication failed")
                     }
                     other => other.into(),
                 })?,
@@ -150,27 +157,27 @@ impl Gate {
     }
 }
 
-fn too_many_clients() -> Fault {
-    Fault::fatal("53300", &format!("the server has {MAX_CLIENTS} clients already"))
+fn too_many_clients() -> ServerError {
+    ServerError::fatal("53300", &format!("the server has {MAX_CLIENTS} clients already"))
 }
 
-async fn turn_away(mut socket: Socket, Fault(report): Fault) -> Option<Client> {
+async fn reject(mut socket: Socket, ServerError(report): ServerError) -> Option<Client> {
     socket.send(PgWireBackendMessage::ErrorResponse((*report).into())).await.ok()?;
     None
 }
 
 fn acceptor(TlsFiles { certificate, key }: &TlsFiles, folder: &Path) -> io::Result<TlsAcceptor> {
-    let fault = |path: &Path, cause: &dyn std::fmt::Display| {
+    let error = |path: &Path, cause: &dyn std::fmt::Display| {
         io::Error::other(format!("{}: {cause}", path.display()))
     };
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
-    let chain: Vec<_> = chain.map_err(|cause| fault(certificate, &cause))?;
-    let secret = PrivateKeyDer::from_pem_file(key).map_err(|cause| fault(key, &cause))?;
+    let chain: Vec<_> = chain.map_err(|cause| error(certificate, &cause))?;
+    let secret = PrivateKeyDer::from_pem_file(key).map_err(|cause| error(key, &cause))?;
     if folder
         .canonicalize()
         .is_ok_and(|folder| key.canonicalize().is_ok_and(|key| key.starts_with(folder)))
     {
-        return Err(fault(
+        return Err(error(
             key,
             &"clients could read this key\nhelp: move it out of the served folder",
         ));
@@ -180,7 +187,7 @@ fn acceptor(TlsFiles { certificate, key }: &TlsFiles, folder: &Path) -> io::Resu
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
-        .map_err(|cause| fault(certificate, &format!("it cannot be used with its key: {cause}")))?;
+        .map_err(|cause| error(certificate, &format!("it cannot be used with its key: {cause}")))?;
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok(TlsAcceptor::from(Arc::new(config)))
 }

@@ -33,7 +33,8 @@ fn encode(array: &ArrayRef, format: FieldFormat) -> Result<ArrayRef> {
             Ok(Arc::new(ListArray::try_new(item, offsets, values, nulls)?))
         }
         decimal if decimal.is_decimal() => {
-            // The places of a column that is declared without any are not those of its values.
+            // A column that is declared without a scale pads its values with zeros, which are not
+            // part of them.
             let is_free = *decimal == craton_dialect::NUMERIC_COLUMN;
             let texts = cast(array, &DataType::Utf8)?;
             let texts = texts.as_string::<i32>().iter().map(|text| {
@@ -67,4 +68,16 @@ fn binary(text: &str) -> Vec<u8> {
     let sign = if text.starts_with('-') { 0x4000 } else { 0 };
     let header = [digits.len() as i16, weight, sign, fraction.len() as i16];
     header.iter().chain(digits).flat_map(|word| word.to_be_bytes()).collect()
+}
+
+#[cfg(test)]
+#[test]
+fn a_binary_numeric_has_digits_in_base_ten_thousand() {
+    let words = |text| -> Vec<i16> {
+        binary(text).as_chunks().0.iter().copied().map(i16::from_be_bytes).collect()
+    };
+    assert_eq!(words("12345.678"), [3, 1, 0, 3, 1, 2345, 6780]);
+    assert_eq!(words("-0.00001"), [1, -2, 0x4000, 5, 1000]);
+    assert_eq!(words("100000000"), [1, 2, 0, 0, 1]);
+    assert_eq!(words("0.00"), [0, 0, 0, 2]);
 }

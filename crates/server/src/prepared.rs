@@ -14,39 +14,40 @@ use pgwire::messages::extendedquery::Bind;
 
 use crate::backend::{Backend, Outcome};
 use crate::command::Command;
-use crate::error::{Fault, NOT_SUPPORTED, PROTOCOL_VIOLATION, Result, SYNTAX_ERROR};
+use crate::error::{NOT_SUPPORTED, PROTOCOL_VIOLATION, Result, SYNTAX_ERROR, ServerError};
 use crate::values;
 
 /// The types of a statement's columns as the client was last told them. It may rely on them later.
-type Told = Arc<Mutex<Option<Vec<Type>>>>;
+type DescribedTypes = Arc<Mutex<Option<Vec<Type>>>>;
 
 pub struct Prepared {
     command: Command,
     /// A parameter of no known type is text, and so does what a quoted literal would.
     parameters: Vec<Option<Type>>,
-    told: Told,
+    described_types: DescribedTypes,
 }
 
 pub struct Portal {
-    /// Until it is started.
+    /// The command, until it has been started.
     pub command: Option<Command>,
     pub outcome: Outcome,
     pub format: Format,
-    told: Told,
+    described_types: DescribedTypes,
 }
 
 fn types_of(fields: &[FieldInfo]) -> Vec<Type> {
     fields.iter().map(|field| field.datatype().clone()).collect()
 }
 
-fn tell(told: &Told, fields: &[FieldInfo]) {
-    *told.lock().unwrap_or_else(PoisonError::into_inner) = Some(types_of(fields));
+fn remember_types(described_types: &DescribedTypes, fields: &[FieldInfo]) {
+    *described_types.lock().unwrap_or_else(PoisonError::into_inner) = Some(types_of(fields));
 }
 
 impl Prepared {
     pub fn new(sql: &str, type_oids: &[u32]) -> Result<Self> {
-        let [command] = <[Command; 1]>::try_from(Command::parse_all(sql)?)
-            .map_err(|_| Fault::new(SYNTAX_ERROR, "a prepared statement must be one statement"))?;
+        let [command] = <[Command; 1]>::try_from(Command::parse_all(sql)?).map_err(|_| {
+            ServerError::new(SYNTAX_ERROR, "a prepared statement must be one statement")
+        })?;
         let declared = |oid: &u32| match Type::from_oid(*oid)? {
             Type::UNKNOWN => None,
             Type::BPCHAR | Type::NAME => Some(Type::TEXT),
@@ -54,7 +55,7 @@ impl Prepared {
         };
         let mut parameters: Vec<_> = type_oids.iter().map(declared).collect();
         parameters.resize(parameters.len().max(command.parameter_count()), None);
-        Ok(Self { command, parameters, told: Told::default() })
+        Ok(Self { command, parameters, described_types: DescribedTypes::default() })
     }
 
     /// The OIDs of its parameters, and its columns.
@@ -77,7 +78,7 @@ impl Prepared {
             }
         };
         let fields = values::fields(&described.schema, &Format::UnifiedText)?;
-        tell(&self.told, &fields);
+        remember_types(&self.described_types, &fields);
         Ok((self.parameter_types().map(|of_type| of_type.oid()).collect(), fields))
     }
 
@@ -92,26 +93,26 @@ impl Prepared {
         if given != wanted || (formats > 1 && formats != wanted) {
             let cause =
                 format!("the statement's parameters number {wanted}, and its values {given}");
-            return Err(Fault::new(PROTOCOL_VIOLATION, cause));
+            return Err(ServerError::new(PROTOCOL_VIOLATION, cause));
         }
         let typed =
             StoredStatement::new(String::new(), (), self.parameter_types().map(Some).collect());
         let portal = portal::Portal::try_new(bind, Arc::new(typed))?;
         let ParamValues::List(values) = deserialize_parameters(&portal, &[])? else {
-            return Err(Fault::new(PROTOCOL_VIOLATION, "parameters go by their numbers"));
+            return Err(ServerError::new(PROTOCOL_VIOLATION, "parameters go by their numbers"));
         };
-        for (place, (value, sent)) in values.iter().zip(&bind.parameters).enumerate() {
+        for (position, (value, sent)) in values.iter().zip(&bind.parameters).enumerate() {
             // The decoder rounds a binary number whose header declares more decimals than it can hold.
             if let (ScalarValue::Decimal128(_, _, scale), Some(&[high, low])) =
                 (&value.value, sent.as_ref().and_then(|sent| sent.get(6..8)))
-                && portal.parameter_format.is_binary(place)
+                && portal.parameter_format.is_binary(position)
                 && i16::from_be_bytes([high, low]) > (*scale).into()
             {
                 let cause = format!(
                     "parameter ${} has more than 28 digits\nhelp: send it as a string, and cast that",
-                    place + 1
+                    position + 1
                 );
-                return Err(Fault::new(NOT_SUPPORTED, cause));
+                return Err(ServerError::new(NOT_SUPPORTED, cause));
             }
         }
         let values = values.into_iter().zip(self.parameter_types()).map(|(value, of_type)| {
@@ -131,7 +132,7 @@ impl Prepared {
             command: Some(self.command.clone().bind(values.collect())?),
             outcome: Outcome::Nothing,
             format: portal.result_column_format,
-            told: Arc::clone(&self.told),
+            described_types: Arc::clone(&self.described_types),
         })
     }
 }
@@ -142,22 +143,22 @@ impl Portal {
     }
 
     pub fn describe(&self) -> Vec<FieldInfo> {
-        tell(&self.told, self.fields());
+        remember_types(&self.described_types, self.fields());
         self.fields().to_vec()
     }
 
     /// Refuses rows that the client would decode as other types, as after a file has changed.
     pub fn check_types(&self) -> Result<()> {
-        match &*self.told.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some(told) if *told != types_of(self.fields()) => {
+        match &*self.described_types.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(described_types) if *described_types != types_of(self.fields()) => {
                 // Drivers know this error by its words and its routine, and prepare the statement again.
-                let mut fault = Fault::new(
+                let mut error = ServerError::new(
                     NOT_SUPPORTED,
                     "cached plan must not change result type\n\
                      help: prepare it again, with casts for the columns whose types vary",
                 );
-                fault.0.routine = Some("RevalidateCachedQuery".to_owned());
-                Err(fault)
+                error.0.routine = Some("RevalidateCachedQuery".to_owned());
+                Err(error)
             }
             _ => Ok(()),
         }

@@ -15,10 +15,11 @@ use crate::error::Result;
 const MAX_LISTED: usize = 200;
 
 #[derive(Default)]
-pub struct Served {
+pub struct ServedFiles {
     /// The views that stand for files.
     pub tables: HashSet<String>,
-    /// Those that could not be opened for a list, and are not tried for another.
+    /// The files that could not be opened for one list of tables, and are not tried again for
+    /// another.
     unlisted: HashSet<String>,
 }
 
@@ -46,7 +47,7 @@ fn entries() -> BTreeMap<String, String> {
     named.collect()
 }
 
-impl Served {
+impl ServedFiles {
     /// Makes the views that `statement` needs.
     pub async fn open_for(&mut self, session: &Session, statement: &Statement) -> Result<()> {
         let context = session.datafusion();

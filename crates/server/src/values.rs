@@ -22,7 +22,7 @@ use pgwire::api::portal::Format;
 use pgwire::api::results::{FieldFormat, FieldInfo};
 use pgwire::messages::data::DataRow;
 
-use crate::error::{Fault, PROTOCOL_VIOLATION, Result};
+use crate::error::{PROTOCOL_VIOLATION, Result, ServerError};
 use crate::numerics;
 
 type Replacement = std::result::Result<Option<(Field, ArrayRef)>, DataFusionError>;
@@ -53,7 +53,7 @@ impl Rows {
 
 pub fn fields(schema: &SchemaRef, format: &Format) -> Result<Vec<FieldInfo>> {
     if matches!(format, Format::Individual(codes) if codes.len() != schema.fields().len()) {
-        return Err(Fault::new(
+        return Err(ServerError::new(
             PROTOCOL_VIOLATION,
             "the result has not as many columns as formats",
         ));
@@ -68,9 +68,10 @@ pub fn wire_schema(schema: &SchemaRef) -> std::result::Result<SchemaRef, DataFus
 
 /// The type to ask a client for. Geometry is asked for as text.
 pub fn parameter_type(data_type: &DataType) -> Option<Type> {
-    into_pg_type(data_type)
-        .ok()
-        .filter(|_| !matches!(data_type, DataType::Null | DataType::Struct(_)))
+    match data_type {
+        DataType::Null | DataType::Struct(_) => None,
+        _ => into_pg_type(data_type).ok(),
+    }
 }
 
 /// The batch with only such types as PostgreSQL has.
