@@ -6,8 +6,9 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use craton_formats::{Inference, ReadOptions, SchemaMismatch, open_table};
+use craton_formats::{ReadOptions, SchemaMismatch, open_table};
 use craton_storage::Listing;
+use craton_types::Inference;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::{SessionState, SessionStateBuilder};

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from craton import _charts, _display, _maps, _pandas
-from craton._values import as_text, at_least, to_table
+from craton._values import option_values, at_least, to_table
 
 if TYPE_CHECKING:
     import altair
@@ -41,7 +41,7 @@ class Output:
 
         The options are those of `COPY`, such as `compression="zstd"` or `layout="hilbert"`.
         """
-        return self._native.write(os.fspath(path), as_text(options))
+        return self._native.write(os.fspath(path), option_values(options))
 
     def to_file(
         self,

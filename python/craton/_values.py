@@ -123,9 +123,10 @@ def _plain(value: object) -> object:
     return crs_text(value) if is_a(value, "pyproj", "CRS") else value
 
 
-def as_text(options: Mapping[str, object]) -> list[tuple[str, str]]:
-    """The options that are given, as the command line would take them."""
-    return [(name, str(value)) for name, value in options.items() if value is not None]
+def option_values(options: Mapping[str, object]) -> pa.Table | None:
+    """The options that are not None as the columns of one row, or None if there are no such."""
+    given = [(name, value) for name, value in options.items() if value is not None]
+    return one_row(given) if given else None
 
 
 def at_least(least: int, name: str, value: int) -> int:

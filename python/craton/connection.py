@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from craton import _craton, _functions, _pandas
-from craton._values import as_text, is_a, one_row, parameters
+from craton._values import is_a, one_row, option_values, parameters
 from craton._watcher import Watcher
 from craton.column import Column
 from craton.errors import CratonError, ExecutionError
@@ -167,8 +167,8 @@ class Connection:
         *counts, failures = self._session.polygonize(
             [os.fspath(path) for path in paths],
             os.fspath(output),
-            as_text(options),
-            as_text(write or {}),
+            option_values(options),
+            option_values(write or {}),
             (shard, restart, append),
         )
         if failures:

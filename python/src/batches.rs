@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
 use craton::{ScalarValue, TextFormat};
 use craton_formats::TextWriter;
+use craton_types::OptionValue;
 use craton_types::geoarrow;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -67,6 +68,20 @@ impl Batches {
                 Ok((field.name().clone(), ScalarValue::try_from_array(column, 0).or_raise(py)?))
             })
             .collect()
+    }
+
+    /// Calls `set` with the name and the value of each option in a table of one row.
+    pub fn read_options(
+        source: Option<&Bound<'_, PyAny>>,
+        mut set: impl FnMut(&str, &OptionValue) -> datafusion::common::Result<()>,
+    ) -> PyResult<()> {
+        let Some(source) = source else { return Ok(()) };
+        for (name, value) in Self::read_values(Some(source))? {
+            OptionValue::try_from(&value)
+                .and_then(|value| set(&name, &value))
+                .or_raise(source.py())?;
+        }
+        Ok(())
     }
 
     fn print(&self, py: Python<'_>, format: TextFormat) -> PyResult<String> {

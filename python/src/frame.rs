@@ -301,10 +301,15 @@ impl Frame {
         })
     }
 
-    fn write(&self, py: Python<'_>, path: String, named: Vec<(String, String)>) -> PyResult<u64> {
+    fn write(
+        &self,
+        py: Python<'_>,
+        path: String,
+        named: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<u64> {
         let frame = self.inner.clone();
         let mut options = WriteOptions::default();
-        named.iter().try_for_each(|(name, value)| options.set(name, value)).or_raise(py)?;
+        Batches::read_options(named.as_ref(), |name, value| options.set_value(name, value))?;
         self.engine.run(py, async move { frame.write(&path, options).await })
     }
 }

@@ -89,16 +89,16 @@ impl Session {
         py: Python<'_>,
         paths: Vec<String>,
         target: String,
-        options: Vec<(String, String)>,
-        write_options: Vec<(String, String)>,
+        options: Option<Bound<'_, PyAny>>,
+        write_options: Option<Bound<'_, PyAny>>,
         run: (Option<(usize, usize)>, bool, bool),
     ) -> PyResult<(u64, u64, u64, Vec<String>)> {
         let (shard, restarts, appends) = run;
         let mut job = Job { shard, restarts, appends, ..Job::default() };
         let session = self.0.session.clone();
         let mut write = WriteOptions::default();
-        options.iter().try_for_each(|(name, value)| job.options.set(name, value)).or_raise(py)?;
-        write_options.iter().try_for_each(|(name, value)| write.set(name, value)).or_raise(py)?;
+        Batches::read_options(options.as_ref(), |name, value| job.options.set_value(name, value))?;
+        Batches::read_options(write_options.as_ref(), |name, value| write.set_value(name, value))?;
         let run = async move { session.polygonize(&paths, &target, write, &job).await };
         let done = self.0.run(py, run)?;
         Ok((done.rows, done.tiles_done, done.tiles_kept, done.failures))

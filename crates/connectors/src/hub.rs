@@ -14,7 +14,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
 
 /// Whether `address` is a link of the form `https://HOST/api/download/v1/items/ID/FORMAT`.
-pub fn is_hub_link(address: &str) -> bool {
+pub(crate) fn is_hub_link(address: &str) -> bool {
     Url::parse(address).is_ok_and(|url| {
         let parts: Vec<&str> = url.path().split('/').collect();
         url.scheme().starts_with("http")

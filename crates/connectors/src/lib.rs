@@ -25,9 +25,10 @@ mod provider;
 mod pushdown;
 mod service;
 mod table;
+mod table_function;
 #[cfg(test)]
 mod tests;
 
 pub use bigquery::{BigQueryLoad, LoadEvent};
-pub use hub::{is_hub_link, resolve_download};
+pub use hub::resolve_download;
 pub use service::{Collection, Service};

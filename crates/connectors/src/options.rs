@@ -1,8 +1,8 @@
 //! The options of the table functions.
 
-use craton_formats::{ColumnType, items};
-use craton_types::Crs;
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use craton_formats::ColumnType;
+use craton_types::{Crs, NamedOption, OptionValue};
+use datafusion::common::{Result, plan_err};
 
 const SHARED: &str = "chunk_size, columns, concurrency, divisions, key, push_columns, \
                       push_filters, retries, sample, timeout, token, verify";
@@ -46,25 +46,21 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(service: &Signature, named: &[(String, String)]) -> Result<Self> {
+    pub fn new(service: &Signature, named: &[(String, OptionValue)]) -> Result<Self> {
         let mut options = Self::default();
-        named.iter().try_for_each(|(name, text)| options.set(service, name, text))?;
+        NamedOption::given(named).try_for_each(|option| options.set(service, option))?;
         if options.key.is_none() && !options.divisions.is_empty() {
             return plan_err!("the option divisions needs the column that they divide, as key");
         }
         Ok(options)
     }
 
-    fn set(&mut self, service: &Signature, name: &str, text: &str) -> Result<()> {
-        let refuse = |wanted: &str| {
-            plan_datafusion_err!("the option {name} must be {wanted}, found {text:?}")
-        };
-        let flag = || text.to_ascii_lowercase().parse().map_err(|_| refuse("true or false"));
+    fn set(&mut self, service: &Signature, option: NamedOption<'_>) -> Result<()> {
+        let NamedOption { name, value } = option;
         let number = |least: u64, most: u64| {
-            let number = text.parse().ok().filter(|number| (least..=most).contains(number));
-            number.ok_or_else(|| refuse(&format!("a number from {least} to {most}")))
+            let number = value.as_integer().filter(|number| (least..=most).contains(number));
+            number.ok_or_else(|| option.invalid(&format!("a number from {least} to {most}")))
         };
-        let given = Some(text.to_owned());
         let lower = name.to_ascii_lowercase();
         let is_own = service.own_options.contains(&lower.as_str());
         match lower.as_str() {
@@ -72,30 +68,35 @@ impl Options {
             "concurrency" => self.concurrency = Some(number(1, service.max_concurrency)? as usize),
             "retries" => self.retries = Some(number(0, MAX_RETRIES)? as u32),
             "timeout" => self.timeout = Some(number(1, MAX_TIMEOUT_SECONDS)?),
-            "key" => self.key = given,
-            "divisions" => self.divisions = items(text).map(str::to_owned).collect(),
+            "key" => self.key = Some(option.text()?),
+            "divisions" => self.divisions = option.texts()?,
             "columns" => {
                 let wanted = "names, each with BOOLEAN, BIGINT, DOUBLE, TEXT or JSON after it";
-                let columns: Option<_> = items(text).map(column).collect();
-                self.columns = columns.ok_or_else(|| refuse(wanted))?;
+                let columns: Option<_> = option.texts()?.iter().map(|text| column(text)).collect();
+                self.columns = columns.ok_or_else(|| option.invalid(wanted))?;
             }
             "sample" if !service.can_sample => {
                 return plan_err!("an ArcGIS layer declares its columns, so it needs no sample");
             }
             "sample" => self.sample = Some(number(1, MAX_PAGE_ROWS)?),
-            "push_columns" => self.push_columns = Some(flag()?),
-            "push_filters" => self.push_filters = Some(flag()?),
-            "verify" => self.verify = Some(flag()?),
-            "token" if text.is_empty() || !text.bytes().all(|b| b.is_ascii_graphic()) => {
-                return plan_err!("the option token must be printable ASCII without spaces");
+            "push_columns" => self.push_columns = Some(option.flag()?),
+            "push_filters" => self.push_filters = Some(option.flag()?),
+            "verify" => self.verify = Some(option.flag()?),
+            "token" => {
+                // The error must not show the value, which is a secret.
+                let token = value.as_text().unwrap_or_default();
+                if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+                    return plan_err!("the option token must be printable ASCII without spaces");
+                }
+                self.token = Some(token.into_owned());
             }
-            "token" => self.token = given,
-            "project" if is_own => self.project = given,
-            "endpoint" if is_own => self.endpoint = given,
-            "workload_tag" if is_own => self.workload_tag = given,
+            "project" if is_own => self.project = Some(option.text()?),
+            "endpoint" if is_own => self.endpoint = Some(option.text()?),
+            "workload_tag" if is_own => self.workload_tag = Some(option.text()?),
             "crs" if is_own => {
-                let crs = Crs::parse(text)?.filter(|crs| crs.srid().is_some());
-                self.crs = Some(crs.ok_or_else(|| refuse("a CRS with an EPSG or ESRI code"))?);
+                let crs = Crs::parse(&option.text()?)?.filter(|crs| crs.srid().is_some());
+                self.crs =
+                    Some(crs.ok_or_else(|| option.invalid("a CRS with an EPSG or ESRI code"))?);
             }
             _ => {
                 let all = [&[SHARED], service.own_options].concat().join(", ");

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_types::QueryContext;
+use craton_types::{OptionValue, QueryContext};
 use datafusion::common::{Result, TableReference, plan_datafusion_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
@@ -54,7 +54,7 @@ impl Service {
         self.signature().function
     }
 
-    fn signature(self) -> &'static Signature {
+    pub(crate) fn signature(self) -> &'static Signature {
         match self {
             Self::EarthEngine => &earth_engine::SIGNATURE,
             Self::ArcGis => &arcgis::SIGNATURE,
@@ -69,7 +69,7 @@ impl Service {
     pub async fn open(
         self,
         address: &str,
-        options: &[(String, String)],
+        options: &[(String, OptionValue)],
         every_column_used: bool,
         state: &SessionState,
     ) -> Result<Collection> {

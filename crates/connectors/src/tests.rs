@@ -6,12 +6,14 @@ use std::sync::Arc;
 use craton_types::node_codec::{decode, encode};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
+use datafusion::common::Result;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::physical_plan::{ExecutionPlan, collect, collect_partitioned};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
+use url::Url;
 
 use crate::Service;
 use crate::planning::Share;
@@ -68,7 +70,7 @@ async fn read_apart(lost: i64) -> Vec<Result<Vec<i64>>> {
     let config = SessionConfig::new().with_target_partitions(3).with_round_robin_repartition(false);
     let context = SessionContext::new_with_config(config);
     let state = context.state();
-    let options = [("concurrency".to_owned(), "4".to_owned())];
+    let options = [("concurrency".to_owned(), "4".into())];
     let opened = Service::ArcGis.open(&serve(lost).await, &options, true, &state).await.unwrap();
     let plan = state.create_physical_plan(&opened.plan).await.unwrap();
     let bytes = encode(&plan).unwrap().unwrap();

@@ -2,14 +2,12 @@
 
 use std::{fmt, io};
 
-use craton_formats::{Inference, SchemaMismatch};
+use craton_formats::SchemaMismatch;
 use craton_storage::LayerChoice;
-use datafusion::arrow::error::ArrowError;
-use datafusion::common::SchemaError;
+use craton_types::Inference;
 use datafusion::error::DataFusionError;
-use datafusion::sql::sqlparser::parser::ParserError;
 
-use crate::{messages, type_names};
+use crate::messages;
 
 /// The result of a call to Craton.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -20,6 +18,7 @@ pub struct Error {
     cause: String,
     help: Option<String>,
     source: Box<DataFusionError>,
+    inference_to_try: Inference,
 }
 
 /// What sort of thing went wrong.
@@ -74,17 +73,23 @@ impl Error {
         Some(&self.external::<LayerChoice>()?.layers)
     }
 
-    /// How thoroughly text files must be surveyed to be sure that no sample caused this.
+    /// How thoroughly schemas must be inferred to be sure that no sample caused this.
     pub(crate) fn inference_to_try(&self) -> Inference {
-        match first_cause(&self.source) {
-            DataFusionError::External(cause) if cause.is::<SchemaMismatch>() => Inference::AllRows,
-            DataFusionError::SchemaError(..) => Inference::UntilComplete,
-            other if other.message().contains("not found in struct") => Inference::UntilComplete,
-            other if other.message().contains("Utf8View") || self.cause.contains("VARCHAR") => {
-                Inference::UntilTyped
-            }
-            _ => Inference::Sample,
-        }
+        self.inference_to_try
+    }
+
+    /// The same error, which planning again with at least `inference` may cure.
+    pub(crate) fn with_retry(self, inference: Inference) -> Self {
+        Self { inference_to_try: self.inference_to_try.max(inference), ..self }
+    }
+
+    /// Whether a row did not fit the schema that was inferred from a sample.
+    pub(crate) fn is_schema_mismatch(&self) -> bool {
+        self.external::<SchemaMismatch>().is_some()
+    }
+
+    pub(crate) fn into_source(self) -> DataFusionError {
+        *self.source
     }
 }
 
@@ -92,77 +97,23 @@ fn first_cause(error: &DataFusionError) -> &DataFusionError {
     error.iter().next().unwrap_or(error).find_root()
 }
 
-/// The cause, then any advice on further lines.
-fn describe(error: &DataFusionError) -> String {
-    match error {
-        DataFusionError::SQL(cause, _) => match &**cause {
-            ParserError::ParserError(cause) | ParserError::TokenizerError(cause) => {
-                format!("bad SQL: {cause}")
-            }
-            ParserError::RecursionLimitExceeded => "the SQL is nested too deeply".to_owned(),
-        },
-        DataFusionError::SchemaError(cause, _) => match &**cause {
-            SchemaError::FieldNotFound { field, valid_fields } if !valid_fields.is_empty() => {
-                let mut names: Vec<&str> = Vec::new();
-                for column in valid_fields.iter().map(|column| column.name()) {
-                    names.extend((!names.contains(&column)).then_some(column));
-                }
-                format!(
-                    "there is no column {}\nhelp: the columns are {}",
-                    field.flat_name(),
-                    names.join(", ")
-                )
-            }
-            other => other.to_string(),
-        },
-        DataFusionError::ResourcesExhausted(cause) => {
-            let cause = cause.lines().last().unwrap_or_default().trim_start_matches("Error: ");
-            format!(
-                "the memory limit is too low: {cause}\nhelp: raise it, as with --memory-limit 8GB"
-            )
-        }
-        DataFusionError::ArrowError(cause, _) => match &**cause {
-            ArrowError::DivideByZero => "division by zero".to_owned(),
-            // Only DataFusion's writer of spill files nests its errors so.
-            ArrowError::IoError(cause, _) if cause.starts_with("IO error: ") => format!(
-                "cannot write temporary files: {}\nhelp: free some space, or set TMPDIR to another disk",
-                cause.trim_start_matches("IO error: ")
-            ),
-            other => other.to_string(),
-        },
-        DataFusionError::Plan(cause) if let Some(unknown) = messages::unknown_function(cause) => {
-            unknown
-        }
-        DataFusionError::Plan(cause) => messages::in_sql_words(cause),
-        DataFusionError::NotImplemented(cause) => {
-            format!("not supported: {}", messages::in_sql_words(cause))
-        }
-        DataFusionError::Internal(cause) => format!("internal error: {cause}"),
-        DataFusionError::Configuration(cause) if cause.starts_with("Function factory") => {
-            "not supported: CREATE FUNCTION".to_owned()
-        }
-        other => other.message().into_owned(),
-    }
-}
-
 impl From<DataFusionError> for Error {
     fn from(source: DataFusionError) -> Self {
-        let mut text = type_names::respell(&describe(first_cause(&source)));
-        let types = type_names::geometries_in(&first_cause(&source).message());
-        // DataFusion words a clash of CRSs in `coalesce` or `VALUES` as a failure of its own coercion.
-        let clashes = |a: &craton_types::GeometryType| {
-            types
-                .iter()
-                .find(|b| a.crs.is_some() && b.crs.is_some() && a != *b)
-                .map(|b| a.mismatch(b))
+        let root = first_cause(&source);
+        let text = messages::reword(root);
+        let inference_to_try = match root {
+            DataFusionError::External(cause) if cause.is::<SchemaMismatch>() => Inference::AllRows,
+            // The missing column may start after the sample ends.
+            DataFusionError::SchemaError(..) => Inference::UntilComplete,
+            _ => Inference::Sample,
         };
-        text = types.iter().find_map(clashes).unwrap_or(text);
         let (cause, rest) = text.split_once('\n').unwrap_or((&text, ""));
         let help = rest.trim().trim_start_matches("help: ");
         Self {
             cause: cause.to_owned(),
             help: (!help.is_empty()).then(|| help.to_owned()),
             source: Box::new(source),
+            inference_to_try,
         }
     }
 }

@@ -15,7 +15,9 @@ use datafusion::functions_aggregate::expr_fn::{array_agg, max, min};
 use datafusion::logical_expr::{Expr, ExprFunctionExt};
 use datafusion::prelude::DataFrame;
 
-use crate::{Result, Session, sources, type_names};
+use crate::describe::column_types;
+use crate::table_functions::list_files;
+use crate::{Result, Session};
 
 /// What is at a path.
 #[derive(Debug, Clone)]
@@ -74,7 +76,7 @@ impl Session {
         if let Some(collection) = self.open_collection(path, &options, service_options).await {
             return Ok(Info::Tables(vec![self.collection_info(collection?).await?]));
         }
-        let listing = sources::list(&[path.to_owned()]).await?;
+        let listing = list_files(&[path.to_owned()]).await?;
         if let Some(rasters) = RasterInfo::of(&listing, &options).await? {
             return Ok(Info::Rasters(rasters));
         }
@@ -105,17 +107,11 @@ impl Session {
             Some(GeometryInfo { name: field.name().clone(), crs, kinds, extent })
         });
         let geometries = geometry.into_iter().collect();
-        Ok(TableInfo {
-            layer: None,
-            files: 0,
-            rows,
-            columns: type_names::of_columns(&schema),
-            geometries,
-        })
+        Ok(TableInfo { layer: None, files: 0, rows, columns: column_types(&schema), geometries })
     }
 
     async fn table_info(&self, listing: &Listing, mut options: ReadOptions) -> Result<TableInfo> {
-        options.inference = craton_formats::Inference::AllRows;
+        options.inference = craton_types::Inference::AllRows;
         let layer = options.layer.clone();
         let query = self.read_listed(vec![listing.clone()], options).await?;
         let schema = query.own_schema();
@@ -143,7 +139,7 @@ impl Session {
             layer,
             files: listing.sources.len(),
             rows: summary.column(0).as_primitive::<Int64Type>().value(0) as u64,
-            columns: type_names::of_columns(&schema),
+            columns: column_types(&schema),
             geometries,
         })
     }

@@ -17,10 +17,14 @@
 //! GeoArrow WKB with its CRS in the field's metadata.
 
 mod analysis;
-mod builder;
 mod catalogs;
+mod command;
+mod context;
 mod convert;
+mod describe;
+mod distance;
 mod error;
+mod file_sink;
 mod frame;
 mod info;
 mod information_schema;
@@ -30,14 +34,17 @@ mod planner;
 mod query;
 mod rasters;
 mod registered;
+mod registry;
 mod session;
-mod sources;
 mod statement;
+mod table_functions;
 mod tables;
-mod type_names;
+#[cfg(test)]
+mod tests;
+mod views;
 
 pub use arrow;
-pub use builder::SessionBuilder;
+pub use async_trait::async_trait;
 pub use convert::{Conversion, ConversionEvent};
 pub use craton_cluster as cluster;
 pub use craton_connectors as services;
@@ -46,7 +53,13 @@ pub use craton_formats::{ReadOptions, TextFormat, WriteOptions};
 pub use craton_grids::{Job, JobSummary, PolygonizeOptions, RasterInfo};
 pub use craton_query::analysis::Overlay;
 pub use craton_storage::Format;
+pub use craton_types::sink::{PlannedWrite, Sink, SinkFactory};
+pub use craton_types::{
+    ArgumentKind, GeometryValue, Inference, NamedOption, OptionValue, Parameter, PlanCache,
+    PlanContext, TableCall, TableFunction,
+};
 pub use craton_types::{Crs, parse_size};
+pub use datafusion;
 pub use datafusion::scalar::ScalarValue;
 pub use error::{Error, ErrorKind, Result};
 pub use frame::{
@@ -54,5 +67,5 @@ pub use frame::{
 };
 pub use info::{GeometryInfo, Info, TableInfo};
 pub use query::{Query, Rows};
-pub use session::Session;
+pub use session::{Session, SessionBuilder};
 pub use statement::Statement;

@@ -13,9 +13,9 @@ type Views = Vec<(Weak<dyn TableProvider>, Query)>;
 ///
 /// A query holds its session's catalog and planner. If either held the query, none would be freed.
 #[derive(Default)]
-pub(crate) struct Registered(Mutex<Views>);
+pub(crate) struct RegisteredFrames(Mutex<Views>);
 
-impl Registered {
+impl RegisteredFrames {
     /// A view of the plan that `query` has now.
     pub fn view_of(&self, query: Query) -> Arc<dyn TableProvider> {
         let plan = query.logical_plan().clone();

@@ -2,19 +2,17 @@
 
 use std::collections::HashMap;
 
-use craton_sql::{Change, CopyTarget};
+use craton_sql::ParsedStatement;
 use datafusion::common::plan_datafusion_err;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser;
-use datafusion::sql::sqlparser::ast;
 
 use crate::Result;
 
 /// One parsed SQL statement.
 #[derive(Debug, Clone)]
 pub struct Statement {
-    pub(crate) sql: parser::Statement,
-    pub(crate) copy: Option<CopyTarget>,
+    pub(crate) parsed: ParsedStatement,
 }
 
 impl Statement {
@@ -31,32 +29,22 @@ impl Statement {
     /// Parses any number of statements, separated by semicolons.
     pub fn parse_all(script: &str) -> Result<Vec<Self>> {
         let statements = craton_sql::parse_statements(script)?;
-        Ok(statements.into_iter().map(|(sql, copy)| Self { sql, copy }).collect())
+        Ok(statements.into_iter().map(|parsed| Self { parsed }).collect())
     }
 
     /// Its syntax tree. That of a `COPY` is the query whose rows it writes.
     pub fn ast(&self) -> &parser::Statement {
-        &self.sql
+        &self.parsed.ast
     }
 
     /// Whether it is accepted only for other engines' scripts and does nothing, as `CREATE INDEX` is.
     pub fn is_needless(&self) -> bool {
-        craton_sql::needless_note(&self.sql).is_some()
-    }
-
-    /// Whether it only reads.
-    pub(crate) fn is_query(&self) -> bool {
-        match &self.sql {
-            parser::Statement::Statement(inner) => {
-                matches!(**inner, ast::Statement::Query(_)) && matches!(Change::of(inner), Ok(None))
-            }
-            other => matches!(other, parser::Statement::Explain(_)),
-        }
+        craton_sql::no_op_notice(self.ast()).is_some()
     }
 
     /// The highest `n` of its parameters `$1` to `$n`. There may be up to 65,535.
     pub fn parameter_count(&self) -> usize {
-        let names = craton_sql::parameter_names(&self.sql);
+        let names = craton_sql::parameter_names(&self.parsed);
         names.iter().filter_map(|name| position_of(name)).max().unwrap_or(0)
     }
 
@@ -83,7 +71,7 @@ impl Statement {
     }
 
     fn bind_with<'a>(mut self, value_of: impl Fn(&str) -> Option<&'a ScalarValue>) -> Result<Self> {
-        craton_sql::bind_parameters(&mut self.sql, &|name| {
+        craton_sql::bind_parameters(&mut self.parsed, &|name| {
             value_of(name).ok_or_else(|| plan_datafusion_err!("the parameter ${name} has no value"))
         })?;
         Ok(self)
@@ -92,7 +80,7 @@ impl Statement {
 
 impl From<parser::Statement> for Statement {
     fn from(sql: parser::Statement) -> Self {
-        Self { sql, copy: None }
+        Self { parsed: sql.into() }
     }
 }
 

@@ -8,7 +8,7 @@ use datafusion::common::DataFusionError;
 /// A value, key or CRS that the columns inferred from a sample cannot hold.
 ///
 /// It is raised as [`DataFusionError::External`]. Planning again with
-/// [`Inference::AllRows`](crate::options::Inference::AllRows) removes the cause.
+/// [`Inference::AllRows`](craton_types::Inference::AllRows) removes the cause.
 #[derive(Debug, Clone)]
 pub struct SchemaMismatch {
     message: String,

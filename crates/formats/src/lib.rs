@@ -32,7 +32,7 @@ pub use export::{nested_as_text, readable};
 pub use input::{FormatReader, Input};
 pub use names::{free_name, with_distinct_names};
 pub use open::open_table;
-pub use options::{Inference, ReadOptions, items};
+pub use options::ReadOptions;
 pub use scan::{
     Declared, NestedPlan, ScanCodec, TableDescriptor, execute_in_order, relies_on_sample,
     run_ahead, sample_checks, window_on, with_coverings, write_rejects,

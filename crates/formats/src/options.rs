@@ -1,8 +1,8 @@
 //! The options of `read('path', name => value)`.
 
 use craton_storage::Format;
-use craton_types::Crs;
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use craton_types::{Crs, Inference, NamedOption, OptionValue};
+use datafusion::common::{Result, plan_err};
 use encoding_rs::Encoding;
 
 use crate::code_page::CodePage;
@@ -18,31 +18,6 @@ pub(crate) enum Dates {
     /// Only ISO 8601's spelling is a date.
     Iso,
     AsWritten,
-}
-
-/// Which rows of text files decide their columns and types. Each is more thorough than the last.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    serde::Serialize,
-    serde::Deserialize,
-)]
-pub enum Inference {
-    /// A sample.
-    #[default]
-    Sample,
-    /// All rows, if the sample has a column with no value to type it by.
-    UntilTyped,
-    /// All rows, if that is so or the format lets a column start late.
-    UntilComplete,
-    /// All rows.
-    AllRows,
 }
 
 /// How to read files. Whatever is not set is taken from the files themselves.
@@ -102,55 +77,66 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
-    /// Sets the option `name`, in any letter case.
+    /// Sets the option `name`, in any letter case, from its text on a command line.
     pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
-        let word = text.to_ascii_lowercase();
-        let refuse = |wanted: &str| {
-            plan_datafusion_err!("the option {name} must be {wanted}, found {text:?}")
-        };
-        let flag = || word.parse().map_err(|_| refuse("true or false"));
+        self.set_value(name, &text.into())
+    }
+
+    /// Sets the option `name`, in any letter case.
+    pub fn set_value(&mut self, name: &str, value: &OptionValue) -> Result<()> {
+        let option = NamedOption { name, value };
+        let word = option.word();
         let skips = || match word.as_str() {
             "skip" | "keep" => Ok(Some(word == "skip")),
-            _ => Err(refuse("'skip' or 'keep'")),
+            _ => Err(option.invalid("'skip' or 'keep'")),
         };
         match name.to_ascii_lowercase().as_str() {
             "format" => {
-                let wanted = || refuse(&format!("one of {}", Format::choices()));
-                self.format = Some(Format::named(text).ok_or_else(wanted)?);
+                let wanted = || option.invalid(&format!("one of {}", Format::choices()));
+                self.format = Some(Format::named(&word).ok_or_else(wanted)?);
             }
-            "layer" => self.layer = Some(text.to_owned()),
-            "source_column" => self.source_column = Some(text.to_owned()),
-            "variables" => self.variables = Some(items(text).map(str::to_owned).collect()),
-            "flatten" => self.flatten = flag()?,
-            "raw" => self.raw = flag()?,
-            "linearize" => self.linearize = Some(flag()?),
-            "fid" => self.fid = flag()?,
+            "layer" => self.layer = Some(option.text()?),
+            "source_column" => self.source_column = Some(option.text()?),
+            "variables" => self.variables = Some(option.texts()?),
+            "flatten" => self.flatten = option.flag()?,
+            "raw" => self.raw = option.flag()?,
+            "linearize" => self.linearize = Some(option.flag()?),
+            "fid" => self.fid = option.flag()?,
             "on_error" => match word.as_str() {
                 "fail" | "skip" => self.skips_bad_rows = word == "skip",
-                _ => return Err(refuse("'fail' or 'skip'")),
+                _ => return Err(option.invalid("'fail' or 'skip'")),
             },
-            "rejects" => self.rejects = Some(text.to_owned()),
-            "crs" => self.crs = Some(Crs::parse(text)?.ok_or_else(|| refuse("a known CRS"))?),
+            "rejects" => self.rejects = Some(option.text()?),
+            "crs" => {
+                self.crs = Some(
+                    Crs::parse(&option.text()?)?.ok_or_else(|| option.invalid("a known CRS"))?,
+                )
+            }
             "delimiter" => {
                 let wanted = "one ASCII character that is no quote and no part of a number";
-                self.delimiter = Some(delimiter(&word).ok_or_else(|| refuse(wanted))?);
+                self.delimiter = Some(delimiter(&word).ok_or_else(|| option.invalid(wanted))?);
             }
-            "quote" => match *text.as_bytes() {
+            "quote" => match *option.text()?.as_bytes() {
                 [] => self.quote = Some(NO_QUOTE),
                 [quote @ (b'"' | b'\'')] => self.quote = Some(quote),
-                _ => return Err(refuse("a double quote, a single quote, or '' for none")),
+                _ => return Err(option.invalid("a double quote, a single quote, or '' for none")),
             },
-            "header" => self.header = Some(flag()?),
-            "skip" => self.skip = Some(word.parse().map_err(|_| refuse("a number of lines"))?),
-            "decimal" => match *text.as_bytes() {
+            "header" => self.header = Some(option.flag()?),
+            "skip" => {
+                self.skip =
+                    Some(value.as_integer().ok_or_else(|| option.invalid("a number of lines"))?)
+            }
+            "decimal" => match *option.text()?.as_bytes() {
                 [mark @ (b'.' | b',')] => self.decimal = Some(mark),
-                _ => return Err(refuse("'.' or ','")),
+                _ => return Err(option.invalid("'.' or ','")),
             },
-            "thousands" => match *text.as_bytes() {
+            "thousands" => match *option.text()?.as_bytes() {
                 [mark @ (b'.' | b',' | b' ' | b'\'')] => self.thousands = Some(mark),
                 [] => self.lacks_thousands = true,
                 _ => {
-                    return Err(refuse("a point, a comma, a space, an apostrophe, or '' for none"));
+                    return Err(
+                        option.invalid("a point, a comma, a space, an apostrophe, or '' for none")
+                    );
                 }
             },
             "dates" => match word.as_str() {
@@ -158,20 +144,23 @@ impl ReadOptions {
                 "mdy" => self.dates = Some(Dates::MonthFirst),
                 "iso" => self.dates = Some(Dates::Iso),
                 "text" => self.dates = Some(Dates::AsWritten),
-                _ => return Err(refuse("'dmy', 'mdy', 'iso' or 'text'")),
+                _ => return Err(option.invalid("'dmy', 'mdy', 'iso' or 'text'")),
             },
-            "as_text" => self.text_columns = items(text).map(str::to_owned).collect(),
-            "nullstr" if text.starts_with('[') => {
-                self.null_texts = items(text).map(str::to_owned).collect()
-            }
-            "nullstr" => self.null_texts = vec![text.to_owned()],
-            "features" => self.reads_objects = !flag()?,
-            "nested" => self.nested = flag()?,
+            "as_text" => self.text_columns = option.texts()?,
+            // Text is one NULL text, commas and all, unless it is a command line's list in brackets.
+            "nullstr" => match value {
+                OptionValue::Text(text) if !text.starts_with('[') => {
+                    self.null_texts = vec![text.clone()];
+                }
+                _ => self.null_texts = option.texts()?,
+            },
+            "features" => self.reads_objects = !option.flag()?,
+            "nested" => self.nested = option.flag()?,
             "units" => self.skips_units = skips()?,
             "totals" => self.skips_totals = skips()?,
             "encoding" => {
                 let wanted = "an encoding's name, such as 'utf-8', 'utf-16le' or 'windows-1252'";
-                match CodePage::named(text).ok_or_else(|| refuse(wanted))? {
+                match CodePage::named(&option.text()?).ok_or_else(|| option.invalid(wanted))? {
                     CodePage::Web(encoding) => self.encoding = Some(encoding),
                     CodePage::Dos(number) => self.dos_code_page = Some(number),
                 }
@@ -179,7 +168,7 @@ impl ReadOptions {
             "infer" => match word.as_str() {
                 "sample" => (self.inference, self.relies_on_sample) = (Inference::Sample, true),
                 "all" => self.inference = Inference::AllRows,
-                _ => return Err(refuse("'sample' or 'all'")),
+                _ => return Err(option.invalid("'sample' or 'all'")),
             },
             _ => {
                 return plan_err!(
@@ -194,11 +183,6 @@ impl ReadOptions {
     }
 }
 
-/// The items of a list, written `a, b` or `[a, b]`.
-pub fn items(text: &str) -> impl Iterator<Item = &str> {
-    text.trim_matches(['[', ']']).split(',').map(str::trim)
-}
-
 /// The delimiter that `text` spells. SQL strings have no escapes, so a tab may be written `\t`.
 pub(crate) fn delimiter(text: &str) -> Option<u8> {
     match *text.as_bytes() {
@@ -211,6 +195,24 @@ pub(crate) fn delimiter(text: &str) -> Option<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_list_keeps_its_members_whole() {
+        let names = ["a,b", "x]"];
+        let list = OptionValue::List(names.map(OptionValue::from).into());
+        let mut options = ReadOptions::default();
+        for name in ["variables", "as_text", "nullstr"] {
+            options.set_value(name, &list).unwrap();
+        }
+        assert_eq!(options.variables.as_deref().unwrap(), names);
+        assert_eq!(options.text_columns, names);
+        assert_eq!(options.null_texts, names);
+
+        options.set("as_text", "a,b").unwrap();
+        options.set("nullstr", "a,b").unwrap();
+        assert_eq!(options.text_columns, ["a", "b"]);
+        assert_eq!(options.null_texts, ["a,b"]);
+    }
 
     #[test]
     fn refusals_say_what_is_accepted() {

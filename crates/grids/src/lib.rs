@@ -5,6 +5,8 @@ mod job;
 mod polygonize;
 mod raster;
 
-pub use job::{Job, JobSummary, ledger_table};
-pub use polygonize::{BIGQUERY_PARQUET_ROW_BYTES, PolygonizeOptions, polygonize, write_polygons};
+pub use job::{Job, JobSummary, JobsFunction};
+pub use polygonize::{
+    BIGQUERY_PARQUET_ROW_BYTES, PolygonizeFunction, PolygonizeOptions, write_polygons,
+};
 pub use raster::RasterInfo;

@@ -7,7 +7,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use craton_dialect::syntax::name_of;
+use craton_dialect::syntax::{name_of, normalized};
 use craton_dialect::walk::{Walk, visit_expressions_mut};
 use craton_functions::aggregate::meaning;
 use datafusion::arrow::datatypes::DataType;
@@ -23,7 +23,7 @@ use datafusion::sql::sqlparser::ast::{
     Statement, Value, VisitorMut,
 };
 
-use crate::{normalized, to_result, to_step};
+use crate::visiting::{to_result, to_step};
 
 /// `call OP 'name'`: the aggregate, unless only the scalar function of that name takes its arguments.
 const PREFER_AGGREGATE: &str = "prefer aggregate to";

@@ -3,7 +3,7 @@
 //! A column's definition becomes a `CREATE TABLE` of that one column, and its new values a query, so that
 //! both are planned as any other statement is.
 
-use craton_dialect::syntax::cast;
+use craton_dialect::syntax::{cast, normalized};
 use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
@@ -14,9 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::changes::rows_to_change;
-use crate::normalized;
-use crate::relations::only_ident;
-use crate::syntax::{self, quoted, unjoined};
+use crate::syntax::{self, only_ident, quoted, unjoined};
 
 /// An `ALTER TABLE`.
 #[derive(Debug)]
@@ -27,7 +25,12 @@ pub struct Alteration {
     pub if_exists: bool,
     /// The steps, in the order in which PostgreSQL takes them.
     pub steps: Vec<AlterStep>,
+    /// The statements that the steps refer to. Each reads the table as it was before any step.
+    pub statements: Vec<Statement>,
 }
+
+/// A position in [`Alteration::statements`].
+pub type StatementIndex = usize;
 
 /// One step of an [`Alteration`].
 #[derive(Debug)]
@@ -39,7 +42,7 @@ pub enum AlterStep {
         /// Whether the step is skipped if the table has such a column.
         if_not_exists: bool,
         /// Creates a table of the new column alone.
-        definition: Box<Statement>,
+        definition: StatementIndex,
     },
     /// `DROP COLUMN`.
     DropColumn {
@@ -53,13 +56,13 @@ pub enum AlterStep {
         /// The column's name.
         name: Ident,
         /// Creates a table of one column that has the new type.
-        definition: Box<Statement>,
-        /// Gives each row's number and new value, as the query of a [`Change`](crate::Change) does.
-        query: Box<Statement>,
+        definition: StatementIndex,
+        /// Gives each row's number and new value, as the query of a [`RowChange`](crate::RowChange) does.
+        query: StatementIndex,
     },
     /// `SET DEFAULT` or `DROP DEFAULT` of a column. The statement creates a table of one column that has
     /// the new default, or none.
-    SetDefault(Ident, Box<Statement>),
+    SetDefault(Ident, StatementIndex),
     /// `SET NOT NULL` or `DROP NOT NULL` of a column, and whether it may be NULL afterwards.
     SetNullable(Ident, bool),
     /// `ADD PRIMARY KEY` of these columns.
@@ -78,11 +81,12 @@ impl Alteration {
         let mut operations = alter.operations.clone();
         operations.sort_by_key(pass_of);
         let mut steps = Vec::new();
+        let mut statements = Vec::new();
         for operation in operations {
-            steps.extend(steps_of(operation, &alter.name)?);
+            steps.extend(steps_of(operation, &alter.name, &mut statements)?);
         }
         let table = object_name_to_table_reference(alter.name.clone(), true)?;
-        Ok(Self { table, if_exists: alter.if_exists, steps })
+        Ok(Self { table, if_exists: alter.if_exists, steps, statements })
     }
 }
 
@@ -107,20 +111,28 @@ fn pass_of(operation: &AlterTableOperation) -> u8 {
     }
 }
 
-fn steps_of(operation: AlterTableOperation, table: &ObjectName) -> Result<Vec<AlterStep>> {
+fn steps_of(
+    operation: AlterTableOperation,
+    table: &ObjectName,
+    statements: &mut Vec<Statement>,
+) -> Result<Vec<AlterStep>> {
     let step = match operation {
         AlterTableOperation::AddColumn {
             if_not_exists, column_def, column_position: None, ..
         } => {
             let name = column_def.name.clone();
-            AlterStep::AddColumn { name, if_not_exists, definition: table_of(column_def) }
+            AlterStep::AddColumn {
+                name,
+                if_not_exists,
+                definition: add(statements, table_of(column_def)),
+            }
         }
         AlterTableOperation::DropColumn { column_names, if_exists, .. } => {
             let names = column_names.into_iter();
             return Ok(names.map(|name| AlterStep::DropColumn { name, if_exists }).collect());
         }
         AlterTableOperation::AlterColumn { column_name, op } => {
-            column_step(column_name, op, table)?
+            column_step(column_name, op, table, statements)?
         }
         AlterTableOperation::AddConstraint {
             constraint: TableConstraint::PrimaryKey(key), ..
@@ -153,6 +165,7 @@ fn column_step(
     name: Ident,
     operation: AlterColumnOperation,
     table: &ObjectName,
+    statements: &mut Vec<Statement>,
 ) -> Result<AlterStep> {
     let definition = |data_type: DataType, default: Option<Expr>| {
         let option = |value| ColumnOptionDef { name: None, option: ColumnOption::Default(value) };
@@ -163,10 +176,10 @@ fn column_step(
         AlterColumnOperation::SetNotNull => AlterStep::SetNullable(name, false),
         AlterColumnOperation::DropNotNull => AlterStep::SetNullable(name, true),
         AlterColumnOperation::SetDefault { value } => {
-            AlterStep::SetDefault(name, definition(DataType::Text, Some(value)))
+            AlterStep::SetDefault(name, add(statements, definition(DataType::Text, Some(value))))
         }
         AlterColumnOperation::DropDefault => {
-            AlterStep::SetDefault(name, definition(DataType::Text, None))
+            AlterStep::SetDefault(name, add(statements, definition(DataType::Text, None)))
         }
         AlterColumnOperation::SetDataType { data_type, using, .. } => {
             let mut value = using.unwrap_or_else(|| Expr::Identifier(name.clone()));
@@ -176,8 +189,9 @@ fn column_step(
             }
             let target = unjoined(syntax::table(table.clone()));
             let (_, query) = rows_to_change(target, Vec::new(), None, vec![value])?;
-            let query = Box::new(Statement::Query(Box::new(query)));
-            AlterStep::SetType { name, definition: definition(data_type, None), query }
+            let definition = add(statements, definition(data_type, None));
+            let query = add(statements, Statement::Query(Box::new(query)));
+            AlterStep::SetType { name, definition, query }
         }
         other => {
             return not_impl_err!(
@@ -187,10 +201,15 @@ fn column_step(
     })
 }
 
+fn add(statements: &mut Vec<Statement>, statement: Statement) -> StatementIndex {
+    statements.push(statement);
+    statements.len() - 1
+}
+
 /// The statement that creates a table of one column.
-fn table_of(column: ColumnDef) -> Box<Statement> {
+fn table_of(column: ColumnDef) -> Statement {
     let table = CreateTableBuilder::new(ObjectName::from(quoted("__altered")));
-    Box::new(Statement::CreateTable(table.columns(vec![column]).build()))
+    Statement::CreateTable(table.columns(vec![column]).build())
 }
 
 fn key_columns(columns: &[IndexColumn]) -> Result<Vec<Ident>> {

@@ -1,5 +1,6 @@
 //! `UPDATE` and `DELETE`, as the queries that find the rows to change.
 
+use craton_dialect::syntax::normalized;
 use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
@@ -7,29 +8,26 @@ use datafusion::sql::sqlparser::ast::{
     TableFactor, TableWithJoins, Update, UpdateTableFromKind, Value,
 };
 
-use crate::normalized;
-use crate::relations::only_ident;
-use crate::syntax::{self, named, qualified, quoted, table_alias};
+use crate::syntax::{self, named, only_ident, qualified, quoted, table_alias};
 
-/// The name by which the query of a [`Change`] knows the table, with [`ROW_NUMBER`] as a further column.
+/// The name by which the query of a [`RowChange`] knows the table, with [`ROW_NUMBER`] as a further column.
 pub const CHANGED_TABLE: &str = "__changed";
 /// Each row's position in the table that is changed.
 pub const ROW_NUMBER: &str = "__row_number";
 
 /// An `UPDATE` or a `DELETE`.
 #[derive(Debug)]
-pub struct Change {
+pub struct RowChange {
     /// The table to change.
     pub table: TableReference,
     /// The columns to set, each with whether it takes its default. `None` deletes the rows.
     pub assigned: Option<Vec<(Ident, bool)>>,
-    /// Gives the number of each row to change, perhaps more than once, and then its new values.
-    pub query: Statement,
 }
 
-impl Change {
-    /// The change that `statement` makes, if it is an `UPDATE` or a `DELETE`.
-    pub fn of(statement: &Statement) -> Result<Option<Self>> {
+impl RowChange {
+    /// If `statement` is an `UPDATE` or a `DELETE`: the query that finds its rows, and the change to make
+    /// to them. The query gives each row's number, perhaps more than once, and then its new values.
+    pub fn of(statement: &Statement) -> Result<Option<(Query, Self)>> {
         match statement {
             Statement::Update(update) => Self::update(update.clone()).map(Some),
             Statement::Delete(delete) => Self::delete(delete.clone()).map(Some),
@@ -38,7 +36,7 @@ impl Change {
                     return Ok(None);
                 };
                 let mut change = Self::of(inner)?;
-                if let Some(Self { query: Statement::Query(query), .. }) = &mut change {
+                if let Some((query, _)) = &mut change {
                     query.with.clone_from(&outer.with);
                 }
                 Ok(change)
@@ -47,7 +45,7 @@ impl Change {
         }
     }
 
-    fn update(update: Update) -> Result<Self> {
+    fn update(update: Update) -> Result<(Query, Self)> {
         let Update {
             table,
             assignments,
@@ -91,10 +89,10 @@ impl Change {
             None => Vec::new(),
         };
         let (table, query) = rows_to_change(table, others, selection, values)?;
-        Ok(Self { table, assigned: Some(assigned), query: Statement::Query(Box::new(query)) })
+        Ok((query, Self { table, assigned: Some(assigned) }))
     }
 
-    fn delete(delete: Delete) -> Result<Self> {
+    fn delete(delete: Delete) -> Result<(Query, Self)> {
         let Delete { from, using, selection, returning: None, output: None, .. } = delete else {
             return not_impl_err!("RETURNING in a DELETE");
         };
@@ -108,7 +106,7 @@ impl Change {
             );
         };
         let (table, query) = rows_to_change(table, using.unwrap_or_default(), selection, vec![])?;
-        Ok(Self { table, assigned: None, query: Statement::Query(Box::new(query)) })
+        Ok((query, Self { table, assigned: None }))
     }
 }
 

@@ -10,7 +10,7 @@ const FREE_SCALE: &str = "craton:free_scale";
 const ALTERNATE: &str = "craton:alternate_name";
 
 /// The notes on a statement's columns, by their names.
-pub type Notes = HashMap<String, ColumnNotes>;
+pub type NotesByColumn = HashMap<String, ColumnNotes>;
 
 /// The notes on one column. A table keeps them apart from its schema, so they reach no result or file.
 #[derive(Debug, Clone, Default)]

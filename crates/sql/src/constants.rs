@@ -1,23 +1,27 @@
-//! Folding the constants that decide a function's result type.
+//! Evaluating constants as a statement is planned: options, and the arguments that decide a result's type.
 
 use std::ops::ControlFlow;
 
-use craton_dialect::walk::visit_expressions_mut;
+use craton_dialect::walk::{Walk, visit_expressions_mut};
 use craton_functions::{ConstantRole, constant_role};
+use craton_types::OptionValue;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{
-    Expr, ExprWithAlias, FunctionArg, FunctionArgExpr, FunctionArguments, Statement, Value,
+    Expr, ExprWithAlias, FunctionArg, FunctionArgExpr, FunctionArguments, Value,
 };
+
+use crate::named_arguments::place_named_arguments;
+use crate::types::rewrite_geometry_casts;
 
 /// Makes literals of the constant arguments that name a CRS or may hold an SRID.
 ///
 /// A result's type is worked out as the SQL is planned, and sees only literals and other types. So
 /// `ST_SRID(g)` in the place of a CRS becomes `g`, whose type has it.
-pub fn fold_type_arguments(statement: &mut Statement, state: &SessionState) {
-    let _ = visit_expressions_mut(statement, |expr| {
+pub fn fold_type_arguments(syntax: &mut impl Walk, state: &SessionState) {
+    let _ = visit_expressions_mut(syntax, |expr| {
         if let Some((name, args)) = as_call(expr) {
             let count = args.len();
             for (place, arg) in args.into_iter().enumerate() {
@@ -67,11 +71,14 @@ fn fold(arg: &mut Expr, role: ConstantRole, state: &SessionState) {
     });
 }
 
-/// Does as [`evaluate`] for an expression that no other rewrite has seen yet.
-pub(crate) fn evaluate_as_written(expr: &Expr, state: &SessionState) -> Result<ScalarValue> {
+/// The value of an option or of a table function's argument, which no other rewrite has seen yet.
+pub(crate) fn evaluate_option(expr: &Expr, state: &SessionState) -> Result<OptionValue> {
     let mut expr = expr.clone();
+    place_named_arguments(&mut expr)?;
+    rewrite_geometry_casts(&mut expr)?;
     crate::dialect::rewrite(&mut expr)?;
-    evaluate(&expr, state)
+    fold_type_arguments(&mut expr, state);
+    OptionValue::try_from(&evaluate(&expr, state)?)
 }
 
 /// The value of an expression that reads no table.

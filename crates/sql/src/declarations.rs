@@ -1,13 +1,14 @@
 //! What `CREATE TABLE` may declare.
 
+use craton_dialect::syntax::normalized;
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
     ColumnDef, ColumnOption, ColumnOptionDef, DataType, GeneratedAs, NullsDistinctOption,
     Statement, TableConstraint,
 };
 
-use crate::relations::only_ident;
-use crate::{Identity, normalized};
+use crate::column_notes::Identity;
+use crate::syntax::only_ident;
 
 /// Makes each `serial` and identity column an integer that is `NOT NULL`, and returns their names.
 pub fn take_identities(statement: &mut Statement) -> Vec<(String, Identity)> {

@@ -16,7 +16,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::types::plan_geometry_type;
-use crate::{Step, to_result, to_step};
+use crate::visiting::{Step, to_result, to_step};
 
 /// Plans the names of types: geometry's, and those that DataFusion reads otherwise than PostgreSQL.
 #[derive(Debug)]

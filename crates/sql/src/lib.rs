@@ -8,56 +8,42 @@ mod column_notes;
 mod constants;
 mod copy;
 mod declarations;
-mod declared_columns;
 mod derived;
 mod dialect;
 mod maintenance;
 mod named_arguments;
-mod other_readers;
 mod output_names;
 mod parameters;
+mod parser;
 mod pivot_values;
-mod relations;
+mod placeholders;
 mod spellings;
 mod summary;
 mod syntax;
 mod table_calls;
+#[cfg(test)]
+mod tests;
 mod types;
+mod visiting;
 
 pub use aggregates::resolve_aggregates;
-pub use alterations::{AlterStep, Alteration, truncated_tables};
-pub use binder::{Catalog, bind_names};
-pub use changes::{CHANGED_TABLE, Change, ROW_NUMBER};
-pub use column_notes::{ColumnNotes, Identity, Notes};
+pub use alterations::{AlterStep, Alteration, StatementIndex, truncated_tables};
+pub use binder::{Catalog, bind_names, uses_every_column};
+pub use changes::{CHANGED_TABLE, ROW_NUMBER, RowChange};
+pub use column_notes::{ColumnNotes, Identity, NotesByColumn};
 pub use constants::fold_type_arguments;
-pub use copy::{CopyTarget, parse_statements};
+pub use copy::CopyTarget;
 pub use declarations::{refuse_unenforced_rules, take_identities};
 pub use derived::DerivedTables;
 pub use dialect::{SqlTypePlanner, mark_expressions, rewrite_expressions, with_dialect};
-pub use maintenance::needless_note;
+pub use maintenance::no_op_notice;
 pub use named_arguments::place_named_arguments;
 pub use output_names::name_output_columns;
 pub use parameters::{bind_parameters, parameter_names};
+pub use parser::{ParsedStatement, parse_statements};
 pub use pivot_values::{MAX_PIVOT_COLUMNS, list_pivot_values, pivot_values_query};
-pub use relations::{
-    FileFunction, FileReference, PlannedRelations, extract_files, uses_every_column,
+pub use placeholders::PlannedRelations;
+pub use table_calls::{
+    Argument, ExtractedTable, ParsedCall, extract_calls_of_tables, extract_constant_calls,
 };
-pub use table_calls::{TableCall, TakenTable, take_table_calls};
 pub use types::{DECLARED_KIND, rewrite_geometry_casts};
-
-use std::ops::ControlFlow;
-
-use craton_dialect::syntax::{call, normalized};
-use datafusion::common::Result;
-use datafusion::error::DataFusionError;
-
-/// A step of a walk over the syntax tree, which an error ends.
-type Step = ControlFlow<DataFusionError>;
-
-fn to_step(result: Result<()>) -> Step {
-    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
-}
-
-fn to_result(step: Step) -> Result<()> {
-    step.break_value().map_or(Ok(()), Err)
-}

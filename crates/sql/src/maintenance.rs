@@ -61,7 +61,7 @@ pub(crate) fn parse(parser: &mut Parser<'_>) -> Result<Option<Statement>> {
 }
 
 /// What to tell the user, if `statement` is one that is accepted and does nothing.
-pub fn needless_note(statement: &Statement) -> Option<&str> {
+pub fn no_op_notice(statement: &Statement) -> Option<&str> {
     let Statement::Statement(inner) = statement else { return None };
     let ast::Statement::Print(print) = &**inner else { return None };
     text_of(&print.message)

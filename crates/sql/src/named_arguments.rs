@@ -3,23 +3,23 @@
 use std::ops::ControlFlow;
 
 use craton_dialect::syntax::name_of;
-use craton_dialect::walk::visit_expressions_mut;
+use craton_dialect::walk::{Walk, visit_expressions_mut};
 use craton_functions::aggregate::meaning;
 use craton_functions::signatures::parameter_names;
 use datafusion::common::{Result, plan_err};
-use datafusion::sql::sqlparser::ast::{Expr, Function, FunctionArg, FunctionArguments, Statement};
+use datafusion::sql::sqlparser::ast::{Expr, Function, FunctionArg, FunctionArguments};
 
-use crate::{to_result, to_step};
+use crate::visiting::{to_result, to_step};
 
 /// Puts the named arguments of each call of a spatial function in their places.
-pub fn place_named_arguments(statement: &mut Statement) -> Result<()> {
-    to_result(visit_expressions_mut(statement, |expr| match expr {
-        Expr::Function(call) => to_step(place(call)),
+pub fn place_named_arguments(syntax: &mut impl Walk) -> Result<()> {
+    to_result(visit_expressions_mut(syntax, |expr| match expr {
+        Expr::Function(call) => to_step(place_in_call(call)),
         _ => ControlFlow::Continue(()),
     }))
 }
 
-fn place(call: &mut Function) -> Result<()> {
+fn place_in_call(call: &mut Function) -> Result<()> {
     let name = name_of(call);
     let FunctionArguments::List(list) = &mut call.args else { return Ok(()) };
     if !list.args.iter().any(|arg| matches!(arg, FunctionArg::Named { .. })) {

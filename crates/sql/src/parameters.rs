@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
+use craton_dialect::syntax::call;
 use craton_dialect::walk::{visit_expressions, visit_expressions_mut};
 use craton_types::{Edges, GeometryType, unwrap_wkb};
 use datafusion::arrow::array::Array;
@@ -14,41 +15,56 @@ use datafusion::common::{Result, ScalarValue, not_impl_err};
 use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::{self, Expr, Statement, Value};
 
-use crate::{call, name_output_columns, to_result, to_step};
+use crate::output_names::name_output_columns;
+use crate::parser::ParsedStatement;
+use crate::visiting::{to_result, to_step};
 
 /// What follows the `$` of each parameter.
-pub fn parameter_names(statement: &parser::Statement) -> BTreeSet<String> {
+pub fn parameter_names(statement: &ParsedStatement) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    match statement {
-        parser::Statement::Explain(explain) => return parameter_names(&explain.statement),
-        parser::Statement::Statement(inner) if !declares_parameters(inner) => {
-            let _ = visit_expressions(inner, |expr| {
-                names.extend(name_of(expr).map(str::to_owned));
-                ControlFlow::<()>::Continue(())
-            });
-        }
-        _ => {}
+    let mut collect = |expr: &Expr| {
+        names.extend(name_of(expr).map(str::to_owned));
+        ControlFlow::<()>::Continue(())
+    };
+    let mut ast = &statement.ast;
+    while let parser::Statement::Explain(explain) = ast {
+        ast = &explain.statement;
+    }
+    if let parser::Statement::Statement(inner) = ast
+        && !declares_parameters(inner)
+    {
+        let _ = visit_expressions(inner, &mut collect);
+    }
+    for (_, value) in statement.copy_target.iter().flat_map(|target| &target.options) {
+        let _ = visit_expressions(value, &mut collect);
     }
     names
 }
 
 /// Replaces each parameter with the value that `value_of` has for its name.
 pub fn bind_parameters<'a>(
-    statement: &mut parser::Statement,
+    statement: &mut ParsedStatement,
     value_of: &dyn Fn(&str) -> Result<&'a ScalarValue>,
 ) -> Result<()> {
-    match statement {
-        parser::Statement::Explain(explain) => bind_parameters(&mut explain.statement, value_of),
-        parser::Statement::Statement(inner) if !declares_parameters(inner) => {
-            // Columns are named for the parameters, whatever their values.
-            name_output_columns(inner);
-            to_result(visit_expressions_mut(inner, |expr| match name_of(expr) {
-                Some(name) => to_step(value_of(name).and_then(literal).map(|new| *expr = new)),
-                None => ControlFlow::Continue(()),
-            }))
-        }
-        _ => Ok(()),
+    let bind = |expr: &mut Expr| match name_of(expr) {
+        Some(name) => to_step(value_of(name).and_then(literal).map(|new| *expr = new)),
+        None => ControlFlow::Continue(()),
+    };
+    let mut ast = &mut statement.ast;
+    while let parser::Statement::Explain(explain) = ast {
+        ast = &mut explain.statement;
     }
+    if let parser::Statement::Statement(inner) = ast
+        && !declares_parameters(inner)
+    {
+        // Columns are named for the parameters, whatever their values.
+        name_output_columns(inner);
+        to_result(visit_expressions_mut(inner, bind))?;
+    }
+    for (_, value) in statement.copy_target.iter_mut().flat_map(|target| &mut target.options) {
+        to_result(visit_expressions_mut(value, bind))?;
+    }
+    Ok(())
 }
 
 fn declares_parameters(statement: &Statement) -> bool {

@@ -19,6 +19,12 @@ pub(crate) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
 
+/// The identifier, if `name` is not qualified.
+pub(crate) fn only_ident(name: &ObjectName) -> Option<&Ident> {
+    let [part] = &name.0[..] else { return None };
+    part.as_ident()
+}
+
 /// `"table"."column"`
 pub(crate) fn qualified(table: &str, column: &str) -> Expr {
     Expr::CompoundIdentifier(vec![quoted(table), quoted(column)])

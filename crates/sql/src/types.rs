@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use craton_dialect::syntax::{name_of, take, text};
-use craton_dialect::walk::visit_expressions_mut;
+use craton_dialect::syntax::{call, name_of, take, text};
+use craton_dialect::walk::{Walk, visit_expressions_mut};
 use craton_types::{Crs, Edges, GeometryType, TypeModifier};
 use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
-use datafusion::sql::sqlparser::ast::{CastKind, DataType, Expr, Ident, Statement};
+use datafusion::sql::sqlparser::ast::{CastKind, DataType, Expr, Ident};
 
-use crate::{call, to_result, to_step};
+use crate::visiting::{to_result, to_step};
 
 /// The key of the metadata in which a column keeps the kind that it was declared with, such as `PointZ`.
 pub const DECLARED_KIND: &str = "craton:declared_kind";
@@ -52,8 +52,8 @@ fn geometry_type(sql_type: &DataType) -> Result<Option<(GeometryType, Option<Typ
 
 /// Makes each cast to geometry or geography a function call. A cast has one fixed target type, and
 /// would lose its operand's CRS. `geography(x)` is such a cast too, and a box is its polygon.
-pub fn rewrite_geometry_casts(statement: &mut Statement) -> Result<()> {
-    to_result(visit_expressions_mut(statement, |expr| match expr {
+pub fn rewrite_geometry_casts(syntax: &mut impl Walk) -> Result<()> {
+    to_result(visit_expressions_mut(syntax, |expr| match expr {
         Expr::Cast { .. } => to_step(rewrite(expr)),
         Expr::Function(function) => {
             let own = match name_of(function).as_str() {

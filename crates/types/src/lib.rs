@@ -9,13 +9,16 @@ mod error;
 mod gdal_log;
 pub mod geoarrow;
 mod geometry_type;
+mod inference;
 mod json_type;
 mod length;
 pub mod node_codec;
+mod options;
 pub mod plans;
 mod settings;
 pub mod sink;
 mod size;
+mod table_function;
 mod type_modifier;
 mod type_name;
 pub mod worker_task;
@@ -27,9 +30,15 @@ pub use crs::{Crs, Nature, Transformation};
 pub use error::{geometry_error, query_error};
 pub use gdal_log::GdalLog;
 pub use geometry_type::{Edges, GeometryType, unwrap_wkb};
+pub use inference::Inference;
 pub use json_type::{JSON_MARK, JsonType};
 pub use length::parse_length;
+pub use options::{GeometryValue, NamedOption, OptionValue};
 pub use settings::{Device, InvalidGeometry, Settings};
 pub use size::parse_size;
+pub use table_function::{
+    ArgumentKind, Parameter, PlanCache, PlanContext, READ_FUNCTION, TableCall, TableFunction,
+    TableFunctions,
+};
 pub use type_modifier::TypeModifier;
 pub use type_name::type_name;

@@ -29,15 +29,37 @@ use datafusion::prelude::DataFrame;
 use futures::future::BoxFuture;
 use futures::stream;
 
+use crate::options::OptionValue;
 use crate::plans::plain_properties;
 
 type Plan = Arc<dyn ExecutionPlan>;
+
+/// Opens the sinks at the addresses of one kind, such as the URLs of one scheme.
+#[async_trait]
+pub trait SinkFactory: Send + Sync {
+    /// Whether `COPY ... TO 'address'` is for this factory. An address that none claims is a file's.
+    fn claims_address(&self, address: &str) -> bool;
+
+    /// The sink at `address`, given the options of `COPY` with their names in lower case. It must
+    /// change nothing.
+    async fn open(
+        &self,
+        address: &str,
+        options: &[(String, OptionValue)],
+        state: &SessionState,
+    ) -> Result<Arc<dyn Sink>>;
+}
 
 /// A destination for the rows of a query, such as a file or a table of another database.
 #[async_trait]
 pub trait Sink: Send + Sync {
     /// What plans call it. It must show no secret.
     fn name(&self) -> &str;
+
+    /// Refuses a query that cannot be written here. It is called before any part of the statement runs.
+    async fn check(&self, _query: &LogicalPlan) -> Result<()> {
+        Ok(())
+    }
 
     /// Plans the writing of `query`, whose geometry has its internal type. It must change nothing.
     async fn plan(self: Arc<Self>, query: DataFrame) -> Result<PlannedWrite>;

@@ -15,21 +15,22 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use client::Client;
-use craton_formats::{Inference, ReadOptions, Target, WriteOptions, execute_in_order, open_table};
+use craton_formats::{ReadOptions, Target, WriteOptions, execute_in_order, open_table};
 use craton_grids::bigquery_schema::{fields, schema_beside, schema_in_folder};
 use craton_storage::{Format, Listing, Location, SourceFile, StoredFile};
-use craton_types::{Crs, GeometryType, QueryContext, geoarrow};
+use craton_types::{Crs, GeometryType, Inference, QueryContext, geoarrow};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::prelude::{DataFrame, cast, ident, lit};
 use futures::{StreamExt, TryStreamExt};
-use identity::{Identity, hash_of, partitioned_name};
-use jobs::{Jobs, Payload};
-use ledger::Ledger;
 use serde_json::{Value, json};
+
+use self::client::Client;
+use self::identity::{Identity, hash_of, partitioned_name};
+use self::jobs::{Jobs, Payload};
+use self::ledger::Ledger;
 
 const ENDPOINT: &str = "https://bigquery.googleapis.com";
 /// A table takes 1,500 jobs a day, and failures count.

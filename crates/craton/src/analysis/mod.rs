@@ -9,15 +9,17 @@ mod table;
 
 use std::collections::HashSet;
 
+use async_trait::async_trait;
 use craton_query::analysis::Operation;
-use datafusion::common::{Result, ScalarValue, plan_err};
+use craton_types::{ArgumentKind, OptionValue, Parameter, PlanContext, TableCall, TableFunction};
+use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident};
 
 use self::options::Options;
 use self::table::Table;
 
 /// The names of the functions. The first [`OF_TWO_TABLES`] take two tables, and the rest one.
-pub(crate) const FUNCTIONS: [&str; 8] = [
+const FUNCTIONS: [&str; 8] = [
     "area_interpolate",
     "clip",
     "largest_overlap",
@@ -29,12 +31,30 @@ pub(crate) const FUNCTIONS: [&str; 8] = [
 ];
 const OF_TWO_TABLES: usize = 4;
 
-/// The plan of a call of one of the [`FUNCTIONS`], given the plans of its tables.
-pub(crate) fn plan(
-    function: &str,
-    plans: Vec<LogicalPlan>,
-    options: &[(String, ScalarValue)],
-) -> Result<LogicalPlan> {
+/// The table function behind each of the [`FUNCTIONS`].
+pub(crate) struct AnalysisFunction;
+
+#[async_trait]
+impl TableFunction for AnalysisFunction {
+    fn names(&self) -> &[&str] {
+        &FUNCTIONS
+    }
+
+    fn argument_kind(&self, parameter: Parameter<'_>) -> ArgumentKind {
+        match parameter {
+            Parameter::Position(_) => ArgumentKind::Table,
+            Parameter::Option(_) => ArgumentKind::Name,
+        }
+    }
+
+    async fn plan(&self, call: TableCall, _: &PlanContext<'_>) -> Result<LogicalPlan> {
+        plan(&call)
+    }
+}
+
+fn plan(call: &TableCall) -> Result<LogicalPlan> {
+    let function = call.function.as_str();
+    let plans: Vec<_> = call.arguments.iter().filter_map(OptionValue::as_table).cloned().collect();
     let takes_two = FUNCTIONS[..OF_TWO_TABLES].contains(&function);
     if plans.len() != 1 + usize::from(takes_two) {
         let (wanted, tables) = if takes_two { ("two tables", "a, b") } else { ("one table", "a") };
@@ -44,7 +64,7 @@ pub(crate) fn plan(
             plans.len()
         );
     }
-    let mut options = Options::new(function, options)?;
+    let mut options = Options::new(call)?;
     let mut tables = Vec::new();
     let sides = [("first", "geometry"), ("second", "other_geometry")];
     for (plan, (prefix, option)) in plans.into_iter().zip(sides) {

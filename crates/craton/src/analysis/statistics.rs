@@ -2,12 +2,12 @@
 
 use craton_functions::metric_between_rows;
 use craton_query::analysis::{Analysis, Neighbourhood, Operation};
-use craton_types::{Edges, GeometryType, parse_length};
-use datafusion::common::{Result, ScalarValue, plan_err};
+use craton_types::{Edges, GeometryType, OptionValue, parse_length};
+use datafusion::common::{Result, plan_err};
 
 use super::options::Options;
 use super::table::{Output, Table};
-use crate::frame::check_bare_distance;
+use crate::distance::check_bare_distance;
 
 /// The neighbours of the local outlier factor unless `k` is given, as in scikit-learn.
 const DEFAULT_K: usize = 20;
@@ -72,7 +72,7 @@ fn neighbourhood(
 }
 
 fn distance_band(
-    given: &ScalarValue,
+    given: &OptionValue,
     geometry: &GeometryType,
     options: &Options<'_>,
 ) -> Result<(Neighbourhood, bool)> {
@@ -82,7 +82,7 @@ fn distance_band(
         Err(_) => (parse_length(&text)?, true),
     };
     if !(distance.is_finite() && distance >= 0.0) {
-        return Err(options.misfit("distance", "a number from 0, with or without a unit", given));
+        return Err(options.invalid("distance", "a number from 0, with or without a unit", given));
     }
     if !has_unit {
         check_bare_distance(distance, geometry)?;

@@ -13,7 +13,8 @@ use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 use datafusion::prelude::DataFrame;
 
 use super::{Conversion, ConversionEvent, Report, STEM};
-use crate::{Query, Result, Session, sources};
+use crate::table_functions::list_files;
+use crate::{Query, Result, Session};
 
 /// One thing to convert.
 #[derive(Clone)]
@@ -92,7 +93,7 @@ impl Conversion {
             source.label = name.unwrap_or(source.stem()).to_owned();
             Input::File(source)
         };
-        Ok(sources::list(&[path.to_owned()]).await?.sources.into_iter().map(labelled).collect())
+        Ok(list_files(&[path.to_owned()]).await?.sources.into_iter().map(labelled).collect())
     }
 
     /// The rows of `inputs` as one table, in the CRS that is wanted.

@@ -9,8 +9,8 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{Expr, lit};
 
-use super::relation::check_bare_distance;
 use super::{Distance, Frame, Relation};
+use crate::distance::check_bare_distance;
 use crate::{Error, Result};
 
 /// The names by which a join knows its inputs.

@@ -24,17 +24,16 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::displayable;
 use datafusion::prelude::DataFrame;
 use datafusion::scalar::ScalarValue;
-use futures::{TryStreamExt, future};
+use futures::TryStreamExt;
 
-use crate::{Query, Result, Rows, Session, type_names};
-
-pub use analysis::Neighbours;
-pub use join::{How, SpatialJoin};
-pub use merge::{Merge, MergeHow};
-pub use nearest::Nearest;
-pub(crate) use relation::check_bare_distance;
-pub use relation::{Distance, Relation};
-pub use rows::Keep;
+pub use self::analysis::Neighbours;
+pub use self::join::{How, SpatialJoin};
+pub use self::merge::{Merge, MergeHow};
+pub use self::nearest::Nearest;
+pub use self::relation::{Distance, Relation};
+pub use self::rows::Keep;
+use crate::describe::column_types;
+use crate::{Query, Result, Rows, Session};
 
 /// A table that has not been computed yet.
 ///
@@ -76,7 +75,7 @@ impl Frame {
 
     /// The name of each column, and its type as SQL spells it.
     pub fn columns(&self) -> Vec<(String, String)> {
-        type_names::of_columns(self.own_schema().as_arrow())
+        column_types(self.own_schema().as_arrow())
     }
 
     /// The column that spatial steps use: the one that was chosen, or else the one named `geometry`,
@@ -92,7 +91,7 @@ impl Frame {
 
     /// Whether a bare distance between its geometries would be in degrees.
     pub fn is_in_degrees(&self) -> bool {
-        self.geometry().is_ok_and(|(_, geometry)| relation::is_in_degrees(&geometry))
+        self.geometry().is_ok_and(|(_, geometry)| crate::distance::is_in_degrees(&geometry))
     }
 
     /// Chooses the column that spatial steps use.
@@ -208,17 +207,17 @@ impl Frame {
     ) -> Result<Self> {
         let context = self.session.datafusion().clone();
         let inputs = inputs.iter().map(|input| input.query.clone()).collect();
-        let query =
-            Query::derive(self.session.base_context().next_query(), inputs, move |plans, _| {
-                let plan = step(std::array::from_fn(|place| plans[place].clone().into()));
-                let plan = plan.and_then(LogicalPlanBuilder::build);
-                let mut state = context.state();
-                if plans.iter().all(|input| matches!(input, LogicalPlan::TableScan(_))) {
-                    // One step on bare tables needs no second look, and a small join is mostly planning.
-                    state.config_mut().options_mut().optimizer.max_passes = 1;
-                }
-                future::ready(plan.map(|plan| DataFrame::new(state, plan)))
-            });
+        let query_context = self.session.base_context().next_query();
+        let query = Query::derive(query_context, inputs, move |plans| {
+            let plan = step(std::array::from_fn(|place| plans[place].clone().into()));
+            let plan = plan.and_then(LogicalPlanBuilder::build);
+            let mut state = context.state();
+            if plans.iter().all(|input| matches!(input, LogicalPlan::TableScan(_))) {
+                // One step on bare tables needs no second look, and a small join is mostly planning.
+                state.config_mut().options_mut().optimizer.max_passes = 1;
+            }
+            plan.map(|plan| DataFrame::new(state, plan))
+        });
         Ok(self.with_query(query.await?))
     }
 }

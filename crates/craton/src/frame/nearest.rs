@@ -6,8 +6,8 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit, when};
 
 use super::join::{LEFT, RIGHT, column, joined_columns};
-use super::relation::check_bare_distance;
 use super::{Distance, Frame, How, columns_of, name_taken};
+use crate::distance::check_bare_distance;
 
 /// The terms of [`Frame::nearest`].
 #[derive(Debug, Clone)]

@@ -1,7 +1,6 @@
 //! What must hold between two geometries.
 
-use craton_types::{Crs, Edges, GeometryType};
-use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::common::plan_datafusion_err;
 use datafusion::scalar::ScalarValue;
 
 use crate::Result;
@@ -22,25 +21,6 @@ impl From<Distance> for ScalarValue {
             Distance::WithUnit(text) => text.into(),
         }
     }
-}
-
-/// Whether a bare distance would be in degrees.
-pub(crate) fn is_in_degrees(geometry: &GeometryType) -> bool {
-    geometry.edges == Edges::Planar && geometry.crs.as_ref().is_some_and(Crs::is_geographic)
-}
-
-/// Refuses a bare `distance` on longitude and latitude, where it might mean degrees or metres.
-pub(crate) fn check_bare_distance(
-    distance: f64,
-    geometry: &GeometryType,
-) -> datafusion::common::Result<()> {
-    if is_in_degrees(geometry) {
-        return plan_err!(
-            "the geometry is in longitude and latitude, so the distance {distance} needs a unit\n\
-             help: write it as in '500 m' or '2 km', or project the geometry first"
-        );
-    }
-    Ok(())
 }
 
 /// A predicate that an index can serve. Each is the SQL function of its name.

@@ -1,17 +1,15 @@
 //! A planned statement, which can be planned again.
 
 mod planned;
+mod replanning;
 mod run;
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use craton_formats::Inference;
-use craton_types::QueryContext;
+use craton_types::{Inference, QueryContext};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::internal_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
@@ -20,14 +18,15 @@ use futures::FutureExt;
 use futures::future::{self, BoxFuture};
 
 use self::planned::Planned;
+pub(crate) use self::planned::with_exported_types;
+pub(crate) use self::replanning::{catch_panic, inference_for_errors_over, plan_with_retries};
+pub use self::run::Rows;
+use crate::error::{Error, Result};
 use crate::statement::position_of;
-use crate::{Error, Result};
 
-pub use run::Rows;
-
-/// Plans a query, surveying its text files as thoroughly as it is told.
-pub(crate) type Recipe =
-    Arc<dyn Fn(Inference) -> BoxFuture<'static, Result<DataFrame, DataFusionError>> + Send + Sync>;
+/// Plans a query, and infers the schemas of its files as thoroughly as it is told. It changes nothing.
+pub(crate) type PlanFactory =
+    Arc<dyn Fn(Inference) -> BoxFuture<'static, Result<DataFrame>> + Send + Sync>;
 
 /// A planned statement.
 ///
@@ -37,33 +36,27 @@ pub(crate) type Recipe =
 /// Clones are the same query: keep one to watch or [cancel](Self::cancel) another that is running.
 #[derive(Clone)]
 pub struct Query {
-    recipe: Recipe,
+    factory: PlanFactory,
     inference: Inference,
     planned: Arc<Planned>,
     context: QueryContext,
 }
 
 impl Query {
-    pub(crate) async fn plan(context: QueryContext, recipe: Recipe) -> Result<Self> {
-        let mut inference = Inference::Sample;
-        loop {
-            match Self::plan_with(context.clone(), Arc::clone(&recipe), inference).await {
-                Err(error) if error.inference_to_try() > inference => {
-                    inference = error.inference_to_try()
-                }
-                planned => return planned,
-            }
-        }
+    /// The query whose plan `factory` has made with `inference`, which is `frame`.
+    pub(crate) fn new(
+        context: QueryContext,
+        factory: PlanFactory,
+        inference: Inference,
+        frame: DataFrame,
+    ) -> Self {
+        Self { factory, inference, planned: Arc::new(Planned::new(frame, &context)), context }
     }
 
-    async fn plan_with(
-        context: QueryContext,
-        recipe: Recipe,
-        inference: Inference,
-    ) -> Result<Self> {
-        let frame =
-            AssertUnwindSafe(recipe(inference)).catch_unwind().await.map_err(panic_error)??;
-        Ok(Self { recipe, inference, planned: Arc::new(Planned::new(frame, &context)), context })
+    /// The query that `factory` plans.
+    pub(crate) async fn plan(context: QueryContext, factory: PlanFactory) -> Result<Self> {
+        let (frame, inference) = plan_with_retries(|inference| factory(inference)).await?;
+        Ok(Self::new(context, factory, inference, frame))
     }
 
     /// A query that is never planned again.
@@ -72,19 +65,10 @@ impl Query {
         session: &SessionContext,
         context: QueryContext,
     ) -> Self {
-        let planned = Planned::in_session(plan, session.clone(), context.clone());
-        Self::fixed_at(Arc::new(planned), context)
-    }
-
-    /// This query, but never planned again.
-    pub(crate) fn into_fixed(self) -> Self {
-        Self::fixed_at(self.planned, self.context)
-    }
-
-    fn fixed_at(planned: Arc<Planned>, context: QueryContext) -> Self {
+        let planned = Arc::new(Planned::in_session(plan, session.clone(), context.clone()));
         let same = Arc::clone(&planned);
-        let recipe: Recipe = Arc::new(move |_| future::ok(same.to_frame()).boxed());
-        Self { recipe, inference: Inference::AllRows, planned, context }
+        let factory: PlanFactory = Arc::new(move |_| future::ok(same.to_frame()).boxed());
+        Self { factory, inference: Inference::AllRows, planned, context }
     }
 
     /// The same plan as a query that is watched and cancelled apart from those of earlier calls.
@@ -94,52 +78,54 @@ impl Query {
             return self.clone();
         }
         let context = self.context.next_query();
-        context.warnings().include(self.context.warnings());
+        self.pass_warnings_to(&context);
         let planned = Arc::new(Arc::clone(&self.planned).for_query(context.clone()));
         Self { planned, context, ..self.clone() }
     }
 
-    /// The query that `step` makes of the plans of `inputs`, now and whenever it is planned again.
-    pub(crate) async fn derive<F>(
-        context: QueryContext,
-        inputs: Vec<Self>,
-        step: impl Fn(Vec<LogicalPlan>, Inference) -> F + Send + Sync + 'static,
-    ) -> Result<Self>
-    where
-        F: Future<Output = Result<DataFrame, DataFusionError>> + Send,
-    {
-        for input in &inputs {
-            context.warnings().include(input.context.warnings());
-        }
-        let parts = Arc::new((inputs, step));
-        Self::plan(
-            context,
-            Arc::new(move |inference| {
-                let parts = Arc::clone(&parts);
-                async move {
-                    let (inputs, step) = &*parts;
-                    let mut plans = Vec::new();
-                    for input in inputs {
-                        plans.push(input.plan_at(inference).await?);
-                    }
-                    step(plans, inference).await
-                }
-                .boxed()
-            }),
-        )
-        .await
+    /// Makes this query's warnings count among those of a query that reads it.
+    pub(crate) fn pass_warnings_to(&self, reader: &QueryContext) {
+        reader.warnings().include(self.context.warnings());
     }
 
-    /// Its plan, with its text files surveyed at least as thoroughly as `inference` says.
+    /// The query that `step` makes of the plans of `inputs`, now and whenever it is planned again.
+    pub(crate) async fn derive(
+        context: QueryContext,
+        inputs: Vec<Self>,
+        step: impl Fn(&[LogicalPlan]) -> Result<DataFrame, DataFusionError> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        for input in &inputs {
+            input.pass_warnings_to(&context);
+        }
+        let parts = Arc::new((inputs, step));
+        let factory: PlanFactory = Arc::new(move |inference| {
+            let parts = Arc::clone(&parts);
+            async move {
+                let (inputs, step) = &*parts;
+                let mut plans = Vec::new();
+                for input in inputs {
+                    plans.push(input.plan_at(inference).await?);
+                }
+                step(&plans).map_err(|cause| {
+                    let retries = plans.iter().map(inference_for_errors_over);
+                    retries.fold(Error::from(cause), Error::with_retry)
+                })
+            }
+            .boxed()
+        });
+        Self::plan(context, factory).await
+    }
+
+    /// Its plan, with the schemas of its files inferred at least as thoroughly as `inference` says.
     pub(crate) async fn plan_at(
         &self,
         inference: Inference,
     ) -> Result<LogicalPlan, DataFusionError> {
-        Ok(if inference <= self.inference {
-            self.logical_plan().clone()
-        } else {
-            (self.recipe)(inference).await?.into_unoptimized_plan()
-        })
+        if inference <= self.inference {
+            return Ok(self.logical_plan().clone());
+        }
+        let frame = (self.factory)(inference).await.map_err(Error::into_source)?;
+        Ok(frame.into_unoptimized_plan())
     }
 
     /// The geometry column to use where only one can be: the one named `geometry` or else the
@@ -157,13 +143,13 @@ impl Query {
         self,
         step: impl Fn(DataFrame) -> Result<DataFrame, DataFusionError> + Clone + Send + Sync + 'static,
     ) -> Result<Self> {
-        let Self { recipe, inference, planned, context } = self;
+        let Self { factory, inference, planned, context } = self;
         let planned = Arc::new(Planned::new(step(planned.to_frame())?, &context));
-        let recipe: Recipe = Arc::new(move |inference| {
+        let factory: PlanFactory = Arc::new(move |inference| {
             let step = step.clone();
-            recipe(inference).map(move |frame| step(frame?)).boxed()
+            factory(inference).map(move |frame| Ok(step(frame?)?)).boxed()
         });
-        Ok(Self { recipe, inference, planned, context })
+        Ok(Self { factory, inference, planned, context })
     }
 
     /// The warnings that planning and running this query have given so far. Each is a line of cause,
@@ -204,13 +190,4 @@ impl Query {
     pub async fn physical_plan(&self) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self.planned.physical_plan().await?)
     }
-}
-
-/// A panic, as when a library meets a damaged file, ends the query and not the process.
-fn panic_error(panic: Box<dyn std::any::Any + Send>) -> Error {
-    let text = panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or_else(|| panic.downcast_ref::<&str>().copied());
-    internal_datafusion_err!("{}", text.unwrap_or("the query stopped unexpectedly")).into()
 }

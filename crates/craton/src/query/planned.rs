@@ -15,7 +15,7 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SessionState, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan, cast};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
 
@@ -57,7 +57,7 @@ impl Planned {
     /// A batch as it leaves the session. Its instants are in the session's zone, or if none was set
     /// in `default_zone`, or else keep their labels.
     pub fn export(&self, batch: &RecordBatch, default_zone: Option<&str>) -> Result<RecordBatch> {
-        let batch = self.with_whole_fields(geoarrow::export(batch)?)?;
+        let batch = self.with_integer_columns(geoarrow::export(batch)?)?;
         geoarrow::replace_columns(&batch, &|field, array| {
             if !field.data_type().is_temporal() {
                 return Ok(None);
@@ -67,18 +67,8 @@ impl Planned {
         })
     }
 
-    /// The places of the columns that leave as integers, though they are doubles in the plan.
-    fn whole_fields(&self) -> Vec<usize> {
-        let fields = self.plan.schema().fields().iter().enumerate();
-        let doubles = fields.filter(|(_, field)| field.data_type() == &DataType::Float64);
-        doubles
-            .map(|(place, _)| place)
-            .filter(|place| is_whole_field_column(&self.plan, *place))
-            .collect()
-    }
-
-    fn with_whole_fields(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        let places = self.whole_fields();
+    fn with_integer_columns(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        let places = integer_columns(&self.plan);
         if places.is_empty() {
             return Ok(batch);
         }
@@ -93,19 +83,7 @@ impl Planned {
 
     /// The rows as files should hold them.
     pub fn to_written_frame(&self) -> Result<DataFrame> {
-        let places = self.whole_fields();
-        if places.is_empty() {
-            return Ok(self.to_frame());
-        }
-        let columns =
-            self.plan.schema().columns().into_iter().enumerate().map(|(place, column)| {
-                if !places.contains(&place) {
-                    return Expr::Column(column);
-                }
-                cast(column.clone().into(), DataType::Int32)
-                    .alias_qualified(column.relation, column.name)
-            });
-        self.to_frame().select(columns)
+        Ok(DataFrame::new(self.state.clone(), with_exported_types(self.plan.clone())?))
     }
 
     pub async fn physical_plan(&self) -> Result<Plan> {
@@ -132,4 +110,27 @@ impl Planned {
         );
         Ok((plan, Arc::new(context)))
     }
+}
+
+/// The positions of the columns that are doubles in `plan` but leave the session as integers, as the
+/// result of `extract(year FROM ...)` does.
+fn integer_columns(plan: &LogicalPlan) -> Vec<usize> {
+    let fields = plan.schema().fields().iter().enumerate();
+    let doubles = fields.filter(|(_, field)| field.data_type() == &DataType::Float64);
+    doubles.map(|(index, _)| index).filter(|index| is_whole_field_column(plan, *index)).collect()
+}
+
+/// `plan` with its [`integer_columns`] cast to integers, as files should hold them.
+pub(crate) fn with_exported_types(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let integers = integer_columns(&plan);
+    if integers.is_empty() {
+        return Ok(plan);
+    }
+    let columns = plan.schema().columns().into_iter().enumerate().map(|(index, column)| {
+        if !integers.contains(&index) {
+            return Expr::Column(column);
+        }
+        cast(column.clone().into(), DataType::Int32).alias_qualified(column.relation, column.name)
+    });
+    LogicalPlanBuilder::from(plan).project(columns)?.build()
 }

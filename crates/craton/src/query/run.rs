@@ -6,8 +6,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use craton_formats::{Inference, Target, TextFormat, TextWriter, WriteOptions, Written};
-use craton_types::QueryContext;
+use craton_formats::{Target, TextFormat, TextWriter, WriteOptions, Written};
+use craton_types::{Inference, QueryContext};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
@@ -17,7 +17,8 @@ use datafusion::prelude::DataFrame;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 
-use super::{Query, panic_error};
+use super::Query;
+use super::replanning::{catch_panic, panic_error};
 use crate::{Error, Result, memory};
 
 /// The most output that is held back in the hope that the query ends, and so shows its sample sound.
@@ -66,14 +67,14 @@ impl Query {
         .await
     }
 
-    /// Reads the sampled columns through, and fails if a value does not fit. Any other fault is left
+    /// Reads the sampled columns through, and fails if a value does not fit. Any other error is left
     /// for the query itself to meet, which a `LIMIT` may spare it.
     async fn check_samples(&self) -> Result<()> {
         let state = &*self.planned.state;
         for check in craton_formats::sample_checks(&state.optimize(self.logical_plan())?)? {
             let outcome = DataFrame::new(state.clone(), check).collect().await.map_err(Error::from);
             if let Err(error) = outcome
-                && error.inference_to_try() == Inference::AllRows
+                && error.is_schema_mismatch()
             {
                 return Err(error);
             }
@@ -150,20 +151,18 @@ impl Query {
         .await
     }
 
-    /// Applies `run` to the query, and once more with wider types if it meets a misfit.
+    /// Applies `run` to the query, and once more with wider types after a schema mismatch.
     async fn attempt<T, F: Future<Output = Result<T>>>(self, run: impl Fn(Self) -> F) -> Result<T> {
         let context = self.context.clone();
         context.mark_latest();
         let attempts = async {
             craton_formats::write_rejects(self.logical_plan()).await?;
-            let recipe = Arc::clone(&self.recipe);
+            let factory = Arc::clone(&self.factory);
             let inference = self.inference;
             match run(self).await {
-                Err(error)
-                    if error.inference_to_try() == Inference::AllRows
-                        && inference != Inference::AllRows =>
-                {
-                    run(Self::plan_with(context.clone(), recipe, Inference::AllRows).await?).await
+                Err(error) if error.is_schema_mismatch() && inference != Inference::AllRows => {
+                    let frame = catch_panic(factory(Inference::AllRows)).await?;
+                    run(Self::new(context.clone(), factory, Inference::AllRows, frame)).await
                 }
                 result => result,
             }

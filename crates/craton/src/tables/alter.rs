@@ -1,12 +1,11 @@
-//! `ALTER TABLE`. Its steps change a draft, which takes the table's place once all its rules hold.
+//! `ALTER TABLE`. Its steps change a copy, which replaces the table once all its constraints hold.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use async_trait::async_trait;
 use craton_dialect::DialectPlanner;
 use craton_dialect::syntax::normalized;
-use craton_sql::{AlterStep, Alteration, Notes, ROW_NUMBER};
+use craton_sql::{AlterStep, NotesByColumn, ROW_NUMBER, StatementIndex};
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
 use datafusion::arrow::compute::interleave;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -16,73 +15,71 @@ use datafusion::common::{
 };
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder, col};
-use datafusion::prelude::{DataFrame, SessionContext};
-use datafusion::sql::sqlparser::ast::{Ident, Statement};
+use datafusion::prelude::SessionContext;
+use datafusion::sql::sqlparser::ast::Ident;
 
-use super::change::{numbered, sources_of};
+use super::Table;
 use super::column::{Column, position};
 use super::keys::columns_of;
-use super::{Table, find};
+use super::numbered::locate_rows;
 use crate::catalogs;
+use crate::context::StatementContext;
 
-/// Plans the statements within an [`Alteration`].
-#[async_trait]
-pub(crate) trait StepPlanner: Sync {
-    /// Plans `statement`, which may read `table` as [`craton_sql::CHANGED_TABLE`].
-    async fn plan(&self, statement: Statement, table: LogicalPlan) -> Result<(LogicalPlan, Notes)>;
+/// A planned `ALTER TABLE`.
+pub(crate) struct AlterPlan {
+    pub name: TableReference,
+    pub table: Table,
+    pub steps: Vec<AlterStep>,
+    /// The plan of each statement that the steps refer to, with the notes on the column that it declares.
+    pub plans: Vec<(LogicalPlan, NotesByColumn)>,
 }
 
-/// Carries out `ALTER TABLE`.
-pub(crate) async fn alter(
-    context: &SessionContext,
-    alteration: Alteration,
-    planner: &dyn StepPlanner,
-) -> Result<()> {
-    let Alteration { table: name, if_exists, steps } = alteration;
-    if if_exists && !context.table_exist(name.clone())? {
-        return Ok(());
-    }
-    let old = find(context, &name).await?;
-    refuse_dependent_views(context, &name).await?;
-    let _keys = old.contents.lock().await?;
-    let mut batches = old.contents.batches().clone();
-    batches.retain(|batch| batch.num_rows() > 0);
-    let mut draft = Draft {
-        context,
-        planner,
-        scan: numbered(context, &old, &batches)?,
-        lengths: batches.iter().map(RecordBatch::num_rows).collect(),
-        new_name: None,
-        columns: old.columns.clone(),
-        constraints: old.constraints.clone(),
-        arrays: batches.iter().map(|batch| batch.columns().to_vec()).collect(),
-    };
-    for step in steps {
-        draft.take(step).await?;
-    }
-
-    let Draft { new_name, columns, constraints, arrays, .. } = draft;
-    if columns.is_empty() {
-        return not_impl_err!("a table without columns\nhelp: use DROP TABLE");
-    }
-    let mut rows: Vec<Result<RecordBatch>> = Vec::new();
-    for arrays in arrays {
-        rows.push(Ok(RecordBatch::try_from_iter(columns.iter().map(Column::name).zip(arrays))?));
-    }
-    let new = Table::new(columns, constraints, old.contents.schema.metadata().clone())?;
-    new.contents.append(futures::stream::iter(rows)).await?;
-
-    let mut target = name.clone();
-    if let Some(new_name) = new_name {
-        let ResolvedTableReference { catalog, schema, .. } = resolved(context, &name);
-        target = TableReference::full(catalog, schema, new_name.as_str());
-        if context.table_exist(target.clone())? {
-            return plan_err!("the table {new_name} already exists");
+impl AlterPlan {
+    /// Alters the table.
+    pub async fn run(self, context: &StatementContext) -> Result<()> {
+        let session = &context.session;
+        let Self { name, table: old, steps, plans } = self;
+        refuse_dependent_views(session, &name).await?;
+        let _keys = old.contents.lock().await?;
+        let mut batches = old.contents.snapshot();
+        batches.retain(|batch| batch.num_rows() > 0);
+        let mut altered = AlteredTable {
+            context,
+            plans,
+            scan: old.numbered_scan()?,
+            lengths: batches.iter().map(RecordBatch::num_rows).collect(),
+            new_name: None,
+            columns: old.columns.clone(),
+            constraints: old.constraints.clone(),
+            arrays: batches.iter().map(|batch| batch.columns().to_vec()).collect(),
+        };
+        for step in steps {
+            altered.apply(step).await?;
         }
+
+        let AlteredTable { new_name, columns, constraints, arrays, .. } = altered;
+        if columns.is_empty() {
+            return not_impl_err!("a table without columns\nhelp: use DROP TABLE");
+        }
+        let mut rows = Vec::new();
+        for arrays in arrays {
+            rows.push(RecordBatch::try_from_iter(columns.iter().map(Column::name).zip(arrays))?);
+        }
+        let new = Table::new(columns, constraints, old.contents.schema.metadata().clone())?;
+        new.contents.append(rows).await?;
+
+        let mut target = name.clone();
+        if let Some(new_name) = new_name {
+            let ResolvedTableReference { catalog, schema, .. } = resolved(session, &name);
+            target = TableReference::full(catalog, schema, new_name.as_str());
+            if session.table_exist(target.clone())? {
+                return plan_err!("the table {new_name} already exists");
+            }
+        }
+        old.contents.is_replaced.store(true, Ordering::Relaxed);
+        session.deregister_table(name)?;
+        session.register_table(target, Arc::new(new)).map(drop)
     }
-    old.contents.is_replaced.store(true, Ordering::Relaxed);
-    context.deregister_table(name)?;
-    context.register_table(target, Arc::new(new)).map(drop)
 }
 
 fn resolved(context: &SessionContext, name: &TableReference) -> ResolvedTableReference {
@@ -116,9 +113,9 @@ async fn refuse_dependent_views(context: &SessionContext, name: &TableReference)
 }
 
 /// The table as the steps so far have left it. Its rows keep their order and their batches.
-struct Draft<'a> {
-    context: &'a SessionContext,
-    planner: &'a dyn StepPlanner,
+struct AlteredTable<'a> {
+    context: &'a StatementContext,
+    plans: Vec<(LogicalPlan, NotesByColumn)>,
     /// The numbered rows as they were before any step. In PostgreSQL too, `USING` reads those.
     scan: LogicalPlan,
     /// The number of rows in each batch.
@@ -130,29 +127,29 @@ struct Draft<'a> {
     arrays: Vec<Vec<ArrayRef>>,
 }
 
-impl Draft<'_> {
-    async fn take(&mut self, step: AlterStep) -> Result<()> {
+impl AlteredTable<'_> {
+    async fn apply(&mut self, step: AlterStep) -> Result<()> {
         match step {
             AlterStep::AddColumn { name, if_not_exists, definition } => {
                 if position(&self.columns, &name).is_none() {
-                    self.add_column(*definition).await?;
+                    self.add_column(definition).await?;
                 } else if !if_not_exists {
                     return plan_err!("the column {} already exists", normalized(&name));
                 }
             }
             AlterStep::DropColumn { name, if_exists } => {
                 if !if_exists || position(&self.columns, &name).is_some() {
-                    let place = self.place_of(&name)?;
+                    let place = self.index_of(&name)?;
                     self.drop_column(place);
                 }
             }
             AlterStep::SetType { name, definition, query } => {
-                let place = self.place_of(&name)?;
-                self.set_type(place, *definition, *query).await?;
+                let place = self.index_of(&name)?;
+                self.set_type(place, definition, query).await?;
             }
             AlterStep::SetDefault(name, definition) => {
-                let place = self.place_of(&name)?;
-                let (defined, _) = self.define(*definition).await?;
+                let place = self.index_of(&name)?;
+                let (defined, _) = self.define(definition)?;
                 let column = &mut self.columns[place];
                 column.default = defined.default;
                 // The sequence was its default.
@@ -160,7 +157,7 @@ impl Draft<'_> {
                 column.notes.identity = None;
             }
             AlterStep::SetNullable(name, is_nullable) => {
-                let place = self.place_of(&name)?;
+                let place = self.index_of(&name)?;
                 if is_nullable && self.primary_key().is_some_and(|key| key.contains(&place)) {
                     return plan_err!(
                         "the column {name} is in the primary key, and cannot be NULL"
@@ -169,15 +166,15 @@ impl Draft<'_> {
                 self.columns[place].field.set_nullable(is_nullable);
             }
             AlterStep::AddPrimaryKey(names) => {
-                let key = Constraint::PrimaryKey(self.places_of(&names)?);
+                let key = Constraint::PrimaryKey(self.indices_of(&names)?);
                 self.add_key(key)?;
             }
             AlterStep::AddUnique(names) => {
-                let key = Constraint::Unique(self.places_of(&names)?);
+                let key = Constraint::Unique(self.indices_of(&names)?);
                 self.add_key(key)?;
             }
             AlterStep::RenameColumn(name, new_name) => {
-                let place = self.place_of(&name)?;
+                let place = self.index_of(&name)?;
                 if self.columns.iter().any(|column| column.name() == new_name) {
                     return plan_err!("the column {new_name} already exists");
                 }
@@ -190,13 +187,13 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn place_of(&self, name: &Ident) -> Result<usize> {
+    fn index_of(&self, name: &Ident) -> Result<usize> {
         position(&self.columns, name)
             .ok_or_else(|| plan_datafusion_err!("there is no column {name}"))
     }
 
-    fn places_of(&self, names: &[Ident]) -> Result<Vec<usize>> {
-        names.iter().map(|name| self.place_of(name)).collect()
+    fn indices_of(&self, names: &[Ident]) -> Result<Vec<usize>> {
+        names.iter().map(|name| self.index_of(name)).collect()
     }
 
     fn primary_key(&self) -> Option<&[usize]> {
@@ -212,8 +209,8 @@ impl Draft<'_> {
     }
 
     /// The one column that `definition` declares, and its keys.
-    async fn define(&self, definition: Statement) -> Result<(Column, Vec<Constraint>)> {
-        let (plan, notes) = self.planner.plan(definition, self.scan.clone()).await?;
+    fn define(&self, definition: StatementIndex) -> Result<(Column, Vec<Constraint>)> {
+        let (plan, notes) = &self.plans[definition];
         let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) = plan else {
             return internal_err!("the definition of a column made no table");
         };
@@ -223,8 +220,8 @@ impl Draft<'_> {
         Ok((Column::new(field, default, notes), create.constraints.to_vec()))
     }
 
-    async fn add_column(&mut self, definition: Statement) -> Result<()> {
-        let (column, keys) = self.define(definition).await?;
+    async fn add_column(&mut self, definition: StatementIndex) -> Result<()> {
+        let (column, keys) = self.define(definition)?;
         let added = match (column.default.clone(), &column.sequence) {
             (Some(default), _) => {
                 let values = [col(ROW_NUMBER), default.alias("default")];
@@ -269,16 +266,16 @@ impl Draft<'_> {
     async fn set_type(
         &mut self,
         place: usize,
-        definition: Statement,
-        query: Statement,
+        definition: StatementIndex,
+        query: StatementIndex,
     ) -> Result<()> {
-        let (defined, _) = self.define(definition).await?;
+        let (defined, _) = self.define(definition)?;
         let mut column = self.columns[place].clone();
         column.field =
             defined.field.with_name(column.name()).with_nullable(column.field.is_nullable());
         column.notes.has_free_scale = false;
-        let (query, _) = self.planner.plan(query, self.scan.clone()).await?;
-        let converted = self.compute(query, &column).await?;
+        let (query, _) = &self.plans[query];
+        let converted = self.compute(query.clone(), &column).await?;
         for (arrays, array) in self.arrays.iter_mut().zip(converted) {
             arrays[place] = array;
         }
@@ -292,22 +289,25 @@ impl Draft<'_> {
 
     /// The values of `column` in each batch. `query` gives each row's number and its value, in any order.
     async fn compute(&self, query: LogicalPlan, column: &Column) -> Result<Vec<ArrayRef>> {
-        let dialect = DialectPlanner::new(Arc::clone(self.context.copied_config().options()));
+        let dialect =
+            DialectPlanner::new(Arc::clone(self.context.session.copied_config().options()));
         let mut values: Vec<Expr> = query.schema().columns().into_iter().map(Expr::from).collect();
         values[1] = column.assign(values[1].clone(), &dialect, query.schema())?.alias("assigned");
         let query = LogicalPlanBuilder::from(query).project(values)?.build()?;
-        let found = DataFrame::new(self.context.state(), query).collect().await?;
+        let found = self.context.frame(query).collect().await?;
 
         let rows: usize = self.lengths.iter().sum();
-        let sources: Vec<(usize, usize)> = sources_of(&found, rows).into_iter().flatten().collect();
-        if sources.len() != rows || found.iter().map(RecordBatch::num_rows).sum::<usize>() != rows {
+        let locations: Vec<(usize, usize)> =
+            locate_rows(&found, rows).into_iter().flatten().collect();
+        if locations.len() != rows || found.iter().map(RecordBatch::num_rows).sum::<usize>() != rows
+        {
             return plan_err!("each row needs one value for the column {}", column.name());
         }
         let all: Vec<&dyn Array> = found.iter().map(|batch| batch.column(1).as_ref()).collect();
         let mut arrays = Vec::new();
         let mut start: usize = 0;
         for length in &self.lengths {
-            arrays.push(interleave(&all, &sources[start..start + length])?);
+            arrays.push(interleave(&all, &locations[start..start + length])?);
             start += length;
         }
         Ok(arrays)

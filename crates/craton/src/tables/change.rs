@@ -1,57 +1,111 @@
 //! `UPDATE`, `DELETE` and `TRUNCATE`.
 //!
-//! An ordinary query finds the rows and their new values, so it may have any shape.
+//! An ordinary query finds the numbers of the rows to change and their new values, so it may have any shape.
 
+use std::fmt;
 use std::sync::Arc;
 
 use craton_dialect::DialectPlanner;
-use craton_sql::{Change, ROW_NUMBER};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array};
+use craton_sql::RowChange;
+use datafusion::arrow::array::{Array, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::{filter_record_batch, interleave};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, UInt64Type};
 use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
-use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::Ident;
+use futures::TryStreamExt;
 
-use super::column::{Column, position};
-use super::{Table, find};
-use crate::memory;
+use super::Table;
+use super::change_node::ChangeNode;
+use super::column::position;
+use super::numbered::locate_rows;
+use crate::context::StatementContext;
 
-/// Carries out a change, and returns how many rows it changed. `plan` plans its query, given the table.
-pub(crate) async fn apply<F: Future<Output = Result<LogicalPlan>>>(
-    context: &SessionContext,
-    change: &Change,
-    plan: impl FnOnce(LogicalPlan) -> F,
-) -> Result<u64> {
-    let table = &find(context, &change.table).await?;
-    let mut keys = table.contents.lock().await?;
-    let old = table.contents.batches().clone();
-    let query = plan(numbered(context, table, &old)?).await?;
-
+/// The plan of an `UPDATE` or a `DELETE` of `table`, given the plan of the query that finds its rows.
+pub(crate) fn plan_change(
+    context: &StatementContext,
+    table: Table,
+    change: RowChange,
+    query: LogicalPlan,
+) -> Result<LogicalPlan> {
     let assigned = change.assigned.as_deref().unwrap_or_default();
-    let (query, columns) = with_table_types(context, table, query, assigned)?;
-    let found = DataFrame::new(context.state(), query).collect().await?;
-    let sources = sources_of(&found, old.iter().map(RecordBatch::num_rows).sum());
+    let (query, columns) = with_table_types(&context.session, &table, query, assigned)?;
+    ChangeNode::plan(PlannedChange {
+        name: change.table,
+        planned_version: table.contents.version(),
+        table,
+        assigned: change.assigned.map(|_| columns),
+        query,
+        context: context.clone(),
+    })
+}
 
-    let mut new = Vec::new();
-    let mut rest = &sources[..];
-    for batch in old {
-        let sources;
-        (sources, rest) = rest.split_at(batch.num_rows());
-        new.push(if sources.iter().all(Option::is_none) {
-            batch
-        } else if change.assigned.is_some() {
-            table.contents.conform(&updated(&batch, sources, &found, &columns)?)?
+/// An `UPDATE` or a `DELETE` that is ready to run.
+pub(super) struct PlannedChange {
+    name: TableReference,
+    table: Table,
+    /// The positions of the columns to set. `None` deletes the rows.
+    assigned: Option<Vec<usize>>,
+    /// Gives the number of each row to change, and then its new values.
+    pub query: LogicalPlan,
+    /// The version of the table's rows before any physical plan of `query` was made.
+    planned_version: u64,
+    context: StatementContext,
+}
+
+impl PlannedChange {
+    /// Changes the table, and returns how many rows changed. `found` has the rows of the query.
+    pub async fn apply(&self, found: SendableRecordBatchStream) -> Result<u64> {
+        let contents = &self.table.contents;
+        let mut keys = contents.lock().await?;
+        let found: Vec<RecordBatch> = if contents.version() == self.planned_version {
+            found.try_collect().await?
         } else {
-            let is_kept: BooleanArray = sources.iter().map(|it| Some(it.is_none())).collect();
-            filter_record_batch(&batch, &is_kept)?
-        });
+            // Another statement has changed the table, so `found` may number rows that are gone.
+            // Under the lock, a new physical plan reads the rows as they will stay.
+            drop(found);
+            self.context.frame(self.query.clone()).collect().await?
+        };
+        let old = contents.snapshot();
+        let locations = locate_rows(&found, old.iter().map(RecordBatch::num_rows).sum());
+
+        let mut new = Vec::new();
+        let mut start = 0;
+        for batch in old {
+            let own = &locations[start..start + batch.num_rows()];
+            start += own.len();
+            new.push(if own.iter().all(Option::is_none) {
+                batch
+            } else if let Some(columns) = &self.assigned {
+                contents.conform(&updated(&batch, own, &found, columns)?)?
+            } else {
+                let is_kept: BooleanArray = own.iter().map(|it| Some(it.is_none())).collect();
+                filter_record_batch(&batch, &is_kept)?
+            });
+        }
+        keys.replace(&new)?;
+        contents.edit(|batches| *batches = new);
+        Ok(locations.iter().flatten().count() as u64)
     }
-    keys.replace(&new)?;
-    *table.contents.batches() = new;
-    Ok(sources.iter().flatten().count() as u64)
+}
+
+/// The change as `EXPLAIN` shows it.
+impl fmt::Display for PlannedChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(assigned) = &self.assigned else {
+            return write!(f, "Delete: table={}", self.name);
+        };
+        let names: Vec<_> =
+            assigned.iter().map(|index| self.table.columns[*index].name()).collect();
+        write!(f, "Update: table={}, columns=[{}]", self.name, names.join(", "))
+    }
+}
+
+impl fmt::Debug for PlannedChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 /// Carries out `TRUNCATE`. If `restarts`, the tables' sequences count from 1 again.
@@ -62,7 +116,7 @@ pub(crate) async fn truncate(
 ) -> Result<()> {
     let mut tables: Vec<Table> = Vec::new();
     for name in names {
-        tables.push(find(context, name).await?);
+        tables.push(Table::find(context, name).await?);
     }
     // Each is locked once, and in an order on which all statements agree.
     tables.sort_by_key(|table| Arc::as_ptr(&table.contents));
@@ -73,7 +127,7 @@ pub(crate) async fn truncate(
     }
     for (table, keys) in tables.iter().zip(&mut locked) {
         keys.replace(&[])?;
-        table.contents.batches().clear();
+        table.contents.edit(Vec::clear);
         if restarts {
             for sequence in table.columns.iter().filter_map(|column| column.sequence.as_ref()) {
                 sequence.restart();
@@ -81,42 +135,6 @@ pub(crate) async fn truncate(
         }
     }
     Ok(())
-}
-
-/// For each of a table's `rows`, the batch and row of `found` that have its number. A join may find several.
-pub(super) fn sources_of(found: &[RecordBatch], rows: usize) -> Vec<Option<(usize, usize)>> {
-    let mut sources = vec![None; rows];
-    for (place, batch) in found.iter().enumerate() {
-        let numbers = batch.column(0).as_primitive::<UInt64Type>();
-        for (row, number) in numbers.values().iter().enumerate() {
-            sources[*number as usize] = Some((place, row));
-        }
-    }
-    sources
-}
-
-/// A scan of `batches`, with each row's number.
-pub(super) fn numbered(
-    context: &SessionContext,
-    table: &Table,
-    batches: &[RecordBatch],
-) -> Result<LogicalPlan> {
-    let mut fields: Vec<Field> = table.columns.iter().map(Column::noted_field).collect();
-    fields.push(Field::new(ROW_NUMBER, DataType::UInt64, false));
-    let schema = Arc::new(Schema::new(fields));
-    let mut numbered = Vec::new();
-    let mut start = 0;
-    for batch in batches {
-        let end = start + batch.num_rows() as u64;
-        let numbers: ArrayRef = Arc::new(UInt64Array::from_iter_values(start..end));
-        numbered.push(RecordBatch::try_new(
-            Arc::clone(&schema),
-            [batch.columns(), &[numbers]].concat(),
-        )?);
-        start = end;
-    }
-    let rows = MemTable::try_new(schema, memory::partitions(&numbered, &context.copied_config()))?;
-    LogicalPlanBuilder::scan(ROW_NUMBER, provider_as_source(Arc::new(rows)), None)?.build()
 }
 
 /// The query with each new value in its column's type, and the positions of those columns.
@@ -153,12 +171,12 @@ fn with_table_types(
 /// `batch` with new values in `columns`. `found` has them in that order, after the rows' numbers.
 fn updated(
     batch: &RecordBatch,
-    sources: &[Option<(usize, usize)>],
+    locations: &[Option<(usize, usize)>],
     found: &[RecordBatch],
     columns: &[usize],
 ) -> Result<RecordBatch> {
     let picks =
-        sources.iter().enumerate().map(|(row, source)| source.unwrap_or((found.len(), row)));
+        locations.iter().enumerate().map(|(row, location)| location.unwrap_or((found.len(), row)));
     let picks: Vec<(usize, usize)> = picks.collect();
     let mut arrays = batch.columns().to_vec();
     for (place, column) in columns.iter().enumerate() {

@@ -13,22 +13,18 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
-use futures::{Stream, TryStreamExt};
+use futures::TryStreamExt;
 
 use super::{Contents, Table};
 
 impl Contents {
     /// Adds all the rows or none, and returns their number.
-    pub(super) async fn append(
-        &self,
-        rows: impl Stream<Item = Result<RecordBatch>>,
-    ) -> Result<u64> {
-        let conform = |batch| std::future::ready(self.conform(&batch));
-        let added: Vec<RecordBatch> = rows.and_then(conform).try_collect().await?;
+    pub(super) async fn append(&self, rows: Vec<RecordBatch>) -> Result<u64> {
+        let added = rows.iter().map(|batch| self.conform(batch)).collect::<Result<Vec<_>>>()?;
         let count = added.iter().map(RecordBatch::num_rows).sum::<usize>();
         let mut keys = self.lock().await?;
         keys.add(&added)?;
-        self.batches().extend(added);
+        self.edit(|batches| batches.extend(added));
         Ok(count as u64)
     }
 }
@@ -79,7 +75,9 @@ impl DataSink for Inserter {
         rows: SendableRecordBatchStream,
         _: &Arc<TaskContext>,
     ) -> Result<u64> {
-        let rows = rows.and_then(|batch| std::future::ready(self.with_numbers(batch)));
+        // No number is drawn until all rows are read, so that a retry after a schema mismatch skips none.
+        let rows: Vec<RecordBatch> = rows.try_collect().await?;
+        let rows = rows.into_iter().map(|batch| self.with_numbers(batch)).collect::<Result<_>>()?;
         self.table.contents.append(rows).await
     }
 }

@@ -1,21 +1,23 @@
 //! The tables that `CREATE TABLE` makes, which live in memory.
 //!
 //! A statement that changes one does so wholly or not at all. A query reads the rows as they were when
-//! it was planned.
+//! its physical plan was made.
 
 mod alter;
 mod change;
+mod change_node;
 mod column;
 mod insert;
 mod keys;
+mod numbered;
 mod sequence;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use craton_sql::Notes;
+use craton_sql::NotesByColumn;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
@@ -29,19 +31,22 @@ use datafusion::datasource::sink::DataSinkExec;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{CreateMemoryTable, Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::prelude::SessionContext;
+use futures::TryStreamExt;
 
-pub(crate) use self::alter::{StepPlanner, alter};
-pub(crate) use self::change::{apply, truncate};
+pub(crate) use self::alter::AlterPlan;
+pub(crate) use self::change::{plan_change, truncate};
+pub(crate) use self::change_node::ChangePlanner;
 use self::column::Column;
 use self::insert::Inserter;
 pub(crate) use self::insert::plan_insert;
 use self::keys::Keys;
+use crate::context::StatementContext;
 use crate::memory;
 
 /// A table. Its clones share its rows.
 #[derive(Debug, Clone)]
-struct Table {
+pub(crate) struct Table {
     /// Its primary and unique keys.
     constraints: Vec<Constraint>,
     /// The primary key alone. DataFusion would take a `UNIQUE` column for one that has no two NULLs.
@@ -56,6 +61,8 @@ struct Table {
 struct Contents {
     schema: SchemaRef,
     batches: Mutex<Vec<RecordBatch>>,
+    /// How many times the rows have been changed.
+    version: AtomicU64,
     /// Whoever changes the rows holds this from before they are read until they are replaced.
     keys: futures::lock::Mutex<Keys>,
     /// Whether `ALTER TABLE` has put another table in this one's place. It is used only under `keys`.
@@ -80,24 +87,25 @@ impl Table {
         let contents = Arc::new(Contents {
             schema,
             batches: Mutex::default(),
+            version: AtomicU64::new(0),
             keys: keys.into(),
             is_replaced: AtomicBool::new(false),
         });
         Ok(Self { constraints, primary_key, columns, omitted: Vec::new(), contents })
     }
-}
 
-/// The table of this name, for a statement that changes it.
-async fn find(context: &SessionContext, name: &TableReference) -> Result<Table> {
-    let provider = context.table_provider(name.clone()).await;
-    let provider =
-        provider.map_err(|_| plan_datafusion_err!("there is no table {name} to change"))?;
-    let Some(table) = provider.downcast_ref::<Table>() else {
-        return not_impl_err!(
-            "changing {name}, which is not a table\nhelp: copy it into one with CREATE TABLE name AS SELECT"
-        );
-    };
-    Ok(table.clone())
+    /// The table of this name, for a statement that changes it.
+    pub(crate) async fn find(context: &SessionContext, name: &TableReference) -> Result<Self> {
+        let provider = context.table_provider(name.clone()).await;
+        let provider =
+            provider.map_err(|_| plan_datafusion_err!("there is no table {name} to change"))?;
+        let Some(table) = provider.downcast_ref::<Self>() else {
+            return not_impl_err!(
+                "changing {name}, which is not a table\nhelp: copy it into one with CREATE TABLE name AS SELECT"
+            );
+        };
+        Ok(table.clone())
+    }
 }
 
 impl Contents {
@@ -110,8 +118,20 @@ impl Contents {
         Ok(keys)
     }
 
-    fn batches(&self) -> MutexGuard<'_, Vec<RecordBatch>> {
-        self.batches.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The rows as they are now.
+    fn snapshot(&self) -> Vec<RecordBatch> {
+        self.batches.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Changes the rows. The caller holds the [lock](Self::lock).
+    fn edit(&self, change: impl FnOnce(&mut Vec<RecordBatch>)) {
+        change(&mut self.batches.lock().unwrap_or_else(PoisonError::into_inner));
+        // The version goes up afterwards, so that whoever sees the new version sees the new rows too.
+        self.version.fetch_add(1, Ordering::Release);
+    }
+
+    fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
     }
 
     /// `batch` with the table's own schema. It is an error if it has a NULL where none may be.
@@ -138,9 +158,9 @@ pub(crate) fn noted_schema(provider: &Arc<dyn TableProvider>) -> SchemaRef {
 
 /// Carries out `CREATE TABLE`.
 pub(crate) async fn create(
-    context: &SessionContext,
+    context: &StatementContext,
     create: CreateMemoryTable,
-    notes: &Notes,
+    notes: &NotesByColumn,
 ) -> Result<()> {
     let CreateMemoryTable {
         name,
@@ -151,11 +171,11 @@ pub(crate) async fn create(
         column_defaults,
         ..
     } = create;
-    if !or_replace && context.table_exist(name.clone())? {
+    if !or_replace && context.session.table_exist(name.clone())? {
         return if if_not_exists { Ok(()) } else { plan_err!("the table {name} already exists") };
     }
     let is_declared = matches!(*input, LogicalPlan::EmptyRelation(_));
-    let rows = DataFrame::new(context.state(), Arc::unwrap_or_clone(input));
+    let rows = context.frame(Arc::unwrap_or_clone(input));
     let task = Arc::new(rows.task_ctx());
     let plan = rows.create_physical_plan().await?;
 
@@ -172,10 +192,10 @@ pub(crate) async fn create(
         ));
     }
     let table = Table::new(columns, constraints.to_vec(), plan.schema().metadata().clone())?;
-    table.contents.append(memory::execute(plan, task)?).await?;
+    table.contents.append(memory::execute(plan, task)?.try_collect().await?).await?;
 
-    context.deregister_table(name.clone())?;
-    context.register_table(name, Arc::new(table)).map(drop)
+    context.session.deregister_table(name.clone())?;
+    context.session.register_table(name, Arc::new(table)).map(drop)
 }
 
 #[async_trait]
@@ -203,7 +223,7 @@ impl TableProvider for Table {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let partitions = memory::partitions(&self.contents.batches(), session.config());
+        let partitions = memory::partitions(&self.contents.snapshot(), session.config());
         Ok(MemorySourceConfig::try_new_exec(&partitions, self.schema(), projection.cloned())?)
     }
 

@@ -13,10 +13,9 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use columns::Builder;
 use craton_geometry::{Bounds, Geometry};
 use craton_storage::{BlockingFile, Format, StoredFile, choice_needed, run_blocking};
-use craton_types::{Crs, GdalLog, GeometryType, Warnings};
+use craton_types::{Crs, GdalLog, GeometryType, Inference, Warnings};
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
@@ -24,17 +23,17 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::FutureExt;
 use gdal::Dataset;
 use gdal::vector::{LayerAccess, OwnedLayer};
-use raw::{Origin, Value};
 
+use self::columns::Builder;
+pub(crate) use self::raw::{LinearWkb, NewFeature, add_field};
+use self::raw::{Origin, Value};
 use crate::columns::{BATCH_BYTES, FileColumn};
 use crate::error::ParseError;
 use crate::input::{FormatReader, Input};
 use crate::names::free_name;
-use crate::options::{Inference, ReadOptions};
+use crate::options::ReadOptions;
 use crate::typed::{self, BatchIterator, Linearizing, TypedFile};
 use crate::write::FormatWriter;
-
-pub(crate) use raw::{LinearWkb, NewFeature, add_field};
 
 /// Whether a column's times have a zone is judged by this many features.
 const SAMPLED_FEATURES: usize = 1000;

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use craton_storage::{BlockingFile, Format, StoredFile, run_blocking};
-use craton_types::Warnings;
+use craton_types::{Inference, Warnings};
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::Result;
@@ -33,7 +33,6 @@ use crate::columns::{BATCH_BYTES, FileColumn, catch_panic};
 use crate::error::ParseError;
 use crate::geo_metadata::{GEO_KEY, GeoMetadata};
 use crate::input::{FormatReader, Input};
-use crate::options::Inference;
 use crate::typed::{self, BatchIterator, TypedFile};
 use crate::write::FormatWriter;
 

@@ -17,20 +17,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use craton_storage::{BlockingFile, Format, StoredFile, run_blocking};
-use craton_types::{Crs, GeometryType};
+use craton_types::{Crs, GeometryType, Inference};
 use datafusion::arrow::array::{ArrayRef, BinaryViewBuilder, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
-use dbf::Dbf;
 use futures::FutureExt;
-use index::Record;
-use parts::Components;
 
+use self::dbf::Dbf;
+use self::index::Record;
+use self::parts::Components;
 use crate::code_page::CodePage;
 use crate::columns::{BATCH_BYTES, FileColumn};
 use crate::input::{FormatReader, Input};
-use crate::options::Inference;
 use crate::typed::{self, BatchIterator, Linearizing, TypedFile};
 use crate::write::FormatWriter;
 

@@ -19,7 +19,7 @@ pub trait Layout: Framing + Debug + Clone {
     /// The format's name in a query plan.
     const FORMAT: &str;
     /// The lowest level of inference at which every row is read, whatever the sample shows.
-    const READS_ALL_FROM: crate::options::Inference;
+    const READS_ALL_FROM: craton_types::Inference;
 
     /// The layout that the start of a file shows, or `None` if a longer head is needed.
     /// A head that is the whole file never gives `None`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use craton_functions::expr;
 use craton_storage::{CONCURRENT_OPENS, Format, SourceFile};
-use craton_types::Warnings;
+use craton_types::{Inference, Warnings};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::runtime::SpawnedTask;
@@ -23,7 +23,6 @@ use super::inference::InferredSchema;
 use super::layout::{InferredFile, Layout};
 use super::{rejects, sheet};
 use crate::input::Input;
-use crate::options::Inference;
 use crate::rejects::Rejects;
 use crate::scan::{self, ItemReader, Request, Table, WorkItem};
 

@@ -235,7 +235,7 @@ async fn a_late_key_is_a_schema_mismatch_only_if_every_column_is_used() {
     let error = read_with("t.json", &text, &options, SAMPLED).await.unwrap_err();
     let message = mismatch(&error).unwrap().to_string();
     assert!(message.starts_with("t.json line 1, feature 100, column toll: found \"yes\""));
-    options.inference = crate::options::Inference::AllRows;
+    options.inference = craton_types::Inference::AllRows;
     let rows = read_with("t.json", &text, &options, SAMPLED).await.unwrap();
     assert_eq!(rows[99], ["NULL", "yes", "NULL"]);
 }

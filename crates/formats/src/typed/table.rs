@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use craton_storage::{CONCURRENT_OPENS, StoredFile, run_blocking};
+use craton_types::Inference;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::pruning::PrunableStatistics;
@@ -18,7 +19,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::UnifiedSchema;
 use crate::columns::FileColumn;
 use crate::input::Input;
-use crate::options::Inference;
 use crate::scan::{self, ItemReader, Pruner, Request, Stored, Table, Window, WorkItem};
 
 /// The batches of one part of a file.

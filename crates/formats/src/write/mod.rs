@@ -303,6 +303,10 @@ impl Sink for Target {
         &self.name
     }
 
+    async fn check(&self, query: &LogicalPlan) -> Result<()> {
+        self.check_apart_from_rejects(query).await
+    }
+
     async fn plan(self: Arc<Self>, frame: DataFrame) -> Result<PlannedWrite> {
         let schema = Arc::clone(frame.schema().inner());
         if schema.fields().is_empty() {

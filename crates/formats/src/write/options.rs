@@ -1,9 +1,8 @@
 //! The options of `COPY ... TO 'path' (name value)`.
 
-use std::num::NonZeroUsize;
-
 use craton_storage::Format;
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use craton_types::{NamedOption, OptionValue};
+use datafusion::common::{Result, plan_err};
 
 use crate::options::delimiter;
 
@@ -53,46 +52,51 @@ pub struct WriteOptions {
 }
 
 impl WriteOptions {
-    /// Sets the option `name`, in any letter case.
+    /// Sets the option `name`, in any letter case, from its text on a command line.
     pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
-        let word = text.to_ascii_lowercase();
-        let refuse = |wanted: &str| {
-            plan_datafusion_err!("the option {name} must be {wanted}, found {text:?}")
+        self.set_value(name, &text.into())
+    }
+
+    /// Sets the option `name`, in any letter case.
+    pub fn set_value(&mut self, name: &str, value: &OptionValue) -> Result<()> {
+        let option = NamedOption { name, value };
+        let word = option.word();
+        let rows = || {
+            let rows = value.as_integer().filter(|rows: &usize| *rows > 0);
+            rows.ok_or_else(|| option.invalid("a number of rows"))
         };
-        let flag = || word.parse().map_err(|_| refuse("true or false"));
-        let rows = || word.parse().map(NonZeroUsize::get).map_err(|_| refuse("a number of rows"));
         match (name.to_ascii_lowercase().as_str(), word.as_str()) {
             ("format", _) => {
-                let wanted = || refuse(&format!("one of {}", Format::choices()));
-                self.format = Some(Format::named(text).ok_or_else(wanted)?);
+                let wanted = || option.invalid(&format!("one of {}", Format::choices()));
+                self.format = Some(Format::named(&word).ok_or_else(wanted)?);
             }
             ("layout", "hilbert" | "none") => self.is_spatial = word == "hilbert",
-            ("layout", _) => return Err(refuse("'hilbert' or 'none'")),
+            ("layout", _) => return Err(option.invalid("'hilbert' or 'none'")),
             ("file_rows", _) => self.file_rows = Some(rows()?),
             ("row_group_rows", _) => self.row_group_rows = Some(rows()?),
             ("compression", "none" | "uncompressed") => self.compression = Some(Compression::None),
             ("compression", "snappy") => self.compression = Some(Compression::Snappy),
             ("compression", "gzip" | "zlib") => self.compression = Some(Compression::Gzip),
             ("compression", "zstd") => self.compression = Some(Compression::Zstd),
-            ("compression", _) => return Err(refuse("'snappy', 'zstd', 'gzip' or 'none'")),
+            ("compression", _) => return Err(option.invalid("'snappy', 'zstd', 'gzip' or 'none'")),
             ("geometry", "native") => self.is_native = true,
             ("geometry", "wkt") => self.csv_geometry = Some(CsvGeometry::Wkt),
             ("geometry", "ewkt") => self.csv_geometry = Some(CsvGeometry::Ewkt),
             ("geometry", "wkb") => self.csv_geometry = Some(CsvGeometry::Wkb),
             ("geometry", "xy") => self.csv_geometry = Some(CsvGeometry::Xy),
             ("geometry", _) => {
-                return Err(refuse(
-                    "'wkt', 'ewkt', 'wkb' or 'xy' for CSV, or 'native' for Parquet",
-                ));
+                return Err(
+                    option.invalid("'wkt', 'ewkt', 'wkb' or 'xy' for CSV, or 'native' for Parquet")
+                );
             }
-            ("covering", _) => self.covering = Some(flag()?),
+            ("covering", _) => self.covering = Some(option.flag()?),
             ("delimiter", _) => {
                 self.delimiter =
-                    Some(delimiter(&word).ok_or_else(|| refuse("one ASCII character"))?)
+                    Some(delimiter(&word).ok_or_else(|| option.invalid("one ASCII character"))?)
             }
-            ("header", _) => self.header = Some(flag()?),
-            ("escape_formulas", _) => self.escapes_formulas = Some(flag()?),
-            ("layer", _) => self.layer = Some(text.to_owned()),
+            ("header", _) => self.header = Some(option.flag()?),
+            ("escape_formulas", _) => self.escapes_formulas = Some(option.flag()?),
+            ("layer", _) => self.layer = Some(option.text()?),
             _ => {
                 return plan_err!(
                     "there is no option {name} for writing\nhelp: the options are compression, covering, delimiter, \
@@ -100,7 +104,7 @@ impl WriteOptions {
                 );
             }
         }
-        self.given.push(format!("{name}={text}"));
+        self.given.push(format!("{name}={value}"));
         Ok(())
     }
 

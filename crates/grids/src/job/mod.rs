@@ -4,6 +4,7 @@
 //! seam. Once a band has all its tiles, those are stitched into one more set of files. Every file's name
 //! follows from its input, band and tile, so work that is done twice replaces itself.
 
+mod function;
 mod input_job;
 mod ledger;
 mod on_workers;
@@ -33,7 +34,7 @@ use sha2::{Digest, Sha256};
 use crate::bigquery_schema;
 use crate::polygonize::{PolygonizeOptions, Polygonizer, RasterSource, open_all};
 
-pub use report::ledger_table;
+pub use function::JobsFunction;
 
 /// Larger than in a query, for each tile makes files.
 const TILE_SIDE: u32 = 2048;
@@ -236,7 +237,10 @@ impl Job {
             folder.delete(&bigquery_schema::schema_in_folder()).await?;
             return Ok(Manifest::default());
         }
-        if old.settings != settings {
+        // A folder may hold a boolean in Python's spelling, as in `covering=True`.
+        let respelled =
+            old.settings.iter().map(|it| it.replace("=True", "=true").replace("=False", "=false"));
+        if old.settings != settings && respelled.collect::<Vec<_>>() != settings {
             let only = |ours: &[String], theirs: &[String]| {
                 let differing: Vec<&str> = ours
                     .iter()

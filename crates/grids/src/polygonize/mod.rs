@@ -1,5 +1,6 @@
 //! Rasters as rows of polygons.
 
+mod function;
 mod options;
 mod table;
 
@@ -24,6 +25,7 @@ use crate::raster::lon_lat::InLonLat;
 use crate::raster::on_globe::OnGlobe;
 use crate::raster::shaper::{Encoding, InOwnCrs, RowLimit};
 
+pub use function::PolygonizeFunction;
 pub use options::BIGQUERY_PARQUET_ROW_BYTES;
 pub use options::PolygonizeOptions;
 pub use table::{polygonize, write_polygons};

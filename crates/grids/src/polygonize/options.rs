@@ -1,10 +1,10 @@
 //! The options of `polygonize(path, name => value)`.
 
-use craton_formats::{CsvGeometry, Target, items};
+use craton_formats::{CsvGeometry, Target};
 use craton_raster::Connectivity;
 use craton_storage::Format;
-use craton_types::{Crs, parse_size};
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use craton_types::{Crs, NamedOption, OptionValue, parse_size};
+use datafusion::common::{Result, plan_err};
 
 use crate::raster::shaper::Encoding;
 
@@ -41,41 +41,49 @@ enum ConnectivityName {
 }
 
 impl PolygonizeOptions {
-    /// Sets the option `name`, in any letter case.
+    /// Sets the option `name`, in any letter case, from its text on a command line.
     pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
-        let refuse = |wanted: &str| {
-            plan_datafusion_err!("the option {name} must be {wanted}, found {text:?}")
-        };
-        match (name.to_ascii_lowercase().as_str(), text.to_ascii_lowercase().as_str()) {
+        self.set_value(name, &text.into())
+    }
+
+    /// Sets the option `name`, in any letter case.
+    pub fn set_value(&mut self, name: &str, value: &OptionValue) -> Result<()> {
+        let option = NamedOption { name, value };
+        match (name.to_ascii_lowercase().as_str(), option.word().as_str()) {
             ("bands" | "band", _) => {
                 self.bands = Some(
-                    bands(text).ok_or_else(|| refuse("numbers from 1, as in [1, 3] or '1-4'"))?,
+                    bands(value)
+                        .ok_or_else(|| option.invalid("numbers from 1, as in [1, 3] or '1-4'"))?,
                 )
             }
             ("connectivity", "4") => self.connectivity = Connectivity::Four,
             ("connectivity", "8") => self.connectivity = Connectivity::Eight,
-            ("connectivity", _) => return Err(refuse("4 or 8")),
+            ("connectivity", _) => return Err(option.invalid("4 or 8")),
             ("tile_size", _) => {
-                let size = text.parse().ok().filter(|size| (1..=MAX_TILE_SIZE).contains(size));
+                let size = value.as_integer().filter(|size| (1..=MAX_TILE_SIZE).contains(size));
                 self.tile_size =
-                    Some(size.ok_or_else(|| refuse(&format!("from 1 to {MAX_TILE_SIZE} pixels")))?);
+                    Some(size.ok_or_else(|| {
+                        option.invalid(&format!("from 1 to {MAX_TILE_SIZE} pixels"))
+                    })?);
             }
-            ("stitch", word) => {
-                self.keeps_seams = !word.parse::<bool>().map_err(|_| refuse("true or false"))?
-            }
+            ("stitch", _) => self.keeps_seams = !option.flag()?,
             ("max_row_bytes", _) => {
-                let bytes = text
-                    .parse()
-                    .or(parse_size(text))
-                    .ok()
+                let text = option.text()?;
+                let bytes = value
+                    .as_integer()
+                    .or_else(|| parse_size(&text).ok())
                     .filter(|bytes| ROW_BYTES.contains(bytes));
                 self.max_row_bytes =
-                    Some(bytes.ok_or_else(|| refuse("a size from 512 bytes to 1GiB"))?);
+                    Some(bytes.ok_or_else(|| option.invalid("a size from 512 bytes to 1GiB"))?);
             }
-            ("variable", _) => self.variable = Some(text.to_owned()),
-            ("crs", _) => self.crs = Some(Crs::parse(text)?.ok_or_else(|| refuse("a known CRS"))?),
+            ("variable", _) => self.variable = Some(option.text()?),
+            ("crs", _) => {
+                self.crs = Some(
+                    Crs::parse(&option.text()?)?.ok_or_else(|| option.invalid("a known CRS"))?,
+                )
+            }
             ("target", "bigquery") => self.is_for_bigquery = true,
-            ("target", _) => return Err(refuse("'bigquery'")),
+            ("target", _) => return Err(option.invalid("'bigquery'")),
             _ => {
                 return plan_err!(
                     "polygonize has no option {name}\nhelp: the options are bands, connectivity, crs, \
@@ -132,13 +140,15 @@ impl PolygonizeOptions {
     }
 }
 
-fn bands(text: &str) -> Option<Vec<usize>> {
+/// The bands that a list of numbers and of ranges such as `1-4` names, in order.
+fn bands(list: &OptionValue) -> Option<Vec<usize>> {
     let mut bands = std::collections::BTreeSet::new();
-    for item in items(text) {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
+    for member in list.as_list().iter() {
+        let text = member.as_text()?;
+        let (first, last) = text.split_once('-').unwrap_or((&text, &text));
         let [first, last] = [first, last]
             .map(|end| end.trim().parse().ok().filter(|band| (1..=MAX_BAND).contains(band)));
         bands.extend(Some(first?..=last?).filter(|range| !range.is_empty())?);
     }
-    Some(bands.into_iter().collect())
+    (!bands.is_empty()).then(|| bands.into_iter().collect())
 }

@@ -4,14 +4,14 @@
 
 use std::ops::ControlFlow;
 
-use craton_dialect::syntax::name_of;
+use craton_dialect::syntax::{name_of, normalized};
 use craton_dialect::walk::{Walk, visit_expressions};
 use datafusion::common::{Result, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::ast::{Expr, Query, Select, SelectItem, VisitorMut};
 
 use super::Binder;
-use crate::{Step, normalized, to_result, to_step};
+use crate::visiting::{Step, to_result, to_step};
 
 /// The most nodes that may be copied for one select list. Aliases that each use the one before twice
 /// would otherwise grow without bound.

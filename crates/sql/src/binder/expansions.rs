@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use craton_dialect::sets::record_fields;
-use craton_dialect::syntax::{argument_of, name_of, text, text_of, unwrapped};
+use craton_dialect::syntax::{argument_of, call, name_of, normalized, text, text_of, unwrapped};
 use craton_dialect::walk::{visit_expressions, visit_expressions_mut};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
@@ -16,7 +16,6 @@ use regex_automata::meta::Regex;
 use super::Binder;
 use super::select_list::Output;
 use crate::syntax::named;
-use crate::{call, normalized};
 
 impl Binder<'_> {
     /// Puts one item for each column in the place of each such item.

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use craton_dialect::syntax::{name_of, text};
+use craton_dialect::syntax::{call, name_of, normalized, text};
 use craton_dialect::walk::Walk;
 use datafusion::common::{Result, not_impl_err};
 use datafusion::error::DataFusionError;
@@ -17,7 +17,7 @@ use super::scope::{Column, Relation, Source, only_position, position, respell};
 use super::{Binder, Role, windows};
 use crate::derived::VALUE;
 use crate::syntax::{self, derived, qualified, quoted, select_from, table_alias};
-use crate::{Step, call, normalized, to_result, to_step};
+use crate::visiting::{Step, to_result, to_step};
 
 impl Binder<'_> {
     /// Binds the expressions and queries in any piece of syntax, in the current scope.
@@ -193,7 +193,7 @@ fn drop_constant_keys(call: &mut Function) {
 }
 
 /// Whether an argument of this call may be a table's whole row, which it then takes as a struct.
-pub(crate) fn may_take_rows(call: &Function) -> bool {
+pub(super) fn may_take_rows(call: &Function) -> bool {
     let name = name_of(call).replacen("jsonb", "json", 1);
     let names = [
         "row_to_json",

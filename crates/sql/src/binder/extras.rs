@@ -9,8 +9,8 @@ use datafusion::sql::sqlparser::ast::{Expr, Ident, TableFactor};
 
 use super::scope::{Column, Relation, respell};
 use super::{Binder, Catalog};
-use crate::relations::{only_ident, placeholder};
-use crate::syntax::qualified;
+use crate::placeholders::placeholder;
+use crate::syntax::{only_ident, qualified};
 
 /// The extra columns of one table.
 #[derive(Default)]
@@ -33,8 +33,8 @@ fn wide_key(key: &str) -> String {
 }
 
 impl Catalog {
-    /// Adds the plan of a file, and any `wide` one that has extra columns after the others.
-    pub fn add_file(&mut self, key: String, plan: LogicalPlan, wide: Option<LogicalPlan>) {
+    /// Adds the plan of a table function's call, and any `wide` one that has extra columns after the others.
+    pub fn add_call(&mut self, key: String, plan: LogicalPlan, wide: Option<LogicalPlan>) {
         self.planned.0.extend(wide.map(|wide| (wide_key(&key), wide)));
         self.planned.0.insert(key, plan);
     }

@@ -1,6 +1,7 @@
 //! Binding the tables and joins of a `FROM` clause.
 
 use craton_dialect::SUMMARY;
+use craton_dialect::syntax::{call, normalized};
 use datafusion::common::{Result, not_impl_err, plan_datafusion_err};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
@@ -14,9 +15,10 @@ use super::numerics::Exact;
 use super::scope::{Column, Hidden, Relation, Source, Visible, forget_scales, only_position};
 use super::select_list::unnest_names;
 use super::{Binder, Role};
-use crate::relations::{only_ident, placeholder};
-use crate::syntax::{self, column_alias, derived, named, quoted, star, table_alias, unjoined};
-use crate::{call, normalized};
+use crate::placeholders::placeholder;
+use crate::syntax::{
+    self, column_alias, derived, named, only_ident, quoted, star, table_alias, unjoined,
+};
 
 /// The column that is true in every row of a table, and so NULL where an outer join found none.
 pub(super) const ROW_MARK: &str = "__row";
@@ -446,7 +448,7 @@ fn alias_of(factor: &mut TableFactor) -> Option<&mut Option<TableAlias>> {
     }
 }
 
-pub(crate) fn constraint_of(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+pub(super) fn constraint_of(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
     use JoinOperator::*;
     match operator {
         Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)

@@ -1,7 +1,7 @@
 //! Functions in `FROM`, which may read the tables before them.
 
 use craton_dialect::sets::{self, ROWS_OF};
-use craton_dialect::syntax::text;
+use craton_dialect::syntax::{call, normalized, text};
 use craton_dialect::walk::visit_expressions;
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
@@ -11,7 +11,6 @@ use datafusion::sql::sqlparser::ast::{
 use super::Binder;
 use super::from::last_part;
 use crate::syntax::{self, derived, named, number, qualified, select_from, table_alias};
-use crate::{call, normalized};
 
 const ORDINALITY: &str = "ordinality";
 

@@ -1,6 +1,6 @@
 //! Binding `INSERT`.
 
-use craton_dialect::syntax::{cast, take, text};
+use craton_dialect::syntax::{call, cast, take, text};
 use craton_types::{Edges, GeometryType, JsonType};
 use datafusion::arrow::datatypes;
 use datafusion::common::Result;
@@ -11,7 +11,6 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::scope::{Column, respell};
 use super::{Binder, Role};
-use crate::call;
 use crate::syntax::{self, derived, named, qualified, quoted, select_from, table_alias};
 
 impl Binder<'_> {

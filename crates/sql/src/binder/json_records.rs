@@ -1,7 +1,7 @@
 //! `json_to_record` and `json_to_recordset`, whose alias lists the members to take and their types.
 
 use craton_dialect::sets::as_json;
-use craton_dialect::syntax::{cast, text};
+use craton_dialect::syntax::{call, cast, normalized, text};
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DataType, Expr, FunctionArg, FunctionArgExpr, TableAlias, TableFactor,
@@ -10,7 +10,6 @@ use datafusion::sql::sqlparser::ast::{
 use super::Binder;
 use super::from::{binary, last_part};
 use crate::syntax::{self, derived, named, number, qualified, table_alias, unjoined};
-use crate::{call, normalized};
 
 impl Binder<'_> {
     /// Makes a call of either function into a lateral subquery.

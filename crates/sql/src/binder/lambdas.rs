@@ -2,13 +2,12 @@
 
 use std::ops::ControlFlow;
 
-use craton_dialect::syntax::text;
+use craton_dialect::syntax::{call, normalized, text};
 use craton_dialect::walk::visit_expressions_mut;
 use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, LambdaFunction, OneOrManyWithParens};
 
 use super::Binder;
 use crate::syntax::quoted;
-use crate::{call, normalized};
 
 impl Binder<'_> {
     /// Gives the parameter a name that nothing else has.

@@ -18,6 +18,7 @@ mod expressions;
 mod extras;
 mod from;
 mod functions;
+mod implicit_columns;
 mod inserts;
 mod json_records;
 mod lambdas;
@@ -30,6 +31,7 @@ mod windows;
 
 use std::collections::{HashMap, HashSet};
 
+use craton_dialect::syntax::normalized;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, TableReference, not_impl_err};
 use datafusion::execution::SessionState;
@@ -40,13 +42,13 @@ use datafusion::sql::sqlparser::ast::{
     SetQuantifier, Statement, With,
 };
 
-pub(crate) use self::expressions::may_take_rows;
-pub(crate) use self::from::constraint_of;
+pub use self::implicit_columns::uses_every_column;
 use self::scope::{Column, Scope, forget_scales};
 use self::select_list::{Output, Purpose};
+use crate::column_notes::{ColumnNotes, NotesByColumn};
 use crate::derived::SHARED;
+use crate::placeholders::PlannedRelations;
 use crate::syntax::{self, derived, select_from, star, table_alias};
-use crate::{ColumnNotes, Notes, PlannedRelations, normalized};
 
 /// The tables that a statement may name.
 #[derive(Debug, Default)]
@@ -56,7 +58,7 @@ pub struct Catalog {
     /// The key of each view.
     pub views: HashMap<TableReference, String>,
     /// The notes on the columns of each view that was planned from its statement.
-    pub view_notes: HashMap<TableReference, Notes>,
+    pub view_notes: HashMap<TableReference, NotesByColumn>,
     /// The columns of every other table.
     pub tables: HashMap<TableReference, SchemaRef>,
     /// The names of the table functions that DataFusion plans.
@@ -95,7 +97,7 @@ impl Catalog {
 ///
 /// An unquoted name matches in any letter case. The exact spelling wins, then the lower-case one, and
 /// a name that fits several others is an error.
-pub fn bind_names(statement: &mut Statement, catalog: &Catalog) -> Result<Notes> {
+pub fn bind_names(statement: &mut Statement, catalog: &Catalog) -> Result<NotesByColumn> {
     let mut binder = Binder {
         catalog,
         common_tables: Vec::new(),

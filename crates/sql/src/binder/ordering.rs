@@ -5,6 +5,7 @@
 
 use std::ops::ControlFlow;
 
+use craton_dialect::syntax::call;
 use craton_dialect::walk::visit_expressions;
 use datafusion::common::Result;
 use datafusion::sql::sqlparser::ast::{
@@ -14,7 +15,6 @@ use datafusion::sql::sqlparser::ast::{
 use super::Binder;
 use super::scope::{Column, position};
 use super::select_list::{Output, Purpose};
-use crate::call;
 use crate::syntax::{named, number, qualified, quoted};
 
 impl Binder<'_> {

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use craton_dialect::sets::ROWS_OF;
-use craton_dialect::syntax::{name_of, text, text_of};
+use craton_dialect::syntax::{call, name_of, normalized, text, text_of};
 use craton_dialect::walk::{Walk, visit_expressions, visit_expressions_mut};
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
@@ -16,7 +16,6 @@ use super::expansions::first_columns_call;
 use super::from::binary;
 use super::scope::{Column, Scope, position};
 use crate::syntax::{self, derived, named, quoted, select_from, star, unjoined};
-use crate::{call, normalized};
 
 /// The name and the value of a column that `UNPIVOT` makes a row of.
 type Stacked = (String, Expr);

@@ -6,7 +6,7 @@ use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, WindowSpec};
 
 use super::numerics::Exact;
-use crate::ColumnNotes;
+use crate::column_notes::ColumnNotes;
 use crate::syntax::qualified;
 
 /// A column of a table or of a select list.

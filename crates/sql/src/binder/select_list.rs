@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
-use craton_dialect::syntax::{name_of, take};
+use craton_dialect::syntax::{name_of, normalized, take};
 use craton_dialect::walk::visit_expressions;
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
@@ -13,7 +13,6 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::scope::{Column, Scope, Source, Visible, respell};
 use super::{Binder, Role};
-use crate::normalized;
 use crate::output_names::{last_field, makes_several_columns};
 use crate::syntax::{named, quoted};
 

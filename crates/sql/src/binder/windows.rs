@@ -1,11 +1,10 @@
 //! Named windows, which are written out in each call that uses them.
 
+use craton_dialect::syntax::normalized;
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
     Ident, NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType,
 };
-
-use crate::normalized;
 
 type Windows = [(String, WindowSpec)];
 

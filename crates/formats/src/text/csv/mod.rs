@@ -71,7 +71,7 @@ struct Header {
 
 impl Layout for Csv {
     const FORMAT: &str = "csv";
-    const READS_ALL_FROM: crate::options::Inference = crate::options::Inference::AllRows;
+    const READS_ALL_FROM: craton_types::Inference = craton_types::Inference::AllRows;
 
     fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, ParseError> {
         sniffer::detect(head, options)

@@ -62,7 +62,7 @@ enum Container {
 
 impl Layout for GeoJson {
     const FORMAT: &str = "geojson";
-    const READS_ALL_FROM: crate::options::Inference = crate::options::Inference::UntilComplete;
+    const READS_ALL_FROM: craton_types::Inference = craton_types::Inference::UntilComplete;
 
     fn detect(head: &Head<'_>, options: &ReadOptions) -> Result<Option<Self>, ParseError> {
         let Some(layout) = document::detect(head, options)? else { return Ok(None) };

@@ -1,10 +1,10 @@
-//! Showing types by their SQL names, in descriptions and in text that DataFusion wrote.
+//! Respelling Arrow's types by their SQL names, in text that DataFusion or Arrow wrote.
 
 use craton_types::{GeometryType, type_name};
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::datatypes::DataType;
 
 /// `text` with each of Arrow's types spelled as in SQL.
-pub(crate) fn respell(text: &str) -> String {
+pub(super) fn respell(text: &str) -> String {
     let mut respelled = String::new();
     let mut rest = text;
     while let Some(start) = rest.find(|it: char| it.is_ascii_uppercase()) {
@@ -49,19 +49,10 @@ fn read_type(text: &str, length: usize) -> Option<(DataType, usize)> {
 }
 
 /// The geometry types with a known CRS that `text` names in Arrow's words.
-pub(crate) fn geometries_in(text: &str) -> Vec<GeometryType> {
+pub(super) fn geometries_in(text: &str) -> Vec<GeometryType> {
     let labels =
         text.split(r#""crs": Struct(""#).skip(1).filter_map(|rest| rest.split_once(r#"": Null)"#));
     labels
         .filter_map(|(label, _)| GeometryType::from_label(&label.replace(r#"\""#, "\"")))
-        .collect()
-}
-
-/// The name of each column, and its type as SQL spells it.
-pub(crate) fn of_columns(schema: &Schema) -> Vec<(String, String)> {
-    schema
-        .fields()
-        .iter()
-        .map(|field| (field.name().clone(), type_name(field.data_type())))
         .collect()
 }

@@ -5,14 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use craton_cluster::Identity;
-use craton_types::{QueryContext, Settings, ThreadPool};
+use craton_types::sink::{SinkFactory, WritePlanner};
+use craton_types::{QueryContext, Settings, TableFunction, ThreadPool};
 use datafusion::common::utils::get_available_parallelism;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use crate::{Result, Session};
+use super::Session;
+use crate::error::Result;
+use crate::registry::Registry;
+use crate::tables::ChangePlanner;
 
 /// The share of the machine's or container's memory that queries may use by default.
 const DEFAULT_MEMORY_SHARE: f64 = 0.75;
@@ -25,6 +29,7 @@ pub struct SessionBuilder {
     settings: Vec<(String, String)>,
     cluster: Option<String>,
     tls: Option<PathBuf>,
+    registry: Registry,
 }
 
 impl SessionBuilder {
@@ -52,6 +57,18 @@ impl SessionBuilder {
     /// The folder of the certificates by which a cluster's members know each other.
     pub fn tls(self, folder: &Path) -> Self {
         Self { tls: Some(folder.to_owned()), ..self }
+    }
+
+    /// Adds a table function, which replaces any built-in one of the same name.
+    pub fn table_function(mut self, function: impl TableFunction + 'static) -> Self {
+        self.registry.table_functions.register(Arc::new(function));
+        self
+    }
+
+    /// Adds a kind of target for `COPY`, which takes the addresses that it claims.
+    pub fn sink(mut self, factory: impl SinkFactory + 'static) -> Self {
+        self.registry.sinks.push(Arc::new(factory));
+        self
     }
 
     /// Starts the session.
@@ -82,7 +99,10 @@ impl SessionBuilder {
             .with_runtime_env(runtime)
             .with_type_planner(Arc::new(craton_sql::SqlTypePlanner))
             .with_default_features();
-        let mut state = craton_query::with_spatial_sql(state, Vec::new());
+        let mut state = craton_query::with_spatial_sql(
+            state,
+            vec![Arc::new(WritePlanner), Arc::new(ChangePlanner)],
+        );
         craton_dialect::install(&mut state);
         let mut state = state.build();
         state
@@ -96,8 +116,11 @@ impl SessionBuilder {
         if let Some(url) = &self.cluster {
             state = craton_cluster::attach(state, url, Identity::read(self.tls.as_deref())?)?;
         }
-        let context = SessionContext::new_with_state(state);
-        Ok(Session::over(context))
+        Ok(Session {
+            context: Arc::new(SessionContext::new_with_state(state)),
+            registry: Arc::new(self.registry),
+            registered: Arc::default(),
+        })
     }
 }
 

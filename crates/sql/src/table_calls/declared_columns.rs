@@ -3,21 +3,22 @@
 //! A column that is declared as text is read as it is written. Any other is read as what it holds,
 //! so that the file's own way with dates and decimals is followed, and is then cast.
 
-use craton_dialect::syntax::{cast, text, text_of};
+use craton_dialect::syntax::{cast, normalized, text, text_of};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    DataType, Expr, FunctionArg, FunctionArgOperator, Ident, ReplaceSelectElement,
+    Array, DataType, Expr, FunctionArg, FunctionArgOperator, Ident, ReplaceSelectElement,
     ReplaceSelectItem, SelectItem, TableFactor, WildcardAdditionalOptions,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-use crate::normalized;
-use crate::relations::{as_option, only_ident};
-use crate::syntax::{derived, named, query, quoted, select_from, star, table_alias, take_table};
+use super::arguments::as_option;
+use crate::syntax::{
+    derived, named, only_ident, query, quoted, select_from, star, table_alias, take_table,
+};
 
 /// Takes these options out of a call of `read_csv`, and puts the call in a query that obeys them.
-pub(crate) fn declare_columns(factor: &mut TableFactor) -> Result<()> {
+pub(super) fn declare_columns(factor: &mut TableFactor) -> Result<()> {
     let TableFactor::Table { name, alias, args: Some(call), .. } = factor else { return Ok(()) };
     let Some(function) = only_ident(name).map(normalized) else { return Ok(()) };
     if !matches!(function.as_str(), "read_csv" | "read_csv_auto") {
@@ -58,7 +59,9 @@ pub(crate) fn declare_columns(factor: &mut TableFactor) -> Result<()> {
         declared.iter().filter(|(_, of)| is_text(of)).map(|(name, _)| in_file(name)).collect();
     if !as_text.is_empty() {
         let name = Ident::new("as_text");
-        let arg = text(as_text.join(", ")).into();
+        let arg =
+            Expr::Array(Array { elem: as_text.into_iter().map(text).collect(), named: false })
+                .into();
         call.args.push(FunctionArg::Named { name, arg, operator: FunctionArgOperator::RightArrow });
     }
 

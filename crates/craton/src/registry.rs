@@ -1,0 +1,54 @@
+//! The one place where table functions and sinks are registered.
+
+use std::fmt;
+use std::sync::Arc;
+
+use craton_connectors::Service;
+use craton_grids::{JobsFunction, PolygonizeFunction};
+use craton_types::TableFunctions;
+use craton_types::sink::SinkFactory;
+
+use crate::analysis::AnalysisFunction;
+use crate::file_sink::FileSinkFactory;
+use crate::table_functions::{DuckDbReader, ReadFunction};
+
+/// The sources and the sinks of a session. Of two that answer to one name or address, the later wins.
+#[derive(Clone)]
+pub(crate) struct Registry {
+    pub table_functions: TableFunctions,
+    pub sinks: Vec<Arc<dyn SinkFactory>>,
+}
+
+/// What every session has, besides DataFusion's own table functions.
+impl Default for Registry {
+    fn default() -> Self {
+        let mut table_functions = TableFunctions::default();
+        table_functions.register(Arc::new(ReadFunction));
+        table_functions.register(Arc::new(DuckDbReader));
+        table_functions.register(Arc::new(PolygonizeFunction));
+        table_functions.register(Arc::new(JobsFunction));
+        table_functions.register(Arc::new(Service::EarthEngine));
+        table_functions.register(Arc::new(Service::ArcGis));
+        table_functions.register(Arc::new(Service::OgcFeatures));
+        table_functions.register(Arc::new(AnalysisFunction));
+        Self { table_functions, sinks: Vec::new() }
+    }
+}
+
+impl Registry {
+    /// The factory that opens `address` for `COPY`: one that claims it, or else that of files.
+    pub fn sink_factory(&self, address: &str) -> &dyn SinkFactory {
+        match self.sinks.iter().rfind(|factory| factory.claims_address(address)) {
+            Some(factory) => factory.as_ref(),
+            None => &FileSinkFactory,
+        }
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry")
+            .field("table_functions", &self.table_functions)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,222 @@
+//! A session: its settings, its tables and views, and the statements run in it.
+
+mod builder;
+
+use std::sync::Arc;
+
+use craton_connectors::{Collection, Service};
+use craton_formats::ReadOptions;
+use craton_storage::Listing;
+use craton_types::{Inference, OptionValue, QueryContext};
+use datafusion::common::plan_datafusion_err;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{DataFrame, SessionContext};
+use futures::FutureExt;
+
+pub use self::builder::SessionBuilder;
+use crate::command::Command;
+use crate::context::StatementContext;
+use crate::error::Result;
+use crate::planner::{Plan, StatementPlanner};
+use crate::query::{PlanFactory, Query, catch_panic, plan_with_retries};
+use crate::registered::RegisteredFrames;
+use crate::registry::Registry;
+use crate::statement::Statement;
+use crate::table_functions::list_files;
+
+/// Runs SQL. Clones share their tables, views and settings.
+#[derive(Clone)]
+pub struct Session {
+    context: Arc<SessionContext>,
+    registry: Arc<Registry>,
+    registered: Arc<RegisteredFrames>,
+}
+
+impl Session {
+    /// A session with the default settings.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// The settings for a new session.
+    pub fn builder() -> SessionBuilder {
+        SessionBuilder::default()
+    }
+
+    /// Parses and plans one statement: see [`Self::execute`].
+    pub async fn sql(&self, sql: &str) -> Result<Query> {
+        self.execute(Statement::parse(sql)?).await
+    }
+
+    /// Plans a query, which runs when its rows are asked for. Any other statement runs at once.
+    pub async fn execute(&self, statement: Statement) -> Result<Query> {
+        self.execute_over(statement, Vec::new()).await
+    }
+
+    /// Does as [`Self::execute`], with `inputs` as tables that hide any others of their names.
+    pub(crate) async fn execute_over(
+        &self,
+        statement: Statement,
+        inputs: Vec<(String, Query)>,
+    ) -> Result<Query> {
+        let context = self.begin_statement();
+        let planner = Arc::new(StatementPlanner::new(
+            context.clone(),
+            Arc::clone(&self.registry),
+            &self.registered,
+            statement.parsed,
+            inputs,
+        ));
+        let (plan, inference) = plan_with_retries(|inference| planner.plan(inference)).await?;
+        match plan {
+            Plan::Query(frame) => {
+                Ok(Query::new(context.query, factory_of(planner), inference, *frame))
+            }
+            Plan::Command(command) => {
+                let result = run_command(*command, &context, &planner, inference).await;
+                self.registered.forget_dropped();
+                Ok(Query::fixed(result?, &context.session, context.query))
+            }
+        }
+    }
+
+    /// Plans the reading of files, folders or globs as one table, or of a service's collection.
+    pub async fn read(&self, paths: &[String], options: ReadOptions) -> Result<Query> {
+        if let [address] = paths
+            && let Some(opened) = self.open_collection(address, &options, &[]).await
+        {
+            return Ok(self.query_of(opened?.plan));
+        }
+        self.read_listed(vec![list_files(paths).await?], options).await
+    }
+
+    /// The tables of `listings`, one after another, with their columns matched by name.
+    pub(crate) async fn read_listed(
+        &self,
+        listings: Vec<Listing>,
+        options: ReadOptions,
+    ) -> Result<Query> {
+        let context = self.begin_statement();
+        let query = context.query.clone();
+        let listings = Arc::new(listings);
+        let factory: PlanFactory = Arc::new(move |inference| {
+            let state = context.state();
+            let listings = Arc::clone(&listings);
+            let mut options = options.clone();
+            options.inference = options.inference.max(inference);
+            options.every_column_used = true;
+            async move {
+                let mut all: Option<DataFrame> = None;
+                for listing in listings.iter() {
+                    let table = DataFrame::new(
+                        state.clone(),
+                        craton_formats::open_table(listing, &options, &state).await?,
+                    );
+                    all = Some(match all {
+                        Some(all) => all.union_by_name(table)?,
+                        None => table,
+                    });
+                }
+                Ok(all.ok_or_else(|| plan_datafusion_err!("there are no files to read"))?)
+            }
+            .boxed()
+        });
+        Query::plan(query, factory).await
+    }
+
+    /// Opens the collection at `address`, if that is a service's and no file format is named.
+    pub(crate) async fn open_collection(
+        &self,
+        address: &str,
+        read: &ReadOptions,
+        options: &[(String, String)],
+    ) -> Option<Result<Collection>> {
+        if read.format.is_some() {
+            return None;
+        }
+        let service = Service::of_address(address)?;
+        let options: Vec<(String, OptionValue)> =
+            options.iter().map(|(name, text)| (name.clone(), text.as_str().into())).collect();
+        let opened = service.open(address, &options, true, &self.begin_statement().state()).await;
+        Some(opened.map_err(Into::into))
+    }
+
+    /// Starts a statement that reads a collection which is open.
+    pub(crate) fn query_of(&self, plan: LogicalPlan) -> Query {
+        Query::fixed(plan, self.datafusion(), self.begin_query())
+    }
+
+    pub(crate) fn registered(&self) -> &RegisteredFrames {
+        &self.registered
+    }
+
+    /// The context that each query's own is made from.
+    pub(crate) fn base_context(&self) -> Arc<QueryContext> {
+        QueryContext::of(self.datafusion().state_ref().read().config())
+    }
+
+    /// The context of a new statement, whose progress the session shows from now on.
+    pub(crate) fn begin_query(&self) -> QueryContext {
+        let context = self.base_context().next_query();
+        context.mark_latest();
+        context
+    }
+
+    fn begin_statement(&self) -> StatementContext {
+        StatementContext { session: self.datafusion().clone(), query: self.begin_query() }
+    }
+
+    /// How much of its files the latest statement has read, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        self.base_context().session_progress()
+    }
+
+    /// Removes and returns the warnings of the queries that have run. Each is a line of cause, and
+    /// perhaps a line of help. [`Query::warnings`] gives those of one query.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.base_context().take_session_warnings()
+    }
+
+    /// The DataFusion session underneath, in which geometry has its internal type.
+    pub fn datafusion(&self) -> &SessionContext {
+        &self.context
+    }
+}
+
+/// Runs a command that `planner` made with `inference`, and returns the plan of its result. After a
+/// schema mismatch it has changed nothing, so it is planned from all rows and run once more.
+async fn run_command(
+    command: Command,
+    context: &StatementContext,
+    planner: &StatementPlanner,
+    inference: Inference,
+) -> Result<LogicalPlan> {
+    command.write_rejects().await?;
+    let run = |command: Command| catch_panic(async move { Ok(command.run(context).await?) });
+    match run(command).await {
+        Err(error) if error.is_schema_mismatch() && inference != Inference::AllRows => {
+            match catch_panic(planner.plan(Inference::AllRows)).await? {
+                Plan::Command(command) => run(*command).await,
+                Plan::Query(_) => Err(error),
+            }
+        }
+        result => result,
+    }
+}
+
+/// Plans again a statement that `planner` has found to be a query.
+fn factory_of(planner: Arc<StatementPlanner>) -> PlanFactory {
+    Arc::new(move |inference| {
+        let planner = Arc::clone(&planner);
+        async move {
+            match planner.plan(inference).await? {
+                Plan::Query(frame) => Ok(*frame),
+                // The name in an `EXECUTE` may have been prepared anew.
+                Plan::Command(_) => {
+                    Err(plan_datafusion_err!("the statement is no longer a query").into())
+                }
+            }
+        }
+        .boxed()
+    })
+}

@@ -1,0 +1,41 @@
+//! `read(path, name => value)`, for which a quoted path stands too.
+
+use async_trait::async_trait;
+use craton_connectors::resolve_download;
+use craton_formats::ReadOptions;
+use craton_storage::Listing;
+use craton_types::{PlanContext, READ_FUNCTION, TableCall, TableFunction};
+use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
+use futures::future;
+
+/// Reads files as one table, or hands an address to the table function that claims it.
+pub(crate) struct ReadFunction;
+
+#[async_trait]
+impl TableFunction for ReadFunction {
+    fn names(&self) -> &[&str] {
+        &[READ_FUNCTION]
+    }
+
+    async fn plan(&self, call: TableCall, context: &PlanContext<'_>) -> Result<LogicalPlan> {
+        let paths = call.paths()?;
+        if let ([address], None) = (&paths[..], call.option("format"))
+            && let Some(claimant) = context.functions.claimant_of(address)
+        {
+            return context.plan(TableCall { function: claimant.to_owned(), ..call }).await;
+        }
+        let mut options = ReadOptions::default();
+        call.given_options().try_for_each(|option| options.set_value(option.name, option.value))?;
+        options.inference = options.inference.max(context.inference);
+        options.every_column_used = context.every_column_used;
+        let listing = context.cache.get_or_find(&paths, list_files(&paths)).await?;
+        craton_formats::open_table(&listing, &options, context.state).await
+    }
+}
+
+/// The files at `paths`, any of which may be a link to a download that has yet to be made.
+pub(crate) async fn list_files(paths: &[String]) -> Result<Listing> {
+    let resolved = future::try_join_all(paths.iter().map(|path| resolve_download(path))).await?;
+    Listing::new(&resolved).await
+}
