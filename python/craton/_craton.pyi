@@ -11,6 +11,7 @@ from craton._watcher import Watcher
 __version__: str
 
 def main(arguments: Sequence[str]) -> int: ...
+def use_gdal_of(vectors: str | None, rasters: str | None) -> None: ...
 
 @final
 class Batches:

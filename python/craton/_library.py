@@ -1,22 +1,31 @@
-"""Loading the compiled module, and the packages that only some features need."""
+"""Loading the compiled module, and finding the packages that only some features need."""
 
 import importlib
-import re
+import importlib.machinery
+import importlib.util
+from pathlib import Path
 from typing import Any
 
-try:
-    from craton._craton import __version__ as version
-except ImportError as cause:
-    wanted = re.search(r"libgdal[\w.]*", str(cause))
-    if wanted is None:
-        raise
-    raise ImportError(
-        f"Craton needs the system's GDAL, and cannot load {wanted[0]}\n"
-        "help: install it with 'apt install libgdal-dev' or 'brew install gdal'; if yours is "
-        "another version than this wheel was built for, install Craton from its source"
-    ) from cause
+from craton._craton import __version__ as version
+from craton._craton import use_gdal_of
 
 __all__ = ["optional", "version"]
+
+
+def _module_linked_to_gdal(package: str) -> str | None:
+    """The file of a small compiled module of pyogrio or rasterio, found without importing it."""
+    try:
+        spec = importlib.util.find_spec(package)
+    except (ImportError, ValueError):
+        return None
+    folders = (spec.submodule_search_locations or []) if spec else []
+    suffixes = importlib.machinery.EXTENSION_SUFFIXES
+    files = (Path(folder, f"_err{suffix}") for folder in folders for suffix in suffixes)
+    return next((str(file) for file in files if file.is_file()), None)
+
+
+# rasterio's wheel lacks most vector drivers, and pyogrio's lacks NetCDF, HDF5 and JPEG 2000.
+use_gdal_of(vectors=_module_linked_to_gdal("pyogrio"), rasters=_module_linked_to_gdal("rasterio"))
 
 
 def optional(package: str, extra: str) -> Any:

@@ -50,7 +50,7 @@ pub(crate) async fn open(
 
 /// The definitions are computed columns, so only those of the rows that a query keeps are looked up.
 fn spatial_ref_sys(context: &SessionContext) -> Result<LogicalPlan> {
-    let codes: ArrayRef = Arc::new(Int32Array::from(Crs::epsg_codes()));
+    let codes: ArrayRef = Arc::new(Int32Array::from(Crs::epsg_codes()?));
     let codes = context.read_batch(RecordBatch::try_from_iter([("srid", codes)])?)?;
     let definitions =
         ["srtext", "proj4text"].map(|name| expr::call(name, vec![col("srid")]).alias(name));

@@ -239,7 +239,7 @@ fn nearest_distance_model(
 ) -> Result<DistanceModel> {
     let option = option.map(literal);
     let use_spheroid = match (option, option.flatten().and_then(|it| it.try_as_str()?)) {
-        (None, _) => input.crs.as_ref().is_some_and(Crs::is_geographic),
+        (None, _) => input.crs.as_ref().map_or(Ok(false), Crs::try_is_geographic)?,
         (Some(Some(ScalarValue::Boolean(Some(flag)))), _) => *flag,
         (_, Some("sphere")) => return DistanceModel::on_figure(Figure::Sphere, input),
         (_, Some("spheroid")) => return DistanceModel::on_figure(Figure::Spheroid, input),

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use libloading::Library;
 
@@ -29,17 +30,27 @@ pub struct PythonModules {
     pub vectors: Option<PathBuf>,
     /// The module whose GDAL reads rasters.
     pub rasters: Option<PathBuf>,
-    /// Whether other code in the process may use the same libraries. If so, their process-wide
-    /// settings are left as they are.
-    pub is_shared: bool,
 }
 
 static PYTHON_MODULES: OnceLock<PythonModules> = OnceLock::new();
+static IS_SOLE_USER: AtomicBool = AtomicBool::new(false);
 
 /// Prefers the GDAL of these modules to the system's. Only the first call counts, and it must come
 /// before GDAL's first use.
+///
+/// The packages may use the same libraries, so their process-wide settings are left as they are.
 pub fn use_python_modules(modules: PythonModules) {
     PYTHON_MODULES.get_or_init(|| modules);
+}
+
+/// Says that no Python code will use GDAL in this process, so that Craton may configure it freely.
+pub fn become_sole_user() {
+    IS_SOLE_USER.store(true, Ordering::Relaxed);
+}
+
+/// Whether other code in the process may use the same GDAL.
+pub(crate) fn is_shared() -> bool {
+    python_modules().is_some() && !IS_SOLE_USER.load(Ordering::Relaxed)
 }
 
 pub(crate) fn python_modules() -> Option<&'static PythonModules> {

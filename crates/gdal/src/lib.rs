@@ -40,7 +40,7 @@ mod vsi;
 pub use array::{Array, Attribute, Group, Number};
 pub use band::RasterBand;
 pub use dataset::{Dataset, OpenMode};
-pub use discovery::{PythonModules, use_python_modules};
+pub use discovery::{PythonModules, become_sole_user, use_python_modules};
 pub use driver::Driver;
 pub use error::{Error, Result};
 pub use feature::{Feature, FeatureColumn, NewFeature, Time, Value};

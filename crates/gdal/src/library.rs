@@ -84,8 +84,8 @@ impl Gdal {
         if let Some(same) = process.loaded.iter().find(|gdal| gdal.file == opened.file) {
             return Ok(same);
         }
-        let is_shared = python_modules().is_some_and(|modules| modules.is_shared);
-        let gdal = &*Box::leak(Box::new(Self::configure(opened, is_shared)?));
+
+        let gdal = &*Box::leak(Box::new(Self::configure(opened, discovery::is_shared())?));
         process.loaded.push(gdal);
         Ok(gdal)
     }

@@ -6,8 +6,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use crate::api::{Api, Handle, Text};
 use crate::error::{Error, Result};
 use crate::library::Gdal;
@@ -20,7 +18,7 @@ pub trait VirtualFile: Send + Sync {
     fn size(&self) -> u64;
 
     /// The bytes in `range`, or fewer where the file ends. An error goes to the reader's log.
-    fn read(&self, range: Range<u64>) -> Result<Bytes, String>;
+    fn read(&self, range: Range<u64>) -> Result<Vec<u8>, String>;
 }
 
 /// A read-only file system that Rust code supplies. A panic in it becomes a failure in the log.

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::{Arc, Once};
 
-use bytes::Bytes;
 use craton_gdal::{Error, FileSystem, Gdal, OpenMode, SpatialRef, VirtualFile};
 
 /// Ten bytes, which misbehave as the file's name says.
@@ -15,7 +14,7 @@ impl VirtualFile for Named {
         10
     }
 
-    fn read(&self, range: Range<u64>) -> Result<Bytes, String> {
+    fn read(&self, range: Range<u64>) -> Result<Vec<u8>, String> {
         match self.0.as_str() {
             "read-panics" => panic!("on purpose"),
             "read-fails" => Err("the server hung up".to_owned()),

@@ -44,7 +44,7 @@ pub async fn draw(queries: Vec<Query>, options: &MapOptions) -> Result<Map> {
     if window.is_none() && seen.is_empty() {
         return Err(exec_datafusion_err!("there is nothing to draw: no row has a geometry").into());
     }
-    let is_degrees = crs.is_some_and(|crs| crs.is_geographic());
+    let is_degrees = crs.map_or(Ok(false), |crs| crs.try_is_geographic())?;
     let frame = Frame::new(window.unwrap_or_else(|| frame::padded(seen)), is_degrees, options.size);
 
     let theme = Theme::new(options.is_dark);

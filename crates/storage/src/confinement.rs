@@ -10,7 +10,6 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 use craton_types::Crs;
-use gdal::DriverManager;
 
 /// The GDAL drivers that take no directions to other files or servers from what they read.
 const SELF_CONTAINED_DRIVERS: [&str; 13] = [
@@ -56,14 +55,8 @@ pub fn confine(folder: &Path, allows_writes: bool) -> io::Result<()> {
     CONFINEMENT.get_or_init(|| Confinement { root, allows_writes });
     Crs::bar_files();
     // One driver opens its sidecars with any other, so a list of drivers for each file would not do.
-    for driver in DriverManager::all().collect::<Vec<_>>() {
-        let name = driver.short_name();
-        let is_kept = SELF_CONTAINED_DRIVERS.contains(&name.as_str())
-            || (!allows_writes && LINKING_DRIVERS.contains(&name.as_str()));
-        if !is_kept {
-            DriverManager::deregister_driver(&driver);
-        }
-    }
+    let linking = if allows_writes { &[][..] } else { &LINKING_DRIVERS };
+    craton_gdal::keep_only_drivers(&[&SELF_CONTAINED_DRIVERS, linking].concat());
     Ok(())
 }
 

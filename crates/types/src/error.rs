@@ -1,4 +1,4 @@
-//! Conversions between the errors of the geometry kernels and those of a query.
+//! Conversions between the errors of the geometry kernels or GDAL and those of a query.
 
 use craton_geometry::GeometryError;
 use datafusion::error::DataFusionError;
@@ -11,4 +11,9 @@ pub fn query_error(error: GeometryError) -> DataFusionError {
 /// A query's error as the error of one geometry, for returning from a kernel.
 pub fn geometry_error(error: DataFusionError) -> GeometryError {
     GeometryError::new(error.message())
+}
+
+/// An error of GDAL's, as a query's error.
+pub fn gdal_error(error: craton_gdal::Error) -> DataFusionError {
+    DataFusionError::Execution(error.to_string())
 }

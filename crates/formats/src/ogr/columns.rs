@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use chrono::{NaiveDate, TimeDelta};
+use craton_gdal::{Time, Value};
 use datafusion::arrow::array::{
     ArrayRef, BinaryViewBuilder, Float64Builder, Int64Builder, ListArray, StringViewBuilder,
 };
@@ -11,7 +12,6 @@ use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-use super::raw::{Time, Value};
 use crate::error::{ParseError, excerpt};
 
 /// One column. It holds the widest type of its kind, and is narrowed at the end.
@@ -58,7 +58,7 @@ impl Builder {
             }
             (Self::Texts(values), Value::Time(time)) => values.append_value(time.to_string()),
             (Self::Times(values, data_type), Value::Time(time)) => {
-                values.append_value(time.count(data_type)?)
+                values.append_value(count(&time, data_type)?)
             }
             (Self::Lists(items, lengths), Value::List(values)) => {
                 lengths.push(Some(values.len()));
@@ -117,48 +117,24 @@ fn parsed<T>(text: &[u8], parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>
     (!text.is_empty()).then(|| parse(&text).ok_or_else(misfit)).transpose()
 }
 
-impl Time {
-    /// Its days or milliseconds, as `data_type` counts them.
-    fn count(&self, data_type: &DataType) -> Result<i64, ParseError> {
-        let [year, month, day] = self.date;
-        let of_day = self.milliseconds;
-        if let DataType::Time32(_) = data_type {
-            return Ok(of_day);
-        }
-        let date = NaiveDate::from_ymd_opt(year, month as u32, day as u32);
-        let since_epoch = date.ok_or_else(|| ParseError::new(format!("{self} is no date")))?
-            - NaiveDate::default();
-        match (data_type, self.offset_minutes) {
-            (DataType::Date32, _) => Ok(since_epoch.num_days()),
-            (DataType::Timestamp(_, None), None) => Ok(since_epoch.num_milliseconds() + of_day),
-            (DataType::Timestamp(_, Some(_)), Some(offset)) => {
-                Ok((since_epoch - TimeDelta::minutes(offset)).num_milliseconds() + of_day)
-            }
-            _ => Err(ParseError::mismatch(format!(
-                "found {self}, and only some of the column's times have a zone"
-            ))),
-        }
+/// The days or milliseconds of `time`, as `data_type` counts them.
+fn count(time: &Time, data_type: &DataType) -> Result<i64, ParseError> {
+    let [year, month, day] = time.date;
+    let of_day = time.milliseconds;
+    if let DataType::Time32(_) = data_type {
+        return Ok(of_day);
     }
-}
-
-impl std::fmt::Display for Time {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [year, month, day] = self.date;
-        let minutes = self.milliseconds / 60_000;
-        let seconds = (self.milliseconds % 60_000) as f64 / 1000.0;
-        write!(
-            f,
-            "{year:04}-{month:02}-{day:02}T{:02}:{:02}:{seconds:06.3}",
-            minutes / 60,
-            minutes % 60
-        )?;
-        let Some(offset) = self.offset_minutes else { return Ok(()) };
-        write!(
-            f,
-            "{}{:02}:{:02}",
-            if offset < 0 { '-' } else { '+' },
-            offset.abs() / 60,
-            offset.abs() % 60
-        )
+    let date = NaiveDate::from_ymd_opt(year, month as u32, day as u32);
+    let since_epoch =
+        date.ok_or_else(|| ParseError::new(format!("{time} is no date")))? - NaiveDate::default();
+    match (data_type, time.offset_minutes) {
+        (DataType::Date32, _) => Ok(since_epoch.num_days()),
+        (DataType::Timestamp(_, None), None) => Ok(since_epoch.num_milliseconds() + of_day),
+        (DataType::Timestamp(_, Some(_)), Some(offset)) => {
+            Ok((since_epoch - TimeDelta::minutes(offset)).num_milliseconds() + of_day)
+        }
+        _ => Err(ParseError::mismatch(format!(
+            "found {time}, and only some of the column's times have a zone"
+        ))),
     }
 }

@@ -4,13 +4,10 @@
 //! that holds a VRT for directions to any other file.
 
 use std::path::Path;
-use std::sync::Once;
 
+use craton_gdal::{Dataset, ErrorLog, Gdal, OpenMode};
 use craton_storage::{FileCompression, Format, StoredFile, confinement};
-use craton_types::GdalLog;
 use datafusion::common::Result;
-use gdal::config::{set_config_option, set_thread_local_config_option};
-use gdal::{Dataset, DatasetOptions, DriverManager, GdalOpenFlags, Metadata};
 
 /// These take a file for directions to other files, servers or programs, or write beside it, or
 /// read a format that has a stricter reader here.
@@ -51,11 +48,27 @@ const RECOGNIZED: [&str; 10] = [
     "TopoJSON",
 ];
 
+/// The extensions that the manual names, each with the drivers of which GDAL must have one.
+const DOCUMENTED: [(&str, &[&str]); 8] = [
+    ("fgb", &["FlatGeobuf"]),
+    ("gdb", &["OpenFileGDB"]),
+    ("gml", &["GML"]),
+    ("gpkg", &["GPKG"]),
+    ("gpx", &["GPX"]),
+    ("kml", &["LIBKML", "KML"]),
+    ("kmz", &["LIBKML"]),
+    ("topojson", &["TopoJSON"]),
+];
+
 /// Extensions that say too little to name a driver.
 const GENERAL_EXTENSIONS: [&str; 4] = ["dat", "json", "txt", "xml"];
 
 /// The drivers that may read `file`, given the option `format`.
-pub(super) fn allowed(file: &StoredFile, format: Option<Format>) -> Vec<String> {
+pub(super) fn allowed(
+    gdal: &'static Gdal,
+    file: &StoredFile,
+    format: Option<Format>,
+) -> Result<Vec<String>> {
     let name = FileCompression::split(&file.file_name).0.to_ascii_lowercase();
     let extension = match format {
         Some(format @ (Format::GeoPackage | Format::FlatGeobuf)) => format.extension(),
@@ -64,36 +77,34 @@ pub(super) fn allowed(file: &StoredFile, format: Option<Format>) -> Vec<String> 
             _ => name.rsplit_once('.').map_or("", |(_, extension)| extension),
         },
     };
-    let claims = |driver: &gdal::Driver| {
-        let claimed = driver.metadata_item("DMD_EXTENSIONS", "").unwrap_or_default();
-        claimed.split_whitespace().any(|own| own == extension)
-            && driver.metadata_item("DCAP_VECTOR", "").is_some()
-    };
-    let mut drivers: Vec<String> =
-        DriverManager::all().filter(claims).map(|it| it.short_name()).collect();
+    if let Some((_, needed)) = DOCUMENTED.iter().find(|(own, _)| *own == extension) {
+        gdal.require_any_driver(needed).map_err(|cause| file.error(cause))?;
+    }
+    let claimants = gdal.drivers().into_iter().filter(|driver| {
+        driver.has_vectors && driver.extensions.iter().any(|own| own == extension)
+    });
+    let mut drivers: Vec<String> = claimants.map(|driver| driver.name).collect();
     let is_known =
         !drivers.is_empty() || Format::named(extension).is_some_and(|_| extension != "gdal");
     if !is_known || format == Some(Format::Other) || GENERAL_EXTENSIONS.contains(&extension) {
         drivers.extend(RECOGNIZED.map(str::to_owned));
     }
     drivers.retain(|driver| !BARRED.contains(&driver.as_str()));
-    drivers
+    Ok(drivers)
 }
 
 /// Opens `file` with one of `drivers`. With `as_text`, GML's guesses at types are turned off.
 pub(super) fn open(
+    gdal: &'static Gdal,
     file: &StoredFile,
     drivers: &[String],
     as_text: bool,
-    log: &GdalLog,
+    log: &mut ErrorLog,
 ) -> Result<Dataset> {
-    // GDAL would save the length of a compressed file beside it, even to identify it.
-    static SETTINGS: Once = Once::new();
-    SETTINGS.call_once(|| _ = set_config_option("CPL_VSIL_GZIP_WRITE_PROPERTIES", "NO"));
     let path = file.local_path().unwrap_or(Path::new(""));
     let mut drivers: Vec<&str> = drivers.iter().map(String::as_str).collect();
     // Options are for one driver, so those that need some must be told apart beforehand.
-    let identified = super::raw::identify(path, &drivers).unwrap_or_default();
+    let identified = gdal.identify(path, &drivers).unwrap_or_default();
     let open_options: &[&str] = match identified.as_str() {
         "GML" => &["WRITE_GFS=NO", "DOWNLOAD_SCHEMA=NO"],
         "GPKG" if super::sqlite::would_get_journal(path) => &["IMMUTABLE=YES"],
@@ -101,18 +112,8 @@ pub(super) fn open(
     };
     drivers
         .retain(|name| if open_options.is_empty() { *name != "GML" } else { *name == identified });
-    let options = DatasetOptions {
-        open_flags: GdalOpenFlags::GDAL_OF_VECTOR | GdalOpenFlags::GDAL_OF_READONLY,
-        allowed_drivers: Some(&drivers),
-        open_options: Some(open_options),
-        ..Default::default()
-    };
-    let gml_types = |value| {
-        set_thread_local_config_option("GML_FIELDTYPES", value).map_err(|cause| file.error(cause))
-    };
-    gml_types(if as_text { "ALWAYS_STRING" } else { "" })?;
-    // GDAL takes an empty list of drivers for all of them.
-    let opened = (!drivers.is_empty()).then(|| Dataset::open_ex(path, options).ok()).flatten();
+    log.set_option(c"GML_FIELDTYPES", if as_text { c"ALWAYS_STRING" } else { c"" });
+    let opened = gdal.open(path, OpenMode::Vector, Some(&drivers), open_options);
     match (opened, log.failure()) {
         (Some(dataset), None) => Ok(dataset),
         (_, Some(cause)) => Err(file.error(format!("it is cut off or damaged ({cause})"))),

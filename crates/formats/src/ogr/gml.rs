@@ -4,10 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
+use craton_gdal::{FeatureColumn, Layer, LinearWkb, Value};
 use datafusion::arrow::datatypes::DataType;
-use gdal::vector::{LayerAccess, OwnedLayer};
 
-use super::raw::{self, Feature, LinearWkb, Origin, Value};
 use crate::value::Value as Number;
 
 /// Whether text that GDAL takes for a number would lose a leading zero, a plus sign or digits.
@@ -48,11 +47,14 @@ pub(super) fn may_have_codes(path: &Path) -> io::Result<bool> {
 }
 
 /// Gives each of the `guessed` fields its type in `as_text` if some value of it would be changed.
-pub(super) fn keep_codes(guessed: &mut [(String, DataType)], as_text: &mut OwnedLayer) {
-    let texts = raw::fields(as_text);
+pub(super) fn keep_codes(
+    guessed: &mut [(String, DataType)],
+    as_text: &mut Layer<'_>,
+) -> craton_gdal::Result<()> {
+    let texts = as_text.fields();
     let mut wkb = LinearWkb::default();
-    as_text.reset_feature_reading();
-    while let Some(feature) = Feature::next(as_text) {
+    as_text.rewind();
+    while let Some(feature) = as_text.next_feature() {
         for (index, ((_, guess), (_, text))) in guessed.iter_mut().zip(&texts).enumerate() {
             let item = if let DataType::List(item) = &*guess { item.data_type() } else { &*guess };
             let fits = |value: &Value<'_>| match value {
@@ -60,7 +62,7 @@ pub(super) fn keep_codes(guessed: &mut [(String, DataType)], as_text: &mut Owned
                 _ => true,
             };
             let is_kept = guess == text
-                || match feature.value(Origin::Field(index), &mut wkb) {
+                || match feature.value(FeatureColumn::Field(index), &mut wkb)? {
                     Value::List(values) => values.iter().all(fits),
                     value => fits(&value),
                 };
@@ -69,4 +71,5 @@ pub(super) fn keep_codes(guessed: &mut [(String, DataType)], as_text: &mut Owned
             }
         }
     }
+    Ok(())
 }

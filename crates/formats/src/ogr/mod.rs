@@ -5,7 +5,7 @@
 mod columns;
 mod drivers;
 mod gml;
-mod raw;
+
 mod sqlite;
 mod writer;
 
@@ -13,20 +13,17 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use craton_gdal::{Dataset, FeatureColumn, Gdal, Layer, LinearWkb, Value};
 use craton_geometry::{Bounds, Geometry};
 use craton_storage::{BlockingFile, Format, StoredFile, choice_needed, run_blocking};
-use craton_types::{Crs, GdalLog, GeometryType, Inference, Warnings};
+use craton_types::{Crs, GeometryType, Inference, Warnings, gdal_error};
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 use futures::FutureExt;
-use gdal::Dataset;
-use gdal::vector::{LayerAccess, OwnedLayer};
 
 use self::columns::Builder;
-pub(crate) use self::raw::{LinearWkb, NewFeature, add_field};
-use self::raw::{Origin, Value};
 use crate::columns::{BATCH_BYTES, FileColumn};
 use crate::error::ParseError;
 use crate::input::{FormatReader, Input};
@@ -73,7 +70,7 @@ struct OgrFile {
     /// The number of features, if the file states it.
     rows: Option<u64>,
     columns: Vec<FileColumn>,
-    origins: Vec<Origin>,
+    feature_columns: Vec<FeatureColumn>,
     /// Whether GML is read with no guesses at its types.
     is_text: bool,
     /// The extent against which to check the ends of geometries, if the file ends in zeros.
@@ -88,7 +85,7 @@ struct OgrFile {
 fn extent_to_check(
     file: &Arc<StoredFile>,
     driver: &str,
-    layer: &OwnedLayer,
+    layer: &Layer<'_>,
 ) -> Result<Option<Bounds>> {
     if !["GPKG", "FlatGeobuf"].contains(&driver) || file.local_path().is_some_and(Path::is_dir) {
         return Ok(None);
@@ -96,8 +93,8 @@ fn extent_to_check(
     let mut bytes = BlockingFile::open(file)?;
     let is_suspect = bytes.read_range(file.size.saturating_sub(8)..file.size)? == [0; 8]
         && (driver != "GPKG" || sqlite::check_last_page(&mut bytes)?);
-    let extent = is_suspect.then(|| layer.try_get_extent().ok().flatten()).flatten();
-    Ok(extent.map(|it| Bounds { min: [it.MinX, it.MinY], max: [it.MaxX, it.MaxY] }))
+    let extent = is_suspect.then(|| layer.stated_extent()).flatten();
+    Ok(extent.map(|[min, max]| Bounds { min, max }))
 }
 
 /// Whether `wkb` ends in a y of zero, which `extent` rules out.
@@ -109,12 +106,18 @@ fn ends_in_stray_zero(wkb: &[u8], extent: Bounds) -> bool {
 }
 
 /// The layer that was asked for, or else the only one that has features.
-fn choose_layer(file: &StoredFile, dataset: &Dataset, asked: Option<&str>) -> Result<usize> {
-    let mut names: Vec<(usize, String)> =
-        dataset.layers().map(|layer| layer.name()).enumerate().collect();
+fn choose_layer(file: &StoredFile, dataset: &mut Dataset, asked: Option<&str>) -> Result<usize> {
+    let mut names = Vec::new();
+    for index in 0..dataset.layer_count() {
+        names.push((index, dataset.layer(index).map_err(|cause| file.error(cause))?.name()));
+    }
     if asked.is_none() && names.len() > 1 {
-        let has_features = |index: usize| {
-            dataset.layer(index).is_ok_and(|mut layer| layer.features().next().is_some())
+        let mut has_features = |index: usize| {
+            dataset.layer(index).is_ok_and(|mut layer| {
+                let has_first = layer.next_feature().is_some();
+                layer.rewind();
+                has_first
+            })
         };
         let filled: Vec<_> =
             names.iter().filter(|(index, _)| has_features(*index)).cloned().collect();
@@ -138,40 +141,42 @@ impl OgrFile {
         warnings: Arc<Warnings>,
     ) -> Result<Self> {
         stored.check_for_gdal()?;
-        let log = GdalLog::start();
-        let dataset =
-            drivers::open(&stored, &drivers::allowed(&stored, options.format), false, &log)?;
-        let driver = dataset.driver().short_name();
-        let index = choose_layer(&stored, &dataset, options.layer.as_deref())?;
-        let mut layer = dataset.into_layer(index).map_err(|cause| stored.error(cause))?;
-        let rows = layer.try_feature_count();
+        let gdal = Gdal::for_vectors().map_err(|cause| stored.error(cause))?;
+        let allowed = drivers::allowed(gdal, &stored, options.format)?;
+        let mut log = gdal.log();
+        let mut dataset = drivers::open(gdal, &stored, &allowed, false, &mut log)?;
+        let driver = dataset.driver_name();
+        let index = choose_layer(&stored, &mut dataset, options.layer.as_deref())?;
+        let mut layer = dataset.layer(index).map_err(|cause| stored.error(cause))?;
+        let rows = layer.stated_count();
         let extent = extent_to_check(&stored, &driver, &layer)?;
-        let mut fields = raw::fields(&layer);
+        let mut fields = layer.fields();
         let path = stored.local_path().unwrap_or(Path::new(""));
         let mut is_text = false;
         if driver == "GML" && gml::may_have_codes(path)? {
-            let dataset = drivers::open(&stored, std::slice::from_ref(&driver), true, &log)?;
-            let mut as_text = dataset.into_layer(index).map_err(|cause| stored.error(cause))?;
+            let mut dataset =
+                drivers::open(gdal, &stored, std::slice::from_ref(&driver), true, &mut log)?;
+            let mut as_text = dataset.layer(index).map_err(|cause| stored.error(cause))?;
             // With a schema, nothing is guessed and the two are the same.
-            is_text = raw::fields(&as_text) != fields;
+            is_text = as_text.fields() != fields;
             if is_text {
-                gml::keep_codes(&mut fields, &mut as_text);
+                gml::keep_codes(&mut fields, &mut as_text).map_err(|cause| stored.error(cause))?;
             }
         }
 
         let mut columns = Vec::<FileColumn>::new();
-        let mut origins = Vec::new();
-        let mut add = |origin, mut column: FileColumn| {
+        let mut feature_columns = Vec::new();
+        let mut add = |feature_column, mut column: FileColumn| {
             let is_taken = |name: &str| columns.iter().any(|known| known.field.name() == name);
             column.field = column.field.clone().with_name(free_name(column.field.name(), is_taken));
-            origins.push(origin);
+            feature_columns.push(feature_column);
             columns.push(column);
         };
         // A key that somebody named is data. The driver's own is only a row number.
-        let key = raw::key_name(&layer);
+        let key = layer.key_name();
         if options.fid || !(key.is_empty() || key == "fid" || key == "fid_2") {
             add(
-                Origin::Key,
+                FeatureColumn::Key,
                 FileColumn::plain(if key.is_empty() { "fid" } else { &key }, DataType::Int64),
             );
         }
@@ -182,27 +187,27 @@ impl OgrFile {
                 } else {
                     SAMPLED_FEATURES
                 };
-                data_type = match zones_seen(&mut layer, Origin::Field(index), limit) {
+                data_type = match zones_seen(&mut layer, FeatureColumn::Field(index), limit) {
                     [true, true] => DataType::Utf8View,
                     [_, has_zones] => DataType::Timestamp(unit, has_zones.then(|| "UTC".into())),
                 };
             }
-            add(Origin::Field(index), FileColumn::plain(&name, data_type));
+            add(FeatureColumn::Field(index), FileColumn::plain(&name, data_type));
         }
         if let Some(cause) = log.failure() {
             return Err(stored.error(cause));
         }
-        for (index, field) in layer.defn().geom_fields().enumerate() {
-            let name =
-                Some(field.name()).filter(|name| !name.is_empty()).unwrap_or("geometry".to_owned());
-            // A GeoPackage has these in the place of no CRS.
-            let reference = field
-                .spatial_ref()
-                .ok()
-                .filter(|it| !it.name().is_some_and(|name| name.starts_with("Undefined")));
-            let definition = reference.and_then(|reference| reference.to_projjson().ok());
+        for (index, (name, reference)) in layer.geometry_fields().into_iter().enumerate() {
+            let name = if name.is_empty() { "geometry".to_owned() } else { name };
+            // A GeoPackage has these instead of no CRS.
+            let reference =
+                reference.filter(|it| !it.name().is_some_and(|name| name.starts_with("Undefined")));
+            let definition = reference.and_then(|reference| reference.to_projjson());
             let crs = definition.map(|text| Crs::parse(&text)).transpose()?.flatten();
-            add(Origin::Geometry(index), FileColumn::of_wkb(&name, GeometryType::planar(crs)));
+            add(
+                FeatureColumn::Geometry(index),
+                FileColumn::of_wkb(&name, GeometryType::planar(crs)),
+            );
         }
         Ok(Self {
             stored,
@@ -210,7 +215,7 @@ impl OgrFile {
             layer: index,
             rows,
             columns,
-            origins,
+            feature_columns,
             is_text,
             extent,
             linearizing,
@@ -220,11 +225,12 @@ impl OgrFile {
 }
 
 /// Whether the first `limit` features have times without a zone, and times with one.
-fn zones_seen(layer: &mut OwnedLayer, origin: Origin, limit: usize) -> [bool; 2] {
+fn zones_seen(layer: &mut Layer<'_>, feature_column: FeatureColumn, limit: usize) -> [bool; 2] {
     let mut seen = [false; 2];
-    layer.reset_feature_reading();
-    for feature in std::iter::from_fn(|| raw::Feature::next(layer)).take(limit) {
-        if let Value::Time(time) = feature.value(origin, &mut LinearWkb::default()) {
+    layer.rewind();
+    for _ in 0..limit {
+        let Some(feature) = layer.next_feature() else { break };
+        if let Ok(Value::Time(time)) = feature.value(feature_column, &mut LinearWkb::default()) {
             seen[usize::from(time.offset_minutes.is_some())] = true;
         }
     }
@@ -261,23 +267,30 @@ impl TypedFile for OgrFile {
         batch_rows: usize,
     ) -> Result<BatchIterator> {
         let driver = std::slice::from_ref(&self.driver);
-        let dataset = drivers::open(&self.stored, driver, self.is_text, &GdalLog::start())?;
-        let layer = dataset.into_layer(self.layer).map_err(|cause| self.stored.error(cause))?;
+        let gdal = Gdal::for_vectors().map_err(gdal_error)?;
+        let dataset = drivers::open(gdal, &self.stored, driver, self.is_text, &mut gdal.log())?;
         let fields: Vec<Field> =
             columns.iter().map(|column| self.columns[*column].field.clone()).collect();
-        let origins = columns.iter().map(|column| self.origins[*column]).collect();
+        let feature_columns = columns.iter().map(|column| self.feature_columns[*column]).collect();
         let schema = Arc::new(Schema::new(fields));
-        let mut reader =
-            Reader { file: self, layer, schema, origins, batch_rows, rows_read: 0, is_done: false };
+        let mut reader = Reader {
+            file: self,
+            dataset,
+            schema,
+            feature_columns,
+            batch_rows,
+            rows_read: 0,
+            is_done: false,
+        };
         Ok(Box::new(std::iter::from_fn(move || (!reader.is_done).then(|| reader.next_batch()))))
     }
 }
 
 struct Reader {
     file: Arc<OgrFile>,
-    layer: OwnedLayer,
+    dataset: Dataset,
     schema: SchemaRef,
-    origins: Vec<Origin>,
+    feature_columns: Vec<FeatureColumn>,
     batch_rows: usize,
     rows_read: u64,
     is_done: bool,
@@ -285,8 +298,9 @@ struct Reader {
 
 impl Reader {
     fn next_batch(&mut self) -> Result<RecordBatch> {
-        let log = GdalLog::start();
+        let log = self.dataset.gdal().log();
         let stored = &self.file.stored;
+        let mut layer = self.dataset.layer(self.file.layer).map_err(|cause| stored.error(cause))?;
         let mut builders: Vec<Builder> =
             self.schema.fields().iter().map(|field| Builder::new(field.data_type())).collect();
         let mut rows = 0;
@@ -297,34 +311,37 @@ impl Reader {
             if rows == self.batch_rows || bytes > BATCH_BYTES {
                 break true;
             }
-            let feature = raw::Feature::next(&self.layer);
+            let feature = layer.next_feature();
             let row = self.rows_read + 1;
             if let Some(cause) = log.failure() {
                 return Err(stored.error(format!("row {row}: {cause}")));
             }
             let Some(feature) = feature else { break false };
-            for ((builder, origin), field) in
-                builders.iter_mut().zip(&self.origins).zip(self.schema.fields())
+            for ((builder, feature_column), field) in
+                builders.iter_mut().zip(&self.feature_columns).zip(self.schema.fields())
             {
-                let place = |fault: ParseError| {
-                    fault.column(field.name()).into_error(&format!("{} row {row}", stored.name))
+                let locate = |error: ParseError| {
+                    error.column(field.name()).into_error(&format!("{} row {row}", stored.name))
                 };
-                let value = feature.value(*origin, &mut wkb);
-                if let (Origin::Geometry(_), Value::Bytes(wkb), Some(extent)) =
-                    (origin, &value, self.file.extent)
+                let value = feature
+                    .value(*feature_column, &mut wkb)
+                    .map_err(|cause| locate(ParseError::new(cause.to_string())))?;
+                if let (FeatureColumn::Geometry(_), Value::Bytes(wkb), Some(extent)) =
+                    (feature_column, &value, self.file.extent)
                     && ends_in_stray_zero(wkb, extent)
                 {
-                    return Err(place(ParseError::new("it is damaged, and ends in zeros")));
+                    return Err(locate(ParseError::new("it is damaged, and ends in zeros")));
                 }
-                bytes += builder.append(value).map_err(place)?;
+                bytes += builder.append(value).map_err(locate)?;
                 if std::mem::take(&mut wkb.is_approximate) {
                     self.file
                         .linearizing
                         .allow(stored)
-                        .map_err(|cause| place(ParseError::new(cause)))?;
+                        .map_err(|cause| locate(ParseError::new(cause)))?;
                 }
             }
-            (rows, self.rows_read) = (rows + 1, row);
+            rows += 1;
+            self.rows_read = row;
         };
         if let Some(stated) = self.file.rows.filter(|stated| !has_more && *stated > self.rows_read)
         {

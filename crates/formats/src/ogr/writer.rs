@@ -3,14 +3,14 @@
 //! A layer must declare its kind of geometry before its first row, so the rows are first put aside
 //! on disk. A GeoPackage is changed in a copy, which keeps its other layers.
 
-use std::ffi::CString;
 use std::fs::File;
 use std::io::{BufWriter, Seek};
 use std::path::Path;
 
+use craton_gdal::{Dataset, ErrorLog, Gdal, Layer, NewFeature, OpenMode};
 use craton_geometry::Dimensions;
 use craton_storage::{Format, StagedFile, StoredFile};
-use craton_types::{GdalLog, GeometryType};
+use craton_types::GeometryType;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{
     DataType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, TimeUnit,
@@ -20,20 +20,21 @@ use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::error::DataFusionError;
-use gdal::vector::{Layer, LayerAccess, LayerOptions};
-use gdal::{Dataset, DatasetOptions, DriverManager, GdalOpenFlags};
-use gdal_sys::OGRwkbGeometryType::{wkbNone, wkbUnknown};
 use tokio::runtime::Handle;
 
 use crate::export::main_geometry;
 use crate::names::free_name;
-use crate::ogr::{NewFeature, add_field};
 use crate::write::Setup;
 use crate::write::conform::Conform;
 use crate::write::geo::Summary;
 use crate::write::parts::{Encoder, PartRows};
 
+/// GDAL's codes for a layer of any kind of geometry, and for a layer of none.
+const ANY_GEOMETRY: u32 = 0;
+const NO_GEOMETRY: u32 = 100;
+
 pub(super) struct Ogr {
+    gdal: &'static Gdal,
     conform: Conform,
     geometry: Option<(usize, GeometryType)>,
     is_geopackage: bool,
@@ -41,6 +42,10 @@ pub(super) struct Ogr {
     /// Whether a FlatGeobuf gets its index, which puts the rows in its own order.
     is_indexed: bool,
     old_geopackage: Option<StoredFile>,
+}
+
+fn driver_name(is_geopackage: bool) -> &'static str {
+    if is_geopackage { "GPKG" } else { "FlatGeobuf" }
 }
 
 fn held(data_type: &DataType) -> Option<DataType> {
@@ -65,6 +70,9 @@ impl Ogr {
         let target = setup.target;
         let geometry = main_geometry(&setup.schema)?;
         let is_geopackage = target.format == Format::GeoPackage;
+        let gdal = Gdal::for_vectors()
+            .and_then(|gdal| gdal.require_any_driver(&[driver_name(is_geopackage)]).map(|()| gdal))
+            .map_err(|cause| exec_datafusion_err!("{}: {cause}", target.name))?;
         let conform = Conform::new(
             setup,
             if is_geopackage { "GeoPackage" } else { "FlatGeobuf" },
@@ -95,6 +103,7 @@ impl Ogr {
         let layer =
             target.options.layer.clone().unwrap_or_else(|| Format::stem(file_name).to_owned());
         Ok(Self {
+            gdal,
             conform,
             geometry,
             is_geopackage,
@@ -105,28 +114,22 @@ impl Ogr {
     }
 
     fn open(&self, path: &Path) -> Result<Dataset> {
-        let driver = if self.is_geopackage { "GPKG" } else { "FlatGeobuf" };
+        let driver = driver_name(self.is_geopackage);
         let Some(old) = &self.old_geopackage else {
-            return DriverManager::get_driver_by_name(driver)
-                .and_then(|driver| driver.create_vector_only(path))
-                .map_err(write_error);
+            return self.gdal.create(path, driver).map_err(write_error);
         };
         Handle::current().block_on(old.copy_to(&mut File::create(path)?))?;
-        let open_flags = GdalOpenFlags::GDAL_OF_UPDATE | GdalOpenFlags::GDAL_OF_VECTOR;
-        let opened = Dataset::open_ex(
-            path,
-            DatasetOptions { open_flags, allowed_drivers: Some(&[driver]), ..Default::default() },
-        );
-        opened.map_err(|_| write_error("what is there is no GeoPackage whose other layers could be kept\nhelp: remove it first"))
+        let opened = self.gdal.open(path, OpenMode::UpdateVector, Some(&[driver]), &[]);
+        opened.ok_or_else(|| write_error("what is there is no GeoPackage whose other layers could be kept\nhelp: remove it first"))
     }
 
     /// GDAL's code for the kind that all the geometry has, if it has one.
     fn layer_type(&self, summary: Summary) -> u32 {
-        let Some((place, _)) = self.geometry else { return wkbNone };
+        let Some((place, _)) = self.geometry else { return NO_GEOMETRY };
         let mut kinds = summary.types().map(|(kind, _)| kind as u32);
         let all = summary.types().map(|(_, dimensions)| dimensions);
         let kind =
-            kinds.next().filter(|first| kinds.all(|kind| kind == *first)).unwrap_or(wkbUnknown);
+            kinds.next().filter(|first| kinds.all(|kind| kind == *first)).unwrap_or(ANY_GEOMETRY);
         let dimensions = all.clone().fold(Dimensions::Xy, Dimensions::union);
         if !self.is_geopackage && all.clone().any(|own| own != dimensions) {
             self.conform.report(place, "geometries without the Z or M of the others get zeros");
@@ -167,23 +170,15 @@ impl Ogr {
         dataset: &mut Dataset,
         spool: File,
         summary: Summary,
-        log: &GdalLog,
+        log: &ErrorLog,
     ) -> Result<u64> {
-        let check = |place: &dyn Fn() -> String| {
-            log.failure().map_or(Ok(()), |cause| exec_err!("{}{cause}", place()))
-        };
         let mut batches = StreamReader::try_new_buffered(spool, None)?.peekable();
         let crs = self.geometry.as_ref().and_then(|(_, geometry)| geometry.crs.as_ref());
         let crs = crs.map(|crs| crs.to_gdal()).transpose()?;
         let options = self.layer_options(batches.peek().is_some());
-        let options: Vec<&str> = options.iter().map(String::as_str).collect();
-        let about = LayerOptions {
-            name: &self.layer,
-            srs: crs.as_ref(),
-            ty: self.layer_type(summary),
-            options: Some(&options),
-        };
-        let layer = dataset.create_layer(about).map_err(write_error)?;
+        let mut layer = dataset
+            .create_layer(&self.layer, crs.as_ref(), self.layer_type(summary), &options)
+            .map_err(write_error)?;
         let mut names = std::collections::HashSet::new();
         for field in self.attributes().map(|place| self.conform.schema.field(place)) {
             if !names.insert(field.name().to_lowercase()) {
@@ -193,12 +188,9 @@ impl Ogr {
                 );
             }
             let data_type = crate::columns::as_scanned(field.data_type());
-            add_field(
-                &layer,
-                &CString::new(field.name().as_str()).map_err(write_error)?,
-                &data_type,
-            );
-            check(&|| format!("column {}: ", field.name()))?;
+            layer
+                .add_field(field.name(), &data_type)
+                .map_err(|cause| write_error(format!("column {}: {cause}", field.name())))?;
         }
         let mut rows = 0;
         for batch in batches {
@@ -206,9 +198,11 @@ impl Ogr {
             for row in 0..batch.num_rows() {
                 rows += 1;
                 let is_written = self
-                    .write_row(&layer, &batch, row)
+                    .write_row(&mut layer, &batch, row)
                     .map_err(|cause| write_error(format!("row {rows}, {cause}")))?;
-                check(&|| format!("row {rows}: "))?;
+                if let Some(cause) = log.failure() {
+                    return exec_err!("row {rows}: {cause}");
+                }
                 if !is_written {
                     return exec_err!("row {rows}: GDAL refuses it");
                 }
@@ -219,13 +213,13 @@ impl Ogr {
 
     fn write_row(
         &self,
-        layer: &Layer<'_>,
+        layer: &mut Layer<'_>,
         batch: &RecordBatch,
         row: usize,
     ) -> Result<bool, String> {
-        let mut feature = NewFeature::new(layer);
+        let mut feature = layer.new_feature().map_err(|cause| cause.to_string())?;
         for (index, place) in
-            (0..).zip(self.attributes()).filter(|(_, place)| batch.column(*place).is_valid(row))
+            self.attributes().enumerate().filter(|(_, place)| batch.column(*place).is_valid(row))
         {
             let write_error =
                 |cause| format!("column {}: {cause}", batch.schema_ref().field(place).name());
@@ -234,19 +228,17 @@ impl Ogr {
         }
         let column =
             self.geometry.as_ref().map(|(place, _)| batch.column(*place).as_binary::<i32>());
-        Ok(feature.write(
-            layer,
-            column.filter(|column| column.is_valid(row)).map(|column| column.value(row)),
-        ))
+        Ok(feature
+            .write(column.filter(|column| column.is_valid(row)).map(|column| column.value(row))))
     }
 
     fn set(
         &self,
-        feature: &mut NewFeature,
-        index: i32,
+        feature: &mut NewFeature<'_>,
+        index: usize,
         (place, column): (usize, &ArrayRef),
         row: usize,
-    ) -> Result<(), &'static str> {
+    ) -> craton_gdal::Result<()> {
         let mut set_real = |value: f64| {
             if value.is_nan() && self.is_geopackage {
                 self.conform.report(place, "NaN becomes NULL");
@@ -254,8 +246,9 @@ impl Ogr {
             feature.set_real(index, value);
         };
         let in_range = |time: Option<chrono::NaiveDateTime>| {
-            time.filter(|time| (0..=9999).contains(&chrono::Datelike::year(time)))
-                .ok_or("the year is not from 0 to 9999")
+            time.filter(|time| (0..=9999).contains(&chrono::Datelike::year(time))).ok_or_else(
+                || craton_gdal::Error::Failed("the year is not from 0 to 9999".to_owned()),
+            )
         };
         match column.data_type() {
             DataType::Float32 => set_real(column.as_primitive::<Float32Type>().value(row).into()),
@@ -270,7 +263,7 @@ impl Ogr {
             DataType::Int64 => {
                 feature.set_integer(index, column.as_primitive::<Int64Type>().value(row))
             }
-            DataType::Binary => feature.set_bytes(index, column.as_binary::<i32>().value(row)),
+            DataType::Binary => feature.set_bytes(index, column.as_binary::<i32>().value(row))?,
             DataType::Date32 => feature.set_time(
                 index,
                 in_range(column.as_primitive::<Date32Type>().value_as_datetime(row))?,
@@ -280,11 +273,7 @@ impl Ogr {
                 let time = column.as_primitive::<TimestampMillisecondType>().value_as_datetime(row);
                 feature.set_time(index, in_range(time)?, zone.is_some());
             }
-            _ => feature.set_text(
-                index,
-                &CString::new(column.as_string::<i32>().value(row))
-                    .map_err(|_| "the text holds a NUL character")?,
-            ),
+            _ => feature.set_text(index, column.as_string::<i32>().value(row))?,
         }
         Ok(())
     }
@@ -321,30 +310,33 @@ impl Encoder for Ogr {
         writer.into_inner()?.into_inner().map_err(write_error)?;
         spool.rewind()?;
 
+        let log = self.gdal.log();
         // GDAL goes by the extension too.
-        let log = GdalLog::start();
         let path = draft.path().with_extension(if self.is_geopackage { "gpkg" } else { "fgb" });
         let mut dataset = self.open(&path)?;
-        let rows = if self.is_geopackage {
-            let mut transaction = dataset.start_transaction().map_err(write_error)?;
-            let rows = self.write_layer(&mut transaction, spool, summary, &log)?;
-            transaction.commit().map(|()| rows).map_err(write_error)?
-        } else {
-            self.write_layer(&mut dataset, spool, summary, &log)?
-        };
+        if self.is_geopackage {
+            dataset.begin().map_err(write_error)?;
+        }
+        let rows = self.write_layer(&mut dataset, spool, summary, &log)?;
+        if self.is_geopackage {
+            dataset.commit().map_err(write_error)?;
+        }
         dataset.close().map_err(write_error)?;
         log.failure().map_or(Ok(()), |cause| Err(write_error(cause)))?;
         if !self.is_geopackage {
-            check_flatgeobuf(&path, rows)?;
+            check_flatgeobuf(self.gdal, &path, rows)?;
         }
         Ok(std::fs::rename(path, draft.path())?)
     }
 }
 
 /// GDAL passes over rows that it cannot write to a FlatGeobuf, and over some failures of the disk.
-fn check_flatgeobuf(path: &Path, rows: u64) -> Result<()> {
-    let dataset = Dataset::open(path).map_err(write_error)?;
-    match dataset.layer(0).map_err(write_error)?.features().count() as u64 {
+fn check_flatgeobuf(gdal: &'static Gdal, path: &Path, rows: u64) -> Result<()> {
+    let dataset = gdal.open(path, OpenMode::Vector, Some(&["FlatGeobuf"]), &[]);
+    let mut dataset =
+        dataset.ok_or_else(|| write_error("GDAL cannot read the file that it wrote"))?;
+    let mut layer = dataset.layer(0).map_err(write_error)?;
+    match std::iter::from_fn(|| layer.next_feature().map(drop)).count() as u64 {
         found if found == rows => Ok(()),
         found => exec_err!(
             "GDAL wrote only {found} of {rows} rows, as it does where a geometry is NULL or empty\n\

@@ -75,7 +75,12 @@ impl Shapefile {
             ));
         }
         let crs = match (&input.options.crs, parts.text("prj").await?) {
-            (None, Some(definition)) => Crs::parse(&definition).map_err(|_| {
+            (None, Some(definition)) => Crs::parse(&definition).map_err(|cause| {
+                // WKT is kept even if PROJ cannot read it, so only the lack of GDAL fails it.
+                if definition.trim_end().ends_with(']') {
+                    return shp.error(cause.message());
+                }
+
                 shp.error("its .prj holds no CRS that can be read\nhelp: name it, as in read(..., crs => 'EPSG:27700')")
             })?,
             _ => None,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use craton_gdal::LinearWkb;
+use craton_geometry::wkb;
 use craton_storage::StoredFile;
 use craton_types::Warnings;
 use datafusion::arrow::array::{ArrayRef, AsArray, BinaryViewBuilder};
@@ -10,7 +12,6 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err};
 
 use crate::input::Input;
-use crate::ogr::LinearWkb;
 
 const REFUSAL: &str = "the geometry has curves or is a surface\n\
     help: to read it as lines and polygons, leave out linearize => false";
@@ -49,9 +50,19 @@ impl Linearizing {
         }
         let mut column = BinaryViewBuilder::with_capacity(stored.len());
         let mut linear = LinearWkb::default();
-        for wkb in cast(stored, &DataType::BinaryView)?.as_binary_view() {
-            let is_replaced = wkb.is_some_and(|wkb| may_be_curved(wkb) && linear.read(wkb));
-            column.append_option(if is_replaced { Some(&linear.bytes[..]) } else { wkb });
+        let mut scratch = Vec::new();
+        for value in cast(stored, &DataType::BinaryView)?.as_binary_view() {
+            scratch.clear();
+            let is_replaced = match value {
+                // Most collections hold no curve, and so need no GDAL.
+                Some(bytes) if may_be_curved(bytes) && wkb::read(bytes, &mut scratch).is_err() => {
+                    linear.read(bytes).map_err(|cause| {
+                        file.error(format!("it has a curve or a surface: {cause}"))
+                    })?
+                }
+                _ => false,
+            };
+            column.append_option(if is_replaced { Some(linear.bytes()) } else { value });
         }
         if linear.is_approximate {
             self.allow(file).map_err(|cause| exec_datafusion_err!("{cause}"))?;

@@ -69,14 +69,17 @@ pub struct Degrees(pub bool);
 
 impl Argument<'_> for Degrees {
     const TYPE: ParameterType = ParameterType::Context;
-    type Column = Self;
+    type Column = Result<bool>;
 
-    fn column(call: &Call, _: usize) -> Self {
-        Self(call.input_type().crs.as_ref().is_some_and(Crs::is_geographic))
+    fn column(call: &Call, _: usize) -> Self::Column {
+        call.input_type().crs.as_ref().map_or(Ok(false), Crs::try_is_geographic)
     }
 
-    fn value(degrees: &Self, _: usize) -> Result<Self> {
-        Ok(*degrees)
+    fn value(degrees: &Self::Column, _: usize) -> Result<Self> {
+        match degrees {
+            Ok(is_in_degrees) => Ok(Self(*is_in_degrees)),
+            Err(cause) => datafusion::common::exec_err!("{}", cause.message()),
+        }
     }
 }
 

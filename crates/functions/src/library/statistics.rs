@@ -12,7 +12,9 @@ pub fn metric_between_rows(input: &GeometryType, has_unit: bool) -> Result<Metri
     if has_unit {
         return Ok(DistanceModel::with_unit(input)?.metric);
     }
-    if input.edges == Edges::Spherical || input.crs.as_ref().is_some_and(Crs::is_geographic) {
+    if input.edges == Edges::Spherical
+        || input.crs.as_ref().map_or(Ok(false), Crs::try_is_geographic)?
+    {
         return Ok(DistanceModel::on_ground(input, None)?.metric);
     }
     Ok(Metric::Planar)

@@ -9,14 +9,6 @@ use datafusion::arrow::datatypes::{
     Int64Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
 };
 
-/// The Arrow type of the pixels that GDAL calls `name`, unless they are complex.
-pub(crate) fn pixel_type(name: &str) -> Option<DataType> {
-    let name = if name == "Byte" { "UInt8" } else { name };
-    name.parse()
-        .ok()
-        .filter(|data_type: &DataType| data_type.is_numeric() && *data_type != DataType::Float16)
-}
-
 /// The type of a column of pixels: a double, so that `/` never truncates, if one holds them exactly.
 pub(crate) fn column_type(stored: &DataType, is_packed: bool, is_raw: bool) -> DataType {
     let is_too_wide = matches!(stored, DataType::Int64 | DataType::UInt64) && !is_packed;

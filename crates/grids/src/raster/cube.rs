@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_formats::typed::{BatchIterator, TypedFile};
 use craton_formats::{FileColumn, Input, ReadOptions, free_name};
+use craton_gdal::Dataset;
 use craton_storage::{StoredFile, run_blocking};
 use craton_types::Crs;
 use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array};
 use datafusion::arrow::compute::{SortOptions, sort};
 use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::{Result, ScalarValue};
-use gdal::Dataset;
 
 use super::cells::{BLOCK_SIDE, POSITION, in_batches, point_x};
 use super::cf::{

@@ -5,11 +5,10 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use craton_gdal::{Dataset, ErrorLog, OpenMode};
 use craton_storage::{BlockingFile, Format, StoredFile};
-use craton_types::GdalLog;
 use datafusion::common::Result;
 use datafusion::error::DataFusionError;
-use gdal::{Dataset, GdalOpenFlags, Metadata};
 
 use super::open::open_dataset;
 use super::{cf, vrt};
@@ -22,7 +21,7 @@ pub(super) fn damaged(file: &StoredFile, cause: impl Display) -> DataFusionError
 }
 
 /// Takes what GDAL has reported, if that is a failure or tells of lost data.
-pub(super) fn reported(log: &GdalLog) -> Option<String> {
+pub(super) fn reported(log: &ErrorLog) -> Option<String> {
     let is_grave = |warning: &String| {
         GRAVE_WARNINGS.iter().any(|words| warning.to_lowercase().contains(words))
     };
@@ -39,9 +38,9 @@ pub(super) fn check_length(file: &StoredFile, needed: u64) -> Result<()> {
 
 /// Makes the checks that the driver of `dataset`, which is `file`, leaves out.
 pub(super) fn check(file: &Arc<StoredFile>, dataset: &Dataset) -> Result<()> {
-    match dataset.driver().short_name().as_str() {
+    match dataset.driver_name().as_str() {
         "ENVI" => check_envi(file, dataset),
-        "AAIGrid" => check_last_row(file, dataset.raster_size().0),
+        "AAIGrid" => check_last_row(file, dataset.raster_size()[0]),
         "VRT" => check_sources(file),
         _ => Ok(()),
     }
@@ -52,9 +51,9 @@ fn check_envi(file: &StoredFile, dataset: &Dataset) -> Result<()> {
     if number("file_compression").is_some_and(|kind| kind != 0) {
         return Ok(());
     }
-    let (width, height) = dataset.raster_size();
-    let bands = dataset.rasterbands().flatten();
-    let pixel_bytes: u64 = bands.map(|band| u64::from(band.band_type().bytes())).sum();
+    let [width, height] = dataset.raster_size();
+
+    let pixel_bytes: u64 = dataset.bands().map(|band| band.pixel_bytes() as u64).sum();
     let bytes = (width as u64 * height as u64).saturating_mul(pixel_bytes);
     check_length(file, bytes.saturating_add(number("header_offset").unwrap_or(0)))
 }
@@ -90,10 +89,9 @@ fn check_last_row(file: &Arc<StoredFile>, width: usize) -> Result<()> {
 
 /// Checks the local sources of a VRT, and those of the VRTs among them. GDAL reports a missing one.
 fn check_sources(file: &StoredFile) -> Result<()> {
-    let mut not_visible_to_worker: Vec<PathBuf> =
-        file.local_path().into_iter().map(PathBuf::from).collect();
+    let mut unseen: Vec<PathBuf> = file.local_path().into_iter().map(PathBuf::from).collect();
     let mut seen = HashSet::new();
-    while let Some(path) = not_visible_to_worker.pop() {
+    while let Some(path) = unseen.pop() {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         let is_checked_by_gdal = ["tif", "tiff", "jp2"].iter().any(|own| extension == *own);
         if is_checked_by_gdal || !path.is_file() || !seen.insert(path.canonicalize()?) {
@@ -103,13 +101,10 @@ fn check_sources(file: &StoredFile) -> Result<()> {
         let name = path.display().to_string();
         if extension == "vrt" {
             let text = String::from_utf8_lossy(&std::fs::read(&path)?).into_owned();
-            not_visible_to_worker
-                .extend(vrt::source_files(&text, &name).into_iter().map(PathBuf::from));
+            unseen.extend(vrt::source_files(&text, &name).into_iter().map(PathBuf::from));
         } else if Format::of_path(&name) == Some(Format::Cube) {
             cf::check_length(&source)?;
-        } else if let Ok(envi) =
-            open_dataset(&source, &name, GdalOpenFlags::GDAL_OF_RASTER, &["ENVI"])
-        {
+        } else if let Ok(envi) = open_dataset(&source, &name, OpenMode::Raster, &["ENVI"]) {
             check_envi(&source, &envi)?;
         }
     }

@@ -1,27 +1,22 @@
 //! A raster of bands, and reading windows of it.
-#![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use craton_gdal::{Dataset, OpenMode, RasterBand};
 use craton_geometry::Bounds;
 use craton_raster::{Affine, Grid, Pixel, Window};
 use craton_storage::{Location, StoredFile, run_blocking};
 use craton_types::Crs;
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::common::Result;
-use gdal::raster::RasterBand;
-use gdal::{Dataset, GdalOpenFlags, Metadata};
-use gdal_sys as sys;
-use gdal_sys::CPLErr;
 
-use super::band::{Band, pixel_type};
+use super::band::Band;
 use super::cf::{self, BlockCache, Contents, Slices};
 use super::curvilinear::Curvilinear;
 use super::damage;
 use super::open::{crs_of, drivers_for, is_cube, open_dataset, start_log};
 use super::remote::Mount;
-use super::version::files_of;
 
 const NO_GRID: &str = "its pixels do not lie on a regular grid";
 const NO_GRID_HELP: &str = "resample it with gdalwarp, or read it as a table";
@@ -87,25 +82,24 @@ impl Raster {
 
     fn of_bands(stored: Arc<StoredFile>, variable: Option<&str>, crs: Option<Crs>) -> Result<Self> {
         let on_disk = stored.local_path().filter(|_| matches!(stored.location, Location::Local(_)));
-        let mount = on_disk.is_none().then(|| Mount::new(&stored));
+        let mount = on_disk.is_none().then(|| Mount::new(&stored)).transpose()?;
         let mut path = mount.as_ref().map_or_else(
             || on_disk.map(|path| path.display().to_string()).unwrap_or_default(),
             |mount| mount.path(),
         );
-        let drivers = drivers_for(&stored.file_name);
+        let drivers = drivers_for(&stored)?;
         if drivers == ["GRIB"] {
             damage::check_last_message(&stored)?;
         }
-        let mut dataset = open_dataset(&stored, &path, GdalOpenFlags::GDAL_OF_RASTER, &drivers)?;
-        if dataset.raster_count() == 0 {
+        let mut dataset = open_dataset(&stored, &path, OpenMode::Raster, &drivers)?;
+        if dataset.band_count() == 0 {
             path = choose_subdataset(&stored, &dataset, variable)?;
-            dataset = open_dataset(&stored, &path, GdalOpenFlags::GDAL_OF_RASTER, &drivers)?;
+            dataset = open_dataset(&stored, &path, OpenMode::Raster, &drivers)?;
         }
         damage::check(&stored, &dataset)?;
-        let driver = dataset.driver().short_name();
-        let log = start_log();
-        let bands =
-            dataset.rasterbands().map(|band| describe(&band.ok()?)).collect::<Option<Vec<_>>>();
+        let driver = dataset.driver_name();
+        let log = start_log(dataset.gdal());
+        let bands = dataset.bands().map(|band| describe(&band)).collect::<Option<Vec<_>>>();
         let bands = bands.ok_or_else(|| {
             stored.error("it has a band of complex or 16-bit floating-point numbers")
         })?;
@@ -116,31 +110,31 @@ impl Raster {
         if driver != "VRT" && bands.iter().any(|band| band.has_mask) {
             check_mask_file(&stored, &dataset)?;
         }
-        let block = dataset.rasterband(1).map_err(|_| stored.error("it has no band"))?.block_size();
-        let is_placed_otherwise = !dataset.gcps().is_empty()
-            || ["GEOLOCATION", "RPC"]
-                .iter()
-                .any(|domain| dataset.metadata_domain(domain).is_some());
+        let block = dataset.band(1).ok_or_else(|| stored.error("it has no band"))?.block_size();
+        let is_placed_otherwise = dataset.has_control_points()
+            || ["GEOLOCATION", "RPC"].iter().any(|domain| !dataset.metadata(domain).is_empty());
         let is_sound =
             |it: &Affine| it.determinant().is_normal() && it.0.iter().all(|term| term.is_finite());
-        let affine = match dataset.geo_transform().map(Affine) {
-            Ok(affine) if is_sound(&affine) => affine,
-            Err(_) if !is_placed_otherwise => Affine::PIXELS,
+        let affine = match dataset.geotransform().map(Affine) {
+            Some(affine) if is_sound(&affine) => affine,
+            None if !is_placed_otherwise => Affine::PIXELS,
             _ => return Err(stored.error(format!("{NO_GRID}\nhelp: {NO_GRID_HELP}"))),
         };
         // A raster that GDAL made of a NetCDF file keeps its attributes, which need name no datum.
-        let has_degrees = |key: &gdal::MetadataEntry| {
-            key.key.ends_with("#units") && key.value.starts_with("degrees_n")
+        let has_degrees = |entry: &String| {
+            entry.split_once('=').is_some_and(|(name, value)| {
+                name.ends_with("#units") && value.starts_with("degrees_n")
+            })
         };
         let crs = match (crs, dataset.spatial_ref()) {
             (Some(crs), _) => Some(crs),
-            (None, Ok(reference)) => crs_of(&reference)?,
-            (None, Err(_)) => (dataset.geo_transform().is_ok()
-                && dataset.metadata().any(|entry| has_degrees(&entry)))
+            (None, Some(reference)) => crs_of(&reference)?,
+            (None, None) => (dataset.geotransform().is_some()
+                && dataset.metadata("").iter().any(has_degrees))
             .then(Crs::lon_lat),
         };
         let [size, block] =
-            [dataset.raster_size(), block].map(|(x, y)| [x as u32, y.max(1) as u32]);
+            [dataset.raster_size(), block].map(|[x, y]| [x as u32, y.max(1) as u32]);
         let grid = Grid::Regular(affine);
         Ok(Self { stored, path, mount, driver, size, block, grid, crs, bands, slices: None })
     }
@@ -194,7 +188,7 @@ impl Raster {
         if self.is_variable() {
             return cf::open_arrays(&self.stored);
         }
-        open_dataset(&self.stored, &self.path, GdalOpenFlags::GDAL_OF_RASTER, &[&self.driver])
+        open_dataset(&self.stored, &self.path, OpenMode::Raster, &[&self.driver])
     }
 
     pub fn reader(self: &Arc<Self>) -> Result<Reader> {
@@ -208,8 +202,8 @@ impl Raster {
 
 /// GDAL opens the sidecar that holds a mask by its content, so that too could name other files.
 fn check_mask_file(file: &StoredFile, dataset: &Dataset) -> Result<()> {
-    for mask in files_of(dataset).iter().filter(|path| path.to_lowercase().ends_with(".msk")) {
-        open_dataset(file, mask, GdalOpenFlags::GDAL_OF_RASTER, &["GTiff"]).map_err(|_| {
+    for mask in dataset.files().iter().filter(|path| path.to_lowercase().ends_with(".msk")) {
+        open_dataset(file, mask, OpenMode::Raster, &["GTiff"]).map_err(|_| {
             file.error("the .msk file beside it is no TIFF\nhelp: remove that file")
         })?;
     }
@@ -217,7 +211,7 @@ fn check_mask_file(file: &StoredFile, dataset: &Dataset) -> Result<()> {
 }
 
 fn choose_subdataset(file: &StoredFile, dataset: &Dataset, asked: Option<&str>) -> Result<String> {
-    let entries = dataset.metadata_domain("SUBDATASETS").unwrap_or_default();
+    let entries = dataset.metadata("SUBDATASETS");
     let paths = entries.iter().filter_map(|entry| entry.split_once("_NAME=")).map(|(_, path)| path);
     let name = |path: &str| {
         path.rsplit(':').next().unwrap_or_default().trim_matches(['/', '"']).to_owned()
@@ -240,23 +234,12 @@ fn choose_subdataset(file: &StoredFile, dataset: &Dataset, asked: Option<&str>) 
 }
 
 fn describe(band: &RasterBand<'_>) -> Option<Band> {
-    let is_signed =
-        band.metadata_item("PIXELTYPE", "IMAGE_STRUCTURE").is_some_and(|kind| kind == "SIGNEDBYTE");
-    // SAFETY: the band is alive, and the name of a type lasts for good.
-    let name = unsafe {
-        sys::GDALGetDataTypeName(sys::GDALGetRasterDataType(band.c_rasterband()))
-            .as_ref()
-            .map(|name| std::ffi::CStr::from_ptr(name))
-    };
-    let data_type = if is_signed { DataType::Int8 } else { pixel_type(name?.to_str().ok()?)? };
-    let flags = band.mask_flags().ok()?;
-    let compression = [band.scale().unwrap_or(1.0), band.offset().unwrap_or(0.0)];
-    let mut described = Band::new(data_type, compression);
-    described.has_mask = flags.is_per_dataset() || !(flags.is_all_valid() || flags.is_nodata());
+    let mut described = Band::new(band.data_type()?, band.scale_and_offset());
+    described.has_mask = band.has_mask();
     let nodata = match described.data_type {
-        DataType::Int64 => band.no_data_value_i64().map(i64::cast_unsigned),
-        DataType::UInt64 => band.no_data_value_u64(),
-        _ => band.no_data_value().and_then(|number| described.bits_of(number)),
+        DataType::Int64 => band.nodata_i64().map(i64::cast_unsigned),
+        DataType::UInt64 => band.nodata_u64(),
+        _ => band.nodata().and_then(|number| described.bits_of(number)),
     };
     described.set_nodata(nodata);
     Some(described)
@@ -317,13 +300,18 @@ impl Reader {
             let blocks = &mut self.blocks.borrow_mut();
             return slices.read((stored, &self.dataset), blocks, number, window, &mut out.bits);
         }
-        let log = start_log();
-        let band = self.dataset.rasterband(number).map_err(|cause| stored.error(cause))?;
-        let mut is_read = read_into(&band, window, &mut out.bits);
+        let has_mask = self.raster.band(number)?.has_mask;
+        let log = start_log(self.dataset.gdal());
+        let band = self
+            .dataset
+            .band(number)
+            .ok_or_else(|| stored.error(format!("it has no band {number}")))?;
+        let mut is_read = band.read(window.start, window.size(), &mut out.bits);
         out.mask.clear();
-        if self.raster.band(number)?.has_mask {
-            is_read &=
-                band.open_mask_band().is_ok_and(|mask| read_into(&mask, window, &mut out.mask));
+        if has_mask {
+            is_read &= band
+                .mask()
+                .is_some_and(|mask| mask.read(window.start, window.size(), &mut out.mask));
         }
         match damage::reported(&log) {
             None if is_read => Ok(()),
@@ -333,33 +321,5 @@ impl Reader {
                 Err(stored.error(format!("band {number}, from column {x} and row {y}: {cause}")))
             }
         }
-    }
-}
-
-fn read_into<T: Pixel>(band: &RasterBand<'_>, window: Window, out: &mut Vec<T>) -> bool {
-    let [x, y] = window.start.map(u32::cast_signed);
-    let [width, height] = window.size();
-    out.resize(width * height, T::default());
-    let [width, height] = [width as i32, height as i32];
-    // SAFETY: the band is alive, and `out` has room for the window in the band's own type, as is checked.
-    unsafe {
-        let band = band.c_rasterband();
-        let pixels = out.as_mut_ptr().cast();
-        let data_type = sys::GDALGetRasterDataType(band);
-        sys::GDALGetDataTypeSizeBytes(data_type) as usize == size_of::<T>()
-            && sys::GDALRasterIO(
-                band,
-                sys::GDALRWFlag::GF_Read,
-                x,
-                y,
-                width,
-                height,
-                pixels,
-                width,
-                height,
-                data_type,
-                0,
-                0,
-            ) == CPLErr::CE_None
     }
 }

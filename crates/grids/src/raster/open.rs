@@ -2,26 +2,13 @@
 //!
 //! Left to itself GDAL goes by a file's content, and some formats name other files or servers. A
 //! `.tif` that held a VRT could then give the bytes of any file as its pixels.
-#![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_void};
-use std::sync::Once;
-
+use craton_gdal::{Dataset, Driver, ErrorLog, Gdal, OpenMode, SpatialRef};
 use craton_storage::{Format, StoredFile, confinement};
-use craton_types::{Crs, GdalLog};
+use craton_types::Crs;
 use datafusion::common::Result;
-use gdal::spatial_ref::SpatialRef;
-use gdal::{Dataset, DatasetOptions, DriverManager, GdalOpenFlags, Metadata};
 
 use super::damage;
-
-/// GDAL's settings, unless the environment has them.
-const SETTINGS: [(&str, &str); 2] = [
-    // GDAL's own default is a twentieth of the machine's memory.
-    ("GDAL_CACHEMAX", "256"),
-    // Direct reads of a raw raster give zeros for what is cut off, where reads by blocks fail.
-    ("GDAL_ONE_BIG_READ", "NO"),
-];
 
 /// The drivers of NetCDF and HDF.
 pub(super) const CUBE_DRIVERS: [&str; 3] = ["netCDF", "HDF5", "HDF4"];
@@ -67,17 +54,16 @@ fn own_drivers(file_name: &str) -> Option<&'static [&'static str]> {
 }
 
 /// The drivers that may open a raster of bands that has this name.
-pub(super) fn drivers_for(file_name: &str) -> Vec<String> {
-    if let Some(names) = own_drivers(file_name) {
-        return names.iter().map(|name| (*name).to_owned()).collect();
+pub(super) fn drivers_for(file: &StoredFile) -> Result<Vec<String>> {
+    if let Some(names) = own_drivers(&file.file_name) {
+        return Ok(names.iter().map(|name| (*name).to_owned()).collect());
     }
-    let extension = extension_of(file_name);
-    let claims_it = |driver: &gdal::Driver| {
-        let claimed = driver.metadata_item("DMD_EXTENSIONS", "").unwrap_or_default();
-        claimed.split_whitespace().any(|own| own.eq_ignore_ascii_case(&extension))
-    };
-    let claimants = DriverManager::all().filter(claims_it).map(|driver| driver.short_name());
-    claimants.chain(COMMON_DRIVERS.map(str::to_owned)).collect()
+    let extension = extension_of(&file.file_name);
+    let claims_it =
+        |driver: &Driver| driver.extensions.iter().any(|own| own.eq_ignore_ascii_case(&extension));
+    let claimants =
+        load_gdal(file)?.drivers().into_iter().filter(claims_it).map(|driver| driver.name);
+    Ok(claimants.chain(COMMON_DRIVERS.map(str::to_owned)).collect())
 }
 
 /// Whether a file is NetCDF or HDF: by its extension, or by its first bytes if that says nothing.
@@ -92,59 +78,51 @@ pub(super) async fn is_cube(file: &StoredFile) -> Result<bool> {
         return Ok(false);
     }
     let start = file.read(0..4).await?;
-    Ok(matches!(&start[..], [b'C', b'D', b'F', 1 | 2 | 5] | b"\x89HDF" | b"\x0e\x03\x13\x01"))
+    Ok(cube_driver(&start).is_some())
+}
+
+/// The one of [`CUBE_DRIVERS`] whose files start with these four bytes.
+pub(super) fn cube_driver(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [b'C', b'D', b'F', 1 | 2 | 5] => Some("netCDF"),
+        b"\x89HDF" => Some("HDF5"),
+        b"\x0e\x03\x13\x01" => Some("HDF4"),
+        _ => None,
+    }
+}
+
+/// The GDAL that reads rasters. If there is none, the error names `file` as what needs it.
+pub(super) fn load_gdal(file: &StoredFile) -> Result<&'static Gdal> {
+    Gdal::for_rasters().map_err(|cause| file.error(cause))
 }
 
 /// Starts to catch what GDAL and the libraries beneath it report on this thread.
-pub(super) fn start_log() -> GdalLog {
-    thread_local!(static SILENCED: () = silence_hdf5());
-    SILENCED.with(|()| ());
-    GdalLog::start()
-}
-
-/// HDF5 prints a stack trace even for a question whose answer is no. That is set for each thread,
-/// and NetCDF turns it off only for the first. Real failures reach GDAL's log all the same.
-fn silence_hdf5() {
-    type SetPrinter = unsafe extern "C" fn(i64, *const c_void, *mut c_void) -> c_int;
-    const OWN_THREAD: i64 = 0;
-    // SAFETY: the symbol is null, which is `None`, or is HDF5's function of this signature.
-    unsafe {
-        let symbol = libc::dlsym(libc::RTLD_DEFAULT, c"H5Eset_auto2".as_ptr());
-        if let Some(set_printer) = std::mem::transmute::<*mut c_void, Option<SetPrinter>>(symbol) {
-            set_printer(OWN_THREAD, std::ptr::null(), std::ptr::null_mut());
-        }
-    }
+pub(super) fn start_log(gdal: &'static Gdal) -> ErrorLog {
+    gdal.silence_hdf5();
+    gdal.log()
 }
 
 /// Opens `path`, which is or is in `file`, with one of `drivers`.
 pub(super) fn open_dataset(
     file: &StoredFile,
     path: &str,
-    kind: GdalOpenFlags,
+    mode: OpenMode,
     drivers: &[impl AsRef<str>],
 ) -> Result<Dataset> {
-    static CONFIGURED: Once = Once::new();
-    CONFIGURED.call_once(|| {
-        for (name, value) in SETTINGS {
-            if std::env::var_os(name).is_none() {
-                let _ = gdal::config::set_config_option(name, value);
-            }
-        }
-    });
     // GDAL cannot tell whether the file is still the one that was planned for.
     if std::path::Path::new(path).is_file() {
         file.open_local()?;
     }
     file.check_for_gdal()?;
     let drivers: Vec<&str> = drivers.iter().map(AsRef::as_ref).collect();
-    let options =
-        DatasetOptions { open_flags: kind, allowed_drivers: Some(&drivers), ..Default::default() };
-    let log = start_log();
-    match (Dataset::open_ex(path, options), damage::reported(&log)) {
-        (Ok(dataset), None) => Ok(dataset),
+    let gdal = load_gdal(file)?;
+    gdal.require_any_driver(&drivers).map_err(|cause| file.error(cause))?;
+    let log = start_log(gdal);
+    match (gdal.open(path.as_ref(), mode, Some(&drivers), &[]), damage::reported(&log)) {
+        (Some(dataset), None) => Ok(dataset),
         (_, Some(cause)) => Err(damage::damaged(file, cause)),
-        (Err(_), None) if confinement::is_confined() => Err(file.error(confinement::NOT_SERVED)),
-        (Err(_), None) => Err(file.error(
+        (None, None) if confinement::is_confined() => Err(file.error(confinement::NOT_SERVED)),
+        (None, None) => Err(file.error(
             "it is no raster of the format that its extension names\n\
              help: if it is whole and of another format, give it that format's extension",
         )),
@@ -152,6 +130,5 @@ pub(super) fn open_dataset(
 }
 
 pub(super) fn crs_of(reference: &SpatialRef) -> Result<Option<Crs>> {
-    let _log = GdalLog::start();
-    Ok(reference.to_projjson().ok().map(|text| Crs::parse(&text)).transpose()?.flatten())
+    Ok(reference.to_projjson().map(|text| Crs::parse(&text)).transpose()?.flatten())
 }

@@ -4,15 +4,16 @@ mod memo;
 mod nature;
 mod proj;
 mod projection;
-mod registry;
+
 mod transformation;
+mod wgs84;
 
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
-use gdal::spatial_ref::SpatialRef;
-use serde_json::{Value, json};
+use craton_gdal::SpatialRef;
+use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err, plan_err};
+use serde_json::Value;
 
 use memo::Memo;
 
@@ -105,14 +106,14 @@ impl Crs {
             let mut unnamed = projjson.as_object().cloned().unwrap_or_default();
             unnamed.retain(|key, _| key != "id" && key != "ids");
             let unnamed = Self(Value::from(unnamed).to_string().into());
+            proj::require(&self)?;
+            let Ok(defined) = proj::open(&unnamed) else { return Ok(Some(self)) };
             // Versions of the database name datums differently, so only the numbers are compared.
-            let Ok(defined) = proj::inspect(&unnamed, proj::parameters) else {
-                return Ok(Some(self));
-            };
-            if proj::inspect(&self, proj::parameters).is_ok_and(|known| known == defined) {
+            let parameters = proj::parameters(&defined);
+            if proj::open(&self).is_ok_and(|known| proj::parameters(&known) == parameters) {
                 return Ok(Some(self));
             }
-            Ok(proj::inspect(&unnamed, proj::identify)?.or_else(|| Some(written.clone())))
+            Ok(proj::identify(&defined).or_else(|| Some(written.clone())))
         })
     }
 
@@ -152,13 +153,17 @@ impl Crs {
     /// A definition that PROJ cannot read is kept as it is, and refused when it is needed.
     fn from_definition(text: &str) -> Result<Option<Self>> {
         static KNOWN: Memo<Crs, Option<Crs>> = Memo::new();
+        if wgs84::is_its_wkt(text) {
+            return Ok(Some(Self::lon_lat()));
+        }
         let written = Self(text.into());
         // These change the range of longitudes, which PROJ ignores when it compares.
         if text.contains("+lon_wrap") || text.contains("+over") {
             return Ok(Some(written));
         }
         KNOWN.get(&written, || {
-            let code = proj::inspect(&written, proj::identify).ok().flatten();
+            proj::require(&written)?;
+            let code = proj::open(&written).ok().and_then(|defined| proj::identify(&defined));
             Ok(code.or_else(|| Some(written.clone())))
         })
     }
@@ -184,7 +189,16 @@ impl Crs {
 
     /// GDAL's form of it, in which x is longitude or easting.
     pub fn to_gdal(&self) -> Result<SpatialRef> {
-        proj::inspect(self, SpatialRef::clone)
+        proj::open(self)
+    }
+
+    /// Its definition in Esri's dialect of WKT, as a Shapefile's `.prj` holds it.
+    pub fn to_esri_wkt(&self) -> Result<String> {
+        if self.is_lon_lat() {
+            return Ok(wgs84::ESRI_WKT.to_owned());
+        }
+        let text = proj::open(self)?.into_esri_wkt();
+        text.ok_or_else(|| exec_datafusion_err!("a .prj cannot hold the CRS {self}"))
     }
 
     /// Its whole definition as PROJJSON.
@@ -192,14 +206,12 @@ impl Crs {
         static WRITTEN: Memo<Crs, String> = Memo::new();
         let unwritable = || plan_datafusion_err!("the CRS {self} cannot be written as PROJJSON");
         if self.is_lon_lat() {
-            return Ok(lon_lat_projjson());
+            return Ok(wgs84::projjson());
         }
         let text = if self.0.starts_with('{') {
             self.0.to_string()
         } else {
-            WRITTEN.get(self, || {
-                proj::inspect(self, SpatialRef::to_projjson)?.map_err(|_| unwritable())
-            })?
+            WRITTEN.get(self, || proj::open(self)?.to_projjson().ok_or_else(unwritable))?
         };
         serde_json::from_str(&text).map_err(|_| unwritable())
     }
@@ -231,25 +243,6 @@ impl fmt::Display for Crs {
             (None, None) => f.write_str(&self.0),
         }
     }
-}
-
-/// EPSG:4326. Opening PROJ's database for it would take longer than writing a small file does.
-fn lon_lat_projjson() -> Value {
-    let axis = |name: &str, abbreviation: &str, direction: &str| json!({"name": name, "abbreviation": abbreviation, "direction": direction, "unit": "degree"});
-    json!({
-        "type": "GeographicCRS",
-        "name": "WGS 84",
-        "datum": {
-            "type": "GeodeticReferenceFrame",
-            "name": "World Geodetic System 1984",
-            "ellipsoid": {"name": "WGS 84", "semi_major_axis": 6378137, "inverse_flattening": 298.257223563},
-        },
-        "coordinate_system": {
-            "subtype": "ellipsoidal",
-            "axis": [axis("Geodetic latitude", "Lat", "north"), axis("Geodetic longitude", "Lon", "east")],
-        },
-        "id": {"authority": "EPSG", "code": 4326},
-    })
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! What the coordinates of a CRS mean.
 
+use craton_gdal::SpatialRef;
 use craton_geometry::geodesy::Ellipsoid;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
-use gdal::spatial_ref::SpatialRef;
 
 use super::memo::Memo;
 use super::projection::Projection;
@@ -26,8 +26,19 @@ pub struct Nature {
 
 impl Crs {
     /// Whether x and y are longitude and latitude in degrees. A CRS that PROJ cannot read is not.
+    ///
+    /// It is also false where only GDAL could tell, and there is none. So if a result depends on the
+    /// answer, and GDAL may not be loaded yet, use [`Self::try_is_geographic`].
     pub fn is_geographic(&self) -> bool {
         self.is_lon_lat() || self.nature().is_ok_and(|nature| nature.is_geographic)
+    }
+
+    /// As [`Self::is_geographic`], but it is an error to need GDAL and have none.
+    pub fn try_is_geographic(&self) -> Result<bool> {
+        if Projection::of(self).is_none() {
+            proj::require(self)?;
+        }
+        Ok(self.is_geographic())
     }
 
     /// The spheroid of its datum.
@@ -60,25 +71,27 @@ impl Crs {
                 unit: 1.0,
                 globe: Some(Ellipsoid::WGS84),
             }),
-            None => KNOWN.get(self, || proj::inspect(self, describe)),
+            None => KNOWN.get(self, || Ok(describe(&proj::open(self)?))),
         }
     }
 }
 
 fn describe(reference: &SpatialRef) -> Nature {
     let is_in_degrees = |reference: &SpatialRef| {
-        reference.is_geographic() && (reference.angular_units().to_degrees() - 1.0).abs() < 1e-9
+        reference.is_geographic() && (reference.angular_unit().to_degrees() - 1.0).abs() < 1e-9
     };
     let name = |base: SpatialRef| {
-        proj::code_of(&base).or_else(|| Some(Crs::from_canonical(&base.to_wkt().ok()?)))
+        proj::code_of(&base).or_else(|| Some(Crs::from_canonical(&base.to_wkt()?)))
     };
-    let radii = reference.semi_major().ok().zip(reference.semi_minor().ok());
+
     Nature {
         is_geographic: is_in_degrees(reference),
         is_geocentric: reference.is_geocentric(),
-        has_height: reference.axes_count() > 2,
-        base: reference.geog_cs().ok().filter(is_in_degrees).and_then(name),
-        unit: reference.linear_units(),
-        globe: radii.and_then(|(equatorial, polar)| Ellipsoid::new(equatorial, polar)),
+        has_height: reference.axis_count() > 2,
+        base: reference.geographic_base().filter(is_in_degrees).and_then(name),
+        unit: reference.linear_unit(),
+        globe: reference
+            .semi_axes()
+            .and_then(|[equatorial, polar]| Ellipsoid::new(equatorial, polar)),
     }
 }

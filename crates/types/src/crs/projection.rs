@@ -164,14 +164,14 @@ fn sine_series(coefficients: &[f64; 6], (sin, cos): (f64, f64), sinh: f64) -> [f
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::crs::proj::Operation;
+    use crate::crs::proj;
 
     #[test]
     fn agrees_with_proj() {
         for srid in [3857, 32601, 32633, 32660, 32718] {
             let crs = Crs::from_srid(srid).unwrap();
             let projection = Projection::of(&crs).unwrap();
-            let mut operation = Operation::new(&Crs::lon_lat(), &crs).unwrap();
+            let mut operation = proj::operation(&Crs::lon_lat(), &crs).unwrap();
             let mut compared = 0;
             for step in 0..5000 {
                 let spread = |ratio: f64| (f64::from(step) * ratio).fract() * 2.0 - 1.0;

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use craton_gdal::CoordinateOperation;
 use craton_geometry::wkb::read_plain_point;
 use craton_geometry::{Dimensions, Geometry, GeometryError, Wkb, Xy, geodesy};
 use datafusion::arrow::array::{Array, BinaryViewArray, BinaryViewBuilder};
@@ -10,7 +11,7 @@ use datafusion::error::DataFusionError;
 
 use super::Crs;
 use super::memo::{Memo, lock};
-use super::proj::Operation;
+use super::proj;
 use super::projection::Projection;
 use crate::query_error;
 
@@ -29,7 +30,7 @@ struct Route {
     /// Its two ends, if the way between them can be worked out without PROJ.
     direct: Option<(Projection, Projection)>,
     /// The operations that no thread is using. There are as many in all as have run at once.
-    idle: Mutex<Vec<Operation>>,
+    idle: Mutex<Vec<CoordinateOperation>>,
 }
 
 impl std::fmt::Debug for Transformation {
@@ -48,7 +49,7 @@ impl Transformation {
             let needs_z = source.is_geocentric || target.is_geocentric;
             let direct = Projection::of(from).zip(Projection::of(to));
             let needs_proj = from != to && direct.is_none();
-            let idle = if needs_proj { vec![Operation::new(from, to)?] } else { Vec::new() };
+            let idle = if needs_proj { vec![proj::operation(from, to)?] } else { Vec::new() };
             Ok(Self(Arc::new(Route {
                 from: from.clone(),
                 to: to.clone(),
@@ -209,7 +210,7 @@ impl Transformation {
             }
         }
         let idle = lock(&self.0.idle).pop();
-        let mut operation = idle.map_or_else(|| Operation::new(&self.0.from, &self.0.to), Ok)?;
+        let mut operation = idle.map_or_else(|| proj::operation(&self.0.from, &self.0.to), Ok)?;
         operation.apply(x, y, z);
         lock(&self.0.idle).push(operation);
         Ok(())

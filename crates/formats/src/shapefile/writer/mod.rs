@@ -12,8 +12,7 @@ use std::path::Path;
 
 use craton_storage::staging::SIDECARS;
 use craton_storage::{Format, StagedFile};
-use craton_types::GdalLog;
-use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
+use datafusion::common::{Result, exec_err, plan_err};
 use dbf::{Cells, DbfWriter};
 use shapes::{Shapes, ShpWriter};
 use zip::write::SimpleFileOptions;
@@ -60,12 +59,7 @@ impl Shapefile {
             }
         })?;
         let fields = dbf::names(&conform, geometry)?;
-        let prj = geometry_type.crs.map(|crs| {
-            let reference = crs.to_gdal()?;
-            let _log = GdalLog::start();
-            let text = reference.morph_to_esri().and_then(|()| reference.to_wkt());
-            text.map_err(|_| exec_datafusion_err!("a .prj cannot hold the CRS {crs}"))
-        });
+        let prj = geometry_type.crs.map(|crs| crs.to_esri_wkt());
         Ok(Self {
             conform,
             geometry,

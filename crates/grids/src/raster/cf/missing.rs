@@ -5,7 +5,7 @@ use std::ops::Range;
 use craton_raster::Pixel;
 use datafusion::arrow::datatypes::DataType;
 
-use super::raw::Attributes;
+use super::attributes::Attributes;
 use crate::raster::band::Band;
 
 /// What NetCDF leaves in cells that were never written. Any byte may be data, so bytes have none.

@@ -5,27 +5,28 @@
 //! [`Slices`] that the `RS_` functions and `polygonize` read are both built on those two, so they
 //! cannot disagree.
 
+mod attributes;
 mod axis;
 mod blocks;
 mod classic;
 mod layout;
 mod missing;
 mod position;
-mod raw;
+
 mod slices;
 mod time;
 mod values;
 mod variable;
 
+use std::io::Read;
+
 pub(super) use blocks::BlockCache;
 pub(super) use classic::check_length;
+use craton_gdal::{Array, Dataset, Group, OpenMode};
 use craton_storage::StoredFile;
 use datafusion::common::Result;
-use gdal::cpl::CslStringList;
-use gdal::raster::Group;
-use gdal::{Dataset, GdalOpenFlags};
 
-use super::open::{CUBE_DRIVERS, open_dataset, start_log};
+use super::open::{CUBE_DRIVERS, cube_driver, load_gdal, open_dataset, start_log};
 pub(super) use position::{Ordinate, Position};
 pub(super) use slices::Slices;
 pub(super) use values::Values;
@@ -38,7 +39,19 @@ pub(super) const MAX_KEPT_VALUES: usize = 1 << 22;
 /// A handle to the arrays of a file, which must be on disk.
 pub(super) fn open_arrays(stored: &StoredFile) -> Result<Dataset> {
     let path = stored.local_path().map(|path| path.display().to_string()).unwrap_or_default();
-    open_dataset(stored, &path, GdalOpenFlags::GDAL_OF_MULTIDIM_RASTER, &CUBE_DRIVERS)
+    open_dataset(stored, &path, OpenMode::Arrays, &CUBE_DRIVERS).or_else(|cause| {
+        // A GDAL may have some of the three drivers, and lack the one that this file needs.
+        let mut start = [0; 4];
+        if let Some(mut file) = stored.open_local()?
+            && file.read_exact(&mut start).is_ok()
+            && let Some(needed) = cube_driver(&start)
+        {
+            load_gdal(stored)?
+                .require_any_driver(&[needed])
+                .map_err(|cause| stored.error(cause))?;
+        }
+        Err(cause)
+    })
 }
 
 /// An open file, and what is in it.
@@ -56,10 +69,10 @@ impl<'a> Contents<'a> {
     pub fn open(stored: &'a StoredFile) -> Result<Self> {
         check_length(stored)?;
         let dataset = open_arrays(stored)?;
-        let driver = dataset.driver().short_name();
+        let driver = dataset.driver_name();
         let mut contents =
             Self { stored, dataset, driver, variables: Vec::new(), unreadable: Vec::new() };
-        let _log = start_log();
+        let _log = start_log(contents.dataset.gdal());
         let mut found = Vec::new();
         let listed =
             contents.dataset.root_group().and_then(|root| contents.list(&root, &[], &mut found));
@@ -78,18 +91,16 @@ impl<'a> Contents<'a> {
         group: &Group<'_>,
         groups: &[String],
         found: &mut Vec<(String, Option<Variable>)>,
-    ) -> gdal::errors::Result<()> {
+    ) -> craton_gdal::Result<()> {
         let within = |name: &String| [groups, std::slice::from_ref(name)].concat();
-        let mut with_scalars = CslStringList::new();
-        with_scalars.set_name_value("SHOW_ZERO_DIM", "YES")?;
-        for name in group.array_names(with_scalars) {
-            let array = group.open_md_array(&name, Default::default())?;
-            let variable = Variable::describe(within(&name), &array, self)?;
+        for name in group.array_names() {
+            let array = group.array(std::slice::from_ref(&name))?;
+            let variable = Variable::describe(within(&name), &array, self);
             found.push((name, variable));
         }
         if groups.len() < MAX_GROUP_DEPTH {
-            for name in group.group_names(Default::default()) {
-                self.list(&group.open_group(&name, Default::default())?, &within(&name), found)?;
+            for name in group.group_names() {
+                self.list(&group.group(&name)?, &within(&name), found)?;
             }
         }
         Ok(())
@@ -131,7 +142,14 @@ impl<'a> Contents<'a> {
 
     /// The text of an attribute of the whole file.
     fn global(&self, name: &str) -> Option<String> {
-        Some(self.dataset.root_group().ok()?.attribute(name).ok()?.read_as_string())
+        let root = self.dataset.root_group().ok()?;
+        let values = root.attribute(name)?.strings();
+        Some(values.into_iter().next().unwrap_or_default())
+    }
+
+    /// The array that holds `variable`.
+    fn array(&self, variable: &Variable) -> Option<Array<'_>> {
+        self.dataset.root_group().and_then(|root| root.array(&variable.path)).ok()
     }
 
     /// A variable of a NetCDF file as a raster of GDAL's own, which knows a little more of it.
@@ -142,7 +160,7 @@ impl<'a> Contents<'a> {
         let root = if path.len() > 1 { "/" } else { "" };
         let file = self.stored.local_path()?.display();
         let name = format!("NETCDF:\"{file}\":{root}{}", path.join("/"));
-        open_dataset(self.stored, &name, GdalOpenFlags::GDAL_OF_RASTER, &["netCDF"]).ok()
+        open_dataset(self.stored, &name, OpenMode::Raster, &["netCDF"]).ok()
     }
 }
 

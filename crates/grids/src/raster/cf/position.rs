@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use craton_gdal::Dataset;
 use craton_storage::StoredFile;
 use craton_types::Crs;
 use datafusion::arrow::array::Float64Array;
 use datafusion::common::Result;
-use gdal::Dataset;
 
+use super::attributes::Attributes;
 use super::axis::Unit;
-use super::raw::{self, Attributes};
 use super::{Contents, MAX_KEPT_VALUES, Values, Variable};
 use crate::raster::open::{crs_of, start_log};
 
@@ -86,7 +86,7 @@ impl Mapping {
     /// What brings a coordinate in `unit` to the units of `crs`.
     fn conversion(&self, unit: Unit, axis: usize, crs: Option<&Crs>) -> [f64; 2] {
         let projection = crs.filter(|crs| !crs.is_geographic() && self.rotated.is_none());
-        let metres = || projection.and_then(|crs| Some(crs.to_gdal().ok()?.linear_units()));
+        let metres = || projection.and_then(|crs| Some(crs.to_gdal().ok()?.linear_unit()));
         match (unit, self.satellite_height) {
             (Unit::Length(own), _) => {
                 let scale = metres().map_or(1.0, |theirs| own / theirs);
@@ -132,7 +132,7 @@ impl Position {
         given: Option<&Crs>,
         unrotates: bool,
     ) -> Result<Option<Self>> {
-        let _log = start_log();
+        let _log = start_log(file.dataset.gdal());
         let mapping = file.referred(variable, &variable.grid_mapping).map(|mapping| {
             mapping.with_array(file.stored, &file.dataset, |it| Ok(Mapping::read(Attributes(it))))
         });
@@ -193,9 +193,9 @@ fn declared_crs(
     variable: &Variable,
     looks_further: bool,
 ) -> Result<Option<Crs>> {
-    let mut reference = raw::spatial_reference(&file.dataset, &variable.path);
+    let mut reference = file.array(variable).and_then(|array| array.spatial_ref());
     if reference.is_none() && looks_further && variable.shape.len() > 1 {
-        reference = file.as_gdal_raster(&variable.path).and_then(|it| it.spatial_ref().ok());
+        reference = file.as_gdal_raster(&variable.path).and_then(|it| it.spatial_ref());
     }
     Ok(reference.as_ref().map(crs_of).transpose()?.flatten())
 }

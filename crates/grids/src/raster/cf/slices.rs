@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
+use craton_gdal::Dataset;
 use craton_raster::{Grid, Pixel, Window};
 use craton_storage::StoredFile;
 use craton_types::Crs;
 use datafusion::arrow::datatypes::ArrowNativeType;
 use datafusion::common::Result;
-use gdal::Dataset;
 
 use super::layout::Layout;
-use super::{BlockCache, Contents, Position, Variable, raw};
+use super::{BlockCache, Contents, Position, Variable};
 use crate::raster::band::Band;
 use crate::raster::curvilinear::Curvilinear;
 
@@ -54,7 +54,8 @@ impl Slices {
         if band_count > MAX_BANDS {
             return Err(refuse(&format!("has over {MAX_BANDS} bands")));
         }
-        let chunk = raw::chunk_shape(&file.dataset, &variable.path);
+        let _log = file.dataset.gdal().log();
+        let chunk = file.array(variable).and_then(|array| array.chunk_shape());
         Ok(Self {
             block: block_of(size, layout.dimensions, chunk.as_deref()).map(|side| side as u32),
             size: size.map(|side| side as u32),

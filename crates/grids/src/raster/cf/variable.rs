@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use craton_gdal::{Array, Dataset, Number};
 use craton_storage::StoredFile;
 use datafusion::arrow::array::{
     ArrayRef, Float64Array, StringViewArray, TimestampMicrosecondArray,
@@ -10,15 +11,13 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::{Buffer, MutableBuffer};
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType, TimeUnit};
 use datafusion::common::Result;
-use gdal::Dataset;
-use gdal::raster::{GdalDataType, GdalType, Group, MDArray};
 
 use super::Contents;
+use super::attributes::Attributes;
 use super::axis::Axis;
 use super::missing::{Defaults, Missing};
-use super::raw::Attributes;
 use super::time::TimeUnits;
-use crate::raster::band::{Band, column_type, pixel_type};
+use crate::raster::band::{Band, column_type};
 use crate::raster::file::with_pixel;
 use crate::raster::open::start_log;
 
@@ -46,16 +45,14 @@ impl Variable {
     /// `None` for an array that no column can hold.
     pub(super) fn describe(
         path: Vec<String>,
-        array: &MDArray<'_>,
+        array: &Array<'_>,
         file: &Contents<'_>,
-    ) -> gdal::errors::Result<Option<Self>> {
+    ) -> Option<Self> {
         let attributes = Attributes(array);
-        let dimensions = array.dimensions()?;
-        let shape: Vec<_> = dimensions.iter().map(|it| (it.name(), it.size())).collect();
-        let stored_type = GdalDataType::try_from(array.datatype().numeric_datatype());
-        let stored_type = stored_type.ok().and_then(|own| pixel_type(&own.name()));
-        if stored_type.is_none() && !(array.datatype().class().is_string() && shape.len() <= 1) {
-            return Ok(None);
+        let shape = array.shape();
+        let stored_type = array.data_type()?;
+        if !stored_type.is_numeric() && shape.len() > 1 {
+            return None;
         }
         let mut units = array.unit();
         if units.is_empty() {
@@ -83,14 +80,14 @@ impl Variable {
             path,
             shape,
         };
-        if let Some(stored_type) = stored_type {
+        if stored_type.is_numeric() {
             if variable.time.is_none() && !variable.shape.is_empty() {
                 let [standard_name, axis] = ["standard_name", "axis"].map(|it| attributes.text(it));
                 variable.axis = Axis::of(variable.name(), &units, &standard_name, &axis);
             }
             variable.describe_numbers(stored_type, attributes, file);
         }
-        Ok(Some(variable))
+        Some(variable)
     }
 
     fn describe_numbers(
@@ -115,7 +112,7 @@ impl Variable {
         // GDAL itself writes the nodata of an HDF4 file as an attribute of the whole file.
         let mut nodata = if is_hdf4 { file.global("NoDataValue1") } else { None };
         if attributes.words("_FillValue").is_empty() {
-            nodata = nodata.or(attributes.0.no_data_value_as_double().map(|it| it.to_string()));
+            nodata = nodata.or(attributes.0.nodata().map(|it| it.to_string()));
         }
         let filled_as = match &data_type {
             _ if file.driver != "netCDF" => None,
@@ -140,7 +137,7 @@ impl Variable {
             return false;
         }
         let raster = file.as_gdal_raster(&self.path);
-        raster.is_some_and(|it| it.rasterband(1).is_ok_and(|band| band.band_type().bytes() == 1))
+        raster.is_some_and(|it| it.band(1).is_some_and(|band| band.pixel_bytes() == 1))
     }
 
     pub fn name(&self) -> &str {
@@ -224,20 +221,10 @@ impl Variable {
         &self,
         stored: &StoredFile,
         dataset: &Dataset,
-        visit: impl FnOnce(&MDArray<'_>) -> gdal::errors::Result<T>,
+        visit: impl FnOnce(&Array<'_>) -> craton_gdal::Result<T>,
     ) -> Result<T> {
-        fn descend<T>(
-            group: &Group<'_>,
-            path: &[String],
-            visit: impl FnOnce(&MDArray<'_>) -> gdal::errors::Result<T>,
-        ) -> gdal::errors::Result<T> {
-            match path {
-                [name] => visit(&group.open_md_array(name, Default::default())?),
-                _ => descend(&group.open_group(&path[0], Default::default())?, &path[1..], visit),
-            }
-        }
-        let log = start_log();
-        let found = dataset.root_group().and_then(|root| descend(&root, &self.path, visit));
+        let log = start_log(dataset.gdal());
+        let found = dataset.root_group().and_then(|root| visit(&root.array(&self.path)?));
         let found = log.failure().map_or(found.map_err(|cause| cause.to_string()), Err);
         found.map_err(|cause| stored.error(format!("variable {}: {cause}", self.name())))
     }
@@ -255,7 +242,7 @@ impl Variable {
     ) -> Result<Buffer> {
         let band = self.numeric_band(stored)?;
         let mut bits = self.with_array(stored, dataset, |array| {
-            let is_signed = array.datatype().numeric_datatype() != u8::gdal_ordinal();
+            let is_signed = array.data_type() != Some(DataType::UInt8);
             match band.data_type {
                 DataType::UInt8 if !is_signed => read(array, ranges, |it: u8| it),
                 DataType::UInt8 | DataType::Int8 => read(array, ranges, |it: i16| it as u8),
@@ -299,7 +286,7 @@ impl Variable {
         ranges: &[Range<usize>],
     ) -> Result<ArrayRef> {
         let Some(band) = &self.band else {
-            let all = self.with_array(stored, dataset, |array| array.read_as_string_array())?;
+            let all = self.with_array(stored, dataset, |array| array.read_text())?;
             if all.len() != self.cells() {
                 return Err(
                     stored.error(format!("variable {} lacks some of its text", self.name()))
@@ -334,15 +321,10 @@ impl Variable {
 }
 
 /// Reads numbers as `S`, and keeps what `narrow` makes of them.
-fn read<S: GdalType + Copy, N: ArrowNativeType>(
-    array: &MDArray<'_>,
+fn read<S: Number, N: ArrowNativeType>(
+    array: &Array<'_>,
     ranges: &[Range<usize>],
     narrow: impl Fn(S) -> N,
-) -> gdal::errors::Result<MutableBuffer> {
-    if ranges.iter().any(Range::is_empty) {
-        return Ok(Vec::<N>::new().into());
-    }
-    let start = ranges.iter().map(|range| range.start as u64).collect();
-    let numbers = array.read_as::<S>(start, ranges.iter().map(Range::len).collect())?;
-    Ok(numbers.into_iter().map(narrow).collect::<Vec<N>>().into())
+) -> craton_gdal::Result<MutableBuffer> {
+    Ok(array.read::<S>(ranges)?.into_iter().map(narrow).collect::<Vec<N>>().into())
 }
