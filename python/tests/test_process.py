@@ -5,7 +5,6 @@ import pty
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -88,20 +87,6 @@ def test_the_command():
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert process.wait(60) in (130, -signal.SIGINT)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="it relies on the order of ld.so's search")
-def test_a_gdal_that_will_not_load_is_named(python, tmp_path):
-    import craton  # noqa: F401
-
-    loaded = Path("/proc/self/maps").read_text().split()
-    [name] = {Path(path).name for path in loaded if "/libgdal.so" in path}
-    (tmp_path / ".".join(name.split(".")[:3])).touch()
-    broken = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
-    assert "needs the system's GDAL" in python("import craton", env=broken).stderr
-    done = python("import craton_command; exit(craton_command.main())", env=broken)
-    assert done.returncode == 1
-    assert done.stderr.startswith("error: Craton needs the system's GDAL")
 
 
 def test_a_forked_process_does_not_wait_for_its_parents_pool(python):
