@@ -25,7 +25,7 @@ pub mod workers;
 
 pub use context::{Progress, QueryContext, Warnings};
 pub use craton_index::ThreadPool;
-pub use crs::{Crs, Nature, Transformation};
+pub use crs::{Crs, CrsKind, Transformation};
 pub use error::{gdal_error, geometry_error, query_error};
 pub use geometry_type::{Edges, GeometryType, unwrap_wkb};
 pub use inference::Inference;

@@ -64,27 +64,21 @@ impl<'a> GeodeticContext<'a> {
                 operation: None,
             });
         };
-        let nature = crs.nature()?;
-        if nature.is_geocentric {
+        let kind = crs.kind()?;
+        if kind.is_geocentric {
             return plan_err!(
                 "{crs} is geocentric, not a map\nhelp: use ST_Transform(geometry, 4326) first"
             );
         }
-        let own = if nature.is_geographic { Some(crs.clone()) } else { nature.base };
+        let own = if kind.is_geographic { Some(crs.clone()) } else { kind.base };
         let lon_lat = match own {
             Some(own) if keeps_datum => own,
             _ => Crs::lon_lat(),
         };
-        let ellipsoid = lon_lat.globe()?;
+        let ellipsoid = lon_lat.ellipsoid()?;
         let to_lon_lat = Transformation::new(crs, &lon_lat)?;
         let operation = (!to_lon_lat.is_identity()).then_some((lon_lat, to_lon_lat));
-        Ok(Self {
-            ellipsoid,
-            input,
-            is_projected: !nature.is_geographic,
-            unit: nature.unit,
-            operation,
-        })
+        Ok(Self { ellipsoid, input, is_projected: !kind.is_geographic, unit: kind.unit, operation })
     }
 
     /// The surface on which the kernels and the indexes measure distances between such geometries.

@@ -1,7 +1,7 @@
 //! The identity of a coordinate reference system.
 
-mod memo;
-mod nature;
+mod cache;
+mod kind;
 mod proj;
 mod projection;
 
@@ -15,9 +15,9 @@ use craton_gdal::SpatialRef;
 use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err, plan_err};
 use serde_json::Value;
 
-use memo::Memo;
+use cache::Cache;
 
-pub use nature::Nature;
+pub use kind::CrsKind;
 pub use transformation::Transformation;
 
 const LON_LAT: &str = "EPSG:4326";
@@ -100,7 +100,7 @@ impl Crs {
 
     /// This code if it stands for `projjson`, and otherwise what that defines.
     fn checked(self, projjson: &Value) -> Result<Option<Self>> {
-        static KNOWN: Memo<Crs, Option<Crs>> = Memo::new();
+        static KNOWN: Cache<Crs, Option<Crs>> = Cache::new();
         let written = Self(projjson.to_string().into());
         KNOWN.get(&written, || {
             let mut unnamed = projjson.as_object().cloned().unwrap_or_default();
@@ -135,7 +135,7 @@ impl Crs {
             .replace("URN:X-OGC:", "URN:OGC:")
             .replace("URN:EPSG:GEOGRAPHICCRS:", "EPSG:");
         // A compound CRS lists its parts with commas.
-        let crs = Self::parse(&code).ok().flatten().filter(|_| !code.contains([',', '&']));
+        let crs = if code.contains([',', '&']) { None } else { Self::parse(&code).ok().flatten() };
         let crs =
             crs.ok_or_else(|| plan_datafusion_err!("the srsName {name:.80} names no known CRS"))?;
         let is_official = upper.starts_with("URN:") || upper.contains("/DEF/CRS/");
@@ -152,7 +152,7 @@ impl Crs {
 
     /// A definition that PROJ cannot read is kept as it is, and refused when it is needed.
     fn from_definition(text: &str) -> Result<Option<Self>> {
-        static KNOWN: Memo<Crs, Option<Crs>> = Memo::new();
+        static KNOWN: Cache<Crs, Option<Crs>> = Cache::new();
         if wgs84::is_its_wkt(text) {
             return Ok(Some(Self::lon_lat()));
         }
@@ -203,7 +203,7 @@ impl Crs {
 
     /// Its whole definition as PROJJSON.
     pub fn to_projjson(&self) -> Result<Value> {
-        static WRITTEN: Memo<Crs, String> = Memo::new();
+        static WRITTEN: Cache<Crs, String> = Cache::new();
         let unwritable = || plan_datafusion_err!("the CRS {self} cannot be written as PROJJSON");
         if self.is_lon_lat() {
             return Ok(wgs84::projjson());
@@ -223,7 +223,8 @@ impl Crs {
 
     /// Its authority and code, unless it is a definition.
     pub fn code(&self) -> Option<(&str, &str)> {
-        self.0.split_once(':').filter(|_| !self.0.starts_with(['{', '+']) && !self.0.ends_with(']'))
+        let is_definition = self.0.starts_with(['{', '+']) || self.0.ends_with(']');
+        if is_definition { None } else { self.0.split_once(':') }
     }
 
     /// The number by which PostGIS knows it.

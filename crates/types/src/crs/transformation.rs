@@ -10,24 +10,24 @@ use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::error::DataFusionError;
 
 use super::Crs;
-use super::memo::{Memo, lock};
+use super::cache::{Cache, lock};
 use super::proj;
 use super::projection::Projection;
 use crate::query_error;
 
-/// The way from one CRS to another. It is cheap to get again and to clone, and threads may share it.
+/// A coordinate operation from one CRS to another. It is cheap to get again and to clone, and threads may share it.
 ///
 /// M passes through. So does Z, unless both CRSs say what it means or one is geocentric.
 #[derive(Clone)]
-pub struct Transformation(Arc<Route>);
+pub struct Transformation(Arc<TransformationState>);
 
-struct Route {
+struct TransformationState {
     from: Crs,
     to: Crs,
     is_from_degrees: bool,
     moves_z: bool,
     needs_z: bool,
-    /// Its two ends, if the way between them can be worked out without PROJ.
+    /// Its two ends, if the operation between them can be worked out without PROJ.
     direct: Option<(Projection, Projection)>,
     /// The operations that no thread is using. There are as many in all as have run at once.
     idle: Mutex<Vec<CoordinateOperation>>,
@@ -40,17 +40,17 @@ impl std::fmt::Debug for Transformation {
 }
 
 impl Transformation {
-    /// The way from `from` to `to`. A CRS that PROJ does not know is an error.
+    /// The transformation from `from` to `to`. A CRS that PROJ does not know is an error.
     pub fn new(from: &Crs, to: &Crs) -> Result<Self> {
-        static KNOWN: Memo<(Crs, Crs), Transformation> = Memo::new();
+        static KNOWN: Cache<(Crs, Crs), Transformation> = Cache::new();
         KNOWN.get(&(from.clone(), to.clone()), || {
-            let source = from.nature()?;
-            let target = to.nature()?;
+            let source = from.kind()?;
+            let target = to.kind()?;
             let needs_z = source.is_geocentric || target.is_geocentric;
             let direct = Projection::of(from).zip(Projection::of(to));
             let needs_proj = from != to && direct.is_none();
             let idle = if needs_proj { vec![proj::operation(from, to)?] } else { Vec::new() };
-            Ok(Self(Arc::new(Route {
+            Ok(Self(Arc::new(TransformationState {
                 from: from.clone(),
                 to: to.clone(),
                 is_from_degrees: source.is_geographic,
@@ -62,12 +62,12 @@ impl Transformation {
         })
     }
 
-    /// The way from `from` to EPSG:4326, which costs nothing if it is that already.
+    /// The transformation from `from` to EPSG:4326, which costs nothing if it is that already.
     pub fn to_lon_lat(from: &Crs) -> Result<Self> {
         Self::new(from, &Crs::lon_lat())
     }
 
-    /// The way between the two CRSs that [`geodesy::Projection::systems`] named.
+    /// The transformation between the two CRSs that [`geodesy::Projection::systems`] named.
     pub fn between([from, to]: [&str; 2]) -> Result<Self> {
         Self::new(&Crs::from_canonical(from), &Crs::from_canonical(to))
     }
@@ -86,11 +86,11 @@ impl Transformation {
         let old_x = x.to_vec();
         let old_y = y.to_vec();
         self.apply(x, y, &mut [])?;
-        for (place, old) in old_x.into_iter().zip(old_y).map(<[f64; 2]>::from).enumerate() {
+        for (index, old) in old_x.into_iter().zip(old_y).map(<[f64; 2]>::from).enumerate() {
             if old.iter().all(|ordinate| ordinate.is_nan()) {
-                [x[place], y[place]] = old;
+                [x[index], y[index]] = old;
             } else {
-                self.check(old, [x[place], y[place]])?;
+                self.check(old, [x[index], y[index]])?;
             }
         }
         Ok(())
@@ -153,12 +153,12 @@ impl Transformation {
 
     /// Transforms the gathered ordinates, writes them over those in `block`, and clears them.
     fn rewrite(&self, block: &mut [u8], ordinates: &mut Ordinates) -> Result<()> {
-        let Ordinates { places, x, y, z } = ordinates;
+        let Ordinates { offsets, x, y, z } = ordinates;
         self.apply(x, y, z)?;
-        for (index, ((place, dimensions), new)) in
-            places.drain(..).zip(x.drain(..).zip(y.drain(..))).enumerate()
+        for (index, ((offset, dimensions), new)) in
+            offsets.drain(..).zip(x.drain(..).zip(y.drain(..))).enumerate()
         {
-            let stored = block[place..].as_chunks_mut::<8>().0;
+            let stored = block[offset..].as_chunks_mut::<8>().0;
             self.check([stored[0], stored[1]].map(f64::from_le_bytes), new.into())?;
             [stored[0], stored[1]] = [new.0, new.1].map(f64::to_le_bytes);
             match dimensions.has_z() {
@@ -177,23 +177,23 @@ impl Transformation {
 
     fn apply(&self, x: &mut [f64], y: &mut [f64], z: &mut [f64]) -> Result<()> {
         let Some((from, to)) = self.0.direct else { return self.apply_in_proj(x, y, z) };
-        let mut places = Vec::new();
+        let mut indices = Vec::new();
         let mut rest_x = Vec::new();
         let mut rest_y = Vec::new();
-        for (place, (x, y)) in x.iter_mut().zip(y.iter_mut()).enumerate() {
+        for (index, (x, y)) in x.iter_mut().zip(y.iter_mut()).enumerate() {
             match from.unproject([*x, *y]).and_then(|position| to.project(position)) {
                 Some(new) => [*x, *y] = new,
                 None if x.is_nan() => {}
                 None => {
-                    places.push(place);
+                    indices.push(index);
                     rest_x.push(*x);
                     rest_y.push(*y);
                 }
             }
         }
         self.apply_in_proj(&mut rest_x, &mut rest_y, &mut [])?;
-        for (place, new) in places.into_iter().zip(rest_x.into_iter().zip(rest_y)) {
-            (x[place], y[place]) = new;
+        for (index, new) in indices.into_iter().zip(rest_x.into_iter().zip(rest_y)) {
+            (x[index], y[index]) = new;
         }
         Ok(())
     }
@@ -228,7 +228,7 @@ impl Transformation {
 
     #[cold]
     fn failure(&self, [x, y]: [f64; 2]) -> DataFusionError {
-        let Route { from, to, is_from_degrees, .. } = &*self.0;
+        let TransformationState { from, to, is_from_degrees, .. } = &*self.0;
         let lead = format!("cannot transform POINT({x} {y}) from {from} to {to}");
         match geodesy::check_position([x, y]) {
             _ if !(x.is_finite() && y.is_finite()) => exec_datafusion_err!("{lead}"),
@@ -264,7 +264,7 @@ impl geodesy::Projection for Transformation {
 #[derive(Default)]
 struct Ordinates {
     /// Where in the block each is stored.
-    places: Vec<(usize, Dimensions)>,
+    offsets: Vec<(usize, Dimensions)>,
     x: Vec<f64>,
     y: Vec<f64>,
     z: Vec<f64>,
@@ -272,8 +272,8 @@ struct Ordinates {
 
 impl Ordinates {
     #[inline(always)]
-    fn push(&mut self, place: usize, dimensions: Dimensions, [x, y]: Xy) {
-        self.places.push((place, dimensions));
+    fn push(&mut self, offset: usize, dimensions: Dimensions, [x, y]: Xy) {
+        self.indices.push((offset, dimensions));
         self.x.push(x);
         self.y.push(y);
     }

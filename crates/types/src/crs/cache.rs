@@ -6,9 +6,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use datafusion::common::Result;
 
 /// Remembers values that are slow to make. It forgets them all when it grows large.
-pub(super) struct Memo<K, V>(Mutex<BTreeMap<K, V>>);
+pub(super) struct Cache<K, V>(Mutex<BTreeMap<K, V>>);
 
-impl<K: Ord + Clone, V: Clone> Memo<K, V> {
+impl<K: Ord + Clone, V: Clone> Cache<K, V> {
     const CAPACITY: usize = 256;
 
     pub const fn new() -> Self {
