@@ -1,5 +1,6 @@
 //! End-to-end tests, through the `craton` crate and the `craton` command.
 
+mod access_policy;
 mod analysis;
 mod calls;
 mod cluster;

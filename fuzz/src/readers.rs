@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use craton_formats::{ReadOptions, SchemaMismatch, open_table};
 use craton_storage::Listing;
-use craton_types::Inference;
+use craton_types::{AccessPolicy, Inference};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -87,7 +87,12 @@ async fn read(path: &str, inference: Inference) -> Result<usize> {
     static STATE: LazyLock<SessionState> = LazyLock::new(|| SessionStateBuilder::new().build());
     let mut options = ReadOptions::default();
     options.inference = inference;
-    let table = open_table(&Listing::new(&[path.to_owned()]).await?, &options, &STATE).await?;
+    let table = open_table(
+        &Listing::new(&[path.to_owned()], &AccessPolicy::UNRESTRICTED).await?,
+        &options,
+        &STATE,
+    )
+    .await?;
     let mut node = &table;
     let scan = loop {
         match node {

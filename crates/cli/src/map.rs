@@ -104,7 +104,7 @@ impl MapCommand {
             queries.extend(plan(&session, &layer).await?);
         }
         let map = craton_map::draw(queries, &options).await?;
-        craton_storage::write_bytes(output, map.png).await?;
+        craton_storage::write_bytes(output, map.png, &session.access_policy()).await?;
         console.print_warnings();
         let noun = if map.geometries == 1 { "geometry" } else { "geometries" };
         console.note("wrote", &format!("a map of {} {noun}", map.geometries));

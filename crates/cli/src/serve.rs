@@ -60,7 +60,7 @@ impl ServeCommand {
         };
         let server = Server::bind(session, options).await.map_err(CommandError::other)?;
         let address = server.address().map_err(CommandError::other)?;
-        let folder = std::env::current_dir().map_err(CommandError::other)?;
+        let folder = server.folder();
         if given.is_none() {
             console::print_message("password", &password);
         }

@@ -7,7 +7,8 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use craton_storage::http::{HttpError, asked_pause, backoff, client_builder, retry_up_to};
-use datafusion::common::{DataFusionError, exec_datafusion_err, plan_err};
+use craton_types::AccessPolicy;
+use datafusion::common::{DataFusionError, exec_datafusion_err};
 use datafusion::physical_plan::metrics::Count;
 use flate2::read::MultiGzDecoder;
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, LOCATION};
@@ -100,15 +101,6 @@ struct Call<'a> {
     timeouts: AtomicU32,
 }
 
-/// A process that serves one folder to others must not lend them its network or its credentials.
-pub fn check_not_confined() -> Result<(), DataFusionError> {
-    if craton_storage::confinement::is_confined() {
-        plan_err!("this server reads only the files of its own folder, and no web service")
-    } else {
-        Ok(())
-    }
-}
-
 fn http_client() -> Result<&'static reqwest::Client, HttpError> {
     static CLIENT: OnceLock<reqwest::Client> = OnceLock::new();
     if let Some(client) = CLIENT.get() {
@@ -127,8 +119,12 @@ fn http_client() -> Result<&'static reqwest::Client, HttpError> {
 }
 
 impl Client {
-    pub fn new(access: &Access, limits: Limits) -> Result<Self, DataFusionError> {
-        check_not_confined()?;
+    pub fn new(
+        access: &Access,
+        limits: Limits,
+        policy: &AccessPolicy,
+    ) -> Result<Self, DataFusionError> {
+        policy.check_network()?;
         Ok(Self {
             access: access.clone(),
             counts: Counts::default(),

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use craton_types::QueryContext;
 use craton_types::node_codec::NodeCodec;
 use craton_types::plans::plain_properties;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
@@ -180,9 +181,10 @@ impl ExecutionPlan for ServiceScanExec {
             let shares = texts.map(|text| serde_json::from_str::<Share>(text).map_err(damaged));
             futures::stream::iter(shares.collect::<Vec<_>>())
         });
+        let policy = QueryContext::of(context.session_config()).access();
         let read = move |share: Result<Share>| {
             let share = share?;
-            let mut client = Client::new(&scan.table.access, share.limits)?;
+            let mut client = Client::new(&scan.table.access, share.limits, &policy)?;
             let [requests, retries, bytes] = ["requests", "retries", "bytes_fetched"]
                 .map(|name| MetricBuilder::new(&metrics).counter(name, partition));
             client.counts = Counts { requests, retries, bytes };

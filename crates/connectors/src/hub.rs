@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use craton_storage::http::backoff;
+use craton_types::AccessPolicy;
 use datafusion::common::{Result, plan_datafusion_err};
 use url::Url;
 
@@ -23,14 +24,14 @@ pub(crate) fn is_hub_link(address: &str) -> bool {
 }
 
 /// The address of the file behind a Hub link, once Hub has made it. Any other path stays as it is.
-pub async fn resolve_download(path: &str) -> Result<String> {
+pub async fn resolve_download(path: &str, policy: &AccessPolicy) -> Result<String> {
     if !is_hub_link(path) {
         return Ok(path.to_owned());
     }
     let dropped = ["redirect", "trackCacheUpdate"];
     let access = Access::new(path, &dropped, Scheme::Esri, &Options::default(), 1)
         .map_err(|cause| plan_datafusion_err!("ArcGIS Hub: {cause}"))?;
-    let client = Client::new(&access, access.limits)?;
+    let client = Client::new(&access, access.limits, policy)?;
     wait_for_file(&client).await.map_err(|fault| fault.into_error(access.url().as_str()))
 }
 

@@ -33,7 +33,8 @@ impl Provider {
     async fn fetch(&self, mut scan: Scan, state: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let limits = self.table.access.limits;
         let partitions = state.config().target_partitions();
-        let client = &Client::new(&self.table.access, limits)?;
+        let client =
+            &Client::new(&self.table.access, limits, &QueryContext::of(state.config()).access())?;
         // One partition fetches and parses on all cores, and keeps the service's order. More are
         // needed only where DataFusion may not deal its batches out, as on a cluster.
         let deals_batches = state.config_options().optimizer.enable_round_robin_repartition;

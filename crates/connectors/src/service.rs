@@ -10,7 +10,7 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use url::Url;
 
 use crate::api::Description;
-use crate::client::{Client, Outcome, check_not_confined};
+use crate::client::{Client, Outcome};
 use crate::options::{Options, Signature};
 use crate::provider::Provider;
 use crate::table::Table;
@@ -73,7 +73,9 @@ impl Service {
         every_column_used: bool,
         state: &SessionState,
     ) -> Result<Collection> {
-        check_not_confined()?;
+        let policy = QueryContext::of(state.config()).access();
+        // This comes first, since finding the credentials may already read files.
+        policy.check_network()?;
         let options = Options::new(self.signature(), options)?;
         let warnings = QueryContext::of(state.config()).warnings();
         let (access, name) = match self {
@@ -82,7 +84,7 @@ impl Service {
             Self::OgcFeatures => ogc::access(address, &options),
         }
         .map_err(|cause| plan_datafusion_err!("{}: {cause}", self.function()))?;
-        let client = Client::new(&access, access.limits)?;
+        let client = Client::new(&access, access.limits, &policy)?;
         let description = self.describe(&client, address, &options).await;
         let description = description.map_err(|fault| fault.into_error(&name))?;
         let label = description.label.clone();

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use craton_types::node_codec::{decode, encode};
+use craton_types::{AccessPolicy, QueryContext};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::Result;
@@ -67,7 +68,10 @@ async fn serve(lost: i64) -> String {
 
 /// Each partition's ids, from a plan of its own in which it is the only one, as on a cluster.
 async fn read_apart(lost: i64) -> Vec<Result<Vec<i64>>> {
-    let config = SessionConfig::new().with_target_partitions(3).with_round_robin_repartition(false);
+    let config = SessionConfig::new()
+        .with_target_partitions(3)
+        .with_round_robin_repartition(false)
+        .with_option_extension(QueryContext::new(AccessPolicy::UNRESTRICTED));
     let context = SessionContext::new_with_config(config);
     let state = context.state();
     let options = [("concurrency".to_owned(), "4".into())];
@@ -87,7 +91,7 @@ async fn read_apart(lost: i64) -> Vec<Result<Vec<i64>>> {
             MemorySourceConfig::try_new_exec(&[partition], Arc::clone(&schema), None).unwrap();
         let task = decode(&bytes, &[input]).unwrap();
         assert_eq!(task.schema(), plan.schema());
-        all.push(collect(task, SessionContext::new().task_ctx()).await.map(|batches| {
+        all.push(collect(task, context.task_ctx()).await.map(|batches| {
             let ids = batches.iter().map(|batch| batch.column(0).as_primitive::<Int64Type>());
             ids.flat_map(|ids| ids.values().to_vec()).collect()
         }));

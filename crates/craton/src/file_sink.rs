@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use craton_formats::{Target, WriteOptions};
 use craton_types::sink::{Sink, SinkFactory};
-use craton_types::{NamedOption, OptionValue};
+use craton_types::{NamedOption, OptionValue, QueryContext};
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
 
@@ -22,9 +22,12 @@ impl SinkFactory for FileSinkFactory {
         &self,
         path: &str,
         options: &[(String, OptionValue)],
-        _: &SessionState,
+        state: &SessionState,
     ) -> Result<Arc<dyn Sink>> {
-        Ok(Arc::new(Target::new(path, write_options(options)?).await?))
+        Ok(Arc::new(
+            Target::new(path, write_options(options)?, &QueryContext::of(state.config()).access())
+                .await?,
+        ))
     }
 }
 

@@ -76,7 +76,7 @@ impl Session {
         if let Some(collection) = self.open_collection(path, &options, service_options).await {
             return Ok(Info::Tables(vec![self.collection_info(collection?).await?]));
         }
-        let listing = list_files(&[path.to_owned()]).await?;
+        let listing = list_files(&[path.to_owned()], &self.access_policy()).await?;
         if let Some(rasters) = RasterInfo::of(&listing, &options).await? {
             return Ok(Info::Rasters(rasters));
         }

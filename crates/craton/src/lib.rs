@@ -54,11 +54,11 @@ pub use craton_grids::{Job, JobSummary, PolygonizeOptions, RasterInfo};
 pub use craton_query::analysis::Overlay;
 pub use craton_storage::Format;
 pub use craton_types::sink::{PlannedWrite, Sink, SinkFactory};
+pub use craton_types::{AccessPolicy, Crs, parse_size};
 pub use craton_types::{
     ArgumentKind, GeometryValue, Inference, NamedOption, OptionValue, Parameter, PlanCache,
     PlanContext, TableCall, TableFunction,
 };
-pub use craton_types::{Crs, parse_size};
 pub use datafusion;
 pub use datafusion::scalar::ScalarValue;
 pub use error::{Error, ErrorKind, Result};

@@ -21,9 +21,11 @@ impl Session {
         job: &Job,
     ) -> Result<JobSummary> {
         let state = self.begin_query().attach(self.datafusion().state());
-        let listing = Listing::new(paths).await?;
+        let access = self.access_policy();
+        let listing = Listing::new(paths, &access).await?;
         if Format::of_path(target).is_none() {
-            let folder = Target::new(&format!("{}/", target.trim_end_matches('/')), write).await?;
+            let folder =
+                Target::new(&format!("{}/", target.trim_end_matches('/')), write, &access).await?;
             return Ok(job.run(&listing, folder, state.task_ctx()).await?);
         }
         if job.shard.is_some() || job.appends {
@@ -35,7 +37,7 @@ impl Session {
         let written = craton_grids::write_polygons(
             &listing,
             &job.options,
-            &Target::new(target, write).await?,
+            &Target::new(target, write, &access).await?,
             state,
         )
         .await?;

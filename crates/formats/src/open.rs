@@ -35,7 +35,9 @@ pub async fn open_table(
     let without_rejects;
     let mut listing = listing;
     if let Some(path) = &options.rejects {
-        without_rejects = rejects::without_list(listing, path).await?;
+        without_rejects =
+            rejects::without_list(listing, path, &QueryContext::of(state.config()).access())
+                .await?;
         listing = &without_rejects;
     }
     let mut left_out = listing.warnings.clone();

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_storage::{Listing, Location, SourceFile, StagedFile, run_blocking, shown};
-use craton_types::Warnings;
+use craton_types::{AccessPolicy, Warnings};
 use datafusion::common::{Result, exec_datafusion_err, plan_err};
 
 /// The columns of the list.
@@ -18,6 +18,7 @@ pub(crate) const HEADINGS: [&str; 5] = ["file", "line", "column", "cause", "text
 /// A list that is being made.
 pub(crate) struct RejectsWriter {
     path: String,
+    access: AccessPolicy,
     rows: csv::Writer<BufWriter<File>>,
     /// What to say once the list is written.
     pub notes: Vec<String>,
@@ -31,10 +32,10 @@ fn no_room(path: &str, cause: impl std::fmt::Display) -> datafusion::common::Dat
 }
 
 impl RejectsWriter {
-    pub fn new(path: &str) -> Result<Self> {
+    pub fn new(path: &str, access: AccessPolicy) -> Result<Self> {
         let file = tempfile::tempfile().map_err(|cause| no_room(path, cause))?;
         let rows = csv::Writer::from_writer(BufWriter::new(file));
-        let mut writer = Self { path: path.to_owned(), rows, notes: Vec::new() };
+        let mut writer = Self { path: path.to_owned(), access, rows, notes: Vec::new() };
         writer.add(HEADINGS)?;
         Ok(writer)
     }
@@ -44,10 +45,10 @@ impl RejectsWriter {
     }
 
     pub fn finish(self, warnings: Arc<Warnings>) -> Result<Rejects> {
-        let Self { path, rows, notes } = self;
+        let Self { path, access, rows, notes } = self;
         let rows = rows.into_inner().map_err(|cause| no_room(&path, cause.error()))?;
         let rows = rows.into_inner().map_err(|cause| no_room(&path, cause.error()))?;
-        Ok(Rejects { path, rows: Mutex::new(rows), notes, warnings })
+        Ok(Rejects { path, access, rows: Mutex::new(rows), notes, warnings })
     }
 }
 
@@ -55,6 +56,7 @@ impl RejectsWriter {
 #[derive(Debug)]
 pub struct Rejects {
     path: String,
+    access: AccessPolicy,
     rows: Mutex<File>,
     notes: Vec<String>,
     warnings: Arc<Warnings>,
@@ -63,7 +65,7 @@ pub struct Rejects {
 impl Rejects {
     /// Fails if the list would be written at `target`, as the statement's rows are.
     pub async fn check_apart_from(&self, target: &Location) -> Result<()> {
-        if is_same(&Location::parse(&self.path).await?, target) {
+        if is_same(&Location::parse(&self.path, &self.access).await?, target) {
             return plan_err!(
                 "the option rejects names {}, which the statement writes\nhelp: name another file",
                 shown(&self.path)
@@ -74,7 +76,7 @@ impl Rejects {
 
     /// Writes the file, unless it is one of the `sources` that the statement reads.
     pub async fn write(self: Arc<Self>, sources: &[SourceFile]) -> Result<()> {
-        let location = Location::parse(&self.path).await?;
+        let location = Location::parse(&self.path, &self.access).await?;
         let is_overwritten = |source: &&SourceFile| {
             is_same(&source.archive.as_ref().unwrap_or(&source.file).location, &location)
         };
@@ -99,8 +101,12 @@ impl Rejects {
 
 /// The listing without the rejects file at `path`, where a glob or a folder has found the list of an
 /// earlier run. If that file is data, it is an error.
-pub(crate) async fn without_list(listing: &Listing, path: &str) -> Result<Listing> {
-    let location = Location::parse(path).await?;
+pub(crate) async fn without_list(
+    listing: &Listing,
+    path: &str,
+    access: &AccessPolicy,
+) -> Result<Listing> {
+    let location = Location::parse(path, access).await?;
     let (targets, sources): (Vec<_>, Vec<_>) = listing
         .sources
         .iter()

@@ -24,8 +24,9 @@ pub struct ServedFiles {
 }
 
 /// Each file or folder at the top of the served folder, by the name of its table.
-fn entries() -> BTreeMap<String, String> {
-    let entries = std::fs::read_dir(".").into_iter().flatten().flatten();
+fn entries(session: &Session) -> BTreeMap<String, String> {
+    let access = session.access_policy();
+    let entries = access.folder().into_iter().flat_map(std::fs::read_dir).flatten().flatten();
     let mut names: Vec<String> = entries
         .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())))
         .filter(|(name, path)| {
@@ -68,7 +69,7 @@ impl ServedFiles {
         let is_missing =
             |name: &TableReference| context.table_exist(name.clone()).is_ok_and(|exists| !exists);
         let missing: Vec<_> = names.into_iter().filter(is_missing).collect();
-        let mut entries = if missing.is_empty() { BTreeMap::new() } else { entries() };
+        let mut entries = if missing.is_empty() { BTreeMap::new() } else { entries(session) };
         for (table, file) in missing.iter().filter_map(|name| entries.remove_entry(name.table())) {
             self.open(session, table, &file).await?;
         }
@@ -77,7 +78,7 @@ impl ServedFiles {
 
     /// Makes a view of each file that can be read as it is.
     pub async fn open_all(&mut self, session: &Session) {
-        for (table, file) in entries().into_iter().take(MAX_LISTED) {
+        for (table, file) in entries(session).into_iter().take(MAX_LISTED) {
             if !self.unlisted.contains(&table)
                 && self.open(session, table.clone(), &file).await.is_err()
             {

@@ -6,6 +6,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use craton_types::AccessPolicy;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::error::DataFusionError;
 use serde::{Deserialize, Serialize};
@@ -40,8 +41,14 @@ impl SourceAddress {
     }
 
     /// Finds the file in this process. A missing file or another version is an error.
+    ///
+    /// The sender has checked the file against its own access policy, and a worker has none.
     pub async fn find(self) -> Result<SourceFile> {
-        let found = async { StoredFile::find(&Location::parse(&self.address).await?).await }.await;
+        let found = async {
+            StoredFile::find(&Location::parse(&self.address, &AccessPolicy::UNRESTRICTED).await?)
+                .await
+        }
+        .await;
         let found = found.unwrap_or_else(|cause| Err(cause.message().into_owned()));
         let mut file = found.map_err(|cause| not_visible_to_worker(&self.address, cause))?;
         if file.version() != self.version {

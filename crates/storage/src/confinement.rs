@@ -1,15 +1,10 @@
-//! Keeping a process to the files of one folder.
-//!
-//! A server runs other people's SQL, in which any string may be a path. So the limit is on the
-//! whole process and cannot be lifted, and it is checked where paths become files: in
-//! `Location::parse` for what a statement names, where folders are listed and sidecars found for the
-//! links among them, and where a draft is begun for every write.
+//! Keeping GDAL within an access policy. It opens sidecars, and the files that a format names, by itself.
 
-use std::io::{self, ErrorKind};
-use std::path::{Component, Path, PathBuf};
-use std::sync::OnceLock;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
-use craton_types::Crs;
+use craton_types::AccessPolicy;
 
 /// The GDAL drivers that take no directions to other files or servers from what they read.
 const SELF_CONTAINED_DRIVERS: [&str; 13] = [
@@ -35,72 +30,36 @@ const LINKING_DRIVERS: [&str; 6] = ["HDF4", "HDF4Image", "HDF5", "HDF5Image", "H
 pub const NOT_SERVED: &str = "it is damaged, or of a format that this server does not read\n\
     help: formats that can name other files, such as VRT and GML, must be converted first";
 
-struct Confinement {
-    /// With no link in it.
-    root: PathBuf,
-    allows_writes: bool,
+const TIFF_SIGNATURES: [&[u8]; 4] = [b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"];
+
+/// Whether a query under `access` may open a file with the GDAL driver of this name.
+pub fn allows_driver(access: &AccessPolicy, driver: &str) -> bool {
+    !access.is_confined() || confined_drivers(access).contains(&driver)
 }
 
-static CONFINEMENT: OnceLock<Confinement> = OnceLock::new();
+fn confined_drivers(access: &AccessPolicy) -> Vec<&'static str> {
+    let linking = if access.allows_writes() { &[][..] } else { &LINKING_DRIVERS };
+    [&SELF_CONTAINED_DRIVERS, linking].concat()
+}
 
-/// Makes `folder` the working folder, and the only one whose files queries can reach from now on.
+/// Removes the drivers that a confined `access` refuses from the whole process, for good.
 ///
-/// URLs are refused, and so are the formats and the CRS definitions that name other files.
-pub fn confine(folder: &Path, allows_writes: bool) -> io::Result<()> {
-    let root = folder.canonicalize()?;
-    if is_confined() {
-        return Err(io::Error::other("the process is kept to a folder already"));
-    }
-    std::env::set_current_dir(&root)?;
-    CONFINEMENT.get_or_init(|| Confinement { root, allows_writes });
-    Crs::bar_files();
-    // One driver opens its sidecars with any other, so a list of drivers for each file would not do.
-    let linking = if allows_writes { &[][..] } else { &LINKING_DRIVERS };
-    craton_gdal::keep_only_drivers(&[&SELF_CONTAINED_DRIVERS, linking].concat());
-    Ok(())
-}
-
-/// Whether the process is kept to a folder. If so, a query must reach no other host.
-pub fn is_confined() -> bool {
-    CONFINEMENT.get().is_some()
-}
-
-/// Where `path` leads, whether or not its end exists. `None` if that cannot be told.
-fn destination(path: &Path) -> Option<PathBuf> {
-    if path.components().any(|part| part == Component::ParentDir) {
-        return None;
-    }
-    let path = std::path::absolute(path).ok()?;
-    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
-    Some(existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?))
-}
-
-fn refusal(cause: &str) -> io::Error {
-    io::Error::new(ErrorKind::PermissionDenied, cause)
-}
-
-/// Refuses a path that leads out of the folder, in the same words whether or not anything is there.
-pub fn check(path: &Path) -> io::Result<()> {
-    match CONFINEMENT.get() {
-        Some(Confinement { root, .. })
-            if !destination(path).is_some_and(|end| end.starts_with(root)) =>
-        {
-            Err(refusal(
-                "it is outside the folder being served\nhelp: give a path within it, without ..",
-            ))
-        }
-        _ => Ok(()),
+/// A session opens only the formats that its policy allows. But one driver may open a further file
+/// with any other, so a process that serves untrusted clients takes this step as well.
+pub fn remove_refused_drivers(access: &AccessPolicy) {
+    if access.is_confined() {
+        craton_gdal::keep_only_drivers(&confined_drivers(access));
     }
 }
 
 /// Checks a file that was found in a folder that may be read. Only a link can lead out of that.
-pub fn check_found(path: &Path) -> io::Result<()> {
-    if is_confined() && path.is_symlink() { check(path) } else { Ok(()) }
+pub(crate) fn check_found(path: &Path, access: &AccessPolicy) -> io::Result<()> {
+    if access.is_confined() && path.is_symlink() { access.check_read(path) } else { Ok(()) }
 }
 
 /// Checks what GDAL may open by itself along with `path`: its sidecars, or the files in it.
-pub fn check_companions(path: &Path) -> io::Result<()> {
-    if !is_confined() {
+pub(crate) fn check_companions(path: &Path, access: &AccessPolicy) -> io::Result<()> {
+    if !access.is_confined() {
         return Ok(());
     }
     let (folder, stem) = if path.is_dir() {
@@ -112,24 +71,24 @@ pub fn check_companions(path: &Path) -> io::Result<()> {
     let start = format!("{}.", stem.display()).to_lowercase();
     for entry in folder.read_dir()? {
         let entry = entry?;
-        if stem.is_empty() || entry.file_name().to_string_lossy().to_lowercase().starts_with(&start)
-        {
-            check_found(&entry.path())?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        if stem.is_empty() || name.starts_with(&start) {
+            check_found(&entry.path(), access)?;
+            if name.ends_with(".msk") || name.ends_with(".ovr") {
+                check_is_tiff(&entry.path())?;
+            }
         }
     }
     Ok(())
 }
 
-/// Refuses a write unless writes are allowed and `path` is within the folder.
-pub fn check_write(path: &Path) -> io::Result<()> {
-    match CONFINEMENT.get() {
-        Some(Confinement { allows_writes: false, .. }) => {
-            Err(refusal("the server is read-only\nhelp: start it with --allow-writes"))
-        }
-        // Its draft would lie beside it.
-        Some(Confinement { root, .. }) if destination(path).as_ref() == Some(root) => {
-            Err(refusal("it is the folder being served\nhelp: name a folder within it"))
-        }
-        _ => check(path),
+/// GDAL opens a mask or an overview with any driver, so it could be a VRT that names other files.
+fn check_is_tiff(path: &Path) -> io::Result<()> {
+    let mut signature = Vec::new();
+    File::open(path)?.take(4).read_to_end(&mut signature)?;
+    if TIFF_SIGNATURES.contains(&&signature[..]) {
+        Ok(())
+    } else {
+        Err(io::Error::other(NOT_SERVED))
     }
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use craton_types::AccessPolicy;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::error::DataFusionError;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -16,6 +17,7 @@ use tempfile::TempDir;
 
 use crate::credentials::is_denial;
 use crate::http::{self, HttpError, Version};
+use crate::local_path::LocalPath;
 use crate::location::Location;
 
 const DOWNLOAD_BLOCK: usize = 8 << 20;
@@ -61,13 +63,19 @@ impl StoredFile {
     }
 
     /// A file on disk, or a folder that is one data set.
-    pub fn on_disk(path: &Path, scratch: Option<Arc<TempDir>>) -> io::Result<Self> {
-        crate::confinement::check_found(path)?;
+    ///
+    /// It must have been made by the engine, or found by a location that `policy` allowed.
+    pub fn on_disk(
+        path: &Path,
+        scratch: Option<Arc<TempDir>>,
+        policy: &AccessPolicy,
+    ) -> io::Result<Self> {
+        crate::confinement::check_found(path, policy)?;
         let stat = fs::File::open(path)?.metadata()?;
         let modified = stat.modified()?;
         let whole = std::path::absolute(path)?;
         let access = Access::Disk { path: whole, modified, _scratch: scratch };
-        Ok(Self::new(Location::Local(path.to_owned()), stat.len(), access))
+        Ok(Self::new(Location::Local(LocalPath::new(path.to_owned(), policy)), stat.len(), access))
     }
 
     pub(crate) fn in_store(
@@ -81,7 +89,7 @@ impl StoredFile {
     /// The file at `place`, or else why it seems not to be there.
     pub async fn find(location: &Location) -> Result<Result<Self, String>> {
         match location {
-            Location::Local(path) => match Self::on_disk(path, None) {
+            Location::Local(path) => match Self::on_disk(path, None, path.access()) {
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Err(MISSING.into())),
                 found => found.map(Ok).map_err(|cause| location.error(cause)),
             },
@@ -104,7 +112,8 @@ impl StoredFile {
                         Access::Http(url.clone(), version),
                     ),
                     None => {
-                        let Self { size, access, .. } = Self::on_disk(&path, Some(scratch))?;
+                        let Self { size, access, .. } =
+                            Self::on_disk(&path, Some(scratch), &location.access())?;
                         Self::new(location.clone(), size, access)
                     }
                 };
@@ -162,7 +171,8 @@ impl StoredFile {
 
     /// Refuses it if GDAL, which opens sidecars by itself, would leave a served folder for one.
     pub fn check_for_gdal(&self) -> Result<()> {
-        let checked = self.local_path().map_or(Ok(()), crate::confinement::check_companions);
+        let check = |path| crate::confinement::check_companions(path, &self.location.access());
+        let checked = self.local_path().map_or(Ok(()), check);
         checked.map_err(|cause| self.error(format!("a file that goes with it: {cause}")))
     }
 
@@ -268,7 +278,7 @@ impl StoredFile {
 
     /// The same file, read from its copy at `path`.
     pub(crate) fn moved_to(&self, path: &Path, scratch: Option<Arc<TempDir>>) -> Result<Self> {
-        let copy = Self::on_disk(path, scratch)?;
+        let copy = Self::on_disk(path, scratch, &self.location.access())?;
         Ok(Self { name: self.name.clone(), file_name: self.file_name.clone(), ..copy })
     }
 }

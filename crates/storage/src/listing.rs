@@ -7,6 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use craton_types::AccessPolicy;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
@@ -16,6 +17,7 @@ use crate::blocking::run_blocking;
 use crate::confinement;
 use crate::file::StoredFile;
 use crate::format::Format;
+use crate::local_path::{LocalPath, name_under};
 use crate::location::Location;
 use crate::markers::{INCOMPLETE_MARKER, UNFINISHED_MARKER};
 use crate::redact::shown;
@@ -65,7 +67,8 @@ impl SourceFile {
             }
         }
         for (file, path) in copies {
-            let mut draft = StagedFile::new(Location::Local(path))?;
+            let mut draft =
+                StagedFile::new(Location::Local(LocalPath::new(path, &file.location.access())))?;
             file.copy_to(draft.out()?).await?;
             run_blocking(move || draft.commit()).await?;
         }
@@ -91,12 +94,12 @@ impl Listing {
     /// Lists files, folders with all below them, and globs. A path that exists is never a glob.
     ///
     /// A URL whose server gives no ranges is downloaded now.
-    pub async fn new(paths: &[String]) -> Result<Self> {
+    pub async fn new(paths: &[String], access: &AccessPolicy) -> Result<Self> {
         let mut sources = Vec::new();
         let mut is_unfinished = false;
         let mut warnings = Vec::new();
         for path in paths {
-            let location = Location::parse(path).await?;
+            let location = Location::parse(path, access).await?;
             let mut sieve = Sieve::default();
             let files = list(&location, path, &mut sieve).await?;
             sieve.check_logs(path)?;
@@ -199,21 +202,31 @@ fn pattern_fault(path: &str, cause: glob::PatternError) -> datafusion::error::Da
 async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<StoredFile>> {
     match location {
         Location::Local(path) => {
+            let access = path.access();
             let mut paths = Vec::new();
             if path.exists() || !is_glob(text) {
-                paths = sifted_files(path, sieve)?;
+                paths = sifted_files(path, access, sieve)?;
             } else {
                 // These would match `..`, and so tell which names exist outside a served folder.
                 let may_climb = |part: &str| part.starts_with('.') && is_glob(part);
-                if confinement::is_confined() && text.split('/').any(may_climb) {
+                if access.is_confined() && text.split('/').any(may_climb) {
                     return plan_err!("{text}: this server matches no hidden names");
                 }
-                let matches = glob::glob_with(&path.to_string_lossy(), GLOB_OPTIONS);
+                let pattern = match access.folder() {
+                    // The folder's own name is no pattern.
+                    Some(folder) => {
+                        Path::new(&Pattern::escape(&folder.to_string_lossy())).join(text)
+                    }
+                    None => path.to_path_buf(),
+                };
+                let matches = glob::glob_with(&pattern.to_string_lossy(), GLOB_OPTIONS);
                 for found in matches.map_err(|cause| pattern_fault(text, cause))? {
                     // A refusal must not tell what the glob has found outside a served folder.
-                    confinement::check(found.as_deref().unwrap_or_else(|cause| cause.path()))
-                        .map_err(|cause| unreadable(path, &cause))?;
-                    let found = found.map_err(|cause| unreadable(cause.path(), cause.error()))?;
+                    access
+                        .check_read(found.as_deref().unwrap_or_else(|cause| cause.path()))
+                        .map_err(|cause| unreadable(path, access, &cause))?;
+                    let found =
+                        found.map_err(|cause| unreadable(cause.path(), access, cause.error()))?;
                     // A scratch folder is entered only where the glob spells its name.
                     let is_spelled = |folder: &&Path| {
                         folder.file_name().is_none_or(|name| {
@@ -225,7 +238,7 @@ async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<
                     if folders.all(|folder| sieve.passes_local(folder))
                         && (!text.ends_with('*') || sieve.passes_local(&found))
                     {
-                        paths.extend(sifted_files(&found, sieve)?);
+                        paths.extend(sifted_files(&found, access, sieve)?);
                     }
                 }
                 // `**` matches a folder as well as the files in it.
@@ -233,7 +246,8 @@ async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<
                 paths.dedup();
             }
             let open = |path: &PathBuf| {
-                StoredFile::on_disk(path, None).map_err(|cause| unreadable(path, &cause))
+                StoredFile::on_disk(path, None, access)
+                    .map_err(|cause| unreadable(path, access, &cause))
             };
             paths.iter().map(open).collect()
         }
@@ -288,19 +302,20 @@ async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<
 /// What is left out goes into `warnings`, under the name `table`.
 pub(crate) fn local_files(
     path: &Path,
+    access: &AccessPolicy,
     table: &str,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<PathBuf>> {
     let mut sieve = Sieve::default();
-    let paths = sifted_files(path, &mut sieve)?;
+    let paths = sifted_files(path, access, &mut sieve)?;
     sieve.check_logs(table)?;
     warnings.extend(sieve.warnings(table, paths.iter().filter_map(|path| path.to_str())));
     Ok(paths)
 }
 
-fn sifted_files(path: &Path, sieve: &mut Sieve) -> Result<Vec<PathBuf>> {
-    let kind = confinement::check_found(path).and_then(|()| fs::metadata(path));
-    let kind = kind.map_err(|cause| unreadable(path, &cause))?;
+fn sifted_files(path: &Path, access: &AccessPolicy, sieve: &mut Sieve) -> Result<Vec<PathBuf>> {
+    let kind = confinement::check_found(path, access).and_then(|()| fs::metadata(path));
+    let kind = kind.map_err(|cause| unreadable(path, access, &cause))?;
     if kind.is_file()
         || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gdb"))
     {
@@ -309,28 +324,35 @@ fn sifted_files(path: &Path, sieve: &mut Sieve) -> Result<Vec<PathBuf>> {
     if !kind.is_dir() {
         return plan_err!(
             "{} is not a regular file\nhelp: save the stream to a file first",
-            path.display()
+            name_under(access, path)
         );
     }
     if path.join(INCOMPLETE_MARKER).exists() {
-        return plan_err!("{}: its writing has not finished, so it lacks rows", path.display());
+        return plan_err!(
+            "{}: its writing has not finished, so it lacks rows",
+            name_under(access, path)
+        );
     }
     let mut paths = Vec::new();
-    for entry in fs::read_dir(path).map_err(|cause| unreadable(path, &cause))? {
-        let entry = entry.map_err(|cause| unreadable(path, &cause))?.path();
+    for entry in fs::read_dir(path).map_err(|cause| unreadable(path, access, &cause))? {
+        let entry = entry.map_err(|cause| unreadable(path, access, &cause))?.path();
         if sieve.passes_local(&entry) {
-            paths.extend(sifted_files(&entry, sieve)?);
+            paths.extend(sifted_files(&entry, access, sieve)?);
         }
     }
     paths.sort();
     Ok(paths)
 }
 
-fn unreadable(path: &Path, cause: &std::io::Error) -> datafusion::error::DataFusionError {
+fn unreadable(
+    path: &Path,
+    access: &AccessPolicy,
+    cause: &std::io::Error,
+) -> datafusion::error::DataFusionError {
     match cause.kind() {
         std::io::ErrorKind::NotFound => {
-            plan_datafusion_err!("{}: no such file or folder", path.display())
+            plan_datafusion_err!("{}: no such file or folder", name_under(access, path))
         }
-        _ => plan_datafusion_err!("{}: {cause}", path.display()),
+        _ => plan_datafusion_err!("{}: {cause}", name_under(access, path)),
     }
 }

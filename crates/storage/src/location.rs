@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use craton_types::AccessPolicy;
 use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err};
 use datafusion::error::DataFusionError;
 use object_store::ObjectStore;
@@ -12,13 +13,14 @@ use object_store::path::Path;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use crate::credentials;
+use crate::local_path::LocalPath;
 use crate::redact::{shown, split_scheme};
-use crate::{confinement, credentials};
 
 /// Where a file or folder is, whether or not it exists. It has no `Debug`, for a URL may hold secrets.
 #[derive(Clone)]
 pub enum Location {
-    Local(PathBuf),
+    Local(LocalPath),
     Http(Url),
     Object {
         store: Arc<dyn ObjectStore>,
@@ -29,18 +31,20 @@ pub enum Location {
 }
 
 impl Location {
-    /// Reads a path or URL. The key in an object store's URL is taken as it is written.
-    pub async fn parse(text: &str) -> Result<Self> {
-        if confinement::is_confined() {
+    /// Reads a path or URL, unless `access` refuses it. The key in an object store's URL is taken as it is written.
+    pub async fn parse(text: &str, access: &AccessPolicy) -> Result<Self> {
+        let local = |path| Self::Local(LocalPath::new(path, access));
+        if access.is_confined() {
+            let path = access.folder().map_or_else(|| text.into(), |folder| folder.join(text));
             let checked = match split_scheme(text) {
                 Some(_) => Err("this server reads no URL\nhelp: give a path in its folder".into()),
-                None => confinement::check(text.as_ref()).map_err(|cause| cause.to_string()),
+                None => access.check_read(&path).map_err(|cause| cause.to_string()),
             };
             checked.map_err(|cause| plan_datafusion_err!("{}: {cause}", shown(text)))?;
-            return Ok(Self::Local(text.into()));
+            return Ok(local(path));
         }
         let Some((scheme, rest)) = split_scheme(text) else {
-            return Ok(Self::Local(match (text.strip_prefix("~/"), std::env::home_dir()) {
+            return Ok(local(match (text.strip_prefix("~/"), std::env::home_dir()) {
                 (Some(rest), Some(home)) => home.join(rest),
                 _ => PathBuf::from(text),
             }));
@@ -52,7 +56,7 @@ impl Location {
         match scheme.to_ascii_lowercase().as_str() {
             "http" | "https" => Ok(Self::Http(parse(text)?)),
             "file" => {
-                parse(text)?.to_file_path().map(Self::Local).map_err(|()| invalid(&"it has a host"))
+                parse(text)?.to_file_path().map(local).map_err(|()| invalid(&"it has a host"))
             }
             scheme => {
                 let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
@@ -64,10 +68,18 @@ impl Location {
         }
     }
 
+    /// The policy that it was given under. Only an unrestricted one lets a location be remote.
+    pub fn access(&self) -> AccessPolicy {
+        match self {
+            Self::Local(path) => path.access().clone(),
+            Self::Http(_) | Self::Object { .. } => AccessPolicy::UNRESTRICTED,
+        }
+    }
+
     /// What messages call it.
     pub fn name(&self) -> String {
         match self {
-            Self::Local(path) => path.display().to_string(),
+            Self::Local(path) => path.name(),
             Self::Http(url) => percent_decode_str(&shown(url.as_str())).decode_utf8_lossy().into(),
             Self::Object { root, path, .. } => format!("{}/{path}", shown(root)),
         }
@@ -79,7 +91,7 @@ impl Location {
             format!("{}.{extension}", path.rsplit_once('.').map_or(path, |(stem, _)| stem))
         };
         match self {
-            Self::Local(path) => Self::Local(path.with_extension(extension)),
+            Self::Local(path) => Self::Local(path.with_path(path.with_extension(extension))),
             Self::Http(url) => {
                 let mut other = url.clone();
                 other.set_path(&renamed(url.path()));
@@ -92,7 +104,7 @@ impl Location {
     /// The place of a file in the same folder, or relative to it.
     pub fn beside(&self, name: &str) -> Self {
         match self {
-            Self::Local(path) => Self::Local(path.with_file_name(name)),
+            Self::Local(path) => Self::Local(path.with_path(path.with_file_name(name))),
             Self::Http(url) => {
                 // Only the path may change, or a token in the query could go to another server.
                 let mut other = url.clone();
@@ -124,7 +136,7 @@ impl Location {
     /// The place of `name` in this folder.
     pub fn join(&self, name: &str) -> Self {
         match self {
-            Self::Local(path) => Self::Local(path.join(name)),
+            Self::Local(path) => Self::Local(path.with_path(path.join(name))),
             Self::Http(_) => self.clone(),
             Self::Object { path, .. } => self.at(Path::parse(format!("{path}/{name}")).ok()),
         }

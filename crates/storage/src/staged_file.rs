@@ -8,6 +8,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use craton_types::AccessPolicy;
 use datafusion::common::{Result, exec_datafusion_err};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
@@ -20,8 +21,8 @@ const BUFFER_BYTES: usize = 256 << 10;
 const UPLOAD_PART_BYTES: usize = 64 << 20;
 
 /// Replaces the file at a path or URL with `bytes`, all at once.
-pub async fn write_bytes(path: &str, bytes: Vec<u8>) -> Result<()> {
-    let mut draft = StagedFile::new(Location::parse(path).await?)?;
+pub async fn write_bytes(path: &str, bytes: Vec<u8>, access: &AccessPolicy) -> Result<()> {
+    let mut draft = StagedFile::new(Location::parse(path, access).await?)?;
     let name = draft.name();
     let written = crate::blocking::run_blocking(move || {
         draft.out()?.write_all(&bytes)?;
@@ -100,7 +101,7 @@ impl StagedFile {
                 if path.is_symlink()
                     && let Ok(real) = path.canonicalize()
                 {
-                    *path = real;
+                    *path = path.with_path(real);
                 }
                 match fs::metadata(&path) {
                     Ok(old) if !old.is_file() => Err(io::Error::other("it is not a regular file")),

@@ -4,7 +4,7 @@
 //! such step, so there the folder must be new, and holds a marker until it is whole.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
@@ -13,6 +13,7 @@ use futures::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
+use crate::local_path::LocalPath;
 use crate::location::Location;
 use crate::markers::INCOMPLETE_MARKER;
 use crate::staging::Staging;
@@ -37,7 +38,7 @@ pub struct StagedFolder {
 }
 
 enum Ending {
-    Swap { staging: Staging, target: PathBuf },
+    Swap { staging: Staging, target: LocalPath },
     Unmark(Arc<dyn ObjectStore>, object_store::path::Path),
 }
 
@@ -45,11 +46,15 @@ impl StagedFolder {
     pub async fn new(target: &Location) -> Result<Self> {
         let (location, ending) = match target {
             Location::Local(path) => {
-                let path = path.canonicalize().unwrap_or_else(|_| path.components().collect());
+                let real = path.canonicalize().unwrap_or_else(|_| path.components().collect());
+                let path = path.with_path(real);
                 let staging = check_replaceable(&path).and_then(|()| Staging::new(&path));
                 let staging =
                     staging.map_err(|cause| target.error(format!("cannot write it: {cause}")))?;
-                (Location::Local(staging.files()), Ending::Swap { staging, target: path })
+                (
+                    Location::Local(path.with_path(staging.files())),
+                    Ending::Swap { staging, target: path },
+                )
             }
             Location::Object { store, path, .. } => {
                 let old = store

@@ -15,6 +15,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::local_path::LocalPath;
+
 /// In a staging folder: its lock, the new files, and the mark that they are to be moved into place.
 const LOCK: &str = "lock";
 const FILES: &str = "files";
@@ -107,8 +109,8 @@ pub(crate) struct Staging {
 
 impl Staging {
     /// Locks it, and finishes or clears what a killed process has left there.
-    pub fn new(target: &Path) -> io::Result<Self> {
-        crate::confinement::check_write(target)?;
+    pub fn new(target: &LocalPath) -> io::Result<Self> {
+        target.access().check_write(target)?;
         let folder = folder_of(target);
         let lock_path = folder.join(LOCK);
         if let Some(link) = [&folder, &lock_path].into_iter().find(|path| path.is_symlink()) {
@@ -127,7 +129,7 @@ impl Staging {
             return Err(io::Error::other("another process is writing it"));
         }
         held().insert(folder.clone());
-        let staging = Self { target: target.to_owned(), folder, _lock: lock };
+        let staging = Self { target: target.to_path_buf(), folder, _lock: lock };
         if Committed::of(target).is_some() {
             staging.move_parts()?;
         }

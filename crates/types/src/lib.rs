@@ -23,7 +23,7 @@ mod type_name;
 pub mod worker_task;
 pub mod workers;
 
-pub use context::{Progress, QueryContext, Warnings};
+pub use context::{AccessPolicy, Progress, QueryContext, Warnings};
 pub use craton_index::ThreadPool;
 pub use crs::{Crs, CrsKind, Transformation};
 pub use error::{gdal_error, geometry_error, query_error};

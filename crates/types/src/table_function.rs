@@ -10,6 +10,7 @@ use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
+use crate::context::{AccessPolicy, QueryContext};
 use crate::inference::Inference;
 use crate::options::{NamedOption, OptionValue};
 
@@ -170,6 +171,11 @@ pub struct PlanContext<'a> {
 }
 
 impl PlanContext<'_> {
+    /// Which files and hosts the statement may reach.
+    pub fn access(&self) -> AccessPolicy {
+        QueryContext::of(self.state.config()).access()
+    }
+
     /// Plans `call` by the function that it names.
     pub async fn plan(&self, call: TableCall) -> Result<LogicalPlan> {
         let missing = || plan_datafusion_err!("there is no table function {}", call.function);

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use craton_formats::{ScanCodec, TableDescriptor};
 use craton_query::{Guarded, PlanCodec};
-use craton_storage::confinement::is_confined;
-use craton_types::node_codec;
 use craton_types::plans::plain_properties;
+use craton_types::{QueryContext, node_codec};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -193,8 +192,9 @@ impl PhysicalExtensionCodec for BodyCodec {
 
     fn try_encode_udf(&self, function: &ScalarUDF, out: &mut Vec<u8>) -> Result<()> {
         PlanCodec.try_encode_udf(function, out)?;
-        // These open the paths that they are given, and only this process keeps to its folder.
-        if is_confined() && craton_functions::reads_files(function) {
+        // These open the paths that they are given, and a worker has no access policy.
+        let access = QueryContext::of(self.context.session_config()).access();
+        if access.is_confined() && craton_functions::reads_files(function) {
             return not_impl_err!("{} on a worker", function.name());
         }
         let kind = |function: &ScalarUDF| (function.inner().as_ref() as &dyn Any).type_id();

@@ -143,8 +143,8 @@ impl ExecutorState {
                 .clone()
                 .with_extension(Arc::new(inputs))
                 .with_extension(Arc::new(TaskKey(keys[task])));
-            let context = TaskContext::from(state)
-                .with_session_config(config.with_extension(Arc::new(query)));
+            let context =
+                TaskContext::from(state).with_session_config(config.with_option_extension(query));
             let (source, mut partitioner) = match (stage.shuffle_output, plan.children().pop()) {
                 (Some(shuffle_output), Some(source)) => {
                     (source, Some(ShufflePartitioner::new(plan, shuffle_output)?))

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use craton_storage::{Format, Location, SourceFile, StoredFile};
+use craton_types::AccessPolicy;
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -79,7 +80,7 @@ fn files_of_geodatabase(folder: &std::path::Path) -> Result<Vec<Arc<StoredFile>>
     for entry in std::fs::read_dir(folder)? {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "gdbtable") {
-            files.push(Arc::new(StoredFile::on_disk(&path, None)?));
+            files.push(Arc::new(StoredFile::on_disk(&path, None, &AccessPolicy::UNRESTRICTED)?));
         }
     }
     files.sort_by(|a, b| a.name.cmp(&b.name));

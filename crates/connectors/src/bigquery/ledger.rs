@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use craton_storage::{SourceFile, StoredFile};
+use craton_types::AccessPolicy;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -225,7 +226,11 @@ impl Ledger {
         let folder = Arc::new(tempfile::tempdir()?);
         let path = folder.path().join("ledger.jsonl");
         std::fs::write(&path, lines)?;
-        let payload = Payload::Upload(Arc::new(StoredFile::on_disk(&path, Some(folder))?));
+        let payload = Payload::Upload(Arc::new(StoredFile::on_disk(
+            &path,
+            Some(folder),
+            &AccessPolicy::UNRESTRICTED,
+        )?));
         let load =
             json!({"sourceFormat": "NEWLINE_DELIMITED_JSON", "schema": {"fields": fields()}});
         self.jobs.load(&batch, &load, std::future::ready(Ok(payload))).await?;

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use craton_formats::{ReadOptions, Target, WriteOptions, execute_in_order, open_table};
 use craton_grids::bigquery_schema::{fields, schema_beside, schema_in_folder};
 use craton_storage::{Format, Listing, Location, SourceFile, StoredFile};
-use craton_types::{Crs, GeometryType, Inference, QueryContext, geoarrow};
+use craton_types::{AccessPolicy, Crs, GeometryType, Inference, QueryContext, geoarrow};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
@@ -94,7 +94,9 @@ impl BigQueryLoad {
         state: &SessionState,
         report: &mut (dyn FnMut(LoadEvent) + Send),
     ) -> Result<()> {
-        let listing = Listing::new(std::slice::from_ref(&self.source)).await?;
+        let access = QueryContext::of(state.config()).access();
+        access.check_network()?;
+        let listing = Listing::new(std::slice::from_ref(&self.source), &access).await?;
         if listing.is_unfinished {
             return plan_err!(
                 "{}: its job has not finished\nhelp: see what is missing with craton jobs, and run the job again",
@@ -248,7 +250,7 @@ impl BigQueryLoad {
 
     /// The schema that was written with the source, if it was made for BigQuery.
     async fn ready_schema(&self, listing: &Listing, state: &SessionState) -> Result<Option<Value>> {
-        let place = Location::parse(&self.source).await?;
+        let place = Location::parse(&self.source, &AccessPolicy::UNRESTRICTED).await?;
         let is_file = Format::of_path(&place.name()).is_some();
         let place = if is_file { schema_beside(&place) } else { place.join(&schema_in_folder()) };
         if self.source.contains('*') || matches!(place, Location::Http(_)) {
@@ -363,6 +365,7 @@ impl BigQueryLoad {
             let target = Target::new(
                 path.to_str().ok_or_else(|| plan_datafusion_err!("TMPDIR is not UTF-8"))?,
                 options,
+                &AccessPolicy::UNRESTRICTED,
             )
             .await?;
             target
@@ -373,6 +376,6 @@ impl BigQueryLoad {
                 )
                 .await?;
         }
-        Ok(Arc::new(StoredFile::on_disk(&path, Some(folder))?))
+        Ok(Arc::new(StoredFile::on_disk(&path, Some(folder), &AccessPolicy::UNRESTRICTED)?))
     }
 }

@@ -93,7 +93,12 @@ impl Conversion {
             source.label = name.unwrap_or(source.stem()).to_owned();
             Input::File(source)
         };
-        Ok(list_files(&[path.to_owned()]).await?.sources.into_iter().map(labelled).collect())
+        Ok(list_files(&[path.to_owned()], &session.access_policy())
+            .await?
+            .sources
+            .into_iter()
+            .map(labelled)
+            .collect())
     }
 
     /// The rows of `inputs` as one table, in the CRS that is wanted.

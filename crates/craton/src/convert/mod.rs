@@ -95,9 +95,12 @@ impl Conversion {
             let mut options = self.read.clone();
             options.rejects = options.rejects.map(|path| path.replace(STEM, source.label()));
             let convert = async {
-                let target =
-                    Target::new(&self.target.replace(STEM, source.label()), self.write.clone())
-                        .await?;
+                let target = Target::new(
+                    &self.target.replace(STEM, source.label()),
+                    self.write.clone(),
+                    &session.access_policy(),
+                )
+                .await?;
                 report(ConversionEvent::Started(target.name().to_owned()));
                 let written = self
                     .read(session, std::slice::from_ref(&source), options)
@@ -125,7 +128,8 @@ impl Conversion {
         mut is_whole: bool,
         report: Report<'_>,
     ) -> Result<Vec<(String, SchemaRef)>> {
-        let target = Target::new(&self.target, self.write.clone()).await?;
+        let target =
+            Target::new(&self.target, self.write.clone(), &session.access_policy()).await?;
         report(ConversionEvent::Started(target.name().to_owned()));
         loop {
             if sources.is_empty() {

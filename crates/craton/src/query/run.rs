@@ -106,7 +106,8 @@ impl Query {
     ///
     /// If it fails or is dropped, whatever was at `path` stays as it was.
     pub async fn write(self, path: &str, options: WriteOptions) -> Result<u64> {
-        Ok(self.write_to(&Target::new(path, options).await?).await?.rows)
+        let target = Target::new(path, options, &self.context.access()).await?;
+        Ok(self.write_to(&target).await?.rows)
     }
 
     pub(crate) async fn write_to(self, target: &Target) -> Result<Written> {

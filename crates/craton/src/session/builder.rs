@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use craton_cluster::Identity;
 use craton_types::sink::{SinkFactory, WritePlanner};
-use craton_types::{QueryContext, Settings, TableFunction, ThreadPool};
+use craton_types::{AccessPolicy, QueryContext, Settings, TableFunction, ThreadPool};
 use datafusion::common::utils::get_available_parallelism;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
@@ -29,6 +29,7 @@ pub struct SessionBuilder {
     settings: Vec<(String, String)>,
     cluster: Option<String>,
     tls: Option<PathBuf>,
+    access: Option<AccessPolicy>,
     registry: Registry,
 }
 
@@ -71,6 +72,11 @@ impl SessionBuilder {
         self
     }
 
+    /// Limits the files and hosts that queries may reach. By default they reach whatever the process can.
+    pub fn access_policy(self, access: AccessPolicy) -> Self {
+        Self { access: Some(access), ..self }
+    }
+
     /// Starts the session.
     pub fn build(self) -> Result<Session> {
         let pool = FairSpillPool::new(self.memory_limit.unwrap_or_else(default_memory_limit));
@@ -83,6 +89,7 @@ impl SessionBuilder {
     }
 
     fn build_on(self, runtime: Arc<RuntimeEnv>, pool: ThreadPool) -> Result<Session> {
+        let access = self.access.clone().unwrap_or(AccessPolicy::UNRESTRICTED);
         let mut config = SessionConfig::new()
             .with_information_schema(true)
             .with_default_catalog_and_schema("craton", "public")
@@ -90,7 +97,7 @@ impl SessionBuilder {
             .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
             .set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false)
             .with_extension(Arc::new(self.clone()))
-            .with_extension(Arc::new(QueryContext::default()));
+            .with_option_extension(QueryContext::new(access));
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads.get());
         }
@@ -128,10 +135,15 @@ impl Session {
     /// A new session, started as this one was, with which it shares nothing but the memory limit
     /// and the thread pool.
     pub fn sibling(&self) -> Result<Self> {
+        self.sibling_with(self.access_policy())
+    }
+
+    /// As [`Self::sibling`], but under another access policy.
+    pub fn sibling_with(&self, access: AccessPolicy) -> Result<Self> {
         let context = self.datafusion();
         let builder = context.copied_config().get_extension::<SessionBuilder>().unwrap_or_default();
         let pool = Settings::of(context.copied_config().options()).pool;
-        SessionBuilder::clone(&builder).build_on(context.runtime_env(), pool)
+        SessionBuilder::clone(&builder).access_policy(access).build_on(context.runtime_env(), pool)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use craton_connectors::{Collection, Service};
 use craton_formats::ReadOptions;
 use craton_storage::Listing;
-use craton_types::{Inference, OptionValue, QueryContext};
+use craton_types::{AccessPolicy, Inference, OptionValue, QueryContext};
 use datafusion::common::plan_datafusion_err;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
@@ -87,7 +87,7 @@ impl Session {
         {
             return Ok(self.query_of(opened?.plan));
         }
-        self.read_listed(vec![list_files(paths).await?], options).await
+        self.read_listed(vec![list_files(paths, &self.access_policy()).await?], options).await
     }
 
     /// The tables of `listings`, one after another, with their columns matched by name.
@@ -151,7 +151,7 @@ impl Session {
     }
 
     /// The context that each query's own is made from.
-    pub(crate) fn base_context(&self) -> Arc<QueryContext> {
+    pub(crate) fn base_context(&self) -> QueryContext {
         QueryContext::of(self.datafusion().state_ref().read().config())
     }
 
@@ -164,6 +164,11 @@ impl Session {
 
     fn begin_statement(&self) -> StatementContext {
         StatementContext { session: self.datafusion().clone(), query: self.begin_query() }
+    }
+
+    /// Which files and hosts its queries may reach.
+    pub fn access_policy(&self) -> AccessPolicy {
+        self.base_context().access()
     }
 
     /// How much of its files the latest statement has read, from 0 to 1.

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use craton_connectors::resolve_download;
 use craton_formats::ReadOptions;
 use craton_storage::Listing;
-use craton_types::{PlanContext, READ_FUNCTION, TableCall, TableFunction};
+use craton_types::{AccessPolicy, PlanContext, READ_FUNCTION, TableCall, TableFunction};
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 use futures::future;
@@ -29,13 +29,15 @@ impl TableFunction for ReadFunction {
         call.given_options().try_for_each(|option| options.set_value(option.name, option.value))?;
         options.inference = options.inference.max(context.inference);
         options.every_column_used = context.every_column_used;
-        let listing = context.cache.get_or_find(&paths, list_files(&paths)).await?;
+        let access = context.access();
+        let listing = context.cache.get_or_find(&paths, list_files(&paths, &access)).await?;
         craton_formats::open_table(&listing, &options, context.state).await
     }
 }
 
 /// The files at `paths`, any of which may be a link to a download that has yet to be made.
-pub(crate) async fn list_files(paths: &[String]) -> Result<Listing> {
-    let resolved = future::try_join_all(paths.iter().map(|path| resolve_download(path))).await?;
-    Listing::new(&resolved).await
+pub(crate) async fn list_files(paths: &[String], access: &AccessPolicy) -> Result<Listing> {
+    let resolved =
+        future::try_join_all(paths.iter().map(|path| resolve_download(path, access))).await?;
+    Listing::new(&resolved, access).await
 }

@@ -77,7 +77,9 @@ pub(super) fn allowed(
             _ => name.rsplit_once('.').map_or("", |(_, extension)| extension),
         },
     };
-    if let Some((_, needed)) = DOCUMENTED.iter().find(|(own, _)| *own == extension) {
+    if let Some((_, needed)) = DOCUMENTED.iter().find(|(own, _)| *own == extension)
+        && needed.iter().any(|driver| confinement::allows_driver(&file.location.access(), driver))
+    {
         gdal.require_any_driver(needed).map_err(|cause| file.error(cause))?;
     }
     let claimants = gdal.drivers().into_iter().filter(|driver| {
@@ -102,7 +104,9 @@ pub(super) fn open(
     log: &mut ErrorLog,
 ) -> Result<Dataset> {
     let path = file.local_path().unwrap_or(Path::new(""));
+    let access = file.location.access();
     let mut drivers: Vec<&str> = drivers.iter().map(String::as_str).collect();
+    drivers.retain(|driver| confinement::allows_driver(&access, driver));
     // Options are for one driver, so those that need some must be told apart beforehand.
     let identified = gdal.identify(path, &drivers).unwrap_or_default();
     let open_options: &[&str] = match identified.as_str() {
@@ -117,7 +121,7 @@ pub(super) fn open(
     match (opened, log.failure()) {
         (Some(dataset), None) => Ok(dataset),
         (_, Some(cause)) => Err(file.error(format!("it is cut off or damaged ({cause})"))),
-        (None, None) if confinement::is_confined() => Err(file.error(confinement::NOT_SERVED)),
+        (None, None) if access.is_confined() => Err(file.error(confinement::NOT_SERVED)),
         (None, None) if Format::of_path(&file.file_name).is_some() => {
             Err(file.error("it is damaged, or not what its extension says"))
         }

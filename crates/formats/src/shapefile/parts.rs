@@ -23,9 +23,7 @@ pub(super) struct Components<'a> {
 impl<'a> Components<'a> {
     pub fn of(listed: &'a Arc<StoredFile>) -> Self {
         let replacement = match &listed.location {
-            Location::Local(path) => {
-                Committed::of(path).map(|committed| (path.as_path(), committed))
-            }
+            Location::Local(path) => Committed::of(path).map(|committed| (&**path, committed)),
             _ => None,
         };
         Self { listed, replacement }
@@ -59,6 +57,8 @@ impl<'a> Components<'a> {
     }
 
     fn staged(&self, path: &Path) -> Result<Arc<StoredFile>> {
-        StoredFile::on_disk(path, None).map(Arc::new).map_err(|cause| self.listed.error(cause))
+        StoredFile::on_disk(path, None, &self.listed.location.access())
+            .map(Arc::new)
+            .map_err(|cause| self.listed.error(cause))
     }
 }

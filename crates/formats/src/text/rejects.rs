@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use craton_storage::shown;
+use craton_types::AccessPolicy;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use futures::{StreamExt, TryStreamExt};
@@ -34,7 +35,14 @@ pub async fn mark_bad_records<L: Layout>(
     input: &Input<'_>,
     split_bytes: usize,
 ) -> Result<(Vec<Arc<FramedFile<L>>>, Option<Rejects>)> {
-    let mut list = input.options.rejects.as_deref().map(RejectsWriter::new).transpose()?;
+    let access =
+        input.sources.first().map_or(AccessPolicy::NOTHING, |it| it.file.location.access());
+    let mut list = input
+        .options
+        .rejects
+        .as_deref()
+        .map(|path| RejectsWriter::new(path, access))
+        .transpose()?;
     let mut marked = Vec::new();
     for framed in files {
         let FramedFile { file, layout, .. } = &*framed;

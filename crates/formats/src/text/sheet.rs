@@ -80,8 +80,9 @@ fn convert(
     let folder = Arc::new(tempfile::Builder::new().prefix("craton-").tempdir().map_err(no_room)?);
     let path = folder.path().join("sheet.csv");
     let written = std::fs::File::create(&path).and_then(|file| rows.write_padded(file));
-    let mut text =
-        written.and_then(|()| StoredFile::on_disk(&path, Some(folder))).map_err(no_room)?;
+    let mut text = written
+        .and_then(|()| StoredFile::on_disk(&path, Some(folder), &stored.location.access()))
+        .map_err(no_room)?;
     text.name.clone_from(&stored.name);
     Ok(text)
 }

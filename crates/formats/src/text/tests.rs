@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use craton_storage::{Format, SourceFile, StoredFile};
-use craton_types::unwrap_wkb;
+use craton_types::{AccessPolicy, unwrap_wkb};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::array_value_to_string;
@@ -36,7 +36,7 @@ async fn frame(name: &str, text: &[u8], options: &ReadOptions, sizes: Sizes) -> 
     let folder = Arc::new(tempfile::tempdir()?);
     let path = folder.path().join(name);
     std::fs::write(&path, text)?;
-    let mut file = StoredFile::on_disk(&path, Some(folder))?;
+    let mut file = StoredFile::on_disk(&path, Some(folder), &AccessPolicy::UNRESTRICTED)?;
     name.clone_into(&mut file.name);
     let sources = vec![SourceFile { file: Arc::new(file), archive: None, label: String::new() }];
     let config = SessionConfig::new()

@@ -17,7 +17,7 @@ use craton_storage::staged_folder::{DIGITS, PART, StagedFolder};
 use craton_storage::{FileCompression, Format, Location, StagedFile, StoredFile, shown};
 use craton_types::sink::{PlannedWrite, Sink};
 use craton_types::workers::SessionWorkers;
-use craton_types::{QueryContext, Warnings, geoarrow};
+use craton_types::{AccessPolicy, QueryContext, Warnings, geoarrow};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
@@ -99,10 +99,14 @@ impl FormatWriter {
 impl Target {
     /// The extension picks the format, unless the options do. A path that ends in a slash is a
     /// folder of files, which are GeoParquet by default.
-    pub async fn new(path: &str, options: WriteOptions) -> Result<Self> {
+    pub async fn new(path: &str, options: WriteOptions, access: &AccessPolicy) -> Result<Self> {
         let name = shown(path);
         let (format, compression, is_folder) = Self::form(&name, &options)?;
-        let location = Location::parse(path).await?;
+        let location = Location::parse(path, access).await?;
+        if let Location::Local(path) = &location {
+            let allowed = access.check_write(path);
+            allowed.map_err(|cause| location.error(format!("cannot write it: {cause}")))?;
+        }
         if matches!(location, Location::Http(_)) {
             return plan_err!(
                 "{name}: a web address cannot be written\nhelp: use a path, or an object store's URL"

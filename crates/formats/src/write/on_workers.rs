@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use craton_storage::staged_folder::{DIGITS, PART, StagedFolder};
 use craton_storage::{Location, address_of, not_visible_to_worker};
+use craton_types::AccessPolicy;
 use craton_types::worker_task::{TaskKind, WorkerTask, submit};
 use craton_types::workers::Workers;
 use datafusion::arrow::array::RecordBatch;
@@ -37,7 +38,9 @@ impl TargetAddress {
 
     /// Finds the folder in this process.
     pub async fn find(&self) -> Result<Target> {
-        let target = Target::new(&self.address, self.options.clone()).await?;
+        // The client has checked it against its own policy.
+        let target =
+            Target::new(&self.address, self.options.clone(), &AccessPolicy::UNRESTRICTED).await?;
         match &target.location {
             Location::Local(path) if !path.is_dir() => {
                 Err(not_visible_to_worker(&self.address, "no such folder"))

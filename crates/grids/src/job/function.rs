@@ -16,13 +16,13 @@ impl TableFunction for JobsFunction {
         &["jobs"]
     }
 
-    async fn plan(&self, call: TableCall, _: &PlanContext<'_>) -> Result<LogicalPlan> {
+    async fn plan(&self, call: TableCall, context: &PlanContext<'_>) -> Result<LogicalPlan> {
         let (Ok([folder]), Ok(())) =
             (<[String; 1]>::try_from(call.paths()?), call.check_option_names(&["tiles"]))
         else {
             return plan_err!("jobs takes one folder, and perhaps tiles => true");
         };
         let by_tile = call.option("tiles").map_or(Ok(false), |option| option.flag())?;
-        ledger_table(&folder, by_tile).await
+        ledger_table(&folder, by_tile, &context.access()).await
     }
 }

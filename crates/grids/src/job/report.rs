@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use craton_storage::{Location, shown};
+use craton_types::AccessPolicy;
 use datafusion::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringViewArray};
 use datafusion::common::{Result, TableReference};
 use datafusion::datasource::{MemTable, provider_as_source};
@@ -79,8 +80,8 @@ impl<'a> Row<'a> {
 
 /// A plan that gives a row for each file and band of the job at `path`, or with `by_tile` for each
 /// tile of those, and one with no tile for the regions that cross seams.
-pub async fn ledger_table(path: &str, by_tile: bool) -> Result<LogicalPlan> {
-    let folder = Folder::new(&Location::parse(path).await?)?;
+pub async fn ledger_table(path: &str, by_tile: bool, access: &AccessPolicy) -> Result<LogicalPlan> {
+    let folder = Folder::new(&Location::parse(path, access).await?)?;
     let manifest = folder
         .manifest()
         .await?

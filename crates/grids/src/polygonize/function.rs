@@ -21,7 +21,8 @@ impl TableFunction for PolygonizeFunction {
         let paths = call.paths()?;
         let mut options = PolygonizeOptions::default();
         call.given_options().try_for_each(|option| options.set_value(option.name, option.value))?;
-        let listing = context.cache.get_or_find(&paths, Listing::new(&paths)).await?;
+        let access = context.access();
+        let listing = context.cache.get_or_find(&paths, Listing::new(&paths, &access)).await?;
         polygonize(&listing, &options, context.state).await
     }
 }

@@ -97,7 +97,9 @@ fn check_sources(file: &StoredFile) -> Result<()> {
         if is_checked_by_gdal || !path.is_file() || !seen.insert(path.canonicalize()?) {
             continue;
         }
-        let Ok(source) = StoredFile::on_disk(&path, None) else { continue };
+        let Ok(source) = StoredFile::on_disk(&path, None, &file.location.access()) else {
+            continue;
+        };
         let name = path.display().to_string();
         if extension == "vrt" {
             let text = String::from_utf8_lossy(&std::fs::read(&path)?).into_owned();

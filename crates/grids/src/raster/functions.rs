@@ -8,7 +8,7 @@ use craton_functions::declare::{
 };
 use craton_geometry::Geometry;
 use craton_storage::{Format, Listing};
-use craton_types::{Settings, query_error};
+use craton_types::{AccessPolicy, QueryContext, Settings, query_error};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, Float64Array, StructArray, UInt32Array,
 };
@@ -158,7 +158,7 @@ impl Rows<'_> {
         let geometries = &self.geometries.0;
         let mut results = vec![T::default(); call.rows()];
         for ((path, band, statistic), rows) in groups {
-            let sampler = open.sampler(path)?;
+            let sampler = open.sampler(path, QueryContext::of_options(call.options()).access())?;
             let indices = rows.iter().map(|row| index_in(geometries, *row) as u32);
             let wkb = take(geometries, &UInt32Array::from_iter_values(indices), None)?;
             let group = Group {
@@ -239,7 +239,7 @@ struct OpenRasters(Mutex<BTreeMap<String, Arc<Sampler>>>);
 
 impl OpenRasters {
     /// `path` may end in `#name` for one variable of a NetCDF or HDF file.
-    fn sampler(&self, path: &str) -> Result<Arc<Sampler>> {
+    fn sampler(&self, path: &str, access: AccessPolicy) -> Result<Arc<Sampler>> {
         let open = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(sampler) = open().get(path) {
             return Ok(Arc::clone(sampler));
@@ -249,7 +249,7 @@ impl OpenRasters {
         let file = named.map_or(path, |(file, _)| file).to_owned();
         let variable = named.map(|(_, variable)| variable.to_owned());
         let raster = wait_for(async move {
-            let listing = Listing::new(&[file]).await?;
+            let listing = Listing::new(&[file], &access).await?;
             let [source] = &listing.sources[..] else {
                 return exec_err!(
                     "{} is several files\nhelp: join them with gdalbuildvrt",

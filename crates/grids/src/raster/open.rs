@@ -114,14 +114,19 @@ pub(super) fn open_dataset(
         file.open_local()?;
     }
     file.check_for_gdal()?;
-    let drivers: Vec<&str> = drivers.iter().map(AsRef::as_ref).collect();
+    let access = file.location.access();
+    let mut drivers: Vec<&str> = drivers.iter().map(AsRef::as_ref).collect();
+    drivers.retain(|driver| confinement::allows_driver(&access, driver));
+    if drivers.is_empty() && access.is_confined() {
+        return Err(file.error(confinement::NOT_SERVED));
+    }
     let gdal = load_gdal(file)?;
     gdal.require_any_driver(&drivers).map_err(|cause| file.error(cause))?;
     let log = start_log(gdal);
     match (gdal.open(path.as_ref(), mode, Some(&drivers), &[]), damage::reported(&log)) {
         (Some(dataset), None) => Ok(dataset),
         (_, Some(cause)) => Err(damage::damaged(file, cause)),
-        (None, None) if confinement::is_confined() => Err(file.error(confinement::NOT_SERVED)),
+        (None, None) if access.is_confined() => Err(file.error(confinement::NOT_SERVED)),
         (None, None) => Err(file.error(
             "it is no raster of the format that its extension names\n\
              help: if it is whole and of another format, give it that format's extension",

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use craton_gdal::{Dataset, Gdal, OpenMode};
 use craton_storage::{Location, StoredFile};
+use craton_types::AccessPolicy;
 use sha2::{Digest, Sha256};
 
 use super::open::start_log;
@@ -77,7 +78,8 @@ fn version_of(gdal: &'static Gdal, path: &str) -> Option<String> {
     if path.starts_with("/vsi") {
         return entity_tag(gdal, path).or_else(|| digest(gdal, path));
     }
-    Some(StoredFile::on_disk(path.as_ref(), None).ok()?.version())
+    // GDAL has named this file as a part of a raster that the policy allowed, and none of it is read.
+    Some(StoredFile::on_disk(path.as_ref(), None, &AccessPolicy::UNRESTRICTED).ok()?.version())
 }
 
 /// The files of `dataset`, which is at `path`, with the sources of a VRT however they are named.

@@ -32,8 +32,9 @@ pub(super) async fn unpack(
     .await?;
 
     let mut files = Vec::new();
-    for path in local_files(scratch.path(), &archive.name, warnings)? {
-        let mut file = StoredFile::on_disk(&path, Some(Arc::clone(&scratch)))?;
+    let access = archive.location.access();
+    for path in local_files(scratch.path(), &access, &archive.name, warnings)? {
+        let mut file = StoredFile::on_disk(&path, Some(Arc::clone(&scratch)), &access)?;
         let inner = path.strip_prefix(scratch.path()).unwrap_or(&path);
         file.name = format!("{}/{}", archive.name, inner.display());
         files.push(file);

@@ -1,47 +1,54 @@
 //! What belongs to one query while it is planned and run.
 
+mod access;
 mod progress;
 mod warnings;
 
+use std::any::Any;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionConfig;
 use tokio_util::sync::CancellationToken;
 
+pub use access::AccessPolicy;
 pub use progress::Progress;
 pub use warnings::Warnings;
 
-/// The warnings, progress and cancellation of one query.
+/// The warnings, progress, cancellation and access policy of one query.
 ///
-/// It travels in the config of the query's `SessionState` and `TaskContext`, where planners and
-/// operators find it with [`QueryContext::of`]. A session's own config holds one too, from which
+/// It travels among the options of the query's `SessionState` and `TaskContext`, where planners,
+/// operators and functions find it. A session's own options hold one too, from which
 /// [`QueryContext::next_query`] makes that of each statement. Clones are the same query.
 #[derive(Debug, Clone)]
 pub struct QueryContext {
     warnings: Arc<Warnings>,
     progress: Arc<Progress>,
     cancellation: CancellationToken,
-    session: Arc<SessionActivity>,
+    session: Arc<SessionShare>,
 }
 
-/// What the queries of one session report to it.
-#[derive(Debug, Default)]
-struct SessionActivity {
+/// What the queries of one session share.
+#[derive(Debug)]
+struct SessionShare {
+    access: AccessPolicy,
     unread_warnings: Arc<Warnings>,
     latest_progress: Mutex<Arc<Progress>>,
 }
 
-/// The context of a new session.
-impl Default for QueryContext {
-    fn default() -> Self {
-        Self::in_session(Arc::default())
-    }
-}
-
 impl QueryContext {
-    fn in_session(session: Arc<SessionActivity>) -> Self {
+    /// The context of a new session, whose queries are all bound by `access`.
+    pub fn new(access: AccessPolicy) -> Self {
+        Self::in_session(Arc::new(SessionShare {
+            access,
+            unread_warnings: Arc::default(),
+            latest_progress: Mutex::default(),
+        }))
+    }
+
+    fn in_session(session: Arc<SessionShare>) -> Self {
         Self {
             warnings: Arc::new(Warnings::copied_to(Arc::clone(&session.unread_warnings))),
             progress: Arc::default(),
@@ -50,14 +57,20 @@ impl QueryContext {
         }
     }
 
-    /// The context in `config`. If it has none, this is one that nobody watches.
-    pub fn of(config: &SessionConfig) -> Arc<Self> {
-        config.get_extension().unwrap_or_default()
+    /// The context in `config`: see [`Self::of_options`].
+    pub fn of(config: &SessionConfig) -> Self {
+        Self::of_options(config.options())
+    }
+
+    /// The context among `options`. If they have none, this is one that nobody watches and that may
+    /// reach nothing.
+    pub fn of_options(options: &ConfigOptions) -> Self {
+        options.extensions.get().cloned().unwrap_or_else(|| Self::new(AccessPolicy::NOTHING))
     }
 
     /// `state`, as the state of this query.
     pub fn attach(&self, mut state: SessionState) -> SessionState {
-        state.config_mut().set_extension(Arc::new(self.clone()));
+        state.config_mut().options_mut().extensions.insert(self.clone());
         state
     }
 
@@ -69,6 +82,11 @@ impl QueryContext {
     /// The same query, for a part of its work that must not count towards its progress.
     pub fn without_progress(&self) -> Self {
         Self { progress: Arc::default(), ..self.clone() }
+    }
+
+    /// Which files and hosts the query may reach.
+    pub fn access(&self) -> AccessPolicy {
+        self.session.access.clone()
     }
 
     /// The query's warnings.
@@ -116,5 +134,33 @@ impl QueryContext {
     /// Each query keeps its own.
     pub fn take_session_warnings(&self) -> Vec<String> {
         self.session.unread_warnings.take()
+    }
+}
+
+/// Scalar functions are given only the options, so the context is stored as a group of options that
+/// has no entries. `SET` cannot change it, and it is never sent to another process.
+impl ConfigExtension for QueryContext {
+    const PREFIX: &'static str = "craton_query";
+}
+
+impl ExtensionOptions for QueryContext {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn as_any_mut(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn cloned(&self) -> Box<dyn ExtensionOptions> {
+        Box::new(self.clone())
+    }
+
+    fn set(&mut self, name: &str, _: &str) -> Result<()> {
+        plan_err!("there is no setting {}.{name}", Self::PREFIX)
+    }
+
+    fn entries(&self) -> Vec<ConfigEntry> {
+        Vec::new()
     }
 }

@@ -1,6 +1,7 @@
 //! The identity of a coordinate reference system.
 
 mod cache;
+mod file_ban;
 mod kind;
 mod proj;
 mod projection;
@@ -17,6 +18,7 @@ use serde_json::Value;
 
 use cache::Cache;
 
+pub(crate) use file_ban::FileBan;
 pub use kind::CrsKind;
 pub use transformation::Transformation;
 

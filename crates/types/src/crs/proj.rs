@@ -1,34 +1,16 @@
 //! Asking PROJ about a CRS. Everything here loads GDAL, through which PROJ is reached.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use craton_gdal::{CoordinateOperation, Gdal, SpatialRef};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 
-use super::Crs;
+use super::{Crs, FileBan};
 use crate::error::gdal_error;
-
-static FILES_ARE_BARRED: AtomicBool = AtomicBool::new(false);
 
 impl Crs {
     /// The numbers of EPSG's CRSs, in ascending order.
     pub fn epsg_codes() -> Result<Vec<i32>> {
         craton_gdal::epsg_codes().map_err(gdal_error)
     }
-
-    /// From now on, the whole process refuses a definition that has PROJ open a file that it names.
-    pub fn bar_files() {
-        FILES_ARE_BARRED.store(true, Ordering::Relaxed);
-    }
-}
-
-/// Whether a definition names a grid, an init file or a model, or has an escape that could hide one.
-fn names_a_file(definition: &str) -> bool {
-    const SIGNS: [&str; 8] =
-        ["init=", "grids", "file=", "model=", "parameterfile", "proj-based", "\"value\":\"", "\\"];
-    let text: String = definition.to_lowercase().split_whitespace().collect();
-    let text = text.replace("nadgrids=@null+", "").replace("\\\"", "");
-    SIGNS.iter().any(|sign| text.contains(sign))
 }
 
 /// An error that says what to install if there is no PROJ to ask about `crs`.
@@ -42,7 +24,7 @@ pub(super) fn require(crs: &Crs) -> Result<()> {
 /// PROJ's reading of `crs`, with x as longitude or easting.
 pub(super) fn open(crs: &Crs) -> Result<SpatialRef> {
     let text = crs.as_str();
-    if FILES_ARE_BARRED.load(Ordering::Relaxed) && names_a_file(text) {
+    if FileBan::forbids(text) {
         return plan_err!(
             "the CRS {crs} names a file, which this server does not allow\nhelp: give its code"
         );

@@ -273,7 +273,7 @@ struct Ordinates {
 impl Ordinates {
     #[inline(always)]
     fn push(&mut self, offset: usize, dimensions: Dimensions, [x, y]: Xy) {
-        self.indices.push((offset, dimensions));
+        self.offsets.push((offset, dimensions));
         self.x.push(x);
         self.y.push(y);
     }
