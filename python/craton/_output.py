@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from craton import _charts, _display, _maps, _pandas
-from craton._values import option_values, at_least, to_table
+from craton._values import at_least, option_values, to_table
 
 if TYPE_CHECKING:
     import altair

@@ -60,7 +60,7 @@ fn spatial_ref_sys(context: &SessionContext) -> Result<LogicalPlan> {
         .build()
 }
 
-/// The columns of the session's tables and views that have such edges.
+/// The columns of the session's tables and views whose geometry has this kind of edges.
 async fn columns_with(
     edges: Edges,
     heading: &str,
@@ -87,8 +87,8 @@ async fn columns_with(
         }
     }
     found.sort();
-    let names = |place: usize| -> ArrayRef {
-        Arc::new(StringArray::from_iter_values(found.iter().map(|(names, ..)| &names[place])))
+    let names = |index: usize| -> ArrayRef {
+        Arc::new(StringArray::from_iter_values(found.iter().map(|(names, ..)| &names[index])))
     };
     let each = |text: &str| -> ArrayRef { Arc::new(StringArray::from(vec![text; found.len()])) };
     let kinds = found.iter().map(|(.., kind)| kind.as_str());

@@ -30,11 +30,11 @@ pub enum ErrorKind {
     Plan,
     /// It asks for what Craton cannot do.
     Unsupported,
-    /// A value, a file or a service is at fault.
+    /// A value, a file or a service is the cause.
     Execution,
     /// The memory limit is too low.
     MemoryLimit,
-    /// Craton is at fault.
+    /// It is a bug in Craton.
     Internal,
 }
 

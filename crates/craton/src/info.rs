@@ -84,7 +84,7 @@ impl Session {
             Ok(table) => return Ok(Info::Tables(vec![table])),
             Err(error) => error,
         };
-        let Some(layers) = error.layers().filter(|_| options.layer.is_none()) else {
+        let (Some(layers), None) = (error.layers(), &options.layer) else {
             return Err(error);
         };
         let mut tables = Vec::new();
@@ -127,10 +127,11 @@ impl Session {
                 |side: usize| measures[side].as_primitive::<Float64Type>().iter().next().flatten();
             let kinds = cast(measures[4].as_list::<i32>().values(), &DataType::Utf8)
                 .map_err(DataFusionError::from)?;
-            let kinds =
-                kinds.as_string::<i32>().iter().flatten().filter(|_| measures[4].is_valid(0));
-            let mut kinds: Vec<String> =
-                kinds.map(|kind| kind.trim_start_matches("ST_").to_owned()).collect();
+            let names = kinds.as_string::<i32>().iter().flatten();
+            let mut kinds = Vec::new();
+            if measures[4].is_valid(0) {
+                kinds.extend(names.map(|name| name.trim_start_matches("ST_").to_owned()));
+            }
             kinds.sort();
             let extent = (|| Some([side(0)?, side(1)?, side(2)?, side(3)?]))();
             geometries.push(GeometryInfo { name: name.clone(), crs: geometry.crs, kinds, extent });

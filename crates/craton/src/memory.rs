@@ -16,8 +16,8 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
-/// The batches by which a partition may run ahead of its reader.
-const LEAD: usize = 1024;
+/// How many batches a partition may compute ahead of its reader.
+const READ_AHEAD_BATCHES: usize = 1024;
 
 /// A table of `batches`, whose GeoArrow columns become geometry.
 pub(crate) fn table(
@@ -33,8 +33,8 @@ pub(crate) fn table(
     LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(Arc::new(table)), None)?.build()
 }
 
-/// The rows in partitions, each with one stretch of them. Unless one batch would hold them all, there
-/// are as many as the planner wants, so that it has no reason to deal the batches out anew.
+/// The rows cut into partitions, each a contiguous range of them. Unless one batch would hold them all,
+/// there are as many partitions as the planner wants, so that it has no reason to repartition them.
 pub(crate) fn partitions(batches: &[RecordBatch], config: &SessionConfig) -> Vec<Vec<RecordBatch>> {
     let batch_rows = config.batch_size();
     let mut pieces = Vec::new();
@@ -46,10 +46,10 @@ pub(crate) fn partitions(batches: &[RecordBatch], config: &SessionConfig) -> Vec
     let rows: usize = pieces.iter().map(RecordBatch::num_rows).sum();
     let count = if rows > batch_rows { config.target_partitions() } else { 1 };
     let start = |partition| pieces.len() * partition / count;
-    (0..count).map(|place| pieces[start(place)..start(place + 1)].to_vec()).collect()
+    (0..count).map(|index| pieces[start(index)..start(index + 1)].to_vec()).collect()
 }
 
-/// Runs a plan. One that only filters and computes columns of one table keeps that table's order.
+/// Runs a plan. A plan that only filters and computes columns of one table keeps that table's order.
 pub(crate) fn execute(
     plan: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
@@ -75,7 +75,7 @@ fn execute_in_order(
     let mut partitions = Vec::new();
     for partition in 0..plan.output_partitioning().partition_count() {
         let batches = plan.execute(partition, Arc::clone(context))?;
-        partitions.push(craton_formats::run_ahead(batches, LEAD));
+        partitions.push(craton_formats::run_ahead(batches, READ_AHEAD_BATCHES));
     }
     Ok(stream::iter(partitions).flatten().boxed())
 }

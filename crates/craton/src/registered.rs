@@ -37,7 +37,8 @@ impl RegisteredFrames {
         let mut views = self.views();
         let dropped: Views = views.extract_if(.., |(view, _)| view.strong_count() == 0).collect();
         // Freeing a table may run its producer's code, which must not find this locked.
-        drop((views, dropped));
+        drop(views);
+        drop(dropped);
     }
 
     fn views(&self) -> MutexGuard<'_, Views> {

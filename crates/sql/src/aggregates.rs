@@ -32,7 +32,7 @@ const PREFER_SCALAR: &str = "prefer scalar";
 /// `NULL OP 'name'`: the column of that name, or else the columns of that table as a struct.
 const ROW_OF: &str = "row of";
 
-/// Makes each call of an aggregate or a window function reach it, whichever of its names it uses.
+/// Makes each call of an aggregate or a window function resolve to it, whichever of its names it uses.
 ///
 /// `ST_Collect(array_agg(g))` and its like become the aggregate too, which makes no lists. Where one
 /// call would suit both, as `ST_Extent(g)` does, it is the aggregate wherever PostGIS allows one.
@@ -41,7 +41,7 @@ pub fn resolve_aggregates(statement: &mut Statement, state: &mut SessionState) -
         Expr::Function(call) => to_step(rewrite_call(call, state)),
         _ => ControlFlow::Continue(()),
     }))?;
-    let mut marker = Marker { state, scalars: Vec::new() };
+    let mut marker = AmbiguousCallMarker { state, scalars: Vec::new() };
     let _ = statement.walk_mut(&mut marker);
     let planner = MarkPlanner { scalars: marker.scalars };
     state.register_expr_planner(Arc::new(planner))
@@ -66,7 +66,7 @@ fn mark(left: Expr, operator: &str, name: String) -> Expr {
     }))
 }
 
-/// Settles what the syntax of one call can.
+/// Rewrites one call as far as its syntax alone decides what it means.
 fn rewrite_call(call: &mut Function, state: &SessionState) -> Result<()> {
     let name = name_of(call);
     let has_over = call.over.is_some();
@@ -109,14 +109,14 @@ fn rewrite_call(call: &mut Function, state: &SessionState) -> Result<()> {
     Ok(())
 }
 
-/// Marks the calls that could be either, in the clauses where an aggregate may stand.
-struct Marker<'a> {
+/// Marks the calls that could be an aggregate or a scalar function, in the clauses where an aggregate may stand.
+struct AmbiguousCallMarker<'a> {
     state: &'a SessionState,
     /// The scalar functions that marks name.
     scalars: Vec<Arc<ScalarUDF>>,
 }
 
-impl Marker<'_> {
+impl AmbiguousCallMarker<'_> {
     /// The aggregate's own name and the scalar function, if `call` could be either.
     fn candidates(&self, call: &mut Function) -> Option<(&'static str, Arc<ScalarUDF>)> {
         let name = name_of(call);
@@ -167,7 +167,7 @@ impl Marker<'_> {
     }
 }
 
-impl VisitorMut for Marker<'_> {
+impl VisitorMut for AmbiguousCallMarker<'_> {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
@@ -196,7 +196,7 @@ fn walk(
     struct Traversal<H, V> {
         hides: H,
         visit: V,
-        /// How many of the queries and expressions round the current one are hidden.
+        /// How many of the queries and expressions around the current one are hidden.
         hidden: usize,
     }
 
@@ -274,7 +274,7 @@ impl MarkPlanner {
         let args = &call.params.args;
         let scalar = scalar.call(args.clone());
         let types = args.iter().map(|arg| arg.get_type(schema)).collect::<Result<Vec<_>>>()?;
-        // Text in a later place is a geometry, unless it is a distance with a unit.
+        // Text in a later argument is a geometry, unless it is a distance with a unit.
         let is_option = |(arg, of): (&logical::Expr, &DataType)| {
             let text = arg.as_literal().and_then(|literal| literal.try_as_str()?);
             of.is_numeric() || text.is_some_and(|text| craton_types::parse_length(text).is_ok())

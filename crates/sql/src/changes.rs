@@ -128,7 +128,7 @@ pub(crate) fn rows_to_change(
     let table = object_name_to_table_reference(written, true)?;
     let alias = normalized(&alias.get_or_insert_with(|| table_alias(table.table(), &[])).name);
     let columns = std::iter::once(qualified(&alias, ROW_NUMBER)).chain(values);
-    let projection = columns.enumerate().map(|(place, value)| named(value, &format!("__{place}")));
+    let projection = columns.enumerate().map(|(index, value)| named(value, &format!("__{index}")));
     let from = std::iter::once(target).chain(others).collect();
     Ok((table, syntax::query(syntax::select(projection.collect(), from, selection))))
 }

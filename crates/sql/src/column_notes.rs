@@ -6,13 +6,13 @@ use datafusion::arrow::datatypes::Field;
 
 /// The key of the metadata by which the binder is told of [`ColumnNotes::has_free_scale`].
 const FREE_SCALE: &str = "craton:free_scale";
-/// The same for [`ColumnNotes::alternate`].
+/// The key for [`ColumnNotes::alternate`].
 const ALTERNATE: &str = "craton:alternate_name";
 
 /// The notes on a statement's columns, by their names.
 pub type NotesByColumn = HashMap<String, ColumnNotes>;
 
-/// The notes on one column. A table keeps them apart from its schema, so they reach no result or file.
+/// The notes on one column. A table keeps them apart from its schema, so they appear in no result or file.
 #[derive(Debug, Clone, Default)]
 pub struct ColumnNotes {
     /// Whether PostgreSQL would give it no scale, so that its decimals must never be rounded.

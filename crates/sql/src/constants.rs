@@ -19,13 +19,13 @@ use crate::types::rewrite_geometry_casts;
 /// Makes literals of the constant arguments that name a CRS or may hold an SRID.
 ///
 /// A result's type is worked out as the SQL is planned, and sees only literals and other types. So
-/// `ST_SRID(g)` in the place of a CRS becomes `g`, whose type has it.
+/// `ST_SRID(g)` as a CRS argument becomes `g`, whose type has it.
 pub fn fold_type_arguments(syntax: &mut impl Walk, state: &SessionState) {
     let _ = visit_expressions_mut(syntax, |expr| {
         if let Some((name, args)) = as_call(expr) {
             let count = args.len();
-            for (place, arg) in args.into_iter().enumerate() {
-                if let Some(role) = constant_role(&name, place, count) {
+            for (index, arg) in args.into_iter().enumerate() {
+                if let Some(role) = constant_role(&name, index, count) {
                     fold(arg, role, state);
                 }
             }

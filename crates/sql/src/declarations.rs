@@ -43,17 +43,17 @@ fn take_identity(column: &mut ColumnDef) -> Option<Identity> {
         column.data_type,
         SmallInt(_) | Int(_) | Integer(_) | BigInt(_) | Int2(_) | Int4(_) | Int8(_)
     );
-    let place = column.options.iter().position(|rule| {
+    let index = column.options.iter().position(|rule| {
         matches!(&rule.option, ColumnOption::Generated { sequence_options: Some(options), generation_expr: None, .. }
             if is_integer && options.is_empty())
     })?;
-    Some(match column.options.remove(place).option {
+    Some(match column.options.remove(index).option {
         ColumnOption::Generated { generated_as: GeneratedAs::Always, .. } => Identity::Always,
         _ => Identity::ByDefault,
     })
 }
 
-/// Refuses the rules that would change its rows, and that DataFusion passes over.
+/// Refuses the constraints of `CREATE TABLE` that DataFusion would accept and then ignore.
 pub fn refuse_unenforced_rules(statement: &Statement) -> Result<()> {
     let Statement::CreateTable(table) = statement else { return Ok(()) };
     for rule in table.columns.iter().flat_map(|column| &column.options) {

@@ -1,6 +1,6 @@
 //! Planning set operations, `VALUES` and shared common tables, which the binder has made derived tables.
 //!
-//! DataFusion settles a union's types only after the query round it has been planned with those of the
+//! DataFusion settles a union's types only after the query around it has been planned with those of the
 //! first operand, and its `EXCEPT ALL` and `INTERSECT ALL` do not count copies.
 
 use std::sync::Arc;
@@ -38,7 +38,7 @@ pub struct DerivedTables {
     pub share: fn(LogicalPlan) -> LogicalPlan,
     /// Makes the columns of a plan nullable.
     pub nullable: fn(LogicalPlan) -> Result<LogicalPlan>,
-    /// Hides the keys that a plan may seem to have, and has not.
+    /// Removes the unique keys that DataFusion wrongly infers for a plan.
     pub without_keys: fn(LogicalPlan) -> Result<LogicalPlan>,
 }
 
@@ -51,7 +51,7 @@ impl RelationPlanner for DerivedTables {
         let PlannedRelation { plan, alias } = match self.plan_own(relation, context)? {
             RelationPlanning::Planned(planned) => *planned,
             RelationPlanning::Original(mut relation) => {
-                // Without its alias it is left to the other planners, when it comes here again.
+                // `context.plan` calls this planner again. With no alias, the relation then goes on to the others.
                 let alias = match &mut *relation {
                     TableFactor::Derived { alias, .. }
                     | TableFactor::Table { alias, args: None, .. } => alias.take(),
@@ -82,13 +82,16 @@ impl DerivedTables {
         mut relation: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
-        // The binder has left here the name for its column, in case it has only one.
+        // The binder has put in `alias.at` the name for the column of `unnest`, in case it has only one.
         if let TableFactor::UNNEST { alias, .. } = &mut relation
             && let Some(mut alias) = alias.take_if(|alias| alias.at.is_some())
         {
             let plan = context.plan(relation)?;
-            let name = alias.at.take().filter(|_| plan.schema().fields().len() == 1);
-            alias.columns.extend(name.map(|name| syntax::column_alias(&name.value)));
+            if let Some(name) = alias.at.take()
+                && plan.schema().fields().len() == 1
+            {
+                alias.columns.push(syntax::column_alias(&name.value));
+            }
             return Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(
                 plan,
                 Some(alias),
@@ -148,7 +151,7 @@ impl DerivedTables {
         }
     }
 
-    /// The operands, with each column in the type that they have in common and the first one's name.
+    /// The operands, with each column in the type that they have in common and under the first operand's name.
     fn align(&self, operands: Vec<LogicalPlan>, operator: SetOperator) -> Result<Vec<LogicalPlan>> {
         let first = Arc::clone(operands[0].schema());
         let width = first.fields().len();
@@ -157,21 +160,21 @@ impl DerivedTables {
             return plan_err!("the queries of a {operator} have {width} and {other} columns");
         }
         let mut types = Vec::new();
-        for place in 0..width {
+        for index in 0..width {
             let values = operands.iter().map(|plan| match plan {
                 LogicalPlan::Projection(Projection { expr, .. }) => {
-                    let value = expr[place].clone().unalias();
-                    stand_in(&value, plan.schema().field(place).data_type())
+                    let value = expr[index].clone().unalias();
+                    stand_in(&value, plan.schema().field(index).data_type())
                 }
-                _ => of_type(plan.schema().field(place).data_type()),
+                _ => of_type(plan.schema().field(index).data_type()),
             });
             types.push(self.common_type(values, &operator.to_string())?);
         }
         let aligned = |plan: LogicalPlan| {
             let mut columns = Vec::new();
-            for (place, column) in plan.schema().columns().into_iter().enumerate() {
-                let value = self.cast(column.into(), &types[place], plan.schema())?;
-                columns.push(value.alias(first.field(place).name()));
+            for (index, column) in plan.schema().columns().into_iter().enumerate() {
+                let value = self.cast(column.into(), &types[index], plan.schema())?;
+                columns.push(value.alias(first.field(index).name()));
             }
             Projection::try_new(columns, Arc::new(plan)).map(LogicalPlan::Projection)
         };
@@ -194,18 +197,18 @@ impl DerivedTables {
             return plan_err!("the rows of VALUES differ in length");
         }
         let mut fields = Vec::new();
-        for place in 0..width {
-            let cells = rows.iter().map(|row| Ok(row[place].to_field(&schema)?.1));
+        for index in 0..width {
+            let cells = rows.iter().map(|row| Ok(row[index].to_field(&schema)?.1));
             let cells = cells.collect::<Result<Vec<_>>>()?;
             let values =
-                rows.iter().zip(&cells).map(|(row, it)| stand_in(&row[place], it.data_type()));
+                rows.iter().zip(&cells).map(|(row, it)| stand_in(&row[index], it.data_type()));
             let data_type = self.common_type(values, "VALUES")?;
             for (row, cell) in rows.iter_mut().zip(&cells) {
                 if *cell.data_type() != data_type {
-                    row[place] = self.cast(std::mem::take(&mut row[place]), &data_type, &schema)?;
+                    row[index] = self.cast(std::mem::take(&mut row[index]), &data_type, &schema)?;
                 }
             }
-            let mut field = Field::new(format!("column{}", place + 1), data_type, true);
+            let mut field = Field::new(format!("column{}", index + 1), data_type, true);
             if cells.iter().all(|cell| cell.metadata() == cells[0].metadata()) {
                 field.set_metadata(cells[0].metadata().clone());
             }
@@ -273,8 +276,8 @@ impl DerivedTables {
     }
 }
 
-/// A literal as it is, and any other value as [`of_type`]. So is a number, because the digits of one
-/// say nothing of the others of its type.
+/// What stands for `value` when a common type is chosen: a literal as it is, and otherwise only its type.
+/// A number counts only by its type too, since its digits say nothing of other values of that type.
 fn stand_in(value: &Expr, data_type: &DataType) -> Expr {
     if value.as_literal().is_some() && !data_type.is_numeric() {
         value.clone()

@@ -1,4 +1,6 @@
-//! Rewrites of a statement's syntax tree, for what DataFusion's SQL planner has no hook for.
+//! Parsing SQL, and rewriting its syntax tree wherever DataFusion's SQL planner has no hook.
+//!
+//! Each step is a function of the tree alone, or of the tree and a catalog. `craton`'s planner calls them in order.
 
 mod aggregates;
 mod alterations;

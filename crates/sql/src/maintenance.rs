@@ -24,9 +24,9 @@ const BUILT_IN: [&str; 11] = [
     "spatial",
 ];
 
-/// Parses one of these statements, or reads nothing.
+/// Parses a statement of this kind, or consumes nothing if another comes next.
 pub(crate) fn parse(parser: &mut Parser<'_>) -> Result<Option<Statement>> {
-    let word = |place| match &parser.peek_nth_token_ref(place).token {
+    let word = |index| match &parser.peek_nth_token_ref(index).token {
         Token::Word(word) => word.value.to_lowercase(),
         Token::SingleQuotedString(text) => text.to_lowercase(),
         _ => String::new(),

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{Expr, Function, FunctionArg, FunctionArgum
 
 use crate::visiting::{to_result, to_step};
 
-/// Puts the named arguments of each call of a spatial function in their places.
+/// Puts the named arguments of each call of a spatial function in their positions.
 pub fn place_named_arguments(syntax: &mut impl Walk) -> Result<()> {
     to_result(visit_expressions_mut(syntax, |expr| match expr {
         Expr::Function(call) => to_step(place_in_call(call)),
@@ -49,15 +49,15 @@ fn in_order(args: &[FunctionArg], parameters: &[&str]) -> Option<Vec<FunctionArg
     // PostGIS writes some names without underscores, and some with capitals. Its SRID is any CRS here.
     let letters = |name: &str| name.to_lowercase().replace('_', "").replace("srid", "crs");
     let mut placed = vec![None; args.len()];
-    for (place, arg) in args.iter().enumerate() {
-        let (place, value) = match arg {
+    for (index, arg) in args.iter().enumerate() {
+        let (index, value) = match arg {
             FunctionArg::Named { name, arg, .. } => {
                 (parameters.iter().position(|it| letters(it) == letters(&name.value))?, arg)
             }
-            FunctionArg::Unnamed(arg) => (place, arg),
+            FunctionArg::Unnamed(arg) => (index, arg),
             FunctionArg::ExprNamed { .. } => return None,
         };
-        *placed.get_mut(place)? = Some(FunctionArg::Unnamed(value.clone()));
+        *placed.get_mut(index)? = Some(FunctionArg::Unnamed(value.clone()));
     }
     placed.into_iter().collect()
 }

@@ -33,7 +33,7 @@ pub fn pivot_values_query(statement: &mut Statement) -> Option<Statement> {
     found.map(|query| Statement::Query(Box::new(query)))
 }
 
-/// Gives that pivot these values.
+/// Lists `values` in the pivot that [`pivot_values_query`] found.
 pub fn list_pivot_values(statement: &mut Statement, values: &[String]) {
     with_unlisted_pivot(statement, |_, column, source, _| {
         *column = cast(column.clone(), DataType::Text);
@@ -67,9 +67,9 @@ fn with_unlisted_pivot(
 
 struct Finder<F> {
     act: F,
-    /// The common tables of each query round the current one that has any.
+    /// The common tables of each query around the current one that has any.
     enclosing: Vec<With>,
-    /// For each query round the current one, how many of its common tables have been passed, if it has any.
+    /// For each query around the current one, how many of its common tables have been passed, if it has any.
     finished: Vec<Option<usize>>,
 }
 

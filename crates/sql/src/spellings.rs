@@ -1,4 +1,4 @@
-//! Other engines' spellings, as those that DataFusion plans.
+//! Rewriting other engines' spellings into those that DataFusion plans.
 
 use std::ops::ControlFlow;
 
@@ -122,9 +122,12 @@ fn catalog_query(function: &mut Function) -> Option<Query> {
     let names = arguments(function).into_iter().map(|name| text_of(name).map(quoted));
     let mut table: Vec<Ident> = names.collect::<Option<_>>()?;
     table.retain(|part| !part.value.is_empty());
-    let column = Expr::Identifier(table.pop().filter(|_| !table.is_empty())?);
+    let column = Expr::Identifier(table.pop()?);
+    if table.is_empty() {
+        return None;
+    }
     let value = match name.as_str() {
-        // The CRS is in the column's type, which a stand-in for no rows takes on.
+        // The CRS is in the column's type. If there is no row, the empty point takes on that type.
         "find_srid" => call(
             "ST_SRID",
             [call("coalesce", [call("first_value", [column]), text("POINT EMPTY")])],

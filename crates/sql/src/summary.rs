@@ -67,8 +67,8 @@ pub(crate) fn plan(rows: LogicalPlan, dialect: &DialectPlanner) -> Result<Logica
     }
     let summed = LogicalPlanBuilder::from(rows).aggregate(Vec::<Expr>::new(), aggregates)?;
     let mut lists = Vec::new();
-    for (place, name) in COLUMNS.into_iter().enumerate() {
-        lists.push(make_array(table.iter().map(|row| row[place].clone()).collect()).alias(name));
+    for (index, name) in COLUMNS.into_iter().enumerate() {
+        lists.push(make_array(table.iter().map(|row| row[index].clone()).collect()).alias(name));
     }
     let columns = COLUMNS.map(datafusion::common::Column::new_unqualified).into();
     summed.project(lists)?.unnest_columns_with_options(columns, Default::default())?.build()

@@ -87,7 +87,7 @@ fn plan(call: &TableCall) -> Result<LogicalPlan> {
     let inputs = tables.into_iter().map(|table| table.into_input(&outputs));
     let mut result = LogicalPlanBuilder::from(analysis.over(inputs.collect::<Result<_>>()?)?);
     if is_one_row {
-        // It makes a row of no rows, so no condition may be moved beneath it, and none passes a limit.
+        // Like an aggregate it gives a row even for no input, so no filter may be pushed beneath it. A limit stops that.
         result = result.limit(0, Some(1))?;
     }
     result.project(outputs.iter().map(|output| ident(&output.source).alias(&output.name)))?.build()

@@ -54,7 +54,7 @@ pub(super) fn analysis(
         "largest_overlap" => {
             let how = options.choice("how", &[("left", true), ("inner", false)])?;
             let mut outputs = first.attributes_beside(second, "_left");
-            outputs.insert(first.geometry_place(), first.geometry());
+            outputs.insert(first.geometry_index(), first.geometry());
             outputs.extend(second.attributes_beside(first, "_right"));
             Ok((
                 analysis(Operation::LargestOverlap { keeps_unmatched: how.unwrap_or(true) }),
@@ -73,7 +73,7 @@ pub(super) fn analysis(
     }
 }
 
-/// The pieces, under the name of the table's geometry.
+/// The column of the overlay's pieces, under the name of the table's geometry.
 fn piece(table: &Table, analysis: &Analysis) -> Output {
     Output { source: analysis.computed_fields()[0].name().clone(), name: table.geometry().name }
 }
@@ -81,7 +81,7 @@ fn piece(table: &Table, analysis: &Analysis) -> Output {
 /// The table's columns, with the pieces in place of its geometry.
 fn with_pieces(table: &Table, analysis: &Analysis) -> Vec<Output> {
     let mut outputs = table.columns();
-    outputs[table.geometry_place()] = piece(table, analysis);
+    outputs[table.geometry_index()] = piece(table, analysis);
     outputs
 }
 

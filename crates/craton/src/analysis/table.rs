@@ -45,23 +45,23 @@ impl Table {
 
     /// Adds a column of numbers to those that are analysed, and returns its name as the table spells it.
     pub fn add_value(&mut self, name: &str) -> Result<String> {
-        let place = position(&self.plan, name)?;
-        let field = self.plan.schema().field(place);
+        let index = position(&self.plan, name)?;
+        let field = self.plan.schema().field(index);
         if !(field.data_type().is_numeric() || field.data_type().is_null()) {
             return plan_err!("column {name} holds no numbers\nhelp: cast it to double precision");
         }
-        self.values.push(place);
+        self.values.push(index);
         Ok(field.name().clone())
     }
 
-    fn output(&self, place: usize) -> Output {
-        let name = self.plan.schema().field(place).name().clone();
-        Output { source: format!("{} column {place}", self.prefix), name }
+    fn output(&self, index: usize) -> Output {
+        let name = self.plan.schema().field(index).name().clone();
+        Output { source: format!("{} column {index}", self.prefix), name }
     }
 
     /// All its columns.
     pub fn columns(&self) -> Vec<Output> {
-        (0..self.plan.schema().fields().len()).map(|place| self.output(place)).collect()
+        (0..self.plan.schema().fields().len()).map(|index| self.output(index)).collect()
     }
 
     /// Its geometry, as it was given.
@@ -69,8 +69,8 @@ impl Table {
         self.output(self.geometry)
     }
 
-    /// The position of that among its columns.
-    pub fn geometry_place(&self) -> usize {
+    /// The position of the geometry among its columns.
+    pub fn geometry_index(&self) -> usize {
         self.geometry
     }
 
@@ -95,15 +95,15 @@ impl Table {
 
     /// The operator's input: the geometry, the values, and those of its columns that `outputs` has.
     pub fn into_input(self, outputs: &[Output]) -> Result<LogicalPlan> {
-        let column = |place| Expr::Column(Column::from(self.plan.schema().qualified_field(place)));
+        let column = |index| Expr::Column(Column::from(self.plan.schema().qualified_field(index)));
         let mut columns = vec![column(self.geometry).alias(format!("{} geometry", self.prefix))];
-        for (number, place) in self.values.iter().enumerate() {
+        for (number, index) in self.values.iter().enumerate() {
             let name = format!("{} value {number}", self.prefix);
-            columns.push(cast(column(*place), DataType::Float64).alias(name));
+            columns.push(cast(column(*index), DataType::Float64).alias(name));
         }
-        for (place, own) in self.columns().into_iter().enumerate() {
+        for (index, own) in self.columns().into_iter().enumerate() {
             if outputs.iter().any(|output| output.source == own.source) {
-                columns.push(column(place).alias(own.source));
+                columns.push(column(index).alias(own.source));
             }
         }
         LogicalPlanBuilder::from(self.plan).project(columns)?.build()
@@ -114,12 +114,12 @@ impl Table {
 fn position(plan: &LogicalPlan, name: &str) -> Result<usize> {
     let names: Vec<&str> =
         plan.schema().fields().iter().map(|field| field.name().as_str()).collect();
-    if let Some(place) = names.iter().position(|known| *known == name) {
-        return Ok(place);
+    if let Some(index) = names.iter().position(|known| *known == name) {
+        return Ok(index);
     }
-    let mut alike = (0..names.len()).filter(|place| names[*place].eq_ignore_ascii_case(name));
+    let mut alike = (0..names.len()).filter(|index| names[*index].eq_ignore_ascii_case(name));
     match (alike.next(), alike.next()) {
-        (Some(place), None) => Ok(place),
+        (Some(index), None) => Ok(index),
         _ => plan_err!("there is no column {name}\nhelp: the columns are {}", names.join(", ")),
     }
 }

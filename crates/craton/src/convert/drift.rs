@@ -1,4 +1,4 @@
-//! Telling how the columns of a conversion's sources differ.
+//! Reporting schema drift: how the columns of a conversion's sources differ.
 
 use std::collections::BTreeMap;
 

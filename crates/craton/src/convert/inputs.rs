@@ -58,8 +58,8 @@ impl Conversion {
             is_whole &= found.is_ok();
             for mut input in found.into_iter().flatten() {
                 let label = input.label().to_owned();
-                if let Some(first) =
-                    names.insert(label.clone(), input.name().to_owned()).filter(|_| must_differ)
+                if must_differ
+                    && let Some(first) = names.insert(label.clone(), input.name().to_owned())
                 {
                     let second = input.name();
                     let clash = plan_datafusion_err!(
@@ -81,7 +81,7 @@ impl Conversion {
         Ok((sources, is_whole))
     }
 
-    /// What one source as it is `written` stands for, with its name as each label.
+    /// The inputs that one source stands for, as the user has `written` it. Each is labelled with its name.
     async fn inputs(&self, session: &Session, written: &str) -> Result<Vec<Input>> {
         let (name, path) = split_name(written);
         if let Some(opened) = session.open_collection(path, &self.read, &self.service).await {

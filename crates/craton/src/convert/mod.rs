@@ -155,21 +155,25 @@ impl Conversion {
                 Err(error) => error,
             };
             let count = sources.len();
-            let mut sound = Vec::new();
+            let mut readable = Vec::new();
             for source in sources {
                 let drain = async { self.probe(session, &source).await?.read_through().await };
                 drain.await.map_or_else(
                     |error| report(ConversionEvent::Failed(error)),
-                    |()| sound.push(source.clone()),
+                    |()| readable.push(source.clone()),
                 );
             }
-            if sound.len() == count {
+            if readable.len() == count {
                 return Err(error);
             }
-            (sources, is_whole) = (sound, false);
+            sources = readable;
+            is_whole = false;
         }
         let mut schemas = Vec::new();
-        for source in sources.iter().filter(|_| sources.len() > 1) {
+        if sources.len() == 1 {
+            return Ok(schemas);
+        }
+        for source in &sources {
             schemas.extend(
                 self.probe(session, source)
                     .await
@@ -179,11 +183,11 @@ impl Conversion {
         Ok(schemas)
     }
 
-    /// One source by itself, with nothing written on the way.
+    /// The query of one source by itself, which writes no rejects file.
     async fn probe(&self, session: &Session, source: &Input) -> Result<Query> {
         let mut options = self.read.clone();
         options.rejects = None;
-        // The warnings of a session of its own are dropped, for they repeat those of the conversion.
+        // The warnings of a session of its own are dropped, since they repeat those of the conversion.
         self.read(&session.sibling()?, std::slice::from_ref(source), options).await
     }
 }

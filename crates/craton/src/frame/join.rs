@@ -50,7 +50,7 @@ impl FromStr for How {
     }
 }
 
-/// The terms of [`Frame::spatial_join`].
+/// The options of [`Frame::spatial_join`].
 #[derive(Debug, Clone)]
 pub struct SpatialJoin {
     /// What the left geometry must be to the right.

@@ -41,7 +41,7 @@ impl FromStr for MergeHow {
     }
 }
 
-/// The terms of [`Frame::merge`].
+/// The options of [`Frame::merge`].
 #[derive(Debug, Clone)]
 pub struct Merge {
     /// Each key's name in the left and the right frame. The result has a key once if those are the
@@ -131,8 +131,8 @@ impl Frame {
         let merged = Self::sql(&self.session, Statement::parse(&sql)?, tables).await?;
 
         let geometries = [self.geometry_name(), right.geometry_name()];
-        let place = sources.iter().position(|(side, name)| geometries[*side] == Some(*name));
-        Ok(Self { chosen_geometry: place.map(|place| names[place].clone()), ..merged })
+        let index = sources.iter().position(|(side, name)| geometries[*side] == Some(*name));
+        Ok(Self { chosen_geometry: index.map(|index| names[index].clone()), ..merged })
     }
 
     /// The keys that were given, or else the columns that both frames have.

@@ -209,11 +209,11 @@ impl Frame {
         let inputs = inputs.iter().map(|input| input.query.clone()).collect();
         let query_context = self.session.base_context().next_query();
         let query = Query::derive(query_context, inputs, move |plans| {
-            let plan = step(std::array::from_fn(|place| plans[place].clone().into()));
+            let plan = step(std::array::from_fn(|index| plans[index].clone().into()));
             let plan = plan.and_then(LogicalPlanBuilder::build);
             let mut state = context.state();
             if plans.iter().all(|input| matches!(input, LogicalPlan::TableScan(_))) {
-                // One step on bare tables needs no second look, and a small join is mostly planning.
+                // One step over bare tables needs no second optimizer pass, and planning is most of a small join.
                 state.config_mut().options_mut().optimizer.max_passes = 1;
             }
             plan.map(|plan| DataFrame::new(state, plan))

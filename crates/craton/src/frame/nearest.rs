@@ -9,7 +9,7 @@ use super::join::{LEFT, RIGHT, column, joined_columns};
 use super::{Distance, Frame, How, columns_of, name_taken};
 use crate::distance::check_bare_distance;
 
-/// The terms of [`Frame::nearest`].
+/// The options of [`Frame::nearest`].
 #[derive(Debug, Clone)]
 pub struct Nearest {
     /// How many neighbours each row gets, if there are so many.
@@ -56,7 +56,7 @@ impl Frame {
             call("st_knn", lit(k.ok_or_else(|| plan_datafusion_err!("k must be at least 1"))?))?;
         let distance = NearestMeasure::Distance.new_column_name();
         let rank = NearestMeasure::Rank.new_column_name();
-        let is_in_reach = match &terms.max_distance {
+        let is_within_radius = match &terms.max_distance {
             None => None,
             Some(Distance::Number(limit)) => {
                 check_bare_distance(*limit, &geometry_type)?;
@@ -65,7 +65,8 @@ impl Frame {
             Some(Distance::WithUnit(limit)) => Some(call("st_dwithin", lit(limit))?),
         };
         let chosen_geometry = Some(geometries[0].clone());
-        let planner = NearestPlanner { terms, geometries, condition, is_in_reach, distance, rank };
+        let planner =
+            NearestPlanner { terms, geometries, condition, is_within_radius, distance, rank };
         let joined = self.build([self, right], move |[left, right]| planner.plan(left, right));
         Ok(Self { chosen_geometry, ..joined.await? })
     }
@@ -75,7 +76,7 @@ struct NearestPlanner {
     terms: Nearest,
     geometries: [String; 2],
     condition: Expr,
-    is_in_reach: Option<Expr>,
+    is_within_radius: Option<Expr>,
     /// The names of the placeholders that the join fills in.
     distance: String,
     rank: String,
@@ -115,20 +116,22 @@ impl NearestPlanner {
         }
 
         // A left join keeps the first pair of a row whose neighbours are all too far, and blanks it.
-        let blanks_unless = self.is_in_reach.as_ref().filter(|_| *how == How::Left);
-        if let Some(is_in_reach) = self.is_in_reach.clone() {
+        let blanks_unless = if *how == How::Left { self.is_within_radius.as_ref() } else { None };
+        if let Some(is_within_radius) = self.is_within_radius.clone() {
             let is_first = column(RIGHT, &self.rank).gt(lit(1_i64)).is_not_true();
             joined = joined.filter(if *how == How::Left {
-                is_in_reach.or(is_first)
+                is_within_radius.or(is_first)
             } else {
-                is_in_reach
+                is_within_radius
             })?;
         }
         let output = |(name, source): (String, Column)| {
             let is_right = source.relation.as_ref().is_some_and(|side| side.table() == RIGHT);
-            Ok(match blanks_unless.filter(|_| is_right) {
-                Some(is_in_reach) => when(is_in_reach.clone(), source.into()).end()?.alias(name),
-                None => Expr::from(source).alias(name),
+            Ok(match blanks_unless {
+                Some(is_within_radius) if is_right => {
+                    when(is_within_radius.clone(), source.into()).end()?.alias(name)
+                }
+                _ => Expr::from(source).alias(name),
             })
         };
         joined.project(columns.into_iter().map(output).collect::<Result<Vec<_>>>()?)

@@ -85,15 +85,15 @@ impl TableProvider for NumberedTable {
         _: Option<usize>,
     ) -> Result<Plan> {
         let own = self.rows.schema().columns();
-        let places = projection.cloned().unwrap_or_else(|| (0..=own.len()).collect());
-        let wanted = places.iter().filter_map(|place| own.get(*place).cloned().map(Expr::Column));
+        let indices = projection.cloned().unwrap_or_else(|| (0..=own.len()).collect());
+        let wanted = indices.iter().filter_map(|index| own.get(*index).cloned().map(Expr::Column));
         let rows = LogicalPlanBuilder::from(self.rows.clone()).project(wanted)?.build()?;
         let rows = state.create_physical_plan(&rows).await?;
 
-        let schema = Arc::new(self.schema.project(&places)?);
-        let position = places.iter().position(|place| *place == own.len());
-        let order = position.map(|place| {
-            let column = Column::new(schema.field(place).name(), place);
+        let schema = Arc::new(self.schema.project(&indices)?);
+        let position = indices.iter().position(|index| *index == own.len());
+        let order = position.map(|index| {
+            let column = Column::new(schema.field(index).name(), index);
             [PhysicalSortExpr::new_default(Arc::new(column)).nulls_last()]
         });
         let known = EquivalenceProperties::new_with_orderings(Arc::clone(&schema), order);
@@ -105,9 +105,9 @@ impl TableProvider for NumberedTable {
 
 #[derive(Debug, Clone)]
 struct NumberedExec {
-    /// It is not a child, so no optimizer rule sees it.
+    /// The frame's own plan. It is not a child, so no optimizer rule sees it.
     rows: Plan,
-    /// The place of the column of positions, if it is wanted.
+    /// The index of the column of positions, if it is wanted.
     position: Option<usize>,
     properties: Arc<PlanProperties>,
 }
@@ -149,7 +149,7 @@ impl ExecutionPlan for NumberedExec {
         Ok(Arc::new(Self { rows, ..Arc::unwrap_or_clone(self) }))
     }
 
-    /// The sizes alone, by which a join chooses its build side.
+    /// Gives only the numbers of rows and bytes, by which a join chooses its build side.
     fn statistics_from_inputs(
         &self,
         _: &[Arc<Statistics>],
@@ -170,8 +170,8 @@ impl ExecutionPlan for NumberedExec {
             let (_, mut columns, count) = batch?.into_parts();
             let start = next;
             next += count as i64;
-            if let Some(place) = position {
-                columns.insert(place, Arc::new(Int64Array::from_iter_values(start..next)));
+            if let Some(index) = position {
+                columns.insert(index, Arc::new(Int64Array::from_iter_values(start..next)));
             }
             let typed = columns.iter().zip(schema.fields());
             let typed = typed.map(|(column, field)| cast(column, field.data_type()));

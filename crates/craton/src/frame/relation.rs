@@ -60,7 +60,7 @@ const DWITHIN: &str = "dwithin";
 impl Relation {
     /// The relation that GeoPandas calls `name`. Only `dwithin` has a distance.
     pub fn named(name: &str, distance: Option<Distance>) -> Result<Self> {
-        let refusal = match (NAMES.iter().find(|(known, _)| *known == name), distance) {
+        let message = match (NAMES.iter().find(|(known, _)| *known == name), distance) {
             (Some((_, relation)), None) => return Ok(relation.clone()),
             (None, Some(distance)) if name == DWITHIN => return Ok(Self::DWithin(distance)),
             (None, None) if name == DWITHIN => format!("{name} needs a distance"),
@@ -70,7 +70,7 @@ impl Relation {
                 format!("there is no predicate {name:?}\nhelp: they are {names} and {DWITHIN}")
             }
         };
-        Err(plan_datafusion_err!("{refusal}").into())
+        Err(plan_datafusion_err!("{message}").into())
     }
 
     /// The SQL function, and any argument that follows its two geometries.

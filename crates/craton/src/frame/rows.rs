@@ -29,25 +29,25 @@ impl Frame {
             return Err(plan_datafusion_err!("concat needs at least one frame").into());
         };
         let names = names_in(frames)?;
-        // Inside the union the columns go by their places, so no name can clash with a sort key.
+        // Inside the union the columns go by their positions, so no name can clash with a sort key.
         let mut tables = Vec::new();
         let mut operands = Vec::new();
         for (part, frame) in frames.iter().enumerate() {
             let (numbered, position) = frame.numbered().await?;
-            let mut columns = format!("{part} AS part, {position} AS place");
-            for (place, name) in names.iter().enumerate() {
+            let mut columns = format!("{part} AS part, {position} AS ordinal");
+            for (index, name) in names.iter().enumerate() {
                 let value = if frame.has_column(name) { quoted(name) } else { "NULL".to_owned() };
-                columns += &format!(", {value} AS c{place}");
+                columns += &format!(", {value} AS c{index}");
             }
             operands.push(format!("SELECT {columns} FROM t{part}"));
             tables.push((format!("t{part}"), numbered));
         }
         let outputs = names.iter().enumerate();
         let outputs: Vec<_> =
-            outputs.map(|(place, name)| format!("u.c{place} AS {}", quoted(name))).collect();
+            outputs.map(|(index, name)| format!("u.c{index} AS {}", quoted(name))).collect();
         let outputs = outputs.join(", ");
         let union = union_of(&operands);
-        let sql = format!("SELECT {outputs} FROM ({union}) u ORDER BY u.part, u.place");
+        let sql = format!("SELECT {outputs} FROM ({union}) u ORDER BY u.part, u.ordinal");
         let all = Self::sql(&first.session, Statement::parse(&sql)?, tables).await?;
         let chosen_geometry = frames.iter().find_map(Self::geometry_name).map(str::to_owned);
         Ok(Self { chosen_geometry, ..all })
@@ -104,7 +104,7 @@ impl Frame {
             DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..)
         );
         let whole = quoted(name);
-        let [place, member] = ["place", "member"].map(|name| quoted(&self.unused_name(name)));
+        let [index, member] = ["ordinal", "member"].map(|name| quoted(&self.unused_name(name)));
         let (members, count, part) = if is_list {
             (whole.clone(), format!("greatest(array_length({whole}, 1), 1)"), member.clone())
         } else if GeometryType::of(field.data_type()).is_some() {
@@ -115,9 +115,9 @@ impl Frame {
             // ST_GeometryN would take quadratic time, so it is left for what ST_Dump takes apart further.
             let part = format!(
                 "CASE WHEN NOT ST_IsCollection({whole}) THEN {whole}
-                      WHEN cardinality({member}['path']) = 1 AND {member}['path'][1] = {place}
+                      WHEN cardinality({member}['path']) = 1 AND {member}['path'][1] = {index}
                         THEN {member}['geom']
-                      ELSE ST_GeometryN({whole}, {place}::integer) END"
+                      ELSE ST_GeometryN({whole}, {index}::integer) END"
             );
             (format!("ST_Dump({whole})"), count, part)
         } else {
@@ -132,9 +132,9 @@ impl Frame {
         let (numbered, position) = self.numbered().await?;
         let sql = format!(
             "SELECT {columns} FROM (
-               SELECT *, unnest({members}) AS {member}, unnest(range(1, {count} + 1)) AS {place}
+               SELECT *, unnest({members}) AS {member}, unnest(range(1, {count} + 1)) AS {index}
                FROM this) members
-             WHERE {place} IS NOT NULL ORDER BY {position}, {place}"
+             WHERE {index} IS NOT NULL ORDER BY {position}, {index}"
         );
         numbered.step(&sql, Vec::new()).await
     }

@@ -23,7 +23,7 @@ impl Frame {
         self.filter_bound(&condition, [window].into_iter().chain(distance).collect()).await
     }
 
-    /// Computes the box round all its geometries, as `[xmin, ymin, xmax, ymax]`.
+    /// Computes the box around all its geometries, as `[xmin, ymin, xmax, ymax]`.
     /// There is none if each is NULL or empty.
     pub async fn bounds(&self) -> Result<Option<[f64; 4]>> {
         let extent = format!("ST_Extent_Agg({}) AS extent", quoted(self.geometry()?.0));

@@ -31,7 +31,7 @@ impl Frame {
         self.filter_bound(condition, Vec::new()).await
     }
 
-    /// The same for a condition with the parameters `$1` to `$n`.
+    /// Does as [`Self::filter`] for a condition with the parameters `$1` to `$n`.
     pub async fn filter_bound(&self, condition: &str, values: Vec<ScalarValue>) -> Result<Self> {
         self.step(&format!("SELECT * FROM this WHERE ({condition}\n)"), values).await
     }
@@ -51,9 +51,9 @@ impl Frame {
     ///
     /// Aggregates such as `first_value` and `array_agg` take the rows of a sorted frame in its order.
     pub async fn aggregate(&self, by: &[&str], aggregates: &[&str]) -> Result<Self> {
-        let places: Vec<String> = (1..=by.len()).map(|place| place.to_string()).collect();
+        let indices: Vec<String> = (1..=by.len()).map(|index| index.to_string()).collect();
         let groups =
-            if by.is_empty() { String::new() } else { format!("GROUP BY {}", places.join(", ")) };
+            if by.is_empty() { String::new() } else { format!("GROUP BY {}", indices.join(", ")) };
         let columns = self.list(&[by, aggregates].concat());
         self.step(&format!("SELECT {columns} FROM this {groups}"), Vec::new()).await
     }
@@ -132,7 +132,7 @@ impl Frame {
         .into())
     }
 
-    /// Names and expressions as a list in SQL. A line break ends any comment in one.
+    /// Names and expressions as a list in SQL. A line break follows each expression, to end any comment in it.
     fn list(&self, items: &[&str]) -> String {
         let sql =
             |item: &&str| if self.has_column(item) { quoted(item) } else { format!("{item}\n") };

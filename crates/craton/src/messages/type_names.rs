@@ -35,7 +35,10 @@ fn read_type(text: &str, length: usize) -> Option<(DataType, usize)> {
             || word == "Boolean";
         let is_name = after.starts_with('_')
             || after.strip_prefix('.').is_some_and(|it| it.starts_with(char::is_alphanumeric));
-        return Some((word.parse().ok().filter(|_| is_arrows && !is_name)?, length));
+        if !is_arrows || is_name {
+            return None;
+        }
+        return Some((word.parse().ok()?, length));
     }
     let mut depth = 0;
     let close = after.find(|it| {
@@ -44,7 +47,8 @@ fn read_type(text: &str, length: usize) -> Option<(DataType, usize)> {
     })?;
     let written = &text[..length + close + 1];
     // The label of a geometry may hold quotes that Arrow does not read back.
-    let geometry = geometries_in(written).pop().filter(|_| written.starts_with(r#"Struct("wkb""#));
+    let geometry =
+        if written.starts_with(r#"Struct("wkb""#) { geometries_in(written).pop() } else { None };
     Some((geometry.map(|it| it.data_type()).or_else(|| written.parse().ok())?, written.len()))
 }
 

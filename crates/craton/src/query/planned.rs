@@ -39,7 +39,7 @@ impl Planned {
         Self::lazy(plan, move || state)
     }
 
-    /// One that takes its session's state only if it is run by itself, and not as another's input.
+    /// A plan that copies its session's state only if it is run by itself, and not as another's input.
     pub fn in_session(plan: LogicalPlan, session: SessionContext, query: QueryContext) -> Self {
         Self::lazy(plan, move || query.attach(session.state()))
     }
@@ -68,15 +68,15 @@ impl Planned {
     }
 
     fn with_integer_columns(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        let places = integer_columns(&self.plan);
-        if places.is_empty() {
+        let indices = integer_columns(&self.plan);
+        if indices.is_empty() {
             return Ok(batch);
         }
         let (schema, mut columns, _) = batch.into_parts();
         let mut fields = schema.fields().to_vec();
-        for place in places {
-            columns[place] = compute::cast(&columns[place], &DataType::Int32)?;
-            fields[place] = Arc::new(Field::clone(&fields[place]).with_data_type(DataType::Int32));
+        for index in indices {
+            columns[index] = compute::cast(&columns[index], &DataType::Int32)?;
+            fields[index] = Arc::new(Field::clone(&fields[index]).with_data_type(DataType::Int32));
         }
         Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
     }

@@ -30,7 +30,7 @@ pub(crate) async fn plan_with_retries<T, F: Future<Output = Result<T>>>(
 /// The inference that rules out a sample as the cause of an error in planning a query over `table`.
 ///
 /// A column that has only NULLs in the sample is taken for text, and a struct lacks the fields that
-/// start after the sample. Either can make a sound query fail to plan, with an error of any wording.
+/// start after the sample. Either can make a correct query fail to plan, with an error of any wording.
 pub(crate) fn inference_for_errors_over(table: &LogicalPlan) -> Inference {
     if !craton_formats::relies_on_sample(table).unwrap_or(false) {
         Inference::Sample

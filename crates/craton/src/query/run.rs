@@ -21,7 +21,8 @@ use super::Query;
 use super::replanning::{catch_panic, panic_error};
 use crate::{Error, Result, memory};
 
-/// The most output that is held back in the hope that the query ends, and so shows its sample sound.
+/// The most output that is held back while a schema mismatch is possible. A query that ends within it
+/// needs no separate pass to check its sampled columns.
 const HELD_BYTES: usize = 32 << 20;
 
 impl Query {

@@ -70,7 +70,7 @@ impl AlterPlan {
 
         let mut target = name.clone();
         if let Some(new_name) = new_name {
-            let ResolvedTableReference { catalog, schema, .. } = resolved(session, &name);
+            let ResolvedTableReference { catalog, schema, .. } = qualified_name(session, &name);
             target = TableReference::full(catalog, schema, new_name.as_str());
             if session.table_exist(target.clone())? {
                 return plan_err!("the table {new_name} already exists");
@@ -82,7 +82,7 @@ impl AlterPlan {
     }
 }
 
-fn resolved(context: &SessionContext, name: &TableReference) -> ResolvedTableReference {
+fn qualified_name(context: &SessionContext, name: &TableReference) -> ResolvedTableReference {
     let config = context.copied_config();
     let defaults = &config.options().catalog;
     name.clone().resolve(&defaults.default_catalog, &defaults.default_schema)
@@ -92,12 +92,12 @@ fn resolved(context: &SessionContext, name: &TableReference) -> ResolvedTableRef
 /// PostgreSQL's keeps those that it had.
 async fn refuse_dependent_views(context: &SessionContext, name: &TableReference) -> Result<()> {
     let tables = catalogs::all_tables(context).await?;
-    let altered = resolved(context, name);
+    let altered = qualified_name(context, name);
     for ([.., view], provider) in tables {
         let Some(plan) = provider.get_logical_plan() else { continue };
         plan.apply_with_subqueries(|node| {
             if let LogicalPlan::TableScan(scan) = node
-                && resolved(context, &scan.table_name) == altered
+                && qualified_name(context, &scan.table_name) == altered
                 && source_as_provider(&scan.source)
                     .is_ok_and(|it| it.downcast_ref::<Table>().is_some())
             {
@@ -139,31 +139,31 @@ impl AlteredTable<'_> {
             }
             AlterStep::DropColumn { name, if_exists } => {
                 if !if_exists || position(&self.columns, &name).is_some() {
-                    let place = self.index_of(&name)?;
-                    self.drop_column(place);
+                    let index = self.index_of(&name)?;
+                    self.drop_column(index);
                 }
             }
             AlterStep::SetType { name, definition, query } => {
-                let place = self.index_of(&name)?;
-                self.set_type(place, definition, query).await?;
+                let index = self.index_of(&name)?;
+                self.set_type(index, definition, query).await?;
             }
             AlterStep::SetDefault(name, definition) => {
-                let place = self.index_of(&name)?;
+                let index = self.index_of(&name)?;
                 let (defined, _) = self.define(definition)?;
-                let column = &mut self.columns[place];
+                let column = &mut self.columns[index];
                 column.default = defined.default;
-                // The sequence was its default.
+                // A `serial` column's sequence was its default, and so goes with it.
                 column.sequence = None;
                 column.notes.identity = None;
             }
             AlterStep::SetNullable(name, is_nullable) => {
-                let place = self.index_of(&name)?;
-                if is_nullable && self.primary_key().is_some_and(|key| key.contains(&place)) {
+                let index = self.index_of(&name)?;
+                if is_nullable && self.primary_key().is_some_and(|key| key.contains(&index)) {
                     return plan_err!(
                         "the column {name} is in the primary key, and cannot be NULL"
                     );
                 }
-                self.columns[place].field.set_nullable(is_nullable);
+                self.columns[index].field.set_nullable(is_nullable);
             }
             AlterStep::AddPrimaryKey(names) => {
                 let key = Constraint::PrimaryKey(self.indices_of(&names)?);
@@ -174,11 +174,11 @@ impl AlteredTable<'_> {
                 self.add_key(key)?;
             }
             AlterStep::RenameColumn(name, new_name) => {
-                let place = self.index_of(&name)?;
+                let index = self.index_of(&name)?;
                 if self.columns.iter().any(|column| column.name() == new_name) {
                     return plan_err!("the column {new_name} already exists");
                 }
-                let column = &mut self.columns[place];
+                let column = &mut self.columns[index];
                 column.field = column.field.clone().with_name(new_name);
                 column.notes.alternate = None;
             }
@@ -237,27 +237,27 @@ impl AlteredTable<'_> {
         for (arrays, array) in self.arrays.iter_mut().zip(added) {
             arrays.push(array);
         }
-        let place = self.columns.len();
+        let index = self.columns.len();
         self.columns.push(column);
         for key in keys {
             self.add_key(match key {
-                Constraint::PrimaryKey(_) => Constraint::PrimaryKey(vec![place]),
-                Constraint::Unique(_) => Constraint::Unique(vec![place]),
+                Constraint::PrimaryKey(_) => Constraint::PrimaryKey(vec![index]),
+                Constraint::Unique(_) => Constraint::Unique(vec![index]),
             })?;
         }
         Ok(())
     }
 
     /// Drops a column, and the keys that it is in.
-    fn drop_column(&mut self, place: usize) {
-        self.columns.remove(place);
+    fn drop_column(&mut self, index: usize) {
+        self.columns.remove(index);
         for arrays in &mut self.arrays {
-            arrays.remove(place);
+            arrays.remove(index);
         }
-        self.constraints.retain(|key| !columns_of(key).contains(&place));
+        self.constraints.retain(|key| !columns_of(key).contains(&index));
         for key in &mut self.constraints {
             let (Constraint::PrimaryKey(columns) | Constraint::Unique(columns)) = key;
-            for later in columns.iter_mut().filter(|column| **column > place) {
+            for later in columns.iter_mut().filter(|column| **column > index) {
                 *later -= 1;
             }
         }
@@ -265,21 +265,21 @@ impl AlteredTable<'_> {
 
     async fn set_type(
         &mut self,
-        place: usize,
+        index: usize,
         definition: StatementIndex,
         query: StatementIndex,
     ) -> Result<()> {
         let (defined, _) = self.define(definition)?;
-        let mut column = self.columns[place].clone();
+        let mut column = self.columns[index].clone();
         column.field =
             defined.field.with_name(column.name()).with_nullable(column.field.is_nullable());
         column.notes.has_free_scale = false;
         let (query, _) = &self.plans[query];
         let converted = self.compute(query.clone(), &column).await?;
         for (arrays, array) in self.arrays.iter_mut().zip(converted) {
-            arrays[place] = array;
+            arrays[index] = array;
         }
-        self.columns[place] = column;
+        self.columns[index] = column;
         Ok(())
     }
 

@@ -179,8 +179,8 @@ fn updated(
         locations.iter().enumerate().map(|(row, location)| location.unwrap_or((found.len(), row)));
     let picks: Vec<(usize, usize)> = picks.collect();
     let mut arrays = batch.columns().to_vec();
-    for (place, column) in columns.iter().enumerate() {
-        let new = found.iter().map(|values| values.column(place + 1).as_ref());
+    for (index, column) in columns.iter().enumerate() {
+        let new = found.iter().map(|values| values.column(index + 1).as_ref());
         let all: Vec<&dyn Array> = new.chain([batch.column(*column).as_ref()]).collect();
         arrays[*column] = interleave(&all, &picks)?;
     }

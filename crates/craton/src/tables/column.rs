@@ -15,12 +15,12 @@ pub(super) struct Column {
     pub field: Field,
     pub default: Option<Expr>,
     pub notes: ColumnNotes,
-    /// It has one if it is a `serial` or an identity column.
+    /// The sequence of a `serial` or an identity column.
     pub sequence: Option<Sequence>,
 }
 
 impl Column {
-    /// A column of a new table. One that has no `notes` was computed in a way that the binder cannot see.
+    /// A column of a new table. If it has no `notes`, it was computed in a way that the binder cannot see.
     pub fn new(field: Field, default: Option<Expr>, notes: Option<&ColumnNotes>) -> Self {
         let may_round = craton_dialect::rounding_scale(field.data_type()).is_some();
         let has_free_scale = may_round && notes.is_none_or(|notes| notes.has_free_scale);
@@ -44,7 +44,7 @@ impl Column {
         self.notes.attach_to(self.field.clone())
     }
 
-    /// It is an error if the column takes no values but those of its sequence.
+    /// Refuses a column that takes no values but those of its sequence.
     pub fn check_writable(&self) -> Result<()> {
         if self.notes.identity == Some(Identity::Always) {
             return plan_err!(

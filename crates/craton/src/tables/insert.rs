@@ -32,7 +32,7 @@ impl Contents {
 #[derive(Debug)]
 pub(super) struct Inserter {
     table: Table,
-    /// It allows NULLs, which the table itself refuses with a better message than DataFusion's.
+    /// The table's schema, but with NULLs allowed, which the table itself refuses with a better message than DataFusion's.
     schema: SchemaRef,
 }
 
@@ -46,11 +46,11 @@ impl Inserter {
     /// `batch` with the next numbers in each column that has a sequence and was left out.
     fn with_numbers(&self, batch: RecordBatch) -> Result<RecordBatch> {
         let mut numbered = batch;
-        for place in &self.table.omitted {
-            let column = &self.table.columns[*place];
+        for index in &self.table.omitted {
+            let column = &self.table.columns[*index];
             if let Some(sequence) = &column.sequence {
                 let (schema, mut arrays, rows) = numbered.into_parts();
-                arrays[*place] = sequence.take(rows, &column.field)?;
+                arrays[*index] = sequence.take(rows, &column.field)?;
                 numbered = RecordBatch::try_new(schema, arrays)?;
             }
         }
@@ -92,8 +92,8 @@ pub(crate) fn plan_insert(
 ) -> Result<()> {
     let provider = source_as_provider(&insert.target)?;
     let table = provider.downcast_ref::<Table>();
-    let recast = |value: &mut Expr, place: usize, schema: &DFSchema| -> Result<()> {
-        let column = table.and_then(|table| table.columns.get(place));
+    let recast = |value: &mut Expr, index: usize, schema: &DFSchema| -> Result<()> {
+        let column = table.and_then(|table| table.columns.get(index));
         let unscaled = column.filter(|column| column.notes.has_free_scale);
         // `EXECUTE` would round a parameter to the column's type, before the plan could check it.
         if let Some(column) = unscaled
@@ -116,7 +116,7 @@ pub(crate) fn plan_insert(
     let LogicalPlan::Projection(rows) = Arc::make_mut(&mut insert.input) else { return Ok(()) };
     let schema = Arc::clone(rows.input.schema());
     let mut omitted = Vec::new();
-    for (place, value) in rows.expr.iter_mut().enumerate() {
+    for (index, value) in rows.expr.iter_mut().enumerate() {
         let value = match value {
             Expr::Alias(aliased) => &mut *aliased.expr,
             other => other,
@@ -124,16 +124,16 @@ pub(crate) fn plan_insert(
         let source =
             value.column_refs().into_iter().find_map(|it| schema.maybe_index_of_column(it));
         if source.is_none() {
-            omitted.push(place);
+            omitted.push(index);
         } else if let Some(table) = table {
-            table.columns[place].check_writable()?;
+            table.columns[index].check_writable()?;
         }
-        recast(value, place, &schema)?;
+        recast(value, index, &schema)?;
         if let (Some(source), LogicalPlan::Values(listed)) =
             (source, Arc::make_mut(&mut rows.input))
         {
             for row in &mut listed.values {
-                recast(&mut row[source], place, &DFSchema::empty())?;
+                recast(&mut row[source], index, &DFSchema::empty())?;
             }
         }
     }

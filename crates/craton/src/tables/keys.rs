@@ -42,7 +42,7 @@ impl Keys {
         constraints.iter().map(key).collect::<Result<_>>().map(Self)
     }
 
-    /// Takes in further rows. If one repeats a key, that is an error and nothing changes.
+    /// Adds the keys of further rows. If one repeats a key, that is an error and nothing changes.
     pub fn add(&mut self, batches: &[RecordBatch]) -> Result<()> {
         let added = self.0.iter().map(|key| key.values_of(batches, &key.values));
         let added = added.collect::<Result<Vec<_>>>()?;
@@ -50,7 +50,7 @@ impl Keys {
         Ok(())
     }
 
-    /// Does as [`Self::add`], for rows that take the place of all the earlier ones.
+    /// Does as [`Self::add`], for rows that replace all the earlier ones.
     pub fn replace(&mut self, batches: &[RecordBatch]) -> Result<()> {
         let all = self.0.iter().map(|key| key.values_of(batches, &Values::new()));
         let all = all.collect::<Result<Vec<_>>>()?;
@@ -66,14 +66,14 @@ impl Key {
         for batch in batches {
             let key = batch.project(&self.columns)?;
             let rows = self.converter.convert_columns(key.columns())?;
-            for (place, row) in rows.iter().enumerate() {
-                let has_null = key.columns().iter().any(|column| column.is_null(place));
+            for (index, row) in rows.iter().enumerate() {
+                let has_null = key.columns().iter().any(|column| column.is_null(index));
                 if has_null || (!taken.contains(row.data()) && values.insert(row.data().into())) {
                     continue;
                 }
                 let names: Vec<_> =
                     key.schema_ref().fields().iter().map(|it| it.name().as_str()).collect();
-                let show = |column: &ArrayRef| array_value_to_string(column, place);
+                let show = |column: &ArrayRef| array_value_to_string(column, index);
                 let shown = key.columns().iter().map(show).collect::<Result<Vec<_>, _>>()?;
                 return exec_err!(
                     "two rows would have the key ({}) = ({})",

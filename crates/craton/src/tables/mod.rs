@@ -65,7 +65,7 @@ struct Contents {
     version: AtomicU64,
     /// Whoever changes the rows holds this from before they are read until they are replaced.
     keys: futures::lock::Mutex<Keys>,
-    /// Whether `ALTER TABLE` has put another table in this one's place. It is used only under `keys`.
+    /// Whether `ALTER TABLE` has replaced this table with another. It is used only under `keys`.
     is_replaced: AtomicBool,
 }
 
@@ -78,8 +78,8 @@ impl Table {
     ) -> Result<Self> {
         let primary = constraints.iter().filter(|key| matches!(key, Constraint::PrimaryKey(_)));
         let primary_key = Constraints::new_unverified(primary.cloned().collect());
-        for place in primary_key.iter().flat_map(keys::columns_of) {
-            columns[*place].field.set_nullable(false);
+        for index in primary_key.iter().flat_map(keys::columns_of) {
+            columns[*index].field.set_nullable(false);
         }
         let fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
         let schema = Arc::new(Schema::new_with_metadata(fields, metadata));

@@ -1,6 +1,6 @@
 //! An alias that is used later in its select list, or in `WHERE`, as DuckDB allows.
 //!
-//! A column of any table in sight comes first, so no statement of PostgreSQL's changes its meaning.
+//! A column of any table in scope comes first, so no statement of PostgreSQL's changes its meaning.
 
 use std::ops::ControlFlow;
 
@@ -18,7 +18,7 @@ use crate::visiting::{Step, to_result, to_step};
 const MAX_COPIED: usize = 100_000;
 
 impl Binder<'_> {
-    /// Puts each alias's expression in the place of its name.
+    /// Replaces each use of an alias with its expression.
     pub(super) fn substitute_aliases(&mut self, select: &mut Select) -> Result<()> {
         let columns = self.scopes.iter().flat_map(|scope| scope.visible());
         if columns.into_iter().any(|it| it.column.is_unknown()) {
@@ -29,7 +29,7 @@ impl Binder<'_> {
             if !substitute.aliases.is_empty() {
                 to_result(item.walk_mut(&mut substitute))?;
             }
-            // A name that was made up from the item's SQL has no place in the statement.
+            // A name that was made up from the item's SQL has no position in the statement's text.
             if let SelectItem::ExprWithAlias { expr, alias } = item
                 && alias.span.start.line > 0
                 && !self.is_column(alias)
@@ -43,7 +43,7 @@ impl Binder<'_> {
 
 struct Substitute {
     aliases: Vec<(String, Expr)>,
-    /// How many subqueries and lambdas, which have names of their own, are round the current expression.
+    /// How many subqueries and lambdas, which have names of their own, are around the current expression.
     hidden: usize,
     copied: usize,
 }

@@ -18,7 +18,7 @@ use super::select_list::Output;
 use crate::syntax::named;
 
 impl Binder<'_> {
-    /// Puts one item for each column in the place of each such item.
+    /// Replaces each item that stands for several columns with one item for each.
     pub(super) fn expand_items(&mut self, items: &mut Vec<SelectItem>) -> Result<()> {
         for item in std::mem::take(items) {
             match item {
@@ -30,7 +30,7 @@ impl Binder<'_> {
                         items.push(item);
                         continue;
                     };
-                    // A name that was made up from the item's SQL has no place in the statement.
+                    // A name that was made up from the item's SQL has no position in the statement's text.
                     let alias = match &item {
                         SelectItem::ExprWithAlias { alias, .. } if alias.span.start.line > 0 => {
                             Some(alias)
@@ -118,7 +118,7 @@ impl Binder<'_> {
         Ok(if column.name.eq_ignore_ascii_case(&last) { column.fields } else { Vec::new() })
     }
 
-    /// The columns in sight that a call of `COLUMNS` chooses.
+    /// The columns in scope that a call of `COLUMNS` chooses.
     pub(super) fn chosen_by(&mut self, call: &Function) -> Result<Vec<Output>> {
         let usage = || {
             plan_datafusion_err!(
@@ -150,8 +150,9 @@ impl Binder<'_> {
             }
             FunctionArgExpr::Expr(pattern) => {
                 let pattern = text_of(pattern).ok_or_else(usage)?;
-                let fault = |_| plan_datafusion_err!("'{pattern}' is no regular expression");
-                let regex = Regex::new(pattern).map_err(fault)?;
+                let invalid_pattern =
+                    |_| plan_datafusion_err!("'{pattern}' is no regular expression");
+                let regex = Regex::new(pattern).map_err(invalid_pattern)?;
                 columns.retain(|it| regex.is_match(&it.column.name));
             }
             _ => {}

@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::from::ROW_MARK;
-use super::scope::{Column, Relation, Source, only_position, position, respell};
+use super::scope::{Column, ColumnSource, Relation, only_position, position, respell};
 use super::{Binder, Role, windows};
 use crate::derived::VALUE;
 use crate::syntax::{self, derived, qualified, quoted, select_from, table_alias};
@@ -28,7 +28,7 @@ impl Binder<'_> {
         to_result(step)
     }
 
-    /// The innermost table in sight that has this name.
+    /// The innermost table in scope that has this name.
     pub(super) fn relation(&mut self, name: &str) -> Option<&mut Relation> {
         self.scopes.iter_mut().rev().find_map(|scope| scope.relation(None, name))
     }
@@ -41,21 +41,21 @@ impl Binder<'_> {
         let is_qualified = parts.len() > 1 && self.relation(&normalized(&parts[0])).is_some();
         let mut may_be_extra = !is_qualified;
         for (level, scope) in self.scopes.iter_mut().rev().enumerate() {
-            for place in 1..parts.len().min(4) {
-                let schema = place.checked_sub(2).map(|before| normalized(&parts[before]));
+            for index in 1..parts.len().min(4) {
+                let schema = index.checked_sub(2).map(|before| normalized(&parts[before]));
                 let Some(relation) =
-                    scope.relation(schema.as_deref(), &normalized(&parts[place - 1]))
+                    scope.relation(schema.as_deref(), &normalized(&parts[index - 1]))
                 else {
                     continue;
                 };
-                let found = respell(&mut parts[place], relation.columns.iter())?;
+                let found = respell(&mut parts[index], relation.columns.iter())?;
                 if found.is_none() {
-                    relation.extras.bind(&mut parts[place])?;
+                    relation.extras.bind(&mut parts[index])?;
                 }
                 let found = found.map(|found| relation.columns[found].clone()).unwrap_or_default();
                 let table = quoted(&relation.alias);
-                scope.used.push(normalized(&parts[place]));
-                let fields = parts.split_off(place + 1);
+                scope.used.push(normalized(&parts[index]));
+                let fields = parts.split_off(index + 1);
                 let column = [table].into_iter().chain(parts.pop()).collect();
                 return Ok((with_fields(Expr::CompoundIdentifier(column), fields, level), found));
             }
@@ -69,7 +69,7 @@ impl Binder<'_> {
                 let is_alone =
                     || scope.visible().iter().filter(|it| it.column.name == name).count() == 1;
                 let value = match (&visible.source, level) {
-                    (Source::Table(_), 0) if is_alone() => {
+                    (ColumnSource::Table(_), 0) if is_alone() => {
                         Expr::Identifier(Ident::with_quote_and_span('"', parts[0].span, &name))
                     }
                     _ => visible.value(),
@@ -169,7 +169,7 @@ impl Binder<'_> {
     /// such a subquery only one column.
     fn pack_rows(&mut self, probe: &mut Expr, subquery: &mut Query) {
         let Expr::Tuple(values) = probe else { return };
-        let names: Vec<String> = (0..values.len()).map(|place| format!("c{place}")).collect();
+        let names: Vec<String> = (0..values.len()).map(|index| format!("c{index}")).collect();
         *probe = call("struct", std::mem::take(values));
         let alias = self.new_alias("");
         let row = call("struct", names.iter().map(|name| qualified(&alias, name)));
@@ -179,7 +179,7 @@ impl Binder<'_> {
 }
 
 /// A number in an aggregate's `ORDER BY` is a constant, which must not outrank the other keys.
-/// DataFusion would take it for the place of an argument.
+/// DataFusion would take it for the position of an argument.
 fn drop_constant_keys(call: &mut Function) {
     let FunctionArguments::List(list) = &mut call.args else { return };
     let is_constant = |key: &OrderByExpr| matches!(key.expr, Expr::Value(_));

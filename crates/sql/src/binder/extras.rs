@@ -77,8 +77,9 @@ impl Binder<'_> {
 
 /// Points `factor` at the wide plan of its file, if an extra column of its `relation` is named.
 pub(super) fn widen(factor: &mut TableFactor, relation: &Relation) {
-    if let TableFactor::Table { name, .. } = factor
-        && let Some(key) = only_ident(name).filter(|_| relation.extras.are_named)
+    if relation.extras.are_named
+        && let TableFactor::Table { name, .. } = factor
+        && let Some(key) = only_ident(name)
     {
         *name = placeholder(&wide_key(&key.value));
     }

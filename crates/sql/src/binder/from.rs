@@ -11,8 +11,10 @@ use datafusion::sql::sqlparser::ast::{
     TableSampleUnit, TableWithJoins, Value,
 };
 
-use super::numerics::Exact;
-use super::scope::{Column, Hidden, Relation, Source, Visible, forget_scales, only_position};
+use super::numerics::ExactKind;
+use super::scope::{
+    Column, ColumnSource, HiddenPrefix, Relation, VisibleColumn, forget_scales, only_position,
+};
 use super::select_list::unnest_names;
 use super::{Binder, Role};
 use crate::placeholders::placeholder;
@@ -47,7 +49,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn hiding<T>(&mut self, hidden: Hidden, bind: impl FnOnce(&mut Self) -> T) -> T {
+    fn hiding<T>(&mut self, hidden: HiddenPrefix, bind: impl FnOnce(&mut Self) -> T) -> T {
         let before = std::mem::replace(&mut self.scope().hidden, hidden);
         let bound = bind(self);
         self.scope().hidden = before;
@@ -125,9 +127,9 @@ impl Binder<'_> {
 
         let extras = self.catalog.extras_of(factor).unwrap_or_default();
         let scope = self.scope();
-        let visible = |column: &Column| Visible {
+        let visible = |column: &Column| VisibleColumn {
             column: column.clone(),
-            source: Source::Table(alias.clone()),
+            source: ColumnSource::Table(alias.clone()),
         };
         scope.columns.extend(columns.iter().map(visible));
         scope.relations.push(Relation { schema, name, alias, columns, is_counted: false, extras });
@@ -282,15 +284,16 @@ pub(super) fn renamed(columns: Vec<Column>, alias: &mut TableAlias) -> Vec<Colum
 /// The columns of a join. `USING` and `NATURAL` become `ON`, and their keys come first, once each.
 fn joined_columns(
     operator: &mut JoinOperator,
-    mut left: Vec<Visible>,
-    mut right: Vec<Visible>,
-) -> Result<Vec<Visible>> {
+    mut left: Vec<VisibleColumn>,
+    mut right: Vec<VisibleColumn>,
+) -> Result<Vec<VisibleColumn>> {
     use JoinOperator::*;
     let keys: Vec<Ident> = match constraint_of(operator) {
         Some(JoinConstraint::Using(names)) => {
             let name = |name| {
-                let fault = || plan_datafusion_err!("USING takes names of columns, not {name}");
-                only_ident(name).cloned().ok_or_else(fault)
+                let not_a_name =
+                    || plan_datafusion_err!("USING takes names of columns, not {name}");
+                only_ident(name).cloned().ok_or_else(not_a_name)
             };
             names.iter().map(name).collect::<Result<_>>()?
         }
@@ -315,9 +318,9 @@ fn joined_columns(
             Right(_) | RightOuter(_) | RightSemi(_) | RightAnti(_) => on_right.value(),
             _ => on_left.value(),
         };
-        let exactness = Exact::of_all([on_left.column.exactness, on_right.column.exactness]);
+        let exactness = ExactKind::of_all([on_left.column.exactness, on_right.column.exactness]);
         let column = Column { exactness, has_scale: false, ..on_left.column };
-        merged.push(Visible { column, source: Source::Merged(Box::new(value)) });
+        merged.push(VisibleColumn { column, source: ColumnSource::Merged(Box::new(value)) });
     }
     if let Some(constraint @ (JoinConstraint::Using(_) | JoinConstraint::Natural)) =
         constraint_of(operator)
@@ -335,7 +338,7 @@ fn joined_columns(
 
 /// The first of two keys that is not NULL. A chain of joins makes one call, as nested calls would
 /// double in size when they are simplified.
-fn first_of(left: &Visible, right: &Visible) -> Expr {
+fn first_of(left: &VisibleColumn, right: &VisibleColumn) -> Expr {
     let mut value = left.value();
     if let Expr::Function(Function { args: FunctionArguments::List(list), .. }) = &mut value {
         list.args.push(FunctionArg::Unnamed(right.value().into()));
@@ -345,14 +348,14 @@ fn first_of(left: &Visible, right: &Visible) -> Expr {
 }
 
 /// The names that both sides of a natural join have, in any letter case.
-fn common_names(left: &[Visible], right: &[Visible]) -> Vec<Ident> {
-    let name = |it: &Visible| it.column.alternate.as_ref().unwrap_or(&it.column.name).clone();
+fn common_names(left: &[VisibleColumn], right: &[VisibleColumn]) -> Vec<Ident> {
+    let name = |it: &VisibleColumn| it.column.alternate.as_ref().unwrap_or(&it.column.name).clone();
     let on_right: Vec<String> = right.iter().map(|it| name(it).to_lowercase()).collect();
     let names = left.iter().map(name).filter(|name| !name.is_empty());
     names.filter(|name| on_right.contains(&name.to_lowercase())).map(Ident::new).collect()
 }
 
-fn take_key(key: &Ident, columns: &mut Vec<Visible>, side: &str) -> Result<Visible> {
+fn take_key(key: &Ident, columns: &mut Vec<VisibleColumn>, side: &str) -> Result<VisibleColumn> {
     let missing = || plan_datafusion_err!("the {side} side of the join has no column {key}");
     let found = only_position(key, columns)?.ok_or_else(missing)?;
     Ok(columns.remove(found))
@@ -362,8 +365,8 @@ pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }
 
-/// Makes `factor` into its sample. A share keeps each row by a draw of its own, and a number of rows
-/// keeps those with the lowest draws.
+/// Makes `factor` into its sample. A percentage is Bernoulli sampling, with a random draw for each row.
+/// A number of rows keeps those with the lowest draws.
 fn take_sample(factor: &mut TableFactor, alias: &str, sample: TableSampleKind) -> Result<()> {
     let (TableSampleKind::BeforeTableAlias(sample) | TableSampleKind::AfterTableAlias(sample)) =
         sample;

@@ -68,12 +68,12 @@ impl Binder<'_> {
 
         let own_name = normalized(&alias.name);
         let first_name = sets::fixed_column(&name).unwrap_or(&own_name);
-        let value = |place: usize| qualified(&inner, &value_name(place));
+        let value = |index: usize| qualified(&inner, &value_name(index));
         let mut columns: Vec<SelectItem> = match sets::record_fields(&name) {
             Some(fields) => {
                 fields.iter().map(|it| named(call("get_field", [value(0), text(it)]), it)).collect()
             }
-            None => (0..calls.len()).map(|place| named(value(place), first_name)).collect(),
+            None => (0..calls.len()).map(|index| named(value(index), first_name)).collect(),
         };
         let alternate = match name.as_str() {
             "generate_series" | "range" => Some("value".to_owned()),
@@ -91,7 +91,7 @@ impl Binder<'_> {
     fn numbered(&mut self, calls: Vec<Expr>) -> SetExpr {
         let alias = self.new_alias("");
         let lists: Vec<Expr> =
-            (0..calls.len()).map(|place| qualified(&alias, &value_name(place))).collect();
+            (0..calls.len()).map(|index| qualified(&alias, &value_name(index))).collect();
         let whole = values(calls.into_iter().map(|rows| call("array_of_rows", [rows])).collect());
         let whole = syntax::query(syntax::select(whole.collect(), Vec::new(), None));
         let longest = call("greatest", lists.iter().map(|list| call("len", [list.clone()])));
@@ -104,12 +104,12 @@ impl Binder<'_> {
     }
 }
 
-fn value_name(place: usize) -> String {
-    format!("value {place}")
+fn value_name(index: usize) -> String {
+    format!("value {index}")
 }
 
 fn values(calls: Vec<Expr>) -> impl Iterator<Item = SelectItem> {
-    calls.into_iter().enumerate().map(|(place, call)| named(call, &value_name(place)))
+    calls.into_iter().enumerate().map(|(index, call)| named(call, &value_name(index)))
 }
 
 fn with_arguments(name: &str, args: &[FunctionArg]) -> Expr {

@@ -19,20 +19,20 @@ impl Binder<'_> {
         if let TableObject::TableName(name) = &insert.table {
             let (_, columns) = self.table(&mut name.clone())?;
             leave_out_defaults(&mut insert.columns, insert.source.as_deref_mut(), &columns);
-            let mut places = Vec::new();
+            let mut indices = Vec::new();
             for name in &mut insert.columns {
                 if let Some(ObjectNamePart::Identifier(name)) = name.0.last_mut() {
-                    places.push(respell(name, columns.iter())?);
+                    indices.push(respell(name, columns.iter())?);
                 }
             }
-            if places.is_empty() {
-                places.extend((0..columns.len()).map(Some));
+            if indices.is_empty() {
+                indices.extend((0..columns.len()).map(Some));
             }
             let schema =
                 self.catalog.tables.get(&object_name_to_table_reference(name.clone(), true)?);
             let type_at =
-                |place: Option<usize>| Some(schema?.fields().get(place?)?.data_type().clone());
-            types.extend(places.into_iter().map(|place| type_at(place).filter(needs_conversion)));
+                |index: Option<usize>| Some(schema?.fields().get(index?)?.data_type().clone());
+            types.extend(indices.into_iter().map(|index| type_at(index).filter(needs_conversion)));
         }
         match insert.source.as_deref_mut() {
             // These values take the types of the table's columns, and not each other's.
@@ -76,16 +76,16 @@ fn leave_out_defaults(names: &mut Vec<ObjectName>, source: Option<&mut Query>, a
     {
         return;
     }
-    for place in (0..width).rev() {
-        if !values.rows.iter().all(|row| row.content.len() > 1 && is_default(&row.content[place])) {
+    for index in (0..width).rev() {
+        if !values.rows.iter().all(|row| row.content.len() > 1 && is_default(&row.content[index])) {
             continue;
         }
         if names.is_empty() {
             names.extend(all.iter().map(|column| ObjectName::from(quoted(&column.name))));
         }
-        names.remove(place);
+        names.remove(index);
         for row in &mut values.rows {
-            row.content.remove(place);
+            row.content.remove(index);
         }
     }
 }
@@ -103,7 +103,10 @@ fn needs_conversion(data_type: &datatypes::DataType) -> bool {
 fn convert(value: &mut Expr, to: Option<&datatypes::DataType>) {
     let is_parameter =
         matches!(value, Expr::Value(it) if matches!(it.value, Value::Placeholder(_)));
-    let Some(to) = to.filter(|_| !is_default(value) && !is_parameter) else { return };
+    let Some(to) = to else { return };
+    if is_default(value) || is_parameter {
+        return;
+    }
     if let Some(GeometryType { crs, edges }) = GeometryType::of(to) {
         let name = if edges == Edges::Planar { "ST_ToGeometry" } else { "ST_ToGeography" };
         let model = call(

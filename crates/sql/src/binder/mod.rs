@@ -135,7 +135,7 @@ enum Role {
 
 struct CommonTable {
     name: String,
-    /// Its name in the plan, which no other common table in sight has.
+    /// Its name in the plan, which no other common table in scope has.
     alias: String,
     columns: Vec<Column>,
     uses: usize,
@@ -148,10 +148,10 @@ struct Binder<'a> {
     scopes: Vec<Scope>,
     /// How many names for tables have been made up.
     aliases: usize,
-    /// How many queries deep the generic walk is inside one that has been bound already.
+    /// How deep the visitor is inside a subquery that has been bound already, and that it must skip.
     depth: usize,
     /// The kind of number in the first column of the subquery that the walk bound last.
-    last_subquery: Option<numerics::Exact>,
+    last_subquery: Option<numerics::ExactKind>,
 }
 
 impl Binder<'_> {
@@ -207,7 +207,7 @@ impl Binder<'_> {
         Ok(columns)
     }
 
-    /// Binds a common table, brings it into sight, and returns whether it reads itself.
+    /// Binds a common table, brings it into scope, and returns whether it reads itself.
     fn common_table(&mut self, table: &mut Cte, may_recur: bool) -> Result<bool> {
         let name = normalized(&table.alias.name);
         let is_taken = self.common_tables.iter().any(|other| other.name == name);
@@ -276,7 +276,8 @@ impl Binder<'_> {
             SetExpr::SetOperation { left, right, .. } => {
                 let mut columns = self.set(left)?;
                 for (column, other) in columns.iter_mut().zip(self.set(right)?) {
-                    column.exactness = numerics::Exact::of_all([column.exactness, other.exactness]);
+                    column.exactness =
+                        numerics::ExactKind::of_all([column.exactness, other.exactness]);
                 }
                 forget_scales(&mut columns);
                 Ok(columns)
@@ -284,11 +285,11 @@ impl Binder<'_> {
             SetExpr::Values(values) => {
                 self.visit(values)?;
                 let count = values.rows.first().map_or(0, |row| row.content.len());
-                let column = |place: usize| {
-                    let cells = values.rows.iter().filter_map(|row| row.content.get(place));
+                let column = |index: usize| {
+                    let cells = values.rows.iter().filter_map(|row| row.content.get(index));
                     let exactness = self.common_exactness(cells.clone());
                     let has_scale = numerics::have_one_scale(cells);
-                    Column { exactness, has_scale, ..Column::named(format!("column{}", place + 1)) }
+                    Column { exactness, has_scale, ..Column::named(format!("column{}", index + 1)) }
                 };
                 Ok((0..count).map(column).collect())
             }
@@ -360,7 +361,7 @@ fn select_all_of(body: &mut SetExpr) {
 }
 
 /// Moves a recursive table inside its own query. DataFusion finds recursion only in a union that is
-/// the whole of a common table, which can then have nothing round it.
+/// the whole of a common table, which can then have nothing around it.
 fn nest_recursion(table: &mut Cte) {
     let name = ObjectName::from(table.alias.name.clone());
     let with = With {

@@ -20,9 +20,9 @@ use super::scope::Column;
 /// The function by which the dialect knows a `numeric`.
 const MARK: &str = "numeric_value";
 
-/// The kinds of number that are not floats. Where two meet, the result is of the later one.
+/// The kinds of number that are not floats. An operation on two kinds gives the later kind.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Exact {
+pub(super) enum ExactKind {
     Integer,
     /// A `numeric` that is known by its type.
     Decimal,
@@ -30,7 +30,7 @@ pub(super) enum Exact {
     Numeric,
 }
 
-impl Exact {
+impl ExactKind {
     pub fn of_type(data_type: &ArrowType) -> Option<Self> {
         let decimal = data_type.is_decimal().then_some(Self::Decimal);
         data_type.is_integer().then_some(Self::Integer).or(decimal)
@@ -56,11 +56,13 @@ fn keeps_numeric(function: &str) -> bool {
 
 impl Binder<'_> {
     /// The kind of an expression whose names are not yet bound, if it is sure to be an exact number.
-    fn exactness(&mut self, expr: &Expr) -> Option<Exact> {
+    fn exactness(&mut self, expr: &Expr) -> Option<ExactKind> {
         match unwrapped(expr) {
             Expr::Value(value) => match &value.value {
-                Value::Number(digits, _) if digits.parse::<i64>().is_ok() => Some(Exact::Integer),
-                other => matches!(other, Value::Number(..)).then_some(Exact::Numeric),
+                Value::Number(digits, _) if digits.parse::<i64>().is_ok() => {
+                    Some(ExactKind::Integer)
+                }
+                other => matches!(other, Value::Number(..)).then_some(ExactKind::Numeric),
             },
             Expr::Cast { data_type, .. } => exactness_of_type(data_type),
             Expr::UnaryOp { op: UnaryOperator::Minus, expr } => self.exactness(expr),
@@ -79,13 +81,13 @@ impl Binder<'_> {
     pub(super) fn common_exactness<'a>(
         &mut self,
         exprs: impl IntoIterator<Item = &'a Expr>,
-    ) -> Option<Exact> {
+    ) -> Option<ExactKind> {
         let is_null = |expr: &Expr| matches!(expr, Expr::Value(it) if it.value == Value::Null);
-        Exact::of_all(exprs.into_iter().filter(|it| !is_null(it)).map(|it| self.exactness(it)))
+        ExactKind::of_all(exprs.into_iter().filter(|it| !is_null(it)).map(|it| self.exactness(it)))
     }
 
     /// The kind of the values of a series in `FROM`.
-    pub(super) fn exactness_of_series(&mut self, series: &TableFactor) -> Option<Exact> {
+    pub(super) fn exactness_of_series(&mut self, series: &TableFactor) -> Option<ExactKind> {
         match series {
             TableFactor::Table { args: Some(TableFunctionArgs { args, .. }), .. }
             | TableFactor::Function { args, .. } => self.common_exactness(plain_arguments(args)),
@@ -93,19 +95,19 @@ impl Binder<'_> {
         }
     }
 
-    fn exactness_of_call(&mut self, function: &Function) -> Option<Exact> {
+    fn exactness_of_call(&mut self, function: &Function) -> Option<ExactKind> {
         let name = name_of(function);
         if name == "count" {
-            return Some(Exact::Integer);
+            return Some(ExactKind::Integer);
         }
         let (true, FunctionArguments::List(list)) = (keeps_numeric(&name), &function.args) else {
             return None;
         };
         let kind = self.common_exactness(plain_arguments(&list.args))?;
         match name.as_str() {
-            "avg" => Some(Exact::Numeric),
+            "avg" => Some(ExactKind::Numeric),
             // An integer that is rounded gives a float.
-            "round" | "trunc" => Some(kind).filter(|kind| *kind != Exact::Integer),
+            "round" | "trunc" => Some(kind).filter(|kind| *kind != ExactKind::Integer),
             _ => Some(kind),
         }
     }
@@ -126,7 +128,7 @@ impl Binder<'_> {
         self.column(parts).ok().map(|(_, column)| column)
     }
 
-    /// Marks each operand of `expr` that is such a column, if `expr` rounds it or computes with it.
+    /// Marks each operand of `expr` that is a `numeric` column, if `expr` rounds it or computes with it.
     pub(super) fn mark_numerics(&mut self, expr: &mut Expr) {
         let operands = match expr {
             Expr::Cast { expr, .. } | Expr::UnaryOp { expr, .. } => vec![&mut **expr],
@@ -142,7 +144,7 @@ impl Binder<'_> {
         };
         for operand in operands {
             let column = self.named_column(unwrapped(operand));
-            let is_numeric = column.is_some_and(|it| it.exactness == Some(Exact::Numeric));
+            let is_numeric = column.is_some_and(|it| it.exactness == Some(ExactKind::Numeric));
             if is_numeric || is_subquery(operand) {
                 *operand = call(MARK, [take(operand)]);
             }
@@ -152,7 +154,7 @@ impl Binder<'_> {
     /// A subquery is marked before its kind is known. This takes the mark off one that has just been
     /// bound, unless it is a `numeric`.
     pub(super) fn unmark_subquery(&self, expr: &mut Expr) {
-        if self.last_subquery != Some(Exact::Numeric)
+        if self.last_subquery != Some(ExactKind::Numeric)
             && let Some(subquery) = argument_of(MARK, expr).filter(|it| is_subquery(it))
         {
             *expr = take(subquery);
@@ -160,7 +162,7 @@ impl Binder<'_> {
     }
 
     /// The kind of the item of a select list that has just been bound.
-    pub(super) fn exactness_of_item(&mut self, written: &Expr) -> Option<Exact> {
+    pub(super) fn exactness_of_item(&mut self, written: &Expr) -> Option<ExactKind> {
         if is_subquery(written) { self.last_subquery } else { self.exactness(written) }
     }
 }
@@ -169,14 +171,14 @@ fn is_subquery(expr: &Expr) -> bool {
     matches!(unwrapped(expr), Expr::Subquery(_))
 }
 
-fn exactness_of_type(data_type: &DataType) -> Option<Exact> {
+fn exactness_of_type(data_type: &DataType) -> Option<ExactKind> {
     use DataType::{BigInt, Decimal, Int, Int2, Int4, Int8, Integer, Numeric, SmallInt};
     match data_type {
         SmallInt(_) | Int(_) | Integer(_) | BigInt(_) | Int2(_) | Int4(_) | Int8(_) => {
-            Some(Exact::Integer)
+            Some(ExactKind::Integer)
         }
-        bare if is_bare_numeric(bare) => Some(Exact::Numeric),
-        other => matches!(other, Numeric(_) | Decimal(_)).then_some(Exact::Decimal),
+        bare if is_bare_numeric(bare) => Some(ExactKind::Numeric),
+        other => matches!(other, Numeric(_) | Decimal(_)).then_some(ExactKind::Decimal),
     }
 }
 

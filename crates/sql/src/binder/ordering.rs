@@ -28,7 +28,7 @@ impl Binder<'_> {
                 _ => true,
             };
             match output_of(key, outputs)? {
-                Some(place) if !is_input && are_all_known(outputs) => *key = number(place + 1),
+                Some(index) if !is_input && are_all_known(outputs) => *key = number(index + 1),
                 _ => self.visit(key)?,
             }
         }
@@ -46,7 +46,7 @@ impl Binder<'_> {
             && let OrderByKind::All(options) = *kind
             && are_all_known(outputs)
         {
-            let key = |place| OrderByExpr { expr: number(place), options, with_fill: None };
+            let key = |index| OrderByExpr { expr: number(index), options, with_fill: None };
             *kind = OrderByKind::Expressions((1..=outputs.len()).map(key).collect());
         }
         // The keys of `DISTINCT ON` become the expressions that they name, with any input in them.
@@ -55,7 +55,7 @@ impl Binder<'_> {
         }
         for key in distinct_on.iter_mut() {
             match output_of(key, outputs)? {
-                Some(place) => *key = outputs[place].value.clone(),
+                Some(index) => *key = outputs[index].value.clone(),
                 None => self.visit(key)?,
             }
         }
@@ -63,9 +63,9 @@ impl Binder<'_> {
         if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = order_by {
             for key in keys.iter_mut().map(|key| &mut key.expr) {
                 match output_of(key, outputs)? {
-                    Some(place) if are_all_known => *key = number(place + 1),
-                    Some(place) if matches!(key, Expr::Identifier(_)) => {
-                        *key = Expr::Identifier(quoted(&outputs[place].column.name));
+                    Some(index) if are_all_known => *key = number(index + 1),
+                    Some(index) if matches!(key, Expr::Identifier(_)) => {
+                        *key = Expr::Identifier(quoted(&outputs[index].column.name));
                     }
                     // DataFusion would not keep the input's columns for a subquery to read.
                     None if are_all_known && has_subquery(key) => {
@@ -81,7 +81,7 @@ impl Binder<'_> {
             }
             // DataFusion wants the keys of `DISTINCT ON` in the order in which they are sorted by.
             let sorts_by = |key: &Expr, value: &Expr| match output_of(key, outputs) {
-                Ok(Some(place)) => outputs[place].value == *value,
+                Ok(Some(index)) => outputs[index].value == *value,
                 _ => key == value,
             };
             distinct_on.sort_by_key(|value| keys.iter().position(|key| sorts_by(&key.expr, value)));
@@ -95,8 +95,8 @@ impl Binder<'_> {
         Ok(())
     }
 
-    /// Renames the outputs that shadow an input. Returns the select list that names them back and leaves
-    /// out the sort keys, and the alias by which it knows this query.
+    /// Renames the outputs that shadow an input. Returns an outer select list, which restores their names
+    /// and leaves out the sort keys, and the alias by which that list reads this query.
     pub(super) fn hide_aliases(
         &mut self,
         select: &mut Select,
@@ -133,19 +133,19 @@ fn are_all_known(outputs: &[Output]) -> bool {
 /// The output that a key stands for: by its name, its number, or the same expression.
 fn output_of(key: &Expr, outputs: &[Output]) -> Result<Option<usize>> {
     if let Expr::Nested(inner) = key
-        && let Some(place) = output_of(inner, outputs)?
+        && let Some(index) = output_of(inner, outputs)?
     {
-        return Ok(Some(place));
+        return Ok(Some(index));
     }
     if let Expr::Identifier(name) = key
-        && let Some(place) = position(name, outputs.iter().map(|output| &output.column))?
+        && let Some(index) = position(name, outputs.iter().map(|output| &output.column))?
     {
-        return Ok(Some(place));
+        return Ok(Some(index));
     }
     if let Expr::Value(value) = key {
         let Value::Number(digits, _) = &value.value else { return Ok(None) };
-        let place = digits.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-        return Ok(place.filter(|place| *place < outputs.len()));
+        let index = digits.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        return Ok(index.filter(|index| *index < outputs.len()));
     }
     Ok(outputs.iter().position(|output| output.written.as_ref() == Some(key)))
 }
@@ -162,7 +162,7 @@ fn has_subquery(key: &Expr) -> bool {
 pub(super) fn group_for_having(select: &mut Select) {
     let is_grouped =
         !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
-    if let Some(condition) = select.having.take_if(|_| !is_grouped) {
+    if !is_grouped && let Some(condition) = select.having.take() {
         let is_counted = Expr::IsNotNull(Box::new(call("count", [number(1)])));
         let [left, right] = [Expr::Nested(Box::new(condition)), is_counted].map(Box::new);
         select.having = Some(Expr::BinaryOp { left, op: BinaryOperator::And, right });

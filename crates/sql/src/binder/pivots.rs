@@ -60,7 +60,7 @@ impl Binder<'_> {
                     None => {
                         let columns = self.columns_within(table, &[])?.0;
                         let used = [names_in(aggregate_functions), names_in(column)].concat();
-                        unnamed(&columns, &used)?
+                        other_columns(&columns, &used)?
                     }
                 };
                 let mut items: Vec<_> =
@@ -84,8 +84,10 @@ impl Binder<'_> {
                 let (columns, stacked) = self.columns_within(table, listed)?;
                 let used: Vec<Ident> =
                     stacked.iter().flat_map(|(_, value)| names_in(value)).collect();
-                let mut items: Vec<_> =
-                    unnamed(&columns, &used)?.into_iter().map(SelectItem::UnnamedExpr).collect();
+                let mut items: Vec<_> = other_columns(&columns, &used)?
+                    .into_iter()
+                    .map(SelectItem::UnnamedExpr)
+                    .collect();
                 let (names, values): (Vec<_>, Vec<_>) =
                     stacked.into_iter().map(|(name, value)| (text(name), value)).unzip();
                 items.push(named(call(ROWS_OF, [call("make_array", names)]), &normalized(name)));
@@ -152,8 +154,8 @@ fn names_in(syntax: &impl Walk) -> Vec<Ident> {
     names
 }
 
-/// Those of `columns` that none of `names` means.
-fn unnamed(columns: &[Column], names: &[Ident]) -> Result<Vec<Expr>> {
+/// The columns that none of `names` refers to.
+fn other_columns(columns: &[Column], names: &[Ident]) -> Result<Vec<Expr>> {
     if columns.iter().any(Column::is_unknown) {
         return plan_err!(
             "the columns of this table have no names to pivot by\nhelp: name them, as in AS t(a, b)"
@@ -161,7 +163,7 @@ fn unnamed(columns: &[Column], names: &[Ident]) -> Result<Vec<Expr>> {
     }
     let used =
         names.iter().map(|name| position(name, columns.iter())).collect::<Result<Vec<_>>>()?;
-    let others = columns.iter().enumerate().filter(|(place, _)| !used.contains(&Some(*place)));
+    let others = columns.iter().enumerate().filter(|(index, _)| !used.contains(&Some(*index)));
     Ok(others.map(|(_, column)| Expr::Identifier(quoted(&column.name))).collect())
 }
 

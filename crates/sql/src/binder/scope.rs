@@ -1,23 +1,23 @@
-//! The tables and columns that one `FROM` clause brings into sight.
+//! The tables and columns that one `FROM` clause brings into scope.
 
 use craton_functions::signatures::struct_fields;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, WindowSpec};
 
-use super::numerics::Exact;
+use super::numerics::ExactKind;
 use crate::column_notes::ColumnNotes;
 use crate::syntax::qualified;
 
 /// A column of a table or of a select list.
 #[derive(Clone, Default)]
 pub(super) struct Column {
-    /// Empty for one or more columns whose names only DataFusion knows.
+    /// It is empty if this stands for one or more columns whose names only DataFusion knows.
     pub name: String,
     /// What PostgreSQL calls a computed column that has no alias, such as `count`. It is understood too.
     pub alternate: Option<String>,
     /// Its kind of number, if it is sure not to be a float.
-    pub exactness: Option<Exact>,
+    pub exactness: Option<ExactKind>,
     /// Whether it is sure to have a declared scale, as a cast to `numeric(p, s)` has.
     pub has_scale: bool,
     /// The names of its fields, if it is known to be a struct.
@@ -33,7 +33,7 @@ impl Column {
         let fields = struct_fields(field.data_type()).unwrap_or_default();
         let notes = ColumnNotes::attached_to(field);
         let has_scale = !notes.has_free_scale && fields.is_empty();
-        let exactness = Exact::of_type(field.data_type());
+        let exactness = ExactKind::of_type(field.data_type());
         Self {
             name: field.name().clone(),
             alternate: notes.alternate,
@@ -76,38 +76,38 @@ pub(super) struct Relation {
     /// Its name in the plan, which no table of an enclosing query has.
     pub alias: String,
     pub columns: Vec<Column>,
-    /// Whether `count(t.*)` asks which rows it has a part in.
+    /// Whether `count(t.*)` or a whole-row value must tell its rows from those that an outer join pads.
     pub is_counted: bool,
     pub extras: super::extras::Extras,
 }
 
 /// A column as `*` and bare names see it.
 #[derive(Clone)]
-pub(super) struct Visible {
+pub(super) struct VisibleColumn {
     pub column: Column,
-    pub source: Source,
+    pub source: ColumnSource,
 }
 
 #[derive(Clone)]
-pub(super) enum Source {
+pub(super) enum ColumnSource {
     /// The table of this alias.
     Table(String),
     /// The value of a key of `USING`, which hides the two columns that it was merged from.
     Merged(Box<Expr>),
 }
 
-impl Visible {
+impl VisibleColumn {
     pub fn value(&self) -> Expr {
         match &self.source {
-            Source::Table(alias) => qualified(alias, &self.column.name),
-            Source::Merged(value) => Expr::clone(value),
+            ColumnSource::Table(alias) => qualified(alias, &self.column.name),
+            ColumnSource::Merged(value) => Expr::clone(value),
         }
     }
 }
 
-/// How many of a scope's first tables and columns are out of sight.
+/// How many of a scope's first tables and columns cannot be named.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Hidden {
+pub(super) struct HiddenPrefix {
     pub relations: usize,
     pub columns: usize,
 }
@@ -115,9 +115,9 @@ pub(super) struct Hidden {
 #[derive(Default)]
 pub(super) struct Scope {
     pub relations: Vec<Relation>,
-    pub columns: Vec<Visible>,
+    pub columns: Vec<VisibleColumn>,
     /// An `ON` clause sees only the tables that it joins, and a subquery that is not lateral sees none.
-    pub hidden: Hidden,
+    pub hidden: HiddenPrefix,
     /// The aliases of the select list, once they may be named.
     pub aliases: Vec<Column>,
     pub windows: Vec<(String, WindowSpec)>,
@@ -128,9 +128,9 @@ pub(super) struct Scope {
 }
 
 impl Scope {
-    /// Everything that it has so far.
-    pub fn extent(&self) -> Hidden {
-        Hidden { relations: self.relations.len(), columns: self.columns.len() }
+    /// Hides all the tables and columns that the scope has so far.
+    pub fn extent(&self) -> HiddenPrefix {
+        HiddenPrefix { relations: self.relations.len(), columns: self.columns.len() }
     }
 
     /// The table of this name, and of this schema if one is given.
@@ -141,7 +141,7 @@ impl Scope {
         })
     }
 
-    pub fn visible(&self) -> &[Visible] {
+    pub fn visible(&self) -> &[VisibleColumn] {
         &self.columns[self.hidden.columns..]
     }
 
@@ -152,7 +152,7 @@ impl Scope {
                 .relations
                 .iter()
                 .any(|relation| relation.is_counted || relation.extras.are_named)
-            || self.columns.iter().any(|column| matches!(column.source, Source::Merged(_)))
+            || self.columns.iter().any(|column| matches!(column.source, ColumnSource::Merged(_)))
     }
 }
 
@@ -200,7 +200,7 @@ pub(super) fn respell<'a>(
 }
 
 /// The position of the one column that `ident` means. It is an error if two tables have it.
-pub(super) fn only_position(ident: &Ident, columns: &[Visible]) -> Result<Option<usize>> {
+pub(super) fn only_position(ident: &Ident, columns: &[VisibleColumn]) -> Result<Option<usize>> {
     let Some(found) = position(ident, columns.iter().map(|visible| &visible.column))? else {
         return Ok(None);
     };

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
     SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
-use super::scope::{Column, Scope, Source, Visible, respell};
+use super::scope::{Column, ColumnSource, Scope, VisibleColumn, respell};
 use super::{Binder, Role};
 use crate::output_names::{last_field, makes_several_columns};
 use crate::syntax::{named, quoted};
@@ -31,7 +31,7 @@ pub(super) struct Output {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
     Ordinary,
-    /// Its name must be kept from `ORDER BY`, which means an input of the same name.
+    /// Its name must be hidden from `ORDER BY`, where that name means an input column.
     ShadowsInput,
     /// It is there only to be sorted by.
     SortKey,
@@ -62,16 +62,16 @@ impl Binder<'_> {
         for item in items {
             match item {
                 SelectItem::UnnamedExpr(expr) => {
-                    let output = self.unnamed(expr)?;
+                    let output = self.unaliased_item(expr)?;
                     *item = output.to_item();
                     outputs.push(output);
                 }
                 SelectItem::ExprWithAlias { expr, alias } => {
                     let written = expr.clone();
                     self.visit(expr)?;
-                    // A result's columns have been named for their SQL already.
+                    // An alias with no position in the text is one that `name_output_columns` made up.
                     let is_made_up = alias.span.start.line == 0;
-                    let alternate = alternate_name(&written).filter(|_| is_made_up);
+                    let alternate = if is_made_up { alternate_name(&written) } else { None };
                     let exactness = self.exactness_of_item(&written);
                     let fields = self.fields_of(&written)?;
                     let has_scale = self.has_scale(&written);
@@ -97,7 +97,7 @@ impl Binder<'_> {
         Ok(outputs)
     }
 
-    fn unnamed(&mut self, expr: &mut Expr) -> Result<Output> {
+    fn unaliased_item(&mut self, expr: &mut Expr) -> Result<Output> {
         let written = expr.clone();
         let mut column = match &written {
             Expr::Identifier(name) => self.column(vec![name.clone()])?.1,
@@ -124,27 +124,27 @@ impl Binder<'_> {
     }
 
     /// The columns of `table.*`, whose table is given its name in the plan.
-    pub(super) fn columns_of(&mut self, table: &mut ObjectName) -> Vec<Visible> {
+    pub(super) fn columns_of(&mut self, table: &mut ObjectName) -> Vec<VisibleColumn> {
         let name = table.0.last().and_then(ObjectNamePart::as_ident).map(normalized);
         let Some(relation) = self.relation(&name.unwrap_or_default()) else {
-            return vec![Visible {
+            return vec![VisibleColumn {
                 column: Column::unknown(),
-                source: Source::Table(String::new()),
+                source: ColumnSource::Table(String::new()),
             }];
         };
         if relation.alias != relation.name {
             *table = ObjectName::from(quoted(&relation.alias));
         }
-        let visible = |column: &Column| Visible {
+        let visible = |column: &Column| VisibleColumn {
             column: column.clone(),
-            source: Source::Table(relation.alias.clone()),
+            source: ColumnSource::Table(relation.alias.clone()),
         };
         relation.columns.iter().map(visible).collect()
     }
 
     pub(super) fn wildcard(
         &mut self,
-        columns: Vec<Visible>,
+        columns: Vec<VisibleColumn>,
         options: &mut WildcardAdditionalOptions,
     ) -> Result<Vec<Output>> {
         if options.opt_ilike.is_some() {
@@ -191,7 +191,7 @@ impl Binder<'_> {
             self.visit(&mut item.expr)?;
             replaced.insert(normalized(&item.column_name), item.expr.clone());
         }
-        let output = |visible: &Visible| {
+        let output = |visible: &VisibleColumn| {
             let name = new_names.get(&visible.column.name).unwrap_or(&visible.column.name).clone();
             let column = Column { name, ..visible.column.clone() };
             match replaced.get(&visible.column.name) {
@@ -255,7 +255,7 @@ pub(super) fn name_unnests(items: &mut [SelectItem], outputs: &[Output]) {
     }
 }
 
-/// Whether `expr` calls `unnest`, and not on another. DataFusion refuses an alias for the structs of those.
+/// Whether `expr` calls `unnest` with no other `unnest` inside. DataFusion refuses an alias for nested calls.
 fn is_single_unnest(expr: &Expr) -> bool {
     if !makes_several_columns(expr) {
         return false;
@@ -277,8 +277,8 @@ fn number_repeats(outputs: &mut [Output], may_repeat: bool) -> bool {
     }
     let mut has_renamed = false;
     let mut earlier: HashMap<String, Vec<usize>> = HashMap::new();
-    for place in 0..outputs.len() {
-        let output = &outputs[place];
+    for index in 0..outputs.len() {
+        let output = &outputs[index];
         let is_distinct = |other: &usize| {
             let is_qualified =
                 |it: &Output| it.is_plain && !matches!(it.value, Expr::Identifier(_));
@@ -287,13 +287,13 @@ fn number_repeats(outputs: &mut [Output], may_repeat: bool) -> bool {
         };
         let namesakes = earlier.entry(output.column.name.clone()).or_default();
         if output.column.is_unknown() || namesakes.iter().all(is_distinct) {
-            namesakes.push(place);
+            namesakes.push(index);
             continue;
         }
         let mut numbered = (2..).map(|number| format!("{}_{number}", output.column.name));
         let name = numbered.find(|name| taken.insert(name.clone())).unwrap_or_default();
-        outputs[place].column = Column::named(name);
-        outputs[place].is_plain = false;
+        outputs[index].column = Column::named(name);
+        outputs[index].is_plain = false;
         has_renamed = true;
     }
     has_renamed

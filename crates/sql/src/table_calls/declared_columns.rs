@@ -1,4 +1,4 @@
-//! The options `columns`, `names` and `types` of DuckDB's `read_csv`, as a query round the call.
+//! The options `columns`, `names` and `types` of DuckDB's `read_csv`, as a query around the call.
 //!
 //! A column that is declared as text is read as it is written. Any other is read as what it holds,
 //! so that the file's own way with dates and decimals is followed, and is then cast.
@@ -52,7 +52,7 @@ pub(super) fn declare_columns(factor: &mut TableFactor) -> Result<()> {
     let is_whole = columns.is_some();
     let declared = columns.or(types).unwrap_or_default();
     let in_file = |name: &String| match new_names.iter().position(|new| new == name) {
-        Some(place) => format!("#{}", place + 1),
+        Some(index) => format!("#{}", index + 1),
         None => name.clone(),
     };
     let as_text: Vec<_> =

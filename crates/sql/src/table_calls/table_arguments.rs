@@ -80,7 +80,7 @@ impl Extractor<'_> {
         table
     }
 
-    /// The rows of `table`, as a statement that needs nothing round it.
+    /// The rows of `table`, as a statement that needs nothing around it.
     fn standing_alone(&self, table: TableFactor) -> Statement {
         let mut visible: Vec<Cte> = Vec::new();
         for common in &self.in_scope {
