@@ -3,7 +3,7 @@
 //! Every filter is tested again above the scan. So a server may be given any condition that passes
 //! at least the rows which the filter does.
 
-use craton_formats::{ColumnType, window_on};
+use craton_formats::{ColumnType, filter_bounds};
 use datafusion::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use datafusion::catalog::Session;
 use datafusion::common::{DFSchema, ScalarValue};
@@ -47,7 +47,7 @@ impl Pushdown<'_> {
         let geometry = self.schema.fields().last()?;
         let schema = DFSchema::try_from(self.schema.clone()).ok()?;
         let filter = state.create_physical_expr(filter.clone(), &schema).ok()?;
-        let bounds = window_on(geometry.name(), &filter, self.schema)?;
+        let bounds = filter_bounds(geometry.name(), &filter, self.schema)?;
         let size = (bounds.max[0] - bounds.min[0]).max(bounds.max[1] - bounds.min[1]);
         let bounds = bounds.widened(size * WINDOW_MARGIN.0 + WINDOW_MARGIN.1);
         // Six decimals move a side by far less than the margin.

@@ -1,12 +1,15 @@
-//! For `serde(with)`: an optional value that is sent as its name.
+//! For `serde(with)`: serializes an optional CRS or encoding as its name.
 
 use craton_types::Crs;
 use encoding_rs::Encoding;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// A value that its name identifies.
 pub trait Named: Sized {
+    /// The value's name.
     fn to_name(&self) -> &str;
+    /// The value with this name, if there is one.
     fn from_name(name: &str) -> Option<Self>;
 }
 
@@ -30,10 +33,12 @@ impl Named for &'static Encoding {
     }
 }
 
+/// Serializes `value` as its name.
 pub fn serialize<S: Serializer>(value: &Option<impl Named>, out: S) -> Result<S::Ok, S::Error> {
     value.as_ref().map(Named::to_name).serialize(out)
 }
 
+/// Deserializes a value from its name. An unknown name is an error.
 pub fn deserialize<'a, D: Deserializer<'a>, T: Named>(input: D) -> Result<Option<T>, D::Error> {
     let known = |name: String| {
         T::from_name(&name).ok_or_else(|| D::Error::custom(format!("{name} is unknown here")))

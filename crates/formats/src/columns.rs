@@ -46,7 +46,7 @@ impl FileColumn {
     }
 
     /// A geometry column that is stored as WKB.
-    pub fn of_wkb(name: &str, geometry: GeometryType) -> Self {
+    pub(crate) fn of_wkb(name: &str, geometry: GeometryType) -> Self {
         Self { geometry: Some(geometry), ..Self::plain(name, DataType::BinaryView) }
     }
 

@@ -34,7 +34,7 @@ fn members(
     match data_type {
         DataType::Struct(fields) if GeometryType::of(data_type).is_none() => {
             fields.iter().try_for_each(|field| {
-                // Under a NULL struct, a required member holds any value.
+                // Under a NULL struct, a non-nullable member holds an arbitrary value.
                 let member =
                     when(value.clone().is_not_null(), value.clone().field(field.name().as_str()))
                         .end()?;

@@ -4,10 +4,10 @@ use craton_types::{Crs, Edges, GeometryType};
 use datafusion::common::{Result, exec_datafusion_err};
 use serde_json::Value;
 
-/// The key under which a file's metadata holds it.
+/// The key of that description in a file's metadata.
 pub(crate) const GEO_KEY: &str = "geo";
 
-/// The parsed entry, which is null in a file that has none.
+/// The parsed `geo` entry. It is JSON null for a file that has none.
 #[derive(Debug, Default)]
 pub(crate) struct GeoMetadata(Value);
 
@@ -36,7 +36,7 @@ impl GeoMetadata {
         })
     }
 
-    /// The range of a column along `axis` over the whole file, by GeoParquet.
+    /// The range of a column along `axis` over the whole file, from its `bbox`.
     pub fn extent(&self, column: &str, axis: usize) -> Option<[f64; 2]> {
         let ends = self.0["columns"][column]["bbox"]
             .as_array()
@@ -53,7 +53,7 @@ impl GeoMetadata {
         Some([min?, max?])
     }
 
-    /// Whether `name` is a struct that holds the boxes of some geometry column.
+    /// Whether `name` is the covering of some geometry column: a struct of its bounding boxes.
     pub fn is_covering(&self, name: &str) -> bool {
         let mut columns =
             self.0["columns"].as_object().into_iter().flat_map(|columns| columns.keys());

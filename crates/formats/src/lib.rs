@@ -34,8 +34,8 @@ pub use names::{free_name, with_distinct_names};
 pub use open::open_table;
 pub use options::ReadOptions;
 pub use scan::{
-    Declared, NestedPlan, ScanCodec, TableDescriptor, execute_in_order, relies_on_sample,
-    run_ahead, sample_checks, window_on, with_coverings, write_rejects,
+    InheritedMetadata, NestedPlan, ScanCodec, TableDescriptor, execute_in_order, filter_bounds,
+    relies_on_sample, run_ahead, sample_checks, with_coverings, write_rejects,
 };
 pub use text::columns::ColumnType;
 pub use text::geojson::page::{FeatureId, FeatureLayout, Grammar, Page, PageReader, infer_layout};

@@ -11,7 +11,8 @@ use crate::options::ReadOptions;
 use crate::scan::TableOpener;
 use crate::{flatten, rejects, scan};
 
-/// The client has written the rejects already, so a worker leaves them alone.
+/// The opener of `read` tables on a worker. The client has already written the rejects file, so the
+/// worker must not.
 const READ: TableOpener = TableOpener {
     name: "read",
     open: |table, state| {
@@ -26,7 +27,8 @@ inventory::submit!(READ);
 
 /// A plan that reads the files of `listing` as one table, with the listing's name as its qualifier.
 ///
-/// The files' columns are found now. Running the plan can fail with a [`SchemaMismatch`](crate::SchemaMismatch).
+/// The files' columns are found now. Running the plan can fail with a
+/// [`SchemaMismatch`](crate::SchemaMismatch).
 pub async fn open_table(
     listing: &Listing,
     options: &ReadOptions,

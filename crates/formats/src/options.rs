@@ -44,7 +44,8 @@ pub struct ReadOptions {
     pub(crate) skips_bad_rows: bool,
     /// The variables of a cube that become columns.
     pub variables: Option<Vec<String>>,
-    /// Whether a raster gives its values as they are stored, and not as the doubles that they measure.
+    /// Whether a raster gives its values as they are stored, and not as the doubles that they
+    /// measure.
     pub raw: bool,
     pub(crate) linearize: Option<bool>,
     /// The encoding of a `.dbf`, if it is one of DOS's.
@@ -67,8 +68,8 @@ pub struct ReadOptions {
     pub(crate) reads_objects: bool,
     /// Whether JSON's arrays and objects are lists and structs, and not text.
     pub(crate) nested: bool,
-    /// Whether the user has asked for the sample, and so would sooner have rows at once than be sure
-    /// of the rest.
+    /// Whether the user has asked for the sample, and so would sooner have rows at once than be
+    /// sure of the rest.
     pub(crate) relies_on_sample: bool,
     pub(crate) skips_units: Option<bool>,
     pub(crate) skips_totals: Option<bool>,
@@ -147,7 +148,8 @@ impl ReadOptions {
                 _ => return Err(option.invalid("'dmy', 'mdy', 'iso' or 'text'")),
             },
             "as_text" => self.text_columns = option.texts()?,
-            // Text is one NULL text, commas and all, unless it is a command line's list in brackets.
+            // Text is one NULL text, commas and all, unless it is a command line's list in
+            // brackets.
             "nullstr" => match value {
                 OptionValue::Text(text) if !text.starts_with('[') => {
                     self.null_texts = vec![text.clone()];

@@ -1,7 +1,7 @@
 //! The file that lists the rows which were skipped as bad.
 //!
-//! Planning finds those rows, and keeps their list in a temporary file that has no name. The file
-//! that the user named is written only when the statement runs.
+//! Planning finds those rows, and keeps their list in an unnamed temporary file. The file that the
+//! user named is written only when the statement runs.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Seek};
@@ -15,12 +15,12 @@ use datafusion::common::{Result, exec_datafusion_err, plan_err};
 /// The columns of the list.
 pub(crate) const HEADINGS: [&str; 5] = ["file", "line", "column", "cause", "text"];
 
-/// A list that is being made.
+/// Builds the list of rejects during planning.
 pub(crate) struct RejectsWriter {
     path: String,
     access: AccessPolicy,
     rows: csv::Writer<BufWriter<File>>,
-    /// What to say once the list is written.
+    /// The warnings to give once the list is written.
     pub notes: Vec<String>,
 }
 
@@ -52,7 +52,7 @@ impl RejectsWriter {
     }
 }
 
-/// A list that is whole, and waits for its statement to run.
+/// A complete list of rejects, which is written when its statement runs.
 #[derive(Debug)]
 pub struct Rejects {
     path: String,
@@ -63,7 +63,7 @@ pub struct Rejects {
 }
 
 impl Rejects {
-    /// Fails if the list would be written at `target`, as the statement's rows are.
+    /// Fails if the list would overwrite `target`, to which the statement writes its rows.
     pub async fn check_apart_from(&self, target: &Location) -> Result<()> {
         if is_same(&Location::parse(&self.path, &self.access).await?, target) {
             return plan_err!(
@@ -83,24 +83,24 @@ impl Rejects {
         if let Some(source) = sources.iter().find(is_overwritten) {
             return refuse(source);
         }
-        let mut draft = StagedFile::new(location)?;
-        let name = draft.name();
+        let mut staged = StagedFile::new(location)?;
+        let name = staged.name();
         let list = Arc::clone(&self);
         let written = run_blocking(move || {
             let mut rows = list.rows.lock().unwrap_or_else(PoisonError::into_inner);
             rows.rewind()?;
-            io::copy(&mut *rows, draft.out()?)?;
-            draft.commit()
+            io::copy(&mut *rows, staged.out()?)?;
+            staged.commit()
         });
-        let fault = |cause: &str| exec_datafusion_err!("cannot write {name}: {cause}");
-        written.await.map_err(|cause| fault(&cause.message()))?;
+        let error = |cause: &str| exec_datafusion_err!("cannot write {name}: {cause}");
+        written.await.map_err(|cause| error(&cause.message()))?;
         self.notes.iter().for_each(|note| self.warnings.push(note.clone()));
         Ok(())
     }
 }
 
-/// The listing without the rejects file at `path`, where a glob or a folder has found the list of an
-/// earlier run. If that file is data, it is an error.
+/// Removes from `listing` the rejects file at `path`, which a glob or a folder may have picked up
+/// from an earlier run. It is an error if that file holds data instead.
 pub(crate) async fn without_list(
     listing: &Listing,
     path: &str,
@@ -130,7 +130,7 @@ fn refuse<T>(source: &SourceFile) -> Result<T> {
     )
 }
 
-/// The path without links, of a file that need not exist yet.
+/// The canonical path of a file that need not exist yet.
 fn resolved(path: &Path) -> Option<PathBuf> {
     path.canonicalize().ok().or_else(|| {
         let path = std::path::absolute(path).ok()?;
@@ -138,7 +138,7 @@ fn resolved(path: &Path) -> Option<PathBuf> {
     })
 }
 
-/// Whether two places are one file, by whatever links.
+/// Whether two locations are the same file, once links are resolved.
 fn is_same(one: &Location, other: &Location) -> bool {
     match (one, other) {
         (Location::Local(one), Location::Local(other)) => {

@@ -129,7 +129,7 @@ impl BodyCodec {
     }
 
     pub fn origins(&self) -> Vec<TableDescriptor> {
-        self.scans.origins()
+        self.scans.descriptors()
     }
 }
 

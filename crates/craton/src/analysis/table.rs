@@ -29,7 +29,7 @@ pub(super) struct Table {
 impl Table {
     /// The rows of `plan`, with the geometry that is `chosen` or else its main one.
     pub fn new(plan: LogicalPlan, prefix: &'static str, chosen: Option<&str>) -> Result<Self> {
-        let main = craton_formats::Declared::of(&plan).main_geometry;
+        let main = craton_formats::InheritedMetadata::of(&plan).main_geometry;
         let Some(name) = chosen.or(main.as_deref()) else {
             return plan_err!(
                 "the {prefix} table has no geometry column\nhelp: make one, as with ST_Point(lon, lat, 4326)"

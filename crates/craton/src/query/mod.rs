@@ -131,7 +131,7 @@ impl Query {
     /// The geometry column to use where only one can be: the one named `geometry` or else the
     /// first, unless its file names another as the primary one.
     pub fn main_geometry(&self) -> Option<String> {
-        craton_formats::Declared::of(self.logical_plan()).main_geometry
+        craton_formats::InheritedMetadata::of(self.logical_plan()).main_geometry
     }
 
     pub(crate) fn logical_plan(&self) -> &LogicalPlan {

@@ -91,7 +91,7 @@ impl Query {
     /// Runs the query, and prints its rows as they come.
     pub async fn print(self, format: TextFormat, out: impl Write) -> Result<()> {
         let warnings = self.context.warnings();
-        let declared = craton_formats::Declared::of(self.logical_plan());
+        let declared = craton_formats::InheritedMetadata::of(self.logical_plan());
         let mut rows = self.stream_for_display(usize::MAX).await?;
         if rows.schema.fields().is_empty() {
             return Ok(());

@@ -37,8 +37,8 @@ inventory::submit!(FormatReader {
 
 inventory::submit!(FormatWriter {
     formats: &[Format::Arrow, Format::ArrowStream],
-    start: |setup| Box::pin(async {
-        writer::ArrowIpc::new(setup).map(FormatWriter::encoding_with)
+    start: |context| Box::pin(async {
+        writer::ArrowIpc::new(context).map(FormatWriter::encoding_with)
     }),
 });
 

@@ -10,29 +10,30 @@ use datafusion::arrow::ipc::writer::{FileWriter, StreamWriter};
 use datafusion::common::Result;
 
 use crate::geo_metadata::GEO_KEY;
-use crate::write::conform::{Conform, without_views};
+use crate::write::coercion::{Coercion, without_views};
 use crate::write::parts::{Encoder, PartRows};
-use crate::write::{Setup, geo};
+use crate::write::{WriterContext, geo};
 
 pub(super) struct ArrowIpc {
-    conform: Conform,
+    coercion: Coercion,
     schema: SchemaRef,
     is_stream: bool,
 }
 
 impl ArrowIpc {
-    pub fn new(setup: &Setup<'_>) -> Result<Self> {
-        let conform = Conform::new(setup, "Arrow", |_, data_type| Some(without_views(data_type)))?;
-        let mut fields = conform.schema.fields().to_vec();
-        let columns = geo::columns(setup)?;
+    pub fn new(context: &WriterContext<'_>) -> Result<Self> {
+        let coercion =
+            Coercion::new(context, "Arrow", |_, data_type| Some(without_views(data_type)))?;
+        let mut fields = coercion.schema.fields().to_vec();
+        let columns = geo::columns(context)?;
         for column in &columns {
-            let field = geoarrow::with_full_crs(setup.schema.field(column.place))?;
-            fields[column.place] =
-                Arc::new(field.with_data_type(fields[column.place].data_type().clone()));
+            let field = geoarrow::with_full_crs(context.schema.field(column.index))?;
+            fields[column.index] =
+                Arc::new(field.with_data_type(fields[column.index].data_type().clone()));
         }
         let metadata = geo::metadata(&columns, &[]).map(|geo| (GEO_KEY.to_owned(), geo));
         let schema = Arc::new(Schema::new_with_metadata(fields, metadata.into_iter().collect()));
-        Ok(Self { conform, schema, is_stream: setup.target.format == Format::ArrowStream })
+        Ok(Self { coercion, schema, is_stream: context.target.format == Format::ArrowStream })
     }
 }
 
@@ -42,7 +43,7 @@ impl Encoder for ArrowIpc {
     async fn encode(&self, mut rows: PartRows) -> Result<Self::Part> {
         let mut batches = Vec::new();
         while let Some((batch, _)) = rows.next().await {
-            batches.push(self.conform.apply(&batch)?);
+            batches.push(self.coercion.apply(&batch)?);
         }
         Ok(batches)
     }

@@ -1,30 +1,19 @@
-//! Helpers for all outputs, which take results whose geometry is GeoArrow: finding the main
-//! geometry, and turning values into text.
+//! Turning the values of a result whose geometry is GeoArrow into text, for any output.
 
 pub(crate) mod json;
 
 use std::sync::Arc;
 
 use craton_geometry::{Geometry, wkt};
-use craton_types::{GeometryType, geoarrow, query_error};
+use craton_types::{geoarrow, query_error};
 use datafusion::arrow::array::{
     ArrayRef, AsArray, RecordBatch, StringViewArray, StringViewBuilder,
 };
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::Result;
 pub use json::nested_as_text;
 
 use crate::names::with_distinct_names;
-
-/// The index and type of the main geometry column.
-pub(crate) fn main_geometry(schema: &Schema) -> Result<Option<(usize, GeometryType)>> {
-    let mut found = Vec::new();
-    for (index, field) in schema.fields().iter().enumerate() {
-        found.extend(geoarrow::type_of(field)?.map(|geometry| (index, geometry)));
-    }
-    let preferred = crate::scan::Declared::preferred_in(schema);
-    Ok(found.into_iter().min_by_key(|(index, _)| schema.field(*index).name() != preferred))
-}
 
 /// The batch with its geometry as WKT, its intervals as PostgreSQL spells them, and no name twice.
 pub fn readable(batch: &RecordBatch) -> Result<RecordBatch> {

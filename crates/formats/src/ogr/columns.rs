@@ -1,4 +1,4 @@
-//! Gathering the values of features into Arrow arrays.
+//! Building Arrow arrays from the values of GDAL's features.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use datafusion::common::Result;
 
 use crate::error::{ParseError, excerpt};
 
-/// One column. It holds the widest type of its kind, and is narrowed at the end.
+/// Builds one column. It holds the widest type of its kind, which is narrowed at the end.
 pub(super) enum Builder {
     Integers(Int64Builder),
     Reals(Float64Builder),
@@ -38,7 +38,7 @@ impl Builder {
         }
     }
 
-    /// Appends a value, and gives about its size.
+    /// Appends a value, and gives its approximate size in bytes.
     pub fn append(&mut self, value: Value<'_>) -> Result<usize, ParseError> {
         let size = if let Value::Bytes(bytes) = value { 16 + bytes.len() } else { 8 };
         match (self, value) {
@@ -64,7 +64,7 @@ impl Builder {
                 lengths.push(Some(values.len()));
                 return values.into_iter().map(|value| items.append(value)).sum();
             }
-            // GML that is read as text, for the sake of its codes, has its numbers as text too.
+            // When GML is read as text to keep identifiers such as 007, its numbers are text too.
             (Self::Integers(values), Value::Bytes(text)) => {
                 values.append_option(parsed(text, |text| match text {
                     "true" | "false" => Some(i64::from(text == "true")),
@@ -113,8 +113,8 @@ impl Builder {
 /// What `parse` makes of `text`, or NULL if that is blank.
 fn parsed<T>(text: &[u8], parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, ParseError> {
     let text = String::from_utf8_lossy(text.trim_ascii());
-    let misfit = || ParseError::new(format!("{} is not of its column's type", excerpt(&text)));
-    (!text.is_empty()).then(|| parse(&text).ok_or_else(misfit)).transpose()
+    let wrong_type = || ParseError::new(format!("{} is not of its column's type", excerpt(&text)));
+    (!text.is_empty()).then(|| parse(&text).ok_or_else(wrong_type)).transpose()
 }
 
 /// The days or milliseconds of `time`, as `data_type` counts them.

@@ -9,9 +9,9 @@ use craton_gdal::{Dataset, ErrorLog, Gdal, OpenMode};
 use craton_storage::{FileCompression, Format, StoredFile, confinement};
 use datafusion::common::Result;
 
-/// These take a file for directions to other files, servers or programs, or write beside it, or
-/// read a format that has a stricter reader here.
-const BARRED: [&str; 20] = [
+/// Drivers that are never used. They follow a file's references to other files, servers or
+/// programs, or write beside it, or read a format that has a stricter reader here.
+const BLOCKED: [&str; 20] = [
     "CSV",
     "CSW",
     "ESRI Shapefile",
@@ -34,7 +34,8 @@ const BARRED: [&str; 20] = [
     "WFS",
 ];
 
-/// Where the extension is no format's, as in many downloads, content chooses among only these.
+/// The only drivers that may be chosen by a file's content, when its extension names no format, as
+/// in many downloads.
 const RECOGNIZED: [&str; 10] = [
     "ESRIJSON",
     "FlatGeobuf",
@@ -87,11 +88,11 @@ pub(super) fn allowed(
     });
     let mut drivers: Vec<String> = claimants.map(|driver| driver.name).collect();
     let is_known =
-        !drivers.is_empty() || Format::named(extension).is_some_and(|_| extension != "gdal");
+        !drivers.is_empty() || (extension != "gdal" && Format::named(extension).is_some());
     if !is_known || format == Some(Format::Other) || GENERAL_EXTENSIONS.contains(&extension) {
         drivers.extend(RECOGNIZED.map(str::to_owned));
     }
-    drivers.retain(|driver| !BARRED.contains(&driver.as_str()));
+    drivers.retain(|driver| !BLOCKED.contains(&driver.as_str()));
     Ok(drivers)
 }
 
@@ -107,11 +108,11 @@ pub(super) fn open(
     let access = file.location.access();
     let mut drivers: Vec<&str> = drivers.iter().map(String::as_str).collect();
     drivers.retain(|driver| confinement::allows_driver(&access, driver));
-    // Options are for one driver, so those that need some must be told apart beforehand.
+    // Open options belong to one driver, so a driver that needs some is identified first.
     let identified = gdal.identify(path, &drivers).unwrap_or_default();
     let open_options: &[&str] = match identified.as_str() {
         "GML" => &["WRITE_GFS=NO", "DOWNLOAD_SCHEMA=NO"],
-        "GPKG" if super::sqlite::would_get_journal(path) => &["IMMUTABLE=YES"],
+        "GPKG" if super::sqlite::would_create_wal(path) => &["IMMUTABLE=YES"],
         _ => &[],
     };
     drivers

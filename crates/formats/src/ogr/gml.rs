@@ -1,4 +1,5 @@
-//! GML without a schema, whose types GDAL guesses. It takes the code `007` for the number 7.
+//! GML without a schema, whose types GDAL guesses. GDAL would take the identifier `007` for the
+//! number 7.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
@@ -19,20 +20,20 @@ fn is_changed(text: &[u8], as_double: bool) -> bool {
     }
 }
 
-/// False if no element of the file has such text. This is far quicker than parsing the XML.
-pub(super) fn may_have_codes(path: &Path) -> io::Result<bool> {
+/// Whether some element's text may be one that [`is_changed`]. This search is far quicker than
+/// parsing the XML.
+pub(super) fn may_have_identifiers(path: &Path) -> io::Result<bool> {
     let mut file = BufReader::with_capacity(256 << 10, File::open(path)?);
     // Compressed files and UTF-16 cannot be searched as they are.
     if matches!(file.fill_buf()?, [0x1f | 0xfe | 0xff, ..]) {
         return Ok(true);
     }
-    let mut piece = Vec::new();
-    while file.read_until(b'<', &mut piece)? > 0 {
-        let text = match piece.strip_prefix(b"![CDATA[") {
+    let mut segment = Vec::new();
+    while file.read_until(b'<', &mut segment)? > 0 {
+        let text = match segment.strip_prefix(b"![CDATA[") {
             Some(quoted) => quoted.split(|byte| *byte == b']').next(),
-            None => {
-                memchr::memrchr(b'>', &piece).and_then(|end| piece[end + 1..].strip_suffix(b"<"))
-            }
+            None => memchr::memrchr(b'>', &segment)
+                .and_then(|end| segment[end + 1..].strip_suffix(b"<")),
         };
         // A list of coordinates is longer than any number.
         if text
@@ -41,13 +42,14 @@ pub(super) fn may_have_codes(path: &Path) -> io::Result<bool> {
         {
             return Ok(true);
         }
-        piece.clear();
+        segment.clear();
     }
     Ok(false)
 }
 
-/// Gives each of the `guessed` fields its type in `as_text` if some value of it would be changed.
-pub(super) fn keep_codes(
+/// Gives each of the `guessed` fields its type in `as_text`, if the guessed type would change one
+/// of its values.
+pub(super) fn keep_identifiers(
     guessed: &mut [(String, DataType)],
     as_text: &mut Layer<'_>,
 ) -> craton_gdal::Result<()> {

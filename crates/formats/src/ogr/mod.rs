@@ -1,6 +1,7 @@
-//! The vector formats that GDAL reads for us: GeoPackage, FlatGeobuf, File Geodatabase, KML and more.
+//! The vector formats that are read through GDAL's OGR: GeoPackage, FlatGeobuf, File Geodatabase,
+//! KML and more.
 //!
-//! A layer is one work item. Whatever GDAL reports as a failure ends the query.
+//! A layer is one work item. Any failure that GDAL reports ends the query.
 
 mod columns;
 mod drivers;
@@ -29,10 +30,10 @@ use crate::error::ParseError;
 use crate::input::{FormatReader, Input};
 use crate::names::free_name;
 use crate::options::ReadOptions;
-use crate::typed::{self, BatchIterator, Linearizing, TypedFile};
+use crate::typed::{self, BatchIterator, Linearizer, TypedFile};
 use crate::write::FormatWriter;
 
-/// Whether a column's times have a zone is judged by this many features.
+/// How many features are sampled to infer whether a column's times have a zone.
 const SAMPLED_FEATURES: usize = 1000;
 
 inventory::submit!(FormatReader {
@@ -43,8 +44,8 @@ inventory::submit!(FormatReader {
 
 inventory::submit!(FormatWriter {
     formats: &[Format::GeoPackage, Format::FlatGeobuf],
-    start: |setup| Box::pin(async {
-        writer::Ogr::new(setup).await.map(FormatWriter::encoding_with)
+    start: |context| Box::pin(async {
+        writer::Ogr::new(context).await.map(FormatWriter::encoding_with)
     }),
 });
 
@@ -52,10 +53,10 @@ async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
     let open = |file: Arc<StoredFile>| {
         let options = input.options.clone();
         let warnings = Arc::clone(&input.warnings);
-        let linearizing = Linearizing::new(input);
+        let linearizer = Linearizer::new(input);
         async move {
             let file = Arc::new(file.localized().await?);
-            run_blocking(move || OgrFile::open(file, &options, linearizing, warnings)).await
+            run_blocking(move || OgrFile::open(file, &options, linearizer, warnings)).await
         }
         .boxed()
     };
@@ -73,9 +74,10 @@ struct OgrFile {
     feature_columns: Vec<FeatureColumn>,
     /// Whether GML is read with no guesses at its types.
     is_text: bool,
-    /// The extent against which to check the ends of geometries, if the file ends in zeros.
+    /// If the file ends in zeros, the extent against which each geometry's last coordinate is
+    /// checked.
     extent: Option<Bounds>,
-    linearizing: Linearizing,
+    linearizer: Linearizer,
     warnings: Arc<Warnings>,
 }
 
@@ -137,7 +139,7 @@ impl OgrFile {
     fn open(
         stored: Arc<StoredFile>,
         options: &ReadOptions,
-        linearizing: Linearizing,
+        linearizer: Linearizer,
         warnings: Arc<Warnings>,
     ) -> Result<Self> {
         stored.check_for_gdal()?;
@@ -153,14 +155,15 @@ impl OgrFile {
         let mut fields = layer.fields();
         let path = stored.local_path().unwrap_or(Path::new(""));
         let mut is_text = false;
-        if driver == "GML" && gml::may_have_codes(path)? {
+        if driver == "GML" && gml::may_have_identifiers(path)? {
             let mut dataset =
                 drivers::open(gdal, &stored, std::slice::from_ref(&driver), true, &mut log)?;
             let mut as_text = dataset.layer(index).map_err(|cause| stored.error(cause))?;
             // With a schema, nothing is guessed and the two are the same.
             is_text = as_text.fields() != fields;
             if is_text {
-                gml::keep_codes(&mut fields, &mut as_text).map_err(|cause| stored.error(cause))?;
+                gml::keep_identifiers(&mut fields, &mut as_text)
+                    .map_err(|cause| stored.error(cause))?;
             }
         }
 
@@ -172,7 +175,8 @@ impl OgrFile {
             feature_columns.push(feature_column);
             columns.push(column);
         };
-        // A key that somebody named is data. The driver's own is only a row number.
+        // A primary key that the user named is data. The driver's default `fid` is only a row
+        // number.
         let key = layer.key_name();
         if options.fid || !(key.is_empty() || key == "fid" || key == "fid_2") {
             add(
@@ -187,7 +191,7 @@ impl OgrFile {
                 } else {
                     SAMPLED_FEATURES
                 };
-                data_type = match zones_seen(&mut layer, FeatureColumn::Field(index), limit) {
+                data_type = match sample_zones(&mut layer, FeatureColumn::Field(index), limit) {
                     [true, true] => DataType::Utf8View,
                     [_, has_zones] => DataType::Timestamp(unit, has_zones.then(|| "UTC".into())),
                 };
@@ -199,7 +203,7 @@ impl OgrFile {
         }
         for (index, (name, reference)) in layer.geometry_fields().into_iter().enumerate() {
             let name = if name.is_empty() { "geometry".to_owned() } else { name };
-            // A GeoPackage has these instead of no CRS.
+            // A GeoPackage stands for an unknown CRS by one of its "Undefined" systems.
             let reference =
                 reference.filter(|it| !it.name().is_some_and(|name| name.starts_with("Undefined")));
             let definition = reference.and_then(|reference| reference.to_projjson());
@@ -218,14 +222,14 @@ impl OgrFile {
             feature_columns,
             is_text,
             extent,
-            linearizing,
+            linearizer,
             warnings,
         })
     }
 }
 
 /// Whether the first `limit` features have times without a zone, and times with one.
-fn zones_seen(layer: &mut Layer<'_>, feature_column: FeatureColumn, limit: usize) -> [bool; 2] {
+fn sample_zones(layer: &mut Layer<'_>, feature_column: FeatureColumn, limit: usize) -> [bool; 2] {
     let mut seen = [false; 2];
     layer.rewind();
     for _ in 0..limit {
@@ -335,7 +339,7 @@ impl Reader {
                 bytes += builder.append(value).map_err(locate)?;
                 if std::mem::take(&mut wkb.is_approximate) {
                     self.file
-                        .linearizing
+                        .linearizer
                         .allow(stored)
                         .map_err(|cause| locate(ParseError::new(cause)))?;
                 }

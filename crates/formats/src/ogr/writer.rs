@@ -1,7 +1,7 @@
 //! Writing GeoPackage and FlatGeobuf through GDAL.
 //!
-//! A layer must declare its kind of geometry before its first row, so the rows are first put aside
-//! on disk. A GeoPackage is changed in a copy, which keeps its other layers.
+//! A layer must declare its kind of geometry before its first row, so the rows are first spooled to
+//! disk. An existing GeoPackage is updated in a copy, which keeps its other layers.
 
 use std::fs::File;
 use std::io::{BufWriter, Seek};
@@ -22,10 +22,10 @@ use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::error::DataFusionError;
 use tokio::runtime::Handle;
 
-use crate::export::main_geometry;
 use crate::names::free_name;
-use crate::write::Setup;
-use crate::write::conform::Conform;
+use crate::scan::main_geometry;
+use crate::write::WriterContext;
+use crate::write::coercion::Coercion;
 use crate::write::geo::Summary;
 use crate::write::parts::{Encoder, PartRows};
 
@@ -35,7 +35,7 @@ const NO_GEOMETRY: u32 = 100;
 
 pub(super) struct Ogr {
     gdal: &'static Gdal,
-    conform: Conform,
+    coercion: Coercion,
     geometry: Option<(usize, GeometryType)>,
     is_geopackage: bool,
     layer: String,
@@ -48,7 +48,8 @@ fn driver_name(is_geopackage: bool) -> &'static str {
     if is_geopackage { "GPKG" } else { "FlatGeobuf" }
 }
 
-fn held(data_type: &DataType) -> Option<DataType> {
+/// The type in which the format stores a column of `data_type`, if it has one.
+fn stored_type(data_type: &DataType) -> Option<DataType> {
     use DataType::*;
     Some(match data_type {
         Boolean | Int16 | Int32 | Int64 | Float32 | Float64 | Date32 => data_type.clone(),
@@ -66,20 +67,21 @@ fn write_error(cause: impl std::fmt::Display) -> DataFusionError {
 }
 
 impl Ogr {
-    pub async fn new(setup: &Setup<'_>) -> Result<Self> {
-        let target = setup.target;
-        let geometry = main_geometry(&setup.schema)?;
+    pub async fn new(context: &WriterContext<'_>) -> Result<Self> {
+        let target = context.target;
+        let geometry = main_geometry(&context.schema)?;
         let is_geopackage = target.format == Format::GeoPackage;
         let gdal = Gdal::for_vectors()
             .and_then(|gdal| gdal.require_any_driver(&[driver_name(is_geopackage)]).map(|()| gdal))
             .map_err(|cause| exec_datafusion_err!("{}: {cause}", target.name))?;
-        let conform = Conform::new(
-            setup,
+        let coercion = Coercion::new(
+            context,
             if is_geopackage { "GeoPackage" } else { "FlatGeobuf" },
-            |place, data_type| {
-                let is_second_geometry = crate::write::geo::is_other_geometry(&setup.schema, place);
-                held(data_type).filter(|held| {
-                    !is_second_geometry && (is_geopackage || *held != DataType::Date32)
+            |index, data_type| {
+                let is_second_geometry =
+                    crate::write::geo::is_other_geometry(&context.schema, index);
+                stored_type(data_type).filter(|stored| {
+                    !is_second_geometry && (is_geopackage || *stored != DataType::Date32)
                 })
             },
         )?;
@@ -104,7 +106,7 @@ impl Ogr {
             target.options.layer.clone().unwrap_or_else(|| Format::stem(file_name).to_owned());
         Ok(Self {
             gdal,
-            conform,
+            coercion,
             geometry,
             is_geopackage,
             layer,
@@ -125,14 +127,14 @@ impl Ogr {
 
     /// GDAL's code for the kind that all the geometry has, if it has one.
     fn layer_type(&self, summary: Summary) -> u32 {
-        let Some((place, _)) = self.geometry else { return NO_GEOMETRY };
+        let Some((index, _)) = self.geometry else { return NO_GEOMETRY };
         let mut kinds = summary.types().map(|(kind, _)| kind as u32);
         let all = summary.types().map(|(_, dimensions)| dimensions);
         let kind =
             kinds.next().filter(|first| kinds.all(|kind| kind == *first)).unwrap_or(ANY_GEOMETRY);
         let dimensions = all.clone().fold(Dimensions::Xy, Dimensions::union);
         if !self.is_geopackage && all.clone().any(|own| own != dimensions) {
-            self.conform.report(place, "geometries without the Z or M of the others get zeros");
+            self.coercion.report(index, "geometries without the Z or M of the others get zeros");
         }
         match dimensions {
             Dimensions::Xyz => kind | 1 << 31,
@@ -148,21 +150,21 @@ impl Ogr {
                 if self.is_indexed || !has_rows { "YES" } else { "NO" }
             )];
         }
-        let fields = self.conform.schema.fields();
+        let fields = self.coercion.schema.fields();
         let key = free_name("fid", |name| {
             fields.iter().any(|field| field.name().eq_ignore_ascii_case(name))
         });
         let geometry = self
             .geometry
             .iter()
-            .map(|(place, _)| format!("GEOMETRY_NAME={}", fields[*place].name()));
+            .map(|(index, _)| format!("GEOMETRY_NAME={}", fields[*index].name()));
         geometry.chain(["OVERWRITE=YES".to_owned(), format!("FID={key}")]).collect()
     }
 
-    /// The places of the columns that are fields.
+    /// The indices of the columns that become attribute fields: all but the geometry.
     fn attributes(&self) -> impl Iterator<Item = usize> {
-        (0..self.conform.schema.fields().len())
-            .filter(|place| self.geometry.as_ref().is_none_or(|(own, _)| own != place))
+        (0..self.coercion.schema.fields().len())
+            .filter(|index| self.geometry.as_ref().is_none_or(|(own, _)| own != index))
     }
 
     fn write_layer(
@@ -180,7 +182,7 @@ impl Ogr {
             .create_layer(&self.layer, crs.as_ref(), self.layer_type(summary), &options)
             .map_err(write_error)?;
         let mut names = std::collections::HashSet::new();
-        for field in self.attributes().map(|place| self.conform.schema.field(place)) {
+        for field in self.attributes().map(|index| self.coercion.schema.field(index)) {
             if !names.insert(field.name().to_lowercase()) {
                 return exec_err!(
                     "two columns are named {}, but for their letter case\nhelp: rename one",
@@ -218,16 +220,16 @@ impl Ogr {
         row: usize,
     ) -> Result<bool, String> {
         let mut feature = layer.new_feature().map_err(|cause| cause.to_string())?;
-        for (index, place) in
-            self.attributes().enumerate().filter(|(_, place)| batch.column(*place).is_valid(row))
+        for (field_index, index) in
+            self.attributes().enumerate().filter(|(_, index)| batch.column(*index).is_valid(row))
         {
             let write_error =
-                |cause| format!("column {}: {cause}", batch.schema_ref().field(place).name());
-            self.set(&mut feature, index, (place, batch.column(place)), row)
+                |cause| format!("column {}: {cause}", batch.schema_ref().field(index).name());
+            self.set(&mut feature, field_index, (index, batch.column(index)), row)
                 .map_err(write_error)?;
         }
         let column =
-            self.geometry.as_ref().map(|(place, _)| batch.column(*place).as_binary::<i32>());
+            self.geometry.as_ref().map(|(index, _)| batch.column(*index).as_binary::<i32>());
         Ok(feature
             .write(column.filter(|column| column.is_valid(row)).map(|column| column.value(row))))
     }
@@ -235,15 +237,15 @@ impl Ogr {
     fn set(
         &self,
         feature: &mut NewFeature<'_>,
-        index: usize,
-        (place, column): (usize, &ArrayRef),
+        field_index: usize,
+        (index, column): (usize, &ArrayRef),
         row: usize,
     ) -> craton_gdal::Result<()> {
         let mut set_real = |value: f64| {
             if value.is_nan() && self.is_geopackage {
-                self.conform.report(place, "NaN becomes NULL");
+                self.coercion.report(index, "NaN becomes NULL");
             }
-            feature.set_real(index, value);
+            feature.set_real(field_index, value);
         };
         let in_range = |time: Option<chrono::NaiveDateTime>| {
             time.filter(|time| (0..=9999).contains(&chrono::Datelike::year(time))).ok_or_else(
@@ -253,27 +255,29 @@ impl Ogr {
         match column.data_type() {
             DataType::Float32 => set_real(column.as_primitive::<Float32Type>().value(row).into()),
             DataType::Float64 => set_real(column.as_primitive::<Float64Type>().value(row)),
-            DataType::Boolean => feature.set_integer(index, column.as_boolean().value(row).into()),
-            DataType::Int16 => {
-                feature.set_integer(index, column.as_primitive::<Int16Type>().value(row).into())
+            DataType::Boolean => {
+                feature.set_integer(field_index, column.as_boolean().value(row).into())
             }
-            DataType::Int32 => {
-                feature.set_integer(index, column.as_primitive::<Int32Type>().value(row).into())
-            }
+            DataType::Int16 => feature
+                .set_integer(field_index, column.as_primitive::<Int16Type>().value(row).into()),
+            DataType::Int32 => feature
+                .set_integer(field_index, column.as_primitive::<Int32Type>().value(row).into()),
             DataType::Int64 => {
-                feature.set_integer(index, column.as_primitive::<Int64Type>().value(row))
+                feature.set_integer(field_index, column.as_primitive::<Int64Type>().value(row))
             }
-            DataType::Binary => feature.set_bytes(index, column.as_binary::<i32>().value(row))?,
+            DataType::Binary => {
+                feature.set_bytes(field_index, column.as_binary::<i32>().value(row))?
+            }
             DataType::Date32 => feature.set_time(
-                index,
+                field_index,
                 in_range(column.as_primitive::<Date32Type>().value_as_datetime(row))?,
                 false,
             ),
             DataType::Timestamp(_, zone) => {
                 let time = column.as_primitive::<TimestampMillisecondType>().value_as_datetime(row);
-                feature.set_time(index, in_range(time)?, zone.is_some());
+                feature.set_time(field_index, in_range(time)?, zone.is_some());
             }
-            _ => feature.set_text(index, column.as_string::<i32>().value(row))?,
+            _ => feature.set_text(field_index, column.as_string::<i32>().value(row))?,
         }
         Ok(())
     }
@@ -288,8 +292,8 @@ impl Encoder for Ogr {
         while let Some((batch, _)) = rows.next().await {
             self.geometry
                 .iter()
-                .try_for_each(|(place, _)| summary.add(batch.column(*place), drop))?;
-            batches.push(self.conform.apply(&batch)?);
+                .try_for_each(|(index, _)| summary.add(batch.column(*index), drop))?;
+            batches.push(self.coercion.apply(&batch)?);
         }
         Ok((batches, summary))
     }
@@ -297,11 +301,11 @@ impl Encoder for Ogr {
     fn assemble(
         &self,
         parts: impl Iterator<Item = Result<Self::Part>>,
-        draft: &mut StagedFile,
+        staged: &mut StagedFile,
     ) -> Result<()> {
-        let mut spool = draft.scratch_file()?;
+        let mut spool = staged.scratch_file()?;
         let mut summary = Summary::EMPTY;
-        let mut writer = StreamWriter::try_new(BufWriter::new(&spool), &self.conform.schema)?;
+        let mut writer = StreamWriter::try_new(BufWriter::new(&spool), &self.coercion.schema)?;
         for part in parts {
             let (batches, found) = part?;
             batches.iter().try_for_each(|batch| writer.write(batch))?;
@@ -311,8 +315,8 @@ impl Encoder for Ogr {
         spool.rewind()?;
 
         let log = self.gdal.log();
-        // GDAL goes by the extension too.
-        let path = draft.path().with_extension(if self.is_geopackage { "gpkg" } else { "fgb" });
+        // GDAL chooses the format by the extension as well as the driver.
+        let path = staged.path().with_extension(if self.is_geopackage { "gpkg" } else { "fgb" });
         let mut dataset = self.open(&path)?;
         if self.is_geopackage {
             dataset.begin().map_err(write_error)?;
@@ -326,11 +330,12 @@ impl Encoder for Ogr {
         if !self.is_geopackage {
             check_flatgeobuf(self.gdal, &path, rows)?;
         }
-        Ok(std::fs::rename(path, draft.path())?)
+        Ok(std::fs::rename(path, staged.path())?)
     }
 }
 
-/// GDAL passes over rows that it cannot write to a FlatGeobuf, and over some failures of the disk.
+/// Reads a new FlatGeobuf back and counts its rows. GDAL silently skips rows that it cannot write,
+/// and ignores some disk errors.
 fn check_flatgeobuf(gdal: &'static Gdal, path: &Path, rows: u64) -> Result<()> {
     let dataset = gdal.open(path, OpenMode::Vector, Some(&["FlatGeobuf"]), &[]);
     let mut dataset =

@@ -54,7 +54,7 @@ inventory::submit!(FormatReader {
 
 inventory::submit!(FormatWriter {
     formats: &[Format::Orc],
-    start: |setup| Box::pin(async { writer::Orc::new(setup).map(FormatWriter::encoding_with) }),
+    start: |context| Box::pin(async { writer::Orc::new(context).map(FormatWriter::encoding_with) }),
 });
 
 async fn table(input: &Input<'_>) -> Result<LogicalPlan> {

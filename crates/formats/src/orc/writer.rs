@@ -14,8 +14,8 @@ use orc_rust::reader::metadata::read_metadata;
 use orc_rust::{ArrowWriter, ArrowWriterBuilder, proto};
 
 use crate::geo_metadata::GEO_KEY;
-use crate::write::Setup;
-use crate::write::conform::Conform;
+use crate::write::WriterContext;
+use crate::write::coercion::Coercion;
 use crate::write::geo::{self, GeometryColumn};
 use crate::write::options::Compression;
 use crate::write::parts::{Encoder, PartRows};
@@ -24,7 +24,7 @@ const MAGIC: &[u8] = b"ORC";
 const BLOCK_BYTES: usize = 256 << 10;
 
 pub(super) struct Orc {
-    conform: Conform,
+    coercion: Coercion,
     geometries: Vec<GeometryColumn>,
     compression: Option<(CompressionType, proto::CompressionKind)>,
 }
@@ -48,17 +48,17 @@ fn write_error(cause: impl std::fmt::Display) -> DataFusionError {
 }
 
 impl Orc {
-    pub fn new(setup: &Setup<'_>) -> Result<Self> {
-        let compression = match setup.target.options.compression.unwrap_or(Compression::Snappy) {
+    pub fn new(context: &WriterContext<'_>) -> Result<Self> {
+        let compression = match context.target.options.compression.unwrap_or(Compression::Snappy) {
             Compression::None => None,
             Compression::Snappy => Some((CompressionType::Snappy, proto::CompressionKind::Snappy)),
             Compression::Gzip => Some((CompressionType::Zlib, proto::CompressionKind::Zlib)),
             Compression::Zstd => Some((CompressionType::Zstd, proto::CompressionKind::Zstd)),
         };
-        let conform = Conform::new(setup, "ORC as it is written here", |_, data_type| {
+        let coercion = Coercion::new(context, "ORC as it is written here", |_, data_type| {
             stored_type(data_type)
         })?;
-        Ok(Self { conform, geometries: geo::columns(setup)?, compression })
+        Ok(Self { coercion, geometries: geo::columns(context)?, compression })
     }
 
     fn writer<'a>(
@@ -66,7 +66,7 @@ impl Orc {
         out: &'a mut Vec<u8>,
         compression: Option<CompressionType>,
     ) -> Result<ArrowWriter<&'a mut Vec<u8>>> {
-        let builder = ArrowWriterBuilder::new(out, self.conform.schema.clone());
+        let builder = ArrowWriterBuilder::new(out, self.coercion.schema.clone());
         let compressed = |builder: ArrowWriterBuilder<_>, kind| {
             builder.with_compression(kind).with_compression_block_size(BLOCK_BYTES)
         };
@@ -101,7 +101,7 @@ impl Encoder for Orc {
         let mut file = Vec::new();
         let mut writer = self.writer(&mut file, self.compression.map(|(kind, _)| kind))?;
         for batch in batches {
-            writer.write(&self.conform.apply(&batch)?).map_err(write_error)?;
+            writer.write(&self.coercion.apply(&batch)?).map_err(write_error)?;
         }
         writer.close().map_err(write_error)?;
         let mut file = Bytes::from(file);

@@ -52,7 +52,9 @@ inventory::submit!(FormatReader {
 
 inventory::submit!(FormatWriter {
     formats: &[Format::Parquet],
-    start: |setup| Box::pin(async { writer::Parquet::new(setup).map(FormatWriter::encoding_with) }),
+    start: |context| Box::pin(async {
+        writer::Parquet::new(context).map(FormatWriter::encoding_with)
+    }),
 });
 
 async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
@@ -137,7 +139,7 @@ impl scan::Table for Table {
     }
 
     fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader> {
-        let Request { places, batch_rows, filters, metrics, partition } = request;
+        let Request { column_indices, batch_rows, filters, metrics, partition } = request;
         let [groups_read, groups_pruned] = ["row_groups_read", "row_groups_pruned"]
             .map(|name| MetricBuilder::new(metrics).counter(name, partition));
         let (members, filters) = StructMembers::extract(&self.unified.schema, filters)?;
@@ -151,7 +153,7 @@ impl scan::Table for Table {
             if !is_read {
                 return Ok(stream::empty().boxed());
             }
-            let adapter = self.unified.adapter(&places, &file.stored, &file.columns)?;
+            let adapter = self.unified.adapter(&column_indices, &file.stored, &file.columns)?;
             reader::read(Arc::clone(file), adapter, range, batch_rows)
         }))
     }

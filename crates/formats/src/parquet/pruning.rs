@@ -14,7 +14,7 @@ use parquet::file::statistics::Statistics;
 
 use super::file::ParquetFile;
 use super::members::StructMembers;
-use crate::scan::{Pruner, Stored, Window};
+use crate::scan::{BboxFilter, GeometryStorage, Pruner};
 
 /// Whether some row of the row group may pass the filters.
 pub(super) fn may_match(
@@ -26,7 +26,7 @@ pub(super) fn may_match(
     let group = &file.groups()[group];
     let statistics =
         |floats: &[String]| GroupStatistics { table, file, group, float_columns: floats.to_vec() };
-    pruner.may_match(|window| may_meet(window, file, group), statistics)
+    pruner.may_match(|bbox_filter| may_meet(bbox_filter, file, group), statistics)
 }
 
 fn chunk_at<'a>(group: &'a RowGroupMetaData, path: &[&str]) -> Option<&'a ColumnChunkMetaData> {
@@ -46,12 +46,12 @@ fn float_range(chunk: &ColumnChunkMetaData) -> Option<[f64; 2]> {
 }
 
 /// Whether the row group's bounding box, by what the footer says, may intersect the filter's.
-fn may_meet(window: &Window, file: &ParquetFile, group: &RowGroupMetaData) -> bool {
-    (0..2).all(|axis| match &window.stored {
-        Stored::Xy(names) => {
-            window.meets(axis, chunk_at(group, &[&names[axis]]).and_then(float_range))
+fn may_meet(bbox_filter: &BboxFilter, file: &ParquetFile, group: &RowGroupMetaData) -> bool {
+    (0..2).all(|axis| match &bbox_filter.stored {
+        GeometryStorage::Xy(names) => {
+            bbox_filter.meets(axis, chunk_at(group, &[&names[axis]]).and_then(float_range))
         }
-        Stored::Wkb(name) => {
+        GeometryStorage::Wkb(name) => {
             let own =
                 chunk_at(group, &[name]).and_then(|chunk| chunk.geo_statistics()?.bounding_box());
             let own = own
@@ -59,7 +59,7 @@ fn may_meet(window: &Window, file: &ParquetFile, group: &RowGroupMetaData) -> bo
             // Programs that know nothing of GeoParquet copy a file's box to files of other rows.
             let extent = if file.is_own() { file.geo.extent(name, axis) } else { None };
             let ranges = [own, covered_range(file, group, name, axis), extent];
-            ranges.into_iter().all(|range| window.meets(axis, range))
+            ranges.into_iter().all(|range| bbox_filter.meets(axis, range))
         }
     })
 }

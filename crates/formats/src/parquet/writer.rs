@@ -24,8 +24,8 @@ use self::pages::{Chunk, ErrorLatch, FileWriter, PageCollector};
 use crate::geo_metadata::GEO_KEY;
 use crate::names::free_name;
 use crate::parquet::WRITER;
-use crate::write::Setup;
-use crate::write::conform::{Conform, without_views};
+use crate::write::WriterContext;
+use crate::write::coercion::{Coercion, without_views};
 use crate::write::geo::{self, BOX_MEMBERS, GeometryColumn, Summary};
 use crate::write::options::Compression;
 use crate::write::parts::{Encoder, PartRows};
@@ -38,7 +38,7 @@ const SPATIAL_GROUP_ROWS: usize = 1 << 16;
 const DICTIONARY_BYTES: usize = 128 << 10;
 
 pub(super) struct Parquet {
-    conform: Conform,
+    coercion: Coercion,
     geometries: Vec<GeometryColumn>,
     /// The result's columns, and then the coverings.
     schema: SchemaRef,
@@ -65,11 +65,11 @@ fn box_fields() -> Fields {
 }
 
 impl Parquet {
-    pub fn new(setup: &Setup<'_>) -> Result<Self> {
-        let options = &setup.target.options;
-        let conform = Conform::new(setup, "Parquet", |_, data_type| stored_type(data_type))?;
-        let mut fields = conform.schema.fields().to_vec();
-        let mut geometries = geo::columns(setup)?;
+    pub fn new(context: &WriterContext<'_>) -> Result<Self> {
+        let options = &context.target.options;
+        let coercion = Coercion::new(context, "Parquet", |_, data_type| stored_type(data_type))?;
+        let mut fields = coercion.schema.fields().to_vec();
+        let mut geometries = geo::columns(context)?;
         // A geography gets no covering, since a geodesic edge can leave the bounding box of its
         // vertices.
         let is_covered = |column: &&mut GeometryColumn| {
@@ -92,7 +92,7 @@ impl Parquet {
             ArrowSchemaConverter::new().convert(&schema)?.root_schema().get_fields().to_vec();
         if options.is_native {
             for column in &geometries {
-                roots[column.place] = Arc::new(native_type(column)?);
+                roots[column.index] = Arc::new(native_type(column)?);
             }
         }
         let root = Arc::new(Type::group_type_builder("schema").with_fields(roots).build()?);
@@ -126,7 +126,7 @@ impl Parquet {
         } else {
             GROUP_ROWS
         });
-        Ok(Self { conform, geometries, schema, root, properties, group_rows })
+        Ok(Self { coercion, geometries, schema, root, properties, group_rows })
     }
 }
 
@@ -195,9 +195,9 @@ impl Encoder for Parquet {
         drop(model);
         let mut summaries = vec![Summary::EMPTY; self.geometries.len()];
         while let Some((batch, _)) = rows.next().await {
-            let mut arrays = self.conform.apply(&batch)?.columns().to_vec();
+            let mut arrays = self.coercion.apply(&batch)?.columns().to_vec();
             for (column, summary) in self.geometries.iter().zip(&mut summaries) {
-                let wkb = batch.column(column.place);
+                let wkb = batch.column(column.index);
                 let mut boxes = Vec::with_capacity(batch.num_rows());
                 summary.add(wkb, |bounds| boxes.push(bounds))?;
                 if column.covering.is_some() {

@@ -1,4 +1,4 @@
-//! Serializing scans.
+//! Serializing scans, so that a cluster's workers can run them.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -55,18 +55,18 @@ fn damaged() -> DataFusionError {
 }
 
 impl ScanCodec {
-    /// A codec that can decode the scans of these tables.
-    pub async fn open(origins: Vec<TableDescriptor>) -> Result<Self> {
+    /// Opens the described tables, and gives a codec that can decode their scans.
+    pub async fn open(descriptors: Vec<TableDescriptor>) -> Result<Self> {
         let mut tables = Vec::new();
-        for origin in origins {
-            tables.push(Provider::beneath(&origin.open().await?)?);
+        for descriptor in descriptors {
+            tables.push(Provider::beneath(&descriptor.open().await?)?);
         }
         Ok(Self(Mutex::new(tables)))
     }
 
-    /// The tables of the scans that have been encoded.
-    pub fn origins(&self) -> Vec<TableDescriptor> {
-        self.tables().iter().filter_map(|table| table.origin.get().cloned()).collect()
+    /// The descriptors of the tables whose scans have been encoded.
+    pub fn descriptors(&self) -> Vec<TableDescriptor> {
+        self.tables().iter().filter_map(|table| table.descriptor.get().cloned()).collect()
     }
 
     fn tables(&self) -> MutexGuard<'_, Vec<Provider>> {
@@ -78,10 +78,10 @@ impl ScanCodec {
         let scan = node
             .downcast_ref::<DataSourceExec>()
             .and_then(DataSourceExec::downcast_to_file_source::<ScanSource>);
-        scan.is_some_and(|(_, source)| source.provider.origin.get().is_some())
+        scan.is_some_and(|(_, source)| source.provider.descriptor.get().is_some())
     }
 
-    /// The bytes of a scan that it [takes](Self::takes).
+    /// Serializes a scan that this codec [takes](Self::takes).
     pub fn encode(
         &self,
         node: &Arc<dyn ExecutionPlan>,
@@ -140,16 +140,16 @@ impl ScanCodec {
                 .collect()
         };
         let groups = message.groups.iter().map(group).collect();
-        let places = source.projection.file_indices.clone();
-        let config = provider.config(groups, &places, Arc::new(source));
+        let column_indices = source.projection.file_indices.clone();
+        let config = provider.config(groups, &column_indices, Arc::new(source));
         Ok(DataSourceExec::from_data_source(
             config.with_limit(message.limit.map(|limit| limit as usize)).build(),
         ))
     }
 }
 
-/// The work items of each partition. Workers share no state, so where the items of a file need a
-/// common one, they all go to one partition.
+/// The work items of each partition. Workers share no state, so if the items of a file need shared
+/// state, they all go to one partition.
 fn groups_for_workers(config: &FileScanConfig, provider: &Provider) -> Vec<GroupMessage> {
     let is_by_file = provider.table.for_one_scan().is_some();
     let count = config.file_groups.len();

@@ -9,7 +9,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// A way to make a table of files, such as `read` or `polygonize`. Register it with `inventory::submit!`.
+/// A way to make a table of files, such as `read` or `polygonize`. Register it with
+/// `inventory::submit!`.
 pub struct TableOpener {
     /// The name that marks its tables on the wire. No two openers may share one.
     pub name: &'static str,
@@ -49,7 +50,8 @@ impl TableDescriptor {
         serde_json::from_str(&self.options).map_err(damaged)
     }
 
-    /// Finds the table's files again. The client has given the listing's warnings already.
+    /// Finds the table's files again. The listing has no warnings, since the client has given
+    /// those.
     pub async fn listing(&self) -> Result<Listing> {
         let sources = stream::iter(self.sources.clone()).map(SourceAddress::find);
         Ok(Listing {

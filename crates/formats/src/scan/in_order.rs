@@ -16,10 +16,11 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use super::Batches;
 use super::source::ScanSource;
 
-/// The batches by which a work item may run ahead of its reader.
+/// How many batches a work item may produce before its consumer reaches it.
 const LEAD: usize = 32;
 
-/// Runs `plan`. If it only filters and computes columns of one scan, the rows keep the files' order.
+/// Runs `plan`. If it only filters and computes columns of one scan, the rows keep the files'
+/// order.
 ///
 /// Each work item then runs as a plan of its own, a few ahead of the one whose rows are wanted.
 pub fn execute_in_order(
@@ -36,8 +37,8 @@ pub fn execute_in_order(
         let mut source = source.clone();
         // Shared metrics would grow with every item.
         source.metrics = ExecutionPlanMetricsSet::new();
-        (config.file_groups, config.file_source) =
-            (vec![FileGroup::new(vec![item])], Arc::new(source));
+        config.file_groups = vec![FileGroup::new(vec![item])];
+        config.file_source = Arc::new(source);
         let mut plan: Arc<dyn ExecutionPlan> = DataSourceExec::from_data_source(config);
         for step in steps.iter().rev() {
             plan = replace_children_if_necessary(Arc::clone(step), vec![plan])?;
@@ -51,7 +52,7 @@ pub fn execute_in_order(
         .boxed())
 }
 
-/// Runs `batches` in a task of their own, up to `lead` of them ahead of their reader.
+/// Runs `batches` in a task of their own, which buffers up to `lead` of them ahead of the consumer.
 pub fn run_ahead(mut batches: SendableRecordBatchStream, lead: usize) -> SendableRecordBatchStream {
     let mut task = RecordBatchReceiverStreamBuilder::new(batches.schema(), lead);
     let sender = task.tx();

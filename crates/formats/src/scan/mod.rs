@@ -1,18 +1,21 @@
 //! The one scan that every format shares.
 //!
-//! A format is a [`Table`]: columns, and work items that can be read in any order. The scan deals
-//! the items to partitions, adds the columns that come from the files' paths, and skips files by them.
+//! A format is a [`Table`]: a schema, and work items that can be read in any order. The scan
+//! assigns the items to partitions, adds the columns that come from the files' paths, and prunes
+//! files by those.
 
+mod bbox_filter;
 mod codec;
-mod declared;
+mod coverings;
 mod descriptor;
-mod duties;
 mod in_order;
-mod labels;
+mod inherited;
 mod nested;
+mod path_columns;
 mod pruning;
+mod rejects;
+mod sample_checks;
 mod source;
-mod window;
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -39,67 +42,82 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::stream::BoxStream;
-use labels::Labels;
+use path_columns::PathColumns;
 
 use crate::input::Input;
 
 pub use self::nested::NestedPlan;
 pub(crate) use self::nested::for_each_node;
+pub use bbox_filter::filter_bounds;
+pub(crate) use bbox_filter::{BboxFilter, GeometryStorage};
 pub use codec::ScanCodec;
-pub use declared::{Declared, with_coverings};
+pub use coverings::with_coverings;
 pub use descriptor::{TableDescriptor, TableOpener};
-pub(crate) use duties::check_rejects;
-pub use duties::{relies_on_sample, sample_checks, write_rejects};
 pub use in_order::{execute_in_order, run_ahead};
+pub use inherited::InheritedMetadata;
+pub(crate) use inherited::main_geometry;
 pub(crate) use pruning::Pruner;
-pub use window::window_on;
-pub(crate) use window::{Stored, Window};
+pub(crate) use rejects::check_rejects;
+pub use rejects::write_rejects;
+pub use sample_checks::{relies_on_sample, sample_checks};
 
+/// A stream of record batches.
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// A part of one file. What `range` counts is up to the format.
 #[derive(Debug, Clone)]
 pub struct WorkItem {
+    /// The index of the file among the table's files.
     pub file: usize,
+    /// The part of the file: bytes or rows, for example.
     pub range: Range<u64>,
 }
 
-/// What one partition of a scan wants.
+/// What one partition of a scan asks of a [`Table`].
 pub struct Request<'a> {
-    /// The table's columns, in ascending order.
-    pub places: Vec<usize>,
+    /// The indices of the table's columns to read, in ascending order.
+    pub column_indices: Vec<usize>,
+    /// The most rows that a batch may have.
     pub batch_rows: usize,
-    /// Conditions that rows will be tested for above the scan, which may prune by them.
+    /// The filters that are applied above the scan. A reader may use them to skip data, but need
+    /// not.
     pub filters: Vec<PhysicalExprRef>,
+    /// Where the reader registers its counters, for `EXPLAIN ANALYZE`.
     pub metrics: &'a ExecutionPlanMetricsSet,
+    /// The index of the partition.
     pub partition: usize,
 }
 
+/// Starts reading one work item.
 pub type ItemReader = Box<dyn Fn(WorkItem) -> Result<Batches> + Send + Sync>;
 
-/// Files of one format, with their columns known.
+/// Files of one format, whose schema is known.
 pub trait Table: Debug + Send + Sync + 'static {
     /// The format's name in a plan.
     fn format(&self) -> &str;
 
+    /// The columns that the files hold, without those that come from their paths.
     fn schema(&self) -> SchemaRef;
 
-    /// The rows, and the bytes of each column.
+    /// Estimates of the number of rows, and of the bytes in each column.
     fn statistics(&self) -> Statistics;
 
-    /// Whether a column's type comes from a sample, so that a scan of it may meet a [`crate::error::SchemaMismatch`].
+    /// Whether a column's type was inferred from a sample, so that scanning it may raise a
+    /// [`SchemaMismatch`](crate::SchemaMismatch).
     fn is_sampled(&self, _column: &Field) -> bool {
         false
     }
 
-    /// The list of bad rows that is to be written when a statement that reads it runs.
+    /// The list of bad rows to write when a statement that reads the table runs.
     fn rejects(&self) -> Option<Arc<crate::rejects::Rejects>> {
         None
     }
 
-    /// The items, in the order of their rows, for reading the columns at `places`.
-    fn work_items(&self, places: &[usize], partitions: usize) -> Vec<WorkItem>;
+    /// Divides a scan of the columns at `column_indices` into work items, in the order of their
+    /// rows.
+    fn work_items(&self, column_indices: &[usize], partitions: usize) -> Vec<WorkItem>;
 
+    /// Makes the reader for one partition.
     fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader>;
 
     /// The columns as the files declare them, if they do.
@@ -107,8 +125,8 @@ pub trait Table: Debug + Send + Sync + 'static {
         &[]
     }
 
-    /// The table to use for one scan, if its work items share a state that each scan needs afresh.
-    /// The items of one file then run in one process.
+    /// A fresh copy of the table for one scan, if its work items share state that must not outlive
+    /// the scan. The items of one file then run in one process.
     fn for_one_scan(&self) -> Option<Arc<dyn Table>> {
         None
     }
@@ -116,22 +134,22 @@ pub trait Table: Debug + Send + Sync + 'static {
 
 /// A plan that scans `table`, whose files are those of `input`. Columns from paths come last.
 pub fn plan(table: Arc<dyn Table>, input: &Input<'_>) -> Result<LogicalPlanBuilder> {
-    let labels = Labels::new(input, &table.schema())?;
+    let path_columns = PathColumns::new(input, &table.schema())?;
     let schema =
-        TableSchema::builder(table.schema()).with_table_partition_cols(labels.fields).build();
+        TableSchema::builder(table.schema()).with_table_partition_cols(path_columns.fields).build();
     let file = |(source, values): (&craton_storage::SourceFile, _)| {
         let mut file = PartitionedFile::new(source.name(), source.file.size);
         file.partition_values = values;
         file
     };
-    let files = input.sources.iter().zip(labels.values).map(file).collect();
+    let files = input.sources.iter().zip(path_columns.values).map(file).collect();
     let sources = input.sources.clone().into();
     let provider = provider_as_source(Arc::new(Provider {
         table,
         schema,
         files,
         sources,
-        origin: Arc::default(),
+        descriptor: Arc::default(),
     }));
     LogicalPlanBuilder::scan(TableReference::bare(input.name), provider, None)
 }
@@ -142,13 +160,14 @@ pub(crate) fn table_of(node: &LogicalPlan) -> Option<Arc<dyn Table>> {
     Some(Arc::clone(&source_as_provider(&scan.source).ok()?.downcast_ref::<Provider>()?.table))
 }
 
+/// A [`Table`] as DataFusion's table provider.
 #[derive(Clone)]
 struct Provider {
     table: Arc<dyn Table>,
     schema: TableSchema,
     files: Arc<[PartitionedFile]>,
     sources: Arc<[craton_storage::SourceFile]>,
-    origin: Arc<OnceLock<TableDescriptor>>,
+    descriptor: Arc<OnceLock<TableDescriptor>>,
 }
 
 impl Debug for Provider {
@@ -169,11 +188,12 @@ impl Provider {
         found.ok_or_else(|| internal_datafusion_err!("a table has no scan"))
     }
 
-    /// A scan of `groups`, each of which is a partition, that will read the stored columns at `places`.
+    /// Configures a scan of the stored columns at `column_indices`, with a partition for each of
+    /// `groups`.
     fn config(
         &self,
         groups: Vec<Vec<WorkItem>>,
-        places: &[usize],
+        column_indices: &[usize],
         source: Arc<dyn FileSource>,
     ) -> FileScanConfigBuilder {
         let file = |item: WorkItem| {
@@ -182,16 +202,17 @@ impl Provider {
         };
         let groups =
             groups.into_iter().map(|items| FileGroup::new(items.into_iter().map(file).collect()));
-        // Each file brings its own means of being read, so the store is never asked.
+        // DataFusion wants an object store, but never uses it: each `StoredFile` reads itself.
         FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
             .with_file_groups(groups.collect())
-            .with_statistics(self.sizes(places))
+            .with_statistics(self.sizes(column_indices))
     }
 
-    /// The statistics of all columns, with the total size of those at `places`.
-    fn sizes(&self, places: &[usize]) -> Statistics {
+    /// The statistics of all columns, with the total size of those at `column_indices`.
+    fn sizes(&self, column_indices: &[usize]) -> Statistics {
         let mut statistics = self.table.statistics();
-        let sizes = places.iter().map(|place| statistics.column_statistics[*place].byte_size);
+        let sizes =
+            column_indices.iter().map(|index| statistics.column_statistics[*index].byte_size);
         statistics.total_byte_size = sizes.fold(Precision::Inexact(0), |sum, size| sum.add(&size));
         let columns = self.schema.table_schema().fields().len();
         statistics.column_statistics.resize(columns, ColumnStatistics::new_unknown());
@@ -202,7 +223,7 @@ impl Provider {
         let count = self.schema.file_schema().fields().len();
         projection.map_or_else(
             || (0..count).collect(),
-            |places| places.iter().copied().filter(|place| *place < count).collect(),
+            |indices| indices.iter().copied().filter(|index| *index < count).collect(),
         )
     }
 }
@@ -228,16 +249,16 @@ impl TableProvider for Provider {
         _: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        // Whoever asks for a few rows expects the first ones.
+        // A small LIMIT runs as one partition, since users expect it to give the first rows.
         let is_preview = limit.is_some_and(|limit| limit <= state.config().batch_size());
         let partitions = if is_preview { 1 } else { state.config().target_partitions() };
-        let places = self.stored(projection);
-        let items = self.table.work_items(&places, partitions);
+        let column_indices = self.stored(projection);
+        let items = self.table.work_items(&column_indices, partitions);
         let progress = QueryContext::of(state.config()).progress();
         progress.expect(items.len());
 
-        // DataFusion lines the groups up in one queue from which every partition draws. A group
-        // that runs by itself is one stretch of the input.
+        // With work stealing, DataFusion puts the groups in one queue from which every partition
+        // draws. Without it, each group is one contiguous stretch of the input.
         let item_count = items.len();
         let group_count = partitions.clamp(1, item_count.max(1));
         let mut groups = vec![Vec::new(); group_count];
@@ -246,7 +267,7 @@ impl TableProvider for Provider {
         }
         let source = Arc::new(source::ScanSource::new(self.clone(), progress));
         let config = self
-            .config(groups, &places, source)
+            .config(groups, &column_indices, source)
             .with_projection_indices(projection.cloned())?
             .with_limit(limit);
         Ok(DataSourceExec::from_data_source(config.build()))
@@ -260,6 +281,7 @@ pub fn describe(
     opener: &TableOpener,
     options: &impl serde::Serialize,
 ) -> Result<()> {
-    let _ = Provider::beneath(plan)?.origin.set(TableDescriptor::new(listing, opener, options)?);
+    let _ =
+        Provider::beneath(plan)?.descriptor.set(TableDescriptor::new(listing, opener, options)?);
     Ok(())
 }

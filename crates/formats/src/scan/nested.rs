@@ -1,4 +1,4 @@
-//! Tables that run a plan of their own, and the walk that finds the scans of files inside them too.
+//! Tables that run a plan of their own, and walks over a plan that look inside them too.
 
 use std::sync::Arc;
 
@@ -8,15 +8,17 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::{TableType, source_as_provider};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
 
-/// A table whose rows come from `plan`, which the plan round it does not show.
+use super::Provider;
+
+/// A table whose rows come from `plan`, which the enclosing plan does not show as an input.
 #[derive(Debug)]
 pub struct NestedPlan {
-    /// What it runs.
+    /// The plan that the table runs.
     pub plan: LogicalPlan,
-    /// The table itself.
+    /// The provider that runs it.
     pub table: Arc<dyn TableProvider>,
 }
 
@@ -57,4 +59,18 @@ pub(crate) fn for_each_node(plan: &LogicalPlan, visit: &mut dyn FnMut(&LogicalPl
         Ok(TreeNodeRecursion::Continue)
     });
     walked.map(drop)
+}
+
+/// The scans of files in `plan` and in its subqueries.
+pub(super) fn scans(plan: &LogicalPlan) -> Result<Vec<(TableScan, Provider)>> {
+    let mut found = Vec::new();
+    for_each_node(plan, &mut |node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(source) = source_as_provider(&scan.source)
+            && let Some(provider) = source.downcast_ref::<Provider>()
+        {
+            found.push((scan.clone(), provider.clone()));
+        }
+    })?;
+    Ok(found)
 }

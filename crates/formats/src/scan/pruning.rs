@@ -1,4 +1,4 @@
-//! What a scan's filters demand of the parts of a file.
+//! Pruning the parts of a file by a scan's filters.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -11,57 +11,59 @@ use datafusion::physical_expr_common::physical_expr::{
 };
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
-use super::window::Window;
+use super::bbox_filter::BboxFilter;
 
 /// Beyond this many floating-point columns in the filters, their statistics are not used.
 const MAX_FLOAT_COLUMNS: usize = 4;
 
-/// Prunes for one partition. Some filters tighten as the query runs, and it follows them.
+/// Decides which parts one partition may skip. It follows dynamic filters, which tighten as the
+/// query runs.
 pub(crate) struct Pruner {
     schema: SchemaRef,
     filter: PhysicalExprRef,
-    tests: Mutex<Option<Tests>>,
+    predicates: Mutex<Option<Predicates>>,
 }
 
-/// What one state of the filters demands.
-struct Tests {
+/// The pruning predicates for one generation of the filters.
+struct Predicates {
     generation: u64,
-    windows: Vec<Window>,
+    bbox_filters: Vec<BboxFilter>,
     ranges: Option<PruningPredicate>,
     float_columns: Vec<String>,
 }
 
 impl Pruner {
     pub fn new(schema: SchemaRef, filters: Vec<PhysicalExprRef>) -> Self {
-        Self { schema, filter: conjunction(filters), tests: Mutex::default() }
+        Self { schema, filter: conjunction(filters), predicates: Mutex::default() }
     }
 
-    /// False only if no row of some part of a file can pass. `meets` says whether the part may
-    /// reach a window. `statistics` describes it, given the floating-point columns that are tested.
+    /// Whether some row of a part of a file may pass the filters. `meets` says whether the part may
+    /// intersect a [`BboxFilter`]. `statistics` gives the part's statistics, given the
+    /// floating-point columns that are tested.
     pub fn may_match<S: PruningStatistics>(
         &self,
-        meets: impl Fn(&Window) -> bool,
+        meets: impl Fn(&BboxFilter) -> bool,
         statistics: impl FnOnce(&[String]) -> S,
     ) -> bool {
-        let mut held = self.tests.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = self.predicates.lock().unwrap_or_else(PoisonError::into_inner);
         let generation = snapshot_generation(&self.filter);
-        held.take_if(|tests| tests.generation != generation);
-        let tests = held.get_or_insert_with(|| self.tests(generation));
+        held.take_if(|predicates| predicates.generation != generation);
+        let predicates = held.get_or_insert_with(|| self.predicates(generation));
         let in_range = |ranges: &PruningPredicate| {
             ranges
-                .prune(&statistics(&tests.float_columns))
+                .prune(&statistics(&predicates.float_columns))
                 .map_or(true, |cases| cases.contains(&true))
         };
-        tests.windows.iter().all(meets) && tests.ranges.as_ref().is_none_or(in_range)
+        predicates.bbox_filters.iter().all(meets) && predicates.ranges.as_ref().is_none_or(in_range)
     }
 
-    fn tests(&self, generation: u64) -> Tests {
+    fn predicates(&self, generation: u64) -> Predicates {
         let schema = &self.schema;
         let filter = snapshot_physical_expr(Arc::clone(&self.filter))
             .unwrap_or_else(|_| Arc::clone(&self.filter));
-        let windows = split_conjunction(&filter)
+        let bbox_filters = split_conjunction(&filter)
             .into_iter()
-            .filter_map(|filter| Window::of(filter, schema))
+            .filter_map(|filter| BboxFilter::of(filter, schema))
             .collect();
         let columns = collect_columns(&filter).into_iter().map(|column| column.name().to_owned());
         let is_float = |name: &String| {
@@ -72,9 +74,9 @@ impl Pruner {
             .with_file_schema(Arc::clone(schema))
             .try_build(filter)
             .ok();
-        Tests {
+        Predicates {
             generation,
-            windows,
+            bbox_filters,
             ranges: ranges.filter(|ranges| !ranges.always_true()),
             float_columns,
         }

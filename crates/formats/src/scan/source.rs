@@ -33,7 +33,7 @@ use super::{ItemReader, Provider, Request, WorkItem};
 pub(super) struct ScanSource {
     pub provider: Provider,
     pub projection: SplitProjection,
-    /// Conditions that rows will be tested for above the scan, which only prunes by them.
+    /// The filters that are applied above the scan. The scan only prunes by them.
     pub filters: Vec<PhysicalExprRef>,
     batch_rows: usize,
     progress: Arc<Progress>,
@@ -48,7 +48,7 @@ impl ScanSource {
         Self { provider, projection, filters: Vec::new(), batch_rows: 1, progress, metrics }
     }
 
-    /// The conditions all of whose columns, by their places, pass `is_wanted`.
+    /// The conjuncts of the filters in which the index of every column passes `is_wanted`.
     fn filters_on(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<PhysicalExprRef> {
         let all = self.filters.iter().flat_map(split_conjunction);
         all.filter(|filter| collect_columns(filter).iter().all(|column| is_wanted(column.index())))
@@ -64,18 +64,18 @@ impl FileSource for ScanSource {
         _: &FileScanConfig,
         partition: usize,
     ) -> Result<Arc<dyn FileOpener>> {
-        let first_label = self.provider.schema.file_schema().fields().len();
+        let first_path_column = self.provider.schema.file_schema().fields().len();
         let request = Request {
-            places: self.projection.file_indices.clone(),
+            column_indices: self.projection.file_indices.clone(),
             batch_rows: self.batch_rows,
-            filters: self.filters_on(|place| place < first_label),
+            filters: self.filters_on(|index| index < first_path_column),
             metrics: &self.metrics,
             partition,
         };
         let opener = Opener {
             read: Arc::clone(&self.provider.table).reader(request)?,
-            label_filters: self.filters_on(|place| place >= first_label),
-            first_label,
+            path_filters: self.filters_on(|index| index >= first_path_column),
+            first_path_column,
             progress: Arc::clone(&self.progress),
         };
         ProjectionOpener::try_new(
@@ -127,7 +127,7 @@ impl FileSource for ScanSource {
         self.provider.table.format()
     }
 
-    /// The ranges are the table's work items, and no others will do.
+    /// The table has chosen its own work items, so DataFusion must not split them by bytes.
     fn supports_repartitioning(&self) -> bool {
         false
     }
@@ -145,20 +145,20 @@ impl FileSource for ScanSource {
 
 struct Opener {
     read: ItemReader,
-    label_filters: Vec<PhysicalExprRef>,
-    first_label: usize,
+    path_filters: Vec<PhysicalExprRef>,
+    first_path_column: usize,
     progress: Arc<Progress>,
 }
 
 impl Opener {
-    /// Whether a file with these labels is sure to have no row that passes `filter`.
-    fn rules_out(&self, filter: &PhysicalExprRef, labels: &[ScalarValue]) -> Result<bool> {
+    /// Whether `filter` is sure to reject every row of a file whose path columns have these values.
+    fn rules_out(&self, filter: &PhysicalExprRef, path_values: &[ScalarValue]) -> Result<bool> {
         let filled = snapshot_physical_expr(Arc::clone(filter))?.transform(|expr| {
-            let label = expr
+            let value = expr
                 .downcast_ref::<Column>()
-                .and_then(|column| labels.get(column.index() - self.first_label));
-            Ok(label.map_or(Transformed::no(expr.clone()), |label| {
-                Transformed::yes(lit(label.clone()))
+                .and_then(|column| path_values.get(column.index() - self.first_path_column));
+            Ok(value.map_or(Transformed::no(expr.clone()), |value| {
+                Transformed::yes(lit(value.clone()))
             }))
         })?;
         let one_row = RecordBatchOptions::new().with_row_count(Some(1));
@@ -177,9 +177,10 @@ impl FileOpener for Opener {
         let item = file
             .extension::<WorkItem>()
             .ok_or_else(|| internal_datafusion_err!("a file has no work item"))?;
-        // A condition that fails here fails above too, if any row reaches it.
+        // An error is ignored here. The filter above the scan raises it again if any row reaches
+        // it.
         let is_skipped = |filter| self.rules_out(filter, &file.partition_values).unwrap_or(false);
-        let batches = if self.label_filters.iter().any(is_skipped) {
+        let batches = if self.path_filters.iter().any(is_skipped) {
             stream::empty().boxed()
         } else {
             (self.read)(item.clone())?

@@ -30,7 +30,7 @@ use self::parts::Components;
 use crate::code_page::CodePage;
 use crate::columns::{BATCH_BYTES, FileColumn};
 use crate::input::{FormatReader, Input};
-use crate::typed::{self, BatchIterator, Linearizing, TypedFile};
+use crate::typed::{self, BatchIterator, Linearizer, TypedFile};
 use crate::write::FormatWriter;
 
 const ZEROS: &str = "it is damaged, and has zeros in the place of its data";
@@ -43,8 +43,8 @@ inventory::submit!(FormatReader {
 
 inventory::submit!(FormatWriter {
     formats: &[Format::Shapefile, Format::Zip],
-    start: |setup| Box::pin(async {
-        writer::Shapefile::new(setup).map(FormatWriter::encoding_with)
+    start: |context| Box::pin(async {
+        writer::Shapefile::new(context).map(FormatWriter::encoding_with)
     }),
 });
 
@@ -59,7 +59,7 @@ struct Shapefile {
     dbf: Option<Dbf>,
     /// The fields of the `.dbf`, and then the geometry.
     columns: Vec<FileColumn>,
-    linearizing: Linearizing,
+    linearizer: Linearizer,
 }
 
 impl Shapefile {
@@ -89,7 +89,7 @@ impl Shapefile {
         let options = input.options;
         let asked =
             options.encoding.map(CodePage::Web).or(options.dos_code_page.map(CodePage::Dos));
-        let linearizing = Linearizing::new(input);
+        let linearizer = Linearizer::new(input);
         let checks_all_rows = input.options.inference == Inference::AllRows;
         run_blocking(move || {
             let records = index::read(&shp, shx.as_ref())?;
@@ -106,7 +106,7 @@ impl Shapefile {
             }
             let mut columns: Vec<FileColumn> = dbf.iter().flat_map(Dbf::columns).collect();
             columns.push(FileColumn::of_wkb("geometry", GeometryType::planar(crs)));
-            Ok(Self { shp, records, dbf, columns, linearizing })
+            Ok(Self { shp, records, dbf, columns, linearizer })
         })
         .await
     }
@@ -170,7 +170,7 @@ impl Shapefile {
                     wkb.map_err(|cause| self.shp.error(format!("row {}: {cause}", row + 1)))?,
                 );
                 if std::mem::take(&mut decoder.has_met_surface) {
-                    let allowed = self.linearizing.allow(&self.shp);
+                    let allowed = self.linearizer.allow(&self.shp);
                     allowed.map_err(|cause| self.shp.error(format!("row {}: {cause}", row + 1)))?;
                 }
             }

@@ -55,7 +55,9 @@ inventory::submit!(FormatWriter {
         Format::Json,
         Format::JsonLines
     ],
-    start: |setup| Box::pin(async { writer::Text::new(setup).map(FormatWriter::encoding_with) }),
+    start: |context| Box::pin(async {
+        writer::Text::new(context).map(FormatWriter::encoding_with)
+    }),
 });
 
 /// A plan that reads the files of `input` as one table. GDAL reads those that turn out to be

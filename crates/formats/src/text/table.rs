@@ -348,11 +348,11 @@ impl<L: Layout> Table for TextTable<L> {
 
     fn reader(
         self: Arc<Self>,
-        Request { places, batch_rows, .. }: Request<'_>,
+        Request { column_indices, batch_rows, .. }: Request<'_>,
     ) -> Result<ItemReader> {
         let columns = Arc::clone(&self.columns);
         let projection =
-            Arc::new(Projection::new(columns, places, self.every_column_used, batch_rows)?);
+            Arc::new(Projection::new(columns, column_indices, self.every_column_used, batch_rows)?);
         Ok(Box::new(move |WorkItem { file, range }| {
             let chunks = Arc::clone(&self.files[file]);
             let projection = Arc::clone(&projection);

@@ -9,9 +9,9 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 
-use crate::export::main_geometry;
+use crate::scan::main_geometry;
 use crate::text::print::{CsvStyle, Features, Syntax};
-use crate::write::Setup;
+use crate::write::WriterContext;
 use crate::write::parts::{Encoder, PartRows};
 
 pub(super) struct Text {
@@ -21,7 +21,7 @@ pub(super) struct Text {
 }
 
 impl Text {
-    pub fn new(Setup { target, schema, warnings }: &Setup<'_>) -> Result<Self> {
+    pub fn new(WriterContext { target, schema, warnings }: &WriterContext<'_>) -> Result<Self> {
         let options = &target.options;
         let is_list = matches!(target.format, Format::GeoJson | Format::Json);
         let syntax = match target.format {

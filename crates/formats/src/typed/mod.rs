@@ -2,13 +2,13 @@
 //!
 //! A format implements [`TypedFile`] and calls [`plan`], which unifies the files' columns by name.
 
-mod linearizing;
+mod linearizer;
 mod memory;
 mod native;
 mod table;
 mod unified;
 
-pub(crate) use linearizing::Linearizing;
+pub(crate) use linearizer::Linearizer;
 pub use memory::import_geometry;
 pub use table::{BatchIterator, TypedFile, open_each, plan};
 pub(crate) use unified::{SchemaAdapter, UnifiedSchema};

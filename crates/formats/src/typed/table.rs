@@ -19,7 +19,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::UnifiedSchema;
 use crate::columns::FileColumn;
 use crate::input::Input;
-use crate::scan::{self, ItemReader, Pruner, Request, Stored, Table, Window, WorkItem};
+use crate::scan::{
+    self, BboxFilter, GeometryStorage, ItemReader, Pruner, Request, Table, WorkItem,
+};
 
 /// The batches of one part of a file.
 pub type BatchIterator = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -135,7 +137,7 @@ impl<F: TypedFile> Table for TypedTable<F> {
     }
 
     fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader> {
-        let Request { places, batch_rows, filters, metrics, partition } = request;
+        let Request { column_indices, batch_rows, filters, metrics, partition } = request;
         let [parts_read, parts_pruned] = ["parts_read", "parts_pruned"]
             .map(|name| MetricBuilder::new(metrics).counter(name, partition));
         let pruner = Pruner::new(Arc::clone(&self.unified.schema), filters);
@@ -147,7 +149,7 @@ impl<F: TypedFile> Table for TypedTable<F> {
             }
             parts_read.add(1);
             let is_local = file.stored().local_path().is_some();
-            let adapter = self.unified.adapter(&places, file.stored(), file.columns())?;
+            let adapter = self.unified.adapter(&column_indices, file.stored(), file.columns())?;
             let open = move || {
                 let mut row = range.start;
                 let batches = file.read(range, &adapter.stored, batch_rows)?.map(move |batch| {
@@ -178,9 +180,11 @@ fn may_match(pruner: &Pruner, schema: &SchemaRef, ranges: &[(&str, [ScalarValue;
         [ScalarValue::Float64(Some(min)), ScalarValue::Float64(Some(max))] => Some([*min, *max]),
         _ => None,
     };
-    let meets = |window: &Window| match &window.stored {
-        Stored::Xy(names) => (0..2).all(|axis| window.meets(axis, numbers(&names[axis]))),
-        Stored::Wkb(_) => true,
+    let meets = |bbox_filter: &BboxFilter| match &bbox_filter.stored {
+        GeometryStorage::Xy(names) => {
+            (0..2).all(|axis| bbox_filter.meets(axis, numbers(&names[axis])))
+        }
+        GeometryStorage::Wkb(_) => true,
     };
     let statistics = |_: &[String]| {
         let mut statistics = Statistics::new_unknown(schema);

@@ -18,7 +18,7 @@ use datafusion::common::{Result, exec_err, plan_err};
 use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
-use super::{Linearizing, native};
+use super::{Linearizer, native};
 use crate::columns::FileColumn;
 use crate::input::Input;
 
@@ -31,7 +31,7 @@ pub(crate) struct UnifiedSchema {
     pub schema: SchemaRef,
     pub columns: Vec<FileColumn>,
     indices: HashMap<String, usize>,
-    linearizing: Linearizing,
+    linearizer: Linearizer,
 }
 
 impl UnifiedSchema {
@@ -75,7 +75,7 @@ impl UnifiedSchema {
         let columns: Vec<FileColumn> = unified.into_iter().map(|(column, _)| column).collect();
         let fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
         let schema = Arc::new(Schema::new(fields));
-        Ok(Self { schema, columns, indices, linearizing: Linearizing::new(input) })
+        Ok(Self { schema, columns, indices, linearizer: Linearizer::new(input) })
     }
 
     /// The index in the table of the column `name`.
@@ -124,7 +124,7 @@ impl UnifiedSchema {
             sources: column_indices.iter().map(|_| None).collect(),
             schema: Arc::new(self.schema.project(column_indices)?),
             file: Arc::clone(file),
-            linearizing: self.linearizing.clone(),
+            linearizer: self.linearizer.clone(),
         };
         for (index, column) in columns.iter().enumerate() {
             let Some(table_index) = self.index_of(column.field.name()) else { continue };
@@ -194,7 +194,7 @@ pub(crate) struct SchemaAdapter {
     sources: Vec<Option<(usize, FileColumn)>>,
     schema: SchemaRef,
     file: Arc<StoredFile>,
-    linearizing: Linearizing,
+    linearizer: Linearizer,
 }
 
 impl SchemaAdapter {
@@ -206,11 +206,9 @@ impl SchemaAdapter {
             };
             let stored = batch.column(*index);
             let convert = |values: &ArrayRef| match convert(values, column, field.data_type()) {
-                Err(_) if column.geometry.is_some() => convert(
-                    &self.linearizing.column(values, &self.file)?,
-                    column,
-                    field.data_type(),
-                ),
+                Err(_) if column.geometry.is_some() => {
+                    convert(&self.linearizer.column(values, &self.file)?, column, field.data_type())
+                }
                 converted => converted,
             };
             convert(stored).map_err(|cause| {

@@ -1,4 +1,4 @@
-//! GeoParquet's metadata, and what it needs to know of the geometry that was written.
+//! Building GeoParquet's `geo` metadata, from a summary of the geometries that were written.
 
 use craton_geometry::edit::Winding;
 use craton_geometry::wkb::read_plain_point;
@@ -9,10 +9,10 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::common::Result;
 use serde_json::{Map, Value, json};
 
-use super::Setup;
-use crate::export::main_geometry;
+use super::WriterContext;
+use crate::scan::main_geometry;
 
-/// What some geometries of a column are.
+/// The extent, types and orientation of some geometries of a column.
 #[derive(Clone, Copy)]
 pub(crate) struct Summary {
     bounds: Bounds,
@@ -25,7 +25,8 @@ pub(crate) struct Summary {
 impl Summary {
     pub const EMPTY: Self = Self { bounds: Bounds::EMPTY, types: 0, is_counterclockwise: true };
 
-    /// Adds a column of WKB, and shows `each_box` every row's box, which for NULL is empty.
+    /// Adds a column of WKB, and calls `each_box` with every row's bounding box. That of a NULL is
+    /// empty.
     pub fn add(&mut self, wkb: &ArrayRef, mut each_box: impl FnMut(Bounds)) -> Result<()> {
         for bytes in wkb.as_binary_view() {
             let mut bounds = Bounds::EMPTY;
@@ -50,7 +51,8 @@ impl Summary {
     }
 
     pub fn merge(&mut self, other: Self) {
-        (self.bounds, self.types) = (self.bounds.union(&other.bounds), self.types | other.types);
+        self.bounds = self.bounds.union(&other.bounds);
+        self.types |= other.types;
         self.is_counterclockwise &= other.is_counterclockwise;
     }
 
@@ -63,37 +65,41 @@ impl Summary {
     }
 }
 
+/// One geometry column of a file that is being written.
 pub(crate) struct GeometryColumn {
-    pub place: usize,
+    pub index: usize,
     pub name: String,
     pub geometry: GeometryType,
     pub projjson: Value,
     epoch: Option<f64>,
-    /// The name of the column that holds its boxes.
+    /// The name of its covering: the column that holds its bounding boxes.
     pub covering: Option<String>,
 }
 
 /// The geometry columns, the main one first.
-pub(crate) fn columns(Setup { schema, target, .. }: &Setup<'_>) -> Result<Vec<GeometryColumn>> {
+pub(crate) fn columns(
+    WriterContext { schema, target, .. }: &WriterContext<'_>,
+) -> Result<Vec<GeometryColumn>> {
     let mut columns = Vec::new();
-    for (place, field) in schema.fields().iter().enumerate() {
+    for (index, field) in schema.fields().iter().enumerate() {
         let Some(geometry) = geoarrow::type_of(field)? else { continue };
         let projjson = geometry.crs.as_ref().map_or(Ok(Value::Null), |crs| crs.to_projjson())?;
         columns.push(GeometryColumn {
-            place,
+            index,
             name: field.name().clone(),
             geometry,
             projjson,
-            epoch: target.options.declared.epochs.get(field.name()).copied(),
+            epoch: target.options.inherited.epochs.get(field.name()).copied(),
             covering: None,
         });
     }
-    let main = main_geometry(schema)?.map(|(place, _)| place);
-    columns.sort_by_key(|column| Some(column.place) != main);
+    let main = main_geometry(schema)?.map(|(index, _)| index);
+    columns.sort_by_key(|column| Some(column.index) != main);
     Ok(columns)
 }
 
-/// The `geo` entry of version 1.1, if there is any geometry. `summaries` is empty where they are not known.
+/// The `geo` entry of version 1.1, if there is any geometry. `summaries` is empty where they are
+/// not known.
 pub(crate) fn metadata(columns: &[GeometryColumn], summaries: &[Summary]) -> Option<String> {
     let describe = |(index, column): (usize, &GeometryColumn)| {
         let summary = summaries.get(index).copied().unwrap_or(Summary::EMPTY);
@@ -102,7 +108,8 @@ pub(crate) fn metadata(columns: &[GeometryColumn], summaries: &[Summary]) -> Opt
         let name = |(kind, dimensions): (Kind, Dimensions)| {
             format!("{}{}", kind.name(), if dimensions.has_z() { " Z" } else { "" })
         };
-        let types: Vec<String> = summary.types().filter(|_| !has_m).map(name).collect();
+        let types: Vec<String> =
+            if has_m { Vec::new() } else { summary.types().map(name).collect() };
         let mut about = json!({"encoding": "WKB", "geometry_types": types, "crs": column.projjson});
         let corners = [summary.bounds.min, summary.bounds.max].concat();
         let is_planar = column.geometry.edges == Edges::Planar;
@@ -134,12 +141,12 @@ pub(crate) fn metadata(columns: &[GeometryColumn], summaries: &[Summary]) -> Opt
 
 pub(crate) const BOX_MEMBERS: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
 
-/// Whether the column at `place` is geometry, but not the main one.
-pub(crate) fn is_other_geometry(schema: &Schema, place: usize) -> bool {
+/// Whether the column at `index` is geometry, but not the main one.
+pub(crate) fn is_other_geometry(schema: &Schema, index: usize) -> bool {
     let is_geometry = schema
         .fields()
-        .get(place)
+        .get(index)
         .is_some_and(|field| geoarrow::type_of(field).is_ok_and(|it| it.is_some()));
     is_geometry
-        && main_geometry(schema).is_ok_and(|main| main.is_some_and(|(main, _)| main != place))
+        && main_geometry(schema).is_ok_and(|main| main.is_some_and(|(main, _)| main != index))
 }

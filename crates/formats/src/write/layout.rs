@@ -24,17 +24,18 @@ use crate::scan::Batches;
 pub(super) const CELL_ROWS: usize = 1 << 20;
 const SAMPLE_SIZE: usize = 1 << 18;
 
-/// The frame's rows in order, with a cut between cells. Those without a position come last.
+/// Sorts the frame's rows, and puts a boundary (an empty batch) between cells. Rows without a
+/// position come last.
 pub(super) async fn sorted(frame: DataFrame, cell_rows: usize) -> Result<Batches> {
     let fields = frame.schema().iter();
     let columns: Vec<_> = fields
         .map(|(table, field)| (Expr::from((table, field)), GeometryType::of(field.data_type())))
         .collect();
-    let main_name = crate::scan::Declared::of(frame.logical_plan()).main_geometry;
+    let main_name = crate::scan::InheritedMetadata::of(frame.logical_plan()).main_geometry;
     let is_named =
         |column: &Expr| column.try_as_col().map(|column| &column.name) == main_name.as_ref();
-    let geometries = columns.iter().filter(|(_, geometry)| geometry.is_some());
-    let Some((main, _)) = geometries.min_by_key(|(column, _)| !is_named(column)) else {
+    let mut geometries = columns.iter().filter(|(_, geometry)| geometry.is_some());
+    let Some((main, _)) = geometries.find(|(column, _)| is_named(column)) else {
         return plan_err!("a spatial layout needs a geometry column");
     };
     let wkb = expr::as_binary(main.clone());
@@ -46,9 +47,9 @@ pub(super) async fn sorted(frame: DataFrame, cell_rows: usize) -> Result<Batches
 
     // Geometry is sorted as plain WKB, which a sort that spills knows how to compact.
     let (columns, geometries): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
-    let plain = |(place, (column, geometry)): (usize, (Expr, &Option<GeometryType>))| {
+    let plain = |(index, (column, geometry)): (usize, (Expr, &Option<GeometryType>))| {
         if geometry.is_some() { expr::as_binary(column) } else { column }
-            .alias(format!("column {place}"))
+            .alias(format!("column {index}"))
     };
     let plain = columns.into_iter().zip(&geometries).enumerate().map(plain);
     let schema = Arc::clone(frame.schema().inner());
@@ -65,23 +66,23 @@ pub(super) async fn sorted(frame: DataFrame, cell_rows: usize) -> Result<Batches
         Result::<_>::Ok((RecordBatch::try_new(Arc::clone(&schema), columns)?, keys))
     };
     let mut last_cell = None;
-    let cut = move |(batch, keys): (RecordBatch, ArrayRef)| {
-        let mut pieces = Vec::new();
+    let with_boundaries = move |(batch, keys): (RecordBatch, ArrayRef)| {
+        let mut slices = Vec::new();
         let mut start = 0;
         for cell in keys.as_primitive::<UInt64Type>().values().chunk_by(|a, b| a >> 32 == b >> 32) {
             if last_cell.replace(cell[0] >> 32).is_some_and(|last| last != cell[0] >> 32) {
-                pieces.push(Ok(batch.slice(0, 0)));
+                slices.push(Ok(batch.slice(0, 0)));
             }
-            pieces.push(Ok(batch.slice(start, cell.len())));
+            slices.push(Ok(batch.slice(start, cell.len())));
             start += cell.len();
         }
-        stream::iter(pieces)
+        stream::iter(slices)
     };
-    Ok(batches.map(move |batch| restore(batch?)).map_ok(cut).try_flatten().boxed())
+    Ok(batches.map(move |batch| restore(batch?)).map_ok(with_boundaries).try_flatten().boxed())
 }
 
-/// The number of each row's cell, among about `cells` that a sample of `geometry` is cut into now.
-/// It is NULL for a row without a position.
+/// An expression for the number of each row's cell. It samples `geometry` now, and partitions the
+/// sample into about `cells` cells. It is NULL for a row without a position.
 pub async fn cell_numbers(frame: &DataFrame, geometry: Expr, cells: usize) -> Result<Expr> {
     let wkb = expr::as_binary(geometry);
     let (sample, _) = sample(frame.clone().select([wkb.clone()])?).await?;
@@ -91,7 +92,7 @@ pub async fn cell_numbers(frame: &DataFrame, geometry: Expr, cells: usize) -> Re
     Ok(of_centres("spatial_cell", wkb.get_type(frame.schema())?, cell).call(vec![wkb]))
 }
 
-/// A function from WKB to the `number` of its centre.
+/// A function of WKB that applies `number` to the centre of each geometry's bounding box.
 fn of_centres(
     name: &str,
     wkb: DataType,
@@ -121,7 +122,7 @@ fn centres(wkb: &ArrayRef) -> Result<Vec<Option<Xy>>> {
         .collect()
 }
 
-/// An even sample of the centres, and how many there are.
+/// A systematic sample of the centres, and the number of rows that have one.
 async fn sample(wkb: DataFrame) -> Result<(Vec<Position>, usize)> {
     let mut batches = wkb.execute_stream().await?;
     let mut sample = SystematicSample::new(SAMPLE_SIZE);
@@ -136,7 +137,7 @@ async fn sample(wkb: DataFrame) -> Result<(Vec<Position>, usize)> {
 
 struct Order {
     partitioner: Partitioner,
-    /// The box of each cell's share of the sample, over which its curve is laid.
+    /// The bounding box of each cell's share of the sample, which its Hilbert curve fills.
     extents: Vec<Bounds>,
 }
 
@@ -152,7 +153,8 @@ impl Order {
         Self { partitioner, extents }
     }
 
-    /// The cell in the high half, and the distance along its curve in the low.
+    /// The sort key: the cell in the high 32 bits, and the distance along its Hilbert curve in the
+    /// low.
     fn key(&self, centre: Option<Xy>) -> u64 {
         let Some(centre @ [x, y]) = centre else { return (self.extents.len() as u64) << 32 };
         let cell = self.partitioner.cell_of([x, y, 0.0]);

@@ -1,9 +1,9 @@
-//! Writing a query's result to files, all of it or nothing.
+//! Writing a query's result to files atomically.
 //!
-//! Rows are cut into parts, which an [`Encoder`] encodes in parallel and one thread puts together in
-//! order. The file is a [`StagedFile`] until it is whole, and only then takes the place of the old one.
+//! Rows are divided into parts, which an [`Encoder`] encodes in parallel and one thread assembles
+//! in order. The file is a [`StagedFile`] until it is complete, and only then replaces the old one.
 
-pub(crate) mod conform;
+pub(crate) mod coercion;
 pub(crate) mod geo;
 mod layout;
 mod on_workers;
@@ -27,10 +27,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::DataFrame;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
-use parts::{Encoder, Feed, FileEncoder};
+use parts::{Encoder, FileEncoder, PendingRows};
 
 use crate::names::with_distinct_names;
-use crate::scan::{Batches, Declared, execute_in_order};
+use crate::scan::{Batches, InheritedMetadata, execute_in_order};
 
 pub use layout::cell_numbers;
 pub use on_workers::TargetAddress;
@@ -44,8 +44,8 @@ pub struct Target {
     pub(crate) format: Format,
     pub(crate) compression: Option<FileCompression>,
     pub(crate) is_folder: bool,
-    /// In a folder that is written piece by piece, what the names of this piece's files start with,
-    /// and the digits of the number that follows.
+    /// For a folder that is written piece by piece: the prefix of this piece's file names, and the
+    /// digits of the number that follows it.
     stem: Option<(String, usize)>,
     pub(crate) options: WriteOptions,
 }
@@ -60,9 +60,9 @@ pub struct Written {
 }
 
 /// What an encoder is made from.
-pub(crate) struct Setup<'a> {
+pub(crate) struct WriterContext<'a> {
     pub target: &'a Target,
-    /// With geometry as GeoArrow, and no name twice.
+    /// The columns, with geometry as GeoArrow and no name twice.
     pub schema: SchemaRef,
     pub warnings: Arc<Warnings>,
 }
@@ -71,7 +71,7 @@ pub(crate) struct Setup<'a> {
 pub(crate) struct FormatWriter {
     pub formats: &'static [Format],
     /// Checks that the format can hold the columns, and makes their encoder. It writes nothing.
-    pub start: for<'a> fn(&'a Setup<'a>) -> BoxFuture<'a, Result<Arc<dyn FileEncoder>>>,
+    pub start: for<'a> fn(&'a WriterContext<'a>) -> BoxFuture<'a, Result<Arc<dyn FileEncoder>>>,
 }
 
 inventory::collect!(FormatWriter);
@@ -120,7 +120,7 @@ impl Target {
         Ok(Self { location, name, format, compression, is_folder, stem: None, options })
     }
 
-    /// Refuses a path whose format cannot be written with `options`, without going to it.
+    /// Checks that the path's format can be written with `options`, without touching storage.
     pub fn check(path: &str, options: &WriteOptions) -> Result<()> {
         Self::form(&shown(path), options).map(drop)
     }
@@ -139,7 +139,8 @@ impl Target {
         Ok((format, compression, is_folder))
     }
 
-    /// The files `{stem}-0`, `{stem}-1` and so on in this folder, each of which is whole by itself.
+    /// A target for the files `{stem}-0`, `{stem}-1` and so on in this folder. Each is committed by
+    /// itself.
     pub fn piece(&self, stem: String) -> Self {
         Self { stem: Some((format!("{stem}-"), 1)), ..self.clone() }
     }
@@ -158,17 +159,17 @@ impl Target {
         &self.location
     }
 
-    /// The format of its files.
+    /// The format of the files.
     pub fn format(&self) -> Format {
         self.format
     }
 
-    /// The options that it was made with.
+    /// The options that the target was made with.
     pub fn options(&self) -> &WriteOptions {
         &self.options
     }
 
-    /// Its path or URL, without secrets.
+    /// The path or URL, without secrets.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -183,7 +184,8 @@ impl Target {
         Ok(StoredFile::find(&self.location).await?.is_ok())
     }
 
-    /// Runs `frame` and writes its rows. If that fails or is dropped, what was there stays as it was.
+    /// Runs `frame` and writes its rows. If that fails or is dropped, what was there stays as it
+    /// was.
     pub async fn write(&self, frame: DataFrame) -> Result<Written> {
         let schema = Arc::clone(frame.schema().inner());
         let planned = Arc::new(self.clone()).plan(frame).await?;
@@ -214,15 +216,16 @@ impl Target {
         {
             return self.write_on(&*workers, remote, schema, context).await;
         }
-        let batches = self.cut(execute_in_order(plan, Arc::clone(context))?);
+        let batches = self.with_boundaries(execute_in_order(plan, Arc::clone(context))?);
         self.write_exported(schema, batches, context).await
     }
 
-    /// The batches, with an empty one wherever a folder's file ends and nowhere else.
-    fn cut(&self, batches: Batches) -> Batches {
+    /// The batches, with a boundary (an empty batch) wherever a folder's file ends and nowhere
+    /// else.
+    fn with_boundaries(&self, batches: Batches) -> Batches {
         let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed();
         if self.is_folder {
-            cut_every(batches, self.options.file_rows.unwrap_or(FILE_ROWS))
+            boundary_every(batches, self.options.file_rows.unwrap_or(FILE_ROWS))
         } else {
             batches
         }
@@ -240,8 +243,8 @@ impl Target {
         self.write_batches(schema, batches.map(move |batch| export(&batch?)).boxed(), context).await
     }
 
-    /// Writes batches whose geometry is GeoArrow, and among which an empty one ends a file of a
-    /// folder. Gives each file's name and rows.
+    /// Writes batches whose geometry is GeoArrow. In a folder, an empty batch ends the current
+    /// file. Gives each file's name and number of rows.
     pub async fn write_batches(
         &self,
         schema: SchemaRef,
@@ -249,39 +252,40 @@ impl Target {
         context: &TaskContext,
     ) -> Result<Vec<(String, u64)>> {
         let config = context.session_config();
-        let schema = self.options.declared.mark(schema);
-        let setup = &Setup { target: self, schema, warnings: QueryContext::of(config).warnings() };
+        let schema = self.options.inherited.mark(schema);
+        let writer_context =
+            &WriterContext { target: self, schema, warnings: QueryContext::of(config).warnings() };
         if !matches!(self.format.family(), Format::Parquet | Format::Orc | Format::Arrow) {
-            for (column, epoch) in &self.options.declared.epochs {
+            for (column, epoch) in &self.options.inherited.epochs {
                 let name = &self.name;
-                setup.warnings.push(format!(
+                writer_context.warnings.push(format!(
                     "{name} does not say that the coordinate epoch of column {column} is {epoch}"
                 ));
             }
         }
-        let feed = Feed::new(batches, config.target_partitions());
+        let pending = PendingRows::new(batches, config.target_partitions());
         let (writer, _) = FormatWriter::of(&self.name, Some(self.format))?;
-        self.run((writer.start)(setup).await?, feed).await
+        self.run((writer.start)(writer_context).await?, pending).await
     }
 
     async fn run(
         &self,
         encoder: Arc<dyn FileEncoder>,
-        mut feed: Feed,
+        mut pending: PendingRows,
     ) -> Result<Vec<(String, u64)>> {
         let mut files = Vec::new();
         if !self.is_folder {
             return Ok(vec![(
                 self.name.clone(),
                 Arc::clone(&encoder)
-                    .write(&mut feed, StagedFile::new(self.location.clone())?, false)
+                    .write(&mut pending, StagedFile::new(self.location.clone())?, false)
                     .await?,
             )]);
         }
         let folder =
             if self.stem.is_none() { Some(StagedFolder::new(&self.location).await?) } else { None };
         // Even a result without rows has a file, which says what its columns are.
-        while files.is_empty() || feed.has_rows().await? {
+        while files.is_empty() || pending.has_rows().await? {
             let number = files.len();
             let extension = self.format.extension();
             let (stem, digits) =
@@ -291,7 +295,7 @@ impl Target {
                 folder.as_ref().map_or(&self.location, |folder| &folder.location).join(&name);
             files.push((
                 name,
-                Arc::clone(&encoder).write(&mut feed, StagedFile::new(location)?, true).await?,
+                Arc::clone(&encoder).write(&mut pending, StagedFile::new(location)?, true).await?,
             ));
         }
         if let Some(folder) = folder {
@@ -317,7 +321,7 @@ impl Sink for Target {
             return plan_err!("the statement has no result to write");
         }
         let mut target = Arc::unwrap_or_clone(self);
-        target.options.declared = Declared::of(frame.logical_plan());
+        target.options.inherited = InheritedMetadata::of(frame.logical_plan());
         let context = Arc::new(frame.task_ctx());
         let input = if target.options.is_spatial {
             None
@@ -339,18 +343,19 @@ impl Sink for Target {
 /// The rows of each file, unless the options say otherwise.
 const FILE_ROWS: usize = 8 << 20;
 
-/// The batches with a cut after every `rows` rows.
-fn cut_every(batches: Batches, rows: usize) -> Batches {
+/// The batches with a boundary after every `rows` rows.
+fn boundary_every(batches: Batches, rows: usize) -> Batches {
     let mut room = rows;
-    let cut = move |mut batch: RecordBatch| {
+    let with_boundaries = move |mut batch: RecordBatch| {
         let mut pieces = Vec::new();
         while batch.num_rows() >= room {
             pieces.extend([batch.slice(0, room), batch.slice(0, 0)]);
-            (batch, room) = (batch.slice(room, batch.num_rows() - room), rows);
+            batch = batch.slice(room, batch.num_rows() - room);
+            room = rows;
         }
         room -= batch.num_rows();
         pieces.extend(Some(batch).filter(|batch| batch.num_rows() > 0));
         stream::iter(pieces.into_iter().map(Ok))
     };
-    batches.map_ok(cut).try_flatten().boxed()
+    batches.map_ok(with_boundaries).try_flatten().boxed()
 }

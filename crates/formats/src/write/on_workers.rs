@@ -50,10 +50,10 @@ impl TargetAddress {
     }
 }
 
-/// Writes one partition's rows as files of a folder's draft.
+/// Writes one partition's rows as files in a staged folder.
 #[derive(Serialize, Deserialize)]
 struct WritePartitionTask {
-    draft: TargetAddress,
+    staged: TargetAddress,
     /// A serialized plan loses the metadata of computed columns, so the schema goes beside it.
     schema: Vec<u8>,
 }
@@ -76,12 +76,12 @@ impl WorkerTask for WritePartitionTask {
         let schema = protobuf::Schema::decode(&self.schema[..])
             .map_err(|_| internal_datafusion_err!("a schema is damaged"))?;
         let schema = Arc::new(Schema::try_from(&schema)?);
-        let target = self.draft.find().await?.parts_of(partition);
+        let target = self.staged.find().await?.parts_of(partition);
         let own = Arc::clone(&schema);
         let rows = rows.map(move |batch| {
             Ok(RecordBatch::try_new(Arc::clone(&own), batch?.columns().to_vec())?)
         });
-        let mut rows = target.cut(rows.boxed());
+        let mut rows = target.with_boundaries(rows.boxed());
         let Some(first) = rows.try_next().await? else { return Ok(Vec::new()) };
         target
             .write_exported(&schema, stream::iter([Ok(first)]).chain(rows).boxed(), &context)
@@ -90,7 +90,8 @@ impl WorkerTask for WritePartitionTask {
 }
 
 impl Target {
-    /// Names the files so that they sort as their rows come.
+    /// The target for one partition's files, which are named so that they sort in the order of
+    /// their rows.
     fn parts_of(&self, partition: usize) -> Self {
         Self { stem: Some((format!("{PART}{partition:0DIGITS$}"), DIGITS)), ..self.clone() }
     }
@@ -103,16 +104,16 @@ impl Target {
         context: &Arc<TaskContext>,
     ) -> Result<Vec<(String, u64)>> {
         let folder = StagedFolder::new(&self.location).await?;
-        let draft = Self { location: folder.location.clone(), ..self.clone() };
+        let staged = Self { location: folder.location.clone(), ..self.clone() };
         let task = WritePartitionTask {
-            draft: TargetAddress::new(&draft)?,
+            staged: TargetAddress::new(&staged)?,
             schema: protobuf::Schema::try_from(&**schema)?.encode_to_vec(),
         };
         let written = submit(&task, Some(plan), workers, context);
         let mut files: Vec<(String, u64)> = written.await?.concat();
         if files.is_empty() {
             files =
-                draft.parts_of(0).write_exported(schema, stream::empty().boxed(), context).await?;
+                staged.parts_of(0).write_exported(schema, stream::empty().boxed(), context).await?;
         }
         folder.keep_only(&files.iter().map(|(name, _)| name.as_str()).collect()).await?;
         folder.commit().await?;

@@ -46,7 +46,7 @@ pub struct WriteOptions {
     pub(crate) escapes_formulas: Option<bool>,
     pub(crate) layer: Option<String>,
     /// What the result inherits from its files. It is here so that it reaches a cluster's workers.
-    pub(crate) declared: crate::scan::Declared,
+    pub(crate) inherited: crate::scan::InheritedMetadata,
     /// Each option as it was set.
     pub given: Vec<String>,
 }

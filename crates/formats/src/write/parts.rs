@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 
 use crate::scan::Batches;
 
-/// The batches of one part, which come while it is being encoded.
+/// The batches of one part, which arrive while it is being encoded.
 pub(crate) struct PartRows {
     /// The file's rows before the next batch.
     pub rows_before: u64,
@@ -31,8 +31,9 @@ impl PartRows {
     }
 }
 
-/// A format that can be written.
+/// Encodes the rows of one format, a part at a time.
 pub(crate) trait Encoder: Send + Sync + 'static {
+    /// One encoded part, such as a row group.
     type Part: Send + 'static;
 
     /// A part ends once it has about this many bytes of values.
@@ -43,40 +44,43 @@ pub(crate) trait Encoder: Send + Sync + 'static {
         usize::MAX
     }
 
+    /// Encodes one part. Several calls run in parallel.
     fn encode(&self, rows: PartRows) -> impl Future<Output = Result<Self::Part>> + Send;
 
     /// Writes the whole file. It runs on a thread of its own, and may block.
     fn assemble(
         &self,
         parts: impl Iterator<Item = Result<Self::Part>>,
-        draft: &mut StagedFile,
+        staged: &mut StagedFile,
     ) -> Result<()>;
 }
 
-/// An [`Encoder`] whose type of part is hidden, so that a registry can hand it out.
+/// An [`Encoder`] with its type of part erased, so that the registry can hand it out.
 pub(crate) trait FileEncoder: Send + Sync {
-    /// Writes and commits one file, of all the rows left or of those up to a cut. Gives their number.
+    /// Writes and commits one file, and gives its number of rows. It takes all the pending rows, or
+    /// with `ends_at_boundary` those up to the next boundary.
     fn write(
         self: Arc<Self>,
-        feed: &mut Feed,
-        draft: StagedFile,
-        ends_at_cut: bool,
+        pending: &mut PendingRows,
+        staged: StagedFile,
+        ends_at_boundary: bool,
     ) -> BoxFuture<'_, Result<u64>>;
 }
 
 impl<E: Encoder> FileEncoder for E {
     fn write(
         self: Arc<Self>,
-        feed: &mut Feed,
-        draft: StagedFile,
-        ends_at_cut: bool,
+        pending: &mut PendingRows,
+        staged: StagedFile,
+        ends_at_boundary: bool,
     ) -> BoxFuture<'_, Result<u64>> {
-        Box::pin(async move { feed.write(&self, draft, ends_at_cut).await })
+        Box::pin(async move { pending.write(&self, staged, ends_at_boundary).await })
     }
 }
 
-/// The rows still to be written. An empty batch among them is a *cut*, at which a part must end.
-pub(crate) struct Feed {
+/// The rows still to be written. An empty batch among them is a *boundary*, at which a part must
+/// end.
+pub(crate) struct PendingRows {
     batches: Batches,
     held: Option<RecordBatch>,
     threads: usize,
@@ -85,12 +89,12 @@ pub(crate) struct Feed {
 /// The next part, or `None` once the file is complete.
 type Message<P> = Option<SpawnedTask<Result<P>>>;
 
-impl Feed {
+impl PendingRows {
     pub fn new(batches: Batches, threads: usize) -> Self {
         Self { batches: Box::pin(futures::StreamExt::fuse(batches)), held: None, threads }
     }
 
-    /// Whether any row is left. It passes over cuts.
+    /// Whether any row is left. Boundaries are skipped.
     pub async fn has_rows(&mut self) -> Result<bool> {
         while self.held.as_ref().is_none_or(|batch| batch.num_rows() == 0) {
             self.held = self.batches.try_next().await?;
@@ -104,14 +108,14 @@ impl Feed {
     async fn write<E: Encoder>(
         &mut self,
         encoder: &Arc<E>,
-        draft: StagedFile,
-        ends_at_cut: bool,
+        staged: StagedFile,
+        ends_at_boundary: bool,
     ) -> Result<u64> {
         let (sender, receiver) = mpsc::channel(self.threads);
         let own = Arc::clone(encoder);
-        let assembler = SpawnedTask::spawn_blocking(move || assemble(&*own, receiver, draft));
-        let rows = self.send_parts(encoder, sender, ends_at_cut).await;
-        // Waiting for it either way leaves no draft behind.
+        let assembler = SpawnedTask::spawn_blocking(move || assemble(&*own, receiver, staged));
+        let rows = self.send_parts(encoder, sender, ends_at_boundary).await;
+        // The assembler is awaited even after an error, so that it removes its staged file.
         let assembled = assembler.join_unwind().await;
         let rows = rows?;
         assembled.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?.map(|()| rows)
@@ -122,22 +126,22 @@ impl Feed {
         &mut self,
         encoder: &Arc<E>,
         parts: mpsc::Sender<Message<E::Part>>,
-        ends_at_cut: bool,
+        ends_at_boundary: bool,
     ) -> Result<u64> {
         let mut rows = 0;
-        let mut is_cut = false;
-        while !(is_cut && ends_at_cut) && self.has_rows().await? {
+        let mut is_boundary = false;
+        while !(is_boundary && ends_at_boundary) && self.has_rows().await? {
             let (sender, batches) = mpsc::unbounded_channel();
             let own = Arc::clone(encoder);
-            let Ok(place) = parts.reserve().await else { return Ok(rows) };
-            place.send(Some(SpawnedTask::spawn(async move {
+            let Ok(permit) = parts.reserve().await else { return Ok(rows) };
+            permit.send(Some(SpawnedTask::spawn(async move {
                 own.encode(PartRows { rows_before: rows, batches }).await
             })));
             let mut room = encoder.part_rows();
             let mut bytes = 0;
             while let Some(batch) = self.held.take() {
-                is_cut = batch.num_rows() == 0;
-                if is_cut {
+                is_boundary = batch.num_rows() == 0;
+                if is_boundary {
                     break;
                 }
                 if room == 0 || bytes >= E::PART_BYTES {
@@ -145,7 +149,8 @@ impl Feed {
                     break;
                 }
                 let taken = batch.slice(0, batch.num_rows().min(room));
-                (room, rows) = (room - taken.num_rows(), rows + taken.num_rows() as u64);
+                room -= taken.num_rows();
+                rows += taken.num_rows() as u64;
                 bytes += taken.columns().iter().map(value_bytes).sum::<usize>();
                 let rest = batch.slice(taken.num_rows(), batch.num_rows() - taken.num_rows());
                 // If the part has failed, the assembler is about to learn why.
@@ -171,18 +176,18 @@ fn value_bytes(array: &ArrayRef) -> usize {
 fn assemble<E: Encoder>(
     encoder: &E,
     mut parts: mpsc::Receiver<Message<E::Part>>,
-    mut draft: StagedFile,
+    mut staged: StagedFile,
 ) -> Result<()> {
-    let name = draft.name();
+    let name = staged.name();
     let next = || {
         let stopped = || exec_datafusion_err!("the query was stopped");
         let Some(message) = parts.blocking_recv() else { return Some(Err(stopped())) };
         Some(Handle::current().block_on(message?.join_unwind()).unwrap_or_else(|_| Err(stopped())))
     };
-    let outcome = match encoder.assemble(std::iter::from_fn(next).fuse(), &mut draft) {
-        Ok(()) => draft.commit(),
+    let outcome = match encoder.assemble(std::iter::from_fn(next).fuse(), &mut staged) {
+        Ok(()) => staged.commit(),
         Err(cause) => {
-            draft.abandon();
+            staged.abandon();
             Err(cause)
         }
     };

@@ -154,12 +154,12 @@ impl Table for Polygonized {
 
     fn reader(
         self: Arc<Self>,
-        Request { places, batch_rows, .. }: Request<'_>,
+        Request { column_indices, batch_rows, .. }: Request<'_>,
     ) -> Result<ItemReader> {
         Ok(Box::new(move |WorkItem { file, range }| {
             let table = Arc::clone(&self);
             let source = Arc::clone(&self.sources[file]);
-            let places = places.clone();
+            let column_indices = column_indices.clone();
             let reader = source.raster.reader()?;
             let of_band = stream::iter(source.bands.clone()).map(move |band| {
                 let [regions, open] =
@@ -172,7 +172,7 @@ impl Table for Polygonized {
                     batch_rows,
                 )))
             });
-            Ok(of_band.try_flatten().map(move |batch| Ok(batch?.project(&places)?)).boxed())
+            Ok(of_band.try_flatten().map(move |batch| Ok(batch?.project(&column_indices)?)).boxed())
         }))
     }
 

@@ -12,7 +12,7 @@ use datafusion::common::{Result, exec_err, plan_err};
 
 use super::check_size;
 use crate::shapefile::codes::{DBF_BLOCK_BYTES, DBF_END_OF_FIELDS, DBF_END_OF_FILE};
-use crate::write::conform::Conform;
+use crate::write::coercion::Coercion;
 
 const MAX_FIELDS: usize = 255;
 const MAX_NAME_BYTES: usize = 10;
@@ -32,9 +32,9 @@ pub fn stored_type(data_type: &DataType) -> Option<DataType> {
 }
 
 /// The index of each column but the geometry, and a distinct name for it that fits in a `.dbf`.
-pub fn names(conform: &Conform, geometry: usize) -> Result<Vec<(usize, String)>> {
+pub fn names(coercion: &Coercion, geometry: usize) -> Result<Vec<(usize, String)>> {
     let columns =
-        conform.schema.fields().iter().enumerate().filter(|(index, _)| *index != geometry);
+        coercion.schema.fields().iter().enumerate().filter(|(index, _)| *index != geometry);
     if columns.clone().count() > MAX_FIELDS {
         return plan_err!(
             "a Shapefile cannot have over {MAX_FIELDS} columns\nhelp: select fewer, or write a GeoPackage"
@@ -53,7 +53,7 @@ pub fn names(conform: &Conform, geometry: usize) -> Result<Vec<(usize, String)>>
             |name: &String| !names.iter().any(|(_, taken)| taken.eq_ignore_ascii_case(name));
         let name = (1..).map(numbered).find(is_free).unwrap_or_default();
         if name != *own {
-            conform.report(index, &format!("its name becomes {name}"));
+            coercion.report(index, &format!("its name becomes {name}"));
         }
         names.push((index, name));
     }
@@ -78,7 +78,7 @@ impl Cells {
         batch: &RecordBatch,
         fields: &[(usize, String)],
         rows_before: u64,
-        conform: &Conform,
+        coercion: &Coercion,
     ) -> Result<()> {
         let options = FormatOptions::new().with_date_format(Some("%Y%m%d"));
         let mut text = String::new();
@@ -103,7 +103,7 @@ impl Cells {
                     }
                     DataType::Float64 if text.ends_with(['N', 'f']) => Some("NaN or infinity"),
                     DataType::Int64 if text.len() > MAX_INTEGER_BYTES.max(*width).into() => {
-                        conform.report(
+                        coercion.report(
                             *index,
                             "GDAL and QGIS will round its integers, for some have over 18 characters\n\
                              help: cast it to text, or write a GeoPackage",
@@ -116,7 +116,7 @@ impl Cells {
                     _ if text.len() > MAX_VALUE_BYTES => Some("text of over 254 bytes"),
                     _ if text.contains('\0') => Some("a NUL character"),
                     _ if text.is_empty() || text.ends_with(' ') => {
-                        conform.report(
+                        coercion.report(
                             *index,
                             "spaces at the end of text are lost, and empty text becomes NULL",
                         );
@@ -126,7 +126,7 @@ impl Cells {
                 };
                 if let Some(unsupported) = unsupported {
                     let row = rows_before + row as u64 + 1;
-                    let name = conform.schema.field(*index).name();
+                    let name = coercion.schema.field(*index).name();
                     return exec_err!(
                         "row {row}, column {name}: a Shapefile cannot hold {unsupported}\nhelp: write a GeoPackage"
                     );

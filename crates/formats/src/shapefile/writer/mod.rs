@@ -17,9 +17,9 @@ use dbf::{Cells, DbfWriter};
 use shapes::{Shapes, ShpWriter};
 use zip::write::SimpleFileOptions;
 
-use crate::export::main_geometry;
-use crate::write::Setup;
-use crate::write::conform::Conform;
+use crate::scan::main_geometry;
+use crate::write::WriterContext;
+use crate::write::coercion::Coercion;
 use crate::write::geo::is_other_geometry;
 use crate::write::parts::{Encoder, PartRows};
 
@@ -27,7 +27,7 @@ use crate::write::parts::{Encoder, PartRows};
 const MAX_FILE_BYTES: u64 = i32::MAX as u64;
 
 pub(super) struct Shapefile {
-    conform: Conform,
+    coercion: Coercion,
     geometry: usize,
     /// The index of each other column, and its name in the `.dbf`.
     fields: Vec<(usize, String)>,
@@ -45,27 +45,27 @@ fn check_size(bytes: u64) -> Result<()> {
 }
 
 impl Shapefile {
-    pub fn new(setup: &Setup<'_>) -> Result<Self> {
-        let Some((geometry, geometry_type)) = main_geometry(&setup.schema)? else {
+    pub fn new(context: &WriterContext<'_>) -> Result<Self> {
+        let Some((geometry, geometry_type)) = main_geometry(&context.schema)? else {
             return plan_err!("a Shapefile needs a geometry column");
         };
-        let conform = Conform::new(setup, "a Shapefile", |index, data_type| {
+        let coercion = Coercion::new(context, "a Shapefile", |index, data_type| {
             if index == geometry {
                 Some(data_type.clone())
-            } else if is_other_geometry(&setup.schema, index) {
+            } else if is_other_geometry(&context.schema, index) {
                 None
             } else {
                 dbf::stored_type(data_type)
             }
         })?;
-        let fields = dbf::names(&conform, geometry)?;
+        let fields = dbf::names(&coercion, geometry)?;
         let prj = geometry_type.crs.map(|crs| crs.to_esri_wkt());
         Ok(Self {
-            conform,
+            coercion,
             geometry,
             fields,
             prj: prj.transpose()?,
-            is_zipped: setup.target.format == Format::Zip,
+            is_zipped: context.target.format == Format::Zip,
         })
     }
 }
@@ -77,11 +77,11 @@ impl Encoder for Shapefile {
         let mut shapes = Shapes::default();
         let mut cells = Cells::new(self.fields.len());
         while let Some((batch, rows_before)) = rows.next().await {
-            let batch = self.conform.apply(&batch)?;
+            let batch = self.coercion.apply(&batch)?;
             shapes.add(batch.column(self.geometry), rows_before, &|change| {
-                self.conform.report(self.geometry, change)
+                self.coercion.report(self.geometry, change)
             })?;
-            cells.add(&batch, &self.fields, rows_before, &self.conform)?;
+            cells.add(&batch, &self.fields, rows_before, &self.coercion)?;
         }
         Ok((shapes, cells))
     }
@@ -114,7 +114,7 @@ impl Encoder for Shapefile {
             table.append(cells)?;
         }
         shapes.finish()?;
-        table.finish(&self.fields, &self.conform.schema, &sidecar("dbf"))?;
+        table.finish(&self.fields, &self.coercion.schema, &sidecar("dbf"))?;
         fs::write(sidecar("cpg"), "UTF-8")?;
         self.prj.iter().try_for_each(|prj| fs::write(sidecar("prj"), prj))?;
         if self.is_zipped {

@@ -9,7 +9,8 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{Result, exec_datafusion_err, plan_err};
 
 use crate::export::json::{List, with_objects};
-use crate::export::{main_geometry, readable};
+use crate::export::readable;
+use crate::scan::main_geometry;
 
 pub(crate) struct Features {
     /// Whether the features are in a FeatureCollection, and not each on a line.

@@ -1,4 +1,5 @@
-//! Fitting columns to the types that a format has. What it lacks is written as text, with a warning.
+//! Coercing columns to the types that a format has. A type that it lacks is written as text, with a
+//! warning.
 
 use std::sync::Arc;
 
@@ -8,36 +9,38 @@ use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, exec_datafusion_err};
 
-use super::Setup;
+use super::WriterContext;
 use crate::export::{nested_as_text, readable};
 
-pub(crate) struct Conform {
+/// Casts batches to the types that one format can store.
+pub(crate) struct Coercion {
     /// The columns as they are written, without metadata.
     pub schema: SchemaRef,
     format: &'static str,
     warnings: Arc<Warnings>,
 }
 
-impl Conform {
-    /// `held` gives the type in which the format holds a column, by its place and type, if there is one.
+impl Coercion {
+    /// `stored_type` gives the type in which the format stores a column, from the column's index
+    /// and type. It gives `None` if the format has no such type.
     pub fn new(
-        setup: &Setup<'_>,
+        context: &WriterContext<'_>,
         format: &'static str,
-        held: impl Fn(usize, &DataType) -> Option<DataType>,
+        stored_type: impl Fn(usize, &DataType) -> Option<DataType>,
     ) -> Result<Self> {
         let mut fields = Vec::new();
-        for (place, field) in setup.schema.fields().iter().enumerate() {
+        for (index, field) in context.schema.fields().iter().enumerate() {
             let own = match field.data_type() {
                 DataType::Dictionary(_, values) => values,
                 plain => plain,
             };
-            let data_type = held(place, own)
-                .or_else(|| held(usize::MAX, &DataType::Utf8View))
+            let data_type = stored_type(index, own)
+                .or_else(|| stored_type(usize::MAX, &DataType::Utf8View))
                 .unwrap_or(DataType::Utf8);
-            if held(place, own).is_none() && !own.is_null() {
+            if stored_type(index, own).is_none() && !own.is_null() {
                 let what = geoarrow::type_of(field)?
                     .map_or_else(|| own.to_string(), |_| "second geometry".to_owned());
-                setup.warnings.push(format!(
+                context.warnings.push(format!(
                     "{format} has no {what}, so column {} is written as text",
                     field.name()
                 ));
@@ -47,39 +50,39 @@ impl Conform {
         Ok(Self {
             schema: Arc::new(Schema::new(fields)),
             format,
-            warnings: Arc::clone(&setup.warnings),
+            warnings: Arc::clone(&context.warnings),
         })
     }
 
-    /// Says that the format has changed values of a column.
-    pub fn report(&self, place: usize, change: &str) {
+    /// Warns that the format has changed values of a column.
+    pub fn report(&self, index: usize, change: &str) {
         self.warnings.push(format!(
             "in {}, column {}: {change}",
             self.format,
-            self.schema.field(place).name()
+            self.schema.field(index).name()
         ));
     }
 
     pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let column = |(place, field): (usize, &Arc<Field>)| {
-            let fault = |cause: String| {
+        let column = |(index, field): (usize, &Arc<Field>)| {
+            let error = |cause: String| {
                 exec_datafusion_err!("{} cannot hold column {}: {cause}", self.format, field.name())
             };
-            self.column(batch, place, field.data_type())
-                .map_err(|cause| fault(cause.message().into_owned()))
+            self.column(batch, index, field.data_type())
+                .map_err(|cause| error(cause.message().into_owned()))
         };
         let columns = self.schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?;
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
     }
 
-    fn column(&self, batch: &RecordBatch, place: usize, wanted: &DataType) -> Result<ArrayRef> {
-        let mut own = Arc::clone(batch.column(place));
+    fn column(&self, batch: &RecordBatch, index: usize, wanted: &DataType) -> Result<ArrayRef> {
+        let mut own = Arc::clone(batch.column(index));
         if own.data_type() == wanted {
             return Ok(own);
         }
         if wanted.is_string() && !own.data_type().is_string() {
             own = Arc::clone(
-                geoarrow::replace_columns(&readable(&batch.project(&[place])?)?, &nested_as_text)?
+                geoarrow::replace_columns(&readable(&batch.project(&[index])?)?, &nested_as_text)?
                     .column(0),
             );
         }
@@ -99,13 +102,13 @@ impl Conform {
             &CastOptions { safe: false, ..CastOptions::default() },
         )?;
         if wanted.is_temporal() && *cast(&fitted, own.data_type())? != *own {
-            self.report(place, "times are cut to milliseconds");
+            self.report(index, "times are cut to milliseconds");
         }
         Ok(fitted)
     }
 }
 
-/// Text and bytes in the layout that every reader of Arrow knows.
+/// The type with views replaced by plain text and bytes, which every Arrow reader supports.
 pub(crate) fn without_views(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Utf8View => DataType::Utf8,

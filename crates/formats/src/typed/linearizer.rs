@@ -13,17 +13,17 @@ use datafusion::common::{Result, exec_datafusion_err};
 
 use crate::input::Input;
 
-const REFUSAL: &str = "the geometry has curves or is a surface\n\
+const NOT_LINEAR: &str = "the geometry has curves or is a surface\n\
     help: to read it as lines and polygons, leave out linearize => false";
 
 /// Applies the option `linearize` to curves and surfaces.
 #[derive(Debug, Clone)]
-pub(crate) struct Linearizing {
+pub(crate) struct Linearizer {
     asked: Option<bool>,
     warnings: Arc<Warnings>,
 }
 
-impl Linearizing {
+impl Linearizer {
     pub fn new(input: &Input<'_>) -> Self {
         Self { asked: input.options.linearize, warnings: Arc::clone(&input.warnings) }
     }
@@ -32,7 +32,7 @@ impl Linearizing {
     /// it is allowed with a warning.
     pub fn allow(&self, file: &StoredFile) -> Result<(), &'static str> {
         match self.asked {
-            Some(false) => return Err(REFUSAL),
+            Some(false) => return Err(NOT_LINEAR),
             Some(true) => {}
             None => self.warnings.push(format!(
                 "{}: its curves are read as short straight edges, and its surfaces as polygons\n\

@@ -1,4 +1,4 @@
-//! The window that a spatial filter confines a column to.
+//! The bounding box that a spatial filter confines a column to, for pruning.
 
 use std::sync::Arc;
 
@@ -12,20 +12,20 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 
-/// Where a filter's geometry is stored.
-pub(crate) enum Stored {
+/// The columns in which a filter's geometry is stored.
+pub(crate) enum GeometryStorage {
     Wkb(String),
     Xy([String; 2]),
 }
 
-/// A box that a row's geometry must meet for a filter to pass it.
-pub(crate) struct Window {
-    pub stored: Stored,
+/// A box that a row's geometry must intersect in order to pass a filter.
+pub(crate) struct BboxFilter {
+    pub stored: GeometryStorage,
     pub bounds: Bounds,
 }
 
-impl Window {
-    /// The window of a condition between a stored geometry and a constant or a scalar subquery.
+impl BboxFilter {
+    /// The box for a condition between a stored geometry and a constant or a scalar subquery.
     pub fn of(filter: &PhysicalExprRef, schema: &Schema) -> Option<Self> {
         let Condition { relation, operands: [first, second], radius } =
             Condition::recognize(filter, schema).ok()??;
@@ -40,7 +40,7 @@ impl Window {
         let one_row =
             RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)
                 .ok()?;
-        let reach = match (relation, radius) {
+        let margin = match (relation, radius) {
             (Relation::Topological(_), _) => 0.0,
             (Relation::Within(Metric::Planar, rule), Some(radius)) => {
                 let radii = rule.read(&radius.evaluate(&one_row).ok()?.into_array(1).ok()?).ok()?;
@@ -52,12 +52,13 @@ impl Window {
             constant.iter().map(|expr| expr.evaluate(&one_row).ok()).collect::<Option<Vec<_>>>()?;
         let bounds =
             Bounded::new(read_probes(&values, 1).ok()?.get(0, &mut Vec::new()).ok()??).bounds;
-        // An empty constant equals empty rows, which no box tells of.
+        // An empty constant equals the empty rows, and no box can describe those.
         (!bounds.is_empty())
-            .then_some(Self { stored: stored(&operand)?, bounds: bounds.widened(reach) })
+            .then_some(Self { stored: stored(&operand)?, bounds: bounds.widened(margin) })
     }
 
-    /// False if `range` along `axis` lies outside it. One that wraps round, or holds NaN, may not.
+    /// Whether `range` along `axis` may intersect the box. A range that is unknown, wraps around
+    /// the antimeridian or holds NaN always may.
     pub fn meets(&self, axis: usize, range: Option<[f64; 2]>) -> bool {
         !range.is_some_and(|[min, max]| {
             min <= max && (max < self.bounds.min[axis] || min > self.bounds.max[axis])
@@ -65,20 +66,22 @@ impl Window {
     }
 }
 
-fn stored(operand: &[PhysicalExprRef]) -> Option<Stored> {
+fn stored(operand: &[PhysicalExprRef]) -> Option<GeometryStorage> {
     let name = |expr: &PhysicalExprRef| Some(expr.downcast_ref::<Column>()?.name().to_owned());
     match operand {
-        [x, y] => Some(Stored::Xy([name(x)?, name(y)?])),
+        [x, y] => Some(GeometryStorage::Xy([name(x)?, name(y)?])),
         [geometry] => as_xy(geometry).map_or_else(
-            || Some(Stored::Wkb(as_stored_wkb(geometry)?.name().to_owned())),
+            || Some(GeometryStorage::Wkb(as_stored_wkb(geometry)?.name().to_owned())),
             |xy| stored(&xy),
         ),
         _ => None,
     }
 }
 
-/// The box that the geometry in `column` must meet for `filter` to pass its row, if there is one.
-pub fn window_on(column: &str, filter: &PhysicalExprRef, schema: &Schema) -> Option<Bounds> {
-    let window = Window::of(filter, schema)?;
-    matches!(&window.stored, Stored::Wkb(name) if name == column).then_some(window.bounds)
+/// The box that the geometry in `column` must intersect for its row to pass `filter`, if there is
+/// one.
+pub fn filter_bounds(column: &str, filter: &PhysicalExprRef, schema: &Schema) -> Option<Bounds> {
+    let bbox_filter = BboxFilter::of(filter, schema)?;
+    matches!(&bbox_filter.stored, GeometryStorage::Wkb(name) if name == column)
+        .then_some(bbox_filter.bounds)
 }

@@ -1,4 +1,5 @@
-//! The columns that come from a file's path: Hive's `key=value` folders, and the source column.
+//! The columns that come from a file's path: Hive partition columns (`key=value` folders), and the
+//! source column.
 
 use std::collections::HashMap;
 
@@ -10,14 +11,16 @@ use crate::input::Input;
 
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-pub(super) struct Labels {
+/// The columns whose values come from the files' paths.
+pub(super) struct PathColumns {
     pub fields: Vec<Field>,
     /// For each file, its value in each of the fields.
     pub values: Vec<Vec<ScalarValue>>,
 }
 
-impl Labels {
-    /// A key that is also a column of the files adds nothing.
+impl PathColumns {
+    /// Finds the path columns of `input`. A partition key that is also a column of the files is
+    /// ignored.
     pub fn new(input: &Input<'_>, stored: &Schema) -> Result<Self> {
         let is_stored = |name: &str| {
             stored.fields().iter().any(|field| field.name().eq_ignore_ascii_case(name))
@@ -34,7 +37,7 @@ impl Labels {
             folders.push(pairs.filter(|(_, value)| *value != HIVE_NULL).collect());
         }
 
-        let mut labels = Self { fields: Vec::new(), values: vec![Vec::new(); folders.len()] };
+        let mut path_columns = Self { fields: Vec::new(), values: vec![Vec::new(); folders.len()] };
         for key in &keys {
             let texts = folders.iter().map(|folder| folder.get(key).copied());
             // As in text files, a number with a leading zero stays text.
@@ -42,13 +45,13 @@ impl Labels {
                 |text: &str| text.parse::<i64>().ok().filter(|number| number.to_string() == text);
             let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
             if texts.clone().flatten().all(|text| number(text).is_some()) {
-                labels.add(
+                path_columns.add(
                     key,
                     DataType::Int64,
                     texts.map(|text| ScalarValue::Int64(text.and_then(number))),
                 )
             } else {
-                labels.add(
+                path_columns.add(
                     key,
                     DataType::Utf8View,
                     texts.map(|text| ScalarValue::Utf8View(text.map(decoded))),
@@ -66,9 +69,9 @@ impl Labels {
                 .sources
                 .iter()
                 .map(|source| ScalarValue::Utf8View(Some(source.label.clone())));
-            labels.add(name, DataType::Utf8View, names);
+            path_columns.add(name, DataType::Utf8View, names);
         }
-        Ok(labels)
+        Ok(path_columns)
     }
 
     fn add(&mut self, name: &str, data_type: DataType, values: impl Iterator<Item = ScalarValue>) {
