@@ -29,13 +29,12 @@ pub fn with_distinct_names(batch: &RecordBatch) -> Result<RecordBatch> {
     let mut seen = HashSet::new();
     let rename = |field: &Arc<Field>| {
         let name = field.name();
-        let mut numbered = (2..).map(|number| format!("{name}_{number}"));
-        let name = if seen.insert(name.clone()) {
-            None
-        } else {
-            numbered.find(|name| taken.insert(name.clone()))
-        };
-        Field::clone(field).with_name(name.unwrap_or_else(|| field.name().clone()))
+        if seen.insert(name.clone()) {
+            return Field::clone(field);
+        }
+        let name = free_name(name, |name| taken.contains(name));
+        taken.insert(name.clone());
+        Field::clone(field).with_name(name)
     };
     let schema = Schema::new(fields.iter().map(rename).collect::<Vec<_>>());
     Ok(RecordBatch::try_new(Arc::new(schema), batch.columns().to_vec())?)

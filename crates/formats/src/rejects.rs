@@ -8,7 +8,7 @@ use std::io::{self, BufWriter, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_storage::{Listing, Location, SourceFile, StagedFile, run_blocking, shown};
+use craton_storage::{Listing, Location, SourceFile, shown, write_file};
 use craton_types::{AccessPolicy, Warnings};
 use datafusion::common::{Result, exec_datafusion_err, plan_err};
 
@@ -83,17 +83,13 @@ impl Rejects {
         if let Some(source) = sources.iter().find(is_overwritten) {
             return refuse(source);
         }
-        let mut staged = StagedFile::new(location)?;
-        let name = staged.name();
         let list = Arc::clone(&self);
-        let written = run_blocking(move || {
+        write_file(location, move |out| {
             let mut rows = list.rows.lock().unwrap_or_else(PoisonError::into_inner);
             rows.rewind()?;
-            io::copy(&mut *rows, staged.out()?)?;
-            staged.commit()
-        });
-        let error = |cause: &str| exec_datafusion_err!("cannot write {name}: {cause}");
-        written.await.map_err(|cause| error(&cause.message()))?;
+            io::copy(&mut *rows, out).map(drop)
+        })
+        .await?;
         self.notes.iter().for_each(|note| self.warnings.push(note.clone()));
         Ok(())
     }

@@ -15,8 +15,12 @@ use crate::file::StoredFile;
 pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let outcome = SpawnedTask::spawn_blocking(work).join_unwind().await;
-    outcome.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?
+    join_task(SpawnedTask::spawn_blocking(work)).await
+}
+
+/// Waits for the result of `task`. A panic in the task is resumed here.
+pub async fn join_task<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
+    task.join_unwind().await.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?
 }
 
 /// A cursor in a file. Unless the file is on disk, it must be read within [`run_blocking`].

@@ -21,9 +21,10 @@ mod redact;
 mod staged_file;
 pub mod staged_folder;
 pub mod staging;
+mod unzip;
 
 pub use address::{SourceAddress, address_of, not_visible_to_worker};
-pub use blocking::{BlockingFile, run_blocking};
+pub use blocking::{BlockingFile, join_task, run_blocking};
 pub use file::StoredFile;
 pub use format::{FileCompression, Format};
 pub use layers::{LayerChoice, choice_needed};
@@ -31,4 +32,5 @@ pub use listing::{CONCURRENT_OPENS, Listing, SourceFile};
 pub use local_path::LocalPath;
 pub use location::Location;
 pub use redact::shown;
-pub use staged_file::{StagedFile, write_bytes};
+pub use staged_file::{StagedFile, write_bytes, write_file};
+pub use unzip::copy_zip_members;

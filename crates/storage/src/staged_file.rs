@@ -22,11 +22,19 @@ const UPLOAD_PART_BYTES: usize = 64 << 20;
 
 /// Replaces the file at a path or URL with `bytes`, all at once.
 pub async fn write_bytes(path: &str, bytes: Vec<u8>, access: &AccessPolicy) -> Result<()> {
-    let mut draft = StagedFile::new(Location::parse(path, access).await?)?;
-    let name = draft.name();
+    write_file(Location::parse(path, access).await?, move |out| out.write_all(&bytes)).await
+}
+
+/// Atomically replaces the file at `target` with what `write` writes. `write` may block.
+pub async fn write_file(
+    target: Location,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
+) -> Result<()> {
+    let mut staged = StagedFile::new(target)?;
+    let name = staged.name();
     let written = crate::blocking::run_blocking(move || {
-        draft.out()?.write_all(&bytes)?;
-        draft.commit()
+        write(staged.out()?)?;
+        staged.commit()
     });
     written.await.map_err(|cause| exec_datafusion_err!("cannot write {name}: {}", cause.message()))
 }

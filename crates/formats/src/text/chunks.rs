@@ -12,6 +12,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use craton_storage::join_task;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use futures::stream::{self, BoxStream};
@@ -107,8 +108,7 @@ impl<F: Framing> Chunker<F> {
         // Other tasks wait for this split's transition, so the work must go on even if this stream
         // is not polled again.
         let chunk = async move {
-            let task = SpawnedTask::spawn(async move { self.chunk(split).await });
-            task.join_unwind().await.map_err(|e| DataFusionError::ExecutionJoin(Box::new(e)))?
+            join_task(SpawnedTask::spawn(async move { self.chunk(split).await })).await
         };
         stream::once(chunk).try_filter_map(async |chunk| Ok(chunk)).boxed()
     }

@@ -6,10 +6,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use craton_storage::shown;
+use craton_storage::{join_task, shown};
 use craton_types::AccessPolicy;
+use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result};
 use futures::{StreamExt, TryStreamExt};
 
 use super::chunks::{Chunker, FramedFile, TextChunk};
@@ -56,12 +56,7 @@ pub async fn mark_bad_records<L: Layout>(
         let checker = Arc::clone(&framed);
         let check = move |chunk| {
             let checker = Arc::clone(&checker);
-            let task = SpawnedTask::spawn(async move { find(&checker.layout, &chunk) });
-            async {
-                task.join_unwind()
-                    .await
-                    .map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))
-            }
+            join_task(SpawnedTask::spawn(async move { Ok(find(&checker.layout, &chunk)) }))
         };
         let mut checked = chunks.map_ok(check).try_buffered(parallelism()).boxed();
         while let Some((rejects, chunk_lines)) = checked.try_next().await? {

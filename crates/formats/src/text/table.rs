@@ -4,13 +4,13 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use craton_functions::expr;
-use craton_storage::{CONCURRENT_OPENS, Format, SourceFile};
+use craton_storage::{CONCURRENT_OPENS, Format, SourceFile, join_task};
 use craton_types::{Inference, Warnings};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::Precision;
-use datafusion::common::{DataFusionError, Result, Statistics, plan_err};
+use datafusion::common::{Result, Statistics, plan_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit, when};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
@@ -256,13 +256,13 @@ async fn infer_files<L: Layout>(
     }
     let mut tasks = stream::iter(items)
         .map(move |(file, chunks, start)| async move {
-            (file, SpawnedTask::spawn(infer_item(chunks, start, is_sample)).join_unwind().await)
+            (file, join_task(SpawnedTask::spawn(infer_item(chunks, start, is_sample))).await)
         })
         .buffered(2 * parallelism())
         .boxed();
     let mut schemas = vec![InferredSchema::default(); files.len()];
     while let Some((file, inferred)) = tasks.next().await {
-        schemas[file].merge(&inferred.map_err(|e| DataFusionError::ExecutionJoin(Box::new(e)))??);
+        schemas[file].merge(&inferred?);
     }
     Ok(schemas)
 }

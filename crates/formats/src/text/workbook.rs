@@ -1,17 +1,13 @@
 //! The sheets and cells of an Excel or OpenDocument workbook, which `calamine` reads.
 
 use std::fmt::Display;
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufReader, Seek};
 use std::sync::Arc;
 
 use calamine::{Data, DataRef, Ods, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx};
-use craton_storage::{BlockingFile, Format, StoredFile, choice_needed};
+use craton_storage::{BlockingFile, Format, StoredFile, choice_needed, copy_zip_members};
 use craton_types::Warnings;
 use datafusion::common::{DataFusionError, Result};
-
-/// Deflate cannot compress by more than about 1,030 to 1. Only a zip bomb with overlapping members
-/// exceeds this.
-const MAX_RATIO: u64 = 2000;
 
 /// The names of sheets that describe the others, in lower case and without spaces.
 const NOTES: [&str; 5] = ["readme", "notes", "about", "info", "metadata"];
@@ -60,17 +56,11 @@ fn damaged(stored: &StoredFile, cause: impl Display) -> DataFusionError {
 /// The names in an archive, once every member has matched its checksum. `calamine` does not check
 /// them, since it stops reading a member before its end.
 fn checked_members(input: &mut Input, size: u64) -> io::Result<Vec<String>> {
-    let mut archive = zip::ZipArchive::new(input)?;
     let mut names = Vec::new();
-    let mut room = size.saturating_mul(MAX_RATIO);
-    for index in 0..archive.len() {
-        let mut member = archive.by_index(index)?;
-        names.push(member.enclosed_name().unwrap_or_default().display().to_string());
-        room -= io::copy(&mut member.by_ref().take(room), &mut io::sink())?;
-        if room == 0 {
-            return Err(io::Error::other(format!("it holds over {MAX_RATIO} times its own size")));
-        }
-    }
+    copy_zip_members(input, size, |name| {
+        names.push(name.unwrap_or_default().display().to_string());
+        Ok(io::sink())
+    })?;
     Ok(names)
 }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use craton_storage::StagedFile;
+use craton_storage::{StagedFile, join_task};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, exec_datafusion_err};
-use datafusion::error::DataFusionError;
+
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use tokio::runtime::Handle;
@@ -116,9 +116,9 @@ impl PendingRows {
         let assembler = SpawnedTask::spawn_blocking(move || assemble(&*own, receiver, staged));
         let rows = self.send_parts(encoder, sender, ends_at_boundary).await;
         // The assembler is awaited even after an error, so that it removes its staged file.
-        let assembled = assembler.join_unwind().await;
+        let assembled = join_task(assembler).await;
         let rows = rows?;
-        assembled.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?.map(|()| rows)
+        assembled.map(|()| rows)
     }
 
     /// Stops early, and without an error, if the assembler has failed.

@@ -1,7 +1,7 @@
 //! Zip archives, which are unpacked into a temporary folder.
 
 use std::fs;
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -10,9 +10,7 @@ use super::local_files;
 use crate::blocking::{BlockingFile, run_blocking};
 use crate::file::{StoredFile, scratch_folder};
 use crate::format::Format;
-
-/// Deflate cannot pack tighter than about 1,030 to 1. Only members that overlap get past this.
-const MAX_RATIO: u64 = 2000;
+use crate::unzip::copy_zip_members;
 
 /// The data files in `archive`, or just those that `layer` names.
 pub(super) async fn unpack(
@@ -67,21 +65,10 @@ pub(super) async fn unpack(
 
 /// Links are unpacked as plain files, so nothing in an archive can name a file outside it.
 fn extract(reader: BlockingFile, folder: &std::path::Path) -> io::Result<()> {
-    let mut room = reader.file.size.saturating_mul(MAX_RATIO);
-    let mut archive = zip::ZipArchive::new(reader.buffered())?;
-    for index in 0..archive.len() {
-        let mut member = archive.by_index(index)?;
-        let name =
-            member.enclosed_name().ok_or_else(|| io::Error::other("a member lies outside it"))?;
-        let path = folder.join(name);
-        if member.is_dir() {
-            continue;
-        }
+    let size = reader.file.size;
+    copy_zip_members(reader.buffered(), size, |name| {
+        let path = folder.join(name.ok_or_else(|| io::Error::other("a member lies outside it"))?);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        room -= io::copy(&mut member.by_ref().take(room), &mut fs::File::create(path)?)?;
-        if room == 0 {
-            return Err(io::Error::other(format!("it holds over {MAX_RATIO} times its own size")));
-        }
-    }
-    Ok(())
+        fs::File::create(path)
+    })
 }

@@ -99,43 +99,30 @@ impl Layout for Csv {
     fn infer(&self, chunk: &TextChunk) -> Result<InferredSchema, ParseError> {
         let mut inferred = InferredSchema::default();
         self.headers.iter().for_each(|header| _ = inferred.index_of(&header.name, 0));
-        let mut fields = Fields::new(&chunk.text, 0, self.dialect);
-        let mut scratch = String::new();
         let mut geometries = GeometryReader::new(self.crs_is_given);
-        while fields.start_row() {
-            self.row(&mut fields, |fields, index| {
-                let field = self.field(fields)?;
-                let text = field.text(&mut scratch);
-                self.observe(field, text, index, &mut inferred.profiles[index]);
-                if self.geometry.text == Some(index) {
-                    geometries.infer(text, &mut inferred);
-                }
-                Ok(())
-            })?;
-            inferred.rows += 1;
-        }
+        inferred.rows = self.for_each_field(chunk, |field, text, index| {
+            self.observe(field, text, index, &mut inferred.profiles[index]);
+            if self.geometry.text == Some(index) {
+                geometries.infer(text, &mut inferred);
+            }
+            Ok(())
+        })?;
         Ok(inferred)
     }
 
     fn check(&self, chunk: &TextChunk) -> Result<(), ParseError> {
-        let mut fields = Fields::new(&chunk.text, 0, self.dialect);
-        let mut scratch = String::new();
         let mut geometries = GeometryReader::new(self.crs_is_given);
-        while fields.start_row() {
-            self.row(&mut fields, |fields, index| {
-                let field = self.field(fields)?;
-                let text = field.text(&mut scratch);
-                if decode::is_missing(text) {
-                    return Ok(());
-                }
-                if self.geometry.text == Some(index) {
-                    geometries.read(text)?;
-                } else if self.geometry.text.is_none() && self.geometry.axis_of(index).is_some() {
-                    self.ordinate(field, text, index)?;
-                }
-                Ok(())
-            })?;
-        }
+        self.for_each_field(chunk, |field, text, index| {
+            if decode::is_missing(text) {
+                return Ok(());
+            }
+            if self.geometry.text == Some(index) {
+                geometries.read(text)?;
+            } else if self.geometry.text.is_none() && self.geometry.axis_of(index).is_some() {
+                self.ordinate(field, text, index)?;
+            }
+            Ok(())
+        })?;
         Ok(())
     }
 
@@ -180,6 +167,26 @@ impl Layout for Csv {
 }
 
 impl Csv {
+    /// Calls `visit` with each field of `chunk`, its text and its index. Gives the number of rows.
+    #[inline]
+    fn for_each_field(
+        &self,
+        chunk: &TextChunk,
+        mut visit: impl FnMut(Field<'_>, &str, usize) -> Result<(), ParseError>,
+    ) -> Result<u64, ParseError> {
+        let mut fields = Fields::new(&chunk.text, 0, self.dialect);
+        let mut scratch = String::new();
+        let mut rows = 0;
+        while fields.start_row() {
+            self.row(&mut fields, |fields, index| {
+                let field = self.field(fields)?;
+                visit(field, field.text(&mut scratch), index)
+            })?;
+            rows += 1;
+        }
+        Ok(rows)
+    }
+
     /// Consumes a field. One that the option `nullstr` names is given as a blank one.
     #[inline]
     fn field<'a>(&self, fields: &mut Fields<'a>) -> Result<Field<'a>, ParseError> {
