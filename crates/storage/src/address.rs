@@ -62,7 +62,7 @@ impl SourceAddress {
     }
 }
 
-/// The text that [`Location::parse`] turns into `place`, whatever the working directory.
+/// The text that [`Location::parse`] turns into `location`, whatever the working directory.
 pub fn address_of(location: &Location) -> Result<String> {
     Ok(match location {
         Location::Local(path) => std::path::absolute(path)?.display().to_string(),

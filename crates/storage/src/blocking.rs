@@ -1,4 +1,4 @@
-//! Files for libraries that read without `async`.
+//! Synchronous access to stored files, for libraries that do not use `async`.
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -25,12 +25,14 @@ pub async fn join_task<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
 
 /// A cursor in a file. Unless the file is on disk, it must be read within [`run_blocking`].
 pub struct BlockingFile {
+    /// The file that is being read.
     pub file: Arc<StoredFile>,
     handle: Option<std::fs::File>,
     position: u64,
 }
 
 impl BlockingFile {
+    /// Opens a cursor at the start of `file`.
     pub fn open(file: &Arc<StoredFile>) -> Result<Self> {
         Ok(Self { handle: file.open_local()?, file: Arc::clone(file), position: 0 })
     }

@@ -1,4 +1,5 @@
-//! Keeping GDAL within an access policy. It opens sidecars, and the files that a format names, by itself.
+//! Keeping GDAL within an access policy. It opens sidecars, and the files that a format names, by
+//! itself.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -6,7 +7,7 @@ use std::path::Path;
 
 use craton_types::AccessPolicy;
 
-/// The GDAL drivers that take no directions to other files or servers from what they read.
+/// The GDAL drivers that never follow a reference to another file or a server.
 const SELF_CONTAINED_DRIVERS: [&str; 13] = [
     "AAIGrid",
     "FlatGeobuf",

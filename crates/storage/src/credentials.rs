@@ -45,8 +45,8 @@ pub(super) async fn connect(url: &Url) -> Result<Arc<dyn ObjectStore>> {
     store.map_err(|cause| plan_datafusion_err!("{name}: {cause}"))
 }
 
-/// Whether a store's error says that it refused the credentials. A listing's error has no kind
-/// that tells.
+/// Whether a store's error says that it refused the credentials. The text is matched, since the
+/// errors of a listing have no kind that tells.
 pub(super) fn is_denial(error: &str) -> bool {
     error.contains("403 Forbidden") || error.contains("401 Unauthorized")
 }
@@ -83,7 +83,8 @@ fn retries() -> RetryConfig {
     RetryConfig { backoff, max_retries: RETRIES as usize, retry_timeout: Duration::from_secs(180) }
 }
 
-/// The library's own limit of 30 s is too short for a large part on a slow line.
+/// The timeout of a request. The library's default of 30 s is too short for a large part on a slow
+/// line.
 const TIMEOUT: &str = "10min";
 
 fn gcs(url: &Url) -> Result<GoogleCloudStorageBuilder> {
@@ -155,15 +156,18 @@ fn azure(url: &Url) -> MicrosoftAzureBuilder {
             builder = builder.with_config(key, value);
         }
     }
-    // A URL that names its account names its host too.
+    // A URL that names its account has its own host, which the suffix must not override.
     let by_suffix = || {
-        let account = setting("AccountName").filter(|_| url.username().is_empty())?;
+        if !url.username().is_empty() {
+            return None;
+        }
+        let account = setting("AccountName")?;
         let protocol = setting("DefaultEndpointsProtocol").unwrap_or("https");
         Some(format!("{protocol}://{account}.blob.{}", setting("EndpointSuffix")?))
     };
     let given = builder.get_config_value(&Key::Endpoint);
     let endpoint = setting("BlobEndpoint").map(str::to_owned);
-    if let Some(endpoint) = endpoint.or_else(|| by_suffix().filter(|_| given.is_none())) {
+    if let Some(endpoint) = endpoint.or_else(|| if given.is_none() { by_suffix() } else { None }) {
         builder = builder.with_allow_http(endpoint.starts_with("http:")).with_endpoint(endpoint);
     }
     builder

@@ -1,4 +1,4 @@
-//! A file that exists, wherever it is.
+//! An existing file, on disk, on a web server or in an object store.
 
 use std::fmt::{self, Display};
 use std::fs;
@@ -24,14 +24,16 @@ const DOWNLOAD_BLOCK: usize = 8 << 20;
 const CONCURRENT_BLOCKS: usize = 8;
 const MISSING: &str = "no such file or folder";
 
-/// A file as it was when it was found. A read after it has changed is an error.
+/// A file, pinned to the version that was found. Reading it after it has changed is an error.
 #[derive(Clone)]
 pub struct StoredFile {
-    /// What messages call it.
+    /// The path or URL without secrets, for messages.
     pub name: String,
-    /// The last part of its name, or the name that its server gave it.
+    /// The last part of `name`, or the file name that its server suggested.
     pub file_name: String,
+    /// The size in bytes.
     pub size: u64,
+    /// Where the file was found.
     pub location: Location,
     access: Access,
 }
@@ -41,7 +43,8 @@ enum Access {
     Disk {
         path: PathBuf,
         modified: SystemTime,
-        /// The folder of a download or an unpacked archive, which lasts as long as its files.
+        /// Keeps the temporary folder of a download or an extracted archive alive as long as its
+        /// files.
         _scratch: Option<Arc<TempDir>>,
     },
     Object(Arc<dyn ObjectStore>, ObjectMeta),
@@ -86,7 +89,7 @@ impl StoredFile {
         Self::new(location, meta.size, Access::Object(Arc::clone(store), meta))
     }
 
-    /// The file at `place`, or else why it seems not to be there.
+    /// Finds the file at `location`. The inner error says why it seems not to be there.
     pub async fn find(location: &Location) -> Result<Result<Self, String>> {
         match location {
             Location::Local(path) => match Self::on_disk(path, None, path.access()) {
@@ -117,9 +120,8 @@ impl StoredFile {
                         Self::new(location.clone(), size, access)
                     }
                 };
-                let suggested = opened
-                    .file_name
-                    .filter(|_| crate::format::Format::of_path(&file.file_name).is_none());
+                let has_format = crate::format::Format::of_path(&file.file_name).is_some();
+                let suggested = if has_format { None } else { opened.file_name };
                 let suggested =
                     suggested.as_deref().and_then(|name| Path::new(name).file_name()?.to_str());
                 file.file_name = suggested.map_or(file.file_name, str::to_owned);
@@ -128,10 +130,11 @@ impl StoredFile {
         }
     }
 
-    /// As [`find`](Self::find), for a file that a reader can do without.
+    /// Like [`find`](Self::find), for a file that a reader can do without.
     ///
-    /// To those who may not list it, a store answers 403 for a key that is missing. To those who
-    /// may, 403 means that the file is there and is withheld, which stays an error.
+    /// A store answers 403 for a missing key to a caller who may not list it, so that counts as
+    /// missing. For a caller who may list it, 403 means that the file exists and is withheld, which
+    /// stays an error.
     pub async fn find_optional(location: &Location) -> Result<Result<Self, String>> {
         let Location::Object { store, path, .. } = location else {
             return Self::find(location).await;
@@ -161,7 +164,7 @@ impl StoredFile {
         Ok(None)
     }
 
-    /// Its path, if it is on disk.
+    /// The file's path, if it is on disk.
     pub fn local_path(&self) -> Option<&Path> {
         match &self.access {
             Access::Disk { path, .. } => Some(path),
@@ -186,7 +189,8 @@ impl StoredFile {
                     .as_nanos()
                     .to_string()
             }
-            // A download has only the time at which it was made.
+            // A download's modification time is only when it was fetched, which differs between
+            // processes.
             Access::Disk { .. } => String::new(),
             Access::Object(_, meta) => {
                 meta.e_tag.clone().unwrap_or_else(|| meta.last_modified.to_string())
@@ -196,7 +200,7 @@ impl StoredFile {
         format!("{} {mark}", self.size)
     }
 
-    /// An error that names it.
+    /// An error that names this file.
     pub fn error(&self, cause: impl Display) -> DataFusionError {
         exec_datafusion_err!("{}: {cause}", self.name)
     }
@@ -205,7 +209,7 @@ impl StoredFile {
         self.error("it has changed since the query was planned")
     }
 
-    /// A handle of its own to a file on disk.
+    /// Opens a new handle, if the file is on disk.
     pub fn open_local(&self) -> Result<Option<fs::File>> {
         let Access::Disk { path, modified, .. } = &self.access else { return Ok(None) };
         let handle = fs::File::open(path).map_err(|cause| self.error(cause))?;
@@ -253,7 +257,7 @@ impl StoredFile {
         }
     }
 
-    /// Copies it to `out`.
+    /// Copies the whole file to `out`.
     pub async fn copy_to(&self, out: &mut (impl Write + Send + ?Sized)) -> Result<()> {
         let starts = stream::iter((0..self.size).step_by(DOWNLOAD_BLOCK));
         let blocks = starts.map(|start| self.read(start..start + DOWNLOAD_BLOCK as u64));

@@ -21,9 +21,11 @@ pub enum Format {
     GeoJson,
     /// A feature on each line.
     GeoJsonLines,
-    /// As [`Self::GeoJson`], or an array of plain objects, as it is written where there is no geometry.
+    /// Like [`Self::GeoJson`], or an array of plain objects. A result without geometry is written
+    /// as the latter.
     Json,
-    /// As [`Self::GeoJsonLines`], or a plain object on each line, as it is written where there is no geometry.
+    /// Like [`Self::GeoJsonLines`], or a plain object on each line. A result without geometry is
+    /// written as the latter.
     JsonLines,
     /// An Excel or OpenDocument workbook.
     Spreadsheet,
@@ -72,15 +74,17 @@ const EXTENSIONS: [(Format, &[&str]); 19] = [
     (Format::Other, &["gdal", "gdb", "gml", "gpx", "kml", "kmz", "topojson"]),
 ];
 
-/// A way in which a whole text file is compressed.
+/// The compression of a whole text file, as in `.csv.gz`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileCompression {
+    /// gzip, with the extension `.gz`.
     Gzip,
+    /// Zstandard, with the extension `.zst`.
     Zstd,
 }
 
 impl FileCompression {
-    /// The path without any extension of a compression, and that compression.
+    /// Splits any compression extension, such as `.gz`, off `path`.
     pub fn split(path: &str) -> (&str, Option<Self>) {
         let Some((rest, extension)) = path.rsplit_once('.') else { return (path, None) };
         match extension.to_ascii_lowercase().as_str() {
@@ -106,7 +110,7 @@ impl Format {
             .map(|(format, _)| *format)
     }
 
-    /// Its usual extension.
+    /// The format's usual extension.
     pub fn extension(self) -> &'static str {
         EXTENSIONS.iter().find(|(format, _)| *format == self).map_or("", |(_, names)| names[0])
     }

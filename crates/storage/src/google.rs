@@ -21,7 +21,7 @@ impl GoogleCredentials {
         Self::new(|| builder.build_access_token_credentials())
     }
 
-    /// Those of a user, from an object with a client's id and secret and a refresh token.
+    /// A user's credentials, from an object with a client's id and secret and a refresh token.
     pub fn of_user(mut user: serde_json::Map<String, serde_json::Value>) -> Result<Self, String> {
         user.insert("type".into(), "authorized_user".into());
         Self::new(|| user_account::Builder::new(user.into()).build_access_token_credentials())
@@ -30,13 +30,13 @@ impl GoogleCredentials {
     fn new(
         build: impl FnOnce() -> Result<AccessTokenCredentials, BuildError>,
     ) -> Result<Self, String> {
-        // It fails only if the program has chosen a provider already, which serves as well.
+        // This fails only if the program has already chosen a provider, which serves as well.
         #[allow(deprecated, reason = "the object stores use ring, and one TLS library is enough")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         build().map(Self).map_err(|cause| describe(&cause))
     }
 
-    /// A token that is still good. The library renews it.
+    /// An unexpired access token. The library refreshes it as needed.
     pub async fn token(&self) -> Result<String, String> {
         self.0.access_token().await.map(|access| access.token).map_err(|cause| describe(&cause))
     }
@@ -51,7 +51,7 @@ pub fn default_google_credentials() -> Option<serde_json::Value> {
     serde_json::from_slice(&std::fs::read(path).ok()?).ok()
 }
 
-/// Whether nobody on the way can read what is sent to `url`.
+/// Whether what is sent to `url` is safe from eavesdroppers: it uses TLS, or stays on this machine.
 pub fn keeps_secrets(url: &Url) -> bool {
     let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback)

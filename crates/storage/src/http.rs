@@ -13,17 +13,19 @@ use url::Url;
 
 use crate::format::Format;
 
-/// A request is tried again this many times, after pauses that double.
+/// How many times a request is retried, with exponential backoff.
 pub const RETRIES: u32 = 6;
+/// The delay before the first retry. Each later one is twice as long.
 pub const FIRST_PAUSE: Duration = Duration::from_millis(200);
+/// The longest delay before a retry, even if the server asks for more.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Why a request failed. It never holds the URL.
 pub enum HttpError {
-    /// The server has no such thing, or will not say.
+    /// The server has no such resource, or will not say whether it has.
     Missing(StatusCode),
-    /// It may pass, perhaps after the pause that the server asked for.
+    /// Trying again may help. It holds the cause, and any delay that the server asked for.
     Transient(String, Option<Duration>),
     /// Trying again would not help.
     Permanent(String),
@@ -41,12 +43,12 @@ impl std::fmt::Display for HttpError {
 
 impl From<reqwest::Error> for HttpError {
     fn from(error: reqwest::Error) -> Self {
-        let is_lasting = error.is_builder() || error.is_redirect();
+        let is_permanent = error.is_builder() || error.is_redirect();
         let error = error.without_url();
         let root =
             std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
         let cause = format!("the request failed: {}", root.last().unwrap_or(&error));
-        if is_lasting { Self::Permanent(cause) } else { Self::Transient(cause, None) }
+        if is_permanent { Self::Permanent(cause) } else { Self::Transient(cause, None) }
     }
 }
 
@@ -56,13 +58,15 @@ impl From<std::io::Error> for HttpError {
     }
 }
 
+/// Retries `attempt` after each transient error, up to [`RETRIES`] times.
 pub async fn with_retries<T, F: Future<Output = Result<T, HttpError>>>(
     attempt: impl Fn() -> F,
 ) -> Result<T, HttpError> {
     retry_up_to(RETRIES, |_| attempt()).await
 }
 
-/// Makes an attempt, which is told how many came before it, until its failure is no passing one.
+/// Retries `attempt` after each transient error, up to `retries` times. It is given the number of
+/// earlier attempts.
 pub async fn retry_up_to<T, F: Future<Output = Result<T, HttpError>>>(
     retries: u32,
     attempt: impl Fn(u32) -> F,
@@ -79,12 +83,12 @@ pub async fn retry_up_to<T, F: Future<Output = Result<T, HttpError>>>(
     attempt(retries).await
 }
 
-/// The pause after a failure that `earlier` others came before.
+/// The delay after a failed attempt that had `earlier` attempts before it.
 pub fn backoff(earlier: u32) -> Duration {
     FIRST_PAUSE * 2_u32.saturating_pow(earlier)
 }
 
-/// The pause that `Retry-After` asks for, in seconds or as a date.
+/// The delay that `Retry-After` asks for, in seconds or as a date.
 pub fn asked_pause(response: &Response) -> Option<Duration> {
     let text = text_of(response, header::RETRY_AFTER)?;
     text.parse().map(Duration::from_secs).ok().or_else(|| {
@@ -97,14 +101,14 @@ pub fn asked_pause(response: &Response) -> Option<Duration> {
 pub fn client_builder() -> ClientBuilder {
     let builder = Client::builder().user_agent(concat!("craton/", env!("CARGO_PKG_VERSION")));
     // A redirect must not pass a URL's token on.
-    builder.referer(false).read_timeout(SILENCE_LIMIT)
+    builder.referer(false).read_timeout(READ_TIMEOUT)
 }
 
 fn text_of(response: &Response, name: HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-/// The client for files.
+/// The shared client for reading files.
 pub fn client() -> Result<&'static Client, HttpError> {
     static CLIENT: OnceLock<Client> = OnceLock::new();
     if let Some(client) = CLIENT.get() {
@@ -121,18 +125,18 @@ async fn get(url: &Url, range: Option<&Range<u64>>) -> Result<Response, HttpErro
     }
     let response = request.send().await?;
     let status = response.status();
-    let refusal = format!("the server answered {status}");
+    let cause = format!("the server answered {status}");
     match status.as_u16() {
         200 | 206 | 416 => Ok(response),
         403 | 404 | 410 => Err(HttpError::Missing(status)),
         202 | 408 | 429 | 500 | 502..=504 => {
-            Err(HttpError::Transient(refusal, asked_pause(&response)))
+            Err(HttpError::Transient(cause, asked_pause(&response)))
         }
-        _ => Err(HttpError::Permanent(refusal)),
+        _ => Err(HttpError::Permanent(cause)),
     }
 }
 
-/// What tells one state of a file from another.
+/// The size and the ETag or modification date, which identify one version of a file.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Version {
     pub size: u64,
@@ -140,7 +144,7 @@ pub(crate) struct Version {
 }
 
 impl Version {
-    /// That of a reply which holds just `range`.
+    /// The version that a response states, if it holds exactly `range`.
     fn of(response: &Response, range: &Range<u64>) -> Option<Self> {
         let held = format!("bytes {}-{}/", range.start, range.end - 1);
         let size = text_of(response, header::CONTENT_RANGE)?.strip_prefix(&held)?.parse().ok()?;
@@ -152,7 +156,7 @@ impl Version {
 
 /// What the first request for a URL gave.
 pub(crate) struct Opened {
-    /// Present if the server gives ranges. If not, the file has been downloaded.
+    /// `Some` if the server supports ranges. Otherwise the file has been downloaded.
     pub version: Option<Version>,
     /// The name that the server suggests for the file.
     pub file_name: Option<String>,
@@ -191,7 +195,8 @@ fn parameter<'a>(header: &'a str, name: &str) -> Option<&'a str> {
     Some(value.trim().trim_matches('"'))
 }
 
-/// Asks for the first byte if `may_range`. A server that sends everything has it saved to `path`.
+/// Probes `url` by asking for its first byte, if `may_range`. If the server sends the whole file
+/// instead, that is saved to `path`.
 pub(crate) async fn open(url: &Url, may_range: bool, path: &Path) -> Result<Opened, HttpError> {
     with_retries(|| async move {
         let first_byte = 0..1;

@@ -15,6 +15,7 @@ pub struct LayerChoice {
     asked: Option<String>,
 }
 
+/// The [`LayerChoice`] error for `file`. `asked` is the missing layer that the user named, if any.
 pub fn choice_needed(file: &str, layers: Vec<String>, asked: Option<&str>) -> DataFusionError {
     let choice = LayerChoice { file: file.to_owned(), layers, asked: asked.map(str::to_owned) };
     DataFusionError::External(Box::new(choice))

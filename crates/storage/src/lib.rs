@@ -1,8 +1,9 @@
-//! Where files are, and how their bytes are read and written: on disk, over HTTP, or in an object store.
+//! Where files are, and how their bytes are read and written: on disk, over HTTP, or in an object
+//! store.
 //!
 //! A [`Location`] is a parsed path or URL. A [`Listing`] finds the files that some paths name, each
-//! as a [`StoredFile`] that is pinned to the version which was found. A new file is a [`StagedFile`]
-//! until it is committed, so that a failed write leaves the old file as it was.
+//! as a [`StoredFile`] that is pinned to the version which was found. A new file is a
+//! [`StagedFile`] until it is committed, so that a failed write leaves the old file as it was.
 
 mod address;
 mod blocking;

@@ -12,7 +12,7 @@ use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 
-use self::names::Sieve;
+use self::names::NameFilter;
 use crate::blocking::run_blocking;
 use crate::confinement;
 use crate::file::StoredFile;
@@ -32,28 +32,30 @@ const GLOB_OPTIONS: MatchOptions = MatchOptions {
     require_literal_leading_dot: true,
 };
 
-/// One file of a table, and what its rows are said to come from.
+/// One file of a table, and the label that its rows get in the source column.
 #[derive(Debug, Clone)]
 pub struct SourceFile {
+    /// The file to read.
     pub file: Arc<StoredFile>,
     /// The archive that the file was unpacked from.
     pub archive: Option<Arc<StoredFile>>,
-    /// The value of the source column: at first, the file's path or URL.
+    /// The value of the source column. By default it is the file's path or URL.
     pub label: String,
 }
 
 impl SourceFile {
-    /// Its path or URL, without secrets.
+    /// The file's path or URL, without secrets.
     pub fn name(&self) -> &str {
         &self.file.name
     }
 
-    /// Its file name without extensions.
+    /// The file's name without extensions.
     pub fn stem(&self) -> &str {
         Format::stem(&self.file.file_name)
     }
 
-    /// If it is remote, saves it in `folder` as `stem` with its extensions, and reads it from there.
+    /// If the file is remote, saves it in `folder` as `stem` with its extensions, and reads it from
+    /// there from now on.
     pub async fn keep_in(&mut self, folder: &Path, stem: &str) -> Result<()> {
         if matches!(self.file.location, Location::Local(_)) {
             return Ok(());
@@ -67,10 +69,10 @@ impl SourceFile {
             }
         }
         for (file, path) in copies {
-            let mut draft =
+            let mut staged =
                 StagedFile::new(Location::Local(LocalPath::new(path, &file.location.access())))?;
-            file.copy_to(draft.out()?).await?;
-            run_blocking(move || draft.commit()).await?;
+            file.copy_to(staged.out()?).await?;
+            run_blocking(move || staged.commit()).await?;
         }
         self.file = Arc::new(self.file.moved_to(&path, None)?);
         Ok(())
@@ -82,11 +84,11 @@ impl SourceFile {
 pub struct Listing {
     /// The table's name in plans.
     pub name: String,
-    /// In the order of their paths, and for each path in the order of their names.
+    /// The files, in the order of the paths, and for each path in the order of their names.
     pub sources: Vec<SourceFile>,
     /// Whether one of the paths is the folder of a job that has more to do.
     pub is_unfinished: bool,
-    /// What was left out of its folders, and may have held rows.
+    /// Warnings about skipped files that may have held rows.
     pub warnings: Vec<String>,
 }
 
@@ -100,11 +102,12 @@ impl Listing {
         let mut warnings = Vec::new();
         for path in paths {
             let location = Location::parse(path, access).await?;
-            let mut sieve = Sieve::default();
-            let files = list(&location, path, &mut sieve).await?;
-            sieve.check_logs(path)?;
-            warnings
-                .extend(sieve.warnings(&shown(path), files.iter().map(|file| file.name.as_str())));
+            let mut name_filter = NameFilter::default();
+            let files = list(&location, path, &mut name_filter).await?;
+            name_filter.check_logs(path)?;
+            warnings.extend(
+                name_filter.warnings(&shown(path), files.iter().map(|file| file.name.as_str())),
+            );
             if files.first().is_some_and(|file| file.name != location.name())
                 && !is_glob(path)
                 && !matches!(location, Location::Http(_))
@@ -195,17 +198,21 @@ fn is_glob(path: &str) -> bool {
     path.contains(['*', '?', '['])
 }
 
-fn pattern_fault(path: &str, cause: glob::PatternError) -> datafusion::error::DataFusionError {
+fn invalid_glob(path: &str, cause: glob::PatternError) -> datafusion::error::DataFusionError {
     plan_datafusion_err!("{} is not a valid glob: {}", shown(path), cause.msg)
 }
 
-async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<StoredFile>> {
+async fn list(
+    location: &Location,
+    text: &str,
+    name_filter: &mut NameFilter,
+) -> Result<Vec<StoredFile>> {
     match location {
         Location::Local(path) => {
             let access = path.access();
             let mut paths = Vec::new();
             if path.exists() || !is_glob(text) {
-                paths = sifted_files(path, access, sieve)?;
+                paths = data_files(path, access, name_filter)?;
             } else {
                 // These would match `..`, and so tell which names exist outside a served folder.
                 let may_climb = |part: &str| part.starts_with('.') && is_glob(part);
@@ -220,7 +227,7 @@ async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<
                     None => path.to_path_buf(),
                 };
                 let matches = glob::glob_with(&pattern.to_string_lossy(), GLOB_OPTIONS);
-                for found in matches.map_err(|cause| pattern_fault(text, cause))? {
+                for found in matches.map_err(|cause| invalid_glob(text, cause))? {
                     // A refusal must not tell what the glob has found outside a served folder.
                     access
                         .check_read(found.as_deref().unwrap_or_else(|cause| cause.path()))
@@ -235,10 +242,10 @@ async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<
                         })
                     };
                     let mut folders = found.ancestors().skip(1).filter(|it| !is_spelled(it));
-                    if folders.all(|folder| sieve.passes_local(folder))
-                        && (!text.ends_with('*') || sieve.passes_local(&found))
+                    if folders.all(|folder| name_filter.passes_local(folder))
+                        && (!text.ends_with('*') || name_filter.passes_local(&found))
                     {
-                        paths.extend(sifted_files(&found, access, sieve)?);
+                        paths.extend(data_files(&found, access, name_filter)?);
                     }
                 }
                 // `**` matches a folder as well as the files in it.
@@ -261,7 +268,7 @@ async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<
                 return Ok(vec![file]);
             }
             let pattern = is_glob(key).then(|| Pattern::new(key)).transpose();
-            let pattern = pattern.map_err(|cause| pattern_fault(text, cause))?;
+            let pattern = pattern.map_err(|cause| invalid_glob(text, cause))?;
             let fixed = path.parts().take_while(|part| !is_glob(part.as_ref()));
             let prefix: object_store::path::Path = fixed.collect();
             let objects = store.list(Some(&prefix)).try_collect::<Vec<_>>().await;
@@ -277,7 +284,7 @@ async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<
                 };
                 let is_whole_match =
                     pattern.as_ref().is_some_and(|it| it.matches_with(key, GLOB_OPTIONS));
-                // Consoles mark a folder with an empty object.
+                // Web consoles represent a folder by an empty object.
                 let is_folder = object.size == 0 && Format::of_path(key).is_none();
                 let is_spelled = |end: usize| {
                     end <= prefix.as_ref().len()
@@ -285,9 +292,9 @@ async fn list(location: &Location, text: &str, sieve: &mut Sieve) -> Result<Vec<
                 };
                 !is_folder
                     && pattern.as_ref().is_none_or(matches)
-                    && ends
-                        .clone()
-                        .all(|end| is_spelled(end) || sieve.passes(&key[..end], end < key.len()))
+                    && ends.clone().all(|end| {
+                        is_spelled(end) || name_filter.passes(&key[..end], end < key.len())
+                    })
             });
             objects.sort_by(|a, b| a.location.cmp(&b.location));
             let file = |meta: object_store::ObjectMeta| {
@@ -306,14 +313,18 @@ pub(crate) fn local_files(
     table: &str,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<PathBuf>> {
-    let mut sieve = Sieve::default();
-    let paths = sifted_files(path, access, &mut sieve)?;
-    sieve.check_logs(table)?;
-    warnings.extend(sieve.warnings(table, paths.iter().filter_map(|path| path.to_str())));
+    let mut name_filter = NameFilter::default();
+    let paths = data_files(path, access, &mut name_filter)?;
+    name_filter.check_logs(table)?;
+    warnings.extend(name_filter.warnings(table, paths.iter().filter_map(|path| path.to_str())));
     Ok(paths)
 }
 
-fn sifted_files(path: &Path, access: &AccessPolicy, sieve: &mut Sieve) -> Result<Vec<PathBuf>> {
+fn data_files(
+    path: &Path,
+    access: &AccessPolicy,
+    name_filter: &mut NameFilter,
+) -> Result<Vec<PathBuf>> {
     let kind = confinement::check_found(path, access).and_then(|()| fs::metadata(path));
     let kind = kind.map_err(|cause| unreadable(path, access, &cause))?;
     if kind.is_file()
@@ -336,8 +347,8 @@ fn sifted_files(path: &Path, access: &AccessPolicy, sieve: &mut Sieve) -> Result
     let mut paths = Vec::new();
     for entry in fs::read_dir(path).map_err(|cause| unreadable(path, access, &cause))? {
         let entry = entry.map_err(|cause| unreadable(path, access, &cause))?.path();
-        if sieve.passes_local(&entry) {
-            paths.extend(sifted_files(&entry, access, sieve)?);
+        if name_filter.passes_local(&entry) {
+            paths.extend(data_files(&entry, access, name_filter)?);
         }
     }
     paths.sort();

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use craton_types::AccessPolicy;
 
-/// A path on this machine. Whatever is listed, opened or written by it is checked against its policy.
+/// A path on this machine. Whatever is listed, opened or written by it is checked against its
+/// policy.
 #[derive(Clone)]
 pub struct LocalPath {
     path: PathBuf,
@@ -22,12 +23,12 @@ impl LocalPath {
         Self::new(path, &self.access)
     }
 
-    /// The policy that it was given under.
+    /// The policy that the path was given under.
     pub fn access(&self) -> &AccessPolicy {
         &self.access
     }
 
-    /// What messages call it.
+    /// The path, as messages show it.
     pub fn name(&self) -> String {
         name_under(&self.access, &self.path)
     }

@@ -17,21 +17,28 @@ use crate::credentials;
 use crate::local_path::LocalPath;
 use crate::redact::{shown, split_scheme};
 
-/// Where a file or folder is, whether or not it exists. It has no `Debug`, for a URL may hold secrets.
+/// Where a file or folder is, whether or not it exists. It is not `Debug`, since a URL may hold
+/// secrets.
 #[derive(Clone)]
 pub enum Location {
+    /// A path on this machine.
     Local(LocalPath),
+    /// An `http` or `https` URL.
     Http(Url),
+    /// An object, or a prefix of objects, in an object store.
     Object {
+        /// A client for the store.
         store: Arc<dyn ObjectStore>,
         /// The URL of the store's root, without a slash at the end.
         root: String,
+        /// The key within the store.
         path: Path,
     },
 }
 
 impl Location {
-    /// Reads a path or URL, unless `access` refuses it. The key in an object store's URL is taken as it is written.
+    /// Reads a path or URL, unless `access` refuses it. The key in an object store's URL is taken
+    /// as it is written.
     pub async fn parse(text: &str, access: &AccessPolicy) -> Result<Self> {
         let local = |path| Self::Local(LocalPath::new(path, access));
         if access.is_confined() {
@@ -76,7 +83,7 @@ impl Location {
         }
     }
 
-    /// What messages call it.
+    /// The path or URL without secrets, for messages.
     pub fn name(&self) -> String {
         match self {
             Self::Local(path) => path.name(),
@@ -85,7 +92,7 @@ impl Location {
         }
     }
 
-    /// The place beside this one that has another extension.
+    /// The same location with another extension.
     pub fn with_extension(&self, extension: &str) -> Self {
         let renamed = |path: &str| {
             format!("{}.{extension}", path.rsplit_once('.').map_or(path, |(stem, _)| stem))
@@ -101,7 +108,7 @@ impl Location {
         }
     }
 
-    /// The place of a file in the same folder, or relative to it.
+    /// The location of `name`, relative to this file's folder.
     pub fn beside(&self, name: &str) -> Self {
         match self {
             Self::Local(path) => Self::Local(path.with_path(path.with_file_name(name))),
@@ -119,7 +126,7 @@ impl Location {
         }
     }
 
-    /// A store that has it, and its path there.
+    /// An object store that holds this location, and its path there.
     pub fn in_store(&self) -> Result<(Arc<dyn ObjectStore>, Path)> {
         match self {
             Self::Local(path) => {
@@ -133,7 +140,7 @@ impl Location {
         }
     }
 
-    /// The place of `name` in this folder.
+    /// The location of `name` in this folder.
     pub fn join(&self, name: &str) -> Self {
         match self {
             Self::Local(path) => Self::Local(path.with_path(path.join(name))),
@@ -142,7 +149,7 @@ impl Location {
         }
     }
 
-    /// Another object of the same store.
+    /// The object at `other` in the same store. Without one, it is this location.
     pub fn at(&self, other: Option<Path>) -> Self {
         match (self.clone(), other) {
             (Self::Object { store, root, .. }, Some(path)) => Self::Object { store, root, path },
@@ -150,7 +157,8 @@ impl Location {
         }
     }
 
-    /// An error that names it. Libraries quote whole URLs, so those in `cause` lose their secrets.
+    /// An error that names this location. Libraries quote whole URLs, so any in `cause` are
+    /// redacted.
     pub fn error(&self, cause: impl Display) -> DataFusionError {
         let words: Vec<String> = cause.to_string().split_whitespace().map(shown).collect();
         let cause = words.join(" ");

@@ -7,4 +7,4 @@ pub const LEDGER_FOLDER: &str = "_craton";
 pub const UNFINISHED_MARKER: &str = "_UNFINISHED";
 
 /// An atomic write has not committed a folder that holds this file. Readers refuse the folder.
-pub const INCOMPLETE_MARKER: &str = "_INCOMPLETE";
+pub(crate) const INCOMPLETE_MARKER: &str = "_INCOMPLETE";

@@ -9,7 +9,8 @@ pub fn shown(text: &str) -> String {
     let Some((scheme, rest)) = split_scheme(text) else { return text.to_owned() };
     let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     if !scheme.to_ascii_lowercase().contains("http") {
-        // Azure's URLs have the container where others have the user, and `?` is a glob's.
+        // Azure's URLs have the container where others have the user, and `?` is a glob's wildcard
+        // here.
         let has_password = authority.rsplit_once('@').filter(|(user, _)| user.contains(':'));
         return format!("{scheme}://{}{path}", has_password.map_or(authority, |(_, host)| host));
     }

@@ -1,7 +1,7 @@
-//! A file that is being written, and its taking the place of the old one.
+//! Writing one file atomically.
 //!
-//! A local draft is made in a hidden folder beside its target, and renamed. An object is uploaded in
-//! parts, which its store shows only once the last has come.
+//! A local file is staged in a hidden folder beside its target, and renamed over it. An object is
+//! sent as a multipart upload, which its store shows only once the last part has arrived.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -20,7 +20,7 @@ const BUFFER_BYTES: usize = 256 << 10;
 /// Stores take up to 10,000 parts, so an object may have about 670 GB.
 const UPLOAD_PART_BYTES: usize = 64 << 20;
 
-/// Replaces the file at a path or URL with `bytes`, all at once.
+/// Atomically replaces the file at a path or URL with `bytes`.
 pub async fn write_bytes(path: &str, bytes: Vec<u8>, access: &AccessPolicy) -> Result<()> {
     write_file(Location::parse(path, access).await?, move |out| out.write_all(&bytes)).await
 }
@@ -39,7 +39,7 @@ pub async fn write_file(
     written.await.map_err(|cause| exec_datafusion_err!("cannot write {name}: {}", cause.message()))
 }
 
-enum WorkFolder {
+enum StagingArea {
     Beside(Staging),
     Temporary(tempfile::TempDir),
 }
@@ -50,8 +50,8 @@ enum Out {
     Upload(Box<object_store::buffered::BufWriter>),
 }
 
-/// A file that must reach the disk before it takes an old one's place. It is sent there as it is
-/// written, so that little is left to wait for at the end.
+/// A file that must be synced to disk before it replaces an old one. Writeback starts as it is
+/// written, so that the final sync has little to wait for.
 struct Replacement {
     file: File,
     sent: u64,
@@ -64,7 +64,8 @@ impl Replacement {
         let written = self.file.write(bytes)?;
         self.unsent += written as u64;
         if self.unsent >= STEP_BYTES {
-            // Linux starts to write such pages, and keeps them until it has. It is only advice.
+            // This advice makes Linux start writing the dirty pages back. It is safe to ignore a
+            // failure.
             #[cfg(target_os = "linux")]
             let _ = rustix::fs::fadvise(
                 &self.file,
@@ -92,20 +93,22 @@ impl Write for Out {
     }
 }
 
-/// One new file, with any sidecars. Unless its target is local, it must be used where blocking is allowed.
+/// A new file, with any sidecars, that stays invisible until it is [committed](Self::commit).
+/// Unless its target is local, it must be used where blocking is allowed.
 pub struct StagedFile {
     target: Location,
-    // Closed before its folder is removed.
+    // Declared before the staging area, so that the file is closed before its folder is removed.
     out: Option<BufWriter<Out>>,
-    work_folder: WorkFolder,
+    staging_area: StagingArea,
     file_name: String,
 }
 
 impl StagedFile {
+    /// Starts a file that will replace `target`. It fails if that cannot be written.
     pub fn new(mut target: Location) -> Result<Self> {
-        let work_folder = match &mut target {
+        let staging_area = match &mut target {
             Location::Local(path) => {
-                // A link stays a link to the new file.
+                // A symbolic link is kept, and the file that it points to is replaced.
                 if path.is_symlink()
                     && let Ok(real) = path.canonicalize()
                 {
@@ -116,37 +119,37 @@ impl StagedFile {
                     Ok(old) if old.permissions().readonly() => {
                         Err(io::Error::other("it is read-only"))
                     }
-                    _ => Staging::new(path).map(WorkFolder::Beside),
+                    _ => Staging::new(path).map(StagingArea::Beside),
                 }
             }
-            Location::Object { .. } => tempfile::tempdir().map(WorkFolder::Temporary),
+            Location::Object { .. } => tempfile::tempdir().map(StagingArea::Temporary),
             Location::Http(_) => Err(io::Error::other("it is a web address")),
         };
-        let work_folder =
-            work_folder.map_err(|cause| target.error(format!("cannot write it: {cause}")))?;
+        let staging_area =
+            staging_area.map_err(|cause| target.error(format!("cannot write it: {cause}")))?;
         let file_name = target.name().rsplit('/').next().unwrap_or_default().to_owned();
-        Ok(Self { target, out: None, work_folder, file_name })
+        Ok(Self { target, out: None, staging_area, file_name })
     }
 
-    /// What messages call its target.
+    /// The target's path or URL, for messages.
     pub fn name(&self) -> String {
         self.target.name()
     }
 
     /// Where to make the file, for a writer that cannot use [`Self::out`]. Sidecars go beside it.
     pub fn path(&self) -> PathBuf {
-        match &self.work_folder {
-            WorkFolder::Beside(staging) => staging.files().join(&self.file_name),
-            WorkFolder::Temporary(folder) => folder.path().join(&self.file_name),
+        match &self.staging_area {
+            StagingArea::Beside(staging) => staging.files().join(&self.file_name),
+            StagingArea::Temporary(folder) => folder.path().join(&self.file_name),
         }
     }
 
-    /// A nameless file on the same disk.
+    /// An unnamed temporary file on the same disk.
     pub fn scratch_file(&self) -> io::Result<File> {
         tempfile::tempfile_in(self.path().with_file_name(""))
     }
 
-    /// The file's content, from its start.
+    /// The writer of the file's contents, which is opened on first use.
     pub fn out(&mut self) -> io::Result<&mut (dyn Write + Send)> {
         let out = match (self.out.take(), &self.target) {
             (Some(out), _) => out,
@@ -175,19 +178,21 @@ impl StagedFile {
         Ok(self.out.insert(out))
     }
 
-    /// Has the commit remove the old sidecar with this extension, which would describe other rows.
+    /// Makes the commit remove the old sidecar with this extension, which would describe the old
+    /// rows.
     pub fn remove_sidecar(&self, extension: &str) -> io::Result<()> {
         File::create(self.path().with_extension(format!("{extension}.{REMOVAL}"))).map(drop)
     }
 
-    /// Gives it up. Dropping it does too, but leaves uploaded parts for the store to expire.
+    /// Discards the file. Dropping it does too, but leaves any uploaded parts for the store to
+    /// expire.
     pub fn abandon(mut self) {
         if let Some((Out::Upload(mut upload), _)) = self.out.take().map(BufWriter::into_parts) {
             let _ = Handle::current().block_on(upload.abort());
         }
     }
 
-    /// Puts it in the place of its target.
+    /// Replaces the target with the staged file and its sidecars.
     pub fn commit(mut self) -> Result<()> {
         if self.out.is_none() && matches!(self.target, Location::Object { .. }) {
             io::copy(&mut File::open(self.path())?, self.out()?)?;
@@ -203,15 +208,15 @@ impl StagedFile {
                 .block_on(upload.shutdown())
                 .map_err(|cause| self.target.error(cause));
         }
-        let (WorkFolder::Beside(staging), Location::Local(target)) =
-            (&self.work_folder, &self.target)
+        let (StagingArea::Beside(staging), Location::Local(target)) =
+            (&self.staging_area, &self.target)
         else {
             return Ok(());
         };
         let files = fs::read_dir(staging.files())?.collect::<io::Result<Vec<_>>>()?;
         for file in &files {
             if let Ok(old) = fs::metadata(target.with_file_name(file.file_name())) {
-                // The old data must not go before the new is safe from a loss of power.
+                // The new data must survive a loss of power before the old is removed.
                 File::open(file.path())?.sync_all()?;
                 fs::set_permissions(file.path(), old.permissions())?;
             }

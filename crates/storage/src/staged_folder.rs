@@ -1,7 +1,7 @@
-//! A folder of files that is being written.
+//! Writing a folder of files atomically.
 //!
-//! A local one is made beside its target and swapped with it in one step. An object store has no
-//! such step, so there the folder must be new, and holds a marker until it is whole.
+//! A local folder is staged beside its target and swapped with it in one step. An object store has
+//! no such step, so there the folder must be new, and holds a marker until it is complete.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -18,11 +18,12 @@ use crate::location::Location;
 use crate::markers::INCOMPLETE_MARKER;
 use crate::staging::Staging;
 
-/// A file's name is this, and a number of at least so many digits.
+/// The prefix of each file's name, which a number follows.
 pub const PART: &str = "part-";
+/// The fewest digits of the number in a file's name.
 pub const DIGITS: usize = 5;
 
-/// Whether a file is named as those written here are. No others are ever removed.
+/// Whether a file is named like the ones written here. No other files are ever removed.
 fn is_part(name: &str) -> bool {
     let number =
         name.strip_prefix(PART).and_then(|rest| rest.split_once('.')).map(|(number, _)| number);
@@ -31,20 +32,24 @@ fn is_part(name: &str) -> bool {
     })
 }
 
+/// A new folder of files, which readers do not take for complete until it is
+/// [committed](Self::commit).
 pub struct StagedFolder {
-    /// Where the files are made.
+    /// Where the new files are to be written.
     pub location: Location,
-    ending: Ending,
+    commit_mode: CommitMode,
 }
 
-enum Ending {
+enum CommitMode {
     Swap { staging: Staging, target: LocalPath },
-    Unmark(Arc<dyn ObjectStore>, object_store::path::Path),
+    RemoveMarker(Arc<dyn ObjectStore>, object_store::path::Path),
 }
 
 impl StagedFolder {
+    /// Starts a folder that will replace `target`. It fails if that holds files which are not
+    /// parts.
     pub async fn new(target: &Location) -> Result<Self> {
-        let (location, ending) = match target {
+        let (location, commit_mode) = match target {
             Location::Local(path) => {
                 let real = path.canonicalize().unwrap_or_else(|_| path.components().collect());
                 let path = path.with_path(real);
@@ -53,7 +58,7 @@ impl StagedFolder {
                     staging.map_err(|cause| target.error(format!("cannot write it: {cause}")))?;
                 (
                     Location::Local(path.with_path(staging.files())),
-                    Ending::Swap { staging, target: path },
+                    CommitMode::Swap { staging, target: path },
                 )
             }
             Location::Object { store, path, .. } => {
@@ -77,14 +82,15 @@ impl StagedFolder {
                 for part in old.iter().filter(|old| is_own(old)) {
                     store.delete(part).await.map_err(|cause| target.error(cause))?;
                 }
-                (target.clone(), Ending::Unmark(Arc::clone(store), marker))
+                (target.clone(), CommitMode::RemoveMarker(Arc::clone(store), marker))
             }
             Location::Http(_) => return Err(target.error("it is a web address")),
         };
-        Ok(Self { location, ending })
+        Ok(Self { location, commit_mode })
     }
 
-    /// Makes sure that the draft holds just `names`, removing what failed attempts have left.
+    /// Checks that the staged folder holds all of `names`, and removes any other files, which
+    /// failed attempts have left.
     pub async fn keep_only(&self, names: &HashSet<&str>) -> Result<()> {
         let mut found = 0;
         match &self.location {
@@ -121,14 +127,17 @@ impl StagedFolder {
         }
     }
 
+    /// Makes the new files visible at the target.
     pub async fn commit(self) -> Result<()> {
-        match &self.ending {
-            Ending::Unmark(store, marker) => {
+        match &self.commit_mode {
+            CommitMode::RemoveMarker(store, marker) => {
                 store.delete(marker).await.map_err(|cause| self.location.error(cause))
             }
-            Ending::Swap { staging, target } => swap(&staging.files(), target).map_err(|cause| {
-                Location::Local(target.clone()).error(format!("cannot replace it: {cause}"))
-            }),
+            CommitMode::Swap { staging, target } => {
+                swap(&staging.files(), target).map_err(|cause| {
+                    Location::Local(target.clone()).error(format!("cannot replace it: {cause}"))
+                })
+            }
         }
     }
 }

@@ -1,12 +1,13 @@
-//! The hidden folder beside a local target, in which its new files are made.
+//! The staging folder: a hidden folder beside a local target, in which its new files are made.
 //!
-//! One file takes its place by one rename. A Shapefile's parts take several, so they are first
-//! marked as *committed*. The `.shp` is then emptied, the sidecars are moved, and the new `.shp`
-//! comes last: no program can read old parts with new ones. If the process is killed on the way,
-//! readers find the rest of the new parts through [`Committed`], and the next writer moves them.
+//! One file replaces its target with one rename. A Shapefile's parts take several, so they are
+//! first marked as *committed*. The `.shp` is then emptied, the sidecars are moved, and the new
+//! `.shp` comes last: no program can read old parts with new ones. If the process is killed on the
+//! way, readers find the rest of the new parts through [`Committed`], and the next writer moves
+//! them.
 //!
-//! Anybody may have left a folder of this name, as by unpacking an archive. So no link in it is
-//! followed, and nothing is moved out of it but the parts of its own target.
+//! Anybody may have left a folder of this name, for example by extracting an archive. So no link in
+//! it is followed, and nothing is moved out of it but the parts of its own target.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
@@ -17,17 +18,19 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::local_path::LocalPath;
 
-/// In a staging folder: its lock, the new files, and the mark that they are to be moved into place.
+/// The entries of a staging folder: its lock, the folder of new files, and the marker that they are
+/// committed.
 const LOCK: &str = "lock";
 const FILES: &str = "files";
 const COMMITTED: &str = "committed";
 /// The empty file that is about to stand in for a `.shp`.
 const PLACEHOLDER: &str = "placeholder";
-/// An empty file of this extension among the new ones removes the old file that it is named for.
+/// An empty file with this extension among the new ones is a tombstone: the old file that it is
+/// named for is to be removed.
 pub(crate) const REMOVAL: &str = "removed";
 
-/// What a write replaces or removes beside the `.shp`. The indexes and notes of other programs
-/// would describe the old rows.
+/// The extensions of the sidecars that a write replaces or removes beside a `.shp`. They include
+/// other programs' indexes, which would describe the old rows.
 pub const SIDECARS: [&str; 8] = ["cpg", "dbf", "prj", "qix", "qpj", "sbn", "sbx", "shx"];
 
 /// The staging folders that this process holds.
@@ -56,7 +59,7 @@ fn is_plain_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
-/// Removes whatever is at `path`. Of a link, that is the link alone.
+/// Removes whatever is at `path`. A link is removed without being followed.
 fn clear(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => fs::remove_dir_all(path),
@@ -72,13 +75,15 @@ pub struct Committed {
 
 /// What a committed replacement has yet to do to one part.
 pub enum Pending {
-    /// The new part lies at this path.
+    /// Move the new part, which is at this path, over the old one.
     Move(PathBuf),
+    /// Remove the old part, which has no new counterpart.
     Removal,
 }
 
 impl Committed {
-    /// That of `target`, unless another program has written it since. This changes nothing.
+    /// The unfinished replacement of `target`, unless another program has written `target` since.
+    /// This changes nothing on disk.
     pub fn of(target: &Path) -> Option<Self> {
         let folder = folder_of(target);
         let files = folder.join(FILES);
@@ -108,7 +113,8 @@ pub(crate) struct Staging {
 }
 
 impl Staging {
-    /// Locks it, and finishes or clears what a killed process has left there.
+    /// Locks the staging folder of `target`, and finishes or clears what a killed process has left
+    /// there.
     pub fn new(target: &LocalPath) -> io::Result<Self> {
         target.access().check_write(target)?;
         let folder = folder_of(target);
@@ -124,7 +130,7 @@ impl Staging {
             .create(true)
             .custom_flags(libc::O_NOFOLLOW)
             .open(&lock_path)?;
-        // Where the file system has no locks, two writers of one target are not told apart.
+        // Where the file system has no locks, a second writer of the same target goes undetected.
         if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) || !lock_path.exists() {
             return Err(io::Error::other("another process is writing it"));
         }
@@ -143,12 +149,13 @@ impl Staging {
         self.folder.join(FILES)
     }
 
-    /// Puts a Shapefile's new parts in the place of the old ones.
+    /// Replaces a Shapefile's old parts with the new ones.
     pub fn commit_parts(&self) -> io::Result<()> {
         if let Some(folder) = self.sidecars().find(|old| is_plain_folder(old)) {
             return Err(io::Error::other(format!("{} is a folder", folder.display())));
         }
-        // The lock keeps the files from being half removed by the time that they are marked.
+        // The lock keeps `discard_all` from removing files while they are being marked as
+        // committed.
         let lock = held();
         File::create_new(self.folder.join(COMMITTED))?;
         drop(lock);
@@ -160,7 +167,8 @@ impl Staging {
         spellings.map(|extension| self.target.with_extension(extension))
     }
 
-    /// Does what is pending, and then removes the mark. It may be repeated from any point.
+    /// Does what is pending, and then removes the marker. It is idempotent, so it can resume after
+    /// a crash.
     fn move_parts(&self) -> io::Result<()> {
         let committed = Committed { files: self.files() };
         if matches!(committed.pending(&self.target), Some(Pending::Move(_))) {

@@ -1,4 +1,4 @@
-//! The identity, endpoint and region with which to reach a bucket of S3.
+//! Finding the credentials, endpoint and region for an S3 bucket.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -14,14 +14,15 @@ use super::{TIMEOUT, is_set, retries, variable};
 use crate::http;
 
 const GLOBAL_ENDPOINT: &str = "https://s3.amazonaws.com";
-const LOOK_UP_LIMIT: Duration = Duration::from_secs(10);
-/// A machine that was found to have no role is not asked again for this long.
-const NO_ROLE_MEMORY: Duration = Duration::from_secs(60);
-/// The settings by which a profile stands for an identity other than that of any keys in it.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long to remember that the machine has no instance role.
+const NO_ROLE_TTL: Duration = Duration::from_secs(60);
+/// The settings by which a profile names an identity other than that of its access keys.
 const OTHER_IDENTITIES: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
 
-/// The environment comes first, then the profile in AWS's files, then the machine's role. With none
-/// of these, requests are anonymous, which a public bucket allows.
+/// Configures a client for the bucket of `url`. Credentials come from the environment, then the
+/// profile in AWS's files, then the machine's role. With none of these, requests are anonymous,
+/// which a public bucket allows.
 pub(super) async fn s3(url: &Url) -> Result<AmazonS3Builder> {
     let bucket = url.host_str().unwrap_or_default();
     let mut builder = AmazonS3Builder::from_env()
@@ -56,7 +57,7 @@ pub(super) async fn s3(url: &Url) -> Result<AmazonS3Builder> {
         builder = builder.with_skip_signature(true);
     }
     let endpoint = variable("AWS_ENDPOINT_URL_S3").or(builder.get_config_value(&Key::Endpoint));
-    // S3 does not serve a bucket through another region, whichever the user has chosen.
+    // S3 serves a bucket only through the bucket's own region, whichever the user has configured.
     if (endpoint.is_none() || builder.get_config_value(&Key::Region).is_none())
         && let Some(region) =
             region_of(bucket, endpoint.as_deref().unwrap_or(GLOBAL_ENDPOINT)).await
@@ -69,16 +70,16 @@ pub(super) async fn s3(url: &Url) -> Result<AmazonS3Builder> {
     Ok(builder)
 }
 
-/// S3 names a bucket's region in any answer, even a refusal. The bucket goes in the path, since no
-/// certificate covers a host that is made of a name with a dot.
+/// Asks S3 for a bucket's region, which it names in every response, even a denial. The bucket goes
+/// in the path, since no certificate covers a host name made from a bucket name with a dot.
 async fn region_of(bucket: &str, endpoint: &str) -> Option<String> {
     let url = format!("{}/{bucket}", endpoint.trim_end_matches('/'));
-    let request = http::client().ok()?.head(url).timeout(LOOK_UP_LIMIT);
+    let request = http::client().ok()?.head(url).timeout(LOOKUP_TIMEOUT);
     let response = request.send().await.ok()?;
     Some(response.headers().get("x-amz-bucket-region")?.to_str().ok()?.to_owned())
 }
 
-/// Whether any credentials are set up, or else the machine has a role.
+/// Whether any credentials are configured, or else the machine has an instance role.
 async fn has_identity(builder: &AmazonS3Builder) -> bool {
     static FOUND_NO_ROLE: Mutex<Option<Instant>> = Mutex::new(None);
     let found_no_role = || FOUND_NO_ROLE.lock().unwrap_or_else(PoisonError::into_inner);
@@ -92,20 +93,21 @@ async fn has_identity(builder: &AmazonS3Builder) -> bool {
     if sources.iter().any(|key| builder.get_config_value(key).is_some()) {
         return true;
     }
-    let is_known = found_no_role().is_some_and(|moment| moment.elapsed() < NO_ROLE_MEMORY);
+    let is_known = found_no_role().is_some_and(|moment| moment.elapsed() < NO_ROLE_TTL);
     if is_known || is_set("AWS_EC2_METADATA_DISABLED") {
         return false;
     }
-    let impatient = builder.clone().with_retry(RetryConfig { max_retries: 1, ..retries() });
-    // The caller reports a setting that is wrong.
-    let Ok(store) = impatient.build() else { return true };
-    let answer = tokio::time::timeout(LOOK_UP_LIMIT, store.credentials().get_credential()).await;
+    let quick = builder.clone().with_retry(RetryConfig { max_retries: 1, ..retries() });
+    // The caller builds the client again, and reports the invalid setting.
+    let Ok(store) = quick.build() else { return true };
+    let answer = tokio::time::timeout(LOOKUP_TIMEOUT, store.credentials().get_credential()).await;
     let has_role = matches!(answer, Ok(Ok(_)));
     *found_no_role() = (!has_role).then(Instant::now);
     has_role
 }
 
-/// Refuses a profile whose identity is not that of its keys, since going on would act as another.
+/// Refuses a profile that needs single sign-on, a role or a credential process. Those are
+/// unsupported, and going on would act as a different identity.
 fn check_identity(profile: &HashMap<String, String>) -> Result<()> {
     let chosen = variable("AWS_PROFILE");
     let needs_key = chosen.is_some() || profile.contains_key("credential_process");

@@ -1,4 +1,4 @@
-//! Zip archives, which are unpacked into a temporary folder.
+//! Zip archives, which are extracted into a temporary folder.
 
 use std::fs;
 use std::io;
@@ -42,7 +42,7 @@ pub(super) async fn unpack(
         files.retain(|file| Format::of_path(&file.file_name).is_some());
     }
     let stem = |file: &StoredFile| Format::stem(&file.file_name).to_owned();
-    // A workbook beside other data is their dictionary, unless it is asked for.
+    // A workbook beside other data is taken for their data dictionary, unless `layer` names it.
     let is_workbook =
         |file: &StoredFile| Format::of_path(&file.file_name) == Some(Format::Spreadsheet);
     if !files.iter().all(is_workbook) {

@@ -1,4 +1,4 @@
-//! Which of the names in a folder are not data, and what to say of those that may be.
+//! Deciding which names in a folder are data, and warning of skipped ones that might be.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -38,7 +38,7 @@ const SIDECAR_EXTENSIONS: [&str; 23] = [
     "gpkg-journal",
 ];
 /// These are sidecars beside a data file of their name, but can be tables by themselves.
-const DOUBTFUL_EXTENSIONS: [&str; 2] = ["dbf", "xml"];
+const SUSPECT_EXTENSIONS: [&str; 2] = ["dbf", "xml"];
 
 /// The folders that Craton, Hadoop, Spark, Hive, Impala, Delta and macOS keep beside data.
 const SCRATCH_FOLDERS: [&str; 8] = [
@@ -51,7 +51,7 @@ const SCRATCH_FOLDERS: [&str; 8] = [
     "_symlink_format_manifest",
     "__MACOSX",
 ];
-/// These list which of the files beside them belong to the table.
+/// Transaction logs, which list the files beside them that belong to the table.
 const LOG_FOLDERS: [&str; 2] = ["_delta_log", "_spark_metadata"];
 const MARKERS: [&str; 4] = [UNFINISHED_MARKER, "_SUCCESS", "_metadata", "_common_metadata"];
 const MARKER_STARTS: [&str; 2] = ["_committed_", "_started_"];
@@ -60,16 +60,16 @@ const NOTE_STARTS: [&str; 3] = ["readme", "license", "licence"];
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Data,
-    /// It is known to hold no rows.
-    Aside,
-    /// It is left out, and the user is told so.
-    Doubtful,
+    /// Known to hold no rows, and skipped silently.
+    Ignored,
+    /// Skipped with a warning, since it might hold rows.
+    Suspect,
     Log,
 }
 
 fn role(name: &str, is_folder: bool) -> Role {
     if name.starts_with('.') || (is_folder && SCRATCH_FOLDERS.contains(&name)) {
-        return Role::Aside;
+        return Role::Ignored;
     }
     if is_folder {
         return if LOG_FOLDERS.contains(&name) { Role::Log } else { Role::Data };
@@ -79,30 +79,31 @@ fn role(name: &str, is_folder: bool) -> Role {
     let is_marker =
         MARKERS.contains(&name) || MARKER_STARTS.iter().any(|start| name.starts_with(start));
     let is_seam = name.starts_with("_b") && extension == "seam";
-    if DOUBTFUL_EXTENSIONS.contains(&extension) {
-        Role::Doubtful
+    if SUSPECT_EXTENSIONS.contains(&extension) {
+        Role::Suspect
     } else if SIDECAR_EXTENSIONS.contains(&extension) || is_seam {
-        Role::Aside
+        Role::Ignored
     } else if Format::of_path(name).is_some() || name.contains('=') {
         Role::Data
     } else if is_marker || NOTE_STARTS.contains(&stem) {
-        Role::Aside
+        Role::Ignored
     } else if name.starts_with('_') || NOTE_STARTS.iter().any(|start| lower.starts_with(start)) {
-        Role::Doubtful
+        Role::Suspect
     } else {
         Role::Data
     }
 }
 
-/// Sifts the names that one path finds, and remembers those that the user should hear of.
+/// Filters the names that one path finds, and remembers the skipped ones that the user should hear
+/// of.
 #[derive(Default)]
-pub(super) struct Sieve(Vec<(String, Role)>);
+pub(super) struct NameFilter(Vec<(String, Role)>);
 
-impl Sieve {
+impl NameFilter {
     /// Whether to read the file or folder that `path` ends in.
     pub fn passes(&mut self, path: &str, is_folder: bool) -> bool {
         let role = role(path.rsplit('/').next().unwrap_or(path), is_folder);
-        if matches!(role, Role::Doubtful | Role::Log)
+        if matches!(role, Role::Suspect | Role::Log)
             && self.0.last().is_none_or(|(last, _)| last != path)
         {
             self.0.push((path.to_owned(), role));
@@ -114,8 +115,8 @@ impl Sieve {
         self.passes(&path.to_string_lossy(), path.is_dir())
     }
 
-    /// Refuses a folder whose log says which of its files count, unless `path` is a glob that names
-    /// the files by their extension.
+    /// Refuses a folder with a transaction log, unless `path` is a glob that selects the files by
+    /// their extension.
     pub fn check_logs(&self, path: &str) -> Result<()> {
         let last = path.rsplit('/').next().unwrap_or(path);
         let has_extension = is_glob(path) && Format::of_path(last).is_some();
@@ -137,7 +138,7 @@ impl Sieve {
         Ok(())
     }
 
-    /// The warnings for the table `table`, given the paths of the files that it has.
+    /// The warnings for `table`, given the paths of the files that were kept.
     pub fn warnings<'a>(mut self, table: &str, kept: impl Iterator<Item = &'a str>) -> Vec<String> {
         const NAMES_SHOWN: usize = 3;
         fn file_name(path: &str) -> &str {
@@ -152,9 +153,9 @@ impl Sieve {
         self.0.sort_by(|a, b| a.0.cmp(&b.0));
         self.0.dedup();
         let stems: HashSet<&str> = kept.map(stem).collect();
-        let doubtful = self.0.iter().filter(|(_, role)| *role == Role::Doubtful);
+        let suspects = self.0.iter().filter(|(_, role)| *role == Role::Suspect);
         let mut warnings = Vec::new();
-        let strays: Vec<&str> = doubtful
+        let strays: Vec<&str> = suspects
             .map(|(path, _)| file_name(path))
             .filter(|name| !stems.contains(stem(name)))
             .collect();

@@ -29,9 +29,9 @@ impl Delimited {
     /// The bytes that force quotes. With `hides_delimiters` they include the other candidate
     /// delimiters, so that a sniffer cannot pick the wrong one.
     fn specials(&self, hides_delimiters: bool) -> Specials {
-        let others = DELIMITERS.into_iter().filter(|_| hides_delimiters && self.is_file);
+        let others = if hides_delimiters && self.is_file { &DELIMITERS[..] } else { &[] };
         let mut specials = [false; 256];
-        for byte in [self.delimiter, b'"', b'\n', b'\r'].into_iter().chain(others) {
+        for byte in [self.delimiter, b'"', b'\n', b'\r'].into_iter().chain(others.iter().copied()) {
             specials[usize::from(byte)] = true;
         }
         specials

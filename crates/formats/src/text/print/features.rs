@@ -34,7 +34,8 @@ impl Features {
                     .to_owned(),
             ),
             Some(Some(crs)) if !crs.is_lon_lat() => {
-                let Some((authority, code)) = crs.code().filter(|_| is_collection) else {
+                let code = if is_collection { crs.code() } else { None };
+                let Some((authority, code)) = code else {
                     return plan_err!(
                         "this form of GeoJSON cannot name the CRS {crs}\n\
                          help: use ST_Transform(geometry, 4326) in SQL, --to-crs EPSG:4326 in convert, \
