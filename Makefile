@@ -53,6 +53,7 @@ lint: geos $(LINT_ENV)/ready
 	cargo fmt --all --check
 	$(PYTHON) scripts/check_cycles.py
 	cargo clippy $(CARGO_FLAGS) --all-targets --features craton-fuzz/targets -- -D warnings
+	cargo check --locked --package craton --no-default-features
 	$(LINT_ENV)/bin/ruff check
 	$(LINT_ENV)/bin/ruff format --check
 	$(LINT_ENV)/bin/mypy

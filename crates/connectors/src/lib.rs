@@ -31,4 +31,4 @@ mod tests;
 
 pub use bigquery::{BigQueryLoad, LoadEvent};
 pub use hub::resolve_download;
-pub use service::{Collection, Service};
+pub use service::Service;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use craton_types::{OptionValue, QueryContext};
+use craton_types::{Collection, OptionValue, QueryContext};
 use datafusion::common::{Result, TableReference, plan_datafusion_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::LogicalPlanBuilder;
 use url::Url;
 
 use crate::api::Description;
@@ -113,19 +113,4 @@ impl Service {
         description.complete_columns(client, options).await?;
         Ok(description)
     }
-}
-
-/// A collection that has been opened.
-#[derive(Debug, Clone)]
-pub struct Collection {
-    /// The plan that scans it.
-    pub plan: LogicalPlan,
-    /// Its address, without secrets.
-    pub name: String,
-    /// Its own short name, made fit to be a file's.
-    pub label: String,
-    /// The kinds of geometry that the service declares, such as `Polygon`.
-    pub kinds: Vec<String>,
-    /// The least x and y, then the greatest, if the service declares them in the table's CRS.
-    pub extent: Option<[f64; 4]>,
 }

@@ -1,10 +1,9 @@
 //! What files and services hold.
 
-use craton_connectors::Collection;
 use craton_formats::ReadOptions;
 use craton_grids::RasterInfo;
 use craton_storage::Listing;
-use craton_types::{Crs, GeometryType};
+use craton_types::{Collection, Crs, GeometryType};
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};

@@ -15,10 +15,17 @@
 //!
 //! Queries run on the caller's Tokio runtime. Results are Arrow batches, in which geometry is
 //! GeoArrow WKB with its CRS in the field's metadata.
+//!
+//! The cargo features `cloud`, `cluster` and `gpu` are on by default. Where one is left out, what
+//! needs it gives an error that names it.
 
 mod analysis;
+#[cfg(feature = "cloud")]
+mod bigquery;
 mod catalogs;
 mod command;
+#[cfg_attr(not(feature = "cloud"), path = "connectors/without_cloud.rs")]
+mod connectors;
 mod context;
 mod convert;
 mod describe;
@@ -46,8 +53,11 @@ mod views;
 pub use arrow;
 pub use async_trait::async_trait;
 pub use convert::{Conversion, ConversionEvent};
+#[cfg(feature = "cluster")]
 pub use craton_cluster as cluster;
+#[cfg(feature = "cloud")]
 pub use craton_connectors as services;
+#[cfg(feature = "cloud")]
 pub use craton_connectors::{BigQueryLoad, LoadEvent};
 pub use craton_formats::{ReadOptions, TextFormat, WriteOptions};
 pub use craton_grids::{Job, JobSummary, PolygonizeOptions, RasterInfo};

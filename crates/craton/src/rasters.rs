@@ -1,6 +1,5 @@
-//! Polygonizing into files, and loading those into BigQuery.
+//! Polygonizing into files.
 
-use craton_connectors::{BigQueryLoad, LoadEvent};
 use craton_formats::{Target, WriteOptions};
 use craton_grids::{Job, JobSummary};
 use craton_storage::{Format, Listing};
@@ -42,14 +41,5 @@ impl Session {
         )
         .await?;
         Ok(JobSummary { rows: written.rows, ..JobSummary::default() })
-    }
-
-    /// Loads files into a BigQuery table, and reports each batch. A rerun loads nothing twice.
-    pub async fn load_bigquery(
-        &self,
-        load: &BigQueryLoad,
-        report: &mut (dyn FnMut(LoadEvent) + Send),
-    ) -> Result<()> {
-        Ok(load.run(&self.begin_query().attach(self.datafusion().state()), report).await?)
     }
 }

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use craton_connectors::Service;
 use craton_grids::{JobsFunction, PolygonizeFunction};
 use craton_types::TableFunctions;
 use craton_types::sink::SinkFactory;
 
 use crate::analysis::AnalysisFunction;
+use crate::connectors;
 use crate::file_sink::FileSinkFactory;
 use crate::table_functions::{DuckDbReader, ReadFunction};
 
@@ -27,9 +27,7 @@ impl Default for Registry {
         table_functions.register(Arc::new(DuckDbReader));
         table_functions.register(Arc::new(PolygonizeFunction));
         table_functions.register(Arc::new(JobsFunction));
-        table_functions.register(Arc::new(Service::EarthEngine));
-        table_functions.register(Arc::new(Service::ArcGis));
-        table_functions.register(Arc::new(Service::OgcFeatures));
+        connectors::register(&mut table_functions);
         table_functions.register(Arc::new(AnalysisFunction));
         Self { table_functions, sinks: Vec::new() }
     }

@@ -8,9 +8,11 @@
 mod address;
 mod blocking;
 pub mod confinement;
+#[cfg_attr(not(feature = "cloud"), path = "credentials/without_cloud.rs")]
 mod credentials;
 mod file;
 mod format;
+#[cfg(feature = "cloud")]
 pub mod google;
 pub mod http;
 mod layers;

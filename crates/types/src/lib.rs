@@ -2,6 +2,7 @@
 //! systems, GeoArrow, the session's settings, and what belongs to a running query.
 
 pub mod builders;
+mod collection;
 mod context;
 mod crs;
 pub mod decode;
@@ -23,6 +24,7 @@ mod type_name;
 pub mod worker_task;
 pub mod workers;
 
+pub use collection::Collection;
 pub use context::{AccessPolicy, Progress, QueryContext, Warnings};
 pub use craton_index::ThreadPool;
 pub use crs::{Crs, CrsKind, Transformation};

@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
-use craton_connectors::Collection;
 use craton_formats::ReadOptions;
 use craton_functions::expr;
 use craton_storage::{Listing, SourceFile};
-use craton_types::{Crs, GeometryType};
+use craton_types::{Collection, Crs, GeometryType};
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};

@@ -4,13 +4,12 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use craton_cluster::Identity;
 use craton_types::sink::{SinkFactory, WritePlanner};
 use craton_types::{AccessPolicy, QueryContext, Settings, TableFunction, ThreadPool};
 use datafusion::common::utils::get_available_parallelism;
-use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::Session;
@@ -50,7 +49,7 @@ impl SessionBuilder {
         self
     }
 
-    /// Runs queries on the cluster whose scheduler is at `url`.
+    /// Runs queries on the cluster whose scheduler is at `url`. It needs the `cluster` feature.
     pub fn cluster(self, url: &str) -> Self {
         Self { cluster: Some(url.to_owned()), ..self }
     }
@@ -121,7 +120,7 @@ impl SessionBuilder {
             state.config_mut().options_mut().set(name, value)?;
         }
         if let Some(url) = &self.cluster {
-            state = craton_cluster::attach(state, url, Identity::read(self.tls.as_deref())?)?;
+            state = attach_cluster(state, url, self.tls.as_deref())?;
         }
         Ok(Session {
             context: Arc::new(SessionContext::new_with_state(state)),
@@ -145,6 +144,19 @@ impl Session {
         let pool = Settings::of(context.copied_config().options()).pool;
         SessionBuilder::clone(&builder).access_policy(access).build_on(context.runtime_env(), pool)
     }
+}
+
+#[cfg(feature = "cluster")]
+fn attach_cluster(state: SessionState, url: &str, tls: Option<&Path>) -> Result<SessionState> {
+    Ok(craton_cluster::attach(state, url, craton_cluster::Identity::read(tls)?)?)
+}
+
+#[cfg(not(feature = "cluster"))]
+fn attach_cluster(_: SessionState, _: &str, _: Option<&Path>) -> Result<SessionState> {
+    Err(datafusion::common::not_impl_datafusion_err!(
+        "this build of Craton cannot use a cluster\nhelp: enable the craton crate's `cluster` feature"
+    )
+    .into())
 }
 
 fn default_memory_limit() -> usize {

@@ -4,10 +4,9 @@ mod builder;
 
 use std::sync::Arc;
 
-use craton_connectors::{Collection, Service};
 use craton_formats::ReadOptions;
 use craton_storage::Listing;
-use craton_types::{AccessPolicy, Inference, OptionValue, QueryContext};
+use craton_types::{AccessPolicy, Collection, Inference, QueryContext};
 use datafusion::common::plan_datafusion_err;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
@@ -15,6 +14,7 @@ use futures::FutureExt;
 
 pub use self::builder::SessionBuilder;
 use crate::command::Command;
+use crate::connectors;
 use crate::context::StatementContext;
 use crate::error::Result;
 use crate::planner::{Plan, StatementPlanner};
@@ -134,10 +134,8 @@ impl Session {
         if read.format.is_some() {
             return None;
         }
-        let service = Service::of_address(address)?;
-        let options: Vec<(String, OptionValue)> =
-            options.iter().map(|(name, text)| (name.clone(), text.as_str().into())).collect();
-        let opened = service.open(address, &options, true, &self.begin_statement().state()).await;
+        let state = || self.begin_statement().state();
+        let opened = connectors::open_collection(address, options, state).await?;
         Some(opened.map_err(Into::into))
     }
 

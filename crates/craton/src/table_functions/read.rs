@@ -1,13 +1,14 @@
 //! `read(path, name => value)`, for which a quoted path stands too.
 
 use async_trait::async_trait;
-use craton_connectors::resolve_download;
 use craton_formats::ReadOptions;
 use craton_storage::Listing;
 use craton_types::{AccessPolicy, PlanContext, READ_FUNCTION, TableCall, TableFunction};
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 use futures::future;
+
+use crate::connectors::resolve_download;
 
 /// Reads files as one table, or hands an address to the table function that claims it.
 pub(crate) struct ReadFunction;

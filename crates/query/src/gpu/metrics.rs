@@ -1,6 +1,5 @@
 //! What `EXPLAIN ANALYZE` shows of the devices that an operator used.
 
-use craton_gpu::Gpu;
 use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, MetricBuilder, RatioMetrics,
 };
@@ -27,10 +26,10 @@ impl DeviceMetrics {
     }
 
     /// The card is in the counter's name, since labels are lost when partitions are summed.
-    pub(super) fn of(&self, gpu: &Gpu) -> GpuMetrics {
+    pub(super) fn of_gpu(&self, name: &str) -> GpuMetrics {
         let metric = || MetricBuilder::new(&self.all);
         GpuMetrics {
-            rows: metric().counter(format!("rows_on_gpu[{}]", gpu.name()), self.partition),
+            rows: metric().counter(format!("rows_on_gpu[{name}]"), self.partition),
             refined_on_cpu: metric().ratio_metrics("refined_on_cpu", self.partition),
         }
     }

@@ -6,24 +6,23 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use craton_geometry::Predicate;
-use craton_gpu::{Gpu, GpuError, GpuResults, ResidentIndex, SubmissionQueue};
+pub(crate) use craton_gpu::GpuResults;
+use craton_gpu::{Gpu, GpuError, ResidentIndex, SubmissionQueue};
 use craton_index::{GeometryIndex, Probes};
 use craton_types::{Device, QueryContext, Settings, Warnings};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
-use futures::stream::BoxStream;
 
 use super::cost_probe::CostProbe;
+use super::located::{Batches, Located};
 use super::metrics::{DeviceMetrics, GpuMetrics};
 
 const DEFAULT_GPU_MEMORY: usize = 1 << 30;
 /// Batches are held until their results arrive, so wide rows are submitted before the queue is
 /// full.
 const MAX_SUBMISSION_BYTES: usize = 16 << 20;
-
-pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// An index's copy on the GPU, which the first partition to want it makes for all.
 pub(crate) type Upload = Arc<OnDevice>;
@@ -34,13 +33,6 @@ pub(crate) struct OnDevice {
     /// Whether some partition's cost probe has started the upload. The other partitions stay on the
     /// CPU meanwhile.
     is_begun: AtomicBool,
-}
-
-/// A batch and its geometries, with the GPU's results for them if it gave any.
-pub(crate) struct Located {
-    pub batch: RecordBatch,
-    pub probes: Probes,
-    pub gpu_results: Option<GpuResults>,
 }
 
 /// Reads one partition's input, as far ahead as the GPU needs. The batches keep their order.
@@ -221,7 +213,7 @@ impl Offload {
     fn gpu_backend(&self, resident: &Arc<ResidentIndex>) -> Backend {
         Backend::Gpu(
             Box::new(SubmissionQueue::new(Arc::clone(resident))),
-            self.metrics.of(resident.gpu()),
+            self.metrics.of_gpu(resident.gpu().name()),
         )
     }
 

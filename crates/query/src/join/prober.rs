@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use craton_functions::condition::Relation;
-use craton_gpu::GpuResults;
 use craton_index::{DistanceMatcher, DistanceProbes, Matcher, Pairs, Tuning};
 use craton_types::query_error;
 use datafusion::arrow::array::{
@@ -24,7 +23,7 @@ use super::metrics::JoinMetrics;
 use super::nearest::Ranker;
 use super::spec::{DISTANCE, JoinSpec, RANK, TIE_BREAK, distance_probes_for};
 use crate::compat::guards;
-use crate::gpu::{Batches, Located, Offload};
+use crate::gpu::{Batches, GpuResults, Located, Offload};
 
 /// The most that a partition spends on refining the index. It takes less under a tight limit.
 const MAX_REFINEMENT_MEMORY: usize = 256 << 20;

@@ -1,0 +1,28 @@
+//! What a session uses of the web services. `without_cloud.rs` has the same functions.
+
+use std::sync::Arc;
+
+use craton_connectors::Service;
+pub(crate) use craton_connectors::resolve_download;
+use craton_types::{Collection, OptionValue, TableFunctions};
+use datafusion::common::Result;
+use datafusion::execution::SessionState;
+
+/// Adds the table function of each service.
+pub(crate) fn register(functions: &mut TableFunctions) {
+    for service in [Service::EarthEngine, Service::ArcGis, Service::OgcFeatures] {
+        functions.register(Arc::new(service));
+    }
+}
+
+/// Opens the collection at `address`, if that is a service's. Only then is `begin_statement` called.
+pub(crate) async fn open_collection(
+    address: &str,
+    options: &[(String, String)],
+    begin_statement: impl FnOnce() -> SessionState,
+) -> Option<Result<Collection>> {
+    let service = Service::of_address(address)?;
+    let options: Vec<(String, OptionValue)> =
+        options.iter().map(|(name, text)| (name.clone(), text.as_str().into())).collect();
+    Some(service.open(address, &options, true, &begin_statement()).await)
+}
