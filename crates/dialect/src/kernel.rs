@@ -50,8 +50,8 @@ impl Kernel {
         Self { usage, name: usage.split_at(length).0, types, run, shortcut: |_| None }
     }
 
-    /// A function that only carries syntax until its arguments' types are known. A domain then plans
-    /// something else in its place, and a call that none takes is refused with `usage`.
+    /// A function that only carries syntax until its arguments' types are known. A type family then
+    /// replaces the call. A call that no family takes is refused with `usage`.
     pub const fn placeholder(usage: &'static str) -> Self {
         Self::new(usage, |_| None, |_| internal_err!("a placeholder was not planned away"))
     }
@@ -92,7 +92,7 @@ pub(crate) fn register(builder: &mut SessionStateBuilder, kernels: &[&'static Ke
     let functions = builder.scalar_functions().get_or_insert_default();
     for kernel in kernels {
         let replaced = functions.iter().position(|function| function.name() == kernel.name());
-        let aliases = replaced.map(|place| functions.remove(place).aliases().to_vec());
+        let aliases = replaced.map(|position| functions.remove(position).aliases().to_vec());
         functions.push(Arc::new(kernel.function(aliases.unwrap_or_default())));
     }
 }
@@ -102,6 +102,14 @@ pub(crate) fn plain(data_type: &DataType) -> &DataType {
     match data_type {
         DataType::Dictionary(_, values) => values,
         other => other,
+    }
+}
+
+/// The text of a quoted literal that has not been given a type.
+pub(crate) fn untyped(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Literal(ScalarValue::Utf8(Some(text)), _) => Some(text),
+        _ => None,
     }
 }
 
@@ -117,7 +125,10 @@ pub(crate) fn fixed(
     required: usize,
     result: DataType,
 ) -> Types {
-    let parameters = parameters.get(..given.len()).filter(|_| given.len() >= required)?;
+    if given.len() < required {
+        return None;
+    }
+    let parameters = parameters.get(..given.len())?;
     let fits = |(given, parameter): (&DataType, &DataType)| {
         given.is_null()
             || given == parameter
@@ -143,38 +154,38 @@ impl Args {
         self.arrays.len()
     }
 
-    pub fn array(&self, place: usize) -> &ArrayRef {
-        &self.arrays[place]
+    pub fn array(&self, position: usize) -> &ArrayRef {
+        &self.arrays[position]
     }
 
     /// Where the value for `row` is in the argument's array.
-    pub fn index(&self, place: usize, row: usize) -> usize {
-        if self.arrays[place].len() == 1 { 0 } else { row }
+    pub fn index(&self, position: usize, row: usize) -> usize {
+        if self.arrays[position].len() == 1 { 0 } else { row }
     }
 
-    // Each of these gives `None` for NULL, and for an argument that was left out.
+    // Each of the following accessors gives `None` for NULL, and for an argument that was left out.
 
-    pub fn text(&self, place: usize, row: usize) -> Option<&str> {
-        let texts = self.arrays.get(place)?.as_string_view();
-        let index = self.index(place, row);
+    pub fn text(&self, position: usize, row: usize) -> Option<&str> {
+        let texts = self.arrays.get(position)?.as_string_view();
+        let index = self.index(position, row);
         texts.is_valid(index).then(|| texts.value(index))
     }
 
-    pub fn bytes(&self, place: usize, row: usize) -> Option<&[u8]> {
-        let bytes = self.arrays.get(place)?.as_binary_view();
-        let index = self.index(place, row);
+    pub fn bytes(&self, position: usize, row: usize) -> Option<&[u8]> {
+        let bytes = self.arrays.get(position)?.as_binary_view();
+        let index = self.index(position, row);
         bytes.is_valid(index).then(|| bytes.value(index))
     }
 
-    pub fn integer(&self, place: usize, row: usize) -> Option<i64> {
-        let integers = self.arrays.get(place)?.as_primitive::<Int64Type>();
-        let index = self.index(place, row);
+    pub fn integer(&self, position: usize, row: usize) -> Option<i64> {
+        let integers = self.arrays.get(position)?.as_primitive::<Int64Type>();
+        let index = self.index(position, row);
         integers.is_valid(index).then(|| integers.value(index))
     }
 
     /// Whether any argument is NULL in this row.
     pub fn has_null(&self, row: usize) -> bool {
-        (0..self.count()).any(|place| self.arrays[place].is_null(self.index(place, row)))
+        (0..self.count()).any(|position| self.arrays[position].is_null(self.index(position, row)))
     }
 
     /// The array of each row's value.
@@ -242,7 +253,8 @@ impl ScalarUDFImpl for Function {
         &self.signature
     }
 
-    /// A misfit is left for `return_type` to report, since DataFusion would bury the message here.
+    /// A type mismatch is left for `return_type` to report, since DataFusion would bury the message
+    /// here.
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
         Ok(self.kernel.resolve(given).map_or_else(|_| given.to_vec(), |(types, _)| types))
     }

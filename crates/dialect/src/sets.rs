@@ -12,7 +12,8 @@ use crate::syntax::{argument_of, arguments, call, name_of, take};
 /// `rows_of(list)` gives the members of a list's first dimension as rows.
 pub const ROWS_OF: &str = "rows_of";
 
-/// Its argument, which stays a list if it is a call of a set-returning function.
+/// A function that returns its argument, and keeps that a list if it is a call of a set-returning
+/// function.
 pub(crate) static ARRAY_OF_ROWS: Kernel = Kernel::placeholder("array_of_rows(list)");
 
 /// The functions whose lists have another name.
@@ -64,7 +65,8 @@ pub fn as_json(name: &str) -> String {
     name.replacen("jsonb_", "json_", 1)
 }
 
-/// Makes lists again of those operands of `expr` that [`unnest_call`] has made rows, if it takes lists.
+/// If `expr` takes lists, undoes [`unnest_call`] on its operands, so that they are lists and not
+/// rows.
 pub(crate) fn keep_lists(expr: &mut Expr) {
     match expr {
         Expr::CompoundFieldAccess { root, access_chain } => {
@@ -76,8 +78,8 @@ pub(crate) fn keep_lists(expr: &mut Expr) {
             let name = name_of(function);
             let args = arguments(function);
             let count = args.len();
-            for (place, arg) in args.into_iter().enumerate() {
-                if takes_list(&name, place, count) {
+            for (position, arg) in args.into_iter().enumerate() {
+                if takes_list(&name, position, count) {
                     keep_list(arg, name == ARRAY_OF_ROWS.name());
                 }
             }
@@ -98,19 +100,19 @@ pub(crate) fn unnest_call(expr: &mut Expr) {
     }
 }
 
-fn takes_list(name: &str, place: usize, count: usize) -> bool {
+fn takes_list(name: &str, position: usize, count: usize) -> bool {
     match name {
-        "array_prepend" => return place == 1,
+        "array_prepend" => return position == 1,
         "array_append" | "array_position" | "array_positions" | "array_remove"
         | "array_replace" => {
-            return place == 0;
+            return position == 0;
         }
         _ => {}
     }
     name.starts_with("array_")
         || name.starts_with("list_")
         || matches!(name, "unnest" | "cardinality" | "flatten" | "empty")
-        || signatures::takes_list(name, place, count)
+        || signatures::takes_list(name, position, count)
 }
 
 /// An `unnest` that the user wrote is left alone: the rules of arrays have wrapped its argument. So are

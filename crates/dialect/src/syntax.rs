@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::{
     CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, ObjectName, Value, ValueWithSpan,
+    FunctionArguments, Ident, ObjectName, UnaryOperator, Value, ValueWithSpan,
 };
 
 /// The name that an identifier stands for: lower case unless it is quoted.
@@ -83,4 +83,12 @@ pub fn text_of(expr: &Expr) -> Option<&str> {
         Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(text), .. }) => Some(text),
         _ => None,
     }
+}
+
+/// `NOT (condition)` if `is_negated`, and otherwise the condition itself.
+pub(crate) fn negate_if(is_negated: bool, condition: Expr) -> Expr {
+    if !is_negated {
+        return condition;
+    }
+    Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(Expr::Nested(Box::new(condition))) }
 }

@@ -138,7 +138,7 @@ fn quantified_set_operation(
         _ => return Ok(None),
     };
     let quantifier = keyword_at(parser, 1);
-    let opens = |place: usize| parser.peek_nth_token_ref(place).token == Token::LParen;
+    let opens = |position: usize| parser.peek_nth_token_ref(position).token == Token::LParen;
     if !(matches!(quantifier, Keyword::ALL | Keyword::ANY | Keyword::SOME) && opens(2) && opens(3))
     {
         return Ok(None);
@@ -227,7 +227,8 @@ fn substring(parser: &mut Parser<'_>) -> Parsed<Expr> {
 /// The list of `IN ((SELECT ...), ...)`, which opens `start` tokens on. The parser would take all of it
 /// for one query.
 fn list_after_subquery(parser: &mut Parser<'_>, start: usize) -> Parsed<Option<Vec<Expr>>> {
-    let opens = |place: usize| parser.peek_nth_token_ref(start + place).token == Token::LParen;
+    let opens =
+        |position: usize| parser.peek_nth_token_ref(start + position).token == Token::LParen;
     if !(opens(0) && opens(1) && keyword_at(parser, start + 2) == Keyword::SELECT) {
         return Ok(None);
     }

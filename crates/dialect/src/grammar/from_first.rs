@@ -12,7 +12,7 @@ use super::shorthands::keyword;
 #[derive(Clone, Copy)]
 enum Seen {
     Nothing,
-    /// A `FROM` before any verb, at this place among the tokens.
+    /// A `FROM` before any verb, at this index among the tokens.
     From(usize),
     Verb,
 }
@@ -29,8 +29,8 @@ pub fn complete_select(select: &mut Select) {
 pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut starts = bare_queries(&tokens).into_iter().peekable();
     let mut respelled = Vec::with_capacity(tokens.len());
-    for (place, next) in tokens.into_iter().enumerate() {
-        if starts.next_if_eq(&place).is_some() {
+    for (position, next) in tokens.into_iter().enumerate() {
+        if starts.next_if_eq(&position).is_some() {
             let words = [Token::make_keyword("SELECT"), Token::Mul];
             respelled.extend(words.map(|token| TokenWithSpan::new(token, next.span)));
         }
@@ -39,7 +39,7 @@ pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     respelled
 }
 
-/// The places where they start, in order.
+/// The indices of the tokens at which such queries start, in order.
 fn bare_queries(tokens: &[TokenWithSpan]) -> Vec<usize> {
     use Keyword::{AS, BY, COPY, DELETE, DISTINCT, EXCEPT, FROM, GROUP, HAVING, INTERSECT};
     use Keyword::{QUALIFY, SELECT, SHOW, UNION, UPDATE, WHERE};
@@ -47,7 +47,7 @@ fn bare_queries(tokens: &[TokenWithSpan]) -> Vec<usize> {
     let mut enclosing = Vec::new();
     let mut seen = Seen::Nothing;
     let mut previous = &Token::EOF;
-    for (place, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
+    for (position, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
         // After these a keyword is a name, or the `EXCEPT` of a wildcard.
         let is_name = matches!(previous, Token::Period | Token::Mul) || keyword(previous) == AS;
         seen = match (token, keyword(token), seen) {
@@ -60,7 +60,7 @@ fn bare_queries(tokens: &[TokenWithSpan]) -> Vec<usize> {
             (Token::SemiColon, ..) => Seen::Nothing,
             (_, UNION | EXCEPT | INTERSECT, _) if !is_name => Seen::Nothing,
             (_, SELECT, _) | (_, COPY | DELETE | SHOW | UPDATE, Seen::Nothing) => Seen::Verb,
-            (_, FROM, Seen::Nothing) if keyword(previous) != DISTINCT => Seen::From(place),
+            (_, FROM, Seen::Nothing) if keyword(previous) != DISTINCT => Seen::From(position),
             (_, clause @ (WHERE | HAVING | QUALIFY | BY), Seen::From(start))
                 if clause != BY || keyword(previous) == GROUP =>
             {

@@ -59,8 +59,8 @@ fn lambda(name: Ident, body: Expr) -> Expr {
 /// Whether `FOR` follows the first expression in the square brackets that open here.
 fn is_comprehension(parser: &Parser<'_>) -> bool {
     let mut depth = 0;
-    for place in parser.index().. {
-        match &parser.token_at(place).token {
+    for position in parser.index().. {
+        match &parser.token_at(position).token {
             Token::LBracket | Token::LParen | Token::LBrace => depth += 1,
             Token::RBracket | Token::Comma if depth == 1 => break,
             Token::RBracket | Token::RParen | Token::RBrace => depth -= 1,

@@ -39,9 +39,10 @@ pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 /// Removes `[NOT] MATERIALIZED` if it ends `tokens` and follows `AS`. Returns whether it was there
 /// without `NOT`.
 fn take_keyword(tokens: &mut Vec<TokenWithSpan>) -> bool {
-    let solid =
+    let significant =
         tokens.iter().enumerate().rev().filter(|(_, it)| !matches!(it.token, Token::Whitespace(_)));
-    let last: Vec<_> = solid.take(3).map(|(place, it)| (place, keyword(&it.token))).collect();
+    let last: Vec<_> =
+        significant.take(3).map(|(position, it)| (position, keyword(&it.token))).collect();
     let (start, is_materialized) = match last[..] {
         [(start, Keyword::MATERIALIZED), (_, Keyword::AS), ..] => (start, true),
         [(_, Keyword::MATERIALIZED), (start, Keyword::NOT), (_, Keyword::AS)] => (start, false),

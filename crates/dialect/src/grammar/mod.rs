@@ -20,6 +20,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 pub use self::from_first::complete_select;
 use self::precedence::Level;
 pub use self::reshaping::SUMMARY;
+pub(crate) use self::tokens::SPATIAL_OPERATORS;
 
 type Parsed<T> = Result<T, ParserError>;
 
@@ -89,7 +90,7 @@ impl Dialect for Grammar {
         forms::parse_infix(parser, left).transpose()
     }
 
-    // PostgreSQL's.
+    // The syntax that PostgreSQL has.
     accept! {
         allow_extract_custom allow_extract_single_quotes supports_alter_column_type_using
         supports_array_typedef_with_brackets
@@ -103,7 +104,7 @@ impl Dialect for Grammar {
         supports_string_escape_constant supports_unicode_string_literal
     }
 
-    // Those of other engines that DataFusion plans.
+    // The syntax of other engines that DataFusion can plan.
     accept! {
         support_map_literal_syntax supports_data_type_signed_suffix supports_dictionary_syntax
         supports_extract_comma_syntax supports_from_first_select supports_limit_comma

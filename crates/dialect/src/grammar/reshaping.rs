@@ -21,27 +21,27 @@ const ENDINGS: [&str; 4] = ["group", "order", "limit", "offset"];
 
 pub(super) fn respell(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     // From the end, so that what is nested in a form has been respelled before the form is.
-    for place in (0..tokens.len()).rev() {
+    for position in (0..tokens.len()).rev() {
         let Some(word) = ["pivot", "unpivot", "summarize", "describe", "asof", "using"]
             .into_iter()
-            .find(|it| is_word(&tokens[place], it))
+            .find(|it| is_word(&tokens[position], it))
         else {
             continue;
         };
         if word == "asof" {
-            let next = tokens[place + 1..].iter().find(|it| is_solid(it));
+            let next = tokens[position + 1..].iter().find(|it| is_solid(it));
             if next.is_some_and(|next| ["join", "left", "inner"].iter().any(|it| is_word(next, it)))
             {
-                tokens[place].token = Token::make_keyword("GLOBAL");
+                tokens[position].token = Token::make_keyword("GLOBAL");
             }
         } else if word == "using" {
-            if let Some((respelled, length)) = sample(&tokens[place + 1..])
-                && follows_only_table(&tokens[..place])
+            if let Some((respelled, length)) = sample(&tokens[position + 1..])
+                && follows_only_table(&tokens[..position])
             {
-                tokens.splice(place..=place + length, respelled);
+                tokens.splice(position..=position + length, respelled);
             }
-        } else if may_start_query(&tokens[..place], word) {
-            let rest = &tokens[place + 1..];
+        } else if may_start_query(&tokens[..position], word) {
+            let rest = &tokens[position + 1..];
             let respelled = match word {
                 "pivot" => pivot(rest),
                 "unpivot" => unpivot(rest),
@@ -49,7 +49,7 @@ pub(super) fn respell(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                 _ => summarize(rest, "*"),
             };
             if let Some((respelled, length)) = respelled {
-                tokens.splice(place..=place + length, respelled);
+                tokens.splice(position..=position + length, respelled);
             }
         }
     }
@@ -144,9 +144,10 @@ fn unpivot(tokens: &[TokenWithSpan]) -> Respelled {
     let mut name = words("name");
     let mut value = words("value");
     if let Some(into) = clauses.take("into", &[]) {
-        let solid: Vec<_> = into.iter().filter(|it| is_solid(it)).collect();
-        let [_, given_name, _, given_value] = solid[..] else { return None };
-        (name, value) = (vec![given_name.clone()], vec![given_value.clone()]);
+        let significant: Vec<_> = into.iter().filter(|it| is_solid(it)).collect();
+        let [_, given_name, _, given_value] = significant[..] else { return None };
+        name = vec![given_name.clone()];
+        value = vec![given_value.clone()];
     }
     let query = [
         &words("SELECT * FROM")[..],
@@ -164,8 +165,8 @@ fn unpivot(tokens: &[TokenWithSpan]) -> Respelled {
 
 fn summarize(tokens: &[TokenWithSpan], columns: &str) -> Respelled {
     let rows = &tokens[until(tokens, 0, &[])];
-    let mut solid = rows.iter().filter(|it| is_solid(it));
-    let first = solid.next().filter(|it| {
+    let mut significant = rows.iter().filter(|it| is_solid(it));
+    let first = significant.next().filter(|it| {
         matches!(it.token, Token::Word(_) | Token::SingleQuotedString(_) | Token::LParen)
     })?;
     // A column of that name may be followed by a keyword, as in `(describe IS NULL)`.
@@ -183,10 +184,10 @@ fn summarize(tokens: &[TokenWithSpan], columns: &str) -> Respelled {
 
 /// `SAMPLE 10`, `SAMPLE 10 ROWS`, `SAMPLE 10%` or `SAMPLE 10 PERCENT`.
 fn sample(tokens: &[TokenWithSpan]) -> Respelled {
-    let mut solid = tokens.iter().zip(1..).filter(|(it, _)| is_solid(it));
-    solid.next().filter(|(it, _)| is_word(it, "sample"))?;
-    let (size, end) = solid.next().filter(|(it, _)| matches!(it.token, Token::Number(..)))?;
-    let (unit, end) = match solid.next() {
+    let mut significant = tokens.iter().zip(1..).filter(|(it, _)| is_solid(it));
+    significant.next().filter(|(it, _)| is_word(it, "sample"))?;
+    let (size, end) = significant.next().filter(|(it, _)| matches!(it.token, Token::Number(..)))?;
+    let (unit, end) = match significant.next() {
         Some((it, end)) if it.token == Token::Mod || is_word(it, "percent") => ("PERCENT", end),
         Some((it, end)) if is_word(it, "rows") => ("ROWS", end),
         _ => ("ROWS", end),

@@ -3,7 +3,7 @@
 use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-/// Spells them out as `SELECT * FROM t` and `FILTER (WHERE condition)`.
+/// Expands the shorthands to `SELECT * FROM t` and `FILTER (WHERE condition)`.
 pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut respelled: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     for next in tokens {
@@ -17,11 +17,12 @@ pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 
 /// Completes the shorthand that ends `tokens`, if `next` shows that it is one.
 fn spell_out(tokens: &mut Vec<TokenWithSpan>, next: &TokenWithSpan) {
-    let places = (0..tokens.len()).rev();
-    let mut solid = places.filter(|&place| !matches!(tokens[place].token, Token::Whitespace(_)));
-    let Some(last) = solid.next() else { return };
-    let second = solid.next().map(|place| &tokens[place].token);
-    let third = solid.next().map(|place| &tokens[place].token);
+    let indices = (0..tokens.len()).rev();
+    let mut significant =
+        indices.filter(|&position| !matches!(tokens[position].token, Token::Whitespace(_)));
+    let Some(last) = significant.next() else { return };
+    let second = significant.next().map(|position| &tokens[position].token);
+    let third = significant.next().map(|position| &tokens[position].token);
     let opens_filter = tokens[last].token == Token::LParen
         && second.is_some_and(|token| keyword(token) == Keyword::FILTER)
         && third == Some(&Token::RParen);

@@ -5,6 +5,10 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::{Grammar, Parsed};
 
+/// The operators that only geometries have. Each is put together from several tokens.
+pub(crate) const SPATIAL_OPERATORS: [&str; 10] =
+    ["<->", "<#>", "@", "~=", "&<", "&>", "<<|", "|>>", "&<|", "|&>"];
+
 /// The tokens of `script`. Two texts with a line break between them are one, as the standard has it.
 pub(super) fn tokenize(script: &str) -> Parsed<Vec<TokenWithSpan>> {
     let mut tokens: Vec<TokenWithSpan> = Vec::new();
@@ -65,9 +69,7 @@ fn join(first: &Token, second: &Token) -> Option<Token> {
             _,
         ) => {
             let symbol = format!("{first}{second}");
-            crate::spatial::SYMBOLS
-                .contains(&symbol.as_str())
-                .then_some(CustomBinaryOperator(symbol))
+            SPATIAL_OPERATORS.contains(&symbol.as_str()).then_some(CustomBinaryOperator(symbol))
         }
         _ => None,
     }

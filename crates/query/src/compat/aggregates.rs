@@ -1,7 +1,7 @@
-//! The faults for which `craton_dialect` gives DataFusion's aggregates other accumulators.
+//! The bugs for which `craton_dialect` gives DataFusion's aggregates other accumulators.
 //!
-//! Those accumulators also carry PostgreSQL's types, so they are in `dialect/src/numbers`. Each test
-//! here is named after the module there that can go once it fails.
+//! Those accumulators also carry PostgreSQL's types, so they are in `dialect/src/families/numbers`.
+//! Each test here is named after the module there that can go once it fails.
 
 use datafusion::common::ScalarValue;
 

@@ -1,0 +1,135 @@
+//! The functions that are written in terms of others.
+
+/// The names of a function, its number of arguments, and the SQL that it stands for.
+///
+/// `$1` and so on are the arguments. A call that is qualified by `agg` is the aggregate which takes
+/// the original's `DISTINCT`, `ORDER BY`, `FILTER` and `OVER`.
+pub(super) const MACROS: &[(&[&str], usize, &str)] = &[
+    // PostgreSQL's.
+    (&["ceiling"], 1, "ceil($1)"),
+    (&["div"], 2, "trunc($1 / $2)"),
+    (&["variance"], 1, "agg.var_samp($1)"),
+    (&["every"], 1, "agg.bool_and($1)"),
+    (&["gen_random_uuid"], 0, "uuid()"),
+    (&["generate_subscripts"], 2, "generate_series(1, array_length($1, $2))"),
+    (&["quote_ident"], 1, "CASE WHEN $1 IS NOT NULL THEN format('%I', $1) END"),
+    (&["quote_literal"], 1, "CASE WHEN $1 IS NOT NULL THEN format('%L', $1::text) END"),
+    (&["quote_nullable"], 1, "format('%L', $1::text)"),
+    (&["row_to_json", "array_to_json"], 1, "to_json($1)"),
+    (&["to_jsonb"], 1, "to_json($1)::jsonb"),
+    (&["json_build_object", "json_object"], 0, "'{}'::json"),
+    (&["json_build_array", "json_array"], 0, "'[]'::json"),
+    (
+        &["json_agg", "json_group_array"],
+        1,
+        "json_join(agg.array_agg(to_json($1)::text), '[', ']')::json",
+    ),
+    (
+        &["json_object_agg", "json_group_object"],
+        2,
+        "json_join(agg.array_agg(json_pair($1::text, to_json($2))), '{ ', ' }')::json",
+    ),
+    (&["json_set"], 3, "json_set_path($1, $2::text[], $3::jsonb::text, true)"),
+    (&["json_set"], 4, "json_set_path($1, $2::text[], $3::jsonb::text, $4)"),
+    (&["json_exists"], 2, "json_has_any($1, $2)"),
+    // PostGIS's functions. Clients read the version from the start of the text.
+    (&["postgis_version"], 0, concat!("'3.3 (Craton ", env!("CARGO_PKG_VERSION"), ")'::text")),
+    (
+        &["postgis_lib_version"],
+        0,
+        concat!("'3.3.0 (Craton ", env!("CARGO_PKG_VERSION"), ")'::text"),
+    ),
+    (
+        &["postgis_full_version"],
+        0,
+        concat!("'POSTGIS=\"3.3.0\" (Craton ", env!("CARGO_PKG_VERSION"), ")'::text"),
+    ),
+    // DuckDB's aggregates.
+    (&["list"], 1, "agg.array_agg($1)"),
+    (&["count_if", "countif"], 1, "agg.sum($1::int)"),
+    (&["product"], 1, "array_product(agg.array_agg($1::double precision))"),
+    (&["count_star"], 0, "agg.count(*)"),
+    (&["first", "arbitrary"], 1, "agg.first_value($1)"),
+    (&["last"], 1, "agg.last_value($1)"),
+    (
+        &["arg_max", "argmax", "max_by"],
+        2,
+        "agg.first_value($1 ORDER BY $2 DESC) FILTER (WHERE $1 IS NOT NULL AND $2 IS NOT NULL)",
+    ),
+    (
+        &["arg_min", "argmin", "min_by"],
+        2,
+        "agg.first_value($1 ORDER BY $2) FILTER (WHERE $1 IS NOT NULL AND $2 IS NOT NULL)",
+    ),
+    (&["string_agg", "group_concat", "listagg"], 1, "agg.string_agg($1::text, ',')"),
+    (&["group_concat", "listagg"], 2, "agg.string_agg($1::text, $2)"),
+    (&["mode"], 1, "mode_of(agg.array_agg($1), false)"),
+    (&["quantile", "quantile_disc"], 2, "percentile_of(agg.array_agg($1), false, $2)"),
+    (&["approx_count_distinct"], 1, "agg.approx_distinct($1)"),
+    (&["approx_quantile"], 2, "agg.approx_percentile_cont($1, $2)"),
+    // DuckDB's functions of texts and lists.
+    (&["if"], 3, "CASE WHEN $1 THEN $2 ELSE $3 END"),
+    (&["len"], 1, "character_length($1)"),
+    (&["strlen"], 1, "octet_length($1)"),
+    (&["ucase"], 1, "upper($1)"),
+    (&["lcase"], 1, "lower($1)"),
+    (&["prefix"], 2, "starts_with($1, $2)"),
+    (&["suffix"], 2, "ends_with($1, $2)"),
+    (
+        &["string_split", "str_split", "split"],
+        2,
+        "CASE WHEN $1 = '' THEN [''] ELSE string_to_array($1, nullif($2, '')) END",
+    ),
+    (&["string_split_regex", "str_split_regex"], 2, "regexp_split_to_array($1, $2)"),
+    (&["regexp_extract"], 2, "regexp_extract($1, $2, 0)"),
+    (&["regexp_extract"], 3, "coalesce(regexp_substr($1, $2, 1, 1, '', $3), left($1, 0))"),
+    (&["regexp_extract_all"], 2, "regexp_extract_all($1, $2, 0)"),
+    (
+        &["regexp_extract_all"],
+        3,
+        "CASE WHEN $1 || $2 IS NOT NULL THEN array_transform(\
+         array_of_rows(regexp_matches($1, '(' || $2 || ')', 'g')), __groups -> __groups[$3 + 1]) END",
+    ),
+    (&["regexp_full_match"], 2, "regexp_like($1, '^(?:' || $2 || ')$')"),
+    (&["list_contains"], 2, "array_has($1, $2)"),
+    (&["list_unique"], 1, "array_length(list_distinct(array_remove($1, NULL)))"),
+    (&["list_count"], 1, "len(array_remove($1, NULL))"),
+    (&["list_reverse_sort"], 1, "array_sort($1, 'DESC', 'NULLS LAST')"),
+    (&["struct_extract"], 2, "get_field($1, $2)"),
+    (&["json"], 1, "$1::json"),
+    (&["json_keys"], 1, "array_of_rows(json_object_keys($1))"),
+    // DuckDB's functions of times.
+    (&["year"], 1, "date_part('year', $1)::bigint"),
+    (&["quarter"], 1, "date_part('quarter', $1)::bigint"),
+    (&["month"], 1, "date_part('month', $1)::bigint"),
+    (&["week", "weekofyear"], 1, "date_part('week', $1)::bigint"),
+    (&["day", "dayofmonth"], 1, "date_part('day', $1)::bigint"),
+    (&["dayofweek", "weekday"], 1, "date_part('dow', $1)::bigint"),
+    (&["isodow"], 1, "date_part('isodow', $1)::bigint"),
+    (&["dayofyear"], 1, "date_part('doy', $1)::bigint"),
+    (&["hour"], 1, "date_part('hour', $1)::bigint"),
+    (&["minute"], 1, "date_part('minute', $1)::bigint"),
+    (&["second"], 1, "trunc(date_part('second', $1))::bigint"),
+    (&["epoch"], 1, "date_part('epoch', $1)"),
+    (&["dayname"], 1, "to_char($1, 'FMDay')"),
+    (&["monthname"], 1, "to_char($1, 'FMMonth')"),
+    (&["last_day"], 1, "(date_trunc('month', $1) + interval '1 month -1 day')::date"),
+    (&["date_add"], 2, "$1 + $2"),
+    (&["to_years"], 1, "$1 * interval '1 year'"),
+    (&["to_months"], 1, "$1 * interval '1 month'"),
+    (&["to_days"], 1, "$1 * interval '1 day'"),
+    (&["to_hours"], 1, "$1 * interval '1 hour'"),
+    (&["to_minutes"], 1, "$1 * interval '1 minute'"),
+    (&["to_seconds"], 1, "$1 * interval '1 second'"),
+];
+
+/// The functions that only have another name here.
+pub(super) const RENAMED: &[(&str, &str)] = &[
+    ("list_value", "make_array"),
+    ("list_apply", "array_transform"),
+    ("array_apply", "array_transform"),
+    ("list_min", "array_min"),
+    ("list_pack", "make_array"),
+    ("array_value", "make_array"),
+    ("json_array", "json_build_array"),
+];
