@@ -13,6 +13,8 @@ mod scheduler;
 mod side_channels;
 mod stage;
 mod status;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 pub use client::attach;

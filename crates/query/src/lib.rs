@@ -26,6 +26,8 @@ mod rules;
 mod shared;
 mod spill_file;
 mod subquery;
+#[cfg(test)]
+mod tests;
 mod windows;
 
 pub use codec::PlanCodec;
