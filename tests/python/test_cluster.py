@@ -205,8 +205,7 @@ def test_only_those_with_the_certificates_get_in(craton, make_cluster, tables):
     assert cluster.rows(f"{IN_PARTS}; {JOIN}") == craton.rows(JOIN)
 
     url = cluster.scheduler.address
-    assert "needs the cluster's certificates" in craton.fails("sql", "SELECT 1", "--cluster", url)
-    for words in [[url, "--tls", "theirs"], [url.replace("https", "http")]]:
+    for words in [[url, "--tls", "theirs"], [url], [url.replace("https", "http")]]:
         assert "cannot reach" in craton.fails("sql", "SELECT 1", "--cluster", *words)
         assert "cannot reach" in craton.fails("worker", "--scheduler", *words)
 
@@ -225,6 +224,34 @@ def test_only_those_with_the_certificates_get_in(craton, make_cluster, tables):
         for folder in [None, "theirs"]:
             with pytest.raises(ssl.SSLError):
                 greeting(member, folder)
+
+
+def test_a_cluster_on_loopback_admits_only_its_own_user(craton, make_cluster):
+    cluster = make_cluster(workers=1)
+    url = cluster.scheduler.address
+    for spelling in [url, url.replace("https", "http")]:
+        assert "42" in craton.run("sql", "SELECT 6 * 7", "--cluster", spelling).stdout
+    assert Path(".craton/cluster/member.key").stat().st_mode & 0o077 == 0
+
+    craton.env["HOME"] = str(craton.folder / "another user")
+    assert "cannot reach" in craton.fails("sql", "SELECT 1", "--cluster", url)
+    assert "cannot reach" in craton.fails("worker", "--scheduler", url)
+
+
+def test_members_log_each_query_without_its_text(craton, make_cluster):
+    cluster = make_cluster(workers=1)
+    assert len(cluster.rows("SELECT value, 'sesame' AS word FROM range(3)")) == 3
+    failing = "SELECT ('sesame' || value)::int FROM range(3)"
+    assert "sesame" in craton.fails("sql", failing, *cluster.flags)
+
+    logs = []
+    for member in cluster.members:
+        lines = [member.stderr.readline() for _ in range(2)]
+        assert all(line.startswith("query: ") and "sesame" not in line for line in lines)
+        entries = [dict(pair.split("=") for pair in line.split()[1:]) for line in lines]
+        logs.append(sorted((entry["rows"], entry["error"], entry["job"]) for entry in entries))
+    assert [entry[:2] for entry in logs[0]] == [("0", "execution"), ("3", "none")]
+    assert logs[1] == logs[0]
 
 
 def test_any_address_but_loopback_needs_certificates(craton):

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import re
 import signal
 import subprocess
 import threading
@@ -383,3 +384,30 @@ def test_workbooks_and_json_of_any_kind_are_tables(serve):
     )
     query = "SELECT day, events.n, masts.n, plots.n FROM shops, events, masts, plots"
     assert one(serve().connect(), query) == (datetime.date(2031, 3, 4), 1, 2, 3)
+
+
+def test_each_statement_is_logged_without_its_text(serve):
+    server = serve()
+    with server.connect() as connection:
+        connection.execute("SELECT 'sesame' FROM towns")
+        connection.execute("SELECT name FROM towns WHERE name = %s", ["Oslo"])
+        assert "sesame" in error(connection, "SELECT sesame FROM towns")
+        error(connection, "SELEKT 'sesame'")
+    lines = [server.process.stderr.readline() for _ in range(4)]
+    assert "sesame" not in "".join(lines)
+    pattern = r"query: at=\S+Z client=127.0.0.1:\d+ milliseconds=\d+ rows=(\d+) error=(\w+)\n"
+    entries = [re.fullmatch(pattern, line).groups() for line in lines]
+    assert entries[:2] == [("2", "none"), ("1", "none")]
+    assert entries[2][1].startswith("42") and entries[3] == ("0", "42601")
+
+
+def test_a_statement_that_is_too_deep_is_refused(serve):
+    with serve().connect() as connection:
+        for sql in [
+            "SELECT " + "+".join(["1"] * 300_000),
+            "SELECT 1 FROM towns WHERE " + " OR ".join(["people = 1"] * 100_000),
+            " UNION ALL ".join(["SELECT 1"] * 50_000),
+            "SELECT " + "+".join(["1"] * 300_000) + " FROM pg_catalog.pg_type",
+        ]:
+            assert "chains more than 5000" in error(connection, sql)
+        assert one(connection, "SELECT " + "+".join(["1"] * 200)) == (200,)

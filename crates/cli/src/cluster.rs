@@ -43,15 +43,18 @@ impl ClusterCommand {
                 "--cluster is for clients\nhelp: a worker takes --scheduler".to_owned(),
             ));
         }
-        let identity = Identity::read(engine.tls.as_deref()).map_err(craton::Error::from)?;
+        let tls = engine.tls.clone();
+        let identity = move || Identity::read(tls.as_deref()).map_err(craton::Error::from);
         engine.run_until(&[], |session, mut console| async move {
             let outcome = match self {
                 Self::Certificates { folder } => write_certificates(&folder),
                 Self::Scheduler { listen } => {
                     let stop = stop_signal()?;
-                    let scheduler =
-                        Scheduler::listen(listen, &identity).await.map_err(craton::Error::from)?;
+                    let scheduler = Scheduler::listen(listen, &identity()?)
+                        .await
+                        .map_err(craton::Error::from)?;
                     console.note("listening", scheduler.url());
+                    console.log_queries();
                     tokio::select! {
                         outcome = scheduler.run() => outcome,
                         () = stop => Ok(()),
@@ -61,10 +64,11 @@ impl ClusterCommand {
                     let worker = Worker {
                         scheduler,
                         listen,
-                        identity,
+                        identity: identity()?,
                         state: session.datafusion().state(),
                         compute: Handle::current(),
                     };
+                    console.log_queries();
                     let work = move || {
                         let runtime = Builder::new_multi_thread()
                             .worker_threads(1)

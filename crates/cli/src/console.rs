@@ -76,6 +76,13 @@ impl Console {
         }
     }
 
+    /// Logs each query that this process serves from now on, unless `--quiet` was given.
+    pub fn log_queries(&self) {
+        if !self.is_quiet {
+            crate::log::start();
+        }
+    }
+
     /// Prints the session's new warnings. They report changes to data, so `--quiet` does not hide them.
     pub fn print_warnings(&mut self) {
         self.clear_progress();

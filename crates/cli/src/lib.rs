@@ -10,6 +10,7 @@ mod file_options;
 mod info;
 mod jobs;
 mod load;
+mod log;
 mod map;
 mod polygonize;
 mod serve;

@@ -67,6 +67,7 @@ impl ServeCommand {
         let access = if self.allow_writes { "to read and write" } else { "read-only" };
         console.note("serving", &format!("{}, {access}", folder.display()));
         console.note("connect", &format!("psql postgresql://{address}/craton"));
+        console.log_queries();
         server.run().await;
         Ok(())
     }

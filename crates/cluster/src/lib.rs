@@ -8,6 +8,7 @@
 mod client;
 mod network;
 mod plan;
+mod query_log;
 mod route;
 mod scheduler;
 mod side_channels;

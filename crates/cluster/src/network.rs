@@ -1,10 +1,13 @@
 //! Addresses, and the certificates by which the members of a cluster authenticate each other.
+//!
+//! Every connection uses mutual TLS. A process that is given no certificates uses its user's own,
+//! which only that user can read, and keeps to loopback.
 
 use std::error::Error;
 use std::fs;
 use std::io::Write;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,12 +28,17 @@ use url::{Host, Url};
 /// The name in every member's certificate, so that one certificate serves at any address.
 const MEMBER: &str = "member.craton.invalid";
 const FILES: [&str; 3] = ["authority.pem", "member.pem", "member.key"];
+/// Where the user's own certificates are kept, within their home folder.
+const OWN_FOLDER: &str = ".craton/cluster";
 const DEFAULT_PORT: u16 = 50050;
 pub(crate) const MAX_MESSAGE_BYTES: usize = 1 << 30;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 const NEEDS_TLS: &str =
     "help: run craton certificates FOLDER, copy the folder to each machine, and add --tls FOLDER";
+
+const NO_OWN_FOLDER: &str =
+    "help: set HOME, or run craton certificates FOLDER and add --tls FOLDER";
 
 /// Makes a folder of certificates for one cluster. The authority's key is not kept, so no other
 /// certificate can ever be made for it.
@@ -68,43 +76,90 @@ fn make_certificates() -> Result<[String; 3], rcgen::Error> {
     Ok([authority.pem(), member.signed_by(&key, &authority)?.pem(), key.serialize_pem()])
 }
 
-/// How a process proves that it belongs to a cluster. The default proves nothing, and keeps to loopback.
-#[derive(Clone, Default)]
-pub struct Identity(Option<(Certificate, tonic::transport::Identity)>);
+/// The folder of the user's own certificates, which are made on first use.
+fn own_certificates(home: &Path) -> Result<PathBuf> {
+    let folder = home.join(OWN_FOLDER);
+    let cannot_write =
+        |cause| exec_datafusion_err!("cannot write {}: {cause}\n{NO_OWN_FOLDER}", folder.display());
+    if !folder.exists() {
+        let parent = folder.parent().unwrap_or(home);
+        fs::create_dir_all(parent).map_err(cannot_write)?;
+        // A scheduler and a worker may start together. One rename succeeds, and both use its result.
+        let mut private = tempfile::Builder::new();
+        #[cfg(unix)]
+        private.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let staged = private.tempdir_in(parent).map_err(cannot_write)?;
+        write_certificates(staged.path())?;
+        if let Err(cause) = fs::rename(staged.path(), &folder)
+            && !folder.exists()
+        {
+            return Err(cannot_write(cause));
+        }
+    }
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        let key = folder.join(FILES[2]);
+        if fs::metadata(&key).is_ok_and(|key| key.permissions().mode() & 0o077 != 0) {
+            return plan_err!(
+                "other users have access to {}\nhelp: remove its folder, and start the cluster again",
+                key.display()
+            );
+        }
+    }
+    Ok(folder)
+}
+
+/// The certificates by which a process proves that it belongs to a cluster.
+#[derive(Clone)]
+pub struct Identity {
+    authority: Certificate,
+    member: tonic::transport::Identity,
+    /// Whether these are the user's own certificates, which no other machine has.
+    is_loopback_only: bool,
+}
 
 impl Identity {
-    /// Reads a folder that [`write_certificates`] made, if one is given.
+    /// Reads a folder that [`write_certificates`] made. Without one, it reads the user's own
+    /// certificates in `~/.craton/cluster`, and first makes them if there are none.
     pub fn read(folder: Option<&Path>) -> Result<Self> {
-        let Some(folder) = folder else { return Ok(Self(None)) };
+        if let Some(folder) = folder {
+            return Self::read_folder(folder, false);
+        }
+        let Some(home) = std::env::home_dir() else {
+            return plan_err!(
+                "there is no home folder to keep the cluster's certificates in\n{NO_OWN_FOLDER}"
+            );
+        };
+        Self::read_folder(&own_certificates(&home)?, true)
+    }
+
+    fn read_folder(folder: &Path, is_loopback_only: bool) -> Result<Self> {
         let [authority, member, key] = FILES.map(|name| {
             let path = folder.join(name);
             fs::read(&path)
                 .map_err(|cause| plan_datafusion_err!("{}: {cause}\n{NEEDS_TLS}", path.display()))
         });
-        Ok(Self(Some((
-            Certificate::from_pem(authority?),
-            tonic::transport::Identity::from_pem(member?, key?),
-        ))))
+        let authority = Certificate::from_pem(authority?);
+        Ok(Self {
+            authority,
+            member: tonic::transport::Identity::from_pem(member?, key?),
+            is_loopback_only,
+        })
     }
 
-    pub(crate) fn has_tls(&self) -> bool {
-        self.0.is_some()
-    }
-
-    /// Readies connections to other members.
+    /// Configures connections to other members.
     pub(crate) fn for_endpoints(&self) -> EndpointOverrideFn {
-        let tls = self.0.clone().map(|(authority, own)| {
-            ClientTlsConfig::new().ca_certificate(authority).identity(own).domain_name(MEMBER)
-        });
+        let tls = ClientTlsConfig::new()
+            .ca_certificate(self.authority.clone())
+            .identity(self.member.clone())
+            .domain_name(MEMBER);
         Arc::new(move |endpoint| {
             let endpoint = endpoint
                 .connect_timeout(CONNECT_TIMEOUT)
                 .http2_keep_alive_interval(RESPONSE_TIMEOUT / 3)
                 .keep_alive_timeout(RESPONSE_TIMEOUT);
-            Ok(match &tls {
-                Some(tls) => endpoint.tls_config(tls.clone())?,
-                None => endpoint,
-            })
+            Ok(endpoint.tls_config(tls.clone())?)
         })
     }
 
@@ -125,14 +180,12 @@ impl Identity {
         if !["http", "https"].contains(&scheme) {
             return Err(bad(&"it must start with http:// or https://"));
         }
-        if !self.has_tls() && (scheme == "https" || !is_loopback) {
+        if self.is_loopback_only && !is_loopback {
             return plan_err!("reaching {text} needs the cluster's certificates\n{NEEDS_TLS}");
         }
-        let scheme = if self.has_tls() { "https" } else { "http" };
-        let endpoint = Endpoint::from_shared(format!(
-            "{scheme}://{host}:{}",
-            url.port().unwrap_or(DEFAULT_PORT)
-        ));
+
+        let endpoint =
+            Endpoint::from_shared(format!("https://{host}:{}", url.port().unwrap_or(DEFAULT_PORT)));
         let endpoint = endpoint.map_err(|cause| bad(&cause))?.timeout(RESPONSE_TIMEOUT);
         self.for_endpoints()(endpoint).map_err(|cause| bad_certificates(&*cause))
     }
@@ -142,15 +195,15 @@ impl Identity {
         &self,
         address: SocketAddr,
     ) -> Result<(Server, TcpIncoming, SocketAddr)> {
-        let mut server = create_grpc_server(&GrpcServerConfig::default());
-        match self.0.clone() {
-            Some((authority, own)) => {
-                let tls = ServerTlsConfig::new().identity(own).client_ca_root(authority);
-                server = server.tls_config(tls).map_err(|cause| bad_certificates(&cause))?;
-            }
-            None if address.ip().is_loopback() => {}
-            None => return plan_err!("listening on {address} needs certificates\n{NEEDS_TLS}"),
+        if self.is_loopback_only && !address.ip().is_loopback() {
+            return plan_err!("listening on {address} needs certificates\n{NEEDS_TLS}");
         }
+        let tls = ServerTlsConfig::new()
+            .identity(self.member.clone())
+            .client_ca_root(self.authority.clone());
+        let server = create_grpc_server(&GrpcServerConfig::default())
+            .tls_config(tls)
+            .map_err(|cause| bad_certificates(&cause))?;
         let listener = TcpListener::bind(address).await;
         let listener = listener
             .map_err(|cause| exec_datafusion_err!("cannot listen on {address}: {cause}"))?;
@@ -161,7 +214,7 @@ impl Identity {
     /// Ballista's own settings, which are the same for every query.
     pub(crate) fn ballista_config(&self) -> SessionConfig {
         SessionConfig::new_with_ballista()
-            .with_ballista_use_tls(self.has_tls())
+            .with_ballista_use_tls(true)
             .with_ballista_override_create_grpc_client_endpoint(self.for_endpoints())
             .set_usize("ballista.client.grpc_max_message_size", MAX_MESSAGE_BYTES)
             .set_usize("ballista.scheduler.max_partitions_per_task", 1)
@@ -186,8 +239,53 @@ pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
 
 pub(crate) fn unreachable(scheduler: &Endpoint, cause: &(dyn Error + 'static)) -> DataFusionError {
     exec_datafusion_err!(
-        "cannot reach the scheduler at {}: {}\nhelp: check that craton scheduler runs there, and that both have the same --tls",
+        "cannot reach the scheduler at {}: {}\nhelp: check that craton scheduler runs there, as the same user or with the same --tls",
         scheduler.uri().to_string().trim_end_matches('/'),
         root_cause(cause)
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key_in(home: &Path) -> Vec<u8> {
+        fs::read(own_certificates(home).unwrap().join(FILES[2])).unwrap()
+    }
+
+    #[test]
+    fn members_that_start_together_get_the_same_certificates() {
+        let home = tempfile::tempdir().unwrap();
+        let keys = std::thread::scope(|scope| {
+            [(); 4]
+                .map(|()| scope.spawn(|| key_in(home.path())))
+                .map(|member| member.join().unwrap())
+        });
+        assert!(keys.iter().all(|key| *key == keys[0]));
+        assert_eq!(fs::read_dir(home.path().join(".craton")).unwrap().count(), 1);
+        assert_ne!(keys[0], key_in(tempfile::tempdir().unwrap().path()));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_key_that_others_can_read_is_refused() {
+        use std::os::unix::fs::PermissionsExt;
+        let home = tempfile::tempdir().unwrap();
+        let key = own_certificates(home.path()).unwrap().join(FILES[2]);
+        fs::set_permissions(key, fs::Permissions::from_mode(0o644)).unwrap();
+        assert!(own_certificates(home.path()).unwrap_err().message().starts_with("other users"));
+    }
+
+    /// Addresses are only parsed here. Nothing connects.
+    #[test]
+    fn a_users_own_certificates_serve_only_on_loopback() {
+        let home = tempfile::tempdir().unwrap();
+        let identity =
+            Identity::read_folder(&own_certificates(home.path()).unwrap(), true).unwrap();
+        let uri = |text| identity.scheduler(text).map(|endpoint| endpoint.uri().to_string());
+        assert_eq!(uri("localhost").unwrap(), "https://localhost:50050/");
+        assert_eq!(uri("http://127.0.0.1:80").unwrap(), "https://127.0.0.1:80/");
+        assert!(uri("https://head.invalid").unwrap_err().message().contains("needs the cluster's"));
+        assert!(uri("ftp://localhost").is_err());
+    }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::error::BallistaError;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
-use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::cluster::{BallistaCluster, JobStateEvent, JobStateEventStream};
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
 use ballista_scheduler::scheduler_server::SchedulerServer;
@@ -15,11 +15,12 @@ use ballista_scheduler::state::execution_stage::ExecutionStage;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt};
 use tonic::transport::server::{Router, TcpIncoming};
 
 use crate::Identity;
 use crate::network::{MAX_MESSAGE_BYTES, root_cause};
+use crate::query_log::log_job;
 use crate::side_channels::memory_limit_of;
 use crate::stage::StageCodec;
 use crate::status::{Status, StatusService, VERSION};
@@ -36,6 +37,7 @@ type Server = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
 pub struct Scheduler {
     router: Router,
     connections: TcpIncoming,
+    job_events: JobStateEventStream,
     url: String,
 }
 
@@ -52,7 +54,7 @@ impl Scheduler {
             finished_job_state_clean_up_interval_seconds: JOB_RECORD_RETENTION.as_secs(),
             override_physical_codec: Some(Arc::new(StageCodec::default())),
             override_create_grpc_client_endpoint: Some(identity.for_endpoints()),
-            use_tls: identity.has_tls(),
+            use_tls: true,
             ..SchedulerConfig::default()
         };
         let settings = identity.ballista_config();
@@ -61,6 +63,8 @@ impl Scheduler {
             Arc::new(|config| Ok(SessionStateBuilder::new().with_config(config).build())),
             Arc::new(move || settings.clone()),
         );
+        let job_events =
+            cluster.job_state().job_state_events().await.map_err(BallistaError::into_datafusion)?;
         let ballista: Server = create_scheduler(cluster, Arc::new(config))
             .await
             .map_err(BallistaError::into_datafusion)?;
@@ -68,8 +72,13 @@ impl Scheduler {
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let status = StatusService(Arc::new(move |job| status(ballista.clone(), job).boxed()));
-        let url = format!("{}://{address}", if identity.has_tls() { "https" } else { "http" });
-        Ok(Self { router: server.add_service(service).add_service(status), connections, url })
+        let url = format!("https://{address}");
+        Ok(Self {
+            router: server.add_service(service).add_service(status),
+            connections,
+            job_events,
+            url,
+        })
     }
 
     /// Where it listens.
@@ -79,7 +88,15 @@ impl Scheduler {
 
     /// Serves until it is dropped.
     pub async fn run(self) -> Result<()> {
-        let served = self.router.serve_with_incoming(self.connections).await;
+        let logging = self.job_events.for_each(async |event| {
+            if let JobStateEvent::JobUpdated { status, .. } = event {
+                log_job(&status);
+            }
+        });
+        let served = tokio::select! {
+            served = self.router.serve_with_incoming(self.connections) => served,
+            never = logging.then(|()| std::future::pending()) => never,
+        };
         served
             .map_err(|cause| exec_datafusion_err!("the scheduler stopped: {}", root_cause(&cause)))
     }

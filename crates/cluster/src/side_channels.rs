@@ -63,8 +63,7 @@ pub(crate) fn encode_error(error: DataFusionError) -> DataFusionError {
 
 /// The error that ended a job, from the scheduler's message about it.
 pub(crate) fn decode_error(message: &str) -> DataFusionError {
-    let digits = message.split_once(ERROR_PREFIX).and_then(|(_, rest)| rest.split_once('.'));
-    match digits.and_then(|(digits, _)| serde_json::from_slice(&hex::decode(digits).ok()?).ok()) {
+    match find_task_error(message) {
         Some(TaskError::SchemaMismatch(cause)) => {
             DataFusionError::External(Box::new(SchemaMismatch::from(cause)))
         }
@@ -74,6 +73,24 @@ pub(crate) fn decode_error(message: &str) -> DataFusionError {
         Some(TaskError::DivideByZero) => ArrowError::DivideByZero.into(),
         Some(TaskError::Other(cause)) => DataFusionError::Execution(cause),
         None => DataFusionError::Execution(format!("the cluster failed: {}", message.trim())),
+    }
+}
+
+fn find_task_error(message: &str) -> Option<TaskError> {
+    let (digits, _) = message.split_once(ERROR_PREFIX)?.1.split_once('.')?;
+    serde_json::from_slice(&hex::decode(digits).ok()?).ok()
+}
+
+/// One word for the kind of error in `message`, which is safe to log. An error that no task raised is
+/// `interrupted`: its job was cancelled, or lost its workers.
+pub(crate) fn error_kind(message: &str) -> &'static str {
+    match find_task_error(message) {
+        Some(TaskError::SchemaMismatch(_)) => "schema_mismatch",
+        Some(TaskError::Memory(_)) => "memory_limit",
+        Some(TaskError::Unsupported(_)) => "unsupported",
+        Some(TaskError::Internal(_)) => "internal",
+        Some(TaskError::DivideByZero | TaskError::Other(_)) => "execution",
+        None => "interrupted",
     }
 }
 

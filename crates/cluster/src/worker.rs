@@ -133,6 +133,7 @@ impl Worker {
                     POLL_INTERVALS[usize::from(!executor_state.evict_idle_stages())],
                 )
                 .await;
+                executor_state.log.log_idle_jobs();
                 wake.notify_one();
             }
         };

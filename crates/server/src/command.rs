@@ -53,6 +53,8 @@ impl Command {
     pub fn parse_all(script: &str) -> Result<Vec<Self>> {
         let tokens = Tokenizer::new(&GenericDialect, script).tokenize_with_location();
         let tokens = tokens.map_err(|cause| DataFusionError::from(ParserError::from(cause)))?;
+        // Queries of the catalog go to another parser, which has no limit of its own.
+        craton_dialect::check_depth(tokens.iter().map(|next| &next.token))?;
         // Tokens know their lines and columns, but not their bytes.
         let mut letters = script.char_indices();
         let mut at = Location::new(1, 1);

@@ -1,10 +1,12 @@
 //! The messages of a client that has logged in.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 
 use futures::stream::SplitSink;
 use futures::{FutureExt, SinkExt, StreamExt, TryStreamExt, future};
+use pgwire::api::ClientInfo;
 use pgwire::api::portal::Format;
 use pgwire::api::results::FieldInfo;
 use pgwire::messages::data::{NoData, ParameterDescription, RowDescription};
@@ -22,6 +24,7 @@ use crate::command::Command;
 use crate::error::{CANCELED, PROTOCOL_VIOLATION, Result, ServerError, report};
 use crate::login::{Client, Socket};
 use crate::prepared::{Portal, Prepared};
+use crate::query_log::LogEntry;
 
 /// Messages are read this far ahead, so as to notice that a client has gone while its query runs.
 const READ_AHEAD: usize = 16;
@@ -33,10 +36,14 @@ struct Connection {
     /// By name, which for the unnamed ones is empty.
     statements: HashMap<String, Prepared>,
     portals: HashMap<String, Portal>,
+    client: SocketAddr,
+    /// The log entry of the statement that is running.
+    log_entry: Option<LogEntry>,
 }
 
 /// Answers the client until it leaves, which also stops its query.
 pub async fn serve(Client { socket, backend, handle, permit: _permit }: Client) {
+    let client = socket.socket_addr();
     let (out, mut requests) = socket.split();
     let (queue, mut queued) = tokio::sync::mpsc::channel(READ_AHEAD);
     let read = async {
@@ -50,6 +57,8 @@ pub async fn serve(Client { socket, backend, handle, permit: _permit }: Client) 
         reported_time_zone: "UTC".to_owned(),
         statements: HashMap::new(),
         portals: HashMap::new(),
+        client,
+        log_entry: None,
     };
     let answer = async {
         let mut awaits_sync = false;
@@ -95,6 +104,11 @@ impl Connection {
     async fn conclude(&mut self, answered: Result<()>, ends_exchange: bool) -> Result<()> {
         let must_flush = ends_exchange || answered.is_err();
         if let Err(ServerError(report)) = answered {
+            // A statement that could not be parsed or described has no entry yet.
+            self.log_entry
+                .take()
+                .unwrap_or_else(|| LogEntry::start(self.client))
+                .fail(&report.code);
             self.warn().await?;
             self.send_message(Reply::ErrorResponse((*report).into())).await?;
         }
@@ -163,7 +177,7 @@ impl Connection {
                     portal.outcome = self.start(command, &portal.format).await?;
                 }
                 let reply = description(&portal.describe());
-                self.portals.insert(name, portal);
+                self.put_back(name, portal);
                 self.send_message(reply).await
             }
             Request::Execute(execute) => {
@@ -174,7 +188,7 @@ impl Connection {
                 }
                 self.send(&mut portal.outcome, usize::try_from(execute.max_rows).unwrap_or(0))
                     .await?;
-                self.portals.insert(name, portal);
+                self.put_back(name, portal);
                 Ok(())
             }
             Request::Close(target) => {
@@ -194,11 +208,20 @@ impl Connection {
     /// A portal is out of the map while it runs, so that failing or being canceled ends it.
     fn take_portal(&mut self, name: Option<String>) -> Result<(String, Portal)> {
         let name = name.unwrap_or_default();
-        let portal = self.portals.remove_entry(&name);
-        portal.ok_or_else(|| ServerError::new("34000", format!("portal {name:?} does not exist")))
+        let Some(mut portal) = self.portals.remove(&name) else {
+            return Err(ServerError::new("34000", format!("portal {name:?} does not exist")));
+        };
+        self.log_entry = portal.log_entry.take();
+        Ok((name, portal))
+    }
+
+    fn put_back(&mut self, name: String, mut portal: Portal) {
+        portal.log_entry = self.log_entry.take();
+        self.portals.insert(name, portal);
     }
 
     async fn start(&mut self, command: Command, format: &Format) -> Result<Outcome> {
+        self.log_entry = (!matches!(command, Command::Empty)).then(|| LogEntry::start(self.client));
         match &command {
             Command::Deallocate(Some(name)) => drop(self.statements.remove(name)),
             Command::Deallocate(None) | Command::DiscardAll => self.statements.clear(),
@@ -229,6 +252,9 @@ impl Connection {
                 while let Some(row) = rows.encoded.try_next().await? {
                     self.send_message(Reply::DataRow(row)).await?;
                     count += 1;
+                    if let Some(entry) = &mut self.log_entry {
+                        entry.rows += 1;
+                    }
                     if count == max_rows {
                         return self
                             .send_message(Reply::PortalSuspended(PortalSuspended::new()))
@@ -238,6 +264,9 @@ impl Connection {
                 format!("SELECT {count}")
             }
         };
+        if let Some(entry) = self.log_entry.take() {
+            entry.succeed();
+        }
         self.warn().await?;
         self.send_message(Reply::CommandComplete(CommandComplete::new(tag))).await
     }

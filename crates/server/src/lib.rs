@@ -14,6 +14,7 @@ mod login;
 mod numerics;
 mod options;
 mod prepared;
+mod query_log;
 mod served;
 mod settings;
 mod values;

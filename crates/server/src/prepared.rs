@@ -15,6 +15,7 @@ use pgwire::messages::extendedquery::Bind;
 use crate::backend::{Backend, Outcome};
 use crate::command::Command;
 use crate::error::{NOT_SUPPORTED, PROTOCOL_VIOLATION, Result, SYNTAX_ERROR, ServerError};
+use crate::query_log::LogEntry;
 use crate::values;
 
 /// The types of a statement's columns as the client was last told them. It may rely on them later.
@@ -32,6 +33,8 @@ pub struct Portal {
     pub command: Option<Command>,
     pub outcome: Outcome,
     pub format: Format,
+    /// The log entry of a portal that has started and has more rows to send.
+    pub log_entry: Option<LogEntry>,
     described_types: DescribedTypes,
 }
 
@@ -131,6 +134,7 @@ impl Prepared {
         Ok(Portal {
             command: Some(self.command.clone().bind(values.collect())?),
             outcome: Outcome::Nothing,
+            log_entry: None,
             format: portal.result_column_format,
             described_types: Arc::clone(&self.described_types),
         })

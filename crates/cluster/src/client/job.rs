@@ -187,7 +187,7 @@ impl Job {
                 &worker.host,
                 worker.port as u16,
                 MAX_MESSAGE_BYTES,
-                identity.has_tls(),
+                true,
                 endpoints,
                 1,
                 0,

@@ -24,8 +24,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::ExecutorState;
 use super::input::TaskInputs;
+use super::tasks::TaskJob;
 use crate::Plan;
-use crate::side_channels::{encode_error, encode_report};
+use crate::side_channels::{encode_error, encode_report, error_kind};
 
 /// All that a worker needs in order to run a stage. The scheduler reads only its schema.
 #[derive(Clone, Message)]
@@ -151,6 +152,8 @@ impl ExecutionPlan for StageExec {
         else {
             return internal_err!("a stage runs only on a worker");
         };
+        let job = config.get_extension::<TaskJob>().unwrap_or_default();
+        let log_entry = executor_state.log.start_task(job.0.get().map_or("", String::as_str));
         let mut numbers = self.children[0].execute(partition, Arc::clone(&context))?;
         let stage = Arc::clone(&self.stage);
         let metrics = self.metrics.clone();
@@ -167,19 +170,25 @@ impl ExecutionPlan for StageExec {
             let task = number.column(0).as_primitive::<UInt32Type>().value(0) as usize;
             let inputs =
                 TaskInputs { plans, is_broadcast: stage.is_broadcast.clone(), partition, context };
-            let report = executor_state.run(&stage, task, inputs, &schema, &sender).await?;
+            let (report, rows) = executor_state.run(&stage, task, inputs, &schema, &sender).await?;
             // Metrics are the one thing besides rows that Ballista brings back from a task.
             MetricBuilder::new(&metrics).counter(encode_report(&report)?, partition).add(1);
-            Ok(())
+            Ok(rows)
         };
         let guarded = async move {
-            match cancellation.run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await {
-                Some(Ok(outcome)) => outcome,
-                Some(Err(_)) => internal_err!("a task stopped unexpectedly"),
-                None => exec_err!("the query was stopped"),
-            }
+            let outcome =
+                match cancellation.run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await
+                {
+                    Some(Ok(outcome)) => outcome,
+                    Some(Err(_)) => internal_err!("a task stopped unexpectedly"),
+                    None => return exec_err!("the query was stopped").map_err(encode_error),
+                };
+            let outcome = outcome.map_err(encode_error);
+            log_entry
+                .finish(outcome.as_ref().copied().map_err(|error| error_kind(&error.to_string())));
+            outcome.map(drop)
         };
-        output.spawn_on(guarded.map(|outcome| outcome.map_err(encode_error)), &compute);
+        output.spawn_on(guarded, &compute);
         Ok(output.build())
     }
 

@@ -26,6 +26,7 @@ use super::input::{TaskInputs, TaskKey};
 use super::shuffle_partitioner::{ShufflePartitioner, task_keys};
 use super::{BodyCodec, Stage, TaskReport, encode_for_shuffle, encoded_bytes};
 use crate::Plan;
+use crate::query_log::WorkerLog;
 
 /// A body is evicted once no task has used it for this long.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(500);
@@ -35,6 +36,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_millis(500);
 pub(crate) struct ExecutorState {
     state: SessionState,
     pub(super) compute: Handle,
+    pub log: WorkerLog,
     stages: Mutex<HashMap<String, CachedStage>>,
 }
 
@@ -52,7 +54,7 @@ struct Body {
 
 impl ExecutorState {
     pub fn new(state: SessionState, compute: Handle) -> Self {
-        Self { state, compute, stages: Mutex::default() }
+        Self { state, compute, log: WorkerLog::default(), stages: Mutex::default() }
     }
 
     fn stages(&self) -> MutexGuard<'_, HashMap<String, CachedStage>> {
@@ -124,7 +126,8 @@ impl ExecutorState {
         Ok(Body { plan, state, keys: task_keys(tasks)? })
     }
 
-    /// Runs one partition of `stage`, and sends its rows on in the shuffle encoding.
+    /// Runs one partition of `stage`, and sends its rows on in the shuffle encoding. Gives its
+    /// report, and the number of those rows.
     pub(super) async fn run(
         &self,
         stage: &Stage,
@@ -132,7 +135,7 @@ impl ExecutorState {
         inputs: TaskInputs,
         schema: &SchemaRef,
         output: &Sender<Result<RecordBatch>>,
-    ) -> Result<TaskReport> {
+    ) -> Result<(TaskReport, usize)> {
         let body = self.body_for(stage, task);
         let run = async {
             let Body { plan, state, keys } = body.get_or_try_init(|| self.open(stage)).await?;
@@ -153,6 +156,7 @@ impl ExecutorState {
             };
             let mut batches = source.execute(task, Arc::new(context))?;
             let mut bytes = 0;
+            let mut rows_written = 0;
             while let Some(batch) = batches.try_next().await? {
                 let batch = match partitioner
                     .as_mut()
@@ -163,12 +167,13 @@ impl ExecutorState {
                     None => encode_for_shuffle(&batch, None, schema),
                 }?;
                 bytes += encoded_bytes(&batch);
+                rows_written += batch.num_rows();
                 if output.send(Ok(batch)).await.is_err() {
                     break;
                 }
             }
             drop(batches);
-            Ok(TaskReport::new(stage, source, task, bytes, &warnings))
+            Ok((TaskReport::new(stage, source, task, bytes, &warnings), rows_written))
         };
         // A body remembers its failures, and the cause may be gone by the next task.
         run.await.inspect_err(|_| drop(self.stages().remove(&stage.id)))

@@ -3,7 +3,7 @@
 //! Ballista's own handling of this call comes only with a port that has no TLS.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use ballista_core::JobId;
 use ballista_core::serde::protobuf::executor_grpc_server::ExecutorGrpc;
@@ -25,13 +25,19 @@ use crate::Plan;
 /// By job, stage and task.
 type Running = HashMap<(String, usize, usize), Weak<CancellationToken>>;
 
+/// The id of the job that a task belongs to. Ballista tells only the execution engine, which sets this.
+#[derive(Default)]
+pub(super) struct TaskJob(pub OnceLock<String>);
+
 #[derive(Default)]
 pub(crate) struct Tasks(Mutex<Running>);
 
 impl Tasks {
     /// The config of a new task.
     pub fn config_of_one(config: SessionConfig) -> SessionConfig {
-        config.with_extension(Arc::new(CancellationToken::new()))
+        config
+            .with_extension(Arc::new(CancellationToken::new()))
+            .with_extension(Arc::new(TaskJob::default()))
     }
 
     fn running(&self) -> MutexGuard<'_, Running> {
@@ -54,6 +60,9 @@ impl ExecutionEngine for Tasks {
         work_dir: &str,
         config: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
+        if let Some(own) = config.get_extension::<TaskJob>() {
+            own.0.get_or_init(|| job.to_string());
+        }
         let mut running = self.running();
         running.retain(|_, task| task.strong_count() > 0);
         running.extend(

@@ -1,5 +1,6 @@
 //! The grammar: the parser's generic dialect, with PostgreSQL's tokens and operators.
 
+mod depth;
 mod forms;
 mod from_first;
 mod lambdas;
@@ -17,6 +18,7 @@ use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 
+pub use self::depth::check_depth;
 pub use self::from_first::complete_select;
 use self::precedence::Level;
 pub use self::reshaping::SUMMARY;
@@ -31,7 +33,9 @@ const SPARE_STACK_BYTES: usize = 512 << 10;
 /// A parser at the start of `script`.
 pub fn parser(script: &str) -> Result<DFParser<'static>> {
     recursive::set_minimum_stack_size(SPARE_STACK_BYTES.max(recursive::get_minimum_stack_size()));
-    let tokens = from_first::respell(shorthands::respell(tokens::tokenize(script)?));
+    let tokens = tokens::tokenize(script)?;
+    check_depth(tokens.iter().map(|next| &next.token))?;
+    let tokens = from_first::respell(shorthands::respell(tokens));
     let tokens = reshaping::respell(materialized::respell(tokens));
     DFParserBuilder::new(tokens).with_dialect(&Grammar).build()
 }
