@@ -2,6 +2,8 @@
 //!
 //! DataFusion numbers a parameter as if it were the input's next column. If the expression later moves
 //! onto a wider input, that number is a real column's, and the query fails.
+//!
+//! Upstream: <https://github.com/apache/datafusion/issues/24372>.
 
 use std::sync::Arc;
 

@@ -1,6 +1,8 @@
 //! Dropping a key that an aggregate's `ORDER BY` repeats.
 //!
 //! DataFusion drops it from the order, but still counts it in the aggregate's state, and then fails.
+//!
+//! Upstream: <https://github.com/apache/datafusion/issues/25398>.
 
 use std::sync::Arc;
 
