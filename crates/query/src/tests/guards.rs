@@ -1,5 +1,6 @@
 //! The rules that refuse a plan, or keep the optimizer from changing its meaning.
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::{first_value, logical_plan, planning_error};
@@ -50,8 +51,10 @@ async fn a_filter_on_the_neighbours_applies_after_they_are_chosen() {
 #[tokio::test]
 async fn no_filter_passes_offset_zero() {
     let plan = logical_plan("SELECT id FROM (SELECT id FROM points OFFSET 0) WHERE id = 1").await;
-    let LogicalPlan::Filter(filter) = plan.unwrap() else { panic!("the filter has moved") };
-    assert!(Fence::inside(&filter.input).is_some());
+    let is_filter_on_fence = |node: &LogicalPlan| {
+        Ok(matches!(node, LogicalPlan::Filter(filter) if Fence::inside(&filter.input).is_some()))
+    };
+    assert!(plan.unwrap().exists(is_filter_on_fence).unwrap());
 }
 
 #[tokio::test]
