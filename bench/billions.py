@@ -68,8 +68,8 @@ def in_districts(x: Ordinates, y: Ordinates, paths: Mapping[str, Path]) -> Count
 
 
 def in_h3_cells(x: Ordinates, y: Ordinates, _: Mapping[str, Path]) -> Counts:
-    places = zip(y.tolist(), x.tolist(), strict=True)
-    yield from Counter(h3.latlng_to_cell(*place, H3_RESOLUTION) for place in places).items()
+    points = zip(y.tolist(), x.tolist(), strict=True)
+    yield from Counter(h3.latlng_to_cell(*point, H3_RESOLUTION) for point in points).items()
 
 
 def cases(points: Points) -> list[Case]:

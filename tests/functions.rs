@@ -1,5 +1,6 @@
 //! What is generated from the functions' declarations.
 
+use craton::ErrorKind;
 use craton::arrow::datatypes::DataType;
 use craton_functions::{Function, reference, scalar_functions};
 use craton_geometry::Geometry;
@@ -51,27 +52,28 @@ const RING: &str = "LINESTRING(0 0, 1 0, 0 1, 0 0)";
 const H3_CELL: i64 = 0x0882_8308_281f_ffff;
 const H3_BASE_CELL: i64 = 0x0800_1fff_ffff_ffff;
 
+const ODD_SHAPES: &[&str] = &[
+    "POINT(NaN 1)",
+    "LINESTRING(0 0, Infinity 1, 2 2)",
+    "LINESTRING(1 1, 1 1)",
+    RING,
+    "LINESTRING Z (0 0 NaN, 1 1 1e308)",
+    "LINESTRING M (0 0 0, 1 1 1)",
+    "LINESTRING M (0 0 NaN, 1 1 1e308, 2 0 -1e308)",
+    "POLYGON((0 0, 1e308 0, -1e308 1e308, 0 0))",
+    "POLYGON((0 0, 1e100 0, -1e100 1e100, 0 0))",
+    "POLYGON((0 0, 1e-300 0, 0 1e-300, 0 0))",
+    "POLYGON((1 1, 1 1, 1 1, 1 1))",
+    "POLYGON((0 0, 4 0, NaN NaN, 0 4, 0 0))",
+    "MULTIPOINT(EMPTY, (1 1))",
+    "GEOMETRYCOLLECTION(POINT EMPTY, MULTIPOLYGON(EMPTY, ((0 0, 1 0, 0 1, 0 0))))",
+    // A line of one vertex, and a polygon whose one ring has none.
+    "01020000000100000000000000000000000000000000000000",
+    "01030000000100000000000000",
+];
+
 /// Values for one parameter, from the ordinary to the absurd.
 fn awkward_values(of_type: &str) -> Vec<ScalarValue> {
-    let odd_shapes = [
-        "POINT(NaN 1)",
-        "LINESTRING(0 0, Infinity 1, 2 2)",
-        "LINESTRING(1 1, 1 1)",
-        RING,
-        "LINESTRING Z (0 0 NaN, 1 1 1e308)",
-        "LINESTRING M (0 0 0, 1 1 1)",
-        "LINESTRING M (0 0 NaN, 1 1 1e308, 2 0 -1e308)",
-        "POLYGON((0 0, 1e308 0, -1e308 1e308, 0 0))",
-        "POLYGON((0 0, 1e100 0, -1e100 1e100, 0 0))",
-        "POLYGON((0 0, 1e-300 0, 0 1e-300, 0 0))",
-        "POLYGON((1 1, 1 1, 1 1, 1 1))",
-        "POLYGON((0 0, 4 0, NaN NaN, 0 4, 0 0))",
-        "MULTIPOINT(EMPTY, (1 1))",
-        "GEOMETRYCOLLECTION(POINT EMPTY, MULTIPOLYGON(EMPTY, ((0 0, 1 0, 0 1, 0 0))))",
-        // A line of one vertex, and a polygon whose one ring has none.
-        "01020000000100000000000000000000000000000000000000",
-        "01030000000100000000000000",
-    ];
     // Each is what some function expects.
     let words = [
         "0",
@@ -89,8 +91,10 @@ fn awkward_values(of_type: &str) -> Vec<ScalarValue> {
         r#"SPHEROID["", 6e6, 300]"#,
         r#"{"type": "Point", "coordinates": [1, 2]}"#,
     ];
-    let shapes =
-        [SHAPES[0], SHAPES[10], SHAPES[11], SHAPES[16]].into_iter().chain(odd_shapes).map(Some);
+    let shapes = [SHAPES[0], SHAPES[10], SHAPES[11], SHAPES[16]]
+        .into_iter()
+        .chain(ODD_SHAPES.iter().copied())
+        .map(Some);
     let integers = [1, 0, -1, 5, 1 << 40, H3_CELL, i64::MAX, i64::MIN, H3_BASE_CELL, 2];
     match of_type {
         "geometry" => {
@@ -140,13 +144,14 @@ fn awkward_values(of_type: &str) -> Vec<ScalarValue> {
     }
 }
 
-/// Each call must end, with a refusal or with well-formed results, and each form must give some result.
+fn is_scalar(function: &&Function) -> bool {
+    scalar_functions().any(|udf| udf.name().eq_ignore_ascii_case(function.names[0]))
+}
+
+/// Each call must end, with an error or with well-formed results, and each form must give some result.
 #[test]
 fn awkward_arguments_never_panic() {
     let mut random = StdRng::seed_from_u64(3);
-    let is_scalar = |function: &&Function| {
-        scalar_functions().any(|udf| udf.name().eq_ignore_ascii_case(function.names[0]))
-    };
     // Only a join can answer `ST_KNN`, and none of the texts names a file.
     let mut functions: Vec<_> = Function::all()
         .filter(is_scalar)
@@ -184,8 +189,8 @@ fn awkward_arguments_never_panic() {
             answers += 1;
             if GeometryType::of(result.data_type()).is_some() {
                 let wkb = unwrap_wkb(&result).unwrap();
-                let fault = wkb.iter().flatten().find_map(|bytes| Geometry::parse(bytes).err());
-                assert!(fault.is_none(), "{name}{arguments:?} gave {fault:?}");
+                let error = wkb.iter().flatten().find_map(|bytes| Geometry::parse(bytes).err());
+                assert!(error.is_none(), "{name}{arguments:?} gave {error:?}");
             }
         }
         if answers == 0 {
@@ -193,4 +198,42 @@ fn awkward_arguments_never_panic() {
         }
     }
     assert!(never_answered.is_empty(), "no arguments reach:\n{}", never_answered.join("\n"));
+}
+
+/// The same for the aggregates and window functions of geometry, which only a query can call.
+#[tokio::test]
+async fn awkward_groups_never_panic() {
+    let session = session();
+    let is_of_geometry = |function: &&Function| {
+        calls::parameter_types(function).first().is_some_and(|first| first == "geometry")
+    };
+    let functions: Vec<_> =
+        Function::all().filter(|function| !is_scalar(function)).filter(is_of_geometry).collect();
+    assert!(functions.len() > 15, "only {} functions of groups were found", functions.len());
+    for function in functions {
+        let name = function.names[0];
+        let constant = |of_type: &String| match of_type.as_str() {
+            "boolean" => ", true",
+            "integer" => ", 2",
+            _ => ", 0.5",
+        };
+        let constants: String =
+            calls::parameter_types(function)[1..].iter().map(constant).collect();
+        let over = if function.syntax(name).contains("OVER") { "OVER ()" } else { "" };
+        let mut answers = 0;
+        for shape in ODD_SHAPES.iter().chain(&["POLYGON((0 0, 1 0, 0 1, 0 0))"]) {
+            let sql = format!(
+                "SELECT {name}(g::geometry{constants}) {over}
+                 FROM (VALUES ('{shape}'), ('{shape}'), (NULL)) t(g)"
+            );
+            match try_run(&session, &sql).await {
+                Ok(_) => answers += 1,
+                Err(error) => assert!(
+                    matches!(error.kind(), ErrorKind::Plan | ErrorKind::Execution),
+                    "{sql} gave {error}"
+                ),
+            }
+        }
+        assert!(answers > 0, "no group reaches {name}");
+    }
 }

@@ -96,7 +96,7 @@ async fn assert_same(sessions: &[(&str, Session)], turn: usize, indexed: &str, l
     assert!(!explain(plain, looped).await.contains("SpatialJoin"), "{looped}");
     let expected = sorted(plain, looped).await;
     assert!(!expected.is_empty(), "{indexed} tests nothing");
-    for (setting, session) in [0, 1 + turn % 3, 4 + turn / 3 % 3].map(|place| &sessions[place]) {
+    for (setting, session) in [0, 1 + turn % 3, 4 + turn / 3 % 3].map(|index| &sessions[index]) {
         assert_eq!(sorted(session, indexed).await, expected, "with {setting}: {indexed}");
     }
 }

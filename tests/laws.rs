@@ -11,10 +11,10 @@ use crate::parquet_files::write;
 use crate::support::{counter, explain, run, session};
 
 /// A point, line or polygon on a lattice of 7 by 7, so that many touch, overlap or are adjacent.
-fn part(rng: &mut StdRng, place: impl Fn(i32, i32) -> String) -> String {
+fn part(rng: &mut StdRng, position: impl Fn(i32, i32) -> String) -> String {
     let [x, y] = [(); 2].map(|()| rng.random_range(0..5));
     let [u, v] = [x, y].map(|from| from + rng.random_range(1..3));
-    let [a, b, c, d] = [(x, y), (u, y), (u, v), (x, v)].map(|(x, y)| place(x, y));
+    let [a, b, c, d] = [(x, y), (u, y), (u, v), (x, v)].map(|(x, y)| position(x, y));
     match rng.random_range(0..8) {
         0 | 1 => format!("POINT({c})"),
         2 => format!("LINESTRING({a}, {b})"),
@@ -24,15 +24,15 @@ fn part(rng: &mut StdRng, place: impl Fn(i32, i32) -> String) -> String {
     }
 }
 
-/// Rows of `(id, g)`, a third of them collections. `place` writes a place of the lattice.
-fn shapes(seed: u64, rows: usize, place: impl Fn(i32, i32) -> String) -> String {
+/// Rows of `(id, g)`, a third of them collections. `position` writes a point of the lattice.
+fn shapes(seed: u64, rows: usize, position: impl Fn(i32, i32) -> String) -> String {
     let rng = &mut StdRng::seed_from_u64(seed);
     let row = |id: usize| match id % 3 {
         0 => {
-            let members: Vec<_> = (0..2 + id % 4).map(|_| part(rng, &place)).collect();
+            let members: Vec<_> = (0..2 + id % 4).map(|_| part(rng, &position)).collect();
             format!("({id}, 'GEOMETRYCOLLECTION({})')", members.join(", "))
         }
-        _ => format!("({id}, '{}')", part(rng, &place)),
+        _ => format!("({id}, '{}')", part(rng, &position)),
     };
     let rows: Vec<_> = (0..rows).map(row).collect();
     format!("SELECT id, wkt::geometry AS g FROM (VALUES {}) AS t(id, wkt)", rows.join(", "))
@@ -56,13 +56,13 @@ const GROUNDS: [(&str, [i32; 3]); 6] = [
 
 /// Makes `a` of shapes, and `b` of shapes and of points off the lattice.
 async fn lay_out(session: &Session, (typed, [east, north, step]): (&str, [i32; 3])) {
-    let place = |x, y| plain(east + step * x, north + step * y);
+    let position = |x, y| plain(east + step * x, north + step * y);
     let points = format!(
         "SELECT 100 + value, ST_Point({east} + {step} * 0.083 * (value * 37 % 80)::double,
                                       {north} + {step} * 0.077 * value::double) FROM range(80)"
     );
-    let b = format!("{} UNION ALL {points}", shapes(2, 20, place));
-    for (name, rows) in [("a", shapes(1, 20, place)), ("b", b)] {
+    let b = format!("{} UNION ALL {points}", shapes(2, 20, position));
+    for (name, rows) in [("a", shapes(1, 20, position)), ("b", b)] {
         let rows = format!("SELECT id, {typed} AS g FROM ({rows}) AS t");
         run(session, &format!("CREATE OR REPLACE TABLE {name} AS {rows}")).await;
     }
@@ -129,9 +129,9 @@ async fn a_distance_is_symmetric_and_is_the_least_radius() {
 async fn ways_to_join(cluster: &Cluster) -> [Session; 4] {
     let alone = Session::builder().threads(NonZeroUsize::MIN).build().unwrap();
     let sessions = [session(), alone, session(), cluster.session()];
-    for (place, session) in sessions.iter().enumerate() {
-        run(session, &format!("SET datafusion.execution.batch_size = {}", 16 + place)).await;
-        if place >= 2 {
+    for (index, session) in sessions.iter().enumerate() {
+        run(session, &format!("SET datafusion.execution.batch_size = {}", 16 + index)).await;
+        if index >= 2 {
             run(session, "SET craton.join_memory = '1K'").await;
         }
     }

@@ -76,3 +76,18 @@ fn dbf() {
 fn orc() {
     run("orc", readers::orc);
 }
+
+#[test]
+fn features() {
+    run("features", readers::features);
+}
+
+#[test]
+fn ledger() {
+    run("ledger", readers::ledger);
+}
+
+#[test]
+fn seams() {
+    run("seams", readers::seams);
+}

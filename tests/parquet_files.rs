@@ -42,7 +42,7 @@ pub async fn write(path: &Path, sql: &str, geo_column: Option<&str>) {
     writer.close().unwrap();
 }
 
-async fn failure(sql: &str) -> String {
+async fn error_of(sql: &str) -> String {
     try_run(&session(), sql).await.unwrap_err().to_string()
 }
 
@@ -102,13 +102,13 @@ async fn files_match_by_column_name_and_types_widen() {
 
     write(&folder.path().join("c.parquet"), r#"SELECT 9007199254740993 AS "COST""#, None).await;
     assert!(
-        failure(&format!("SELECT * FROM '{base}'"))
+        error_of(&format!("SELECT * FROM '{base}'"))
             .await
             .contains("9007199254740993 would be rounded")
     );
     fs::write(folder.path().join("d.parquet.gz"), "").unwrap();
     assert!(
-        failure(&format!("SELECT * FROM '{base}'")).await.contains("d.parquet.gz: it is cut off")
+        error_of(&format!("SELECT * FROM '{base}'")).await.contains("d.parquet.gz: it is cut off")
     );
 }
 
@@ -117,7 +117,7 @@ async fn files_in_two_crss_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     write(&folder.path().join("a.parquet"), POINT, Some(r#"{"encoding": "WKB"}"#)).await;
     write(&folder.path().join("b.parquet"), POINT, Some(MERCATOR)).await;
-    let cause = failure(&format!("SELECT * FROM '{}'", folder.path().display())).await;
+    let cause = error_of(&format!("SELECT * FROM '{}'", folder.path().display())).await;
     assert!(
         ["EPSG:4326", "a.parquet", "EPSG:3857", "b.parquet"]
             .iter()
@@ -146,7 +146,7 @@ async fn damage_is_an_error_that_names_the_file() {
     let path = folder.path().join("shapes.parquet");
     let query = format!("SELECT max(ST_NPoints(geometry)) FROM '{}'", path.display());
     write(&path, "SELECT X'0102000000FFFFFF7F00' AS geometry", Some(MERCATOR)).await;
-    let cause = failure(&query).await;
+    let cause = error_of(&query).await;
     assert!(
         cause.contains("shapes.parquet: row 1, column geometry")
             && cause.contains("claims 2147483647 points"),
@@ -158,7 +158,7 @@ async fn damage_is_an_error_that_names_the_file() {
     bytes[4..40].fill(0xff);
     for damaged in [&bytes[..], &bytes[..bytes.len() / 2]] {
         fs::write(&path, damaged).unwrap();
-        let cause = failure(&query).await;
+        let cause = error_of(&query).await;
         assert!(cause.contains("shapes.parquet"), "{cause}");
     }
 }

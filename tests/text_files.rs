@@ -1,4 +1,4 @@
-//! Text files too large to survey whole, whose late rows do not fit the sample.
+//! Text files too large to infer a schema from whole, whose late rows do not fit the sample.
 
 use std::fmt::Write;
 

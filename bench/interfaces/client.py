@@ -118,7 +118,7 @@ def _to_tuples(table: pa.Table) -> list[tuple[object, ...]]:
 
 
 def _from_tuples(rows: list[tuple[object, ...]], names: list[str]) -> pa.Table:
-    return pa.table({name: [row[place] for row in rows] for place, name in enumerate(names)})
+    return pa.table({name: [row[index] for row in rows] for index, name in enumerate(names)})
 
 
 if __name__ == "__main__":

@@ -44,7 +44,9 @@ def time_and_print(run: TimedRun, time_limit: float) -> None:
     print(f"time: {seconds:.6f} s", file=sys.stderr, flush=True)
 
 
-def _as_json(value: Decimal | date) -> int | float | str:
+def _as_json(value: Decimal | date | bytes) -> int | float | str:
+    if isinstance(value, bytes):
+        return value.hex()
     if isinstance(value, date):
         return value.isoformat()
     # DuckDB sums integers to a 128-bit type, which reaches Arrow as a decimal.

@@ -1,22 +1,25 @@
 """Times each function on points, small polygons and large ones, and prints the worst ratio first.
 
-Tables are in memory and each engine has one thread. The exit status is 1 if Craton refuses a call.
+Tables are in memory and each engine has one thread. The exit status is 1 if Craton refuses a call,
+or if no peer gives the same values on a few rows and `KNOWN_DIFFERENCES` does not say why.
 """
 
 import argparse
+import json
 import re
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench import arguments
 from bench.engines import BENCH_FOLDER, CRATON, ENGINE_TITLES, quoted
 from bench.report import markdown_row
-from bench.sweep.cases import PARTS, SHAPES, Case, Cost
+from bench.sweep.answers import are_same
+from bench.sweep.cases import KNOWN_DIFFERENCES, PARTS, SHAPES, Case, Cost
 
 PEERS = ["sedonadb", "duckdb"]
 RUNS = 2
@@ -47,13 +50,19 @@ def main() -> int:
     chosen = [case for part in options.parts or PARTS for case in PARTS[part]]
     chosen = [case for case in chosen if re.search(options.only, case.name, re.IGNORECASE)]
     timings = []
+    differences: list[str] = []
     for shape, dataset in SHAPES.items():
         cases = [case for case in chosen if shape in case.shapes]
         path = dataset.make_in(options.data.expanduser().resolve())
         times = {e: _time(e, cases, shape, path, options.craton) for e in [CRATON, *PEERS]}
-        for place, case in enumerate(cases):
-            seconds = {engine: time for engine in times if (time := times[engine][place])}
+        for index, case in enumerate(cases):
+            seconds = {engine: time for engine in times if (time := times[engine][index])}
             timings.append(Timing(case, shape, seconds))
+        samples = {
+            engine: _sample(engine, cases, times[engine], shape, path, options.craton)
+            for engine in times
+        }
+        differences += _differences(cases, shape, samples)
 
     ratios = [(ratio, timing) for timing in timings if (ratio := timing.ratio())]
     titles = [ENGINE_TITLES[engine] for engine in [CRATON, *PEERS]]
@@ -69,7 +78,45 @@ def main() -> int:
         if timing.ratio() is None:
             who = "no peer ran" if CRATON in timing.seconds else "error: Craton did not run"
             print(f"{who} {timing.case.call} on {timing.shape}", file=sys.stderr)
-    return 0 if all(CRATON in timing.seconds for timing in timings) else 1
+    for difference in differences:
+        print(f"error: {difference}", file=sys.stderr)
+    return 0 if all(CRATON in timing.seconds for timing in timings) and not differences else 1
+
+
+def _sample(
+    engine: str,
+    cases: Sequence[Case],
+    times: Sequence[float | None],
+    shape: str,
+    path: Path,
+    craton: Path,
+) -> dict[int, list[object]]:
+    """The first few values of each case that the engine could time, by the case's index."""
+    queries = [
+        case.sample_sql(engine, _table(case.cost), index)
+        for index, case in enumerate(cases)
+        if times[index]
+    ]
+    printed = _run([*_tables(queries, shape, path), *queries], engine, craton).stdout
+    rows = [row for row in map(json.loads, printed.splitlines()) if "k" in row]
+    values: dict[int, list[object]] = {index: [] for index, time in enumerate(times) if time}
+    for row in sorted(rows, key=lambda row: row["k"]):
+        values[row["n"]].append(row["v"])
+    return values
+
+
+def _differences(
+    cases: Sequence[Case], shape: str, samples: Mapping[str, Mapping[int, list[object]]]
+) -> Iterator[str]:
+    """Describes each case that Craton and some peer ran, but in which no peer confirms Craton."""
+    for index, case in enumerate(cases):
+        ours = samples[CRATON].get(index)
+        theirs = {peer: samples[peer][index] for peer in PEERS if index in samples[peer]}
+        if ours is None or not theirs or case.name in KNOWN_DIFFERENCES:
+            continue
+        if not ours or not any(are_same(ours, values) for values in theirs.values()):
+            shown = "".join(f"\n  {peer}: {values!s:.200}" for peer, values in theirs.items())
+            yield f"no peer confirms {case.call} on {shape}\n  {CRATON}: {ours!s:.200}{shown}"
 
 
 def _tables(queries: Sequence[str], shape: str, path: Path) -> list[str]:
@@ -99,9 +146,8 @@ def _time(
     times: list[float | None] = []
     while queries := [case.sql(engine, _table(case.cost)) for case in cases[len(times) :]]:
         tables = _tables(queries, shape, path)
-        printed, errors = _run(
-            [*tables, *(sql for sql in queries for _ in range(RUNS))], engine, craton
-        )
+        statements = [*tables, *(sql for sql in queries for _ in range(RUNS))]
+        printed, errors = _read_times(_run(statements, engine, craton).stderr)
         if len(printed) < len(tables) or None in printed[: len(tables)]:
             sys.exit(f"error: {ENGINE_TITLES[engine]} could not load {path}: {errors}")
         for start in range(len(tables), len(printed) - RUNS + 1, RUNS):
@@ -115,24 +161,27 @@ def _time(
     return times
 
 
-def _run(statements: Sequence[str], engine: str, craton: Path) -> tuple[list[float | None], str]:
-    """The time of each statement that was reached, and whatever else was on standard error."""
+def _run(statements: Sequence[str], engine: str, craton: Path) -> subprocess.CompletedProcess[str]:
     with tempfile.NamedTemporaryFile("w", prefix="craton-sweep-", suffix=".sql") as script:
         script.writelines(f"{statement};\n" for statement in statements)
         script.flush()
         command = [sys.executable, "-m", "bench.sweep.peer", engine]
         if engine == CRATON:
             command = [str(craton), "sql", "--threads", "1", "--format", "jsonl", "--timing", "-f"]
-        process = subprocess.run(
+        return subprocess.run(
             [*command, script.name],
             cwd=BENCH_FOLDER.parent,
             capture_output=True,
             text=True,
             check=False,
         )
+
+
+def _read_times(stderr: str) -> tuple[list[float | None], str]:
+    """The time of each statement that was reached, and whatever else was on standard error."""
     timing = re.compile(r"^time: (?:none|(\S+) s)\n", re.MULTILINE)
-    times = [float(time) if time else None for time in timing.findall(process.stderr)]
-    return times, timing.sub("", process.stderr).strip()
+    times = [float(time) if time else None for time in timing.findall(stderr)]
+    return times, timing.sub("", stderr).strip()
 
 
 def _parse_arguments() -> argparse.Namespace:

@@ -35,6 +35,7 @@ class Case:
     spellings: Mapping[str, str] = field(default_factory=dict)
     """For the peers that spell the call another way."""
     is_aggregate: bool = False
+    gives_rows: bool = False
 
     @property
     def name(self) -> str:
@@ -43,12 +44,22 @@ class Case:
     def spelled(self, **spellings: str) -> Self:
         return replace(self, spellings=spellings)
 
+    def sample_sql(self, engine: str, table: str, number: int) -> str:
+        """Gives the first few results as `v`, each with its row as `k` and with `number` as `n`."""
+        call = self.spellings.get(engine, self.call)
+        if self.is_aggregate:
+            rows = f"FROM {table} WHERE id < 32 GROUP BY id - id % 16"
+            return f"SELECT {number} AS n, min(id) AS k, {call} AS v {rows}"
+        return f"SELECT {number} AS n, id AS k, {call} AS v FROM {table} WHERE id < 6"
+
     def sql(self, engine: str, table: str) -> str:
         """Counts the results that are not NULL, which adds little to the time of making them."""
         call = self.spellings.get(engine, self.call)
         if self.is_aggregate:
             grouped = f"SELECT {call} AS v FROM {table} GROUP BY id - id % 16"
             return f"SELECT count(v) AS n FROM ({grouped})"
+        if self.gives_rows:
+            return f"SELECT count(v) AS n FROM (SELECT {call} AS v FROM {table})"
         return f"SELECT count({call}) AS n FROM {table}"
 
 
@@ -101,7 +112,8 @@ PARTS: dict[str, list[Case]] = {
         *_each(LIGHT, POLYGONS, "g", "NRings NumInteriorRings ExteriorRing"),
         *_each(LIGHT, POLYGONS, "line", "StartPoint EndPoint IsClosed NumPoints"),
         *_each(LIGHT, POLYGONS, "measured", "MMin MMax"),
-        *_each(MEDIUM, ALL, "g", "Boundary Points Dump"),
+        *_each(MEDIUM, ALL, "g", "Boundary Points"),
+        Case("ST_Dump(g)", MEDIUM, ALL, gives_rows=True),
         *_calls(LIGHT, ALL, "ST_GeometryN(g, 1)", "ST_CollectionExtract(g)", "ST_Expand(g, 1.0)"),
         Case("ST_PointN(line, 3)", LIGHT, POLYGONS),
     ],
@@ -210,4 +222,16 @@ PARTS: dict[str, list[Case]] = {
             ),
         ]
     ],
+}
+
+# The functions whose values no peer is expected to confirm, and why.
+KNOWN_DIFFERENCES = {
+    "ST_AsMVT": "DuckDB gives the layer another default name, and orders the fields another way",
+    "ST_AsMVTGeom": "DuckDB does not round the vertices that clipping makes",
+    "ST_ConcaveHull": "Craton's covers the polygon, as PostGIS's does, and not only its vertices",
+    "ST_Distance_Sphere": "DuckDB's sphere has a radius of 6,371,000 m",
+    "ST_Dump": "The peers give one list, and Craton a row for each part",
+    "ST_LineInterpolatePoints": "DuckDB sometimes leaves out the line's end",
+    "ST_LocateAlong": "DuckDB's point is not on the segment that has the measure",
+    "ST_Simplify": "The peers may drop a ring's first vertex, which Craton keeps as PostGIS does",
 }

@@ -1,12 +1,14 @@
 //! Reading any bytes as a file of some format. Each function gives the rows, unless the file is refused.
 //!
-//! A refusal must name the file and be no internal error. A file that is accepted must give valid
+//! An error must name the file and be no internal error. A file that is accepted must give valid
 //! arrays, and as many rows when none of its columns is read as when all are.
 
 use std::fs;
 use std::sync::LazyLock;
 
+pub use craton_formats::fuzz_features as features;
 use craton_formats::{ReadOptions, SchemaMismatch, open_table};
+pub use craton_grids::{fuzz_ledger as ledger, fuzz_seams as seams};
 use craton_storage::Listing;
 use craton_types::{AccessPolicy, Inference};
 use datafusion::common::{DataFusionError, Result};
@@ -64,9 +66,9 @@ fn check(files: &[(&str, &[u8])]) -> Option<usize> {
         fs::write(folder.path().join(name), bytes).unwrap();
     }
     let path = folder.path().join(files[0].0).display().to_string();
-    let is_misfit = |error: &DataFusionError| matches!(error.find_root(), DataFusionError::External(cause) if cause.is::<SchemaMismatch>());
+    let is_mismatch = |error: &DataFusionError| matches!(error.find_root(), DataFusionError::External(cause) if cause.is::<SchemaMismatch>());
     let mut outcome = RUNTIME.block_on(read(&path, Inference::Sample));
-    if outcome.as_ref().is_err_and(is_misfit) {
+    if outcome.as_ref().is_err_and(is_mismatch) {
         outcome = RUNTIME.block_on(read(&path, Inference::AllRows));
     }
     let error = match outcome {
@@ -77,8 +79,8 @@ fn check(files: &[(&str, &[u8])]) -> Option<usize> {
         error.find_root(),
         DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_)
     );
-    assert!(!is_internal && error.to_string().contains("input."), "a poor refusal: {error}");
-    assert!(!is_misfit(&error), "a survey of all rows has missed one: {error}");
+    assert!(!is_internal && error.to_string().contains("input."), "a poor error: {error}");
+    assert!(!is_mismatch(&error), "inference from all rows has missed one: {error}");
     None
 }
 

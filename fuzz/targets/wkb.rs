@@ -15,7 +15,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let is_canonical = read.as_ref().is_some_and(|(canonical, _)| canonical == bytes);
     assert_eq!(Geometry::parse(bytes).is_ok(), is_canonical);
 
-    let (digits, mut from_hex) = (hex::encode(bytes), Vec::new());
+    let digits = hex::encode(bytes);
+    let mut from_hex = Vec::new();
     let srid = text::read(&digits, &mut from_hex).ok();
     assert_eq!(srid.map(|srid| (from_hex, srid)), read);
     srid.inspect(|srid| check_srid(text::read_srid(&digits), *srid));

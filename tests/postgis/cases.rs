@@ -82,17 +82,17 @@ impl Form {
         format!("{}({})", self.name, self.types.join(", "))
     }
 
-    fn takes_crs_at(&self, place: usize) -> bool {
+    fn takes_crs_at(&self, index: usize) -> bool {
         let mut forms = Function::all()
             .filter(|form| form.names.iter().any(|name| name.eq_ignore_ascii_case(&self.name)));
-        forms.any(|form| parameter_types(form).get(place).is_some_and(|of_type| of_type == "crs"))
+        forms.any(|form| parameter_types(form).get(index).is_some_and(|of_type| of_type == "crs"))
     }
 
     /// It is `None` for a type that Craton does not have, such as a row.
-    fn values(&self, place: usize) -> Option<Values> {
-        let of_type = self.types[place].as_str();
-        let is_crs = self.takes_crs_at(place);
-        let nth = self.types[..place].iter().filter(|earlier| *earlier == of_type).count();
+    fn values(&self, index: usize) -> Option<Values> {
+        let of_type = self.types[index].as_str();
+        let is_crs = self.takes_crs_at(index);
+        let nth = self.types[..index].iter().filter(|earlier| *earlier == of_type).count();
         Some(match of_type {
             "geometry" if self.kind != "f" => Values::Shapes(inputs::groups()),
             "geometry[]" => Values::Shapes(inputs::groups()),
@@ -100,7 +100,7 @@ impl Form {
             "geography" => Values::Shapes(inputs::shapes(Edges::Spherical)),
             "bytea" if self.name == "st_geomfromtwkb" => Values::Shapes(inputs::twkb()),
             "bytea" => Values::Shapes(inputs::encoded(true)),
-            "text" | "spheroid" => inputs::words(&self.name, place, of_type, is_crs)
+            "text" | "spheroid" => inputs::words(&self.name, index, of_type, is_crs)
                 .map_or_else(|| Values::Shapes(inputs::encoded(false)), Values::Settings),
             // The first number beside a geography is in metres.
             "double precision" if nth == 0 && self.types[0] == "geography" => {
@@ -120,7 +120,7 @@ impl Form {
     /// Every shape with every setting, or where there are two shapes, every pair with one setting.
     pub fn cases(&self) -> Vec<Case> {
         let Some(mut values) =
-            (0..self.types.len()).map(|place| self.values(place)).collect::<Option<Vec<_>>>()
+            (0..self.types.len()).map(|index| self.values(index)).collect::<Option<Vec<_>>>()
         else {
             return Vec::new();
         };

@@ -47,8 +47,8 @@ pub const SHAPES: &[&str] = &[
     "LINESTRING M EMPTY",
 ];
 
-/// The members of lists, and the rows of aggregates and windows, as places in [`SHAPES`].
-/// A place beyond its end is NULL.
+/// The members of lists, and the rows of aggregates and windows, as indices into [`SHAPES`].
+/// An index beyond its end is NULL.
 const GROUPS: &[&[usize]] = &[
     &[0],
     &[0, 1, 17, 0],
@@ -130,8 +130,8 @@ pub fn unreferenced() -> Input {
 
 /// Each group as a list.
 pub fn groups() -> Vec<Input> {
-    let group = |places: &&[usize]| {
-        let texts: Vec<_> = places.iter().map(|place| SHAPES.get(*place).copied()).collect();
+    let group = |indices: &&[usize]| {
+        let texts: Vec<_> = indices.iter().map(|index| SHAPES.get(*index).copied()).collect();
         let members: Vec<_> = texts.iter().map(|text| shape(*text, SRID, Edges::Planar)).collect();
         let sql: Vec<_> = members.iter().map(|member| member.sql.clone()).collect();
         let tags = members.into_iter().flat_map(|member| member.tags).collect();
@@ -148,7 +148,7 @@ fn text(text: Option<&str>, type_name: &str, tags: Vec<&'static str>) -> Input {
 
 /// Every shape and NULL as WKT, or as WKB.
 pub fn encoded(is_binary: bool) -> Vec<Input> {
-    let encode = |shape: Option<&str>| match shape.filter(|_| is_binary).map(calls::wkb) {
+    let encode = |shape: Option<&str>| match if is_binary { shape.map(calls::wkb) } else { None } {
         None => {
             let tags = [tags(shape), vec!["geometry"]].concat();
             text(shape, if is_binary { "bytea" } else { "text" }, tags)
@@ -223,8 +223,8 @@ const KML: &[&str] = &[
 ];
 
 /// The values of a text parameter that does not stand for a geometry.
-pub fn words(function: &str, place: usize, type_name: &str, is_crs: bool) -> Option<Vec<Input>> {
-    let words: &[&'static str] = match (function, place) {
+pub fn words(function: &str, index: usize, type_name: &str, is_crs: bool) -> Option<Vec<Input>> {
+    let words: &[&'static str] = match (function, index) {
         _ if is_crs => &["EPSG:3857", "EPSG:4326", "+proj=utm +zone=31 +datum=WGS84"],
         _ if type_name == "spheroid" => &[r#"SPHEROID["WGS 84",6378137,298.257223563]"#],
         ("st_asbinary" | "st_asewkb" | "st_ashexewkb", 1) => &["NDR", "XDR", "xdr"],

@@ -35,7 +35,7 @@ impl Listed {
     /// The rows that apply to `version`.
     pub fn read(version: &str) -> Self {
         let page = std::fs::read_to_string(root().join(PAGE)).unwrap();
-        let row = |(place, line): (usize, &str)| {
+        let row = |(index, line): (usize, &str)| {
             let [_, functions, inputs, differences, reason, _] =
                 line.split('|').collect::<Vec<_>>()[..]
             else {
@@ -43,7 +43,7 @@ impl Listed {
             };
             assert!(!reason.trim().is_empty(), "no reason in {line}");
             Row {
-                line: place + 1,
+                line: index + 1,
                 functions: items(&functions.to_lowercase(), ","),
                 inputs: items(inputs, ",").iter().map(|all| items(all, " + ")).collect(),
                 differences: items(differences, ","),
@@ -77,7 +77,10 @@ impl Listed {
     /// version may well have mended some.
     pub fn stale(&self) -> Vec<String> {
         let mut stale = Vec::new();
-        for row in self.rows.iter().filter(|_| self.is_exact) {
+        if !self.is_exact {
+            return stale;
+        }
+        for row in &self.rows {
             let names = row.functions.iter().chain(&row.differences);
             stale.extend(
                 names

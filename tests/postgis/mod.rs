@@ -147,15 +147,15 @@ async fn every_difference_is_listed() {
         name_count > if only.is_some() { 0 } else { 150 },
         "only {name_count} functions were found"
     );
-    let mut faults: Vec<_> = unlisted
+    let mut failures: Vec<_> = unlisted
         .iter()
         .map(|((_, difference), example)| format!("unlisted ({difference}): {example}"))
         .collect();
-    faults.extend(
+    failures.extend(
         untried.iter().map(|name| format!("PostGIS gave no value for {name}: add inputs for it")),
     );
     if only.is_none() {
-        faults.extend(listed.stale());
+        failures.extend(listed.stale());
     }
-    assert!(faults.is_empty(), "with {version}:\n{}", faults.join("\n"));
+    assert!(failures.is_empty(), "with {version}:\n{}", failures.join("\n"));
 }

@@ -144,9 +144,9 @@ fn compare_shapes(a: Geometry<'_>, b: Geometry<'_>) -> Vec<&'static str> {
     let agree = |a: &Coord, b: &Coord, ordinates: fn(&Coord) -> [f64; 2]| {
         ordinates(a).into_iter().zip(ordinates(b)).all(|(a, b)| are_within(a, b, TOLERANCE))
     };
-    let same_place = |a: &Coord, b: &Coord| agree(a, b, |coord| coord.position());
+    let same_position = |a: &Coord, b: &Coord| agree(a, b, |coord| coord.position());
     let mut all = Vec::new();
-    if layout(a) != layout(b) || !ours.iter().zip(&theirs).all(|(a, b)| same_place(a, b)) {
+    if layout(a) != layout(b) || !ours.iter().zip(&theirs).all(|(a, b)| same_position(a, b)) {
         all.push(match () {
             () if are_alike(a, b, TOLERANCE) => "layout",
             () if are_alike(a, b, 0.01) => "close",
@@ -154,7 +154,7 @@ fn compare_shapes(a: Geometry<'_>, b: Geometry<'_>) -> Vec<&'static str> {
         });
     }
     let is_matched = |a: &Coord, ordinates| {
-        let mut twins = theirs.iter().filter(|b| same_place(a, b)).peekable();
+        let mut twins = theirs.iter().filter(|b| same_position(a, b)).peekable();
         twins.peek().is_none() || twins.any(|b| agree(a, b, ordinates))
     };
     let has = a.dimensions();

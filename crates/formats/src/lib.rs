@@ -38,6 +38,8 @@ pub use scan::{
     relies_on_sample, run_ahead, sample_checks, with_coverings, write_rejects,
 };
 pub use text::columns::ColumnType;
+#[doc(hidden)]
+pub use text::geojson::fuzzing::fuzz_features;
 pub use text::geojson::page::{FeatureId, FeatureLayout, Grammar, Page, PageReader, infer_layout};
 pub use text::print::{TextFormat, TextWriter};
 pub use typed::import_geometry;

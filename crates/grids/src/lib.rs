@@ -5,6 +5,8 @@ mod job;
 mod polygonize;
 mod raster;
 
+#[doc(hidden)]
+pub use job::fuzzing::{fuzz_ledger, fuzz_seams};
 pub use job::{Job, JobSummary, JobsFunction};
 pub use polygonize::{
     BIGQUERY_PARQUET_ROW_BYTES, PolygonizeFunction, PolygonizeOptions, write_polygons,

@@ -5,6 +5,7 @@
 //! follows from its input, band and tile, so work that is done twice replaces itself.
 
 mod function;
+pub mod fuzzing;
 mod input_job;
 mod ledger;
 mod on_workers;

@@ -6,6 +6,7 @@ mod document;
 mod esri;
 mod feature;
 mod framing;
+pub mod fuzzing;
 mod inferrer;
 mod nested;
 mod objects;

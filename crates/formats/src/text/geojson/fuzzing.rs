@@ -1,94 +1,72 @@
-//! The checks, which stand where `craton_formats::geojson` does so as to reach its private parts.
-
-#[path = "../../../../crates/formats/src/text/geojson/document.rs"]
-mod document;
-#[path = "../../../../crates/formats/src/text/geojson/feature.rs"]
-mod feature;
-#[path = "../../../../crates/formats/src/text/geojson/framing.rs"]
-mod framing;
+//! The body of the `features` fuzz target, which needs this module's private parts.
 
 use craton_geometry::geojson::{Json, read_next};
+use craton_storage::Format;
 
-use self::feature::{FeatureVisitor, Property};
-use super::fault::ParseError;
-use super::file::Head;
-use super::pieces::{Framing, Piece};
-use crate::{Format, ReadOptions};
+use super::feature::{self, FeatureVisitor, Property};
+use super::{GeoJson, document};
+use crate::error::ParseError;
+use crate::options::ReadOptions;
+use crate::text::chunks::{Framing, TextChunk};
+use crate::text::file::Head;
 
-#[derive(Debug, PartialEq)]
-pub struct GeoJson {
-    container: Container,
-    records: (),
-    data_start: usize,
-    crs: Option<String>,
-    crs_is_given: bool,
-    flattens: bool,
-    nests: bool,
-    dates: Option<()>,
-}
-
-#[derive(Debug, PartialEq)]
-enum Container {
-    Collection,
-    Array,
-    Sequence,
-}
-
-pub fn check(file: &str, size: usize) {
-    let options = ReadOptions {
-        crs: None,
-        flatten: size.is_multiple_of(2),
-        nested: false,
-        layer: None,
-        dates: None,
-    };
+/// Panics unless a GeoJSON file gives the same features however it is cut into windows, chunks and
+/// batches. The first byte sets the size of a window and of the head, and the rest is the file.
+///
+/// It returns the number of features, unless the file is refused.
+pub fn fuzz_features(bytes: &[u8]) -> Option<usize> {
+    let (size, file) = bytes.split_first()?;
+    let size = usize::from(*size) + 1;
+    let file = str::from_utf8(file).ok()?;
+    let options = ReadOptions { flatten: size.is_multiple_of(2), ..ReadOptions::default() };
     let detect = |text, is_whole_file| {
         let head = Head { format: Format::GeoJson, text, start: 0, is_whole_file };
         document::detect(&head, &options).ok()
     };
-    let Some(layout) = detect(file, true) else { return };
-    let layout = layout.expect("a whole file has a layout");
+    let layout = detect(file, true)?.expect("a whole file has a layout");
     let from_head = detect(&file[..file.floor_char_boundary(size)], false);
-    assert!(from_head.expect("a cut is no fault").is_none_or(|early| early == layout));
+    if let Some(early) = from_head.expect("a head that is cut short is no error") {
+        assert_eq!(format!("{early:?}"), format!("{layout:?}"));
+    }
 
     let starts = record_starts(&layout, file, size);
-    assert_eq!(starts, record_starts(&layout, file, file.len()));
+    assert_eq!(starts, record_starts(&layout, file, file.len().max(1)));
     let whole = read(&layout, file, &[], usize::MAX);
     let cuts: Vec<usize> = starts.iter().copied().filter(|at| *at > layout.data_start).collect();
     assert_eq!(read(&layout, file, &cuts, usize::MAX), whole);
     assert_eq!(read(&layout, file, &[], 1), whole);
-    if let Some(seen) = whole {
-        assert_eq!(seen.iter().filter(|part| *part == END).count(), starts.len());
-    }
+    assert_eq!(whole?.iter().filter(|part| *part == END).count(), starts.len());
+    Some(starts.len())
 }
 
-/// Where the features open, found a window at a time.
+/// The offsets at which features start, found a window at a time.
 fn record_starts(layout: &GeoJson, file: &str, window: usize) -> Vec<usize> {
     let mut starts = Vec::new();
     let mut state = Default::default();
     let mut offset = layout.data_start;
     for text in file.as_bytes()[offset..].chunks(window) {
         starts.extend(layout.record_starts(text, state).map(|at| offset + at));
-        (state, offset) = (GeoJson::apply(layout.effect(text), state), offset + text.len());
+        state = GeoJson::apply(layout.transition(text), state);
+        offset += text.len();
     }
     starts
 }
 
-/// All that the features hold, read in the pieces between `cuts`, or `None` if there is a fault.
+/// All that the features hold, read in the chunks between `cuts`, or `None` if there is an error.
 fn read(layout: &GeoJson, file: &str, cuts: &[usize], batch: usize) -> Option<Vec<String>> {
     let mut recorder = Recorder::default();
     let mut start = layout.data_start;
     for (index, &end) in cuts.iter().chain(&[file.len()]).enumerate() {
         let text = file[start..end].to_owned();
         let is_last = index == cuts.len();
-        let piece = Piece { text, offset: start as u64, is_last };
+        let chunk = TextChunk { text, offset: start as u64, is_last };
         let mut next = Some(0);
         while let Some(position) = next {
             recorder.room = batch;
-            let rest = layout.features(&piece, position, &mut recorder, |json, recorder| {
+            let rest = layout.features(&chunk, position, &mut recorder, |json, recorder| {
                 feature::read(json, recorder, layout.flattens)
             });
-            next = rest.map_err(|fault| assert!(fault.position() <= piece.text.len())).ok()?;
+            next = rest.map_err(|error| assert!(error.position() <= chunk.text.len())).ok()?;
         }
         start = end;
     }
