@@ -1,4 +1,4 @@
-//! Where a service is, and the credentials that go to it and nowhere else.
+//! A service's address, and the credentials that are sent to it and to no other host.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::options::Options;
 const DEFAULT_RETRIES: u32 = 12;
 const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
 
-/// A shorter value in a URL's query is taken for no secret, and so left in messages.
+/// A shorter value in a URL's query is assumed not to be a secret, and so is left in messages.
 const SHORTEST_SECRET: usize = 6;
 
 /// A URL that can be serialized.
@@ -39,21 +39,22 @@ impl From<Address> for String {
 
 /// How a token is presented.
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Scheme {
+pub enum AuthScheme {
     Bearer,
     /// In Esri's own header, which leaves `Authorization` to a web server in front.
     Esri,
-    /// With the project that pays. Without a given token, each process finds its own.
+    /// A Google bearer token, with the project that is billed. If no token is given, each process
+    /// finds its own.
     Google(String),
 }
 
-/// How hard a service may be pressed.
+/// The limits on concurrency, retries and time for a service's requests.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Limits {
     pub concurrency: usize,
     pub requests_per_second: Option<f64>,
     pub retries: u32,
-    /// The seconds for which a server may be silent.
+    /// The read timeout, in seconds.
     pub timeout: u64,
 }
 
@@ -66,15 +67,15 @@ impl Limits {
     }
 }
 
-/// The way to one service. It has no `Debug`, for it holds secrets.
+/// The address, credentials and limits of one service. It has no `Debug`, since it holds secrets.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Access {
     /// The address as it was given, with any user and password but no query.
     home: Address,
     /// The address's query, which may hold a key and so goes with each request.
-    carried: Vec<(String, String)>,
+    query_parameters: Vec<(String, String)>,
     token: Option<String>,
-    scheme: Scheme,
+    scheme: AuthScheme,
     pub limits: Limits,
     /// The words, in lower case, by which the service says that a reply would be too large.
     pub too_large: Vec<String>,
@@ -87,7 +88,7 @@ impl Access {
     pub fn new(
         address: &str,
         dropped: &[&str],
-        scheme: Scheme,
+        scheme: AuthScheme,
         options: &Options,
         default_concurrency: usize,
     ) -> Result<Self, String> {
@@ -96,12 +97,13 @@ impl Access {
         if !matches!(home.scheme(), "http" | "https") {
             return Err("the address must start with https:// or http://".to_owned());
         }
-        let has_token = options.token.is_some() || matches!(scheme, Scheme::Google(_));
+        let has_token = options.token.is_some() || matches!(scheme, AuthScheme::Google(_));
         if (has_token || home.password().is_some()) && !keeps_secrets(&home) {
             return Err("credentials need https, unless the server is on this machine".to_owned());
         }
         let is_kept = |name: &str| !dropped.iter().any(|other| name.eq_ignore_ascii_case(other));
-        let carried = home.query_pairs().into_owned().filter(|(name, _)| is_kept(name)).collect();
+        let query_parameters =
+            home.query_pairs().into_owned().filter(|(name, _)| is_kept(name)).collect();
         home.set_query(None);
         home.set_fragment(None);
         let limits = Limits {
@@ -113,12 +115,12 @@ impl Access {
         let token = options.token.clone();
         let too_large = Vec::new();
         let found = Arc::default();
-        Ok(Self { home: Address(home), carried, token, scheme, limits, too_large, found })
+        Ok(Self { home: Address(home), query_parameters, token, scheme, limits, too_large, found })
     }
 
     /// The address without secrets, or a slash at the end.
     pub fn url(&self) -> Url {
-        let mut url = beneath(&self.home.0, &[]);
+        let mut url = url_under(&self.home.0, &[]);
         let _ = (url.set_username(""), url.set_password(None));
         url
     }
@@ -131,8 +133,8 @@ impl Access {
     }
 
     /// The names in the address's query.
-    pub fn carried_names(&self) -> impl Iterator<Item = &str> {
-        self.carried.iter().map(|(name, _)| name.as_str())
+    pub fn query_names(&self) -> impl Iterator<Item = &str> {
+        self.query_parameters.iter().map(|(name, _)| name.as_str())
     }
 
     fn is_home(&self, url: &Url) -> bool {
@@ -153,7 +155,7 @@ impl Access {
             let is_secret = |value: &str| self.secrets().any(|secret| value.contains(secret));
             let mut pairs: Vec<_> = url.query_pairs().into_owned().collect();
             if pairs
-                .extract_if(.., |pair| is_secret(&pair.1) || self.carried.contains(pair))
+                .extract_if(.., |pair| is_secret(&pair.1) || self.query_parameters.contains(pair))
                 .count()
                 > 0
             {
@@ -163,19 +165,21 @@ impl Access {
             return Ok((client.request(method, url), None));
         }
         let present: Vec<_> = url.query_pairs().map(|(name, _)| name.into_owned()).collect();
-        for (name, value) in self.carried.iter().filter(|(name, _)| !present.contains(name)) {
+        for (name, value) in
+            self.query_parameters.iter().filter(|(name, _)| !present.contains(name))
+        {
             url.query_pairs_mut().append_pair(name, value);
         }
-        // The client makes basic authentication of these.
+        // The HTTP client turns the user and password into basic authentication.
         let _ =
             (url.set_username(self.home.0.username()), url.set_password(self.home.0.password()));
         let mut request = client.request(method, url);
         let mut token = self.token.clone();
         let mut header = AUTHORIZATION;
         match &self.scheme {
-            Scheme::Bearer => {}
-            Scheme::Esri => header = HeaderName::from_static("x-esri-authorization"),
-            Scheme::Google(project) => {
+            AuthScheme::Bearer => {}
+            AuthScheme::Esri => header = HeaderName::from_static("x-esri-authorization"),
+            AuthScheme::Google(project) => {
                 request = request.header("x-goog-user-project", project);
                 if token.is_none() {
                     token = Some(self.found.token().await?);
@@ -191,23 +195,23 @@ impl Access {
         Ok((request, token))
     }
 
-    /// Sees to it that a token which was `refused` is not used again. Gives false if none other
-    /// can be had.
-    pub async fn renew(&self, refused: &str) -> bool {
+    /// Ensures that a token which was `rejected` is not used again. Returns false if no other can
+    /// be had.
+    pub async fn renew(&self, rejected: &str) -> bool {
         let is_found = self.token.is_none();
         if is_found {
-            self.found.forget(refused).await;
+            self.found.forget(rejected).await;
         }
         is_found
     }
 
     fn secrets(&self) -> impl Iterator<Item = &str> {
-        let carried = self.carried.iter().map(|(_, value)| value.as_str());
-        let carried = carried.filter(|value| value.len() >= SHORTEST_SECRET);
-        carried.chain(self.token.as_deref()).chain(self.home.0.password())
+        let query_parameters = self.query_parameters.iter().map(|(_, value)| value.as_str());
+        let query_parameters = query_parameters.filter(|value| value.len() >= SHORTEST_SECRET);
+        query_parameters.chain(self.token.as_deref()).chain(self.home.0.password())
     }
 
-    /// What a server said, without the secrets that it was sent.
+    /// A server's message, with the secrets that it was sent redacted.
     pub fn redact(&self, said: &str, token: Option<&str>) -> String {
         self.secrets().chain(token).fold(said.to_owned(), |text, secret| {
             let escaped: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
@@ -217,7 +221,7 @@ impl Access {
 }
 
 /// The address of `path` under `url`. Each part is escaped.
-pub fn beneath(url: &Url, path: &[&str]) -> Url {
+pub fn url_under(url: &Url, path: &[&str]) -> Url {
     let mut url = url.clone();
     if let Ok(mut parts) = url.path_segments_mut() {
         parts.pop_if_empty().extend(path);

@@ -1,4 +1,5 @@
-//! What each service supplies to the shared machinery.
+//! The trait that each web service implements, and the types that it exchanges with the shared
+//! scan.
 
 use std::sync::Arc;
 
@@ -10,22 +11,26 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use crate::client::{Client, Fault, Outcome, Request};
+use crate::client::{Client, FetchError, FetchResult, Request};
 use crate::filter::{Filter, Selection, Test};
 use crate::options::Options;
 
-/// The features from which columns are found, where the service declares none.
+/// The number of features that schema inference samples, where the service declares no columns.
 const DEFAULT_SAMPLE: u64 = 100;
 
-/// The wording of one collection's requests, and the meaning of its replies.
+/// Builds the requests for one collection, and interprets its replies.
 #[async_trait]
 pub trait Api: Send + Sync {
-    fn abilities(&self) -> Abilities;
+    fn capabilities(&self) -> Capabilities;
 
     /// A filter that the server takes, and that passes every row whose `field` passes `test`.
-    fn loosened(&self, field: &Field, test: Test) -> Option<Filter>;
+    fn superset_filter(&self, field: &Field, test: Test) -> Option<Filter>;
 
-    async fn census(&self, client: &Client, selection: &Selection) -> Outcome<Census>;
+    async fn count_selection(
+        &self,
+        client: &Client,
+        selection: &Selection,
+    ) -> FetchResult<SelectionCount>;
 
     /// The least and greatest number in the column `key`, if the server can tell. None is NULL.
     async fn key_span(
@@ -33,12 +38,13 @@ pub trait Api: Send + Sync {
         client: &Client,
         selection: &Selection,
         key: &str,
-    ) -> Outcome<Option<[f64; 2]>>;
+    ) -> FetchResult<Option<[f64; 2]>>;
 
     fn request(&self, page: &PageRequest<'_>) -> Request;
 
-    /// The way to the page after the one that `request` gave, unless that was the last.
-    fn next(&self, request: &PageRequest<'_>, reply: &PageReply<'_>) -> Outcome<Option<Cursor>>;
+    /// The cursor of the page after the one that `request` gave, unless that was the last.
+    fn next(&self, request: &PageRequest<'_>, reply: &PageReply<'_>)
+    -> FetchResult<Option<Cursor>>;
 }
 
 /// The entry by which a worker finds the code of an [`Api`]. Register it with `inventory::submit!`.
@@ -91,7 +97,7 @@ impl TryFrom<(String, Value)> for AnyApi {
     }
 }
 
-pub struct Abilities {
+pub struct Capabilities {
     /// Whether a filter may have `OR`.
     pub tests_alternatives: bool,
     /// Whether a selection that is too large for one reply can be had in pages.
@@ -108,14 +114,14 @@ pub struct Abilities {
 }
 
 /// What a service says of a selection before it is read.
-pub struct Census {
+pub struct SelectionCount {
     /// Its number of features, if the service tells.
     pub rows: Option<u64>,
     /// What the service calls an offset, if reading can start at one.
     pub offset_name: Option<String>,
 }
 
-/// A run of features by their places in a selection.
+/// A run of features by their offsets in a selection.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Slice {
     pub offset: u64,
@@ -197,14 +203,15 @@ pub struct PageReply<'a> {
 }
 
 impl PageReply<'_> {
-    pub fn check_features(&self) -> Outcome<()> {
+    pub fn check_features(&self) -> FetchResult<()> {
         self.members.get("features").map(drop).ok_or("the reply has no features member".into())
     }
 }
 
-/// How far the server's idea of a column's values can be relied on to be the table's.
+/// How reliably the server compares a column's values as the table does, which decides what can be
+/// pushed down.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Trust {
+pub enum Comparability {
     Declared,
     Sampled,
     /// No test of it goes to the server.
@@ -229,7 +236,7 @@ pub struct Field {
     pub name: String,
     pub column_type: ColumnType,
     pub time: Option<Time>,
-    pub trust: Trust,
+    pub comparability: Comparability,
 }
 
 impl Field {
@@ -240,7 +247,7 @@ impl Field {
             name: name.to_owned(),
             column_type: column_type.unwrap_or(ColumnType::Text),
             time: None,
-            trust: if is_plain { Trust::Declared } else { Trust::None },
+            comparability: if is_plain { Comparability::Declared } else { Comparability::None },
         }
     }
 
@@ -268,7 +275,7 @@ pub struct Description {
 }
 
 impl Description {
-    /// That of GeoJSON features with ids of text, of which nothing else is known.
+    /// The description of GeoJSON features with text ids, of which nothing else is known.
     pub fn new(api: AnyApi, label: &str) -> Self {
         let is_unfit = |letter: char| !(letter.is_alphanumeric() || "-_".contains(letter));
         Self {
@@ -286,22 +293,33 @@ impl Description {
     }
 
     /// Takes the columns from a sample if need be, and then applies those that the user gave.
-    pub async fn complete_columns(&mut self, client: &Client, options: &Options) -> Outcome<()> {
+    pub async fn complete_columns(
+        &mut self,
+        client: &Client,
+        options: &Options,
+    ) -> FetchResult<()> {
         if self.properties.is_none() || options.sample.is_some() {
             let everything = Selection::default();
             let size = options.sample.unwrap_or(DEFAULT_SAMPLE);
             let mut page = PageRequest::first(&everything, size);
             let reply = loop {
                 match client.call(&self.api.get().request(&page), page.size > 1).await {
-                    Err(Fault::TooLarge(_)) if page.size > 1 => page.size /= 2,
+                    Err(FetchError::TooLarge(_)) if page.size > 1 => page.size /= 2,
                     reply => break reply?,
                 }
             };
             let found = infer_layout(&reply.text)?;
             let field = |(name, column_type): &(String, ColumnType)| {
                 let field = Field::declared(name, Some(*column_type));
-                let is_plain = field.trust == Trust::Declared;
-                Field { trust: if is_plain { Trust::Sampled } else { Trust::None }, ..field }
+                let is_plain = field.comparability == Comparability::Declared;
+                Field {
+                    comparability: if is_plain {
+                        Comparability::Sampled
+                    } else {
+                        Comparability::None
+                    },
+                    ..field
+                }
             };
             self.properties = Some(found.properties.iter().map(field).collect());
             // An id of any type can be held as text, and has no option to set its type by.
@@ -314,12 +332,12 @@ impl Description {
         for (name, column_type) in &options.columns {
             let mut given = Field::declared(name, Some(*column_type));
             let Some(known) = properties.iter_mut().find(|field| field.name == *name) else {
-                properties.push(Field { trust: Trust::None, ..given });
+                properties.push(Field { comparability: Comparability::None, ..given });
                 continue;
             };
             let is_alike = (known.is_number() && given.is_number())
                 || (known.column_type, known.time) == (given.column_type, None);
-            given.trust = if is_alike { known.trust } else { Trust::None };
+            given.comparability = if is_alike { known.comparability } else { Comparability::None };
             *known = given;
         }
         Ok(())

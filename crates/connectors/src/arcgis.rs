@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use crate::access::{Access, Address, Scheme, beneath};
+use crate::access::{Access, Address, AuthScheme, url_under};
 use crate::api::{
-    Abilities, AnyApi, Api, ApiKind, Census, Cursor, Description, Field, PageReply, PageRequest,
-    Time, Trust, count, extent,
+    AnyApi, Api, ApiKind, Capabilities, Comparability, Cursor, Description, Field, PageReply,
+    PageRequest, SelectionCount, Time, count, extent,
 };
-use crate::client::{Client, Fault, Outcome, Request};
+use crate::client::{Client, FetchError, FetchResult, Request};
 use crate::filter::{Comparison, Constant, Filter, Selection, Test, as_sql, is_plain_name};
 use crate::options::{Options, Signature};
 
@@ -25,7 +25,7 @@ const MAX_URL_BYTES: usize = 2000;
 const DAY_SECONDS: i64 = 86_400;
 /// The years 1753 to 9999, which every database behind a layer can hold.
 const SAFE_TIMES: std::ops::Range<i64> = -6_847_000_000..253_402_000_000;
-/// A server says no more than this when a reply is too large for it.
+/// The only messages that a server gives when a reply is too large for it.
 const TOO_LARGE: [&str; 3] = ["error performing query operation", "too large", "timed out"];
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,9 +44,9 @@ pub struct ArcGis {
     wkid: i32,
 }
 
-/// The way to the layer, and its name in messages.
+/// The access to the layer, and its name in messages.
 pub fn access(address: &str, options: &Options) -> Result<(Access, String), String> {
-    let mut access = Access::new(address, &["f"], Scheme::Esri, options, DEFAULT_CONCURRENCY)?;
+    let mut access = Access::new(address, &["f"], AuthScheme::Esri, options, DEFAULT_CONCURRENCY)?;
     if access.url().path().ends_with("/query") {
         return Err("the address is that of a query\n\
                     help: end it at the layer's number, and filter with WHERE"
@@ -58,7 +58,7 @@ pub fn access(address: &str, options: &Options) -> Result<(Access, String), Stri
 }
 
 /// The metadata of the layer at `url`, or of the only layer of the service there.
-async fn find_layer(client: &Client, url: Url) -> Outcome<(Url, Value)> {
+async fn find_layer(client: &Client, url: Url) -> FetchResult<(Url, Value)> {
     let metadata = async |url: &Url| client.json(ask(url, Vec::new())).await;
     let found = metadata(&url).await?;
     if found["fields"].is_array() {
@@ -68,7 +68,7 @@ async fn find_layer(client: &Client, url: Url) -> Outcome<(Url, Value)> {
     match lists.into_iter().flatten().flatten().collect::<Vec<_>>()[..] {
         [] => Err("it is no layer of features or table".into()),
         [layer] => {
-            let url = beneath(&url, &[&layer["id"].to_string()]);
+            let url = url_under(&url, &[&layer["id"].to_string()]);
             Ok((url.clone(), metadata(&url).await?))
         }
         ref layers => {
@@ -79,7 +79,7 @@ async fn find_layer(client: &Client, url: Url) -> Outcome<(Url, Value)> {
     }
 }
 
-pub async fn describe(client: &Client, options: &Options) -> Outcome<Description> {
+pub async fn describe(client: &Client, options: &Options) -> FetchResult<Description> {
     let (url, layer) = find_layer(client, client.access.url()).await?;
     let declared = layer["fields"].as_array().ok_or("it is no layer of features or table")?;
     let object_id = declared.iter().find(|field| field["type"] == "esriFieldTypeOID");
@@ -88,7 +88,7 @@ pub async fn describe(client: &Client, options: &Options) -> Outcome<Description
     let advanced = &layer["advancedQueryCapabilities"];
     let crs = options.crs.clone().unwrap_or_else(Crs::lon_lat);
     let api = ArcGis {
-        query_url: Address(beneath(&url, &["query"])),
+        query_url: Address(url_under(&url, &["query"])),
         object_id: object_id.clone(),
         cap: count(&layer["maxRecordCount"]).filter(|cap| *cap > 0).unwrap_or(DEFAULT_CAP),
         has_pages: advanced["supportsPagination"] == true,
@@ -120,8 +120,11 @@ pub async fn describe(client: &Client, options: &Options) -> Outcome<Description
         key: object_id,
         crs: has_geometry.then_some(crs),
         kinds: kinds.iter().map(|kind| (*kind).to_owned()).collect(),
-        extent: extent(["xmin", "ymin", "xmax", "ymax"].map(|side| &sides[side]))
-            .filter(|_| is_in_crs),
+        extent: if is_in_crs {
+            extent(["xmin", "ymin", "xmax", "ymax"].map(|side| &sides[side]))
+        } else {
+            None
+        },
         ..Description::new(
             AnyApi::new(SIGNATURE.function, api),
             layer["name"].as_str().unwrap_or("layer"),
@@ -137,7 +140,7 @@ fn field(declared: &Value, time: Time) -> Option<Field> {
         "OID" | "SmallInteger" | "Integer" | "BigInteger" => of(ColumnType::Integer),
         "Double" => of(ColumnType::Double),
         // The server compares in single precision, and writes a decimal that only comes near.
-        "Single" => Field { trust: Trust::None, ..of(ColumnType::Double) },
+        "Single" => Field { comparability: Comparability::None, ..of(ColumnType::Double) },
         "String" => of(ColumnType::Text),
         "Date" => Field { time: Some(time), ..of(ColumnType::Integer) },
         "DateOnly" => Field { time: Some(Time::Day), ..Field::declared(name, None) },
@@ -221,8 +224,8 @@ inventory::submit!(ApiKind::of::<ArcGis>(SIGNATURE.function));
 
 #[async_trait]
 impl Api for ArcGis {
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             tests_alternatives: true,
             has_pages: self.has_pages,
             holds_skipped_features: false,
@@ -233,7 +236,7 @@ impl Api for ArcGis {
         }
     }
 
-    fn loosened(&self, field: &Field, test: Test) -> Option<Filter> {
+    fn superset_filter(&self, field: &Field, test: Test) -> Option<Filter> {
         // The database behind a layer may ignore letter case, and may mangle literals beyond ASCII.
         let is_plain = |text: &str| text.bytes().all(|b| matches!(b, b' '..=b'~') && b != b'\\');
         if !(is_plain_name(&field.name) && test.survives_collation() && test.texts().all(is_plain))
@@ -246,14 +249,18 @@ impl Api for ArcGis {
         }
     }
 
-    async fn census(&self, client: &Client, selection: &Selection) -> Outcome<Census> {
+    async fn count_selection(
+        &self,
+        client: &Client,
+        selection: &Selection,
+    ) -> FetchResult<SelectionCount> {
         let reply =
             client.json(self.query(selection, vec![("returnCountOnly", "true".into())])).await?;
         let rows = count(&reply["count"]).ok_or("the reply has no count")?;
         // A server may count offsets before it tests a box, and then slices would miss features.
         let can_slice = self.has_pages && selection.window.is_none();
         let offset_name = can_slice.then(|| "resultOffset".to_owned());
-        Ok(Census { rows: Some(rows), offset_name })
+        Ok(SelectionCount { rows: Some(rows), offset_name })
     }
 
     async fn key_span(
@@ -261,7 +268,7 @@ impl Api for ArcGis {
         client: &Client,
         selection: &Selection,
         key: &str,
-    ) -> Outcome<Option<[f64; 2]>> {
+    ) -> FetchResult<Option<[f64; 2]>> {
         if self.has_statistics {
             let statistics = ["min", "max"].map(|end| {
                 json!({"statisticType": end, "onStatisticField": key, "outStatisticFieldName": format!("{end}_key")})
@@ -321,17 +328,21 @@ impl Api for ArcGis {
         self.query(&page.selection.narrowed(name, [beyond]), parameters)
     }
 
-    /// A page that has the flag may be short for two reasons, and does not say which. The server may
-    /// have cut it at a limit in bytes, and then the next starts after its last feature. Or it may
-    /// have tested a box after cutting it, and then the next starts as if it were full. Going on from
-    /// its last object id is right either way.
-    fn next(&self, request: &PageRequest<'_>, reply: &PageReply<'_>) -> Outcome<Option<Cursor>> {
+    /// A page that has `exceededTransferLimit` may be short for two reasons, and does not say
+    /// which. The server may have cut it at a limit in bytes, and then the next starts after its
+    /// last feature. Or it may have tested a box after cutting it, and then the next starts as if
+    /// it were full. Going on from its last object id is right either way.
+    fn next(
+        &self,
+        request: &PageRequest<'_>,
+        reply: &PageReply<'_>,
+    ) -> FetchResult<Option<Cursor>> {
         reply.check_features()?;
         if reply.members["exceededTransferLimit"] != true {
             return Ok(None);
         }
         if !self.has_pages {
-            return Err(Fault::TooLarge(format!(
+            return Err(FetchError::TooLarge(format!(
                 "the layer has no pages, and gives only {} features at once",
                 self.cap
             )));
@@ -349,7 +360,7 @@ impl Api for ArcGis {
         if reply.rows > 0 && !has_window {
             return Ok(request.after(reply.rows));
         }
-        Err(Fault::TooLarge(
+        Err(FetchError::TooLarge(
             "the server gives fewer features than it has, and no way on".to_owned(),
         ))
     }

@@ -1,4 +1,4 @@
-//! The parts of a scan that can be fetched apart from each other.
+//! The parts of a scan that can be fetched independently.
 
 use std::cmp::Ordering;
 
@@ -31,7 +31,7 @@ pub struct KeyRange {
 }
 
 impl Chunk {
-    /// What the key of each of its features passes.
+    /// The tests that the key of every feature in the range passes.
     pub fn tests(&self) -> Vec<Test> {
         match self {
             Self::Keys(range) => range.tests(),

@@ -1,4 +1,4 @@
-//! Making requests within a service's limits, and again when they fail.
+//! The HTTP client of a scan: concurrency limits, retries with back-off, timeouts and redirects.
 
 use std::io::Read;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,22 +36,22 @@ const RETRIES_AFTER_TIMEOUT: u32 = 2;
 
 /// Why something could not be fetched: a line of cause, and perhaps one of help.
 #[derive(Debug)]
-pub enum Fault {
+pub enum FetchError {
     /// Asking for fewer features may succeed.
     TooLarge(String),
     Other(String),
 }
 
-pub type Outcome<T> = Result<T, Fault>;
+pub type FetchResult<T> = Result<T, FetchError>;
 
-impl Fault {
+impl FetchError {
     pub fn into_error(self, table: &str) -> DataFusionError {
         let (Self::TooLarge(cause) | Self::Other(cause)) = self;
         exec_datafusion_err!("{table}: {cause}")
     }
 }
 
-impl<T: Into<String>> From<T> for Fault {
+impl<T: Into<String>> From<T> for FetchError {
     fn from(cause: T) -> Self {
         Self::Other(cause.into())
     }
@@ -136,21 +136,21 @@ impl Client {
         })
     }
 
-    pub async fn json(&self, request: Request) -> Outcome<Value> {
+    pub async fn json(&self, request: Request) -> FetchResult<Value> {
         let reply = self.call(&request, false).await?;
         Ok(serde_json::from_str(&reply.text)
             .map_err(|cause| format!("the reply is not valid: {cause}"))?)
     }
 
-    /// A reply that the caller can do without, and so does not insist on.
+    /// An optional reply, which is `None` if the request fails.
     pub async fn optional_json(&self, request: Request) -> Option<Value> {
         let reply = self.call_up_to(self.limits.retries.min(1), &request, true).await.ok()?;
         serde_json::from_str(&reply.text).ok()
     }
 
-    /// A reply that is a JSON object and no error. If `may_shrink`, a refusal that is likely to
-    /// come of the reply's size is [`Fault::TooLarge`] at once.
-    pub async fn call(&self, request: &Request, may_shrink: bool) -> Outcome<Reply> {
+    /// A reply that is a JSON object and no error. If `may_shrink`, an error that is likely to be
+    /// caused by the reply's size is [`FetchError::TooLarge`] at once.
+    pub async fn call(&self, request: &Request, may_shrink: bool) -> FetchResult<Reply> {
         self.call_up_to(self.limits.retries, request, may_shrink).await
     }
 
@@ -159,8 +159,8 @@ impl Client {
         retries: u32,
         request: &Request,
         may_shrink: bool,
-    ) -> Outcome<Reply> {
-        // A request keeps its place while it pauses, which eases the load on a failing server.
+    ) -> FetchResult<Reply> {
+        // A request keeps its permit while it backs off, which eases the load on a failing server.
         let _permit = self.permits.acquire().await;
         let call =
             &Call { request, may_shrink, renewals: AtomicU32::new(0), timeouts: AtomicU32::new(0) };
@@ -184,24 +184,25 @@ impl Client {
         };
         match retry_up_to(retries, attempt).await {
             Ok(outcome) => outcome,
-            Err(HttpError::Transient(cause, _)) => Err(Fault::Other(format!(
+            Err(HttpError::Transient(cause, _)) => Err(FetchError::Other(format!(
                 "{cause} (try {0} of {0})\nhelp: lower concurrency, or raise retries",
                 retries + 1
             ))),
-            Err(failure) => Err(failure.to_string().into()),
+            Err(error) => Err(error.to_string().into()),
         }
     }
 
-    async fn attempt(&self, call: &Call<'_>) -> Result<Outcome<Reply>, HttpError> {
+    async fn attempt(&self, call: &Call<'_>) -> Result<FetchResult<Reply>, HttpError> {
         let (response, token) = self.send(call).await?;
         let status = response.status();
         let pause = asked_pause(&response);
         let url = response.url().clone();
         let Some(text) = self.text(call, response).await? else {
             let cause = format!("a reply is larger than {} MiB", MAX_REPLY_BYTES >> 20);
-            return Ok(Err(Fault::TooLarge(cause)));
+            return Ok(Err(FetchError::TooLarge(cause)));
         };
-        let Some(Refusal { code, message, is_rate_limit }) = Refusal::of(status, &text) else {
+        let Some(ErrorReply { code, message, is_rate_limit }) = ErrorReply::of(status, &text)
+        else {
             return match (text.trim_start().starts_with('{'), text.trim_end().ends_with('}')) {
                 (true, true) => Ok(Ok(Reply { text, url })),
                 (true, false) => Err(HttpError::Transient("the reply is cut off".to_owned(), None)),
@@ -230,17 +231,21 @@ impl Client {
             },
             _ if code == 429 || is_rate_limit => Err(HttpError::Transient(cause, pause)),
             _ if is_too_large && call.may_shrink && pause.is_none() => {
-                Ok(Err(Fault::TooLarge(cause)))
+                Ok(Err(FetchError::TooLarge(cause)))
             }
             408 | 500 | 502..=599 => Err(HttpError::Transient(cause, pause)),
             _ => Err(HttpError::Permanent(cause)),
         }
     }
 
-    /// Waits for the server's next word, for as long as the timeout allows.
-    async fn in_time<F: Future>(&self, call: &Call<'_>, word: F) -> Result<F::Output, HttpError> {
+    /// Waits for the server's next bytes, for as long as the timeout allows.
+    async fn with_timeout<F: Future>(
+        &self,
+        call: &Call<'_>,
+        progress: F,
+    ) -> Result<F::Output, HttpError> {
         let seconds = self.limits.timeout;
-        tokio::time::timeout(Duration::from_secs(seconds), word).await.map_err(|_| {
+        tokio::time::timeout(Duration::from_secs(seconds), progress).await.map_err(|_| {
             let cause = format!("the server sent nothing for {seconds} s");
             if call.timeouts.fetch_add(1, Relaxed) < RETRIES_AFTER_TIMEOUT {
                 return HttpError::Transient(cause, None);
@@ -268,17 +273,20 @@ impl Client {
                 .header(ACCEPT_ENCODING, "gzip");
             self.wait_for_turn().await;
             self.counts.requests.add(1);
-            let response = self.in_time(call, builder.send()).await?;
+            let response = self.with_timeout(call, builder.send()).await?;
             if !response.as_ref().is_err_and(reqwest::Error::is_connect) {
                 self.has_connected.store(true, Relaxed);
             }
             let response = response?;
             let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
-            let next = location.filter(|_| response.status().is_redirection());
+            let next = if response.status().is_redirection() { location } else { None };
             let Some(next) = next.and_then(|location| url.join(location).ok()) else {
                 return Ok((response, token));
             };
-            (url, body) = (next, body.filter(|_| response.status() != StatusCode::SEE_OTHER));
+            url = next;
+            if response.status() == StatusCode::SEE_OTHER {
+                body = None;
+            }
         }
         Err(HttpError::Permanent(format!("the server redirects more than {MAX_REDIRECTS} times")))
     }
@@ -303,7 +311,7 @@ impl Client {
         let is_packed = response.headers().get(CONTENT_ENCODING).is_some_and(|name| name == "gzip");
         let length = response.content_length().unwrap_or(0).min(MAX_REPLY_BYTES as u64);
         let mut bytes = Vec::with_capacity(length as usize);
-        while let Some(chunk) = self.in_time(call, response.chunk()).await?? {
+        while let Some(chunk) = self.with_timeout(call, response.chunk()).await?? {
             if bytes.len() + chunk.len() > MAX_REPLY_BYTES {
                 return Ok(None);
             }
@@ -330,13 +338,13 @@ impl Client {
 }
 
 /// An error in any of the services' forms.
-struct Refusal {
+struct ErrorReply {
     code: u16,
     message: String,
     is_rate_limit: bool,
 }
 
-impl Refusal {
+impl ErrorReply {
     /// ArcGIS reports its errors, with their codes, inside an HTTP 200.
     fn of(status: StatusCode, text: &str) -> Option<Self> {
         let is_short = text.len() <= MAX_ERROR_BYTES;

@@ -1,4 +1,4 @@
-//! The operator that scans a service, and its form on the wire.
+//! The operator that scans a service, and its serialization.
 
 use std::fmt;
 use std::sync::Arc;
@@ -29,17 +29,17 @@ use futures::{StreamExt, TryStreamExt};
 use crate::client::{Client, Counts};
 use crate::fetch;
 use crate::filter::as_sql;
-use crate::planning::{Scan, Share};
+use crate::planning::{PartitionWork, Scan};
 
 /// A guess at the bytes of one value, by which joins choose their sides.
 const VALUE_BYTES: usize = 32;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Fetches the [`Share`]s that its input gives, each as one row of JSON.
+/// Fetches the [`PartitionWork`] that its input gives, each as one row of JSON.
 ///
-/// The shares are an input, and not a field, because a cluster knows how to give each task its part
-/// of a table in memory.
+/// The partitions' work is an input, and not a field, because a cluster knows how to give each task
+/// its part of a table in memory.
 pub struct ServiceScanExec {
     scan: Arc<Scan>,
     shares: Plan,
@@ -53,7 +53,7 @@ fn damaged(cause: serde_json::Error) -> DataFusionError {
 }
 
 impl ServiceScanExec {
-    pub fn over_shares(scan: Scan, shares: &[Share]) -> Result<Plan> {
+    pub fn over_shares(scan: Scan, shares: &[PartitionWork]) -> Result<Plan> {
         let schema = Arc::new(Schema::new(vec![Field::new("share", DataType::Utf8, false)]));
         let partition = |share| {
             let text = StringArray::from(vec![serde_json::to_string(share).map_err(damaged)?]);
@@ -64,7 +64,7 @@ impl ServiceScanExec {
     }
 
     fn over(scan: Arc<Scan>, shares: Plan) -> Result<Plan> {
-        let schema = Arc::new(scan.table.schema()?.project(&scan.places)?);
+        let schema = Arc::new(scan.table.schema()?.project(&scan.column_indices)?);
         let properties = plain_properties(schema, shares.output_partitioning().partition_count());
         Ok(Arc::new(Self { scan, shares, properties, metrics: ExecutionPlanMetricsSet::new() }))
     }
@@ -162,8 +162,9 @@ impl ExecutionPlan for ServiceScanExec {
             let partitions = self.properties.partitioning.partition_count().max(1);
             let rows = rows as usize / args.partition().map_or(1, |_| partitions);
             statistics.num_rows = Precision::Inexact(rows);
-            statistics.total_byte_size =
-                Precision::Inexact(rows.saturating_mul(VALUE_BYTES * self.scan.places.len()));
+            statistics.total_byte_size = Precision::Inexact(
+                rows.saturating_mul(VALUE_BYTES * self.scan.column_indices.len()),
+            );
         }
         Ok(Arc::new(statistics))
     }
@@ -178,11 +179,12 @@ impl ExecutionPlan for ServiceScanExec {
         let metrics = self.metrics.clone();
         let texts = self.shares.execute(partition, Arc::clone(&context))?.map_ok(|batch| {
             let texts = batch.column(0).as_string::<i32>().iter().flatten();
-            let shares = texts.map(|text| serde_json::from_str::<Share>(text).map_err(damaged));
+            let shares =
+                texts.map(|text| serde_json::from_str::<PartitionWork>(text).map_err(damaged));
             futures::stream::iter(shares.collect::<Vec<_>>())
         });
         let policy = QueryContext::of(context.session_config()).access();
-        let read = move |share: Result<Share>| {
+        let read = move |share: Result<PartitionWork>| {
             let share = share?;
             let mut client = Client::new(&scan.table.access, share.limits, &policy)?;
             let [requests, retries, bytes] = ["requests", "retries", "bytes_fetched"]

@@ -17,18 +17,18 @@ use tokio::sync::mpsc;
 
 use crate::api::{Cursor, PageReply, PageRequest};
 use crate::chunk::Chunk;
-use crate::client::{Client, Fault, Outcome};
-use crate::planning::{Scan, Share, miscount};
+use crate::client::{Client, FetchError, FetchResult};
+use crate::planning::{PartitionWork, Scan, miscount};
 
 /// The pages by which a chunk may run ahead of its reader.
-const LEAD: usize = 2;
-/// After this many empty pages in a row, a service is taken to be going in circles.
+const READ_AHEAD_PAGES: usize = 2;
+/// After this many empty pages in a row, a service is assumed to be in a loop.
 const MAX_EMPTY_PAGES: usize = 1000;
 
-/// The rows of a share, checked against its count.
+/// The rows of one partition, checked against its count.
 pub fn rows(
     scan: Arc<Scan>,
-    share: Share,
+    share: PartitionWork,
     client: Client,
     schema: SchemaRef,
     context: &TaskContext,
@@ -36,14 +36,15 @@ pub fn rows(
     let config = context.session_config();
     let table = &scan.table;
     let batch_rows = config.batch_size();
-    let reader = table.layout().reader(scan.places.clone(), table.every_column_used, batch_rows)?;
+    let reader =
+        table.layout().reader(scan.column_indices.clone(), table.every_column_used, batch_rows)?;
     // More chunks than requests, so that one which is slow does not leave the service idle.
-    let widest = 2 * share.limits.concurrency;
+    let max_window = 2 * share.limits.concurrency;
     let has_slices_for_limit =
         scan.limit.is_some() && matches!(share.chunks[..], [Chunk::Slice(_), ..]);
     let reading = Reading {
-        window: if scan.may_stop_early && !has_slices_for_limit { 1 } else { widest },
-        widest,
+        window: if scan.may_stop_early && !has_slices_for_limit { 1 } else { max_window },
+        max_window,
         fetcher: Arc::new(Fetcher {
             properties: scan.properties(),
             scan,
@@ -61,7 +62,7 @@ pub fn rows(
     };
     let pages = stream::try_unfold(reading, |mut reading| async move {
         let page = reading.next_page().await;
-        let page = page.map_err(|fault| fault.into_error(&reading.fetcher.scan.table.name))?;
+        let page = page.map_err(|error| error.into_error(&reading.fetcher.scan.table.name))?;
         Result::<_>::Ok(page.map(|page| (stream::iter(page.batches.into_iter().map(Ok)), reading)))
     });
     Ok(pages.try_flatten())
@@ -70,19 +71,19 @@ pub fn rows(
 /// A chunk that is being fetched. Dropping it stops its requests.
 struct Running {
     pages: mpsc::Receiver<Page>,
-    task: SpawnedTask<Outcome<()>>,
+    task: SpawnedTask<FetchResult<()>>,
     /// Whether a feature of it could come again in another chunk.
     may_overlap: bool,
-    gives_way_to_pages: bool,
+    falls_back_to_pages: bool,
 }
 
 struct Reading {
     fetcher: Arc<Fetcher>,
     waiting: VecDeque<Chunk>,
     running: VecDeque<Running>,
-    /// How many chunks may run now. It doubles with each that ends, up to `widest`.
+    /// How many chunks may run now. It doubles with each that ends, up to `max_window`.
     window: usize,
-    widest: usize,
+    max_window: usize,
     counted: Option<u64>,
     rows: u64,
     /// The fingerprints of the features that must not come again.
@@ -91,7 +92,7 @@ struct Reading {
 }
 
 impl Reading {
-    async fn next_page(&mut self) -> Outcome<Option<Page>> {
+    async fn next_page(&mut self) -> FetchResult<Option<Page>> {
         loop {
             self.start_chunks();
             let Some(first) = self.running.front_mut() else {
@@ -101,7 +102,7 @@ impl Reading {
                 return self.check(&page).map(|()| Some(page));
             }
             match (&mut first.task).await.map_err(|cause| cause.to_string())? {
-                Err(Fault::TooLarge(_)) if first.gives_way_to_pages => {
+                Err(FetchError::TooLarge(_)) if first.falls_back_to_pages => {
                     self.running.clear();
                     self.waiting = [Chunk::Rest(self.rows)].into();
                     continue;
@@ -113,7 +114,7 @@ impl Reading {
             }
             self.running.pop_front();
             self.progress.advance();
-            self.window = (2 * self.window).min(self.widest);
+            self.window = (2 * self.window).min(self.max_window);
         }
     }
 
@@ -122,16 +123,16 @@ impl Reading {
             && let Some(chunk) = self.waiting.pop_front()
         {
             let fetcher = Arc::clone(&self.fetcher);
-            let (sender, pages) = mpsc::channel(LEAD);
+            let (sender, pages) = mpsc::channel(READ_AHEAD_PAGES);
             let may_overlap = matches!(chunk, Chunk::Slice(_));
-            let gives_way_to_pages = fetcher.gives_way_to_pages(&chunk);
+            let falls_back_to_pages = fetcher.falls_back_to_pages(&chunk);
             let task = SpawnedTask::spawn(async move { fetcher.send_chunk(chunk, &sender).await });
-            self.running.push_back(Running { pages, task, may_overlap, gives_way_to_pages });
+            self.running.push_back(Running { pages, task, may_overlap, falls_back_to_pages });
         }
     }
 
     /// A count alone would miss a gap that a duplicate makes up for.
-    fn check(&mut self, page: &Page) -> Outcome<()> {
+    fn check(&mut self, page: &Page) -> FetchResult<()> {
         self.rows += page.rows();
         if !self.fetcher.scan.table.verifies {
             return Ok(());
@@ -147,13 +148,15 @@ impl Reading {
         }
     }
 
-    async fn check_end(&self) -> Outcome<()> {
+    async fn check_end(&self) -> FetchResult<()> {
         let Fetcher { scan, client, .. } = &*self.fetcher;
         if !scan.table.verifies || scan.limit.is_some_and(|limit| self.rows >= limit) {
             return Ok(());
         }
         let counted = match (self.counted, scan.limit) {
-            (None, Some(_)) => scan.table.api().census(client, &scan.selection).await?.rows,
+            (None, Some(_)) => {
+                scan.table.api().count_selection(client, &scan.selection).await?.rows
+            }
             (counted, _) => counted,
         };
         counted
@@ -186,12 +189,13 @@ struct Fetcher {
 
 impl Fetcher {
     /// Whether, if `chunk` is too large, the scan must go on without offsets.
-    fn gives_way_to_pages(&self, chunk: &Chunk) -> bool {
-        matches!(chunk, Chunk::Slice(_)) && self.scan.table.api().abilities().holds_skipped_features
+    fn falls_back_to_pages(&self, chunk: &Chunk) -> bool {
+        matches!(chunk, Chunk::Slice(_))
+            && self.scan.table.api().capabilities().holds_skipped_features
     }
 
     /// Sends the chunk's pages, until there are no more or nobody wants them.
-    async fn send_chunk(&self, chunk: Chunk, pages: &mpsc::Sender<Page>) -> Outcome<()> {
+    async fn send_chunk(&self, chunk: Chunk, pages: &mpsc::Sender<Page>) -> FetchResult<()> {
         if let Chunk::Counted(rows) = chunk {
             return self.send_bare_rows(rows, pages).await;
         }
@@ -204,7 +208,7 @@ impl Fetcher {
         Ok(())
     }
 
-    async fn send_bare_rows(&self, rows: u64, pages: &mpsc::Sender<Page>) -> Outcome<()> {
+    async fn send_bare_rows(&self, rows: u64, pages: &mpsc::Sender<Page>) -> FetchResult<()> {
         for start in (0..rows).step_by(self.batch_rows) {
             let rows = self.batch_rows.min((rows - start) as usize);
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
@@ -225,17 +229,17 @@ impl Fetcher {
         chunk: &Chunk,
         mut size: u64,
         pages: &mpsc::Sender<Page>,
-    ) -> Outcome<Option<[Chunk; 2]>> {
+    ) -> FetchResult<Option<[Chunk; 2]>> {
         let scan = &*self.scan;
         let selection = scan.selection_of(chunk);
         let key = scan.table.key.as_ref();
         let is_integer = key.is_some_and(|key| key.column_type == ColumnType::Integer);
         // A range of doubles could be halved without end.
-        let mut halves = chunk.halves(is_integer).filter(|_| is_integer || size > 1);
-        let limit = scan.limit.filter(|_| matches!(chunk, Chunk::Whole | Chunk::Rest(_)));
+        let mut halves = if is_integer || size > 1 { chunk.halves(is_integer) } else { None };
+        let limit = if matches!(chunk, Chunk::Whole | Chunk::Rest(_)) { scan.limit } else { None };
         let given_before = if let Chunk::Rest(rows) = chunk { *rows } else { 0 };
         let is_ordered = matches!(chunk, Chunk::Slice(_) | Chunk::Rest(_));
-        let gives_way = self.gives_way_to_pages(chunk);
+        let falls_back = self.falls_back_to_pages(chunk);
         let mut cursor = None;
         let mut rows = 0;
         let mut empty_pages = 0;
@@ -246,18 +250,18 @@ impl Fetcher {
                     Chunk::Slice(slice) => Some((slice, &scan.offset_name)),
                     _ => None,
                 },
-                order: key.filter(|_| is_ordered).map(|key| key.name.as_str()),
+                order: if is_ordered { key.map(|key| key.name.as_str()) } else { None },
                 limit,
                 properties: self.properties.as_deref(),
                 needs_geometry: scan.needs_geometry(),
                 size: limit.map_or(size, |limit| size.min(limit - rows)),
                 cursor: cursor.as_ref(),
             };
-            let may_shrink = gives_way || halves.is_some() || request.size > 1;
+            let may_shrink = falls_back || halves.is_some() || request.size > 1;
             let (mut page, next) = match self.page(&request, may_shrink).await {
-                Err(fault) if gives_way => return Err(fault),
-                Err(Fault::TooLarge(_)) if halves.is_some() => return Ok(halves),
-                Err(Fault::TooLarge(_)) if request.size > 1 => {
+                Err(error) if falls_back => return Err(error),
+                Err(FetchError::TooLarge(_)) if halves.is_some() => return Ok(halves),
+                Err(FetchError::TooLarge(_)) if request.size > 1 => {
                     size = request.size / 2;
                     continue;
                 }
@@ -268,7 +272,9 @@ impl Fetcher {
                 return Err("the service's pages lead in a circle".into());
             }
             let repeated = given_before.saturating_sub(rows);
-            (rows, cursor, halves) = (rows + page.rows(), next, None);
+            rows += page.rows();
+            cursor = next;
+            halves = None;
             drop_first(&mut page, repeated as usize);
             let is_unwanted = pages.send(page).await.is_err();
             if is_unwanted || cursor.is_none() || limit.is_some_and(|limit| rows >= limit) {
@@ -281,7 +287,7 @@ impl Fetcher {
         &self,
         request: &PageRequest<'_>,
         may_shrink: bool,
-    ) -> Outcome<(Page, Option<Cursor>)> {
+    ) -> FetchResult<(Page, Option<Cursor>)> {
         let api = self.scan.table.api();
         let reply = self.client.call(&api.request(request), may_shrink).await?;
         let mut page = self.reader.read(&reply.text)?;
@@ -299,7 +305,7 @@ impl Fetcher {
     }
 
     /// The batch with its times, which were parsed as numbers or text, in their own types.
-    fn with_times(&self, batch: &RecordBatch) -> Outcome<RecordBatch> {
+    fn with_times(&self, batch: &RecordBatch) -> FetchResult<RecordBatch> {
         let strict = CastOptions { safe: false, ..CastOptions::default() };
         let mut columns = batch.columns().to_vec();
         for (column, field) in columns.iter_mut().zip(self.schema.fields()) {

@@ -1,4 +1,4 @@
-//! Conditions that a server can test, in no server's words.
+//! The filters that can be pushed down to a server, in a form that is common to all services.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -21,7 +21,7 @@ impl Constant {
     /// How it compares with one of its own kind.
     pub fn order(&self, other: &Self) -> Option<Ordering> {
         let is_same_kind = std::mem::discriminant(self) == std::mem::discriminant(other);
-        self.partial_cmp(other).filter(|_| is_same_kind)
+        if is_same_kind { self.partial_cmp(other) } else { None }
     }
 }
 
@@ -97,7 +97,7 @@ impl Test {
     }
 }
 
-/// A condition. It has no negation, so one that passes too many rows is safe in any place.
+/// A condition. It has no negation, so one that passes too many rows is safe anywhere in a filter.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Filter {
     /// A test of the column that the service knows by this name.
@@ -107,7 +107,8 @@ pub enum Filter {
 }
 
 impl Filter {
-    /// False only if no row can pass whose value of `column` is one that `may_meet` speaks for.
+    /// Whether some row may pass, given that `may_meet` tells which tests of `column` its value may
+    /// pass.
     pub fn may_pass(&self, column: &str, may_meet: &impl Fn(&Test) -> bool) -> bool {
         match self {
             Self::Test(name, test) => name != column || may_meet(test),
@@ -151,9 +152,9 @@ pub fn is_plain_name(name: &str) -> bool {
 /// The features that a request is for.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Selection {
-    /// They pass all of these.
+    /// The features pass all of these filters.
     pub filters: Vec<Filter>,
-    /// They meet this box: the least x and y, then the greatest.
+    /// The features meet this box: the least x and y, then the greatest.
     pub window: Option<[f64; 4]>,
 }
 

@@ -7,8 +7,8 @@ use craton_types::AccessPolicy;
 use datafusion::common::{Result, plan_datafusion_err};
 use url::Url;
 
-use crate::access::{Access, Scheme};
-use crate::client::{Client, Outcome, Request};
+use crate::access::{Access, AuthScheme};
+use crate::client::{Client, FetchResult, Request};
 use crate::options::Options;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -29,13 +29,13 @@ pub async fn resolve_download(path: &str, policy: &AccessPolicy) -> Result<Strin
         return Ok(path.to_owned());
     }
     let dropped = ["redirect", "trackCacheUpdate"];
-    let access = Access::new(path, &dropped, Scheme::Esri, &Options::default(), 1)
+    let access = Access::new(path, &dropped, AuthScheme::Esri, &Options::default(), 1)
         .map_err(|cause| plan_datafusion_err!("ArcGIS Hub: {cause}"))?;
     let client = Client::new(&access, access.limits, policy)?;
-    wait_for_file(&client).await.map_err(|fault| fault.into_error(access.url().as_str()))
+    wait_for_file(&client).await.map_err(|error| error.into_error(access.url().as_str()))
 }
 
-async fn wait_for_file(client: &Client) -> Outcome<String> {
+async fn wait_for_file(client: &Client) -> FetchResult<String> {
     let start = Instant::now();
     let mut polls = 0;
     loop {

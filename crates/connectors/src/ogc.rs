@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use crate::access::{Access, Address, Scheme, beneath};
+use crate::access::{Access, Address, AuthScheme, url_under};
 use crate::api::{
-    Abilities, AnyApi, Api, ApiKind, Census, Cursor, Description, Field, PageReply, PageRequest,
-    count, extent,
+    AnyApi, Api, ApiKind, Capabilities, Cursor, Description, Field, PageReply, PageRequest,
+    SelectionCount, count, extent,
 };
-use crate::client::{Client, Outcome, Request};
+use crate::client::{Client, FetchResult, Request};
 use crate::filter::{Comparison, Constant, Filter, Selection, Test, as_sql, is_plain_name};
 use crate::options::{Options, Signature};
 
@@ -36,16 +36,17 @@ pub struct Ogc {
     selects_properties: bool,
 }
 
-/// The way to the collection, and its name in messages.
+/// The access to the collection, and its name in messages.
 pub fn access(address: &str, options: &Options) -> Result<(Access, String), String> {
     // Another CRS may come with its axes in either order.
     let dropped = ["f", "limit", "crs", OFFSET_NAMES[0], OFFSET_NAMES[1]];
-    let mut access = Access::new(address, &dropped, Scheme::Bearer, options, DEFAULT_CONCURRENCY)?;
+    let mut access =
+        Access::new(address, &dropped, AuthScheme::Bearer, options, DEFAULT_CONCURRENCY)?;
     if !access.url().path().ends_with("/collections/items") {
         access.strip("items");
     }
     let is_filter = |name: &&str| ["bbox", "filter"].contains(name);
-    if let Some(name) = access.carried_names().find(is_filter) {
+    if let Some(name) = access.query_names().find(is_filter) {
         return Err(format!("the address has the parameter {name}\nhelp: filter with WHERE"));
     }
     if !access.url().path().contains("/collections/") {
@@ -58,7 +59,7 @@ pub fn access(address: &str, options: &Options) -> Result<(Access, String), Stri
     Ok((access, name))
 }
 
-pub async fn describe(client: &Client) -> Outcome<Description> {
+pub async fn describe(client: &Client) -> FetchResult<Description> {
     let url = client.access.url();
     let (root, name) = url.path().rsplit_once("/collections/").unwrap_or_default();
     let mut conformance_url = url.clone();
@@ -77,11 +78,11 @@ pub async fn describe(client: &Client) -> Outcome<Description> {
     let has_cql = conforms("features-filter") && conforms("cql2-text");
     let has_filters = has_cql || conforms("queryables-query-parameters");
     let (schema, queryables) = futures::join!(
-        optional(conforms("schemas").then(|| beneath(&url, &["schema"]))),
-        optional(has_filters.then(|| beneath(&url, &["queryables"]))),
+        optional(conforms("schemas").then(|| url_under(&url, &["schema"]))),
+        optional(has_filters.then(|| url_under(&url, &["queryables"]))),
     );
     let api = Ogc {
-        items_url: Address(beneath(&url, &["items"])),
+        items_url: Address(url_under(&url, &["items"])),
         queryables: properties(&queryables).map(|(name, _)| name.clone()).collect(),
         has_cql,
         selects_properties: conforms("properties-features"),
@@ -95,7 +96,7 @@ pub async fn describe(client: &Client) -> Outcome<Description> {
     }
     let sides = &collection["extent"]["spatial"]["bbox"][0];
     let east = if sides.get(5).is_some() { 3 } else { 2 };
-    description.extent = extent([0, 1, east, east + 1].map(|place| &sides[place]));
+    description.extent = extent([0, 1, east, east + 1].map(|index| &sides[index]));
     description.properties = (!fields.is_empty()).then_some(fields);
     Ok(description)
 }
@@ -128,7 +129,7 @@ fn column_type(declared: &Value) -> Option<ColumnType> {
     })
 }
 
-fn next_link(members: &Value, base: &Url) -> Outcome<Option<Url>> {
+fn next_link(members: &Value, base: &Url) -> FetchResult<Option<Url>> {
     let is_json = |link: &&Value| link["type"].as_str().is_none_or(|name| name.contains("json"));
     let links =
         || members["links"].as_array().into_iter().flatten().filter(|it| it["rel"] == "next");
@@ -147,7 +148,8 @@ impl Ogc {
             query.append_pair("filter", &as_sql(&selection.filters, "\""));
         }
         let mut named = Vec::new();
-        for filter in selection.filters.iter().filter(|_| !self.has_cql) {
+        let as_parameters = if self.has_cql { &[] } else { &selection.filters[..] };
+        for filter in as_parameters {
             if let Filter::Test(name, Test::Compare(_, value)) = filter
                 && !named.contains(&name)
             {
@@ -174,8 +176,8 @@ inventory::submit!(ApiKind::of::<Ogc>(SIGNATURE.function));
 
 #[async_trait]
 impl Api for Ogc {
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             tests_alternatives: self.has_cql,
             has_pages: true,
             holds_skipped_features: false,
@@ -185,7 +187,7 @@ impl Api for Ogc {
         }
     }
 
-    fn loosened(&self, field: &Field, test: Test) -> Option<Filter> {
+    fn superset_filter(&self, field: &Field, test: Test) -> Option<Filter> {
         let name = &field.name;
         // Servers differ on how to escape these, or take them to separate the items of a list.
         let marks: &[char] = if self.has_cql { &['\\', '\''] } else { &[',', '|', '/'] };
@@ -218,7 +220,11 @@ impl Api for Ogc {
     }
 
     /// The standard has no request for the count alone, so this fetches one feature.
-    async fn census(&self, client: &Client, selection: &Selection) -> Outcome<Census> {
+    async fn count_selection(
+        &self,
+        client: &Client,
+        selection: &Selection,
+    ) -> FetchResult<SelectionCount> {
         let reply = client.call(&Request::get(self.url(selection, 1)), false).await?;
         let members: Value = serde_json::from_str(&reply.text).unwrap_or_default();
         let names = |url: &Url| url.query_pairs().into_owned().collect::<Vec<_>>();
@@ -235,10 +241,10 @@ impl Api for Ogc {
             }
             _ => None,
         };
-        Ok(Census { rows: count(&members["numberMatched"]), offset_name })
+        Ok(SelectionCount { rows: count(&members["numberMatched"]), offset_name })
     }
 
-    async fn key_span(&self, _: &Client, _: &Selection, _: &str) -> Outcome<Option<[f64; 2]>> {
+    async fn key_span(&self, _: &Client, _: &Selection, _: &str) -> FetchResult<Option<[f64; 2]>> {
         Ok(None)
     }
 
@@ -271,12 +277,17 @@ impl Api for Ogc {
         Request::get(url)
     }
 
-    fn next(&self, request: &PageRequest<'_>, reply: &PageReply<'_>) -> Outcome<Option<Cursor>> {
+    fn next(
+        &self,
+        request: &PageRequest<'_>,
+        reply: &PageReply<'_>,
+    ) -> FetchResult<Option<Cursor>> {
         reply.check_features()?;
         let link = next_link(reply.members, reply.url)?;
         Ok(match request.slice {
             // A server may give fewer features than were asked for.
-            Some(_) => link.filter(|_| reply.rows > 0).and_then(|_| request.after(reply.rows)),
+            Some(_) if link.is_some() && reply.rows > 0 => request.after(reply.rows),
+            Some(_) => None,
             None => link.map(|link| Cursor::Token(link.into())),
         })
     }

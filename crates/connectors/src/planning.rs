@@ -1,4 +1,4 @@
-//! Cutting a scan into chunks, and dealing them to partitions.
+//! Cutting a scan into chunks, and assigning them to partitions.
 
 use craton_formats::ColumnType;
 use futures::future::{BoxFuture, try_join_all};
@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::access::Limits;
 use crate::api::Slice;
 use crate::chunk::{Chunk, KeyRange};
-use crate::client::{Client, Fault, Outcome};
+use crate::client::{Client, FetchError, FetchResult};
 use crate::filter::{Constant, Selection, Test};
 use crate::table::{Key, Table};
 
 /// Beyond this many, chunks take several pages each.
 const MAX_CHUNKS: u64 = 100_000;
-/// How full a range is meant to be whose keys can only be guessed, so that most take one request.
+/// The target fill of a range whose keys can only be guessed, so that most ranges take one request.
 const FILL: f64 = 0.75;
 /// A range whose keys may be spread unevenly is counted in this many parts.
 const PARTS: u64 = 8;
@@ -26,7 +26,7 @@ const MAX_DEPTH: usize = 6;
 pub struct Scan {
     pub table: Table,
     /// The columns to give.
-    pub places: Vec<usize>,
+    pub column_indices: Vec<usize>,
     pub selection: Selection,
     /// The most rows that are needed.
     pub limit: Option<u64>,
@@ -41,19 +41,20 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn new(table: Table, places: Vec<usize>, selection: Selection) -> Self {
+    pub fn new(table: Table, column_indices: Vec<usize>, selection: Selection) -> Self {
         let limit = None;
         let may_stop_early = false;
         let rows = None;
-        let (offset_name, chunks) = Default::default();
-        Self { table, places, selection, limit, may_stop_early, offset_name, rows, chunks }
+        let offset_name = String::new();
+        let chunks = String::new();
+        Self { table, column_indices, selection, limit, may_stop_early, offset_name, rows, chunks }
     }
 
     /// The properties to ask the server for, if not all.
     pub fn properties(&self) -> Option<Vec<String>> {
-        let Self { table, places, .. } = self;
-        let wanted = places.iter().filter(|place| **place >= table.first_property());
-        let fields = wanted.filter_map(|place| table.fields.get(*place));
+        let Self { table, column_indices, .. } = self;
+        let wanted = column_indices.iter().filter(|index| **index >= table.first_property());
+        let fields = wanted.filter_map(|index| table.fields.get(*index));
         let names: Vec<_> = fields.map(|field| field.name.clone()).collect();
         let is_all = table.first_property() + names.len() == table.fields.len();
         (table.pushes_columns && !(is_all && self.needs_geometry())).then_some(names)
@@ -61,7 +62,7 @@ impl Scan {
 
     /// Whether to ask the server for the geometry.
     pub fn needs_geometry(&self) -> bool {
-        !self.table.pushes_columns || self.places.contains(&self.table.fields.len())
+        !self.table.pushes_columns || self.column_indices.contains(&self.table.fields.len())
     }
 
     /// The features of `chunk`, but for any slicing.
@@ -73,7 +74,7 @@ impl Scan {
 
 /// The work of one partition, which needs nothing from the others.
 #[derive(Serialize, Deserialize)]
-pub struct Share {
+pub struct PartitionWork {
     pub chunks: Vec<Chunk>,
     /// The service's count of the chunks' features.
     pub rows: Option<u64>,
@@ -81,8 +82,8 @@ pub struct Share {
 }
 
 /// The error for rows that do not come to the service's own count.
-pub fn miscount(found: impl std::fmt::Display, counted: u64) -> Fault {
-    Fault::Other(format!(
+pub fn miscount(found: impl std::fmt::Display, counted: u64) -> FetchError {
+    FetchError::Other(format!(
         "the service counts {counted} features, but gave {found}\n\
          help: it may have changed while it was read; run again, or accept that with verify => false"
     ))
@@ -94,8 +95,8 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// At most `partitions` shares, whose limits add up to the table's.
-    pub async fn shares(&mut self, partitions: usize) -> Outcome<Vec<Share>> {
+    /// The work of at most `partitions` partitions, whose limits add up to the table's.
+    pub async fn shares(&mut self, partitions: usize) -> FetchResult<Vec<PartitionWork>> {
         let chunks = self.chunks().await?;
         let limits = self.scan.table.access.limits;
         self.scan.chunks = match (&chunks[..], &self.scan.table.key) {
@@ -110,13 +111,13 @@ impl Planner<'_> {
         let ranges = chunks.iter().take_while(|chunk| matches!(chunk, Chunk::Keys(_))).count();
         let parts = partitions.min(limits.concurrency).min(ranges);
         if parts < 2 {
-            return Ok(vec![Share { chunks, rows: self.scan.rows, limits }]);
+            return Ok(vec![PartitionWork { chunks, rows: self.scan.rows, limits }]);
         }
         let share = async |part: usize| {
             let end = if part + 1 == parts { chunks.len() } else { (part + 1) * ranges / parts };
             let chunks = chunks[part * ranges / parts..end].to_vec();
             let rows = self.count_together(&chunks).await?;
-            Outcome::Ok(Share { chunks, rows, limits: limits.share(part, parts) })
+            FetchResult::Ok(PartitionWork { chunks, rows, limits: limits.share(part, parts) })
         };
         let shares = try_join_all((0..parts).map(share)).await?;
         match (shares.iter().map(|share| share.rows).sum::<Option<u64>>(), self.scan.rows) {
@@ -128,7 +129,7 @@ impl Planner<'_> {
     }
 
     /// The count of successive chunks. No selected feature lies between them.
-    async fn count_together(&self, chunks: &[Chunk]) -> Outcome<Option<u64>> {
+    async fn count_together(&self, chunks: &[Chunk]) -> FetchResult<Option<u64>> {
         let mut ranges = chunks.iter().filter_map(|chunk| match chunk {
             Chunk::Keys(range) => Some(range),
             _ => None,
@@ -140,36 +141,37 @@ impl Planner<'_> {
         Ok(try_join_all(counts).await?.into_iter().sum())
     }
 
-    async fn count(&self, chunk: Chunk) -> Outcome<Option<u64>> {
+    async fn count(&self, chunk: Chunk) -> FetchResult<Option<u64>> {
         let selection = self.scan.selection_of(&chunk);
-        Ok(self.scan.table.api().census(self.client, &selection).await?.rows)
+        Ok(self.scan.table.api().count_selection(self.client, &selection).await?.rows)
     }
 
-    async fn chunks(&mut self) -> Outcome<Vec<Chunk>> {
-        let Scan { table, selection, limit, places, .. } = &*self.scan;
+    async fn chunks(&mut self) -> FetchResult<Vec<Chunk>> {
+        let Scan { table, selection, limit, column_indices, .. } = &*self.scan;
         let limit = *limit;
-        let has_pages = table.api().abilities().has_pages;
+        let has_pages = table.api().capabilities().has_pages;
         // Counting can cost a service as much as giving every row.
         if has_pages && limit.is_some_and(|limit| limit <= table.chunk_size) {
             return Ok(if limit == Some(0) { Vec::new() } else { vec![Chunk::Whole] });
         }
-        let census = table.api().census(self.client, selection).await?;
-        let needs_only_count = places.is_empty() && selection.is_everything();
+        let counted = table.api().count_selection(self.client, selection).await?;
+        let needs_only_count = column_indices.is_empty() && selection.is_everything();
         // A server may apply its cap before it tests a box, and a whole selection cannot be halved.
         let may_overflow = !has_pages && selection.window.is_some();
-        let can_slice = census.offset_name.is_some() && table.verifies;
+        let can_slice = counted.offset_name.is_some() && table.verifies;
         let concurrency = table.access.limits.concurrency;
         let chunk_size = table.chunk_size;
-        (self.scan.rows, self.scan.offset_name) =
-            (census.rows, census.offset_name.unwrap_or_default());
-        let rows = match census.rows {
+        self.scan.rows = counted.rows;
+        self.scan.offset_name = counted.offset_name.unwrap_or_default();
+        let rows = match counted.rows {
             Some(0) => return Ok(Vec::new()),
             Some(rows) if needs_only_count => return Ok(vec![Chunk::Counted(rows)]),
             Some(rows) if rows > chunk_size || may_overflow => rows,
             _ => return Ok(vec![Chunk::Whole]),
         };
         let size = chunk_size.max(rows / MAX_CHUNKS);
-        if let Some(key) = self.scan.table.key.as_ref().filter(|_| limit.is_none() || !has_pages)
+        if let Some(key) = &self.scan.table.key
+            && (limit.is_none() || !has_pages)
             && let Some(chunks) = self.by_key(key, rows, size).await?
         {
             return Ok(chunks);
@@ -184,22 +186,22 @@ impl Planner<'_> {
     }
 
     /// Ranges of the key that the filters do not rule out, unless nothing tells where to cut.
-    async fn by_key(&self, key: &Key, rows: u64, size: u64) -> Outcome<Option<Vec<Chunk>>> {
+    async fn by_key(&self, key: &Key, rows: u64, size: u64) -> FetchResult<Option<Vec<Chunk>>> {
         let ranges = if !key.divisions.is_empty() {
             KeyRange::between(&key.divisions)
         } else if key.column_type == ColumnType::Text {
             return Ok(None);
         } else {
-            let divider = Divider { planner: self, key, size };
-            let Some(mut all) = divider.spanned(KeyRange::default()).await? else {
+            let splitter = RangeSplitter { planner: self, key, size };
+            let Some(mut all) = splitter.spanned(KeyRange::default()).await? else {
                 return Ok(None);
             };
             // Without pages, halving is the only way to make a range small, and leaves an open end open.
-            if key.is_own && !self.scan.table.api().abilities().has_pages {
+            if key.is_own && !self.scan.table.api().capabilities().has_pages {
                 [all.from, all.to] =
                     all.span.unwrap_or_default().map(|end| Some(Constant::Integer(end as i64)));
             }
-            divider.divide(all, rows, 0).await?
+            splitter.divide(all, rows, 0).await?
         };
         let nulls = (!key.is_own).then_some(Chunk::NullKeys);
         let may_pass = |chunk: &Chunk| {
@@ -211,19 +213,19 @@ impl Planner<'_> {
 }
 
 /// Finds ranges of a numeric key that hold about `size` rows each.
-struct Divider<'a> {
+struct RangeSplitter<'a> {
     planner: &'a Planner<'a>,
     key: &'a Key,
     size: u64,
 }
 
-impl Divider<'_> {
+impl RangeSplitter<'_> {
     fn is_integer(&self) -> bool {
         self.key.column_type == ColumnType::Integer
     }
 
     /// The range with the span that its keys really have, if the server tells.
-    async fn spanned(&self, range: KeyRange) -> Outcome<Option<KeyRange>> {
+    async fn spanned(&self, range: KeyRange) -> FetchResult<Option<KeyRange>> {
         let Planner { scan, client } = self.planner;
         let selection = scan.selection.narrowed(&self.key.name, range.tests());
         let span = scan.table.api().key_span(client, &selection, &self.key.name).await?;
@@ -248,7 +250,7 @@ impl Divider<'_> {
         range: KeyRange,
         rows: u64,
         depth: usize,
-    ) -> BoxFuture<'_, Outcome<Vec<KeyRange>>> {
+    ) -> BoxFuture<'_, FetchResult<Vec<KeyRange>>> {
         async move {
             let [low, high] = range.span.unwrap_or_default();
             // Keys that fill their span are most likely serial numbers, which are unique.

@@ -16,7 +16,7 @@ use datafusion::physical_plan::filter::FilterExecBuilder;
 
 use crate::client::Client;
 use crate::exec::ServiceScanExec;
-use crate::planning::{Planner, Scan, Share};
+use crate::planning::{PartitionWork, Planner, Scan};
 use crate::pushdown::Pushdown;
 use crate::table::Table;
 
@@ -36,14 +36,19 @@ impl Provider {
         let client =
             &Client::new(&self.table.access, limits, &QueryContext::of(state.config()).access())?;
         // One partition fetches and parses on all cores, and keeps the service's order. More are
-        // needed only where DataFusion may not deal its batches out, as on a cluster.
-        let deals_batches = state.config_options().optimizer.enable_round_robin_repartition;
-        let most = if deals_batches || scan.may_stop_early { 1 } else { partitions };
+        // needed only where DataFusion may not repartition its batches, as on a cluster.
+        let repartitions = state.config_options().optimizer.enable_round_robin_repartition;
+        let most = if repartitions || scan.may_stop_early { 1 } else { partitions };
         let shares = Planner { scan: &mut scan, client }.shares(most).await;
-        let mut shares = shares.map_err(|fault| fault.into_error(&self.table.name))?;
-        // Dealing them out reads far ahead of a limit, and idle partitions leave no cause for it.
-        if deals_batches && scan.may_stop_early && scan.limit.is_none() {
-            shares.resize_with(partitions, || Share { chunks: Vec::new(), rows: None, limits });
+        let mut shares = shares.map_err(|error| error.into_error(&self.table.name))?;
+        // Round-robin repartitioning reads far ahead of a limit. Adding idle partitions keeps
+        // DataFusion from planning it.
+        if repartitions && scan.may_stop_early && scan.limit.is_none() {
+            shares.resize_with(partitions, || PartitionWork {
+                chunks: Vec::new(),
+                rows: None,
+                limits,
+            });
         }
         let progress = QueryContext::of(state.config()).progress();
         progress.expect(shares.iter().map(|share| share.chunks.len()).sum());
@@ -104,24 +109,24 @@ impl TableProvider for Provider {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let Self { table, schema } = self;
         let shown = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
-        let mut places = shown.clone();
+        let mut column_indices = shown.clone();
         for column in filters.iter().flat_map(Expr::column_refs) {
-            places.push(schema.index_of(&column.name)?);
+            column_indices.push(schema.index_of(&column.name)?);
         }
-        places.sort_unstable();
-        places.dedup();
+        column_indices.sort_unstable();
+        column_indices.dedup();
         let condition = conjunction(filters.iter().cloned());
         let selection = Pushdown { table, schema }.selection(filters, state);
-        let read = if condition.is_some() { &places } else { &shown };
+        let read = if condition.is_some() { &column_indices } else { &shown };
         let mut scan = Scan::new(table.clone(), read.clone(), selection);
-        scan.limit = limit.filter(|_| condition.is_none()).map(|rows| rows as u64);
+        scan.limit = if condition.is_none() { limit.map(|rows| rows as u64) } else { None };
         scan.may_stop_early = limit.is_some();
         let rows = self.fetch(scan, state).await?;
 
         let Some(condition) = condition else { return Ok(rows) };
         let condition =
             state.create_physical_expr(condition, &DFSchema::try_from(rows.schema())?)?;
-        let kept = shown.iter().map(|place| places.partition_point(|other| other < place));
+        let kept = shown.iter().map(|index| column_indices.partition_point(|other| other < index));
         let filter = FilterExecBuilder::new(condition, rows)
             .with_batch_size(state.config().batch_size())
             .apply_projection(Some(kept.collect()))?;

@@ -1,4 +1,4 @@
-//! Finding what a server can test of a scan's filters.
+//! Filter pushdown: finding which parts of a scan's filters a server can test.
 //!
 //! Every filter is tested again above the scan. So a server may be given any condition that passes
 //! at least the rows which the filter does.
@@ -9,7 +9,7 @@ use datafusion::catalog::Session;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
-use crate::api::{Field, Trust};
+use crate::api::{Comparability, Field};
 use crate::filter::{Comparison, Constant, Filter, Selection, Test};
 use crate::table::Table;
 
@@ -87,14 +87,15 @@ impl Pushdown<'_> {
                 match [left, right].map(|part| self.filter(part, is_negated)) {
                     [Some(left), Some(right)] => {
                         let parts = [left, right].map(|part| flattened(part, needs_all)).concat();
-                        let has_any = self.table.api().abilities().tests_alternatives;
+                        let has_any = self.table.api().capabilities().tests_alternatives;
                         if needs_all {
                             Some(Filter::All(parts))
                         } else {
                             has_any.then_some(Filter::Any(parts))
                         }
                     }
-                    [left, right] => left.or(right).filter(|_| needs_all),
+                    [left, right] if needs_all => left.or(right),
+                    _ => None,
                 }
             }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
@@ -132,12 +133,14 @@ impl Pushdown<'_> {
         // A sampled column of text may hold numbers and the like, which the server knows as such.
         let is_sure_to_be_text =
             |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_err();
-        let is_sound = match field.trust {
-            Trust::Declared => true,
-            Trust::Sampled => test.survives_collation() && test.texts().all(is_sure_to_be_text),
-            Trust::None => false,
+        let is_sound = match field.comparability {
+            Comparability::Declared => true,
+            Comparability::Sampled => {
+                test.survives_collation() && test.texts().all(is_sure_to_be_text)
+            }
+            Comparability::None => false,
         };
-        self.table.api().loosened(field, test).filter(|_| is_sound)
+        if is_sound { self.table.api().superset_filter(field, test) } else { None }
     }
 
     fn field(&self, column: &Expr) -> Option<&Field> {

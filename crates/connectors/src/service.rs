@@ -10,7 +10,7 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use url::Url;
 
 use crate::api::Description;
-use crate::client::{Client, Outcome};
+use crate::client::{Client, FetchResult};
 use crate::options::{Options, Signature};
 use crate::provider::Provider;
 use crate::table::Table;
@@ -86,7 +86,7 @@ impl Service {
         .map_err(|cause| plan_datafusion_err!("{}: {cause}", self.function()))?;
         let client = Client::new(&access, access.limits, &policy)?;
         let description = self.describe(&client, address, &options).await;
-        let description = description.map_err(|fault| fault.into_error(&name))?;
+        let description = description.map_err(|error| error.into_error(&name))?;
         let label = description.label.clone();
         let kinds = description.kinds.clone();
         let extent = description.extent;
@@ -104,7 +104,7 @@ impl Service {
         client: &Client,
         address: &str,
         options: &Options,
-    ) -> Outcome<Description> {
+    ) -> FetchResult<Description> {
         let mut description = match self {
             Self::EarthEngine => earth_engine::describe(client, address, options).await,
             Self::ArcGis => arcgis::describe(client, options).await,

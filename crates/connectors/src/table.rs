@@ -7,7 +7,7 @@ use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use serde::{Deserialize, Serialize};
 
 use crate::access::Access;
-use crate::api::{AnyApi, Api, Description, Field, Time, Trust};
+use crate::api::{AnyApi, Api, Comparability, Description, Field, Time};
 use crate::filter::{Comparison, Constant, Filter, Test};
 use crate::options::Options;
 
@@ -31,7 +31,7 @@ pub struct Table {
     api: AnyApi,
     grammar: Grammar,
     id: FeatureId,
-    /// The columns in their order, but for the geometry, which is last.
+    /// The columns in their order, except the geometry, which is last.
     pub fields: Vec<Field>,
     srid: Option<i32>,
     pub key: Option<Key>,
@@ -60,8 +60,8 @@ impl Table {
             is_own: true,
             divisions: Vec::new(),
         };
-        let abilities = api.get().abilities();
-        let chunk_size = options.chunk_size.unwrap_or(abilities.chunk_size);
+        let capabilities = api.get().capabilities();
+        let chunk_size = options.chunk_size.unwrap_or(capabilities.chunk_size);
         Self {
             name: name.to_owned(),
             access,
@@ -71,8 +71,8 @@ impl Table {
             fields: id_field.into_iter().chain(properties.into_iter().flatten()).collect(),
             srid: crs.and_then(|crs| crs.srid()),
             key: key.map(own_key),
-            chunk_size: chunk_size.min(abilities.max_chunk_size),
-            pushes_columns: options.push_columns.unwrap_or(abilities.gains_by_fewer_columns),
+            chunk_size: chunk_size.min(capabilities.max_chunk_size),
+            pushes_columns: options.push_columns.unwrap_or(capabilities.gains_by_fewer_columns),
             pushes_filters: options.push_filters.unwrap_or(true),
             verifies: options.verify.unwrap_or(true),
             every_column_used,
@@ -87,7 +87,7 @@ impl Table {
         Crs::from_srid(self.srid?.into())
     }
 
-    /// The place of the first column that is a property.
+    /// The index of the first column that is a property.
     pub fn first_property(&self) -> usize {
         usize::from(matches!(self.id, FeatureId::Column(_)))
     }
@@ -99,8 +99,8 @@ impl Table {
     }
 
     pub fn schema(&self) -> Result<Schema> {
-        let typed = |(place, column): (usize, &FieldRef)| {
-            let data_type = match self.fields.get(place).and_then(|field| field.time) {
+        let typed = |(index, column): (usize, &FieldRef)| {
+            let data_type = match self.fields.get(index).and_then(|field| field.time) {
                 Some(Time::Instant) => {
                     DataType::Timestamp(TimeUnit::Millisecond, Some("UTC".into()))
                 }
@@ -154,7 +154,9 @@ impl Table {
         }
         let test = Test::Compare(Comparison::Less, any_bound);
         let exactly = Some(Filter::Test(field.name.clone(), test.clone()));
-        if field.trust == Trust::None || self.api().loosened(field, test) != exactly {
+        if field.comparability == Comparability::None
+            || self.api().superset_filter(field, test) != exactly
+        {
             let table = &self.name;
             warnings.push(format!("{table}: the server cannot filter by ranges of the key {name}"));
             return Ok(());

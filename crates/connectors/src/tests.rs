@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use url::Url;
 
 use crate::Service;
-use crate::planning::Share;
+use crate::planning::PartitionWork;
 
 #[test]
 fn addresses_show_their_service() {
@@ -86,7 +86,7 @@ async fn read_apart(lost: i64) -> Vec<Result<Vec<i64>>> {
     let mut all = Vec::new();
     for partition in collect_partitioned(input, context.task_ctx()).await.unwrap() {
         let share = partition[0].column(0).as_string::<i32>().value(0);
-        concurrency += serde_json::from_str::<Share>(share).unwrap().limits.concurrency;
+        concurrency += serde_json::from_str::<PartitionWork>(share).unwrap().limits.concurrency;
         let input: Arc<dyn ExecutionPlan> =
             MemorySourceConfig::try_new_exec(&[partition], Arc::clone(&schema), None).unwrap();
         let task = decode(&bytes, &[input]).unwrap();

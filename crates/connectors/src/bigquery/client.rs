@@ -20,7 +20,7 @@ const SCOPE: &str = "https://www.googleapis.com/auth/bigquery";
 const CHUNK_BYTES: u64 = 16 << 20;
 /// A request is tried again for this long, as by Google's own clients.
 const RETRY_DEADLINE: Duration = Duration::from_secs(600);
-const PASSING_REASONS: [&str; 4] =
+const TRANSIENT_REASONS: [&str; 4] =
     ["rateLimitExceeded", "backendError", "internalError", "badGateway"];
 
 pub(super) struct Client {
@@ -30,14 +30,14 @@ pub(super) struct Client {
     has_answered: AtomicBool,
 }
 
-/// A run of failures with no success between them.
+/// The state of the back-off, over failures with no success between them.
 #[derive(Default)]
-struct Setbacks {
+struct RetryState {
     count: u32,
     first: Option<Instant>,
 }
 
-/// A reply that is no error to try again.
+/// A reply that is not a transient error.
 pub(super) struct Reply {
     pub status: StatusCode,
     pub body: Value,
@@ -46,7 +46,7 @@ pub(super) struct Reply {
 }
 
 impl Reply {
-    /// Its body, unless it is a refusal.
+    /// The reply's body, unless it is an error.
     pub fn accepted(self) -> Result<Value, HttpError> {
         if self.status.is_success() {
             return Ok(self.body);
@@ -57,14 +57,14 @@ impl Reply {
             }
             _ => "",
         };
-        Err(HttpError::Permanent(format!("{}{help}", self.refusal())))
+        Err(HttpError::Permanent(format!("{}{help}", self.error_message())))
     }
 
     fn reason(&self) -> Option<&str> {
         self.body["error"]["errors"][0]["reason"].as_str()
     }
 
-    fn refusal(&self) -> String {
+    fn error_message(&self) -> String {
         format!(
             "BigQuery answered {}: {}",
             self.status,
@@ -118,21 +118,26 @@ impl Client {
             note,
             body: serde_json::from_slice(&response.bytes().await?).unwrap_or_default(),
         };
-        let is_passing = matches!(reply.status.as_u16(), 408 | 429 | 500 | 502..=504)
-            || reply.reason().is_some_and(|reason| PASSING_REASONS.contains(&reason));
-        if is_passing { Err(HttpError::Transient(reply.refusal(), pause)) } else { Ok(reply) }
+        let is_transient = matches!(reply.status.as_u16(), 408 | 429 | 500 | 502..=504)
+            || reply.reason().is_some_and(|reason| TRANSIENT_REASONS.contains(&reason));
+        if is_transient {
+            Err(HttpError::Transient(reply.error_message(), pause))
+        } else {
+            Ok(reply)
+        }
     }
 
-    /// Pauses after a failure that may pass, and gives back any other or one that has lasted.
-    async fn bear(&self, failure: HttpError, setbacks: &mut Setbacks) -> Result<(), HttpError> {
-        let HttpError::Transient(cause, asked) = failure else { return Err(failure) };
-        let is_late = setbacks.first.get_or_insert_with(Instant::now).elapsed() > RETRY_DEADLINE;
-        if is_late || (setbacks.count >= RETRIES && !self.has_answered.load(Relaxed)) {
-            return Err(HttpError::Permanent(format!("{cause}, in {} tries", setbacks.count + 1)));
+    /// Backs off after a transient error. It returns a permanent error, or a transient one that has
+    /// outlasted the deadline.
+    async fn back_off(&self, error: HttpError, retries: &mut RetryState) -> Result<(), HttpError> {
+        let HttpError::Transient(cause, asked) = error else { return Err(error) };
+        let is_late = retries.first.get_or_insert_with(Instant::now).elapsed() > RETRY_DEADLINE;
+        if is_late || (retries.count >= RETRIES && !self.has_answered.load(Relaxed)) {
+            return Err(HttpError::Permanent(format!("{cause}, in {} tries", retries.count + 1)));
         }
-        let pause = asked.unwrap_or_else(|| backoff(setbacks.count));
+        let pause = asked.unwrap_or_else(|| backoff(retries.count));
         tokio::time::sleep(pause.clamp(FIRST_PAUSE, LONGEST_PAUSE)).await;
-        setbacks.count += 1;
+        retries.count += 1;
         Ok(())
     }
 
@@ -141,12 +146,12 @@ impl Client {
         let (method, body) = body.map_or((Method::GET, Vec::new()), |body| {
             (Method::POST, body.to_string().into_bytes())
         });
-        let mut setbacks = Setbacks::default();
+        let mut retries = RetryState::default();
         loop {
             let header = (CONTENT_TYPE, "application/json");
             match self.send(method.clone(), url, header, body.clone()).await {
                 Ok(reply) => return Ok(reply),
-                Err(failure) => self.bear(failure, &mut setbacks).await?,
+                Err(error) => self.back_off(error, &mut retries).await?,
             }
         }
     }
@@ -186,7 +191,7 @@ impl Client {
     async fn send_chunks(&self, session: &Url, file: &StoredFile) -> Result<Reply, HttpError> {
         let size = file.size;
         let mut position = 0;
-        let mut setbacks = Setbacks::default();
+        let mut retries = RetryState::default();
         // After a failure any part of a chunk may have arrived, so the server is asked.
         let mut must_ask = false;
         loop {
@@ -202,8 +207,8 @@ impl Client {
             {
                 Ok(reply) if reply.status == StatusCode::PERMANENT_REDIRECT => reply,
                 Ok(reply) => return Ok(reply),
-                Err(failure) => {
-                    self.bear(failure, &mut setbacks).await?;
+                Err(error) => {
+                    self.back_off(error, &mut retries).await?;
                     must_ask = true;
                     continue;
                 }
@@ -211,10 +216,10 @@ impl Client {
             let last = reply.note.and_then(|range| range.rsplit('-').next()?.parse::<u64>().ok());
             let next = last.map_or(0, |last| last.saturating_add(1)).min(size - 1);
             if next > position {
-                setbacks = Setbacks::default();
+                retries = RetryState::default();
             } else if !must_ask {
                 let stalled = HttpError::Transient("the upload makes no progress".to_owned(), None);
-                self.bear(stalled, &mut setbacks).await?;
+                self.back_off(stalled, &mut retries).await?;
             }
             position = next;
             must_ask = false;

@@ -13,7 +13,8 @@ const TOLERANCE: f64 = 1.0;
 /// An edge that spans fewer degrees than this on both axes is well within that as it is.
 const SHORT_EDGE: f64 = 0.01;
 
-/// The column `name` in EPSG:4326. Long edges of a projection get vertices, so as to keep their course.
+/// The column `name` in EPSG:4326. Long edges of a projection are densified, so that they keep
+/// their shape.
 pub(super) fn geography(
     name: &str,
     values: &ArrayRef,
@@ -36,7 +37,7 @@ pub(super) fn geography(
             warnings.push(format!("BigQuery has no Z or M, so column {name} loses them"));
         }
         let flat = if is_projected && has_edge_over(moved, SHORT_EDGE) {
-            traced(parse(own)?, &way)?
+            densified(parse(own)?, &way)?
         } else {
             Wkb::build(Dimensions::Xy, |out| out.geometry(moved))
         };
@@ -72,7 +73,7 @@ fn has_edge_over(shape: Geometry<'_>, degrees: f64) -> bool {
     is_found
 }
 
-fn traced(projected: Geometry<'_>, to_lon_lat: &Transformation) -> Result<Wkb> {
+fn densified(projected: Geometry<'_>, to_lon_lat: &Transformation) -> Result<Wkb> {
     EdgeModel::Projected(&|path| to_lon_lat.path(path))
         .densify(projected, TOLERANCE)
         .map_err(query_error)

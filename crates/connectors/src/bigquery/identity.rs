@@ -1,4 +1,4 @@
-//! What tells a file that is in a table from one that is not.
+//! The identity of a file, by which a load tells whether the table already has it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -37,7 +37,7 @@ pub(super) fn partitioned_name(address: &str, file_name: &str) -> String {
 }
 
 impl Identity {
-    /// That of `source`. Its bytes are read unless `digests` has its address and version.
+    /// The identity of `source`. Its bytes are read unless `digests` has its address and version.
     pub async fn of(
         source: &SourceFile,
         layer: &str,
@@ -65,10 +65,10 @@ impl Identity {
             version.clear();
         }
         let known = digests.get(&(address.as_str(), version.as_str())).map(|it| (*it).to_owned());
-        let digest = match known.filter(|_| !version.is_empty()) {
-            Some(digest) => digest,
-            None if matches!(file.location, Location::Object { .. }) => version.clone(),
-            None => digest_of(&parts).await?,
+        let digest = match known {
+            Some(digest) if !version.is_empty() => digest,
+            _ if matches!(file.location, Location::Object { .. }) => version.clone(),
+            _ => digest_of(&parts).await?,
         };
         let name = partitioned_name(&address, &file.file_name);
         Ok(Self { address, name, layer: layer.to_owned(), version, digest })
@@ -92,7 +92,7 @@ async fn digest_of(parts: &[Arc<StoredFile>]) -> Result<String> {
     for part in parts {
         for block in 0..part.size.div_ceil(BLOCK_BYTES) {
             hash.update(part.read(block * BLOCK_BYTES..(block + 1) * BLOCK_BYTES).await?);
-            // A read from disk never waits, and so would leave no moment to stop at.
+            // A read from disk never waits, so without this the load could not be cancelled.
             tokio::task::yield_now().await;
         }
     }

@@ -19,7 +19,7 @@ use super::client::{Client, Reply};
 const BURST: (usize, Duration) = (5, Duration::from_secs(10));
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 /// A job that has failed for one of these is tried again under a new id.
-const PASSING_REASONS: [&str; 6] = [
+const TRANSIENT_REASONS: [&str; 6] = [
     "jobBackendError",
     "jobInternalError",
     "jobRateLimitExceeded",
@@ -148,8 +148,8 @@ impl Jobs {
         }
     }
 
-    /// Sees that `batch` is in the table, making its `payload` only if need be. Also gives whether
-    /// another run had loaded it.
+    /// Ensures that `batch` is in the table, making its `payload` only if need be. Also gives
+    /// whether another run had loaded it.
     pub async fn load(
         &mut self,
         batch: &str,
@@ -165,13 +165,13 @@ impl Jobs {
         loop {
             let id = format!("{batch}_{}", failed_before + retries);
             self.start(&id, load, &payload).await.map_err(load_error)?;
-            let failure = match self.wait_for(&self.project, &id).await.map_err(load_error)? {
+            let error = match self.wait_for(&self.project, &id).await.map_err(load_error)? {
                 Ok(loaded) => return Ok((loaded, false)),
-                Err(failure) => failure,
+                Err(error) => error,
             };
-            let is_passing = PASSING_REASONS.iter().any(|reason| failure["reason"] == *reason);
-            if retries == RETRIES || !is_passing {
-                let message = failure["message"].as_str().unwrap_or("it gave no reason");
+            let is_transient = TRANSIENT_REASONS.iter().any(|reason| error["reason"] == *reason);
+            if retries == RETRIES || !is_transient {
+                let message = error["message"].as_str().unwrap_or("it gave no reason");
                 return exec_err!("job {id} failed: {message}");
             }
             sleep(backoff(retries)).await;
@@ -194,8 +194,9 @@ impl Jobs {
             sleep_until(oldest + BURST.1).await;
         }
         let mut load = load.clone();
-        (load["destinationTable"], load["createDisposition"], load["writeDisposition"]) =
-            (self.reference(), "CREATE_NEVER".into(), "WRITE_APPEND".into());
+        load["destinationTable"] = self.reference();
+        load["createDisposition"] = "CREATE_NEVER".into();
+        load["writeDisposition"] = "WRITE_APPEND".into();
         if let Payload::Stored(uris) = payload {
             load["sourceUris"] = uris.clone().into();
         }
@@ -223,16 +224,14 @@ impl Jobs {
         let mut pause = FIRST_PAUSE;
         loop {
             // A job that has just been started may not be found yet.
-            let not_visible_to_worker =
-                || HttpError::Transient(format!("job {id} cannot be found"), None);
-            let job = with_retries(|| async {
-                self.find(project, id).await?.ok_or_else(not_visible_to_worker)
-            })
-            .await?;
+            let not_found = || HttpError::Transient(format!("job {id} cannot be found"), None);
+            let job =
+                with_retries(|| async { self.find(project, id).await?.ok_or_else(not_found) })
+                    .await?;
             if job["status"]["state"] == "DONE" {
-                let failure = &job["status"]["errorResult"];
-                if !failure.is_null() {
-                    return Ok(Err(failure.clone()));
+                let error = &job["status"]["errorResult"];
+                if !error.is_null() {
+                    return Ok(Err(error.clone()));
                 }
                 let rows = job["statistics"]["load"]["outputRows"].as_str();
                 let rows = rows.and_then(|rows| rows.parse().ok()).unwrap_or(0);

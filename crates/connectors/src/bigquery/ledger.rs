@@ -53,7 +53,7 @@ pub(super) struct Entry {
 
 pub(super) struct Ledger {
     jobs: Jobs,
-    /// Those of the table as it is now, and not of one that was dropped.
+    /// The entries of the table as it is now, and not of one that was dropped.
     entries: Vec<Entry>,
     /// How many of them BigQuery has.
     saved: usize,
@@ -78,8 +78,8 @@ impl Ledger {
             let query: Vec<_> = token.iter().map(|token| ("pageToken", token.as_str())).collect();
             let page = jobs.get(&["data"], &query).await?.accepted().map_err(load_error)?;
             for row in page["rows"].as_array().into_iter().flatten() {
-                let cell = |(place, name): (usize, &&str)| {
-                    ((*name).to_owned(), row["f"][place]["v"].clone())
+                let cell = |(index, name): (usize, &&str)| {
+                    ((*name).to_owned(), row["f"][index]["v"].clone())
                 };
                 let cells: Map<String, Value> = COLUMNS.iter().enumerate().map(cell).collect();
                 let entry: Entry = serde_json::from_value(cells.into()).map_err(|_| {

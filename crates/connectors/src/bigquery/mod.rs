@@ -1,4 +1,4 @@
-//! Loading files into a BigQuery table, nothing twice.
+//! Idempotent loading of files into a BigQuery table.
 //!
 //! A [`Ledger`] tells which files the table has. The others are put in batches, each of which is one
 //! load job. A job's id follows from the table and from the batch's files, and BigQuery runs no id
@@ -106,7 +106,7 @@ impl BigQueryLoad {
         let formats: Vec<_> =
             listing.sources.iter().map(|source| Format::of_path(&source.file.file_name)).collect();
         let ready = self.ready_schema(&listing, state).await?;
-        let ready = ready.filter(|_| formats.iter().all(|format| *format == formats[0]));
+        let ready = if formats.iter().all(|format| *format == formats[0]) { ready } else { None };
         let is_json = ready.is_some() && formats[0] != Some(Format::Parquet);
         let is_stored = ready.is_some()
             && listing.sources.iter().all(|source| source.name().starts_with("gs://"));
@@ -180,12 +180,12 @@ impl BigQueryLoad {
         let mut earlier: BTreeMap<String, u64> = BTreeMap::new();
         let mut new_sources = Vec::new();
         let mut new_files: Vec<&Identity> = Vec::new();
-        for (place, entry) in ledger.find(&files)?.into_iter().enumerate() {
+        for (index, entry) in ledger.find(&files)?.into_iter().enumerate() {
             if let Some(entry) = entry {
                 earlier.insert(entry.job, entry.batch_rows.parse().unwrap_or(0));
             } else {
-                new_sources.push(sources[place].clone());
-                new_files.push(&files[place]);
+                new_sources.push(sources[index].clone());
+                new_files.push(&files[index]);
             }
         }
         let has_rows = jobs.has_rows().await?;
@@ -250,13 +250,14 @@ impl BigQueryLoad {
 
     /// The schema that was written with the source, if it was made for BigQuery.
     async fn ready_schema(&self, listing: &Listing, state: &SessionState) -> Result<Option<Value>> {
-        let place = Location::parse(&self.source, &AccessPolicy::UNRESTRICTED).await?;
-        let is_file = Format::of_path(&place.name()).is_some();
-        let place = if is_file { schema_beside(&place) } else { place.join(&schema_in_folder()) };
-        if self.source.contains('*') || matches!(place, Location::Http(_)) {
+        let location = Location::parse(&self.source, &AccessPolicy::UNRESTRICTED).await?;
+        let is_file = Format::of_path(&location.name()).is_some();
+        let location =
+            if is_file { schema_beside(&location) } else { location.join(&schema_in_folder()) };
+        if self.source.contains('*') || matches!(location, Location::Http(_)) {
             return Ok(None);
         }
-        let Ok(file) = StoredFile::find_optional(&place).await? else { return Ok(None) };
+        let Ok(file) = StoredFile::find_optional(&location).await? else { return Ok(None) };
         let fields: Value = serde_json::from_slice(&file.read(0..1 << 20).await?)
             .map_err(|cause| file.error(cause))?;
         if !is_file {
@@ -286,8 +287,8 @@ impl BigQueryLoad {
         let mut runs = Vec::new();
         let mut start = 0;
         let mut bytes = 0;
-        for (place, source) in sources.iter().enumerate() {
-            let end = place + 1;
+        for (index, source) in sources.iter().enumerate() {
+            let end = index + 1;
             bytes += source.file.size;
             if bytes >= limit || (is_stored && end - start == MAX_URIS) || end == sources.len() {
                 runs.extend((bytes > 0).then_some(start..end));

@@ -42,7 +42,7 @@ fn legal_name(name: &str) -> String {
 /// The batch with legal names, BigQuery's types, and flat geometry in longitude and latitude.
 pub(super) fn prepared(batch: &RecordBatch, warnings: &Warnings) -> Result<RecordBatch> {
     let mut columns: Vec<(String, ArrayRef, bool)> = Vec::new();
-    for (place, (field, values)) in
+    for (index, (field, values)) in
         batch.schema_ref().fields().iter().zip(batch.columns()).enumerate()
     {
         let name = free_name(&legal_name(field.name()), |name| {
@@ -56,7 +56,7 @@ pub(super) fn prepared(batch: &RecordBatch, warnings: &Warnings) -> Result<Recor
             values = geography(field.name(), &values, geometry, warnings)?;
         } else if field.data_type().is_nested() {
             warnings.push(format!("in BigQuery, column {name} is JSON text"));
-            let text = readable(&geoarrow::export(&batch.project(&[place])?)?)?;
+            let text = readable(&geoarrow::export(&batch.project(&[index])?)?)?;
             values = Arc::clone(geoarrow::replace_columns(&text, &nested_as_text)?.column(0));
         } else {
             let strict = CastOptions { safe: false, ..CastOptions::default() };

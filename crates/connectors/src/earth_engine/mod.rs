@@ -9,12 +9,12 @@ use expression::{Expression, call, constant};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::access::{Access, Address, Scheme, beneath};
+use crate::access::{Access, Address, AuthScheme, url_under};
 use crate::api::{
-    Abilities, AnyApi, Api, ApiKind, Census, Cursor, Description, Field, PageReply, PageRequest,
-    count,
+    AnyApi, Api, ApiKind, Capabilities, Cursor, Description, Field, PageReply, PageRequest,
+    SelectionCount, count,
 };
-use crate::client::{Client, Outcome, Request};
+use crate::client::{Client, FetchResult, Request};
 use crate::earth_engine_login;
 use crate::filter::{Comparison, Filter, Selection, Test};
 use crate::options::{Options, Signature};
@@ -28,7 +28,7 @@ const DEFAULT_CONCURRENCY: usize = 16;
 /// The service computes for up to five minutes, and then says itself that it has timed out.
 const DEFAULT_TIMEOUT_SECONDS: u64 = 330;
 const ENDPOINT: &str = "https://earthengine.googleapis.com";
-/// A column by its metadata, though each feature has it as its `id`.
+/// The metadata lists this as a column, though each feature has it as its `id`.
 const INDEX: &str = "system:index";
 const TOO_LARGE: [&str; 5] =
     ["too large", "memory limit", "timed out", "accumulating over", "exceeds limit"];
@@ -55,7 +55,7 @@ fn default_project() -> Option<String> {
         .or_else(|| Some(default_google_credentials()?["quota_project_id"].as_str()?.to_owned()))
 }
 
-/// The way to the project's calls, and the collection's name in messages.
+/// The access to the project's API, and the collection's name in messages.
 pub fn access(address: &str, options: &Options) -> Result<(Access, String), String> {
     let project = options.project.clone().or_else(default_project).ok_or(
         "it needs a Google Cloud project\n\
@@ -67,7 +67,7 @@ pub fn access(address: &str, options: &Options) -> Result<(Access, String), Stri
     }
     let endpoint = options.endpoint.as_deref().unwrap_or(ENDPOINT).trim_end_matches('/');
     let url = format!("{endpoint}/v1/projects/{project}");
-    let scheme = Scheme::Google(project);
+    let scheme = AuthScheme::Google(project);
     let mut access = Access::new(&url, &[], scheme, options, DEFAULT_CONCURRENCY)?;
     access.limits.requests_per_second = Some(MAX_REQUESTS_PER_SECOND);
     access.limits.timeout = options.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
@@ -75,7 +75,11 @@ pub fn access(address: &str, options: &Options) -> Result<(Access, String), Stri
     Ok((access, asset(address).unwrap_or("earth_engine").to_owned()))
 }
 
-pub async fn describe(client: &Client, address: &str, options: &Options) -> Outcome<Description> {
+pub async fn describe(
+    client: &Client,
+    address: &str,
+    options: &Options,
+) -> FetchResult<Description> {
     let collection = match asset(address) {
         Some(name) => Expression::of_asset(name),
         None => Expression::parse(address.trim_start_matches(SCHEME))?,
@@ -116,11 +120,11 @@ impl EarthEngine {
         if let Some(tag) = &self.workload_tag {
             body["workloadTag"] = tag.as_str().into();
         }
-        let url = beneath(&self.project_url.0, &[method]);
+        let url = url_under(&self.project_url.0, &[method]);
         Request { url, body: Some(("application/json", body.to_string())) }
     }
 
-    async fn compute(&self, client: &Client, expression: Expression) -> Outcome<Value> {
+    async fn compute(&self, client: &Client, expression: Expression) -> FetchResult<Value> {
         Ok(client.json(self.post("value:compute", expression, json!({}))).await?["result"].take())
     }
 }
@@ -136,8 +140,8 @@ inventory::submit!(ApiKind::of::<EarthEngine>(SIGNATURE.function));
 
 #[async_trait]
 impl Api for EarthEngine {
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             tests_alternatives: true,
             has_pages: true,
             // `toList` fetches the offset as well as the count, and then discards it.
@@ -150,7 +154,7 @@ impl Api for EarthEngine {
         }
     }
 
-    fn loosened(&self, field: &Field, test: Test) -> Option<Filter> {
+    fn superset_filter(&self, field: &Field, test: Test) -> Option<Filter> {
         // Beyond ASCII, the order of UTF-16 is not that of UTF-8.
         let is_ordered = |how| !matches!(how, Comparison::Equal | Comparison::Unequal);
         let is_unsure = matches!(test, Test::Compare(how, _) if is_ordered(how))
@@ -159,10 +163,14 @@ impl Api for EarthEngine {
         (!is_unsure && !field.name.contains('.')).then(|| Filter::Test(field.name.clone(), test))
     }
 
-    async fn census(&self, client: &Client, selection: &Selection) -> Outcome<Census> {
+    async fn count_selection(
+        &self,
+        client: &Client,
+        selection: &Selection,
+    ) -> FetchResult<SelectionCount> {
         let size = self.collection.clone().filtered(selection).then("Collection.size", []);
         let rows = count(&self.compute(client, size).await?).ok_or("the size is no number")?;
-        Ok(Census { rows: Some(rows), offset_name: Some("offset".to_owned()) })
+        Ok(SelectionCount { rows: Some(rows), offset_name: Some("offset".to_owned()) })
     }
 
     async fn key_span(
@@ -170,7 +178,7 @@ impl Api for EarthEngine {
         client: &Client,
         selection: &Selection,
         key: &str,
-    ) -> Outcome<Option<[f64; 2]>> {
+    ) -> FetchResult<Option<[f64; 2]>> {
         let reducer = [("reducer", call("Reducer.minMax", [])), ("selectors", constant(vec![key]))];
         let ends =
             self.collection.clone().filtered(selection).then("Collection.reduceColumns", reducer);
@@ -200,7 +208,7 @@ impl Api for EarthEngine {
     }
 
     /// A page may be short, or have no features at all. Only the lack of a token is the end.
-    fn next(&self, _: &PageRequest<'_>, reply: &PageReply<'_>) -> Outcome<Option<Cursor>> {
+    fn next(&self, _: &PageRequest<'_>, reply: &PageReply<'_>) -> FetchResult<Option<Cursor>> {
         let token = reply.members["nextPageToken"].as_str().filter(|token| !token.is_empty());
         Ok(token.map(|token| Cursor::Token(token.to_owned())))
     }

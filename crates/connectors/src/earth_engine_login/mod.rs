@@ -41,12 +41,12 @@ impl FoundCredentials {
         held.insert(credentials).token().await
     }
 
-    /// Starts afresh, unless the token that was `refused` has been replaced already. The library
+    /// Starts afresh, unless the token that was `rejected` has been replaced already. The library
     /// renews a token by the clock, and cannot be told that the server disagrees.
-    pub async fn forget(&self, refused: &str) {
+    pub async fn forget(&self, rejected: &str) {
         let mut held = self.0.lock().await;
         if let Some(credentials) = &*held
-            && credentials.token().await.is_ok_and(|token| token == refused)
+            && credentials.token().await.is_ok_and(|token| token == rejected)
         {
             *held = None;
         }

@@ -101,8 +101,10 @@ impl InputJob {
                     summary.add(entry.seams.insert(unit), 0);
                 }
                 folder.save(&entry_name(&self.pieces.key, *band), entry).await?;
-                for name in seam_files.iter().flatten().filter(|_| entry.is_done(tiles)) {
-                    folder.delete(name).await?;
+                if entry.is_done(tiles) {
+                    for name in seam_files.iter().flatten() {
+                        folder.delete(name).await?;
+                    }
                 }
             }
         }
@@ -131,8 +133,8 @@ impl InputJob {
             if !is_done || lacks_revision {
                 folder.save(&entry_name(&self.pieces.key, band), &entry).await?;
             }
-            let seam_files =
-                entry.tiles.values().filter(|_| entry.seams.is_none()).flat_map(|unit| &unit.seam);
+            let unstitched = entry.seams.is_none().then(|| entry.tiles.values());
+            let seam_files = unstitched.into_iter().flatten().flat_map(|unit| &unit.seam);
             let named: std::collections::HashSet<&String> = entry
                 .units()
                 .flat_map(|unit| &unit.files)

@@ -20,13 +20,14 @@ use super::record::{self, Entry, Manifest, Record, Unit, VERSION};
 pub(super) const MANIFEST: &str = "_craton/job.json";
 
 impl Unit {
-    /// Fails if it found the disk full or read-only, as every further unit would.
+    /// Fails if the unit found the disk full or read-only, as every further unit would.
     pub fn check_disk(&self) -> Result<()> {
         // An error may come from a worker, and so is only text.
-        let faults = [libc::ENOSPC, libc::EDQUOT, libc::EFBIG, libc::EROFS];
-        let faults = faults.map(|code| std::io::Error::from_raw_os_error(code).to_string());
+        let disk_errors = [libc::ENOSPC, libc::EDQUOT, libc::EFBIG, libc::EROFS];
+        let disk_errors =
+            disk_errors.map(|code| std::io::Error::from_raw_os_error(code).to_string());
         match &self.error {
-            Some(cause) if faults.iter().any(|fault| cause.contains(fault)) => {
+            Some(cause) if disk_errors.iter().any(|message| cause.contains(message)) => {
                 exec_err!("{cause}\nhelp: the same command goes on from here, once it can write")
             }
             _ => Ok(()),

@@ -37,7 +37,7 @@ use crate::polygonize::{PolygonizeOptions, Polygonizer, RasterSource, open_all};
 
 pub use function::JobsFunction;
 
-/// Larger than in a query, for each tile makes files.
+/// The side of a tile. It is larger than in a query, since each tile makes files.
 const TILE_SIDE: u32 = 2048;
 
 /// How to run a job.
@@ -60,7 +60,7 @@ pub struct JobSummary {
     pub rows: u64,
     /// The tiles that it did, counting each band's.
     pub tiles_done: u64,
-    /// Those that had been done before.
+    /// The tiles that an earlier run had done.
     pub tiles_kept: u64,
     /// Why each file or tile failed.
     pub failures: Vec<String>,
@@ -68,11 +68,10 @@ pub struct JobSummary {
 
 /// The name of an input's folder: its stem, and a hash of where it is.
 fn key_of(source: &SourceFile) -> String {
-    let whole = source
-        .file
-        .local_path()
-        .filter(|_| matches!(source.file.location, Location::Local(_)))
-        .and_then(|path| path.canonicalize().ok());
+    let whole = match source.file.location {
+        Location::Local(_) => source.file.local_path().and_then(|path| path.canonicalize().ok()),
+        _ => None,
+    };
     let hash =
         Sha256::digest(whole.map_or(source.name().to_owned(), |path| path.display().to_string()));
     let plain = source
@@ -83,7 +82,8 @@ fn key_of(source: &SourceFile) -> String {
 }
 
 impl Job {
-    /// Runs it. An error ends it early; the failure of one file or tile is only in the summary.
+    /// Runs the job. An error ends it early; the failure of one file or tile is only in the
+    /// summary.
     pub async fn run(
         &self,
         listing: &Listing,
@@ -184,9 +184,9 @@ impl Job {
         let target = if self.options.is_for_bigquery { target.without_covering() } else { target };
         let shared = Shared::new(target, polygonizer, context, threads)?;
         let mut jobs = Vec::new();
-        for (place, ((key, listed), source)) in sources.iter().zip(opened).enumerate() {
+        for (file_index, ((key, listed), source)) in sources.iter().zip(opened).enumerate() {
             let Ok(mut source) = source else { continue };
-            source.bands = self.share_of(&source.bands, place, sources.len());
+            source.bands = self.share_of(&source.bands, file_index, sources.len());
             let pieces =
                 Pieces { shared: Arc::clone(&shared), key: key.clone(), source: Arc::new(source) };
             let dispatch =
@@ -196,8 +196,8 @@ impl Job {
         let runs: Vec<_> = jobs.into_iter().map(InputJob::run).collect();
         let mut runs = stream::iter(runs).buffer_unordered(threads);
         while let Some(done) = runs.try_next().await? {
-            (summary.rows, summary.tiles_done) =
-                (summary.rows + done.rows, summary.tiles_done + done.tiles_done);
+            summary.rows += done.rows;
+            summary.tiles_done += done.tiles_done;
             summary.tiles_kept += done.tiles_kept;
             summary.failures.extend(done.failures);
         }
@@ -279,16 +279,17 @@ impl Job {
         input.bands.extend(&opened.bands);
         input.bands.sort_unstable();
         input.bands.dedup();
-        (input.fingerprint, input.tiles) = (fingerprint, opened.tiling.count());
+        input.fingerprint = fingerprint;
+        input.tiles = opened.tiling.count();
         Ok(())
     }
 
-    /// The bands of the file at `place` among `files` that are this shard's. Shards take whole files,
+    /// The bands of the file at `file_index` among `files` that are this shard's. Shards take whole files,
     /// whose bands are often stored together, unless there are too few to go round.
-    fn share_of(&self, bands: &[usize], place: usize, files: usize) -> Vec<usize> {
+    fn share_of(&self, bands: &[usize], file_index: usize, files: usize) -> Vec<usize> {
         let (shard, shards) = self.shard.unwrap_or((0, 1));
         let owner =
-            |index: usize| if files >= shards { place } else { place + files * index } % shards;
+            |index: usize| if files >= shards { file_index } else { file_index + files * index } % shards;
         bands
             .iter()
             .enumerate()

@@ -1,4 +1,4 @@
-//! Having a cluster's workers make the pieces of a job.
+//! Running the pieces of a job on a cluster's workers.
 
 use std::sync::Arc;
 

@@ -31,7 +31,7 @@ pub(super) struct Shared {
     pub target: Target,
     pub polygonizer: Arc<Polygonizer>,
     pub context: Arc<TaskContext>,
-    /// How many pieces may be in the making.
+    /// How many pieces may be in progress at once.
     pub at_once: usize,
     pub permits: Semaphore,
 }
@@ -102,7 +102,7 @@ async fn timed(work: impl Future<Output = Result<Unit>>) -> Unit {
 }
 
 impl Pieces {
-    /// What came of each band of the piece.
+    /// The result of each band of the piece.
     pub async fn make(self: Arc<Self>, piece: Piece) -> Vec<(usize, Unit)> {
         match piece {
             Piece::Tile { tile, bands } => self.tile(tile, bands).await,
@@ -206,8 +206,8 @@ impl Pieces {
         for (path, rows) in
             piece.write_batches(schema, batches.map_ok(cut).try_flatten().boxed(), context).await?
         {
-            let place = folder.location.join(&path);
-            let file = StoredFile::find(&place).await?.map_err(|why| place.error(why))?;
+            let location = folder.location.join(&path);
+            let file = StoredFile::find(&location).await?.map_err(|why| location.error(why))?;
             unit.files.push((file.file_name, file.size));
             unit.rows += rows;
         }

@@ -1,4 +1,4 @@
-//! The records of a ledger, and how they are parsed. The fuzz targets build this file by itself.
+//! The records of a ledger, and how they are parsed.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -14,8 +14,8 @@ pub(super) const KEY_PREFIX: &str = "r-";
 
 /// What one file of the ledger holds.
 pub(super) trait Record: DeserializeOwned {
-    /// What is in it that no job writes.
-    fn flaw(&self) -> Option<String>;
+    /// Why the record is invalid, if it holds something that no job writes.
+    fn validation_error(&self) -> Option<String>;
 }
 
 /// `None` if a loss of power has left the file empty. An error is worded to follow the file's name.
@@ -31,7 +31,7 @@ pub(super) fn parse<T: Record>(bytes: &[u8]) -> Result<Option<T>, String> {
         return Err(format!("has version {found}, and this Craton reads only {VERSION}"));
     }
     let record: T = serde_json::from_value(record).map_err(|cause| damaged(&cause))?;
-    record.flaw().map_or(Ok(Some(record)), |flaw| Err(damaged(&flaw)))
+    record.validation_error().map_or(Ok(Some(record)), |cause| Err(damaged(&cause)))
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub(super) struct Manifest {
 
 impl Record for Manifest {
     /// A restart empties the folder that each key names, so a key must name one of the job's own.
-    fn flaw(&self) -> Option<String> {
+    fn validation_error(&self) -> Option<String> {
         let is_own = |key: &str| key.starts_with(KEY_PREFIX) && !key.contains('/');
         let key = self.inputs.keys().find(|key| !is_own(key))?;
         Some(format!("{key:?} is not the name of an input's folder"))
@@ -90,16 +90,17 @@ impl Unit {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Entry {
     pub version: u32,
-    /// The input's, when the work was done.
+    /// The input's fingerprint when the work was done.
     pub fingerprint: String,
-    /// That of the rules by which its rows were made. The first ledgers lack it, which counts as 0.
+    /// The revision of the rules by which its rows were made. The first ledgers lack it, which
+    /// counts as 0.
     pub revision: Option<u32>,
     pub tiles: BTreeMap<u64, Unit>,
     pub seams: Option<Unit>,
 }
 
 impl Record for Entry {
-    fn flaw(&self) -> Option<String> {
+    fn validation_error(&self) -> Option<String> {
         let sizes = self.units().flat_map(|unit| &unit.files).map(|(_, bytes)| *bytes);
         let mut counts = self.units().map(|unit| unit.rows).chain(sizes);
         let total = counts.try_fold(0, i64::checked_add_unsigned);

@@ -127,7 +127,7 @@ pub async fn ledger_table(path: &str, by_tile: bool, access: &AccessPolicy) -> R
         tile_names
             .iter()
             .enumerate()
-            .map(|(place, name)| (*name, integers(&|row| row.tiles[place]))),
+            .map(|(index, name)| (*name, integers(&|row| row.tiles[index]))),
     );
     columns.extend([
         ("state", texts(rows.iter().map(|row| Some(row.state)).collect())),

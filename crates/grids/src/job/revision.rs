@@ -1,4 +1,4 @@
-//! Keeping a job from adding rows to those that older rules have made.
+//! Keeps a job from mixing its rows with those that an older revision of the polygonizer made.
 
 use craton_storage::Format;
 use craton_types::Crs;

@@ -1,8 +1,8 @@
 //! The regions of a tile that go on in other tiles, kept until their band is stitched.
 //!
-//! Each is its value in 8 bytes, the number of its runs in 4, and then each run's row, start and end
-//! in 4 each. The CRC-32 of it all comes last, since changed runs could still look sound, and would
-//! give wrong polygons. All are little-endian. The fuzz targets build this file by itself.
+//! Each is its value in 8 bytes, the number of its runs in 4, and then each run's row, start and
+//! end in 4 each. The CRC-32 of it all comes last, since changed runs could still look sound, and
+//! would give wrong polygons. All are little-endian.
 
 use craton_raster::{Regions, Run, Window};
 

@@ -21,9 +21,9 @@ use futures::{StreamExt, stream};
 use crate::raster::Raster;
 use crate::raster::band::{Band, common_type};
 use crate::raster::file::{Pixels, Reader, with_pixel};
-use crate::raster::lon_lat::InLonLat;
-use crate::raster::on_globe::OnGlobe;
-use crate::raster::shaper::{Encoding, InOwnCrs, RowLimit};
+use crate::raster::geographic::GeographicShaper;
+use crate::raster::lon_lat::LonLatShaper;
+use crate::raster::shaper::{Encoding, NativeShaper, RowLimit};
 
 pub use function::PolygonizeFunction;
 pub use options::BIGQUERY_PARQUET_ROW_BYTES;
@@ -42,8 +42,8 @@ pub(crate) struct RasterSource {
     pub tiling: Tiling,
     limit: RowLimit,
     /// At most one of these is present. With neither, the corners of pixels are written as they are.
-    in_lon_lat: Option<InLonLat>,
-    on_globe: Option<OnGlobe>,
+    in_lon_lat: Option<LonLatShaper>,
+    geographic_shaper: Option<GeographicShaper>,
 }
 
 /// Opens each of `sources`. Unless the options say otherwise, a tile has about `side` squared pixels.
@@ -65,9 +65,9 @@ pub(crate) async fn open_all(
                 options.tile_size.map_or_else(|| usual_tile(&raster, side), |size| [size; 2]);
             let limit = RowLimit::new(options.row_bytes(), options.encoding, &label);
             let in_lon_lat =
-                options.is_for_bigquery.then(|| InLonLat::new(&raster, limit)).transpose()?;
-            let on_globe =
-                if options.is_for_bigquery { None } else { OnGlobe::new(&raster, limit) };
+                options.is_for_bigquery.then(|| LonLatShaper::new(&raster, limit)).transpose()?;
+            let geographic_shaper =
+                if options.is_for_bigquery { None } else { GeographicShaper::new(&raster, limit) };
             Ok(RasterSource {
                 tiling: Tiling { raster: raster.size, tile },
                 raster,
@@ -75,7 +75,7 @@ pub(crate) async fn open_all(
                 bands,
                 limit,
                 in_lon_lat,
-                on_globe,
+                geographic_shaper,
             })
         }
     };
@@ -191,15 +191,15 @@ impl Polygonizer {
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
         let this = Arc::clone(self);
         let source = Arc::clone(source);
-        let roll = source.on_globe.as_ref().and_then(|shaper| shaper.roll.clone());
+        let roll = source.geographic_shaper.as_ref().and_then(|shaper| shaper.roll.clone());
         let mut polygons = Polygons::new(regions, stitched, self.options.connectivity).rolled(roll);
         std::iter::from_fn(move || {
             let rows = if let Some(mut shaper) = source.in_lon_lat.clone() {
                 polygons.next_rows(&mut shaper, batch_rows, BATCH_BYTES)
-            } else if let Some(mut shaper) = source.on_globe.clone() {
+            } else if let Some(mut shaper) = source.geographic_shaper.clone() {
                 polygons.next_rows(&mut shaper, batch_rows, BATCH_BYTES)
             } else {
-                let mut shaper = InOwnCrs { grid: &source.raster.grid, limit: source.limit };
+                let mut shaper = NativeShaper { grid: &source.raster.grid, limit: source.limit };
                 polygons.next_rows(&mut shaper, batch_rows, BATCH_BYTES)
             };
             match rows {
@@ -248,7 +248,7 @@ impl RasterSource {
     /// longitudes within -180 to 180 with a vertex every degree.
     pub fn revision(&self, band: usize) -> u32 {
         let is_inexact = self.raster.band(band).is_ok_and(Band::has_inexact_nodata);
-        u32::from(self.raster.is_variable() || is_inexact || self.on_globe.is_some())
+        u32::from(self.raster.is_variable() || is_inexact || self.geographic_shaper.is_some())
     }
 
     /// The CRS of its polygons.

@@ -98,7 +98,7 @@ pub async fn write_polygons(
 struct Polygonized {
     polygonizer: Arc<Polygonizer>,
     sources: Arc<[Arc<RasterSource>]>,
-    /// Those of the files and bands that have been begun but not finished.
+    /// The stitchers of the files and bands that have been begun but not finished.
     stitchers: Mutex<HashMap<(usize, usize), Stitcher>>,
 }
 

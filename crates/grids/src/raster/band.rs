@@ -20,19 +20,21 @@ pub(crate) struct Band {
     pub data_type: DataType,
     /// The bits that stand for no data.
     pub nodata: Option<u64>,
-    /// Those, and the bits that are near enough to be taken for them.
+    /// The range of bits that count as no data: the nodata value, and those that are near enough to
+    /// be taken for it.
     missing: Range<u64>,
     /// Whether a mask or an alpha band hides some pixels.
     pub has_mask: bool,
-    /// What a pixel is multiplied by, and what is then added, to give what it measures.
-    pub compression: Option<[f64; 2]>,
+    /// The scale and the offset, which turn a stored pixel into the value that it measures.
+    pub scale_and_offset: Option<[f64; 2]>,
 }
 
 impl Band {
     /// A band whose every pixel has data.
-    pub fn new(data_type: DataType, compression: [f64; 2]) -> Self {
-        let compression = Some(compression).filter(|compression| *compression != [1.0, 0.0]);
-        Self { data_type, nodata: None, missing: 0..0, has_mask: false, compression }
+    pub fn new(data_type: DataType, scale_and_offset: [f64; 2]) -> Self {
+        let scale_and_offset =
+            Some(scale_and_offset).filter(|scale_and_offset| *scale_and_offset != [1.0, 0.0]);
+        Self { data_type, nodata: None, missing: 0..0, has_mask: false, scale_and_offset }
     }
 
     pub fn set_nodata(&mut self, bits: Option<u64>) {
@@ -120,7 +122,7 @@ impl Band {
     /// What a pixel measures.
     #[inline]
     pub fn unpacked(&self, bits: u64) -> f64 {
-        self.compression
+        self.scale_and_offset
             .map_or(self.number(bits), |[scale, offset]| self.number(bits) * scale + offset)
     }
 

@@ -78,7 +78,7 @@ fn with_geometry(plan: LogicalPlan, crs: Option<Crs>) -> Result<LogicalPlan> {
     LogicalPlanBuilder::from(plan).project(shown.map(Expr::Column).chain([geometry]))?.build()
 }
 
-/// A point's x. Longitudes from 0 to 360 would meet no other data.
+/// A point's x. Longitudes are wrapped, since those from 0 to 360 would not join with other data.
 pub(super) fn point_x(x: f64, is_geographic: bool) -> f64 {
     if is_geographic && x.abs() > 180.0 { wrap_longitude(x) } else { x }
 }
@@ -117,7 +117,7 @@ impl Cells {
         let mut columns: Vec<_> =
             COORDINATES.map(|name| FileColumn::plain(name, DataType::Float64)).into();
         for (number, band) in (1..).zip(&raster.bands) {
-            let data_type = column_type(&band.data_type, band.compression.is_some(), is_raw);
+            let data_type = column_type(&band.data_type, band.scale_and_offset.is_some(), is_raw);
             columns.push(FileColumn::plain(&format!("band_{number}"), data_type));
         }
         let width = BLOCK_SIDE.next_multiple_of(raster.block[0].max(1)).min(raster.size[0]).max(1);
@@ -143,13 +143,14 @@ impl Cells {
 
     fn band(&self, reader: &Reader, number: usize, window: Window) -> Result<ArrayRef> {
         let band = self.raster.band(number)?;
-        let data_type = column_type(&band.data_type, band.compression.is_some(), self.is_raw);
+        let data_type = column_type(&band.data_type, band.scale_and_offset.is_some(), self.is_raw);
         let is_unpacked = data_type == DataType::Float64 && !self.is_raw;
         with_pixel!(band, Bits => {
-            let (mut pixels, value_of) = (Pixels::<Bits>::default(), band.value_of());
+            let mut pixels = Pixels::<Bits>::default();
+            let value_of = band.value_of();
             reader.read(number, window, &mut pixels)?;
-            let is_shown = |place: usize| pixels.mask().is_none_or(|mask| mask[place] != 0);
-            let values = pixels.bits.iter().enumerate().map(|(place, bits)| value_of(Into::into(*bits)).filter(|_| is_shown(place)));
+            let is_shown = |index: usize| pixels.mask().is_none_or(|mask| mask[index] != 0);
+            let values = pixels.bits.iter().enumerate().map(|(index, bits)| if is_shown(index) { value_of(Into::into(*bits)) } else { None });
             if is_unpacked {
                 let measures = values.map(|bits| bits.map(|bits| band.unpacked(bits)));
                 return Ok(Arc::new(measures.collect::<Float64Array>()));
@@ -197,9 +198,9 @@ impl TypedFile for Cells {
     ) -> Result<BatchIterator> {
         let window = self.tiling.window(part.start);
         let reader = self.raster.reader()?;
-        let column = |&place: &usize| match place.checked_sub(COORDINATES.len()) {
-            Some(band) => Ok((&self.columns[place], self.band(&reader, band + 1, window)?)),
-            None => Ok((&self.columns[place], self.coordinate(place, window))),
+        let column = |&index: &usize| match index.checked_sub(COORDINATES.len()) {
+            Some(band) => Ok((&self.columns[index], self.band(&reader, band + 1, window)?)),
+            None => Ok((&self.columns[index], self.coordinate(index, window))),
         };
         in_batches(
             columns.iter().map(column).collect::<Result<_>>()?,

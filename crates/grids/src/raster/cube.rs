@@ -22,10 +22,10 @@ use super::cf::{
 };
 
 #[derive(Debug)]
-enum Origin {
+enum ColumnSource {
     /// The index along a dimension that has no variable.
     Index(usize),
-    /// A variable, with the places of its dimensions among the table's.
+    /// A variable, with the indices of its dimensions among the table's.
     Read(Box<Variable>, Vec<usize>),
     /// All the values along one dimension, or the one value of a scalar.
     Kept(ArrayRef, Option<usize>),
@@ -40,7 +40,7 @@ pub(super) struct Cube {
     /// The lengths of a work item.
     block: Vec<usize>,
     columns: Vec<FileColumn>,
-    origins: Vec<Origin>,
+    sources: Vec<ColumnSource>,
     /// An open handle that no work item is using. It keeps the library's cache of chunks.
     idle: Mutex<Option<Dataset>>,
 }
@@ -136,17 +136,17 @@ impl Cube {
         }
 
         let mut columns = Vec::<FileColumn>::new();
-        let mut origins = Vec::new();
+        let mut sources = Vec::new();
         for (dimension, (name, variable)) in chosen.into_iter().enumerate() {
             let name = free_name(name, |name| {
                 name == "geometry" || columns.iter().any(|column| column.field.name() == name)
             });
-            let (data_type, origin) = match variable {
-                Some(variable) => origin_of(&file, variable.clone(), largest)?,
-                None => (DataType::Int64, Origin::Index(dimension)),
+            let (data_type, source) = match variable {
+                Some(variable) => source_of(&file, variable.clone(), largest)?,
+                None => (DataType::Int64, ColumnSource::Index(dimension)),
             };
             columns.push(FileColumn::plain(&name, data_type));
-            origins.push(origin);
+            sources.push(source);
         }
         let mut crs = None;
         if let Some(position) = Position::for_table(&file, largest, options.crs.as_ref())? {
@@ -154,7 +154,7 @@ impl Cube {
             let is_geographic = crs.as_ref().is_some_and(Crs::is_geographic);
             for (axis, ordinate) in position.ordinates.into_iter().enumerate() {
                 columns.push(FileColumn::plain(POSITION[axis], DataType::Float64));
-                origins.push(Origin::Position(ordinate, is_geographic && axis == 0));
+                sources.push(ColumnSource::Position(ordinate, is_geographic && axis == 0));
             }
         }
         let lengths: Vec<usize> = largest.shape.iter().map(|(_, length)| *length).collect();
@@ -164,7 +164,7 @@ impl Cube {
             block: block_of(&lengths),
             lengths,
             columns,
-            origins,
+            sources,
             idle: Mutex::default(),
         };
         Ok((cube, warnings))
@@ -176,7 +176,8 @@ impl Cube {
         for ((range, length), step) in ranges.iter_mut().zip(&self.lengths).zip(&self.block).rev() {
             let count = length.div_ceil(*step) as u64;
             let start = (part % count) as usize * step;
-            (*range, part) = (start..(start + step).min(*length), part / count);
+            *range = start..(start + step).min(*length);
+            part /= count;
         }
         ranges
     }
@@ -188,22 +189,22 @@ impl Cube {
         ranges: &[Range<usize>],
         dataset: Option<&Dataset>,
     ) -> Result<Option<Values>> {
-        let (array, along): (ArrayRef, _) = match (&self.origins[column], dataset) {
-            (Origin::Index(along), _) => {
+        let (array, along): (ArrayRef, _) = match (&self.sources[column], dataset) {
+            (ColumnSource::Index(along), _) => {
                 let indexes = ranges[*along].clone().map(|at| at as i64);
                 (Arc::new(Int64Array::from_iter_values(indexes)), vec![*along])
             }
-            (Origin::Kept(value, None), _) => (Arc::clone(value), Vec::new()),
-            (Origin::Kept(values, Some(along)), _) => {
+            (ColumnSource::Kept(value, None), _) => (Arc::clone(value), Vec::new()),
+            (ColumnSource::Kept(values, Some(along)), _) => {
                 (values.slice(ranges[*along].start, ranges[*along].len()), vec![*along])
             }
-            (Origin::Read(..), None) => return Ok(None),
-            (Origin::Read(variable, along), Some(dataset)) => {
+            (ColumnSource::Read(..), None) => return Ok(None),
+            (ColumnSource::Read(variable, along), Some(dataset)) => {
                 let own: Vec<_> =
                     along.iter().map(|dimension| ranges[*dimension].clone()).collect();
                 (variable.read(&self.stored, dataset, &own)?, along.clone())
             }
-            (Origin::Position(ordinate, is_longitude), _) => {
+            (ColumnSource::Position(ordinate, is_longitude), _) => {
                 let Some(values) = ordinate.values(&self.stored, dataset, ranges)? else {
                     return Ok(None);
                 };
@@ -216,19 +217,19 @@ impl Cube {
     }
 }
 
-/// The type and the origin of the column of `variable`, in the table of `largest`.
-fn origin_of(
+/// The type and the source of the column of `variable`, in the table of `largest`.
+fn source_of(
     file: &Contents<'_>,
     mut variable: Variable,
     largest: &Variable,
-) -> Result<(DataType, Origin)> {
+) -> Result<(DataType, ColumnSource)> {
     let along = variable.dimensions_in(largest).unwrap_or_default();
     if along.len() > 1 || !(1..=MAX_KEPT_VALUES).contains(&variable.cells()) {
-        return Ok((variable.data_type(), Origin::Read(Box::new(variable), along)));
+        return Ok((variable.data_type(), ColumnSource::Read(Box::new(variable), along)));
     }
     variable.fit_calendar(file)?;
     let values = variable.read(file.stored, &file.dataset, &variable.whole())?;
-    Ok((variable.data_type(), Origin::Kept(values, along.first().copied())))
+    Ok((variable.data_type(), ColumnSource::Kept(values, along.first().copied())))
 }
 
 /// Squares of the last two dimensions, and as much of the others as fills a work item.
@@ -236,8 +237,8 @@ fn block_of(lengths: &[usize]) -> Vec<usize> {
     let side = BLOCK_SIDE as usize;
     let mut block = vec![1; lengths.len()];
     let mut room = side * side;
-    for (place, (step, length)) in block.iter_mut().zip(lengths).rev().enumerate() {
-        *step = (*length).min(if place == 0 && lengths.len() > 1 { side } else { room }).max(1);
+    for (index, (step, length)) in block.iter_mut().zip(lengths).rev().enumerate() {
+        *step = (*length).min(if index == 0 && lengths.len() > 1 { side } else { room }).max(1);
         room /= *step;
     }
     block
@@ -269,14 +270,14 @@ impl TypedFile for Cube {
 
     fn ranges(&self, part: &Range<u64>) -> Vec<(&str, [ScalarValue; 2])> {
         let ranges = self.block_ranges(part.start);
-        let range_of = |place: usize| {
-            let values = self.values(place, &ranges, None).ok()??.array;
+        let range_of = |index: usize| {
+            let values = self.values(index, &ranges, None).ok()??.array;
             let sorted = sort(&values, Some(SortOptions::default()))
                 .ok()
                 .filter(|sorted| sorted.null_count() == 0)?;
             let [min, max] =
                 [0, sorted.len() - 1].map(|end| ScalarValue::try_from_array(&sorted, end).ok());
-            Some((self.columns[place].field.name().as_str(), [min?, max?]))
+            Some((self.columns[index].field.name().as_str(), [min?, max?]))
         };
         (0..self.columns.len()).filter_map(range_of).collect()
     }
@@ -292,15 +293,14 @@ impl TypedFile for Cube {
         let dataset = idle().take();
         let dataset = dataset.map_or_else(|| open_arrays(&self.stored), Ok)?;
         let mut arrays = Vec::new();
-        for &place in columns {
-            if let Some(values) = self.values(place, &ranges, Some(&dataset))? {
-                arrays.push((&self.columns[place], values.broadcast(&ranges)?));
+        for &index in columns {
+            if let Some(values) = self.values(index, &ranges, Some(&dataset))? {
+                arrays.push((&self.columns[index], values.broadcast(&ranges)?));
             }
         }
         // The handles of a thousand files must not all stay open.
         let is_last = ranges.iter().zip(&self.lengths).all(|(range, length)| range.end == *length);
-        *idle() =
-            Some(dataset).filter(|_| !is_last && self.rows().is_some_and(|rows| rows > 1 << 24));
+        *idle() = (!is_last && self.rows().is_some_and(|rows| rows > 1 << 24)).then_some(dataset);
         in_batches(arrays, ranges.iter().map(Range::len).product(), batch_rows)
     }
 }

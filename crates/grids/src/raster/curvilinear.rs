@@ -9,7 +9,8 @@ type Point = [f64; 3];
 
 /// Finds the cell whose centre is nearest to a position.
 pub(crate) struct Curvilinear {
-    /// Row by row. On the globe they are unit vectors, which have no antimeridian. NaN is no place.
+    /// The cells' centres, row by row. Longitudes and latitudes are held as unit vectors, which
+    /// have no antimeridian. An unknown centre is NaN.
     centres: Vec<Point>,
     size: [usize; 2],
     is_geographic: bool,
@@ -50,7 +51,7 @@ impl Curvilinear {
         let centre = *self.centres.get(cell as usize)?;
         let cell = [cell as usize % self.size[0], cell as usize / self.size[0]];
         // Where a cell lacks a neighbour, the mirror image of the opposite one stands in for it.
-        let mut reach: f64 = 0.0;
+        let mut squared_radius: f64 = 0.0;
         for step in [[1, 0], [-1, 0], [0, 1], [0, -1]] {
             let Some(neighbour) = self.centre_beside(cell, step) else { continue };
             let mirrored = std::array::from_fn(|axis| 2.0 * centre[axis] - neighbour[axis]);
@@ -58,10 +59,10 @@ impl Curvilinear {
             if is_outer && squared_gap(point, mirrored) < gap {
                 return None;
             }
-            reach = reach.max(squared_gap(centre, neighbour));
+            squared_radius = squared_radius.max(squared_gap(centre, neighbour));
         }
         // Rounding may have moved a point off the centre of a cell that has no neighbours.
-        (gap <= reach.max(1e-18)).then_some(cell.map(|at| at as u32))
+        (gap <= squared_radius.max(1e-18)).then_some(cell.map(|at| at as u32))
     }
 
     fn centre_beside(&self, cell: [usize; 2], step: [isize; 2]) -> Option<Point> {

@@ -1,4 +1,4 @@
-//! Finding that a raster is cut off, where GDAL would give zeros for what is missing.
+//! Detecting a truncated raster, for which GDAL would give zeros in place of what is missing.
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -14,7 +14,7 @@ use super::open::open_dataset;
 use super::{cf, vrt};
 
 /// libjpeg only warns when it makes up pixels, and libtiff when it drops a tag such as the nodata.
-const GRAVE_WARNINGS: [&str; 2] = ["premature end", "io error"];
+const DATA_LOSS_WARNINGS: [&str; 2] = ["premature end", "io error"];
 
 pub(super) fn damaged(file: &StoredFile, cause: impl Display) -> DataFusionError {
     file.error(format!("it is cut off or damaged ({cause})"))
@@ -22,10 +22,10 @@ pub(super) fn damaged(file: &StoredFile, cause: impl Display) -> DataFusionError
 
 /// Takes what GDAL has reported, if that is a failure or tells of lost data.
 pub(super) fn reported(log: &ErrorLog) -> Option<String> {
-    let is_grave = |warning: &String| {
-        GRAVE_WARNINGS.iter().any(|words| warning.to_lowercase().contains(words))
+    let is_data_loss = |warning: &String| {
+        DATA_LOSS_WARNINGS.iter().any(|words| warning.to_lowercase().contains(words))
     };
-    log.failure().or_else(|| log.warning().filter(is_grave))
+    log.failure().or_else(|| log.warning().filter(is_data_loss))
 }
 
 /// Refuses `file` if it has fewer bytes than its header promises.

@@ -81,7 +81,8 @@ impl Raster {
     }
 
     fn of_bands(stored: Arc<StoredFile>, variable: Option<&str>, crs: Option<Crs>) -> Result<Self> {
-        let on_disk = stored.local_path().filter(|_| matches!(stored.location, Location::Local(_)));
+        let on_disk =
+            if matches!(stored.location, Location::Local(_)) { stored.local_path() } else { None };
         let mount = on_disk.is_none().then(|| Mount::new(&stored)).transpose()?;
         let mut path = mount.as_ref().map_or_else(
             || on_disk.map(|path| path.display().to_string()).unwrap_or_default(),
@@ -176,7 +177,7 @@ impl Raster {
         self.bands.get(number.wrapping_sub(1)).ok_or_else(missing)
     }
 
-    /// The box of a rectangle of places in it.
+    /// The box of a rectangle in pixel coordinates.
     pub fn bounds_of(&self, start: [f64; 2], end: [f64; 2]) -> Bounds {
         let corners = [start, end, [start[0], end[1]], [end[0], start[1]]];
         corners.into_iter().fold(Bounds::EMPTY, |all, corner| {
@@ -249,7 +250,7 @@ fn describe(band: &RasterBand<'_>) -> Option<Band> {
 pub(crate) struct Reader {
     dataset: Dataset,
     pub raster: Arc<Raster>,
-    /// Those of a variable. GDAL keeps the others.
+    /// The decoded blocks of a variable. GDAL caches those of other rasters.
     blocks: RefCell<BlockCache>,
 }
 

@@ -19,7 +19,7 @@ use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use super::Raster;
 use super::remote::wait_for;
 use super::zonal::{Sampler, Totals};
-use super::zones::Placement;
+use super::zones::ZoneTransform;
 
 inventory::submit!(Section { module: module_path!(), title: "Rasters" });
 
@@ -162,7 +162,7 @@ impl Rows<'_> {
             let indices = rows.iter().map(|row| index_in(geometries, *row) as u32);
             let wkb = take(geometries, &UInt32Array::from_iter_values(indices), None)?;
             let group = Group {
-                placement: Placement::new(call.input_type().crs.as_ref(), &sampler.raster)?,
+                transform: ZoneTransform::new(call.input_type().crs.as_ref(), &sampler.raster)?,
                 sampler: &sampler,
                 band: band.max(0) as usize,
                 statistic,
@@ -195,7 +195,7 @@ impl Rows<'_> {
 /// The rows of a batch that name the same raster, band and statistic.
 struct Group<'a> {
     sampler: &'a Sampler,
-    placement: Option<Placement<'a>>,
+    transform: Option<ZoneTransform<'a>>,
     band: usize,
     statistic: usize,
     /// Their geometries, none of which is NULL.
@@ -205,7 +205,7 @@ struct Group<'a> {
 
 impl Group<'_> {
     fn values(&self) -> Result<Vec<Option<f64>>> {
-        let moved = self.placement.as_ref().map(|it| it.way.geometries(&self.wkb)).transpose()?;
+        let moved = self.transform.as_ref().map(|it| it.way.geometries(&self.wkb)).transpose()?;
         let point =
             |bytes| Ok(Geometry::parse(bytes)?.expect_point()?.map(|point| point.position()));
         let points = moved.as_ref().unwrap_or(&self.wkb).iter().flatten().map(point);
@@ -214,7 +214,7 @@ impl Group<'_> {
     }
 
     fn statistics(&self, with_majority: bool) -> Result<Vec<Statistics>> {
-        let Self { sampler, placement, band, settings, .. } = self;
+        let Self { sampler, transform, band, settings, .. } = self;
         let zones: Vec<&[u8]> = self.wkb.iter().flatten().collect();
         let chunks: Vec<_> = zones.chunks(ZONES_AT_ONCE).collect();
         // A remote read needs the runtime, which a thread that only waits for others would hold up.
@@ -223,7 +223,7 @@ impl Group<'_> {
             sampler.totals(
                 *band,
                 zones,
-                placement.as_ref(),
+                transform.as_ref(),
                 settings.invalid_geometry,
                 with_majority,
             )

@@ -1,7 +1,8 @@
 //! Rings of pixel corners as polygons of longitude and latitude that are valid on the sphere too.
 //!
-//! Edges get vertices so close together that it matters little whether a reader joins them by straight
-//! lines or by great circles. No row spans a quarter of the globe, crosses the antimeridian or reaches a pole.
+//! Edges are densified so finely that it matters little whether a reader joins them by straight
+//! lines or by great circles. No row spans a quarter of the globe, crosses the antimeridian or
+//! reaches a pole.
 
 use craton_geometry::edit::{self, Winding};
 use craton_geometry::geodesy::unit_vector;
@@ -23,7 +24,7 @@ const TOLERANCE: f64 = 0.02;
 const MAX_STEP: u32 = 1024;
 
 #[derive(Clone)]
-pub(crate) struct InLonLat {
+pub(crate) struct LonLatShaper {
     grid: Grid,
     to_lon_lat: Transformation,
     is_projected: bool,
@@ -37,7 +38,7 @@ pub(crate) fn near(longitude: f64, reference: f64) -> f64 {
     longitude + 360.0 * ((reference - longitude) / 360.0).round()
 }
 
-impl InLonLat {
+impl LonLatShaper {
     pub fn new(raster: &Raster, limit: RowLimit) -> datafusion::common::Result<Self> {
         let no_crs = || {
             raster.stored.error("it has no CRS, so its longitudes and latitudes are unknown\nhelp: name it with the crs option")
@@ -66,10 +67,10 @@ impl InLonLat {
         Ok(shaper)
     }
 
-    /// The longitudes and latitudes of places in the raster.
-    fn locate(&self, places: impl Iterator<Item = Xy>) -> datafusion::common::Result<Vec<Xy>> {
+    /// The longitudes and latitudes of some pixel coordinates.
+    fn locate(&self, pixels: impl Iterator<Item = Xy>) -> datafusion::common::Result<Vec<Xy>> {
         let (mut x, mut y): (Vec<f64>, Vec<f64>) =
-            places.map(|place| <(f64, f64)>::from(self.grid.to_world(place))).unzip();
+            pixels.map(|pixel| <(f64, f64)>::from(self.grid.to_world(pixel))).unzip();
         if !self.is_projected {
             y.iter_mut().for_each(|latitude| *latitude = latitude.clamp(-90.0, 90.0));
         }
@@ -80,10 +81,10 @@ impl InLonLat {
     /// Tries edges of one step all over the raster. Those off the map have no pixels to bound.
     fn is_step_short_enough(&self, size: [u32; 2]) -> bool {
         const SAMPLES: u32 = 16;
-        let places = (0..=SAMPLES).flat_map(|across| {
+        let pixels = (0..=SAMPLES).flat_map(|across| {
             (0..=SAMPLES).flat_map(move |down| [([across, down], 0), ([across, down], 1)])
         });
-        places.into_iter().all(|(sample, along): ([u32; 2], usize)| {
+        pixels.into_iter().all(|(sample, along): ([u32; 2], usize)| {
             let length = f64::from(self.step.min(size[along]));
             let room =
                 [0, 1].map(|axis| f64::from(size[axis]) - if axis == along { length } else { 1.0 });
@@ -132,8 +133,8 @@ impl InLonLat {
             let between = (first..=last).map(move |multiple| {
                 step * if from[along] < to[along] { multiple } else { first + last - multiple }
             });
-            let places = [from[along]].into_iter().chain(between);
-            places.map(move |at| {
+            let pixels = [from[along]].into_iter().chain(between);
+            pixels.map(move |at| {
                 [0, 1].map(|axis| f64::from(if axis == along { at } else { from[axis] }))
             })
         })
@@ -195,20 +196,20 @@ fn vertex([longitude, latitude]: Xy) -> Coord {
     )
 }
 
-impl Shaper for InLonLat {
+impl Shaper for LonLatShaper {
     fn max_corners(&self) -> usize {
         self.limit.max_vertices()
     }
 
     fn write(&mut self, rings: &Rings, wkb: &mut Vec<u8>, ends: &mut Vec<usize>) -> Result<bool> {
-        let mut places = Vec::new();
+        let mut pixels = Vec::new();
         let mut starts = vec![0];
         for ring in 0..rings.ring_ends.len() {
-            places.extend(self.densified(rings.ring(ring)));
-            starts.push(places.len());
+            pixels.extend(self.densified(rings.ring(ring)));
+            starts.push(pixels.len());
         }
         let mut positions = self
-            .locate(places.into_iter())
+            .locate(pixels.into_iter())
             .map_err(|cause| GeometryError::new(cause.message().into_owned()))?;
         let reference = positions[0][0];
         positions.iter_mut().for_each(|position| position[0] = near(position[0], reference));

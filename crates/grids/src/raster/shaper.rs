@@ -79,9 +79,9 @@ fn write_rings(rings: &Rings, wkb: &mut Vec<u8>, is_mirrored: bool, to_world: im
         let first = wkb.len();
         wkb.resize(first + 16 * (ring.len() + 1), 0);
         let vertices = wkb[first..].as_chunks_mut::<16>().0;
-        for (place, corner) in ring.iter().enumerate() {
+        for (index, corner) in ring.iter().enumerate() {
             let position = to_world(corner.map(f64::from)).map(f64::to_le_bytes);
-            vertices[if is_mirrored { ring.len() - place } else { place }]
+            vertices[if is_mirrored { ring.len() - index } else { index }]
                 .copy_from_slice(position.as_flattened());
         }
         let [from, to] = if is_mirrored { [ring.len(), 0] } else { [0, ring.len()] };
@@ -90,12 +90,12 @@ fn write_rings(rings: &Rings, wkb: &mut Vec<u8>, is_mirrored: bool, to_world: im
 }
 
 /// Shells run counterclockwise.
-pub(crate) struct InOwnCrs<'a> {
+pub(crate) struct NativeShaper<'a> {
     pub grid: &'a Grid,
     pub limit: RowLimit,
 }
 
-impl Shaper for InOwnCrs<'_> {
+impl Shaper for NativeShaper<'_> {
     fn max_corners(&self) -> usize {
         self.limit.max_vertices()
     }

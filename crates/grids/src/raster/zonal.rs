@@ -1,4 +1,4 @@
-//! What a band holds under polygons and at points.
+//! Zonal statistics weighted by exact coverage, and the values of a band at points.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,7 +11,7 @@ use datafusion::common::{Result, exec_err};
 use super::Raster;
 use super::band::Band;
 use super::file::{Pixels, Reader, with_pixel};
-use super::zones::{Placement, valid_zone};
+use super::zones::{ZoneTransform, valid_zone};
 
 /// No more than about this many pixels are read at once.
 const WINDOW_PIXELS: usize = 1 << 18;
@@ -22,7 +22,7 @@ pub(super) struct Totals {
     pub count: f64,
     pub sum: f64,
     pub range: Option<[f64; 2]>,
-    /// The greatest of the values that cover most.
+    /// The value that covers most. A tie goes to the greatest.
     pub majority: Option<f64>,
 }
 
@@ -63,12 +63,12 @@ impl Sampler {
         result
     }
 
-    /// The totals of each of `areas`, which `placement` takes to the raster's CRS if they are in another.
+    /// The totals of each of `areas`, which `transform` takes to the raster's CRS if they are in another.
     pub fn totals(
         &self,
         band: usize,
         areas: &[&[u8]],
-        placement: Option<&Placement<'_>>,
+        transform: Option<&ZoneTransform<'_>>,
         policy: InvalidGeometry,
         with_majority: bool,
     ) -> Result<Vec<Totals>> {
@@ -76,15 +76,16 @@ impl Sampler {
         let about = self.raster.band(band)?;
         self.with_reader(|reader| {
             with_pixel!(about, Bits => {
-                let (mut coverage, mut pixels) = (Coverage::default(), Pixels::<Bits>::default());
+                let mut coverage = Coverage::default();
+                let mut pixels = Pixels::<Bits>::default();
                 let totals = |wkb: &&[u8]| {
                     let mended = valid_zone(wkb, policy)?;
                     let wkb = mended.as_ref().map_or(*wkb, |mended| &mended.0);
-                    let moved = placement.map(|placement| placement.place(wkb)).transpose()?;
+                    let moved = transform.map(|transform| transform.apply(wkb)).transpose()?;
                     let wkb = moved.as_ref().map_or(wkb, |moved| &moved.0);
-                    let mut gatherer = Gatherer { band: about, totals: Totals::default(), shares: with_majority.then(HashMap::default) };
-                    self.cover(wkb, &mut coverage, |spans| gatherer.add_spans(spans, &mut pixels, |window, out| reader.read(band, window, out)))?;
-                    Ok(gatherer.finish())
+                    let mut accumulator = ZoneAccumulator { band: about, totals: Totals::default(), shares: with_majority.then(HashMap::default) };
+                    self.cover(wkb, &mut coverage, |spans| accumulator.add_spans(spans, &mut pixels, |window, out| reader.read(band, window, out)))?;
+                    Ok(accumulator.finish())
                 };
                 areas.iter().map(totals).collect()
             })
@@ -126,7 +127,7 @@ impl Sampler {
                 coverage.of(area.geometry, self.size, to_pixel, grid.is_mirrored())
             } else {
                 let bent = grid.in_pixels(area.geometry, shift);
-                coverage.of(bent.view().map_err(query_error)?, self.size, |place| place, false)
+                coverage.of(bent.view().map_err(query_error)?, self.size, |pixel| pixel, false)
             })?;
         }
         Ok(())
@@ -138,10 +139,10 @@ impl Sampler {
             return cells.cell_at(position);
         }
         let at = |position: Xy| {
-            let place = self.raster.grid.to_pixel(position);
+            let pixel = self.raster.grid.to_pixel(position);
             let is_inside =
-                |axis: usize| (0.0..self.raster.size[axis].into()).contains(&place[axis]);
-            (is_inside(0) && is_inside(1)).then(|| place.map(|at| at as u32))
+                |axis: usize| (0.0..self.raster.size[axis].into()).contains(&pixel[axis]);
+            (is_inside(0) && is_inside(1)).then(|| pixel.map(|at| at as u32))
         };
         at(position).or_else(|| at([self.west? + (x - self.west?).rem_euclid(360.0), y]))
     }
@@ -163,9 +164,9 @@ impl Sampler {
                     let window = window_of(near.iter().map(|([x, y], _)| ([*x, x + 1], *y)));
                     reader.read(band, window, &mut pixels)?;
                     for &([x, y], row) in near {
-                        let place = (y - window.start[1]) as usize * window.size()[0] + (x - window.start[0]) as usize;
-                        let is_shown = pixels.mask().is_none_or(|mask| mask[place] != 0);
-                        values[row] = value_of(Into::into(pixels.bits[place])).filter(|_| is_shown).map(|bits| about.unpacked(bits));
+                        let index = (y - window.start[1]) as usize * window.size()[0] + (x - window.start[0]) as usize;
+                        let is_shown = pixels.mask().is_none_or(|mask| mask[index] != 0);
+                        values[row] = if is_shown { value_of(Into::into(pixels.bits[index])).map(|bits| about.unpacked(bits)) } else { None };
                     }
                 }
                 Ok(values)
@@ -185,14 +186,14 @@ fn window_of(stretches: impl Iterator<Item = ([u32; 2], u32)>) -> Window {
     )
 }
 
-struct Gatherer<'a> {
+struct ZoneAccumulator<'a> {
     band: &'a Band,
     totals: Totals,
     /// How much each value covers, if that is wanted.
     shares: Option<HashMap<u64, f64, foldhash::fast::FixedState>>,
 }
 
-impl Gatherer<'_> {
+impl ZoneAccumulator<'_> {
     fn add_spans<T: Pixel>(
         &mut self,
         spans: &[Span],
@@ -217,14 +218,14 @@ impl Gatherer<'_> {
         for Span { run, share } in spans {
             let first =
                 (run.y - window.start[1]) as usize * width + (run.start - window.start[0]) as usize;
-            let places = first..first + (run.end - run.start) as usize;
+            let indices = first..first + (run.end - run.start) as usize;
             let Some(mask) = pixels.mask() else {
-                self.add(&pixels.bits[places], *share);
+                self.add(&pixels.bits[indices], *share);
                 continue;
             };
-            places
-                .filter(|place| mask[*place] != 0)
-                .for_each(|place| self.add(&pixels.bits[place..=place], *share));
+            indices
+                .filter(|index| mask[*index] != 0)
+                .for_each(|index| self.add(&pixels.bits[index..=index], *share));
         }
         Ok(())
     }
@@ -246,8 +247,8 @@ impl Gatherer<'_> {
             return;
         }
         let totals = &mut self.totals;
-        (totals.count, totals.sum) =
-            (totals.count + share * count as f64, totals.sum + share * sum);
+        totals.count += share * count as f64;
+        totals.sum += share * sum;
         totals.range =
             Some(totals.range.map_or([min, max], |[least, most]| [least.min(min), most.max(max)]));
         if let Some(shares) = &mut self.shares {
@@ -261,7 +262,7 @@ impl Gatherer<'_> {
 
     fn finish(self) -> Totals {
         let Totals { count, sum, range, .. } = self.totals;
-        let [scale, offset] = self.band.compression.unwrap_or([1.0, 0.0]);
+        let [scale, offset] = self.band.scale_and_offset.unwrap_or([1.0, 0.0]);
         let range = range
             .map(|ends| ends.map(|end| end * scale + offset))
             .map(|[a, b]| [a.min(b), a.max(b)]);

@@ -7,7 +7,7 @@ pub(super) enum Unit {
     Length(f64),
     /// This many degrees east or north.
     Angle(f64),
-    /// That of the CRS, whatever it is.
+    /// The unit of the CRS, whatever it is.
     Unknown,
 }
 
@@ -16,13 +16,15 @@ pub(super) enum Unit {
 pub(crate) struct Axis {
     /// 0 for x, and 1 for y.
     pub(super) index: usize,
-    /// Whether it is true longitude or latitude, and not a place in a projection or a rotated grid.
+    /// Whether it is true longitude or latitude, and not a position in a projection or a rotated
+    /// grid.
     pub(super) is_geographic: bool,
     pub(super) unit: Unit,
 }
 
 impl Axis {
-    /// Goes by a variable's attributes `units`, `standard_name` and `axis`, and last by its name.
+    /// Identifies an axis by a variable's attributes `units`, `standard_name` and `axis`, and last
+    /// by its name.
     pub(super) fn of(name: &str, units: &str, standard_name: &str, axis: &str) -> Option<Self> {
         let units = units.to_ascii_lowercase().replace(['_', ' ', '-'], "");
         let units = units.replace("degrees", "degree");

@@ -22,7 +22,7 @@ const MAX_CENTRES: usize = 1 << 26;
 
 /// How the cells of a variable are the pixels of a raster.
 pub(super) struct Layout {
-    /// The places of the dimensions that are its columns and its rows.
+    /// The indices of the dimensions that are its columns and its rows.
     pub dimensions: [usize; 2],
     /// Whether its first row is the last that is stored, so that north is up.
     pub is_flipped: bool,
@@ -137,8 +137,8 @@ impl Layout {
         let corner = [0, 1].map(|axis| first[axis] - (across[axis] + down[axis]) / 2.0);
         let affine = Affine([corner[0], across[0], down[0], corner[1], across[1], down[1]]);
         let fits = |cell: [usize; 2]| {
-            let place = affine.to_pixel(at(cell));
-            (0..2).all(|axis| (place[axis] - cell[axis] as f64 - 0.5).abs() <= TOLERANCE)
+            let pixel = affine.to_pixel(at(cell));
+            (0..2).all(|axis| (pixel[axis] - cell[axis] as f64 - 0.5).abs() <= TOLERANCE)
         };
         if cells().all(fits) {
             return Self::on(dimensions, false, Grid::Regular(affine));

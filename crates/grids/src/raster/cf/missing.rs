@@ -62,7 +62,7 @@ impl Missing {
             valid = valid_range(attributes, band).unwrap_or(valid);
         }
         if defaults.is_longitude {
-            let [scale, offset] = band.compression.unwrap_or([1.0, 0.0]);
+            let [scale, offset] = band.scale_and_offset.unwrap_or([1.0, 0.0]);
             for degrees in [-180.0_f64, 360.0] {
                 let stored = ((degrees - offset) / scale).round();
                 if band.bits_of(stored).is_some() {
@@ -121,7 +121,7 @@ fn valid_range(attributes: Attributes<'_>, band: &Band) -> Option<[f64; 2]> {
     });
     let is_floating =
         ["valid_range", "valid_min", "valid_max"].iter().any(|name| attributes.is_floating(name));
-    if let Some([scale, offset]) = band.compression
+    if let Some([scale, offset]) = band.scale_and_offset
         && is_floating
         && band.data_type.is_integer()
     {

@@ -27,13 +27,13 @@ pub(crate) struct Position {
 /// The x or the y of every cell.
 #[derive(Debug)]
 pub(crate) struct Ordinate {
-    /// The places of the dimensions along which it changes.
+    /// The indices of the dimensions along which it changes.
     pub(super) along: Vec<usize>,
-    source: SourceFile,
+    source: OrdinateSource,
 }
 
 #[derive(Debug)]
-enum SourceFile {
+enum OrdinateSource {
     Stored {
         variable: Box<Variable>,
         /// What a value is multiplied by, and what is then added, to be in the units of the CRS.
@@ -116,8 +116,8 @@ impl Position {
         Self::find(file, variable, given, false)
     }
 
-    /// The same places, but a grid with a rotated pole gives its true longitudes and latitudes if
-    /// the file has them.
+    /// As [`Self::on_own_grid`], but a grid with a rotated pole gives its true longitudes and
+    /// latitudes if the file has them.
     pub fn for_table(
         file: &Contents<'_>,
         variable: &Variable,
@@ -215,7 +215,7 @@ fn linear(file: &Contents<'_>, variable: &Variable, terms: [f64; 6]) -> Option<[
         let first = corner + 0.5 * across + first_row * down;
         Ordinate {
             along: vec![rows, rows + 1],
-            source: SourceFile::Linear(first, [direction * down, across]),
+            source: OrdinateSource::Linear(first, [direction * down, across]),
         }
     }))
 }
@@ -234,7 +234,7 @@ impl Ordinate {
         }
         Ok(Self {
             along: own.dimensions_in(placed).unwrap_or_default(),
-            source: SourceFile::Stored { variable: Box::new(own.clone()), conversion, kept },
+            source: OrdinateSource::Stored { variable: Box::new(own.clone()), conversion, kept },
         })
     }
 
@@ -247,14 +247,14 @@ impl Ordinate {
     ) -> Result<Option<Values>> {
         let own: Vec<_> = self.along.iter().map(|dimension| ranges[*dimension].clone()).collect();
         let numbers = match (&self.source, dataset) {
-            (SourceFile::Stored { kept: Some(all), .. }, _) => {
+            (OrdinateSource::Stored { kept: Some(all), .. }, _) => {
                 all.slice(own[0].start, own[0].len())
             }
             (_, None) => return Ok(None),
-            (SourceFile::Stored { variable, conversion, .. }, Some(dataset)) => {
+            (OrdinateSource::Stored { variable, conversion, .. }, Some(dataset)) => {
                 converted(variable.read_numbers(stored, dataset, &own)?, *conversion)
             }
-            (SourceFile::Linear(first, [down, across]), _) => {
+            (OrdinateSource::Linear(first, [down, across]), _) => {
                 let row = |row: usize| {
                     own[1]
                         .clone()
@@ -268,7 +268,9 @@ impl Ordinate {
 
     /// The two ends of each cell, if it has one dimension and the file gives those.
     pub(super) fn bounds(&self, file: &Contents<'_>) -> Result<Option<Vec<[f64; 2]>>> {
-        let SourceFile::Stored { variable, conversion, .. } = &self.source else { return Ok(None) };
+        let OrdinateSource::Stored { variable, conversion, .. } = &self.source else {
+            return Ok(None);
+        };
         let fits = |bounds: &&Variable| {
             bounds.band.is_some()
                 && matches!((&variable.shape[..], &bounds.shape[..]), ([own], [same, (_, 2)]) if own == same)
@@ -285,8 +287,8 @@ impl Ordinate {
     /// Its step in each of the last two dimensions, if the file states that.
     pub(super) fn steps(&self) -> Option<[f64; 2]> {
         match self.source {
-            SourceFile::Linear(_, steps) => Some(steps),
-            SourceFile::Stored { .. } => None,
+            OrdinateSource::Linear(_, steps) => Some(steps),
+            OrdinateSource::Stored { .. } => None,
         }
     }
 }

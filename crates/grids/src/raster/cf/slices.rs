@@ -35,24 +35,25 @@ impl Slices {
     /// The variable `asked`, or else the file's only raster. `crs` replaces the file's.
     pub fn open(file: &Contents<'_>, asked: Option<&str>, crs: Option<Crs>) -> Result<Self> {
         let variable = asked.map_or_else(|| only_raster(file), |name| file.named(name))?;
-        let refuse = |why: &str| {
+        let error = |why: &str| {
             file.stored.error(format!("{} {why}\nhelp: read it as a table", variable.name()))
         };
-        let Some(band) = variable.band.clone().filter(|_| variable.shape.len() >= 2) else {
-            return Err(refuse("is no raster, which has numbers in two dimensions or more"));
+        let Some(band) = (if variable.shape.len() >= 2 { variable.band.clone() } else { None })
+        else {
+            return Err(error("is no raster, which has numbers in two dimensions or more"));
         };
         if variable.cells() == 0 {
-            return Err(refuse("has no cells"));
+            return Err(error("has no cells"));
         }
         if variable.shape.iter().any(|(_, length)| i32::try_from(*length).is_err()) {
-            return Err(refuse("is too long for a raster"));
+            return Err(error("is too long for a raster"));
         }
         let position = Position::on_own_grid(file, variable, crs.as_ref())?;
         let layout = Layout::of(file, variable, position.as_ref())?;
         let size = layout.dimensions.map(|dimension| variable.shape[dimension].1);
         let band_count = variable.cells() / (size[0] * size[1]);
         if band_count > MAX_BANDS {
-            return Err(refuse(&format!("has over {MAX_BANDS} bands")));
+            return Err(error(&format!("has over {MAX_BANDS} bands")));
         }
         let _log = file.dataset.gdal().log();
         let chunk = file.array(variable).and_then(|array| array.chunk_shape());
@@ -88,17 +89,17 @@ impl Slices {
         out.resize(width * height, T::default());
         let left = (window.start[0] as usize + self.layout.first_column) % self.size[0] as usize;
         let before_end = width.min(self.size[0] as usize - left);
-        // The runs of stored columns, each with its place in the window.
+        // The runs of stored columns, each with its offset in the window.
         let runs = [(left..left + before_end, 0), (0..width - before_end, before_end)];
         let top =
             if self.layout.is_flipped { self.size[1] - window.end[1] } else { window.start[1] };
         let wanted = top as usize..top as usize + height;
         let is_transposed = self.layout.dimensions[0] < self.layout.dimensions[1];
         for rows in self.blocks_along(1, &wanted) {
-            let blocks = runs.iter().flat_map(|(run, place)| {
-                self.blocks_along(0, run).map(move |columns| (columns, run, *place))
+            let blocks = runs.iter().flat_map(|(run, offset)| {
+                self.blocks_along(0, run).map(move |columns| (columns, run, *offset))
             });
-            for (columns, run, place) in blocks {
+            for (columns, run, offset) in blocks {
                 let bits = cache.get([number, columns.start, rows.start], || {
                     let ranges = self.ranges(number, [columns.clone(), rows.clone()]);
                     self.variable.read_bits(stored, dataset, &ranges)
@@ -112,7 +113,7 @@ impl Slices {
                     } else {
                         row - wanted.start
                     };
-                    let to = &mut out[line * width + place + first - run.start..][..count];
+                    let to = &mut out[line * width + offset + first - run.start..][..count];
                     let [x, y] = [first - columns.start, row - rows.start];
                     if is_transposed {
                         let from = bits[x * rows.len() + y..].iter().step_by(rows.len());

@@ -146,7 +146,10 @@ impl TimeUnits {
     }
 
     fn since_epoch(&self, count: f64) -> Option<i64> {
-        let whole = (count.trunc() as i64).checked_mul(self.unit).filter(|_| count.is_finite())?;
+        if !count.is_finite() {
+            return None;
+        }
+        let whole = (count.trunc() as i64).checked_mul(self.unit)?;
         // A double's last digits are noise, which would put many times just before their second.
         let grain = if self.unit > 1_000_000 { 1000.0 } else { 1.0 };
         self.start

@@ -1,4 +1,4 @@
-//! Repeating a variable along the dimensions that it lacks.
+//! Broadcasting a variable along the dimensions that it lacks.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use datafusion::common::Result;
 /// Values that run along only some of the dimensions of a block.
 pub(crate) struct Values {
     pub array: ArrayRef,
-    /// The places of those dimensions, slowest first.
+    /// The indices of those dimensions, slowest first.
     pub along: Vec<usize>,
 }
 
@@ -19,14 +19,14 @@ impl Values {
         if self.along.iter().copied().eq(0..ranges.len()) {
             return Ok(self.array);
         }
-        let mut places = vec![0_u32];
+        let mut indices = vec![0_u32];
         for (dimension, range) in ranges.iter().enumerate() {
             let stride = self.along.iter().position(|own| *own == dimension).map_or(0, |at| {
                 self.along[at + 1..].iter().map(|faster| ranges[*faster].len() as u32).product()
             });
             let steps = |first: u32| (0..range.len() as u32).map(move |step| first + step * stride);
-            places = places.into_iter().flat_map(steps).collect();
+            indices = indices.into_iter().flat_map(steps).collect();
         }
-        Ok(take(&self.array, &UInt32Array::from(places), None)?)
+        Ok(take(&self.array, &UInt32Array::from(indices), None)?)
     }
 }

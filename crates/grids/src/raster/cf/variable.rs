@@ -100,7 +100,7 @@ impl Variable {
         let scale = attributes.number("scale_factor").unwrap_or(1.0);
         let offset = attributes.number("add_offset").unwrap_or(0.0);
         // HDF4 takes the offset away before it scales.
-        let compression = [scale, if is_hdf4 { -offset * scale } else { offset }];
+        let scale_and_offset = [scale, if is_hdf4 { -offset * scale } else { offset }];
         let is_unsigned = attributes.text("_Unsigned").eq_ignore_ascii_case("true");
         let data_type = match stored {
             DataType::Int32 if is_unsigned => DataType::UInt32,
@@ -123,7 +123,7 @@ impl Variable {
         let is_longitude = self.axis.is_some_and(|axis| axis.index == 0 && axis.is_geographic);
         let defaults =
             Defaults { filled_as, nodata, heeds_valid_range: !self.is_coordinate(), is_longitude };
-        let mut band = Band::new(data_type, compression);
+        let mut band = Band::new(data_type, scale_and_offset);
         self.missing = Missing::of(attributes, defaults, &mut band);
         self.band = Some(band);
     }
@@ -171,27 +171,29 @@ impl Variable {
         self.shape.iter().map(|(_, length)| 0..*length).collect()
     }
 
-    /// The place of each of its dimensions among those of `other`, if that has them all.
+    /// The index of each of its dimensions among those of `other`, if that has them all.
     pub fn dimensions_in(&self, other: &Self) -> Option<Vec<usize>> {
-        let mut places = Vec::new();
+        let mut positions = Vec::new();
         for own in &self.shape {
-            let is_free = |place: &usize| other.shape[*place] == *own && !places.contains(place);
-            let place = (0..other.shape.len()).find(is_free)?;
-            places.push(place);
+            let is_free =
+                |position: &usize| other.shape[*position] == *own && !positions.contains(position);
+            let position = (0..other.shape.len()).find(is_free)?;
+            positions.push(position);
         }
-        Some(places)
+        Some(positions)
     }
 
     fn is_placing(&self) -> bool {
         self.is_coordinate() || self.axis.is_some()
     }
 
-    /// Has a variable that is not a coordinate give its values as they are stored.
+    /// Makes a variable that is not a coordinate give its values as they are stored.
     pub fn make_raw(&mut self) {
         self.is_raw = !self.is_placing();
     }
 
-    /// Has it give its times as text, if any of them is on a day that our calendar lacks.
+    /// Makes the variable give its times as text, if any of them is on a day that our calendar
+    /// lacks.
     pub fn fit_calendar(&mut self, file: &Contents<'_>) -> Result<()> {
         let Some(mut time) = self.time.filter(|time| !time.is_text && self.band.is_some()) else {
             return Ok(());
@@ -209,7 +211,7 @@ impl Variable {
             (_, Some(time)) if time.is_text => DataType::Utf8View,
             (_, Some(_)) => DataType::Timestamp(TimeUnit::Microsecond, None),
             (Some(band), None) => {
-                let is_packed = band.compression.is_some();
+                let is_packed = band.scale_and_offset.is_some();
                 let keeps_type = self.is_raw || (self.is_placing() && !is_packed);
                 column_type(&band.data_type, is_packed, keeps_type)
             }

@@ -21,17 +21,17 @@ const SNAP_DEGREES: f64 = 0.001;
 const MAX_LONGITUDE: f64 = 720.0;
 
 #[derive(Clone)]
-pub(crate) struct OnGlobe {
+pub(crate) struct GeographicShaper {
     grid: Grid,
     /// The order of the columns in the rings, unless it is the raster's own.
     pub roll: Option<Arc<Roll>>,
-    /// For each stretch of the roll, what is added to its longitudes.
+    /// For each range of columns in the roll, what is added to its longitudes.
     shifts: Vec<f64>,
     snap: f64,
     limit: RowLimit,
 }
 
-impl OnGlobe {
+impl GeographicShaper {
     /// `None` if the raster has no longitudes, or is so small and so placed that nothing would change.
     pub fn new(raster: &Raster, limit: RowLimit) -> Option<Self> {
         if !raster.crs.as_ref().is_some_and(Crs::is_geographic) {
@@ -139,7 +139,7 @@ fn between(from: Xy, to: Xy) -> Vec<Xy> {
     if start < end { degrees.map(at).collect() } else { degrees.rev().map(at).collect() }
 }
 
-impl Shaper for OnGlobe {
+impl Shaper for GeographicShaper {
     fn max_corners(&self) -> usize {
         self.limit.max_vertices()
     }
