@@ -257,6 +257,7 @@ impl<'a> Pipeline<'a> {
             return postgis_catalog.map_or(Ok(()), |plan| catalog.add_view(name, plan));
         };
         if is_first_attempt && let Some(frame) = self.resolved.remember_frame(&name, &table) {
+            frame.pass_warnings_to(&self.context.query);
             self.note_samples(frame.logical_plan());
         }
         let Some(definition) = View::statement_of(&table) else {
