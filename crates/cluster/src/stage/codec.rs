@@ -128,7 +128,7 @@ impl BodyCodec {
         body.map_children(|child| child.transform_down(as_input)).data()
     }
 
-    pub fn origins(&self) -> Vec<TableDescriptor> {
+    pub fn descriptors(&self) -> Vec<TableDescriptor> {
         self.scans.descriptors()
     }
 }
