@@ -2,22 +2,12 @@
 
 use std::sync::Arc;
 
-use craton_types::plans::leaf_of_pipeline;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
-use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::{MemTable, provider_as_source};
-use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, UNNAMED_TABLE};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use futures::StreamExt;
-use futures::stream::{self, BoxStream};
-
-/// How many batches a partition may compute ahead of its reader.
-const READ_AHEAD_BATCHES: usize = 1024;
 
 /// A table of `batches`, whose GeoArrow columns become geometry.
 pub(crate) fn table(
@@ -47,35 +37,4 @@ pub(crate) fn partitions(batches: &[RecordBatch], config: &SessionConfig) -> Vec
     let count = if rows > batch_rows { config.target_partitions() } else { 1 };
     let start = |partition| pieces.len() * partition / count;
     (0..count).map(|index| pieces[start(index)..start(index + 1)].to_vec()).collect()
-}
-
-/// Runs a plan. A plan that only filters and computes columns of one table keeps that table's order.
-pub(crate) fn execute(
-    plan: Arc<dyn ExecutionPlan>,
-    context: Arc<TaskContext>,
-) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-    if is_pipeline(&plan) {
-        return execute_in_order(&plan, &context);
-    }
-    craton_formats::execute_in_order(plan, context)
-}
-
-/// Whether `plan` only filters and computes columns of a table in memory, in several partitions.
-fn is_pipeline(plan: &Arc<dyn ExecutionPlan>) -> bool {
-    let scan = leaf_of_pipeline(plan).and_then(|leaf| leaf.downcast_ref::<DataSourceExec>());
-    scan.is_some_and(|scan| scan.data_source().is::<MemorySourceConfig>())
-        && plan.output_partitioning().partition_count() > 1
-}
-
-/// Runs all partitions at once, and gives their rows one partition after another.
-fn execute_in_order(
-    plan: &Arc<dyn ExecutionPlan>,
-    context: &Arc<TaskContext>,
-) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-    let mut partitions = Vec::new();
-    for partition in 0..plan.output_partitioning().partition_count() {
-        let batches = plan.execute(partition, Arc::clone(context))?;
-        partitions.push(craton_formats::run_ahead(batches, READ_AHEAD_BATCHES));
-    }
-    Ok(stream::iter(partitions).flatten().boxed())
 }

@@ -35,7 +35,7 @@ pub use open::open_table;
 pub use options::ReadOptions;
 pub use scan::{
     InheritedMetadata, NestedPlan, ScanCodec, TableDescriptor, execute_in_order, filter_bounds,
-    relies_on_sample, run_ahead, sample_checks, with_coverings, write_rejects,
+    relies_on_sample, sample_checks, with_coverings, write_rejects,
 };
 pub use text::columns::ColumnType;
 #[doc(hidden)]

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use craton_query::{LogicalWindowCalls, prepare_for_execution};
+use craton_types::sink::written_query;
 use datafusion::catalog::Session;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
@@ -34,6 +35,10 @@ impl QueryPlanner for ClusterPlanner {
         session: &dyn Session,
     ) -> Result<Plan> {
         if matches!(plan, LogicalPlan::EmptyRelation(_)) {
+            return self.local.create_physical_plan(plan, session).await;
+        }
+        // A write plans its own query, which then comes here as a statement of its own.
+        if plan.exists(|node| Ok(written_query(node).is_some()))? {
             return self.local.create_physical_plan(plan, session).await;
         }
         let Some(mut state) = session.as_any().downcast_ref::<SessionState>().cloned() else {

@@ -118,7 +118,7 @@ impl StagePlanner<'_> {
             id: uuid::Uuid::new_v4().to_string(),
             schema: (&*shuffle_schema(&source.schema(), shuffle_output.is_some())).try_into()?,
             body: bytes.into(),
-            origins: serde_json::to_vec(&codec.descriptors())
+            descriptors: serde_json::to_vec(&codec.descriptors())
                 .map_err(|cause| internal_datafusion_err!("{cause}"))?
                 .into(),
             settings: self.settings.clone(),

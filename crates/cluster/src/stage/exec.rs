@@ -44,7 +44,7 @@ pub(crate) struct Stage {
     pub body: prost::bytes::Bytes,
     /// The tables that the body scans, as JSON.
     #[prost(bytes = "bytes", tag = 4)]
-    pub origins: prost::bytes::Bytes,
+    pub descriptors: prost::bytes::Bytes,
     /// The session's settings that are not the defaults.
     #[prost(map = "string, string", tag = 5)]
     pub settings: std::collections::HashMap<String, String>,

@@ -111,9 +111,10 @@ impl ExecutorState {
         for function in scalars.collect::<Vec<_>>() {
             state.register_udf(Arc::new(function))?;
         }
-        let origins = serde_json::from_slice(&stage.origins)
+        let descriptors = serde_json::from_slice(&stage.descriptors)
             .map_err(|cause| internal_datafusion_err!("a stage is damaged: {cause}"))?;
-        let plan = BodyCodec::new(ScanCodec::open(origins).await?, &state).decode(&stage.body)?;
+        let plan =
+            BodyCodec::new(ScanCodec::open(descriptors).await?, &state).decode(&stage.body)?;
         // The link from a spatial join to the scan that it prunes is not serialized.
         let plan =
             FilterPushdown::new_post_optimization().optimize(plan, state.config_options())?;

@@ -28,7 +28,6 @@ use datafusion::physical_plan::{
 use futures::StreamExt;
 
 use super::{Frame, quoted};
-use crate::memory;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -179,7 +178,8 @@ impl ExecutionPlan for NumberedExec {
             let options = RecordBatchOptions::new().with_row_count(Some(count));
             Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)
         };
-        let batches = memory::execute(Arc::clone(&self.rows), context)?.map(number);
+        let batches =
+            craton_formats::execute_in_order(Arc::clone(&self.rows), context)?.map(number);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

@@ -19,7 +19,7 @@ use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 
 use super::Query;
 use super::replanning::{catch_panic, panic_error};
-use crate::{Error, Result, memory};
+use crate::{Error, Result};
 
 /// The most output that is held back while a schema mismatch is possible. A query that ends within it
 /// needs no separate pass to check its sampled columns.
@@ -176,7 +176,7 @@ impl Query {
         let planned = Arc::clone(&self.planned);
         let batches = async move {
             let (plan, context) = planned.ready_to_run().await?;
-            memory::execute(plan, context)
+            craton_formats::execute_in_order(plan, context)
         };
         let batches = batches.try_flatten_stream();
         let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));

@@ -192,7 +192,10 @@ pub(crate) async fn create(
         ));
     }
     let table = Table::new(columns, constraints.to_vec(), plan.schema().metadata().clone())?;
-    table.contents.append(memory::execute(plan, task)?.try_collect().await?).await?;
+    table
+        .contents
+        .append(craton_formats::execute_in_order(plan, task)?.try_collect().await?)
+        .await?;
 
     context.session.deregister_table(name.clone())?;
     context.session.register_table(name, Arc::new(table)).map(drop)

@@ -1,12 +1,13 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
 use datafusion::prelude::DataFrame;
 
 use super::csv;
-use crate::{OptionValue, PlannedWrite, Session, Sink, SinkFactory, Statement};
+use crate::{OptionValue, PlannedWrite, Session, Sink, SinkFactory, Statement, WriteOptions};
 
 /// The options and the number of rows of each write that has run.
 type Writes = Arc<Mutex<Vec<(Vec<(String, OptionValue)>, u64)>>>;
@@ -66,4 +67,18 @@ async fn a_users_sink_gets_typed_options_and_runs_only_with_its_statement() {
         ("retries".to_owned(), OptionValue::Integer(3)),
     ];
     assert_eq!(*writes.lock().unwrap(), [(options, 2)]);
+}
+
+#[tokio::test]
+async fn a_file_keeps_the_order_of_a_large_table_in_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("numbers.csv");
+    let session = Session::builder().threads(4.try_into().unwrap()).build().unwrap();
+    let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..200_000));
+    let batch = RecordBatch::try_from_iter([("n", numbers)]).unwrap();
+    let frame = crate::Frame::from_batches(&session, batch.schema(), &[batch]).unwrap();
+    frame.write(path.to_str().unwrap(), WriteOptions::default()).await.unwrap();
+
+    let text = std::fs::read_to_string(path).unwrap();
+    assert!(text.lines().skip(1).map(|line| line.parse::<i64>().unwrap()).eq(0..200_000));
 }

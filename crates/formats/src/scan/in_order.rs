@@ -1,16 +1,19 @@
-//! Running a plan in parallel, yet giving rows in the order of their files.
+//! Running a plan in parallel, yet giving rows in the order of their table.
 
 use std::sync::Arc;
 
-use craton_types::plans::is_pipeline_step;
+use craton_types::plans::{is_pipeline_step, leaf_of_pipeline};
 use datafusion::common::Result;
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream, replace_children_if_necessary};
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, execute_stream, replace_children_if_necessary,
+};
 use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::Batches;
@@ -18,15 +21,25 @@ use super::source::ScanSource;
 
 /// How many batches a work item may produce before its consumer reaches it.
 const LEAD: usize = 32;
+/// The same for a partition of a table in memory, whose batches mostly share that table's buffers.
+const LEAD_IN_MEMORY: usize = 1024;
 
-/// Runs `plan`. If it only filters and computes columns of one scan, the rows keep the files'
-/// order.
+/// Runs `plan`. If it only filters and computes columns of one scan, the rows keep the table's order.
 ///
-/// Each work item then runs as a plan of its own, a few ahead of the one whose rows are wanted.
+/// The partitions of a table in memory are contiguous, so they are given one after another. Those of
+/// files share one queue, so each work item runs as a plan of its own, a few ahead of the reader.
 pub fn execute_in_order(
     plan: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
 ) -> Result<Batches> {
+    if is_pipeline_over_memory(&plan) {
+        let partitions = 0..plan.output_partitioning().partition_count();
+        let start =
+            |index| Ok(run_ahead(plan.execute(index, Arc::clone(&context))?, LEAD_IN_MEMORY));
+        return Ok(stream::iter(partitions.map(start).collect::<Result<Vec<_>>>()?)
+            .flatten()
+            .boxed());
+    }
     let Some((steps, mut config, source)) = as_pipeline(&plan) else {
         return Ok(execute_stream(plan, context)?.boxed());
     };
@@ -53,7 +66,7 @@ pub fn execute_in_order(
 }
 
 /// Runs `batches` in a task of their own, which buffers up to `lead` of them ahead of the consumer.
-pub fn run_ahead(mut batches: SendableRecordBatchStream, lead: usize) -> SendableRecordBatchStream {
+fn run_ahead(mut batches: SendableRecordBatchStream, lead: usize) -> SendableRecordBatchStream {
     let mut task = RecordBatchReceiverStreamBuilder::new(batches.schema(), lead);
     let sender = task.tx();
     task.spawn(async move {
@@ -66,6 +79,13 @@ pub fn run_ahead(mut batches: SendableRecordBatchStream, lead: usize) -> Sendabl
         Ok(())
     });
     task.build()
+}
+
+/// Whether `plan` only filters and computes columns of a table in memory, in several partitions.
+fn is_pipeline_over_memory(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    let scan = leaf_of_pipeline(plan).and_then(|leaf| leaf.downcast_ref::<DataSourceExec>());
+    scan.is_some_and(|scan| scan.data_source().is::<MemorySourceConfig>())
+        && plan.output_partitioning().partition_count() > 1
 }
 
 type Steps = Vec<Arc<dyn ExecutionPlan>>;

@@ -53,7 +53,7 @@ pub(crate) use bbox_filter::{BboxFilter, GeometryStorage};
 pub use codec::ScanCodec;
 pub use coverings::with_coverings;
 pub use descriptor::{TableDescriptor, TableOpener};
-pub use in_order::{execute_in_order, run_ahead};
+pub use in_order::execute_in_order;
 pub use inherited::InheritedMetadata;
 pub(crate) use inherited::main_geometry;
 pub(crate) use pruning::Pruner;
