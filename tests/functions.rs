@@ -15,7 +15,7 @@ use crate::calls;
 use crate::postgis::SHAPES;
 use crate::support::{root, session, try_run};
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn examples_give_their_results() {
     let session = session();
     let mut failures = Vec::new();
