@@ -16,12 +16,12 @@ NOISE = np.random.default_rng(1).integers(10, 250, (2, 30, 40)).astype("uint8")
 
 
 def write_bytes_vrt(path, source):
-    """A VRT whose pixels are the first bytes of any file."""
+    """A VRT whose pixels are the first bytes of a file beside it. GDAL 3.12 refuses any other."""
     Path(path).write_text(
         '<VRTDataset rasterXSize="4" rasterYSize="1">'
         '<Metadata><MDI key="INTERNAL_MASK_FLAGS_1">2</MDI></Metadata>'
         '<VRTRasterBand dataType="Byte" band="1" subClass="VRTRawRasterBand">'
-        f"<SourceFilename>{Path(source).resolve()}</SourceFilename></VRTRasterBand></VRTDataset>"
+        f'<SourceFilename relativeToVRT="1">{source}</SourceFilename></VRTRasterBand></VRTDataset>'
     )
 
 

@@ -75,15 +75,17 @@ impl Gdal {
     }
 
     /// Creates a vector file that has no layers yet.
-    pub fn create(&'static self, path: &Path, driver: &str) -> Result<Dataset> {
+    pub fn create(&'static self, path: &Path, driver: &str, options: &[&str]) -> Result<Dataset> {
         const NO_PIXEL_TYPE: i32 = 0;
         self.require_any_driver(&[driver])?;
         let driver = self.driver(driver)?;
         let path = c_string(path)?;
+        let options = StringList::new(options)?;
         let log = self.log();
-        // SAFETY: GDAL refuses a null driver, and the path outlives the call.
-        let handle =
-            unsafe { self.api.GDALCreate(driver, path.as_ptr(), 0, 0, 0, NO_PIXEL_TYPE, null()) };
+        // SAFETY: GDAL refuses a null driver, and the strings outlive the call.
+        let handle = unsafe {
+            self.api.GDALCreate(driver, path.as_ptr(), 0, 0, 0, NO_PIXEL_TYPE, options.as_ptr())
+        };
         let dataset = (!handle.is_null()).then(|| Dataset { gdal: self, handle });
         log.check(true, "create the file")?;
         dataset.ok_or_else(|| Error::cannot("create the file"))

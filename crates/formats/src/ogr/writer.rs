@@ -118,7 +118,9 @@ impl Ogr {
     fn open(&self, path: &Path) -> Result<Dataset> {
         let driver = driver_name(self.is_geopackage);
         let Some(old) = &self.old_geopackage else {
-            return self.gdal.create(path, driver).map_err(write_error);
+            // Recent GDALs would write version 1.4, of which older ones warn when they read it.
+            let options: &[&str] = if self.is_geopackage { &["VERSION=1.2"] } else { &[] };
+            return self.gdal.create(path, driver, options).map_err(write_error);
         };
         Handle::current().block_on(old.copy_to(&mut File::create(path)?))?;
         let opened = self.gdal.open(path, OpenMode::UpdateVector, Some(&[driver]), &[]);
