@@ -71,8 +71,8 @@ def test_a_connection_needs_the_clusters_certificates(start, tmp_path):
     assert craton.connect(cluster=url, tls=tmp_path / "ours").sql(query).count() == 7
     with pytest.raises(craton.ExecutionError, match="cannot reach the scheduler"):
         craton.connect(cluster=url, tls=str(tmp_path / "theirs")).sql(query).count()
-    with pytest.raises(craton.PlanError, match="needs the cluster's certificates"):
-        craton.connect(cluster=url)
+    with pytest.raises(craton.ExecutionError, match="(?s)cannot reach the scheduler.*--tls"):
+        craton.connect(cluster=url).sql(query).count()
 
 
 def test_a_map_is_the_same_picture_there(scheduler, scatter, zones, tmp_path):

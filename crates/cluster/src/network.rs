@@ -154,7 +154,15 @@ impl Identity {
             .ca_certificate(self.authority.clone())
             .identity(self.member.clone())
             .domain_name(MEMBER);
-        Arc::new(move |endpoint| {
+        Arc::new(move |mut endpoint| {
+            // Ballista's scheduler addresses workers by `http://` even when it is told to use TLS,
+            // and tonic would then connect in the clear. No cancellation would reach them.
+            if endpoint.uri().scheme_str() == Some("http")
+                && let Some(authority) = endpoint.uri().authority()
+            {
+                endpoint = Endpoint::from_shared(format!("https://{authority}"))?
+                    .timeout(RESPONSE_TIMEOUT);
+            }
             let endpoint = endpoint
                 .connect_timeout(CONNECT_TIMEOUT)
                 .http2_keep_alive_interval(RESPONSE_TIMEOUT / 3)

@@ -37,7 +37,8 @@ use crate::stage::{StageCodec, StageReport, decode_from_shuffle};
 
 /// How long a running job waits when all its workers are gone.
 const NO_WORKERS_TIMEOUT: Duration = Duration::from_secs(15);
-const CLEANUP_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long cancelling a job may take. After Ctrl-C, that includes a new TLS handshake.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(1);
 const PROGRESS_STEPS: usize = 1000;
 
 /// A submitted job. Dropping it cancels the job if it is running, and removes its files from the
@@ -221,7 +222,7 @@ async fn clean_up(channel: Channel, name: &str, id: Option<String>) -> Option<()
         while job_id.is_empty() {
             job_id = crate::status::Status::get(channel.clone(), name).await?.job_id;
             if job_id.is_empty() {
-                tokio::time::sleep(CLEANUP_TIMEOUT / 10).await
+                tokio::time::sleep(CLEANUP_TIMEOUT / 20).await
             } else {
                 drop(scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?)
             }

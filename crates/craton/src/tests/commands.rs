@@ -51,7 +51,7 @@ async fn a_change_applies_to_the_rows_that_the_table_has_when_it_runs() {
 #[tokio::test]
 async fn a_command_runs_once_however_often_its_result_is_read() {
     let session = session_after(&[TABLE[0], "PREPARE add AS INSERT INTO t (n) VALUES ($1)"]).await;
-    for insert in ["WITH c AS (SELECT 1 AS n) INSERT INTO t (n) SELECT n FROM c", "EXECUTE add(2)"]
+    for insert in ["INSERT INTO t (n) WITH c AS (SELECT 1 AS n) SELECT n FROM c", "EXECUTE add(2)"]
     {
         let result =
             Frame::sql(&session, Statement::parse(insert).unwrap(), Vec::new()).await.unwrap();
