@@ -71,7 +71,7 @@ def test_a_connection_needs_the_clusters_certificates(start, tmp_path):
     assert craton.connect(cluster=url, tls=tmp_path / "ours").sql(query).count() == 7
     with pytest.raises(craton.ExecutionError, match="cannot reach the scheduler"):
         craton.connect(cluster=url, tls=str(tmp_path / "theirs")).sql(query).count()
-    with pytest.raises(craton.ExecutionError, match="(?s)cannot reach the scheduler.*--tls"):
+    with pytest.raises(craton.ExecutionError, match=r"(?s)cannot reach the scheduler.*--tls"):
         craton.connect(cluster=url).sql(query).count()
 
 

@@ -21,12 +21,15 @@ pub trait VirtualFile: Send + Sync {
     fn read(&self, range: Range<u64>) -> Result<Vec<u8>, String>;
 }
 
+/// A file, `None` if there is no such file, or the cause of a failure.
+type FoundFile = Result<Option<Arc<dyn VirtualFile>>, String>;
+
 /// A read-only file system that Rust code supplies. A panic in it becomes a failure in the log.
 pub struct FileSystem {
     /// What its paths begin with, such as `/vsiname/`.
     pub prefix: &'static CStr,
     /// Finds the file at a path, which is given without the prefix.
-    pub find: fn(&str) -> Result<Option<Arc<dyn VirtualFile>>, String>,
+    pub find: fn(&str) -> FoundFile,
     /// The least that GDAL reads at a time.
     pub read_bytes: usize,
     /// The most that GDAL keeps of each open file.

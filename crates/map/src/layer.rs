@@ -269,6 +269,10 @@ impl Shapes {
     }
 }
 
+pub fn is_points(geometry: Geometry<'_>) -> bool {
+    matches!(geometry.kind(), Kind::Point | Kind::MultiPoint)
+}
+
 #[cfg(test)]
 mod tests {
     use datafusion::physical_plan::displayable;
@@ -293,8 +297,4 @@ mod tests {
             assert!(plan.contains(XY[0]) && !plan.contains("st_point"), "{plan}");
         }
     }
-}
-
-pub fn is_points(geometry: Geometry<'_>) -> bool {
-    matches!(geometry.kind(), Kind::Point | Kind::MultiPoint)
 }

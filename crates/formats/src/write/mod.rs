@@ -71,8 +71,10 @@ pub(crate) struct WriterContext<'a> {
 pub(crate) struct FormatWriter {
     pub formats: &'static [Format],
     /// Checks that the format can hold the columns, and makes their encoder. It writes nothing.
-    pub start: for<'a> fn(&'a WriterContext<'a>) -> BoxFuture<'a, Result<Arc<dyn FileEncoder>>>,
+    pub start: for<'a> fn(&'a WriterContext<'a>) -> StartedEncoder<'a>,
 }
+
+type StartedEncoder<'a> = BoxFuture<'a, Result<Arc<dyn FileEncoder>>>;
 
 inventory::collect!(FormatWriter);
 

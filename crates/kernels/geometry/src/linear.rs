@@ -206,7 +206,7 @@ pub fn locate_along(geometry: Geometry<'_>, m: f64, offset: f64) -> Result<Wkb> 
                 if start.m == end.m { start.toward(end, 0.5) } else { at_measure(start, end, m) };
             if offset != 0.0 {
                 let (sin, cos) = (end.y - start.y).atan2(end.x - start.x).sin_cos();
-                coord.x = coord.x - sin * offset;
+                coord.x -= sin * offset;
                 coord.y += cos * offset;
             }
             on_path.push(coord);

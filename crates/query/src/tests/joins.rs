@@ -89,7 +89,7 @@ async fn a_nearest_join_reuses_its_distances_and_overwrites_no_column() {
         "(SELECT ST_Point(id - 2.5, 0.5) AS at FROM zones WHERE id = 0) z JOIN {neighbours} ON ST_KNN(z.at, spot, 1)"
     );
     let sql = format!(
-        "SELECT ST_Distance(z.at, spot) * 100 + __nearest_distance + __nearest_rank FROM {from}"
+        "SELECT ST_Distance(z.at, spot) * 100 + __nearest_distance + __nearest_rank AS total FROM {from}"
     );
     assert_eq!(first_value(&sql).await.unwrap(), "307.25");
     let plan = physical_plan(&sql).await;
