@@ -2,11 +2,19 @@
 
 from dataclasses import dataclass, replace
 
-from bench import analysis_queries, conversions, queries, raster_queries, spatialbench
+from bench import (
+    analysis_queries,
+    conversions,
+    geography_queries,
+    queries,
+    raster_queries,
+    spatialbench,
+)
 from bench.data.layouts import CONTIGUOUS_US, INHABITED_WORLD, Clustered, Pickups, Uniform
 from bench.data.parcels import ParcelsByGdal, ParcelsGeoJson, SmallPolygons
 from bench.data.points import Points
 from bench.data.rasters import Patches, Surface
+from bench.data.roads import Roads
 from bench.data.spatialbench import StandInZones
 from bench.data.tracts import Tracts
 from bench.data.us_atlas import Counties
@@ -310,6 +318,28 @@ WORKLOADS = [
 ]
 
 SUITES = [
+    Suite(
+        "geography",
+        "Joins and overlay on the sphere: geography-points, geography-roads and geography-overlay",
+        [
+            Workload(
+                "geography-points",
+                "500k points in the counties, as geography",
+                geography_queries.count_points(Counties(), replace(US_POINTS, count=500_000)),
+            ),
+            Workload(
+                "geography-roads",
+                "100k roads of 12 vertices meeting the counties, as geography",
+                geography_queries.count_intersecting(Counties(), Roads(100_000)),
+            ),
+            Workload(
+                "geography-overlay",
+                "About 3,000 intersections of small polygons with the counties, as geography",
+                geography_queries.shared_area(Counties(), SmallPolygons(3000)),
+            ),
+        ],
+        target=10,
+    ),
     Suite(
         "spatialbench",
         "SpatialBench SF1 as published, with stand-in zones: q1 to q12",

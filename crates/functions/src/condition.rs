@@ -29,6 +29,8 @@ pub const MISPLACED_NEAREST: &str = "it must be a condition of an inner or left 
 pub enum Relation {
     /// A named predicate, other than `Disjoint`.
     Topological(Predicate),
+    /// The same between geographies, on the sphere.
+    Spherical(Predicate),
     /// They are no further apart than a radius.
     Within(Metric, RadiusRule),
     /// The first is among the `k` nearest to the second.
@@ -39,8 +41,25 @@ impl Relation {
     /// How it measures distance, if it does.
     pub fn metric(&self) -> Option<&Metric> {
         match self {
-            Self::Topological(_) => None,
+            Self::Topological(_) | Self::Spherical(_) => None,
             Self::Within(metric, _) | Self::Nearest(metric, _) => Some(metric),
+        }
+    }
+
+    /// Its named predicate, if it is one.
+    pub fn predicate(&self) -> Option<Predicate> {
+        match self {
+            Self::Topological(predicate) | Self::Spherical(predicate) => Some(*predicate),
+            Self::Within(..) | Self::Nearest(..) => None,
+        }
+    }
+
+    /// A named predicate with its operands swapped. Any other relation stays as it is.
+    pub fn converse(self) -> Self {
+        match self {
+            Self::Topological(predicate) => Self::Topological(predicate.converse()),
+            Self::Spherical(predicate) => Self::Spherical(predicate.converse()),
+            by_distance => by_distance,
         }
     }
 }
@@ -159,11 +178,14 @@ impl Condition {
         if is_volatile(expr) {
             return Ok(None);
         }
-        if let (Some(predicate), None) = (PredicateUdf::indexable(call.fun()), bound) {
+        if let (Some((predicate, edges)), None) = (PredicateUdf::indexable(call.fun()), bound) {
             let (first, second) = call.args().split_at(1);
             let operands = [first.to_vec(), second.to_vec()];
             return Ok(Some(Self {
-                relation: Relation::Topological(predicate),
+                relation: match edges {
+                    Edges::Planar => Relation::Topological(predicate),
+                    Edges::Spherical => Relation::Spherical(predicate),
+                },
                 operands,
                 radius: None,
             }));
@@ -280,6 +302,7 @@ pub fn as_stored_wkb(geometry: &PhysicalExprRef) -> Option<&Column> {
         return geometry.downcast_ref();
     };
     let is = |name| DeclaredUdf::is_alias_of(call.fun(), name);
-    let keeps_box = is("ST_GeomFromWKB") || is("ST_SetSRID") || is("ST_Envelope");
+    let keeps_box =
+        ["ST_GeomFromWKB", "ST_ToGeography", "ST_SetSRID", "ST_Envelope"].into_iter().any(is);
     if keeps_box { as_stored_wkb(call.args().first()?) } else { None }
 }

@@ -19,8 +19,8 @@ const LONGITUDES: [&str; 3] = ["longitude", "lon", "lng"];
 const LATITUDES: [&str; 2] = ["latitude", "lat"];
 /// The names under which a point's ordinates are carried up through a plan.
 const XY: [&str; 2] = ["__map_x", "__map_y"];
-/// Great circles are drawn in pieces of at most this many metres.
-const ARC_METRES: f64 = 100_000.0;
+/// Great circles are drawn to within this many metres.
+const ARC_METRES: f64 = 100.0;
 
 pub struct Layer {
     /// A query whose columns are the geometry, or x and y, and then perhaps the value.
@@ -36,8 +36,6 @@ pub struct Reader {
     has_value: bool,
     /// Whether points are drawn one by one in their values' colours, rather than counted.
     pub colors_points: bool,
-    /// Whether an edge that spans over 180 in x goes the other way round the globe.
-    pub wraps: bool,
 }
 
 #[derive(Clone)]
@@ -96,9 +94,9 @@ pub fn plan(
     for query in queries {
         let schema = query.own_schema();
         let source = GeometrySource::of(&query)?;
-        let (crs, edges) = match &source {
-            GeometrySource::Geometry(_, of_type) => (of_type.crs.clone(), of_type.edges),
-            GeometrySource::LonLat(_) => (Some(Crs::lon_lat()), Edges::Planar),
+        let crs = match &source {
+            GeometrySource::Geometry(_, of_type) => of_type.crs.clone(),
+            GeometrySource::LonLat(_) => Some(Crs::lon_lat()),
         };
         if crs.is_none() && options.crs.is_some() {
             let help = "name it, as in ST_Point(lon, lat, 4326) or ST_SetSRID(geometry, 4326)";
@@ -125,8 +123,8 @@ pub fn plan(
         let query =
             query.then(move |frame| select(frame, &source, value.as_deref(), colors_points))?;
         let has_value = query.own_schema().field_with_name("value").is_ok();
-        let wraps = edges == Edges::Spherical && transformation.is_none();
-        let reader = Reader { transformation, has_value, colors_points, wraps };
+
+        let reader = Reader { transformation, has_value, colors_points };
         layers.push(Layer { query, value_name: if has_value { value_name } else { None }, reader });
     }
     if let Some(name) = &options.color_by
@@ -163,8 +161,8 @@ fn select(
                     as_xy(XY.map(unqualified))
                 }
                 None if of_type.edges == Edges::Spherical => {
-                    let segmentize = frame.registry().udf("st_segmentize")?;
-                    vec![segmentize.call(vec![column.into(), lit(ARC_METRES)]).alias("geometry")]
+                    let tessellate = frame.registry().udf("st_tessellategeom")?;
+                    vec![tessellate.call(vec![column.into(), lit(ARC_METRES)]).alias("geometry")]
                 }
                 None => vec![Expr::from(column).alias("geometry")],
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_geometry::{Bounded, Bounds, Coords, Geometry, Shape, Xy};
+use craton_geometry::{Bounded, Geometry, Shape, Xy};
 use craton_types::query_error;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
@@ -133,7 +133,7 @@ impl Painter {
                 }
             }
             Shape::LineString(line) => {
-                self.trace(line, &bounds, false, &mut path);
+                self.trace(line.positions(), false, &mut path);
                 let width = (6.0 / (*count as f32).powf(0.25)).clamp(0.3, 2.0);
                 let plain =
                     if *is_backdrop { faded(theme.faint_ink, 0.5) } else { faded(plain, 0.8) };
@@ -142,7 +142,7 @@ impl Painter {
                     .for_each(|path| self.stroke(path, color.unwrap_or(plain), width));
             }
             Shape::Polygon(rings) => {
-                rings.for_each(|ring| self.trace(ring, &bounds, true, &mut path));
+                rings.for_each(|ring| self.trace(ring.positions(), true, &mut path));
                 let Some(path) = path.finish() else { return };
                 let is_outlined = *count <= MAX_OUTLINED;
                 let (fill, outline) = match color {
@@ -182,28 +182,8 @@ impl Painter {
         self.canvas.stroke_path(path, &solid(color), &stroke, Transform::identity(), None);
     }
 
-    /// Adds a line or a ring to `path`. A line of geography breaks at the antimeridian, and a ring
-    /// that crosses it is added on both sides.
+    /// Adds a line or a ring to `path`.
     fn trace(
-        &mut self,
-        coords: Coords<'_>,
-        bounds: &Bounds,
-        is_ring: bool,
-        path: &mut PathBuilder,
-    ) {
-        if !(self.reader.wraps && bounds.max[0] - bounds.min[0] > 180.0) {
-            return self.trace_positions(coords.positions(), is_ring, path);
-        }
-        for turn in [-360.0, 0.0, 360.0] {
-            let unwrapped = coords.positions().scan(None, |last: &mut Option<f64>, [x, y]| {
-                let x = last.map_or(x + turn, |last| x + ((last - x) / 360.0).round() * 360.0);
-                Some([*last.insert(x), y])
-            });
-            self.trace_positions(unwrapped, is_ring, path);
-        }
-    }
-
-    fn trace_positions(
         &mut self,
         positions: impl Iterator<Item = Xy>,
         is_ring: bool,

@@ -113,6 +113,7 @@ impl RelationMessage {
             Relation::Topological(predicate) => vec![0, index_in(&Predicate::ALL, predicate)],
             Relation::Within(_, rule) => vec![1, index_in(&RadiusRule::ALL, rule)],
             Relation::Nearest(_, k) => vec![2, *k as u64],
+            Relation::Spherical(predicate) => vec![3, index_in(&Predicate::ALL, predicate)],
         };
         let surface = relation.metric().and_then(Metric::surface);
         Self {
@@ -145,6 +146,7 @@ impl RelationMessage {
             [0, predicate] => Relation::Topological(item_at(&Predicate::ALL, predicate)?),
             [1, rule] => Relation::Within(metric, item_at(&RadiusRule::ALL, rule)?),
             [2, k] => Relation::Nearest(metric, k as usize),
+            [3, predicate] => Relation::Spherical(item_at(&Predicate::ALL, predicate)?),
             _ => return internal_err!("the plan is damaged"),
         })
     }

@@ -47,21 +47,21 @@ fn float_range(chunk: &ColumnChunkMetaData) -> Option<[f64; 2]> {
 
 /// Whether the row group's bounding box, by what the footer says, may intersect the filter's.
 fn may_meet(bbox_filter: &BboxFilter, file: &ParquetFile, group: &RowGroupMetaData) -> bool {
-    (0..2).all(|axis| match &bbox_filter.stored {
+    match &bbox_filter.stored {
         GeometryStorage::Xy(names) => {
-            bbox_filter.meets(axis, chunk_at(group, &[&names[axis]]).and_then(float_range))
+            bbox_filter.meets(|axis| chunk_at(group, &[&names[axis]]).and_then(float_range))
         }
         GeometryStorage::Wkb(name) => {
             let own =
                 chunk_at(group, &[name]).and_then(|chunk| chunk.geo_statistics()?.bounding_box());
-            let own = own
-                .map(|it| [[it.get_xmin(), it.get_xmax()], [it.get_ymin(), it.get_ymax()]][axis]);
-            // Programs that know nothing of GeoParquet copy a file's box to files of other rows.
-            let extent = if file.is_own() { file.geo.extent(name, axis) } else { None };
-            let ranges = [own, covered_range(file, group, name, axis), extent];
-            ranges.into_iter().all(|range| bbox_filter.meets(axis, range))
+            let own =
+                own.map(|it| [[it.get_xmin(), it.get_xmax()], [it.get_ymin(), it.get_ymax()]]);
+            bbox_filter.meets(|axis| Some(own?[axis]))
+                && bbox_filter.meets(|axis| covered_range(file, group, name, axis))
+                // Programs that know nothing of GeoParquet copy a file's box to files of other rows.
+                && (!file.is_own() || bbox_filter.meets(|axis| file.geo.extent(name, axis)))
         }
-    })
+    }
 }
 
 /// The range of a geometry column along `axis`, from its covering column, if that is valid for

@@ -22,6 +22,8 @@ pub(crate) enum GeometryStorage {
 pub(crate) struct BboxFilter {
     pub stored: GeometryStorage,
     pub bounds: Bounds,
+    /// Whether the rows are taken as geographies, whose arcs can leave the box of their vertices.
+    is_on_sphere: bool,
 }
 
 impl BboxFilter {
@@ -40,8 +42,9 @@ impl BboxFilter {
         let one_row =
             RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)
                 .ok()?;
+        let is_on_sphere = matches!(relation, Relation::Spherical(_));
         let margin = match (relation, radius) {
-            (Relation::Topological(_), _) => 0.0,
+            (Relation::Topological(_) | Relation::Spherical(_), _) => 0.0,
             (Relation::Within(Metric::Planar, rule), Some(radius)) => {
                 let radii = rule.read(&radius.evaluate(&one_row).ok()?.into_array(1).ok()?).ok()?;
                 Metric::Planar.search_radius(radii.iter().next()??.max(0.0))
@@ -50,19 +53,31 @@ impl BboxFilter {
         };
         let values =
             constant.iter().map(|expr| expr.evaluate(&one_row).ok()).collect::<Option<Vec<_>>>()?;
+        let probes = read_probes(&values, 1).ok()?;
+        let mut buffer = Vec::new();
+        let constant = Bounded::new(probes.get(0, &mut buffer).ok()??);
         let bounds =
-            Bounded::new(read_probes(&values, 1).ok()?.get(0, &mut Vec::new()).ok()??).bounds;
+            if is_on_sphere { craton_sphere::bounds(&constant).ok()? } else { constant.bounds };
         // An empty constant equals the empty rows, and no box can describe those.
-        (!bounds.is_empty())
-            .then_some(Self { stored: stored(&operand)?, bounds: bounds.widened(margin) })
+        (!bounds.is_empty()).then_some(Self {
+            stored: stored(&operand)?,
+            bounds: bounds.widened(margin),
+            is_on_sphere,
+        })
     }
 
-    /// Whether `range` along `axis` may intersect the box. A range that is unknown, wraps around
-    /// the antimeridian or holds NaN always may.
-    pub fn meets(&self, axis: usize, range: Option<[f64; 2]>) -> bool {
-        !range.is_some_and(|[min, max]| {
-            min <= max && (max < self.bounds.min[axis] || min > self.bounds.max[axis])
-        })
+    /// Whether rows whose vertices have these ranges along the axes may intersect the box. A range
+    /// that is unknown, wraps around the antimeridian or holds NaN always may.
+    pub fn meets(&self, range_along: impl Fn(usize) -> Option<[f64; 2]>) -> bool {
+        let [[west, east], [south, north]] = [0, 1].map(|axis| {
+            range_along(axis)
+                .filter(|[min, max]| min <= max)
+                .unwrap_or([f64::NEG_INFINITY, f64::INFINITY])
+        });
+        let vertices = Bounds { min: [west, south], max: [east, north] };
+        let rows =
+            if self.is_on_sphere { craton_sphere::bounds_of_vertices(&vertices) } else { vertices };
+        rows.intersects(&self.bounds)
     }
 }
 
@@ -79,9 +94,9 @@ fn stored(operand: &[PhysicalExprRef]) -> Option<GeometryStorage> {
 }
 
 /// The box that the geometry in `column` must intersect for its row to pass `filter`, if there is
-/// one.
+/// one. A filter on geography has none, since the box is compared with vertices.
 pub fn filter_bounds(column: &str, filter: &PhysicalExprRef, schema: &Schema) -> Option<Bounds> {
     let bbox_filter = BboxFilter::of(filter, schema)?;
-    matches!(&bbox_filter.stored, GeometryStorage::Wkb(name) if name == column)
+    matches!(&bbox_filter.stored, GeometryStorage::Wkb(name) if name == column && !bbox_filter.is_on_sphere)
         .then_some(bbox_filter.bounds)
 }

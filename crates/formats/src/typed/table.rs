@@ -181,9 +181,7 @@ fn may_match(pruner: &Pruner, schema: &SchemaRef, ranges: &[(&str, [ScalarValue;
         _ => None,
     };
     let meets = |bbox_filter: &BboxFilter| match &bbox_filter.stored {
-        GeometryStorage::Xy(names) => {
-            (0..2).all(|axis| bbox_filter.meets(axis, numbers(&names[axis])))
-        }
+        GeometryStorage::Xy(names) => bbox_filter.meets(|axis| numbers(&names[axis])),
         GeometryStorage::Wkb(_) => true,
     };
     let statistics = |_: &[String]| {

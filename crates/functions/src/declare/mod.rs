@@ -32,7 +32,7 @@ pub use inventory;
 pub(crate) use list::finish_nested;
 pub use list::{GeometryList, Item, List};
 pub use output::{Appended, ColumnOutput, Edited, OutBuffer, Output, Point, ResultType};
-pub use prepared::{Angle, Checked, Degrees, Parsed, Srid};
+pub use prepared::{Angle, Checked, CheckedGeography, Degrees, Parsed, Srid};
 pub(crate) use record::record;
 
 /// The heading under which the reference lists the functions of a module in another crate.

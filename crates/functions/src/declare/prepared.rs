@@ -86,17 +86,38 @@ impl Argument<'_> for Degrees {
 /// A geometry under the session's policy for invalid geometry.
 pub type Checked<'a> = Rc<Operand<'a>>;
 
-/// A column of operands. After a join many rows point at the bytes of one large geometry, so the
-/// last few large ones are kept, to be checked and copied into GEOS only once.
-pub struct CheckedColumn<'a> {
-    wkb: &'a BinaryViewArray,
-    policy: InvalidGeometry,
-    recent: RefCell<Vec<Checked<'a>>>,
+/// The same for a geography.
+pub type CheckedGeography = Rc<craton_sphere::Operand>;
+
+/// An operand of overlay, in the plane or on the sphere.
+pub trait OverlayOperand<'a>: Sized {
+    /// Holds `geometry` to `policy`.
+    fn prepare(geometry: Geometry<'a>, policy: InvalidGeometry) -> craton_geometry::Result<Self>;
 }
 
-impl<'a> Argument<'a> for Checked<'a> {
+impl<'a> OverlayOperand<'a> for Operand<'a> {
+    fn prepare(geometry: Geometry<'a>, policy: InvalidGeometry) -> craton_geometry::Result<Self> {
+        Self::new(geometry, policy)
+    }
+}
+
+impl<'a> OverlayOperand<'a> for craton_sphere::Operand {
+    fn prepare(geometry: Geometry<'a>, policy: InvalidGeometry) -> craton_geometry::Result<Self> {
+        Self::new(geometry, policy)
+    }
+}
+
+/// A column of operands. After a join many rows point at the bytes of one large geometry, so the
+/// last few large ones are kept, to be checked and copied into GEOS only once.
+pub struct CheckedColumn<'a, T> {
+    wkb: &'a BinaryViewArray,
+    policy: InvalidGeometry,
+    recent: RefCell<Vec<(&'a [u8], Rc<T>)>>,
+}
+
+impl<'a, T: OverlayOperand<'a>> Argument<'a> for Rc<T> {
     const TYPE: ParameterType = ParameterType::Geometry;
-    type Column = CheckedColumn<'a>;
+    type Column = CheckedColumn<'a, T>;
 
     fn column(call: &'a Call, position: usize) -> Self::Column {
         let wkb = call.array(position).as_binary_view();
@@ -109,17 +130,15 @@ impl<'a> Argument<'a> for Checked<'a> {
         const KEPT: usize = 32;
         let bytes = column.wkb.value(row);
         let mut recent = column.recent.borrow_mut();
-        if let Some(known) =
-            recent.iter().find(|known| std::ptr::eq(known.geometry().bytes(), bytes))
-        {
+        if let Some((_, known)) = recent.iter().find(|(known, _)| std::ptr::eq(*known, bytes)) {
             return Ok(Rc::clone(known));
         }
         let operand =
-            Geometry::reopen(bytes).and_then(|geometry| Operand::new(geometry, column.policy));
+            Geometry::reopen(bytes).and_then(|geometry| T::prepare(geometry, column.policy));
         let operand = Rc::new(operand.map_err(query_error)?);
         if bytes.len() >= LARGE_BYTES {
             recent.truncate(KEPT - 1);
-            recent.insert(0, Rc::clone(&operand));
+            recent.insert(0, (bytes, Rc::clone(&operand)));
         }
         Ok(operand)
     }

@@ -55,7 +55,7 @@ impl Cell {
     }
 
     /// The cell that holds a longitude and latitude.
-    fn at(position: Xy, level: u32) -> Result<Self> {
+    pub fn at(position: Xy, level: u32) -> Result<Self> {
         geodesy::check_position(position)?;
         let [(sin_lon, cos_lon), (z, cos_lat)] = position.map(|at| at.to_radians().sin_cos());
         let point @ [x, y, _] = [cos_lon * cos_lat, sin_lon * cos_lat, z];
@@ -102,9 +102,14 @@ impl Cell {
         Coord::xy(y.atan2(x).to_degrees(), z.atan2(x.hypot(y)).to_degrees())
     }
 
+    /// Its corners, anticlockwise. Its sides are the great-circle arcs between them.
+    pub fn corners(self) -> [Coord; 4] {
+        [[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]].map(|at| self.position(at))
+    }
+
     /// Its four corners as a polygon of the plane, cut at the antimeridian as an H3 cell is.
     pub fn boundary(self) -> Result<Wkb> {
-        let corners = [[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]].map(|at| self.position(at));
+        let corners = self.corners();
         let mut ring: Vec<Coord> = corners.to_vec();
         if let Some(index) = corners.iter().position(|corner| corner.y.abs() == 90.0) {
             // On the map, a corner at a pole is an edge between the meridians of the corners beside it.

@@ -1,9 +1,9 @@
 //! Aggregates. Each is a function of one group's values, without their NULLs.
 
 use craton_analysis::dissolve;
-use craton_geometry::{Bounded, Bounds, Result, Wkb, construct, hull, overlay};
+use craton_geometry::{Bounded, Bounds, GeometryError, Result, Wkb, construct, hull, overlay};
 use craton_macros::sql_function;
-use craton_types::{GeometryType, Settings};
+use craton_types::{Edges, GeometryType, Settings};
 
 use super::{constructors, coverages, processing, windows};
 use crate::declare::{GeometryList, List};
@@ -15,13 +15,24 @@ use crate::distance::Distance;
 #[sql_function(
     names("ST_Union_Agg", "ST_Union", "ST_Union_Aggr", "ST_MemUnion", "ST_MemUnion_Agg", "ST_CoverageUnion", "ST_CoverageUnion_Agg"),
     aggregate = Folded { megabytes: 512 },
+    edges = Any,
     example("ST_Area(ST_Union(ST_MakeEnvelope(x, 0, x + 2, 1))) FROM range(3) t(x)", "4.0")
 )]
 pub(super) fn st_union_agg(
     geometry: GeometryList<'_>,
     grid_size: Option<f64>,
+    input: &GeometryType,
     settings: &Settings,
 ) -> Result<Option<Wkb>> {
+    if input.edges == Edges::Spherical {
+        if grid_size.is_some() {
+            return Err(GeometryError::new(
+                "a geography cannot be snapped to a grid\nhelp: leave out the grid size",
+            ));
+        }
+        let union = || craton_sphere::union_all(&geometry.0, settings.invalid_geometry);
+        return (!geometry.0.is_empty()).then(union).transpose();
+    }
     dissolve::union(&geometry.0, grid_size, settings.invalid_geometry, &settings.pool)
 }
 
@@ -52,10 +63,14 @@ fn st_extent_agg(geometry: GeometryList<'_>) -> Option<Wkb> {
 #[sql_function(
     names("ST_ConvexHull_Agg"),
     aggregate = Folded { megabytes: 1 },
+    edges = Any,
     example("ST_ConvexHull_Agg(ST_Point(x, x * x)) FROM range(3) t(x)", "POLYGON((0 0,2 4,1 1,0 0))")
 )]
-fn st_convexhull_agg(geometry: GeometryList<'_>) -> Result<Option<Wkb>> {
-    hull::convex(&geometry.0)
+fn st_convexhull_agg(geometry: GeometryList<'_>, input: &GeometryType) -> Result<Option<Wkb>> {
+    match input.edges {
+        Edges::Planar => hull::convex(&geometry.0),
+        Edges::Spherical => craton_sphere::convex_hull(construct::collect(&geometry.0).view()?),
+    }
 }
 
 /// The geometries as one `Multi` geometry if they are of one simple type, and otherwise as a collection.

@@ -183,6 +183,37 @@ fn st_s2cellids(
     Ok(List(cells.into_iter().map(s2::Cell::id).collect()))
 }
 
+/// The S2 cell that holds a point, at a level from 0 to 30, which is the default. It is NULL for EMPTY.
+#[sql_function(
+    names("S2_CellIDFromPoint"),
+    edges = Any,
+    example("S2_CellIDFromPoint('POINT(-122 47)'::geography, 10)", "6093384954555662336")
+)]
+fn s2_cellidfrompoint(
+    point: Geometry<'_>,
+    level: Option<i64>,
+    geodetic: Wgs84Context<'_>,
+) -> Result<Option<i64>> {
+    let finest = s2::MAX_LEVEL.into();
+    let level = limit::between("the level", level.unwrap_or(finest), 0, finest)? as u32;
+    geodetic
+        .0
+        .position(point)?
+        .map(|position| s2::Cell::at(position, level).map(s2::Cell::id))
+        .transpose()
+}
+
+/// An S2 cell as a geography, whose four arcs are its sides.
+#[sql_function(
+    names("ST_S2ToGeog"),
+    crs = Geography,
+    example("ST_Contains(ST_S2ToGeog(S2_CellIDFromPoint('POINT(0 90)', 0)), 'POINT(123 60)')", "true")
+)]
+fn st_s2togeog(cell: i64) -> Result<Wkb> {
+    let corners = s2::Cell::from_id(cell)?.corners();
+    Ok(Wkb::polygon(craton_geometry::Dimensions::Xy, corners.into_iter().cycle().take(5)))
+}
+
 /// The polygon through the corners of each S2 cell. One that crosses the antimeridian is cut in two there.
 #[sql_function(
     names("ST_S2ToGeom"),

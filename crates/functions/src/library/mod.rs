@@ -16,6 +16,7 @@ mod editors;
 mod encodings;
 mod exchange;
 mod geodesy;
+mod geography;
 mod h3_names;
 mod linear_referencing;
 mod measures;
@@ -60,6 +61,7 @@ pub(crate) const SECTIONS: &[(&str, &str)] = &[
     ("coordinate_systems", "Coordinate systems"),
     ("reference_systems", "Definitions of coordinate systems"),
     ("geodesy", "On the globe"),
+    ("geography", "Topology and overlay of geography"),
     ("discrete_grids", "H3, S2, geohashes and quadkeys"),
     ("h3_names", "H3 under its own names"),
 ];

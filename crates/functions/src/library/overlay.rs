@@ -4,7 +4,7 @@
 use craton_geometry::overlay::{self, Overlay};
 use craton_geometry::{Bounded, Geometry, Result, Wkb};
 use craton_macros::sql_function;
-use craton_types::Settings;
+use craton_types::{GeometryType, Settings};
 
 use crate::declare::{Checked, GeometryList, List};
 use crate::distance::Distance;
@@ -35,13 +35,18 @@ fn st_union(a: Checked<'_>, b: Checked<'_>, grid_size: Option<f64>) -> Result<Wk
 /// All that lies in any geometry of a list. It is NULL if there are none.
 #[sql_function(
     names("ST_Union", "ST_CoverageUnion"),
+    edges = Any,
     example(
         "ST_Area(ST_Union([ST_MakeEnvelope(0, 0, 1, 1), ST_MakeEnvelope(1, 0, 2, 1)]))",
         "2.0"
     )
 )]
-fn st_union_list(geometries: GeometryList<'_>, settings: &Settings) -> Result<Option<Wkb>> {
-    super::aggregates::st_union_agg(geometries, None, settings)
+fn st_union_list(
+    geometries: GeometryList<'_>,
+    input: &GeometryType,
+    settings: &Settings,
+) -> Result<Option<Wkb>> {
+    super::aggregates::st_union_agg(geometries, None, input, settings)
 }
 
 /// The union of a geometry's own parts, which may overlap.

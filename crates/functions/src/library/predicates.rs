@@ -3,16 +3,19 @@
 use craton_geometry::{Geometry, Predicate, Result, crossing_direction, limit, measure, topology};
 use craton_macros::sql_function;
 
-/// Whether the two share any point.
+/// Whether the two share any point. This and the other named predicates also take geography, and are exact on the sphere.
 #[sql_function(
     names("ST_Intersects"),
-    example("ST_Intersects('LINESTRING(0 0, 2 2)', 'POINT(1 1)')", "true")
+    edges = Any,
+    example("ST_Intersects('LINESTRING(0 0, 2 2)', 'POINT(1 1)')", "true"),
+    example("ST_Intersects('LINESTRING(170 0, -170 0)'::geography, 'POINT(180 0)')", "true")
 )]
 const INTERSECTS: Predicate = Predicate::Intersects;
 
 /// Whether the two share no point. A join on it cannot use an index.
 #[sql_function(
     names("ST_Disjoint"),
+    edges = Any,
     example("ST_Disjoint('LINESTRING(0 0, 2 2)', 'POINT(1 0)')", "true")
 )]
 const DISJOINT: Predicate = Predicate::Disjoint;
@@ -21,6 +24,7 @@ const DISJOINT: Predicate = Predicate::Disjoint;
 /// contain a point on its boundary.
 #[sql_function(
     names("ST_Contains"),
+    edges = Any,
     example("ST_Contains(ST_MakeEnvelope(0, 0, 2, 2), ST_Point(1, 1))", "true"),
     example("ST_Contains(ST_MakeEnvelope(0, 0, 2, 2), ST_Point(2, 1))", "false")
 )]
@@ -29,6 +33,7 @@ const CONTAINS: Predicate = Predicate::Contains;
 /// Whether `b` contains `a`.
 #[sql_function(
     names("ST_Within"),
+    edges = Any,
     example("ST_Within(ST_Point(1, 1), ST_MakeEnvelope(0, 0, 2, 2))", "true")
 )]
 const WITHIN: Predicate = Predicate::Within;
@@ -36,6 +41,7 @@ const WITHIN: Predicate = Predicate::Within;
 /// Whether all of `b` lies in the interior of `a`.
 #[sql_function(
     names("ST_ContainsProperly"),
+    edges = Any,
     example("ST_ContainsProperly(ST_MakeEnvelope(0, 0, 2, 2), 'LINESTRING(1 1, 2 1)')", "false")
 )]
 const CONTAINS_PROPERLY: Predicate = Predicate::ContainsProperly;
@@ -43,6 +49,7 @@ const CONTAINS_PROPERLY: Predicate = Predicate::ContainsProperly;
 /// Whether all of `a` lies in the interior of `b`.
 #[sql_function(
     names("ST_WithinProperly"),
+    edges = Any,
     example("ST_WithinProperly('LINESTRING(1 1, 2 1)', ST_MakeEnvelope(0, 0, 3, 3))", "true")
 )]
 const WITHIN_PROPERLY: Predicate = Predicate::WithinProperly;
@@ -50,6 +57,7 @@ const WITHIN_PROPERLY: Predicate = Predicate::WithinProperly;
 /// Whether all of `b` lies in `a` or on its boundary.
 #[sql_function(
     names("ST_Covers"),
+    edges = Any,
     example("ST_Covers(ST_MakeEnvelope(0, 0, 2, 2), ST_Point(2, 1))", "true")
 )]
 const COVERS: Predicate = Predicate::Covers;
@@ -57,6 +65,7 @@ const COVERS: Predicate = Predicate::Covers;
 /// Whether `b` covers `a`.
 #[sql_function(
     names("ST_CoveredBy"),
+    edges = Any,
     example("ST_CoveredBy(ST_Point(2, 1), ST_MakeEnvelope(0, 0, 2, 2))", "true")
 )]
 const COVERED_BY: Predicate = Predicate::CoveredBy;
@@ -64,6 +73,7 @@ const COVERED_BY: Predicate = Predicate::CoveredBy;
 /// Whether the two meet, but their interiors do not.
 #[sql_function(
     names("ST_Touches"),
+    edges = Any,
     example("ST_Touches(ST_MakeEnvelope(0, 0, 1, 1), ST_MakeEnvelope(1, 0, 2, 1))", "true")
 )]
 const TOUCHES: Predicate = Predicate::Touches;
@@ -72,6 +82,7 @@ const TOUCHES: Predicate = Predicate::Touches;
 /// neither covers the other.
 #[sql_function(
     names("ST_Crosses"),
+    edges = Any,
     example("ST_Crosses('LINESTRING(0 0, 2 2)', 'LINESTRING(0 2, 2 0)')", "true")
 )]
 const CROSSES: Predicate = Predicate::Crosses;
@@ -80,6 +91,7 @@ const CROSSES: Predicate = Predicate::Crosses;
 /// other.
 #[sql_function(
     names("ST_Overlaps"),
+    edges = Any,
     example("ST_Overlaps(ST_MakeEnvelope(0, 0, 2, 2), ST_MakeEnvelope(1, 1, 3, 3))", "true")
 )]
 const OVERLAPS: Predicate = Predicate::Overlaps;
@@ -88,6 +100,7 @@ const OVERLAPS: Predicate = Predicate::Overlaps;
 /// geometries are equal.
 #[sql_function(
     names("ST_Equals"),
+    edges = Any,
     example("ST_Equals('LINESTRING(0 0, 2 2)', 'LINESTRING(2 2, 1 1, 0 0)')", "true")
 )]
 const EQUALS: Predicate = Predicate::Equals;

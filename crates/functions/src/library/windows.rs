@@ -5,7 +5,7 @@ use std::sync::Arc;
 use craton_analysis::cluster::{self, Adjacency};
 use craton_geometry::{Geometry, GeometryError, Kind, Shape, Wkb, construct, limit};
 use craton_macros::sql_function;
-use craton_types::{GeometryType, query_error};
+use craton_types::{Edges, GeometryType, geometry_error, query_error};
 use datafusion::arrow::array::{Array, ArrayRef, Int32Array};
 use datafusion::common::Result;
 
@@ -13,6 +13,7 @@ use super::coverages;
 use crate::declare::{ColumnOutput, Geometries, GeometryList, List, ResultType};
 use crate::distance::Distance;
 use crate::distance_model::DistanceModel;
+use crate::geodetic::GeodeticContext;
 use crate::geodetic_clusters;
 
 impl ColumnOutput for Int32Array {
@@ -43,6 +44,10 @@ fn by_distance(
     let most = limit::not_negative("the distance", distance.metres())?;
     if let Distance::OnGround(_, geodetic) = distance {
         return geodetic_clusters::by_density(geometries, most, least, geodetic);
+    }
+    if input.edges == Edges::Spherical {
+        let geodetic = GeodeticContext::of(input).map_err(geometry_error)?;
+        return geodetic_clusters::by_density(geometries, most, least, &geodetic);
     }
     if DistanceModel::in_plane(input).radius_rule.check(most).is_err() {
         return Err(GeometryError::new(format!(
@@ -101,9 +106,10 @@ pub(super) fn st_clusterwithin(
 
 /// The number of the geometry's cluster, from 0, or NULL if it is in none. A geometry that has
 /// `minpoints` geometries within `eps`, itself included, is a core. Cores within that distance
-/// share a cluster, and any other geometry joins the first core that it is as near to.
+/// share a cluster, and any other geometry joins the first core that it is as near to. For a geography, a bare `eps` is in metres.
 #[sql_function(
     names("ST_ClusterDBSCAN"),
+    edges = Any,
     window,
     example(
         "array_agg(id ORDER BY x) FROM (SELECT x, ST_ClusterDBSCAN(ST_Point(x, 0), eps := 1, minpoints := 2) OVER (ORDER BY x) AS id FROM unnest([0, 1, 5, 8, 9]) t(x))",
@@ -123,6 +129,7 @@ fn st_clusterdbscan(
 /// The number of the geometry's cluster, from 0. Geometries within `distance` share a cluster.
 #[sql_function(
     names("ST_ClusterWithinWin"),
+    edges = Any,
     window,
     example(
         "count(DISTINCT id) FROM (SELECT ST_ClusterWithinWin(ST_Point(x, 0), 1) OVER () AS id FROM unnest([0, 1, 5]) t(x))",

@@ -56,8 +56,8 @@ pub enum PointRole {
 pub fn point_role(function: &ScalarUDF) -> Option<PointRole> {
     let is = |name| DeclaredUdf::is_alias_of(function, name);
     match () {
-        () if is("ST_Point") || is("ST_MakePoint") => Some(PointRole::FromXy),
-        () if is("ST_SetSRID") => Some(PointRole::Relabels),
+        () if is("ST_Point") || is("ST_MakePoint") || is("ST_GeogPoint") => Some(PointRole::FromXy),
+        () if is("ST_SetSRID") || is("ST_ToGeography") => Some(PointRole::Relabels),
         () => None,
     }
 }

@@ -223,7 +223,7 @@ impl DeclaredUdf {
                 rows,
             ))?,
             Kernel::Predicate(predicate) => {
-                PredicateUdf::new(predicate, false).evaluate(operands, rows)?
+                PredicateUdf::new(predicate, input.edges, false).evaluate(operands, rows)?
             }
         };
         let array = output.map_or_else(
@@ -359,9 +359,11 @@ impl ScalarUDFImpl for DeclaredUdf {
             has_changed = true;
         }
         Ok(match form.body.kernel {
-            Kernel::Predicate(predicate) => {
-                ExprSimplifyResult::Simplified(PredicateUdf::call(predicate, simplified))
-            }
+            Kernel::Predicate(predicate) => ExprSimplifyResult::Simplified(PredicateUdf::call(
+                predicate,
+                input.edges,
+                simplified,
+            )),
             Kernel::Batch(_) if form.reads_files && (has_changed || self.state.is_none()) => {
                 ExprSimplifyResult::Simplified(self.call_with_state(simplified))
             }

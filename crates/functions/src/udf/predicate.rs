@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_geometry::{Bounded, Geometry, Indexes, Predicate, wkb};
 use craton_index::{GeometryIndex, Matcher, Probes, Tuning};
-use craton_types::query_error;
+use craton_types::{Edges, query_error};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, internal_err};
@@ -28,6 +28,7 @@ const EXPECTED_BATCHES: usize = 256;
 /// Its arguments are two geometries or, in the `_xy` form, a geometry and the x and y of a point.
 pub struct PredicateUdf {
     predicate: Predicate,
+    edges: Edges,
     takes_xy: bool,
     name: String,
     signature: Signature,
@@ -49,11 +50,12 @@ pub fn read_probes(values: &[ColumnarValue], rows: usize) -> Result<Probes> {
 
 impl PredicateUdf {
     /// A predicate with no state yet.
-    pub fn new(predicate: Predicate, takes_xy: bool) -> Self {
+    pub fn new(predicate: Predicate, edges: Edges, takes_xy: bool) -> Self {
         let suffix = if takes_xy { "_xy" } else { "" };
-        let name = format!("st_{predicate:?}{suffix}").to_lowercase();
+        let space = if edges == Edges::Spherical { "_on_sphere" } else { "" };
+        let name = format!("st_{predicate:?}{space}{suffix}").to_lowercase();
         let signature = Signature::variadic_any(Volatility::Immutable);
-        Self { predicate, takes_xy, name, signature, constant: Mutex::default() }
+        Self { predicate, edges, takes_xy, name, signature, constant: Mutex::default() }
     }
 
     /// A new instance of the predicate that has `name`.
@@ -62,36 +64,48 @@ impl PredicateUdf {
             .into_iter()
             .flat_map(|predicate| [(predicate, false), (predicate, true)]);
         forms
-            .map(|(predicate, takes_xy)| Self::new(predicate, takes_xy))
+            .flat_map(|(predicate, takes_xy)| {
+                [Edges::Planar, Edges::Spherical].map(|edges| Self::new(predicate, edges, takes_xy))
+            })
             .find(|udf| udf.name == name)
     }
 
     /// The predicate that `function` is, if it is one.
-    pub fn predicate_of(function: &ScalarUDF) -> Option<Predicate> {
-        Some(function.inner().downcast_ref::<Self>()?.predicate)
+    pub fn predicate_of(function: &ScalarUDF) -> Option<(Predicate, Edges)> {
+        let udf = function.inner().downcast_ref::<Self>()?;
+        Some((udf.predicate, udf.edges))
+    }
+
+    /// The index of a predicate's constant operand.
+    pub fn index_of(wkb: &BinaryViewArray, edges: Edges) -> Result<Arc<GeometryIndex>> {
+        let index = match edges {
+            Edges::Planar => GeometryIndex::new(wkb),
+            Edges::Spherical => GeometryIndex::on_sphere(wkb),
+        };
+        index.map(Arc::new).map_err(query_error)
     }
 
     /// The predicate that `function` is, if it is one that an index can find the pairs of.
-    pub fn indexable(function: &ScalarUDF) -> Option<Predicate> {
-        Self::predicate_of(function).filter(|predicate| *predicate != Predicate::Disjoint)
+    pub fn indexable(function: &ScalarUDF) -> Option<(Predicate, Edges)> {
+        Self::predicate_of(function).filter(|(predicate, _)| *predicate != Predicate::Disjoint)
     }
 
     /// A call on two geometries. A point built from x and y is passed as those.
-    pub(crate) fn call(predicate: Predicate, args: Vec<Expr>) -> Expr {
-        let (udf, args) = match Self::fuse(predicate, &args) {
+    pub(crate) fn call(predicate: Predicate, edges: Edges, args: Vec<Expr>) -> Expr {
+        let (udf, args) = match Self::fuse(predicate, edges, &args) {
             Some(fused) => fused,
-            None => (Self::new(predicate, false), args),
+            None => (Self::new(predicate, edges, false), args),
         };
         Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(udf.into()), args))
     }
 
-    fn fuse(predicate: Predicate, args: &[Expr]) -> Option<(Self, Vec<Expr>)> {
+    fn fuse(predicate: Predicate, edges: Edges, args: &[Expr]) -> Option<(Self, Vec<Expr>)> {
         let [a, b] = args else { return None };
         let (predicate, other, [x, y]) = match expr::as_xy(b) {
             Some(xy) => (predicate, a, xy),
             None => (predicate.converse(), b, expr::as_xy(a)?),
         };
-        Some((Self::new(predicate, true), vec![other.clone(), x.clone(), y.clone()]))
+        Some((Self::new(predicate, edges, true), vec![other.clone(), x.clone(), y.clone()]))
     }
 
     /// The predicate for each of `rows` rows. No operand may be a NULL constant.
@@ -113,6 +127,9 @@ impl PredicateUdf {
         let mut b_buffer = Vec::new();
         let mut indexes = [Indexes::default(), Indexes::default()];
         let mut holds = |a: Geometry<'_>, b: Geometry<'_>| {
+            if self.edges == Edges::Spherical {
+                return craton_sphere::holds(self.predicate, a, b);
+            }
             if let [Some(a), Some(b)] =
                 [a, b].map(|geometry| wkb::read_plain_point(geometry.bytes()))
                 && (a[0] + a[1] + b[0] + b[1]).is_finite()
@@ -169,7 +186,7 @@ impl PredicateUdf {
         let constant = match held.take().filter(is_same) {
             Some(constant) => held.insert(constant),
             None => {
-                let index = Arc::new(GeometryIndex::new(wkb).map_err(query_error)?);
+                let index = Self::index_of(wkb, self.edges)?;
                 held.insert(ConstantIndex { index, idle: Vec::new() })
             }
         };
@@ -247,8 +264,8 @@ impl ScalarUDFImpl for PredicateUdf {
 
     /// An operand can turn into `ST_Point(x, y)` late, as a filter moves down through a view.
     fn simplify(&self, args: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        Ok(match Self::fuse(self.predicate, &args) {
-            Some(_) => ExprSimplifyResult::Simplified(Self::call(self.predicate, args)),
+        Ok(match Self::fuse(self.predicate, self.edges, &args) {
+            Some(_) => ExprSimplifyResult::Simplified(Self::call(self.predicate, self.edges, args)),
             None => ExprSimplifyResult::Original(args),
         })
     }

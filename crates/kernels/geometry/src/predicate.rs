@@ -78,7 +78,7 @@ impl Predicate {
     }
 
     /// Whether it holds between two geometries that are not empty, and whose DE-9IM matrix this is.
-    pub(crate) fn holds_in(self, matrix: &str) -> bool {
+    pub fn holds_in(self, matrix: &str) -> bool {
         // Each is the dimension in which two sets meet, or `None` if they do not.
         let [ii, ib, ie, bi, bb, be, ei, eb] =
             std::array::from_fn(|index| matrix.chars().nth(index)?.to_digit(3));

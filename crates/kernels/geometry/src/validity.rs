@@ -29,14 +29,17 @@ pub fn operand(geometry: Geometry<'_>, policy: InvalidGeometry) -> Result<geos::
         return Ok(copy);
     }
     match policy {
-        InvalidGeometry::Error => {
-            let fix = "repair it with ST_MakeValid, or SET craton.invalid_geometry = 'repair'";
-            Err(invalid_geometry_error(geometry, &copy.is_valid_reason()?, fix))
-        }
+        InvalidGeometry::Error => Err(invalid_operand(geometry, &copy.is_valid_reason()?)),
         InvalidGeometry::Repair => {
             Repair { method: MakeValidMethod::Structure, keeps_collapsed: false }.in_geos(&copy)
         }
     }
+}
+
+/// The error for an operand that is not valid, for a `reason` such as [`invalid_reason`] gives.
+pub fn invalid_operand(geometry: Geometry<'_>, reason: &str) -> GeometryError {
+    let fix = "repair it with ST_MakeValid, or SET craton.invalid_geometry = 'repair'";
+    invalid_geometry_error(geometry, reason, fix)
 }
 
 /// Refuses a geometry that is not valid, whatever the policy.

@@ -142,16 +142,57 @@ fn scan(leaf: vec2<u32>, units: vec2<u32>, list: u32) -> Found {
     return found;
 }
 
+// Whether an edge of a leaf may meet the box of `margin` round a point. The box must lie within the leaf.
+fn is_near_edge(leaf: vec2<u32>, units: vec2<u32>, margin: vec2<u32>) -> bool {
+    let shift = leaf.y & 255u;
+    let in_cell = units & vec2((1u << shift) - 1u);
+    let low = (in_cell - margin) >> vec2(max(shift, 8u) - 8u);
+    let high = (in_cell + margin) >> vec2(max(shift, 8u) - 8u);
+    for (var index = leaf.x; index < leaf.x + (leaf.y >> 8u); index++) {
+        let piece = pieces[index];
+        let bounds = bytes_of(piece.z);
+        if any(high < bounds.xy) || any(low > bounds.zw) {
+            continue;
+        }
+        for (var vertex = piece.y + 1u; vertex < piece.y + (piece.w & 255u); vertex++) {
+            let a = vertices[vertex - 1u] - vec2<i32>(units);
+            let b = vertices[vertex] - vec2<i32>(units);
+            if any(min(a, b) > vec2<i32>(margin)) || any(max(a, b) < -vec2<i32>(margin)) {
+                continue;
+            }
+            let terms = vec2<f32>(a) * vec2<f32>(b.yx);
+            let within = dot(abs(vec2<f32>(b - a)), vec2<f32>(margin.yx));
+            if abs(terms.x - terms.y) <= 1.001 * within + (abs(terms.x) + abs(terms.y)) / 1048576.0 {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 fn verdict_for(units: vec2<u32>) -> u32 {
     if units.x >= NOT_A_POINT_X {
         return select(DOUBTFUL, EMPTY_ENVELOPE, units.x == OUTSIDE_X);
     }
     var code = GRID;
+    var last_unit = 0u;
     while code >= GRID {
         let grid = nodes[code & INDEX];
         let bits = grid.y >> 8u;
+        last_unit = (1u << (grid.y & 255u)) - 1u;
         let cell = (units >> vec2(grid.y & 255u)) & vec2((1u << bits) - 1u);
         code = codes[grid.x + ((cell.y << bits) | cell.x)];
+    }
+    // On the sphere, an arc may be anywhere within a margin of its edge, which may lie in the next cell.
+    let margin = vec2<u32>(vertices[0]);
+    if margin.x != 0u {
+        let in_cell = units & vec2(last_unit);
+        if any(in_cell < margin) || any(in_cell + margin > vec2(last_unit)) {
+            return DOUBTFUL;
+        }
+        if code >= LEAF && is_near_edge(nodes[code & INDEX], units, margin) {
+            return DOUBTFUL;
+        }
     }
     if code < LEAF {
         return code;

@@ -1,5 +1,7 @@
 //! The real kernel against the CPU path. Without a card, it runs on Mesa's lavapipe.
 
+#[path = "../../index/tests/globe/mod.rs"]
+mod globe;
 #[path = "../../index/tests/scenes/mod.rs"]
 mod scenes;
 
@@ -112,6 +114,25 @@ fn check_scenes(make_areas: AreaMaker, seeds: u64) {
     }
     assert!(on_boundaries > 10 * seeds as usize, "the points must exercise the boundary");
     assert!(4 * doubtful < 3 * total, "the GPU settled only {} of {total}", total - doubtful);
+}
+
+#[test]
+fn points_beside_arcs_agree_on_the_sphere() {
+    let mut doubtful = 0;
+    let mut total = 0;
+    for seed in 0..36 {
+        let (areas, points) = globe::points_in_areas(seed);
+        let index = Arc::new(GeometryIndex::on_sphere(&areas).unwrap());
+        if ResidentIndex::can_serve(&index, Predicate::Contains) {
+            let probes = Probes::Wkb(points);
+            let results = verdicts_on(&upload(&index, PLENTY), &probes);
+            assert_agree(&index, Predicate::Contains, &probes, &results);
+            assert_agree(&index, Predicate::Intersects, &probes, &results);
+            doubtful += results.doubtful_rows();
+            total += probes.len();
+        }
+    }
+    assert!(total > 10_000 && 10 * doubtful < 9 * total, "{doubtful} of {total} were in doubt");
 }
 
 #[test]

@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock};
 use arrow_array::builder::BinaryViewBuilder;
 use arrow_array::{Array, BinaryViewArray};
 use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result};
+use craton_sphere::Chords;
 
 use crate::cells::{Cells, FlatCells};
 use crate::rtree::PackedRTree;
+use crate::spherical::with_straight_edges;
 use crate::{Probes, ThreadPool};
 
 /// Which indexes may be used. It never changes an answer.
@@ -62,11 +64,17 @@ pub struct IndexBuilder {
     wkb: BinaryViewBuilder,
     boxes: Vec<Bounds>,
     classes: Vec<Class>,
+    is_on_sphere: bool,
 }
 
 impl IndexBuilder {
     /// The bytes that an index will need for each row, apart from its WKB and its cells.
     pub const BYTES_PER_ROW: usize = 160;
+
+    /// A builder for a [`crate::Matcher`] of geographies, whose edges are great-circle arcs.
+    pub fn on_sphere() -> Self {
+        Self { is_on_sphere: true, ..Self::default() }
+    }
 
     /// Adds the next rows, which hold canonical WKB. Their bytes are shared, not copied.
     pub fn append(&mut self, wkb: &BinaryViewArray) -> Result<()> {
@@ -80,6 +88,15 @@ impl IndexBuilder {
             let present = if class == Class::Empty { None } else { bounded };
             self.boxes.push(present.map_or(Bounds::EMPTY, |bounded| bounded.bounds));
             self.classes.push(class);
+            if self.is_on_sphere
+                && let Some(bounded) = present
+            {
+                let row = self.boxes.len() - 1;
+                self.boxes[row] = craton_sphere::bounds(&bounded)?;
+                if class == Class::Area && !Chords::can_follow(&bounded, &self.boxes[row]) {
+                    self.classes[row] = Class::Other;
+                }
+            }
         }
         self.wkb.append_array(wkb);
         Ok(())
@@ -93,16 +110,20 @@ impl IndexBuilder {
             wkb: self.wkb.finish(),
             boxes: self.boxes,
             classes: self.classes,
+            is_on_sphere: self.is_on_sphere,
             empty_rows: Vec::new(),
             area_extent: None,
             has_rows_outside_cells: false,
+            extent_outside_cells: Bounds::EMPTY,
             tree: OnceLock::new(),
             cells: OnceLock::new(),
         };
         index.empty_rows = index.rows_of(Class::Empty).collect();
         index.area_extent = index.extent_for_cells();
-        index.has_rows_outside_cells = (0..index.len() as u32)
-            .any(|row| !index.boxes[row as usize].is_empty() && !index.is_in_cells(row));
+        let outside_cells = (0..).zip(&index.boxes).filter(|(row, _)| !index.is_in_cells(*row));
+        index.extent_outside_cells =
+            outside_cells.fold(Bounds::EMPTY, |all, (_, own)| all.union(own));
+        index.has_rows_outside_cells = !index.extent_outside_cells.is_empty();
         index
     }
 }
@@ -117,10 +138,13 @@ pub struct GeometryIndex {
     wkb: BinaryViewArray,
     pub(crate) boxes: Vec<Bounds>,
     pub(crate) classes: Vec<Class>,
+    /// Whether the rows are geographies. Then their boxes cover their arcs, and an area that cells cannot hold is `Other`.
+    pub(crate) is_on_sphere: bool,
     pub(crate) empty_rows: Vec<u32>,
     /// The extent of the cell index, if there is to be one.
     area_extent: Option<Bounds>,
     pub(crate) has_rows_outside_cells: bool,
+    pub(crate) extent_outside_cells: Bounds,
     tree: OnceLock<PackedRTree<2>>,
     cells: OnceLock<Arc<Cells>>,
 }
@@ -129,6 +153,13 @@ impl GeometryIndex {
     /// The index of one batch of canonical WKB.
     pub fn new(wkb: &BinaryViewArray) -> Result<Self> {
         let mut builder = IndexBuilder::default();
+        builder.append(wkb)?;
+        Ok(builder.finish(Strategy::Auto, ThreadPool::SERIAL))
+    }
+
+    /// As [`Self::new`], for geographies.
+    pub fn on_sphere(wkb: &BinaryViewArray) -> Result<Self> {
+        let mut builder = IndexBuilder::on_sphere();
         builder.append(wkb)?;
         Ok(builder.finish(Strategy::Auto, ThreadPool::SERIAL))
     }
@@ -195,12 +226,14 @@ impl GeometryIndex {
     pub(crate) fn cells(&self) -> Option<&Arc<Cells>> {
         let extent = self.area_extent?;
         Some(self.cells.get_or_init(|| {
-            Arc::new(Cells::new(
-                self.wkb.clone(),
-                self.rows_of(Class::Area),
-                extent,
-                self.pool.under_lock(),
-            ))
+            let rows = || self.rows_of(Class::Area);
+            let (wkb, margin) = if self.is_on_sphere {
+                with_straight_edges(&self.wkb, rows(), &self.boxes, &extent)
+            } else {
+                (self.wkb.clone(), 0.0)
+            };
+            let cells = Cells::new(wkb, rows(), extent.widened(margin), self.pool.under_lock());
+            Arc::new(cells.with_margin(margin))
         }))
     }
 

@@ -23,6 +23,7 @@ mod probes;
 mod row_indexes;
 pub mod rtree;
 mod sample;
+mod spherical;
 mod thread_pool;
 
 pub use cells::{FlatCells, PointEncoder};

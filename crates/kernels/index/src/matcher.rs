@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, Buffer};
-use craton_geometry::{Bounded, Indexes, Operand, Predicate, Result};
+use craton_geometry::{Bounded, Geometry, Indexes, Operand, Predicate, Result};
 
 use crate::ThreadPool;
 use crate::cells::{CHUNK, Cells, Located, Locator};
@@ -16,6 +16,7 @@ use crate::pairs::{MAX_PAIRS, MatchCounts, Pairs};
 use crate::probes::{PointArrays, Probes};
 use crate::row_indexes::RowIndexes;
 use crate::rtree::{QueryBox, SearchBuffers};
+use crate::spherical::SphericalTests;
 
 /// The limits on a matcher's refinement and caches. Neither value changes an answer.
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +40,8 @@ pub struct Matcher {
     search: SearchBuffers,
     row_indexes: RowIndexes,
     probe_indexes: Indexes,
+    /// Takes the place of the two above if the index holds geographies.
+    sphere: Option<SphericalTests>,
     work: MatchCounts,
 }
 
@@ -47,6 +50,7 @@ impl Matcher {
     pub fn new(index: Arc<GeometryIndex>, predicate: Predicate, tuning: Tuning) -> Self {
         assert_ne!(predicate, Predicate::Disjoint, "no index can find disjoint pairs");
         Self {
+            sphere: index.is_on_sphere.then(|| SphericalTests::new(tuning.memory_limit)),
             index,
             predicate,
             tuning,
@@ -74,6 +78,7 @@ impl Matcher {
     /// Bytes held, apart from the shared index.
     pub fn memory_size(&self) -> usize {
         self.row_indexes.memory_size()
+            + self.sphere.as_ref().map_or(0, SphericalTests::memory_size)
             + self.locator.as_ref().map_or(0, |(locator, _)| locator.memory_size())
     }
 
@@ -121,9 +126,9 @@ impl Matcher {
         let mut buffer = std::mem::take(&mut self.point_wkb);
         let holds = match probes.get(probing, &mut buffer)? {
             Some(probe) if self.index.classes[indexed as usize] != Class::Null => {
-                self.probe_indexes.clear();
+                self.forget_probe();
                 self.work.candidates += 1;
-                self.test(indexed, Bounded::new(probe))?
+                self.test(indexed, self.bounded(probe)?)?
             }
             _ => false,
         };
@@ -134,7 +139,10 @@ impl Matcher {
     /// Finds the pairs that [`Self::match_through_tree`] left out of `rows`.
     fn match_through_cells(&mut self, probes: &Probes, rows: Range<usize>) -> Option<Located<'_>> {
         let (locator, _) = self.locator.as_mut()?;
-        let (x, y) = self.points.get(probes, rows);
+        let (x, y) = match &self.sphere {
+            Some(sphere) => sphere.points(rows.len()),
+            None => self.points.get(probes, rows),
+        };
         let located = locator.locate(x, y, self.predicate);
         self.work += located.work();
         Some(located)
@@ -164,7 +172,17 @@ impl Matcher {
         let matches_empty =
             self.predicate == Predicate::Equals && !self.index.empty_rows.is_empty();
         let mut pending = std::mem::take(&mut self.points.shapes);
-        if self.index.has_rows_outside_cells || matches_empty {
+        if let (Some(sphere), Some((locator, _))) = (&mut self.sphere, &self.locator) {
+            let points = self.points.get(probes, rows.clone());
+            let is_clear = |point| locator.is_clear_of_edges(point);
+            sphere.split_chunk(
+                rows.clone(),
+                points,
+                is_clear,
+                &self.index.extent_outside_cells,
+                &mut pending,
+            );
+        } else if self.index.has_rows_outside_cells || matches_empty || self.sphere.is_some() {
             pending.clear();
             pending.extend(rows.clone());
         }
@@ -176,7 +194,7 @@ impl Matcher {
                 break;
             }
             if let Some(probe) = probes.get(row, &mut buffer)? {
-                self.match_one(&Bounded::new(probe), probes, row, pairs)?;
+                self.match_one(&self.bounded(probe)?, probes, row, pairs)?;
             }
         }
         self.point_wkb = buffer;
@@ -212,6 +230,11 @@ impl Matcher {
             candidates.extend(self.search.hits().iter().map(|found| found.row));
         }
         match (class, probes) {
+            _ if let Some(sphere) = &self.sphere => {
+                if self.locator.is_some() && sphere.is_located(row) {
+                    candidates.retain(|indexed| !self.index.is_in_cells(*indexed));
+                }
+            }
             (Class::Point, _) => candidates.retain(|indexed| !self.index.is_in_cells(*indexed)),
             (Class::Area, Probes::Wkb(wkb))
                 if self.index.strategy.allows_cells()
@@ -227,7 +250,7 @@ impl Matcher {
             }
             _ => {}
         }
-        self.probe_indexes.clear();
+        self.forget_probe();
         self.work.candidates += candidates.len();
         for &indexed in &candidates {
             if self.test(indexed, *probe)? {
@@ -265,10 +288,31 @@ impl Matcher {
     fn test(&mut self, row: u32, probe: Bounded<'_>) -> Result<bool> {
         self.work.exact_tests += 1;
         let predicate = self.predicate;
+        if let Some(sphere) = &mut self.sphere {
+            return sphere.holds(predicate, row, self.index.get(row)?, probe);
+        }
         let mut probe = Operand { bounded: probe, indexes: &mut self.probe_indexes };
         self.row_indexes.with(row, self.index.get(row)?, &mut probe, |row, probe| {
             predicate.holds_between(row, probe)
         })
+    }
+
+    /// A probe with its box, which on the sphere covers its arcs.
+    #[inline(always)]
+    fn bounded<'a>(&self, probe: Geometry<'a>) -> Result<Bounded<'a>> {
+        let mut bounded = Bounded::new(probe);
+        if self.sphere.is_some() {
+            bounded.bounds = craton_sphere::bounds(&bounded)?;
+        }
+        Ok(bounded)
+    }
+
+    #[inline]
+    fn forget_probe(&mut self) {
+        self.probe_indexes.clear();
+        if let Some(sphere) = &mut self.sphere {
+            sphere.forget_probe();
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use craton_functions::{PredicateUdf, read_probes};
 use craton_geometry::Predicate;
 use craton_index::{GeometryIndex, Matcher, Probes, Tuning};
-use craton_types::query_error;
+use craton_types::{Edges, query_error};
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -45,6 +45,7 @@ struct ConstantPredicate {
     /// `Intersects`, negated.
     predicate: Predicate,
     is_negated: bool,
+    edges: Edges,
     constant: Vec<PhysicalExprRef>,
     rows: Vec<PhysicalExprRef>,
     /// The index of the constant's latest value.
@@ -85,7 +86,7 @@ impl ConstantPredicate {
             return None;
         }
         let function = call.downcast_ref::<ScalarFunctionExpr>()?;
-        let predicate = PredicateUdf::predicate_of(function.fun())?;
+        let (predicate, edges) = PredicateUdf::predicate_of(function.fun())?;
         let (first, second) = function.args().split_at_checked(1)?;
         let is_constant = |side: &[_]| side.iter().all(|expr| collect_columns(expr).is_empty());
         let (predicate, constant, rows) = match (is_constant(first), is_constant(second)) {
@@ -98,6 +99,7 @@ impl ConstantPredicate {
             call: Arc::clone(call),
             predicate: if is_negated { Predicate::Intersects } else { predicate },
             is_negated,
+            edges,
             constant: constant.to_vec(),
             rows: rows.to_vec(),
             indexed: Mutex::default(),
@@ -113,7 +115,7 @@ impl ConstantPredicate {
         let mut held = self.indexed.lock().unwrap_or_else(PoisonError::into_inner);
         let indexed = match held.take().filter(|(index, _)| *index.wkb() == wkb) {
             Some(indexed) => indexed,
-            None => (Arc::new(GeometryIndex::new(&wkb).map_err(query_error)?), Upload::default()),
+            None => (PredicateUdf::index_of(&wkb, self.edges)?, Upload::default()),
         };
         Ok(held.insert(indexed).clone())
     }

@@ -70,7 +70,9 @@ pub(super) struct BuildSideBuilder {
 
 impl BuildSideBuilder {
     pub fn new(spec: Arc<JoinSpec>, schema: SchemaRef) -> Self {
-        let (batches, index, radii, key_hashes, tie_breaks) = Default::default();
+        let (batches, radii, key_hashes, tie_breaks) = Default::default();
+        let is_on_sphere = matches!(spec.relation, Relation::Spherical(_));
+        let index = if is_on_sphere { IndexBuilder::on_sphere() } else { IndexBuilder::default() };
         Self {
             spec,
             schema,
@@ -139,7 +141,7 @@ impl BuildSideBuilder {
             .lon_lat
             .to_wkb();
         let by_distance = match self.spec.relation.clone() {
-            Relation::Topological(_) => None,
+            Relation::Topological(_) | Relation::Spherical(_) => None,
             Relation::Within(metric, _) => {
                 Some(DistanceIndex::within(Arc::clone(&index), lon_lat, metric, radii))
             }

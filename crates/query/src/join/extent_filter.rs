@@ -7,7 +7,7 @@ use craton_functions::PredicateUdf;
 use craton_functions::condition::Relation;
 use craton_geometry::{Bounds, Predicate, construct};
 use craton_index::Metric;
-use craton_types::GeometryType;
+use craton_types::{Edges, GeometryType};
 use datafusion::arrow::array::BinaryViewArray;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::{JoinSide, Result, ScalarValue};
@@ -30,7 +30,7 @@ pub(super) fn new(spec: &JoinSpec) -> Option<Arc<DynamicFilterPhysicalExpr>> {
         Relation::Within(metric, _) => {
             metric.is_planar() && spec.right.radius.as_ref().is_none_or(|it| it.is::<Literal>())
         }
-        Relation::Nearest(..) => false,
+        Relation::Spherical(_) | Relation::Nearest(..) => false,
     };
     let columns =
         spec.right.geometry.iter().flat_map(collect_columns).map(|column| Arc::new(column) as _);
@@ -59,8 +59,10 @@ pub(super) fn narrow(
     let args = [lit(ScalarValue::try_from_array(&query_box, 0)?)]
         .into_iter()
         .chain(spec.right.geometry.clone());
-    let meets =
-        Arc::new(PredicateUdf::new(Predicate::Intersects, spec.right.geometry.len() == 2).into());
+    let meets = Arc::new(
+        PredicateUdf::new(Predicate::Intersects, Edges::Planar, spec.right.geometry.len() == 2)
+            .into(),
+    );
     let result = Arc::new(Field::new("", DataType::Boolean, true));
     filter.update(Arc::new(ScalarFunctionExpr::new(
         "st_intersects",

@@ -102,7 +102,7 @@ impl Prober {
             (_, Some(index)) => {
                 Search::Distance(Box::new(DistanceMatcher::new(Arc::clone(index), memory_limit)))
             }
-            (&Relation::Topological(predicate), None) => {
+            (&Relation::Topological(predicate) | &Relation::Spherical(predicate), None) => {
                 if build_side.by_key.is_none() {
                     offload.consider_gpu(
                         &build_side.index,

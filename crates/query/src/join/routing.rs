@@ -57,7 +57,11 @@ pub(super) fn envelopes_of(
             return Ok(EMPTY_ENVELOPE);
         };
         let Some(metric) = relation.metric() else {
-            return Ok([bounded.bounds.min, bounded.bounds.max].map(|[x, y]| [x, y, 0.0]));
+            let bounds = match relation {
+                Relation::Spherical(_) => craton_sphere::bounds(&bounded)?,
+                _ => bounded.bounds,
+            };
+            return Ok([bounds.min, bounds.max].map(|[x, y]| [x, y, 0.0]));
         };
         let [min, max] = metric.envelope(&bounded, lon_lat)?;
         let margin = metric.search_radius(radii.get(row).map_or(0.0, |it| it.max(0.0)));
@@ -77,7 +81,7 @@ pub(super) fn cell_of(partitioner: &Partitioner, envelope: &Envelope<3>) -> usiz
 
 /// Whether a row with no envelope can match another.
 pub(super) fn matches_empty_rows(relation: &Relation) -> bool {
-    *relation == Relation::Topological(Predicate::Equals)
+    relation.predicate() == Some(Predicate::Equals)
 }
 
 /// Finds the cells to which the rows of the replicated side must be copied.

@@ -117,7 +117,7 @@ impl<'a> PlainJoin<'a> {
         // Only the index can find nearest neighbours, and a named predicate has the fewest candidates.
         let best = links.into_iter().min_by_key(|(.., condition)| match condition.relation {
             Relation::Nearest(..) => 0,
-            Relation::Topological(_) => 1,
+            Relation::Topological(_) | Relation::Spherical(_) => 1,
             Relation::Within(..) => 2,
         });
         let Some((position, first_side, condition)) = best else { return Ok(None) };
@@ -143,9 +143,7 @@ impl<'a> PlainJoin<'a> {
             .map(|side| self.keys(side, &condition, first_side, nearest.tie_break));
         let mut spec = JoinSpec {
             relation: match condition.relation.clone() {
-                Relation::Topological(predicate) if first_side == JoinSide::Right => {
-                    Relation::Topological(predicate.converse())
-                }
+                relation if first_side == JoinSide::Right => relation.converse(),
                 relation => relation,
             },
             left: left_keys?,

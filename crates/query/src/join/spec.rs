@@ -106,10 +106,7 @@ impl JoinSpec {
         let flip =
             |column: &ColumnIndex| ColumnIndex { index: column.index, side: column.side.negate() };
         Self {
-            relation: match self.relation {
-                Relation::Topological(predicate) => Relation::Topological(predicate.converse()),
-                by_distance => by_distance,
-            },
+            relation: self.relation.converse(),
             left: self.right,
             right: self.left,
             filter: self.filter.as_ref().map(JoinFilter::swap),

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use craton_geometry::{Geometry, geojson_writer};
+use craton_geometry::{Geometry, Wkb, geojson_writer};
+use craton_types::Edges;
 use craton_types::Warnings;
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::Schema;
@@ -15,6 +16,7 @@ use crate::scan::main_geometry;
 pub(crate) struct Features {
     /// Whether the features are in a FeatureCollection, and not each on a line.
     pub is_collection: bool,
+    is_geography: bool,
     /// The text before the first feature.
     pub start: String,
     geometry: Option<usize>,
@@ -26,6 +28,8 @@ impl Features {
     /// did in 2008. GDAL reads that.
     pub fn new(schema: &Schema, is_collection: bool, warnings: Arc<Warnings>) -> Result<Self> {
         let geometry = main_geometry(schema)?;
+        let is_geography =
+            geometry.as_ref().is_some_and(|(_, of_type)| of_type.edges == Edges::Spherical);
         let mut member = String::new();
         match geometry.as_ref().map(|(_, geometry)| &geometry.crs) {
             Some(None) => warnings.push(
@@ -49,7 +53,13 @@ impl Features {
         }
         let start = format!("{{\"type\":\"FeatureCollection\",{member}\"features\":[");
         let start = if is_collection { start } else { String::new() };
-        Ok(Self { is_collection, start, geometry: geometry.map(|(index, _)| index), warnings })
+        Ok(Self {
+            is_collection,
+            start,
+            is_geography,
+            geometry: geometry.map(|(index, _)| index),
+            warnings,
+        })
     }
 
     pub(super) fn print(&self, batch: &RecordBatch, list: List, out: &mut Vec<u8>) -> Result<()> {
@@ -58,6 +68,7 @@ impl Features {
         let column = column.as_ref().map(AsArray::as_binary_view);
         let mut text = String::new();
         let mut has_m = false;
+        let mut has_lost_z = false;
         with_objects(&readable(&properties)?, |object| {
             list.print(batch.num_rows(), out, |row, out| {
                 out.extend_from_slice(b"{\"type\":\"Feature\",\"properties\":");
@@ -67,6 +78,9 @@ impl Features {
                 let written = match column.filter(|column| column.is_valid(row)) {
                     Some(column) => Geometry::reopen(column.value(row)).and_then(|geometry| {
                         has_m |= geometry.dimensions().has_m();
+                        let redrawn = if self.is_geography { redrawn(geometry)? } else { None };
+                        has_lost_z |= redrawn.is_some() && geometry.dimensions().has_z();
+                        let geometry = redrawn.as_ref().map_or(Ok(geometry), Wkb::view)?;
                         geojson_writer::write(geometry, None, &mut text)
                     }),
                     None => Ok(()),
@@ -79,10 +93,24 @@ impl Features {
                 Ok(())
             })
         })?;
+        if has_lost_z {
+            self.warnings.push("geographies were redrawn with GeoJSON's straight edges, which left out their Z values".to_owned());
+        }
         if has_m {
             self.warnings
                 .push("GeoJSON has no place for M values, so they were left out".to_owned());
         }
         Ok(())
     }
+}
+
+/// A geography as GeoJSON must have it, with straight edges and cut at the antimeridian, unless it is so already.
+fn redrawn(geography: Geometry<'_>) -> craton_geometry::Result<Option<Wkb>> {
+    const TOLERANCE_METRES: f64 = 10.0;
+    if geography.dimension() == 0 {
+        return Ok(None);
+    }
+    let redrawn = craton_sphere::to_plane(geography, TOLERANCE_METRES)?;
+    let is_same = redrawn.view()?.is_like(geography, &|a, b| a.position() == b.position());
+    Ok((!is_same).then_some(redrawn))
 }

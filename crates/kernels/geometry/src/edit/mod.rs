@@ -7,14 +7,15 @@ mod vertices;
 
 pub use affine::Affine;
 pub use reshape::{chaikin, extend, quantize, remove_small_parts};
-pub use simplify::{douglas_peucker, remove_repeated, visvalingam};
+pub use simplify::{douglas_peucker, douglas_peucker_by, remove_repeated, visvalingam};
 pub use vertices::{Grid, remove_non_finite, segmentize, segmentize_by, snap_to_grid};
 
 use crate::{Coord, Coords, Dimensions, Geometry, Kind, Shape, Wkb, WkbWriter, measure};
 
 /// What a run of coordinates is to its geometry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+#[allow(missing_docs)]
+pub enum Role {
     Point,
     Line,
     Shell,
@@ -187,7 +188,7 @@ pub(crate) fn fill_heights(geometry: Geometry<'_>, default: f64) -> Wkb {
 /// A copy in which each point, line and ring has the coordinates that `path` appends for it.
 ///
 /// One that is given none is gone: a polygon goes with its shell, and a collection loses the member.
-pub(crate) fn rebuild(
+pub fn rebuild(
     geometry: Geometry<'_>,
     mut path: impl FnMut(Role, Coords<'_>, &mut Vec<Coord>),
 ) -> Wkb {

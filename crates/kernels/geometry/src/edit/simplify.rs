@@ -11,10 +11,24 @@ use crate::{Coord, Coords, Geometry, Kind, Shape, Wkb, Xy};
 /// Keeps the vertices that stray more than `tolerance` from the simplified path. A line or a ring
 /// that collapses is dropped, but with `keeps_collapsed` only a hole is.
 pub fn douglas_peucker(geometry: Geometry<'_>, tolerance: f64, keeps_collapsed: bool) -> Wkb {
+    douglas_peucker_by(geometry, tolerance, keeps_collapsed, |position| position, squared_offset)
+}
+
+/// As [`douglas_peucker`], where `squared_offset` measures from the edge between two vertices to a third, and
+/// `prepare` gives the form in which it takes them.
+#[inline]
+pub fn douglas_peucker_by<V: Copy>(
+    geometry: Geometry<'_>,
+    tolerance: f64,
+    keeps_collapsed: bool,
+    prepare: impl Fn(Xy) -> V,
+    squared_offset: impl Fn(V, V, V) -> f64,
+) -> Wkb {
     rebuild(geometry, |role, path, out| {
         let must_stay = role == Role::Point || (keeps_collapsed && role != Role::Hole);
         let least = if must_stay { role.least() } else { 0 };
-        keep_farthest(path, tolerance * tolerance, least, out);
+        let positions: Vec<V> = path.positions().map(&prepare).collect();
+        keep_farthest(path, &positions, &squared_offset, tolerance * tolerance, least, out);
         let has_collapsed = out.len() < role.least()
             || matches!(out[..], [start, end] if start.position() == end.position());
         if has_collapsed && !must_stay {
@@ -23,8 +37,14 @@ pub fn douglas_peucker(geometry: Geometry<'_>, tolerance: f64, keeps_collapsed: 
     })
 }
 
-fn keep_farthest(path: Coords<'_>, squared_tolerance: f64, least: usize, out: &mut Vec<Coord>) {
-    let positions: Vec<Xy> = path.positions().collect();
+fn keep_farthest<V: Copy>(
+    path: Coords<'_>,
+    positions: &[V],
+    squared_offset: &impl Fn(V, V, V) -> f64,
+    squared_tolerance: f64,
+    least: usize,
+    out: &mut Vec<Coord>,
+) {
     out.extend(path.get(0));
     // The vertices that are kept but not yet reached, nearest last.
     let mut ahead = Vec::from_iter((path.len() > 1).then(|| path.len() - 1));

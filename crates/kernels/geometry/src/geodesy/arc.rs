@@ -2,7 +2,8 @@
 
 use crate::Xy;
 
-pub(super) type Vector = [f64; 3];
+/// A direction in space.
+pub type Vector = [f64; 3];
 
 /// The least and the greatest corner of a box round part of the unit sphere.
 pub type Box3 = [[f64; 3]; 2];
@@ -21,20 +22,25 @@ pub fn unit_vector([lon, lat]: Xy) -> [f64; 3] {
 }
 
 /// The longitude and latitude that a vector of any length points to.
-pub(super) fn position([x, y, z]: Vector) -> Xy {
+pub fn position([x, y, z]: Vector) -> Xy {
     [y.atan2(x).to_degrees(), z.atan2(x.hypot(y)).to_degrees()]
 }
 
-pub(super) fn dot(a: Vector, b: Vector) -> f64 {
+/// The dot product.
+#[inline]
+pub fn dot(a: Vector, b: Vector) -> f64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }
 
-pub(super) fn cross(a: Vector, b: Vector) -> Vector {
+/// The cross product.
+#[inline]
+pub fn cross(a: Vector, b: Vector) -> Vector {
     [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
 }
 
 /// `a` plus `factor` times `b`.
-pub(super) fn add_scaled(a: Vector, factor: f64, b: Vector) -> Vector {
+#[inline]
+pub fn add_scaled(a: Vector, factor: f64, b: Vector) -> Vector {
     [0, 1, 2].map(|axis| a[axis] + factor * b[axis])
 }
 
@@ -43,13 +49,13 @@ pub(super) fn norm(a: Vector) -> f64 {
 }
 
 /// The unit vector along `a`, unless it has no length.
-pub(super) fn normalize(a: Vector) -> Option<Vector> {
+pub fn normalize(a: Vector) -> Option<Vector> {
     let length = norm(a);
     (length > 0.0).then(|| a.map(|part| part / length))
 }
 
 /// The straight distance between two vectors, which grows with the angle between them.
-pub(super) fn chord(a: Vector, b: Vector) -> f64 {
+pub fn chord(a: Vector, b: Vector) -> f64 {
     norm(add_scaled(a, -1.0, b))
 }
 
@@ -67,7 +73,7 @@ pub(super) fn gap(a: &Box3, b: &Box3) -> f64 {
 
 /// The minor great-circle arc from one unit vector to another, which may be the same one.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Arc(pub Vector, pub Vector);
+pub struct Arc(pub Vector, pub Vector);
 
 impl Arc {
     /// The unit normal of its plane, on its left.

@@ -59,19 +59,22 @@ pub(super) fn for_each_arc_of(path: Coords<'_>, mut visit: impl FnMut(Arc)) {
 
 /// Refuses what [`check`] does, and an edge between opposite points, which has no unique shortest
 /// path. From pole to pole, an edge follows the meridian of its end.
-pub(super) fn check_edges(geometry: Geometry<'_>) -> Result<()> {
+pub fn check_edges(geometry: Geometry<'_>) -> Result<()> {
     check(geometry)?;
     let is_antipodal = |&(from, to): &(Xy, Xy)| {
         from[1] == -to[1] && !is_pole(from) && super::wrap_longitude(to[0] - from[0]).abs() == 180.0
     };
     let mut found = None;
     geometry.for_each_sequence(|coords| found = found.or_else(|| edges(coords).find(is_antipodal)));
-    found.map_or(Ok(()), |([x1, y1], [x2, y2])| {
-        Err(GeometryError::new(format!(
-            "the edge from ({x1} {y1}) to ({x2} {y2}) joins opposite points of the globe\n\
-             help: add a vertex between them to say which way it goes"
-        )))
-    })
+    found.map_or(Ok(()), |(from, to)| Err(antipodal_edge(from, to)))
+}
+
+/// The error for an edge between opposite points.
+pub fn antipodal_edge([x1, y1]: Xy, [x2, y2]: Xy) -> GeometryError {
+    GeometryError::new(format!(
+        "the edge from ({x1} {y1}) to ({x2} {y2}) joins opposite points of the globe\n\
+         help: add a vertex between them to say which way it goes"
+    ))
 }
 
 /// A geometry made ready to be measured from on the globe. Threads may share it.
@@ -102,15 +105,21 @@ impl<'a> ArcIndex<'a> {
 
     /// As [`Ellipsoid::distance_between`].
     pub fn distance(&self, other: &ArcIndex<'_>, ellipsoid: Ellipsoid) -> Option<f64> {
+        self.nearest(other, ellipsoid).map(|(distance, _)| distance)
+    }
+
+    /// The least distance, and the point of each at which it is reached.
+    pub fn nearest(&self, other: &ArcIndex<'_>, ellipsoid: Ellipsoid) -> Option<(f64, [Xy; 2])> {
         let mut least = f64::INFINITY;
+        let mut ends = None;
         for (a, b) in self.parts.iter().flat_map(|a| other.parts.iter().map(move |b| (a, b))) {
             // A chord is shorter than its arc, so parts that are further than this cannot be nearer.
             let radius = least / ellipsoid.least_radius();
             if arc::gap(&a.bounds, &b.bounds) >= radius {
                 continue;
             }
-            if a.holds(b) || b.holds(a) {
-                return Some(0.0);
+            if let Some([_, inner]) = [[a, b], [b, a]].into_iter().find(|[a, b]| a.holds(b)) {
+                return Some((0.0, [inner.start; 2]));
             }
             let mut chord = radius;
             let mut nearest = None;
@@ -123,13 +132,19 @@ impl<'a> ArcIndex<'a> {
                 }
                 if chord > ROUNDING { chord } else { 0.0 }
             });
+            let Some([from, to]) = nearest.map(|points| points.map(arc::position)) else {
+                continue;
+            };
             if chord <= ROUNDING {
-                return Some(0.0);
-            } else if let Some([from, to]) = nearest.map(|points| points.map(arc::position)) {
-                least = least.min(ellipsoid.distance(from, to));
+                return Some((0.0, [from, from]));
+            }
+            let distance = ellipsoid.distance(from, to);
+            if distance < least {
+                least = distance;
+                ends = Some([from, to]);
             }
         }
-        least.is_finite().then_some(least)
+        ends.map(|ends| (least, ends))
     }
 }
 

@@ -191,6 +191,21 @@ impl Ellipsoid {
         }
         Ok(ArcIndex::new(a)?.distance(&ArcIndex::new(b)?, self))
     }
+
+    /// The point of each geometry that is nearest to the other, or `None` if either is empty.
+    pub fn nearest_points(self, a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<[Xy; 2]>> {
+        let Some((_, ends)) = ArcIndex::new(a)?.nearest(&ArcIndex::new(b)?, self) else {
+            return Ok(None);
+        };
+        // A vertex comes back from its unit vector rounded, so it is looked up as it was written.
+        let as_written = |geometry: Geometry<'_>, end: Xy| {
+            let mut vertices = geometry.coords().into_iter().map(crate::Coord::position);
+            let is_end =
+                |at: &Xy| (at[1] - end[1]).abs() < 1e-9 && arc::position(unit_vector(*at)) == end;
+            vertices.find(is_end).unwrap_or(end)
+        };
+        Ok(Some([as_written(a, ends[0]), as_written(b, ends[1])]))
+    }
 }
 
 /// Reads PostGIS's `SPHEROID["name", equatorial radius, inverse flattening]`.

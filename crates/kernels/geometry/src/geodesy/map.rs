@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The whole map. No edge joins opposite points, so it is the whole globe too.
-pub(super) fn world() -> Wkb {
+pub fn world() -> Wkb {
     let side = |x: f64| [-90.0, 0.0, 90.0].map(|y: f64| Coord::xy(x, y * -x.signum()));
     Wkb::polygon(
         Dimensions::Xy,

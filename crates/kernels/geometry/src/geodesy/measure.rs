@@ -53,7 +53,8 @@ impl Ellipsoid {
             _ => steradian * area_to_equator(from, to),
         });
         let between = to_equator.sum::<f64>().abs();
-        if circles_pole(ring) { TAU * steradian - between } else { between }
+        // A ring that comes to its pole twice can turn there by more than a whole lap.
+        if circles_pole(ring) { (TAU * steradian - between).abs() } else { between }
     }
 
     /// A copy with each edge halved until no piece is longer than `max_length`.

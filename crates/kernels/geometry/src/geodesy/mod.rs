@@ -9,7 +9,7 @@
 //! A ring encloses what it encloses on a map, whichever way it runs, and that may be more than a
 //! hemisphere. A ring that goes right round a pole encloses the smaller side.
 
-mod arc;
+pub mod arc;
 mod arc_index;
 mod buffer;
 mod centroid;
@@ -18,7 +18,7 @@ mod edge_tree;
 mod ellipsoid;
 mod map;
 mod measure;
-mod ring;
+pub mod ring;
 mod short;
 mod straight;
 mod surface;
@@ -27,10 +27,11 @@ mod tests;
 
 pub use arc::{Box3, unit_vector};
 use arc_index::ArcIndex;
+pub use arc_index::{antipodal_edge, check_edges};
 pub use centroid::centroid;
 pub use edge_model::EdgeModel;
 pub use ellipsoid::Ellipsoid;
-pub use map::on_map;
+pub use map::{on_map, world};
 pub use surface::{Projection, Surface, SurfaceOperand};
 
 use crate::{Geometry, GeometryError, Result, Xy};

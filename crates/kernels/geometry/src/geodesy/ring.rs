@@ -8,16 +8,18 @@ use super::wrap_longitude;
 use crate::{Coords, Geometry, Xy};
 
 /// The ends of each edge.
-pub(super) fn edges(coords: Coords<'_>) -> impl Iterator<Item = (Xy, Xy)> {
+pub fn edges(coords: Coords<'_>) -> impl Iterator<Item = (Xy, Xy)> {
     coords.positions().zip(coords.positions().skip(1))
 }
 
-pub(super) fn is_pole(position: Xy) -> bool {
+/// Whether a position is at either pole.
+#[inline]
+pub fn is_pole(position: Xy) -> bool {
     position[1].abs() == 90.0
 }
 
 /// The degrees of longitude that an edge moves east. Only along a pole can that exceed 180.
-pub(super) fn eastward(from: Xy, to: Xy) -> f64 {
+pub fn eastward(from: Xy, to: Xy) -> f64 {
     let degrees = to[0] - from[0];
     let is_along_pole = is_pole(from) && from[1] == to[1] && degrees.abs() <= 360.0;
     if is_along_pole || degrees.abs() <= 180.0 {
@@ -34,7 +36,7 @@ pub(super) fn circles_pole(ring: Coords<'_>) -> bool {
 }
 
 /// The latitude of the pole at which an edge makes all of its change of longitude, if it does.
-pub(super) fn turning_pole(from: Xy, to: Xy) -> Option<f64> {
+pub fn turning_pole(from: Xy, to: Xy) -> Option<f64> {
     match [from, to].into_iter().find(|end| is_pole(*end)) {
         Some(pole) => Some(pole[1]),
         None => (eastward(from, to).abs() == 180.0).then(|| 90.0_f64.copysign(from[1] + to[1])),
@@ -52,7 +54,7 @@ pub(super) fn area_to_equator(from: Xy, to: Xy) -> f64 {
 }
 
 /// The latitude of the pole that the ring goes round and encloses, if it does.
-pub(super) fn enclosed_pole(ring: Coords<'_>) -> Option<f64> {
+pub fn enclosed_pole(ring: Coords<'_>) -> Option<f64> {
     circles_pole(ring).then(|| {
         let sum = |of: fn(Xy, Xy) -> f64| edges(ring).map(|(from, to)| of(from, to)).sum::<f64>();
         90.0_f64.copysign(sum(area_to_equator) * sum(eastward))

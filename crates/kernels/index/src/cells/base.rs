@@ -26,6 +26,8 @@ pub(crate) struct Cells {
     pub(super) codes: Vec<Code>,
     pub(super) leaves: Vec<Leaf>,
     pub(super) pieces: Vec<Piece>,
+    /// For geographies, how far an arc may be from the straight edge that stands for it. It is 0 in the plane.
+    pub(super) margin: f64,
 }
 
 impl Cells {
@@ -68,7 +70,12 @@ impl Cells {
         let mut leaves = Vec::new();
         let mut pieces = Vec::new();
         Subdivider::finish(&layers, &mut codes, &mut leaves, &mut pieces, 0);
-        Self { wkb, frame, grid, codes, leaves, pieces }
+        Self { wkb, frame, grid, codes, leaves, pieces, margin: 0.0 }
+    }
+
+    /// The same cells, for edges that stand for arcs within `margin` of them. The extent must have room for that.
+    pub fn with_margin(self, margin: f64) -> Self {
+        Self { margin, ..self }
     }
 
     /// An upper bound on the number of rows that contain any one point.

@@ -6,10 +6,14 @@ use multiversion::multiversion;
 use super::frame::{Frame, Units};
 use super::top::CHUNK;
 use crate::probes::{PointArrays, Probes};
+use crate::spherical::is_within_map;
 
 /// Rounds points to units, in which each takes half the bytes of its doubles.
 #[derive(Debug, Clone, Copy)]
-pub struct PointEncoder(Frame);
+pub struct PointEncoder {
+    frame: Frame,
+    is_on_sphere: bool,
+}
 
 impl PointEncoder {
     /// The x of a row that is in no polygon: it is NULL, empty, NaN or beyond the extent.
@@ -17,8 +21,8 @@ impl PointEncoder {
     /// The x of a row that only a [`crate::Matcher`] can answer for.
     pub const NOT_A_POINT: u32 = u32::MAX - 1;
 
-    pub(super) fn new(frame: Frame) -> Self {
-        Self(frame)
+    pub(super) fn new(frame: Frame, is_on_sphere: bool) -> Self {
+        Self { frame, is_on_sphere }
     }
 
     /// Encodes every row, a chunk at a time. `write` gets each chunk's first row number and its
@@ -31,7 +35,11 @@ impl PointEncoder {
             let units = &mut units[..rows.len()];
             if points.decode(probes, rows.clone()).is_ok() {
                 let (x, y) = points.get(probes, rows);
-                to_units(self.0, x, y, units);
+                to_units(self.frame, x, y, units);
+                if self.is_on_sphere {
+                    let off_map = (0..units.len()).filter(|row| !is_within_map([x[*row], y[*row]]));
+                    off_map.for_each(|row| units[row][0] = Self::NOT_A_POINT);
+                }
                 points.shapes.iter().for_each(|row| units[row - start][0] = Self::NOT_A_POINT);
             } else {
                 // The CPU's matcher will meet the same error, and report it.

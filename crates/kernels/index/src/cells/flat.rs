@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::base::{Cells, vertices_of, whole_rings};
 use super::code::Code;
 use super::encoder::PointEncoder;
-use super::frame::{Grid, Units};
+use super::frame::{Grid, UNIT_BITS, Units};
 use super::piece::{Chain, Piece};
 use super::refine::{MIN_GRID_BITS, Tables, max_grid_bits};
 
@@ -32,6 +32,7 @@ pub struct FlatCells {
     /// The stretches of ring that the leaves list.
     pub pieces: Vec<[u32; 4]>,
     /// Each ring's vertices. Rounding to units keeps their order, and moves each by less than one.
+    /// Before them all comes the margin within which a point beside an edge is in doubt, which is 0 in the plane.
     pub vertices: Vec<Units>,
     /// Puts points into the same units.
     pub encoder: PointEncoder,
@@ -53,7 +54,8 @@ impl FlatCells {
         refine(&mut tables);
 
         let rings = whole_rings(&base.wkb, rows);
-        let mut vertices = Vec::with_capacity(vertices_of(&rings));
+        let mut vertices = Vec::with_capacity(1 + vertices_of(&rings));
+        vertices.push(margin_in_units(base));
         let mut starts = Vec::new();
         for ring in &rings {
             starts.push(vertices.len() as u32);
@@ -78,8 +80,24 @@ impl FlatCells {
             _ => code.bits(),
         };
         let codes = tables.codes.iter().map(flatten).collect();
-        Self { codes, nodes, pieces, vertices, encoder: PointEncoder::new(base.frame) }
+        Self {
+            codes,
+            nodes,
+            pieces,
+            vertices,
+            encoder: PointEncoder::new(base.frame, base.margin > 0.0),
+        }
     }
+}
+
+/// The margin along each axis, with room for the rounding of an edge and a point. Half of the extent leaves all in doubt.
+fn margin_in_units(Cells { frame, margin, .. }: &Cells) -> Units {
+    if *margin == 0.0 {
+        return [0; 2];
+    }
+    frame
+        .units(frame.extent.min.map(|at| at + margin))
+        .map(|units| (units + 3).min(1 << (UNIT_BITS - 1)))
 }
 
 fn node(first: usize, size: usize, shift: u8) -> [u32; 2] {

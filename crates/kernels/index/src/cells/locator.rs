@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_geometry::{Location, Predicate};
+use craton_geometry::{Location, Predicate, Xy};
 
 use super::base::Cells;
 use super::code::Code;
@@ -89,6 +89,12 @@ impl Locator {
     /// Bytes held, apart from the shared base.
     pub fn memory_size(&self) -> usize {
         self.tables.memory_size()
+    }
+
+    /// Whether `point` is so far from every edge that the arcs they stand for give the same answer.
+    #[inline]
+    pub fn is_clear_of_edges(&self, point: Xy) -> bool {
+        !self.tables.is_near_edge(point)
     }
 
     /// Finds the rows for which `predicate(row, point)` holds, for at most [`CHUNK`] points.

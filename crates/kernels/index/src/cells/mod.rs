@@ -23,6 +23,7 @@ mod encoder;
 mod flat;
 mod frame;
 mod locator;
+mod margin;
 mod piece;
 mod refine;
 mod scan;
