@@ -119,7 +119,8 @@ def run_engine(engine: str, query: Query, paths: Mapping[str, Path], settings: S
         status, peak_bytes = map(int, report_file.read_text().split())
         if engine != CRATON and status == NOT_SUPPORTED_STATUS:
             return NotSupported()
-        outcome = _read_outcome(status, process.stdout, process.stderr, peak_bytes, settings)
+        times = _times_of_runs(process.stderr, query.statements)
+        outcome = _read_outcome(status, process, times, peak_bytes, settings)
         if query.output and isinstance(outcome, Finished):
             summary = _with_paths(query.output.summary_sql, paths)
             answers = [connect(1)(summary).to_pylist()] if paths["output"].exists() else []
@@ -149,10 +150,20 @@ def _peer_job(
     )
 
 
-def _read_outcome(
-    status: int, stdout: str, stderr: str, peak_bytes: int, settings: Settings
-) -> Outcome:
+def _times_of_runs(stderr: str, statements: int) -> list[float]:
     times = [float(time) for time in re.findall(r"^time: (\d+\.\d+) s$", stderr, re.MULTILINE)]
+    ends = range(statements, len(times) + 1, statements)
+    return [sum(times[end - statements : end]) for end in ends]
+
+
+def _read_outcome(
+    status: int,
+    process: subprocess.CompletedProcess[str],
+    times: list[float],
+    peak_bytes: int,
+    settings: Settings,
+) -> Outcome:
+    stdout, stderr = process.stdout, process.stderr
     if status == -signal.SIGALRM:
         # The runs that did finish still count, so an engine near the limit gets its better times.
         if not times:

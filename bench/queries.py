@@ -29,6 +29,8 @@ class Query:
     is_scalable: bool = True
     """False if the SQL or its known answer holds only for the tables at their full size."""
     output: "Output | None" = None
+    statements: int = 1
+    """How many statements the SQL has. Their times are added up."""
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Points(Dataset):
 
     def _table(self, points: Coordinates, random: np.random.Generator) -> pa.Table:
         if self.format == "geoparquet":
-            table = pa.table({"geometry": _to_wkb(points)}, metadata=geo_metadata(["Point"]))
+            table = pa.table({"geometry": to_wkb(points)}, metadata=geo_metadata(["Point"]))
         else:
             table = pa.table({"lon": points[:, 0], "lat": points[:, 1]})
         if self.with_fare:
@@ -85,7 +85,7 @@ class Points(Dataset):
         return table
 
 
-def _to_wkb(points: Coordinates) -> pa.Array:
+def to_wkb(points: Coordinates) -> pa.Array:
     records = np.empty(len(points), WKB_POINT)
     records["little_endian"] = 1
     records["type"] = 1

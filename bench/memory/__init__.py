@@ -1,0 +1,1 @@
+"""Queries whose data is larger than the memory limit."""
