@@ -1,5 +1,5 @@
 //! Remote feature collections as tables: Earth Engine, ArcGIS and OGC API Features. Loading
-//! files into BigQuery is here too.
+//! files into BigQuery, and reading and writing PostGIS, are here too.
 //!
 //! Each service is an `Api`, which words requests and reads their replies. All else is shared.
 //! Opening a table fetches its columns. Planning a scan asks how many rows pass its filters, and
@@ -21,6 +21,7 @@ mod hub;
 mod ogc;
 mod options;
 mod planning;
+mod postgis;
 mod provider;
 mod pushdown;
 mod service;
@@ -31,4 +32,5 @@ mod tests;
 
 pub use bigquery::{BigQueryLoad, LoadEvent};
 pub use hub::resolve_download;
+pub use postgis::{PostgisFunction, PostgisSinkFactory};
 pub use service::Service;

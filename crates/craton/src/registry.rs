@@ -29,7 +29,7 @@ impl Default for Registry {
         table_functions.register(Arc::new(JobsFunction));
         connectors::register(&mut table_functions);
         table_functions.register(Arc::new(AnalysisFunction));
-        Self { table_functions, sinks: Vec::new() }
+        Self { table_functions, sinks: connectors::sinks() }
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use craton_connectors::Service;
 pub(crate) use craton_connectors::resolve_download;
+use craton_connectors::{PostgisFunction, PostgisSinkFactory, Service};
+use craton_types::sink::SinkFactory;
 use craton_types::{Collection, OptionValue, TableFunctions};
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
@@ -13,6 +14,12 @@ pub(crate) fn register(functions: &mut TableFunctions) {
     for service in [Service::EarthEngine, Service::ArcGis, Service::OgcFeatures] {
         functions.register(Arc::new(service));
     }
+    functions.register(Arc::new(PostgisFunction));
+}
+
+/// The targets of `COPY` that are not files.
+pub(crate) fn sinks() -> Vec<Arc<dyn SinkFactory>> {
+    vec![Arc::new(PostgisSinkFactory)]
 }
 
 /// Opens the collection at `address`, if that is a service's. Only then is `begin_statement` called.

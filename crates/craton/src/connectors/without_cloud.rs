@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use craton_types::sink::SinkFactory;
 use craton_types::{
     AccessPolicy, Collection, PlanContext, TableCall, TableFunction, TableFunctions,
 };
@@ -16,7 +17,7 @@ struct MissingServices;
 #[async_trait]
 impl TableFunction for MissingServices {
     fn names(&self) -> &[&str] {
-        &["earth_engine", "arcgis", "ogc_features"]
+        &["earth_engine", "arcgis", "ogc_features", "postgis"]
     }
 
     async fn plan(&self, call: TableCall, _: &PlanContext<'_>) -> Result<LogicalPlan> {
@@ -29,6 +30,10 @@ impl TableFunction for MissingServices {
 
 pub(crate) fn register(functions: &mut TableFunctions) {
     functions.register(Arc::new(MissingServices));
+}
+
+pub(crate) fn sinks() -> Vec<Arc<dyn SinkFactory>> {
+    Vec::new()
 }
 
 /// Every path names its file directly.
