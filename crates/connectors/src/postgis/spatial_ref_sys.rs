@@ -53,8 +53,9 @@ impl Postgis {
             return Ok(usual);
         }
         let table = format!("{}.spatial_ref_sys", self.schema);
-        let definition = crs.to_gdal()?;
-        let Some(wkt) = definition.to_wkt() else {
+        let texts =
+            crs.to_gdal().map(|definition| (definition.to_wkt(), definition.to_proj_string()))?;
+        let (Some(wkt), proj) = texts else {
             return exec_err!("the CRS {crs} cannot be written as WKT");
         };
         let (authority, code) =
@@ -70,9 +71,7 @@ impl Postgis {
             "INSERT INTO {table} (srid, srtext, auth_name, auth_srid, proj4text) \
              SELECT greatest(max(srid) + 1, {FIRST_OWN_SRID}), $1, $2, $3, $4 FROM {table} RETURNING srid"
         );
-        let added = connection
-            .query_one(&add, &[&wkt, &authority, &code, &definition.to_proj_string()])
-            .await;
+        let added = connection.query_one(&add, &[&wkt, &authority, &code, &proj]).await;
         let added = added.map_err(|cause| {
             exec_datafusion_err!(
                 "the CRS {crs} cannot be added to spatial_ref_sys: {}\n\

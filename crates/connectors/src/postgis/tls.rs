@@ -40,10 +40,11 @@ pub fn settings(address: &Address) -> Result<(SslMode, ClientConfig)> {
         "require" | "verify-ca" => SslMode::Require,
         _ => {
             return Err(
-                "sslmode must be disable, allow, prefer, require, verify-ca or verify-full".into()
+                "sslmode must be disable, allow, prefer, require, verify-ca or verify-full".into(),
             );
         }
     };
+    #[allow(deprecated, reason = "the object stores use ring, and one TLS library is enough")]
     let provider = Arc::new(ring::default_provider());
     let mut verifier = Verifier {
         trusted: Vec::new(),

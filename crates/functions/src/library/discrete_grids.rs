@@ -187,7 +187,7 @@ fn st_s2cellids(
 #[sql_function(
     names("S2_CellIDFromPoint"),
     edges = Any,
-    example("S2_CellIDFromPoint('POINT(-122 47)'::geography, 10)", "6093384954555662336")
+    example("S2_CellIDFromPoint('POINT(-122 47)'::geography, 10)", "6093613287902019584")
 )]
 fn s2_cellidfrompoint(
     point: Geometry<'_>,
