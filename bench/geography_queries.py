@@ -1,11 +1,18 @@
 """Questions about geography, which of the peers only SedonaDB can answer."""
 
+import re
+from dataclasses import replace
+
 from bench.data.dataset import Dataset
 from bench.data.points import Points
 from bench.queries import Query
+from bench.spatialbench import QUESTIONS
 
 # The radius of SedonaDB's sphere is 1.2 m more than that of PostGIS's, which Craton measures on.
 AREA_TOLERANCE = 1e-6
+OUR_RADIUS_OVER_THEIRS = 6371008.771415059 / 6371010
+# SpatialBench's geography suite has these distances in metres, for those in degrees.
+METRES = {"0.45": 50_000, "0.045": 5000, "0.0045": 500}
 
 
 def _query(tables: dict[str, Dataset], craton: str, sedonadb: str | None = None) -> Query:
@@ -47,3 +54,28 @@ def shared_area(zones: Dataset, polygons: Dataset) -> Query:
         )
 
     return _query({"zones": zones, "polygons": polygons}, sql(", false"), sql(""))
+
+
+def spatialbench(number: int) -> Query:
+    """A query of SpatialBench's geography suite, which is the planar one in metres on the sphere."""
+    planar = QUESTIONS[number].published()
+
+    def sql(text: str, metre: float) -> str:
+        text = re.sub(r"(?<!ST_[XY]\()ST_GeomFromWKB", "ST_GeogFromWKB", text)
+        text = text.replace("ST_GeomFromText", "ST_GeogFromWKT").replace(" / 0.000009", "")
+        return re.sub(r", (0\.0*45)\)", lambda found: f", {METRES[found[1]] * metre})", text)
+
+    ours = _on_the_sphere(sql(planar.sql, OUR_RADIUS_OVER_THEIRS))
+    theirs = sql(planar.peer_sql.get("sedonadb") or planar.sql, 1)
+    peer_sql = {"duckdb": None, "sedonadb": theirs}
+    return replace(planar, sql=ours, peer_sql=peer_sql, tolerance=AREA_TOLERANCE)
+
+
+def _on_the_sphere(sql: str) -> str:
+    """SedonaDB measures on a sphere, so Craton is asked to as well, by a last argument."""
+    for call in reversed(list(re.finditer(r"ST_(Area|Length|Distance|DWithin)\(", sql))):
+        end = call.end()
+        while sql.count("(", call.start(), end) > sql.count(")", call.start(), end):
+            end += 1
+        sql = f"{sql[: end - 1]}, false{sql[end - 1 :]}"
+    return sql

@@ -320,7 +320,7 @@ WORKLOADS = [
 SUITES = [
     Suite(
         "geography",
-        "Joins and overlay on the sphere: geography-points, geography-roads and geography-overlay",
+        "Three jobs on the sphere, and SpatialBench's geography suite: q1-geography and so on",
         [
             Workload(
                 "geography-points",
@@ -336,6 +336,14 @@ SUITES = [
                 "geography-overlay",
                 "About 3,000 intersections of small polygons with the counties, as geography",
                 geography_queries.shared_area(Counties(), SmallPolygons(3000)),
+            ),
+            *(
+                Workload(
+                    f"q{n}-geography",
+                    spatialbench.QUESTIONS[n].description,
+                    geography_queries.spatialbench(n),
+                )
+                for n in range(1, 12)
             ),
         ],
         target=10,

@@ -1,9 +1,11 @@
 """Geography against S2 and PostGIS on seeded shapes, and its joins against testing every pair."""
 
+import itertools
 import json
 
 import numpy
 import pandas
+import pyarrow.parquet
 import pytest
 import shapely
 import spherely
@@ -12,8 +14,9 @@ from differential.servers import Postgres
 # The poles, the antimeridian, an edge and a corner of S2's cube, and a plain place.
 CENTRES = [(0, 90), (0, -90), (180, 0), (-180, 66), (45, 0), (135, 35.2643896828), (-98, 40)]
 PREDICATES = {
-    "ST_Intersects": spherely.intersects,
-    "ST_Contains": spherely.contains,
+    # S2's own `intersects` and `contains` give a polygon only part of its boundary.
+    "ST_Intersects": lambda a, b: spherely.distance(a, b) == 0,
+    "ST_Contains": lambda a, b: spherely.covers(a, b) & ~spherely.touches(a, b),
     "ST_Covers": spherely.covers,
     "ST_Touches": spherely.touches,
     "ST_Equals": spherely.equals,
@@ -87,6 +90,14 @@ def in_s2(column):
     return numpy.array([spherely.from_wkb(wkb, oriented=True) for wkb in column])
 
 
+def length_without_repeats(geography):
+    """S2 keeps a stretch that two lines share once for each of them."""
+    parts = shapely.get_parts(shapely.get_parts(shapely.from_wkb(spherely.to_wkb(geography))))
+    lines = [part.coords for part in parts if part.geom_type == "LineString"]
+    edges = {tuple(sorted(edge)) for line in lines for edge in itertools.pairwise(line)}
+    return sum(spherely.length(spherely.create_linestring(list(edge)), RADIUS) for edge in edges)
+
+
 def test_predicates_agree_with_s2(craton):
     a, b = map(in_s2, make_pairs(3000))
     calls = ", ".join(f"{name}(a, b) AS {name}" for name in PREDICATES)
@@ -112,7 +123,7 @@ def test_overlays_and_hulls_agree_with_s2(craton):
         assert area == pytest.approx(spherely.area(theirs, RADIUS), rel=1e-7, abs=1), call
         # S2 leaves out the borders that two polygons only share, and adds up a collection's rings.
         are_lines = (spherely.get_dimension(a) == 1) & (spherely.get_dimension(b) == 1)
-        expected = spherely.length(theirs, RADIUS)[are_lines]
+        expected = numpy.array([length_without_repeats(it) for it in theirs[are_lines]])
         assert length[are_lines] == pytest.approx(expected, rel=1e-9, abs=1e-4), call
     hulls = craton.rows(f"SELECT ST_Area(ST_ConvexHull(b), false) FROM {PAIRS} ORDER BY id")
     expected = spherely.area(spherely.convex_hull(b), RADIUS)
@@ -198,3 +209,33 @@ def test_geojson_is_cut_at_the_antimeridian_and_closed_over_a_pole(craton):
         and not cap.contains(shapely.Point(60, 84.9))
     )
     assert short.wkt == "LINESTRING Z (0 0 1, 0.01 0.01 2)"
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_a_declared_orientation_decides_the_inside(craton, is_declared):
+    square = [(0, 0), (10, 0), (10, 10), (0, 10)]
+    hole = [(2, 2), (2, 4), (4, 4), (4, 2)]
+    cap = [(0, 60), (120, 60), (-120, 60)]
+    polygons = [
+        shapely.Polygon(square, [hole]),
+        shapely.Polygon(square[::-1]),
+        shapely.Polygon(cap),
+        shapely.MultiPolygon([shapely.Polygon(cap[::-1])]),
+        shapely.Polygon(hole, [square]),
+    ][: 5 if is_declared else 4]
+    boxes = [dict(zip(["xmin", "ymin", "xmax", "ymax"], it.bounds, strict=True)) for it in polygons]
+    about = {"encoding": "WKB", "geometry_types": [], "edges": "spherical"}
+    about["covering"] = {"bbox": {side: ["bbox", side] for side in boxes[0]}}
+    about |= {"orientation": "counterclockwise"} if is_declared else {}
+    geo = json.dumps({"version": "1.1.0", "primary_column": "g", "columns": {"g": about}})
+    columns = {"id": range(len(polygons)), "g": list(shapely.to_wkb(polygons)), "bbox": boxes}
+    table = pyarrow.table(columns).replace_schema_metadata({"geo": geo})
+    pyarrow.parquet.write_table(table, "a.parquet", row_group_size=1)
+
+    theirs = numpy.array([spherely.from_wkb(it.wkb, oriented=is_declared) for it in polygons])
+    areas = craton.rows("SELECT ST_Area(g, false) FROM 'a.parquet' ORDER BY id")
+    assert numpy.ravel(areas) == pytest.approx(spherely.area(theirs, RADIUS), rel=1e-9)
+    for x, y in [(1, 1), (3, 3), (0, 90), (100, -50), (180, 0)]:
+        found = f"SELECT id FROM 'a.parquet' WHERE ST_Contains(g, ST_GeogPoint({x}, {y}))"
+        expected = numpy.flatnonzero(spherely.contains(theirs, spherely.create_point(x, y)))
+        assert sorted(id for (id,) in craton.rows(found)) == list(expected)

@@ -23,6 +23,8 @@ pub struct FileColumn {
     /// The kind of geometry, if the column has GeoArrow's native encoding (nested lists of
     /// coordinates) instead of WKB.
     pub native: Option<Kind>,
+    /// Whether the file declares that the inside of a geography is on the left of its rings.
+    pub is_oriented: bool,
     /// Whether this is a GeoParquet covering: the bounding boxes of a geometry column. `SELECT *`
     /// leaves those out.
     pub is_covering: bool,
@@ -39,6 +41,7 @@ impl FileColumn {
             field: Field::new(name, data_type, true),
             geometry: None,
             native: None,
+            is_oriented: false,
             is_covering: false,
             is_primary: false,
             epoch: None,
@@ -73,6 +76,7 @@ impl FileColumn {
         Ok(Self {
             geometry: if is_readable { found.map(|(geometry, _)| geometry) } else { None },
             native,
+            is_oriented: geo.is_oriented(field.name()),
             is_covering: geo.is_covering(field.name()),
             is_primary: geo.is_primary(field.name()),
             epoch: geo.epoch(field.name()),

@@ -28,6 +28,13 @@ impl GeoMetadata {
         self.0["columns"][column]["epoch"].as_f64()
     }
 
+    /// Whether a column is a geography whose polygons have their insides on the left of their rings.
+    pub fn is_oriented(&self, column: &str) -> bool {
+        let about = &self.0["columns"][column];
+        Edges::named(about["edges"].as_str()) == Edges::Spherical
+            && about["orientation"] == "counterclockwise"
+    }
+
     /// Whether a column is declared to hold only points.
     pub fn has_only_points(&self, column: &str) -> bool {
         let types = self.0["columns"][column]["geometry_types"].as_array();

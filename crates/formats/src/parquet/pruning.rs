@@ -51,6 +51,12 @@ fn may_meet(bbox_filter: &BboxFilter, file: &ParquetFile, group: &RowGroupMetaDa
         GeometryStorage::Xy(names) => {
             bbox_filter.meets(|axis| chunk_at(group, &[&names[axis]]).and_then(float_range))
         }
+        // A polygon that lies outside its ring is not within the box of its vertices.
+        GeometryStorage::Wkb(name)
+            if file.geo.is_oriented(name) && !file.geo.has_only_points(name) =>
+        {
+            true
+        }
         GeometryStorage::Wkb(name) => {
             let own =
                 chunk_at(group, &[name]).and_then(|chunk| chunk.geo_statistics()?.bounding_box());

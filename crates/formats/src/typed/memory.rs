@@ -5,7 +5,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::{Result, exec_datafusion_err};
 
-use super::native;
+use super::stored_geometry::canonical_wkb;
 use crate::columns::FileColumn;
 use crate::geo_metadata::{GEO_KEY, GeoMetadata};
 
@@ -14,9 +14,9 @@ use crate::geo_metadata::{GEO_KEY, GeoMetadata};
 pub fn import_geometry(batch: &RecordBatch) -> Result<RecordBatch> {
     let geo = GeoMetadata::parse(batch.schema_ref().metadata().get(GEO_KEY).map(String::as_str))?;
     replace_columns(batch, &|field, array| {
-        let FileColumn { geometry, native, .. } = FileColumn::of_field(field, &geo, None)?;
-        let Some(geometry) = geometry else { return Ok(None) };
-        let wkb = native.map_or_else(|| geometry.decode(array), |kind| native::to_wkb(array, kind));
+        let column = FileColumn::of_field(field, &geo, None)?;
+        let Some(geometry) = &column.geometry else { return Ok(None) };
+        let wkb = canonical_wkb(array, &column, geometry);
         let name = field.name();
         let wkb =
             wkb.map_err(|cause| exec_datafusion_err!("column {name}: {}", cause.message()))?;

@@ -5,6 +5,7 @@
 mod linearizer;
 mod memory;
 mod native;
+mod stored_geometry;
 mod table;
 mod unified;
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use craton_functions::expr;
 use craton_storage::StoredFile;
-use craton_types::GeometryType;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array,
 };
@@ -18,7 +17,8 @@ use datafusion::common::{Result, exec_err, plan_err};
 use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
-use super::{Linearizer, native};
+use super::Linearizer;
+use super::stored_geometry::canonical_wkb;
 use crate::columns::FileColumn;
 use crate::input::Input;
 
@@ -225,12 +225,8 @@ impl SchemaAdapter {
 }
 
 fn convert(stored: &ArrayRef, column: &FileColumn, wanted: &DataType) -> Result<ArrayRef> {
-    let decode = |geometry: &GeometryType| match column.native {
-        Some(kind) => native::to_wkb(stored, kind),
-        None => geometry.decode(stored),
-    };
     if let Some(geometry) = &column.geometry {
-        return Ok(Arc::new(decode(geometry)?));
+        return Ok(Arc::new(canonical_wkb(stored, column, geometry)?));
     }
     if stored.data_type() == wanted {
         return Ok(Arc::clone(stored));

@@ -18,6 +18,7 @@ mod edge_tree;
 mod ellipsoid;
 mod map;
 mod measure;
+mod oriented;
 pub mod ring;
 mod short;
 mod straight;
@@ -32,6 +33,7 @@ pub use centroid::centroid;
 pub use edge_model::EdgeModel;
 pub use ellipsoid::Ellipsoid;
 pub use map::{on_map, world};
+pub use oriented::append_left_of_rings;
 pub use surface::{Projection, Surface, SurfaceOperand};
 
 use crate::{Geometry, GeometryError, Result, Xy};
