@@ -57,7 +57,7 @@ def shared_area(zones: Dataset, polygons: Dataset) -> Query:
 
 
 def spatialbench(number: int) -> Query:
-    """A query of SpatialBench's geography suite, which is the planar one in metres on the sphere."""
+    """A query of SpatialBench's geography suite: the planar one, in metres on the sphere."""
     planar = QUESTIONS[number].published()
 
     def sql(text: str, metre: float) -> str:

@@ -111,7 +111,12 @@ def test_predicates_agree_with_s2(craton):
 def test_overlays_and_hulls_agree_with_s2(craton):
     a, b = map(in_s2, make_pairs(1500))
     calls = {f"{name}(a, b)": theirs(a, b) for name, theirs in OPERATIONS.items()}
-    for call, theirs in calls.items():
+    # S2 leaves out the borders that two polygons only share, and adds up a collection's rings.
+    are_lines = (spherely.get_dimension(a) == 1) & (spherely.get_dimension(b) == 1)
+    own, other = (spherely.length(it[are_lines], RADIUS) for it in (a, b))
+    shared = numpy.array([*map(length_without_repeats, calls["ST_Intersection(a, b)"][are_lines])])
+    lengths = [shared, own + other - shared, own - shared, own + other - 2 * shared]
+    for (call, theirs), expected in zip(calls.items(), lengths, strict=True):
         measures = (
             "ST_Area(g, false) AS area, ST_Length(g, false) AS length, ST_IsValid(g) AS valid"
         )
@@ -121,9 +126,6 @@ def test_overlays_and_hulls_agree_with_s2(craton):
         area, length, valid = numpy.array(rows).T
         assert valid.all()
         assert area == pytest.approx(spherely.area(theirs, RADIUS), rel=1e-7, abs=1), call
-        # S2 leaves out the borders that two polygons only share, and adds up a collection's rings.
-        are_lines = (spherely.get_dimension(a) == 1) & (spherely.get_dimension(b) == 1)
-        expected = numpy.array([length_without_repeats(it) for it in theirs[are_lines]])
         assert length[are_lines] == pytest.approx(expected, rel=1e-9, abs=1e-4), call
     hulls = craton.rows(f"SELECT ST_Area(ST_ConvexHull(b), false) FROM {PAIRS} ORDER BY id")
     expected = spherely.area(spherely.convex_hull(b), RADIUS)

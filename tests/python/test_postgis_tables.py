@@ -26,19 +26,21 @@ CREATE DOMAIN positive AS integer CHECK (VALUE > 0);
 CREATE TABLE kinds (id int, b bool, s smallint, l bigint, r real, d float8, n numeric(12, 3),
   wide numeric(60, 20), free numeric, t text, v varchar(9), bytes bytea, day date, clock time,
   at timestamp, instant timestamptz, span interval, j json, jb jsonb, ints int[], texts text[],
-  prices numeric(6, 2)[], docs jsonb[], p positive, u uuid, m mood, moods mood[], ip inet, c char(4),
-  g geometry(MultiPolygonZ, 27700), any_shape geometry, globe geography);
+  prices numeric(6, 2)[], docs jsonb[], p positive, u uuid, m mood, moods mood[], ip inet,
+  c char(4), g geometry(MultiPolygonZ, 27700), any_shape geometry, globe geography);
 INSERT INTO kinds VALUES
  (1, true, -32768, 9007199254740993, 1.1, 0.1::float8 + 0.2, -123456789.012,
   1234567890123456789012345678901234567890.00000000000000000001, 0.0000000000000000015,
-  E'Å "x"\\\n\t', '00420', '\x00ff', '0044-03-15 BC', '23:59:59.999999', '9999-12-31 23:59:59.000001',
-  '1969-07-20 20:17:40.5+05:30', '1 year -2 days 03:04:05.000006', '{"b": 1,  "a": 1.50}',
-  '{"b": [1, null], "a": 1.50}', '{1,NULL,3}', '{"a,b",NULL,""}', '{0.01,-9999.99}', '{"{}","1"}', 7,
+  E'Å "x"\\\n\t', '00420', '\x00ff', '0044-03-15 BC', '23:59:59.999999',
+  '9999-12-31 23:59:59.000001', '1969-07-20 20:17:40.5+05:30', '1 year -2 days 03:04:05.000006',
+  '{"b": 1,  "a": 1.50}', '{"b": [1, null], "a": 1.50}', '{1,NULL,3}', '{"a,b",NULL,""}',
+  '{0.01,-9999.99}', '{"{}","1"}', 7,
   'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', 'high', '{low,high}', '10.0.0.0/8', 'ab',
   'SRID=27700;MULTIPOLYGON Z (((0 0 1, 9 0 2, 0.1 9 3, 0 0 1)))', 'SRID=3857;POINT M (1 2 3)',
   'LINESTRING(170 0, -170 1)'),
  (2, false, 0, 0, 'NaN', '-Infinity', 0, 0, 100000000, '', '', '', '2000-01-01', '00:00',
-  '2000-01-01', '2000-01-01Z', '0', 'null', 'null', '{}', '{}', '{}', '{}', 1, NULL, 'low', '{}', NULL, '',
+  '2000-01-01', '2000-01-01Z', '0', 'null', 'null', '{}', '{}', '{}', '{}', 1,
+  NULL, 'low', '{}', NULL, '',
   'SRID=27700;MULTIPOLYGON Z EMPTY', 'SRID=3857;GEOMETRYCOLLECTION(POINT EMPTY)', 'POINT EMPTY');
 INSERT INTO kinds (id) VALUES (3);
 """
@@ -59,8 +61,8 @@ class Server:
         setup = "--no-sync --locale=C.UTF-8 --auth-local=trust --auth-host=scram-sha-256 -U ann"
         subprocess.run([programs / "initdb", *setup.split()], **quiet)
         for name in ["server", "other"]:
-            request = f"""openssl req -new -x509 -days 2 -nodes -subj /CN={name} -out data/{name}.crt
-                -keyout data/{name}.key -addext subjectAltName=IP:127.0.0.1"""
+            request = f"""openssl req -new -x509 -days 2 -nodes -subj /CN={name}
+                -out data/{name}.crt -keyout data/{name}.key -addext subjectAltName=IP:127.0.0.1"""
             subprocess.run(request.split(), **quiet)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
@@ -186,22 +188,26 @@ def test_a_free_numeric_can_be_read_as_a_double_or_text(craton, db):
 
 
 def test_filters_are_pushed_down_and_change_no_answer(craton, db):
-    db.run("""CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-        CREATE TABLE t AS SELECT i AS id, (i % 5)::smallint AS s, (i / 10.0)::real AS r, i / 4.0::float8 AS d,
-          (i / 8.0)::numeric(9, 3) AS n, nullif(i % 3, 2) = 1 AS b, DATE '2020-01-01' + i AS day,
-          TIMESTAMPTZ '2020-01-01Z' + i * INTERVAL '1.5 s' AS at, md5(i::text)::uuid AS u,
-          (ARRAY['a', 'A', 'b', 'é', 'it''s', 'x\\y', NULL])[i % 7 + 1] COLLATE loose AS "the ""name",
-          ST_Point(i % 20, i / 20, 4326)::geometry(Point, 4326) AS g FROM generate_series(1, 400) i;
+    db.run("""
+        CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        CREATE TABLE t AS SELECT i AS id, (i % 5)::smallint AS s, (i / 10.0)::real AS r,
+          i / 4.0::float8 AS d, (i / 8.0)::numeric(9, 3) AS n, nullif(i % 3, 2) = 1 AS b,
+          DATE '2020-01-01' + i AS day, TIMESTAMPTZ '2020-01-01Z' + i * INTERVAL '1.5 s' AS at,
+          (ARRAY['a', 'A', 'b', 'é', 'it''s', 'x\\y', NULL])[i % 7 + 1] COLLATE loose AS "a ""name",
+          md5(i::text)::uuid AS u, ST_Point(i % 20, i / 20, 4326)::geometry(Point, 4326) AS g
+        FROM generate_series(1, 400) i;
         CREATE INDEX ON t USING gist (g)""")
-    name = '"the ""name"'
+    name = '"a ""name"'
     conditions = [
-        "id < 9", "9 >= id", "s IN (1, 2, 3, 4) AND id > 390", "NOT (s = 1 OR b)", "b IS NULL", "r = 0.3",
-        "d > 99.5", "id > 7.5::float8", "n = 0.125", "day BETWEEN '2020-02-01' AND '2020-02-03'",
-        "at <= '2020-01-01 00:00:04.5Z'", "u > 'f'", f"{name} = 'a'", f"{name} <> 'a'", f"{name} > 'Z'",
-        f"{name} NOT IN ('a', 'it''s', 'x\\y', 'é')", f"{name} LIKE '_t%s'",
-        "ST_Intersects(g, ST_MakeEnvelope(2, 2, 4, 4, 4326))", "ST_DWithin(g, 'POINT(5 5)', 1)",
+        *["id < 9", "9 >= id", "s IN (1, 2, 3, 4) AND id > 390", "NOT (s = 1 OR b)", "b IS NULL"],
+        *["r = 0.3", "d > 99.5", "id > 7.5::float8", "n = 0.125", "u > 'f'"],
+        *["day BETWEEN '2020-02-01' AND '2020-02-03'", "at <= '2020-01-01 00:00:04.5Z'"],
+        *[f"{name} = 'a'", f"{name} <> 'a'", f"{name} > 'Z'", f"{name} LIKE '_t%s'"],
+        f"{name} NOT IN ('a', 'it''s', 'x\\y', 'é')",
+        "ST_Intersects(g, ST_MakeEnvelope(2, 2, 4, 4, 4326))",
+        "ST_DWithin(g, 'POINT(5 5)', 1)",
         "g && ST_MakeEnvelope(2, 2, 4, 4, 4326)",
-    ]  # fmt: skip
+    ]
     script = f"CREATE TABLE whole AS FROM {db.table('t')};"
     for condition in conditions:
         ids = f"SELECT array_agg(id ORDER BY id) FROM {{}} WHERE {condition}"
@@ -274,7 +280,8 @@ def test_a_new_table_has_its_kind_of_geometry_its_key_and_an_index(craton, db, p
     assert [row[:2] for row in rows] == [('Å "b", c', 2**53 + 1), ("00420", -7), (None, None)]
     assert list(shapely.from_wkb([row[2] for row in rows])) == list(plots.geometry)
 
-    late = "SELECT CASE WHEN value < 20000 THEN ST_Point(1, 2, 4326) ELSE ST_GeomFromText('{}', 4326) END AS g FROM range(20001)"
+    late = """SELECT CASE WHEN value < 20000 THEN ST_Point(1, 2, 4326)
+        ELSE ST_GeomFromText('{}', 4326) END AS g FROM range(20001)"""
     for last, declared in [
         ("LINESTRING(0 0, 1 1)", "geometry(Geometry,4326)"),
         ("POINT Z (0 0 0)", "geometry"),
@@ -282,7 +289,8 @@ def test_a_new_table_has_its_kind_of_geometry_its_key_and_an_index(craton, db, p
         craton.run(
             "sql", db.copy(late.format(last), "table 'mixed', mode 'replace', spatial_index false")
         )
-        found = "SELECT format_type(atttypid, atttypmod), (SELECT count(g) FROM mixed) FROM pg_attribute"
+        found = "SELECT format_type(atttypid, atttypmod), (SELECT count(g) FROM mixed)"
+        found += " FROM pg_attribute"
         assert db.rows(f"{found} WHERE attrelid = 'mixed'::regclass AND attname = 'g'") == [
             (declared, 20001)
         ]

@@ -200,6 +200,9 @@ impl Transaction {
             if let (WireType::Spatial(own), WireType::Spatial(theirs)) =
                 (wire_type, &target.wire_type)
             {
+                if own.srid == theirs.srid {
+                    continue;
+                }
                 own.geometry.unify(&theirs.geometry).map_err(|it| {
                     exec_datafusion_err!("column {}: {}", target.name, it.message())
                 })?;
