@@ -24,7 +24,7 @@ pub fn name_output_columns(statement: &mut Statement) {
         let keeps_name = matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
             || makes_several_columns(expr);
         if !keeps_name {
-            let mut alias = last_field(expr).unwrap_or_else(|| expr.to_string());
+            let mut alias = last_field(expr).unwrap_or_else(|| own_text(expr));
             while !taken.insert(alias.clone()) {
                 alias.push('_');
             }
@@ -34,6 +34,14 @@ pub fn name_output_columns(statement: &mut Statement) {
             };
         }
     }
+}
+
+/// The SQL of `expr`, unless that may hold a password or a token, which must not go into a file's header.
+fn own_text(expr: &Expr) -> String {
+    let text = expr.to_string();
+    let after_scheme = text.split_once("://").map_or("", |(_, rest)| rest);
+    let has_secret = after_scheme.contains(['@', '?']) || text.to_lowercase().contains("token =>");
+    if has_secret { "?column?".to_owned() } else { text }
 }
 
 /// Whether `expr` may make several columns, which one name cannot cover. `unnest` of a struct does.

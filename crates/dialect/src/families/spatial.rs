@@ -190,7 +190,7 @@ fn plan_operator(a: &Expr, symbol: &str, b: &Expr, scope: &Scope<'_>) -> Result<
         }
         return plan_err!(
             "the operator {symbol} compares boxes in the plane, and cannot take a geography\n\
-             help: use ST_DWithin, or cast with ::geometry"
+             help: use ST_Intersects, or cast with ::geometry"
         );
     }
     // One operand keeps its exact envelope where that gives the same answer, so that its scan can prune.
