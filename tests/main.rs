@@ -9,6 +9,7 @@ mod functions;
 mod gpu;
 mod joins;
 mod laws;
+mod long_statements;
 mod mutations;
 mod parquet_files;
 mod plans;

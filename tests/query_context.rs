@@ -84,3 +84,28 @@ async fn a_frame_outlives_a_cancelled_run() {
         assert!(!frame.collect().await.unwrap().is_empty());
     }
 }
+
+/// The caller's runtime has one thread, on which a timeout could not fire if the query ran there.
+#[tokio::test]
+async fn dropping_a_query_stops_it_in_the_middle_of_its_work() {
+    let session = session();
+    let memory = session.datafusion().runtime_env().memory_pool.clone();
+    let pairs = "SELECT x, y FROM range(1000000) a(x), range(1000000) b(y) WHERE x # y < 0";
+    let query = plan(&session, pairs).await;
+    for _ in 0..2 {
+        tokio::select! {
+            _ = query.clone().stream() => panic!("the query ended"),
+            () = wait_for(|| memory.reserved() > 1_000_000) => {}
+        }
+        wait_for(|| memory.reserved() == 0).await;
+    }
+    assert_eq!(run(&session, "SELECT 1").await, ["1"]);
+}
+
+async fn wait_for(condition: impl Fn() -> bool) {
+    let start = std::time::Instant::now();
+    while !condition() {
+        assert!(start.elapsed().as_secs() < 120);
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+}

@@ -52,6 +52,24 @@ for run in (endless.to_arrow_table, endless.to_batches, lambda: endless.write("o
     assert not (tmp_path / "o.parquet").exists()
 
 
+def test_ctrl_c_ends_the_work_of_a_cross_join(python):
+    script = """
+import craton, os, signal, threading, time
+db = craton.connect(threads=1)
+threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    db.sql("SELECT sum(x # y) FROM range(2000000) a(x), range(2000000) b(y)").show()
+except KeyboardInterrupt:
+    print(db.sql("SELECT 1").count())
+before = -1
+while time.process_time() > before + 0.005:
+    before = time.process_time()
+    time.sleep(0.5)
+"""
+    done = python(script)
+    assert (done.stdout.split(), done.stderr) == (["1"], "")
+
+
 def test_a_long_query_shows_progress_on_a_terminal():
     screen, terminal = pty.openpty()
     script = f"import craton; craton.connect().sql('{ENDLESS}').show()"

@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use craton::cluster::{Identity, Scheduler, Worker, write_certificates};
 use futures::FutureExt;
-use tokio::runtime::{Builder, Handle};
 
-use crate::engine::EngineOptions;
+use crate::engine::{EngineOptions, Threads};
 use crate::error::CommandError;
 use crate::signals::StopSignal;
 
@@ -45,7 +44,7 @@ impl ClusterCommand {
         }
         let tls = engine.tls.clone();
         let identity = move || Identity::read(tls.as_deref()).map_err(craton::Error::from);
-        engine.run_until(&[], |session, mut console| async move {
+        engine.run_until(&[], Threads::Network, |session, mut console| async move {
             let outcome = match self {
                 Self::Certificates { folder } => write_certificates(&folder),
                 Self::Scheduler { listen } => {
@@ -66,31 +65,16 @@ impl ClusterCommand {
                         listen,
                         identity: identity()?,
                         state: session.datafusion().state(),
-                        compute: Handle::current(),
                     };
                     console.log_queries();
-                    let work = move || {
-                        let runtime = Builder::new_multi_thread()
-                            .worker_threads(1)
-                            .enable_all()
-                            .build()
-                            .map_err(cannot_start)?;
-                        let on_ready =
-                            |address: SocketAddr| console.note("listening", &address.to_string());
-                        runtime.block_on(async {
-                            Ok::<_, CommandError>(worker.run(on_ready, stop_signal()?).await)
-                        })
-                    };
-                    tokio::task::spawn_blocking(work).await.map_err(cannot_start)??
+                    let on_ready =
+                        |address: SocketAddr| console.note("listening", &address.to_string());
+                    worker.run(on_ready, stop_signal()?).await
                 }
             };
             Ok(outcome.map_err(craton::Error::from)?)
         })
     }
-}
-
-fn cannot_start(cause: impl std::fmt::Display) -> CommandError {
-    CommandError::Other(format!("cannot start: {cause}"))
 }
 
 /// A future that ends at the first SIGINT or SIGTERM.

@@ -5,6 +5,7 @@ use std::io::IsTerminal;
 
 use clap::{Parser, Subcommand};
 
+use crate::engine::Threads;
 use crate::error::CommandError;
 use crate::signals::StopSignal;
 use crate::{
@@ -53,7 +54,11 @@ impl Command {
                 engine.run(|session, console| command.run(session, console))
             }
             Self::Map(command) => engine.run(|session, console| command.run(session, console)),
-            Self::Serve(command) => engine.run(|session, console| command.run(session, console)),
+            Self::Serve(command) => {
+                engine.run_until(StopSignal::ALL, Threads::Network, |session, console| {
+                    command.run(session, console)
+                })
+            }
             Self::Cluster(command) => command.run(engine),
             Self::Jobs(command) => engine.run(|session, _| command.run(session)),
             Self::Load(command) => engine.run(|session, console| command.run(session, console)),
@@ -73,9 +78,9 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Some(command) => command.run(engine),
         // At a terminal, Ctrl-C stops only the statement.
         None if std::io::stdin().is_terminal() => {
-            engine.run_until(&[StopSignal::Terminated], shell::run)
+            engine.run_until(&[StopSignal::Terminated], Threads::Network, shell::run)
         }
-        None => engine.run(shell::run),
+        None => engine.run_until(StopSignal::ALL, Threads::Network, shell::run),
     };
     match outcome {
         Ok(()) => 0,

@@ -1,4 +1,4 @@
-//! The options that every command shares, and the runtime that it runs on.
+//! The options that every command shares, and the threads that it runs on.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -7,16 +7,40 @@ use std::time::Duration;
 
 use clap::Args;
 use craton::{Session, parse_size};
+use craton_types::{Executor, network};
+use datafusion::error::DataFusionError;
+use futures::future::BoxFuture;
 
 use crate::console::Console;
 use crate::error::CommandError;
 use crate::signals::StopSignal;
 
-/// Planning recurses once for each operator of an expression, and generated SQL has thousands.
-const STACK_BYTES: usize = 64 << 20;
 /// When a command ends or is stopped, its tasks get this long to remove their staged files.
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(700);
 const MAX_THREADS: u16 = 1024;
+
+/// Where a command itself runs.
+#[derive(Clone, Copy)]
+pub enum Threads {
+    /// On the same threads as its queries.
+    Query,
+    /// On the network's threads, which no query can hold up.
+    Network,
+}
+
+impl Threads {
+    /// Starts `work`. Dropping the future of its outcome stops it.
+    fn spawn<T: Send + 'static>(
+        self,
+        executor: &Executor,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<BoxFuture<'static, Result<T, DataFusionError>>, DataFusionError> {
+        Ok(match self {
+            Self::Query => executor.begin()?.into_task(work),
+            Self::Network => network::spawn(work)?,
+        })
+    }
+}
 
 #[derive(Args)]
 #[command(next_help_heading = "Engine options")]
@@ -52,23 +76,22 @@ impl EngineOptions {
     where
         F: Future<Output = Result<(), CommandError>> + Send + 'static,
     {
-        self.run_until(StopSignal::ALL, command)
+        self.run_until(StopSignal::ALL, Threads::Query, command)
     }
 
     /// Like [`Self::run`], but only `signals` stop the command. It handles any others itself.
     pub fn run_until<F>(
         self,
         signals: &[StopSignal],
+        threads: Threads,
         command: impl FnOnce(Session, Console) -> F,
     ) -> Result<(), CommandError>
     where
         F: Future<Output = Result<(), CommandError>> + Send + 'static,
     {
         let mut session = Session::builder();
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
         if let Some(threads) = self.threads.and_then(|threads| NonZeroUsize::new(threads.into())) {
             session = session.threads(threads);
-            runtime.worker_threads(threads.get());
         }
         if let Some(bytes) = self.memory_limit {
             session = session.memory_limit(bytes);
@@ -83,24 +106,24 @@ impl EngineOptions {
             session = session.tls(folder);
         }
         let spawn_error = |cause| CommandError::Other(format!("cannot start threads: {cause}"));
-        let runtime =
-            runtime.thread_stack_size(STACK_BYTES).enable_all().build().map_err(spawn_error)?;
         // The main thread waits for signals, since every worker thread may be inside one long call.
         let signal_runtime = tokio::runtime::Builder::new_current_thread()
             .enable_io()
             .build()
             .map_err(spawn_error)?;
         let session = session.build()?;
+        let executor = session.executor();
         let disk = Arc::downgrade(&session.datafusion().runtime_env().disk_manager);
         let outcome = signal_runtime.block_on(async {
             let stop = StopSignal::first_of(signals).map_err(CommandError::other)?;
-            let task = runtime.spawn(command(session.clone(), Console::new(session, self.quiet)));
+            let work = command(session.clone(), Console::new(session, self.quiet));
+            let task = threads.spawn(&executor, work).map_err(craton::Error::from)?;
             tokio::select! {
-                outcome = task => outcome.unwrap_or_else(|cause| Err(CommandError::Other(format!("internal error: {cause}")))),
+                outcome = task => outcome.map_err(craton::Error::from)?,
                 signal = stop => Err(CommandError::Stopped(signal)),
             }
         });
-        runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+        executor.shut_down(SHUTDOWN_TIMEOUT);
         // A thread that is still inside such a call ends with the process, and never runs the destructors
         // that would remove its staged files and spill files.
         craton_storage::staging::discard_all();

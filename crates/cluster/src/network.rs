@@ -216,7 +216,13 @@ impl Identity {
         let listener = listener
             .map_err(|cause| exec_datafusion_err!("cannot listen on {address}: {cause}"))?;
         let address = listener.local_addr()?;
-        Ok((server, TcpIncoming::from(listener).with_nodelay(Some(true)), address))
+        // These notice a machine that has gone. A suspended process still answers them.
+        let connections = TcpIncoming::from(listener)
+            .with_nodelay(Some(true))
+            .with_keepalive(Some(CONNECT_TIMEOUT))
+            .with_keepalive_interval(Some(CONNECT_TIMEOUT))
+            .with_keepalive_retries(Some(5));
+        Ok((server, connections, address))
     }
 
     /// Ballista's own settings, which are the same for every query.

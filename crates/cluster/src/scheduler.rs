@@ -10,15 +10,14 @@ use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
 use ballista_scheduler::cluster::{BallistaCluster, JobStateEvent, JobStateEventStream};
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
-use ballista_scheduler::scheduler_server::SchedulerServer;
 use ballista_scheduler::state::execution_stage::ExecutionStage;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
-use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use futures::{FutureExt, StreamExt};
 use tonic::transport::server::{Router, TcpIncoming};
 
 use crate::Identity;
+use crate::lease::{LeaseService, Server};
 use crate::network::{MAX_MESSAGE_BYTES, root_cause};
 use crate::query_log::log_job;
 use crate::side_channels::memory_limit_of;
@@ -27,17 +26,16 @@ use crate::status::{Status, StatusService, VERSION};
 
 /// A worker that is silent for this long is lost. A busy one calls every five seconds.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(12);
-/// A client removes its results once it has read them. This is for those whose client died.
+/// A result is removed when its client releases it, and at the latest after this long.
 const RESULT_RETENTION: Duration = Duration::from_secs(24 * 60 * 60);
 const JOB_RECORD_RETENTION: Duration = Duration::from_secs(60);
-
-type Server = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
 
 /// A scheduler that has its port, and is ready to run.
 pub struct Scheduler {
     router: Router,
     connections: TcpIncoming,
     job_events: JobStateEventStream,
+    leases: LeaseService,
     url: String,
 }
 
@@ -71,10 +69,12 @@ impl Scheduler {
         let service = SchedulerGrpcServer::new(ballista.clone())
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
+        let leases = LeaseService::new(ballista.clone());
         let status = StatusService(Arc::new(move |job| status(ballista.clone(), job).boxed()));
         let url = format!("https://{address}");
         Ok(Self {
-            router: server.add_service(service).add_service(status),
+            router: server.add_service(service).add_service(status).add_service(leases.clone()),
+            leases,
             connections,
             job_events,
             url,
@@ -90,6 +90,7 @@ impl Scheduler {
     pub async fn run(self) -> Result<()> {
         let logging = self.job_events.for_each(async |event| {
             if let JobStateEvent::JobUpdated { status, .. } = event {
+                self.leases.observe(&status);
                 log_job(&status);
             }
         });
@@ -108,13 +109,11 @@ async fn status(server: Server, job: String) -> Status {
     workers
         .retain(|(_, last_seen, _)| last_seen.is_some_and(|seen| seen + HEARTBEAT_TIMEOUT > now));
     let mut progress = 0.0;
-    let mut job_id = String::new();
-    for (id, running) in server.state.task_manager.get_running_job_cache().iter() {
+    for running in server.state.task_manager.get_running_job_cache().values() {
         let graph = running.execution_graph.read().await;
         if graph.job_name() != job {
             continue;
         }
-        job_id = id.to_string();
         let done = graph.stages().values().map(|stage| match stage {
             ExecutionStage::Successful(_) => 1.0,
             ExecutionStage::Running(stage) => {
@@ -134,6 +133,5 @@ async fn status(server: Server, job: String) -> Status {
             .min()
             .unwrap_or(0),
         progress,
-        job_id,
     }
 }

@@ -33,9 +33,6 @@ pub(crate) struct Status {
     /// The share of the job that is done, from 0 to 1.
     #[prost(double, tag = 5)]
     pub progress: f64,
-    /// Ballista's id for the job, which it tells a client only at the end.
-    #[prost(string, tag = 6)]
-    pub job_id: String,
 }
 
 impl Status {

@@ -24,7 +24,6 @@ use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
 use tokio::net::TcpStream;
-use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tonic::transport::Endpoint;
 
@@ -51,9 +50,6 @@ pub struct Worker {
     pub identity: Identity,
     /// The functions, threads and memory limit with which it runs tasks.
     pub state: SessionState,
-    /// The runtime on which tasks compute. It should not be the one that runs the worker, whose
-    /// heartbeat must not wait behind them.
-    pub compute: Handle,
 }
 
 impl Worker {
@@ -91,7 +87,7 @@ impl Worker {
             ballista_protocol_version: BALLISTA_PROTOCOL_VERSION,
         };
         let registry = BallistaFunctionRegistry::from(&self.state);
-        let executor_state = Arc::new(ExecutorState::new(self.state, self.compute));
+        let executor_state = Arc::new(ExecutorState::new(self.state));
         let tasks = Arc::new(Tasks::default());
         let config = self.identity.ballista_config().with_extension(Arc::clone(&executor_state));
         let executor = Arc::new(Executor::new(

@@ -273,7 +273,8 @@ impl Client {
                 .header(ACCEPT_ENCODING, "gzip");
             self.wait_for_turn().await;
             self.counts.requests.add(1);
-            let response = self.with_timeout(call, builder.send()).await?;
+            let response =
+                self.with_timeout(call, craton_types::network::run(builder.send())).await?;
             if !response.as_ref().is_err_and(reqwest::Error::is_connect) {
                 self.has_connected.store(true, Relaxed);
             }

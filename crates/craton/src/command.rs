@@ -55,6 +55,8 @@ impl Command {
     /// Runs the command, and returns a plan of its result: the count of a write, or else no columns.
     pub async fn run(self, context: &StatementContext) -> Result<LogicalPlan> {
         let session = &context.session;
+        // Planning may have taken long, and most commands change something at once.
+        craton_types::interrupt::check();
         match self {
             Self::Write(plan) => {
                 let schema = plan.schema().inner().clone();

@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use craton_types::interrupt;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
@@ -193,7 +194,8 @@ impl Args {
         &self,
         value: impl FnMut(usize) -> Result<Option<T>>,
     ) -> Result<ArrayRef> {
-        Ok(Arc::new((0..self.rows).map(value).collect::<Result<A>>()?))
+        let rows = (0..self.rows).inspect(|_| interrupt::check());
+        Ok(Arc::new(rows.map(value).collect::<Result<A>>()?))
     }
 
     /// Does as [`write_texts`] for each row.
@@ -213,6 +215,7 @@ pub(crate) fn write_texts<T>(
     let mut texts = StringViewBuilder::with_capacity(rows.len());
     let mut text = String::new();
     for row in rows {
+        interrupt::check();
         text.clear();
         if write(row, &mut text)? { texts.try_append_value(&text)? } else { texts.append_null() }
     }

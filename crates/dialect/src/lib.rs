@@ -3,6 +3,7 @@
 //!
 //! `grammar` parses a statement. `families` has the rules for each family of types.
 
+pub mod balanced;
 mod families;
 mod grammar;
 mod kernel;

@@ -42,9 +42,8 @@ impl QueryPlanner for Planner {
         let mut planners = self.extension_planners.clone();
         planners.push(Arc::new(AnalysisPlanner));
         planners.push(Arc::new(OwnNodes::default()));
-        DefaultPhysicalPlanner::with_extension_planners(planners)
-            .create_physical_plan(&plan, session)
-            .await
+        let planner = DefaultPhysicalPlanner::with_extension_planners(planners);
+        crate::make_interruptible(planner.create_physical_plan(&plan, session).await?)
     }
 }
 

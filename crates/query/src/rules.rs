@@ -43,6 +43,7 @@ pub fn with_spatial_sql(
     functions.extend(craton_functions::scalar_functions());
     functions.push(Arc::new(subquery::single_value()));
     functions.push(Arc::new(as_of_join::mark()));
+    functions.push(Arc::new(compat::nested_coalesce::first_present()));
     craton_functions::aggregate::register(&mut builder);
 
     let analyzer = builder.analyzer().get_or_insert_with(Analyzer::new);
@@ -115,6 +116,7 @@ fn logical_rules() -> Vec<LogicalRule> {
 
 fn physical_rules() -> Vec<PhysicalRule> {
     let mut rules: Vec<PhysicalRule> = vec![
+        Arc::new(crate::interruptible::RemoveChecks),
         Arc::new(compat::lambda_variables::RenumberLambdaVariables),
         // This runs early, while joins are as the SQL wrote them and projections are still operators.
         Arc::new(join::PlanSpatialJoins),

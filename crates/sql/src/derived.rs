@@ -103,6 +103,7 @@ impl DerivedTables {
         let name = alias.as_ref().map(|alias| alias.name.value.as_str());
         let plan = if name == Some(SHARED) {
             let plan = context.plan(derived(syntax::take_query(subquery), None))?;
+            craton_types::check_plan_size(&plan)?;
             (self.share)(plan)
         } else if name == Some(craton_dialect::SUMMARY) {
             let rows = context.plan(derived(syntax::take_query(subquery), None))?;
@@ -127,22 +128,20 @@ impl DerivedTables {
         };
         // A chain of unions is one union, however long it is.
         let mut operands = Vec::new();
-        let mut rest = body;
-        loop {
-            match rest {
+        let mut unseen = vec![(body, true)];
+        while let Some((next, is_top)) = unseen.pop() {
+            match next {
                 SetExpr::SetOperation { left, right, op, set_quantifier }
-                    if operands.is_empty()
+                    if is_top
                         || (op, operator, set_quantifier)
                             == (SetOperator::Union, SetOperator::Union, quantifier) =>
                 {
-                    operands.push(*right);
-                    rest = *left;
+                    unseen.extend([(*right, false), (*left, false)]);
                 }
-                first => break operands.push(first),
+                operand => operands.push(self.set(operand, context)?),
             }
         }
-        let operands = operands.into_iter().rev().map(|operand| self.set(operand, context));
-        let operands = self.align(operands.collect::<Result<_>>()?, operator)?;
+        let operands = self.align(operands, operator)?;
         let keeps_copies = quantifier == SetQuantifier::All;
         match operator {
             SetOperator::Union if keeps_copies => union(operands)?.build(),

@@ -5,6 +5,7 @@
 mod aggregates;
 mod alterations;
 mod binder;
+mod chains;
 mod changes;
 mod column_notes;
 mod constants;
@@ -12,6 +13,7 @@ mod copy;
 mod declarations;
 mod derived;
 mod dialect;
+mod limits;
 mod maintenance;
 mod named_arguments;
 mod output_names;

@@ -13,11 +13,13 @@ use datafusion::sql::sqlparser::ast::{
 
 use crate::syntax::{self, quoted, select_from};
 
-/// Respells a statement that has just been parsed.
+/// Respells a statement that has just been parsed, unless it is too large to plan.
 pub(crate) fn respell(statement: &mut parser::Statement) -> Result<()> {
     match statement {
         parser::Statement::Explain(explain) => respell(&mut explain.statement),
         parser::Statement::Statement(inner) => {
+            crate::chains::balance(inner);
+            crate::limits::check(inner)?;
             let _ = inner.walk_mut(&mut Respeller);
             craton_dialect::respell_time_zone(inner)
         }

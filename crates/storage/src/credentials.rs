@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use hdfs_native_object_store::HdfsObjectStoreBuilder;
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::client::SpawnedReqwestConnector;
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{BackoffConfig, ClientConfigKey, CredentialProvider, ObjectStore, RetryConfig};
 use url::Url;
@@ -27,10 +28,19 @@ pub(super) async fn connect(url: &Url) -> Result<Arc<dyn ObjectStore>> {
             "{name}: credentials do not go in the URL\nhelp: put them in the environment"
         );
     }
+    let http = || craton_types::network::runtime().map(SpawnedReqwestConnector::new);
     let store: object_store::Result<Arc<dyn ObjectStore>> = match url.scheme() {
-        "s3" | "s3a" => aws::s3(url).await?.build().map(|store| Arc::new(store) as _),
-        "gs" | "gcs" => gcs(url)?.build().map(|store| Arc::new(store) as _),
-        "az" | "azure" | "abfs" | "abfss" => azure(url).build().map(|store| Arc::new(store) as _),
+        "s3" | "s3a" => aws::s3(url)
+            .await?
+            .with_http_connector(http()?)
+            .build()
+            .map(|store| Arc::new(store) as _),
+        "gs" | "gcs" => {
+            gcs(url)?.with_http_connector(http()?).build().map(|store| Arc::new(store) as _)
+        }
+        "az" | "azure" | "abfs" | "abfss" => {
+            azure(url).with_http_connector(http()?).build().map(|store| Arc::new(store) as _)
+        }
         "hdfs" | "viewfs" => HdfsObjectStoreBuilder::new()
             .with_url(url.as_str())
             .build()

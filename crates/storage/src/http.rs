@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use craton_types::network;
 use percent_encoding::percent_decode_str;
 use reqwest::header::{self, HeaderName};
 use reqwest::{Client, ClientBuilder, Response, StatusCode};
@@ -123,7 +124,7 @@ async fn get(url: &Url, range: Option<&Range<u64>>) -> Result<Response, HttpErro
     if let Some(Range { start, end }) = range {
         request = request.header(header::RANGE, format!("bytes={start}-{}", end - 1));
     }
-    let response = request.send().await?;
+    let response = network::run(async { request.send().await }).await?;
     let status = response.status();
     let cause = format!("the server answered {status}");
     match status.as_u16() {

@@ -197,6 +197,7 @@ impl StagedFile {
         if self.out.is_none() && matches!(self.target, Location::Object { .. }) {
             io::copy(&mut File::open(self.path())?, self.out()?)?;
         }
+        craton_types::interrupt::check();
         let out = self
             .out
             .take()

@@ -129,6 +129,7 @@ impl StagedFolder {
 
     /// Makes the new files visible at the target.
     pub async fn commit(self) -> Result<()> {
+        craton_types::interrupt::check();
         match &self.commit_mode {
             CommitMode::RemoveMarker(store, marker) => {
                 store.delete(marker).await.map_err(|cause| self.location.error(cause))

@@ -16,7 +16,7 @@ use futures::TryStreamExt;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::Runtime;
 
 use crate::console::{self, Console};
 use crate::error::CommandError;
@@ -43,7 +43,6 @@ struct Shell {
     session: Session,
     console: Console,
     display: DisplayOptions,
-    engine: Handle,
     /// Waits for Ctrl-C on the shell's own thread, since the engine's threads may all be busy.
     signal_runtime: Runtime,
     has_quit: bool,
@@ -51,7 +50,6 @@ struct Shell {
 
 /// Reads statements from the terminal, or runs standard input as a script.
 pub async fn run(session: Session, console: Console) -> Result<(), CommandError> {
-    let engine = Handle::current();
     let (sender, outcome) = tokio::sync::oneshot::channel();
     let run_shell = move || {
         let signal_runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -62,7 +60,6 @@ pub async fn run(session: Session, console: Console) -> Result<(), CommandError>
             session,
             console,
             display,
-            engine,
             signal_runtime: signal_runtime.map_err(CommandError::other)?,
             has_quit: false,
         };
@@ -175,17 +172,20 @@ impl Shell {
         let mut console = self.console.fork();
         let display = self.display;
         self.signal_runtime.block_on(async {
-            let mut task = self.engine.spawn(async move {
+            let run = session.executor().begin().map_err(craton::Error::from)?;
+            let (running, ended) = tokio::sync::oneshot::channel::<()>();
+            let mut task = run.into_task(async move {
+                let _running = running;
                 for statement in Statement::parse_all(&sql)? {
                     show(statement, &session, &mut console, display).await?;
                 }
                 Ok(())
             });
             tokio::select! {
-                outcome = &mut task => outcome.unwrap_or_else(|cause| Err(CommandError::other(format!("internal error: {cause}")))),
+                outcome = &mut task => outcome.map_err(craton::Error::from)?,
                 Ok(()) = tokio::signal::ctrl_c() => {
-                    task.abort();
-                    let _ = tokio::time::timeout(CANCEL_TIMEOUT, task).await;
+                    drop(task);
+                    let _ = tokio::time::timeout(CANCEL_TIMEOUT, ended).await;
                     Err(CommandError::Stopped(StopSignal::Interrupted))
                 }
             }

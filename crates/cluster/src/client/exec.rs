@@ -16,7 +16,7 @@ use datafusion::physical_plan::{
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt};
 
-use super::{Cluster, Job};
+use super::{Cluster, Download};
 use crate::Plan;
 
 #[derive(Debug)]
@@ -30,7 +30,7 @@ pub(super) struct RemotePlan {
 }
 
 impl RemotePlan {
-    async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Arc<Job>> {
+    async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Arc<Download>> {
         let Self { cluster, plan, stages, broadcast_bytes, is_analyzed } = &*self;
         let ready = stages.lock().unwrap_or_else(PoisonError::into_inner).take();
         let stages = match ready {
@@ -42,11 +42,11 @@ impl RemotePlan {
                 cluster.stage_planner(options, *broadcast_bytes, *is_analyzed).plan_stages(&plan)?
             }
         };
-        Job::run(cluster.clone(), stages, &context, true).await.map(Arc::new)
+        Download::of(cluster, plan, stages, &context, true).await.map(Arc::new)
     }
 }
 
-type SharedJob = Shared<BoxFuture<'static, Result<Arc<Job>, Arc<DataFusionError>>>>;
+type SharedJob = Shared<BoxFuture<'static, Result<Arc<Download>, Arc<DataFusionError>>>>;
 
 /// Runs a plan on the cluster, and has the same partitions as that plan. At the top of a query it
 /// has one partition instead, and gives the plan's partitions one after another, which keeps a scan
@@ -73,7 +73,7 @@ impl ClusterExec {
 impl DisplayAs for ClusterExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let text = match self.job.get().and_then(Shared::peek) {
-            Some(Ok(job)) if self.remote.is_analyzed => job.describe(),
+            Some(Ok(job)) if self.remote.is_analyzed => job.description.clone(),
             _ => displayable(self.remote.plan.as_ref()).indent(false).to_string(),
         };
         write!(f, "ClusterExec: scheduler={:?}", self.remote.cluster)?;
@@ -116,15 +116,10 @@ impl ExecutionPlan for ClusterExec {
     ) -> Result<SendableRecordBatchStream> {
         let start = || Arc::clone(&self.remote).run(context).map_err(Arc::new).boxed().shared();
         let is_top = self.is_top;
-        let plan = Arc::clone(&self.remote.plan);
         let job = if is_top { start() } else { self.job.get_or_init(start).clone() };
-        let rows = job.map_err(DataFusionError::Shared).map_ok(move |job| {
-            if is_top {
-                job.all_rows(&plan)
-            } else {
-                job.rows(partition..partition + 1, plan.schema())
-            }
-        });
+        let rows = job
+            .map_err(DataFusionError::Shared)
+            .map_ok(move |job| if is_top { job.all_rows() } else { job.rows(partition) });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.try_flatten_stream())))
     }
 }

@@ -1,8 +1,6 @@
 //! One job on the scheduler, from its submission to the removal of its files.
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ballista_core::client::BallistaClient;
@@ -14,8 +12,7 @@ use ballista_core::serde::protobuf::job_status::Status;
 use ballista_core::serde::protobuf::operator_metric::Metric;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::serde::protobuf::{
-    CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobMetricsParams, JobStageMetrics,
-    KeyValuePair, PartitionLocation,
+    ExecuteQueryParams, GetJobMetricsParams, JobStageMetrics, KeyValuePair, PartitionLocation,
 };
 use ballista_core::version::insert_version_header;
 use craton_types::QueryContext;
@@ -23,7 +20,6 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -31,14 +27,13 @@ use tonic::transport::Channel;
 
 use super::{Cluster, POLL_INTERVAL};
 use crate::Plan;
+use crate::lease::Lease;
 use crate::network::{MAX_MESSAGE_BYTES, root_cause, unreachable};
 use crate::side_channels::{decode_error, decode_report};
 use crate::stage::{StageCodec, StageReport, decode_from_shuffle};
 
 /// How long a running job waits when all its workers are gone.
 const NO_WORKERS_TIMEOUT: Duration = Duration::from_secs(15);
-/// How long cancelling a job may take. After Ctrl-C, that includes a new TLS handshake.
-const CLEANUP_TIMEOUT: Duration = Duration::from_secs(1);
 const PROGRESS_STEPS: usize = 1000;
 
 /// A submitted job. Dropping it cancels the job if it is running, and removes its files from the
@@ -46,11 +41,9 @@ const PROGRESS_STEPS: usize = 1000;
 pub(super) struct Job {
     cluster: Cluster,
     name: String,
-    /// Known once the job has ended.
-    id: Option<String>,
+    _lease: Lease,
     files: Vec<PartitionLocation>,
     reports: Vec<StageReport>,
-    is_cleaned_up: AtomicBool,
 }
 
 fn client(channel: Channel) -> SchedulerGrpcClient<Channel> {
@@ -82,8 +75,8 @@ impl Job {
         let mut scheduler = client(cluster.channel());
         let endpoint = cluster.0.endpoint.clone();
         let lost = |cause: tonic::Status| unreachable(&endpoint, &cause);
-        let (id, files, reports, is_cleaned_up) = Default::default();
-        let mut job = Self { cluster, name, id, files, reports, is_cleaned_up };
+        let lease = Lease::take(cluster.channel(), &name).await.map_err(lost)?;
+        let mut job = Self { cluster, name, _lease: lease, files: Vec::new(), reports: Vec::new() };
         let mut updates = scheduler.execute_query_push(request).await.map_err(lost)?.into_inner();
 
         let progress = if shows_progress {
@@ -118,7 +111,6 @@ impl Job {
                 _ => {}
             }
         };
-        job.id = Some(id.clone());
         job.files = ending?;
         let metrics =
             scheduler.get_job_metrics(GetJobMetricsParams { job_id: id }).await.map_err(lost)?;
@@ -133,23 +125,16 @@ impl Job {
         self.reports.iter().rev().map(StageReport::describe).collect::<Vec<_>>().join("\n")
     }
 
-    /// All rows of the job, which ran `plan`, for a single reader. The job is cleaned up after the
-    /// last row.
-    pub fn all_rows(self: Arc<Self>, plan: &Plan) -> BoxStream<'static, Result<RecordBatch>> {
-        let partitions = 0..plan.output_partitioning().partition_count();
-        let rows = Arc::clone(&self).rows(partitions, plan.schema());
-        let clean_up = async move {
-            let cleaned_up = clean_up(self.cluster.channel(), &self.name, self.id.clone()).await;
-            self.is_cleaned_up.store(cleaned_up.is_some(), Relaxed);
-            stream::empty()
-        };
-        rows.chain(stream::once(clean_up).flatten()).boxed()
+    /// The size of the result on the workers.
+    pub fn result_bytes(&self) -> u64 {
+        let sizes = self.files.iter().filter_map(|file| file.partition_stats.as_ref());
+        sizes.map(|stats| stats.num_bytes.max(0) as u64).sum()
     }
 
-    /// The rows of some partitions of the result, in order.
+    /// The rows of one partition of the result, as they are read from the workers.
     pub fn rows(
         self: Arc<Self>,
-        partitions: Range<usize>,
+        wanted: usize,
         schema: SchemaRef,
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let partition = |file: &PartitionLocation| {
@@ -158,13 +143,12 @@ impl Job {
         let has_rows = |file: &PartitionLocation| {
             file.partition_stats.as_ref().is_none_or(|stats| stats.num_rows != 0)
         };
-        let mut files: Vec<_> = self
+        let files: Vec<_> = self
             .files
             .iter()
-            .filter(|file| partitions.contains(&partition(file)) && has_rows(file))
+            .filter(|file| partition(file) == wanted && has_rows(file))
             .cloned()
             .collect();
-        files.sort_by_key(partition);
         let batches =
             stream::iter(files).then(move |file| Arc::clone(&self).fetch(file)).try_flatten();
         let lost = |cause| {
@@ -210,43 +194,4 @@ fn reports_of(stage: JobStageMetrics) -> StageReport {
         }
     }
     reports
-}
-
-/// Cancels the job `name` unless it has ended, and so has an `id`, and removes its files.
-/// If the scheduler cannot be told, it does that in the end by itself.
-async fn clean_up(channel: Channel, name: &str, id: Option<String>) -> Option<()> {
-    let tell = async {
-        let mut scheduler = client(channel.clone());
-        let mut job_id = id.unwrap_or_default();
-        // A job that has only just been sent is not yet among the running.
-        while job_id.is_empty() {
-            job_id = crate::status::Status::get(channel.clone(), name).await?.job_id;
-            if job_id.is_empty() {
-                tokio::time::sleep(CLEANUP_TIMEOUT / 20).await
-            } else {
-                drop(scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?)
-            }
-        }
-        scheduler.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await
-    };
-    tokio::time::timeout(CLEANUP_TIMEOUT, tell).await.ok()?.ok().map(drop)
-}
-
-impl Drop for Job {
-    /// Cleans up on a thread and a connection of its own, since after Ctrl-C the caller's runtime
-    /// is shutting down.
-    fn drop(&mut self) {
-        if *self.is_cleaned_up.get_mut() {
-            return;
-        }
-        let endpoint = self.cluster.0.endpoint.clone();
-        let name = self.name.clone();
-        let id = self.id.take();
-        let tell = move || {
-            let runtime =
-                tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-            runtime.block_on(async { clean_up(endpoint.connect_lazy(), &name, id).await })
-        };
-        let _ = std::thread::Builder::new().spawn(tell).map(std::thread::JoinHandle::join);
-    }
 }

@@ -1,9 +1,11 @@
 //! A session whose queries run on a cluster.
 
+mod download;
 mod exec;
 mod job;
 mod planner;
 mod sampling;
+mod spool;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -15,6 +17,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use download::Download;
 use exec::ClusterExec;
 use futures::TryStreamExt;
 use job::Job;
@@ -71,7 +74,13 @@ impl std::fmt::Debug for Cluster {
 
 impl Cluster {
     fn channel(&self) -> Channel {
-        self.0.channel.get_or_init(|| self.0.endpoint.connect_lazy()).clone()
+        let connect = || {
+            // The connection outlives the query that opens it, and must not wait behind any.
+            let network = craton_types::network::runtime().ok();
+            let _entered = network.as_ref().map(tokio::runtime::Handle::enter);
+            self.0.endpoint.connect_lazy()
+        };
+        self.0.channel.get_or_init(connect).clone()
     }
 
     async fn status(&self, job: &str) -> Result<Status> {
@@ -148,18 +157,8 @@ impl Cluster {
         let stages = self
             .stage_planner(context.session_config().options(), broadcast_bytes, false)
             .plan_stages(plan)?;
-        // A worker can be lost between a job's end and the reading of its rows.
-        let mut attempts = 3;
-        loop {
-            let job = Arc::new(
-                Job::run(self.clone(), Arc::clone(&stages), context, shows_progress).await?,
-            );
-            attempts -= 1;
-            match job.all_rows(plan).try_collect().await {
-                Err(_) if attempts > 0 => {}
-                rows => return rows,
-            }
-        }
+        let download = Download::of(self, plan, stages, context, shows_progress).await?;
+        Arc::new(download).all_rows().try_collect().await
     }
 }
 

@@ -1,7 +1,6 @@
 //! A stage as Ballista sees it.
 
 use std::fmt;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use craton_types::plans::plain_properties;
@@ -18,7 +17,7 @@ use datafusion::physical_plan::{
     InputDistributionRequirements, PlanProperties,
 };
 use datafusion_proto::protobuf;
-use futures::{FutureExt, TryStreamExt};
+use futures::TryStreamExt;
 use prost::Message;
 use tokio_util::sync::CancellationToken;
 
@@ -161,7 +160,7 @@ impl ExecutionPlan for StageExec {
         let mut output = RecordBatchReceiverStream::builder(self.schema(), 2);
         let sender = output.tx();
         let schema = self.schema();
-        let compute = executor_state.compute.clone();
+        let worker = Arc::clone(&executor_state);
         let work = async move {
             let number = numbers
                 .try_next()
@@ -170,25 +169,32 @@ impl ExecutionPlan for StageExec {
             let task = number.column(0).as_primitive::<UInt32Type>().value(0) as usize;
             let inputs =
                 TaskInputs { plans, is_broadcast: stage.is_broadcast.clone(), partition, context };
-            let (report, rows) = executor_state.run(&stage, task, inputs, &schema, &sender).await?;
+            let shared = executor_state.join(&stage, task)?;
+            let body = shared.body.clone();
+            let compute = async move {
+                executor_state.run(&stage, body, task, inputs, &schema, &sender).await
+            };
+            let (report, rows) = shared.run.spawn(compute).await??;
             // Metrics are the one thing besides rows that Ballista brings back from a task.
             MetricBuilder::new(&metrics).counter(encode_report(&report)?, partition).add(1);
             Ok(rows)
         };
+        let stage = Arc::clone(&self.stage);
+        // This only waits, so it ends at once when the task is cancelled.
         let guarded = async move {
-            let outcome =
-                match cancellation.run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await
-                {
-                    Some(Ok(outcome)) => outcome,
-                    Some(Err(_)) => internal_err!("a task stopped unexpectedly"),
-                    None => return exec_err!("the query was stopped").map_err(encode_error),
-                };
+            let outcome = cancellation.run_until_cancelled(work).await;
+            if !matches!(outcome, Some(Ok(_))) {
+                worker.forget(&stage);
+            }
+            let Some(outcome) = outcome else {
+                return exec_err!("the query was stopped").map_err(encode_error);
+            };
             let outcome = outcome.map_err(encode_error);
             log_entry
                 .finish(outcome.as_ref().copied().map_err(|error| error_kind(&error.to_string())));
             outcome.map(drop)
         };
-        output.spawn_on(guarded, &compute);
+        output.spawn(guarded);
         Ok(output.build())
     }
 

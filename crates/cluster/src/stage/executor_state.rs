@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use craton_formats::ScanCodec;
 use craton_functions::aggregate;
 use craton_types::QueryContext;
+use craton_types::executor::Run;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
@@ -18,7 +19,6 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::TryStreamExt;
-use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::sync::mpsc::Sender;
 
@@ -35,16 +35,26 @@ const IDLE_TIMEOUT: Duration = Duration::from_millis(500);
 /// configuration.
 pub(crate) struct ExecutorState {
     state: SessionState,
-    pub(super) compute: Handle,
     pub log: WorkerLog,
     stages: Mutex<HashMap<String, CachedStage>>,
 }
 
 struct CachedStage {
-    body: Arc<OnceCell<Body>>,
+    shared: Arc<SharedStage>,
     tasks: HashSet<usize>,
     last_used: Instant,
 }
+
+/// What the tasks of one stage share. They may wait for each other's work, so that work is
+/// interrupted only when the last of them lets go of this.
+pub(super) struct SharedStage {
+    pub run: Run,
+    pub body: SharedBody,
+}
+
+/// A stage's body, which the first of its tasks opens.
+#[derive(Clone, Default)]
+pub(super) struct SharedBody(Arc<OnceCell<Body>>);
 
 struct Body {
     plan: Plan,
@@ -53,8 +63,8 @@ struct Body {
 }
 
 impl ExecutorState {
-    pub fn new(state: SessionState, compute: Handle) -> Self {
-        Self { state, compute, log: WorkerLog::default(), stages: Mutex::default() }
+    pub fn new(state: SessionState) -> Self {
+        Self { state, log: WorkerLog::default(), stages: Mutex::default() }
     }
 
     fn stages(&self) -> MutexGuard<'_, HashMap<String, CachedStage>> {
@@ -66,27 +76,34 @@ impl ExecutorState {
         let mut stages = self.stages();
         stages
             .values_mut()
-            .filter(|cached| Arc::strong_count(&cached.body) > 1)
+            .filter(|cached| Arc::strong_count(&cached.shared) > 1)
             .for_each(|cached| cached.last_used = Instant::now());
         stages.retain(|_, cached| cached.last_used.elapsed() < IDLE_TIMEOUT);
         !stages.is_empty()
     }
 
     /// A partition of a plan runs only once, so a task that has run here before gets a new body.
-    fn body_for(&self, stage: &Stage, task: usize) -> Arc<OnceCell<Body>> {
-        let new = || CachedStage {
-            body: Arc::default(),
-            tasks: HashSet::new(),
-            last_used: Instant::now(),
-        };
+    pub(super) fn join(&self, stage: &Stage, task: usize) -> Result<Arc<SharedStage>> {
         let mut stages = self.stages();
-        let cached = stages.entry(stage.id.clone()).or_insert_with(new);
-        if cached.tasks.contains(&task) {
-            *cached = new();
-        }
+        let mut cached = match stages.remove(&stage.id) {
+            Some(cached) if !cached.tasks.contains(&task) => cached,
+            _ => {
+                let run = QueryContext::of(self.state.config()).executor().begin()?;
+                let shared = Arc::new(SharedStage { run, body: SharedBody::default() });
+                CachedStage { shared, tasks: HashSet::new(), last_used: Instant::now() }
+            }
+        };
         cached.tasks.insert(task);
         cached.last_used = Instant::now();
-        Arc::clone(&cached.body)
+        let shared = Arc::clone(&cached.shared);
+        stages.insert(stage.id.clone(), cached);
+        Ok(shared)
+    }
+
+    /// Keeps later tasks from a body whose task has failed or was stopped. A body remembers its
+    /// failures, and the cause may be gone by the next task.
+    pub(super) fn forget(&self, stage: &Stage) {
+        self.stages().remove(&stage.id);
     }
 
     async fn open(&self, stage: &Stage) -> Result<Body> {
@@ -118,6 +135,7 @@ impl ExecutorState {
         // The link from a spatial join to the scan that it prunes is not serialized.
         let plan =
             FilterPushdown::new_post_optimization().optimize(plan, state.config_options())?;
+        let plan = craton_query::make_interruptible(plan)?;
         let tasks = stage
             .shuffle_output
             .and_then(|_| plan.children().pop())
@@ -132,51 +150,47 @@ impl ExecutorState {
     pub(super) async fn run(
         &self,
         stage: &Stage,
+        SharedBody(body): SharedBody,
         task: usize,
         inputs: TaskInputs,
         schema: &SchemaRef,
         output: &Sender<Result<RecordBatch>>,
     ) -> Result<(TaskReport, usize)> {
-        let body = self.body_for(stage, task);
-        let run = async {
-            let Body { plan, state, keys } = body.get_or_try_init(|| self.open(stage)).await?;
-            let query = QueryContext::of(state.config()).next_query();
-            let warnings = query.warnings();
-            let config = state
-                .config()
-                .clone()
-                .with_extension(Arc::new(inputs))
-                .with_extension(Arc::new(TaskKey(keys[task])));
-            let context =
-                TaskContext::from(state).with_session_config(config.with_option_extension(query));
-            let (source, mut partitioner) = match (stage.shuffle_output, plan.children().pop()) {
-                (Some(shuffle_output), Some(source)) => {
-                    (source, Some(ShufflePartitioner::new(plan, shuffle_output)?))
-                }
-                _ => (plan, None),
-            };
-            let mut batches = source.execute(task, Arc::new(context))?;
-            let mut bytes = 0;
-            let mut rows_written = 0;
-            while let Some(batch) = batches.try_next().await? {
-                let batch = match partitioner
-                    .as_mut()
-                    .map(|partitioner| partitioner.partition(batch.clone()))
-                    .transpose()?
-                {
-                    Some((rows, keys)) => encode_for_shuffle(&rows, Some(keys), schema),
-                    None => encode_for_shuffle(&batch, None, schema),
-                }?;
-                bytes += encoded_bytes(&batch);
-                rows_written += batch.num_rows();
-                if output.send(Ok(batch)).await.is_err() {
-                    break;
-                }
+        let Body { plan, state, keys } = body.get_or_try_init(|| self.open(stage)).await?;
+        let query = QueryContext::of(state.config()).next_query();
+        let warnings = query.warnings();
+        let config = state
+            .config()
+            .clone()
+            .with_extension(Arc::new(inputs))
+            .with_extension(Arc::new(TaskKey(keys[task])));
+        let context =
+            TaskContext::from(state).with_session_config(config.with_option_extension(query));
+        let (source, mut partitioner) = match (stage.shuffle_output, plan.children().pop()) {
+            (Some(shuffle_output), Some(source)) => {
+                (source, Some(ShufflePartitioner::new(plan, shuffle_output)?))
             }
-            drop(batches);
-            Ok((TaskReport::new(stage, source, task, bytes, &warnings), rows_written))
+            _ => (plan, None),
         };
-        // A body remembers its failures, and the cause may be gone by the next task.
-        run.await.inspect_err(|_| drop(self.stages().remove(&stage.id)))
+        let mut batches = source.execute(task, Arc::new(context))?;
+        let mut bytes = 0;
+        let mut rows_written = 0;
+        while let Some(batch) = batches.try_next().await? {
+            let batch = match partitioner
+                .as_mut()
+                .map(|partitioner| partitioner.partition(batch.clone()))
+                .transpose()?
+            {
+                Some((rows, keys)) => encode_for_shuffle(&rows, Some(keys), schema),
+                None => encode_for_shuffle(&batch, None, schema),
+            }?;
+            bytes += encoded_bytes(&batch);
+            rows_written += batch.num_rows();
+            if output.send(Ok(batch)).await.is_err() {
+                break;
+            }
+        }
+        drop(batches);
+        Ok((TaskReport::new(stage, source, task, bytes, &warnings), rows_written))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Ballista's own handling of this call comes only with a port that has no TLS.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use ballista_core::JobId;
@@ -22,8 +22,18 @@ use tonic::{Request, Response, Status};
 
 use crate::Plan;
 
-/// By job, stage and task.
-type Running = HashMap<(String, usize, usize), Weak<CancellationToken>>;
+/// How many cancellations of unknown tasks are remembered.
+const MAX_EARLY: usize = 4096;
+
+/// A job, a stage and a task.
+type Key = (String, usize, usize);
+
+#[derive(Default)]
+struct Running {
+    tasks: HashMap<Key, Weak<CancellationToken>>,
+    /// A cancellation comes by another connection than its task, and may overtake it.
+    cancelled_early: VecDeque<Key>,
+}
 
 /// The id of the job that a task belongs to. Ballista tells only the execution engine, which sets this.
 #[derive(Default)]
@@ -45,7 +55,7 @@ impl Tasks {
     }
 
     pub fn cancel_all(&self) {
-        self.running().values().filter_map(Weak::upgrade).for_each(|task| task.cancel());
+        self.running().tasks.values().filter_map(Weak::upgrade).for_each(|task| task.cancel());
     }
 }
 
@@ -64,12 +74,15 @@ impl ExecutionEngine for Tasks {
             own.0.get_or_init(|| job.to_string());
         }
         let mut running = self.running();
-        running.retain(|_, task| task.strong_count() > 0);
-        running.extend(
-            config
-                .get_extension()
-                .map(|token| ((job.to_string(), stage, task), Arc::downgrade(&token))),
-        );
+        running.tasks.retain(|_, task| task.strong_count() > 0);
+        if let Some(token) = config.get_extension::<CancellationToken>() {
+            let key = (job.to_string(), stage, task);
+            if let Some(position) = running.cancelled_early.iter().position(|early| *early == key) {
+                running.cancelled_early.remove(position);
+                token.cancel();
+            }
+            running.tasks.insert(key, Arc::downgrade(&token));
+        }
         DefaultExecutionEngine::new()
             .create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)
     }
@@ -86,7 +99,14 @@ impl ExecutorGrpc for Tasks {
     async fn cancel_tasks(&self, request: Request<CancelTasksParams>) -> Reply<CancelTasksResult> {
         for task in request.into_inner().task_infos {
             let key = (task.job_id, task.stage_id as usize, task.task_id as usize);
-            self.running().get(&key).and_then(Weak::upgrade).inspect(|task| task.cancel());
+            let mut running = self.running();
+            match running.tasks.get(&key).and_then(Weak::upgrade) {
+                Some(token) => token.cancel(),
+                None => {
+                    running.cancelled_early.push_front(key);
+                    running.cancelled_early.truncate(MAX_EARLY);
+                }
+            }
         }
         Ok(Response::new(CancelTasksResult { cancelled: true }))
     }

@@ -116,6 +116,7 @@ impl<'a> Pipeline<'a> {
             without_keys: craton_query::without_keys,
         }))?;
         let mut plan = state.statement_to_plan(statement).await?;
+        craton_types::check_plan_size(&plan)?;
         let is_prepared = matches!(plan, LogicalPlan::Statement(_));
         if let Some(insert) = insert_within(&mut plan) {
             tables::plan_insert(insert, is_prepared, &dialect)?;

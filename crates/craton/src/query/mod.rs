@@ -55,8 +55,13 @@ impl Query {
 
     /// The query that `factory` plans.
     pub(crate) async fn plan(context: QueryContext, factory: PlanFactory) -> Result<Self> {
-        let (frame, inference) = plan_with_retries(|inference| factory(inference)).await?;
-        Ok(Self::new(context, factory, inference, frame))
+        let own = context.clone();
+        let plan = async move {
+            let (frame, inference) = plan_with_retries(|inference| factory(inference)).await?;
+            craton_types::check_plan_size(frame.logical_plan())?;
+            Ok(Self::new(own, factory, inference, frame))
+        };
+        context.run(plan).await?
     }
 
     /// A query that is never planned again.
@@ -188,6 +193,7 @@ impl Query {
 
     /// The plan that DataFusion would run, in which geometry has its internal type.
     pub async fn physical_plan(&self) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self.planned.physical_plan().await?)
+        let planned = Arc::clone(&self.planned);
+        Ok(self.context.run(async move { planned.physical_plan().await }).await??)
     }
 }

@@ -5,7 +5,6 @@ use std::panic::AssertUnwindSafe;
 
 use craton_types::{GeometryType, Inference, JsonType};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::internal_datafusion_err;
 use datafusion::logical_expr::LogicalPlan;
 use futures::FutureExt;
 
@@ -58,9 +57,5 @@ pub(crate) async fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> Res
 }
 
 pub(super) fn panic_error(panic: Box<dyn Any + Send>) -> Error {
-    let text = panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or_else(|| panic.downcast_ref::<&str>().copied());
-    internal_datafusion_err!("{}", text.unwrap_or("the query stopped unexpectedly")).into()
+    craton_types::executor::panic_error(panic).into()
 }

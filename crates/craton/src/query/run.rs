@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use craton_formats::{Target, TextFormat, TextWriter, WriteOptions, Written};
-use craton_types::{Inference, QueryContext};
+use craton_types::Inference;
+use craton_types::executor::cancelled;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
@@ -43,29 +44,41 @@ impl Query {
     }
 
     async fn stream_in(self, default_zone: Option<&'static str>, wanted: usize) -> Result<Rows> {
-        self.attempt(async |query| {
-            let is_sampled = query.inference != Inference::AllRows
-                && craton_formats::relies_on_sample(query.logical_plan())?;
-            let mut rows = query.start(default_zone)?;
-            let mut held = Vec::new();
-            let mut count = 0;
-            let mut bytes = 0;
-            while let Some(batch) = rows.try_next().await? {
-                count += batch.num_rows();
-                bytes += batch.get_array_memory_size();
-                held.push(Ok(batch));
-                if !is_sampled || count > wanted {
-                    break;
-                }
-                if bytes > HELD_BYTES {
-                    query.check_samples().await?;
-                    break;
-                }
+        let context = self.context.clone();
+        let rows = self.with_retry(move |query| query.start_when_sound(default_zone, wanted));
+        // The columns come first, as a batch of no rows.
+        let rows = rows
+            .map_ok(|rows| stream::iter([Ok(RecordBatch::new_empty(rows.schema()))]).chain(rows));
+        let mut batches = context.stream(rows.try_flatten_stream())?;
+        let columns = batches.try_next().await?.ok_or_else(cancelled)?;
+        Ok(Rows { schema: columns.schema(), batches })
+    }
+
+    /// Starts the query, and holds its rows back until no schema mismatch can follow them.
+    async fn start_when_sound(
+        self,
+        default_zone: Option<&'static str>,
+        wanted: usize,
+    ) -> Result<Rows> {
+        let is_sampled = self.inference != Inference::AllRows
+            && craton_formats::relies_on_sample(self.logical_plan())?;
+        let mut rows = self.start(default_zone)?;
+        let mut held = Vec::new();
+        let mut count = 0;
+        let mut bytes = 0;
+        while let Some(batch) = rows.try_next().await? {
+            count += batch.num_rows();
+            bytes += batch.get_array_memory_size();
+            held.push(Ok(batch));
+            if !is_sampled || count > wanted {
+                break;
             }
-            let batches = stream::iter(held).chain(rows.batches).boxed();
-            Ok(Rows { batches: until_cancelled(batches, query.context), ..rows })
-        })
-        .await
+            if bytes > HELD_BYTES {
+                self.check_samples().await?;
+                break;
+            }
+        }
+        Ok(Rows { batches: stream::iter(held).chain(rows.batches).boxed(), ..rows })
     }
 
     /// Reads the sampled columns through, and fails if a value does not fit. Any other error is left
@@ -85,7 +98,7 @@ impl Query {
 
     /// Runs the query, and returns all its rows.
     pub async fn collect(self) -> Result<Vec<RecordBatch>> {
-        self.attempt(async |query| query.start(None)?.try_collect().await).await
+        self.attempt(|query| async move { query.start(None)?.try_collect().await }).await
     }
 
     /// Runs the query, and prints its rows as they come.
@@ -113,22 +126,23 @@ impl Query {
 
     pub(crate) async fn write_to(self, target: &Target) -> Result<Written> {
         target.check_apart_from_rejects(self.logical_plan()).await?;
-        let write = |query: Self| {
-            let frame = std::future::ready(query.planned.to_written_frame());
-            AssertUnwindSafe(frame.and_then(|frame| target.write(frame))).catch_unwind()
-        };
-        self.attempt(|query| write(query).map(|written| Ok(written.map_err(panic_error)??))).await
+        let target = target.clone();
+        self.attempt(move |query| {
+            let target = target.clone();
+            async move { Ok(target.write(query.planned.to_written_frame()?).await?) }
+        })
+        .await
     }
 
     /// Runs the query, and folds each of its partitions into a state, on the thread that makes its
     /// rows. In the batches geometry has its internal type.
     pub async fn fold<S: Send + 'static>(
         self,
-        start: impl Fn() -> S,
+        start: impl Fn() -> S + Send + Sync + 'static,
         step: fn(&mut S, RecordBatch) -> Result<(), DataFusionError>,
     ) -> Result<Vec<S>> {
-        let start = &start;
-        self.attempt(|query| async move {
+        let start = Arc::new(start);
+        let fold = move |query: Self, start: Arc<dyn Fn() -> S + Send + Sync>| async move {
             let (plan, context) = query.planned.ready_to_run().await?;
             let mut tasks = Vec::new();
             for mut batches in execute_stream_partitioned(plan, context)? {
@@ -141,35 +155,45 @@ impl Query {
                 }));
             }
             futures::future::try_join_all(tasks.into_iter().map(outcome_of)).await
-        })
-        .await
+        };
+        self.attempt(move |query| fold(query, Arc::clone(&start) as _)).await
     }
 
     /// Runs the query, only to see whether it fails.
     pub(crate) async fn read_through(self) -> Result<()> {
-        self.attempt(async |query| {
+        self.attempt(|query| async move {
             query.start(None)?.try_for_each(|_| std::future::ready(Ok(()))).await
         })
         .await
     }
 
+    /// Does as [`Self::with_retry`] on the session's threads, until the query is cancelled.
+    async fn attempt<T, F>(self, run: impl Fn(Self) -> F + Send + 'static) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        self.context.clone().run(self.with_retry(run)).await?
+    }
+
     /// Applies `run` to the query, and once more with wider types after a schema mismatch.
-    async fn attempt<T, F: Future<Output = Result<T>>>(self, run: impl Fn(Self) -> F) -> Result<T> {
+    async fn with_retry<T, F>(self, run: impl Fn(Self) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
         let context = self.context.clone();
         context.mark_latest();
-        let attempts = async {
-            craton_formats::write_rejects(self.logical_plan()).await?;
-            let factory = Arc::clone(&self.factory);
-            let inference = self.inference;
-            match run(self).await {
-                Err(error) if error.is_schema_mismatch() && inference != Inference::AllRows => {
-                    let frame = catch_panic(factory(Inference::AllRows)).await?;
-                    run(Self::new(context.clone(), factory, Inference::AllRows, frame)).await
-                }
-                result => result,
-            }
-        };
-        context.until_cancelled(attempts).await?
+        craton_formats::write_rejects(self.logical_plan()).await?;
+        let factory = Arc::clone(&self.factory);
+        let inference = self.inference;
+        let first = run(self);
+        match first.await {
+            Err(error) if error.is_schema_mismatch() && inference != Inference::AllRows => {}
+            result => return result,
+        }
+        let frame = catch_panic(factory(Inference::AllRows)).await?;
+        let second = run(Self::new(context, factory, Inference::AllRows, frame));
+        second.await
     }
 
     fn start(&self, default_zone: Option<&'static str>) -> Result<Rows> {
@@ -191,18 +215,6 @@ impl Query {
             batches: AssertUnwindSafe(batches).catch_unwind().map(export).fuse().boxed(),
         })
     }
-}
-
-/// `batches` until the query is cancelled, which drops them and ends the stream with an error.
-fn until_cancelled(
-    batches: BoxStream<'static, Result<RecordBatch>>,
-    context: QueryContext,
-) -> BoxStream<'static, Result<RecordBatch>> {
-    let next = |(mut batches, context): (BoxStream<'static, _>, QueryContext)| async move {
-        let batch = context.until_cancelled(batches.try_next()).await??;
-        Ok(batch.map(|batch| (batch, (batches, context))))
-    };
-    stream::try_unfold((batches, context), next).boxed()
 }
 
 async fn outcome_of<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {

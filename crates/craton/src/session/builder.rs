@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use craton_types::sink::{SinkFactory, WritePlanner};
-use craton_types::{AccessPolicy, QueryContext, Settings, TableFunction, ThreadPool};
+use craton_types::{AccessPolicy, Executor, QueryContext, Settings, TableFunction, ThreadPool};
 use datafusion::common::utils::get_available_parallelism;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
@@ -84,10 +84,15 @@ impl SessionBuilder {
             .with_max_temp_directory_size(u64::MAX)
             .build_arc()?;
         let threads = self.threads.map_or_else(get_available_parallelism, NonZeroUsize::get);
-        self.build_on(runtime, ThreadPool::new(threads))
+        self.build_on(runtime, ThreadPool::new(threads), Executor::new(threads))
     }
 
-    fn build_on(self, runtime: Arc<RuntimeEnv>, pool: ThreadPool) -> Result<Session> {
+    fn build_on(
+        self,
+        runtime: Arc<RuntimeEnv>,
+        pool: ThreadPool,
+        executor: Executor,
+    ) -> Result<Session> {
         let access = self.access.clone().unwrap_or(AccessPolicy::UNRESTRICTED);
         let mut config = SessionConfig::new()
             .with_information_schema(true)
@@ -96,7 +101,7 @@ impl SessionBuilder {
             .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
             .set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false)
             .with_extension(Arc::new(self.clone()))
-            .with_option_extension(QueryContext::new(access));
+            .with_option_extension(QueryContext::on(executor, access));
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads.get());
         }
@@ -132,7 +137,7 @@ impl SessionBuilder {
 
 impl Session {
     /// A new session, started as this one was, with which it shares nothing but the memory limit
-    /// and the thread pool.
+    /// and the threads.
     pub fn sibling(&self) -> Result<Self> {
         self.sibling_with(self.access_policy())
     }
@@ -142,7 +147,11 @@ impl Session {
         let context = self.datafusion();
         let builder = context.copied_config().get_extension::<SessionBuilder>().unwrap_or_default();
         let pool = Settings::of(context.copied_config().options()).pool;
-        SessionBuilder::clone(&builder).access_policy(access).build_on(context.runtime_env(), pool)
+        SessionBuilder::clone(&builder).access_policy(access).build_on(
+            context.runtime_env(),
+            pool,
+            self.executor(),
+        )
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use craton_formats::ReadOptions;
 use craton_storage::Listing;
-use craton_types::{AccessPolicy, Collection, Inference, QueryContext};
+use craton_types::{AccessPolicy, Collection, Executor, Inference, QueryContext};
 use datafusion::common::plan_datafusion_err;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
@@ -49,6 +49,7 @@ impl Session {
     }
 
     /// Plans a query, which runs when its rows are asked for. Any other statement runs at once.
+    /// Dropping the future stops the statement.
     pub async fn execute(&self, statement: Statement) -> Result<Query> {
         self.execute_over(statement, Vec::new()).await
     }
@@ -60,6 +61,16 @@ impl Session {
         inputs: Vec<(String, Query)>,
     ) -> Result<Query> {
         let context = self.begin_statement();
+        let query = context.query.clone();
+        query.run(self.clone().plan_and_run(context, statement, inputs)).await?
+    }
+
+    async fn plan_and_run(
+        self,
+        context: StatementContext,
+        statement: Statement,
+        inputs: Vec<(String, Query)>,
+    ) -> Result<Query> {
         let planner = Arc::new(StatementPlanner::new(
             context.clone(),
             Arc::clone(&self.registry),
@@ -162,6 +173,11 @@ impl Session {
 
     fn begin_statement(&self) -> StatementContext {
         StatementContext { session: self.datafusion().clone(), query: self.begin_query() }
+    }
+
+    /// The threads that its queries run on.
+    pub fn executor(&self) -> Executor {
+        self.base_context().executor()
     }
 
     /// Which files and hosts its queries may reach.

@@ -84,6 +84,7 @@ impl PlannedChange {
                 filter_record_batch(&batch, &is_kept)?
             });
         }
+        craton_types::interrupt::commit();
         keys.replace(&new)?;
         contents.edit(|batches| *batches = new);
         Ok(locations.iter().flatten().count() as u64)

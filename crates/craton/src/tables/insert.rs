@@ -23,6 +23,7 @@ impl Contents {
         let added = rows.iter().map(|batch| self.conform(batch)).collect::<Result<Vec<_>>>()?;
         let count = added.iter().map(RecordBatch::num_rows).sum::<usize>();
         let mut keys = self.lock().await?;
+        craton_types::interrupt::commit();
         keys.add(&added)?;
         self.edit(|batches| batches.extend(added));
         Ok(count as u64)

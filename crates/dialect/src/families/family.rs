@@ -46,6 +46,7 @@ pub(crate) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(schema: &'a DFSchema, planner: &'a DialectPlanner) -> Self {
+        craton_types::interrupt::check();
         Self { schema, planner, call_types: RefCell::default() }
     }
 

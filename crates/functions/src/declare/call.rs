@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use craton_types::decode::{OnError, crs_of_literal, decode, decode_geojson, decode_gml};
-use craton_types::{Crs, GeometryType, Settings, unwrap_wkb};
+use craton_types::{Crs, GeometryType, Settings, interrupt, unwrap_wkb};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
@@ -270,6 +270,7 @@ impl Call {
             };
             (row..start).for_each(|_| column.push_null());
             for row in start..end {
+                interrupt::check();
                 push(row, &mut column)?;
             }
             row = end;

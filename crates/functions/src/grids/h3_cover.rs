@@ -9,6 +9,7 @@ use std::sync::Arc;
 use craton_geometry::geodesy::{self, EdgeModel};
 use craton_geometry::{Geometry, Predicate, Result};
 use craton_index::{GeometryIndex, Matcher, Probes, Tuning};
+use craton_types::interrupt;
 use datafusion::arrow::array::BinaryViewArray;
 use datafusion::common::HashSet;
 use h3o::{CellIndex, Resolution};
@@ -56,6 +57,7 @@ fn fill(polygons: Geometry<'_>, boundary_cells: HashSet<CellIndex>) -> Result<Ve
     let mut inside: Vec<_> = is_inside.set_indices().map(|index| candidates[index]).collect();
     let mut next = is_inside.slice(0, boundary_length).count_set_bits();
     while let Some(&cell) = inside.get(next) {
+        interrupt::check();
         add_neighbours(cell, &mut seen, &mut inside);
         check_count(inside.len() as f64, FIX)?;
         next += 1;

@@ -4,6 +4,7 @@ use std::hash::Hash;
 
 use craton_geometry::geodesy::{EdgeModel, Ellipsoid, wrap_longitude};
 use craton_geometry::{Coords, Geometry, Kind, Result, Wkb, Xy};
+use craton_types::interrupt;
 use datafusion::common::HashSet;
 
 use super::h3::check_count;
@@ -71,6 +72,7 @@ fn walk<C: Copy + Eq + Hash>(
     for vertex in path.positions() {
         ahead.push((vertex, cell_at(vertex)?));
         while let Some(&(to, cell)) = ahead.last() {
+            interrupt::check();
             let (from, last_cell) = *here.get_or_insert((to, cell));
             let step = [wrap_longitude(to[0] - from[0]), to[1] - from[1]];
             // Cells are convex, so a segment whose ends are in one cell stays in that cell.

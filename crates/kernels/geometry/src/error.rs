@@ -18,6 +18,8 @@ impl GeometryError {
 
 impl From<geos::Error> for GeometryError {
     fn from(error: geos::Error) -> Self {
+        // GEOS reports an interruption as an error like any other.
+        crate::interrupt::check();
         match error {
             geos::Error::GeosError((_, Some(cause))) => Self::new(cause.trim_end()),
             other => Self::new(other.to_string()),

@@ -34,6 +34,7 @@ pub mod geojson;
 pub mod geojson_writer;
 pub mod hull;
 pub mod interior;
+pub mod interrupt;
 pub mod limit;
 pub mod linear;
 pub mod linework;

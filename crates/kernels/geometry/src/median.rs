@@ -1,7 +1,7 @@
 //! The geometric median, by Weiszfeld's iteration with Vardi and Zhang's rule for landing on a point.
 
 use crate::space::{Xyz, squared_distance, xyz};
-use crate::{Coord, Geometry, GeometryError, Result, boxes, limit};
+use crate::{Coord, Geometry, GeometryError, Result, boxes, interrupt, limit};
 
 /// The position with the least sum of distances to the vertices of `points`, whose M are their
 /// weights, and whether it was reached within `most_steps`. It is `None` if there are no vertices.
@@ -45,6 +45,7 @@ pub fn find(
 }
 
 fn improved(at: Xyz, weighted: &[(Xyz, f64)]) -> Xyz {
+    interrupt::check();
     let mut pull = [0.0; 3];
     let mut stiffness = 0.0;
     let mut weight_here = 0.0;

@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use crate::edit::{self, Role};
 use crate::orientation::{is_clockwise, side};
-use crate::{Bounds, Coord, Geometry, Result, Wkb, Xy, limit, validity};
+use crate::{Bounds, Coord, Geometry, Result, Wkb, Xy, interrupt, limit, validity};
 
 /// Valid polygons with about `fraction` of the vertices of each ring. With `is_outer` they cover the
 /// given ones, and otherwise those cover them.
@@ -102,6 +102,7 @@ impl Rings {
         while count >= target.max(4)
             && let Some(Reverse((_, corner @ [before, index, after]))) = queue.pop()
         {
+            interrupt::check();
             if self.vertices[index].is_kept && self.corner(index) == corner && self.is_clear(corner)
             {
                 self.vertices[index].is_kept = false;

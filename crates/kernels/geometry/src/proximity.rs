@@ -4,7 +4,7 @@
 
 use crate::edge_index::EdgeIndex;
 use crate::measure::{squared_distance, squared_offset};
-use crate::{Coord, Geometry, GeometryError, Result, Wkb, Xy, hull, limit};
+use crate::{Coord, Geometry, GeometryError, Result, Wkb, Xy, hull, interrupt, limit};
 
 /// The most pairs of vertices that one comparison may look at.
 const MAX_PAIRS: f64 = 1e10;
@@ -46,6 +46,7 @@ pub fn farthest_points(a: Geometry<'_>, b: Geometry<'_>) -> Result<Option<[Coord
     check_pairs(a.len() as f64, b.len() as f64)?;
     let mut farthest = (-1.0, None);
     for from in &a {
+        interrupt::check();
         for to in &b {
             let distance = squared_distance(*from, *to);
             if distance > farthest.0 {
@@ -78,6 +79,7 @@ fn farthest_from(positions: &[Xy], other: Geometry<'_>, mut greatest: f64) -> f6
     // settled its neighbour is the likeliest, so the search starts there.
     let mut hint = 0;
     for position in positions {
+        interrupt::check();
         let mut nearest = f64::INFINITY;
         for index in (hint..segments.len()).chain(0..hint) {
             let offset = squared_offset(segments[index].0, segments[index].1, *position);
@@ -105,6 +107,7 @@ pub fn frechet(a: Geometry<'_>, b: Geometry<'_>, densify: Option<f64>) -> Result
     // The squared leash that reaches each vertex of `b`, for the vertex of `a` in hand.
     let mut leashes = vec![f64::INFINITY; b.len()];
     for (index, from) in a.iter().enumerate() {
+        interrupt::check();
         let mut diagonal = if index == 0 { 0.0 } else { f64::INFINITY };
         let mut left = f64::INFINITY;
         for (leash, to) in leashes.iter_mut().zip(&b) {

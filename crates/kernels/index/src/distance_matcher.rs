@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_geometry::Result;
+use craton_geometry::{Result, interrupt};
 
 use crate::distance_index::{DistanceIndex, Tree};
 use crate::metric::{EMPTY_ENVELOPE, leading};
@@ -118,6 +118,7 @@ impl DistanceMatcher {
         };
 
         for found in candidates {
+            interrupt::check();
             let probe = start + found.query as usize;
             let radius = radius_of(index, radii, found.row, probe);
             // Between points the gap is the very distance in the plane, and bounds it on the globe.

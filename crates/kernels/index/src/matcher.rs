@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, Buffer};
-use craton_geometry::{Bounded, Geometry, Indexes, Operand, Predicate, Result};
+use craton_geometry::{Bounded, Geometry, Indexes, Operand, Predicate, Result, interrupt};
 
 use crate::ThreadPool;
 use crate::cells::{CHUNK, Cells, Located, Locator};
@@ -189,6 +189,7 @@ impl Matcher {
         let mut buffer = std::mem::take(&mut self.point_wkb);
         let pairs_before = pairs.len();
         for &row in &pending {
+            interrupt::check();
             if pairs.len() - pairs_before > MAX_PAIRS {
                 rows.end = row;
                 break;
@@ -253,6 +254,7 @@ impl Matcher {
         self.forget_probe();
         self.work.candidates += candidates.len();
         for &indexed in &candidates {
+            interrupt::check();
             if self.test(indexed, *probe)? {
                 pairs.push(indexed, row);
             }

@@ -3,6 +3,8 @@
 //! Every position belongs to exactly one cell, and each cell holds about the same share of the
 //! sample.
 
+use craton_geometry::interrupt;
+
 /// A way to cut space.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum PartitionScheme {
@@ -85,6 +87,7 @@ impl Partitioner {
         let mut regions = vec![whole; self.cell_count];
         let mut open = vec![(0, whole)];
         while let Some((node, region)) = open.pop() {
+            interrupt::check();
             match self.nodes[node] {
                 Node::Cell(cell) => regions[cell] = region,
                 Node::Split { axis, at, high } => {

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use arrow_array::builder::BinaryViewBuilder;
 use arrow_array::{Array, BinaryViewArray};
-use craton_geometry::{Bounded, Bounds, Geometry, Predicate, Result, Xy};
+use craton_geometry::{Bounded, Bounds, Geometry, Predicate, Result, Xy, interrupt};
 use craton_sphere::{Chords, Geography};
 
 /// `wkb` with enough vertices added to the areas in `rows` that their straight edges follow the arcs, and the margin in
@@ -32,6 +32,7 @@ pub(crate) fn with_straight_edges(
     let mut greatest = 0.0_f64;
     let mut root_sum = 0.0;
     for row in rows.map(|row| row as usize) {
+        interrupt::check();
         let Ok(area) = Geometry::reopen(wkb.value(row)) else { continue };
         let chords = Chords::new(area, &boxes[row]);
         let (own_greatest, own_sum) = chords.deviations();

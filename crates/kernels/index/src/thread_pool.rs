@@ -3,10 +3,14 @@
 //! A task in the pool must only compute. If it waited for input or for a reader, it could hold the
 //! very workers that are needed to produce that input. Nor may a worker call the pool while it holds
 //! a lock: as it waits it steals other tasks, and one of those may want the same lock.
+//!
+//! The workers serve one query at a time. Another query does its work on its own threads meanwhile,
+//! since it could otherwise wait behind tasks that take minutes.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak, mpsc};
 
+use craton_geometry::interrupt::{self, Interrupt};
 use rayon::prelude::*;
 
 /// A worker that waits runs stolen tasks on top of its own stack. Unused pages cost no memory.
@@ -29,6 +33,24 @@ struct Shared {
     process: u32,
     /// It holds `None` if the system refused to start the threads.
     workers: OnceLock<Option<rayon::ThreadPool>>,
+    /// The query that has tasks in the pool, if any has.
+    user: Mutex<Weak<User>>,
+}
+
+/// The query that the workers serve for as long as this lives, known by its interrupt.
+#[derive(Debug)]
+struct User(Option<Interrupt>);
+
+impl User {
+    /// Runs one of the query's tasks, unless the query has been stopped.
+    fn run<T>(&self, task: impl FnOnce() -> T) -> T {
+        interrupt::within(self.0.as_ref(), || checked(task))
+    }
+}
+
+fn checked<T>(task: impl FnOnce() -> T) -> T {
+    interrupt::check();
+    task()
 }
 
 impl Drop for Shared {
@@ -46,7 +68,12 @@ impl ThreadPool {
 
     /// A pool of `threads` workers. With fewer than two, it is serial.
     pub fn new(threads: usize) -> Self {
-        let shared = || Shared { threads, process: std::process::id(), workers: OnceLock::new() };
+        let shared = || Shared {
+            threads,
+            process: std::process::id(),
+            workers: OnceLock::new(),
+            user: Mutex::default(),
+        };
         Self((threads > 1).then(|| Arc::new(shared())))
     }
 
@@ -88,25 +115,39 @@ impl ThreadPool {
         shared.workers.get_or_init(start).as_ref()
     }
 
+    /// The workers and the right to use them, unless they are serving another query.
+    fn claim(&self) -> Option<(&rayon::ThreadPool, Arc<User>)> {
+        let workers = self.workers()?;
+        let own = Interrupt::current();
+        let mut current = self.0.as_ref()?.user.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(user) = current.upgrade() {
+            return (user.0 == own).then_some((workers, user));
+        }
+        let user = Arc::new(User(own));
+        *current = Arc::downgrade(&user);
+        Some((workers, user))
+    }
+
     /// Runs two closures, at once if a worker is free.
     pub fn join<A: Send, B: Send>(
         &self,
         first: impl FnOnce() -> A + Send,
         second: impl FnOnce() -> B + Send,
     ) -> (A, B) {
-        match self.workers() {
-            Some(workers) => workers.join(first, second),
-            None => (first(), second()),
+        match self.claim() {
+            Some((workers, user)) => workers.join(|| user.run(first), || user.run(second)),
+            None => (checked(first), second()),
         }
     }
 
     /// The result of `work` for each item, in order. Items may differ widely in cost.
     pub fn map<I: Sync, T: Send>(&self, items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
-        match self.only_if(items.len() > 1).workers() {
-            Some(workers) => {
-                workers.install(|| items.par_iter().with_max_len(1).map(&work).collect())
+        match self.only_if(items.len() > 1).claim() {
+            Some((workers, user)) => {
+                let run = |item| user.run(|| work(item));
+                workers.install(|| items.par_iter().with_max_len(1).map(run).collect())
             }
-            None => items.iter().map(work).collect(),
+            None => items.iter().map(|item| checked(|| work(item))).collect(),
         }
     }
 
@@ -125,6 +166,7 @@ impl ThreadPool {
         let states = Mutex::new(Vec::new());
         let idle_states = || states.lock().unwrap_or_else(PoisonError::into_inner);
         let run = |item: I| {
+            interrupt::check();
             let idle = idle_states().pop();
             let mut state = idle.unwrap_or_else(&new_state);
             let result = work(&mut state, item);
@@ -144,10 +186,15 @@ impl ThreadPool {
                     if unfinished < QUEUED_PER_THREAD * self.threads()
                         && let Some(item) = items.next().transpose()?
                     {
+                        let Some((_, user)) = self.claim() else {
+                            consume(run(item)?);
+                            continue;
+                        };
                         let sender = sender.clone();
                         let run = &run;
                         scope.spawn_fifo(move |_| {
-                            _ = sender.send(catch_unwind(AssertUnwindSafe(|| run(item))));
+                            let task = move || user.run(|| run(item));
+                            _ = sender.send(catch_unwind(AssertUnwindSafe(task)));
                         });
                         unfinished += 1;
                     } else if unfinished > 0
@@ -220,6 +267,27 @@ mod tests {
         let calls = pool.for_each_unordered(items, || 0, count, |item| total += sum(item)).unwrap();
         assert_eq!((total, calls.iter().sum()), (4 * 4950, 100));
         assert!(calls.len() <= 2);
+    }
+
+    #[test]
+    fn a_query_that_holds_every_worker_blocks_no_other_and_can_be_stopped() {
+        let pool = ThreadPool::new(2);
+        let long = Interrupt::default();
+        let all_busy = Barrier::new(3);
+        let endless = |(): &()| {
+            all_busy.wait();
+            loop {
+                interrupt::check();
+            }
+        };
+        thread::scope(|scope| {
+            let stopped = scope
+                .spawn(|| interrupt::within(Some(&long), || pool.map::<_, ()>(&[(); 2], endless)));
+            all_busy.wait();
+            assert_eq!(pool.map(&[1, 2], |item| item * 2), [2, 4]);
+            long.raise();
+            assert!(stopped.join().is_err());
+        });
     }
 
     #[test]

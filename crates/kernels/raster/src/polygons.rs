@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_geometry::{GeometryError, Result};
+use craton_geometry::{GeometryError, Result, interrupt};
 
 use crate::label::Groups;
 use crate::trace::Tracer;
@@ -91,6 +91,7 @@ impl Polygons {
     ) -> Result<PolygonBatch> {
         let mut rows = PolygonBatch::default();
         while rows.ends.len() < count && rows.wkb.len() < bytes {
+            interrupt::check();
             if let Some(piece) = self.pieces.pop() {
                 if self.writer.write(&piece.runs, piece.is_one_part, shaper, &mut rows)? {
                     rows.label(piece.value, piece.first_pixel)

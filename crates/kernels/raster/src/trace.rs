@@ -10,6 +10,8 @@
 //! come to that corner twice, for a path round within the polygon and one round within that piece
 //! would cross there. So rings are simple and touch only at vertices of both, as OGC and S2 demand.
 
+use craton_geometry::interrupt;
+
 use crate::Run;
 
 /// The rings of some polygons, in columns and rows. With rows counted downwards, shells run clockwise.
@@ -101,6 +103,7 @@ impl Tracer {
         let mut unpaired = None;
         self.below.clear();
         while upper + lower < 2 * (above.len() + below.len()) {
+            interrupt::check();
             let upper_key = key(above, upper);
             let lower_key = key(below, lower);
             if upper_key == lower_key {

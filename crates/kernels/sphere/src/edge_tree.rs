@@ -2,7 +2,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use craton_geometry::Bounds;
+use craton_geometry::{Bounds, interrupt};
 
 /// Successive edges of one chain. An edge is known by the index of its first vertex.
 #[derive(Debug, Clone)]
@@ -90,6 +90,7 @@ impl EdgeTree {
 
     /// Visits the runs whose boxes meet `window`.
     pub fn for_each_run(&self, window: &Bounds, visit: &mut impl FnMut(&Run)) {
+        interrupt::check();
         if let Some(root) = self.root() {
             self.search(root, window, visit);
         }
@@ -137,6 +138,7 @@ impl EdgeTree {
         (other, theirs): (&Self, Node),
         visit: &mut impl FnMut(&Run, &Run) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
+        interrupt::check();
         if !self.bounds_of(ours).intersects(other.bounds_of(theirs)) {
             ControlFlow::Continue(())
         } else if ours.len() == 1 && theirs.len() == 1 {

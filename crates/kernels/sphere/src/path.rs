@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use craton_geometry::geodesy::ring::{eastward, edges, enclosed_pole, is_pole};
 use craton_geometry::geodesy::{antipodal_edge, check_position};
-use craton_geometry::{Coords, Result, Xy};
+use craton_geometry::{Coords, Result, Xy, interrupt};
 
 use crate::arc::Arc;
 use crate::position::{canonical, canonical_longitude};
@@ -62,6 +62,7 @@ pub(crate) fn remove_polar_seams(vertices: &mut Vec<Xy>, start: usize) {
     let mut ring: VecDeque<Xy> = vertices.drain(start..).skip(1).collect();
     let mut unchanged = 0;
     while ring.len() >= 3 && unchanged < ring.len() {
+        interrupt::check();
         let back = Arc::new(ring[1], ring[0]);
         let onward = Arc::new(ring[1], ring[2]);
         let is_tip = !onward.is_point() && back.meridian().is_some() && back.sets_out_with(onward);

@@ -21,14 +21,16 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, Operator};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
-use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr};
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Literal};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_expr_common::utils::scatter;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::joins::utils::JoinFilter;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::joins::{
+    HashJoinExec, NestedLoopJoinExec, NestedLoopJoinExecBuilder,
+};
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use crate::plans::{contains, is_fallible};
@@ -63,8 +65,18 @@ pub(crate) fn evaluate(
 ) -> Result<ColumnarValue> {
     expr.evaluate(batch).or_else(|error| match connective(expr) {
         Some(operator) => term_by_term(expr, operator, batch, is_condition),
-        None => Err(error),
+        None => match tested_for_truth(expr) {
+            Some(condition) if is_condition => evaluate(condition, batch, true),
+            _ => Err(error),
+        },
     })
+}
+
+/// The operand of `IS TRUE`.
+fn tested_for_truth(expr: &PhysicalExprRef) -> Option<&PhysicalExprRef> {
+    let test = expr.downcast_ref::<BinaryExpr>()?;
+    let is_true = test.right().downcast_ref::<Literal>()?.value() == &true.into();
+    (is_true && *test.op() == Operator::IsNotDistinctFrom).then(|| test.left())
 }
 
 fn connective(expr: &PhysicalExprRef) -> Option<Operator> {
@@ -193,23 +205,8 @@ fn guard_operator(plan: Plan) -> Result<Transformed<Plan>> {
         let proofs = safe.filter(|term| is_equality(term) && !can_fail(term)).cloned();
         let predicate = datafusion::physical_expr::conjunction(proofs.chain([guarded]));
         Arc::new(FilterExecBuilder::from(filter).with_predicate(predicate).build()?)
-    } else if let Some(join) = plan.downcast_ref::<HashJoinExec>()
-        && let Some(filter) = guard_join(join.filter())?
-    {
-        join.builder().with_filter(Some(filter)).build_exec()?
-    } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>()
-        && let Some(filter) = guard_join(join.filter())?
-    {
-        let left = Arc::clone(join.left());
-        let right = Arc::clone(join.right());
-        let projection = join.projection().as_deref().map(<[usize]>::to_vec);
-        Arc::new(NestedLoopJoinExec::try_new(
-            left,
-            right,
-            Some(filter),
-            join.join_type(),
-            projection,
-        )?)
+    } else if let Some(join) = with_join_condition(&plan, |condition| guard(condition, true))? {
+        join
     } else if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         let mut columns = projection.expr().to_vec();
         let mut has_changed = false;
@@ -229,11 +226,30 @@ fn guard_operator(plan: Plan) -> Result<Transformed<Plan>> {
     Ok(Transformed::yes(guarded))
 }
 
-fn guard_join(filter: Option<&JoinFilter>) -> Result<Option<JoinFilter>> {
-    let Some(filter) = filter else { return Ok(None) };
-    let with =
-        |expr| JoinFilter::new(expr, filter.column_indices().to_vec(), Arc::clone(filter.schema()));
-    Ok(guard(filter.expression(), true)?.map(with))
+/// If `plan` is one of DataFusion's joins and `change` replaces its condition: the join with the new one.
+pub(crate) fn with_join_condition(
+    plan: &Plan,
+    change: impl Fn(&PhysicalExprRef) -> Result<Option<PhysicalExprRef>>,
+) -> Result<Option<Plan>> {
+    let changed = |filter: Option<&JoinFilter>| -> Result<Option<JoinFilter>> {
+        let Some(filter) = filter else { return Ok(None) };
+        let with = |expr| {
+            JoinFilter::new(expr, filter.column_indices().to_vec(), Arc::clone(filter.schema()))
+        };
+        Ok(change(filter.expression())?.map(with))
+    };
+    if let Some(join) = plan.downcast_ref::<HashJoinExec>()
+        && let Some(filter) = changed(join.filter())?
+    {
+        return join.builder().with_filter(Some(filter)).build_exec().map(Some);
+    }
+    if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>()
+        && let Some(filter) = changed(join.filter())?
+    {
+        let join = NestedLoopJoinExecBuilder::from(join).with_filter(Some(filter)).build()?;
+        return Ok(Some(Arc::new(join)));
+    }
+    Ok(None)
 }
 
 /// `expr` with its outermost connectives guarded, if it has any that could fail.

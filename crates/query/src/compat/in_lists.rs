@@ -6,6 +6,7 @@
 //!
 //! Upstream, for the latter: <https://github.com/apache/datafusion/pull/24258>.
 
+use craton_dialect::balanced::balanced;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr::InList;
@@ -47,8 +48,9 @@ fn split(test: InList) -> Expr {
     let (known, others): (Vec<_>, Vec<_>) = test.list.into_iter().partition(is_known);
     let listed =
         if known.is_empty() { lit(false) } else { test.expr.clone().in_list(known, false) };
+    let equalities = others.into_iter().map(|other| Expr::clone(&test.expr).eq(other));
     let any =
-        others.into_iter().fold(listed, |any, other| any.or(Expr::clone(&test.expr).eq(other)));
+        balanced([listed].into_iter().chain(equalities).collect(), &Expr::or).unwrap_or_default();
     if test.negated { !any } else { any }
 }
 

@@ -42,8 +42,10 @@ pub(super) fn keep_lazy(mut expr: Expr, schema: &DFSchema) -> Result<Transformed
 
 fn pin(case: &mut Case) -> bool {
     let branches = case.when_then_expr.iter().flat_map(|(test, result)| [test, result]);
-    let is_needed =
-        case.expr.is_none() && branches.skip(1).chain(&case.else_expr).any(|part| can_fail(part));
+    // Each branch of the simplified form repeats the tests of all those before it.
+    let is_long = case.when_then_expr.len() > 16;
+    let is_needed = case.expr.is_none()
+        && (is_long || branches.skip(1).chain(&case.else_expr).any(|part| can_fail(part)));
     if is_needed {
         case.expr = Some(Box::new(lit(true)));
     }

@@ -7,6 +7,7 @@ use datafusion::optimizer::AnalyzerRule;
 
 use super::in_lists::keep_apart;
 use super::lazy_case::keep_lazy;
+use super::{long_conjunctions, nested_coalesce};
 use crate::plans::rewrite_expressions;
 
 #[derive(Debug)]
@@ -18,6 +19,8 @@ impl AnalyzerRule for GuardSimplifier {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let plan = plan.transform_up_with_subqueries(long_conjunctions::gather)?.data;
+        let plan = rewrite_expressions(plan, nested_coalesce::keep_small)?;
         rewrite_expressions(plan, |expr, schema| {
             keep_lazy(expr, schema)?.transform_data(|expr| keep_apart(expr, schema))
         })

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use craton_functions::condition::Relation;
 use craton_index::{DistanceMatcher, DistanceProbes, Matcher, Pairs, Tuning};
-use craton_types::query_error;
+use craton_types::{interrupt, query_error};
 use datafusion::arrow::array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
     UInt64Array,
@@ -188,6 +188,7 @@ impl Prober {
         let probes = &distance_probes.own;
         let mut pairs = Pairs::with_capacity(wanted.min(probes.len()));
         while *next_row < probes.len() && pairs.len() < wanted {
+            interrupt::check();
             let row = *next_row;
             *next_row = match (&self.build_side.by_key, &mut self.search) {
                 (None, Search::Topological(matcher)) => match gpu_results {

@@ -1,5 +1,6 @@
 //! Streaming one partition of the right input past an index in memory.
 
+use craton_types::interrupt;
 use datafusion::arrow::array::{BooleanBufferBuilder, RecordBatch};
 use datafusion::common::{JoinSide, Result};
 use futures::{StreamExt, stream};
@@ -66,6 +67,7 @@ impl Partition {
     /// The next batch that needs no more input.
     fn advance(&mut self) -> Result<Option<RecordBatch>> {
         loop {
+            interrupt::check();
             let Searching { probing, matches, pending } = match &mut self.step {
                 Step::Idle => return Ok(None),
                 Step::Preserved(batches) => return batches.next().transpose(),

@@ -1,6 +1,7 @@
 //! Binding the tables and joins of a `FROM` clause.
 
 use craton_dialect::SUMMARY;
+use craton_dialect::balanced::balanced;
 use craton_dialect::syntax::{call, normalized};
 use datafusion::common::{Result, not_impl_err, plan_datafusion_err};
 use datafusion::sql::planner::object_name_to_table_reference;
@@ -325,7 +326,7 @@ fn joined_columns(
     if let Some(constraint @ (JoinConstraint::Using(_) | JoinConstraint::Natural)) =
         constraint_of(operator)
     {
-        let all = equalities.into_iter().reduce(|a, b| binary(a, BinaryOperator::And, b));
+        let all = balanced(equalities, &|a, b| binary(a, BinaryOperator::And, b));
         *constraint = JoinConstraint::On(all.unwrap_or(Expr::value(Value::Boolean(true))));
     }
     match operator {

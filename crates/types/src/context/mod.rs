@@ -2,16 +2,19 @@
 
 mod access;
 mod progress;
+mod running;
 mod warnings;
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
+use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionConfig;
-use tokio_util::sync::CancellationToken;
+
+use self::running::Cancellation;
+use crate::Executor;
 
 pub use access::AccessPolicy;
 pub use progress::Progress;
@@ -26,7 +29,7 @@ pub use warnings::Warnings;
 pub struct QueryContext {
     warnings: Arc<Warnings>,
     progress: Arc<Progress>,
-    cancellation: CancellationToken,
+    cancellation: Arc<Cancellation>,
     session: Arc<SessionShare>,
 }
 
@@ -34,6 +37,8 @@ pub struct QueryContext {
 #[derive(Debug)]
 struct SessionShare {
     access: AccessPolicy,
+    executor: Executor,
+    latest_cancellation: Mutex<Weak<Cancellation>>,
     unread_warnings: Arc<Warnings>,
     latest_progress: Mutex<Arc<Progress>>,
 }
@@ -41,8 +46,15 @@ struct SessionShare {
 impl QueryContext {
     /// The context of a new session, whose queries are all bound by `access`.
     pub fn new(access: AccessPolicy) -> Self {
+        Self::on(Executor::new(1), access)
+    }
+
+    /// As [`Self::new`], for a session whose queries run on `executor`.
+    pub fn on(executor: Executor, access: AccessPolicy) -> Self {
         Self::in_session(Arc::new(SessionShare {
             access,
+            executor,
+            latest_cancellation: Mutex::default(),
             unread_warnings: Arc::default(),
             latest_progress: Mutex::default(),
         }))
@@ -52,7 +64,7 @@ impl QueryContext {
         Self {
             warnings: Arc::new(Warnings::copied_to(Arc::clone(&session.unread_warnings))),
             progress: Arc::default(),
-            cancellation: CancellationToken::new(),
+            cancellation: Arc::default(),
             session,
         }
     }
@@ -99,30 +111,25 @@ impl QueryContext {
         Arc::clone(&self.progress)
     }
 
-    /// Cancels the query. This cannot be undone.
-    pub fn cancel(&self) {
-        self.cancellation.cancel();
-    }
-
-    /// Waits until the query is cancelled, and gives the error that it ends with.
-    pub async fn cancelled(&self) -> DataFusionError {
-        self.cancellation.cancelled().await;
-        exec_datafusion_err!("the query was cancelled")
-    }
-
-    /// Runs `work`, unless the query is cancelled before or meanwhile, which drops it.
-    pub async fn until_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        tokio::select! {
-            biased;
-            error = self.cancelled() => Err(error),
-            outcome = work => Ok(outcome),
-        }
+    /// The threads that the session's queries run on.
+    pub fn executor(&self) -> Executor {
+        self.session.executor.clone()
     }
 
     /// Makes this the query whose progress [`Self::session_progress`] gives.
     pub fn mark_latest(&self) {
         let latest = &self.session.latest_progress;
         *latest.lock().unwrap_or_else(PoisonError::into_inner) = self.progress();
+        let latest = &self.session.latest_cancellation;
+        *latest.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(&self.cancellation);
+    }
+
+    /// Interrupts the session's latest statement. Returns false if that has committed a change, and
+    /// its result has not been dropped yet.
+    pub fn interrupt_latest(&self) -> bool {
+        let latest = self.session.latest_cancellation.lock();
+        let latest = latest.unwrap_or_else(PoisonError::into_inner).upgrade();
+        latest.is_none_or(|cancellation| cancellation.interrupt())
     }
 
     /// The progress of the session's latest query, from 0 to 1.

@@ -4,8 +4,9 @@
 
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
-use datafusion::sql::sqlparser::ast::{BinaryOperator, DataType, Expr};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, DataType, Expr, Value};
 
+use crate::balanced::balanced;
 use crate::syntax::arguments;
 use crate::syntax::name_of;
 use crate::syntax::negate_if;
@@ -81,6 +82,11 @@ fn compare(mut pairs: Vec<(Expr, Expr)>, op: &BinaryOperator) -> Result<Expr> {
             return Ok(join(tests.collect::<Result<_>>()?, if *op == Eq { &And } else { &Or }));
         }
     };
+    // Each pair adds levels to the condition.
+    const MAX_ORDERED: usize = 250;
+    if pairs.len() > MAX_ORDERED {
+        return plan_err!("rows of more than {MAX_ORDERED} values cannot be compared by {op}");
+    }
     let (left, right) = pairs.remove(0);
     if pairs.is_empty() {
         return operation(left, op.clone(), right);
@@ -103,12 +109,11 @@ fn rewritten(mut expr: Expr) -> Result<Expr> {
     Ok(expr)
 }
 
-/// Joins one or more conditions as a balanced tree, so that a long list nests no deeper than it must.
-fn join(mut conditions: Vec<Expr>, op: &BinaryOperator) -> Expr {
-    if conditions.len() == 1 {
-        return conditions.remove(0);
-    }
-    let right = Box::new(join(conditions.split_off(conditions.len() / 2), op));
-    let left = Box::new(join(conditions, op));
-    Expr::Nested(Box::new(Expr::BinaryOp { left, op: op.clone(), right }))
+/// Joins one or more conditions.
+fn join(conditions: Vec<Expr>, op: &BinaryOperator) -> Expr {
+    let both = |left, right| {
+        let (left, right) = (Box::new(left), Box::new(right));
+        Expr::Nested(Box::new(Expr::BinaryOp { left, op: op.clone(), right }))
+    };
+    balanced(conditions, &both).unwrap_or_else(|| Expr::value(Value::Null))
 }

@@ -81,11 +81,18 @@ pub(crate) fn type_of_call(expr: &Expr, schema: &DFSchema) -> Result<DataType> {
     expr.get_type(schema)
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq)]
 struct Udf {
     function: &'static Function,
     signature: Signature,
     aliases: Vec<String>,
+}
+
+/// The function decides the rest, which is slow to hash.
+impl Hash for Udf {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.function.hash(state);
+    }
 }
 
 impl ScalarUDFImpl for Udf {
@@ -106,6 +113,8 @@ impl ScalarUDFImpl for Udf {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        // Planning a long sum spends its time here.
+        craton_types::interrupt::check();
         let Function { name, arity, takes_only_numbers, returns, .. } = self.function;
         if !arity.contains(&types.len()) {
             return plan_err!("{name} does not take {} arguments", types.len());

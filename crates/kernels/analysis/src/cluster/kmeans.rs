@@ -3,7 +3,7 @@
 
 use std::collections::BinaryHeap;
 
-use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result, measure};
+use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result, interrupt, measure};
 
 use crate::box_index::BoxIndex;
 use crate::within_distance;
@@ -171,6 +171,7 @@ impl<'a> Means<'a> {
         let rivals: Vec<_> = (0..).zip(self.outermost()).map(rivals_of).collect();
         let mut has_moved = false;
         for (sample, cluster) in self.samples.iter().zip(&mut self.clusters) {
+            interrupt::check();
             let own_gap = squared_gap(sample.position, self.centres[*cluster as usize]);
             let mut least = own_gap;
             let near =

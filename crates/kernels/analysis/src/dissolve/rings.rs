@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use craton_geometry::locate::Crossings;
 use craton_geometry::orientation::{is_clockwise, side};
-use craton_geometry::{Bounds, Coords, Dimensions, Kind, Location, Wkb, Xy};
+use craton_geometry::{Bounds, Coords, Dimensions, Kind, Location, Wkb, Xy, interrupt};
 
 use super::shared_edges::Edge;
 use crate::box_index::BoxIndex;
@@ -79,6 +79,7 @@ fn trace(edges: &mut [Edge]) -> Option<Vec<Ring>> {
     let mut path = Vec::new();
     let mut forks = HashMap::<[u64; 2], usize>::default();
     for start in 0..edges.len() {
+        interrupt::check();
         if is_used[start] {
             continue;
         }

@@ -7,7 +7,7 @@
 
 use craton_geometry::orientation::is_clockwise;
 use craton_geometry::segment;
-use craton_geometry::{Bounds, Result, Xy, construct, validity};
+use craton_geometry::{Bounds, Result, Xy, construct, interrupt, validity};
 
 use super::{Polygon, rings};
 use crate::box_index::BoxIndex;
@@ -95,6 +95,7 @@ fn paired_edges(polygons: &[Polygon<'_>]) -> Result<Vec<Edge>> {
     // The polygons come from west to east, so few edges wait here for long.
     let mut unpaired: HashMap<[[u64; 2]; 2], usize> = HashMap::default();
     for (polygon, source) in (0..).zip(polygons) {
+        interrupt::check();
         for (index, coords) in source.view()?.rings().into_iter().flatten().enumerate() {
             ring.clear();
             ring.extend(coords.positions());

@@ -4,7 +4,7 @@
 
 use std::f64::consts::SQRT_2;
 
-use craton_geometry::Result;
+use craton_geometry::{Result, interrupt};
 
 use super::graph::Graph;
 use super::{Neighbourhood, Sites};
@@ -146,6 +146,7 @@ pub fn global_moran(
     // The sum of the weights from and to each site.
     let mut margins = vec![0.0; sites.count()];
     for site in 0..sites.count() {
+        interrupt::check();
         let (neighbours, lag) = all.lag(site);
         if neighbours == 0 {
             continue;

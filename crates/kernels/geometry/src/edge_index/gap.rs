@@ -5,7 +5,7 @@ use super::{FAN_OUT, IndexedEdges, Node, opens_first};
 use crate::measure::nearest_fraction;
 use crate::point_distance::squared_to_segment;
 use crate::segment::Segment;
-use crate::{Bounds, Coord, Xy};
+use crate::{Bounds, Coord, Xy, interrupt};
 
 /// Where two geometries are nearest: at a vertex of one and an edge of the other. A tie goes to the
 /// earliest position in the first geometry, and then in the second.
@@ -40,6 +40,7 @@ impl IndexedEdges<'_> {
     }
 
     fn narrow(self, node: Node, other: Self, other_node: Node, is_first: bool, gap: &mut Gap) {
+        interrupt::check();
         if node.level + other_node.level == 0 {
             self.narrow_from_vertices(node, other, other_node, is_first, gap);
             other.narrow_from_vertices(other_node, self, node, !is_first, gap);

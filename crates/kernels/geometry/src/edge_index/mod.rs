@@ -23,7 +23,7 @@ use smallvec::SmallVec;
 
 use self::order::{first_position, visit_in_order};
 use crate::locate::Crossings;
-use crate::{Bounds, Coords, Geometry, Location, Shape, Xy};
+use crate::{Bounds, Coords, Geometry, Location, Shape, Xy, interrupt};
 
 const EDGES_PER_RUN: usize = 16;
 const FAN_OUT: usize = 8;
@@ -205,7 +205,10 @@ impl<'a> IndexedEdges<'a> {
     ) -> ControlFlow<()> {
         match node.level {
             _ if !self.bounds(node).intersects(window) => ControlFlow::Continue(()),
-            0 => visit(node.index),
+            0 => {
+                interrupt::check();
+                visit(node.index)
+            }
             _ => self.children(node).try_for_each(|child| self.visit_runs(child, window, visit)),
         }
     }

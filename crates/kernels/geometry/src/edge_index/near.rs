@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use super::{EDGES_PER_RUN, IndexedEdges, Node, opens_first};
 use crate::segment::Segment;
-use crate::{Bounds, Coords};
+use crate::{Bounds, Coords, interrupt};
 
 /// One edge of a geometry.
 #[derive(Debug, Clone, Copy)]
@@ -95,6 +95,7 @@ impl<F: FnMut(Edge, Edge) -> ControlFlow<()>> Walk<F> {
     const STEPS_FOR_RUNS: usize = 32;
 
     fn spend(&mut self, steps: usize) -> ControlFlow<()> {
+        interrupt::check();
         self.steps_left = self.steps_left.saturating_sub(steps);
         if self.steps_left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }

@@ -6,7 +6,7 @@ use std::collections::{BinaryHeap, HashMap};
 
 use super::{Role, rebuild};
 use crate::measure::{squared_distance, squared_offset};
-use crate::{Coord, Coords, Geometry, Kind, Shape, Wkb, Xy};
+use crate::{Coord, Coords, Geometry, Kind, Shape, Wkb, Xy, interrupt};
 
 /// Keeps the vertices that stray more than `tolerance` from the simplified path. A line or a ring
 /// that collapses is dropped, but with `keeps_collapsed` only a hole is.
@@ -50,6 +50,7 @@ fn keep_farthest<V: Copy>(
     let mut ahead = Vec::from_iter((path.len() > 1).then(|| path.len() - 1));
     let mut start = 0;
     while let Some(&end) = ahead.last() {
+        interrupt::check();
         let needs_more = out.len() + ahead.len() < least;
         let mut farthest = (if needs_more { -1.0 } else { squared_tolerance }, None);
         for (index, position) in positions[..end].iter().enumerate().skip(start + 1) {

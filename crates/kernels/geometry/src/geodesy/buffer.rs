@@ -13,7 +13,8 @@ use super::{EdgeModel, Ellipsoid, on_map};
 use crate::buffer::{MAX_QUAD_SEGS, Style, buffer};
 use crate::overlay::Overlay;
 use crate::{
-    Coord, Dimensions, Geometry, GeometryError, Kind, Result, Wkb, Xy, edit, limit, measure,
+    Coord, Dimensions, Geometry, GeometryError, Kind, Result, Wkb, Xy, edit, interrupt, limit,
+    measure,
 };
 
 /// The radius in radians, about 500 km, within which the projection is true to a thousandth.
@@ -92,6 +93,7 @@ impl Buffering {
 
     /// The buffer of a geometry that lies near `center`.
     fn about(self, center: Xy, geometry: Geometry<'_>) -> Result<Wkb> {
+        interrupt::check();
         let Self { ellipsoid, distance, style } = self;
         if distance > 0.0 && self.reaches_everywhere() {
             return Ok(world());

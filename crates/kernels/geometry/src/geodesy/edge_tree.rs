@@ -2,6 +2,7 @@
 //! search for the nearest pair of two sets.
 
 use super::arc::{self, Box3, NO_BOX};
+use crate::interrupt;
 
 /// Edges of any kind under a binary tree of boxes.
 #[derive(Debug)]
@@ -51,6 +52,7 @@ impl<E> EdgeTree<E> {
         radius: &mut f64,
         visit: &mut impl FnMut(&E, &E) -> f64,
     ) {
+        interrupt::check();
         let size = |[min, max]: Box3| arc::chord(min, max);
         let children = match (self.edge_at(i), other.edge_at(j)) {
             (Some(a), Some(b)) => {

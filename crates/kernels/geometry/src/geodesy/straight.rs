@@ -12,7 +12,7 @@
 use super::arc::{self, Box3, ROUNDING, Vector, add_scaled, chord, cross, dot};
 use super::edge_tree::EdgeTree;
 use super::{Ellipsoid, Projection};
-use crate::{Geometry, Result, Xy, limit, measure};
+use crate::{Geometry, Result, Xy, interrupt, limit, measure};
 
 /// Distances are found to within this many metres, and less than this is no distance at all.
 const PRECISION: f64 = 1e-4;
@@ -192,6 +192,7 @@ impl Search<'_> {
     }
 
     fn refine(&mut self, a: &Piece, b: &Piece) -> Result<()> {
+        interrupt::check();
         let [on_a, on_b] = a.nearest_fractions(b);
         let points = [a.at(on_a), b.at(on_b)];
         let gap = chord(points[0], points[1]);

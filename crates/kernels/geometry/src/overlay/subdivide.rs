@@ -2,7 +2,7 @@
 
 use super::{Operand, Overlay, rectangle_in_geos};
 use crate::topology::{from_geos_as, to_geos};
-use crate::{Bounded, Bounds, Geometry, Kind, Result, Shape, Wkb, edit, limit, measure};
+use crate::{Bounded, Bounds, Geometry, Kind, Result, Shape, Wkb, edit, interrupt, limit, measure};
 
 /// Past this many cuts a piece is as narrow as doubles allow.
 const MAX_DEPTH: usize = 50;
@@ -33,6 +33,7 @@ struct Subdivider {
 
 impl Subdivider {
     fn cut(&mut self, geometry: Geometry<'_>, depth: usize) -> Result<()> {
+        interrupt::check();
         if let Shape::Collection(mut members) = geometry.shape()
             && geometry.kind() != Kind::MultiPoint
         {

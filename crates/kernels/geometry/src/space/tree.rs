@@ -1,6 +1,7 @@
 //! A bounding volume hierarchy, and the branch-and-bound search of two of them for their best pair.
 
 use super::Xyz;
+use crate::interrupt;
 
 /// The least and the greatest corner of a box.
 pub(crate) type Envelope = [Xyz; 2];
@@ -60,6 +61,7 @@ impl Tree {
             pending.push((bound(&self.0[0].0, &other.0[0].0), &self.0[..], &other.0[..]));
         }
         while let Some((least, a, b)) = pending.pop() {
+            interrupt::check();
             if least >= limit {
                 continue;
             }

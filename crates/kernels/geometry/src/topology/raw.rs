@@ -24,6 +24,7 @@ unsafe extern "C" fn record_error(message: *const c_char, _: *mut c_void) {
 }
 
 fn last_error() -> GeometryError {
+    crate::interrupt::check();
     GeometryError::new(LAST_ERROR.take().trim_end())
 }
 

@@ -1,7 +1,7 @@
 //! The base grid of a cell index. It is built once, and all threads share it.
 
 use arrow_array::BinaryViewArray;
-use craton_geometry::{Bounds, Geometry};
+use craton_geometry::{Bounds, Geometry, interrupt};
 
 use super::code::Code;
 use super::frame::{Frame, Grid, UNIT_BITS};
@@ -117,6 +117,7 @@ fn shares(mut rings: &[Chain], count: usize) -> Vec<&[Chain]> {
 pub(super) fn whole_rings(wkb: &BinaryViewArray, rows: impl Iterator<Item = u32>) -> Vec<Chain> {
     let mut chains: Vec<Chain> = Vec::new();
     for row in rows {
+        interrupt::check();
         let bytes = wkb.value(row as usize);
         let Ok(geometry) = Geometry::reopen(bytes) else { continue };
         geometry.for_each_part(&mut |part| {

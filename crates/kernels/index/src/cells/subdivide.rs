@@ -4,7 +4,7 @@
 //! cells that lie inside each polygon.
 
 use arrow_array::BinaryViewArray;
-use craton_geometry::Bounds;
+use craton_geometry::{Bounds, interrupt};
 
 use super::code::Code;
 use super::frame::{Frame, Grid, Units, cell_point};
@@ -154,6 +154,7 @@ impl Subdivider {
         }
         let mut next = if code.is_leaf() { self.pending_pieces.get(code.index()) } else { None };
         while let Some(pending) = next {
+            interrupt::check();
             next = self.pending_pieces.get(pending.previous as usize);
             let ends_polygon = next.is_none_or(|next| next.polygon != pending.polygon);
             let ends_row = next.is_none_or(|next| next.piece.row != pending.piece.row);

@@ -8,6 +8,7 @@ mod node;
 mod search;
 mod walk;
 
+use craton_geometry::interrupt;
 use node::{FAN_OUT, Node};
 pub use search::{Hit, QueryBox, SearchBuffers};
 
@@ -84,6 +85,7 @@ fn arrange<const D: usize>(items: &mut [([f64; D], u32)], pool: &ThreadPool) {
     if items.len() <= FAN_OUT {
         return;
     }
+    interrupt::check();
     let unit = FAN_OUT.pow((items.len() - 1).ilog(FAN_OUT));
     let middle = unit * (items.len().div_ceil(unit) / 2);
     let spread = |axis: usize| {

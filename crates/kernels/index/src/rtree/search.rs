@@ -3,6 +3,7 @@
 //! One search alone waits on memory at each level, and mispredicts a branch at each node. A pass
 //! over a flat list of visits prefetches all its memory first, and hardly branches.
 
+use craton_geometry::interrupt;
 use multiversion::multiversion;
 
 use super::bound::{Nearest, set_initial_radii};
@@ -129,6 +130,7 @@ impl<const D: usize> PackedRTree<D> {
         task: &mut Task<'_, D>,
         found: &mut Visits,
     ) -> bool {
+        interrupt::check();
         let level = below.len();
         visits.chunks(BLOCK).all(|block| match below.split_last_mut() {
             None => {

@@ -1,6 +1,7 @@
 //! Depth-first branch-and-bound search for the rows nearest to one box (Roussopoulos, Kelley and
 //! Vincent). The visitor tightens the bound as it goes.
 
+use craton_geometry::interrupt;
 use multiversion::multiversion;
 
 use super::node::FAN_OUT;
@@ -21,6 +22,7 @@ impl<const D: usize> PackedRTree<D> {
     /// `visit` returns the square of the distance beyond which it wants no more.
     #[inline]
     pub fn nearest(&self, envelope: &Envelope<D>, visit: impl FnMut(u32, f64) -> f64) {
+        interrupt::check();
         if !self.rows.is_empty() {
             walk_outwards(self, envelope, visit);
         }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use craton_types::interrupt;
 use datafusion::common::{Result, exec_datafusion_err};
 use regex_automata::nfa::thompson::Compiler;
 use regex_automata::nfa::thompson::pikevm::{self, PikeVM};
@@ -93,6 +94,7 @@ impl Pattern {
     }
 
     fn find(&self, text: &str, from: usize) -> Option<Range<usize>> {
+        interrupt::check();
         if from > text.len() {
             return None;
         }
