@@ -22,12 +22,18 @@ if TYPE_CHECKING:
 # The formats that GDAL's names for its drivers stand for.
 DRIVERS = {
     "csv": "csv",
+    "dxf": "dxf",
     "esri shapefile": "shp",
     "flatgeobuf": "fgb",
     "geojson": "geojson",
     "geojsonseq": "geojsonl",
     "gpkg": "gpkg",
+    "gpx": "gpx",
+    "kml": "kml",
+    "libkml": "kml",
+    "openfilegdb": "gdb",
     "parquet": "parquet",
+    "xlsx": "xlsx",
 }
 
 
@@ -39,7 +45,7 @@ class Output:
     def write(self, path: str | os.PathLike[str], /, **options: object) -> int:
         """Writes all rows or none, and gives their number. The extension picks the format.
 
-        The options are those of `COPY`, such as `compression="zstd"` or `layout="hilbert"`.
+        The options are those of `COPY`, such as `partition_by=["year"]` or `append=True`.
         """
         return self._native.write(os.fspath(path), option_values(options))
 
@@ -49,13 +55,19 @@ class Output:
         /,
         driver: str | None = None,
         *,
+        mode: str = "w",
         index: bool = False,
         **options: object,
     ) -> int:
         """As `write`, where GDAL's name for a `driver`, such as `"GPKG"`, may pick the format.
 
-        There is no index, so `index` changes nothing, here or in `to_parquet` and `to_csv`.
+        The `mode` `"a"` appends. There is no index, so `index` changes nothing, here or in
+        `to_parquet` and `to_csv`.
         """
+        if mode not in ("w", "a"):
+            raise ValueError(f"the modes are 'w' and 'a', not {mode!r}")
+        if mode == "a":
+            options["append"] = True
         if driver is None:
             return self.write(path, **options)
         if driver.lower() not in DRIVERS:

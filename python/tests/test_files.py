@@ -84,3 +84,13 @@ def test_a_zone_is_not_guessed(merged):
     )
     with pytest.raises(craton.PlanError, match="column v is TIMESTAMP"):
         merged(pa.array([0], pa.timestamp("us")), in_tokyo)
+
+
+def test_frames_are_partitioned_and_appended(db, tmp_path):
+    frame = db.sql("SELECT 1 AS n, '07' AS zip, ST_Point(1, 2, 4326) AS geometry")
+    for _ in range(2):
+        assert frame.write(tmp_path / "t", partition_by=["zip"], append=True) == 1
+        assert frame.to_file(tmp_path / "a.gpkg", driver="GPKG", mode="a") == 1
+    assert [path.name for path in (tmp_path / "t").glob("zip*")] == ["zip=07"]
+    for name in ["t", "a.gpkg"]:
+        assert db.read(tmp_path / name).to_arrow_table()["zip"].to_pylist() == ["07", "07"]

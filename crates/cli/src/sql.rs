@@ -34,7 +34,7 @@ pub struct SqlCommand {
     #[arg(long, value_enum, default_value_t = Format::Table, ignore_case = true)]
     format: Format,
 
-    /// Write the last statement's result to this file or folder, whose extension picks the format
+    /// Write the last statement's result to this file or folder, whose extension picks the format, or to - for standard output
     #[arg(short, long, value_name = "PATH", conflicts_with = "format")]
     output: Option<String>,
 
@@ -93,10 +93,11 @@ impl SqlCommand {
             let is_last = statements.peek().is_none();
             let output = if is_last { self.output.as_ref() } else { None };
             console.show_progress(if output.is_some() { "writing" } else { "" });
+            let is_silent = statement.writes_standard_output();
             let query = session.execute(statement.bind_named(&values)?).await?;
             if let Some(path) = output {
                 query.write(path, self.write.options()?).await?;
-            } else {
+            } else if !is_silent {
                 console.clear_progress();
                 query.print(format, io::stdout()).await?;
             }

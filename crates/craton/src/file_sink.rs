@@ -36,7 +36,10 @@ fn write_options(given: &[(String, OptionValue)]) -> Result<WriteOptions> {
     let mut options = WriteOptions::default();
     for option in NamedOption::given(given) {
         match (option.name, option.word().as_str()) {
-            ("format", "gdal") => {}
+            // A target is replaced unless it is appended to.
+            ("format", "gdal") | ("overwrite", "true" | "1") => {}
+            ("driver", "openfilegdb") => options.set("format", "gdb")?,
+            ("driver", "libkml") => options.set("format", "kml")?,
             ("driver", "esri shapefile") => options.set("format", "shp")?,
             ("driver", "flatgeobuf") => options.set("format", "fgb")?,
             ("driver", driver) => options.set("format", driver)?,

@@ -52,7 +52,7 @@ mod views;
 
 pub use arrow;
 pub use async_trait::async_trait;
-pub use convert::{Conversion, ConversionEvent};
+pub use convert::{Conversion, ConversionEvent, Selection};
 #[cfg(feature = "cluster")]
 pub use craton_cluster as cluster;
 #[cfg(feature = "cloud")]

@@ -42,6 +42,13 @@ impl Statement {
         craton_sql::no_op_notice(self.ast()).is_some()
     }
 
+    /// Whether it is a `COPY` to standard output, where its count of rows must not be printed too.
+    pub fn writes_standard_output(&self) -> bool {
+        let target = self.parsed.copy_target.as_ref();
+        target.is_some_and(|target| craton_storage::is_standard_output(&target.path))
+            && !matches!(self.ast(), parser::Statement::Explain(_))
+    }
+
     /// The highest `n` of its parameters `$1` to `$n`. There may be up to 65,535.
     pub fn parameter_count(&self) -> usize {
         let names = craton_sql::parameter_names(&self.parsed);

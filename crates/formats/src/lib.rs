@@ -7,11 +7,15 @@ mod arrow_ipc;
 pub mod by_name;
 mod code_page;
 mod columns;
+mod dxf;
 mod error;
 mod export;
 mod flatten;
 mod geo_metadata;
+mod gpx;
+mod hive;
 mod input;
+mod kml;
 mod names;
 mod ogr;
 mod open;
@@ -25,13 +29,14 @@ mod text;
 pub mod typed;
 mod value;
 mod write;
+mod xlsx;
 
 pub use columns::{BATCH_BYTES, FileColumn};
 pub use error::SchemaMismatch;
 pub use export::{nested_as_text, readable};
 pub use input::{FormatReader, Input};
 pub use names::{free_name, with_distinct_names};
-pub use open::open_table;
+pub use open::{open_table, open_table_where};
 pub use options::ReadOptions;
 pub use scan::{
     InheritedMetadata, NestedPlan, ScanCodec, TableDescriptor, execute_in_order, filter_bounds,

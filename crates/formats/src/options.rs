@@ -6,6 +6,7 @@ use datafusion::common::{Result, plan_err};
 use encoding_rs::Encoding;
 
 use crate::code_page::CodePage;
+use crate::hive::PartitionKey;
 
 /// The quote of a file that has none: a byte that UTF-8 never holds.
 const NO_QUOTE: u8 = 0xff;
@@ -41,6 +42,9 @@ pub struct ReadOptions {
     pub flatten: bool,
     /// The file that lists the rows which were skipped as bad.
     pub rejects: Option<String>,
+    /// The partition columns, once they have been found from all of the table's files. A worker may be
+    /// given only some of those files.
+    pub(crate) partition_keys: Vec<PartitionKey>,
     pub(crate) skips_bad_rows: bool,
     /// The variables of a cube that become columns.
     pub variables: Option<Vec<String>>,

@@ -167,9 +167,11 @@ functions! {
     fn GDALDatasetGetLayerCount(dataset: Handle) -> c_int;
     fn GDALDatasetGetLayer(dataset: Handle, index: c_int) -> Handle;
     fn GDALDatasetCreateLayer(dataset: Handle, name: Text, crs: Handle, geometry_type: c_uint, options: TextList) -> Handle;
+    fn GDALDatasetDeleteLayer(dataset: Handle, index: c_int) -> c_int;
     fn GDALDatasetStartTransaction(dataset: Handle, force: c_int) -> c_int;
     fn GDALDatasetCommitTransaction(dataset: Handle) -> c_int;
     fn OGR_L_GetName(layer: Handle) -> Text;
+    fn OGR_L_GetGeomType(layer: Handle) -> c_uint;
     fn OGR_L_GetFIDColumn(layer: Handle) -> Text;
     fn OGR_L_GetFeatureCount(layer: Handle, force: c_int) -> i64;
     fn OGR_L_GetExtent(layer: Handle, extent: *mut [f64; 4], force: c_int) -> c_int;
@@ -207,6 +209,7 @@ functions! {
     fn OGR_F_GetFieldAsDoubleList(feature: Handle, index: c_int, count: *mut c_int) -> *const f64;
     fn OGR_F_GetFieldAsStringList(feature: Handle, index: c_int) -> TextList;
     fn OGR_F_GetGeomFieldRef(feature: Handle, index: c_int) -> Handle;
+    fn OGR_F_SetFID(feature: Handle, key: i64) -> c_int;
     fn OGR_F_SetFieldInteger64(feature: Handle, index: c_int, value: i64);
     fn OGR_F_SetFieldDouble(feature: Handle, index: c_int, value: f64);
     fn OGR_F_SetFieldString(feature: Handle, index: c_int, value: Text);

@@ -198,6 +198,22 @@ impl Dataset {
             .ok_or_else(|| Error::cannot("open the layer"))
     }
 
+    /// The name of the layer at each index.
+    pub fn layer_names(&mut self) -> Vec<String> {
+        let indices = 0..self.layer_count();
+        indices
+            .map(|index| self.layer(index).map(|layer| layer.name()).unwrap_or_default())
+            .collect()
+    }
+
+    /// Removes the layer at this index, with its rows.
+    pub fn delete_layer(&mut self, index: usize) -> Result<()> {
+        let log = self.gdal.log();
+        // SAFETY: the dataset is open, no layer of it is borrowed, and GDAL checks the index.
+        let code = unsafe { self.gdal.api.GDALDatasetDeleteLayer(self.handle, c_index(index)) };
+        log.check(code == SUCCESS, "remove the old layer")
+    }
+
     /// Adds a layer that has no fields yet. `geometry_type` is an `OGRwkbGeometryType`.
     pub fn create_layer(
         &mut self,

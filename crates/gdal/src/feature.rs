@@ -229,6 +229,12 @@ impl NewFeature<'_> {
         Some(Self { api, handle, layer, _layer: PhantomData })
     }
 
+    /// Sets its key, in place of the next free one.
+    pub fn set_key(&mut self, key: i64) {
+        // SAFETY: the feature is alive. The call only stores the number, and cannot fail.
+        unsafe { self.api.OGR_F_SetFID(self.handle.get(), key) };
+    }
+
     /// Sets a field of integers or booleans.
     pub fn set_integer(&mut self, index: usize, value: i64) {
         // SAFETY: the feature is alive, and GDAL checks the index.

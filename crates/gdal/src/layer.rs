@@ -68,6 +68,13 @@ impl Layer<'_> {
         unsafe { copy_text(self.gdal.api.OGR_L_GetFIDColumn(self.handle)) }.unwrap_or_default()
     }
 
+    /// The `OGRwkbGeometryType` that it is declared to hold, without Z or M.
+    pub fn geometry_kind(&self) -> u32 {
+        let api = &self.gdal.api;
+        // SAFETY: the layer is alive.
+        unsafe { api.OGR_GT_Flatten(api.OGR_L_GetGeomType(self.handle)) }
+    }
+
     /// The number of its features, if that is known without reading them.
     pub fn stated_count(&self) -> Option<u64> {
         // SAFETY: the layer is alive.
@@ -131,8 +138,9 @@ impl Layer<'_> {
         unsafe { Feature::new(api, api.OGR_L_GetNextFeature(self.handle)) }
     }
 
-    /// Adds a field for an Arrow type that GDAL has, or else one of text.
-    pub fn add_field(&mut self, name: &str, data_type: &DataType) -> Result<()> {
+    /// Adds a field for an Arrow type that GDAL has, or else one of text. If `may_adapt`, the driver may
+    /// change a name or a type that its format cannot hold.
+    pub fn add_field(&mut self, name: &str, data_type: &DataType, may_adapt: bool) -> Result<()> {
         let zoneless = match data_type {
             DataType::Timestamp(unit, _) => &DataType::Timestamp(*unit, None),
             other => other,
@@ -147,7 +155,7 @@ impl Layer<'_> {
             let field = Owned::new(api.OGR_Fld_Create(name.as_ptr(), main), api.OGR_Fld_Destroy);
             field.is_some_and(|field| {
                 api.OGR_Fld_SetSubType(field.get(), subtype);
-                api.OGR_L_CreateField(self.handle, field.get(), 0) == SUCCESS
+                api.OGR_L_CreateField(self.handle, field.get(), may_adapt.into()) == SUCCESS
             })
         };
         log.check(is_added, "add the field")

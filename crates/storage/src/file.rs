@@ -19,6 +19,7 @@ use crate::credentials::is_denial;
 use crate::http::{self, HttpError, Version};
 use crate::local_path::LocalPath;
 use crate::location::Location;
+use crate::spool::Spool;
 
 const DOWNLOAD_BLOCK: usize = 8 << 20;
 const CONCURRENT_BLOCKS: usize = 8;
@@ -36,6 +37,8 @@ pub struct StoredFile {
     /// Where the file was found.
     pub location: Location,
     access: Access,
+    /// The temporary file that it is read from, if it came through a pipe.
+    spool: Option<Arc<Spool>>,
 }
 
 #[derive(Clone)]
@@ -62,7 +65,7 @@ impl StoredFile {
         let name = location.name();
         let file_name =
             name.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();
-        Self { name, file_name, size, location, access }
+        Self { name, file_name, size, location, access, spool: None }
     }
 
     /// A file on disk, or a folder that is one data set.
@@ -74,11 +77,25 @@ impl StoredFile {
         policy: &AccessPolicy,
     ) -> io::Result<Self> {
         crate::confinement::check_found(path, policy)?;
-        let stat = fs::File::open(path)?.metadata()?;
+        // Opening a file shows early that it cannot be read. One in a partition may never be needed.
+        let is_in_partition = path.parent().is_some_and(|it| it.to_string_lossy().contains('='));
+        let stat =
+            if is_in_partition { path.metadata() } else { fs::File::open(path)?.metadata() }?;
         let modified = stat.modified()?;
         let whole = std::path::absolute(path)?;
         let access = Access::Disk { path: whole, modified, _scratch: scratch };
         Ok(Self::new(Location::Local(LocalPath::new(path.to_owned(), policy)), stat.len(), access))
+    }
+
+    /// What came through the pipe at `location`.
+    pub(crate) fn spooled(location: Location, spool: Arc<Spool>) -> io::Result<Self> {
+        let Self { size, access, .. } = Self::on_disk(&spool.path, None, &location.access())?;
+        Ok(Self { spool: Some(spool), ..Self::new(location, size, access) })
+    }
+
+    /// Whether it came through a pipe, so that no other process can find it.
+    pub fn is_piped(&self) -> bool {
+        self.spool.is_some()
     }
 
     pub(crate) fn in_store(
@@ -99,7 +116,7 @@ impl StoredFile {
             Location::Object { store, path, .. } => match store.head(path).await {
                 Ok(meta) => Ok(Ok(Self::in_store(location.clone(), store, meta))),
                 Err(object_store::Error::NotFound { .. }) => Ok(Err(MISSING.into())),
-                Err(cause) => Err(location.error(cause)),
+                Err(cause) => Err(location.store_error(cause)),
             },
             Location::Http(url) => {
                 let scratch = Arc::new(scratch_folder()?);
@@ -271,7 +288,7 @@ impl StoredFile {
 
     /// The same file on disk under its own name, for a reader that needs a path.
     pub async fn localized(&self) -> Result<Self> {
-        if matches!(self.location, Location::Local(_)) {
+        if matches!(self.location, Location::Local(_)) && !self.is_piped() {
             return Ok(self.clone());
         }
         let scratch = Arc::new(scratch_folder()?);

@@ -37,6 +37,16 @@ pub enum Format {
     GeoPackage,
     /// FlatGeobuf.
     FlatGeobuf,
+    /// An Esri File Geodatabase, which is a folder.
+    FileGeodatabase,
+    /// OGC KML.
+    Kml,
+    /// KML in a zip archive.
+    Kmz,
+    /// The GPS Exchange Format.
+    Gpx,
+    /// AutoCAD's Drawing Exchange Format.
+    Dxf,
     /// A raster that GDAL reads, such as a GeoTIFF.
     Raster,
     /// Arrays of any rank: NetCDF or HDF.
@@ -46,7 +56,7 @@ pub enum Format {
 }
 
 /// Each format's extensions. The `format` option takes the same words.
-const EXTENSIONS: [(Format, &[&str]); 19] = [
+const EXTENSIONS: [(Format, &[&str]); 24] = [
     (Format::Parquet, &["parquet", "geoparquet", "pq"]),
     (Format::Orc, &["orc"]),
     (Format::Arrow, &["arrow", "feather", "ipc"]),
@@ -63,6 +73,11 @@ const EXTENSIONS: [(Format, &[&str]); 19] = [
     (Format::Zip, &["zip", "shz"]),
     (Format::GeoPackage, &["gpkg", "geopackage"]),
     (Format::FlatGeobuf, &["fgb", "flatgeobuf"]),
+    (Format::FileGeodatabase, &["gdb"]),
+    (Format::Kml, &["kml"]),
+    (Format::Kmz, &["kmz"]),
+    (Format::Gpx, &["gpx"]),
+    (Format::Dxf, &["dxf"]),
     (
         Format::Raster,
         &["tif", "tiff", "raster", "vrt", "grib", "grib2", "grb", "grb2", "jp2", "img", "asc"],
@@ -71,7 +86,7 @@ const EXTENSIONS: [(Format, &[&str]); 19] = [
         Format::Cube,
         &["nc", "nc3", "nc4", "cdf", "netcdf", "hdf", "h4", "hdf4", "h5", "hdf5", "he5"],
     ),
-    (Format::Other, &["gdal", "gdb", "gml", "gpx", "kml", "kmz", "topojson"]),
+    (Format::Other, &["gdal", "gml", "topojson"]),
 ];
 
 /// The compression of a whole text file, as in `.csv.gz`.
@@ -140,7 +155,8 @@ impl Format {
             Self::ArrowStream => Self::Arrow,
             Self::Tsv => Self::Csv,
             Self::GeoJsonLines | Self::Json | Self::JsonLines => Self::GeoJson,
-            Self::GeoPackage | Self::FlatGeobuf => Self::Other,
+            Self::GeoPackage | Self::FlatGeobuf | Self::FileGeodatabase => Self::Other,
+            Self::Kml | Self::Kmz | Self::Gpx | Self::Dxf => Self::Other,
             own => own,
         }
     }

@@ -20,6 +20,7 @@ pub const RETRIES: u32 = 6;
 pub const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// The longest delay before a retry, even if the server asks for more.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Why a request failed. It never holds the URL.
@@ -115,7 +116,7 @@ pub fn client() -> Result<&'static Client, HttpError> {
     if let Some(client) = CLIENT.get() {
         return Ok(client);
     }
-    let client = client_builder().build()?;
+    let client = client_builder().connect_timeout(CONNECT_TIMEOUT).build()?;
     Ok(CLIENT.get_or_init(|| client))
 }
 
@@ -124,7 +125,8 @@ async fn get(url: &Url, range: Option<&Range<u64>>) -> Result<Response, HttpErro
     if let Some(Range { start, end }) = range {
         request = request.header(header::RANGE, format!("bytes={start}-{}", end - 1));
     }
-    let response = network::run(async { request.send().await }).await?;
+    let sent = network::run(async { request.send().await });
+    let response = crate::hosts::watch(url, sent).await.map_err(HttpError::Permanent)??;
     let status = response.status();
     let cause = format!("the server answered {status}");
     match status.as_u16() {

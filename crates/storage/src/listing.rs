@@ -1,5 +1,6 @@
 //! Finding the files that paths name.
 
+mod appends;
 mod archive;
 mod names;
 
@@ -44,6 +45,10 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
+    fn new(file: StoredFile) -> Self {
+        Self { label: file.name.clone(), file: Arc::new(file), archive: None }
+    }
+
     /// The file's path or URL, without secrets.
     pub fn name(&self) -> &str {
         &self.file.name
@@ -102,8 +107,11 @@ impl Listing {
         let mut warnings = Vec::new();
         for path in paths {
             let location = Location::parse(path, access).await?;
-            let mut name_filter = NameFilter::default();
-            let files = list(&location, path, &mut name_filter).await?;
+            if let Some(file) = crate::pipe::read(&location).await? {
+                sources.push(SourceFile::new(file));
+                continue;
+            }
+            let (files, name_filter) = list_at_one_moment(&location, path).await?;
             name_filter.check_logs(path)?;
             warnings.extend(
                 name_filter.warnings(&shown(path), files.iter().map(|file| file.name.as_str())),
@@ -117,15 +125,21 @@ impl Listing {
             if files.is_empty() {
                 return plan_err!("{}: no files found", shown(path));
             }
-            let source = |file: StoredFile| SourceFile {
-                label: file.name.clone(),
-                file: Arc::new(file),
-                archive: None,
-            };
-            sources.extend(files.into_iter().map(source));
+            sources.extend(files.into_iter().map(SourceFile::new));
         }
         let Some(first) = paths.first() else { return plan_err!("the list of paths is empty") };
         Ok(Self { name: shown(first), sources, is_unfinished, warnings })
+    }
+
+    /// The data files in and below `folder`, which may be empty or missing.
+    pub async fn files_in(folder: &Location) -> Result<Vec<SourceFile>> {
+        if matches!(folder, Location::Local(path) if !path.exists()) {
+            return Ok(Vec::new());
+        }
+        let name = format!("{}/", folder.name().trim_end_matches('/'));
+        let (files, name_filter) = list_at_one_moment(folder, &name).await?;
+        name_filter.check_logs(&name)?;
+        Ok(files.into_iter().map(SourceFile::new).collect())
     }
 
     /// A listing for each format among `sources`.
@@ -202,6 +216,27 @@ fn invalid_glob(path: &str, cause: glob::PatternError) -> datafusion::error::Dat
     plan_datafusion_err!("{} is not a valid glob: {}", shown(path), cause.msg)
 }
 
+/// Lists again if a write has swapped the folder meanwhile, since that could mix two of its versions.
+async fn list_at_one_moment(
+    location: &Location,
+    text: &str,
+) -> Result<(Vec<StoredFile>, NameFilter)> {
+    const ATTEMPTS: usize = 100;
+    let identity = || match location {
+        Location::Local(path) => appends::folder_identity(path),
+        _ => None,
+    };
+    for _ in 0..ATTEMPTS {
+        let before = identity();
+        let mut name_filter = NameFilter::default();
+        let files = list(location, text, &mut name_filter).await;
+        if identity() == before {
+            return Ok((files?, name_filter));
+        }
+    }
+    Err(location.error("it is replaced more often than it can be listed"))
+}
+
 async fn list(
     location: &Location,
     text: &str,
@@ -272,7 +307,9 @@ async fn list(
             let fixed = path.parts().take_while(|part| !is_glob(part.as_ref()));
             let prefix: object_store::path::Path = fixed.collect();
             let objects = store.list(Some(&prefix)).try_collect::<Vec<_>>().await;
-            let mut objects = objects.map_err(|cause| location.error(cause))?;
+            let mut objects = objects.map_err(|cause| location.store_error(cause))?;
+            let committed = appends::leave_out_uncommitted(&mut objects, &**store, &prefix).await;
+            committed.map_err(|cause| location.store_error(cause))?;
             if objects.iter().any(|object| object.location.filename() == Some(INCOMPLETE_MARKER)) {
                 return Err(location.error("its writing has not finished, so it lacks rows"));
             }
@@ -334,7 +371,7 @@ fn data_files(
     }
     if !kind.is_dir() {
         return plan_err!(
-            "{} is not a regular file\nhelp: save the stream to a file first",
+            "{} is not a regular file\nhelp: to read a pipe, name it by itself",
             name_under(access, path)
         );
     }

@@ -68,6 +68,8 @@ impl Location {
             scheme => {
                 let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
                 let root = format!("{scheme}://{host}");
+                crate::hosts::check(&root)
+                    .map_err(|cause| exec_datafusion_err!("{}: {cause}", shown(text)))?;
                 let store = credentials::connect(&parse(&root)?).await?;
                 let path = Path::parse(key).map_err(|cause| invalid(&cause))?;
                 Ok(Self::Object { store, root, path })
@@ -126,6 +128,19 @@ impl Location {
         }
     }
 
+    /// The folder that holds it. A web address has none, and neither has the root of a store.
+    pub fn parent(&self) -> Option<Self> {
+        match self {
+            Self::Local(path) => Some(Self::Local(path.with_path(path.parent()?.to_owned()))),
+            Self::Http(_) => None,
+            Self::Object { path, .. } => {
+                let mut parts: Vec<_> = path.parts().collect();
+                parts.pop()?;
+                Some(self.at(Some(parts.into_iter().collect())))
+            }
+        }
+    }
+
     /// An object store that holds this location, and its path there.
     pub fn in_store(&self) -> Result<(Arc<dyn ObjectStore>, Path)> {
         match self {
@@ -155,6 +170,14 @@ impl Location {
             (Self::Object { store, root, .. }, Some(path)) => Self::Object { store, root, path },
             (same, _) => same,
         }
+    }
+
+    /// Like [`Self::error`] for a failure of its object store, which is noted if the store is down.
+    pub(crate) fn store_error(&self, cause: object_store::Error) -> DataFusionError {
+        if let Self::Object { root, .. } = self {
+            crate::hosts::note_store_error(root, &cause);
+        }
+        self.error(cause)
     }
 
     /// An error that names this location. Libraries quote whole URLs, so any in `cause` are

@@ -1,19 +1,24 @@
 //! Writing one file atomically.
 //!
 //! A local file is staged in a hidden folder beside its target, and renamed over it. An object is
-//! sent as a multipart upload, which its store shows only once the last part has arrived.
+//! sent as a multipart upload, which its store shows only once the last part has arrived. A pipe
+//! gets its bytes as they are made, since nothing can make its reader see all of them at once.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use craton_types::AccessPolicy;
 use datafusion::common::{Result, exec_datafusion_err};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 
+use crate::format::Format;
 use crate::location::Location;
+use crate::pipe::Pipe;
 use crate::staging::{REMOVAL, Staging};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -47,6 +52,8 @@ enum StagingArea {
 enum Out {
     File(File),
     Replacement(Replacement),
+    /// A pipe, and for standard output the flag to set if its reader has gone.
+    Pipe(File, Option<Arc<AtomicBool>>),
     Upload(Box<object_store::buffered::BufWriter>),
 }
 
@@ -84,6 +91,10 @@ impl Write for Out {
         match self {
             Self::File(file) => file.write(bytes),
             Self::Replacement(replacement) => replacement.write(bytes),
+            Self::Pipe(pipe, flag) => pipe.write(bytes).inspect_err(|cause| {
+                let is_closed = cause.kind() == io::ErrorKind::BrokenPipe;
+                flag.iter().for_each(|flag| flag.store(is_closed, Relaxed));
+            }),
             Self::Upload(upload) => Handle::current().block_on(upload.write(bytes)),
         }
     }
@@ -101,34 +112,87 @@ pub struct StagedFile {
     out: Option<BufWriter<Out>>,
     staging_area: StagingArea,
     file_name: String,
+    pipe: Option<Pipe>,
+    is_held_back: bool,
+    is_pipe_closed: Arc<AtomicBool>,
+}
+
+/// A symbolic link is kept, and the file that it points to is replaced.
+fn through_link(target: Location) -> Location {
+    let is_pipe = !matches!(Pipe::to_write(&target), Ok(None));
+    match &target {
+        Location::Local(path) if path.is_symlink() && !is_pipe => {
+            let real = path.canonicalize().unwrap_or_else(|_| path.to_path_buf());
+            Location::Local(path.with_path(real))
+        }
+        _ => target,
+    }
+}
+
+fn check_replaceable(path: &Path) -> io::Result<()> {
+    let Ok(old) = fs::metadata(path) else { return Ok(()) };
+    // A File Geodatabase is a folder that counts as one file.
+    let is_geodatabase = Format::of_path(&path.to_string_lossy()) == Some(Format::FileGeodatabase);
+    if !(old.is_file() || (old.is_dir() && is_geodatabase)) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if old.permissions().readonly() {
+        return Err(io::Error::other("it is read-only"));
+    }
+    Ok(())
 }
 
 impl StagedFile {
     /// Starts a file that will replace `target`. It fails if that cannot be written.
-    pub fn new(mut target: Location) -> Result<Self> {
-        let staging_area = match &mut target {
-            Location::Local(path) => {
-                // A symbolic link is kept, and the file that it points to is replaced.
-                if path.is_symlink()
-                    && let Ok(real) = path.canonicalize()
-                {
-                    *path = path.with_path(real);
-                }
-                match fs::metadata(&path) {
-                    Ok(old) if !old.is_file() => Err(io::Error::other("it is not a regular file")),
-                    Ok(old) if old.permissions().readonly() => {
-                        Err(io::Error::other("it is read-only"))
-                    }
-                    _ => Staging::new(path).map(StagingArea::Beside),
-                }
+    pub fn new(target: Location) -> Result<Self> {
+        let target = through_link(target);
+        let pipe = Pipe::to_write(&target)?;
+        let staging_area = match &target {
+            Location::Local(path) if pipe.is_none() => {
+                check_replaceable(path).and_then(|()| Staging::new(path)).map(StagingArea::Beside)
             }
-            Location::Object { .. } => tempfile::tempdir().map(StagingArea::Temporary),
             Location::Http(_) => Err(io::Error::other("it is a web address")),
+            _ => tempfile::tempdir().map(StagingArea::Temporary),
         };
+        Ok(Self { pipe, ..Self::in_area(target, staging_area)? })
+    }
+
+    /// Like [`Self::new`], but waits for any other writer of a local `target` to finish.
+    pub async fn when_free(target: Location) -> Result<Self> {
+        let target = through_link(target);
+        let Location::Local(path) = &target else { return Self::new(target) };
+        let staging = async {
+            check_replaceable(path)?;
+            Staging::when_free(path).await
+        };
+        let staging = staging.await;
+        Self::in_area(target, staging.map(StagingArea::Beside))
+    }
+
+    fn in_area(target: Location, staging_area: io::Result<StagingArea>) -> Result<Self> {
         let staging_area =
             staging_area.map_err(|cause| target.error(format!("cannot write it: {cause}")))?;
         let file_name = target.name().rsplit('/').next().unwrap_or_default().to_owned();
-        Ok(Self { target, out: None, staging_area, file_name })
+        Ok(Self {
+            target,
+            out: None,
+            staging_area,
+            file_name,
+            pipe: None,
+            is_held_back: false,
+            is_pipe_closed: Arc::default(),
+        })
+    }
+
+    /// Keeps the bytes for a pipe in a temporary file until the commit. Otherwise they go out at once.
+    pub fn hold_back(&mut self) {
+        self.is_held_back = true;
+    }
+
+    /// A flag that is set once the reader of standard output has gone away, as `head` does. Encoders
+    /// would otherwise bury that among their own errors.
+    pub fn closed_pipe_flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.is_pipe_closed)
     }
 
     /// The target's path or URL, for messages.
@@ -164,6 +228,10 @@ impl StagedFile {
                     Out::Upload(Box::new(upload.with_max_concurrency(2))),
                 )
             }
+            (None, _) if let Some(pipe) = self.pipe.as_ref().filter(|_| !self.is_held_back) => {
+                let flag = matches!(pipe, Pipe::Standard).then(|| self.closed_pipe_flag());
+                BufWriter::with_capacity(BUFFER_BYTES, Out::Pipe(pipe.open_to_write()?, flag))
+            }
             (None, target) => {
                 let file = File::create(self.path())?;
                 let out = match target {
@@ -194,7 +262,10 @@ impl StagedFile {
 
     /// Replaces the target with the staged file and its sidecars.
     pub fn commit(mut self) -> Result<()> {
-        if self.out.is_none() && matches!(self.target, Location::Object { .. }) {
+        if self.pipe.is_some() && std::mem::take(&mut self.is_held_back) {
+            self.out.take().map_or(Ok(()), |mut held| held.flush())?;
+        }
+        if self.out.is_none() && matches!(self.staging_area, StagingArea::Temporary(_)) {
             io::copy(&mut File::open(self.path())?, self.out()?)?;
         }
         craton_types::interrupt::check();
@@ -214,6 +285,9 @@ impl StagedFile {
         else {
             return Ok(());
         };
+        if self.path().is_dir() {
+            return Ok(crate::local_folder::swap(&self.path(), target)?);
+        }
         let files = fs::read_dir(staging.files())?.collect::<io::Result<Vec<_>>>()?;
         for file in &files {
             if let Ok(old) = fs::metadata(target.with_file_name(file.file_name())) {

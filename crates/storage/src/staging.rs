@@ -12,9 +12,10 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use crate::local_path::LocalPath;
 
@@ -41,9 +42,16 @@ fn held() -> MutexGuard<'static, BTreeSet<PathBuf>> {
 
 /// Removes a staging folder, unless its files are yet to be moved into place.
 fn discard(folder: &Path) {
-    if !is_plain_file(&folder.join(COMMITTED)) {
-        let _ = fs::remove_dir_all(folder);
+    if is_plain_file(&folder.join(COMMITTED)) {
+        return;
     }
+    // The lock goes last. Once it has gone, the next writer may make a new one and stage its own files.
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_name() != LOCK) {
+        let _ = clear(&entry.path());
+    }
+    let _ = clear(&folder.join(LOCK));
+    let _ = fs::remove_dir(folder);
 }
 
 fn folder_of(target: &Path) -> PathBuf {
@@ -105,6 +113,29 @@ impl Committed {
     }
 }
 
+/// Makes the staging folder and takes its lock, unless another writer holds or is just removing it.
+fn lock_file(folder: &Path) -> io::Result<Option<File>> {
+    fs::create_dir_all(folder.parent().unwrap_or(folder))?;
+    if let Err(cause) = fs::create_dir(folder)
+        && cause.kind() != io::ErrorKind::AlreadyExists
+    {
+        return Err(cause);
+    }
+    let path = folder.join(LOCK);
+    let mut options = File::options();
+    options.read(true).append(true).create(true).custom_flags(libc::O_NOFOLLOW);
+    let lock = match options.open(&path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    // Where the file system has no locks, a second writer of the same target goes undetected.
+    if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
+        return Ok(None);
+    }
+    let inode = lock.metadata()?.ino();
+    Ok(path.metadata().is_ok_and(|current| current.ino() == inode).then_some(lock))
+}
+
 /// A staging folder that is locked, and removed when dropped.
 pub(crate) struct Staging {
     target: PathBuf,
@@ -123,17 +154,8 @@ impl Staging {
             let link = link.display();
             return Err(io::Error::other(format!("{link} is a link\nhelp: remove it")));
         }
-        fs::create_dir_all(&folder)?;
-        let lock = File::options()
-            .read(true)
-            .append(true)
-            .create(true)
-            .custom_flags(libc::O_NOFOLLOW)
-            .open(&lock_path)?;
-        // Where the file system has no locks, a second writer of the same target goes undetected.
-        if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) || !lock_path.exists() {
-            return Err(io::Error::other("another process is writing it"));
-        }
+        let busy = || io::Error::new(io::ErrorKind::WouldBlock, "another process is writing it");
+        let lock = lock_file(&folder)?.ok_or_else(busy)?;
         held().insert(folder.clone());
         let staging = Self { target: target.to_path_buf(), folder, _lock: lock };
         if Committed::of(target).is_some() {
@@ -143,6 +165,19 @@ impl Staging {
         clear(&staging.files())?;
         fs::create_dir(staging.files())?;
         Ok(staging)
+    }
+
+    /// Like [`Self::new`], but waits for as long as another writer holds the folder.
+    pub async fn when_free(target: &LocalPath) -> io::Result<Self> {
+        const PAUSE: Duration = Duration::from_millis(10);
+        loop {
+            match Self::new(target) {
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                    tokio::time::sleep(PAUSE).await
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     pub fn files(&self) -> PathBuf {

@@ -43,8 +43,8 @@ pub use plan_size::check_plan_size;
 pub use settings::{Device, InvalidGeometry, Settings};
 pub use size::parse_size;
 pub use table_function::{
-    ArgumentKind, Parameter, PlanCache, PlanContext, READ_FUNCTION, TableCall, TableFunction,
-    TableFunctions,
+    ArgumentKind, Parameter, PlanCache, PlanContext, READ_FUNCTION, RowCondition, TableCall,
+    TableFunction, TableFunctions,
 };
 pub use type_modifier::TypeModifier;
 pub use type_name::type_name;

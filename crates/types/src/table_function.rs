@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
@@ -168,6 +169,16 @@ pub struct PlanContext<'a> {
     pub every_column_used: bool,
     /// What the statement found when it was planned before.
     pub cache: &'a PlanCache,
+    /// For a call that reads files, what the statement asks of its rows.
+    pub condition: Option<&'a dyn RowCondition>,
+}
+
+/// The conditions that a statement puts on the rows of a table whose columns are not all known yet.
+#[async_trait]
+pub trait RowCondition: Send + Sync {
+    /// Given some of the table's columns, the indices of the rows that may pass whatever the other
+    /// columns hold, in ascending order. It is `None` if that cannot be told.
+    async fn rows_that_may_pass(&self, known: RecordBatch) -> Option<Vec<usize>>;
 }
 
 impl PlanContext<'_> {

@@ -201,9 +201,10 @@ async fn show(
 ) -> Result<(), CommandError> {
     let start = Instant::now();
     console.show_progress("");
+    let is_silent = statement.writes_standard_output();
     let mut rows = session.execute(statement).await?.stream_for_display(display.max_rows).await?;
     console.clear_progress();
-    if !rows.schema().fields().is_empty() {
+    if !rows.schema().fields().is_empty() && !is_silent {
         let warnings = QueryContext::of(&session.datafusion().copied_config()).warnings();
         let mut writer =
             TextWriter::new(io::stdout(), display.format.for_stdout(), rows.schema(), warnings)?;

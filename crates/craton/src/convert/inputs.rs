@@ -100,7 +100,24 @@ impl Conversion {
             .collect())
     }
 
-    /// The rows of `inputs` as one table, in the CRS that is wanted.
+    /// The selected rows and columns of `inputs`, in the CRS that is wanted.
+    pub(super) async fn converted(
+        &self,
+        session: &Session,
+        inputs: &[Input],
+        options: ReadOptions,
+    ) -> Result<Query> {
+        let rows = self.read(session, inputs, options).await?;
+        let rows = self.selection.apply(session, rows, self.read.source_column.as_ref()).await?;
+        self.in_wanted_crs(rows)
+    }
+
+    pub(super) fn in_wanted_crs(&self, rows: Query) -> Result<Query> {
+        let Some(crs) = self.to_crs.clone() else { return Ok(rows) };
+        rows.then(move |frame| transformed(frame, &crs))
+    }
+
+    /// The rows of `inputs` as one table.
     pub(super) async fn read(
         &self,
         session: &Session,
@@ -130,12 +147,10 @@ impl Conversion {
         } else {
             session.read_listed(listings, options).await?
         };
-        let query = services.into_iter().try_fold(first, |query, plan| {
+        services.into_iter().try_fold(first, |query, plan| {
             let service = DataFrame::new(session.datafusion().state(), plan);
             query.then(move |frame| frame.union_by_name(service.clone()))
-        })?;
-        let Some(crs) = self.to_crs.clone() else { return Ok(query) };
-        query.then(move |frame| transformed(frame, &crs))
+        })
     }
 }
 

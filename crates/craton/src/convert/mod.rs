@@ -2,8 +2,10 @@
 
 mod drift;
 mod inputs;
+mod selection;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use craton_formats::{ReadOptions, Target, WriteOptions};
 use craton_types::Crs;
@@ -12,6 +14,7 @@ use datafusion::common::plan_datafusion_err;
 
 use self::drift::drift;
 use self::inputs::Input;
+pub use self::selection::Selection;
 use crate::{Error, Query, Result, Session};
 
 /// In a target, this stands for the name of each source.
@@ -28,6 +31,8 @@ pub struct Conversion {
     pub read: ReadOptions,
     /// How to read services: the options of their table functions, by name.
     pub service: Vec<(String, String)>,
+    /// The rows and the columns to keep.
+    pub selection: Selection,
     /// How to write.
     pub write: WriteOptions,
     /// The CRS to transform all geometry to.
@@ -61,17 +66,24 @@ impl Conversion {
     ///
     /// A single target gets the sources that did not fail, unless that would replace an old file.
     pub async fn run(&self, session: &Session, report: Report<'_>) -> Result<usize> {
-        Target::check(&self.target, &self.write)?;
+        // A target that cannot be written is refused before any source is fetched.
+        let single_target = if self.target.contains(STEM) {
+            Target::check(&self.target, &self.write)?;
+            None
+        } else {
+            Some(Arc::new(
+                Target::new(&self.target, self.write.clone(), &session.access_policy()).await?,
+            ))
+        };
         let mut failures = 0;
         let report = &mut |event| {
             failures += usize::from(matches!(event, ConversionEvent::Failed(_)));
             report(event);
         };
         let (sources, is_whole) = self.find_sources(session, report).await?;
-        let schemas = if self.target.contains(STEM) {
-            self.each_apart(session, sources, report).await?
-        } else {
-            self.all_together(session, sources, is_whole, report).await?
+        let schemas = match single_target {
+            Some(target) => self.all_together(session, target, sources, is_whole, report).await?,
+            None => self.each_apart(session, sources, report).await?,
         };
         drift(&schemas).into_iter().for_each(|note| report(ConversionEvent::Drifted(note)));
         Ok(failures)
@@ -101,11 +113,12 @@ impl Conversion {
                     &session.access_policy(),
                 )
                 .await?;
+                let target = Arc::new(target);
                 report(ConversionEvent::Started(target.name().to_owned()));
                 let written = self
-                    .read(session, std::slice::from_ref(&source), options)
+                    .converted(session, std::slice::from_ref(&source), options)
                     .await?
-                    .write_to(&target)
+                    .write_to(target.clone())
                     .await?;
                 report(ConversionEvent::Wrote {
                     target: target.name().to_owned(),
@@ -124,23 +137,33 @@ impl Conversion {
     async fn all_together(
         &self,
         session: &Session,
+        target: Arc<Target>,
         mut sources: Vec<Input>,
         mut is_whole: bool,
         report: Report<'_>,
     ) -> Result<Vec<(String, SchemaRef)>> {
-        let target =
-            Target::new(&self.target, self.write.clone(), &session.access_policy()).await?;
         report(ConversionEvent::Started(target.name().to_owned()));
         loop {
             if sources.is_empty() {
                 return Ok(Vec::new());
+            }
+            // Running an append again, once all its sources can be read, would add some rows twice.
+            if !is_whole && self.write.appends {
+                let name = target.name();
+                return Err(plan_datafusion_err!(
+                    "nothing is appended to {name}, since a source failed"
+                )
+                .into());
             }
             if !is_whole && target.exists().await? {
                 let name = target.name();
                 return Err(plan_datafusion_err!("{name} is left as it was, since a source failed\nhelp: remove it to get the other sources alone").into());
             }
             let error = match async {
-                self.read(session, &sources, self.read.clone()).await?.write_to(&target).await
+                self.converted(session, &sources, self.read.clone())
+                    .await?
+                    .write_to(target.clone())
+                    .await
             }
             .await
             {
@@ -151,7 +174,7 @@ impl Conversion {
                     });
                     break;
                 }
-                Err(error) if sources.len() == 1 => return Err(error),
+                Err(error) if sources.len() == 1 || target.is_pipe() => return Err(error),
                 Err(error) => error,
             };
             let count = sources.len();
@@ -188,6 +211,8 @@ impl Conversion {
         let mut options = self.read.clone();
         options.rejects = None;
         // The warnings of a session of its own are dropped, since they repeat those of the conversion.
-        self.read(&session.sibling()?, std::slice::from_ref(source), options).await
+        self.in_wanted_crs(
+            self.read(&session.sibling()?, std::slice::from_ref(source), options).await?,
+        )
     }
 }

@@ -1,6 +1,7 @@
 //! Planning a statement. Planning may read files and catalogs, but it changes nothing, so a statement
 //! can be explained or planned again at any time.
 
+mod condition;
 mod pipeline;
 mod resolved;
 

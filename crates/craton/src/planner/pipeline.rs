@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_dialect::DialectPlanner;
-use craton_sql::{self as sql, Argument, Catalog, DerivedTables, ExtractedTable, NotesByColumn};
+use craton_sql::{
+    self as sql, Argument, Catalog, DerivedTables, ExtractedTable, NotesByColumn, TableUse,
+};
 use craton_types::{Inference, OptionValue, PlanContext, TableCall, TableFunctions};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::cast;
@@ -16,9 +18,11 @@ use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use super::condition::Condition;
 use super::resolved::ResolvedTables;
 use crate::context::StatementContext;
 use crate::query::inference_for_errors_over;
+use crate::table_functions::reads_files;
 use crate::views::View;
 use crate::{catalogs, information_schema, tables};
 
@@ -66,7 +70,17 @@ impl<'a> Pipeline<'a> {
         depth: usize,
     ) -> BoxFuture<'b, Result<(LogicalPlan, NotesByColumn)>> {
         // Views and table arguments come back here, and a recursive future must be boxed.
-        self.run_steps(statement, inputs, depth).boxed()
+        self.run_steps(statement, inputs, depth, None).boxed()
+    }
+
+    /// Like [`Self::plan`] for the definition of a view, of which the enclosing statement makes `view_use`.
+    fn plan_view<'b>(
+        &'b self,
+        definition: Statement,
+        view_use: &'b TableUse<'b>,
+        depth: usize,
+    ) -> BoxFuture<'b, Result<(LogicalPlan, NotesByColumn)>> {
+        self.run_steps(definition, &[], depth, Some(view_use)).boxed()
     }
 
     async fn run_steps(
@@ -74,6 +88,7 @@ impl<'a> Pipeline<'a> {
         mut statement: Statement,
         inputs: &[(String, LogicalPlan)],
         depth: usize,
+        outer: Option<&TableUse<'_>>,
     ) -> Result<(LogicalPlan, NotesByColumn)> {
         let mut state = sql::with_dialect(self.context.state())?;
         let Some(inner) = innermost(&mut statement)? else {
@@ -89,11 +104,13 @@ impl<'a> Pipeline<'a> {
 
         let inputs = self.plan_calls_of_tables(inner, inputs, &state, depth).await?;
         let mut catalog = Catalog::new(&state);
-        self.plan_constant_calls(inner, &mut catalog, &state).await?;
+        self.plan_constant_calls(inner, outer, &mut catalog, &state).await?;
         let names =
             state.resolve_table_references(&Statement::Statement(Box::new(inner.clone())))?;
         for name in names {
-            self.resolve_table(name, &inputs, &mut catalog, &state, depth).await?;
+            let table_use = TableUse { statement: inner, table: name.table(), outer };
+            self.resolve_table(name.clone(), &table_use, &inputs, &mut catalog, &state, depth)
+                .await?;
         }
 
         let mut notes = sql::bind_names(inner, &catalog)?;
@@ -124,7 +141,7 @@ impl<'a> Pipeline<'a> {
         Ok((plan, notes))
     }
 
-    async fn plan_query(
+    pub async fn plan_query(
         &self,
         query: Box<ast::Statement>,
         inputs: &[(String, LogicalPlan)],
@@ -169,6 +186,7 @@ impl<'a> Pipeline<'a> {
             inference: self.inference,
             every_column_used,
             cache: &self.resolved.cache,
+            condition: None,
         }
     }
 
@@ -212,12 +230,19 @@ impl<'a> Pipeline<'a> {
     async fn plan_constant_calls(
         &self,
         statement: &mut ast::Statement,
+        outer: Option<&TableUse<'_>>,
         catalog: &mut Catalog,
         state: &SessionState,
     ) -> Result<()> {
         for (key, call) in sql::extract_constant_calls(statement, self.functions, state)? {
-            let plan =
-                self.call_context(state, sql::uses_every_column(statement)).plan(call).await?;
+            let table_use = TableUse { statement, table: &key, outer };
+            let condition = Condition { pipeline: self, context: self.context, table_use };
+            let mut context = self.call_context(state, sql::uses_every_column(statement));
+            // A later attempt may be for a column that only the other partitions have.
+            if reads_files(&call) && self.inference < Inference::UntilComplete {
+                context.condition = Some(&condition);
+            }
+            let plan = context.plan(call).await?;
             self.note_samples(&plan);
             let wide = craton_formats::with_coverings(&plan)?;
             catalog.add_call(key, plan, wide);
@@ -229,6 +254,7 @@ impl<'a> Pipeline<'a> {
     async fn resolve_table(
         &self,
         name: TableReference,
+        table_use: &TableUse<'_>,
         inputs: &[(String, LogicalPlan)],
         catalog: &mut Catalog,
         state: &SessionState,
@@ -270,7 +296,8 @@ impl<'a> Pipeline<'a> {
                 "view {name} reads itself, or views are nested over {MAX_VIEW_DEPTH} deep"
             );
         }
-        let (plan, notes) = self.plan(Statement::Statement(definition), &[], depth + 1).await?;
+        let (plan, notes) =
+            self.plan_view(Statement::Statement(definition), table_use, depth + 1).await?;
         if let LogicalPlan::Ddl(DdlStatement::CreateView(create)) = plan {
             catalog.view_notes.insert(name.clone(), notes);
             catalog.add_view(name, Arc::unwrap_or_clone(create.input))?;

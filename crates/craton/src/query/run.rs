@@ -9,8 +9,9 @@ use std::task::{Context, Poll};
 use craton_formats::{Target, TextFormat, TextWriter, WriteOptions, Written};
 use craton_types::Inference;
 use craton_types::executor::cancelled;
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use craton_types::sink::{Sink, write_plan};
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{SchemaRef, UInt64Type};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::DataFusionError;
 use datafusion::physical_plan::execute_stream_partitioned;
@@ -121,15 +122,21 @@ impl Query {
     /// If it fails or is dropped, whatever was at `path` stays as it was.
     pub async fn write(self, path: &str, options: WriteOptions) -> Result<u64> {
         let target = Target::new(path, options, &self.context.access()).await?;
-        Ok(self.write_to(&target).await?.rows)
+        Ok(self.write_to(Arc::new(target)).await?.rows)
     }
 
-    pub(crate) async fn write_to(self, target: &Target) -> Result<Written> {
-        target.check_apart_from_rejects(self.logical_plan()).await?;
-        let target = target.clone();
+    /// Runs the plan that `COPY` would make of the query and `sink`.
+    pub(crate) async fn write_to(self, sink: Arc<dyn Sink>) -> Result<Written> {
+        sink.check(self.logical_plan()).await?;
         self.attempt(move |query| {
-            let target = target.clone();
-            async move { Ok(target.write(query.planned.to_written_frame()?).await?) }
+            let sink = Arc::clone(&sink);
+            async move {
+                let (state, rows) = query.planned.to_written_frame()?.into_parts();
+                let schema = Arc::clone(rows.schema().inner());
+                let count = DataFrame::new(state, write_plan(rows, sink)?).collect().await?;
+                let counts = count.iter().map(|batch| batch.column(0).as_primitive::<UInt64Type>());
+                Ok(Written { rows: counts.flatten().flatten().sum(), schema })
+            }
         })
         .await
     }

@@ -4,4 +4,4 @@ mod duckdb;
 mod read;
 
 pub(crate) use self::duckdb::DuckDbReader;
-pub(crate) use self::read::{ReadFunction, list_files};
+pub(crate) use self::read::{ReadFunction, list_files, reads_files};

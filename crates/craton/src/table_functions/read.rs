@@ -8,6 +8,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 use futures::future;
 
+use super::DuckDbReader;
 use crate::connectors::resolve_download;
 
 /// Reads files as one table, or hands an address to the table function that claims it.
@@ -24,6 +25,7 @@ impl TableFunction for ReadFunction {
         if let ([address], None) = (&paths[..], call.option("format"))
             && let Some(claimant) = context.functions.claimant_of(address)
         {
+            let context = PlanContext { condition: None, ..*context };
             return context.plan(TableCall { function: claimant.to_owned(), ..call }).await;
         }
         let mut options = ReadOptions::default();
@@ -32,8 +34,13 @@ impl TableFunction for ReadFunction {
         options.every_column_used = context.every_column_used;
         let access = context.access();
         let listing = context.cache.get_or_find(&paths, list_files(&paths, &access)).await?;
-        craton_formats::open_table(&listing, &options, context.state).await
+        craton_formats::open_table_where(&listing, &options, context.condition, context.state).await
     }
+}
+
+/// Whether `call` is of `read` or of one of its other names, whose rows are those of its files unchanged.
+pub(crate) fn reads_files(call: &TableCall) -> bool {
+    call.function == READ_FUNCTION || DuckDbReader.names().contains(&call.function.as_str())
 }
 
 /// The files at `paths`, any of which may be a link to a download that has yet to be made.

@@ -31,7 +31,8 @@ impl ArrowIpc {
             fields[column.index] =
                 Arc::new(field.with_data_type(fields[column.index].data_type().clone()));
         }
-        let metadata = geo::metadata(&columns, &[]).map(|geo| (GEO_KEY.to_owned(), geo));
+        let metadata =
+            geo::metadata(&columns, &[], geo::Version::V1_1).map(|geo| (GEO_KEY.to_owned(), geo));
         let schema = Arc::new(Schema::new_with_metadata(fields, metadata.into_iter().collect()));
         Ok(Self { coercion, schema, is_stream: context.target.format == Format::ArrowStream })
     }

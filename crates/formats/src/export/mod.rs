@@ -1,6 +1,7 @@
 //! Turning the values of a result whose geometry is GeoArrow into text, for any output.
 
 pub(crate) mod json;
+pub(crate) mod xml;
 
 use std::sync::Arc;
 

@@ -89,7 +89,11 @@ pub(super) fn allowed(
     let mut drivers: Vec<String> = claimants.map(|driver| driver.name).collect();
     let is_known =
         !drivers.is_empty() || (extension != "gdal" && Format::named(extension).is_some());
-    if !is_known || format == Some(Format::Other) || GENERAL_EXTENSIONS.contains(&extension) {
+    let names_any_driver = format.is_some_and(|format| {
+        format.family() == Format::Other
+            && !matches!(format, Format::GeoPackage | Format::FlatGeobuf)
+    });
+    if !is_known || names_any_driver || GENERAL_EXTENSIONS.contains(&extension) {
         drivers.extend(RECOGNIZED.map(str::to_owned));
     }
     drivers.retain(|driver| !BLOCKED.contains(&driver.as_str()));

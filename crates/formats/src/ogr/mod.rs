@@ -5,8 +5,9 @@
 
 mod columns;
 mod drivers;
+mod geodatabase;
 mod gml;
-
+mod old_layer;
 mod sqlite;
 mod writer;
 
@@ -14,7 +15,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use craton_gdal::{Dataset, FeatureColumn, Gdal, Layer, LinearWkb, Value};
+use craton_gdal::{Dataset, FeatureColumn, Gdal, Layer, LinearWkb, SpatialRef, Value};
 use craton_geometry::{Bounds, Geometry};
 use craton_storage::{BlockingFile, Format, StoredFile, choice_needed, run_blocking};
 use craton_types::{Crs, GeometryType, Inference, Warnings, gdal_error};
@@ -43,7 +44,7 @@ inventory::submit!(FormatReader {
 });
 
 inventory::submit!(FormatWriter {
-    formats: &[Format::GeoPackage, Format::FlatGeobuf],
+    formats: &[Format::GeoPackage, Format::FlatGeobuf, Format::FileGeodatabase],
     start: |context| Box::pin(async {
         writer::Ogr::new(context).await.map(FormatWriter::encoding_with)
     }),
@@ -201,17 +202,8 @@ impl OgrFile {
         if let Some(cause) = log.failure() {
             return Err(stored.error(cause));
         }
-        for (index, (name, reference)) in layer.geometry_fields().into_iter().enumerate() {
-            let name = if name.is_empty() { "geometry".to_owned() } else { name };
-            // A GeoPackage stands for an unknown CRS by one of its "Undefined" systems.
-            let reference =
-                reference.filter(|it| !it.name().is_some_and(|name| name.starts_with("Undefined")));
-            let definition = reference.and_then(|reference| reference.to_projjson());
-            let crs = definition.map(|text| Crs::parse(&text)).transpose()?.flatten();
-            add(
-                FeatureColumn::Geometry(index),
-                FileColumn::of_wkb(&name, GeometryType::planar(crs)),
-            );
+        for (index, (name, geometry)) in geometry_columns(&layer)?.into_iter().enumerate() {
+            add(FeatureColumn::Geometry(index), FileColumn::of_wkb(&name, geometry));
         }
         Ok(Self {
             stored,
@@ -226,6 +218,20 @@ impl OgrFile {
             warnings,
         })
     }
+}
+
+/// The name and the type of each of a layer's geometry fields.
+fn geometry_columns(layer: &Layer<'_>) -> Result<Vec<(String, GeometryType)>> {
+    let column = |(name, reference): (String, Option<SpatialRef>)| {
+        let name = if name.is_empty() { "geometry".to_owned() } else { name };
+        // A GeoPackage stands for an unknown CRS by one of its "Undefined" systems.
+        let reference =
+            reference.filter(|it| !it.name().is_some_and(|name| name.starts_with("Undefined")));
+        let definition = reference.and_then(|reference| reference.to_projjson());
+        let crs = definition.map(|text| Crs::parse(&text)).transpose()?.flatten();
+        Ok((name, GeometryType::planar(crs)))
+    };
+    layer.geometry_fields().into_iter().map(column).collect()
 }
 
 /// Whether the first `limit` features have times without a zone, and times with one.

@@ -1,11 +1,12 @@
-//! Writing GeoPackage and FlatGeobuf through GDAL.
+//! Writing GeoPackage, FlatGeobuf and File Geodatabase through GDAL.
 //!
 //! A layer must declare its kind of geometry before its first row, so the rows are first spooled to
-//! disk. An existing GeoPackage is updated in a copy, which keeps its other layers.
+//! disk. An existing GeoPackage or geodatabase is updated in a copy, which keeps its other layers.
 
 use std::fs::File;
 use std::io::{BufWriter, Seek};
 use std::path::Path;
+use std::sync::Arc;
 
 use craton_gdal::{Dataset, ErrorLog, Gdal, Layer, NewFeature, OpenMode};
 use craton_geometry::Dimensions;
@@ -22,12 +23,14 @@ use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::error::DataFusionError;
 use tokio::runtime::Handle;
 
+use super::geodatabase;
+use super::old_layer::OldLayer;
 use crate::names::free_name;
 use crate::scan::main_geometry;
-use crate::write::WriterContext;
-use crate::write::coercion::Coercion;
-use crate::write::geo::Summary;
+use crate::write::coercion::{Coercion, check_distinct_names};
+use crate::write::geo::{Summary, is_other_geometry};
 use crate::write::parts::{Encoder, PartRows};
+use crate::write::{Target, WriterContext};
 
 /// GDAL's codes for a layer of any kind of geometry, and for a layer of none.
 const ANY_GEOMETRY: u32 = 0;
@@ -35,17 +38,42 @@ const NO_GEOMETRY: u32 = 100;
 
 pub(super) struct Ogr {
     gdal: &'static Gdal,
+    format: Format,
     coercion: Coercion,
     geometry: Option<(usize, GeometryType)>,
-    is_geopackage: bool,
     layer: String,
     /// Whether a FlatGeobuf gets its index, which puts the rows in its own order.
     is_indexed: bool,
-    old_geopackage: Option<StoredFile>,
+    /// The file whose other layers are kept.
+    old_file: Option<StoredFile>,
+    /// The layer of that file whose rows are kept.
+    old_layer: Option<OldLayer>,
 }
 
-fn driver_name(is_geopackage: bool) -> &'static str {
-    if is_geopackage { "GPKG" } else { "FlatGeobuf" }
+/// What must be known of all rows before the layer can be declared.
+pub(super) struct Survey {
+    summary: Summary,
+    /// The [magnitude](geodatabase::magnitude) of each column.
+    magnitudes: Vec<u64>,
+}
+
+impl Survey {
+    fn new(columns: usize) -> Self {
+        Self { summary: Summary::EMPTY, magnitudes: vec![0; columns] }
+    }
+
+    fn add_magnitudes(&mut self, found: impl Iterator<Item = u64>) {
+        self.magnitudes.iter_mut().zip(found).for_each(|(most, found)| *most = found.max(*most));
+    }
+}
+
+/// The name of GDAL's driver, and the format's name in messages.
+fn names_of(format: Format) -> (&'static str, &'static str) {
+    match format {
+        Format::GeoPackage => ("GPKG", "GeoPackage"),
+        Format::FileGeodatabase => ("OpenFileGDB", "File Geodatabase"),
+        _ => ("FlatGeobuf", "FlatGeobuf"),
+    }
 }
 
 /// The type in which the format stores a column of `data_type`, if it has one.
@@ -66,86 +94,107 @@ fn write_error(cause: impl std::fmt::Display) -> DataFusionError {
     exec_datafusion_err!("{cause}")
 }
 
+/// The file that the write replaces, if its other layers are to be kept.
+async fn old_file(target: &Target) -> Result<Option<StoredFile>> {
+    if target.format == Format::FlatGeobuf || target.is_folder || target.is_pipe() {
+        return Ok(None);
+    }
+    let is_empty = |old: &StoredFile| match old.local_path().and_then(|path| path.read_dir().ok()) {
+        Some(mut entries) => entries.next().is_none(),
+        None => old.size == 0,
+    };
+    let Some(old) = StoredFile::find(&target.location).await?.ok().filter(|old| !is_empty(old))
+    else {
+        return Ok(None);
+    };
+    let journals = ["gpkg-wal", "gpkg-journal"].map(|journal| old.location.with_extension(journal));
+    for journal in journals.iter().filter(|_| target.format == Format::GeoPackage) {
+        if StoredFile::find(journal).await?.is_ok() {
+            return exec_err!(
+                "{} is open in another program, for {} exists\nhelp: close it there",
+                target.name,
+                journal.name()
+            );
+        }
+    }
+    Ok(Some(old))
+}
+
 impl Ogr {
     pub async fn new(context: &WriterContext<'_>) -> Result<Self> {
         let target = context.target;
-        let geometry = main_geometry(&context.schema)?;
-        let is_geopackage = target.format == Format::GeoPackage;
+        let format = target.format;
+        let (driver, format_name) = names_of(format);
         let gdal = Gdal::for_vectors()
-            .and_then(|gdal| gdal.require_any_driver(&[driver_name(is_geopackage)]).map(|()| gdal))
+            .and_then(|gdal| gdal.require_any_driver(&[driver]).map(|()| gdal))
             .map_err(|cause| exec_datafusion_err!("{}: {cause}", target.name))?;
-        let coercion = Coercion::new(
-            context,
-            if is_geopackage { "GeoPackage" } else { "FlatGeobuf" },
-            |index, data_type| {
-                let is_second_geometry =
-                    crate::write::geo::is_other_geometry(&context.schema, index);
-                stored_type(data_type).filter(|stored| {
-                    !is_second_geometry && (is_geopackage || *stored != DataType::Date32)
-                })
-            },
-        )?;
-        let old = if is_geopackage && !target.is_folder {
-            StoredFile::find(&target.location).await?.ok().filter(|old| old.size > 0)
-        } else {
-            None
+        let old_file = old_file(target).await?;
+        let appended_to = old_file.as_ref().filter(|_| target.options.appends);
+        let old_layer =
+            appended_to.map(|file| OldLayer::find(gdal, file, context)).transpose()?.flatten();
+        let schema = old_layer.as_ref().map_or(&context.schema, |old| &old.conformer.schema);
+        let context = &WriterContext {
+            target,
+            schema: Arc::clone(schema),
+            warnings: Arc::clone(&context.warnings),
         };
-        for journal in old.iter().flat_map(|old| {
-            ["gpkg-wal", "gpkg-journal"].map(|journal| old.location.with_extension(journal))
-        }) {
-            if StoredFile::find(&journal).await?.is_ok() {
-                return exec_err!(
-                    "{} is open in another program, for {} exists\nhelp: close it there",
-                    target.name,
-                    journal.name()
-                );
-            }
-        }
-        let file_name = target.name.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-        let layer =
-            target.options.layer.clone().unwrap_or_else(|| Format::stem(file_name).to_owned());
+        let coercion = Coercion::new(context, format_name, |index, data_type| {
+            let old_type = old_layer.as_ref().and_then(|old| old.types.get(index));
+            let must_be_text = is_other_geometry(&context.schema, index)
+                || (old_type.is_some_and(DataType::is_string) && !data_type.is_string())
+                || (format == Format::FlatGeobuf && *data_type == DataType::Date32);
+            stored_type(data_type).filter(|_| !must_be_text)
+        })?;
         Ok(Self {
             gdal,
+            format,
             coercion,
-            geometry,
-            is_geopackage,
-            layer,
+            geometry: main_geometry(&context.schema)?,
+            layer: target.layer_name(),
             is_indexed: target.options.is_spatial,
-            old_geopackage: old,
+            old_file,
+            old_layer,
         })
     }
 
     fn open(&self, path: &Path) -> Result<Dataset> {
-        let driver = driver_name(self.is_geopackage);
-        let Some(old) = &self.old_geopackage else {
+        let (driver, format_name) = names_of(self.format);
+        let Some(old) = &self.old_file else {
             // Recent GDALs would write version 1.4, of which older ones warn when they read it.
-            let options: &[&str] = if self.is_geopackage { &["VERSION=1.2"] } else { &[] };
+            let options: &[&str] =
+                if self.format == Format::GeoPackage { &["VERSION=1.2"] } else { &[] };
             return self.gdal.create(path, driver, options).map_err(write_error);
         };
-        Handle::current().block_on(old.copy_to(&mut File::create(path)?))?;
+        match old.local_path().filter(|old| old.is_dir()) {
+            Some(folder) => geodatabase::copy(folder, path)?,
+            None => Handle::current().block_on(old.copy_to(&mut File::create(path)?))?,
+        }
         let opened = self.gdal.open(path, OpenMode::UpdateVector, Some(&[driver]), &[]);
-        opened.ok_or_else(|| write_error("what is there is no GeoPackage whose other layers could be kept\nhelp: remove it first"))
+        opened.ok_or_else(|| write_error(format!("what is there is no {format_name} whose other layers could be kept\nhelp: remove it first")))
     }
 
     /// GDAL's code for the kind that all the geometry has, if it has one.
-    fn layer_type(&self, summary: Summary) -> u32 {
-        let Some((index, _)) = self.geometry else { return NO_GEOMETRY };
+    fn layer_type(&self, summary: Summary) -> Result<u32> {
+        let Some((index, _)) = self.geometry else { return Ok(NO_GEOMETRY) };
         let mut kinds = summary.types().map(|(kind, _)| kind as u32);
         let all = summary.types().map(|(_, dimensions)| dimensions);
-        let kind =
-            kinds.next().filter(|first| kinds.all(|kind| kind == *first)).unwrap_or(ANY_GEOMETRY);
+        let kind = if self.format == Format::FileGeodatabase {
+            geodatabase::shape_kind(summary)? as u32
+        } else {
+            kinds.next().filter(|first| kinds.all(|kind| kind == *first)).unwrap_or(ANY_GEOMETRY)
+        };
         let dimensions = all.clone().fold(Dimensions::Xy, Dimensions::union);
-        if !self.is_geopackage && all.clone().any(|own| own != dimensions) {
+        if self.format != Format::GeoPackage && all.clone().any(|own| own != dimensions) {
             self.coercion.report(index, "geometries without the Z or M of the others get zeros");
         }
-        match dimensions {
+        Ok(match dimensions {
             Dimensions::Xyz => kind | 1 << 31,
             _ => kind + 1000 * dimensions as u32,
-        }
+        })
     }
 
-    fn layer_options(&self, has_rows: bool) -> Vec<String> {
-        if !self.is_geopackage {
+    fn layer_options(&self, summary: Summary, has_rows: bool) -> Vec<String> {
+        if self.format == Format::FlatGeobuf {
             // Without an index, GDAL writes the header only along with the first row.
             return vec![format!(
                 "SPATIAL_INDEX={}",
@@ -153,49 +202,97 @@ impl Ogr {
             )];
         }
         let fields = self.coercion.schema.fields();
-        let key = free_name("fid", |name| {
+        let usual_key = if self.format == Format::GeoPackage { "fid" } else { "OBJECTID" };
+        let key = free_name(usual_key, |name| {
             fields.iter().any(|field| field.name().eq_ignore_ascii_case(name))
         });
-        let geometry = self
-            .geometry
-            .iter()
-            .map(|(index, _)| format!("GEOMETRY_NAME={}", fields[*index].name()));
-        geometry.chain(["OVERWRITE=YES".to_owned(), format!("FID={key}")]).collect()
+        let mut options = vec![format!("FID={key}")];
+        if let Some((index, geometry)) = &self.geometry {
+            options.push(format!("GEOMETRY_NAME={}", fields[*index].name()));
+            if self.format == Format::FileGeodatabase {
+                let (grid, rounding) = geodatabase::grid(geometry, summary);
+                options.extend(grid);
+                self.coercion.report(*index, &rounding);
+            }
+        }
+        options
     }
 
-    /// The indices of the columns that become attribute fields: all but the geometry.
+    /// The indices of the columns that become attribute fields: all but the geometry and the key.
     fn attributes(&self) -> impl Iterator<Item = usize> {
+        let geometry = self.geometry.as_ref().map(|(index, _)| *index);
+        let others = [geometry, self.key()];
         (0..self.coercion.schema.fields().len())
-            .filter(|index| self.geometry.as_ref().is_none_or(|(own, _)| own != index))
+            .filter(move |index| !others.contains(&Some(*index)))
+    }
+
+    fn key(&self) -> Option<usize> {
+        self.old_layer.as_ref()?.key
+    }
+
+    /// Makes the layer, in the place of any old one of its name.
+    fn create_layer<'a>(
+        &self,
+        dataset: &'a mut Dataset,
+        survey: &Survey,
+        has_rows: bool,
+    ) -> Result<Layer<'a>> {
+        let fields = self.coercion.schema.fields();
+        check_distinct_names(self.attributes().map(|index| fields[index].name()))?;
+        if let Some(old) =
+            dataset.layer_names().iter().position(|name| name.eq_ignore_ascii_case(&self.layer))
+        {
+            dataset.delete_layer(old).map_err(write_error)?;
+        }
+        let crs = self.geometry.as_ref().and_then(|(_, geometry)| geometry.crs.as_ref());
+        let crs = crs.map(|crs| crs.to_gdal()).transpose()?;
+        let layer_type = self.layer_type(survey.summary)?;
+        let options = self.layer_options(survey.summary, has_rows);
+        let mut layer = dataset
+            .create_layer(&self.layer, crs.as_ref(), layer_type, &options)
+            .map_err(write_error)?;
+        // GDAL would choose another name without a word, and the next write would not find this layer.
+        if self.format == Format::FileGeodatabase && layer.name() != self.layer {
+            return exec_err!(
+                "{} cannot name a layer there\nhelp: give the option layer, as in layer '{}'",
+                self.layer,
+                layer.name()
+            );
+        }
+        for index in self.attributes() {
+            let name = fields[index].name();
+            let mut data_type = crate::columns::as_scanned(fields[index].data_type());
+            if self.format == Format::FileGeodatabase {
+                let change;
+                (data_type, change) = geodatabase::field_type(&data_type, survey.magnitudes[index]);
+                change.iter().for_each(|change| self.coercion.report(index, change));
+            }
+            let added = layer.add_field(name, &data_type, self.format == Format::FileGeodatabase);
+            added.map_err(|cause| write_error(format!("column {name}: {cause}")))?;
+        }
+        for (index, (name, _)) in self.attributes().zip(layer.fields()) {
+            if name != *fields[index].name() {
+                self.coercion.report(index, &format!("it is named {name}"));
+            }
+        }
+        Ok(layer)
     }
 
     fn write_layer(
         &self,
         dataset: &mut Dataset,
         spool: File,
-        summary: Summary,
+        survey: &Survey,
         log: &ErrorLog,
     ) -> Result<u64> {
         let mut batches = StreamReader::try_new_buffered(spool, None)?.peekable();
-        let crs = self.geometry.as_ref().and_then(|(_, geometry)| geometry.crs.as_ref());
-        let crs = crs.map(|crs| crs.to_gdal()).transpose()?;
-        let options = self.layer_options(batches.peek().is_some());
-        let mut layer = dataset
-            .create_layer(&self.layer, crs.as_ref(), self.layer_type(summary), &options)
-            .map_err(write_error)?;
-        let mut names = std::collections::HashSet::new();
-        for field in self.attributes().map(|index| self.coercion.schema.field(index)) {
-            if !names.insert(field.name().to_lowercase()) {
-                return exec_err!(
-                    "two columns are named {}, but for their letter case\nhelp: rename one",
-                    field.name()
-                );
+        let mut layer = match &self.old_layer {
+            Some(old) => {
+                old.check_kinds(survey.summary)?;
+                dataset.layer(old.index).map_err(write_error)?
             }
-            let data_type = crate::columns::as_scanned(field.data_type());
-            layer
-                .add_field(field.name(), &data_type)
-                .map_err(|cause| write_error(format!("column {}: {cause}", field.name())))?;
-        }
+            None => self.create_layer(dataset, survey, batches.peek().is_some())?,
+        };
         let mut rows = 0;
         for batch in batches {
             let batch = batch?;
@@ -230,6 +327,10 @@ impl Ogr {
             self.set(&mut feature, field_index, (index, batch.column(index)), row)
                 .map_err(write_error)?;
         }
+        let keys = self.key().map(|index| batch.column(index)).filter(|keys| keys.is_valid(row));
+        if let Some(keys) = keys {
+            feature.set_key(keys.as_primitive::<Int64Type>().value(row));
+        }
         let column =
             self.geometry.as_ref().map(|(index, _)| batch.column(*index).as_binary::<i32>());
         Ok(feature
@@ -244,7 +345,7 @@ impl Ogr {
         row: usize,
     ) -> craton_gdal::Result<()> {
         let mut set_real = |value: f64| {
-            if value.is_nan() && self.is_geopackage {
+            if value.is_nan() && self.format == Format::GeoPackage {
                 self.coercion.report(index, "NaN becomes NULL");
             }
             feature.set_real(field_index, value);
@@ -286,18 +387,30 @@ impl Ogr {
 }
 
 impl Encoder for Ogr {
-    type Part = (Vec<RecordBatch>, Summary);
+    type Part = (Vec<RecordBatch>, Survey);
 
     async fn encode(&self, mut rows: PartRows) -> Result<Self::Part> {
         let mut batches = Vec::new();
-        let mut summary = Summary::EMPTY;
-        while let Some((batch, _)) = rows.next().await {
-            self.geometry
-                .iter()
-                .try_for_each(|(index, _)| summary.add(batch.column(*index), drop))?;
-            batches.push(self.coercion.apply(&batch)?);
+        let mut survey = Survey::new(self.coercion.schema.fields().len());
+        while let Some((mut batch, _)) = rows.next().await {
+            if let Some(old) = &self.old_layer {
+                batch = old.conformer.apply(&batch)?;
+            }
+            if let Some((index, _)) = self.geometry {
+                let wkb = batch.column(index);
+                let mut without_box = 0;
+                survey.summary.add(wkb, |bounds| without_box += usize::from(bounds.is_empty()))?;
+                if self.format == Format::FileGeodatabase && without_box > wkb.null_count() {
+                    self.coercion.report(index, "EMPTY may be read back as NULL");
+                }
+            }
+            let batch = self.coercion.apply(&batch)?;
+            if self.format == Format::FileGeodatabase {
+                survey.add_magnitudes(batch.columns().iter().map(geodatabase::magnitude));
+            }
+            batches.push(batch);
         }
-        Ok((batches, summary))
+        Ok((batches, survey))
     }
 
     fn assemble(
@@ -306,30 +419,31 @@ impl Encoder for Ogr {
         staged: &mut StagedFile,
     ) -> Result<()> {
         let mut spool = staged.scratch_file()?;
-        let mut summary = Summary::EMPTY;
+        let mut survey = Survey::new(self.coercion.schema.fields().len());
         let mut writer = StreamWriter::try_new(BufWriter::new(&spool), &self.coercion.schema)?;
         for part in parts {
             let (batches, found) = part?;
             batches.iter().try_for_each(|batch| writer.write(batch))?;
-            summary.merge(found);
+            survey.summary.merge(found.summary);
+            survey.add_magnitudes(found.magnitudes.into_iter());
         }
         writer.into_inner()?.into_inner().map_err(write_error)?;
         spool.rewind()?;
 
         let log = self.gdal.log();
         // GDAL chooses the format by the extension as well as the driver.
-        let path = staged.path().with_extension(if self.is_geopackage { "gpkg" } else { "fgb" });
+        let path = staged.path().with_extension(self.format.extension());
         let mut dataset = self.open(&path)?;
-        if self.is_geopackage {
+        if self.format == Format::GeoPackage {
             dataset.begin().map_err(write_error)?;
         }
-        let rows = self.write_layer(&mut dataset, spool, summary, &log)?;
-        if self.is_geopackage {
+        let rows = self.write_layer(&mut dataset, spool, &survey, &log)?;
+        if self.format == Format::GeoPackage {
             dataset.commit().map_err(write_error)?;
         }
         dataset.close().map_err(write_error)?;
         log.failure().map_or(Ok(()), |cause| Err(write_error(cause)))?;
-        if !self.is_geopackage {
+        if self.format == Format::FlatGeobuf {
             check_flatgeobuf(self.gdal, &path, rows)?;
         }
         Ok(std::fs::rename(path, staged.path())?)

@@ -146,7 +146,7 @@ impl Encoder for Orc {
             name: Some(GEO_KEY.to_owned()),
             value: Some(geo.into_bytes()),
         };
-        footer.metadata.extend(geo::metadata(&self.geometries, &[]).map(entry));
+        footer.metadata.extend(geo::metadata(&self.geometries, &[], geo::Version::V1_1).map(entry));
         let mut tail = footer.encode_to_vec();
         if let Some((_, kind)) = self.compression {
             tail = tail.chunks(BLOCK_BYTES).flat_map(crate::orc::stored_block).collect();

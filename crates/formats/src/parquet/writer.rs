@@ -1,4 +1,4 @@
-//! Writing GeoParquet 1.1. A part is a row group.
+//! Writing GeoParquet 1.1 or 2.0. A part is a row group.
 
 mod pages;
 
@@ -26,7 +26,7 @@ use crate::names::free_name;
 use crate::parquet::WRITER;
 use crate::write::WriterContext;
 use crate::write::coercion::{Coercion, without_views};
-use crate::write::geo::{self, BOX_MEMBERS, GeometryColumn, Summary};
+use crate::write::geo::{self, BOX_MEMBERS, GeometryColumn, Summary, Version};
 use crate::write::options::Compression;
 use crate::write::parts::{Encoder, PartRows};
 
@@ -45,6 +45,7 @@ pub(super) struct Parquet {
     root: Arc<Type>,
     properties: Arc<WriterProperties>,
     group_rows: usize,
+    version: Version,
 }
 
 /// The type in which the format stores a column of `data_type`, if it has one.
@@ -78,7 +79,9 @@ impl Parquet {
         for (index, column) in geometries.iter_mut().filter(is_covered).enumerate() {
             let name = if index == 0 { "bbox".to_owned() } else { format!("{}_bbox", column.name) };
             let name = free_name(&name, |name| {
-                fields.iter().any(|field| field.name().eq_ignore_ascii_case(name))
+                let mut taken =
+                    fields.iter().map(|field| field.name()).chain(&options.partition_by);
+                taken.any(|taken| taken.eq_ignore_ascii_case(name))
             });
             fields.push(Arc::new(Field::new(
                 column.covering.insert(name).as_str(),
@@ -126,7 +129,8 @@ impl Parquet {
         } else {
             GROUP_ROWS
         });
-        Ok(Self { coercion, geometries, schema, root, properties, group_rows })
+        let version = if options.is_geoparquet_2 { Version::V2_0 } else { Version::V1_1 };
+        Ok(Self { coercion, geometries, schema, root, properties, group_rows, version })
     }
 }
 
@@ -233,7 +237,8 @@ impl Encoder for Parquet {
             file.write_group(chunks)?;
             summaries.iter_mut().zip(found).for_each(|(summary, found)| summary.merge(found));
         }
-        let geo = geo::metadata(&self.geometries, &summaries).map(|geo| (GEO_KEY.to_owned(), geo));
+        let geo = geo::metadata(&self.geometries, &summaries, self.version)
+            .map(|geo| (GEO_KEY.to_owned(), geo));
         let plain = |field: &Arc<Field>| {
             Field::clone(field).with_data_type(without_views(field.data_type()))
         };

@@ -48,7 +48,7 @@ struct GroupMessage {
 /// Opening a table is asynchronous and decoding a plan is not. So a scan names its table by number,
 /// and the tables' [`TableDescriptor`]s travel beside the plan.
 #[derive(Debug, Default)]
-pub struct ScanCodec(Mutex<Vec<Provider>>);
+pub struct ScanCodec(Mutex<Vec<(Provider, TableDescriptor)>>);
 
 fn damaged() -> DataFusionError {
     internal_datafusion_err!("a scan is damaged")
@@ -59,17 +59,17 @@ impl ScanCodec {
     pub async fn open(descriptors: Vec<TableDescriptor>) -> Result<Self> {
         let mut tables = Vec::new();
         for descriptor in descriptors {
-            tables.push(Provider::beneath(&descriptor.open().await?)?);
+            tables.push((Provider::beneath(&descriptor.open().await?)?, descriptor));
         }
         Ok(Self(Mutex::new(tables)))
     }
 
     /// The descriptors of the tables whose scans have been encoded.
     pub fn descriptors(&self) -> Vec<TableDescriptor> {
-        self.tables().iter().filter_map(|table| table.descriptor.get().cloned()).collect()
+        self.tables().iter().map(|(_, descriptor)| descriptor.clone()).collect()
     }
 
-    fn tables(&self) -> MutexGuard<'_, Vec<Provider>> {
+    fn tables(&self) -> MutexGuard<'_, Vec<(Provider, TableDescriptor)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -78,7 +78,7 @@ impl ScanCodec {
         let scan = node
             .downcast_ref::<DataSourceExec>()
             .and_then(DataSourceExec::downcast_to_file_source::<ScanSource>);
-        scan.is_some_and(|(_, source)| source.provider.descriptor.get().is_some())
+        scan.is_some_and(|(_, source)| source.provider.describe.get().is_some())
     }
 
     /// Serializes a scan that this codec [takes](Self::takes).
@@ -92,8 +92,9 @@ impl ScanCodec {
             .downcast_ref::<DataSourceExec>()
             .and_then(DataSourceExec::downcast_to_file_source::<ScanSource>);
         let (config, source) = scan.ok_or_else(damaged)?;
+        let describe = source.provider.describe.get().ok_or_else(damaged)?;
         let mut tables = self.tables();
-        tables.push(source.provider.clone());
+        tables.push((source.provider.clone(), describe()?));
         let expr = |expr: &PhysicalExprRef| converter.physical_expr_to_proto(expr, codec);
         let groups = groups_for_workers(config, &source.provider);
         let columns = source.projection.source.iter();
@@ -121,7 +122,8 @@ impl ScanCodec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let message = ScanMessage::decode(bytes).map_err(|_| damaged())?;
-        let provider = self.tables().get(message.table as usize).cloned().ok_or_else(damaged)?;
+        let provider = self.tables().get(message.table as usize).map(|(table, _)| table.clone());
+        let provider = provider.ok_or_else(damaged)?;
         let expr =
             |node| converter.proto_to_physical_expr(node, provider.schema.table_schema(), context);
         let columns = message

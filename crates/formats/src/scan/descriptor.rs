@@ -21,7 +21,7 @@ pub struct TableOpener {
 
 inventory::collect!(TableOpener);
 
-/// A table's files, and how they are read. It is not `Debug`, since a URL may hold a secret.
+/// A table's files, and how they are read.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TableDescriptor {
     name: String,
@@ -31,16 +31,19 @@ pub struct TableDescriptor {
     options: String,
 }
 
+/// It shows no address, since a URL may hold a secret.
+impl std::fmt::Debug for TableDescriptor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
 impl TableDescriptor {
-    pub(super) fn new(
-        listing: &Listing,
-        opener: &TableOpener,
-        options: &impl Serialize,
-    ) -> Result<Self> {
+    pub(super) fn new(listing: &Listing, opener: &str, options: &impl Serialize) -> Result<Self> {
         Ok(Self {
             name: listing.name.clone(),
             sources: listing.sources.iter().map(SourceAddress::new).collect::<Result<_>>()?,
-            opener: opener.name.to_owned(),
+            opener: opener.to_owned(),
             options: serde_json::to_string(options).map_err(damaged)?,
         })
     }

@@ -44,6 +44,7 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::stream::BoxStream;
 use path_columns::PathColumns;
 
+use crate::hive::PartitionKey;
 use crate::input::Input;
 
 pub use self::nested::NestedPlan;
@@ -149,7 +150,7 @@ pub fn plan(table: Arc<dyn Table>, input: &Input<'_>) -> Result<LogicalPlanBuild
         schema,
         files,
         sources,
-        descriptor: Arc::default(),
+        describe: Arc::default(),
     }));
     LogicalPlanBuilder::scan(TableReference::bare(input.name), provider, None)
 }
@@ -160,6 +161,14 @@ pub(crate) fn table_of(node: &LogicalPlan) -> Option<Arc<dyn Table>> {
     Some(Arc::clone(&source_as_provider(&scan.source).ok()?.downcast_ref::<Provider>()?.table))
 }
 
+/// Whether the files that `plan` scans hold a column named like one of `keys`.
+pub(crate) fn stores_any(plan: &LogicalPlan, keys: &[PartitionKey]) -> Result<bool> {
+    let stored = Provider::beneath(plan)?.table.schema();
+    Ok(keys.iter().any(|key| path_columns::has_column(&stored, &key.name)))
+}
+
+type Describe = Box<dyn Fn() -> Result<TableDescriptor> + Send + Sync>;
+
 /// A [`Table`] as DataFusion's table provider.
 #[derive(Clone)]
 struct Provider {
@@ -167,7 +176,8 @@ struct Provider {
     schema: TableSchema,
     files: Arc<[PartitionedFile]>,
     sources: Arc<[craton_storage::SourceFile]>,
-    descriptor: Arc<OnceLock<TableDescriptor>>,
+    /// Makes its descriptor, if another process can open it.
+    describe: Arc<OnceLock<Describe>>,
 }
 
 impl Debug for Provider {
@@ -275,13 +285,20 @@ impl TableProvider for Provider {
 }
 
 /// Records how the table that `plan` scans was opened, so that another process can open it again.
+/// None can open what came through a pipe, so the scan of that stays in this process.
 pub fn describe(
     plan: &LogicalPlan,
     listing: &Listing,
     opener: &TableOpener,
-    options: &impl serde::Serialize,
+    options: &(impl serde::Serialize + Clone + Send + Sync + 'static),
 ) -> Result<()> {
-    let _ =
-        Provider::beneath(plan)?.descriptor.set(TableDescriptor::new(listing, opener, options)?);
+    if listing.sources.iter().any(|source| source.file.is_piped()) {
+        return Ok(());
+    }
+    let listing = listing.clone();
+    let opener = opener.name;
+    let options = options.clone();
+    let describe = move || TableDescriptor::new(&listing, opener, &options);
+    let _ = Provider::beneath(plan)?.describe.set(Box::new(describe));
     Ok(())
 }

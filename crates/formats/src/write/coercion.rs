@@ -1,13 +1,14 @@
 //! Coercing columns to the types that a format has. A type that it lacks is written as text, with a
 //! warning.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use craton_types::{Warnings, geoarrow};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
 use super::WriterContext;
 use crate::export::{nested_as_text, readable};
@@ -105,6 +106,17 @@ impl Coercion {
             self.report(index, "times are cut to milliseconds");
         }
         Ok(fitted)
+    }
+}
+
+/// Refuses names that a format which ignores letter case would take for one.
+pub(crate) fn check_distinct_names<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<()> {
+    let mut seen = HashSet::new();
+    match names.find(|name| !seen.insert(name.to_lowercase())) {
+        Some(name) => {
+            exec_err!("two columns are named {name}, but for their letter case\nhelp: rename one")
+        }
+        None => Ok(()),
     }
 }
 

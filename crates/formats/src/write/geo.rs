@@ -56,6 +56,10 @@ impl Summary {
         self.is_counterclockwise &= other.is_counterclockwise;
     }
 
+    pub fn bounds(self) -> Bounds {
+        self.bounds
+    }
+
     pub fn types(self) -> impl Iterator<Item = (Kind, Dimensions)> + Clone {
         let all = [Dimensions::Xy, Dimensions::Xyz, Dimensions::Xym, Dimensions::Xyzm];
         let all = all.into_iter().flat_map(|dimensions| Kind::ALL.map(|kind| (kind, dimensions)));
@@ -98,18 +102,32 @@ pub(crate) fn columns(
     Ok(columns)
 }
 
-/// The `geo` entry of version 1.1, if there is any geometry. `summaries` is empty where they are
-/// not known.
-pub(crate) fn metadata(columns: &[GeometryColumn], summaries: &[Summary]) -> Option<String> {
+/// A version of the GeoParquet specification.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Version {
+    V1_1,
+    /// It needs Parquet's own geometry types.
+    V2_0,
+}
+
+/// The `geo` entry, if there is any geometry. `summaries` is empty where they are not known.
+pub(crate) fn metadata(
+    columns: &[GeometryColumn],
+    summaries: &[Summary],
+    version: Version,
+) -> Option<String> {
     let describe = |(index, column): (usize, &GeometryColumn)| {
         let summary = summaries.get(index).copied().unwrap_or(Summary::EMPTY);
-        // This version has no names for M, and an empty list promises nothing.
+        // Version 1.1 has no names for M, and an empty list promises nothing.
         let has_m = summary.types().any(|(_, dimensions)| dimensions.has_m());
         let name = |(kind, dimensions): (Kind, Dimensions)| {
-            format!("{}{}", kind.name(), if dimensions.has_z() { " Z" } else { "" })
+            format!("{}{}", kind.name(), ["", " Z", " M", " ZM"][dimensions as usize])
         };
-        let types: Vec<String> =
-            if has_m { Vec::new() } else { summary.types().map(name).collect() };
+        let types: Vec<String> = if has_m && version == Version::V1_1 {
+            Vec::new()
+        } else {
+            summary.types().map(name).collect()
+        };
         let mut about = json!({"encoding": "WKB", "geometry_types": types, "crs": column.projjson});
         let corners = [summary.bounds.min, summary.bounds.max].concat();
         let is_planar = column.geometry.edges == Edges::Planar;
@@ -133,8 +151,9 @@ pub(crate) fn metadata(columns: &[GeometryColumn], summaries: &[Summary]) -> Opt
         (column.name.clone(), about)
     };
     let described: Map<_, _> = columns.iter().enumerate().map(describe).collect();
+    let version = if version == Version::V1_1 { "1.1.0" } else { "2.0.0" };
     Some(
-        json!({"version": "1.1.0", "primary_column": columns.first()?.name, "columns": described})
+        json!({"version": version, "primary_column": columns.first()?.name, "columns": described})
             .to_string(),
     )
 }

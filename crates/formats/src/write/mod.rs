@@ -4,33 +4,44 @@
 //! in order. The file is a [`StagedFile`] until it is complete, and only then replaces the old one.
 
 pub(crate) mod coercion;
+pub(crate) mod conform;
+mod folder;
+mod form;
 pub(crate) mod geo;
 mod layout;
+pub(crate) mod lon_lat;
 mod on_workers;
 pub(crate) mod options;
+mod partitions;
 pub(crate) mod parts;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use craton_storage::staged_folder::{DIGITS, PART, StagedFolder};
-use craton_storage::{FileCompression, Format, Location, StagedFile, StoredFile, shown};
+use craton_storage::{FileCompression, Format, Location, Pipe, StagedFile, StoredFile, shown};
 use craton_types::sink::{PlannedWrite, Sink};
 use craton_types::workers::SessionWorkers;
 use craton_types::{AccessPolicy, QueryContext, Warnings, geoarrow};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::common::{
+    DataFusionError, Result, exec_datafusion_err, plan_datafusion_err, plan_err,
+};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::DataFrame;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
-use parts::{Encoder, FileEncoder, PendingRows};
 
+use self::conform::Conformer;
+use self::folder::FolderWrite;
+use self::form::Form;
+use self::partitions::Partitions;
+use self::parts::{Encoder, FileEncoder, PendingRows};
+use crate::error::SchemaMismatch;
 use crate::names::with_distinct_names;
-use crate::scan::{Batches, InheritedMetadata, execute_in_order};
+use crate::scan::{Batches, InheritedMetadata, execute_in_order, relies_on_sample};
 
 pub use layout::cell_numbers;
 pub use on_workers::TargetAddress;
@@ -44,11 +55,19 @@ pub struct Target {
     pub(crate) format: Format,
     pub(crate) compression: Option<FileCompression>,
     pub(crate) is_folder: bool,
-    /// For a folder that is written piece by piece: the prefix of this piece's file names, and the
-    /// digits of the number that follows it.
+    is_pipe: bool,
+    /// Whether a pipe gets its bytes only once all are made, since the query may have to run again.
+    is_held_back: bool,
+    /// For a folder that has been staged, or that is written piece by piece: the prefix of the file
+    /// names, and the digits of the number that follows it.
     stem: Option<(String, usize)>,
+    /// For a staged folder that is appended to: the columns that the rows must be given.
+    old_columns: Option<SchemaRef>,
     pub(crate) options: WriteOptions,
 }
+
+/// The name and the number of rows of each file that was written.
+type Files = Vec<(String, u64)>;
 
 /// What was written.
 #[derive(Debug, Clone)]
@@ -92,7 +111,8 @@ impl FormatWriter {
         format.and_then(registered).ok_or_else(|| {
             plan_datafusion_err!(
                 "{name}: its extension is not that of a format that can be written\n\
-                 help: use parquet, orc, arrow, csv, tsv, geojson, geojsonl, shp, zip, gpkg or fgb; end a folder with /"
+                 help: use parquet, orc, arrow, csv, tsv, geojson, geojsonl, shp, zip, gpkg, fgb, gdb, kml, kmz, gpx, \
+                 dxf or xlsx; end a folder with /"
             )
         })
     }
@@ -100,45 +120,36 @@ impl FormatWriter {
 
 impl Target {
     /// The extension picks the format, unless the options do. A path that ends in a slash is a
-    /// folder of files, which are GeoParquet by default.
+    /// folder of files, which are GeoParquet by default. `-` is standard output.
     pub async fn new(path: &str, options: WriteOptions, access: &AccessPolicy) -> Result<Self> {
         let name = shown(path);
-        let (format, compression, is_folder) = Self::form(&name, &options)?;
         let location = Location::parse(path, access).await?;
-        if let Location::Local(path) = &location {
-            let allowed = access.check_write(path);
-            allowed.map_err(|cause| location.error(format!("cannot write it: {cause}")))?;
-        }
-        if matches!(location, Location::Http(_)) {
-            return plan_err!(
-                "{name}: a web address cannot be written\nhelp: use a path, or an object store's URL"
-            );
-        }
-        if format == Format::Shapefile && (is_folder || !matches!(location, Location::Local(_))) {
-            return plan_err!(
-                "{name}: a Shapefile's parts cannot all be replaced at once there\nhelp: write a .zip"
-            );
-        }
-        Ok(Self { location, name, format, compression, is_folder, stem: None, options })
+        let pipe = Pipe::to_write(&location)?;
+        let form = Form::of(&name, &options, pipe.is_some())?;
+        form.check_location(&location, pipe.as_ref(), &options)?;
+        let Form { format, compression, is_folder } = form;
+        // A File Geodatabase may be named with a slash, as the folder that it is.
+        let location = match path.strip_suffix('/') {
+            Some(path) if !is_folder => Location::parse(path, access).await?,
+            _ => location,
+        };
+        Ok(Self {
+            location,
+            name,
+            format,
+            compression,
+            is_folder,
+            is_pipe: pipe.is_some(),
+            is_held_back: false,
+            stem: None,
+            old_columns: None,
+            options,
+        })
     }
 
     /// Checks that the path's format can be written with `options`, without touching storage.
     pub fn check(path: &str, options: &WriteOptions) -> Result<()> {
-        Self::form(&shown(path), options).map(drop)
-    }
-
-    fn form(name: &str, options: &WriteOptions) -> Result<(Format, Option<FileCompression>, bool)> {
-        let is_folder = name.ends_with('/');
-        let by_name = if is_folder { Some(Format::Parquet) } else { Format::of_path(name) };
-        let (_, format) = FormatWriter::of(name, options.format.or(by_name))?;
-        options.check(format)?;
-        let compression = FileCompression::split(name).1;
-        if compression.is_some() && !matches!(format.family(), Format::Csv | Format::GeoJson) {
-            return plan_err!(
-                "{name}: only text formats can be compressed as a whole\nhelp: leave out the last extension"
-            );
-        }
-        Ok((format, compression, is_folder))
+        Form::of(&shown(path), options, false).map(drop)
     }
 
     /// A target for the files `{stem}-0`, `{stem}-1` and so on in this folder. Each is committed by
@@ -176,14 +187,21 @@ impl Target {
         &self.name
     }
 
-    /// Fails if the option `rejects` in `plan` names this target, which is to take the plan's rows.
-    pub async fn check_apart_from_rejects(&self, plan: &LogicalPlan) -> Result<()> {
-        crate::scan::check_rejects(plan, &self.location).await
+    /// The option `layer`, or else the file's name without its extension.
+    pub(crate) fn layer_name(&self) -> String {
+        let file_name = self.name.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let stem = if file_name == "-" { "stdout" } else { Format::stem(file_name) };
+        self.options.layer.as_deref().unwrap_or(stem).to_owned()
     }
 
     /// Whether writing would replace something.
     pub async fn exists(&self) -> Result<bool> {
-        Ok(StoredFile::find(&self.location).await?.is_ok())
+        Ok(!self.is_pipe && StoredFile::find(&self.location).await?.is_ok())
+    }
+
+    /// Whether it is a pipe, to which a write that has failed cannot be made again.
+    pub fn is_pipe(&self) -> bool {
+        self.is_pipe
     }
 
     /// Runs `frame` and writes its rows. If that fails or is dropped, what was there stays as it
@@ -200,9 +218,8 @@ impl Target {
         frame: DataFrame,
         schema: &SchemaRef,
         context: &TaskContext,
-    ) -> Result<Vec<(String, u64)>> {
-        let cell_rows = self.options.file_rows.unwrap_or(layout::CELL_ROWS);
-        self.write_exported(schema, layout::sorted(frame, cell_rows).await?, context).await
+    ) -> Result<Files> {
+        self.write_exported(schema, layout::sorted(frame, self.file_rows()).await?, context).await
     }
 
     /// Writes the rows of `plan` in their own order. Gives each file's name and rows.
@@ -211,7 +228,7 @@ impl Target {
         plan: Arc<dyn ExecutionPlan>,
         schema: &SchemaRef,
         context: &Arc<TaskContext>,
-    ) -> Result<Vec<(String, u64)>> {
+    ) -> Result<Files> {
         if self.is_folder
             && let Some(workers) = SessionWorkers::of(context)
             && let Some(remote) = workers.remote_plan(&plan)
@@ -226,11 +243,12 @@ impl Target {
     /// else.
     fn with_boundaries(&self, batches: Batches) -> Batches {
         let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed();
-        if self.is_folder {
-            boundary_every(batches, self.options.file_rows.unwrap_or(FILE_ROWS))
-        } else {
-            batches
-        }
+        if self.is_folder { boundary_every(batches, self.file_rows()) } else { batches }
+    }
+
+    fn file_rows(&self) -> usize {
+        let usual = if self.options.is_spatial { layout::CELL_ROWS } else { FILE_ROWS };
+        self.options.file_rows.unwrap_or(usual)
     }
 
     /// Like [`Self::write_batches`], for geometry in its internal type.
@@ -239,10 +257,9 @@ impl Target {
         own_schema: &SchemaRef,
         batches: Batches,
         context: &TaskContext,
-    ) -> Result<Vec<(String, u64)>> {
-        let export = |batch: &RecordBatch| with_distinct_names(&geoarrow::export(batch)?);
-        let schema = export(&RecordBatch::new_empty(Arc::clone(own_schema)))?.schema();
-        self.write_batches(schema, batches.map(move |batch| export(&batch?)).boxed(), context).await
+    ) -> Result<Files> {
+        let schema = export_schema(own_schema)?;
+        self.write_batches(schema, batches.map(|batch| export(&batch?)).boxed(), context).await
     }
 
     /// Writes batches whose geometry is GeoArrow. In a folder, an empty batch ends the current
@@ -253,55 +270,95 @@ impl Target {
         batches: Batches,
         context: &TaskContext,
     ) -> Result<Vec<(String, u64)>> {
-        let config = context.session_config();
+        if !self.is_folder {
+            return self.write_file(schema, batches, context).await;
+        }
+        if self.stem.is_some() {
+            return self.write_into_folder(schema, batches, context).await;
+        }
+        let folder = FolderWrite::begin(self, &schema).await?;
+        let written = folder.files.write_into_folder(schema, batches, context).await;
+        folder.finish(written, false).await
+    }
+
+    async fn encoder(
+        &self,
+        schema: SchemaRef,
+        context: &TaskContext,
+    ) -> Result<Arc<dyn FileEncoder>> {
         let schema = self.options.inherited.mark(schema);
-        let writer_context =
-            &WriterContext { target: self, schema, warnings: QueryContext::of(config).warnings() };
+        let warnings = QueryContext::of(context.session_config()).warnings();
         if !matches!(self.format.family(), Format::Parquet | Format::Orc | Format::Arrow) {
             for (column, epoch) in &self.options.inherited.epochs {
                 let name = &self.name;
-                writer_context.warnings.push(format!(
+                warnings.push(format!(
                     "{name} does not say that the coordinate epoch of column {column} is {epoch}"
                 ));
             }
         }
-        let pending = PendingRows::new(batches, config.target_partitions());
         let (writer, _) = FormatWriter::of(&self.name, Some(self.format))?;
-        self.run((writer.start)(writer_context).await?, pending).await
+        (writer.start)(&WriterContext { target: self, schema, warnings }).await
     }
 
-    async fn run(
+    async fn write_file(
         &self,
-        encoder: Arc<dyn FileEncoder>,
-        mut pending: PendingRows,
-    ) -> Result<Vec<(String, u64)>> {
-        let mut files = Vec::new();
-        if !self.is_folder {
-            return Ok(vec![(
-                self.name.clone(),
-                Arc::clone(&encoder)
-                    .write(&mut pending, StagedFile::new(self.location.clone())?, false)
-                    .await?,
-            )]);
+        schema: SchemaRef,
+        batches: Batches,
+        context: &TaskContext,
+    ) -> Result<Files> {
+        let location = self.location.clone();
+        // An append must have its turn before its encoder looks at the old file.
+        let (encoder, mut staged) = if self.options.appends {
+            let staged = StagedFile::when_free(location).await?;
+            (self.encoder(schema, context).await?, staged)
+        } else {
+            (self.encoder(schema, context).await?, StagedFile::new(location)?)
+        };
+        if self.is_held_back {
+            staged.hold_back();
         }
-        let folder =
-            if self.stem.is_none() { Some(StagedFolder::new(&self.location).await?) } else { None };
+        let mut pending = PendingRows::new(batches, context.session_config().target_partitions());
+        Ok(vec![(self.name.clone(), encoder.write(&mut pending, staged, false).await?)])
+    }
+
+    /// Writes files into this folder, which has a stem. Each file is committed by itself.
+    async fn write_into_folder(
+        &self,
+        mut schema: SchemaRef,
+        mut batches: Batches,
+        context: &TaskContext,
+    ) -> Result<Files> {
+        if let Some(old) = &self.old_columns {
+            let conformer = Conformer::new(&schema, old, self)?;
+            schema = Arc::clone(&conformer.schema);
+            batches = batches.map(move |batch| conformer.apply(&batch?)).boxed();
+        }
+        if self.options.partition_by.is_empty() {
+            let pending = PendingRows::new(batches, context.session_config().target_partitions());
+            return self.write_files(&self.encoder(schema, context).await?, pending, "", 0).await;
+        }
+        let partitions = Partitions::new(&schema, &self.options)?;
+        let encoder = self.encoder(Arc::clone(&partitions.stored_schema), context).await?;
+        partitions.write(self, encoder, batches, context).await
+    }
+
+    /// Writes a file up to each boundary, in `subfolder` and numbered from `first`.
+    async fn write_files(
+        &self,
+        encoder: &Arc<dyn FileEncoder>,
+        mut pending: PendingRows,
+        subfolder: &str,
+        first: usize,
+    ) -> Result<Files> {
+        let (stem, digits) = self.stem.clone().unwrap_or_default();
+        let extension = self.format.extension();
+        let mut files = Files::new();
         // Even a result without rows has a file, which says what its columns are.
         while files.is_empty() || pending.has_rows().await? {
-            let number = files.len();
-            let extension = self.format.extension();
-            let (stem, digits) =
-                self.stem.as_ref().map_or((PART, DIGITS), |(stem, digits)| (stem, *digits));
-            let name = format!("{stem}{number:0digits$}.{extension}");
-            let location =
-                folder.as_ref().map_or(&self.location, |folder| &folder.location).join(&name);
-            files.push((
-                name,
-                Arc::clone(&encoder).write(&mut pending, StagedFile::new(location)?, true).await?,
-            ));
-        }
-        if let Some(folder) = folder {
-            folder.commit().await?;
+            let number = first + files.len();
+            let name = format!("{subfolder}{stem}{number:0digits$}.{extension}");
+            let staged = StagedFile::new(self.location.join(&name))?;
+            files.push((name, Arc::clone(encoder).write(&mut pending, staged, true).await?));
         }
         Ok(files)
     }
@@ -314,7 +371,7 @@ impl Sink for Target {
     }
 
     async fn check(&self, query: &LogicalPlan) -> Result<()> {
-        self.check_apart_from_rejects(query).await
+        crate::scan::check_rejects(query, &self.location).await
     }
 
     async fn plan(self: Arc<Self>, frame: DataFrame) -> Result<PlannedWrite> {
@@ -324,6 +381,8 @@ impl Sink for Target {
         }
         let mut target = Arc::unwrap_or_clone(self);
         target.options.inherited = InheritedMetadata::of(frame.logical_plan());
+        target.is_held_back = target.is_pipe && relies_on_sample(frame.logical_plan())?;
+        partitions::partition_keys(&*export_schema(&schema)?, &target.options)?;
         let context = Arc::new(frame.task_ctx());
         let input = if target.options.is_spatial {
             None
@@ -333,12 +392,33 @@ impl Sink for Target {
         let plan = input.clone();
         let run = Box::pin(async move {
             let files = match plan {
-                Some(plan) => target.write_in_order(plan, &schema, &context).await?,
-                None => target.write_sorted(frame, &schema, &context).await?,
+                Some(plan) => target.write_in_order(plan, &schema, &context).await,
+                None => target.write_sorted(frame, &schema, &context).await,
             };
+            let has_sent_rows = target.is_pipe && !target.is_held_back;
+            let files = if has_sent_rows { files.map_err(without_retry) } else { files }?;
             Ok(files.iter().map(|(_, rows)| rows).sum())
         });
         Ok(PlannedWrite { input, run })
+    }
+}
+
+/// The batch as it is written: with geometry as GeoArrow, and no name twice.
+fn export(batch: &RecordBatch) -> Result<RecordBatch> {
+    with_distinct_names(&geoarrow::export(batch)?)
+}
+
+fn export_schema(own: &SchemaRef) -> Result<SchemaRef> {
+    Ok(export(&RecordBatch::new_empty(Arc::clone(own)))?.schema())
+}
+
+/// Makes a schema mismatch a plain error, so that the query is not run again.
+fn without_retry(error: DataFusionError) -> DataFusionError {
+    match error.find_root() {
+        DataFusionError::External(cause) if cause.is::<SchemaMismatch>() => {
+            exec_datafusion_err!("{cause}")
+        }
+        _ => error,
     }
 }
 

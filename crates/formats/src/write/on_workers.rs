@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use craton_storage::staged_folder::{DIGITS, PART, StagedFolder};
+use craton_storage::parts::DIGITS;
 use craton_storage::{Location, address_of, not_visible_to_worker};
 use craton_types::AccessPolicy;
 use craton_types::worker_task::{TaskKind, WorkerTask, submit};
@@ -17,7 +17,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::{Target, WriteOptions};
+use super::folder::FolderWrite;
+use super::{Files, Target, WriteOptions, export_schema};
 
 /// A folder that the client has made, and how its files are written.
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,6 +57,20 @@ struct WritePartitionTask {
     staged: TargetAddress,
     /// A serialized plan loses the metadata of computed columns, so the schema goes beside it.
     schema: Vec<u8>,
+    /// What the names of the files start with.
+    prefix: String,
+    /// For an append, the columns that the folder has.
+    old_columns: Option<Vec<u8>>,
+}
+
+fn encode_schema(schema: &Schema) -> Result<Vec<u8>> {
+    Ok(protobuf::Schema::try_from(schema)?.encode_to_vec())
+}
+
+fn decode_schema(bytes: &[u8]) -> Result<SchemaRef> {
+    let schema = protobuf::Schema::decode(bytes);
+    let schema = schema.map_err(|_| internal_datafusion_err!("a schema is damaged"))?;
+    Ok(Arc::new(Schema::try_from(&schema)?))
 }
 
 inventory::submit!(TaskKind::of::<WritePartitionTask>());
@@ -63,8 +78,7 @@ inventory::submit!(TaskKind::of::<WritePartitionTask>());
 impl WorkerTask for WritePartitionTask {
     const NAME: &'static str = "write partition";
 
-    /// Each file's name and rows.
-    type Outcome = Vec<(String, u64)>;
+    type Outcome = Files;
 
     async fn run(
         &self,
@@ -73,10 +87,13 @@ impl WorkerTask for WritePartitionTask {
         context: Arc<TaskContext>,
     ) -> Result<Self::Outcome> {
         let rows = rows.ok_or_else(|| internal_datafusion_err!("a write task has no input"))?;
-        let schema = protobuf::Schema::decode(&self.schema[..])
-            .map_err(|_| internal_datafusion_err!("a schema is damaged"))?;
-        let schema = Arc::new(Schema::try_from(&schema)?);
-        let target = self.staged.find().await?.parts_of(partition);
+        let schema = decode_schema(&self.schema)?;
+        let target = Target {
+            // The files are named so that they sort in the order of their rows.
+            stem: Some((format!("{}{partition:0DIGITS$}", self.prefix), DIGITS)),
+            old_columns: self.old_columns.as_deref().map(decode_schema).transpose()?,
+            ..self.staged.find().await?
+        };
         let own = Arc::clone(&schema);
         let rows = rows.map(move |batch| {
             Ok(RecordBatch::try_new(Arc::clone(&own), batch?.columns().to_vec())?)
@@ -90,33 +107,29 @@ impl WorkerTask for WritePartitionTask {
 }
 
 impl Target {
-    /// The target for one partition's files, which are named so that they sort in the order of
-    /// their rows.
-    fn parts_of(&self, partition: usize) -> Self {
-        Self { stem: Some((format!("{PART}{partition:0DIGITS$}"), DIGITS)), ..self.clone() }
-    }
-
     pub(super) async fn write_on(
         &self,
         workers: &dyn Workers,
         plan: Arc<dyn ExecutionPlan>,
         schema: &SchemaRef,
         context: &Arc<TaskContext>,
-    ) -> Result<Vec<(String, u64)>> {
-        let folder = StagedFolder::new(&self.location).await?;
-        let staged = Self { location: folder.location.clone(), ..self.clone() };
-        let task = WritePartitionTask {
-            staged: TargetAddress::new(&staged)?,
-            schema: protobuf::Schema::try_from(&**schema)?.encode_to_vec(),
+    ) -> Result<Files> {
+        let folder = FolderWrite::begin(self, &*export_schema(schema)?).await?;
+        let staged = &folder.files;
+        let write = async {
+            let task = WritePartitionTask {
+                staged: TargetAddress::new(staged)?,
+                schema: encode_schema(schema)?,
+                prefix: staged.stem.clone().unwrap_or_default().0,
+                old_columns: staged.old_columns.as_deref().map(encode_schema).transpose()?,
+            };
+            let files = submit(&task, Some(plan), workers, context).await?.concat();
+            if files.is_empty() {
+                return staged.write_exported(schema, stream::empty().boxed(), context).await;
+            }
+            Ok(files)
         };
-        let written = submit(&task, Some(plan), workers, context);
-        let mut files: Vec<(String, u64)> = written.await?.concat();
-        if files.is_empty() {
-            files =
-                staged.parts_of(0).write_exported(schema, stream::empty().boxed(), context).await?;
-        }
-        folder.keep_only(&files.iter().map(|(name, _)| name.as_str()).collect()).await?;
-        folder.commit().await?;
-        Ok(files)
+        let written = write.await;
+        folder.finish(written, true).await
     }
 }

@@ -34,10 +34,17 @@ pub struct WriteOptions {
     pub format: Option<Format>,
     /// Whether the rows are sorted into the spatial layout.
     pub is_spatial: bool,
+    /// The columns whose values name a folder's subfolders, from the outermost in.
+    pub partition_by: Vec<String>,
+    /// Whether the files hold those columns too.
+    pub(crate) writes_partition_columns: bool,
+    /// Whether the rows are added to those of a folder or of a GeoPackage's layer.
+    pub appends: bool,
     pub(crate) file_rows: Option<usize>,
     pub(crate) compression: Option<Compression>,
     pub(crate) row_group_rows: Option<usize>,
     pub(crate) is_native: bool,
+    pub(crate) is_geoparquet_2: bool,
     pub(crate) covering: Option<bool>,
     /// How CSV holds a geometry.
     pub csv_geometry: Option<CsvGeometry>,
@@ -66,12 +73,24 @@ impl WriteOptions {
             rows.ok_or_else(|| option.invalid("a number of rows"))
         };
         match (name.to_ascii_lowercase().as_str(), word.as_str()) {
+            ("format", "xls" | "xlsb" | "xlsm" | "ods") => {
+                return Err(option.invalid("'xlsx' for a workbook"));
+            }
             ("format", _) => {
                 let wanted = || option.invalid(&format!("one of {}", Format::choices()));
                 self.format = Some(Format::named(&word).ok_or_else(wanted)?);
             }
             ("layout", "hilbert" | "none") => self.is_spatial = word == "hilbert",
             ("layout", _) => return Err(option.invalid("'hilbert' or 'none'")),
+            ("partition_by", _) => self.partition_by = option.texts()?,
+            ("write_partition_columns", _) => self.writes_partition_columns = option.flag()?,
+            ("append", _) => self.appends = option.flag()?,
+            ("geoparquet_version", "1.1" | "1.1.0" | "v1") => self.is_geoparquet_2 = false,
+            ("geoparquet_version", "2" | "2.0" | "2.0.0" | "v2") => {
+                self.is_geoparquet_2 = true;
+                self.is_native = true;
+            }
+            ("geoparquet_version", _) => return Err(option.invalid("'1.1' or '2.0'")),
             ("file_rows", _) => self.file_rows = Some(rows()?),
             ("row_group_rows", _) => self.row_group_rows = Some(rows()?),
             ("compression", "none" | "uncompressed") => self.compression = Some(Compression::None),
@@ -99,8 +118,9 @@ impl WriteOptions {
             ("layer", _) => self.layer = Some(option.text()?),
             _ => {
                 return plan_err!(
-                    "there is no option {name} for writing\nhelp: the options are compression, covering, delimiter, \
-                     escape_formulas, file_rows, format, geometry, header, layer, layout and row_group_rows"
+                    "there is no option {name} for writing\nhelp: the options are append, compression, covering, \
+                     delimiter, escape_formulas, file_rows, format, geometry, geoparquet_version, header, layer, \
+                     layout, partition_by, row_group_rows and write_partition_columns"
                 );
             }
         }
@@ -112,16 +132,36 @@ impl WriteOptions {
     pub(crate) fn check(&self, format: Format) -> Result<()> {
         let is_parquet = format == Format::Parquet;
         let is_csv = format.family() == Format::Csv;
+        let has_layers =
+            matches!(format.family(), Format::Other | Format::Spreadsheet) && format != Format::Gpx;
+        // An append reads the old files' columns back, which these formats change.
+        let has_own_columns = !matches!(
+            format,
+            Format::Kml
+                | Format::Kmz
+                | Format::Gpx
+                | Format::Dxf
+                | Format::Spreadsheet
+                | Format::FileGeodatabase
+                | Format::Zip
+        );
+        if self.appends && self.header == Some(false) {
+            return plan_err!(
+                "files without a header cannot be appended to, since their columns have no names"
+            );
+        }
         let options = [
             ("compression", self.compression.is_some(), is_parquet || format == Format::Orc),
             ("row_group_rows", self.row_group_rows.is_some(), is_parquet),
+            ("geoparquet_version", self.is_geoparquet_2, is_parquet),
             ("geometry 'native'", self.is_native, is_parquet),
             ("covering", self.covering.is_some(), is_parquet),
             ("geometry", self.csv_geometry.is_some(), is_csv),
             ("delimiter", self.delimiter.is_some(), is_csv),
             ("header", self.header.is_some(), is_csv),
             ("escape_formulas", self.escapes_formulas.is_some(), is_csv),
-            ("layer", self.layer.is_some(), format.family() == Format::Other),
+            ("layer", self.layer.is_some(), has_layers),
+            ("append", self.appends, has_own_columns),
         ];
         match options.into_iter().find(|(_, is_set, applies)| *is_set && !applies) {
             Some((name, ..)) => {

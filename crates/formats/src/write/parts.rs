@@ -1,6 +1,8 @@
 //! Encoding the parts of a file in parallel, and putting them together in order.
 
+use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use craton_storage::{StagedFile, join_task};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
@@ -164,7 +166,8 @@ impl PendingRows {
     }
 }
 
-fn value_bytes(array: &ArrayRef) -> usize {
+/// About how many bytes the values of `array` take, without the rest of any buffers that it shares.
+pub(super) fn value_bytes(array: &ArrayRef) -> usize {
     let binary = array.as_binary_view_opt().map(|views| views.total_buffer_bytes_used());
     let apart = binary.or_else(|| Some(array.as_string_view_opt()?.total_buffer_bytes_used()));
     apart.map_or_else(
@@ -179,6 +182,7 @@ fn assemble<E: Encoder>(
     mut staged: StagedFile,
 ) -> Result<()> {
     let name = staged.name();
+    let is_pipe_closed = staged.closed_pipe_flag();
     let next = || {
         let stopped = || exec_datafusion_err!("the query was stopped");
         let Some(message) = parts.blocking_recv() else { return Some(Err(stopped())) };
@@ -191,5 +195,8 @@ fn assemble<E: Encoder>(
             Err(cause)
         }
     };
+    if is_pipe_closed.load(Relaxed) {
+        return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
+    }
     outcome.map_err(|cause| exec_datafusion_err!("cannot write {name}: {}", cause.message()))
 }

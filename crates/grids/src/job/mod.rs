@@ -18,7 +18,7 @@ mod seam_file;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use craton_formats::Target;
+use craton_formats::{Target, WriteOptions};
 use craton_storage::markers::{LEDGER_FOLDER, UNFINISHED_MARKER};
 use craton_storage::{Listing, Location, SourceFile, run_blocking};
 use craton_types::workers::SessionWorkers;
@@ -90,7 +90,11 @@ impl Job {
         target: Target,
         context: Arc<TaskContext>,
     ) -> Result<JobSummary> {
-        if target.options().is_spatial {
+        let WriteOptions { is_spatial, partition_by, appends, .. } = target.options();
+        if *appends {
+            return plan_err!("a job does not take the write option append\nhelp: use --append");
+        }
+        if *is_spatial || !partition_by.is_empty() {
             return plan_err!(
                 "a job's files follow its tiles\nhelp: for another layout, convert its folder afterwards"
             );

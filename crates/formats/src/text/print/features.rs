@@ -12,6 +12,7 @@ use datafusion::common::{Result, exec_datafusion_err, plan_err};
 use crate::export::json::{List, with_objects};
 use crate::export::readable;
 use crate::scan::main_geometry;
+use crate::write::lon_lat::redrawn;
 
 pub(crate) struct Features {
     /// Whether the features are in a FeatureCollection, and not each on a line.
@@ -102,15 +103,4 @@ impl Features {
         }
         Ok(())
     }
-}
-
-/// A geography as GeoJSON must have it, with straight edges and cut at the antimeridian, unless it is so already.
-fn redrawn(geography: Geometry<'_>) -> craton_geometry::Result<Option<Wkb>> {
-    const TOLERANCE_METRES: f64 = 10.0;
-    if geography.dimension() == 0 {
-        return Ok(None);
-    }
-    let redrawn = craton_sphere::to_plane(geography, TOLERANCE_METRES)?;
-    let is_same = redrawn.view()?.is_like(geography, &|a, b| a.position() == b.position());
-    Ok((!is_same).then_some(redrawn))
 }
