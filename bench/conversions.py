@@ -26,3 +26,14 @@ def points_to_geoparquet(points: Dataset) -> Query:
     duckdb = "COPY (SELECT *, ST_Point(lon, lat) AS geometry FROM {source}) TO {output}"
     peer_sql = {"duckdb": duckdb, "sedonadb": None}
     return Query({"source": points}, COPY, peer_sql, output=Output("parquet", summary))
+
+
+def partition_points(points: Dataset, partitions: int) -> Query:
+    """Every batch has rows of every partition. DuckDB writes no covering column, and Craton does."""
+    rows = f"SELECT geometry, fare, floor(fare * 1e6)::bigint % {partitions} AS k FROM {{source}}"
+    sql = f"COPY ({rows}) TO {{output}} (FORMAT parquet, PARTITION_BY (k), OVERWRITE true)"
+    summary = (
+        "SELECT count(*) AS n, sum(k * fare) AS fares, sum(ST_Y(geometry)) AS y "
+        "FROM read_parquet({output} || '/*/*.parquet')"
+    )
+    return Query({"source": points}, sql, {"sedonadb": None}, output=Output("parquet", summary))

@@ -113,6 +113,7 @@ pub struct StagedFile {
     staging_area: StagingArea,
     file_name: String,
     pipe: Option<Pipe>,
+    is_append: bool,
     is_held_back: bool,
     is_pipe_closed: Arc<AtomicBool>,
 }
@@ -157,8 +158,9 @@ impl StagedFile {
         Ok(Self { pipe, ..Self::in_area(target, staging_area)? })
     }
 
-    /// Like [`Self::new`], but waits for any other writer of a local `target` to finish.
-    pub async fn when_free(target: Location) -> Result<Self> {
+    /// Like [`Self::new`], for a file that will hold the old one's rows too. It waits for any other
+    /// writer of a local `target` to finish.
+    pub async fn appending(target: Location) -> Result<Self> {
         let target = through_link(target);
         let Location::Local(path) = &target else { return Self::new(target) };
         let staging = async {
@@ -166,7 +168,7 @@ impl StagedFile {
             Staging::when_free(path).await
         };
         let staging = staging.await;
-        Self::in_area(target, staging.map(StagingArea::Beside))
+        Ok(Self { is_append: true, ..Self::in_area(target, staging.map(StagingArea::Beside))? })
     }
 
     fn in_area(target: Location, staging_area: io::Result<StagingArea>) -> Result<Self> {
@@ -179,6 +181,7 @@ impl StagedFile {
             staging_area,
             file_name,
             pipe: None,
+            is_append: false,
             is_held_back: false,
             is_pipe_closed: Arc::default(),
         })
@@ -267,6 +270,10 @@ impl StagedFile {
         }
         if self.out.is_none() && matches!(self.staging_area, StagingArea::Temporary(_)) {
             io::copy(&mut File::open(self.path())?, self.out()?)?;
+        }
+        // An append that was reported as stopped would be made again. Other files may be one of several.
+        if self.is_append {
+            craton_types::interrupt::commit();
         }
         craton_types::interrupt::check();
         let out = self

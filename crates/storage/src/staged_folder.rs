@@ -133,7 +133,7 @@ impl StagedFolder {
 
     /// Makes the new files visible at the target.
     pub async fn commit(self) -> Result<()> {
-        craton_types::interrupt::check();
+        craton_types::interrupt::commit();
         let (staging, target, is_append) = match self.commit_mode {
             CommitMode::RemoveMarker(marker) => return remove(&marker).await,
             CommitMode::Swap(staging, target) => (staging, target, false),

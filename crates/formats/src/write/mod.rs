@@ -309,7 +309,7 @@ impl Target {
         let location = self.location.clone();
         // An append must have its turn before its encoder looks at the old file.
         let (encoder, mut staged) = if self.options.appends {
-            let staged = StagedFile::when_free(location).await?;
+            let staged = StagedFile::appending(location).await?;
             (self.encoder(schema, context).await?, staged)
         } else {
             (self.encoder(schema, context).await?, StagedFile::new(location)?)
