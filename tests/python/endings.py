@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -37,3 +38,11 @@ def wait_for(condition, process=None):
                 process.kill()
             raise AssertionError(process and process.communicate())
         time.sleep(0.005)
+
+
+def is_spilling(process, folder):
+    """Spill files have no names, so they show only among the process's open files."""
+    with suppress(FileNotFoundError):
+        files = Path(f"/proc/{process.pid}/fd").iterdir()
+        return any(file.readlink().is_relative_to(Path(folder).resolve()) for file in files)
+    return False

@@ -25,7 +25,7 @@ SLOW = "SELECT id, ST_Area(ST_Buffer(ST_Point(x, y), 1, 16)) > 3 AS wide FROM 'p
 
 def shuffle_files(worker, stage="*"):
     """Ballista's folders are named for the job and the stage."""
-    return list(worker.scratch.glob(f"craton-worker-*/*/{stage}/*"))
+    return list(worker.scratch.glob(f"craton-scratch-*/*/{stage}/*"))
 
 
 @pytest.fixture

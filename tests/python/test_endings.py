@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from endings import contents, fill_disk, obey_permissions, wait_for
+from endings import contents, fill_disk, is_spilling, obey_permissions, wait_for
 from rasters import patches, write_raster
 from servers import Handler, serving
 
@@ -38,7 +38,7 @@ def stop(process, ending=signal.SIGINT):
     return process.returncode, said
 
 
-def has_spilled():
+def has_scratch_file():
     return any(path.is_file() for path in Path("scratch").rglob("*"))
 
 
@@ -78,7 +78,7 @@ def test_a_signal_ends_a_query_that_spills(craton, command, ending, cause):
     }[command]
     with Path("a.sql").open() as script:
         process = craton.start(*words, "--memory-limit", "40MB", "--threads", "1", stdin=script)
-    wait_for(has_spilled, process)
+    wait_for(lambda: is_spilling(process, "scratch"), process)
     assert stop(process, ending) == (128 + ending, f"error: {cause}\n")
     assert contents("out") == old
 
@@ -134,7 +134,7 @@ def test_ctrl_c_ends_a_download_that_has_stalled(craton, words):
     with serving(Stalling) as server:
         process = craton.start(*words.replace("URL", f"{server.url}/a.csv").split())
         try:
-            wait_for(has_spilled, process)
+            wait_for(has_scratch_file, process)
             assert stop(process) == (130, "error: interrupted\n")
         finally:
             release.set()

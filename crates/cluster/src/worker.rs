@@ -67,7 +67,7 @@ impl Worker {
         if address.ip().is_unspecified() {
             address.set_ip(own_ip);
         }
-        let folder = tempfile::Builder::new().prefix("craton-worker-").tempdir()?;
+        let folder = craton_storage::ScratchFolder::new()?;
         let work_dir = folder.path().display().to_string();
         let threads = self.state.config().target_partitions();
         let runtime = Arc::clone(self.state.runtime_env());

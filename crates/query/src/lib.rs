@@ -6,6 +6,7 @@
 //! the rules of each step in order.
 
 pub mod analysis;
+mod anonymous_file;
 mod as_of_join;
 mod cast_guard;
 mod codec;
@@ -18,14 +19,18 @@ mod hashing;
 mod interruptible;
 mod join;
 mod join_order;
+mod memory_pool;
 mod nearest;
 mod nested_nulls;
 mod order;
 mod physical_planner;
 mod plans;
+mod record_batches;
 mod rules;
 mod shared;
 mod spill_file;
+mod spilling;
+mod stored;
 mod subquery;
 #[cfg(test)]
 mod tests;
@@ -38,7 +43,12 @@ pub use compat::guards::Guarded;
 pub use compat::serialization::{LogicalWindowCalls, bare_series};
 pub use interruptible::make_interruptible;
 pub use join::{ObservedExtents, SpatialJoinExec, cost_to_index, partitioned};
+pub use memory_pool::{Turn, limited_runtime, wait_for_turn};
 pub use nearest::placeholders::NearestMeasure;
 pub use physical_planner::prepare_for_execution;
 pub use rules::with_spatial_sql;
 pub use shared::share;
+pub use spilling::with_spilling;
+pub use stored::{
+    BatchStore, StoredBatch, contiguous_partitions, scan_stored, scan_stored_numbered,
+};

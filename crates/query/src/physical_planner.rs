@@ -14,8 +14,10 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, Phy
 
 use crate::analysis::AnalysisPlanner;
 use crate::compat::empty_subquery::Nullable;
+use crate::compat::serialization::LogicalWindowCalls;
 use crate::fence::Fence;
 use crate::shared::{self, Buffers, MaterializeExec, Shared};
+use crate::spilling::with_spilling;
 
 pub(crate) struct Planner {
     /// The planners of the logical nodes that other crates define.
@@ -43,7 +45,9 @@ impl QueryPlanner for Planner {
         planners.push(Arc::new(AnalysisPlanner));
         planners.push(Arc::new(OwnNodes::default()));
         let planner = DefaultPhysicalPlanner::with_extension_planners(planners);
-        crate::make_interruptible(planner.create_physical_plan(&plan, session).await?)
+        let physical =
+            crate::make_interruptible(planner.create_physical_plan(&plan, session).await?)?;
+        with_spilling(physical, Some(LogicalWindowCalls::of(&plan)?))
     }
 }
 

@@ -19,7 +19,7 @@ use datafusion::physical_planner::ExtensionPlanner;
 
 use crate::{
     as_of_join, cast_guard, compat, degree_guard, fence, gpu, join, join_order, nearest,
-    nested_nulls, order, physical_planner, shared, subquery,
+    nested_nulls, order, physical_planner, shared, spilling, subquery,
 };
 
 type LogicalRule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -116,6 +116,7 @@ fn logical_rules() -> Vec<LogicalRule> {
 
 fn physical_rules() -> Vec<PhysicalRule> {
     let mut rules: Vec<PhysicalRule> = vec![
+        Arc::new(spilling::RemoveSpilling),
         Arc::new(crate::interruptible::RemoveChecks),
         Arc::new(compat::lambda_variables::RenumberLambdaVariables),
         // This runs early, while joins are as the SQL wrote them and projections are still operators.

@@ -1,18 +1,13 @@
 //! A temporary file of batches, sorted into groups.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::interleave_record_batch;
-use datafusion::arrow::ipc::reader::StreamReader;
-use datafusion::arrow::ipc::writer::StreamWriter;
-use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::error::DataFusionError;
-use datafusion::execution::{SpillFile, SpillWriter, TaskContext};
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
 
+use crate::anonymous_file::AnonymousFile;
 use crate::compaction::compact_below;
 
 /// Where one batch lies in its file.
@@ -25,7 +20,7 @@ pub(crate) struct Block {
 /// A finished file. It is removed when the last clone is dropped.
 #[derive(Clone)]
 pub(crate) struct SpilledBatches {
-    file: Arc<dyn SpillFile>,
+    file: AnonymousFile,
     /// The blocks of each group, in the order of their writing.
     pub groups: Vec<Vec<Block>>,
 }
@@ -36,33 +31,19 @@ impl SpilledBatches {
         &self,
         blocks: &[Block],
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
-        let file = Arc::clone(&self.file);
+        let file = self.file.clone();
         let blocks = blocks.to_vec();
-        blocks.into_iter().map(move |block| {
-            let mut source = File::open(
-                file.path().ok_or_else(|| internal_datafusion_err!("a spill file has no path"))?,
-            )?;
-            source.seek(SeekFrom::Start(block.bytes.start))?;
-            let mut batches = StreamReader::try_new(
-                BufReader::new(source.take(block.bytes.end - block.bytes.start)),
-                None,
-            )?;
-            Ok(batches
-                .next()
-                .ok_or_else(|| internal_datafusion_err!("a spill file is cut off"))??)
-        })
+        blocks.into_iter().map(move |block| file.read_batch(block.bytes, None))
     }
 
     pub fn size(&self) -> usize {
-        self.file.size().unwrap_or_default() as usize
+        self.file.bytes() as usize
     }
 }
 
 /// Writes rows to groups. It holds batches until there are enough for blocks of a useful size.
 pub(crate) struct Spiller {
     spilled: SpilledBatches,
-    writer: Box<dyn SpillWriter>,
-    written: u64,
     held: Vec<RecordBatch>,
     held_bytes: usize,
     /// For each group, its rows among the held batches.
@@ -73,12 +54,9 @@ pub(crate) struct Spiller {
 
 impl Spiller {
     pub fn new(context: &TaskContext, buffer_bytes: usize) -> Result<Self> {
-        let file =
-            context.runtime_env().disk_manager.create_tmp_file("a query").map_err(cannot_spill)?;
+        let file = AnonymousFile::new()?;
         Ok(Self {
-            writer: file.open_writer().map_err(cannot_spill)?,
             spilled: SpilledBatches { file, groups: Vec::new() },
-            written: 0,
             held: Vec::new(),
             held_bytes: 0,
             pending: Vec::new(),
@@ -108,15 +86,9 @@ impl Spiller {
 
     /// Writes a whole batch to `group` at once.
     pub fn append(&mut self, batch: &RecordBatch, group: usize) -> Result<()> {
-        let mut encoder = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
-        encoder.write(&compact_below(batch, 0.9)?)?;
-        let bytes = encoder.into_inner()?;
-        self.writer.write_all(&bytes).map_err(|cause: io::Error| cannot_spill(cause.into()))?;
-        let start = self.written;
-        self.written += bytes.len() as u64;
+        let bytes = self.spilled.file.append_batch(batch)?;
         self.reserve(group + 1);
-        self.spilled.groups[group]
-            .push(Block { bytes: start..self.written, rows: batch.num_rows() });
+        self.spilled.groups[group].push(Block { bytes, rows: batch.num_rows() });
         Ok(())
     }
 
@@ -139,17 +111,7 @@ impl Spiller {
     /// Ends the file, which has at least `groups` groups.
     pub fn finish(mut self, groups: usize) -> Result<SpilledBatches> {
         self.flush()?;
-        self.writer.finish().map_err(cannot_spill)?;
         self.reserve(groups);
         Ok(self.spilled)
     }
-}
-
-fn cannot_spill(cause: DataFusionError) -> DataFusionError {
-    DataFusionError::Execution(format!(
-        "the query does not fit in memory, and cannot spill to {}: {}\n\
-         help: free some space there, set TMPDIR to another disk, or raise the memory limit",
-        std::env::temp_dir().display(),
-        cause.message().lines().next().unwrap_or_default()
-    ))
 }

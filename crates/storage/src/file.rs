@@ -13,13 +13,13 @@ use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::error::DataFusionError;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
-use tempfile::TempDir;
 
 use crate::credentials::is_denial;
 use crate::http::{self, HttpError, Version};
 use crate::local_path::LocalPath;
 use crate::location::Location;
 use crate::spool::Spool;
+use crate::scratch::ScratchFolder;
 
 const DOWNLOAD_BLOCK: usize = 8 << 20;
 const CONCURRENT_BLOCKS: usize = 8;
@@ -48,7 +48,7 @@ enum Access {
         modified: SystemTime,
         /// Keeps the temporary folder of a download or an extracted archive alive as long as its
         /// files.
-        _scratch: Option<Arc<TempDir>>,
+        _scratch: Option<Arc<ScratchFolder>>,
     },
     Object(Arc<dyn ObjectStore>, ObjectMeta),
     Http(url::Url, Version),
@@ -73,7 +73,7 @@ impl StoredFile {
     /// It must have been made by the engine, or found by a location that `policy` allowed.
     pub fn on_disk(
         path: &Path,
-        scratch: Option<Arc<TempDir>>,
+        scratch: Option<Arc<ScratchFolder>>,
         policy: &AccessPolicy,
     ) -> io::Result<Self> {
         crate::confinement::check_found(path, policy)?;
@@ -298,14 +298,18 @@ impl StoredFile {
     }
 
     /// The same file, read from its copy at `path`.
-    pub(crate) fn moved_to(&self, path: &Path, scratch: Option<Arc<TempDir>>) -> Result<Self> {
+    pub(crate) fn moved_to(
+        &self,
+        path: &Path,
+        scratch: Option<Arc<ScratchFolder>>,
+    ) -> Result<Self> {
         let copy = Self::on_disk(path, scratch, &self.location.access())?;
         Ok(Self { name: self.name.clone(), file_name: self.file_name.clone(), ..copy })
     }
 }
 
-pub(crate) fn scratch_folder() -> Result<TempDir> {
-    tempfile::Builder::new().prefix("craton-").tempdir().map_err(|cause| {
+pub(crate) fn scratch_folder() -> Result<ScratchFolder> {
+    ScratchFolder::new().map_err(|cause| {
         exec_datafusion_err!(
             "cannot make a temporary folder: {cause}\nhelp: set TMPDIR to a folder with room"
         )

@@ -19,6 +19,7 @@ use tokio::runtime::Handle;
 use crate::format::Format;
 use crate::location::Location;
 use crate::pipe::Pipe;
+use crate::scratch::ScratchFolder;
 use crate::staging::{REMOVAL, Staging};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -46,7 +47,7 @@ pub async fn write_file(
 
 enum StagingArea {
     Beside(Staging),
-    Temporary(tempfile::TempDir),
+    Temporary(ScratchFolder),
 }
 
 enum Out {
@@ -153,7 +154,7 @@ impl StagedFile {
                 check_replaceable(path).and_then(|()| Staging::new(path)).map(StagingArea::Beside)
             }
             Location::Http(_) => Err(io::Error::other("it is a web address")),
-            _ => tempfile::tempdir().map(StagingArea::Temporary),
+            _ => ScratchFolder::new().map(StagingArea::Temporary),
         };
         Ok(Self { pipe, ..Self::in_area(target, staging_area)? })
     }

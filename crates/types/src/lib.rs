@@ -13,6 +13,7 @@ mod geometry_type;
 mod inference;
 mod json_type;
 mod length;
+pub mod memory;
 pub mod network;
 pub mod node_codec;
 mod options;

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning};
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -42,4 +44,16 @@ pub fn leaf_of_pipeline(plan: &Plan) -> Option<&Plan> {
         [input] if is_pipeline_step(plan) => leaf_of_pipeline(input),
         _ => None,
     }
+}
+
+/// Registers, by `inventory::submit!`, a test for another scan that [`is_contiguous_scan`].
+pub struct ContiguousScan(pub fn(&Plan) -> bool);
+
+inventory::collect!(ContiguousScan);
+
+/// Whether `node` scans a table whose rows are those of its partitions, one after another.
+pub fn is_contiguous_scan(node: &Plan) -> bool {
+    let scan = node.downcast_ref::<DataSourceExec>();
+    scan.is_some_and(|scan| scan.data_source().is::<MemorySourceConfig>())
+        || inventory::iter::<ContiguousScan>().any(|ContiguousScan(is_scan)| is_scan(node))
 }

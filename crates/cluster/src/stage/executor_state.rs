@@ -136,6 +136,7 @@ impl ExecutorState {
         let plan =
             FilterPushdown::new_post_optimization().optimize(plan, state.config_options())?;
         let plan = craton_query::make_interruptible(plan)?;
+        let plan = craton_query::with_spilling(plan, None)?;
         let tasks = stage
             .shuffle_output
             .and_then(|_| plan.children().pop())

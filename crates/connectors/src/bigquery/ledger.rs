@@ -223,7 +223,7 @@ impl Ledger {
             return Ok(());
         }
         let batch = format!("craton_ledger_{}", hash_of(&format!("{} {lines}", self.jobs.created)));
-        let folder = Arc::new(tempfile::tempdir()?);
+        let folder = Arc::new(craton_storage::ScratchFolder::new()?);
         let path = folder.path().join("ledger.jsonl");
         std::fs::write(&path, lines)?;
         let payload = Payload::Upload(Arc::new(StoredFile::on_disk(

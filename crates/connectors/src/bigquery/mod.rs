@@ -339,7 +339,7 @@ impl BigQueryLoad {
         is_json: bool,
         state: &SessionState,
     ) -> Result<Arc<StoredFile>> {
-        let folder = Arc::new(tempfile::tempdir()?);
+        let folder = Arc::new(craton_storage::ScratchFolder::new()?);
         let path = folder.path().join("batch.parquet");
         if is_json {
             let mut file = std::fs::File::create(&path)?;

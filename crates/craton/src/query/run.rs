@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use craton_formats::{Target, TextFormat, TextWriter, WriteOptions, Written};
+use craton_query::wait_for_turn;
 use craton_types::Inference;
 use craton_types::executor::cancelled;
 use craton_types::sink::{Sink, write_plan};
@@ -190,6 +191,7 @@ impl Query {
     {
         let context = self.context.clone();
         context.mark_latest();
+        let _turn = wait_for_turn(self.planned.state.runtime_env(), &self.planned.plan).await;
         craton_formats::write_rejects(self.logical_plan()).await?;
         let factory = Arc::clone(&self.factory);
         let inference = self.inference;

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use craton_types::sink::{SinkFactory, WritePlanner};
 use craton_types::{AccessPolicy, Executor, QueryContext, Settings, TableFunction, ThreadPool};
 use datafusion::common::utils::get_available_parallelism;
-use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
@@ -38,7 +37,7 @@ impl SessionBuilder {
         Self { threads: Some(threads), ..self }
     }
 
-    /// The bytes that joins, sorts and aggregates may hold. The default is 75% of the memory.
+    /// The bytes that queries and tables may hold before they spill. The default is 75% of the memory.
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }
@@ -78,12 +77,9 @@ impl SessionBuilder {
 
     /// Starts the session.
     pub fn build(self) -> Result<Session> {
-        let pool = FairSpillPool::new(self.memory_limit.unwrap_or_else(default_memory_limit));
-        let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(pool))
-            .with_max_temp_directory_size(u64::MAX)
-            .build_arc()?;
         let threads = self.threads.map_or_else(get_available_parallelism, NonZeroUsize::get);
+        let limit = self.memory_limit.unwrap_or_else(default_memory_limit);
+        let runtime = craton_query::limited_runtime(limit, threads)?;
         self.build_on(runtime, ThreadPool::new(threads), Executor::new(threads))
     }
 

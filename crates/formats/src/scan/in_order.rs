@@ -2,21 +2,20 @@
 
 use std::sync::Arc;
 
-use craton_types::plans::{is_pipeline_step, leaf_of_pipeline};
+use craton_types::plans::{is_contiguous_scan, is_pipeline_step, leaf_of_pipeline};
 use datafusion::common::Result;
-use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, execute_stream, replace_children_if_necessary,
 };
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, stream};
 
 use super::Batches;
+use super::read_ahead::ReadAhead;
 use super::source::ScanSource;
 
 /// How many batches a work item may produce before its consumer reaches it.
@@ -32,10 +31,11 @@ pub fn execute_in_order(
     plan: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
 ) -> Result<Batches> {
-    if is_pipeline_over_memory(&plan) {
+    let ahead = ReadAhead::new(&context);
+    if is_pipeline_over_contiguous_scan(&plan) {
         let partitions = 0..plan.output_partitioning().partition_count();
         let start =
-            |index| Ok(run_ahead(plan.execute(index, Arc::clone(&context))?, LEAD_IN_MEMORY));
+            |index| Ok(ahead.run(plan.execute(index, Arc::clone(&context))?, LEAD_IN_MEMORY));
         return Ok(stream::iter(partitions.map(start).collect::<Result<Vec<_>>>()?)
             .flatten()
             .boxed());
@@ -56,35 +56,14 @@ pub fn execute_in_order(
         for step in steps.iter().rev() {
             plan = replace_children_if_necessary(Arc::clone(step), vec![plan])?;
         }
-        Result::<_>::Ok(run_ahead(plan.execute(0, Arc::clone(&context))?, LEAD))
+        plan.execute(0, Arc::clone(&context))
     };
-    Ok(stream::iter(items)
-        .map(move |item| future::ready(start(item)))
-        .buffered(at_once)
-        .try_flatten()
-        .boxed())
+    Ok(ahead.run_in_turn(items.map(start), at_once, LEAD))
 }
 
-/// Runs `batches` in a task of their own, which buffers up to `lead` of them ahead of the consumer.
-fn run_ahead(mut batches: SendableRecordBatchStream, lead: usize) -> SendableRecordBatchStream {
-    let mut task = RecordBatchReceiverStreamBuilder::new(batches.schema(), lead);
-    let sender = task.tx();
-    task.spawn(async move {
-        while let Some(batch) = batches.next().await {
-            let is_last = batch.is_err();
-            if sender.send(batch).await.is_err() || is_last {
-                break;
-            }
-        }
-        Ok(())
-    });
-    task.build()
-}
-
-/// Whether `plan` only filters and computes columns of a table in memory, in several partitions.
-fn is_pipeline_over_memory(plan: &Arc<dyn ExecutionPlan>) -> bool {
-    let scan = leaf_of_pipeline(plan).and_then(|leaf| leaf.downcast_ref::<DataSourceExec>());
-    scan.is_some_and(|scan| scan.data_source().is::<MemorySourceConfig>())
+/// Whether `plan` only filters and computes columns of a session's table, in several partitions.
+fn is_pipeline_over_contiguous_scan(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    leaf_of_pipeline(plan).is_some_and(is_contiguous_scan)
         && plan.output_partitioning().partition_count() > 1
 }
 

@@ -13,6 +13,7 @@ mod inherited;
 mod nested;
 mod path_columns;
 mod pruning;
+mod read_ahead;
 mod rejects;
 mod sample_checks;
 mod source;

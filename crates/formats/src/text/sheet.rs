@@ -77,7 +77,7 @@ fn convert(
             stored.name
         ));
     }
-    let folder = Arc::new(tempfile::Builder::new().prefix("craton-").tempdir().map_err(no_room)?);
+    let folder = Arc::new(craton_storage::ScratchFolder::new().map_err(no_room)?);
     let path = folder.path().join("sheet.csv");
     let written = std::fs::File::create(&path).and_then(|file| rows.write_padded(file));
     let mut text = written

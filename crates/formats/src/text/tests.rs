@@ -33,7 +33,7 @@ fn splits_of(split: usize) -> Sizes {
 }
 
 async fn frame(name: &str, text: &[u8], options: &ReadOptions, sizes: Sizes) -> Result<DataFrame> {
-    let folder = Arc::new(tempfile::tempdir()?);
+    let folder = Arc::new(craton_storage::ScratchFolder::new()?);
     let path = folder.path().join(name);
     std::fs::write(&path, text)?;
     let mut file = StoredFile::on_disk(&path, Some(folder), &AccessPolicy::UNRESTRICTED)?;

@@ -54,6 +54,11 @@ impl LogicalWindowCalls {
         Ok(!plan.exists(has_lossy_call)?)
     }
 
+    /// Whether `physical` has a `FILTER`, or cannot be shown to have none.
+    pub(crate) fn may_have_filter(&self, physical: &dyn WindowExpr) -> bool {
+        self.0.get(physical.name()).is_none_or(|calls| calls.iter().any(|it| it.filter.is_some()))
+    }
+
     fn is_serializable(&self, physical: &dyn WindowExpr) -> bool {
         let loses_nothing = |logical: &WindowFunctionParams| {
             logical.filter.is_none()

@@ -4,11 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::common::{DataFusionError, Result};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -18,9 +15,9 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, execute_stream,
 };
 use futures::future::{self, BoxFuture};
-use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
+use futures::{FutureExt, TryFutureExt, stream};
 
-use crate::spill_file::{SpilledBatches, Spiller};
+use crate::stored::{BatchStore, StoredBatch};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -32,12 +29,7 @@ type Buffer =
 #[derive(Default)]
 pub(crate) struct Buffers(Mutex<HashMap<u64, Arc<Buffer>>>);
 
-struct Rows {
-    held: Vec<RecordBatch>,
-    /// What did not fit in memory.
-    spilled: Option<SpilledBatches>,
-    _reservation: MemoryReservation,
-}
+type Rows = Vec<StoredBatch>;
 
 /// One copy of a shared plan. Its input runs only if it is the first to be read.
 pub(crate) struct MaterializeExec {
@@ -64,27 +56,8 @@ impl MaterializeExec {
 }
 
 async fn collect(input: Plan, context: Arc<TaskContext>) -> Result<Arc<Rows>> {
-    let consumer = MemoryConsumer::new("a common table").with_can_spill(true);
-    let reservation = consumer.register(context.memory_pool());
-    let mut held = Vec::new();
-    let mut spiller = None;
-    let mut batches = execute_stream(input, Arc::clone(&context))?;
-    while let Some(batch) = batches.try_next().await? {
-        // As much again is kept free, for the operators that will read these rows.
-        let bytes = reservation.size() + get_record_batch_memory_size(&batch);
-        if spiller.is_none() && reservation.try_resize(2 * bytes).is_ok() {
-            reservation.resize(bytes);
-            held.push(batch);
-            continue;
-        }
-        let spiller = match &mut spiller {
-            Some(spiller) => spiller,
-            none => none.insert(Spiller::new(&context, 0)?),
-        };
-        spiller.append(&batch, 0)?;
-    }
-    let spilled = spiller.map(|spiller| spiller.finish(1)).transpose()?;
-    Ok(Arc::new(Rows { held, spilled, _reservation: reservation }))
+    let store = BatchStore::new(context.runtime_env(), "a common table");
+    Ok(Arc::new(store.keep_all(execute_stream(input, context)?).await?))
 }
 
 impl fmt::Debug for MaterializeExec {
@@ -148,13 +121,8 @@ impl ExecutionPlan for MaterializeExec {
         let rows = lock(&self.buffer).get_or_insert_with(start).clone();
         let partitions = self.properties.partitioning.partition_count();
         let batches = rows.map_err(DataFusionError::Shared).map_ok(move |rows| {
-            let held: Vec<_> =
-                rows.held.iter().skip(partition).step_by(partitions).cloned().collect();
-            let spilled = rows.spilled.as_ref().map(|file| {
-                let blocks = file.groups[0].iter().skip(partition).step_by(partitions);
-                file.read(&blocks.cloned().collect::<Vec<_>>())
-            });
-            stream::iter(held.into_iter().map(Ok).chain(spilled.into_iter().flatten()))
+            let own = (partition..rows.len()).step_by(partitions);
+            stream::iter(own.map(move |index| rows[index].load()))
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten_stream())))
     }
