@@ -241,7 +241,7 @@ def test_a_password_is_always_needed(craton, serve):
     given = serve()
     assert given.password is None
     assert one(given.connect(password="sesame"), "SELECT 1") == (1,)
-    assert "password is empty" in craton.fails("serve", "--password", "")
+    assert "password is empty" in craton.fails("serve", "served", "--password", "")
 
 
 def write_certificate():
@@ -254,14 +254,14 @@ def write_certificate():
 
 
 def test_tls(craton, serve):
-    assert "needs TLS" in craton.fails("serve", "--listen", "0.0.0.0:0")
+    assert "needs TLS" in craton.fails("serve", "served", "--listen", "0.0.0.0:0")
     write_certificate()
     files = ("--certificate", "cert.pem", "--key", "key.pem")
     server = serve(*files)
     assert one(server.connect(sslmode="verify-ca", sslrootcert="cert.pem"), "SELECT 1") == (1,)
     with pytest.raises(psycopg.OperationalError, match="needs TLS"):
         server.connect(sslmode="disable")
-    assert "clients could read this key" in craton.fails("serve", *files)
+    assert "clients could read this key" in craton.fails("serve", ".", *files)
     Path("cert.pem").write_text("damaged")
     assert "cert.pem" in craton.fails("serve", "served", *files)
 

@@ -55,6 +55,7 @@ impl Command {
             }
             Self::Map(command) => engine.run(|session, console| command.run(session, console)),
             Self::Serve(command) => {
+                command.check_apart_from(engine.tls.as_deref())?;
                 engine.run_until(StopSignal::ALL, Threads::Network, |session, console| {
                     command.run(session, console)
                 })

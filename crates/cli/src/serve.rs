@@ -1,7 +1,7 @@
 //! `craton serve`.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use craton::Session;
@@ -14,8 +14,7 @@ const PASSWORD_VARIABLE: &str = "CRATON_PASSWORD";
 
 #[derive(Args)]
 pub struct ServeCommand {
-    /// The only folder whose files clients can reach
-    #[arg(default_value = ".")]
+    /// The only folder whose files clients can reach. Hidden files and folders are refused
     folder: PathBuf,
 
     /// Any address but loopback needs --certificate and --key. Port 0 is any free one
@@ -45,6 +44,20 @@ fn resolve_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl ServeCommand {
+    /// Refuses to serve a folder from which clients could read the cluster's certificates.
+    pub fn check_apart_from(&self, certificates: Option<&Path>) -> Result<(), CommandError> {
+        let Some(certificates) = certificates else { return Ok(()) };
+        let real = |path: &Path| path.canonicalize().ok();
+        let paths = real(certificates).zip(real(&self.folder));
+        if paths.is_some_and(|(certificates, served)| certificates.starts_with(served)) {
+            return Err(CommandError::Other(format!(
+                "{}: clients could read the cluster's key\nhelp: move it out of the served folder",
+                certificates.display()
+            )));
+        }
+        Ok(())
+    }
+
     pub async fn run(self, session: Session, mut console: Console) -> Result<(), CommandError> {
         let given = self.password.or_else(|| std::env::var(PASSWORD_VARIABLE).ok());
         let password = given.clone().unwrap_or_else(random_password);

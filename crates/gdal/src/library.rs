@@ -1,16 +1,16 @@
 //! A loaded GDAL, and the settings that Craton gives it.
 
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
-use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use libloading::Library;
 
-use crate::api::{Api, Handle, symbol};
+use crate::api::Api;
 use crate::data_folders::{self, DataFolders, SearchPathOverride};
 use crate::discovery::{self, Opened, python_modules};
 use crate::error::{Error, Result};
+use crate::hdf5::Hdf5;
 use crate::log::ErrorLog;
 use crate::memory::{c_string, copy_text};
 
@@ -37,10 +37,8 @@ pub struct Gdal {
     thread_options: Vec<(CString, CString)>,
     search_path: Option<SearchPathOverride>,
     registered: Once,
-    hdf5_set_printer: OnceLock<Option<Hdf5SetPrinter>>,
+    hdf5: OnceLock<Option<Hdf5>>,
 }
-
-type Hdf5SetPrinter = unsafe extern "C" fn(i64, Handle, Handle) -> c_int;
 
 /// The state of the process, which has one lock so that a library cannot miss a restriction.
 struct Process {
@@ -135,7 +133,7 @@ impl Gdal {
             thread_options: options,
             search_path,
             registered: Once::new(),
-            hdf5_set_printer: OnceLock::new(),
+            hdf5: OnceLock::new(),
         })
     }
 
@@ -197,30 +195,8 @@ impl Gdal {
         )))
     }
 
-    /// Stops HDF5 from printing a stack trace on this thread, as it does even for a question whose
-    /// answer is no. NetCDF does that only for the first thread. Real failures still reach the log.
-    pub fn silence_hdf5(&self) {
-        const OWN_THREAD: i64 = 0;
-        thread_local!(static SILENCED: Once = const { Once::new() });
-        SILENCED.with(|silenced| {
-            silenced.call_once(|| {
-                if let Some(set_printer) = self.hdf5_set_printer.get_or_init(|| self.find_hdf5()) {
-                    // SAFETY: a null printer is allowed, and turns printing off.
-                    unsafe { set_printer(OWN_THREAD, null_mut(), null_mut()) };
-                }
-            });
-        });
-    }
-
-    /// HDF5 is a dependency of GDAL, or where its driver is a plugin, a library in the same folder.
-    fn find_hdf5(&self) -> Option<Hdf5SetPrinter> {
-        const NAME: &str = "H5Eset_auto2";
-        let beside = self.file.with_file_name(libloading::library_filename("hdf5"));
-        // SAFETY: the type is that of HDF5's header, and neither library is ever closed.
-        unsafe {
-            symbol(self.library, NAME)
-                .ok()
-                .or_else(|| symbol(Box::leak(Box::new(Library::new(&beside).ok()?)), NAME).ok())
-        }
+    /// The HDF5 library that its drivers use, if it has one.
+    pub fn hdf5(&self) -> Option<&Hdf5> {
+        self.hdf5.get_or_init(|| Hdf5::find(self.library, &self.file)).as_ref()
     }
 }

@@ -24,7 +24,8 @@ const SELF_CONTAINED_DRIVERS: [&str; 13] = [
     "TopoJSON",
 ];
 
-/// An array of these formats may lie in another file, so they stay only if clients cannot make one.
+/// An array of these formats may lie in another file. Their readers check such references before they
+/// are followed, which is sound only if no client can replace a file in between.
 const LINKING_DRIVERS: [&str; 6] = ["HDF4", "HDF4Image", "HDF5", "HDF5Image", "HFA", "netCDF"];
 
 /// The cause to give for a file that no driver takes.

@@ -249,11 +249,6 @@ async fn list(
             if path.exists() || !is_glob(text) {
                 paths = data_files(path, access, name_filter)?;
             } else {
-                // These would match `..`, and so tell which names exist outside a served folder.
-                let may_climb = |part: &str| part.starts_with('.') && is_glob(part);
-                if access.is_confined() && text.split('/').any(may_climb) {
-                    return plan_err!("{text}: this server matches no hidden names");
-                }
                 let pattern = match access.folder() {
                     // The folder's own name is no pattern.
                     Some(folder) => {

@@ -19,6 +19,8 @@ use std::time::Duration;
 
 use crate::local_path::LocalPath;
 
+/// A staging folder's name is a dot, its target's name, and this.
+const SUFFIX: &str = ".craton-draft";
 /// The entries of a staging folder: its lock, the folder of new files, and the marker that they are
 /// committed.
 const LOCK: &str = "lock";
@@ -56,7 +58,29 @@ fn discard(folder: &Path) {
 
 fn folder_of(target: &Path) -> PathBuf {
     let name = target.file_name().unwrap_or_default();
-    target.with_file_name(format!(".{}.craton-draft", name.display()))
+    target.with_file_name(format!(".{}{SUFFIX}", name.display()))
+}
+
+/// Where `path` will be once the staged folders that it lies in are committed.
+///
+/// An access policy refuses hidden names, so no client can name a staging folder. The files that the
+/// engine makes in one are judged by this path instead, and its own hidden files by their folder.
+fn once_committed(path: &Path) -> PathBuf {
+    let mut committed = PathBuf::new();
+    let mut is_staged = false;
+    let mut names = path.iter().peekable();
+    while let Some(name) = names.next() {
+        let staged = name.to_str().and_then(|name| name.strip_prefix('.')?.strip_suffix(SUFFIX));
+        match staged {
+            Some(target) if names.next_if(|next| *next == FILES).is_some() => {
+                committed.push(target);
+                is_staged = true;
+            }
+            _ if is_staged && name.as_encoded_bytes().starts_with(b".craton-") => {}
+            _ => committed.push(name),
+        }
+    }
+    committed
 }
 
 fn is_plain_file(path: &Path) -> bool {
@@ -147,7 +171,7 @@ impl Staging {
     /// Locks the staging folder of `target`, and finishes or clears what a killed process has left
     /// there.
     pub fn new(target: &LocalPath) -> io::Result<Self> {
-        target.access().check_write(target)?;
+        target.access().check_write(&once_committed(target))?;
         let folder = folder_of(target);
         let lock_path = folder.join(LOCK);
         if let Some(link) = [&folder, &lock_path].into_iter().find(|path| path.is_symlink()) {

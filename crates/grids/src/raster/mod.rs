@@ -12,6 +12,7 @@ pub(crate) mod geographic;
 mod info;
 pub(crate) mod lon_lat;
 mod open;
+mod references;
 mod remote;
 pub(crate) mod shaper;
 mod version;

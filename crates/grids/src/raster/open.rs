@@ -9,6 +9,7 @@ use craton_types::Crs;
 use datafusion::common::Result;
 
 use super::damage;
+use super::references::{self, HDF4_SIGNATURE};
 
 /// The drivers of NetCDF and HDF.
 pub(super) const CUBE_DRIVERS: [&str; 3] = ["netCDF", "HDF5", "HDF4"];
@@ -86,7 +87,7 @@ pub(super) fn cube_driver(start: &[u8]) -> Option<&'static str> {
     match start {
         [b'C', b'D', b'F', 1 | 2 | 5] => Some("netCDF"),
         b"\x89HDF" => Some("HDF5"),
-        b"\x0e\x03\x13\x01" => Some("HDF4"),
+        _ if start == HDF4_SIGNATURE => Some("HDF4"),
         _ => None,
     }
 }
@@ -98,7 +99,9 @@ pub(super) fn load_gdal(file: &StoredFile) -> Result<&'static Gdal> {
 
 /// Starts to catch what GDAL and the libraries beneath it report on this thread.
 pub(super) fn start_log(gdal: &'static Gdal) -> ErrorLog {
-    gdal.silence_hdf5();
+    if let Some(hdf5) = gdal.hdf5() {
+        hdf5.silence();
+    }
     gdal.log()
 }
 
@@ -122,9 +125,10 @@ pub(super) fn open_dataset(
     }
     let gdal = load_gdal(file)?;
     gdal.require_any_driver(&drivers).map_err(|cause| file.error(cause))?;
+    references::check_before_opening(gdal, file)?;
     let log = start_log(gdal);
     match (gdal.open(path.as_ref(), mode, Some(&drivers), &[]), damage::reported(&log)) {
-        (Some(dataset), None) => Ok(dataset),
+        (Some(dataset), None) => references::check_opened(file, &dataset).map(|()| dataset),
         (_, Some(cause)) => Err(damage::damaged(file, cause)),
         (None, None) if access.is_confined() => Err(file.error(confinement::NOT_SERVED)),
         (None, None) => Err(file.error(

@@ -39,8 +39,8 @@ impl AccessPolicy {
     /// No file and no host. It is the policy of a state that was not made by a session.
     pub const NOTHING: Self = Self(Scope::Nothing);
 
-    /// Only the files in `folder`, from which relative paths start. URLs and web services are
-    /// refused, and so are the formats that name other files.
+    /// Only the files in `folder`, from which relative paths start. Its hidden files and folders,
+    /// URLs and web services are refused, and so are the formats that name other files.
     ///
     /// A CRS is resolved and cached for the whole process. So for as long as this policy or a clone
     /// of it exists, every session refuses the CRS definitions that name a file.
@@ -75,20 +75,27 @@ impl AccessPolicy {
         }
     }
 
-    /// Refuses a path that leads out of the folder, in the same words whether or not it exists.
+    /// Refuses a path that leads out of the folder, or that has or leads to a hidden name within
+    /// it. The words are the same whether or not the path exists.
     pub fn check_read(&self, path: &Path) -> io::Result<()> {
-        match &self.0 {
-            Scope::Everything => Ok(()),
-            Scope::Folder(confinement)
-                if destination(path).is_some_and(|end| end.starts_with(&confinement.root)) =>
-            {
-                Ok(())
+        let root = match &self.0 {
+            Scope::Everything => return Ok(()),
+            Scope::Folder(confinement) => &confinement.root,
+            Scope::Nothing => {
+                return Err(denied("the query has no access policy, so it can open no file"));
             }
-            Scope::Folder(_) => Err(denied(
-                "it is outside the folder being served\nhelp: give a path within it, without ..",
-            )),
-            Scope::Nothing => Err(denied("the query has no access policy, so it can open no file")),
+        };
+        let is_hidden = |path: &Path| path.strip_prefix(root).is_ok_and(has_hidden_name);
+        let end = destination(path).filter(|end| end.starts_with(root));
+        if is_hidden(path) || end.as_deref().is_some_and(is_hidden) {
+            return Err(denied(
+                "this server refuses hidden names, and links to them\n\
+                 help: give a path in which no name starts with a dot",
+            ));
         }
+        end.map(drop).ok_or_else(|| {
+            denied("it is outside the folder being served\nhelp: give a path within it, without ..")
+        })
     }
 
     /// Refuses a write unless writes are allowed and `path` is within the folder.
@@ -124,6 +131,12 @@ fn destination(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
     let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
     Some(existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?))
+}
+
+fn has_hidden_name(path: &Path) -> bool {
+    path.components().any(
+        |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b".")),
+    )
 }
 
 fn denied(cause: &str) -> io::Error {
