@@ -13,7 +13,6 @@ pub mod declare;
 mod distance;
 mod distance_model;
 mod geodetic;
-mod geodetic_clusters;
 mod grids;
 mod length;
 mod library;

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use craton_analysis::cluster::{self, Adjacency};
 use craton_geometry::{Geometry, GeometryError, Kind, Shape, Wkb, construct, limit};
+use craton_index::{Metric, Probes};
 use craton_macros::sql_function;
 use craton_types::{Edges, GeometryType, geometry_error, query_error};
-use datafusion::arrow::array::{Array, ArrayRef, Int32Array};
+use datafusion::arrow::array::{Array, ArrayRef, BinaryViewArray, Int32Array};
 use datafusion::common::Result;
 
 use super::coverages;
 use crate::declare::{ColumnOutput, Geometries, GeometryList, List, ResultType};
 use crate::distance::Distance;
-use crate::distance_model::DistanceModel;
+use crate::distance_model::{DistanceModel, distance_probes};
 use crate::geodetic::GeodeticContext;
-use crate::geodetic_clusters;
 
 impl ColumnOutput for Int32Array {
     const TYPE: ResultType = ResultType::INTEGER;
@@ -36,37 +36,45 @@ fn for_present<T, Column: FromIterator<Option<T>>>(
 
 /// The cluster of each geometry by DBSCAN, in the plane or on the ground as `distance` says.
 fn by_distance(
-    geometries: &[Geometry<'_>],
+    geometries: BinaryViewArray,
     distance: &Distance<'_>,
     least: usize,
     input: &GeometryType,
-) -> craton_geometry::Result<Vec<Option<u32>>> {
+) -> craton_geometry::Result<Int32Array> {
     let most = limit::not_negative("the distance", distance.metres())?;
-    if let Distance::OnGround(_, geodetic) = distance {
-        return geodetic_clusters::by_density(geometries, most, least, geodetic);
-    }
-    if input.edges == Edges::Spherical {
-        let geodetic = GeodeticContext::of(input).map_err(geometry_error)?;
-        return geodetic_clusters::by_density(geometries, most, least, &geodetic);
-    }
-    if DistanceModel::in_plane(input).radius_rule.check(most).is_err() {
-        return Err(GeometryError::new(format!(
-            "the distance {most} would be in degrees, since the CRS is longitude and latitude\n\
-             help: for metres on the ground, write '{most} m'"
-        )));
-    }
-    cluster::by_density(geometries, Adjacency::Within(most), least)
+    let metric = match distance {
+        Distance::OnGround(_, geodetic) => {
+            Metric::Geodetic(GeodeticContext::clone(geodetic).surface())
+        }
+        _ if input.edges == Edges::Spherical => {
+            Metric::Geodetic(GeodeticContext::of(input).map_err(geometry_error)?.surface())
+        }
+        _ if DistanceModel::in_plane(input).radius_rule.check(most).is_err() => {
+            return Err(GeometryError::new(format!(
+                "the distance {most} would be in degrees, since the CRS is longitude and latitude\n\
+                 help: for metres on the ground, write '{most} m'"
+            )));
+        }
+        _ => Metric::Planar,
+    };
+    let geometries = distance_probes(Probes::Wkb(geometries), &metric).map_err(geometry_error)?;
+    cluster::by_density(&geometries, &Adjacency::Within(metric, most), least)
 }
 
-fn signed(numbers: Vec<Option<u32>>) -> Vec<Option<i32>> {
-    numbers.into_iter().map(|number| number.map(u32::cast_signed)).collect()
+/// The cluster of each geometry, where those that intersect share one.
+fn by_intersection(geometries: BinaryViewArray) -> craton_geometry::Result<Int32Array> {
+    cluster::by_density(&Probes::Wkb(geometries).into(), &Adjacency::Intersects, 1)
+}
+
+fn column_of(list: &GeometryList<'_>) -> BinaryViewArray {
+    BinaryViewArray::from_iter_values(list.0.iter().map(|geometry| geometry.bytes()))
 }
 
 /// A collection for each cluster, given each geometry's cluster number. It is `None` for no geometries.
-fn collected(geometries: &[Geometry<'_>], numbers: &[Option<u32>]) -> Option<List<Wkb>> {
-    let mut clusters = vec![Vec::new(); *numbers.iter().flatten().max()? as usize + 1];
+fn collected(geometries: &[Geometry<'_>], numbers: &Int32Array) -> Option<List<Wkb>> {
+    let mut clusters = vec![Vec::new(); numbers.iter().flatten().max()? as usize + 1];
     for (geometry, number) in geometries.iter().zip(numbers) {
-        clusters[(*number)? as usize].push(*geometry);
+        clusters[number? as usize].push(*geometry);
     }
     let collect = |members: Vec<Geometry<'_>>| {
         construct::collect_as(Kind::GeometryCollection, construct::widest(&members), &members)
@@ -85,7 +93,7 @@ fn collected(geometries: &[Geometry<'_>], numbers: &[Option<u32>]) -> Option<Lis
 pub(super) fn st_clusterintersecting(
     geometries: GeometryList<'_>,
 ) -> craton_geometry::Result<Option<List<Wkb>>> {
-    Ok(collected(&geometries.0, &cluster::by_density(&geometries.0, Adjacency::Intersects, 1)?))
+    Ok(collected(&geometries.0, &by_intersection(column_of(&geometries))?))
 }
 
 /// A collection for each group of a list's geometries that are within `distance`, directly or through others.
@@ -101,7 +109,7 @@ pub(super) fn st_clusterwithin(
     distance: Distance<'_>,
     input: &GeometryType,
 ) -> craton_geometry::Result<Option<List<Wkb>>> {
-    Ok(collected(&geometries.0, &by_distance(&geometries.0, &distance, 1, input)?))
+    Ok(collected(&geometries.0, &by_distance(column_of(&geometries), &distance, 1, input)?))
 }
 
 /// The number of the geometry's cluster, from 0, or NULL if it is in none. A geometry that has
@@ -123,7 +131,7 @@ fn st_clusterdbscan(
     input: &GeometryType,
 ) -> Result<Int32Array> {
     let least = limit::between("minpoints", minpoints, 0, i32::MAX.into()).map_err(query_error)?;
-    for_present(&geometry, |all| by_distance(&all, &eps, least as usize, input).map(signed))
+    by_distance(geometry.0, &eps, least as usize, input).map_err(query_error)
 }
 
 /// The number of the geometry's cluster, from 0. Geometries within `distance` share a cluster.
@@ -154,7 +162,7 @@ fn st_clusterwithinwin(
     )
 )]
 fn st_clusterintersectingwin(geometry: Geometries) -> Result<Int32Array> {
-    for_present(&geometry, |all| cluster::by_density(&all, Adjacency::Intersects, 1).map(signed))
+    by_intersection(geometry.0).map_err(query_error)
 }
 
 /// The number of the geometry's cluster by k-means, from 0, or -1 if it is empty. There are `k`

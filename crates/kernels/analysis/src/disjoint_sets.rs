@@ -1,7 +1,7 @@
 //! Union-find, with path halving.
 
 /// A partition of `0..count`, in which each set is named by its least member.
-pub struct DisjointSets {
+pub(crate) struct DisjointSets {
     parents: Vec<u32>,
 }
 

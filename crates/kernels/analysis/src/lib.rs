@@ -13,7 +13,6 @@ pub mod statistics;
 pub mod vector_tile;
 
 use craton_geometry::{Bounds, Xy};
-pub use disjoint_sets::DisjointSets;
 pub use resources::{Resources, chunks};
 
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

@@ -1,12 +1,15 @@
 //! Each operation against the plainest way to get its answer, on seeded random input.
 
+use arrow_array::{BinaryViewArray, Int32Array};
 use craton_analysis::cluster::{self, Adjacency};
 use craton_analysis::dissolve;
+use craton_geometry::geodesy::{Ellipsoid, Surface};
 use craton_geometry::overlay::unary_union;
 use craton_geometry::{
-    Coord, Dimensions, Geometry, InvalidGeometry, Wkb, Xy, construct, measure, topology, validity,
+    Coord, Dimensions, Geometry, InvalidGeometry, Wkb, Xy, construct, distance, measure, topology,
+    validity,
 };
-use craton_index::ThreadPool;
+use craton_index::{Metric, Probes, ThreadPool};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
@@ -86,34 +89,101 @@ fn scattered(random: &mut StdRng, count: usize) -> (Vec<Xy>, Vec<Wkb>) {
     (positions, points)
 }
 
+/// The clusters by DBSCAN's definition, given which rows are near each other.
+fn dbscan(rows: usize, least: usize, is_near: impl Fn(usize, usize) -> bool) -> Int32Array {
+    let near = |a: usize| (0..rows).filter(|b| is_near(a, *b)).collect::<Vec<_>>();
+    let near: Vec<_> = (0..rows).map(near).collect();
+    let cores_near = |a: usize| near[a].iter().copied().filter(|b| near[*b].len() >= least);
+    let mut labels: Vec<_> = (0..rows).collect();
+    let mut has_changed = true;
+    while std::mem::take(&mut has_changed) {
+        for core in (0..rows).filter(|a| near[*a].len() >= least) {
+            let label = cores_near(core).map(|other| labels[other]).min().unwrap();
+            has_changed |= std::mem::replace(&mut labels[core], label) != label;
+        }
+    }
+    let mut seen = Vec::new();
+    let mut number = |core: usize| {
+        seen.extend((!seen.contains(&labels[core])).then_some(labels[core]));
+        seen.iter().position(|label| *label == labels[core]).unwrap() as i32
+    };
+    (0..rows).map(|a| cores_near(a).next().map(&mut number)).collect()
+}
+
+fn clusters(geometries: &[Wkb], adjacency: &Adjacency, least: usize) -> Int32Array {
+    let column = BinaryViewArray::from_iter_values(geometries.iter().map(|wkb| &wkb.0));
+    cluster::by_density(&Probes::Wkb(column).into(), adjacency, least).unwrap()
+}
+
 #[test]
-fn dbscan_follows_its_definition() {
+fn dbscan_of_points_follows_its_definition() {
     let mut random = StdRng::seed_from_u64(3);
     for case in 0..100 {
         let (positions, points) = scattered(&mut random, 120);
         let reach = [0.0, 0.5, 1.0, 1.5, 2.5][case % 5];
         let least = case % 7;
-        let near = |a: usize| {
-            let is_near = |b: &usize| measure::distance(positions[a], positions[*b]) <= reach;
-            (0..positions.len()).filter(is_near).collect::<Vec<_>>()
+        let is_near = |a: usize, b: usize| measure::distance(positions[a], positions[b]) <= reach;
+        let found = clusters(&points, &Adjacency::Within(Metric::Planar, reach), least);
+        assert_eq!(found, dbscan(points.len(), least, is_near), "case {case}");
+    }
+}
+
+/// Crowds of points whose nearest members are about the distance apart, on the ground by a pole and
+/// across the antimeridian.
+#[test]
+fn dbscan_of_crowds_follows_its_definition() {
+    let mut random = StdRng::seed_from_u64(5);
+    let ellipsoid = Ellipsoid::WGS84;
+    for case in 0..12 {
+        let (step, latitude) = [(1.0, 0.0), (1.4, 45.0), (40.0, 88.5)][case % 3];
+        let position = |row: usize| {
+            let [x, y] = [(); 2].map(|()| random.random_range(0.0..0.1));
+            let longitude = 179.0 + step * (x + (row % 3) as f64);
+            [(longitude + 180.0) % 360.0 - 180.0, latitude + y + (row % 2) as f64]
         };
-        let near: Vec<_> = (0..positions.len()).map(near).collect();
-        let cores_near = |a: usize| near[a].iter().copied().filter(|b| near[*b].len() >= least);
-        let mut labels: Vec<_> = (0..positions.len()).collect();
-        for _ in 0..positions.len() {
-            for core in (0..positions.len()).filter(|a| near[*a].len() >= least) {
-                labels[core] = cores_near(core).map(|other| labels[other]).min().unwrap();
-            }
-        }
-        let mut seen = Vec::new();
-        let mut number = |core: usize| {
-            seen.extend((!seen.contains(&labels[core])).then_some(labels[core]));
-            seen.iter().position(|label| *label == labels[core]).unwrap() as u32
+        let positions: Vec<Xy> = (0..150).map(position).collect();
+        let point = |[x, y]: &Xy| Wkb::point(Dimensions::Xy, Coord::xy(*x, *y));
+        let points: Vec<_> = positions.iter().map(point).collect();
+        let least = [1, 28][case % 2];
+        let reach = random.random_range(0.9..0.93);
+        let is_near = |a: usize, b: usize| measure::distance(positions[a], positions[b]) <= reach;
+        let found = clusters(&points, &Adjacency::Within(Metric::Planar, reach), least);
+        assert_eq!(found, dbscan(points.len(), least, is_near), "case {case}");
+
+        let metres = reach * 111_000.0;
+        let is_near = |a: usize, b: usize| ellipsoid.distance(positions[a], positions[b]) <= metres;
+        let on_ground =
+            Adjacency::Within(Metric::Geodetic(Surface::of_geography(ellipsoid)), metres);
+        assert_eq!(
+            clusters(&points, &on_ground, least),
+            dbscan(points.len(), least, is_near),
+            "case {case}"
+        );
+    }
+}
+
+#[test]
+fn dbscan_of_shapes_follows_its_definition() {
+    let mut random = StdRng::seed_from_u64(6);
+    for case in 0..12 {
+        let sliver = |random: &mut StdRng| {
+            let x = f64::from(random.random_range(0..400)) / 4.0;
+            polygon(&[[x, 0.0], [x + 100.0, 100.0], [x + 100.25, 100.0]])
         };
-        let expected: Vec<_> =
-            (0..positions.len()).map(|a| cores_near(a).next().map(&mut number)).collect();
-        let found = cluster::by_density(&views(&points), Adjacency::Within(reach), least).unwrap();
-        assert_eq!(found, expected, "case {case}");
+        let shape = |_| if case % 2 == 0 { intruder(&mut random, 20) } else { sliver(&mut random) };
+        let shapes: Vec<_> = (0..120).map(shape).collect();
+        let all = views(&shapes);
+        let least = case % 4 + 1;
+        let (adjacency, reach) = match case % 3 {
+            0 => (Adjacency::Intersects, 0.0),
+            _ => (Adjacency::Within(Metric::Planar, 0.3), 0.3),
+        };
+        let is_near = |a: usize, b: usize| distance::between(all[a], all[b]).unwrap() <= reach;
+        assert_eq!(
+            clusters(&shapes, &adjacency, least),
+            dbscan(all.len(), least, is_near),
+            "case {case}"
+        );
     }
 }
 

@@ -1,12 +1,14 @@
 //! The indexed side of a distance or nearest-neighbour join.
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::BinaryViewArray;
-use craton_geometry::{Geometry, Result};
+use craton_geometry::geodesy::Surface;
+use craton_geometry::{Bounds, Geometry, Result};
 
 use crate::ThreadPool;
+use crate::capsules::CapsuleTree;
 use crate::geometry_index::{Class, GeometryIndex, Strategy};
 use crate::metric::{EMPTY_ENVELOPE, Metric, leading};
 use crate::rtree::{Envelope, PackedRTree};
@@ -26,6 +28,7 @@ pub struct DistanceIndex {
     pub(crate) tie_breaks: Vec<u64>,
     /// Whether each box in the tree is just its row's point.
     pub(crate) holds_only_points: bool,
+    capsules: OnceLock<Result<CapsuleTree>>,
 }
 
 impl DistanceIndex {
@@ -97,7 +100,40 @@ impl DistanceIndex {
             .iter()
             .all(|class| matches!(class, Class::Point | Class::Null | Class::Empty));
         let holds_only_points = are_points && radii.is_none() && !is_brute_force;
-        Ok(Self { rows, lon_lat, metric, tree, radii, tie_breaks, holds_only_points })
+        let capsules = OnceLock::new();
+        Ok(Self { rows, lon_lat, metric, tree, radii, tie_breaks, holds_only_points, capsules })
+    }
+
+    /// Whether capsules can bound its distances. They are drawn in the geometries' own coordinates.
+    pub(crate) fn allows_capsules(&self) -> bool {
+        let is_in_degrees = |surface: &Surface| {
+            surface.has_straight_edges && surface.projection.is_none() && self.radii.is_none()
+        };
+        !self.rows.tests_every_pair() && self.metric.surface().is_none_or(is_in_degrees)
+    }
+
+    /// The capsules of the rows, and a margin in their coordinates that holds all within `radius` of
+    /// a probe's box. It is `None` where the margin would pass a pole or the antimeridian.
+    pub(crate) fn capsules_near(
+        &self,
+        probe: &Bounds,
+        radius: f64,
+    ) -> Result<Option<(&CapsuleTree, f64)>> {
+        let own_radius =
+            |row: usize| self.radii.as_ref().map_or(0.0, |it| self.metric.search_radius(it[row]));
+        let tree = self.capsules.get_or_init(|| CapsuleTree::new(&self.rows, own_radius));
+        let tree = tree.as_ref().map_err(Clone::clone)?;
+        let reach = self.metric.search_radius(radius);
+        if self.metric.is_planar() {
+            return Ok(Some((tree, reach)));
+        }
+        // On the ground, the search radius is also an angle that no path of that length exceeds.
+        let northwards = reach.to_degrees();
+        let latitude = probe.min[1].abs().max(probe.max[1].abs()) + northwards;
+        let eastwards = northwards / latitude.to_radians().cos();
+        let widest = (probe.max[0] - tree.extent.min[0]).max(tree.extent.max[0] - probe.min[0]);
+        let is_plain = latitude < 90.0 && widest + eastwards < 360.0;
+        Ok(is_plain.then(|| (tree, northwards.hypot(eastwards))))
     }
 
     /// The geometry in `row`, which must not be NULL, in longitude and latitude.

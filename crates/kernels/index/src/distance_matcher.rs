@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use craton_geometry::{Result, interrupt};
+use craton_geometry::{Bounded, Result, interrupt};
 
 use crate::distance_index::{DistanceIndex, Tree};
+use crate::early_exit::{Candidates, EarlyExit, FalseCandidates};
 use crate::metric::{EMPTY_ENVELOPE, leading};
 use crate::nearest::{NearestSearch, Neighbour, Shortlist};
 use crate::pair_distance::PairDistance;
 use crate::pairs::{MAX_PAIRS, MatchCounts, Pairs};
 use crate::probes::DistanceProbes;
 use crate::row_indexes::RowIndexes;
-use crate::rtree::{PackedRTree, QueryBox, SearchBuffers};
+use crate::rtree::{Envelope, PackedRTree, QueryBox, SearchBuffers};
 
 const MAX_CHUNK: usize = 1024;
 const NEAREST_CHUNK: usize = 256;
@@ -21,6 +22,9 @@ pub struct DistanceMatcher {
     index: Arc<DistanceIndex>,
     row_indexes: RowIndexes,
     search: SearchBuffers,
+    false_candidates: FalseCandidates,
+    /// The state of the searches that find all of a probe's pairs among the capsules.
+    without_exit: Option<EarlyExit>,
     nearest: NearestSearch,
     /// How many probes are searched together. It shrinks while they have too many candidates.
     chunk: usize,
@@ -35,6 +39,8 @@ impl DistanceMatcher {
             index,
             row_indexes,
             search: SearchBuffers::default(),
+            false_candidates: FalseCandidates::default(),
+            without_exit: None,
             nearest: NearestSearch::default(),
             chunk: MAX_CHUNK,
             work: MatchCounts::default(),
@@ -60,10 +66,86 @@ impl DistanceMatcher {
         start: usize,
         pairs: &mut Pairs,
     ) -> Result<usize> {
+        if self.uses_capsules() {
+            let rows: Vec<usize> = (start..probes.own.len().min(start + MAX_CHUNK)).collect();
+            let exit = self.without_exit.take();
+            let mut exit = exit.unwrap_or_else(|| EarlyExit::new(self.index.rows.len()));
+            let done = self.find_some(probes, radii, &rows, &mut exit, pairs)?;
+            self.without_exit = Some(exit);
+            return Ok(start + done);
+        }
         match &Arc::clone(&self.index).tree {
             Tree::Plane(tree) => self.within(tree, probes, radii, start, pairs),
             Tree::Space(tree) => self.within(tree, probes, radii, start, pairs),
         }
+    }
+
+    /// As [`crate::Matcher::find_some`], for the pairs that [`Self::find_within`] finds.
+    pub fn find_some(
+        &mut self,
+        probes: &DistanceProbes,
+        radii: &[f64],
+        rows: &[usize],
+        exit: &mut EarlyExit,
+        pairs: &mut Pairs,
+    ) -> Result<usize> {
+        // What is prepared for measuring lasts for one call, and must not pile up.
+        let rows = &rows[..rows.len().min(MAX_CHUNK)];
+        match &Arc::clone(&self.index).tree {
+            Tree::Plane(tree) => self.some_within(tree, probes, radii, rows, exit, pairs),
+            Tree::Space(tree) => self.some_within(tree, probes, radii, rows, exit, pairs),
+        }
+    }
+
+    fn uses_capsules(&self) -> bool {
+        self.false_candidates.are_too_many && self.index.allows_capsules()
+    }
+
+    fn some_within<const D: usize>(
+        &mut self,
+        tree: &PackedRTree<D>,
+        probes: &DistanceProbes,
+        radii: &[f64],
+        rows: &[usize],
+        exit: &mut EarlyExit,
+        pairs: &mut Pairs,
+    ) -> Result<usize> {
+        let uses_capsules = self.uses_capsules();
+        let index = &*self.index;
+        let mut pair_distance = PairDistance::new(index, probes, &mut self.row_indexes);
+        let pairs_before = pairs.len();
+        let mut buffer = Vec::new();
+        let mut done = 0;
+        for &probe in rows {
+            let tested = pair_distance.measured;
+            // Ending the call after many tests lets the next one change to capsules.
+            if (!uses_capsules && tested > MAX_PAIRS) || pairs.len() - pairs_before > MAX_PAIRS {
+                break;
+            }
+            done += 1;
+            let radius = radii.get(probe).copied().unwrap_or(0.0);
+            let query = query_of(index, pair_distance.envelope(probe)?.0, radius);
+            let mut candidates = Candidates::Boxes(tree, query);
+            if uses_capsules
+                && query.squared_radius >= 0.0
+                && let Some(shape) = probes.own.get(probe, &mut buffer)?.map(Bounded::new)
+                && let Some((capsules, margin)) = index.capsules_near(&shape.bounds, radius)?
+            {
+                candidates = Candidates::Capsules(capsules, shape, margin);
+            }
+            exit.search(candidates, |row| {
+                let radius = radius_of(index, radii, row, probe);
+                let is_within = pair_distance.measure_against(row, probe, radius)? <= radius;
+                if is_within {
+                    pairs.push(row, probe);
+                }
+                Ok(is_within)
+            })?;
+        }
+        let tested = pair_distance.measured;
+        self.work += MatchCounts { candidates: tested, exact_tests: tested };
+        self.false_candidates.add(index.rows.len(), done, tested, pairs.len() - pairs_before);
+        Ok(done)
     }
 
     /// Whether one row and one probe, found by other means, are within their radius.
@@ -98,10 +180,7 @@ impl DistanceMatcher {
         for probe in rows {
             let (envelope, is_point) = pair_distance.envelope(probe)?;
             let radius = radii.get(probe).copied().unwrap_or(0.0);
-            let is_searched = radius >= 0.0 && envelope[0][0] != EMPTY_ENVELOPE[0][0];
-            let squared_radius =
-                if is_searched { metric.search_radius(radius).powi(2) } else { -1.0 };
-            queries.push(QueryBox { envelope: leading(envelope), squared_radius });
+            queries.push(query_of(index, envelope, radius));
             are_points.push(is_point && index.holds_only_points);
         }
         let limit_for = |queries: usize| if queries > 1 { MAX_PAIRS } else { usize::MAX };
@@ -117,6 +196,7 @@ impl DistanceMatcher {
             queries.len()
         };
 
+        let pairs_before = pairs.len();
         for found in candidates {
             interrupt::check();
             let probe = start + found.query as usize;
@@ -133,6 +213,8 @@ impl DistanceMatcher {
         }
         self.work +=
             MatchCounts { candidates: candidates.len(), exact_tests: pair_distance.measured };
+        let matches = pairs.len() - pairs_before;
+        self.false_candidates.add(index.rows.len(), queries.len(), candidates.len(), matches);
         Ok(start + queries.len())
     }
 
@@ -164,6 +246,20 @@ impl DistanceMatcher {
             MatchCounts { candidates: shortlist.offered, exact_tests: pair_distance.measured };
         Ok(())
     }
+}
+
+/// The search for the boxes within `radius` of a probe's. It finds none if the probe is empty, or if
+/// the radius is negative.
+#[inline]
+fn query_of<const D: usize>(
+    index: &DistanceIndex,
+    envelope: Envelope<3>,
+    radius: f64,
+) -> QueryBox<D> {
+    let is_searched = radius >= 0.0 && envelope[0][0] != EMPTY_ENVELOPE[0][0];
+    let squared_radius =
+        if is_searched { index.metric.search_radius(radius).powi(2) } else { -1.0 };
+    QueryBox { envelope: leading(envelope), squared_radius }
 }
 
 #[inline]

@@ -7,6 +7,7 @@ use arrow_array::{Array, BinaryViewArray};
 use craton_geometry::{Bounded, Bounds, Geometry, GeometryError, Result};
 use craton_sphere::Chords;
 
+use crate::capsules::CapsuleTree;
 use crate::cells::{Cells, FlatCells};
 use crate::rtree::PackedRTree;
 use crate::spherical::with_straight_edges;
@@ -117,6 +118,7 @@ impl IndexBuilder {
             extent_outside_cells: Bounds::EMPTY,
             tree: OnceLock::new(),
             cells: OnceLock::new(),
+            capsules: OnceLock::new(),
         };
         index.empty_rows = index.rows_of(Class::Empty).collect();
         index.area_extent = index.extent_for_cells();
@@ -147,6 +149,7 @@ pub struct GeometryIndex {
     pub(crate) extent_outside_cells: Bounds,
     tree: OnceLock<PackedRTree<2>>,
     cells: OnceLock<Arc<Cells>>,
+    capsules: OnceLock<Result<CapsuleTree>>,
 }
 
 impl GeometryIndex {
@@ -179,10 +182,22 @@ impl GeometryIndex {
         &self.wkb
     }
 
-    /// Bytes held by the cell index and the R-tree so far.
+    /// Bytes held by the cell index and the trees so far.
     pub fn memory_size(&self) -> usize {
         self.cells.get().map_or(0, |cells| cells.memory_size())
             + self.tree.get().map_or(0, PackedRTree::memory_size)
+            + self
+                .capsules
+                .get()
+                .iter()
+                .flat_map(|tree| tree.iter())
+                .map(CapsuleTree::memory_size)
+                .sum::<usize>()
+    }
+
+    /// Whether it was built for [`Strategy::BruteForce`].
+    pub fn tests_every_pair(&self) -> bool {
+        self.strategy == Strategy::BruteForce
     }
 
     /// The geometry in `row`, which must not be NULL.
@@ -221,6 +236,10 @@ impl GeometryIndex {
                 self.pool.under_lock(),
             )
         })
+    }
+
+    pub(crate) fn capsules(&self) -> Result<&CapsuleTree> {
+        self.capsules.get_or_init(|| CapsuleTree::new(self, |_| 0.0)).as_ref().map_err(Clone::clone)
     }
 
     pub(crate) fn cells(&self) -> Option<&Arc<Cells>> {

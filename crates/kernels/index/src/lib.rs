@@ -7,9 +7,11 @@
 //! [`craton_geometry::Predicate::holds`]. [`DistanceIndex`] and [`DistanceMatcher`] do the same for
 //! distances and nearest neighbours.
 
+mod capsules;
 mod cells;
 mod distance_index;
 mod distance_matcher;
+mod early_exit;
 mod geometry_index;
 mod hilbert;
 mod matcher;
@@ -29,6 +31,7 @@ mod thread_pool;
 pub use cells::{FlatCells, PointEncoder};
 pub use distance_index::DistanceIndex;
 pub use distance_matcher::DistanceMatcher;
+pub use early_exit::EarlyExit;
 pub use geometry_index::{GeometryIndex, IndexBuilder, Strategy};
 pub use hilbert::hilbert_index;
 pub use matcher::{Matcher, Tuning};

@@ -11,6 +11,7 @@ use craton_geometry::{Bounded, Geometry, Indexes, Operand, Predicate, Result, in
 
 use crate::ThreadPool;
 use crate::cells::{CHUNK, Cells, Located, Locator};
+use crate::early_exit::{Candidates, EarlyExit, FalseCandidates};
 use crate::geometry_index::{Class, GeometryIndex, Strategy};
 use crate::pairs::{MAX_PAIRS, MatchCounts, Pairs};
 use crate::probes::{PointArrays, Probes};
@@ -38,6 +39,9 @@ pub struct Matcher {
     candidates: Vec<u32>,
     point_wkb: Vec<u8>,
     search: SearchBuffers,
+    false_candidates: FalseCandidates,
+    /// The state of the searches that list all of a probe's candidates among the capsules.
+    without_exit: Option<EarlyExit>,
     row_indexes: RowIndexes,
     probe_indexes: Indexes,
     /// Takes the place of the two above if the index holds geographies.
@@ -59,6 +63,8 @@ impl Matcher {
             candidates: Vec::new(),
             point_wkb: Vec::new(),
             search: SearchBuffers::default(),
+            false_candidates: FalseCandidates::default(),
+            without_exit: None,
             row_indexes: RowIndexes::new(tuning.memory_limit),
             probe_indexes: Indexes::default(),
             work: MatchCounts::default(),
@@ -119,6 +125,57 @@ impl Matcher {
         }
         words.iter_mut().for_each(|word| *word = word.to_le());
         Ok(BooleanBuffer::new(Buffer::from_vec(words), 0, probes.len()))
+    }
+
+    /// Appends those pairs of some leading `rows` of the probes that `exit` does not leave out, and
+    /// returns how many of the rows it has done. It does few enough to keep the new pairs bounded.
+    pub fn find_some(
+        &mut self,
+        probes: &Probes,
+        rows: &[usize],
+        exit: &mut EarlyExit,
+        pairs: &mut Pairs,
+    ) -> Result<usize> {
+        let index = Arc::clone(&self.index);
+        let most_pairs = pairs.len() + MAX_PAIRS;
+        let mut buffer = Vec::new();
+        for (done, &row) in rows.iter().enumerate() {
+            if pairs.len() > most_pairs {
+                return Ok(done);
+            }
+            let Some(probe) = probes.get(row, &mut buffer)? else { continue };
+            let probe = self.bounded(probe)?;
+            if probe.bounds.is_empty() {
+                if self.predicate == Predicate::Equals {
+                    exit.take_from(&index.empty_rows, |empty| pairs.push(empty, row));
+                }
+                continue;
+            }
+            let candidates = if self.uses_capsules() {
+                Candidates::Capsules(index.capsules()?, probe, 0.0)
+            } else {
+                Candidates::Boxes(index.tree(), query_of(&probe))
+            };
+            self.forget_probe();
+            let pairs_before = pairs.len();
+            let mut tested = 0;
+            exit.search(candidates, |indexed| {
+                tested += 1;
+                let holds = self.test(indexed, probe)?;
+                if holds {
+                    pairs.push(indexed, row);
+                }
+                Ok(holds)
+            })?;
+            self.work.candidates += tested;
+            self.false_candidates.add(index.len(), 1, tested, pairs.len() - pairs_before);
+        }
+        Ok(rows.len())
+    }
+
+    /// An arc leaves the capsule of its ends, so geographies keep to their boxes.
+    fn uses_capsules(&self) -> bool {
+        self.false_candidates.are_too_many && self.sphere.is_none()
     }
 
     /// Whether the predicate holds between one indexed row and one probe, found by other means.
@@ -224,19 +281,31 @@ impl Matcher {
                 (0..self.index.len() as u32)
                     .filter(|row| !self.index.boxes[*row as usize].is_empty()),
             );
+        } else if self.uses_capsules() {
+            let exit = self.without_exit.get_or_insert_with(|| EarlyExit::new(self.index.len()));
+            exit.search(
+                Candidates::<2>::Capsules(self.index.capsules()?, *probe, 0.0),
+                |indexed| {
+                    candidates.push(indexed);
+                    Ok(false)
+                },
+            )?;
         } else {
-            let query =
-                QueryBox { envelope: [probe.bounds.min, probe.bounds.max], squared_radius: 0.0 };
-            self.index.tree().search(&mut [query], usize::MAX, &mut self.search);
+            self.index.tree().search(&mut [query_of(probe)], usize::MAX, &mut self.search);
             candidates.extend(self.search.hits().iter().map(|found| found.row));
         }
+        let pairs_before = pairs.len();
+        let mut offered = candidates.len();
         match (class, probes) {
             _ if let Some(sphere) = &self.sphere => {
                 if self.locator.is_some() && sphere.is_located(row) {
                     candidates.retain(|indexed| !self.index.is_in_cells(*indexed));
                 }
             }
-            (Class::Point, _) => candidates.retain(|indexed| !self.index.is_in_cells(*indexed)),
+            (Class::Point, _) => {
+                candidates.retain(|indexed| !self.index.is_in_cells(*indexed));
+                offered = candidates.len();
+            }
             (Class::Area, Probes::Wkb(wkb))
                 if self.index.strategy.allows_cells()
                     && deserves_cells(probe, candidates.len()) =>
@@ -260,6 +329,7 @@ impl Matcher {
             }
         }
         self.candidates = candidates;
+        self.false_candidates.add(self.index.len(), 1, offered, pairs.len() - pairs_before);
         Ok(())
     }
 
@@ -316,6 +386,10 @@ impl Matcher {
             sphere.forget_probe();
         }
     }
+}
+
+fn query_of(probe: &Bounded<'_>) -> QueryBox<2> {
+    QueryBox { envelope: [probe.bounds.min, probe.bounds.max], squared_radius: 0.0 }
 }
 
 /// Whether searching a probing area's edges for each candidate would cost more than drawing its cells.

@@ -11,6 +11,7 @@
 mod build_input;
 mod build_side;
 mod exec;
+mod existence;
 mod extent_filter;
 mod extent_observer;
 mod keys;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use craton_functions::condition::Relation;
-use craton_index::{DistanceMatcher, DistanceProbes, Matcher, Pairs, Tuning};
+use craton_index::{DistanceMatcher, DistanceProbes, EarlyExit, Matcher, Pairs, Tuning};
 use craton_types::{interrupt, query_error};
 use datafusion::arrow::array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
@@ -19,6 +19,7 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 
 use super::build_input::free_memory;
 use super::build_side::BuildSide;
+use super::existence::SurplusPairs;
 use super::metrics::JoinMetrics;
 use super::nearest::Ranker;
 use super::spec::{DISTANCE, JoinSpec, RANK, TIE_BREAK, distance_probes_for};
@@ -33,7 +34,7 @@ pub(super) struct ProbingBatch {
     pub batch: RecordBatch,
     pub probes: DistanceProbes,
     gpu_results: Option<GpuResults>,
-    radii: Vec<f64>,
+    pub radii: Vec<f64>,
     hashes: Vec<u64>,
     pub next_row: usize,
 }
@@ -83,6 +84,10 @@ pub(super) struct Prober {
     pub spec: Arc<JoinSpec>,
     pub metrics: JoinMetrics,
     pub search: Search,
+    /// Present if one match settles a row, as in a semi join.
+    surplus_pairs: Option<SurplusPairs>,
+    /// Present once such a join has stopped listing all its pairs.
+    early_exit: Option<EarlyExit>,
     offload: Offload,
     memory: MemoryReservation,
 }
@@ -122,7 +127,17 @@ impl Prober {
         };
         let memory = MemoryConsumer::new("the refined index of a spatial join")
             .register(context.memory_pool());
-        Ok(Self { build_side, spec, metrics, search, offload, memory })
+        let surplus_pairs = SurplusPairs::new(&spec, &build_side);
+        Ok(Self {
+            build_side,
+            spec,
+            metrics,
+            search,
+            surplus_pairs,
+            early_exit: None,
+            offload,
+            memory,
+        })
     }
 
     /// Keeps `auto` on the CPU. An index that no other partition shares, and that is soon replaced,
@@ -160,12 +175,23 @@ impl Prober {
                 let ranks = self.spec.output.contains(&RANK).then(|| Ranker::default().ranks(rows));
                 RowPairs { ranks, ..pairs }
             }
+            _ if let Some(mut exit) = self.early_exit.take() => {
+                let pairs = self.first_pairs(probing, &mut exit)?;
+                self.early_exit = Some(exit);
+                pairs
+            }
             _ => {
                 let first_row = probing.next_row;
                 let start = Instant::now();
                 let pairs = self.related_pairs(probing, wanted).map_err(query_error)?.into();
                 self.offload.add_time(probing.next_row - first_row, start.elapsed());
-                self.filter(&probing.batch, pairs)?
+                let pairs = self.filter(&probing.batch, pairs)?;
+                if let Some(surplus) = &mut self.surplus_pairs {
+                    surplus.add(probing.next_row - first_row, pairs.left.len());
+                    let rows = self.build_side.index.len();
+                    self.early_exit = surplus.are_too_many().then(|| EarlyExit::new(rows));
+                }
+                pairs
             }
         };
         let (work, bytes) = match &mut self.search {
@@ -265,7 +291,8 @@ impl Prober {
         .clone())
     }
 
-    fn filter(&self, batch: &RecordBatch, pairs: RowPairs) -> Result<RowPairs> {
+    /// The pairs that pass the join's filter.
+    pub fn filter(&self, batch: &RecordBatch, pairs: RowPairs) -> Result<RowPairs> {
         let Some(filter) = &self.spec.filter else { return Ok(pairs) };
         if pairs.left.is_empty() {
             return Ok(pairs);

@@ -6,11 +6,14 @@
 mod bound;
 mod node;
 mod search;
+mod visit;
 mod walk;
 
 use craton_geometry::interrupt;
-use node::{FAN_OUT, Node};
+pub(crate) use node::FAN_OUT;
+use node::Node;
 pub use search::{Hit, QueryBox, SearchBuffers};
+pub(crate) use visit::{Pruned, Step};
 
 use crate::ThreadPool;
 
@@ -29,7 +32,6 @@ pub struct PackedRTree<const D: usize> {
 impl<const D: usize> PackedRTree<D> {
     /// Indexes the boxes that are not empty, each under its index in `boxes`.
     pub fn new(boxes: &[Envelope<D>], pool: &ThreadPool) -> Self {
-        let is_present = |[min, max]: &Envelope<D>| (0..D).all(|axis| min[axis] <= max[axis]);
         let centre = |[min, max]: &Envelope<D>| {
             std::array::from_fn(|axis| min[axis] / 2.0 + max[axis] / 2.0)
         };
@@ -37,8 +39,11 @@ impl<const D: usize> PackedRTree<D> {
         let mut items: Vec<([f64; D], u32)> =
             present.map(|(row, envelope)| (centre(envelope), row)).collect();
         arrange(&mut items, pool);
-        let rows: Vec<u32> = items.into_iter().map(|(_, row)| row).collect();
+        Self::in_order(boxes, items.into_iter().map(|(_, row)| row).collect())
+    }
 
+    /// Packs the boxes of `rows`, which must not be empty, in that order.
+    pub(crate) fn in_order(boxes: &[Envelope<D>], rows: Vec<u32>) -> Self {
         let leaf = |rows: &[u32]| Node::new(rows.iter().map(|row| boxes[*row as usize]));
         let mut levels = vec![rows.chunks(FAN_OUT).map(leaf).collect::<Vec<_>>()];
         while let Some(below) = levels.last().filter(|level| level.len() > 1) {
@@ -79,8 +84,12 @@ impl<const D: usize> PackedRTree<D> {
     }
 }
 
+fn is_present<const D: usize>([min, max]: &Envelope<D>) -> bool {
+    (0..D).all(|axis| min[axis] <= max[axis])
+}
+
 /// Orders centres so that each aligned run of a power of [`FAN_OUT`] of them is compact.
-fn arrange<const D: usize>(items: &mut [([f64; D], u32)], pool: &ThreadPool) {
+pub(crate) fn arrange<const D: usize>(items: &mut [([f64; D], u32)], pool: &ThreadPool) {
     const ITEMS_FOR_A_THREAD: usize = 1 << 14;
     if items.len() <= FAN_OUT {
         return;

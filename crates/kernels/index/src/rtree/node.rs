@@ -4,7 +4,7 @@
 use super::Envelope;
 use crate::prefetch::prefetch;
 
-pub(super) const FAN_OUT: usize = 8;
+pub(crate) const FAN_OUT: usize = 8;
 
 pub(super) type Lanes = [f64; FAN_OUT];
 
