@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bench.data.records import Records
+from bench.memory.geometry_cases import GEOMETRY_QUERIES
 from bench.queries import Query
 
 RECORDS = Records(6_000_000, seed=2)
@@ -138,4 +139,5 @@ CASES = [
         """CREATE TABLE t AS FROM {a} UNION ALL FROM {b};
         SELECT count(*) AS n, max(name) AS name, sum(abs(ST_X(geometry))) AS x FROM t""",
     ),
+    *(Case(name, query) for name, query in GEOMETRY_QUERIES.items()),
 ]

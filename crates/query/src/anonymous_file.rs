@@ -118,7 +118,7 @@ impl AnonymousFile {
     }
 }
 
-fn cannot_spill(cause: io::Error) -> DataFusionError {
+pub(crate) fn cannot_spill(cause: io::Error) -> DataFusionError {
     exec_datafusion_err!(
         "the query does not fit in memory, and cannot spill to {}: {cause}\n\
          help: free some space there, set TMPDIR to another disk, or raise the memory limit",

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use craton_types::geoarrow::replace_columns;
+use craton_types::views::DistinctRows;
 use datafusion::arrow::array::{ArrayRef, AsArray, GenericByteViewArray, RecordBatch};
 use datafusion::arrow::compute::concat;
-use datafusion::arrow::datatypes::ByteViewType;
+use datafusion::arrow::datatypes::{BinaryViewType, ByteViewType, DataType, StringViewType};
 use datafusion::common::Result;
 
 /// A column of more buffers than this is copied into one, if they are small.
@@ -41,22 +42,33 @@ pub(crate) fn concat_compactly(parts: &[ArrayRef]) -> Result<ArrayRef> {
 
 fn copy_where(batch: &RecordBatch, is_wasteful: impl Fn(Usage) -> bool) -> Result<RecordBatch> {
     replace_columns(batch, &|field, array| {
-        let binary = array.as_binary_view_opt().and_then(|views| copy_if(views, &is_wasteful));
-        let copy = binary.or_else(|| copy_if(array.as_string_view_opt()?, &is_wasteful));
+        let copy = match array.data_type() {
+            DataType::BinaryView => copy_if::<BinaryViewType>(array, &is_wasteful)?,
+            DataType::Utf8View => copy_if::<StringViewType>(array, &is_wasteful)?,
+            _ => None,
+        };
         Ok(copy.map(|copy| (field.clone(), copy)))
     })
 }
 
+/// A large value that many rows share is counted once, and they share its copy too.
 fn copy_if<T: ByteViewType>(
-    views: &GenericByteViewArray<T>,
+    column: &ArrayRef,
     is_wasteful: impl Fn(Usage) -> bool,
-) -> Option<ArrayRef> {
+) -> Result<Option<ArrayRef>> {
+    let repeats = DistinctRows::of(std::slice::from_ref(column)).filter(DistinctRows::has_repeats);
+    let distinct = repeats.as_ref().map(|rows| rows.select(column)).transpose()?;
+    let views: &GenericByteViewArray<T> = distinct.as_ref().unwrap_or(column).as_byte_view();
     let usage = Usage {
         buffers: views.data_buffers().len(),
         held_bytes: views.data_buffers().iter().map(|buffer| buffer.len()).sum(),
         used_bytes: views.total_buffer_bytes_used(),
     };
-    is_wasteful(usage).then(|| Arc::new(views.gc()) as ArrayRef)
+    if !is_wasteful(usage) {
+        return Ok(None);
+    }
+    let copy: ArrayRef = Arc::new(views.gc());
+    repeats.map_or(Ok(Arc::clone(&copy)), |rows| rows.spread(&copy)).map(Some)
 }
 
 #[cfg(test)]

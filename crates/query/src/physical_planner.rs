@@ -16,6 +16,7 @@ use crate::analysis::AnalysisPlanner;
 use crate::compat::empty_subquery::Nullable;
 use crate::compat::serialization::LogicalWindowCalls;
 use crate::fence::Fence;
+use crate::repeats::share_repeats;
 use crate::shared::{self, Buffers, MaterializeExec, Shared};
 use crate::spilling::with_spilling;
 
@@ -45,9 +46,10 @@ impl QueryPlanner for Planner {
         planners.push(Arc::new(AnalysisPlanner));
         planners.push(Arc::new(OwnNodes::default()));
         let planner = DefaultPhysicalPlanner::with_extension_planners(planners);
-        let physical =
-            crate::make_interruptible(planner.create_physical_plan(&plan, session).await?)?;
-        with_spilling(physical, Some(LogicalWindowCalls::of(&plan)?))
+        let physical = planner.create_physical_plan(&plan, session).await?;
+        let windows = LogicalWindowCalls::of(&plan)?;
+        let physical = share_repeats(physical, &state.runtime_env().memory_pool, Some(&windows))?;
+        with_spilling(crate::make_interruptible(physical)?, Some(windows))
     }
 }
 

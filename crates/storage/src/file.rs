@@ -18,8 +18,8 @@ use crate::credentials::is_denial;
 use crate::http::{self, HttpError, Version};
 use crate::local_path::LocalPath;
 use crate::location::Location;
-use crate::spool::Spool;
 use crate::scratch::ScratchFolder;
+use crate::spool::Spool;
 
 const DOWNLOAD_BLOCK: usize = 8 << 20;
 const CONCURRENT_BLOCKS: usize = 8;

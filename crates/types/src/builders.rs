@@ -15,6 +15,7 @@ use datafusion::arrow::datatypes::{
 use datafusion::arrow::util::bit_util::unset_bit;
 use datafusion::common::Result;
 
+use crate::views::INLINE_BYTES;
 use crate::{GeometryType, query_error};
 
 /// What a builder is told before its first row.
@@ -163,9 +164,6 @@ pub struct ViewBuilder<B> {
     wanted_room: usize,
     sealed_bytes: usize,
 }
-
-/// Arrow keeps a value this short in its view.
-const INLINE_BYTES: usize = 12;
 
 const CHANGED: &str = "a function changed the results of earlier rows";
 

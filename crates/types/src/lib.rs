@@ -25,6 +25,7 @@ mod size;
 mod table_function;
 mod type_modifier;
 mod type_name;
+pub mod views;
 pub mod worker_task;
 pub mod workers;
 

@@ -11,8 +11,10 @@ use craton_formats::ScanCodec;
 use craton_functions::aggregate;
 use craton_types::QueryContext;
 use craton_types::executor::Run;
+use craton_types::views::bounded_slices;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -135,6 +137,13 @@ impl ExecutorState {
         // The link from a spatial join to the scan that it prunes is not serialized.
         let plan =
             FilterPushdown::new_post_optimization().optimize(plan, state.config_options())?;
+        // An exchange at the top is not run, but says how the task's rows are to be partitioned.
+        let share =
+            |plan| craton_query::share_repeats(plan, &state.runtime_env().memory_pool, None);
+        let plan = match stage.shuffle_output {
+            Some(_) => plan.map_children(|source| share(source).map(Transformed::yes))?.data,
+            None => share(plan)?,
+        };
         let plan = craton_query::make_interruptible(plan)?;
         let plan = craton_query::with_spilling(plan, None)?;
         let tasks = stage
@@ -173,7 +182,9 @@ impl ExecutorState {
             }
             _ => (plan, None),
         };
-        let mut batches = source.execute(task, Arc::new(context))?;
+        // The shuffle encoding copies each row's bytes, even where many rows share one large value.
+        let slices = |batch| futures::stream::iter(bounded_slices(batch).map(Result::<_>::Ok));
+        let mut batches = source.execute(task, Arc::new(context))?.map_ok(slices).try_flatten();
         let mut bytes = 0;
         let mut rows_written = 0;
         while let Some(batch) = batches.try_next().await? {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use craton_storage::{StagedFile, join_task};
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use craton_types::views::{bounded_slices, logical_bytes_of};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, exec_datafusion_err};
 
-use futures::TryStreamExt;
 use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
@@ -93,7 +94,9 @@ type Message<P> = Option<SpawnedTask<Result<P>>>;
 
 impl PendingRows {
     pub fn new(batches: Batches, threads: usize) -> Self {
-        Self { batches: Box::pin(futures::StreamExt::fuse(batches)), held: None, threads }
+        // An encoder copies each row's bytes, even where many rows share one large value.
+        let slices = batches.map_ok(|batch| stream::iter(bounded_slices(batch).map(Ok)));
+        Self { batches: slices.try_flatten().fuse().boxed(), held: None, threads }
     }
 
     /// Whether any row is left. Boundaries are skipped.
@@ -153,7 +156,7 @@ impl PendingRows {
                 let taken = batch.slice(0, batch.num_rows().min(room));
                 room -= taken.num_rows();
                 rows += taken.num_rows() as u64;
-                bytes += taken.columns().iter().map(value_bytes).sum::<usize>();
+                bytes += logical_bytes_of(taken.columns());
                 let rest = batch.slice(taken.num_rows(), batch.num_rows() - taken.num_rows());
                 // If the part has failed, the assembler is about to learn why.
                 let _ = sender.send(taken);
@@ -164,16 +167,6 @@ impl PendingRows {
         let _ = parts.send(None).await;
         Ok(rows)
     }
-}
-
-/// About how many bytes the values of `array` take, without the rest of any buffers that it shares.
-pub(super) fn value_bytes(array: &ArrayRef) -> usize {
-    let binary = array.as_binary_view_opt().map(|views| views.total_buffer_bytes_used());
-    let apart = binary.or_else(|| Some(array.as_string_view_opt()?.total_buffer_bytes_used()));
-    apart.map_or_else(
-        || array.to_data().get_slice_memory_size().unwrap_or(0),
-        |bytes| bytes + 16 * array.len(),
-    )
 }
 
 fn assemble<E: Encoder>(

@@ -8,6 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use craton_types::decode::crs_of_literal;
+use craton_types::views::DistinctRows;
 use craton_types::{Crs, Edges, GeometryType};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
@@ -206,13 +207,26 @@ impl DeclaredUdf {
             let column = if parameter.of_type.is_encoded() { output.as_ref() } else { None };
             Operand::new(value, parameter.of_type, column.unwrap_or(&input).crs.as_ref())
         };
+        // After a join, many rows are views of one large value. The function sees each such row once.
+        let repeats = if form.role == Role::Scalar { repeated_rows(&call.args) } else { None };
+        let distinct = |value: &ColumnarValue| match (value, &repeats) {
+            (ColumnarValue::Array(column), Some(rows)) => {
+                rows.select(column).map(ColumnarValue::Array)
+            }
+            _ => Ok(value.clone()),
+        };
+        let arguments = call.args.iter().map(distinct).collect::<Result<Vec<_>>>()?;
         let operands =
-            call.args.iter().zip(form.parameters()).map(convert).collect::<Result<Vec<_>>>()?;
+            arguments.iter().zip(form.parameters()).map(convert).collect::<Result<Vec<_>>>()?;
         if operands.iter().any(Operand::is_null_constant) {
             return Ok(ColumnarValue::Scalar(ScalarValue::try_new_null(call.return_type())?));
         }
         let is_constant = operands.iter().all(|operand| operand.is_constant);
-        let rows = if is_constant { 1 } else { call.number_rows };
+        let rows = match &repeats {
+            _ if is_constant => 1,
+            Some(rows) => rows.firsts.len(),
+            None => call.number_rows,
+        };
         let array = match form.body.kernel {
             Kernel::Batch(kernel) => kernel(&Call::new(
                 operands,
@@ -233,9 +247,21 @@ impl DeclaredUdf {
         Ok(if is_constant {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&array, 0)?)
         } else {
-            ColumnarValue::Array(array)
+            ColumnarValue::Array(
+                repeats.map_or(Ok(Arc::clone(&array)), |rows| rows.spread(&array))?,
+            )
         })
     }
+}
+
+/// The distinct rows of a call's arguments, if they are large and some are repeats.
+fn repeated_rows(arguments: &[ColumnarValue]) -> Option<DistinctRows> {
+    let column = |value: &ColumnarValue| match value {
+        ColumnarValue::Array(column) => Some(Arc::clone(column)),
+        ColumnarValue::Scalar(_) => None,
+    };
+    let columns: Vec<_> = arguments.iter().filter_map(column).collect();
+    DistinctRows::of(&columns).filter(DistinctRows::has_repeats)
 }
 
 /// How well an argument suits a parameter. A number in quotes is a number first, as in PostgreSQL.

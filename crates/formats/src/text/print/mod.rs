@@ -9,6 +9,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use craton_types::Warnings;
+use craton_types::views::bounded_slices;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -134,6 +135,10 @@ impl<W: Write> TextWriter<W> {
 
     /// Prints the next rows. A failure of the output itself is a `DataFusionError::IoError`.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        bounded_slices(batch.clone()).try_for_each(|slice| self.write_slice(&slice))
+    }
+
+    fn write_slice(&mut self, batch: &RecordBatch) -> Result<()> {
         match &mut self.printer {
             Printer::Table(table) => table.print(&readable(batch)?, &mut self.buffer)?,
             Printer::Syntax(syntax) => syntax.rows(batch, self.rows, &mut self.buffer)?,

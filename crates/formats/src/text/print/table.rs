@@ -8,6 +8,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 /// Column widths are measured on this many rows. Later rows are printed as they come, and may
 /// overflow.
 const MEASURED_ROWS: usize = 1000;
+/// Fewer rows are measured if they have more bytes than this.
+const MEASURED_BYTES: usize = 16 << 20;
 /// The most that a cell is padded to, so that one long value does not widen every row.
 const MAX_PADDED_WIDTH: usize = 200;
 
@@ -22,6 +24,8 @@ pub(super) struct TablePrinter {
     /// The header and first rows, until they are printed.
     held: Vec<Vec<String>>,
     rows: usize,
+    /// The length of all the cells so far.
+    bytes: usize,
 }
 
 impl TablePrinter {
@@ -34,6 +38,7 @@ impl TablePrinter {
             columns: Vec::new(),
             held: Vec::new(),
             rows: 0,
+            bytes: 0,
         }
     }
 
@@ -56,7 +61,8 @@ impl TablePrinter {
             let cells = formatters.iter().map(|formatter| formatter.value(row).try_to_string());
             let cells = cells.collect::<Result<Vec<_>, _>>()?;
             self.rows += 1;
-            if self.rows <= MEASURED_ROWS {
+            self.bytes += cells.iter().map(String::len).sum::<usize>();
+            if self.rows == 1 || (self.rows <= MEASURED_ROWS && self.bytes <= MEASURED_BYTES) {
                 self.hold(cells);
             } else {
                 self.release(out);

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use craton_types::geoarrow;
+use craton_types::views::logical_bytes_of;
 use datafusion::arrow::array::{ArrayRef, AsArray, GenericByteViewArray, RecordBatch};
 use datafusion::arrow::compute::interleave_record_batch;
 use datafusion::arrow::datatypes::{ByteViewType, Field};
 use datafusion::common::Result;
 
 use crate::columns::BATCH_BYTES;
-use crate::write::parts::value_bytes;
 
 /// The most rows that are gathered into one batch.
 const BATCH_ROWS: usize = 8192;
@@ -32,7 +32,7 @@ impl HeldRows {
         let number = self.batches.len() as u32;
         let rows = batch.num_rows();
         self.rows += rows;
-        self.value_bytes += batch.columns().iter().map(value_bytes).sum::<usize>();
+        self.value_bytes += logical_bytes_of(batch.columns());
         self.batches.push(batch);
         Ok((0..rows as u32).map(move |row| RowId(number, row)))
     }

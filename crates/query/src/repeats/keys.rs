@@ -1,0 +1,64 @@
+//! A grouping key whose large values are tokens.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{FieldRef, Schema};
+use datafusion::common::Result;
+use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef};
+
+use super::stash::{Stash, Use};
+
+/// It is an expression, and not a step beneath the aggregate, since the aggregate's arguments may
+/// read the same column.
+#[derive(Debug)]
+pub(super) struct StashedKey(pub PhysicalExprRef, pub Arc<Stash>);
+
+impl PhysicalExpr for StashedKey {
+    fn return_field(&self, schema: &Schema) -> Result<FieldRef> {
+        self.0.return_field(schema)
+    }
+
+    fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
+        let values = self.0.evaluate(batch)?.into_array(batch.num_rows())?;
+        self.1.tokens(&values, Use::Equates).map(ColumnarValue::Array)
+    }
+
+    fn children(&self) -> Vec<&PhysicalExprRef> {
+        vec![&self.0]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<PhysicalExprRef>,
+    ) -> Result<PhysicalExprRef> {
+        Ok(Arc::new(Self(children.swap_remove(0), Arc::clone(&self.1))))
+    }
+
+    fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt_sql(f)
+    }
+}
+
+impl PartialEq for StashedKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.eq(&other.0)
+    }
+}
+
+impl Eq for StashedKey {}
+
+impl Hash for StashedKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl fmt::Display for StashedKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
