@@ -276,17 +276,28 @@ impl GeometryIndex {
     }
 
     /// The extent of the areas, unless a far outlier makes most of them too small for cells to
-    /// tell apart. The R-tree has no such limit on its resolution.
+    /// tell apart, or a crowd of them. The R-tree has no such limit on its resolution.
     fn extent_for_cells(&self) -> Option<Bounds> {
         const SMALLEST_SHARE: f64 = 1e-8;
+        /// The most specks that may share a square of a few of the smallest cells.
+        const MAX_CROWD: usize = 256;
         let boxes = || self.rows_of(Class::Area).map(|row| &self.boxes[row as usize]);
         let extent = boxes().fold(Bounds::EMPTY, |extent, bounds| extent.union(bounds));
         let size = |bounds: &Bounds, axis: usize| bounds.max[axis] - bounds.min[axis];
-        let is_speck = |bounds: &&Bounds| {
-            (0..2).any(|axis| size(bounds, axis) < SMALLEST_SHARE * size(&extent, axis))
+        let smallest = [0, 1].map(|axis| SMALLEST_SHARE * size(&extent, axis));
+        let is_speck = |bounds: &&Bounds| (0..2).any(|axis| size(bounds, axis) < smallest[axis]);
+        let square_of = |bounds: &Bounds| {
+            [0, 1]
+                .map(|axis| ((bounds.min[axis] - extent.min[axis]) / (4.0 * smallest[axis])) as u32)
         };
-        let specks =
-            if self.strategy == Strategy::Auto { boxes().filter(is_speck).count() } else { 0 };
-        (self.strategy.allows_cells() && 2 * specks < boxes().count()).then_some(extent)
+        let mut specks = Vec::new();
+        if self.strategy == Strategy::Auto {
+            specks.extend(boxes().filter(is_speck).map(square_of));
+        }
+        if !self.strategy.allows_cells() || 2 * specks.len() >= boxes().count() {
+            return None;
+        }
+        specks.sort_unstable();
+        specks.chunk_by(|a, b| a == b).all(|crowd| crowd.len() <= MAX_CROWD).then_some(extent)
     }
 }

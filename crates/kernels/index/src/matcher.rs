@@ -33,8 +33,7 @@ pub struct Matcher {
     index: Arc<GeometryIndex>,
     predicate: Predicate,
     tuning: Tuning,
-    /// The locator, and how many points it may take at once without making too many pairs.
-    locator: Option<(Locator, usize)>,
+    locator: Option<Locator>,
     points: PointArrays,
     candidates: Vec<u32>,
     point_wkb: Vec<u8>,
@@ -85,7 +84,7 @@ impl Matcher {
     pub fn memory_size(&self) -> usize {
         self.row_indexes.memory_size()
             + self.sphere.as_ref().map_or(0, SphericalTests::memory_size)
-            + self.locator.as_ref().map_or(0, |(locator, _)| locator.memory_size())
+            + self.locator.as_ref().map_or(0, Locator::memory_size)
     }
 
     /// The work done since the last call.
@@ -195,7 +194,7 @@ impl Matcher {
 
     /// Finds the pairs that [`Self::match_through_tree`] left out of `rows`.
     fn match_through_cells(&mut self, probes: &Probes, rows: Range<usize>) -> Option<Located<'_>> {
-        let (locator, _) = self.locator.as_mut()?;
+        let locator = self.locator.as_mut()?;
         let (x, y) = match &self.sphere {
             Some(sphere) => sphere.points(rows.len()),
             None => self.points.get(probes, rows),
@@ -213,7 +212,7 @@ impl Matcher {
         start: usize,
         pairs: &mut Pairs,
     ) -> Result<Range<usize>> {
-        let chunk = self.locator.as_ref().map_or(CHUNK, |(_, chunk)| *chunk);
+        let chunk = self.locator.as_mut().map_or(CHUNK, Locator::prepare_chunk);
         let mut rows = start..probes.len().min(start + chunk);
         self.points.decode(probes, rows.clone())?;
         if self.locator.is_none()
@@ -221,15 +220,14 @@ impl Matcher {
             && let Some(cells) = self.index.cells()
         {
             let Tuning { expected_probes, memory_limit } = self.tuning;
-            let locator = Locator::new(Arc::clone(cells), expected_probes, memory_limit);
-            self.locator = Some((locator, (MAX_PAIRS / cells.max_depth()).clamp(1, CHUNK)));
+            self.locator = Some(Locator::new(Arc::clone(cells), expected_probes, memory_limit));
             return self.match_through_tree(probes, start, pairs);
         }
 
         let matches_empty =
             self.predicate == Predicate::Equals && !self.index.empty_rows.is_empty();
         let mut pending = std::mem::take(&mut self.points.shapes);
-        if let (Some(sphere), Some((locator, _))) = (&mut self.sphere, &self.locator) {
+        if let (Some(sphere), Some(locator)) = (&mut self.sphere, &self.locator) {
             let points = self.points.get(probes, rows.clone());
             let is_clear = |point| locator.is_clear_of_edges(point);
             sphere.split_chunk(

@@ -133,6 +133,31 @@ fn cells_agree_with_brute_force_on_detailed_areas() {
     }
 }
 
+/// A far or vast area puts all the others in one leaf, which must be subdivided with or without
+/// memory for refinement. At the greater distances they are too small for any cell.
+#[test]
+fn cells_agree_with_brute_force_beside_outliers() {
+    let square = |[x, y]: [f64; 2], side: f64| {
+        let ring = closed(vec![[x, y], [x + side, y], [x + side, y + side], [x, y + side]]);
+        Some(area_wkb(&[vec![ring]], Dimensions::Xy))
+    };
+    let outliers = [([1e4, 1e4], 1.0), ([-1e6, -1e6], 2e6), ([1e8, 0.0], 1.0), ([1e13, 1e13], 1e9)];
+    for (seed, (corner, side)) in (0..).zip(outliers) {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let mut position = || [(); 2].map(|()| f64::from(rng.random_range(0..400)) / 4.0);
+        let mut areas: Vec<_> = (0..600).map(|_| square(position(), 3.0)).collect();
+        areas.extend(vec![square([50.0, 50.0], 2.0); 100]);
+        areas.push(square(corner, side));
+        let areas = column(&areas);
+        let points = point_column(&(0..3000).map(|_| position()).collect::<Vec<_>>());
+        for predicate in [Predicate::Contains, Predicate::Touches] {
+            let expected = brute_force(&areas, &points, predicate);
+            assert!(expected.len() > 100);
+            assert_matches(&areas, &Probes::Wkb(points.clone()), predicate, &expected, seed);
+        }
+    }
+}
+
 #[test]
 fn nearest_rows_agree_with_brute_force() {
     for seed in 0..12 {

@@ -1,5 +1,7 @@
 //! The base grid of a cell index. It is built once, and all threads share it.
 
+use std::sync::{Arc, OnceLock};
+
 use arrow_array::BinaryViewArray;
 use craton_geometry::{Bounds, Geometry, interrupt};
 
@@ -22,12 +24,16 @@ pub(crate) struct Cells {
     pub(super) wkb: BinaryViewArray,
     pub(super) frame: Frame,
     pub(super) grid: Grid,
+    /// The grids that have replaced crowded leaves. There are none until those are subdivided.
+    pub(super) grids: Vec<Grid>,
     /// Slot 0 is [`Code::OUTSIDE`], for points beyond the extent. The grid follows.
     pub(super) codes: Vec<Code>,
     pub(super) leaves: Vec<Leaf>,
     pub(super) pieces: Vec<Piece>,
     /// For geographies, how far an arc may be from the straight edge that stands for it. It is 0 in the plane.
     pub(super) margin: f64,
+    /// The same index with its crowded leaves subdivided, once some thread has needed it.
+    pub(super) subdivided: OnceLock<Arc<Cells>>,
 }
 
 impl Cells {
@@ -70,7 +76,8 @@ impl Cells {
         let mut leaves = Vec::new();
         let mut pieces = Vec::new();
         Subdivider::finish(&layers, &mut codes, &mut leaves, &mut pieces, 0);
-        Self { wkb, frame, grid, codes, leaves, pieces, margin: 0.0 }
+        let (grids, subdivided) = Default::default();
+        Self { wkb, frame, grid, grids, codes, leaves, pieces, margin: 0.0, subdivided }
     }
 
     /// The same cells, for edges that stand for arcs within `margin` of them. The extent must have room for that.
@@ -80,7 +87,8 @@ impl Cells {
 
     /// An upper bound on the number of rows that contain any one point.
     pub fn max_depth(&self) -> usize {
-        self.leaves.iter().map(|leaf| leaf.piece_count as usize).max().unwrap_or(1)
+        let unrefined = self.leaves.iter().filter(|leaf| leaf.review_bit != 0);
+        unrefined.map(|leaf| leaf.piece_count as usize).max().unwrap_or(1)
     }
 
     /// Bytes held, apart from the WKB.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::base::{Cells, vertices_of, whole_rings};
 use super::code::Code;
 use super::encoder::PointEncoder;
-use super::frame::{Grid, UNIT_BITS, Units};
+use super::frame::{UNIT_BITS, Units};
 use super::piece::{Chain, Piece};
 use super::refine::{MIN_GRID_BITS, Tables, max_grid_bits};
 
@@ -123,7 +123,7 @@ fn words_of(piece: &Piece, rings: &[Chain], starts: &[u32]) -> [u32; 4] {
 /// the crowded leaves again.
 fn refine(tables: &mut Tables) {
     let bits_for = |cells: usize| (cells.max(1).ilog2() / 2) as u8;
-    let mut leaves: Vec<_> = leaves_of(tables, tables.top, [0, 0]).collect();
+    let mut leaves: Vec<_> = tables.leaves_of(tables.top, [0, 0]).collect();
     let mut even_bits = bits_for(EVEN_CELLS / leaves.len().max(1));
     for _ in 0..ROUNDS {
         for (index, corner) in std::mem::take(&mut leaves) {
@@ -140,19 +140,9 @@ fn refine(tables: &mut Tables) {
             let mut choices = (MIN_GRID_BITS..=wanted.min(max_grid_bits(&leaf))).rev();
             let split = |bits| tables.split(index, corner, bits, marks + (32 << bits));
             if let Some(grid) = choices.find_map(split) {
-                leaves.extend(leaves_of(tables, grid, corner));
+                leaves.extend(tables.leaves_of(grid, corner));
             }
         }
         even_bits = 0;
     }
-}
-
-/// The number and the corner of each leaf of the grid at `origin`.
-fn leaves_of(tables: &Tables, grid: Grid, origin: Units) -> impl Iterator<Item = (usize, Units)> {
-    let codes = &tables.codes[grid.first_slot as usize..][..grid.side() * grid.side()];
-    (0..).zip(codes).filter(|(_, code)| code.is_leaf()).map(move |(cell, code): (u32, _)| {
-        let column = cell % grid.side() as u32;
-        let row = cell >> grid.bits;
-        (code.index(), [origin[0] + (column << grid.shift), origin[1] + (row << grid.shift)])
-    })
 }

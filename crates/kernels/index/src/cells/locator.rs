@@ -11,7 +11,7 @@ use super::piece::Leaf;
 use super::refine::Tables;
 use super::scan::{Hit, Inputs, Scan};
 use super::top::{self, CHUNK, Chunk, Mask, for_each_point};
-use crate::pairs::MatchCounts;
+use crate::pairs::{MAX_PAIRS, MatchCounts};
 use crate::prefetch::prefetch;
 
 /// Points of a chunk, each with the number of a slot, grid, leaf or row.
@@ -64,12 +64,21 @@ pub(crate) struct Locator {
     hits: Vec<Hit>,
     points_seen: usize,
     points_expected: usize,
+    /// How many points it may take at once without making too many pairs.
+    max_points: usize,
+    has_subdivided_base: bool,
+}
+
+fn max_points(base: &Cells) -> usize {
+    (MAX_PAIRS / base.max_depth()).clamp(1, CHUNK)
 }
 
 impl Locator {
     /// `points_expected` and `memory_limit` steer refinement. They never change an answer.
     pub fn new(base: Arc<Cells>, points_expected: usize, memory_limit: usize) -> Self {
         Self {
+            max_points: max_points(&base),
+            has_subdivided_base: false,
             tables: Tables::new(base, memory_limit),
             chunk: Chunk::new(),
             queues: Queues {
@@ -89,6 +98,21 @@ impl Locator {
     /// Bytes held, apart from the shared base.
     pub fn memory_size(&self) -> usize {
         self.tables.memory_size()
+    }
+
+    /// How many points to locate next, so as not to make too many pairs.
+    ///
+    /// If crowded leaves are holding it back, it first changes to a base in which they are subdivided.
+    pub fn prepare_chunk(&mut self) -> usize {
+        let has_small_chunks =
+            self.max_points < CHUNK / 16 && self.points_seen.max(self.points_expected) > CHUNK;
+        if !self.has_subdivided_base && (has_small_chunks || self.tables.has_stuck_crowd) {
+            let base = self.tables.base.subdivided();
+            self.max_points = max_points(&base);
+            self.tables = Tables::new(base, self.tables.memory_limit);
+            self.has_subdivided_base = true;
+        }
+        self.max_points
     }
 
     /// Whether `point` is so far from every edge that the arcs they stand for give the same answer.

@@ -19,6 +19,7 @@
 
 mod base;
 mod code;
+mod crowds;
 mod encoder;
 mod flat;
 mod frame;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::base::Cells;
 use super::code::Code;
+use super::crowds::CROWDED_PIECES;
 use super::frame::{Grid, UNIT_BITS, Units, corner};
 use super::piece::{Chain, Leaf, Piece};
 use super::subdivide::{Parent, Subdivider};
@@ -29,14 +30,16 @@ pub(super) struct Tables {
     pieces: Vec<Piece>,
     subdivider: Subdivider,
     chains: Vec<Chain>,
-    memory_limit: usize,
+    pub memory_limit: usize,
+    /// Whether a crowded leaf was worth refining, but could not be refined.
+    pub has_stuck_crowd: bool,
 }
 
 impl Tables {
     pub fn new(base: Arc<Cells>, memory_limit: usize) -> Self {
         Self {
             top: base.grid,
-            grids: Vec::new(),
+            grids: base.grids.clone(),
             codes: base.codes.clone(),
             leaves: base.leaves.clone(),
             pieces: Vec::new(),
@@ -44,7 +47,34 @@ impl Tables {
             subdivider: Subdivider::default(),
             chains: Vec::new(),
             memory_limit: memory_limit.min(Code::INDEX_LIMIT),
+            has_stuck_crowd: false,
         }
+    }
+
+    /// The refined tables as a base that threads can share.
+    pub fn into_base(self) -> Cells {
+        let Self { base, top, grids, codes, leaves, pieces, .. } = self;
+        Cells {
+            wkb: base.wkb.clone(),
+            frame: base.frame,
+            grid: top,
+            grids,
+            codes,
+            leaves,
+            pieces: [&base.pieces[..], &pieces].concat(),
+            margin: base.margin,
+            subdivided: Default::default(),
+        }
+    }
+
+    /// The number and the corner of each leaf of the grid at `origin`.
+    pub fn leaves_of(&self, grid: Grid, origin: Units) -> impl Iterator<Item = (usize, Units)> {
+        let codes = &self.codes[grid.first_slot as usize..][..grid.side() * grid.side()];
+        (0..).zip(codes).filter(|(_, code)| code.is_leaf()).map(move |(cell, code): (u32, _)| {
+            let column = cell % grid.side() as u32;
+            let row = cell >> grid.bits;
+            (code.index(), [origin[0] + (column << grid.shift), origin[1] + (row << grid.shift)])
+        })
     }
 
     /// Bytes held, apart from the shared base.
@@ -71,7 +101,8 @@ impl Tables {
         self.leaves[index].review_bit += 1;
         let plan = plan_grid(self.pieces_of(&leaf), leaf.hits, growth, max_grid_bits(&leaf));
         if let Some((bits, marks)) = plan {
-            self.split(index, units, bits, marks);
+            let is_stuck = self.split(index, units, bits, marks).is_none();
+            self.has_stuck_crowd |= is_stuck && leaf.piece_count as usize > CROWDED_PIECES;
         }
     }
 
