@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng};
 use crate::cluster::Cluster;
 use crate::support::{counter, explain, run};
 
-const SHAPES: [&str; 7] = [
+pub const SHAPES: [&str; 7] = [
     "SELECT a.id, b.id FROM a JOIN b ON {}",
     "SELECT a.id, b.id, b.g FROM a LEFT JOIN b ON {}",
     "SELECT a.g, a.id, b.id FROM a RIGHT JOIN b ON {}",
@@ -18,7 +18,7 @@ const SHAPES: [&str; 7] = [
     "SELECT id FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE {})",
     "SELECT id FROM a WHERE id < 3 OR EXISTS (SELECT 1 FROM b WHERE {})",
 ];
-const CONDITIONS: [(&str, &str); 10] = [
+pub const CONDITIONS: [(&str, &str); 10] = [
     ("ST_Intersects(a.g, b.g)", ""),
     ("ST_Contains(a.g, b.g)", " AND a.id % 3 <> b.id % 2"),
     ("ST_Touches(b.g, a.g)", " AND a.key = b.key"),
@@ -83,7 +83,7 @@ async fn sessions(seed: u64, sizes: [usize; 2], only_points: bool) -> Vec<(&'sta
     sessions
 }
 
-async fn sorted(session: &Session, sql: &str) -> Vec<String> {
+pub async fn sorted(session: &Session, sql: &str) -> Vec<String> {
     let mut rows = run(session, sql).await;
     rows.sort();
     rows

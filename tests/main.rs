@@ -8,6 +8,7 @@ mod command;
 mod functions;
 mod gpu;
 mod joins;
+mod large_joins;
 mod laws;
 mod long_statements;
 mod mutations;

@@ -6,6 +6,7 @@
 //! worker can keep one copy of a stage, with its indexes, for all the tasks that it gets.
 
 mod client;
+mod fragment;
 mod lease;
 mod network;
 mod plan;

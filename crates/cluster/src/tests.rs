@@ -46,7 +46,8 @@ async fn plan_of(session: &SessionContext, sql: &str) -> Plan {
 }
 
 async fn distributed(sql: &str, broadcast_bytes: usize) -> Plan {
-    let size = ClusterSize { workers: 2, partitions: PARTITIONS, broadcast_bytes };
+    let size =
+        ClusterSize { workers: 2, threads: PARTITIONS, partitions: PARTITIONS, broadcast_bytes };
     distribute_joins(plan_of(&session().await, sql).await, size).unwrap()
 }
 

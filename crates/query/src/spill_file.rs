@@ -1,12 +1,14 @@
 //! A temporary file of batches, sorted into groups.
 
+mod held_rows;
+
 use std::ops::Range;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::compute::interleave_record_batch;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 
+use self::held_rows::HeldRows;
 use crate::anonymous_file::AnonymousFile;
 use crate::compaction::compact_below;
 
@@ -44,10 +46,7 @@ impl SpilledBatches {
 /// Writes rows to groups. It holds batches until there are enough for blocks of a useful size.
 pub(crate) struct Spiller {
     spilled: SpilledBatches,
-    held: Vec<RecordBatch>,
-    held_bytes: usize,
-    /// For each group, its rows among the held batches.
-    pending: Vec<Vec<(usize, usize)>>,
+    held: HeldRows,
     buffer_bytes: usize,
     block_rows: usize,
 }
@@ -57,9 +56,7 @@ impl Spiller {
         let file = AnonymousFile::new()?;
         Ok(Self {
             spilled: SpilledBatches { file, groups: Vec::new() },
-            held: Vec::new(),
-            held_bytes: 0,
-            pending: Vec::new(),
+            held: HeldRows::default(),
             buffer_bytes,
             block_rows: context.session_config().batch_size(),
         })
@@ -71,17 +68,8 @@ impl Spiller {
         batch: &RecordBatch,
         routes: impl IntoIterator<Item = (usize, usize)>,
     ) -> Result<()> {
-        let batch = compact_below(batch, 0.5)?;
-        for (row, group) in routes {
-            if group >= self.pending.len() {
-                self.pending.resize(group + 1, Vec::new());
-            }
-            self.pending[group].push((self.held.len(), row));
-            self.held_bytes += size_of::<(usize, usize)>();
-        }
-        self.held_bytes += datafusion::common::utils::memory::get_record_batch_memory_size(&batch);
-        self.held.push(batch);
-        if self.held_bytes > self.buffer_bytes { self.flush() } else { Ok(()) }
+        self.held.add(compact_below(batch, 0.5)?, routes)?;
+        if self.held.bytes() > self.buffer_bytes { self.flush() } else { Ok(()) }
     }
 
     /// Writes a whole batch to `group` at once.
@@ -98,14 +86,7 @@ impl Spiller {
 
     fn flush(&mut self) -> Result<()> {
         let held = std::mem::take(&mut self.held);
-        let batches: Vec<&RecordBatch> = held.iter().collect();
-        for (group, rows) in std::mem::take(&mut self.pending).into_iter().enumerate() {
-            for rows in rows.chunks(self.block_rows) {
-                self.append(&interleave_record_batch(&batches, rows)?, group)?;
-            }
-        }
-        self.held_bytes = 0;
-        Ok(())
+        held.into_blocks(self.block_rows, |block, group| self.append(block, group))
     }
 
     /// Ends the file, which has at least `groups` groups.

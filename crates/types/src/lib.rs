@@ -22,6 +22,7 @@ pub mod plans;
 mod settings;
 pub mod sink;
 mod size;
+pub mod spatial_layout;
 mod table_function;
 mod type_modifier;
 mod type_name;

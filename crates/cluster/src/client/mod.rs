@@ -118,6 +118,7 @@ impl Cluster {
             Settings::of(options).join_memory.unwrap_or(usize::MAX).min(memory as usize / 3);
         Ok(ClusterSize {
             workers: workers as usize,
+            threads: threads as usize,
             partitions: threads as usize * TASKS_PER_THREAD,
             broadcast_bytes,
         })

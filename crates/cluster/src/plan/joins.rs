@@ -15,8 +15,11 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
-use super::inputs::{bytes_of, is_repeatable, leaf_of_pipeline, ungathered};
+use super::inputs::{
+    bytes_of, is_repeatable, is_repeatable_scan, leaf_of_pipeline, probing_cost, ungathered,
+};
 use crate::Plan;
+use crate::fragment::{FragmentExec, Fragments};
 use crate::route::{RouteExec, RouteMode};
 
 /// One task joins a probe side of less than this sooner than it could be sampled.
@@ -28,6 +31,8 @@ const SHUFFLE_COST: usize = 2;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ClusterSize {
     pub workers: usize,
+    /// Those of all workers together.
+    pub threads: usize,
     pub partitions: usize,
     /// The largest build side that is broadcast, so that every worker holds all of it.
     pub broadcast_bytes: usize,
@@ -119,6 +124,13 @@ fn spatial(node: &Plan, size: ClusterSize) -> Result<Option<Plan>> {
     let is_right_small =
         right_bytes.is_some_and(|right| right <= size.broadcast_bytes.min(SMALL_BYTES));
     let needs_partitioning = !is_left_small || (keeps_left && !is_right_small);
+    if !keeps_right && !join.seeks_nearest() && pays_to_fragment(inputs, needs_partitioning, size) {
+        let fragmented = [(inputs[0], false), (inputs[1], true)].map(|(input, is_replicated)| {
+            let fragments = Fragments { count: size.threads as u32, is_replicated };
+            FragmentExec::plan(Arc::clone(input), fragments)
+        });
+        return Ok(Some(Arc::new(join.partitioned(fragmented))));
+    }
     // A partitioned join may read each input twice: once for a sample, and once for the join.
     let envelope_readers = match join.envelope_readers() {
         Some(envelope_readers) if needs_partitioning && inputs.into_iter().all(is_repeatable) => {
@@ -143,4 +155,33 @@ fn spatial(node: &Plan, size: ClusterSize) -> Result<Option<Plan>> {
         Arc::new(RouteExec::new(Arc::clone(input), reader, mode, size.partitions)) as Plan
     });
     Ok(Some(Arc::new(join.partitioned(routed))))
+}
+
+/// Whether [fragments](crate::fragment) add less work to that of one process than the other way
+/// would. That is a shuffle if the join `needs_partitioning`, and otherwise a broadcast.
+fn pays_to_fragment(
+    [left, right]: [&Plan; 2],
+    needs_partitioning: bool,
+    size: ClusterSize,
+) -> bool {
+    let (Some(left_bytes), Some(right_bytes), Some(probing)) =
+        (bytes_of(left), bytes_of(right), probing_cost(right))
+    else {
+        return false;
+    };
+    let is_small = left_bytes <= SMALL_BYTES.min(size.broadcast_bytes);
+    if is_small || left_bytes / size.workers > size.broadcast_bytes {
+        return false;
+    }
+    // An input that tasks cannot read from its files is written once more, for them to fetch.
+    let staging = |input: &Plan, cost: usize| if is_repeatable_scan(input) { 0 } else { cost };
+    let fragmented = (probing.saturating_mul(size.threads - 1))
+        .saturating_add(staging(left, left_bytes))
+        .saturating_add(staging(right, probing));
+    let otherwise = if needs_partitioning {
+        left_bytes.saturating_add(right_bytes).saturating_mul(SHUFFLE_COST)
+    } else {
+        left_bytes.saturating_mul(size.workers - 1)
+    };
+    fragmented < otherwise
 }

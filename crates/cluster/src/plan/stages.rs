@@ -25,8 +25,9 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
-use super::inputs::is_cheap_to_repeat;
+use super::inputs::{is_cheap_to_repeat, is_repeatable_scan};
 use crate::Plan;
+use crate::fragment::FragmentExec;
 use crate::network::MAX_MESSAGE_BYTES;
 use crate::route::{RouteExec, RouteMode};
 use crate::stage::{
@@ -164,9 +165,12 @@ impl StagePlanner<'_> {
         let mut children = Vec::new();
         for child in plan.children() {
             let is_shared = children.is_empty() && shares_first_input(plan);
-            children.push(if is_shared && is_cheap_to_repeat(child, self.broadcast_bytes) {
+            let is_fragmented = plan.is::<FragmentExec>();
+            let is_read_by_each = (is_shared && is_cheap_to_repeat(child, self.broadcast_bytes))
+                || (is_fragmented && is_repeatable_scan(child));
+            children.push(if is_read_by_each {
                 Arc::clone(child)
-            } else if gathers(plan) || (is_shared && !gathers(child)) {
+            } else if gathers(plan) || is_fragmented || (is_shared && !gathers(child)) {
                 inputs.add(
                     Arc::new(CoalescePartitionsExec::new(self.stage(child, None)?)),
                     true,

@@ -32,6 +32,7 @@ use prost::Message;
 
 use super::{InputExec, Stage, StageExec};
 use crate::Plan;
+use crate::fragment::FragmentExec;
 use crate::route::RouteExec;
 
 fn damaged(cause: impl std::fmt::Display) -> DataFusionError {
@@ -47,6 +48,7 @@ const ROUTE: u8 = 4;
 /// The operator of a source or a sink, which has registered a codec of its own.
 const REGISTERED: u8 = 5;
 const QUERY: u8 = 6;
+const FRAGMENT: u8 = 7;
 
 /// The codec for the plan that Ballista sees, which consists of stages and shuffles.
 #[derive(Debug, Default)]
@@ -152,6 +154,8 @@ impl PhysicalExtensionCodec for BodyCodec {
             )
         } else if let Some(route) = node.downcast_ref::<RouteExec>() {
             (ROUTE, route.encode(converter)?)
+        } else if let Some(exec) = node.downcast_ref::<FragmentExec>() {
+            (FRAGMENT, exec.fragments.encode_to_vec())
         } else if let Some(bytes) = node_codec::encode(&node) {
             (REGISTERED, bytes?)
         } else {
@@ -184,6 +188,7 @@ impl PhysicalExtensionCodec for BodyCodec {
             ([ROUTE, bytes @ ..], [input]) => {
                 Ok(Arc::new(RouteExec::decode(bytes, input, own, converter)?))
             }
+            ([FRAGMENT, bytes @ ..], [input]) => FragmentExec::decode(bytes, input),
             ([REGISTERED, bytes @ ..], _) => node_codec::decode(bytes, inputs),
             ([QUERY, bytes @ ..], _) => PlanCodec.try_decode(bytes, inputs, context, converter),
             _ => Err(damaged("a node is of no known kind")),

@@ -6,12 +6,13 @@ use std::fmt::Write;
 use craton_geometry::Bounds;
 use craton_query::{ObservedExtents, SpatialJoinExec};
 use craton_types::Warnings;
-use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::metrics::MetricValue;
+use datafusion::physical_plan::{ExecutionPlan, displayable};
 use serde::{Deserialize, Serialize};
 
 use super::Stage;
 use crate::Plan;
+use crate::fragment::FragmentExec;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TaskReport {
@@ -34,6 +35,12 @@ struct NodeReport {
     observed_extents: Option<([[[u64; 2]; 2]; 2], bool)>,
 }
 
+/// Whether all of the probe side reaches the join. Routing drops the rows that lie apart, so the
+/// client compares the samples of such a join instead.
+fn sees_all_probes(join: &SpatialJoinExec) -> bool {
+    !join.is_partitioned() || join.children()[1].is::<FragmentExec>()
+}
+
 impl TaskReport {
     pub(super) fn new(
         stage: &Stage,
@@ -48,7 +55,10 @@ impl TaskReport {
             open.extend(plan.children().into_iter().rev().map(|child| (child, depth + 1)));
             let bits =
                 |Bounds { min, max }| [min, max].map(|corner: [f64; 2]| corner.map(f64::to_bits));
-            let observed_extents = plan.downcast_ref().and_then(SpatialJoinExec::observed_extents);
+            let observed_extents = plan
+                .downcast_ref()
+                .filter(|join| sees_all_probes(join))
+                .and_then(SpatialJoinExec::observed_extents);
             let mut node = NodeReport {
                 observed_extents: observed_extents
                     .map(|it| ([it.left, it.right].map(bits), it.intersect)),

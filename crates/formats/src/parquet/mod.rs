@@ -13,6 +13,7 @@ mod writer;
 use std::sync::Arc;
 
 use craton_storage::Format;
+use craton_types::spatial_layout::LayoutPart;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::{Result, Statistics};
@@ -65,6 +66,23 @@ async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
     table.unified.visible(scan::plan(Arc::clone(&table) as _, input)?)
 }
 
+impl Table {
+    /// The size of a row group's values in the columns at `column_indices`.
+    fn scanned_bytes(&self, group: &RowGroupMetaData, column_indices: &[usize]) -> usize {
+        let is_scanned = |name| {
+            self.unified
+                .index_of(name)
+                .is_some_and(|column_index| column_indices.contains(&column_index))
+        };
+        group
+            .columns()
+            .iter()
+            .filter(|chunk| is_scanned(column_name(chunk)))
+            .map(decoded_size)
+            .sum()
+    }
+}
+
 impl scan::Table for Table {
     fn format(&self) -> &str {
         "parquet"
@@ -105,15 +123,7 @@ impl scan::Table for Table {
     /// One item for each row group. Groups are divided where there are too few to keep all
     /// partitions busy.
     fn work_items(&self, column_indices: &[usize], partitions: usize) -> Vec<WorkItem> {
-        let is_scanned = |name| {
-            self.unified
-                .index_of(name)
-                .is_some_and(|column_index| column_indices.contains(&column_index))
-        };
-        let size = |group| -> usize {
-            let chunks = RowGroupMetaData::columns(group).iter();
-            chunks.filter(|chunk| is_scanned(column_name(chunk))).map(decoded_size).sum()
-        };
+        let size = |group| self.scanned_bytes(group, column_indices);
         let total: usize = self.files.iter().flat_map(|file| file.groups()).map(size).sum();
         let item_bytes = if partitions > 1 {
             (total / (2 * partitions)).max(MIN_ITEM_BYTES)
@@ -136,6 +146,28 @@ impl scan::Table for Table {
             }
         }
         items
+    }
+
+    /// One part for each row group.
+    fn layout(
+        &self,
+        column_indices: &[usize],
+        geometry: usize,
+    ) -> Option<Vec<(WorkItem, LayoutPart)>> {
+        let name = self.unified.schema.field(geometry).name();
+        let mut parts = Vec::new();
+        for (index, file) in self.files.iter().enumerate() {
+            let groups = file.groups().iter().zip(file.group_starts.windows(2));
+            for (group, ends) in groups.filter(|(_, ends)| ends[0] < ends[1]) {
+                let part = LayoutPart {
+                    bounds: pruning::bounds_of(file, group, name),
+                    rows: (ends[1] - ends[0]) as usize,
+                    bytes: self.scanned_bytes(group, column_indices),
+                };
+                parts.push((WorkItem { file: index, range: ends[0]..ends[1] }, part));
+            }
+        }
+        Some(parts)
     }
 
     fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader> {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use craton_geometry::Bounds;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Float64Array, UInt64Array};
 use datafusion::arrow::compute::cast;
 use datafusion::common::pruning::PruningStatistics;
@@ -58,16 +59,34 @@ fn may_meet(bbox_filter: &BboxFilter, file: &ParquetFile, group: &RowGroupMetaDa
             true
         }
         GeometryStorage::Wkb(name) => {
-            let own =
-                chunk_at(group, &[name]).and_then(|chunk| chunk.geo_statistics()?.bounding_box());
-            let own =
-                own.map(|it| [[it.get_xmin(), it.get_xmax()], [it.get_ymin(), it.get_ymax()]]);
-            bbox_filter.meets(|axis| Some(own?[axis]))
+            bbox_filter.meets(|axis| native_range(group, name, axis))
                 && bbox_filter.meets(|axis| covered_range(file, group, name, axis))
                 // Programs that know nothing of GeoParquet copy a file's box to files of other rows.
                 && (!file.is_own() || bbox_filter.meets(|axis| file.geo.extent(name, axis)))
         }
     }
+}
+
+/// A box that holds every vertex of a geometry column in the row group, if the footer gives one.
+pub(super) fn bounds_of(
+    file: &ParquetFile,
+    group: &RowGroupMetaData,
+    name: &str,
+) -> Option<Bounds> {
+    // A range that wraps around the antimeridian, or holds NaN, is of no use.
+    let is_plain = |[min, max]: &[f64; 2]| min <= max;
+    let range = |axis| {
+        let native = native_range(group, name, axis).filter(is_plain);
+        native.or_else(|| covered_range(file, group, name, axis).filter(is_plain))
+    };
+    let [[west, east], [south, north]] = [range(0)?, range(1)?];
+    Some(Bounds { min: [west, south], max: [east, north] })
+}
+
+/// The range of a geometry column along `axis`, from Parquet's own geospatial statistics.
+fn native_range(group: &RowGroupMetaData, name: &str, axis: usize) -> Option<[f64; 2]> {
+    let own = chunk_at(group, &[name])?.geo_statistics()?.bounding_box()?;
+    Some([[own.get_xmin(), own.get_xmax()], [own.get_ymin(), own.get_ymax()]][axis])
 }
 
 /// The range of a geometry column along `axis`, from its covering column, if that is valid for

@@ -75,10 +75,18 @@ impl ScanCodec {
 
     /// Whether `node` is a scan that can be encoded.
     pub fn takes(node: &Arc<dyn ExecutionPlan>) -> bool {
-        let scan = node
-            .downcast_ref::<DataSourceExec>()
-            .and_then(DataSourceExec::downcast_to_file_source::<ScanSource>);
-        scan.is_some_and(|(_, source)| source.provider.describe.get().is_some())
+        Self::table_of(node).is_some()
+    }
+
+    /// The same, if also each of its partitions may be run more than once in one process.
+    pub fn takes_stateless(node: &Arc<dyn ExecutionPlan>) -> bool {
+        Self::table_of(node).is_some_and(|provider| provider.table.for_one_scan().is_none())
+    }
+
+    fn table_of(node: &Arc<dyn ExecutionPlan>) -> Option<&Provider> {
+        let scan = node.downcast_ref::<DataSourceExec>()?;
+        let (_, source) = scan.downcast_to_file_source::<ScanSource>()?;
+        source.provider.describe.get().map(|_| &source.provider)
     }
 
     /// Serializes a scan that this codec [takes](Self::takes).

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use craton_types::plans::{is_contiguous_scan, is_pipeline_step, leaf_of_pipeline};
 use datafusion::common::Result;
+use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
@@ -46,17 +47,7 @@ pub fn execute_in_order(
     let items = std::mem::take(&mut config.file_groups).into_iter().flat_map(FileGroup::into_inner);
     let at_once = 2 * context.session_config().target_partitions();
     let start = move |item| {
-        let mut config = config.clone();
-        let mut source = source.clone();
-        // Shared metrics would grow with every item.
-        source.metrics = ExecutionPlanMetricsSet::new();
-        config.file_groups = vec![FileGroup::new(vec![item])];
-        config.file_source = Arc::new(source);
-        let mut plan: Arc<dyn ExecutionPlan> = DataSourceExec::from_data_source(config);
-        for step in steps.iter().rev() {
-            plan = replace_children_if_necessary(Arc::clone(step), vec![plan])?;
-        }
-        plan.execute(0, Arc::clone(&context))
+        pipeline_over(&steps, &config, &source, vec![item])?.execute(0, Arc::clone(&context))
     };
     Ok(ahead.run_in_turn(items.map(start), at_once, LEAD))
 }
@@ -70,7 +61,9 @@ fn is_pipeline_over_contiguous_scan(plan: &Arc<dyn ExecutionPlan>) -> bool {
 type Steps = Vec<Arc<dyn ExecutionPlan>>;
 
 /// The plan's steps from the top down, and the scan beneath them.
-fn as_pipeline(mut plan: &Arc<dyn ExecutionPlan>) -> Option<(Steps, FileScanConfig, ScanSource)> {
+pub(super) fn as_pipeline(
+    mut plan: &Arc<dyn ExecutionPlan>,
+) -> Option<(Steps, FileScanConfig, ScanSource)> {
     let mut steps = Vec::new();
     while plan.fetch().is_none() {
         if let Some(scan) = plan.downcast_ref::<DataSourceExec>() {
@@ -85,4 +78,24 @@ fn as_pipeline(mut plan: &Arc<dyn ExecutionPlan>) -> Option<(Steps, FileScanConf
         plan = plan.children().pop()?;
     }
     None
+}
+
+/// A pipeline as a plan of one partition, which scans only `items`.
+pub(super) fn pipeline_over(
+    steps: &Steps,
+    config: &FileScanConfig,
+    source: &ScanSource,
+    items: Vec<PartitionedFile>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let mut config = config.clone();
+    let mut source = source.clone();
+    // Shared metrics would grow with every item.
+    source.metrics = ExecutionPlanMetricsSet::new();
+    config.file_groups = vec![FileGroup::new(items)];
+    config.file_source = Arc::new(source);
+    let mut plan: Arc<dyn ExecutionPlan> = DataSourceExec::from_data_source(config);
+    for step in steps.iter().rev() {
+        plan = replace_children_if_necessary(Arc::clone(step), vec![plan])?;
+    }
+    Ok(plan)
 }

@@ -10,6 +10,7 @@ mod coverings;
 mod descriptor;
 mod in_order;
 mod inherited;
+mod layout;
 mod nested;
 mod path_columns;
 mod pruning;
@@ -25,6 +26,7 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use craton_storage::Listing;
 use craton_types::QueryContext;
+use craton_types::spatial_layout::LayoutPart;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
@@ -119,6 +121,16 @@ pub trait Table: Debug + Send + Sync + 'static {
     /// rows.
     fn work_items(&self, column_indices: &[usize], partitions: usize) -> Vec<WorkItem>;
 
+    /// Divides a scan of the columns at `column_indices` into items that the files' metadata gives
+    /// boxes for, by the WKB in column `geometry`. It is `None` for a format that has no such boxes.
+    fn layout(
+        &self,
+        _column_indices: &[usize],
+        _geometry: usize,
+    ) -> Option<Vec<(WorkItem, LayoutPart)>> {
+        None
+    }
+
     /// Makes the reader for one partition.
     fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader>;
 
@@ -199,6 +211,12 @@ impl Provider {
         found.ok_or_else(|| internal_datafusion_err!("a table has no scan"))
     }
 
+    /// A work item as DataFusion holds it.
+    fn file_of(&self, item: WorkItem) -> PartitionedFile {
+        let file = self.files[item.file].clone();
+        file.with_range(item.range.start as i64, item.range.end as i64).with_extension(item)
+    }
+
     /// Configures a scan of the stored columns at `column_indices`, with a partition for each of
     /// `groups`.
     fn config(
@@ -207,10 +225,7 @@ impl Provider {
         column_indices: &[usize],
         source: Arc<dyn FileSource>,
     ) -> FileScanConfigBuilder {
-        let file = |item: WorkItem| {
-            let file = self.files[item.file].clone();
-            file.with_range(item.range.start as i64, item.range.end as i64).with_extension(item)
-        };
+        let file = |item| self.file_of(item);
         let groups =
             groups.into_iter().map(|items| FileGroup::new(items.into_iter().map(file).collect()));
         // DataFusion wants an object store, but never uses it: each `StoredFile` reads itself.

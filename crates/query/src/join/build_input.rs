@@ -6,13 +6,16 @@ use craton_geometry::Bounds;
 use craton_index::Metric;
 use craton_types::Settings;
 use datafusion::common::Result;
+use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use futures::{StreamExt, TryStreamExt, stream};
+use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
+use futures::{StreamExt, TryStreamExt};
 
 use super::build_side::{BuildSide, BuildSideBuilder, Matches};
+use super::geometry_source::layout_of;
 use super::spec::JoinSpec;
-use super::spill::SpilledBuildSide;
+use super::spill::{Budget, FirstRows, SpilledBuildSide};
 use crate::compaction::compact;
 
 #[derive(Clone)]
@@ -33,26 +36,50 @@ impl BuildInput {
         }
     }
 
+    /// Reads all of `input`, or only its partition `only`, for a join of `partitions` partitions.
     pub async fn read(
-        mut batches: SendableRecordBatchStream,
+        input: Arc<dyn ExecutionPlan>,
+        only: Option<usize>,
         spec: Arc<JoinSpec>,
         partitions: usize,
         context: Arc<TaskContext>,
     ) -> Result<Self> {
         let settings = Settings::of(context.session_config().options());
-        let budget = settings.join_memory.unwrap_or(usize::MAX).min(free_memory(&context) / 2);
+        let max_bytes = settings.join_memory.unwrap_or(usize::MAX).min(free_memory(&context) / 2);
+        let budget = Budget::new(max_bytes, partitions);
+        let mut layout = if only.is_none() { layout_of(&spec.left, &input) } else { None };
+        let is_too_large =
+            layout.as_ref().is_some_and(|it| SpilledBuildSide::would_exceed(it, max_bytes));
+        let mut in_place = || SpilledBuildSide::in_place(layout.take()?, &spec, budget);
+        if is_too_large && let Some(cells) = in_place() {
+            return Ok(Self::Spilled(Arc::new(cells)));
+        }
+
+        let mut batches = match only {
+            Some(partition) => input.execute(partition, Arc::clone(&context))?,
+            None => execute_stream(Arc::clone(&input), Arc::clone(&context))?,
+        };
         let memory = MemoryConsumer::new("the indexed side of a spatial join")
             .register(context.memory_pool());
         let mut builder = BuildSideBuilder::new(Arc::clone(&spec), batches.schema());
         while let Some(batch) = batches.try_next().await? {
             builder.push(compact(&batch)?)?;
-            if builder.bytes > budget || memory.try_resize(builder.bytes).is_err() {
-                let held = std::mem::take(&mut builder.batches);
+            if builder.bytes > max_bytes || memory.try_resize(builder.bytes).is_err() {
+                if let Some(cells) = in_place() {
+                    return Ok(Self::Spilled(Arc::new(cells)));
+                }
+                let statistics =
+                    StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new())?;
+                let shares = only.map_or(1, |_| input.output_partitioning().partition_count());
+                let first = FirstRows {
+                    batches: std::mem::take(&mut builder.batches),
+                    bytes: builder.bytes,
+                    expected_rows: statistics.num_rows.get_value().map(|rows| rows / shares),
+                };
                 drop((builder, memory));
-                let all = stream::iter(held).map(Ok).chain(batches).boxed();
-                return Ok(Self::Spilled(Arc::new(
-                    SpilledBuildSide::write(all, &spec, budget, partitions, &context).await?,
-                )));
+                let cells =
+                    SpilledBuildSide::write(first, batches.boxed(), &spec, budget, &context);
+                return Ok(Self::Spilled(Arc::new(cells.await?)));
             }
         }
         Ok(Self::InMemory(Arc::new(builder.finish(

@@ -1,7 +1,8 @@
 //! The spatial join as a node of a physical plan.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use craton_geometry::Bounds;
 use craton_types::QueryContext;
@@ -20,6 +21,7 @@ use datafusion::physical_plan::filter_pushdown::{
     ChildFilterDescription, ChildPushdownResult, FilterDescription, FilterPushdownPhase,
     FilterPushdownPropagation,
 };
+use datafusion::physical_plan::joins::utils::ColumnIndex;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::projection::{
     EmbeddedProjection, ProjectionExec, try_embed_projection,
@@ -28,7 +30,7 @@ use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs, Statisti
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
-    InputDistributionRequirements, PlanProperties, execute_stream,
+    InputDistributionRequirements, PlanProperties,
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
@@ -39,17 +41,19 @@ use super::extent_observer::{ExtentObserver, ObservedExtents};
 use super::metrics::JoinMetrics;
 use super::prober::Prober;
 use super::spec::JoinSpec;
-use super::spill::SpilledJoin;
+use super::spill::{SpilledJoin, Team};
 use super::stream::joined_rows;
 
 type SharedBuildInput =
     Shared<BoxFuture<'static, Result<Arc<FinishedBuild>, Arc<DataFusionError>>>>;
 
+type SharedTeam = Arc<OnceLock<Arc<Team>>>;
+
 /// The build side once it has been read, with its extent.
 struct FinishedBuild {
     input: BuildInput,
     extent: Bounds,
-    observer: Option<ExtentObserver>,
+    observer: Option<Arc<ExtentObserver>>,
 }
 
 /// Joins on a spatial condition. The left input is the build side, which is indexed, and the right
@@ -66,6 +70,10 @@ pub struct SpatialJoinExec {
     metrics: ExecutionPlanMetricsSet,
     extent_filter: Option<Arc<DynamicFilterPhysicalExpr>>,
     build_input: OnceLock<SharedBuildInput>,
+    /// All the partitions, if they share the cells of a build side on disk.
+    team: SharedTeam,
+    /// One for each build side that has been read, if the extents are observed.
+    observers: Arc<Mutex<Vec<Arc<ExtentObserver>>>>,
 }
 
 impl SpatialJoinExec {
@@ -94,6 +102,8 @@ impl SpatialJoinExec {
             metrics: ExecutionPlanMetricsSet::new(),
             extent_filter: None,
             build_input: OnceLock::new(),
+            team: SharedTeam::default(),
+            observers: Arc::default(),
         }
     }
 
@@ -130,26 +140,41 @@ impl SpatialJoinExec {
             let is_partitioned = spec.is_partitioned;
             let partitions =
                 if is_partitioned { 1 } else { self.properties.partitioning.partition_count() };
-            let is_observed = !is_partitioned && self.warns_if_apart();
+            let is_observed = self.warns_if_apart();
+            let observers = Arc::clone(&self.observers);
             let read = async move {
-                let batches = if is_partitioned {
-                    left.execute(partition, Arc::clone(&context))?
-                } else {
-                    execute_stream(left, Arc::clone(&context))?
-                };
+                let only = is_partitioned.then_some(partition);
                 let input =
-                    BuildInput::read(batches, Arc::clone(&spec), partitions, context).await?;
+                    BuildInput::read(left, only, Arc::clone(&spec), partitions, context).await?;
                 let extent = input.extent();
                 // An observer must see some probe rows before the filter skips the rest.
                 if !is_observed && let Some(filter) = &filter {
                     extent_filter::narrow(filter, &spec, extent)?;
                 }
-                let observer = is_observed.then(|| ExtentObserver::new(spec, extent, partitions));
+                let observer =
+                    is_observed.then(|| Arc::new(ExtentObserver::new(spec, extent, partitions)));
+                observers.lock().unwrap_or_else(PoisonError::into_inner).extend(observer.clone());
                 Ok(Arc::new(FinishedBuild { input, extent, observer }))
             };
             read.map_err(Arc::new).boxed().shared()
         };
         if self.spec.is_partitioned { start() } else { self.build_input.get_or_init(start).clone() }
+    }
+
+    /// The team that `partition` is in if the build side spills, and the partitions in that team.
+    fn team_of(&self, partition: usize, context: &TaskContext) -> (SharedTeam, Range<usize>) {
+        // On a cluster's worker this is off, since other partitions may run on other machines.
+        let options = &context.session_config().options().execution;
+        let may_pool = options.enable_file_stream_work_stealing;
+        // A team ranks nearest neighbours on one thread, which costs more than indexing again.
+        let gains = !self.seeks_nearest();
+        // Only the whole team can tell which build rows have matched.
+        let must_pool = self.spec.preserved_rows(JoinSide::Left).is_some();
+        if !self.spec.is_partitioned && (must_pool || (may_pool && gains)) {
+            (Arc::clone(&self.team), 0..self.properties.partitioning.partition_count())
+        } else {
+            (SharedTeam::default(), partition..partition + 1)
+        }
     }
 
     /// Whether the join warns if its inputs' extents are disjoint, as it does when a CRS is
@@ -161,7 +186,8 @@ impl SpatialJoinExec {
     /// The inputs' extents as seen by the partitions that ran in this process, if they were
     /// observed.
     pub fn observed_extents(&self) -> Option<ObservedExtents> {
-        Some(self.build_input.get()?.peek()?.as_ref().ok()?.observer.as_ref()?.observed_extents())
+        let observers = self.observers.lock().unwrap_or_else(PoisonError::into_inner);
+        observers.iter().map(|observer| observer.observed_extents()).reduce(ObservedExtents::merged)
     }
 }
 
@@ -310,20 +336,36 @@ impl ExecutionPlan for SpatialJoinExec {
         let left = self.build_input(partition, &context);
         let left_schema = self.left.schema();
         let spec = Arc::clone(&self.spec);
-        let right = self.right.execute(partition, Arc::clone(&context))?;
+        let right = Arc::clone(&self.right);
         let metrics = JoinMetrics::new(&self.metrics, partition);
         let baseline = metrics.baseline.clone();
         let filter = self.extent_filter.clone();
+        let (team, members) = self.team_of(partition, &context);
         let batches = async move {
             let left = left.await.map_err(DataFusionError::Shared)?;
-            let right = observed(right, Arc::clone(&left), Arc::clone(&spec), filter, &context);
+            let right_width = right.schema().fields().len();
+            let start_right = {
+                let (left, spec, context) = (left.clone(), spec.clone(), context.clone());
+                move |partition| {
+                    let batches = right.execute(partition, Arc::clone(&context))?;
+                    Ok(observed(batches, left, spec, filter, &context))
+                }
+            };
             Ok(match left.input.clone() {
                 BuildInput::InMemory(build_side) => {
                     let prober = Prober::new(build_side, spec, expected_rows, &context, metrics)?;
+                    let right = start_right(partition)?;
                     joined_rows(prober, right, context.session_config().batch_size())
                 }
                 BuildInput::Spilled(left) => {
-                    SpilledJoin { left, left_schema, spec, context, metrics }.rows(right)
+                    let join =
+                        SpilledJoin { left, left_schema, right_width, spec, context, metrics };
+                    let inputs = members.clone().map(|member| {
+                        let start_right = start_right.clone();
+                        move || start_right(member)
+                    });
+                    let team = team.get_or_init(|| Arc::new(Team::new(&join, inputs)));
+                    join.rows(Arc::clone(team), partition - members.start)
                 }
             })
         };
@@ -353,7 +395,20 @@ impl ExecutionPlan for SpatialJoinExec {
             inputs[usize::from(self.spec.preserved_rows(JoinSide::Left).is_none())].num_rows
         };
         let num_rows: Precision<usize> = rows.to_inexact();
-        Ok(Arc::new(Statistics { num_rows, ..Statistics::new_unknown(&self.spec.schema) }))
+        let mut statistics = Statistics { num_rows, ..Statistics::new_unknown(&self.spec.schema) };
+        let bytes_of = |column: &ColumnIndex| {
+            let input = match column.side {
+                JoinSide::Left => &inputs[0],
+                JoinSide::Right => &inputs[1],
+                JoinSide::None => return None,
+            };
+            let bytes = input.column_statistics[column.index].byte_size.get_value()?;
+            (bytes / input.num_rows.get_value()?.max(&1)).checked_mul(*num_rows.get_value()?)
+        };
+        for (column, own) in self.spec.output.iter().zip(&mut statistics.column_statistics) {
+            own.byte_size = bytes_of(column).map_or(Precision::Absent, Precision::Inexact);
+        }
+        Ok(Arc::new(statistics))
     }
 }
 

@@ -44,12 +44,12 @@ impl ExtentObserver {
             spec,
             left,
             right: Mutex::new((Bounds::EMPTY, partitions)),
-            intersect: left.is_empty().into(),
+            intersect: AtomicBool::new(false),
         }
     }
 
     pub fn observe(&self, batch: &RecordBatch) -> Result<()> {
-        if self.intersect.load(Ordering::Relaxed) {
+        if self.left.is_empty() || self.intersect.load(Ordering::Relaxed) {
             return Ok(());
         }
         let boxes = envelopes_of(&self.spec.right, &self.spec.relation, batch)?;
@@ -72,14 +72,15 @@ impl ExtentObserver {
         }
     }
 
-    /// Notes that a partition has ended. The last one warns if the extents are apart.
+    /// Notes that a partition has ended. The last one warns if the extents are apart, unless the
+    /// build side is only one part of the input.
     pub fn finish_partition(&self, warnings: &Warnings) {
         let is_last = {
             let (_, running) = &mut *self.right.lock().unwrap_or_else(PoisonError::into_inner);
             *running = running.saturating_sub(1);
             *running == 0
         };
-        if is_last {
+        if is_last && !self.spec.is_partitioned {
             self.observed_extents().warn(warnings);
         }
     }
@@ -100,11 +101,12 @@ pub struct ObservedExtents {
 impl ObservedExtents {
     /// Combines two observations of the same join.
     pub fn merged(self, other: Self) -> Self {
+        let left = self.left.union(&other.left);
         let right = self.right.union(&other.right);
         Self {
+            left,
             right,
-            intersect: self.intersect || other.intersect || right.intersects(&self.left),
-            ..self
+            intersect: self.intersect || other.intersect || right.intersects(&left),
         }
     }
 

@@ -13,6 +13,8 @@ pub(super) struct JoinMetrics {
     pub baseline: BaselineMetrics,
     pub spill: SpillMetrics,
     pub device: DeviceMetrics,
+    /// How often a cell of the build side was read from its own files, with no copy on disk.
+    pub cells_read_in_place: Count,
     candidates: Count,
     exact_tests: Count,
 }
@@ -23,6 +25,8 @@ impl JoinMetrics {
             baseline: BaselineMetrics::new(metrics, partition),
             spill: SpillMetrics::new(metrics, partition),
             device: DeviceMetrics::new(metrics, partition),
+            cells_read_in_place: MetricBuilder::new(metrics)
+                .counter("cells_read_in_place", partition),
             candidates: MetricBuilder::new(metrics).counter("candidates", partition),
             exact_tests: MetricBuilder::new(metrics).counter("exact_tests", partition),
         }

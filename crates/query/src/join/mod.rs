@@ -14,6 +14,7 @@ mod exec;
 mod existence;
 mod extent_filter;
 mod extent_observer;
+mod geometry_source;
 mod keys;
 mod metrics;
 mod nearest;

@@ -9,7 +9,7 @@
 //! - Each row of the *replicated* side goes to every cell whose extent it could match.
 //!
 //! So a pair meets in exactly one cell, and that cell alone can tell whether a partitioned row has
-//! any match. The price is that a few huge geometries widen their cells' extents.
+//! any match. The price is that a huge geometry widens its cell's extent.
 
 use craton_functions::condition::Relation;
 use craton_geometry::Predicate;
@@ -22,7 +22,7 @@ use datafusion::common::Result;
 use super::spec::{SideKeys, distance_probes_for};
 
 /// The cell of rows that are NULL or empty. Under `ST_Equals`, empty geometries match each other there.
-const CELL_OF_EMPTY_ROWS: usize = 0;
+pub(super) const CELL_OF_EMPTY_ROWS: usize = 0;
 
 pub(super) fn is_empty_envelope(envelope: &Envelope<3>) -> bool {
     envelope[0][0] > envelope[1][0]
@@ -50,7 +50,10 @@ pub(super) fn envelopes_of(
     let probes = distance_probes_for(relation, side.geometries(batch)?)?;
     let radii = side.radii(relation, batch)?;
     let mut buffers = Default::default();
-    let envelope = |row: usize| {
+    let mut envelope = |row: usize| -> craton_geometry::Result<Envelope<3>> {
+        if let (Relation::Topological(_), Some([x, y])) = (relation, probes.own.finite_point(row)) {
+            return Ok([[x, y, 0.0]; 2]);
+        }
         let Some((bounded, lon_lat)) =
             probes.get(row, &mut buffers)?.filter(|it| !it.0.bounds.is_empty())
         else {
@@ -67,7 +70,11 @@ pub(super) fn envelopes_of(
         let margin = metric.search_radius(radii.get(row).map_or(0.0, |it| it.max(0.0)));
         Ok([min.map(|at| (at - margin).next_down()), max.map(|at| (at + margin).next_up())])
     };
-    (0..probes.own.len()).map(envelope).collect::<craton_geometry::Result<_>>().map_err(query_error)
+    let mut envelopes = Vec::with_capacity(probes.own.len());
+    for row in 0..probes.own.len() {
+        envelopes.push(envelope(row).map_err(query_error)?);
+    }
+    Ok(envelopes)
 }
 
 /// The one cell that holds a row of the partitioned side.

@@ -19,9 +19,14 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::{ProjectionExec, try_embed_projection};
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
+use super::geometry_source::seems_to_be_points;
 use super::spec::{DISTANCE, JoinSpec, RANK, SideKeys};
 use super::{SpatialJoinExec, point_columns};
 use crate::nearest::ties::unwrap_condition;
+
+/// Points are located in an index of small polygons much faster than those polygons search an index
+/// of points. So the polygons are indexed even if they cost this many times as much to hold.
+const POINTS_HANDICAP: usize = 2;
 
 /// Puts a [`SpatialJoinExec`] in place of each join whose condition has an indexable predicate.
 #[derive(Debug)]
@@ -156,7 +161,21 @@ impl<'a> PlainJoin<'a> {
         };
         let indexes_right = match (&spec.relation, cost_to_index(&left)?, cost_to_index(&right)?) {
             (Relation::Nearest(..), ..) => first_side == JoinSide::Right,
-            (_, Some(left), Some(right)) => right < left,
+            (_, Some(left_cost), Some(right_cost)) => {
+                let is_points = [
+                    seems_to_be_points(&spec.left, &left)?,
+                    seems_to_be_points(&spec.right, &right)?,
+                ];
+                match (&spec.relation, is_points) {
+                    (Relation::Topological(_), [true, false]) if has_small_rows(&right)? => {
+                        right_cost / POINTS_HANDICAP < left_cost
+                    }
+                    (Relation::Topological(_), [false, true]) if has_small_rows(&left)? => {
+                        right_cost < left_cost / POINTS_HANDICAP
+                    }
+                    _ => right_cost < left_cost,
+                }
+            }
             // Without statistics, points built from x and y columns are likely to be the larger
             // input.
             _ => spec.left.geometry.len() > spec.right.geometry.len(),
@@ -277,6 +296,11 @@ pub fn cost_to_index(input: &Arc<dyn ExecutionPlan>) -> Result<Option<usize>> {
         None => rows.saturating_mul(widest_row(input)?),
     };
     Ok(Some(rows.saturating_mul(BYTES_A_ROW_IS_WORTH).saturating_add(bytes)))
+}
+
+/// Whether the rows of `input` are known to have at most a few dozen vertices on average.
+fn has_small_rows(input: &Arc<dyn ExecutionPlan>) -> Result<bool> {
+    Ok((1..=512).contains(&widest_row(input)?))
 }
 
 /// The bytes in a row of the nearest operator below that knows them. A projection that calls a

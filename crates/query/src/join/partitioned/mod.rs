@@ -47,14 +47,18 @@ impl SpatialJoinExec {
         [JoinSide::Left, JoinSide::Right].map(|side| self.spec().preserved_rows(side).is_some())
     }
 
+    /// Whether the join seeks nearest neighbours, which no part of its left input can tell alone.
+    pub fn seeks_nearest(&self) -> bool {
+        matches!(self.spec().relation, Relation::Nearest(..))
+    }
+
     /// The envelope readers of both inputs, or `None` if a row's matches could be anywhere, so that
     /// the join cannot be partitioned.
     pub fn envelope_readers(&self) -> Option<[EnvelopeReader; 2]> {
         let JoinSpec { relation, left, right, filter, .. } = self.spec();
         let envelope_readers = [left, right]
             .map(|keys| EnvelopeReader { keys: keys.clone(), relation: relation.clone() });
-        let is_unbounded =
-            envelope_readers[0].seeks_nearest() && (filter.is_some() || self.preserves_rows()[0]);
+        let is_unbounded = self.seeks_nearest() && (filter.is_some() || self.preserves_rows()[0]);
         (!is_unbounded).then_some(envelope_readers)
     }
 

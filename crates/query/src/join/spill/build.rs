@@ -1,112 +1,120 @@
 //! The build side on disk, cut into cells.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use craton_functions::condition::Relation;
 use craton_geometry::Bounds;
 use craton_index::rtree::Envelope;
-use craton_index::{EMPTY_ENVELOPE, IndexBuilder, Partitioner, Position, SystematicSample};
-use craton_types::Settings;
+use craton_types::spatial_layout::SpatialLayout;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use futures::TryStreamExt;
+use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use crate::join::build_side::Matches;
-use crate::join::routing::{
-    self, CellRouter, NeighbourSample, centre, envelopes_of, is_empty_envelope, union,
-};
+use super::blocks::{self, SpilledBlock};
+use crate::join::routing::{CellRouter, NeighbourSample, envelopes_of};
 use crate::join::spec::JoinSpec;
-use crate::spill_file::{Block, SpilledBatches, Spiller};
 
-const MAX_SAMPLE: usize = 1 << 15;
-/// A smaller budget would only make absurdly many cells.
-const MIN_PARTITION_BUDGET: usize = 4 << 10;
+/// The memory that a join on disk may use, and the sizes that follow from it.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::join) struct Budget {
+    /// The bytes that each partition may hold at once.
+    pub(super) partition_bytes: usize,
+    pub(super) partitions: usize,
+}
+
+impl Budget {
+    /// A smaller budget would only make absurdly many cells.
+    const MIN_PARTITION_BYTES: usize = 4 << 10;
+    /// A cell of this size is indexed and probed within the processor's cache.
+    const CACHED_CELL_BYTES: usize = 24 << 20;
+    /// Smaller blocks cost more to write and read than their rows do, and larger ones gain nothing.
+    const BLOCK_BYTES: Range<usize> = 64 << 10..128 << 10;
+
+    /// `bytes` are for all `partitions`.
+    pub fn new(bytes: usize, partitions: usize) -> Self {
+        Self { partition_bytes: (bytes / partitions).max(Self::MIN_PARTITION_BYTES), partitions }
+    }
+
+    /// The size to aim for in the cells of a build side of `total` bytes.
+    pub(super) fn cell_bytes(self, total: usize, relation: &Relation) -> usize {
+        // A sample does not foretell a cell's size exactly.
+        let fitting = self.partition_bytes / 3 * 2;
+        if matches!(relation, Relation::Nearest(..)) {
+            // The search radius is only roughly bounded, so a row would go to many small cells.
+            return fitting;
+        }
+        let max_cells = (self.partition_bytes / 2 / Self::BLOCK_BYTES.start).max(1);
+        (total / max_cells).max(Self::CACHED_CELL_BYTES).min(fitting)
+    }
+
+    /// The bytes of rows that a partition holds before it writes them to `cells` cells.
+    pub(super) fn buffer_bytes(self, cells: usize) -> usize {
+        (cells * Self::BLOCK_BYTES.end).max(Self::CACHED_CELL_BYTES).min(self.partition_bytes / 2)
+    }
+}
 
 /// As many of a cell's rows as one partition may hold at once. Most cells are one chunk.
 pub(super) struct CellChunk {
     pub cell: usize,
-    pub blocks: Vec<Block>,
-    pub matches: Arc<Matches>,
+    /// How many rows it has at most.
+    pub rows: usize,
+    pub source: ChunkSource,
+}
+
+pub(super) enum ChunkSource {
+    Spilled(Vec<SpilledBlock>),
+    /// Some parts of the input's own files, and the box that their metadata gives them.
+    InPlace(Arc<SpatialLayout>, Range<usize>, Bounds),
+}
+
+impl CellChunk {
+    /// Reads its rows, which come in the same order each time.
+    pub fn read(
+        &self,
+        context: &Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        Ok(match &self.source {
+            ChunkSource::Spilled(spilled) => blocks::read(spilled.clone()),
+            ChunkSource::InPlace(layout, parts, _) => {
+                (layout.plan_of)(parts.clone())?.execute(0, Arc::clone(context))?.boxed()
+            }
+        })
+    }
 }
 
 /// The build side on disk, which all partitions share.
 pub(in crate::join) struct SpilledBuildSide {
-    pub(super) file: SpilledBatches,
     pub(super) chunks: Vec<CellChunk>,
+    pub(super) cell_count: usize,
     router: CellRouter,
     neighbours: NeighbourSample,
     /// The box of all rows, with their radii, if they are in the plane.
     pub extent: Bounds,
-    /// The bytes that each partition may hold at once.
-    pub(super) partition_budget: usize,
+    pub(super) budget: Budget,
 }
 
 impl SpilledBuildSide {
-    /// Writes the input once to sample it, and again cell by cell. `budget` is for all partitions.
-    pub async fn write(
-        mut input: BoxStream<'_, Result<RecordBatch>>,
-        spec: &JoinSpec,
-        budget: usize,
-        partitions: usize,
-        context: &TaskContext,
-    ) -> Result<Self> {
-        let mut unsorted = Spiller::new(context, 0)?;
-        let mut sample = SystematicSample::new(MAX_SAMPLE);
-        while let Some(batch) = input.try_next().await? {
-            envelopes_of(&spec.left, &spec.relation, &batch)?
-                .into_iter()
-                .filter(|envelope| !is_empty_envelope(envelope))
-                .for_each(|envelope| sample.offer(envelope));
-            unsorted.append(&batch, 0)?;
-        }
-        let unsorted = unsorted.finish(1)?;
-        let sample = sample.into_items();
-
-        let partition_budget = (budget / partitions).max(MIN_PARTITION_BUDGET);
-        let total: usize = unsorted.groups[0].iter().map(cost).sum();
-        let mut centres: Vec<Position> = sample.iter().map(centre).collect();
-        let scheme = Settings::of(context.session_config().options()).partitioner;
-        // Cells are made a little small, as the sample does not foretell their sizes exactly.
-        let partitioner =
-            Partitioner::new(scheme, &mut centres, (total + total / 4).div_ceil(partition_budget));
-
-        let mut sorted = Spiller::new(context, partition_budget / 2)?;
-        let mut extents = vec![EMPTY_ENVELOPE; partitioner.cell_count()];
-        for batch in unsorted.read(&unsorted.groups[0]) {
-            let batch = batch?;
-            let mut cell_of = |envelope: Envelope<3>| {
-                let cell = routing::cell_of(&partitioner, &envelope);
-                extents[cell] = union(&extents[cell], &envelope);
-                cell
-            };
-            sorted.scatter(
-                &batch,
-                envelopes_of(&spec.left, &spec.relation, &batch)?
-                    .into_iter()
-                    .map(&mut cell_of)
-                    .enumerate(),
-            )?;
-            tokio::task::yield_now().await;
-        }
-        let file = sorted.finish(extents.len())?;
-        let chunks = (0..)
-            .zip(&file.groups)
-            .flat_map(|(cell, blocks)| chunks_of(cell, blocks, partition_budget, partitions))
-            .collect();
+    /// `extents` are those of the cells. `sample` is needed only for nearest neighbours.
+    pub(super) fn new(
+        chunks: Vec<CellChunk>,
+        extents: &[Envelope<3>],
+        sample: Vec<Envelope<3>>,
+        relation: &Relation,
+        budget: Budget,
+    ) -> Self {
         let planar =
             |[min, max]: &Envelope<3>| Bounds { min: [min[0], min[1]], max: [max[0], max[1]] };
-        let extent = extents.iter().fold(Bounds::EMPTY, |all, cell| all.union(&planar(cell)));
-        let router = CellRouter::new(&extents, &spec.relation);
-        Ok(Self {
-            file,
+        Self {
             chunks,
-            extent,
-            router,
+            cell_count: extents.len(),
+            router: CellRouter::new(extents, relation),
             neighbours: NeighbourSample::new(sample),
-            partition_budget,
-        })
+            extent: extents.iter().fold(Bounds::EMPTY, |all, cell| all.union(&planar(cell))),
+            budget,
+        }
     }
 
     /// Pairs each row of a batch of the probe side with each cell in which it may have a match.
@@ -123,36 +131,4 @@ impl SpilledBuildSide {
             _ => 0.0,
         }))
     }
-}
-
-/// The bytes that a block takes in memory, with its index.
-fn cost(block: &Block) -> usize {
-    (block.bytes.end - block.bytes.start) as usize + block.rows * IndexBuilder::BYTES_PER_ROW
-}
-
-/// Cuts a cell into chunks that fit the budget. No partitioner can split a cell of a million equal
-/// points, but it can be joined chunk by chunk.
-fn chunks_of(
-    cell: usize,
-    blocks: &[Block],
-    partition_budget: usize,
-    partitions: usize,
-) -> Vec<CellChunk> {
-    let mut chunks = Vec::<CellChunk>::new();
-    let mut bytes = 0;
-    for block in blocks {
-        bytes += cost(block);
-        match chunks.last_mut() {
-            Some(chunk) if bytes <= partition_budget => chunk.blocks.push(block.clone()),
-            _ => {
-                bytes = cost(block);
-                chunks.push(CellChunk {
-                    cell,
-                    blocks: vec![block.clone()],
-                    matches: Matches::new(partitions),
-                });
-            }
-        }
-    }
-    chunks
 }
