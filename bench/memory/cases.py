@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bench.data.records import Records
+from bench.memory import outliers
 from bench.memory.geometry_cases import GEOMETRY_QUERIES
 from bench.queries import Query
 
@@ -140,4 +141,8 @@ CASES = [
         SELECT count(*) AS n, max(name) AS name, sum(abs(ST_X(geometry))) AS x FROM t""",
     ),
     *(Case(name, query) for name, query in GEOMETRY_QUERIES.items()),
+]
+CASES += [
+    Case(f"outlier-{name}", outliers.with_extra_rows(name), limit="128MB", peak_mb=256)
+    for name in outliers.EXTRA_ROWS
 ]

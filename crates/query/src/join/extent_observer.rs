@@ -16,6 +16,7 @@ use super::routing::{envelopes_of, is_empty_envelope};
 use super::spec::{JoinSpec, SideKeys};
 
 /// Accumulates the probe side's extent, until that intersects the build side's.
+#[derive(Debug)]
 pub(super) struct ExtentObserver {
     spec: Arc<JoinSpec>,
     left: Bounds,
