@@ -78,6 +78,11 @@ fn orc() {
 }
 
 #[test]
+fn osm() {
+    run("osm", readers::osm);
+}
+
+#[test]
 fn features() {
     run("features", readers::features);
 }

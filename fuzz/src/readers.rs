@@ -31,6 +31,10 @@ pub fn orc(bytes: &[u8]) -> Option<usize> {
     check(&[("input.orc", bytes)])
 }
 
+pub fn osm(bytes: &[u8]) -> Option<usize> {
+    check(&[("input.osm.pbf", bytes)])
+}
+
 /// The first byte is the number of entries in a `.shx`, which follow it. The rest is the `.shp`.
 pub fn shapefile(bytes: &[u8]) -> Option<usize> {
     let (count, rest) = bytes.split_first()?;

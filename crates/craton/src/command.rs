@@ -31,6 +31,11 @@ pub(crate) enum Command {
         names: Vec<TableReference>,
         restarts: bool,
     },
+    /// `SET VARIABLE`. `value` has one row and one column.
+    SetVariable {
+        name: String,
+        value: LogicalPlan,
+    },
     /// A statement that DataFusion carries out, such as `SET`, `DROP` or `PREPARE`.
     DataFusion(LogicalPlan),
     /// A statement that has nothing to do, and perhaps a notice that says why.
@@ -71,6 +76,15 @@ impl Command {
             Self::AlterTable(alter) => alter.run(context).await?,
             Self::Truncate { names, restarts } => {
                 tables::truncate(session, &names, restarts).await?
+            }
+            Self::SetVariable { name, value } => {
+                let batches = context.frame(value).collect().await?;
+                let row = batches.iter().find(|batch| batch.num_rows() > 0);
+                let variables = session.copied_config().get_extension::<craton_sql::Variables>();
+                if let Some((row, variables)) = row.zip(variables) {
+                    let value = datafusion::common::ScalarValue::try_from_array(row.column(0), 0)?;
+                    variables.set(name, value);
+                }
             }
             Self::Nothing(None) => {}
             Self::Nothing(Some(notice)) => context.query.warnings().push(notice),

@@ -27,6 +27,7 @@ impl Default for Registry {
         table_functions.register(Arc::new(DuckDbReader));
         table_functions.register(Arc::new(PolygonizeFunction));
         table_functions.register(Arc::new(JobsFunction));
+        table_functions.register(Arc::new(craton_formats::OvertureFunction));
         connectors::register(&mut table_functions);
         table_functions.register(Arc::new(AnalysisFunction));
         Self { table_functions, sinks: connectors::sinks() }

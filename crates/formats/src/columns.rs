@@ -25,8 +25,8 @@ pub struct FileColumn {
     pub native: Option<Kind>,
     /// Whether the file declares that the inside of a geography is on the left of its rings.
     pub is_oriented: bool,
-    /// Whether this is a GeoParquet covering: the bounding boxes of a geometry column. `SELECT *`
-    /// leaves those out.
+    /// Whether `SELECT *` leaves it out, as it does a GeoParquet covering: the bounding boxes of a
+    /// geometry column.
     pub is_covering: bool,
     /// Whether the file names this column as its primary geometry.
     pub is_primary: bool,

@@ -70,6 +70,15 @@ impl GeoMetadata {
         })
     }
 
+    /// The paths of the sides of every covering.
+    pub fn covering_sides(&self) -> impl Iterator<Item = Vec<&str>> {
+        let columns = self.0["columns"].as_object().into_iter().flat_map(|columns| columns.keys());
+        columns
+            .flat_map(|column| [0, 1].map(|axis| self.covering(column, axis)))
+            .flatten()
+            .flatten()
+    }
+
     /// The type and the encoding of a geometry column.
     pub fn type_of(&self, name: &str) -> Result<Option<(GeometryType, String)>> {
         let Some(column) = self.0["columns"].get(name) else { return Ok(None) };

@@ -21,6 +21,7 @@ mod ogr;
 mod open;
 mod options;
 mod orc;
+mod osm;
 mod parquet;
 mod rejects;
 pub mod scan;
@@ -38,9 +39,11 @@ pub use input::{FormatReader, Input};
 pub use names::{free_name, with_distinct_names};
 pub use open::{open_table, open_table_where};
 pub use options::ReadOptions;
+pub use parquet::overture::OvertureFunction;
 pub use scan::{
-    InheritedMetadata, NestedPlan, ScanCodec, TableDescriptor, execute_in_order, filter_bounds,
-    relies_on_sample, sample_checks, with_coverings, write_rejects,
+    InheritedMetadata, NestedPlan, PruneStructMembers, ScanCodec, TableDescriptor,
+    execute_in_order, filter_bounds, relies_on_sample, sample_checks, with_coverings,
+    write_rejects,
 };
 pub use text::columns::ColumnType;
 #[doc(hidden)]

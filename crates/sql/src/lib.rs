@@ -22,6 +22,7 @@ mod parameters;
 mod parser;
 mod pivot_values;
 mod placeholders;
+mod set_variable;
 mod spellings;
 mod summary;
 mod syntax;
@@ -29,6 +30,7 @@ mod table_calls;
 #[cfg(test)]
 mod tests;
 mod types;
+mod variables;
 mod visiting;
 
 pub use aggregates::resolve_aggregates;
@@ -49,7 +51,9 @@ pub use parameters::{bind_parameters, parameter_names};
 pub use parser::{ParsedStatement, parse_statements};
 pub use pivot_values::{MAX_PIVOT_COLUMNS, list_pivot_values, pivot_values_query};
 pub use placeholders::PlannedRelations;
+pub use set_variable::variable_assignment;
 pub use table_calls::{
     Argument, ExtractedTable, ParsedCall, extract_calls_of_tables, extract_constant_calls,
 };
 pub use types::{DECLARED_KIND, rewrite_geometry_casts};
+pub use variables::Variables;

@@ -40,6 +40,7 @@ pub(crate) fn parse(parser: &mut Parser<'_>) -> Result<Option<Statement>> {
             "no index is needed: each join builds its own, and scans skip by the files' statistics"
                 .to_owned()
         }
+        ["set", "s3_region", ..] => "s3_region is not needed: each bucket's is found".to_owned(),
         ["comment", "on", ..] => "comments are not kept".to_owned(),
         ["analyze" | "analyse" | "vacuum", ..] => "ANALYZE and VACUUM are not needed".to_owned(),
         ["create", "extension", "if", "not", "exists", name]

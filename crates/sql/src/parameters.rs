@@ -94,7 +94,7 @@ fn typed(value: Expr, data_type: &DataType) -> Expr {
 }
 
 /// The constant that has `value`. Like literals, integers and floats are 64 bits wide.
-fn literal(value: &ScalarValue) -> Result<Expr> {
+pub(crate) fn literal(value: &ScalarValue) -> Result<Expr> {
     let data_type = value.data_type();
     if let Some(geometry) = GeometryType::of(&data_type) {
         return geometry_literal(value, &geometry);

@@ -60,6 +60,9 @@ fn parse_statement(parser: &mut DFParser<'_>) -> Result<ParsedStatement> {
         let target = copy::parse_target(&mut parser.parser)?;
         return Ok(ParsedStatement { ast, copy_target: Some(target) });
     }
+    if let Some(assignment) = crate::set_variable::parse(&mut parser.parser)? {
+        return Ok(assignment.into());
+    }
     match maintenance::parse(&mut parser.parser)? {
         Some(no_op) => Ok(no_op.into()),
         None => Ok(parser.parse_statement()?.into()),

@@ -47,6 +47,8 @@ pub enum Format {
     Gpx,
     /// AutoCAD's Drawing Exchange Format.
     Dxf,
+    /// OpenStreetMap's PBF format.
+    OsmPbf,
     /// A raster that GDAL reads, such as a GeoTIFF.
     Raster,
     /// Arrays of any rank: NetCDF or HDF.
@@ -56,7 +58,7 @@ pub enum Format {
 }
 
 /// Each format's extensions. The `format` option takes the same words.
-const EXTENSIONS: [(Format, &[&str]); 24] = [
+const EXTENSIONS: [(Format, &[&str]); 25] = [
     (Format::Parquet, &["parquet", "geoparquet", "pq"]),
     (Format::Orc, &["orc"]),
     (Format::Arrow, &["arrow", "feather", "ipc"]),
@@ -78,6 +80,7 @@ const EXTENSIONS: [(Format, &[&str]); 24] = [
     (Format::Kmz, &["kmz"]),
     (Format::Gpx, &["gpx"]),
     (Format::Dxf, &["dxf"]),
+    (Format::OsmPbf, &["pbf"]),
     (
         Format::Raster,
         &["tif", "tiff", "raster", "vrt", "grib", "grib2", "grb", "grb2", "jp2", "img", "asc"],

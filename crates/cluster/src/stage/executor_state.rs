@@ -130,6 +130,7 @@ impl ExecutorState {
         for function in scalars.collect::<Vec<_>>() {
             state.register_udf(Arc::new(function))?;
         }
+        let state = QueryContext::of(state.config()).next_query().attach(state);
         let descriptors = serde_json::from_slice(&stage.descriptors)
             .map_err(|cause| internal_datafusion_err!("a stage is damaged: {cause}"))?;
         let plan =
@@ -169,6 +170,8 @@ impl ExecutorState {
         let Body { plan, state, keys } = body.get_or_try_init(|| self.open(stage)).await?;
         let query = QueryContext::of(state.config()).next_query();
         let warnings = query.warnings();
+        // A scan warns to the context in which it was decoded.
+        warnings.include(QueryContext::of(state.config()).warnings());
         let config = state
             .config()
             .clone()

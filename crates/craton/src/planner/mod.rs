@@ -4,6 +4,7 @@
 mod condition;
 mod pipeline;
 mod resolved;
+mod srs;
 
 use std::sync::Arc;
 
@@ -79,6 +80,10 @@ impl StatementPlanner {
         let ParsedStatement { ast: statement, copy_target } = self.statement.clone();
         if let Some(target) = copy_target {
             return self.plan_copy(pipeline, statement, &target, &inputs).await;
+        }
+        if let Some((name, query)) = craton_sql::variable_assignment(&statement) {
+            let (value, _) = pipeline.plan(query, &inputs, 0).await?;
+            return Ok(Command::SetVariable { name, value }.into());
         }
         if let Some(notice) = craton_sql::no_op_notice(&statement) {
             return Ok(Command::Nothing(Some(notice.to_owned())).into());
@@ -161,11 +166,13 @@ impl StatementPlanner {
         inputs: &Inputs,
     ) -> Result<Plan> {
         let state = craton_sql::with_dialect(self.context.state())?;
-        let options = target.evaluate_options(&state)?;
+        let mut options = target.evaluate_options(&state)?;
+        let crs = srs::take(&mut options)?;
         let factory = self.registry.sink_factory(&target.path);
         let sink = factory.open(&target.path, &options, &state).await?;
         let (plan, _) = pipeline.plan(query, inputs, 0).await?;
         let write = |rows| async move {
+            crs.iter().try_for_each(|crs| srs::check(&rows, crs))?;
             sink.check(&rows).await?;
             write_plan(with_exported_types(rows)?, sink)
         };

@@ -99,6 +99,9 @@ impl<'a> Pipeline<'a> {
             sql::list_pivot_values(inner, &self.pivot_values(query, inputs, depth).await?);
         }
         sql::name_output_columns(inner);
+        if let Some(variables) = state.config().get_extension::<sql::Variables>() {
+            variables.bind(inner)?;
+        }
         let identities = sql::take_identities(inner);
         sql::refuse_unenforced_rules(inner)?;
 

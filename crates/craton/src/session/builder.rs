@@ -97,6 +97,7 @@ impl SessionBuilder {
             .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
             .set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false)
             .with_extension(Arc::new(self.clone()))
+            .with_extension(Arc::new(craton_sql::Variables::default()))
             .with_option_extension(QueryContext::on(executor, access));
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads.get());
@@ -111,7 +112,9 @@ impl SessionBuilder {
             vec![Arc::new(WritePlanner), Arc::new(ChangePlanner)],
         );
         craton_dialect::install(&mut state);
-        let mut state = state.build();
+        let mut state = state
+            .with_physical_optimizer_rule(Arc::new(craton_formats::PruneStructMembers))
+            .build();
         state
             .config_mut()
             .options_mut()

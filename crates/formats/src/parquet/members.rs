@@ -7,8 +7,10 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::physical_expr::expressions::{Column, Literal};
-use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
+
+use crate::scan::as_member;
 
 /// The floating-point members that some filters test.
 pub(super) struct StructMembers {
@@ -48,10 +50,7 @@ impl StructMembers {
 }
 
 fn path_of(expr: &PhysicalExprRef) -> Option<[String; 2]> {
-    let call =
-        expr.downcast_ref::<ScalarFunctionExpr>().filter(|call| call.name() == "get_field")?;
-    let [column, member] = call.args() else { return None };
-    let column = column.downcast_ref::<Column>()?.name();
-    let member = member.downcast_ref::<Literal>()?.value().try_as_str()??;
-    Some([column.to_owned(), member.to_owned()])
+    let (column, names) = as_member(expr)?;
+    let [member] = names.try_into().ok()?;
+    Some([column.downcast_ref::<Column>()?.name().to_owned(), member])
 }

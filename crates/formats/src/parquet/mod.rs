@@ -5,7 +5,10 @@
 
 pub(crate) mod checksums;
 mod file;
+mod leaves;
 mod members;
+mod nan_cases;
+pub(crate) mod overture;
 mod pruning;
 mod reader;
 mod writer;
@@ -171,7 +174,8 @@ impl scan::Table for Table {
     }
 
     fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader> {
-        let Request { column_indices, batch_rows, filters, metrics, partition } = request;
+        let Request { column_indices, batch_rows, filters, metrics, partition, .. } = request;
+        let used = request.members.clone();
         let [groups_read, groups_pruned] = ["row_groups_read", "row_groups_pruned"]
             .map(|name| MetricBuilder::new(metrics).counter(name, partition));
         let (members, filters) = StructMembers::extract(&self.unified.schema, filters)?;
@@ -186,7 +190,7 @@ impl scan::Table for Table {
                 return Ok(stream::empty().boxed());
             }
             let adapter = self.unified.adapter(&column_indices, &file.stored, &file.columns)?;
-            reader::read(Arc::clone(file), adapter, range, batch_rows)
+            reader::read(Arc::clone(file), adapter, &used, range, batch_rows)
         }))
     }
 }

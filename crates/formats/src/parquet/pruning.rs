@@ -15,6 +15,7 @@ use parquet::file::statistics::Statistics;
 
 use super::file::ParquetFile;
 use super::members::StructMembers;
+use super::nan_cases::NanCases;
 use crate::scan::{BboxFilter, GeometryStorage, Pruner};
 
 /// Whether some row of the row group may pass the filters.
@@ -25,8 +26,12 @@ pub(super) fn may_match(
     group: usize,
 ) -> bool {
     let group = &file.groups()[group];
-    let statistics =
-        |floats: &[String]| GroupStatistics { table, file, group, float_columns: floats.to_vec() };
+    let statistics = |floats: &[String]| GroupStatistics {
+        table,
+        file,
+        group,
+        cases: NanCases::new(floats, table, &file.geo),
+    };
     pruner.may_match(|bbox_filter| may_meet(bbox_filter, file, group), statistics)
 }
 
@@ -127,16 +132,12 @@ fn is_ordered(chunk: &ColumnChunkMetaData) -> bool {
         || chunk.statistics().is_some_and(|statistics| !statistics.is_min_max_deprecated())
 }
 
-/// One row group's statistics, presented to DataFusion as several containers.
-///
-/// Parquet's statistics leave out NaN, which SQL ranks above every number, or below if its sign bit
-/// is set. So there is a container for each combination of three cases for each floating-point
-/// column: within its range, all NaN, and all negative NaN.
+/// One row group's statistics, presented to DataFusion as a container for each of its `cases`.
 struct GroupStatistics<'a> {
     table: &'a StructMembers,
     file: &'a ParquetFile,
     group: &'a RowGroupMetaData,
-    float_columns: Vec<String>,
+    cases: NanCases,
 }
 
 impl GroupStatistics<'_> {
@@ -159,7 +160,8 @@ impl GroupStatistics<'_> {
             let value = float_range(chunk_at(self.group, &[root, member])?)?[end];
             let data_type = self.table.schema.field_with_name(&column.name).ok()?.data_type();
             return self
-                .in_each_case(column, &cast(&Float64Array::from(vec![value]), data_type).ok()?);
+                .cases
+                .spread(column, &cast(&Float64Array::from(vec![value]), data_type).ok()?);
         }
         chunk_at(self.group, &[&column.name]).filter(|chunk| is_ordered(chunk))?;
         let converter = self.converter(column)?;
@@ -168,33 +170,13 @@ impl GroupStatistics<'_> {
         } else {
             converter.row_group_maxes([self.group])
         };
-        self.in_each_case(column, &value.ok()?)
-    }
-
-    fn in_each_case(&self, column: &Column, value: &ArrayRef) -> Option<ArrayRef> {
-        let value = ScalarValue::try_from_array(value, 0).ok()?;
-        let data_type = value.data_type();
-        if !data_type.is_floating() {
-            return value.to_array_of_size(self.num_containers()).ok();
-        }
-        let index = self.float_columns.iter().position(|name| *name == column.name)?;
-        let ScalarValue::Float64(Some(number)) =
-            value.cast_to(&datafusion::arrow::datatypes::DataType::Float64).ok()?
-        else {
-            return None;
-        };
-        let case =
-            |case: usize| [number, f64::NAN, -f64::NAN][case / 3_usize.pow(index as u32) % 3];
-        (!number.is_nan()).then(|| {
-            cast(&Float64Array::from_iter_values((0..self.num_containers()).map(case)), &data_type)
-                .ok()
-        })?
+        self.cases.spread(column, &value.ok()?)
     }
 }
 
 impl PruningStatistics for GroupStatistics<'_> {
     fn num_containers(&self) -> usize {
-        3_usize.pow(self.float_columns.len() as u32)
+        self.cases.count()
     }
 
     fn min_values(&self, column: &Column) -> Option<ArrayRef> {
@@ -208,7 +190,7 @@ impl PruningStatistics for GroupStatistics<'_> {
     fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
         let counts: ArrayRef =
             Arc::new(self.converter(column)?.row_group_null_counts([self.group]).ok()?);
-        self.in_each_case(column, &counts)
+        self.cases.spread(column, &counts)
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {

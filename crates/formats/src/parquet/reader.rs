@@ -7,7 +7,6 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use datafusion::common::Result;
 use futures::{StreamExt, TryFutureExt, future, stream};
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelectionPolicy};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -15,8 +14,9 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::checksums::ChecksumReader;
 use super::file::{ParquetFile, decoded_size};
+use super::leaves::LeafSelection;
 use crate::columns::{BATCH_BYTES, catch_panic};
-use crate::scan::Batches;
+use crate::scan::{Batches, UsedMembers};
 use crate::typed::SchemaAdapter;
 
 /// Column chunks of a remote file that are this close are fetched in one request.
@@ -27,11 +27,12 @@ const JOINED_GAP: u64 = 256 << 10;
 pub(super) fn read(
     file: Arc<ParquetFile>,
     adapter: SchemaAdapter,
+    members: &UsedMembers,
     rows: Range<u64>,
     batch_rows: usize,
 ) -> Result<Batches> {
-    let mask =
-        ProjectionMask::roots(file.metadata.parquet_schema(), adapter.stored.iter().copied());
+    let selection = LeafSelection::new(&file, &adapter.stored, members)?;
+    let mask = &selection.mask;
     let chunks = file.groups()[file.group_of(rows.start)].columns().iter().enumerate();
     let chunks: Vec<_> =
         chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, chunk)| chunk).collect();
@@ -42,7 +43,7 @@ pub(super) fn read(
         return Err(file.stored.error("it is damaged: a column is larger than the file"));
     };
     let bytes = chunks.into_iter().map(decoded_size).sum();
-    let decoder = Decoder { file, adapter, mask, rows, batch_rows, bytes };
+    let decoder = Decoder { file, adapter, selection, rows, batch_rows, bytes };
     if let Some(handle) = decoder.file.stored.open_local()? {
         return decoder.run(handle);
     }
@@ -62,7 +63,7 @@ fn byte_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
 struct Decoder {
     file: Arc<ParquetFile>,
     adapter: SchemaAdapter,
-    mask: ProjectionMask,
+    selection: LeafSelection,
     rows: Range<u64>,
     batch_rows: usize,
     /// The size of the row group's selected values.
@@ -71,14 +72,14 @@ struct Decoder {
 
 impl Decoder {
     fn run(self, input: impl ChunkReader<T: BufRead> + 'static) -> Result<Batches> {
-        let Self { file, adapter, mask, mut rows, batch_rows, bytes } = self;
+        let Self { file, adapter, selection, mut rows, batch_rows, bytes } = self;
         let group = file.group_of(rows.start);
         let group_rows = (file.group_starts[group + 1] - file.group_starts[group]) as usize;
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             ChecksumReader::new(input),
             file.metadata.clone(),
         )
-        .with_projection(mask)
+        .with_projection(selection.mask.clone())
         .with_row_groups(vec![group])
         .with_batch_size((BATCH_BYTES / bytes.div_ceil(group_rows).max(1)).clamp(1, batch_rows));
         let skipped = (rows.start - file.group_starts[group]) as usize;
@@ -97,7 +98,9 @@ impl Decoder {
             };
             let batch =
                 match (!rows.is_empty()).then(|| catch_panic(|| batches.next().transpose()))? {
-                    Ok(Some(batch)) => adapter.adapt(&batch, rows.start),
+                    Ok(Some(batch)) => {
+                        selection.fill(batch).and_then(|batch| adapter.adapt(&batch, rows.start))
+                    }
                     Err(cause) => {
                         Err(damaged(&cause.rsplit("Parquet error: ").next().unwrap_or(&cause)))
                     }

@@ -17,7 +17,7 @@ use datafusion_proto::protobuf::PhysicalExprNode;
 use prost::Message;
 
 use super::source::ScanSource;
-use super::{Provider, WorkItem};
+use super::{Provider, ScanContext, WorkItem};
 use crate::scan::TableDescriptor;
 
 #[derive(Clone, Message)]
@@ -34,6 +34,9 @@ struct ScanMessage {
     filters: Vec<PhysicalExprNode>,
     #[prost(uint64, optional, tag = 6)]
     limit: Option<u64>,
+    /// The used members of structs, as JSON.
+    #[prost(string, tag = 15)]
+    members: String,
 }
 
 #[derive(Clone, Message)]
@@ -118,6 +121,7 @@ impl ScanCodec {
                 .map(expr)
                 .collect::<Result<_>>()?,
             limit: config.limit.map(|limit| limit as u64),
+            members: serde_json::to_string(&*source.members).map_err(|_| damaged())?,
         };
         Ok(message.encode_to_vec())
     }
@@ -140,7 +144,10 @@ impl ScanCodec {
             .zip(&message.names)
             .map(|(node, name)| Ok(ProjectionExpr::new(expr(node)?, name)));
         let columns = ProjectionExprs::new(columns.collect::<Result<Vec<_>>>()?);
-        let mut source = ScanSource::new(provider.clone(), Arc::default());
+        let task = context.task_ctx();
+        let scan_context = ScanContext::new(task.session_config(), &task.runtime_env());
+        let mut source = ScanSource::new(provider.clone(), scan_context);
+        source.members = Arc::new(serde_json::from_str(&message.members).map_err(|_| damaged())?);
         source.projection = SplitProjection::new(provider.schema.file_schema(), &columns);
         source.filters = message.filters.iter().map(expr).collect::<Result<_>>()?;
         let group = |group: &GroupMessage| {

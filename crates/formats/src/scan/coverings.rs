@@ -1,8 +1,7 @@
-//! Showing the bounding-box columns of GeoParquet files, which a table hides by default.
+//! Showing the columns that a table hides by default, such as the bounding boxes of GeoParquet.
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SubqueryAlias};
 
@@ -16,8 +15,7 @@ pub fn with_coverings(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     let LogicalPlan::Projection(shown) = &**input else { return Ok(None) };
     let Some(table) = scan::table_of(&shown.input) else { return Ok(None) };
     let coverings = table.declared_columns().iter().filter(|column| {
-        matches!(column.field.data_type(), DataType::Struct(_))
-            && !shown.schema.has_column_with_unqualified_name(column.field.name())
+        column.is_covering && !shown.schema.has_column_with_unqualified_name(column.field.name())
     });
     let coverings: Vec<Expr> = coverings
         .map(|column| Column::new(Some(alias.clone()), column.field.name()).into())

@@ -6,11 +6,13 @@
 
 mod bbox_filter;
 mod codec;
+mod context;
 mod coverings;
 mod descriptor;
 mod in_order;
 mod inherited;
 mod layout;
+mod members;
 mod nested;
 mod path_columns;
 mod pruning;
@@ -25,7 +27,6 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use craton_storage::Listing;
-use craton_types::QueryContext;
 use craton_types::spatial_layout::LayoutPart;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, SchemaRef};
@@ -55,11 +56,14 @@ pub(crate) use self::nested::for_each_node;
 pub use bbox_filter::filter_bounds;
 pub(crate) use bbox_filter::{BboxFilter, GeometryStorage};
 pub use codec::ScanCodec;
+pub use context::ScanContext;
 pub use coverings::with_coverings;
 pub use descriptor::{TableDescriptor, TableOpener};
 pub use in_order::execute_in_order;
 pub use inherited::InheritedMetadata;
 pub(crate) use inherited::main_geometry;
+pub(crate) use members::as_member;
+pub use members::{MemberPath, PruneStructMembers, UsedMembers};
 pub(crate) use pruning::Pruner;
 pub(crate) use rejects::check_rejects;
 pub use rejects::write_rejects;
@@ -81,6 +85,8 @@ pub struct WorkItem {
 pub struct Request<'a> {
     /// The indices of the table's columns to read, in ascending order.
     pub column_indices: Vec<usize>,
+    /// The members of struct columns that the query uses. A reader may give any value for the others.
+    pub members: &'a UsedMembers,
     /// The most rows that a batch may have.
     pub batch_rows: usize,
     /// The filters that are applied above the scan. A reader may use them to skip data, but need
@@ -90,6 +96,8 @@ pub struct Request<'a> {
     pub metrics: &'a ExecutionPlanMetricsSet,
     /// The index of the partition.
     pub partition: usize,
+    /// The query that the scan is a part of.
+    pub context: &'a ScanContext,
 }
 
 /// Starts reading one work item.
@@ -280,8 +288,8 @@ impl TableProvider for Provider {
         let partitions = if is_preview { 1 } else { state.config().target_partitions() };
         let column_indices = self.stored(projection);
         let items = self.table.work_items(&column_indices, partitions);
-        let progress = QueryContext::of(state.config()).progress();
-        progress.expect(items.len());
+        let context = ScanContext::new(state.config(), state.runtime_env());
+        context.query.progress().expect(items.len());
 
         // With work stealing, DataFusion puts the groups in one queue from which every partition
         // draws. Without it, each group is one contiguous stretch of the input.
@@ -291,7 +299,7 @@ impl TableProvider for Provider {
         for (index, item) in items.into_iter().enumerate() {
             groups[index * group_count / item_count].push(item);
         }
-        let source = Arc::new(source::ScanSource::new(self.clone(), progress));
+        let source = Arc::new(source::ScanSource::new(self.clone(), context));
         let config = self
             .config(groups, &column_indices, source)
             .with_projection_indices(projection.cloned())?

@@ -13,9 +13,6 @@ use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicate
 
 use super::bbox_filter::BboxFilter;
 
-/// Beyond this many floating-point columns in the filters, their statistics are not used.
-const MAX_FLOAT_COLUMNS: usize = 4;
-
 /// Decides which parts one partition may skip. It follows dynamic filters, which tighten as the
 /// query runs.
 pub(crate) struct Pruner {
@@ -69,7 +66,7 @@ impl Pruner {
         let is_float = |name: &String| {
             schema.field_with_name(name).is_ok_and(|field| field.data_type().is_floating())
         };
-        let float_columns = columns.filter(is_float).take(MAX_FLOAT_COLUMNS).collect();
+        let float_columns = columns.filter(is_float).collect();
         let ranges = PruningPredicateBuilder::new()
             .with_file_schema(Arc::clone(schema))
             .try_build(filter)

@@ -27,7 +27,7 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{FutureExt, StreamExt, future, stream};
 use object_store::ObjectStore;
 
-use super::{ItemReader, Provider, Request, WorkItem};
+use super::{ItemReader, Provider, Request, ScanContext, UsedMembers, WorkItem};
 
 #[derive(Clone)]
 pub(super) struct ScanSource {
@@ -35,17 +35,26 @@ pub(super) struct ScanSource {
     pub projection: SplitProjection,
     /// The filters that are applied above the scan. The scan only prunes by them.
     pub filters: Vec<PhysicalExprRef>,
+    pub members: Arc<UsedMembers>,
     batch_rows: usize,
-    progress: Arc<Progress>,
+    context: ScanContext,
     pub metrics: ExecutionPlanMetricsSet,
 }
 
 impl ScanSource {
-    pub fn new(mut provider: Provider, progress: Arc<Progress>) -> Self {
+    pub fn new(mut provider: Provider, context: ScanContext) -> Self {
         provider.table = provider.table.for_one_scan().unwrap_or(provider.table);
         let projection = SplitProjection::unprojected(&provider.schema);
         let metrics = ExecutionPlanMetricsSet::new();
-        Self { provider, projection, filters: Vec::new(), batch_rows: 1, progress, metrics }
+        Self {
+            provider,
+            projection,
+            filters: Vec::new(),
+            members: Arc::default(),
+            batch_rows: 1,
+            context,
+            metrics,
+        }
     }
 
     /// The conjuncts of the filters in which the index of every column passes `is_wanted`.
@@ -67,6 +76,8 @@ impl FileSource for ScanSource {
         let first_path_column = self.provider.schema.file_schema().fields().len();
         let request = Request {
             column_indices: self.projection.file_indices.clone(),
+            members: &self.members,
+            context: &self.context,
             batch_rows: self.batch_rows,
             filters: self.filters_on(|index| index < first_path_column),
             metrics: &self.metrics,
@@ -76,7 +87,7 @@ impl FileSource for ScanSource {
             read: Arc::clone(&self.provider.table).reader(request)?,
             path_filters: self.filters_on(|index| index >= first_path_column),
             first_path_column,
-            progress: Arc::clone(&self.progress),
+            progress: self.context.query.progress(),
         };
         ProjectionOpener::try_new(
             self.projection.clone(),

@@ -137,7 +137,7 @@ impl<F: TypedFile> Table for TypedTable<F> {
     }
 
     fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader> {
-        let Request { column_indices, batch_rows, filters, metrics, partition } = request;
+        let Request { column_indices, batch_rows, filters, metrics, partition, .. } = request;
         let [parts_read, parts_pruned] = ["parts_read", "parts_pruned"]
             .map(|name| MetricBuilder::new(metrics).counter(name, partition));
         let pruner = Pruner::new(Arc::clone(&self.unified.schema), filters);

@@ -5,6 +5,7 @@
 mod build;
 mod document;
 mod edit;
+mod maps;
 mod read;
 
 use std::sync::Arc;
@@ -38,6 +39,7 @@ impl TypeFamily for Json {
     fn install(&self, builder: &mut SessionStateBuilder) {
         register(builder, &build::KERNELS);
         register(builder, &edit::KERNELS);
+        register(builder, &maps::KERNELS);
         register(builder, &read::KERNELS);
         register(builder, &[&TO_JSON]);
         builder.analyzer_rules().get_or_insert_default().push(Arc::new(SortJsonByKeys));
@@ -183,6 +185,10 @@ fn plan_call(call: &mut ScalarFunction, scope: &Scope<'_>) -> Result<Option<Expr
     let is_array = |it: &Expr| element_of(&scope.value_type(it)).is_some();
     match (call.func.name(), &mut call.args[..]) {
         ("concatenate", [left, right]) => return Ok(concatenate(left, right, scope)),
+        ("array_includes", [map, _]) if matches!(scope.value_type(map), DataType::Map(..)) => {
+            encode(map, scope);
+            return Ok(Some(read::CONTAINS.call(std::mem::take(&mut call.args))));
+        }
         ("array_includes", [a, b])
             if !is_array(a) && !is_array(b) && (is_document(a) || is_document(b)) =>
         {
@@ -211,6 +217,13 @@ fn plan_call(call: &mut ScalarFunction, scope: &Scope<'_>) -> Result<Option<Expr
             }
             *key = make_array(path_steps(path)?.into_iter().map(lit).collect());
             return plan_call(call, scope);
+        }
+        ("json_get_text" | "json_has_any", [map, key])
+            if maps::is_of_texts(&scope.value_type(map)) && scope.value_type(key).is_string() =>
+        {
+            let kernel =
+                if call.func.name() == "json_get_text" { &maps::TEXT_AT } else { &maps::CONTAINS };
+            return Ok(Some(kernel.call(std::mem::take(&mut call.args))));
         }
         // The operators also look into a struct, a map or a list.
         ("json_get" | "json_get_text" | "json_has_any" | "json_has_all", [nested, _])
