@@ -29,8 +29,9 @@ def points_to_geoparquet(points: Dataset) -> Query:
 
 
 def partition_points(points: Dataset, partitions: int) -> Query:
-    """Every batch has rows of every partition. DuckDB writes no covering column, and Craton does."""
-    rows = f"SELECT geometry, fare, floor(fare * 1e6)::bigint % {partitions} AS k FROM {{source}}"
+    """The keys are in no order. DuckDB writes no covering column, and Craton does."""
+    key = f"floor(ST_Y(geometry) * 1e6)::bigint % {partitions}"
+    rows = f"SELECT geometry, fare, {key} AS k FROM {{source}}"
     sql = f"COPY ({rows}) TO {{output}} (FORMAT parquet, PARTITION_BY (k), OVERWRITE true)"
     summary = (
         "SELECT count(*) AS n, sum(k * fare) AS fares, sum(ST_Y(geometry)) AS y "

@@ -18,7 +18,7 @@ use datafusion::error::DataFusionError;
 use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::prelude::DataFrame;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 
 use super::Query;
 use super::replanning::{catch_panic, panic_error};
