@@ -55,7 +55,10 @@ async fn table(input: &Input<'_>) -> Result<LogicalPlan> {
     let open = |file: Arc<StoredFile>| {
         async move {
             // The blocks can be found only one after another, and most scans read them twice.
-            let file = Arc::new(file.localized().await?);
+            let file = match file.local_path() {
+                Some(_) => file,
+                None => Arc::new(file.localized().await?),
+            };
             run_blocking(move || PbfFile::open(file)).await
         }
         .boxed()

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
+use craton_types::memory::reserve_spare;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 
@@ -16,6 +17,7 @@ const MEMORY_BYTES: usize = 8 << 20;
 /// [`MEMORY_BYTES`] are in memory, and the others in a file that has no name.
 pub(super) struct Scratch {
     memory: RwLock<Vec<u8>>,
+    pool: Arc<dyn MemoryPool>,
     reservation: MemoryReservation,
     file: OnceLock<io::Result<File>>,
     file_bytes: Mutex<u64>,
@@ -32,6 +34,7 @@ impl Scratch {
     pub fn new(pool: &Arc<dyn MemoryPool>) -> Self {
         Self {
             memory: RwLock::default(),
+            pool: Arc::clone(pool),
             reservation: MemoryConsumer::new("the locations of nodes").register(pool),
             file: OnceLock::new(),
             file_bytes: Mutex::new(0),
@@ -49,8 +52,9 @@ impl Scratch {
             let position = memory.len();
             // No append ends at the limit, so bytes at adjoining positions are always in one place.
             if position + bytes.len() < MEMORY_BYTES
-                && self.reservation.try_grow(bytes.len()).is_ok()
+                && let Some(spare) = reserve_spare(&self.pool, &self.reservation, bytes.len())
             {
+                self.reservation.grow(spare.free());
                 memory.reserve_exact(MEMORY_BYTES - position);
                 memory.extend_from_slice(bytes);
                 return Ok(position as u64);

@@ -86,6 +86,6 @@ async fn open(
     let items = catalog::items(&index.sources[0].file, feature_type).await?;
     let table = Arc::new(Table::open(items, access, &input).await?);
     let plan = table.unified.visible(scan::plan(Arc::clone(&table) as _, &input)?)?;
-    scan::describe(&plan, index, &OVERTURE, &feature_type)?;
+    scan::describe(&plan, index, &OVERTURE, &feature_type.to_owned())?;
     Ok(plan)
 }
