@@ -3,7 +3,9 @@
 use craton_formats::{Target, WriteOptions};
 use craton_grids::{Job, JobSummary};
 use craton_storage::{Format, Listing};
+use craton_types::QueryContext;
 use datafusion::common::plan_datafusion_err;
+use datafusion::execution::SessionState;
 
 use crate::{Result, Session};
 
@@ -19,8 +21,20 @@ impl Session {
         write: WriteOptions,
         job: &Job,
     ) -> Result<JobSummary> {
-        let state = self.begin_query().attach(self.datafusion().state());
-        let access = self.access_policy();
+        let query = self.begin_query();
+        let state = query.attach(self.datafusion().state());
+        let (paths, target, job) = (paths.to_vec(), target.to_owned(), job.clone());
+        query.run(async move { Self::run_job(state, &paths, &target, write, &job).await }).await?
+    }
+
+    async fn run_job(
+        state: SessionState,
+        paths: &[String],
+        target: &str,
+        write: WriteOptions,
+        job: &Job,
+    ) -> Result<JobSummary> {
+        let access = QueryContext::of(state.config()).access();
         let listing = Listing::new(paths, &access).await?;
         if Format::of_path(target).is_none() {
             let folder =

@@ -6,23 +6,24 @@
 
 use std::sync::Arc;
 
+use craton_query::{BatchStore, StoredBatch};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::spool::{Spool, SpooledBatch};
 use super::{Cluster, Job};
 use crate::Plan;
 
 const ATTEMPTS: usize = 3;
 /// How many partitions are fetched at once.
 const AT_ONCE: usize = 8;
-/// A result up to this size stays in memory, and a larger one goes to a temporary file.
-const MEMORY_BYTES: u64 = 32 << 20;
+/// About this much of a result stays in memory, and the rest goes to a temporary file.
+const MEMORY_BYTES: usize = 32 << 20;
 
 /// The result of a job that has ended.
 pub(super) struct Download {
@@ -35,7 +36,7 @@ pub(super) struct Download {
 
 enum Place {
     /// The batches of each partition.
-    Client(Vec<Vec<SpooledBatch>>),
+    Client(Vec<Vec<StoredBatch>>),
     /// The result is too large for the client's disk, and is lost if one of its workers is.
     Workers(Arc<Job>),
 }
@@ -69,7 +70,7 @@ impl Download {
     pub fn rows(&self, partition: usize) -> BoxStream<'static, Result<RecordBatch>> {
         match &self.rows {
             Place::Client(partitions) => {
-                stream::iter(partitions[partition].clone()).map(SpooledBatch::load).boxed()
+                stream::iter(partitions[partition].clone()).map(|batch| batch.load()).boxed()
             }
             Place::Workers(job) => Arc::clone(job).rows(partition, Arc::clone(&self.schema)),
         }
@@ -82,15 +83,16 @@ impl Download {
 }
 
 async fn fetch(job: Arc<Job>, schema: SchemaRef, partitions: usize) -> Result<Place> {
-    let spool = match job.result_bytes() {
-        ..=MEMORY_BYTES => Spool::in_memory(),
-        bytes if bytes <= free_disk_bytes() / 2 => Spool::on_disk()?,
-        _ => return Ok(Place::Workers(job)),
-    };
+    if job.result_bytes() > (MEMORY_BYTES as u64).max(free_disk_bytes() / 2) {
+        return Ok(Place::Workers(job));
+    }
+    // A store leaves most of its limit free.
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(3 * MEMORY_BYTES, 1.0).build_arc()?;
+    let store = BatchStore::new(runtime, "a cluster's result");
     let keep = move |partition| {
-        let spool = spool.clone();
+        let store = store.clone();
         let batches = Arc::clone(&job).rows(partition, Arc::clone(&schema));
-        batches.map(move |batch| spool.keep(batch?)).try_collect::<Vec<_>>()
+        async move { store.keep_all(batches).await }
     };
     let kept = stream::iter(0..partitions).map(keep).buffered(AT_ONCE).try_collect();
     Ok(Place::Client(kept.await?))

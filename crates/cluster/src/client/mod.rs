@@ -5,7 +5,6 @@ mod exec;
 mod job;
 mod planner;
 mod sampling;
-mod spool;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
