@@ -76,3 +76,34 @@ async fn a_partitioned_join_has_as_many_rows_as_the_whole_one() {
         assert_eq!(rows, run(plan).await.num_rows(), "{on}");
     }
 }
+
+#[tokio::test]
+async fn huge_rows_draw_the_replicated_side_to_one_partition_only() {
+    let session = session().await;
+    let boxes = "CREATE TABLE boxes AS SELECT
+        ST_Expand(ST_Point(value * 37 % 101, value * 53 % 103), CASE WHEN value < 20 THEN 300 ELSE 0.1 END) AS g
+        FROM range(3000)";
+    session.sql(boxes).await.unwrap().collect().await.unwrap();
+    let query =
+        session.sql("SELECT a.g FROM boxes a JOIN boxes b ON ST_Intersects(a.g, b.g)").await;
+    let plan = query.unwrap().create_physical_plan().await.unwrap();
+    let join = only_spatial_join(&plan);
+    let [reader, _] = join.envelope_readers().unwrap();
+    let batches = collect(Arc::clone(join.left()), session.task_ctx()).await.unwrap();
+    let rows = concat_batches(&join.left().schema(), &batches).unwrap();
+    let mut sampler = PartitionSampler::new(reader.clone());
+    sampler.add(&rows).unwrap();
+    let samples = [&[sampler.finish()][..], &[]];
+    let map = PartitionMap::new(&reader, samples, PartitionScheme::default(), PARTITIONS as usize);
+    let mut router = PartitionRouter::new(reader, map);
+
+    let replicas = router.replicate(&rows).unwrap();
+    assert!(replicas.len() < rows.num_rows() * 5 / 2, "{}", replicas.len());
+    let homes: Vec<_> = (0..).zip(router.partition(&rows, true).unwrap()).collect();
+    let partitioned = Arc::new(join.partitioned([routed(&rows, &homes), routed(&rows, &replicas)]));
+    let count = async |plan: Plan| {
+        let batches = collect(plan, session.task_ctx()).await.unwrap();
+        batches.iter().map(RecordBatch::num_rows).sum::<usize>()
+    };
+    assert_eq!(count(partitioned).await, count(plan).await);
+}

@@ -32,6 +32,47 @@ pub struct PartitionMap {
     /// spread. Its two ends are equal unless the cell is too crowded for one partition.
     #[prost(double, repeated, tag = 4)]
     spans: Vec<f64>,
+    /// The two envelopes of [`HugeRows`], whose cell is the last.
+    #[prost(double, repeated, tag = 5)]
+    huge_rows: Vec<f64>,
+}
+
+/// Tells the rows that cover much of the data. Each would draw most of the replicated side to its
+/// own cell, so they share one cell, which draws it once.
+#[derive(Clone, Copy)]
+struct HugeRows {
+    /// They cover this, which spans the middle half of the sample along each axis.
+    core: Envelope<3>,
+    /// They lie within this.
+    extent: Envelope<3>,
+}
+
+fn covers(outer: &Envelope<3>, inner: &Envelope<3>) -> bool {
+    (0..3).all(|axis| outer[0][axis] <= inner[0][axis] && inner[1][axis] <= outer[1][axis])
+}
+
+impl HugeRows {
+    fn new(centres: &mut [Position], samples: &[PartitionSample]) -> Self {
+        let mut core = EMPTY_ENVELOPE;
+        for axis in 0..3 {
+            centres.sort_unstable_by(|a, b| a[axis].total_cmp(&b[axis]));
+            for (corner, quarter) in core.iter_mut().zip([1, 3]) {
+                corner[axis] = centres.get(centres.len() * quarter / 4).map_or(0.0, |at| at[axis]);
+            }
+        }
+        let largest = samples.iter().flat_map(|sample| to_envelopes(&sample.largest));
+        let huge = largest.filter(|envelope| covers(envelope, &core));
+        Self { core, extent: huge.fold(EMPTY_ENVELOPE, |all, own| union(&all, own)) }
+    }
+
+    /// The cell of a row of the partitioned side.
+    fn cell_of(&self, partitioner: &Partitioner, envelope: &Envelope<3>) -> usize {
+        if covers(envelope, &self.core) && covers(&self.extent, envelope) {
+            partitioner.cell_count()
+        } else {
+            cell_of(partitioner, envelope)
+        }
+    }
 }
 
 fn widened([min, max]: Envelope<3>, by: Position) -> Envelope<3> {
@@ -58,21 +99,20 @@ impl PartitionMap {
             .map(|sample| sample.interval_log2)
             .max()
             .unwrap_or(0);
-        let centres_of = |samples: &[PartitionSample]| -> Vec<Position> {
-            let thinned = samples.iter().flat_map(|sample| {
+        let thinned = |samples: &[PartitionSample]| -> Vec<Envelope<3>> {
+            let envelopes = samples.iter().flat_map(|sample| {
                 to_envelopes(&sample.envelopes)
                     .iter()
                     .step_by(1 << (interval_log2 - sample.interval_log2))
             });
-            thinned.map(centre).collect()
+            envelopes.copied().collect()
         };
-        let centres = [centres_of(partitioned), centres_of(replicated)];
-        let partitioner = Partitioner::new(
-            scheme,
-            &mut centres.concat(),
-            (partitions * CELLS_PER_PARTITION).min(MAX_CELLS),
-        );
-        let mut extents = cell_extents(&partitioner, partitioned);
+        let envelopes = [thinned(partitioned), thinned(replicated)];
+        let mut centres: Vec<Position> = envelopes.iter().flatten().map(centre).collect();
+        let cells = (partitions * CELLS_PER_PARTITION).min(MAX_CELLS);
+        let partitioner = Partitioner::new(scheme, &mut centres, cells);
+        let huge_rows = HugeRows::new(&mut centres, partitioned);
+        let mut extents = cell_extents(&partitioner, huge_rows, partitioned);
         if let Relation::Nearest(metric, k) = &reader.relation {
             let neighbours = NeighbourSample::new(
                 replicated
@@ -86,10 +126,13 @@ impl PartitionMap {
             }
         }
 
-        let share = partitions as f64 / (centres[0].len() + centres[1].len()).max(1) as f64;
+        let share = partitions as f64 / centres.len().max(1) as f64;
         let mut weights = vec![[0.0; 2]; extents.len()];
-        for (side, centres) in centres.iter().enumerate() {
-            centres.iter().for_each(|centre| weights[partitioner.cell_of(*centre)][side] += share);
+        for envelope in &envelopes[0] {
+            weights[huge_rows.cell_of(&partitioner, envelope)][0] += share;
+        }
+        for envelope in &envelopes[1] {
+            weights[cell_of(&partitioner, envelope)][1] += share;
         }
         let mut end = 0.0;
         let span = |[partitioned, replicated]: [f64; 2]| {
@@ -107,11 +150,16 @@ impl PartitionMap {
             partitioner: partitioner.to_numbers(),
             extents: to_numbers(&extents),
             spans,
+            huge_rows: to_numbers(&[huge_rows.core, huge_rows.extent]),
         }
     }
 }
 
-fn cell_extents(partitioner: &Partitioner, samples: &[PartitionSample]) -> Vec<Envelope<3>> {
+fn cell_extents(
+    partitioner: &Partitioner,
+    huge_rows: HugeRows,
+    samples: &[PartitionSample],
+) -> Vec<Envelope<3>> {
     let whole = samples
         .iter()
         .flat_map(|sample| to_envelopes(&sample.centres))
@@ -127,8 +175,9 @@ fn cell_extents(partitioner: &Partitioner, samples: &[PartitionSample]) -> Vec<E
         }
     };
     let mut extents: Vec<_> = partitioner.regions(whole).into_iter().map(extent).collect();
+    extents.push(huge_rows.extent);
     for envelope in samples.iter().flat_map(|sample| to_envelopes(&sample.largest)) {
-        let extent = &mut extents[partitioner.cell_of(centre(envelope))];
+        let extent = &mut extents[huge_rows.cell_of(partitioner, envelope)];
         *extent = union(extent, envelope);
     }
     extents
@@ -139,6 +188,7 @@ pub struct PartitionRouter {
     reader: EnvelopeReader,
     map: PartitionMap,
     partitioner: Partitioner,
+    huge_rows: HugeRows,
     cells: CellRouter,
     rows_before: u64,
 }
@@ -148,7 +198,9 @@ impl PartitionRouter {
     pub fn new(reader: EnvelopeReader, map: PartitionMap) -> Self {
         let partitioner = Partitioner::from_numbers(&map.partitioner);
         let cells = CellRouter::new(to_envelopes(&map.extents), &reader.relation);
-        Self { reader, map, partitioner, cells, rows_before: 0 }
+        let envelopes = to_envelopes(&map.huge_rows);
+        let huge_rows = HugeRows { core: envelopes[0], extent: envelopes[1] };
+        Self { reader, map, partitioner, huge_rows, cells, rows_before: 0 }
     }
 
     fn partition_at(&self, position: f64) -> u32 {
@@ -164,11 +216,9 @@ impl PartitionRouter {
         if is_empty_envelope(envelope) && !matches_empty_rows(&self.reader.relation) {
             return Ok([0.0, f64::from(self.map.partitions)]);
         }
-        let cell = cell_of(&self.partitioner, envelope);
-        let [min, max] = to_envelopes(&self.map.extents)[cell];
-        let is_outside =
-            |axis: usize| envelope[0][axis] < min[axis] || envelope[1][axis] > max[axis];
-        if !is_empty_envelope(envelope) && (0..3).any(is_outside) {
+        let cell = self.huge_rows.cell_of(&self.partitioner, envelope);
+        // Any extent covers an empty envelope.
+        if !covers(&to_envelopes(&self.map.extents)[cell], envelope) {
             return exec_err!("an input of a spatial join changed while it was read");
         }
         Ok(self.span(cell))
