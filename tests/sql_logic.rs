@@ -44,17 +44,29 @@ impl AsyncDB for Database {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sql_files_pass() {
-    run_files(session).await;
+    run_files(&[""], session).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sql_files_pass_on_a_cluster() {
     let cluster = Cluster::start();
-    run_files(|| cluster.session()).await;
+    run_files(&[""], || cluster.session()).await;
 }
 
-/// `SLT=name` runs only the files whose names contain `name`.
-async fn run_files(session: impl Fn() -> craton::Session) {
+#[tokio::test(flavor = "multi_thread")]
+async fn sql_files_that_change_tables_pass_in_a_database() {
+    let folder = tempfile::tempdir().unwrap();
+    let opened = std::sync::atomic::AtomicUsize::new(0);
+    let session = || {
+        let number = opened.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        let path = folder.path().join(format!("{number}.ducklake"));
+        craton::Session::builder().database(path).build().unwrap()
+    };
+    run_files(&["changes", "alterations", "numbers_columns"], session).await;
+}
+
+/// Runs the files whose names contain one of `names`. `SLT=name` picks among those in the same way.
+async fn run_files(names: &[&str], session: impl Fn() -> craton::Session) {
     // Every other test uses absolute paths.
     std::env::set_current_dir(root().join("tests/data")).unwrap();
     let only = std::env::var("SLT").unwrap_or_default();
@@ -62,7 +74,8 @@ async fn run_files(session: impl Fn() -> craton::Session) {
     let mut failures = Vec::new();
     for entry in std::fs::read_dir("../sql").unwrap() {
         let path = entry.unwrap().path();
-        if !path.to_string_lossy().contains(&only) {
+        let name = path.file_name().unwrap().to_string_lossy();
+        if !name.contains(&only) || !names.iter().any(|wanted| name.contains(wanted)) {
             continue;
         }
         let mut runner = Runner::new(|| async { Ok(Database(session())) });

@@ -102,6 +102,7 @@ class Session:
         device: str | None,
         cluster: str | None,
         tls: str | os.PathLike[str] | None,
+        database: tuple[str | os.PathLike[str], str | None] | None,
     ) -> Session: ...
     def sql(
         self, script: str, values: ArrowStream | None, tables: Sequence[tuple[str, Frame]]

@@ -26,7 +26,9 @@ _latest: Callable[[], Connection | None] = lambda: None  # noqa: E731
 
 
 def connect(
+    database: str | os.PathLike[str] | None = None,
     *,
+    data_path: str | os.PathLike[str] | None = None,
     memory_limit: str | int | None = None,
     threads: int | None = None,
     device: Literal["auto", "cpu", "gpu"] | None = None,
@@ -37,6 +39,9 @@ def connect(
     """Starts an engine in this process.
 
     Args:
+        database: The file in which to keep tables and views. It is created if need be.
+        data_path: The folder or object store's URL where a new database keeps its data. The default
+            is beside its file.
         memory_limit: What joins, sorts and aggregates may hold before they spill: bytes, or text
             such as `"2GB"`. The default is 75% of the memory.
         threads: The default is one for each core.
@@ -49,7 +54,12 @@ def connect(
     if threads is not None and not 1 <= threads <= MAX_THREADS:
         raise ValueError(f"threads is from 1 to {MAX_THREADS}, not {threads}")
     size = memory_limit if isinstance(memory_limit, str | None) else f"{memory_limit}B"
-    connection = Connection(_craton.Session(Watcher(progress), size, threads, device, cluster, tls))
+    if database is None and data_path is not None:
+        raise ValueError("a data_path needs a database")
+    folder = None if data_path is None else os.fspath(data_path)
+    stored = None if database is None else (database, folder)
+    session = _craton.Session(Watcher(progress), size, threads, device, cluster, tls, stored)
+    connection = Connection(session)
     _latest = weakref.ref(connection)
     return connection
 

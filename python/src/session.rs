@@ -29,6 +29,7 @@ impl Session {
         device: Option<&str>,
         cluster: Option<&str>,
         tls: Option<PathBuf>,
+        database: Option<(PathBuf, Option<String>)>,
     ) -> PyResult<Self> {
         let mut builder = craton::Session::builder();
         if let Some(size) = memory_limit {
@@ -38,6 +39,10 @@ impl Session {
         builder = device.iter().fold(builder, |builder, device| builder.setting("device", device));
         builder = cluster.iter().fold(builder, |builder, url| builder.cluster(url));
         builder = tls.iter().fold(builder, |builder, folder| builder.tls(folder));
+        if let Some((path, data_path)) = database {
+            builder = builder.database(path);
+            builder = data_path.iter().fold(builder, |builder, address| builder.data_path(address));
+        }
         Ok(Self(Arc::new(Engine::start(watcher.py(), builder, threads, watcher.unbind())?)))
     }
 

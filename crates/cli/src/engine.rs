@@ -45,6 +45,14 @@ impl Threads {
 #[derive(Args)]
 #[command(next_help_heading = "Engine options")]
 pub struct EngineOptions {
+    /// Keep tables and views in this database, which is created if need be
+    #[arg(long, global = true, value_name = "FILE")]
+    database: Option<PathBuf>,
+
+    /// Where a new database keeps its data: a folder or an object store's URL [default: FILE.files]
+    #[arg(long, global = true, value_name = "FOLDER", requires = "database")]
+    data_path: Option<String>,
+
     /// Threads to run on [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_THREADS)))]
     threads: Option<u16>,
@@ -95,6 +103,12 @@ impl EngineOptions {
         }
         if let Some(bytes) = self.memory_limit {
             session = session.memory_limit(bytes);
+        }
+        if let Some(path) = &self.database {
+            session = session.database(path);
+        }
+        if let Some(address) = &self.data_path {
+            session = session.data_path(address);
         }
         if let Some(device) = &self.device {
             session = session.setting("device", device);

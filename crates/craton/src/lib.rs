@@ -53,6 +53,7 @@ mod views;
 pub use arrow;
 pub use async_trait::async_trait;
 pub use convert::{Conversion, ConversionEvent, Selection};
+pub use craton_catalog::{CatalogError, Key, TransactionState};
 #[cfg(feature = "cluster")]
 pub use craton_cluster as cluster;
 #[cfg(feature = "cloud")]
@@ -77,5 +78,5 @@ pub use frame::{
 };
 pub use info::{GeometryInfo, Info, TableInfo};
 pub use query::{Query, Rows};
-pub use session::{Session, SessionBuilder};
+pub use session::{ColumnSummary, Description, Session, SessionBuilder, TableSummary};
 pub use statement::Statement;

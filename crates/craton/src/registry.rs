@@ -10,7 +10,7 @@ use craton_types::sink::SinkFactory;
 use crate::analysis::AnalysisFunction;
 use crate::connectors;
 use crate::file_sink::FileSinkFactory;
-use crate::table_functions::{DuckDbReader, ReadFunction};
+use crate::table_functions::{DuckDbReader, ReadFunction, SnapshotsFunction};
 
 /// The sources and the sinks of a session. Of two that answer to one name or address, the later wins.
 #[derive(Clone)]
@@ -28,6 +28,7 @@ impl Default for Registry {
         table_functions.register(Arc::new(PolygonizeFunction));
         table_functions.register(Arc::new(JobsFunction));
         table_functions.register(Arc::new(craton_formats::OvertureFunction));
+        table_functions.register(Arc::new(SnapshotsFunction));
         connectors::register(&mut table_functions);
         table_functions.register(Arc::new(AnalysisFunction));
         Self { table_functions, sinks: connectors::sinks() }

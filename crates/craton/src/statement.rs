@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use craton_sql::ParsedStatement;
+use craton_sql::{Compaction, ParsedStatement, SequenceCall};
 use datafusion::common::plan_datafusion_err;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser;
+use datafusion::sql::sqlparser::ast;
 
 use crate::Result;
 
@@ -47,6 +48,57 @@ impl Statement {
         let target = self.parsed.copy_target.as_ref();
         target.is_some_and(|target| craton_storage::is_standard_output(&target.path))
             && !matches!(self.ast(), parser::Statement::Explain(_))
+    }
+
+    /// Its syntax tree, unless it is an `EXPLAIN` or one of DataFusion's own statements.
+    pub(crate) fn standard(&self) -> Option<&ast::Statement> {
+        let parser::Statement::Statement(inner) = self.ast() else { return None };
+        Some(inner)
+    }
+
+    /// What PostgreSQL calls it once it is done, before any count, if it may change tables or views.
+    pub fn command_tag(&self) -> Option<String> {
+        use ast::Statement as Sql;
+        let inner =
+            craton_sql::explained(self.ast()).filter(|_| self.parsed.copy_target.is_none())?;
+        let verb = craton_sql::change_verb(inner).map(|(verb, _)| verb);
+        let tag = match (verb, inner) {
+            _ if self.standard().is_none() => verb.map(|_| "EXPLAIN")?,
+            (Some("INSERT"), _) => "INSERT 0",
+            (Some(verb), _) => verb,
+            (_, Sql::CreateTable(table)) if table.query.is_none() => "CREATE TABLE",
+            (_, Sql::CreateTable(_)) => "SELECT",
+            (_, Sql::Query(_))
+                if SequenceCall::is(inner) || craton_sql::created_table(inner).is_some() =>
+            {
+                "SELECT"
+            }
+            (_, Sql::CreateView(_)) => "CREATE VIEW",
+            (_, Sql::CreateSchema { .. }) => "CREATE SCHEMA",
+            (_, Sql::CreateIndex(_)) => "CREATE INDEX",
+            (_, Sql::AlterTable(_)) => "ALTER TABLE",
+            (_, Sql::Truncate(_)) => "TRUNCATE TABLE",
+            (_, Sql::Comment { .. }) => "COMMENT",
+            (_, Sql::Call(_)) => Compaction::of(inner).map_or("CALL", |compaction| compaction.verb),
+            (_, Sql::Drop { object_type, .. }) => return Some(format!("DROP {object_type}")),
+            _ => return None,
+        };
+        Some(tag.to_owned())
+    }
+
+    /// Whether it has a [tag](Self::command_tag) and gives rows too, as a change with `RETURNING` does.
+    pub fn returns_rows(&self) -> bool {
+        let Some(inner) = self.standard() else { return self.command_tag().is_some() };
+        SequenceCall::is(inner)
+            || craton_sql::change_verb(inner).is_some_and(|(_, is_returning)| is_returning)
+    }
+
+    /// Whether it can have columns or parameters that only its plan tells.
+    pub(crate) fn is_planned_to_describe(&self) -> bool {
+        let Some(inner) = self.standard() else { return true };
+        let is_query =
+            self.command_tag().is_none() && !matches!(inner, ast::Statement::Prepare { .. });
+        is_query || self.returns_rows() || craton_sql::change_verb(inner).is_some()
     }
 
     /// The highest `n` of its parameters `$1` to `$n`. There may be up to 65,535.

@@ -1,84 +1,95 @@
 //! Views. A view is planned from its statement at each use, so that it sees its files as they are then.
 
-use std::borrow::Cow;
-use std::sync::Arc;
+use std::ops::ControlFlow;
+use std::sync::{Arc, OnceLock};
 
-use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::{Session, TableProvider};
+use craton_catalog::{Contents, Entry, Found, Lifetime, Name, View};
+use craton_dialect::syntax::normalized;
+use craton_dialect::walk::visit_relations;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{Result, exec_err};
-use datafusion::datasource::{TableType, ViewTable};
-use datafusion::logical_expr::{CreateView, Expr, LogicalPlan};
+use datafusion::common::{Result, TableReference};
+use datafusion::datasource::ViewTable;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::SessionContext;
-use datafusion::sql::sqlparser::ast::Statement;
+use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::sqlparser::ast::{self, Statement};
 
-/// A view's entry in the catalog.
-#[derive(Debug)]
-pub(crate) struct View {
-    /// Its `CREATE VIEW`, with any parameters bound and before any other rewrite.
-    statement: Box<Statement>,
-    /// The plan that it had when it was created, which listings of the catalog read.
-    first_plan: ViewTable,
+use crate::context::StatementContext;
+
+/// The `CREATE VIEW` from which the view `name` is planned.
+pub(crate) fn statement_of(
+    contents: &Contents,
+    name: &Name,
+    view: &View,
+) -> Result<Box<Statement>> {
+    if let Some(statement) = &view.statement {
+        return Ok(statement.clone());
+    }
+    let mut statement = craton_sql::view_statement(&view.sql, &view.aliases, view.is_duckdb)?;
+    if view.is_duckdb {
+        let is_beside = |table: &str| contents.find(&Name::new(&name.schema, table)).is_some();
+        craton_sql::qualify_tables(&mut statement, &name.schema, &is_beside);
+    }
+    Ok(Box::new(statement))
 }
 
-impl View {
-    /// The statement that created `table`, if that is a view which is planned again at each use.
-    pub fn statement_of(table: &Arc<dyn TableProvider>) -> Option<Box<Statement>> {
-        table.downcast_ref::<Self>().map(|view| view.statement.clone())
-    }
+/// The names of the tables and views in a query.
+pub(crate) fn names_in(query: &ast::Query) -> Vec<TableReference> {
+    let mut names = Vec::new();
+    let _ = visit_relations(query, |name| {
+        names.extend(object_name_to_table_reference(name.clone(), true));
+        ControlFlow::<()>::Continue(())
+    });
+    names
 }
 
-/// Carries out `CREATE VIEW`. A view that has no `statement` keeps the plan that it has now.
-pub(crate) fn create(
-    context: &SessionContext,
-    create: CreateView,
-    statement: Option<Box<Statement>>,
-) -> Result<()> {
-    let CreateView { name, input, or_replace, .. } = create;
-    if !or_replace && context.table_exist(name.clone())? {
-        return exec_err!("Table '{name}' already exists");
-    }
-    let plan =
-        TypeCoercion::new().analyze(Arc::unwrap_or_clone(input), &ConfigOptions::default())?;
-    plan.schema().as_ref().clone().strip_qualifiers().check_names()?;
-    let first_plan = ViewTable::new(plan, statement.as_ref().map(ToString::to_string));
-    let view: Arc<dyn TableProvider> = match statement {
-        Some(statement) => Arc::new(View { statement, first_plan }),
-        None => Arc::new(first_plan),
+/// The views that name the table or view `name`.
+pub(crate) fn readers_of(
+    context: &StatementContext,
+    contents: &Contents,
+    name: &Name,
+) -> Vec<Found> {
+    let is_it = |read: &TableReference| {
+        let found = context.full_name(read).ok().and_then(|read| contents.find(&read));
+        found.is_some_and(|found| found.name == *name)
     };
-    context.deregister_table(name.clone())?;
-    context.register_table(name, view).map(drop)
+    let reads_it = |found: &Found| {
+        let Entry::View(view) = &found.entry else { return false };
+        let statement = statement_of(contents, &found.name, view).map(|statement| *statement);
+        matches!(statement, Ok(Statement::CreateView(it)) if names_in(&it.query).iter().any(is_it))
+    };
+    contents.entries().into_iter().filter(reads_it).collect()
 }
 
-#[async_trait]
-impl TableProvider for View {
-    fn schema(&self) -> SchemaRef {
-        self.first_plan.schema()
-    }
+/// A view's plan as listings of the catalog read it.
+pub(crate) fn listed(plan: LogicalPlan, definition: Option<String>) -> Result<Arc<ViewTable>> {
+    let plan = TypeCoercion::new().analyze(plan, &ConfigOptions::default())?;
+    plan.schema().as_ref().clone().strip_qualifiers().check_names()?;
+    Ok(Arc::new(ViewTable::new(plan, definition)))
+}
 
-    fn table_type(&self) -> TableType {
-        TableType::View
+/// The entry of a new view. One that `reads_inputs` of its own statement could not find them again,
+/// so it keeps the plan that it has now.
+pub(crate) fn entry_of(
+    statement: &ast::CreateView,
+    plan: LogicalPlan,
+    lifetime: Lifetime,
+    reads_inputs: bool,
+) -> Result<Entry> {
+    if reads_inputs {
+        return Ok(Entry::Registered(listed(plan, None)?));
     }
-
-    fn get_table_definition(&self) -> Option<&str> {
-        self.first_plan.get_table_definition()
-    }
-
-    fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {
-        self.first_plan.get_logical_plan()
-    }
-
-    async fn scan(
-        &self,
-        state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        self.first_plan.scan(state, projection, filters, limit).await
-    }
+    let is_stored = lifetime == Lifetime::Stored;
+    Ok(Entry::View(Arc::new(View {
+        sql: if is_stored {
+            craton_sql::view_sql(&statement.query)?
+        } else {
+            statement.query.to_string()
+        },
+        aliases: statement.columns.iter().map(|column| normalized(&column.name)).collect(),
+        statement: (!is_stored).then(|| Box::new(Statement::CreateView(statement.clone()))),
+        first_plan: OnceLock::from(listed(plan, Some(statement.to_string()))?),
+        ..View::default()
+    })))
 }

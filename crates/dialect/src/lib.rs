@@ -20,6 +20,6 @@ pub use crate::families::planner::{DialectPlanner, mark_for_planning};
 pub use crate::families::time::{
     instants_as_text, instants_in_zone, intervals_as, is_whole_field_column, respell_time_zone,
 };
-pub use crate::grammar::{SUMMARY, check_depth, complete_select, parser};
+pub use crate::grammar::{AT_TIME, AT_VERSION, SUMMARY, check_depth, complete_select, parser};
 
 pub use crate::families::{install, plan_type, rewrite_syntax};

@@ -40,6 +40,7 @@ pub use names::{free_name, with_distinct_names};
 pub use open::{open_table, open_table_where};
 pub use options::ReadOptions;
 pub use parquet::overture::OvertureFunction;
+pub use parquet::{OWN_FIELD_ID, OpenParquet};
 pub use scan::{
     InheritedMetadata, NestedPlan, PruneStructMembers, ScanCodec, TableDescriptor,
     execute_in_order, filter_bounds, relies_on_sample, sample_checks, with_coverings,
@@ -51,4 +52,6 @@ pub use text::geojson::fuzzing::fuzz_features;
 pub use text::geojson::page::{FeatureId, FeatureLayout, Grammar, Page, PageReader, infer_layout};
 pub use text::print::{TextFormat, TextWriter};
 pub use typed::import_geometry;
-pub use write::{CsvGeometry, Target, TargetAddress, WriteOptions, Written, cell_numbers};
+pub use write::{
+    CsvGeometry, Target, TargetAddress, WriteOptions, Written, cell_numbers, in_spatial_layout,
+};

@@ -19,17 +19,6 @@ pub struct ColumnNotes {
     pub has_free_scale: bool,
     /// What PostgreSQL calls it, if it was computed and has no alias, such as `count`.
     pub alternate: Option<String>,
-    /// How it numbers its rows, if it is a `serial` or an identity column. The binder is not told.
-    pub identity: Option<Identity>,
-}
-
-/// When a column takes the next number of its sequence.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Identity {
-    /// When it is given no value.
-    ByDefault,
-    /// Always, so that it can be given no value.
-    Always,
 }
 
 impl ColumnNotes {
@@ -48,7 +37,6 @@ impl ColumnNotes {
         Self {
             has_free_scale: field.metadata().contains_key(FREE_SCALE),
             alternate: field.metadata().get(ALTERNATE).cloned(),
-            identity: None,
         }
     }
 }

@@ -67,6 +67,20 @@ pub fn bind_parameters<'a>(
     Ok(())
 }
 
+/// Replaces each parameter for which `replacement`, given its name and itself, has an expression.
+pub fn replace_parameters(
+    statement: &mut Statement,
+    replacement: &dyn Fn(&str, &Expr) -> Option<Expr>,
+) {
+    name_output_columns(statement);
+    let _ = visit_expressions_mut(statement, |expr| {
+        if let Some(new) = name_of(expr).and_then(|name| replacement(name, expr)) {
+            *expr = new;
+        }
+        ControlFlow::<()>::Continue(())
+    });
+}
+
 fn declares_parameters(statement: &Statement) -> bool {
     matches!(statement, Statement::Prepare { .. } | Statement::CreateFunction(_))
 }

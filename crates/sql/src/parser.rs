@@ -2,6 +2,7 @@
 
 use datafusion::common::Result;
 use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -41,6 +42,33 @@ pub fn parse_statements(script: &str) -> Result<Vec<ParsedStatement>> {
             return Ok(parser.parser.expected("end of statement", next)?);
         }
     }
+}
+
+/// Parses one expression, such as a column's default.
+pub fn parse_expression(sql: &str) -> Result<ast::Expr> {
+    let mut parser = craton_dialect::parser(sql)?.parser;
+    let expr = parser.parse_expr()?;
+    parser.expect_token(&Token::EOF)?;
+    Ok(expr)
+}
+
+/// The standard SQL statement inside any `EXPLAIN`, if there is one.
+pub fn explained(statement: &Statement) -> Option<&ast::Statement> {
+    match statement {
+        Statement::Statement(inner) => Some(inner),
+        Statement::Explain(explain) => explained(&explain.statement),
+        _ => None,
+    }
+}
+
+/// `inner` within any `EXPLAIN` that `statement` has.
+pub fn with_explained(statement: &Statement, inner: ast::Statement) -> Statement {
+    let Statement::Explain(explain) = statement else {
+        return Statement::Statement(Box::new(inner));
+    };
+    let mut outer = explain.clone();
+    *outer.statement = with_explained(&explain.statement, inner);
+    Statement::Explain(outer)
 }
 
 fn parse_statement(parser: &mut DFParser<'_>) -> Result<ParsedStatement> {

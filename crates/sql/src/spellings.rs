@@ -7,8 +7,8 @@ use craton_dialect::walk::Walk;
 use datafusion::common::Result;
 use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, CreateTable, CreateView, Expr, Function, FunctionArg, FunctionArguments, Ident,
-    Query, Select, SelectItem, Set, Statement, VisitorMut,
+    AccessExpr, Expr, Function, FunctionArg, FunctionArguments, Ident, Query, Select, SelectItem,
+    Set, Statement, VisitorMut,
 };
 
 use crate::syntax::{self, quoted, select_from};
@@ -39,12 +39,6 @@ impl VisitorMut for Respeller {
             let variable = vec![Ident::new("timezone")].into();
             let values = vec![value.clone()];
             *set = Set::SingleAssignment { scope: None, hivevar: false, variable, values };
-        }
-        // Every table ends with the session.
-        if let Statement::CreateTable(CreateTable { temporary, .. })
-        | Statement::CreateView(CreateView { temporary, .. }) = statement
-        {
-            *temporary = false;
         }
         ControlFlow::Continue(())
     }

@@ -62,6 +62,11 @@ pub(crate) fn select(
     SetExpr::Select(Box::new(Select { projection, from, selection, ..BLANK.clone() }))
 }
 
+/// `SELECT value`
+pub fn select_value(value: Expr) -> Query {
+    query(select(vec![named(value, "value")], Vec::new(), None))
+}
+
 /// `SELECT projection FROM table`
 pub(crate) fn select_from(projection: Vec<SelectItem>, table: TableFactor) -> SetExpr {
     select(projection, vec![unjoined(table)], None)

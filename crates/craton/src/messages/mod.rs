@@ -111,12 +111,6 @@ fn in_sql_words(cause: &str) -> String {
         let is_keyword = |word: &&str| word.bytes().all(|letter| letter.is_ascii_uppercase());
         return statement.split(' ').take_while(is_keyword).collect::<Vec<_>>().join(" ");
     }
-    if let Some(clause) = [("Insert-returning", "RETURNING"), ("Insert-on", "ON CONFLICT")]
-        .into_iter()
-        .find_map(|(theirs, clause)| cause.starts_with(theirs).then_some(clause))
-    {
-        return format!("not supported: INSERT with {clause}");
-    }
     if let Some((_, rest)) = cause.split_once("While expanding wildcard, column \"")
         && let Some((column, _)) = rest.split_once('"')
     {

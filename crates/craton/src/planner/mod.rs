@@ -1,23 +1,26 @@
 //! Planning a statement. Planning may read files and catalogs, but it changes nothing, so a statement
 //! can be explained or planned again at any time.
 
+mod commands;
 mod condition;
 mod pipeline;
+mod pipeline;
+mod resolved;
 mod resolved;
 mod srs;
+mod stored;
 
 use std::sync::Arc;
 
-use craton_sql::{Alteration, CHANGED_TABLE, CopyTarget, ParsedStatement, RowChange};
+use craton_catalog::Contents;
+use craton_sql::{CopyTarget, ParsedStatement};
 use craton_types::Inference;
 use craton_types::sink::write_plan;
 use datafusion::common::{Result, not_impl_err};
-use datafusion::logical_expr::{
-    self as logical, DdlStatement, LogicalPlan, PlanType, ToStringifiedPlan,
-};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, PlanType, ToStringifiedPlan};
 use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast;
+use futures::FutureExt;
 
 use self::pipeline::{Inputs, Pipeline};
 use self::resolved::ResolvedTables;
@@ -28,7 +31,6 @@ use crate::error::Error;
 use crate::query::{Query, with_exported_types};
 use crate::registered::RegisteredFrames;
 use crate::registry::Registry;
-use crate::tables::{self, Table};
 
 /// A planned statement.
 pub(crate) enum Plan {
@@ -62,10 +64,29 @@ impl StatementPlanner {
         Self { context, registry, statement, inputs, resolved: ResolvedTables::new(frames) }
     }
 
-    /// The plan, with the schemas of its files inferred as thoroughly as `inference` says.
-    pub async fn plan(&self, inference: Inference) -> Result<Plan, Error> {
-        let pipeline =
-            Pipeline::new(&self.context, &self.registry.table_functions, &self.resolved, inference);
+    /// The tables and views as the session's latest statement left them.
+    pub fn current_contents(&self) -> Contents {
+        self.context.catalog.current()
+    }
+
+    fn pipeline<'a>(&'a self, contents: &'a Contents, inference: Inference) -> Pipeline<'a> {
+        Pipeline::new(
+            &self.context,
+            contents,
+            &self.registry.table_functions,
+            &self.resolved,
+            inference,
+        )
+    }
+
+    /// Plans the stored views among `contents`, so that a listing of them has their columns.
+    pub async fn plan_stored_views(&self, contents: &Contents) {
+        self.pipeline(contents, Inference::Sample).plan_stored_views(0).await;
+    }
+
+    /// The plan over `contents`, with the schemas of its files inferred as thoroughly as `inference` says.
+    pub async fn plan(&self, contents: &Contents, inference: Inference) -> Result<Plan, Error> {
+        let pipeline = self.pipeline(contents, inference);
         let mut inputs = Inputs::new();
         for (name, query) in &self.inputs {
             let plan = query.plan_at(inference).await?;
@@ -88,74 +109,24 @@ impl StatementPlanner {
         if let Some(notice) = craton_sql::no_op_notice(&statement) {
             return Ok(Command::Nothing(Some(notice.to_owned())).into());
         }
-        let mut view_statement = None;
-        if let Statement::Statement(inner) = &statement {
-            match &**inner {
-                ast::Statement::AlterTable(alter) => {
-                    return self.plan_alter(pipeline, Alteration::of(alter)?, inputs).await;
-                }
-                ast::Statement::Truncate(truncate) => {
-                    let names = craton_sql::truncated_tables(truncate)?;
-                    let restarts = truncate.identity == Some(ast::TruncateIdentityOption::Restart);
-                    return Ok(Command::Truncate { names, restarts }.into());
-                }
-                // A view of this statement's own inputs could not find them again, so it keeps its first plan.
-                ast::Statement::CreateView(_) if inputs.is_empty() => {
-                    view_statement = Some(inner.clone());
-                }
-                _ => {}
-            }
+        if let Statement::Statement(inner) = &statement
+            && let Some(command) = pipeline.plan_definition(inner, &inputs).boxed().await?
+        {
+            return Ok(command.into());
         }
-        if let Some((query, change)) = as_row_change(&statement)? {
-            return self.plan_row_change(pipeline, query, change, inputs).await;
+        if let Some(plan) = pipeline.plan_change(&statement, &inputs).boxed().await? {
+            return Ok(plan);
         }
-        let (plan, notes) = pipeline.plan(statement, &inputs, 0).await?;
+        let (plan, _) = pipeline.plan(statement, &inputs, 0).await?;
         match plan {
-            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => {
-                Ok(Command::CreateTable { create, notes }.into())
-            }
-            LogicalPlan::Ddl(DdlStatement::CreateView(create)) => {
-                Ok(Command::CreateView { create, statement: view_statement }.into())
-            }
             LogicalPlan::Ddl(DdlStatement::CreateFunction(_)) => not_impl_err!("CREATE FUNCTION"),
+            LogicalPlan::Ddl(other) => not_impl_err!("this form of {}", other.name()),
             LogicalPlan::DescribeTable(table) => Ok(Plan::Query(Box::new(
                 self.context.session.read_batch(describe(&table.schema)?)?,
             ))),
-            LogicalPlan::Statement(logical::Statement::Execute(_)) => {
-                // For `EXECUTE`, this only looks the prepared plan up and fills in its parameters.
-                let prepared = self.context.session.execute_logical_plan(plan).await?;
-                Ok(self.query_or_insert(prepared.into_unoptimized_plan()))
-            }
-            LogicalPlan::Ddl(_) | LogicalPlan::Statement(_) => Ok(Command::DataFusion(plan).into()),
-            _ => Ok(self.query_or_insert(plan)),
+            LogicalPlan::Statement(_) => Ok(Command::DataFusion(plan).into()),
+            _ => Ok(Plan::Query(Box::new(self.context.frame(plan)))),
         }
-    }
-
-    fn query_or_insert(&self, plan: LogicalPlan) -> Plan {
-        match plan {
-            LogicalPlan::Dml(_) => Command::Write(plan).into(),
-            _ => Plan::Query(Box::new(self.context.frame(plan))),
-        }
-    }
-
-    /// Puts the node that `write` makes above the query of `plan`, and so beneath any `EXPLAIN`.
-    async fn plan_write<F: Future<Output = Result<LogicalPlan>>>(
-        &self,
-        mut plan: LogicalPlan,
-        write: impl FnOnce(LogicalPlan) -> F,
-    ) -> Result<Plan> {
-        match &mut plan {
-            LogicalPlan::Explain(explain) => {
-                let node = write(LogicalPlan::clone(&explain.plan)).await?;
-                explain.stringified_plans = vec![node.to_stringified(PlanType::InitialLogicalPlan)];
-                explain.plan = Arc::new(node);
-            }
-            LogicalPlan::Analyze(analyze) => {
-                analyze.input = Arc::new(write(LogicalPlan::clone(&analyze.input)).await?);
-            }
-            _ => return Ok(Command::Write(write(plan).await?).into()),
-        }
-        Ok(self.query_or_insert(plan))
     }
 
     async fn plan_copy(
@@ -174,43 +145,14 @@ impl StatementPlanner {
         let write = |rows| async move {
             crs.iter().try_for_each(|crs| srs::check(&rows, crs))?;
             sink.check(&rows).await?;
-            write_plan(with_exported_types(rows)?, sink)
+            Ok((write_plan(with_exported_types(rows)?, sink)?, ()))
         };
-        self.plan_write(plan, write).await
-    }
-
-    async fn plan_row_change(
-        &self,
-        pipeline: &Pipeline<'_>,
-        query: Statement,
-        change: RowChange,
-        mut inputs: Inputs,
-    ) -> Result<Plan> {
-        let table = Table::find(&self.context.session, &change.table).await?;
-        inputs.push((CHANGED_TABLE.to_owned(), table.numbered_scan()?));
-        let (plan, _) = pipeline.plan(query, &inputs, 0).await?;
-        let write =
-            |rows| std::future::ready(tables::plan_change(&self.context, table, change, rows));
-        self.plan_write(plan, write).await
-    }
-
-    async fn plan_alter(
-        &self,
-        pipeline: &Pipeline<'_>,
-        alteration: Alteration,
-        mut inputs: Inputs,
-    ) -> Result<Plan> {
-        let Alteration { table: name, if_exists, steps, statements } = alteration;
-        if if_exists && !self.context.session.table_exist(name.clone())? {
-            return Ok(Command::Nothing(None).into());
-        }
-        let table = Table::find(&self.context.session, &name).await?;
-        inputs.push((CHANGED_TABLE.to_owned(), table.numbered_scan()?));
-        let mut plans = Vec::new();
-        for statement in statements {
-            plans.push(pipeline.plan(Statement::Statement(Box::new(statement)), &inputs, 0).await?);
-        }
-        Ok(Command::AlterTable(tables::AlterPlan { name, table, steps, plans }).into())
+        Ok(match with_write(plan, write).await?.0 {
+            plan @ (LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) => {
+                Plan::Query(Box::new(self.context.frame(plan)))
+            }
+            plan => Command::Write(plan).into(),
+        })
     }
 }
 
@@ -220,20 +162,21 @@ impl From<Command> for Plan {
     }
 }
 
-/// If `statement` is or explains an `UPDATE` or a `DELETE`: the same with the query that finds the
-/// rows in its place, and the change to make to those rows.
-fn as_row_change(statement: &Statement) -> Result<Option<(Statement, RowChange)>> {
-    match statement {
-        Statement::Statement(inner) => Ok(RowChange::of(inner)?.map(|(query, change)| {
-            (Statement::Statement(Box::new(ast::Statement::Query(Box::new(query)))), change)
-        })),
-        Statement::Explain(explain) => {
-            Ok(as_row_change(&explain.statement)?.map(|(query, change)| {
-                let mut explain = explain.clone();
-                *explain.statement = query;
-                (Statement::Explain(explain), change)
-            }))
-        }
-        _ => Ok(None),
+/// Puts the node that `write` makes above the query of `plan`, and so beneath any `EXPLAIN`. Also gives
+/// whatever else `write` made.
+async fn with_write<T, F: Future<Output = Result<(LogicalPlan, T)>>>(
+    mut plan: LogicalPlan,
+    write: impl FnOnce(LogicalPlan) -> F,
+) -> Result<(LogicalPlan, T)> {
+    let query = match &mut plan {
+        LogicalPlan::Explain(explain) => &mut explain.plan,
+        LogicalPlan::Analyze(analyze) => &mut analyze.input,
+        _ => return write(plan).await,
+    };
+    let (node, other) = write(LogicalPlan::clone(query)).await?;
+    *query = Arc::new(node);
+    if let LogicalPlan::Explain(explain) = &mut plan {
+        explain.stringified_plans = vec![explain.plan.to_stringified(PlanType::InitialLogicalPlan)];
     }
+    Ok((plan, other))
 }

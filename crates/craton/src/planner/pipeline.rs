@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use craton_catalog::{Contents, Entry, Found, Lifetime};
 use craton_dialect::DialectPlanner;
 use craton_sql::{
     self as sql, Argument, Catalog, DerivedTables, ExtractedTable, NotesByColumn, TableUse,
@@ -12,7 +13,7 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{self as logical, DdlStatement, DmlStatement, LogicalPlan};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
@@ -23,8 +24,7 @@ use super::resolved::ResolvedTables;
 use crate::context::StatementContext;
 use crate::query::inference_for_errors_over;
 use crate::table_functions::reads_files;
-use crate::views::View;
-use crate::{catalogs, information_schema, tables};
+use crate::{catalogs, information_schema, tables, views};
 
 const MAX_VIEW_DEPTH: usize = 64;
 
@@ -33,7 +33,9 @@ pub(super) type Inputs = Vec<(String, LogicalPlan)>;
 
 /// One attempt to plan a statement, along with the views and the table arguments that it reads.
 pub(super) struct Pipeline<'a> {
-    context: &'a StatementContext,
+    pub context: &'a StatementContext,
+    /// The tables and views that the statement sees.
+    pub contents: &'a Contents,
     functions: &'a TableFunctions,
     resolved: &'a ResolvedTables,
     inference: Inference,
@@ -43,11 +45,19 @@ pub(super) struct Pipeline<'a> {
 impl<'a> Pipeline<'a> {
     pub fn new(
         context: &'a StatementContext,
+        contents: &'a Contents,
         functions: &'a TableFunctions,
         resolved: &'a ResolvedTables,
         inference: Inference,
     ) -> Self {
-        Self { context, functions, resolved, inference, inference_to_try: Mutex::default() }
+        Self {
+            context,
+            contents,
+            functions,
+            resolved,
+            inference,
+            inference_to_try: Mutex::default(),
+        }
     }
 
     /// Notes that the statement reads `table`, whose sampled schema may turn out to cause an error.
@@ -102,11 +112,13 @@ impl<'a> Pipeline<'a> {
         if let Some(variables) = state.config().get_extension::<sql::Variables>() {
             variables.bind(inner)?;
         }
-        let identities = sql::take_identities(inner);
-        sql::refuse_unenforced_rules(inner)?;
 
-        let inputs = self.plan_calls_of_tables(inner, inputs, &state, depth).await?;
+        let inputs = self.plan_earlier_tables(inner, inputs).await?;
+        let inputs = self.plan_calls_of_tables(inner, &inputs, &state, depth).await?;
         let mut catalog = Catalog::new(&state);
+        if matches!(inner, ast::Statement::ShowColumns { .. }) {
+            self.plan_stored_views(depth).await;
+        }
         self.plan_constant_calls(inner, outer, &mut catalog, &state).await?;
         let names =
             state.resolve_table_references(&Statement::Statement(Box::new(inner.clone())))?;
@@ -116,10 +128,7 @@ impl<'a> Pipeline<'a> {
                 .await?;
         }
 
-        let mut notes = sql::bind_names(inner, &catalog)?;
-        for (column, identity) in identities {
-            notes.entry(column).or_default().identity = Some(identity);
-        }
+        let notes = sql::bind_names(inner, &catalog)?;
         sql::place_named_arguments(inner)?;
         sql::rewrite_geometry_casts(inner)?;
         sql::rewrite_expressions(inner)?;
@@ -130,17 +139,13 @@ impl<'a> Pipeline<'a> {
         state.register_relation_planner(Arc::new(catalog.planned))?;
         let dialect = DialectPlanner::new(Arc::clone(state.config_options()));
         state.register_relation_planner(Arc::new(DerivedTables {
-            dialect: dialect.clone(),
+            dialect,
             share: craton_query::share,
             nullable: craton_query::nullable,
             without_keys: craton_query::without_keys,
         }))?;
-        let mut plan = state.statement_to_plan(statement).await?;
+        let plan = state.statement_to_plan(statement).await?;
         craton_types::check_plan_size(&plan)?;
-        let is_prepared = matches!(plan, LogicalPlan::Statement(_));
-        if let Some(insert) = insert_within(&mut plan) {
-            tables::plan_insert(insert, is_prepared, &dialect)?;
-        }
         Ok((plan, notes))
     }
 
@@ -160,7 +165,13 @@ impl<'a> Pipeline<'a> {
         inputs: &[(String, LogicalPlan)],
         depth: usize,
     ) -> Result<Vec<String>> {
-        let exact = Self::new(self.context, self.functions, self.resolved, Inference::AllRows);
+        let exact = Self::new(
+            self.context,
+            self.contents,
+            self.functions,
+            self.resolved,
+            Inference::AllRows,
+        );
         let plan = exact.plan_query(Box::new(query), inputs, depth).await?;
         let most = sql::MAX_PIVOT_COLUMNS;
         let rows = self.context.frame(plan).limit(0, Some(most + 1))?;
@@ -276,6 +287,22 @@ impl<'a> Pipeline<'a> {
             self.note_samples(&plan);
             return catalog.add_view(name, plan);
         }
+        match self.find(&name) {
+            Some(Found { entry: Entry::Table(table), lifetime, .. }) => {
+                catalog.tables.insert(name.clone(), tables::noted_schema(&table.definition));
+                if lifetime == Lifetime::Session {
+                    return Ok(());
+                }
+                let scan = table.scan(name.table(), false).await?;
+                return catalog.add_view(name, tables::with_primary_key(scan, &table.definition)?);
+            }
+            Some(Found { name: own, entry: Entry::View(view), .. }) => {
+                let definition = views::statement_of(self.contents, &own, &view)?;
+                return self.resolve_view(name, definition, table_use, catalog, depth).await;
+            }
+            None if name.table().ends_with("columns") => self.plan_stored_views(depth).await,
+            _ => {}
+        }
         if information_schema::is_columns(&name) {
             let rows = information_schema::columns(&self.context.session).await?;
             return catalog
@@ -290,10 +317,19 @@ impl<'a> Pipeline<'a> {
             frame.pass_warnings_to(&self.context.query);
             self.note_samples(frame.logical_plan());
         }
-        let Some(definition) = View::statement_of(&table) else {
-            catalog.tables.insert(name, tables::noted_schema(&table));
-            return Ok(());
-        };
+        catalog.tables.insert(name, table.schema());
+        Ok(())
+    }
+
+    /// Plans a view from its `definition`, and adds it to `catalog`.
+    async fn resolve_view(
+        &self,
+        name: TableReference,
+        definition: Box<ast::Statement>,
+        table_use: &TableUse<'_>,
+        catalog: &mut Catalog,
+        depth: usize,
+    ) -> Result<()> {
         if depth == MAX_VIEW_DEPTH {
             return plan_err!(
                 "view {name} reads itself, or views are nested over {MAX_VIEW_DEPTH} deep"
@@ -307,18 +343,6 @@ impl<'a> Pipeline<'a> {
         }
         Ok(())
     }
-}
-
-/// The `INSERT` that `plan` carries out, explains or prepares, if there is one.
-fn insert_within(plan: &mut LogicalPlan) -> Option<&mut DmlStatement> {
-    let inner = match plan {
-        LogicalPlan::Dml(insert) => return Some(insert),
-        LogicalPlan::Analyze(analyze) => &mut analyze.input,
-        LogicalPlan::Explain(explain) => &mut explain.plan,
-        LogicalPlan::Statement(logical::Statement::Prepare(prepare)) => &mut prepare.input,
-        _ => return None,
-    };
-    insert_within(Arc::make_mut(inner))
 }
 
 /// The standard SQL statement inside any `EXPLAIN`, if there is one.

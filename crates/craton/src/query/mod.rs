@@ -4,6 +4,7 @@ mod planned;
 mod replanning;
 mod run;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -40,6 +41,7 @@ pub struct Query {
     inference: Inference,
     planned: Arc<Planned>,
     context: QueryContext,
+    changed_rows: Option<u64>,
 }
 
 impl Query {
@@ -50,7 +52,8 @@ impl Query {
         inference: Inference,
         frame: DataFrame,
     ) -> Self {
-        Self { factory, inference, planned: Arc::new(Planned::new(frame, &context)), context }
+        let planned = Arc::new(Planned::new(frame, &context));
+        Self { factory, inference, planned, context, changed_rows: None }
     }
 
     /// The query that `factory` plans.
@@ -73,7 +76,16 @@ impl Query {
         let planned = Arc::new(Planned::in_session(plan, session.clone(), context.clone()));
         let same = Arc::clone(&planned);
         let factory: PlanFactory = Arc::new(move |_| future::ok(same.to_frame()).boxed());
-        Self { factory, inference: Inference::AllRows, planned, context }
+        Self { factory, inference: Inference::AllRows, planned, context, changed_rows: None }
+    }
+
+    pub(crate) fn with_changed_rows(self, changed_rows: Option<u64>) -> Self {
+        Self { changed_rows, ..self }
+    }
+
+    /// How many rows of a table the statement added, replaced or deleted, if it is of a kind that does.
+    pub fn changed_rows(&self) -> Option<u64> {
+        self.changed_rows
     }
 
     /// The same plan as a query that is watched and cancelled apart from those of earlier calls.
@@ -148,13 +160,13 @@ impl Query {
         self,
         step: impl Fn(DataFrame) -> Result<DataFrame, DataFusionError> + Clone + Send + Sync + 'static,
     ) -> Result<Self> {
-        let Self { factory, inference, planned, context } = self;
+        let Self { factory, inference, planned, context, changed_rows } = self;
         let planned = Arc::new(Planned::new(step(planned.to_frame())?, &context));
         let factory: PlanFactory = Arc::new(move |inference| {
             let step = step.clone();
             factory(inference).map(move |frame| Ok(step(frame?)?)).boxed()
         });
-        Ok(Self { factory, inference, planned, context })
+        Ok(Self { factory, inference, planned, context, changed_rows })
     }
 
     /// The warnings that planning and running this query have given so far. Each is a line of cause,
@@ -186,9 +198,7 @@ impl Query {
     /// The types that `$1` to `$n` must have, in a statement that was planned without their values.
     /// A type is `None` where nothing decides it, and geometry has its internal type.
     pub fn parameter_types(&self) -> Result<Vec<Option<DataType>>> {
-        let mut types = self.logical_plan().get_parameter_types()?;
-        let count = types.keys().filter_map(|name| position_of(name.strip_prefix('$')?)).max();
-        Ok((1..=count.unwrap_or(0)).map(|at| types.remove(&format!("${at}")).flatten()).collect())
+        Ok(in_parameter_order(self.logical_plan().get_parameter_types()?))
     }
 
     /// The plan that DataFusion would run, in which geometry has its internal type.
@@ -196,4 +206,12 @@ impl Query {
         let planned = Arc::clone(&self.planned);
         Ok(self.context.run(async move { planned.physical_plan().await }).await??)
     }
+}
+
+/// The types of `$1` to `$n`, from those that a plan has for their names.
+pub(crate) fn in_parameter_order(
+    mut types: HashMap<String, Option<DataType>>,
+) -> Vec<Option<DataType>> {
+    let count = types.keys().filter_map(|name| position_of(name.strip_prefix('$')?)).max();
+    (1..=count.unwrap_or(0)).map(|at| types.remove(&format!("${at}")).flatten()).collect()
 }

@@ -4,8 +4,11 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use craton_catalog::{CATALOG_NAME, Catalog, CatalogView, DEFAULT_SCHEMA, Database};
+use craton_query::BatchStore;
 use craton_types::sink::{SinkFactory, WritePlanner};
 use craton_types::{AccessPolicy, Executor, QueryContext, Settings, TableFunction, ThreadPool};
+use datafusion::common::plan_datafusion_err;
 use datafusion::common::utils::get_available_parallelism;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -14,7 +17,6 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use super::Session;
 use crate::error::Result;
 use crate::registry::Registry;
-use crate::tables::ChangePlanner;
 
 /// The share of the machine's or container's memory that queries may use by default.
 const DEFAULT_MEMORY_SHARE: f64 = 0.75;
@@ -27,6 +29,8 @@ pub struct SessionBuilder {
     settings: Vec<(String, String)>,
     cluster: Option<String>,
     tls: Option<PathBuf>,
+    database: Option<PathBuf>,
+    data_path: Option<String>,
     access: Option<AccessPolicy>,
     registry: Registry,
 }
@@ -58,6 +62,17 @@ impl SessionBuilder {
         Self { tls: Some(folder.to_owned()), ..self }
     }
 
+    /// Keeps tables and views in the database whose catalog is at `path`, and creates that if need be.
+    pub fn database(self, path: impl AsRef<Path>) -> Self {
+        Self { database: Some(path.as_ref().to_owned()), ..self }
+    }
+
+    /// The folder or the object store's URL where a new [database](Self::database) keeps its files.
+    /// By default they are beside its catalog.
+    pub fn data_path(self, address: &str) -> Self {
+        Self { data_path: Some(address.to_owned()), ..self }
+    }
+
     /// Adds a table function, which replaces any built-in one of the same name.
     pub fn table_function(mut self, function: impl TableFunction + 'static) -> Self {
         self.registry.table_functions.register(Arc::new(function));
@@ -78,9 +93,16 @@ impl SessionBuilder {
     /// Starts the session.
     pub fn build(self) -> Result<Session> {
         let threads = self.threads.map_or_else(get_available_parallelism, NonZeroUsize::get);
+        let database = match (&self.database, self.data_path.as_deref()) {
+            (Some(path), data_path) => Some(Arc::new(Database::open(path, data_path)?)),
+            (None, Some(_)) => {
+                return Err(plan_datafusion_err!("a data path needs a database").into());
+            }
+            (None, None) => None,
+        };
         let limit = self.memory_limit.unwrap_or_else(default_memory_limit);
         let runtime = craton_query::limited_runtime(limit, threads)?;
-        self.build_on(runtime, ThreadPool::new(threads), Executor::new(threads))
+        self.build_on(runtime, ThreadPool::new(threads), Executor::new(threads), database)
     }
 
     fn build_on(
@@ -88,11 +110,16 @@ impl SessionBuilder {
         runtime: Arc<RuntimeEnv>,
         pool: ThreadPool,
         executor: Executor,
+        database: Option<Arc<Database>>,
     ) -> Result<Session> {
         let access = self.access.clone().unwrap_or(AccessPolicy::UNRESTRICTED);
+        let store = BatchStore::new(Arc::clone(&runtime), "a table");
+        let catalog = Arc::new(Catalog::new(store, database, access.allows_writes()));
         let mut config = SessionConfig::new()
             .with_information_schema(true)
-            .with_default_catalog_and_schema("craton", "public")
+            .with_default_catalog_and_schema(CATALOG_NAME, DEFAULT_SCHEMA)
+            .with_create_default_catalog_and_schema(false)
+            .with_extension(Arc::clone(&catalog))
             // The mark on JSON text is field metadata, on which the two kinds of plan may differ.
             .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
             .set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false)
@@ -107,10 +134,7 @@ impl SessionBuilder {
             .with_runtime_env(runtime)
             .with_type_planner(Arc::new(craton_sql::SqlTypePlanner))
             .with_default_features();
-        let mut state = craton_query::with_spatial_sql(
-            state,
-            vec![Arc::new(WritePlanner), Arc::new(ChangePlanner)],
-        );
+        let mut state = craton_query::with_spatial_sql(state, vec![Arc::new(WritePlanner)]);
         craton_dialect::install(&mut state);
         let mut state = state
             .with_physical_optimizer_rule(Arc::new(craton_formats::PruneStructMembers))
@@ -126,7 +150,12 @@ impl SessionBuilder {
         if let Some(url) = &self.cluster {
             state = attach_cluster(state, url, self.tls.as_deref())?;
         }
+        state
+            .catalog_list()
+            .register_catalog(CATALOG_NAME.to_owned(), Arc::new(CatalogView(Arc::clone(&catalog))));
         Ok(Session {
+            catalog,
+            prepared: Arc::default(),
             context: Arc::new(SessionContext::new_with_state(state)),
             registry: Arc::new(self.registry),
             registered: Arc::default(),
@@ -135,8 +164,8 @@ impl SessionBuilder {
 }
 
 impl Session {
-    /// A new session, started as this one was, with which it shares nothing but the memory limit
-    /// and the threads.
+    /// A new session, started as this one was, with which it shares nothing but the database, the
+    /// memory limit and the threads.
     pub fn sibling(&self) -> Result<Self> {
         self.sibling_with(self.access_policy())
     }
@@ -150,6 +179,7 @@ impl Session {
             context.runtime_env(),
             pool,
             self.executor(),
+            self.catalog.database().cloned(),
         )
     }
 }

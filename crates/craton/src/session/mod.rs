@@ -1,33 +1,41 @@
 //! A session: its settings, its tables and views, and the statements run in it.
 
 mod builder;
+mod prepared;
+mod statements;
+mod tables;
+mod transactions;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use craton_catalog::Catalog;
 use craton_formats::ReadOptions;
 use craton_storage::Listing;
-use craton_types::{AccessPolicy, Collection, Executor, Inference, QueryContext};
+use craton_types::{AccessPolicy, Collection, Executor, QueryContext};
 use datafusion::common::plan_datafusion_err;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
 use futures::FutureExt;
 
 pub use self::builder::SessionBuilder;
-use crate::command::Command;
+use self::prepared::PreparedStatements;
+pub use self::statements::Description;
+pub use self::tables::{ColumnSummary, TableSummary};
 use crate::connectors;
 use crate::context::StatementContext;
 use crate::error::Result;
-use crate::planner::{Plan, StatementPlanner};
-use crate::query::{PlanFactory, Query, catch_panic, plan_with_retries};
+use crate::query::{PlanFactory, Query};
 use crate::registered::RegisteredFrames;
 use crate::registry::Registry;
 use crate::statement::Statement;
 use crate::table_functions::list_files;
 
-/// Runs SQL. Clones share their tables, views and settings.
+/// Runs SQL. Clones share their tables, views, settings and transaction.
 #[derive(Clone)]
 pub struct Session {
     context: Arc<SessionContext>,
+    catalog: Arc<Catalog>,
+    prepared: Arc<Mutex<PreparedStatements>>,
     registry: Arc<Registry>,
     registered: Arc<RegisteredFrames>,
 }
@@ -63,32 +71,6 @@ impl Session {
         let context = self.begin_statement();
         let query = context.query.clone();
         query.run(self.clone().plan_and_run(context, statement, inputs)).await?
-    }
-
-    async fn plan_and_run(
-        self,
-        context: StatementContext,
-        statement: Statement,
-        inputs: Vec<(String, Query)>,
-    ) -> Result<Query> {
-        let planner = Arc::new(StatementPlanner::new(
-            context.clone(),
-            Arc::clone(&self.registry),
-            &self.registered,
-            statement.parsed,
-            inputs,
-        ));
-        let (plan, inference) = plan_with_retries(|inference| planner.plan(inference)).await?;
-        match plan {
-            Plan::Query(frame) => {
-                Ok(Query::new(context.query, factory_of(planner), inference, *frame))
-            }
-            Plan::Command(command) => {
-                let result = run_command(*command, &context, &planner, inference).await;
-                self.registered.forget_dropped();
-                Ok(Query::fixed(result?, &context.session, context.query))
-            }
-        }
     }
 
     /// Plans the reading of files, folders or globs as one table, or of a service's collection.
@@ -172,7 +154,8 @@ impl Session {
     }
 
     fn begin_statement(&self) -> StatementContext {
-        StatementContext { session: self.datafusion().clone(), query: self.begin_query() }
+        let catalog = Arc::clone(&self.catalog);
+        StatementContext { session: self.datafusion().clone(), catalog, query: self.begin_query() }
     }
 
     /// The threads that its queries run on.
@@ -200,42 +183,4 @@ impl Session {
     pub fn datafusion(&self) -> &SessionContext {
         &self.context
     }
-}
-
-/// Runs a command that `planner` made with `inference`, and returns the plan of its result. After a
-/// schema mismatch it has changed nothing, so it is planned from all rows and run once more.
-async fn run_command(
-    command: Command,
-    context: &StatementContext,
-    planner: &StatementPlanner,
-    inference: Inference,
-) -> Result<LogicalPlan> {
-    command.write_rejects().await?;
-    let run = |command: Command| catch_panic(async move { Ok(command.run(context).await?) });
-    match run(command).await {
-        Err(error) if error.is_schema_mismatch() && inference != Inference::AllRows => {
-            match catch_panic(planner.plan(Inference::AllRows)).await? {
-                Plan::Command(command) => run(*command).await,
-                Plan::Query(_) => Err(error),
-            }
-        }
-        result => result,
-    }
-}
-
-/// Plans again a statement that `planner` has found to be a query.
-fn factory_of(planner: Arc<StatementPlanner>) -> PlanFactory {
-    Arc::new(move |inference| {
-        let planner = Arc::clone(&planner);
-        async move {
-            match planner.plan(inference).await? {
-                Plan::Query(frame) => Ok(*frame),
-                // The name in an `EXECUTE` may have been prepared anew.
-                Plan::Command(_) => {
-                    Err(plan_datafusion_err!("the statement is no longer a query").into())
-                }
-            }
-        }
-        .boxed()
-    })
 }

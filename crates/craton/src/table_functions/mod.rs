@@ -2,6 +2,8 @@
 
 mod duckdb;
 mod read;
+mod snapshots;
 
 pub(crate) use self::duckdb::DuckDbReader;
 pub(crate) use self::read::{ReadFunction, list_files, reads_files};
+pub(crate) use self::snapshots::SnapshotsFunction;

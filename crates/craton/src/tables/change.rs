@@ -1,190 +1,234 @@
-//! `UPDATE`, `DELETE` and `TRUNCATE`.
-//!
-//! An ordinary query finds the numbers of the rows to change and their new values, so it may have any shape.
+//! `INSERT`, `UPDATE`, `DELETE` and `MERGE`.
 
-use std::fmt;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use craton_dialect::DialectPlanner;
-use craton_sql::RowChange;
-use datafusion::arrow::array::{Array, BooleanArray, RecordBatch};
-use datafusion::arrow::compute::{filter_record_batch, interleave};
-use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
-use datafusion::execution::SendableRecordBatchStream;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::prelude::SessionContext;
-use datafusion::sql::sqlparser::ast::Ident;
-use futures::TryStreamExt;
+use async_trait::async_trait;
+use craton_catalog::{Column, Contents, Definition};
+use craton_query::StoredBatch;
+use craton_sql::{Action, ActionKind, Assigned, RowChange};
+use craton_types::sink::{PlannedWrite, Sink, write_plan};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, ScalarValue, internal_datafusion_err, plan_err};
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableScan, lit};
+use datafusion::prelude::DataFrame;
 
-use super::Table;
-use super::change_node::ChangeNode;
-use super::column::position;
-use super::numbered::locate_rows;
+use super::Target;
+use super::column::{Defaults, assign};
+use super::writing::{self, Instructions, Step, Written};
 use crate::context::StatementContext;
 
-/// The plan of an `UPDATE` or a `DELETE` of `table`, given the plan of the query that finds its rows.
-pub(crate) fn plan_change(
-    context: &StatementContext,
-    table: Table,
-    change: RowChange,
-    query: LogicalPlan,
-) -> Result<LogicalPlan> {
-    let assigned = change.assigned.as_deref().unwrap_or_default();
-    let (query, columns) = with_table_types(&context.session, &table, query, assigned)?;
-    ChangeNode::plan(PlannedChange {
-        name: change.table,
-        planned_version: table.contents.version(),
-        table,
-        assigned: change.assigned.map(|_| columns),
-        query,
-        context: context.clone(),
-    })
-}
+/// The name of the scan that stands for the changed rows, in the plan of `RETURNING`.
+const RETURNED_ROWS: &str = "__returned";
 
-/// An `UPDATE` or a `DELETE` that is ready to run.
-pub(super) struct PlannedChange {
-    name: TableReference,
-    table: Table,
-    /// The positions of the columns to set. `None` deletes the rows.
-    assigned: Option<Vec<usize>>,
-    /// Gives the number of each row to change, and then its new values.
-    pub query: LogicalPlan,
-    /// The version of the table's rows before any physical plan of `query` was made.
-    planned_version: u64,
+/// The destination of a change's query. It makes the table's next version, and leaves it to be taken.
+pub(crate) struct ChangeSink {
+    name: String,
     context: StatementContext,
+    target: Target,
+    instructions: Instructions,
+    /// The types that the statement's unbound parameters must have, by their names.
+    parameter_types: HashMap<String, Option<DataType>>,
+    written: Mutex<Option<Written>>,
 }
 
-impl PlannedChange {
-    /// Changes the table, and returns how many rows changed. `found` has the rows of the query.
-    pub async fn apply(&self, found: SendableRecordBatchStream) -> Result<u64> {
-        let contents = &self.table.contents;
-        let mut keys = contents.lock().await?;
-        let found: Vec<RecordBatch> = if contents.version() == self.planned_version {
-            found.try_collect().await?
-        } else {
-            // Another statement has changed the table, so `found` may number rows that are gone.
-            // Under the lock, a new physical plan reads the rows as they will stay.
-            drop(found);
-            self.context.frame(self.query.clone()).collect().await?
+impl ChangeSink {
+    /// The plan that makes `change` with the rows of `query`, and the sink at its root.
+    pub fn plan(
+        context: &StatementContext,
+        target: &Target,
+        change: &RowChange,
+        query: LogicalPlan,
+        defaults: &Defaults,
+    ) -> Result<(LogicalPlan, Arc<Self>)> {
+        let definition = &target.table.definition;
+        let found: Vec<Expr> = query.schema().columns().into_iter().map(Expr::from).collect();
+        let mut outputs = Vec::new();
+        let mut keep = |column: Option<usize>| {
+            outputs.push(found[column?].clone());
+            Some(outputs.len() - 1)
         };
-        let old = contents.snapshot();
-        let locations = locate_rows(&found, old.iter().map(RecordBatch::num_rows).sum());
-
-        let mut new = Vec::new();
-        let mut start = 0;
-        for batch in old {
-            let own = &locations[start..start + batch.num_rows()];
-            start += own.len();
-            new.push(if own.iter().all(Option::is_none) {
-                batch
-            } else if let Some(columns) = &self.assigned {
-                contents.conform(&updated(&batch, own, &found, columns)?)?
-            } else {
-                let is_kept: BooleanArray = own.iter().map(|it| Some(it.is_none())).collect();
-                filter_record_batch(&batch, &is_kept)?
-            });
+        let mut instructions = Instructions {
+            row_number: keep(change.row_number),
+            choice: keep(change.choice),
+            steps: Vec::new(),
+            keys: keys_at_risk(definition, &change.actions),
+            is_returning: change.returning.is_some(),
+        };
+        let mut parameter_types = query.get_parameter_types()?;
+        for Action { kind, values } in &change.actions {
+            let mut step = Step { kind: *kind, first_value: outputs.len(), drawn: Vec::new() };
+            if *kind != ActionKind::Delete || instructions.is_returning {
+                for (index, (column, assigned)) in definition.columns.iter().zip(values).enumerate()
+                {
+                    outputs.push(value_of(context, column, *assigned, &query, defaults)?);
+                    if matches!(assigned, Assigned::Default | Assigned::GivenOrNext(_)) {
+                        step.drawn.extend(column.sequence.map(|_| index));
+                    }
+                    if let Some(name) = parameter_of(&query, *assigned) {
+                        parameter_types.insert(name, Some(column.field.data_type().clone()));
+                    }
+                }
+            }
+            instructions.steps.push(step);
         }
-        craton_types::interrupt::commit();
-        keys.replace(&new)?;
-        contents.edit(|batches| *batches = new);
-        Ok(locations.iter().flatten().count() as u64)
+        let outputs =
+            outputs.into_iter().enumerate().map(|(index, it)| it.alias(format!("value {index}")));
+        let query = LogicalPlanBuilder::from(query).project(outputs)?.build()?;
+        let sink = Arc::new(Self {
+            name: describe(target, change),
+            context: context.clone(),
+            target: target.clone(),
+            instructions,
+            parameter_types,
+            written: Mutex::default(),
+        });
+        Ok((write_plan(query, Arc::clone(&sink) as _)?, sink))
     }
+}
+
+/// The value that `column` takes, over the rows of `query`. It is NULL where a number is to be drawn.
+pub(super) fn value_of(
+    context: &StatementContext,
+    column: &Column,
+    assigned: Assigned,
+    query: &LogicalPlan,
+    defaults: &Defaults,
+) -> Result<Expr> {
+    let found = |index| Expr::Column(query.schema().qualified_field(index).into());
+    let value = match assigned {
+        Assigned::Kept(index) => return Ok(found(index)),
+        Assigned::Default => match column.default.as_ref().and_then(|sql| defaults.get(sql)) {
+            Some(default) => default.clone(),
+            None => return Ok(lit(ScalarValue::try_new_null(column.field.data_type())?)),
+        },
+        _ if column.sequence.is_some_and(|sequence| sequence.is_always) => {
+            return plan_err!(
+                "the column {} is GENERATED ALWAYS, and cannot be given a value\n\
+                 help: leave it out, or declare it GENERATED BY DEFAULT",
+                column.name()
+            );
+        }
+        Assigned::Given(index) | Assigned::GivenOrNext(index) => found(index),
+    };
+    assign(column, value, &context.dialect(), query.schema())
+}
+
+/// The name of the parameter that is the whole of an assigned value.
+fn parameter_of(query: &LogicalPlan, assigned: Assigned) -> Option<String> {
+    let (LogicalPlan::Projection(values), Assigned::Given(index)) = (query, assigned) else {
+        return None;
+    };
+    let Expr::Placeholder(parameter) = values.expr[index].clone().unalias() else { return None };
+    Some(parameter.id)
+}
+
+/// The positions of the keys that have a column to which some action gives new values.
+fn keys_at_risk(definition: &Definition, actions: &[Action]) -> Vec<usize> {
+    let is_new =
+        |column: &usize| actions.iter().any(|it| !matches!(it.values[*column], Assigned::Kept(_)));
+    let keys = definition.keys.iter().enumerate();
+    keys.filter(|(_, key)| key.columns.iter().any(is_new)).map(|(index, _)| index).collect()
 }
 
 /// The change as `EXPLAIN` shows it.
-impl fmt::Display for PlannedChange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(assigned) = &self.assigned else {
-            return write!(f, "Delete: table={}", self.name);
-        };
-        let names: Vec<_> =
-            assigned.iter().map(|index| self.table.columns[*index].name()).collect();
-        write!(f, "Update: table={}, columns=[{}]", self.name, names.join(", "))
+fn describe(target: &Target, change: &RowChange) -> String {
+    let verb = match change.actions.first().map(|action| action.kind) {
+        Some(ActionKind::Insert) if change.choice.is_none() => "insert into",
+        Some(ActionKind::Update) if change.choice.is_none() => "update",
+        Some(ActionKind::Delete) if change.choice.is_none() => "delete from",
+        _ => "merge into",
+    };
+    format!("{verb} {}", target.name)
+}
+
+#[async_trait]
+impl Sink for ChangeSink {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn plan(self: Arc<Self>, query: DataFrame) -> Result<PlannedWrite> {
+        let task = Arc::new(query.task_ctx());
+        let plan = query.create_physical_plan().await?;
+        let input = Some(Arc::clone(&plan));
+        let run = Box::pin(async move {
+            let found = craton_formats::execute_in_order(plan, Arc::clone(&task))?;
+            let table = &self.target.table;
+            let written =
+                writing::write(&self.context, &task, table, &self.instructions, found).await?;
+            let count = written.count;
+            *self.written.lock().unwrap_or_else(PoisonError::into_inner) = Some(written);
+            Ok(count)
+        });
+        Ok(PlannedWrite { input, run })
     }
 }
 
-impl fmt::Debug for PlannedChange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
+/// A change that is ready to run.
+pub(crate) struct ChangePlan {
+    /// The plan that [`ChangeSink::plan`] made, perhaps beneath `EXPLAIN ANALYZE`.
+    pub plan: LogicalPlan,
+    pub sink: Arc<ChangeSink>,
+    /// The plan of `RETURNING`, over [`Self::returned_rows`].
+    pub returning: Option<LogicalPlan>,
 }
 
-/// Carries out `TRUNCATE`. If `restarts`, the tables' sequences count from 1 again.
-pub(crate) async fn truncate(
-    context: &SessionContext,
-    names: &[TableReference],
-    restarts: bool,
-) -> Result<()> {
-    let mut tables: Vec<Table> = Vec::new();
-    for name in names {
-        tables.push(Table::find(context, name).await?);
+impl ChangePlan {
+    /// The table over which `RETURNING` is planned. It is given the changed rows once there are some.
+    pub fn returned_rows(target: &Target) -> Result<LogicalPlan> {
+        let empty = MemTable::try_new(target.table.definition.schema(), vec![Vec::new()])?;
+        LogicalPlanBuilder::scan(RETURNED_ROWS, provider_as_source(Arc::new(empty)), None)?.build()
     }
-    // Each is locked once, and in an order on which all statements agree.
-    tables.sort_by_key(|table| Arc::as_ptr(&table.contents));
-    tables.dedup_by_key(|table| Arc::as_ptr(&table.contents));
-    let mut locked = Vec::new();
-    for table in &tables {
-        locked.push(table.contents.lock().await?);
+
+    /// The columns of its result, unless that is only a count.
+    pub fn schema(&self) -> Option<SchemaRef> {
+        let is_explained = matches!(self.plan, LogicalPlan::Analyze(_));
+        let plan = if is_explained { &self.plan } else { self.returning.as_ref()? };
+        Some(Arc::clone(plan.schema().inner()))
     }
-    for (table, keys) in tables.iter().zip(&mut locked) {
-        keys.replace(&[])?;
-        table.contents.edit(Vec::clear);
-        if restarts {
-            for sequence in table.columns.iter().filter_map(|column| column.sequence.as_ref()) {
-                sequence.restart();
-            }
+
+    pub fn parameter_types(&self) -> HashMap<String, Option<DataType>> {
+        self.sink.parameter_types.clone()
+    }
+
+    /// Changes the table. Gives the result's columns and rows, and the number of rows that changed.
+    pub async fn run(
+        self,
+        context: &StatementContext,
+        contents: &mut Contents,
+    ) -> Result<(SchemaRef, Vec<RecordBatch>, u64)> {
+        let target = &self.sink.target;
+        target.check_writable(context)?;
+        let schema = self.schema().unwrap_or_else(|| Arc::clone(self.plan.schema().inner()));
+        let mut result = context.frame(self.plan.clone()).collect().await?;
+        let written = self.sink.written.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let Written { table, count, returned } =
+            written.ok_or_else(|| internal_datafusion_err!("the change has not run"))?;
+        if let Some(plan) = self.returning.filter(|_| !matches!(self.plan, LogicalPlan::Analyze(_)))
+        {
+            let rows = returned.iter().map(StoredBatch::load).collect::<Result<_>>()?;
+            let source = provider_as_source(Arc::new(MemTable::try_new(
+                table.definition.schema(),
+                vec![rows],
+            )?));
+            let filled = plan.transform(|node| match node {
+                LogicalPlan::TableScan(scan) if scan.table_name.table() == RETURNED_ROWS => {
+                    Ok(Transformed::yes(LogicalPlan::TableScan(TableScan {
+                        source: Arc::clone(&source),
+                        ..scan
+                    })))
+                }
+                other => Ok(Transformed::no(other)),
+            })?;
+            result = context.rows_in_order(filled.data).await?;
         }
-    }
-    Ok(())
-}
-
-/// The query with each new value in its column's type, and the positions of those columns.
-fn with_table_types(
-    context: &SessionContext,
-    table: &Table,
-    query: LogicalPlan,
-    assigned: &[(Ident, bool)],
-) -> Result<(LogicalPlan, Vec<usize>)> {
-    let dialect = DialectPlanner::new(Arc::clone(context.copied_config().options()));
-    let mut values: Vec<Expr> = query.schema().columns().into_iter().map(Expr::from).collect();
-    let mut columns = Vec::new();
-    for ((name, is_default), value) in assigned.iter().zip(&mut values[1..]) {
-        let Some(column) = position(&table.columns, name) else {
-            return plan_err!("there is no column {name} to set");
-        };
-        if columns.contains(&column) {
-            return plan_err!("the column {name} is set twice");
+        if count > 0 {
+            target.replace(contents, table);
         }
-        columns.push(column);
-        let column = &table.columns[column];
-        if *is_default && column.sequence.is_some() {
-            return not_impl_err!(
-                "setting {name} to the next number of its sequence\nhelp: INSERT the row anew"
-            );
-        }
-        column.check_writable()?;
-        let given = if *is_default { column.default_or_null() } else { value.clone() };
-        *value = column.assign(given, &dialect, query.schema())?.alias(column.name());
+        Ok((result.first().map_or(schema, RecordBatch::schema), result, count))
     }
-    Ok((LogicalPlanBuilder::from(query).project(values)?.build()?, columns))
-}
-
-/// `batch` with new values in `columns`. `found` has them in that order, after the rows' numbers.
-fn updated(
-    batch: &RecordBatch,
-    locations: &[Option<(usize, usize)>],
-    found: &[RecordBatch],
-    columns: &[usize],
-) -> Result<RecordBatch> {
-    let picks =
-        locations.iter().enumerate().map(|(row, location)| location.unwrap_or((found.len(), row)));
-    let picks: Vec<(usize, usize)> = picks.collect();
-    let mut arrays = batch.columns().to_vec();
-    for (index, column) in columns.iter().enumerate() {
-        let new = found.iter().map(|values| values.column(index + 1).as_ref());
-        let all: Vec<&dyn Array> = new.chain([batch.column(*column).as_ref()]).collect();
-        arrays[*column] = interleave(&all, &picks)?;
-    }
-    let names = batch.schema_ref().fields().iter().map(|field| field.name());
-    Ok(RecordBatch::try_from_iter(names.zip(arrays))?)
 }

@@ -1,244 +1,145 @@
-//! The tables that `CREATE TABLE` makes, which live in memory.
+//! The statements that make and change tables.
 //!
-//! A statement that changes one does so wholly or not at all. A query reads the rows as they were when
-//! its physical plan was made.
+//! Each is written once, over [`craton_catalog::Rows`], and so works alike on a session's tables and
+//! on a database's. Each changes its own copy of the catalog's [`Contents`], which the session
+//! publishes only if the whole statement succeeds.
 
 mod alter;
 mod change;
-mod change_node;
 mod column;
+mod compact;
+mod constraints;
+mod create;
 mod insert;
-mod keys;
-mod numbered;
+mod objects;
 mod sequence;
+mod writing;
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use async_trait::async_trait;
-use craton_sql::NotesByColumn;
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{
-    Constraint, Constraints, Result, TableReference, exec_err, not_impl_err, plan_datafusion_err,
-    plan_err,
-};
-use datafusion::datasource::TableType;
-use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::sink::DataSinkExec;
-use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{CreateMemoryTable, Expr, LogicalPlan};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::SessionContext;
-use futures::TryStreamExt;
+use craton_catalog::{CATALOG_NAME, Contents, Entry, Found, Lifetime, Name, ROW_NUMBER, Table};
+use craton_sql::ChangedTable;
+use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::sqlparser::ast::Ident;
 
 pub(crate) use self::alter::AlterPlan;
-pub(crate) use self::change::{plan_change, truncate};
-pub(crate) use self::change_node::ChangePlanner;
-use self::column::Column;
-use self::insert::Inserter;
-pub(crate) use self::insert::plan_insert;
-use self::keys::Keys;
+pub(crate) use self::change::{ChangePlan, ChangeSink};
+pub(crate) use self::column::{Defaults, noted_schema, with_primary_key};
+pub(crate) use self::compact::compact;
+pub(crate) use self::create::{CreatePlan, NewColumns};
+pub(crate) use self::insert::inserted_rows;
+pub(crate) use self::objects::{is_definition, run_definition};
+pub(crate) use self::sequence::SequencePlan;
 use crate::context::StatementContext;
-use crate::memory;
 
-/// A table. Its clones share its rows.
+/// A table that a statement changes, in the version that the statement found.
 #[derive(Debug, Clone)]
-pub(crate) struct Table {
-    /// Its primary and unique keys.
-    constraints: Vec<Constraint>,
-    /// The primary key alone. DataFusion would take a `UNIQUE` column for one that has no two NULLs.
-    primary_key: Constraints,
-    columns: Vec<Column>,
-    /// In the clone that is the target of an `INSERT`, the positions of the columns that it leaves out.
-    omitted: Vec<usize>,
-    contents: Arc<Contents>,
+pub(crate) struct Target {
+    pub name: Name,
+    pub lifetime: Lifetime,
+    pub table: Arc<Table>,
 }
 
-#[derive(Debug)]
-struct Contents {
-    schema: SchemaRef,
-    batches: Mutex<Vec<RecordBatch>>,
-    /// How many times the rows have been changed.
-    version: AtomicU64,
-    /// Whoever changes the rows holds this from before they are read until they are replaced.
-    keys: futures::lock::Mutex<Keys>,
-    /// Whether `ALTER TABLE` has replaced this table with another. It is used only under `keys`.
-    is_replaced: AtomicBool,
-}
-
-impl Table {
-    /// An empty table. The columns of its primary key become `NOT NULL`.
-    fn new(
-        mut columns: Vec<Column>,
-        constraints: Vec<Constraint>,
-        metadata: HashMap<String, String>,
+impl Target {
+    /// The table of this name.
+    pub fn find(
+        context: &StatementContext,
+        contents: &Contents,
+        name: &TableReference,
     ) -> Result<Self> {
-        let primary = constraints.iter().filter(|key| matches!(key, Constraint::PrimaryKey(_)));
-        let primary_key = Constraints::new_unverified(primary.cloned().collect());
-        for index in primary_key.iter().flat_map(keys::columns_of) {
-            columns[*index].field.set_nullable(false);
+        match contents.find(&context.full_name(name)?) {
+            Some(found) => Self::of(found),
+            None => plan_err!("there is no table {name} to change"),
         }
-        let fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
-        let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
-        let keys = Keys::new(&schema, &constraints)?;
-        let contents = Arc::new(Contents {
-            schema,
-            batches: Mutex::default(),
-            version: AtomicU64::new(0),
-            keys: keys.into(),
-            is_replaced: AtomicBool::new(false),
-        });
-        Ok(Self { constraints, primary_key, columns, omitted: Vec::new(), contents })
     }
 
-    /// The table of this name, for a statement that changes it.
-    pub(crate) async fn find(context: &SessionContext, name: &TableReference) -> Result<Self> {
-        let provider = context.table_provider(name.clone()).await;
-        let provider =
-            provider.map_err(|_| plan_datafusion_err!("there is no table {name} to change"))?;
-        let Some(table) = provider.downcast_ref::<Self>() else {
+    pub fn of(Found { name, entry, lifetime }: Found) -> Result<Self> {
+        let Entry::Table(table) = entry else {
             return not_impl_err!(
                 "changing {name}, which is not a table\nhelp: copy it into one with CREATE TABLE name AS SELECT"
             );
         };
-        Ok(table.clone())
+        Ok(Self { name, lifetime, table })
+    }
+
+    /// A scan of its rows with [`ROW_NUMBER`] as a last column, as the binder should see it.
+    pub async fn numbered_scan(&self) -> Result<LogicalPlan> {
+        column::with_notes(self.table.scan(&self.name.name, true).await?, &self.table.definition)
+    }
+
+    /// Refuses it if the session or its transaction may not change it.
+    fn check_writable(&self, context: &StatementContext) -> Result<()> {
+        context.catalog.check_writable(self.lifetime)
+    }
+
+    /// Makes `table` its next version.
+    fn replace(&self, contents: &mut Contents, table: Table) {
+        let entry = Entry::Table(Arc::new(table));
+        contents.put(Found { name: self.name.clone(), entry, lifetime: self.lifetime });
     }
 }
 
-impl Contents {
-    /// Waits for the right to change the rows.
-    async fn lock(&self) -> Result<futures::lock::MutexGuard<'_, Keys>> {
-        let keys = self.keys.lock().await;
-        if self.is_replaced.load(Ordering::Relaxed) {
-            return exec_err!("another statement has altered the table\nhelp: run this one again");
-        }
-        Ok(keys)
+impl ChangedTable for Target {
+    fn row_number(&self) -> &str {
+        ROW_NUMBER
     }
 
-    /// The rows as they are now.
-    fn snapshot(&self) -> Vec<RecordBatch> {
-        self.batches.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    fn column_names(&self) -> Vec<&str> {
+        self.table.definition.columns.iter().map(|column| column.name()).collect()
     }
 
-    /// Changes the rows. The caller holds the [lock](Self::lock).
-    fn edit(&self, change: impl FnOnce(&mut Vec<RecordBatch>)) {
-        change(&mut self.batches.lock().unwrap_or_else(PoisonError::into_inner));
-        // The version goes up afterwards, so that whoever sees the new version sees the new rows too.
-        self.version.fetch_add(1, Ordering::Release);
+    fn position(&self, name: &Ident) -> Result<usize> {
+        column::required_position(&self.table.definition.columns, name)
     }
 
-    fn version(&self) -> u64 {
-        self.version.load(Ordering::Acquire)
+    fn default_of(&self, column: usize) -> Option<&str> {
+        self.table.definition.columns[column].default.as_deref()
     }
 
-    /// `batch` with the table's own schema. It is an error if it has a NULL where none may be.
-    fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
-            if !field.is_nullable() && column.logical_null_count() > 0 {
-                return exec_err!("the column {} cannot be NULL", field.name());
-            }
-        }
-        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(
-            Arc::clone(&self.schema),
-            batch.columns().to_vec(),
-            &rows,
-        )?)
+    fn sequence_of(&self, column: usize) -> Option<String> {
+        let column = &self.table.definition.columns[column];
+        column.sequence.map(|_| craton_sql::sequence_name(&self.name.name, column.name()))
     }
 }
 
-/// The columns of any table, as the binder should see them.
-pub(crate) fn noted_schema(provider: &Arc<dyn TableProvider>) -> SchemaRef {
-    let Some(table) = provider.downcast_ref::<Table>() else { return provider.schema() };
-    Arc::new(Schema::new(table.columns.iter().map(Column::noted_field).collect::<Vec<_>>()))
-}
-
-/// Carries out `CREATE TABLE`.
-pub(crate) async fn create(
+/// The name and the lifetime of a new table or view. It is `None` if the name is taken and
+/// `if_not_exists`.
+pub(crate) fn place_of_new(
     context: &StatementContext,
-    create: CreateMemoryTable,
-    notes: &NotesByColumn,
-) -> Result<()> {
-    let CreateMemoryTable {
-        name,
-        constraints,
-        input,
-        if_not_exists,
-        or_replace,
-        column_defaults,
-        ..
-    } = create;
-    if !or_replace && context.session.table_exist(name.clone())? {
-        return if if_not_exists { Ok(()) } else { plan_err!("the table {name} already exists") };
+    contents: &Contents,
+    name: &TableReference,
+    is_temporary: bool,
+    [if_not_exists, or_replace]: [bool; 2],
+) -> Result<Option<(Name, Lifetime)>> {
+    let mut name = context.full_name(name)?;
+    let Some(schema) = contents.find_schema(&name.schema) else {
+        return plan_err!("there is no schema {}\nhelp: make it with CREATE SCHEMA", name.schema);
+    };
+    name.schema = schema.to_owned();
+    let lifetime = if is_temporary { Lifetime::Session } else { contents.default_lifetime() };
+    if lifetime != contents.default_lifetime() && name.schema != craton_catalog::DEFAULT_SCHEMA {
+        return plan_err!(
+            "{name} is temporary, and so cannot be in a schema of {CATALOG_NAME}'s database"
+        );
     }
-    let is_declared = matches!(*input, LogicalPlan::EmptyRelation(_));
-    let rows = context.frame(Arc::unwrap_or_clone(input));
-    let task = Arc::new(rows.task_ctx());
-    let plan = rows.create_physical_plan().await?;
-
-    let mut columns: Vec<Column> = Vec::new();
-    for field in plan.schema().fields() {
-        if columns.iter().any(|earlier| earlier.name() == field.name()) {
-            return plan_err!("a table cannot have two columns called {}", field.name());
+    match contents.find(&name) {
+        Some(_) if if_not_exists => Ok(None),
+        // Something temporary must never take the place of what is stored.
+        Some(found) if !or_replace || (found.lifetime == Lifetime::Stored && is_temporary) => {
+            Err(objects::already_exists(&found))
         }
-        let default = column_defaults.iter().find(|(name, _)| name == field.name());
-        columns.push(Column::new(
-            Field::clone(field).with_nullable(field.is_nullable() || !is_declared),
-            default.map(|(_, value)| value.clone()),
-            notes.get(field.name()),
-        ));
+        _ => Ok(Some((name, lifetime))),
     }
-    let table = Table::new(columns, constraints.to_vec(), plan.schema().metadata().clone())?;
-    table
-        .contents
-        .append(craton_formats::execute_in_order(plan, task)?.try_collect().await?)
-        .await?;
-
-    context.session.deregister_table(name.clone())?;
-    context.session.register_table(name, Arc::new(table)).map(drop)
 }
 
-#[async_trait]
-impl TableProvider for Table {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.contents.schema)
-    }
-
-    fn constraints(&self) -> Option<&Constraints> {
-        Some(&self.primary_key)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    fn get_column_default(&self, column: &str) -> Option<&Expr> {
-        self.columns.iter().find(|it| it.name() == column)?.default.as_ref()
-    }
-
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let partitions = memory::partitions(&self.contents.snapshot(), session.config());
-        Ok(MemorySourceConfig::try_new_exec(&partitions, self.schema(), projection.cloned())?)
-    }
-
-    async fn insert_into(
-        &self,
-        _: &dyn Session,
-        input: Arc<dyn ExecutionPlan>,
-        operation: InsertOp,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        if operation != InsertOp::Append {
-            return not_impl_err!("{operation}\nhelp: DELETE the rows, and INSERT the new ones");
+/// Adds a table or a view whose place [`place_of_new`] gave, and drops what had its name.
+pub(crate) fn add_new(contents: &mut Contents, new: Found) {
+    while let Some(old) = contents.find(&new.name) {
+        if old.lifetime == Lifetime::Stored && new.lifetime == Lifetime::Session {
+            break;
         }
-        Ok(Arc::new(DataSinkExec::new(input, Arc::new(Inserter::new(self.clone())), None)))
+        contents.remove(&old);
     }
+    contents.put(new);
 }

@@ -1,3 +1,5 @@
+use datafusion::arrow::datatypes::DataType;
+
 use super::{csv, session_after, write_file};
 use crate::{Frame, Statement};
 
@@ -7,11 +9,11 @@ const TABLE: [&str; 2] = ["CREATE TABLE t (id serial, n int)", "INSERT INTO t (n
 async fn explaining_a_change_shows_its_plan_and_changes_nothing() {
     let session = session_after(&TABLE).await;
     for (change, node) in [
-        ("INSERT INTO t (n) VALUES (3)", "DataSinkExec: sink=Table"),
-        ("UPDATE t SET n = 0 WHERE id = 1", "DataSinkExec: sink=Update: table=t, columns=[n]"),
+        ("INSERT INTO t (n) VALUES (3)", "WriteExec: insert into t"),
+        ("UPDATE t SET n = 0 WHERE id = 1", "WriteExec: update t"),
         (
             "WITH c AS (SELECT 1 AS id) DELETE FROM t USING c WHERE t.id = c.id",
-            "sink=Delete: table=t",
+            "WriteExec: delete from t",
         ),
     ] {
         let plan = csv(&session, &format!("EXPLAIN {change}")).await.unwrap();
@@ -37,15 +39,42 @@ async fn explaining_a_copy_writes_nothing_unless_it_is_analyzed() {
 }
 
 #[tokio::test]
-async fn a_change_applies_to_the_rows_that_the_table_has_when_it_runs() {
+async fn changes_from_several_tasks_are_all_kept() {
     let session = session_after(&TABLE).await;
-    let update = session.sql("EXPLAIN ANALYZE UPDATE t SET n = n * 10 WHERE n > 1").await.unwrap();
-    let stale_plan = update.physical_plan().await.unwrap();
-    session.sql("DELETE FROM t WHERE id = 1").await.unwrap();
-    session.sql("INSERT INTO t (n) VALUES (3)").await.unwrap();
+    let updates = (0..8).map(|_| session.sql("UPDATE t SET n = n + 10 WHERE id = 2"));
+    futures::future::try_join_all(updates).await.unwrap();
+    session.sql("EXPLAIN ANALYZE UPDATE t SET n = n + 100 WHERE id = 2").await.unwrap();
+    assert_eq!(csv(&session, "FROM t").await.unwrap(), "id,n\n1,1\n2,182");
+}
 
-    datafusion::physical_plan::collect(stale_plan, session.datafusion().task_ctx()).await.unwrap();
-    assert_eq!(csv(&session, "FROM t").await.unwrap(), "id,n\n2,20\n3,30");
+#[tokio::test]
+async fn describing_a_change_gives_its_types_and_changes_nothing() {
+    let session = session_after(&TABLE).await;
+    for change in [
+        "INSERT INTO t VALUES ($2, $1) RETURNING id",
+        "UPDATE t SET n = $1 WHERE id = $2 RETURNING id",
+    ] {
+        let description = session.describe(Statement::parse(change).unwrap()).await.unwrap();
+        assert_eq!(description.parameter_types, [Some(DataType::Int32), Some(DataType::Int32)]);
+        assert_eq!(description.schema.field(0).name(), "id");
+    }
+    assert_eq!(session.row_count("public", "t").await.unwrap(), Some(2));
+}
+
+#[tokio::test]
+async fn batches_of_text_are_inserted_as_their_columns_types() {
+    let table =
+        "CREATE TABLE t (id serial PRIMARY KEY, n int DEFAULT 4, geom geometry(Point, 4326))";
+    let session = session_after(&[table]).await;
+    let texts = session.datafusion().sql("VALUES ('POINT(1 2)'), ('POINT(3 -4)')").await.unwrap();
+    let texts = texts.execute_stream().await.unwrap();
+    assert_eq!(session.insert_batches("t".into(), &["geom".to_owned()], texts).await.unwrap(), 2);
+
+    assert_eq!(csv(&session, "SELECT id, n FROM t").await.unwrap(), "id,n\n1,4\n2,4");
+    assert_eq!(session.extent("public", "t", "geom").await.unwrap(), Some([1.0, -4.0, 3.0, 2.0]));
+    let [listed] = &session.tables().await.unwrap()[..] else { panic!("there is not one table") };
+    assert_eq!(listed.keys[0].name, "t_pkey");
+    assert!(listed.columns[0].is_serial);
 }
 
 #[tokio::test]

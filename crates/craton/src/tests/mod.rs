@@ -1,6 +1,7 @@
 //! Tests of planning and running statements in a session.
 
 mod commands;
+mod databases;
 mod messages;
 mod replanning;
 mod sinks;

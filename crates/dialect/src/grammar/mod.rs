@@ -8,6 +8,7 @@ mod materialized;
 mod precedence;
 mod reshaping;
 mod shorthands;
+mod snapshots;
 mod tokens;
 
 use std::any::TypeId;
@@ -22,6 +23,7 @@ pub use self::depth::check_depth;
 pub use self::from_first::complete_select;
 use self::precedence::Level;
 pub use self::reshaping::SUMMARY;
+pub use self::snapshots::{AT_TIME, AT_VERSION};
 pub(crate) use self::tokens::SPATIAL_OPERATORS;
 
 type Parsed<T> = Result<T, ParserError>;
@@ -36,7 +38,7 @@ pub fn parser(script: &str) -> Result<DFParser<'static>> {
     let tokens = tokens::tokenize(script)?;
     check_depth(tokens.iter().map(|next| &next.token))?;
     let tokens = from_first::respell(shorthands::respell(tokens));
-    let tokens = reshaping::respell(materialized::respell(tokens));
+    let tokens = reshaping::respell(materialized::respell(snapshots::respell(tokens)));
     DFParserBuilder::new(tokens).with_dialect(&Grammar).build()
 }
 

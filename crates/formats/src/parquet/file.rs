@@ -27,6 +27,7 @@ pub(super) struct ParquetFile {
     pub columns: Vec<FileColumn>,
     /// The first row of each row group, and then the number of rows.
     pub group_starts: Vec<u64>,
+    pub footer_bytes: u64,
 }
 
 impl ParquetFile {
@@ -49,12 +50,14 @@ impl ParquetFile {
         let footer = &tail[tail.len() - length as usize..tail.len() - 8];
         let footer = catch_panic(|| ParquetMetaDataReader::decode_metadata(footer));
         let footer = Arc::new(footer.map_err(|cause| damaged(&cause))?);
-        let open =
-            || Self::new(Arc::clone(&file), footer).map_err(|cause| cause.message().into_owned());
+        let open = || {
+            Self::new(Arc::clone(&file), footer, length - 8)
+                .map_err(|cause| cause.message().into_owned())
+        };
         catch_panic(open).map_err(|cause| file.error(cause))
     }
 
-    fn new(file: Arc<StoredFile>, footer: Arc<ParquetMetaData>) -> Result<Self> {
+    fn new(file: Arc<StoredFile>, footer: Arc<ParquetMetaData>, footer_bytes: u64) -> Result<Self> {
         let stored = stored_schema(footer.file_metadata())?;
         let fields = stored
             .fields()
@@ -84,7 +87,7 @@ impl ParquetFile {
             .map(column)
             .collect::<Result<_>>()?;
         let metadata = ArrowReaderMetadata::try_new(footer, options)?;
-        Ok(Self { stored: file, metadata, geo, columns, group_starts })
+        Ok(Self { stored: file, metadata, geo, columns, group_starts, footer_bytes })
     }
 
     pub fn schema(&self) -> &SchemaRef {

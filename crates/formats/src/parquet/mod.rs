@@ -11,6 +11,7 @@ mod nan_cases;
 pub(crate) mod overture;
 mod pruning;
 mod reader;
+mod single;
 mod writer;
 
 use std::sync::Arc;
@@ -32,6 +33,9 @@ use crate::input::{FormatReader, Input};
 use crate::scan::{self, ItemReader, Pruner, Request, WorkItem};
 use crate::typed::{UnifiedSchema, open_each};
 use crate::write::FormatWriter;
+
+pub use single::OpenParquet;
+pub use writer::OWN_FIELD_ID;
 
 /// The start of `created_by` in the files that Craton writes.
 pub(crate) const WRITER: &str = "craton version ";

@@ -13,7 +13,9 @@ use datafusion::arrow::datatypes::{
 };
 use datafusion::common::Result;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema};
+use parquet::arrow::{
+    ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, PARQUET_FIELD_ID_META_KEY, encode_arrow_schema,
+};
 use parquet::basic::{Compression as Codec, LogicalType, Repetition, Type as Physical};
 use parquet::file::metadata::{FileMetaData, KeyValue};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -29,6 +31,10 @@ use crate::write::coercion::{Coercion, without_views};
 use crate::write::geo::{self, BOX_MEMBERS, GeometryColumn, Summary, Version};
 use crate::write::options::Compression;
 use crate::write::parts::{Encoder, PartRows};
+
+/// The key of the metadata by which a column asks for a field id. Parquet's own key is ignored, since a
+/// join could bring two columns that have one id.
+pub const OWN_FIELD_ID: &str = "craton:field_id";
 
 const GROUP_ROWS: usize = 1 << 20;
 /// In a spatial layout, smaller row groups let a spatial filter skip more.
@@ -70,6 +76,13 @@ impl Parquet {
         let options = &context.target.options;
         let coercion = Coercion::new(context, "Parquet", |_, data_type| stored_type(data_type))?;
         let mut fields = coercion.schema.fields().to_vec();
+        for (field, given) in fields.iter_mut().zip(context.schema.fields()) {
+            if let Some(id) = given.metadata().get(OWN_FIELD_ID) {
+                Arc::make_mut(field)
+                    .metadata_mut()
+                    .insert(PARQUET_FIELD_ID_META_KEY.to_owned(), id.clone());
+            }
+        }
         let mut geometries = geo::columns(context)?;
         // A geography gets no covering, since a geodesic edge can leave the bounding box of its
         // vertices.
@@ -95,7 +108,9 @@ impl Parquet {
             ArrowSchemaConverter::new().convert(&schema)?.root_schema().get_fields().to_vec();
         if options.is_native {
             for column in &geometries {
-                roots[column.index] = Arc::new(native_type(column)?);
+                let plain = roots[column.index].get_basic_info();
+                let id = plain.has_id().then(|| plain.id());
+                roots[column.index] = Arc::new(native_type(column, id)?);
             }
         }
         let root = Arc::new(Type::group_type_builder("schema").with_fields(roots).build()?);
@@ -134,7 +149,7 @@ impl Parquet {
     }
 }
 
-fn native_type(column: &GeometryColumn) -> Result<Type> {
+fn native_type(column: &GeometryColumn, id: Option<i32>) -> Result<Type> {
     let crs = match &column.geometry.crs {
         Some(crs) if crs.is_lon_lat() => None,
         Some(_) => Some(column.projjson.to_string()),
@@ -144,7 +159,7 @@ fn native_type(column: &GeometryColumn) -> Result<Type> {
         Edges::Planar => LogicalType::geometry(crs),
         Edges::Spherical => LogicalType::geography(crs, None),
     };
-    let builder = Type::primitive_type_builder(&column.name, Physical::BYTE_ARRAY);
+    let builder = Type::primitive_type_builder(&column.name, Physical::BYTE_ARRAY).with_id(id);
     Ok(builder.with_repetition(Repetition::OPTIONAL).with_logical_type(Some(logical)).build()?)
 }
 

@@ -176,6 +176,27 @@ pub fn plan(table: Arc<dyn Table>, input: &Input<'_>) -> Result<LogicalPlanBuild
     LogicalPlanBuilder::scan(TableReference::bare(input.name), provider, None)
 }
 
+/// A plan that scans `table` as `name`, where the table finds its own files. `parts` has the name and
+/// the size of each, and work items count them as files.
+pub fn plan_parts(
+    table: Arc<dyn Table>,
+    name: &str,
+    parts: Vec<(String, u64)>,
+) -> Result<LogicalPlanBuilder> {
+    let provider = Provider {
+        schema: TableSchema::builder(table.schema()).build(),
+        table,
+        files: parts.into_iter().map(|(name, bytes)| PartitionedFile::new(name, bytes)).collect(),
+        sources: Arc::default(),
+        describe: Arc::default(),
+    };
+    LogicalPlanBuilder::scan(
+        TableReference::bare(name),
+        provider_as_source(Arc::new(provider)),
+        None,
+    )
+}
+
 /// The table that `node` scans, if it is a scan of files.
 pub(crate) fn table_of(node: &LogicalPlan) -> Option<Arc<dyn Table>> {
     let LogicalPlan::TableScan(scan) = node else { return None };

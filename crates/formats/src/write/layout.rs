@@ -81,6 +81,11 @@ pub(super) async fn sorted(frame: DataFrame, cell_rows: usize) -> Result<Batches
     Ok(batches.map(move |batch| restore(batch?)).map_ok(with_boundaries).try_flatten().boxed())
 }
 
+/// The frame's rows in the spatial layout, with an empty batch between its cells.
+pub async fn in_spatial_layout(frame: DataFrame) -> Result<Batches> {
+    sorted(frame, CELL_ROWS).await
+}
+
 /// An expression for the number of each row's cell. It samples `geometry` now, and partitions the
 /// sample into about `cells` cells. It is NULL for a row without a position.
 pub async fn cell_numbers(frame: &DataFrame, geometry: Expr, cells: usize) -> Result<Expr> {

@@ -43,7 +43,7 @@ use crate::error::SchemaMismatch;
 use crate::names::with_distinct_names;
 use crate::scan::{Batches, InheritedMetadata, execute_in_order, relies_on_sample};
 
-pub use layout::cell_numbers;
+pub use layout::{cell_numbers, in_spatial_layout};
 pub use on_workers::TargetAddress;
 pub use options::{CsvGeometry, WriteOptions};
 

@@ -201,7 +201,9 @@ impl Binder<'_> {
         let qualifier = plan.schema().iter().find_map(|(qualifier, _)| qualifier);
         let mut columns: Vec<Column> =
             plan.schema().fields().iter().map(Column::of_field).collect();
-        if self.catalog.views.contains_key(&reference) {
+        if let Some(schema) = self.catalog.tables.get(&reference) {
+            columns = schema.fields().iter().map(Column::of_field).collect();
+        } else if self.catalog.views.contains_key(&reference) {
             forget_scales(&mut columns);
         }
         if let Some(notes) = self.catalog.view_notes.get(&reference) {

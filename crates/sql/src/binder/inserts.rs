@@ -6,19 +6,18 @@ use datafusion::arrow::datatypes;
 use datafusion::common::Result;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
-    DataType, Expr, Insert, ObjectName, ObjectNamePart, Query, SetExpr, TableObject, Value,
+    DataType, Expr, Insert, ObjectNamePart, Query, SetExpr, TableObject, Value,
 };
 
-use super::scope::{Column, respell};
+use super::scope::respell;
 use super::{Binder, Role};
-use crate::syntax::{self, derived, named, qualified, quoted, select_from, table_alias};
+use crate::syntax::{self, derived, named, qualified, select_from, table_alias};
 
 impl Binder<'_> {
     pub(super) fn insert(&mut self, insert: &mut Insert) -> Result<()> {
         let mut types = Vec::new();
         if let TableObject::TableName(name) = &insert.table {
             let (_, columns) = self.table(&mut name.clone())?;
-            leave_out_defaults(&mut insert.columns, insert.source.as_deref_mut(), &columns);
             let mut indices = Vec::new();
             for name in &mut insert.columns {
                 if let Some(ObjectNamePart::Identifier(name)) = name.0.last_mut() {
@@ -66,35 +65,6 @@ impl Binder<'_> {
     }
 }
 
-/// Leaves out each column that is `DEFAULT` in every row of `VALUES`, as DataFusion does not know that
-/// word. One column always stays.
-fn leave_out_defaults(names: &mut Vec<ObjectName>, source: Option<&mut Query>, all: &[Column]) {
-    let Some(SetExpr::Values(values)) = source.map(|query| &mut *query.body) else { return };
-    let width = if names.is_empty() { all.len() } else { names.len() };
-    if all.iter().any(Column::is_unknown)
-        || values.rows.iter().any(|row| row.content.len() != width)
-    {
-        return;
-    }
-    for index in (0..width).rev() {
-        if !values.rows.iter().all(|row| row.content.len() > 1 && is_default(&row.content[index])) {
-            continue;
-        }
-        if names.is_empty() {
-            names.extend(all.iter().map(|column| ObjectName::from(quoted(&column.name))));
-        }
-        names.remove(index);
-        for row in &mut values.rows {
-            row.content.remove(index);
-        }
-    }
-}
-
-fn is_default(value: &Expr) -> bool {
-    matches!(value, Expr::Identifier(word)
-        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
-}
-
 /// Whether DataFusion would refuse text for a column of this type, before the dialect could convert it.
 fn needs_conversion(data_type: &datatypes::DataType) -> bool {
     GeometryType::of(data_type).is_some() || JsonType::of(data_type).is_some()
@@ -104,7 +74,7 @@ fn convert(value: &mut Expr, to: Option<&datatypes::DataType>) {
     let is_parameter =
         matches!(value, Expr::Value(it) if matches!(it.value, Value::Placeholder(_)));
     let Some(to) = to else { return };
-    if is_default(value) || is_parameter {
+    if is_parameter {
         return;
     }
     if let Some(GeometryType { crs, edges }) = GeometryType::of(to) {

@@ -59,7 +59,7 @@ pub struct Catalog {
     pub views: HashMap<TableReference, String>,
     /// The notes on the columns of each view that was planned from its statement.
     pub view_notes: HashMap<TableReference, NotesByColumn>,
-    /// The columns of every other table.
+    /// The columns of each table. One that a database holds has a key among the views too.
     pub tables: HashMap<TableReference, SchemaRef>,
     /// The names of the table functions that DataFusion plans.
     table_functions: HashSet<String>,

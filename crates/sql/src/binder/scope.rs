@@ -44,11 +44,7 @@ impl Column {
     }
 
     pub fn notes(&self) -> ColumnNotes {
-        ColumnNotes {
-            has_free_scale: !self.has_scale,
-            alternate: self.alternate.clone(),
-            identity: None,
-        }
+        ColumnNotes { has_free_scale: !self.has_scale, alternate: self.alternate.clone() }
     }
 
     pub fn unknown() -> Self {

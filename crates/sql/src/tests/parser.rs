@@ -11,7 +11,6 @@ fn other_engines_spellings_become_standard() {
         ("FROM t WHERE a > 1", "SELECT * FROM t WHERE a > 1"),
         ("SELECT name.lower().trim2('x') FROM t", "SELECT trim2(lower(name), 'x') FROM t"),
         ("SELECT public.ST_X(g) FROM t", "SELECT ST_X(g) FROM t"),
-        ("CREATE TEMP TABLE t (a INT)", "CREATE TABLE t (a INT)"),
         ("SELECT ST_EstimatedExtent('t', 'g')", r#"SELECT (SELECT ST_Extent("g") FROM "t")"#),
         ("SELECT 1 2", "error: end of statement"),
     ];
@@ -26,11 +25,11 @@ fn a_script_is_cut_at_its_semicolons() {
 #[test]
 fn maintenance_statements_give_a_notice() {
     let cases = [
-        ("VACUUM ANALYZE t", "ANALYZE and VACUUM are not needed"),
+        ("ANALYZE t", "ANALYZE is not needed"),
         ("LOAD spatial", "spatial is built in, and need not be installed or loaded"),
         ("SELECT 1", ""),
         ("CREATE EXTENSION hstore", "error: the extension hstore"),
-        ("CREATE UNIQUE INDEX i ON t (a)", "error: CREATE UNIQUE INDEX"),
+        ("CREATE UNIQUE INDEX i ON t (a)", ""),
     ];
     check(&cases, |sql| Ok(no_op_notice(&parse(sql)?.ast).unwrap_or_default().to_owned()));
 }

@@ -1,10 +1,11 @@
-use datafusion::sql::sqlparser::ast::Statement;
+use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::sql::sqlparser::ast::{Ident, Statement};
 
 use super::{check, check_rewrite, state, syntax_tree};
 use crate::{
-    Alteration, RowChange, fold_type_arguments, list_pivot_values, name_output_columns,
-    pivot_values_query, place_named_arguments, refuse_unenforced_rules, resolve_aggregates,
-    rewrite_geometry_casts, take_identities,
+    Alteration, ChangedTable, Declaration, RowChange, fold_type_arguments, list_pivot_values,
+    name_output_columns, pivot_values_query, place_named_arguments, resolve_aggregates,
+    rewrite_geometry_casts,
 };
 
 #[test]
@@ -85,17 +86,39 @@ fn a_pivot_without_values_asks_for_them() {
 #[test]
 fn serial_columns_become_integers_and_unenforced_rules_are_refused() {
     let cases = [
-        ("CREATE TABLE t (id serial)", "CREATE TABLE t (id INT NOT NULL)"),
-        (
-            "CREATE TABLE t (id BIGINT GENERATED ALWAYS AS IDENTITY)",
-            "CREATE TABLE t (id BIGINT NOT NULL)",
-        ),
+        ("CREATE TABLE t (id serial)", "CREATE TABLE t (id INT)"),
+        ("CREATE TABLE t (id BIGINT GENERATED ALWAYS AS IDENTITY)", "CREATE TABLE t (id BIGINT)"),
         ("CREATE TABLE t (a INT CHECK (a > 0))", "error: CHECK (a > 0) on a column"),
     ];
     check_rewrite(&cases, |statement| {
-        take_identities(statement);
-        refuse_unenforced_rules(statement)
+        let Statement::CreateTable(table) = statement else { panic!("{statement}") };
+        Declaration::take(table).map(drop)
     });
+}
+
+/// A table whose one column is `a`.
+struct OneColumn;
+
+impl ChangedTable for OneColumn {
+    fn row_number(&self) -> &str {
+        "n"
+    }
+
+    fn column_names(&self) -> Vec<&str> {
+        vec!["a"]
+    }
+
+    fn position(&self, name: &Ident) -> Result<usize> {
+        (name.value == "a").then_some(0).ok_or_else(|| plan_datafusion_err!("no column {name}"))
+    }
+
+    fn default_of(&self, _: usize) -> Option<&str> {
+        Some("7")
+    }
+
+    fn sequence_of(&self, _: usize) -> Option<String> {
+        None
+    }
 }
 
 #[test]
@@ -103,27 +126,24 @@ fn a_change_is_a_query_of_its_rows() {
     let cases = [
         (
             "UPDATE t SET a = a + 1 WHERE b",
-            r#"SELECT "t"."__row_number" AS "__0", a + 1 AS "__1" FROM "__changed" AS "t" WHERE b"#,
+            r#"SELECT "t"."n" AS "__0", "t"."a" AS "__1", a + 1 AS "__2" FROM "__changed" AS "t" WHERE b"#,
         ),
         (
             "DELETE FROM t AS x USING u WHERE x.a = u.a",
-            r#"SELECT "x"."__row_number" AS "__0" FROM "__changed" AS x, u WHERE x.a = u.a"#,
+            r#"SELECT "x"."n" AS "__0", "x"."a" AS "__1" FROM "__changed" AS x, u WHERE x.a = u.a"#,
         ),
+        ("INSERT INTO t VALUES (1), (DEFAULT)", r#"INSERT INTO t ("a") VALUES (1), (7)"#),
         ("UPDATE t SET t.a = 1", "error: cannot set t.a"),
-        ("DELETE FROM t RETURNING a", "error: RETURNING in a DELETE"),
+        ("DELETE FROM t USING u RETURNING *", "error: RETURNING the columns of other tables"),
     ];
-    check(&cases, |sql| Ok(RowChange::of(&syntax_tree(sql)?)?.unwrap().0.to_string()));
+    check(&cases, |sql| Ok(RowChange::of(&syntax_tree(sql)?, &OneColumn)?.0.to_string()));
 }
 
 #[test]
 fn an_alteration_changes_types_before_it_adds_columns() {
     let sql = "ALTER TABLE t ADD COLUMN c INT, ALTER COLUMN a TYPE TEXT USING b";
-    let Statement::AlterTable(alter) = syntax_tree(sql).unwrap() else { panic!("{sql}") };
-    let statements = Alteration::of(&alter).unwrap().statements;
-    let expected = [
-        r#"CREATE TABLE "__altered" ("altered" TEXT)"#,
-        r#"SELECT "t"."__row_number" AS "__0", b AS "__1" FROM "__changed" AS "t""#,
-        r#"CREATE TABLE "__altered" (c INT)"#,
-    ];
-    assert_eq!(Vec::from_iter(statements.iter().map(ToString::to_string)), expected);
+    let definitions = Alteration::of(&syntax_tree(sql).unwrap(), &OneColumn).unwrap().definitions;
+    let expected =
+        [r#"CREATE TABLE "__altered" ("altered" TEXT)"#, r#"CREATE TABLE "__altered" (c INT)"#];
+    assert_eq!(Vec::from_iter(definitions.iter().map(ToString::to_string)), expected);
 }
