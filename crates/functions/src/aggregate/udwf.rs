@@ -5,8 +5,11 @@ use std::sync::Arc;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::Result;
-use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
+use datafusion::logical_expr::function::{
+    ExpressionArgs, PartitionEvaluatorArgs, WindowUDFFieldArgs,
+};
 use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, WindowUDFImpl};
+use datafusion::physical_expr::PhysicalExprRef;
 
 use super::kernel::{BoundCall, ColumnFunction};
 
@@ -25,6 +28,11 @@ impl WindowUDFImpl for Udwf {
     fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {
         let types = call.input_fields().iter().map(|field| field.data_type().clone());
         Ok(Arc::new(Field::new(call.name(), self.0.result_type(types)?, true)))
+    }
+
+    /// The constants are bound once, and would otherwise be repeated for every row of a partition.
+    fn expressions(&self, call: ExpressionArgs) -> Vec<PhysicalExprRef> {
+        call.input_exprs().iter().take(self.0.form.column_count()).cloned().collect()
     }
 
     fn partition_evaluator(
