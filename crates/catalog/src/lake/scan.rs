@@ -7,10 +7,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use craton_formats::scan::{
-    self, Batches, ItemReader, LayoutPart, Request, ScanContext, UsedMembers, WorkItem,
+    self, Batches, ItemReader, Request, ScanContext, UsedMembers, WorkItem,
 };
 use craton_functions::expr;
 use craton_types::GeometryType;
+use craton_types::spatial_layout::LayoutPart;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::stats::Precision;
