@@ -61,22 +61,31 @@ impl From<LogicalPlan> for Outcome {
 }
 
 impl Command {
-    /// Writes the lists of skipped rows that the command's files ask for by the option `rejects`.
-    pub async fn write_rejects(&self) -> Result<()> {
-        let plan = match self {
+    /// The query that it runs, if it runs one.
+    fn query(&self) -> Option<&LogicalPlan> {
+        Some(match self {
             Self::Write(plan) => plan,
             Self::Change(change) => &change.plan,
             Self::CreateTable(create) => &create.columns.rows,
             Self::AlterTable(alter) => &alter.query,
             Self::Sequence(call) => &call.arguments,
-            _ => return Ok(()),
-        };
+            _ => return None,
+        })
+    }
+
+    /// Writes the lists of skipped rows that the command's files ask for by the option `rejects`.
+    pub async fn write_rejects(&self) -> Result<()> {
+        let Some(plan) = self.query() else { return Ok(()) };
         craton_formats::write_rejects(plan).await
     }
 
     /// Runs the command, and makes its changes to tables in `contents`.
     pub async fn run(self, context: &StatementContext, contents: &mut Contents) -> Result<Outcome> {
         let session = &context.session;
+        let _turn = match self.query() {
+            Some(plan) => Some(craton_query::wait_for_turn(&session.runtime_env(), plan).await),
+            None => None,
+        };
         // Planning may have taken long, and most commands change something at once.
         craton_types::interrupt::check();
         let one_batch =
