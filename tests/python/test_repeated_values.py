@@ -4,6 +4,8 @@ import json
 from collections import Counter
 
 import geopandas
+import numpy
+import pyarrow.parquet
 import pytest
 import shapely
 
@@ -134,3 +136,22 @@ def test_every_repeat_is_written_and_printed(rows, pairs):
     assert all(row.geometry == ZONES[row.zone][1] for row in written.itertuples())
     printed = rows(query.replace("z.geometry", "ST_AsBinary(z.geometry)"))
     assert Counter(zone for zone, _ in printed) == expected
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compression": "snappy"},
+        {"compression": "snappy", "use_dictionary": False, "data_page_version": "2.0"},
+        {"compression": "zstd", "use_dictionary": False},
+    ],
+)
+def test_a_parquet_page_that_is_larger_than_the_limit(craton, options):
+    random = numpy.random.default_rng(1)
+    values = [None if n == 3 else random.bytes(1000 * n) + bytes(9000 * n) for n in range(80)]
+    pyarrow.parquet.write_table(
+        pyarrow.table({"id": range(80), "v": values}), "a.parquet", **options
+    )
+    sql = "COPY (FROM 'a.parquet' WHERE id > 1) TO 'b.parquet'"
+    craton.run("sql", "--memory-limit", "16MB", sql)
+    assert pyarrow.parquet.read_table("b.parquet")["v"].to_pylist() == values[2:]

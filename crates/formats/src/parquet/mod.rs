@@ -5,6 +5,7 @@
 
 pub(crate) mod checksums;
 mod file;
+mod large_pages;
 mod leaves;
 mod members;
 mod nan_cases;
@@ -17,6 +18,7 @@ mod writer;
 use std::sync::Arc;
 
 use craton_storage::Format;
+use craton_types::memory::limit_of;
 use craton_types::spatial_layout::LayoutPart;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
@@ -180,6 +182,7 @@ impl scan::Table for Table {
     fn reader(self: Arc<Self>, request: Request<'_>) -> Result<ItemReader> {
         let Request { column_indices, batch_rows, filters, metrics, partition, .. } = request;
         let used = request.members.clone();
+        let memory_limit = limit_of(&request.context.memory_pool);
         let [groups_read, groups_pruned] = ["row_groups_read", "row_groups_pruned"]
             .map(|name| MetricBuilder::new(metrics).counter(name, partition));
         let (members, filters) = StructMembers::extract(&self.unified.schema, filters)?;
@@ -194,7 +197,7 @@ impl scan::Table for Table {
                 return Ok(stream::empty().boxed());
             }
             let adapter = self.unified.adapter(&column_indices, &file.stored, &file.columns)?;
-            reader::read(Arc::clone(file), adapter, &used, range, batch_rows)
+            reader::read(Arc::clone(file), adapter, &used, range, batch_rows, memory_limit)
         }))
     }
 }

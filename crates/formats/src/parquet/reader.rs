@@ -14,6 +14,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::checksums::ChecksumReader;
 use super::file::{ParquetFile, decoded_size};
+use super::large_pages::{LargePageGroup, MappedPages, may_have_large_pages};
 use super::leaves::LeafSelection;
 use crate::columns::{BATCH_BYTES, catch_panic};
 use crate::scan::{Batches, UsedMembers};
@@ -30,6 +31,7 @@ pub(super) fn read(
     members: &UsedMembers,
     rows: Range<u64>,
     batch_rows: usize,
+    memory_limit: usize,
 ) -> Result<Batches> {
     let selection = LeafSelection::new(&file, &adapter.stored, members)?;
     let mask = &selection.mask;
@@ -42,8 +44,10 @@ pub(super) fn read(
     let Some(ranges) = ranges.collect::<Option<Vec<_>>>() else {
         return Err(file.stored.error("it is damaged: a column is larger than the file"));
     };
+    let has_large_pages = chunks.iter().any(|chunk| may_have_large_pages(chunk, memory_limit));
+    let tight_limit = has_large_pages.then_some(memory_limit);
     let bytes = chunks.into_iter().map(decoded_size).sum();
-    let decoder = Decoder { file, adapter, selection, rows, batch_rows, bytes };
+    let decoder = Decoder { file, adapter, selection, rows, batch_rows, bytes, tight_limit };
     if let Some(handle) = decoder.file.stored.open_local()? {
         return decoder.run(handle);
     }
@@ -68,31 +72,45 @@ struct Decoder {
     batch_rows: usize,
     /// The size of the row group's selected values.
     bytes: usize,
+    /// The memory limit, if some pages may be too large for it.
+    tight_limit: Option<usize>,
 }
 
 impl Decoder {
     fn run(self, input: impl ChunkReader<T: BufRead> + 'static) -> Result<Batches> {
-        let Self { file, adapter, selection, mut rows, batch_rows, bytes } = self;
+        let Self { file, adapter, selection, mut rows, batch_rows, bytes, tight_limit } = self;
         let group = file.group_of(rows.start);
         let group_rows = (file.group_starts[group + 1] - file.group_starts[group]) as usize;
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            ChecksumReader::new(input),
-            file.metadata.clone(),
-        )
-        .with_projection(selection.mask.clone())
-        .with_row_groups(vec![group])
-        .with_batch_size((BATCH_BYTES / bytes.div_ceil(group_rows).max(1)).clamp(1, batch_rows));
+        let batch_rows = (BATCH_BYTES / bytes.div_ceil(group_rows).max(1)).clamp(1, batch_rows);
         let skipped = (rows.start - file.group_starts[group]) as usize;
         let count = (rows.end - rows.start) as usize;
-        if count < group_rows {
-            builder = builder
-                .with_offset(skipped)
-                .with_limit(count)
-                .with_row_selection_policy(RowSelectionPolicy::Selectors);
-        }
-        let mut batches =
-            catch_panic(|| builder.build()).map_err(|cause| file.stored.error(cause))?;
+        let input = ChecksumReader::new(input);
+        let mask = selection.mask.clone();
+        let maps = MappedPages::default();
+        let build = || {
+            if let Some(memory_limit) = tight_limit {
+                let group = &file.groups()[group];
+                let input = Arc::new(input);
+                let group =
+                    LargePageGroup { file: &file, group, input, memory_limit, maps: maps.clone() };
+                return group.decoder(mask, skipped..skipped + count, batch_rows);
+            }
+            let mut builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(input, file.metadata.clone())
+                    .with_projection(mask)
+                    .with_row_groups(vec![group])
+                    .with_batch_size(batch_rows);
+            if count < group_rows {
+                builder = builder
+                    .with_offset(skipped)
+                    .with_limit(count)
+                    .with_row_selection_policy(RowSelectionPolicy::Selectors);
+            }
+            builder.build()
+        };
+        let mut batches = catch_panic(build).map_err(|cause| file.stored.error(cause))?;
         let next = move || {
+            maps.release();
             let damaged = |cause: &dyn std::fmt::Display| {
                 file.stored.error(format!("it is damaged from row {}: {cause}", rows.start + 1))
             };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use craton_storage::{Location, StoredFile, join_task};
 use craton_types::AccessPolicy;
+use craton_types::memory::limit_of;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Float64Array, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
@@ -151,6 +152,7 @@ impl scan::Table for Table {
             column_indices: request.column_indices,
             used: request.members.clone(),
             batch_rows: request.batch_rows,
+            memory_limit: limit_of(&request.context.memory_pool),
             group_counts,
         });
         Ok(Box::new(move |WorkItem { range, .. }| {
@@ -173,6 +175,7 @@ struct Reader {
     column_indices: Vec<usize>,
     used: UsedMembers,
     batch_rows: usize,
+    memory_limit: usize,
     /// The row groups that were read, and those that were pruned.
     group_counts: [Count; 2],
 }
@@ -217,7 +220,8 @@ impl Reader {
         }
         let unified = &self.table.unified;
         let adapter = unified.adapter(&self.column_indices, &file.stored, &file.columns)?;
-        let mut batches = reader::read(file, adapter, &self.used, rows, self.batch_rows)?;
+        let mut batches =
+            reader::read(file, adapter, &self.used, rows, self.batch_rows, self.memory_limit)?;
         let first = batches.next().await;
         let batches = stream::iter(first).chain(batches);
         Ok(batches.map(move |batch| self.table.with_constants(batch?)).boxed())
