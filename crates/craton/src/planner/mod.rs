@@ -4,8 +4,6 @@
 mod commands;
 mod condition;
 mod pipeline;
-mod pipeline;
-mod resolved;
 mod resolved;
 mod srs;
 mod stored;
