@@ -42,6 +42,7 @@ mod query;
 mod rasters;
 mod registered;
 mod registry;
+mod resolver;
 mod session;
 mod statement;
 mod table_functions;
@@ -78,5 +79,6 @@ pub use frame::{
 };
 pub use info::{GeometryInfo, Info, TableInfo};
 pub use query::{Query, Rows};
+pub use resolver::{ROW_KEY, ResolvedTable, TableResolver};
 pub use session::{ColumnSummary, Description, Session, SessionBuilder, TableSummary};
 pub use statement::Statement;

@@ -38,6 +38,11 @@ impl Statement {
         &self.parsed.ast
     }
 
+    /// The same tree, for a caller that rewrites it.
+    pub fn ast_mut(&mut self) -> &mut parser::Statement {
+        &mut self.parsed.ast
+    }
+
     /// Whether it is accepted only for other engines' scripts and does nothing, as `CREATE INDEX` is.
     pub fn is_needless(&self) -> bool {
         craton_sql::no_op_notice(self.ast()).is_some()

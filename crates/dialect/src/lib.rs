@@ -11,7 +11,7 @@ pub mod sets;
 pub mod syntax;
 pub mod walk;
 
-pub use crate::families::arrays::rewrite_table;
+pub use crate::families::arrays::{cast_values, rewrite_table};
 pub use crate::families::macros::is_aggregate_macro;
 pub use crate::families::numbers::{
     NUMERIC_COLUMN, cast_without_rounding, declare_numerics, rounding_scale,

@@ -43,6 +43,14 @@ impl GeoMetadata {
         })
     }
 
+    /// The one type that a column is declared to hold, as PostGIS spells it: `PointZ` for `Point Z`.
+    pub fn only_kind(&self, column: &str) -> Option<String> {
+        match &self.0["columns"][column]["geometry_types"].as_array()?[..] {
+            [only] => Some(only.as_str()?.replace(' ', "")),
+            _ => None,
+        }
+    }
+
     /// The range of a column along `axis` over the whole file, from its `bbox`.
     pub fn extent(&self, column: &str, axis: usize) -> Option<[f64; 2]> {
         let ends = self.0["columns"][column]["bbox"]

@@ -12,6 +12,27 @@ pub fn parameter_names(name: &str, count: usize) -> Vec<Vec<&'static str>> {
     forms.map(|form| form.parameters().map(|parameter| parameter.name).collect()).collect()
 }
 
+/// PostgreSQL's name for the type that the function `name` takes at `position`, among `count`
+/// arguments. It is `None` for text, and where the function's forms disagree.
+pub fn parameter_type(name: &str, position: usize, count: usize) -> Option<&'static str> {
+    let forms = forms_of(name).iter().filter(|form| takes(form, count));
+    let names = forms.map(|form| type_name(name, form.parameters().nth(position)?.of_type));
+    names.reduce(|a, b| a.filter(|_| a == b))?
+}
+
+fn type_name(function: &str, of_type: ParameterType) -> Option<&'static str> {
+    Some(match of_type {
+        ParameterType::Geometry | ParameterType::NullableGeometry => "geometry",
+        ParameterType::Double | ParameterType::Distance => "float8",
+        ParameterType::Integer | ParameterType::Crs => "int8",
+        ParameterType::Boolean => "bool",
+        ParameterType::Binary => "bytea",
+        ParameterType::Encoded if function.ends_with("wkb") => "bytea",
+        ParameterType::Defaulted(inner) => return type_name(function, *inner),
+        _ => return None,
+    })
+}
+
 /// Whether the function `name` may take a list of geometries at `position`, among `count` arguments.
 pub fn takes_list(name: &str, position: usize, count: usize) -> bool {
     let forms = forms_of(name).iter().filter(|form| takes(form, count));

@@ -1,6 +1,7 @@
 //! Errors as the protocol carries them, each with its SQLSTATE.
 
 use std::error::Error as _;
+use std::fmt;
 
 use datafusion::error::DataFusionError;
 use pgwire::error::{ErrorInfo, PgWireError};
@@ -10,9 +11,12 @@ pub const PROTOCOL_VIOLATION: &str = "08P01";
 pub const INVALID_VALUE: &str = "22023";
 pub const NOT_ALLOWED: &str = "42501";
 pub const SYNTAX_ERROR: &str = "42601";
+pub const BAD_COPY_DATA: &str = "22P04";
+pub const NO_SUCH_TABLE: &str = "42P01";
+pub const PLANNING_FAILED: &str = "42000";
 pub const CANCELED: &str = "57014";
 
-pub type Result<T> = std::result::Result<T, ServerError>;
+pub type Result<T, E = ServerError> = std::result::Result<T, E>;
 
 /// An error, as the protocol sends it in place of a result.
 #[derive(Debug)]
@@ -39,19 +43,41 @@ impl ServerError {
     }
 }
 
+impl fmt::Display for ServerError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        self.0.hint.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
+    }
+}
+
+impl std::error::Error for ServerError {}
+
+/// An error of the server's own functions and tables passes through the engine with its SQLSTATE.
+impl From<ServerError> for DataFusionError {
+    fn from(error: ServerError) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
 impl From<craton::Error> for ServerError {
     fn from(error: craton::Error) -> Self {
+        if let Some(own) = error.external::<Self>() {
+            return Self::new(&own.0.code, own.to_string());
+        }
+        let help = error.help().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+        if let Some(broken) = error.external::<craton::CatalogError>() {
+            return Self::new(broken.sqlstate, format!("{error}{help}"));
+        }
         let source = error.source().and_then(|source| source.downcast_ref::<DataFusionError>());
         let code = match source.map(|source| source.iter().next().unwrap_or(source).find_root()) {
             Some(DataFusionError::SQL(..)) => SYNTAX_ERROR,
             Some(DataFusionError::SchemaError(..)) => "42703",
-            Some(DataFusionError::Plan(_)) => "42000",
+            Some(DataFusionError::Plan(_)) => PLANNING_FAILED,
             Some(DataFusionError::NotImplemented(_)) => NOT_SUPPORTED,
             Some(DataFusionError::ResourcesExhausted(_)) => "53200",
             Some(DataFusionError::Internal(_)) => "XX000",
             _ => "22000",
         };
-        let help = error.help().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
         Self::new(code, format!("{error}{help}"))
     }
 }

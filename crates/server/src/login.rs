@@ -28,6 +28,7 @@ use tokio_rustls::rustls::{ServerConfig, crypto};
 use tokio_util::codec::Framed;
 
 use crate::backend::Backend;
+use crate::catalog::Shared;
 use crate::error::{Result, ServerError};
 use crate::options::{ServerOptions, TlsFiles};
 use crate::settings::SERVER_VERSION;
@@ -47,6 +48,7 @@ pub fn random_password() -> String {
 /// Negotiates TLS, checks the password, and limits the number of clients.
 pub struct Authenticator {
     session: Session,
+    shared: Arc<Shared>,
     password: Arc<OnePassword>,
     tls: Option<TlsAcceptor>,
     cancellations: Arc<ConnectionManager>,
@@ -83,6 +85,7 @@ impl Authenticator {
         let salt = rand::random::<[u8; 16]>().to_vec();
         let hash = gen_salted_password(&options.password, &salt, SCRAM_ITERATIONS);
         Ok(Self {
+            shared: Arc::new(Shared::new(session.clone())),
             session,
             password: Arc::new(OnePassword(Password::new(Some(salt), hash))),
             tls: options.tls.as_ref().map(|files| acceptor(files, &options.folder)).transpose()?,
@@ -107,7 +110,8 @@ impl Authenticator {
             let handle = socket.session_extensions().get::<Arc<ConnectionHandle>>()?;
             match self.session.sibling() {
                 Ok(session) => {
-                    let backend = Backend::new(session, socket.metadata());
+                    let backend =
+                        Backend::new(session, Arc::clone(&self.shared), socket.metadata());
                     Some(Client { socket, backend, handle: Arc::clone(&*handle), permit })
                 }
                 Err(error) => reject(socket, error.into()).await,

@@ -4,27 +4,29 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow_pg::datatypes::df::deserialize_parameters;
-use datafusion::common::{ParamValues, ScalarValue};
-use pgwire::api::Type;
-use pgwire::api::portal::{self, Format};
-use pgwire::api::results::FieldInfo;
-use pgwire::api::stmt::StoredStatement;
+use datafusion::common::ScalarValue;
+use datafusion::sql::sqlparser::ast::{Expr, Value};
 use pgwire::messages::extendedquery::Bind;
 
 use crate::backend::{Backend, Outcome};
 use crate::command::Command;
 use crate::error::{NOT_SUPPORTED, PROTOCOL_VIOLATION, Result, SYNTAX_ERROR, ServerError};
 use crate::query_log::LogEntry;
-use crate::values;
+use crate::results::Column;
+use crate::types::{Base, PgType};
+use crate::wire::Formats;
+use crate::{parameters, sql};
 
 /// The types of a statement's columns as the client was last told them. It may rely on them later.
-type DescribedTypes = Arc<Mutex<Option<Vec<Type>>>>;
+type DescribedTypes = Arc<Mutex<Option<Vec<PgType>>>>;
 
 pub struct Prepared {
-    command: Command,
-    /// A parameter of no known type is text, and so does what a quoted literal would.
-    parameters: Vec<Option<Type>>,
+    pub command: Command,
+    /// The type that the client gave each parameter.
+    declared: Vec<Option<PgType>>,
+    /// The type that the statement gives each, once that has been asked. A parameter of no known type
+    /// is text, and so does what a quoted literal would.
+    inferred: Option<Vec<Option<PgType>>>,
     described_types: DescribedTypes,
 }
 
@@ -32,129 +34,176 @@ pub struct Portal {
     /// The command, until it has been started.
     pub command: Option<Command>,
     pub outcome: Outcome,
-    pub format: Format,
+    /// They are `None` for the simple protocol, in which a cursor has a format of its own.
+    pub formats: Option<Formats>,
+    /// Whether it is a cursor that outlasts its transaction.
+    pub is_held: bool,
     /// The log entry of a portal that has started and has more rows to send.
     pub log_entry: Option<LogEntry>,
     described_types: DescribedTypes,
 }
 
-fn types_of(fields: &[FieldInfo]) -> Vec<Type> {
-    fields.iter().map(|field| field.datatype().clone()).collect()
+fn types_of(columns: &[Column]) -> Vec<PgType> {
+    columns.iter().map(|column| column.pg_type).collect()
 }
 
-fn remember_types(described_types: &DescribedTypes, fields: &[FieldInfo]) {
-    *described_types.lock().unwrap_or_else(PoisonError::into_inner) = Some(types_of(fields));
+fn remember_types(described_types: &DescribedTypes, columns: Option<&[Column]>) {
+    *described_types.lock().unwrap_or_else(PoisonError::into_inner) = columns.map(types_of);
 }
 
 impl Prepared {
-    pub fn new(sql: &str, type_oids: &[u32]) -> Result<Self> {
+    pub fn parse(sql: &str, type_oids: &[u32]) -> Result<Self> {
         let [command] = <[Command; 1]>::try_from(Command::parse_all(sql)?).map_err(|_| {
             ServerError::new(SYNTAX_ERROR, "a prepared statement must be one statement")
         })?;
-        let declared = |oid: &u32| match Type::from_oid(*oid)? {
-            Type::UNKNOWN => None,
-            Type::BPCHAR | Type::NAME => Some(Type::TEXT),
-            other => Some(other),
-        };
-        let mut parameters: Vec<_> = type_oids.iter().map(declared).collect();
-        parameters.resize(parameters.len().max(command.parameter_count()), None);
-        Ok(Self { command, parameters, described_types: DescribedTypes::default() })
+        Ok(Self::new(command, type_oids.iter().copied().map(PgType::from_oid).collect()))
     }
 
-    /// The OIDs of its parameters, and its columns.
-    pub async fn describe(&mut self, backend: &mut Backend) -> Result<(Vec<u32>, Vec<FieldInfo>)> {
-        let unbound = backend.describe(self.command.clone()).await;
-        for (declared, inferred) in
-            self.parameters.iter_mut().zip(unbound.iter().flat_map(|it| &it.parameters))
+    pub fn new(command: Command, mut declared: Vec<Option<PgType>>) -> Self {
+        let used = command.sql().map_or(0, |sql| sql.statement.parameter_count());
+        declared.resize(declared.len().max(used), None);
+        Self { command, declared, inferred: None, described_types: DescribedTypes::default() }
+    }
+
+    fn type_of(&self, position: usize) -> PgType {
+        let inferred = || *self.inferred.as_ref()?.get(position)?;
+        self.declared[position].or_else(inferred).unwrap_or(Base::Text.into())
+    }
+
+    async fn infer(&mut self, backend: &mut Backend) -> Result<()> {
+        if let Some(sql) = self.command.sql()
+            && self.inferred.is_none()
+            && self.declared.contains(&None)
         {
-            *declared = declared.take().or_else(|| values::parameter_type(inferred.as_ref()?));
+            self.inferred = Some(backend.parameter_types(sql.clone()).await?);
         }
+        Ok(())
+    }
+
+    /// The OIDs of its parameters, and its columns if it gives rows.
+    pub async fn describe(
+        &mut self,
+        backend: &mut Backend,
+    ) -> Result<(Vec<u32>, Option<Vec<Column>>)> {
+        self.infer(backend).await?;
+        let types: Vec<_> =
+            (0..self.declared.len()).map(|position| self.type_of(position)).collect();
         // The types of the columns may follow from those of the parameters.
-        let described = match self.parameters.len() {
-            0 => unbound?,
-            count => {
-                let nulls = Bind::new(None, None, Vec::new(), vec![None; count], Vec::new());
-                match self.bind(&nulls).map(|portal| portal.command) {
-                    Ok(Some(command)) => backend.describe(command).await.or(unbound)?,
-                    _ => unbound?,
-                }
+        let nulls = types.iter().copied().map(parameters::null).collect::<Result<_>>()?;
+        let columns = match backend.describe(self.with_values(nulls)?).await {
+            Err(error) if !types.is_empty() => {
+                backend.describe(self.command.clone()).await.map_err(|_| error)?
             }
+            columns => columns?,
         };
-        let fields = values::fields(&described.schema, &Format::UnifiedText)?;
-        remember_types(&self.described_types, &fields);
-        Ok((self.parameter_types().map(|of_type| of_type.oid()).collect(), fields))
+        remember_types(&self.described_types, columns.as_deref());
+        Ok((types.into_iter().map(PgType::oid).collect(), columns))
     }
 
-    fn parameter_types(&self) -> impl Iterator<Item = Type> {
-        self.parameters.iter().map(|declared| declared.clone().unwrap_or(Type::TEXT))
+    fn check_count(&self, given: usize, code: &str) -> Result<()> {
+        let wanted = self.declared.len();
+        if given == wanted {
+            return Ok(());
+        }
+        Err(ServerError::new(
+            code,
+            format!("the statement's parameters number {wanted}, and its values {given}"),
+        ))
     }
 
-    pub fn bind(&self, bind: &Bind) -> Result<Portal> {
-        let wanted = self.parameters.len();
-        let given = bind.parameters.len();
-        let formats = bind.parameter_format_codes.len();
-        if given != wanted || (formats > 1 && formats != wanted) {
-            let cause =
-                format!("the statement's parameters number {wanted}, and its values {given}");
-            return Err(ServerError::new(PROTOCOL_VIOLATION, cause));
+    pub async fn bind(&mut self, bind: Bind, backend: &mut Backend) -> Result<Portal> {
+        self.check_count(bind.parameters.len(), PROTOCOL_VIOLATION)?;
+        let formats = Formats(bind.parameter_format_codes);
+        formats.check(bind.parameters.len())?;
+        let mut declared = self.declared.iter().enumerate();
+        if declared.any(|(position, known)| known.is_none() && formats.is_binary(position)) {
+            self.infer(backend).await?;
         }
-        let typed =
-            StoredStatement::new(String::new(), (), self.parameter_types().map(Some).collect());
-        let portal = portal::Portal::try_new(bind, Arc::new(typed))?;
-        let ParamValues::List(values) = deserialize_parameters(&portal, &[])? else {
-            return Err(ServerError::new(PROTOCOL_VIOLATION, "parameters go by their numbers"));
-        };
-        for (position, (value, sent)) in values.iter().zip(&bind.parameters).enumerate() {
-            // The decoder rounds a binary number whose header declares more decimals than it can hold.
-            if let (ScalarValue::Decimal128(_, _, scale), Some(&[high, low])) =
-                (&value.value, sent.as_ref().and_then(|sent| sent.get(6..8)))
-                && portal.parameter_format.is_binary(position)
-                && i16::from_be_bytes([high, low]) > (*scale).into()
-            {
-                let cause = format!(
-                    "parameter ${} has more than 28 digits\nhelp: send it as a string, and cast that",
-                    position + 1
-                );
-                return Err(ServerError::new(NOT_SUPPORTED, cause));
-            }
+        let mut values = Vec::new();
+        for (position, sent) in bind.parameters.iter().enumerate() {
+            let pg_type = self.type_of(position);
+            let from_text =
+                |bytes, pg_type| parameters::from_text(bytes, pg_type, backend.time_zone());
+            values.push(match sent {
+                None => parameters::null(pg_type)?,
+                Some(bytes) if formats.is_binary(position) => {
+                    parameters::from_binary(bytes, pg_type)?
+                }
+                Some(bytes) if self.declared[position].is_some() => from_text(bytes, pg_type)?,
+                // Where a number is expected, a literal may also be a distance or a CRS.
+                Some(bytes) => {
+                    from_text(bytes, pg_type).or_else(|_| from_text(bytes, Base::Text.into()))?
+                }
+            });
         }
-        let values = values.into_iter().zip(self.parameter_types()).map(|(value, of_type)| {
-            match value.value {
-                // The decoder gives an instant in UTC, but does not say so.
-                ScalarValue::TimestampMicrosecond(time, _) if of_type == Type::TIMESTAMPTZ => {
-                    ScalarValue::TimestampMicrosecond(time, Some("UTC".into()))
-                }
-                // The decoder counts no zeros after the point towards the precision.
-                ScalarValue::Decimal128(digits, _, scale) => {
-                    ScalarValue::Decimal128(digits, 38, scale)
-                }
-                other => other,
+        let mut portal = Portal::new(Some(self.with_values(values)?));
+        portal.formats = Some(Formats(bind.result_column_format_codes));
+        portal.described_types = Arc::clone(&self.described_types);
+        Ok(portal)
+    }
+
+    fn with_values(&self, mut values: Vec<ScalarValue>) -> Result<Command> {
+        self.command.clone().map_sql(|mut sql| {
+            values.truncate(sql.statement.parameter_count());
+            if values.is_empty() {
+                return Ok(sql);
             }
-        });
-        Ok(Portal {
-            command: Some(self.command.clone().bind(values.collect())?),
-            outcome: Outcome::Nothing,
-            log_entry: None,
-            format: portal.result_column_format,
-            described_types: Arc::clone(&self.described_types),
+            let mut placeholders = Vec::new();
+            for position in 0..values.len() {
+                let plain = Expr::value(Value::Placeholder(format!("${}", position + 1)));
+                let pg_type = self.type_of(position);
+                let is_cast = parameters::is_bound_as_text(pg_type);
+                placeholders.push(if is_cast {
+                    sql::cast_parameter(plain, pg_type)?
+                } else {
+                    plain
+                });
+            }
+            sql::substitute(&mut sql.statement, &placeholders);
+            sql.statement = sql.statement.bind(values)?;
+            Ok(sql)
+        })
+    }
+
+    /// The command that `EXECUTE` runs, given the SQL of its arguments.
+    pub fn with_arguments(&self, arguments: &[String]) -> Result<Command> {
+        self.check_count(arguments.len(), SYNTAX_ERROR)?;
+        let mut values = Vec::new();
+        for (argument, declared) in arguments.iter().zip(&self.declared) {
+            let value = sql::parse_expr(argument)?;
+            values.push(match declared {
+                Some(pg_type) => sql::cast_parameter(value, *pg_type)?,
+                None => value,
+            });
+        }
+        self.command.clone().map_sql(|mut sql| {
+            sql::substitute(&mut sql.statement, &values);
+            Ok(sql)
         })
     }
 }
 
 impl Portal {
-    fn fields(&self) -> &[FieldInfo] {
-        if let Outcome::Rows(rows) = &self.outcome { &rows.fields } else { &[] }
+    pub fn new(command: Option<Command>) -> Self {
+        Self {
+            command,
+            is_held: false,
+            outcome: Outcome::Nothing,
+            formats: None,
+            log_entry: None,
+            described_types: DescribedTypes::default(),
+        }
     }
 
-    pub fn describe(&self) -> Vec<FieldInfo> {
-        remember_types(&self.described_types, self.fields());
-        self.fields().to_vec()
+    /// Notes the columns that the client is being told of.
+    pub fn remember(&self, columns: Option<&[Column]>) {
+        remember_types(&self.described_types, columns);
     }
 
     /// Refuses rows that the client would decode as other types, as after a file has changed.
-    pub fn check_types(&self) -> Result<()> {
+    pub fn check_types(&self, columns: &[Column]) -> Result<()> {
         match &*self.described_types.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some(described_types) if *described_types != types_of(self.fields()) => {
+            Some(described_types) if *described_types != types_of(columns) => {
                 // Drivers know this error by its words and its routine, and prepare the statement again.
                 let mut error = ServerError::new(
                     NOT_SUPPORTED,

@@ -38,7 +38,7 @@ mod visiting;
 
 pub use aggregates::resolve_aggregates;
 pub use alterations::{AlterStep, Alteration, DefinitionIndex, altered_table, truncated_tables};
-pub use binder::{Catalog, bind_names, uses_every_column};
+pub use binder::{Catalog, alternate_name, bind_names, uses_every_column};
 pub use changes::{
     Action, ActionKind, Assigned, CHANGED_TABLE, ChangedTable, RowChange, change_verb,
     changed_table,

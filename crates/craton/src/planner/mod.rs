@@ -3,6 +3,7 @@
 
 mod commands;
 mod condition;
+mod outside;
 mod pipeline;
 mod resolved;
 mod srs;

@@ -24,7 +24,7 @@ use super::resolved::ResolvedTables;
 use crate::context::StatementContext;
 use crate::query::inference_for_errors_over;
 use crate::table_functions::reads_files;
-use crate::{catalogs, information_schema, tables, views};
+use crate::{catalogs, information_schema, resolver, tables, views};
 
 const MAX_VIEW_DEPTH: usize = 64;
 
@@ -84,7 +84,7 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Like [`Self::plan`] for the definition of a view, of which the enclosing statement makes `view_use`.
-    fn plan_view<'b>(
+    pub(super) fn plan_view<'b>(
         &'b self,
         definition: Statement,
         view_use: &'b TableUse<'b>,
@@ -280,6 +280,11 @@ impl<'a> Pipeline<'a> {
             && let Some((_, plan)) = exact.or_else(folded)
         {
             return catalog.add_view(name, plan.clone());
+        }
+        if let Some(resolver) = resolver::of(state.config())
+            && self.resolve_outside(&name, table_use, &*resolver, catalog, depth).boxed().await?
+        {
+            return Ok(());
         }
         let is_first_attempt = self.inference == Inference::Sample;
         if !is_first_attempt && let Some(frame) = self.resolved.frame(&name) {

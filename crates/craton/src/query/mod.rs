@@ -151,7 +151,8 @@ impl Query {
         craton_formats::InheritedMetadata::of(self.logical_plan()).main_geometry
     }
 
-    pub(crate) fn logical_plan(&self) -> &LogicalPlan {
+    /// Its plan before it is optimized, in which geometry has its internal type.
+    pub fn logical_plan(&self) -> &LogicalPlan {
         &self.planned.plan
     }
 

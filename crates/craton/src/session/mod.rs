@@ -27,6 +27,7 @@ use crate::error::Result;
 use crate::query::{PlanFactory, Query};
 use crate::registered::RegisteredFrames;
 use crate::registry::Registry;
+use crate::resolver::{InstalledResolver, TableResolver};
 use crate::statement::Statement;
 use crate::table_functions::list_files;
 
@@ -161,6 +162,12 @@ impl Session {
     /// The threads that its queries run on.
     pub fn executor(&self) -> Executor {
         self.base_context().executor()
+    }
+
+    /// Has `resolver` find the tables that the session does not hold. Its siblings do not inherit it.
+    pub fn set_table_resolver(&self, resolver: Arc<dyn TableResolver>) {
+        let installed = Arc::new(InstalledResolver(resolver));
+        self.datafusion().state_ref().write().config_mut().set_extension(installed);
     }
 
     /// Which files and hosts its queries may reach.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use craton_catalog::{Column, Definition, Entry, Found, Key, Lifetime, Name, RowSet, Table};
+use craton_catalog::{
+    Column, Contents, Definition, Entry, Found, Key, Lifetime, Name, RowSet, Table,
+};
 use craton_functions::expr;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Field, Float64Type, Schema};
@@ -35,6 +37,8 @@ pub struct TableSummary {
     pub view_sql: Option<String>,
     /// Whether it ends with the session although there is a database.
     pub is_temporary: bool,
+    /// Whether the session and its transaction may change it.
+    pub is_writable: bool,
     /// The text of `COMMENT ON`.
     pub comment: Option<String>,
     /// Its columns. A stored view that cannot be planned has none.
@@ -76,38 +80,46 @@ impl Session {
         let planner =
             self.planner(&self.begin_statement(), Statement::parse("SELECT 1")?, Vec::new());
         planner.plan_stored_views(&contents).await;
-        let summary = |Found { name, entry, lifetime }| {
-            let (definition, view_sql) = match &entry {
-                Entry::Table(table) => (table.definition.clone(), None),
-                Entry::Registered(provider) => (plain_definition(&provider.schema()), None),
-                Entry::View(view) => {
-                    let columns =
-                        view.first_plan.get().map(|plan| plain_definition(&plan.schema()));
-                    (
-                        Definition { comment: view.comment.clone(), ..columns.unwrap_or_default() },
-                        Some(view.sql.clone()),
-                    )
-                }
-            };
-            let column = |column: Column| ColumnSummary {
-                field: column.field,
-                default: column.default,
-                is_serial: column.sequence.is_some(),
-                max_length: column.max_length,
-                comment: column.comment,
-            };
-            TableSummary {
-                schema: name.schema,
-                name: name.name,
-                is_view: !matches!(entry, Entry::Table(_)),
-                view_sql,
-                is_temporary: lifetime != contents.default_lifetime(),
-                comment: definition.comment,
-                columns: definition.columns.into_iter().map(column).collect(),
-                keys: definition.keys,
+        Ok(contents.entries().into_iter().map(|found| self.summary(found, &contents)).collect())
+    }
+
+    /// One table or view. A stored view has no columns until it has been listed.
+    pub async fn table_summary(&self, name: &TableReference) -> Result<Option<TableSummary>> {
+        let contents = self.catalog.contents().await?;
+        let found = contents.find(&self.begin_statement().full_name(name)?);
+        Ok(found.map(|found| self.summary(found, &contents)))
+    }
+
+    fn summary(&self, Found { name, entry, lifetime }: Found, contents: &Contents) -> TableSummary {
+        let (definition, view_sql) = match &entry {
+            Entry::Table(table) => (table.definition.clone(), None),
+            Entry::Registered(provider) => (plain_definition(&provider.schema()), None),
+            Entry::View(view) => {
+                let columns = view.first_plan.get().map(|plan| plain_definition(&plan.schema()));
+                (
+                    Definition { comment: view.comment.clone(), ..columns.unwrap_or_default() },
+                    Some(view.sql.clone()),
+                )
             }
         };
-        Ok(contents.entries().into_iter().map(summary).collect())
+        let column = |column: Column| ColumnSummary {
+            field: column.field,
+            default: column.default,
+            is_serial: column.sequence.is_some(),
+            max_length: column.max_length,
+            comment: column.comment,
+        };
+        TableSummary {
+            schema: name.schema,
+            name: name.name,
+            is_view: !matches!(entry, Entry::Table(_)),
+            view_sql,
+            is_writable: self.catalog.check_writable(lifetime).is_ok(),
+            is_temporary: lifetime != contents.default_lifetime(),
+            comment: definition.comment,
+            columns: definition.columns.into_iter().map(column).collect(),
+            keys: definition.keys,
+        }
     }
 
     async fn table_named(&self, schema: &str, name: &str) -> Result<Option<Arc<Table>>> {

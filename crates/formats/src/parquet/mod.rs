@@ -32,7 +32,7 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use crate::columns::FileColumn;
 use crate::input::{FormatReader, Input};
-use crate::scan::{self, ItemReader, Pruner, Request, WorkItem};
+use crate::scan::{self, GeometrySummary, ItemReader, Pruner, Request, WorkItem};
 use crate::typed::{UnifiedSchema, open_each};
 use crate::write::FormatWriter;
 
@@ -103,6 +103,23 @@ impl scan::Table for Table {
 
     fn declared_columns(&self) -> &[FileColumn] {
         &self.unified.columns
+    }
+
+    fn geometry_summary(&self, name: &str) -> GeometrySummary {
+        let kinds = self.files.iter().map(|file| file.geo.only_kind(name));
+        let kind = kinds.reduce(|a, b| a.filter(|a| Some(a) == b.as_ref())).flatten();
+        let range = |axis| {
+            let ranges = self.files.iter().map(|file| file.geo.extent(name, axis));
+            // A box that crosses the antimeridian has its ends the other way round.
+            let ranges = ranges.map(|range| range.filter(|[min, max]| min <= max));
+            ranges.reduce(|a, b| Some([a?[0].min(b?[0]), a?[1].max(b?[1])])).flatten()
+        };
+        let extent = range(0).zip(range(1)).map(|(x, y)| [x[0], y[0], x[1], y[1]]);
+        GeometrySummary { kind, extent }
+    }
+
+    fn prunes_whole_items(&self) -> bool {
+        true
     }
 
     fn statistics(&self) -> Statistics {

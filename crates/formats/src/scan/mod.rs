@@ -18,8 +18,10 @@ mod path_columns;
 mod pruning;
 mod read_ahead;
 mod rejects;
+mod row_keys;
 mod sample_checks;
 mod source;
+mod summary;
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -67,7 +69,9 @@ pub use members::{MemberPath, PruneStructMembers, UsedMembers};
 pub(crate) use pruning::Pruner;
 pub(crate) use rejects::check_rejects;
 pub use rejects::write_rejects;
+pub use row_keys::with_row_keys;
 pub use sample_checks::{relies_on_sample, sample_checks};
+pub use summary::{GeometrySummary, TableSummary};
 
 /// A stream of record batches.
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -145,6 +149,16 @@ pub trait Table: Debug + Send + Sync + 'static {
     /// The columns as the files declare them, if they do.
     fn declared_columns(&self) -> &[crate::columns::FileColumn] {
         &[]
+    }
+
+    /// What the files declare about the geometry column `name`.
+    fn geometry_summary(&self, _name: &str) -> GeometrySummary {
+        GeometrySummary::default()
+    }
+
+    /// Whether its reader uses filters only to skip whole work items, and never some of their rows.
+    fn prunes_whole_items(&self) -> bool {
+        false
     }
 
     /// A fresh copy of the table for one scan, if its work items share state that must not outlive

@@ -112,6 +112,10 @@ impl<F: TypedFile> Table for TypedTable<F> {
         &self.unified.columns
     }
 
+    fn prunes_whole_items(&self) -> bool {
+        true
+    }
+
     /// Guesses that columns of no fixed width share the files' bytes evenly.
     fn statistics(&self) -> Statistics {
         const USUAL_ROW_BYTES: u64 = 200;

@@ -3,8 +3,8 @@
 //! A table one of whose extra columns is named reads a wider plan of its file, and the wildcards
 //! beside it are spelled out. A name means an extra column only if it can mean nothing else.
 
-use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::common::{Result, TableReference, plan_err};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, TableFactor};
 
 use super::scope::{Column, Relation, respell};
@@ -37,6 +37,21 @@ impl Catalog {
     pub fn add_call(&mut self, key: String, plan: LogicalPlan, wide: Option<LogicalPlan>) {
         self.planned.0.extend(wide.map(|wide| (wide_key(&key), wide)));
         self.planned.0.insert(key, plan);
+    }
+
+    /// Does as [`Self::add_view`], for a table that may also have a `wide` plan.
+    pub fn add_wide_view(
+        &mut self,
+        name: TableReference,
+        plan: LogicalPlan,
+        wide: Option<LogicalPlan>,
+    ) -> Result<()> {
+        self.add_view(name.clone(), plan)?;
+        if let Some(wide) = wide {
+            let key = wide_key(&self.views[&name]);
+            self.planned.0.insert(key, LogicalPlanBuilder::from(wide).alias(name)?.build()?);
+        }
+        Ok(())
     }
 
     /// The extra columns of `factor`, which has none if its alias renames its columns.

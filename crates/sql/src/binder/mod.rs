@@ -44,6 +44,7 @@ use datafusion::sql::sqlparser::ast::{
 
 pub use self::implicit_columns::uses_every_column;
 use self::scope::{Column, Scope, forget_scales};
+pub use self::select_list::alternate_name;
 use self::select_list::{Output, Purpose};
 use crate::column_notes::{ColumnNotes, NotesByColumn};
 use crate::derived::SHARED;

@@ -308,7 +308,7 @@ fn last_name(expr: &Expr) -> Option<&Ident> {
 }
 
 /// What PostgreSQL calls the column of an expression, where it has a name for it.
-fn alternate_name(expr: &Expr) -> Option<String> {
+pub fn alternate_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Cast { expr, .. } | Expr::Nested(expr) => alternate_name(expr),
         Expr::Function(call) => Some(name_of(call)),

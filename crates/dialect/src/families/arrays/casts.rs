@@ -5,12 +5,11 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, ListArray, ListBuilder, StringViewArray, StringViewBuilder,
 };
-use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::{Result, ScalarValue, not_impl_err};
-use datafusion::logical_expr::{self as logical, Expr, col, lit};
+use datafusion::logical_expr::{self as logical, Expr, lit};
 
-use super::elementwise::{evaluate, zone_of};
+use super::elementwise::{cast_values, zone_of};
 use super::lists::{Lists, Picks, array_of, as_array, leaf_of};
 use super::literal;
 use crate::families::family::Scope;
@@ -39,8 +38,7 @@ static CAST: Kernel = Kernel::new(
 
 fn cast_leaves(values: &ArrayRef, to: &DataType, zone: Option<&str>) -> Result<ArrayRef> {
     if values.as_list_opt::<i32>().is_none() {
-        let conversion = logical::cast(col("value"), to.clone());
-        return Ok(cast(&evaluate(conversion, &[("value", Arc::clone(values))], zone)?, to)?);
+        return cast_values(values, to, zone);
     }
     // A slice of an array keeps the members of other rows, which need not be fit for the cast.
     let lists = Lists::new(values);

@@ -7,12 +7,14 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{self as logical, Expr, col, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::create_physical_expr;
 
@@ -22,6 +24,12 @@ use crate::families::planner::DialectPlanner;
 /// The argument that tells a kernel the session's time zone.
 pub(crate) fn zone_of(scope: &Scope<'_>) -> Expr {
     lit(ScalarValue::Utf8View(scope.planner.options().execution.time_zone.clone()))
+}
+
+/// Casts `values` as `::` would in a session that has this time zone.
+pub fn cast_values(values: &ArrayRef, to: &DataType, zone: Option<&str>) -> Result<ArrayRef> {
+    let conversion = logical::cast(col("value"), to.clone());
+    Ok(cast(&evaluate(conversion, &[("value", Arc::clone(values))], zone)?, to)?)
 }
 
 /// Evaluates one operation on named columns of the same length.

@@ -19,6 +19,7 @@ use datafusion::logical_expr::{Cast, Expr, TryCast};
 use datafusion::sql::sqlparser::ast;
 
 pub(crate) use self::casts::JOIN;
+pub use self::elementwise::cast_values;
 pub(crate) use self::elementwise::{evaluate, zone_of};
 pub(crate) use self::lists::{Lists, element_of};
 pub(crate) use self::syntax::innermost;
