@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use craton_pgtypes::copy::{HEADER, TRAILER};
-use futures::{FutureExt, StreamExt, future};
+use futures::{FutureExt, StreamExt};
 use pgwire::api::ClientInfo;
 use pgwire::messages::copy::{CopyDone, CopyOutResponse};
 use pgwire::messages::data::ParameterDescription;
@@ -24,13 +24,14 @@ use tokio_util::codec::FramedRead;
 use crate::backend::{Backend, Outcome};
 use crate::command::{Command, Control, Declaration};
 use crate::copy::{CopyFormat, Header};
-use crate::error::{CANCELED, PROTOCOL_VIOLATION, Result, ServerError, report};
+use crate::error::{PROTOCOL_VIOLATION, Result, ServerError, report};
 use crate::loading;
 use crate::login::Client;
 use crate::prepared::{Portal, Prepared};
 use crate::query_log::LogEntry;
 use crate::results::{Column, Cursor, Direction, Fetch, History};
 use crate::sql::Sql;
+use crate::stopping::{parsed, when_stopped};
 use crate::wire::{Formats, Framing, Output};
 
 /// Messages are read this far ahead, so as to notice that a client has gone while its query runs.
@@ -88,20 +89,14 @@ pub async fn serve(Client { socket, backend, handle, permit: _permit }: Client) 
                 _ if awaits_sync => continue,
                 _ => {}
             }
-            let cancellation = handle.start_query().await;
+            let cancellation = handle.start_query().await.map(|request| request.is_ok());
             let timeout = connection.backend.timeout();
-            let expiry = async {
-                match timeout {
-                    Some(timeout) => tokio::time::sleep(timeout).await,
-                    None => future::pending().await,
-                }
-            };
+            let session = connection.backend.session().clone();
             let answered = tokio::select! {
                 answered = AssertUnwindSafe(connection.answer(request)).catch_unwind() => {
                     answered.unwrap_or_else(|_| Err(ServerError::new("XX000", "internal error: the statement stopped unexpectedly")))
                 }
-                Ok(()) = cancellation => Err(ServerError::new(CANCELED, "canceling statement due to user request")),
-                () = expiry => Err(ServerError::new(CANCELED, "canceling statement due to statement timeout")),
+                error = when_stopped(&session, cancellation, timeout) => Err(error),
             };
             awaits_sync = answered.is_err() && !ends_exchange;
             connection.conclude(answered, ends_exchange).await?;
@@ -171,7 +166,8 @@ impl Connection {
     async fn answer(&mut self, request: Request) -> Result<()> {
         match request {
             Request::Query(query) => {
-                let commands = Command::parse_all(&query.query)?;
+                let commands =
+                    parsed(self.backend.session(), query.query, Command::parse_all).await?;
                 let is_script = commands.len() > 1;
                 for command in commands {
                     let command = self.resolve(command)?;
@@ -188,7 +184,8 @@ impl Connection {
                 self.backend.transaction.end_implicit().await
             }
             Request::Parse(parse) => {
-                let mut prepared = Prepared::parse(&parse.query, &parse.type_oids)?;
+                let prepare = move |text: &str| Prepared::parse(text, &parse.type_oids);
+                let mut prepared = parsed(self.backend.session(), parse.query, prepare).await?;
                 prepared.command = self.resolve(prepared.command)?;
                 self.statements.insert(parse.name.unwrap_or_default(), prepared);
                 self.out.send(Reply::ParseComplete(ParseComplete::new())).await

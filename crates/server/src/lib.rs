@@ -22,6 +22,7 @@ mod results;
 mod served;
 mod settings;
 mod sql;
+mod stopping;
 mod transaction;
 mod types;
 mod wire;

@@ -35,6 +35,15 @@ impl Session {
     /// Plans a statement whose parameters need not be bound, and runs nothing.
     pub async fn describe(&self, statement: Statement) -> Result<Description> {
         let context = self.begin_statement();
+        let query = context.query.clone();
+        query.run(self.clone().plan_to_describe(context, statement)).await?
+    }
+
+    async fn plan_to_describe(
+        self,
+        context: StatementContext,
+        statement: Statement,
+    ) -> Result<Description> {
         let mut description =
             Description { schema: Arc::new(Schema::empty()), parameter_types: Vec::new() };
         let statement = self.with_prepared(statement)?;
