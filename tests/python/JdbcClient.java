@@ -3,6 +3,7 @@ import java.sql.*;
 /** Uses the server as a JDBC tool would, and prints a line for each thing that it finds. */
 public class JdbcClient {
     public static void main(String[] arguments) throws Exception {
+        java.util.TimeZone.setDefault(java.util.TimeZone.getTimeZone("Asia/Tokyo"));
         try (Connection connection = DriverManager.getConnection(arguments[0], "ann", arguments[1])) {
             DatabaseMetaData catalog = connection.getMetaData();
             print("schema", catalog.getSchemas(null, "public"), "TABLE_SCHEM");
@@ -22,8 +23,24 @@ public class JdbcClient {
             System.out.println("type " + columns.getColumnTypeName(2));
 
             Statement statement = connection.createStatement();
-            statement.execute("CREATE TABLE seen (n BIGINT)");
+            statement.execute("CREATE TABLE seen (n BIGINT PRIMARY KEY)");
             System.out.println("inserted " + statement.executeUpdate("INSERT INTO seen VALUES (1), (2)"));
+
+            print("key", catalog.getPrimaryKeys(null, "public", "seen"), "COLUMN_NAME", "PK_NAME");
+            print("index", catalog.getIndexInfo(null, "public", "seen", false, false), "INDEX_NAME", "COLUMN_NAME");
+            print("foreign", catalog.getImportedKeys(null, "public", "seen"), "FK_NAME");
+
+            // The driver sends these without a type, and with its own offset from UTC.
+            statement.execute("CREATE TABLE times (t TIMESTAMP, d DATE, f FLOAT8)");
+            PreparedStatement insert = connection.prepareStatement("INSERT INTO times VALUES (?, ?, ?)");
+            insert.setTimestamp(1, Timestamp.valueOf("2031-02-03 04:05:06"));
+            insert.setDate(2, Date.valueOf("2031-02-03"));
+            insert.setDouble(3, Double.POSITIVE_INFINITY);
+            insert.executeUpdate();
+            try (ResultSet row = statement.executeQuery("SELECT * FROM times")) {
+                row.next();
+                System.out.println("time " + row.getTimestamp(1) + " " + row.getDate(2) + " " + row.getDouble(3));
+            }
 
             // Only a result that is fetched in parts can be endless.
             connection.setAutoCommit(false);

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import uuid
+from pathlib import Path
 
 import boto3
 import duckdb
@@ -16,6 +17,7 @@ import pytest
 import shapely
 from clusters import Cluster
 from moto.server import ThreadedMotoServer
+from serving import Server
 
 BINARY = os.environ["CRATON"]
 S3_KEYS = ("test-key", "test-secret")
@@ -79,6 +81,23 @@ class Craton:
 def craton(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Craton(tmp_path)
+
+
+@pytest.fixture
+def serve(craton):
+    Path("served").mkdir()
+    towns = "name,people,lon,lat\nOslo,700000,10.75,59.9\nBergen,290000,5.3,60.4\n"
+    Path("served/towns.csv").write_text(towns)
+    servers = []
+
+    def serve(*words):
+        servers.append(Server(craton, *words))
+        return servers[-1]
+
+    yield serve
+    for server in servers:
+        server.process.kill()
+        assert "panicked" not in server.process.communicate()[1]
 
 
 @pytest.fixture

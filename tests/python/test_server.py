@@ -19,61 +19,11 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from endings import contents, wait_for
+from serving import error, one
 
 JDBC_DRIVER = "/usr/share/java/postgresql.jar"
 ENDLESS = "SELECT sum(i % 7) FROM range(1000000000000) t(i)"
 OSLO = shapely.to_wkb(shapely.set_srid(shapely.Point(10.75, 59.9), 4326), True, include_srid=True)
-
-
-class Server:
-    def __init__(self, craton, *words):
-        self.env = craton.env
-        self.process = craton.start("serve", "served", "--listen", "127.0.0.1:0", *words)
-        said = {}
-        while "connect" not in said:
-            kind, text = self.process.stderr.readline().strip().split(": ", 1)
-            assert kind != "error", text
-            said[kind] = text
-        self.url, self.password = said["connect"].split()[1], said.get("password")
-
-    def connect(self, **more):
-        options = {"user": "ann", "password": self.password, "autocommit": True}
-        return psycopg.connect(self.url, **options | more)
-
-    def psql(self, *commands):
-        words = [word for command in commands for word in ("-c", command)]
-        env = self.env | {"PGPASSWORD": self.password}
-        command = ["psql", "-XA", self.url, *words]
-        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
-        assert not done.stderr
-        return done.stdout
-
-
-@pytest.fixture
-def serve(craton):
-    Path("served").mkdir()
-    towns = "name,people,lon,lat\nOslo,700000,10.75,59.9\nBergen,290000,5.3,60.4\n"
-    Path("served/towns.csv").write_text(towns)
-    servers = []
-
-    def serve(*words):
-        servers.append(Server(craton, *words))
-        return servers[-1]
-
-    yield serve
-    for server in servers:
-        server.process.kill()
-        assert "panicked" not in server.process.communicate()[1]
-
-
-def one(connection, sql, *values, **more):
-    return connection.execute(sql, values or None, **more).fetchone()
-
-
-def error(connection, sql):
-    with pytest.raises(psycopg.Error) as raised:
-        connection.execute(sql)
-    return str(raised.value)
 
 
 def test_psql_queries_and_describes(serve):
@@ -94,7 +44,7 @@ def test_jdbc(serve):
     command = ["java", "-cp", JDBC_DRIVER, client, f"jdbc:{server.url}", server.password]
     done = subprocess.run(command, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
-    columns = ["name text", "people int8", "lon float8", "lat float8", "geometry text"]
+    columns = ["name text", "people int8", "lon float8", "lat float8", "geometry geometry"]
     assert done.stdout.splitlines() == [
         "schema public",
         "table towns",
@@ -102,6 +52,9 @@ def test_jdbc(serve):
         *[f"near Oslo 700000 {OSLO}"] * 7,
         "type int8",
         "inserted 2",
+        "key n seen_pkey",
+        "index seen_pkey n",
+        "time 2031-02-03 04:05:06.0 2031-02-03 Infinity",
         "fetched 24",
         "canceled 57014",
         "valid true",
@@ -170,10 +123,10 @@ def test_a_local_setting_ends_with_its_transaction(serve, ending):
 
 def test_a_number_too_long_for_a_parameter_is_not_rounded(serve):
     connection = serve().connect()
-    with pytest.raises(psycopg.Error, match="more than 28 digits"):
-        one(connection, "SELECT %b", decimal.Decimal("0." + "123" * 11))
-    for whole in map(decimal.Decimal, ["0.00", "1.50", "1000000"]):
-        assert one(connection, "SELECT %b", whole) == (whole,)
+    with pytest.raises(psycopg.Error, match="more than 76 digits"):
+        one(connection, "SELECT %b", decimal.Decimal("0." + "123" * 26))
+    for whole in map(decimal.Decimal, ["0.00", "1.50", "1000000", "1E+3", "0." + "123" * 11]):
+        assert one(connection, "SELECT %b, %t", whole, whole) == (whole, whole)
 
 
 def test_geometry_parameters_and_nested_values(serve):
@@ -203,14 +156,15 @@ def test_describing_a_statement_runs_nothing(serve):
 def test_sessions_are_apart_and_outlive_errors(serve):
     server = serve()
     first, second = server.connect(autocommit=False), server.connect()
-    notices = []
-    first.add_notice_handler(lambda notice: notices.append(notice.message_primary))
     first.execute("CREATE TABLE mine AS SELECT 1 AS n; SET craton.index = 'rtree'")
+    first.commit()
+    first.execute("INSERT INTO mine VALUES (2)")
     with pytest.raises(psycopg.errors.UndefinedColumn, match="HINT:  the columns are n"):
         first.execute("SELECT m FROM mine WHERE n = %s", [1])
+    with pytest.raises(psycopg.errors.InFailedSqlTransaction):
+        first.execute("SELECT 1")
     first.rollback()
-    assert "nothing was undone" in notices[0]
-    assert one(first, "SELECT n FROM mine") == (1,)
+    assert one(first, "SELECT sum(n) FROM mine") == (1,)
     assert "not found" in error(second, "SELECT n FROM mine")
     assert [one(it, "SHOW craton.index")[1] for it in (first, second)] == ["rtree", "auto"]
 
