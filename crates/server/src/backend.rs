@@ -122,7 +122,7 @@ impl Backend {
         {
             planned = description.parameter_types;
         }
-        let type_of = |position| {
+        let type_of = |position: usize| {
             let data_type = planned.get(position).cloned().flatten().filter(|it| !it.is_null());
             let planned = data_type.map(|data_type| PgType::of(&Field::new("", data_type, true)));
             let planned =

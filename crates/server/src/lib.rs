@@ -4,6 +4,9 @@
 //! that of `pgwire` holds a prepared statement's whole result in memory, and cannot cancel a query
 //! once its rows have begun.
 
+// The futures of a statement nest deeply.
+#![recursion_limit = "256"]
+
 mod backend;
 mod catalog;
 mod command;

@@ -17,7 +17,7 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type, Schema, TimeUnit};
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
 use crate::types::{Base, PgType, geometry_of, is_sent_as_json, split_tid};
 
@@ -47,7 +47,7 @@ impl TextWriter {
             _ if pg_type.is_array => Texts::Spelled(spelled(&plain(field, array)?)?),
             Base::Bool => Texts::Bool(cast(array, &DataType::Boolean)?.as_boolean().clone()),
             Base::Int2 | Base::Int4 | Base::Int8 | Base::Oid => Texts::Integer(integers(array)?),
-            Base::Tid => Texts::Tid(integers(array)?),
+            Base::Tid => Texts::Tid(row_keys(array)?),
             Base::Bytea => Texts::Bytes(bytes()?),
             Base::Geometry | Base::Geography => {
                 Texts::Geometry { wkb: bytes()?, srid: geometry_of(field).and_then(|it| it.srid()) }
@@ -144,7 +144,7 @@ pub fn binary_encoder(field: &Field, array: &ArrayRef, pg_type: PgType) -> Resul
             as_bytes(oids.collect())
         }
         (Base::Tid, _) => {
-            let keys = integers(array)?;
+            let keys = row_keys(array)?;
             as_bytes(keys.iter().map(|key| Some(key?.to_be_bytes()[2..].to_vec())).collect())
         }
         (Base::Char, _) => {
@@ -168,6 +168,17 @@ fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 
 fn integers(array: &ArrayRef) -> Result<Int64Array> {
     Ok(cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().clone())
+}
+
+/// Refuses a key that a `tid` cannot hold, which would pass for another row's.
+fn row_keys(array: &ArrayRef) -> Result<Int64Array> {
+    let keys = integers(array)?;
+    if keys.iter().flatten().any(|key| key >> 48 != 0) {
+        return exec_err!(
+            "the table has too many files for its rows to have a ctid\nhelp: VACUUM it"
+        );
+    }
+    Ok(keys)
 }
 
 fn parse(wkb: &BinaryViewArray, row: usize) -> Result<Geometry<'_>> {
