@@ -70,7 +70,7 @@ async fn a_spatial_layout_is_joined_in_place() {
     for sql in [
         COUNT.replace("(a.g", "(ST_Translate(a.g, 9, 0)"),
         "SELECT a.id, c.id FROM a JOIN a c ON ST_Equals(a.g, c.g)".to_owned(),
-        format!("{COUNT} WHERE a.key + random() > -1"),
+        COUNT.replace("FROM a", "FROM (FROM a WHERE key + random() > -1) a"),
     ] {
         assert_eq!(counter(limited, &sql, "cells_read_in_place").await, 0, "{sql}");
         assert_agree(whole, limited, &sql).await;
@@ -104,7 +104,7 @@ async fn sorted_crowded_and_huge_rows_are_joined_on_disk() {
         }
     }
     // The eight huge boxes draw one more copy of the probe side together, and not one each.
-    assert!(spilled[0] > 0 && spilled[1] < 3 * spilled[0], "{spilled:?}");
+    assert!(spilled[0] > 0 && spilled[1] < 2 * spilled[0], "{spilled:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

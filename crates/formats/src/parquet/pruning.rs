@@ -78,6 +78,12 @@ pub(super) fn bounds_of(
     group: &RowGroupMetaData,
     name: &str,
 ) -> Option<Bounds> {
+    // Craton's covering has a value for every row that is neither NULL nor EMPTY.
+    let lows =
+        file.geo.covering(name, 0).and_then(|[lows, _]| chunk_at(group, &lows)?.statistics());
+    if file.is_own() && lows.is_some_and(|lows| lows.min_bytes_opt().is_none()) {
+        return Some(Bounds::EMPTY);
+    }
     // A range that wraps around the antimeridian, or holds NaN, is of no use.
     let is_plain = |[min, max]: &[f64; 2]| min <= max;
     let range = |axis| {

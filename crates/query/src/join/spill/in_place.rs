@@ -68,8 +68,8 @@ impl SpilledBuildSide {
 /// The mean number of cells that hold the centre of a part, unless no part has a known box.
 fn replication(parts: &[LayoutPart], cells: &[Envelope<3>], relation: &Relation) -> Option<f64> {
     let sampled = parts.iter().step_by(parts.len() / MAX_SAMPLED_PARTS + 1);
-    let centres: Vec<Envelope<3>> =
-        sampled.filter_map(|part| Some([centre(&envelope_of(part.bounds?)); 2])).collect();
+    let boxes = sampled.filter_map(|part| part.bounds).filter(|bounds| !bounds.is_empty());
+    let centres: Vec<_> = boxes.map(|bounds| [centre(&envelope_of(bounds)); 2]).collect();
     let routes = CellRouter::new(cells, relation).routes(&centres, |_| 0.0);
     (!centres.is_empty()).then(|| routes.len() as f64 / centres.len() as f64)
 }

@@ -49,3 +49,18 @@ impl Placement {
         if size_of(envelope) > self.max_sizes[cell] { self.max_sizes.len() } else { cell }
     }
 }
+
+#[cfg(test)]
+#[test]
+fn only_rows_much_larger_than_their_neighbours_and_their_cell_are_set_apart() {
+    let square = |n: u32, side: f64| {
+        let [x, y] = [n % 40, n / 40].map(f64::from);
+        [[x - side / 2.0, y - side / 2.0, 0.0], [x + side / 2.0, y + side / 2.0, 0.0]]
+    };
+    for (usual, large, huge) in [(0.5, 5.0, 30.0), (50.0, 100.0, 500.0)] {
+        let sample: Vec<_> = (0..1600).map(|n| square(n, usual)).collect();
+        let placement = Placement::new(PartitionScheme::Kdb, &sample, 16);
+        let is_set_apart = |n, side| placement.cell_of(&square(n, side)) == 16;
+        assert!((0..1600).all(|n| !is_set_apart(n, large) && is_set_apart(n, huge)));
+    }
+}
