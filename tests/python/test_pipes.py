@@ -134,6 +134,7 @@ def test_convert_selects_rows_and_columns(craton):
     )
     assert either_side == [{"n": 1}, {"n": 359}]
     assert [row["n"] for row in converted("--bbox=0,0,1,1", "--to-crs=EPSG:3857")] == [180, 181]
+    assert converted("--no-geometry", "--where=bbox.xmin > 178") == [{"n": 359, "name": "p359"}]
     assert "nme" in craton.fails("convert", "a.parquet", "b.parquet", "--select=nme")
     assert "least x and y" in craton.fails("convert", "a.parquet", "b.parquet", "--bbox=0,2,1,1")
 

@@ -175,6 +175,9 @@ impl Gpx {
     ) -> Result<(), String> {
         let has_z = point.dimensions().has_z();
         let coord = point.as_point().unwrap_or(Coord::EMPTY);
+        if let Some(height) = elevation.filter(|height| !height.is_finite()) {
+            return Err(format!("its ele is {height}\nhelp: make such heights NULL"));
+        }
         if has_z && elevation.is_some_and(|elevation| elevation != coord.z) {
             self.coercion
                 .report(self.geometry.index, "Z is left out where the column ele has a height");

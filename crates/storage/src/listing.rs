@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use craton_types::AccessPolicy;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
-use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 
 use self::names::NameFilter;
@@ -301,10 +300,8 @@ async fn list(
             let pattern = pattern.map_err(|cause| invalid_glob(text, cause))?;
             let fixed = path.parts().take_while(|part| !is_glob(part.as_ref()));
             let prefix: object_store::path::Path = fixed.collect();
-            let objects = store.list(Some(&prefix)).try_collect::<Vec<_>>().await;
+            let objects = appends::committed_objects(&**store, &prefix).await;
             let mut objects = objects.map_err(|cause| location.store_error(cause))?;
-            let committed = appends::leave_out_uncommitted(&mut objects, &**store, &prefix).await;
-            committed.map_err(|cause| location.store_error(cause))?;
             if objects.iter().any(|object| object.location.filename() == Some(INCOMPLETE_MARKER)) {
                 return Err(location.error("its writing has not finished, so it lacks rows"));
             }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
 
 /// The files in and below `folder`. No link is followed.
 pub(crate) fn files_below(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -30,7 +31,12 @@ pub(crate) fn swap(new: &Path, target: &Path) -> io::Result<()> {
 }
 
 fn exchange(one: &Path, other: &Path) -> io::Result<()> {
-    Ok(renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE)?)
+    match renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE) {
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Err(io::Error::other(
+            "its file system cannot swap two folders in one step; write to a new folder, or append one file at a time",
+        )),
+        swapped => Ok(swapped?),
+    }
 }
 
 fn sync_files(folder: &Path) -> io::Result<()> {
@@ -86,8 +92,10 @@ fn link_missing(from: &Path, to: &Path) -> io::Result<()> {
             link_missing(&entry.path(), &twin)?;
         } else if twin.symlink_metadata().is_err() {
             // Not every file system has hard links, and Linux allows none to another user's file.
-            fs::hard_link(entry.path(), &twin)
-                .or_else(|_| fs::copy(entry.path(), &twin).map(drop))?;
+            fs::hard_link(entry.path(), &twin).or_else(|_| match entry.path().read_link() {
+                Ok(destination) => std::os::unix::fs::symlink(destination, &twin),
+                Err(_) => fs::copy(entry.path(), &twin).map(drop),
+            })?;
         }
     }
     fs::set_permissions(to, fs::metadata(from)?.permissions())

@@ -31,7 +31,7 @@ pub struct StagedFolder {
 enum CommitMode {
     Swap(Staging, LocalPath),
     Add(Staging, LocalPath),
-    RemoveMarker(Location),
+    RemoveMarker(String),
 }
 
 /// The path with its links followed, so that they stay, and without a slash at its end.
@@ -65,7 +65,7 @@ impl StagedFolder {
         }
         let staged = Self::in_place(target, prefix, INCOMPLETE_MARKER).await?;
         for name in old.iter().filter(|name| *name != INCOMPLETE_MARKER) {
-            remove(&target.join(name)).await?;
+            remove(target, name).await?;
         }
         Ok(staged)
     }
@@ -93,10 +93,13 @@ impl StagedFolder {
     }
 
     async fn in_place(target: &Location, prefix: String, marker: &str) -> Result<Self> {
-        let marker = target.join(marker);
-        let (store, path) = marker.in_store()?;
+        let (store, path) = target.join(marker).in_store()?;
         store.put(&path, Vec::new().into()).await.map_err(|cause| target.error(cause))?;
-        Ok(Self { location: target.clone(), prefix, commit_mode: CommitMode::RemoveMarker(marker) })
+        Ok(Self {
+            location: target.clone(),
+            prefix,
+            commit_mode: CommitMode::RemoveMarker(marker.to_owned()),
+        })
     }
 
     /// Checks that the staged folder holds all of `names`, and removes any other new files, which
@@ -109,7 +112,7 @@ impl StagedFolder {
             if names.contains(name.as_str()) {
                 found += 1;
             } else if is_new || is_local {
-                remove(&self.location.join(&name)).await?;
+                remove(&self.location, &name).await?;
             }
         }
         if found < names.len() {
@@ -127,7 +130,7 @@ impl StagedFolder {
             && is_append
             && self.keep_only(&HashSet::new()).await.is_ok()
         {
-            let _ = remove(marker).await;
+            let _ = remove(&self.location, marker).await;
         }
     }
 
@@ -135,7 +138,7 @@ impl StagedFolder {
     pub async fn commit(self) -> Result<()> {
         craton_types::interrupt::commit();
         let (staging, target, is_append) = match self.commit_mode {
-            CommitMode::RemoveMarker(marker) => return remove(&marker).await,
+            CommitMode::RemoveMarker(marker) => return remove(&self.location, &marker).await,
             CommitMode::Swap(staging, target) => (staging, target, false),
             CommitMode::Add(staging, target) => (staging, target, true),
         };
@@ -175,14 +178,16 @@ async fn files_in(folder: &Location) -> Result<Vec<String>> {
         .map_err(|cause| folder.error(cause))
 }
 
-async fn remove(file: &Location) -> Result<()> {
-    let Location::Local(path) = file else {
+/// Removes the file at the relative path `name` in `folder`.
+async fn remove(folder: &Location, name: &str) -> Result<()> {
+    let file = folder.join(name);
+    let Location::Local(path) = &file else {
         let (store, path) = file.in_store()?;
         return store.delete(&path).await.map_err(|cause| file.error(cause));
     };
     fs::remove_file(path)?;
-    // This removes the folders that are left empty, and stops at the first that is not.
-    let _ = path.ancestors().skip(1).try_for_each(fs::remove_dir);
+    // This removes the subfolders that are left empty, and stops at the first that is not.
+    let _ = path.ancestors().skip(1).take(name.matches('/').count()).try_for_each(fs::remove_dir);
     Ok(())
 }
 

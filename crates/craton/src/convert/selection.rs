@@ -2,6 +2,7 @@
 
 use craton_types::{Edges, GeometryType};
 use datafusion::common::{DataFusionError, plan_err};
+use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::Ident;
 
 use crate::{Query, Result, Session, Statement};
@@ -38,18 +39,24 @@ impl Selection {
         let window = self.bbox.map(|bbox| window(&rows, bbox)).transpose()?;
         let condition = self.condition.as_ref().map(|condition| format!("({condition}\n)"));
         let conditions: Vec<String> = condition.into_iter().chain(window).collect();
-        let columns = self.select_list(&rows, source_column)?;
-        let sql = match &conditions[..] {
-            [] if columns == "*" => return Ok(rows),
-            [] => format!("SELECT {columns} FROM this"),
-            _ => format!("SELECT {columns} FROM this WHERE {}", conditions.join(" AND ")),
-        };
+        if conditions.is_empty() && self.columns.is_empty() && !self.drops_geometry {
+            return Ok(rows);
+        }
+        let shown = rows.own_schema().fields().len();
+        let rows = rows.then(with_extra_columns)?;
+        let mut sql =
+            format!("SELECT {} FROM this", self.select_list(&rows, shown, source_column)?);
+        if !conditions.is_empty() {
+            sql += &format!(" WHERE {}", conditions.join(" AND "));
+        }
         session.execute_over(Statement::parse(&sql)?, vec![("this".to_owned(), rows)]).await
     }
 
+    /// The columns of `rows` after the first `shown` are kept only if they are named.
     fn select_list(
         &self,
         rows: &Query,
+        shown: usize,
         source_column: Option<&String>,
     ) -> Result<String, DataFusionError> {
         let schema = rows.own_schema();
@@ -67,23 +74,20 @@ impl Selection {
         let mut kept: Vec<&String> =
             self.columns.iter().map(|name| spelled(name).unwrap_or(name)).collect();
         let main = rows.main_geometry();
-        if self.drops_geometry {
-            kept.retain(|name| !geometries.contains(name));
-            let keeps_none = if self.columns.is_empty() {
-                geometries.len() == names.len()
-            } else {
-                kept.is_empty()
-            };
-            if keeps_none {
-                return plan_err!("without its geometry, the result has no column");
-            }
+        let dropped = if self.drops_geometry { &geometries[..] } else { &[] };
+        kept.retain(|name| !dropped.contains(name));
+        let keeps_none =
+            if self.columns.is_empty() { dropped.len() == shown } else { kept.is_empty() };
+        if keeps_none {
+            return plan_err!("without its geometry, the result has no column");
         }
         if self.columns.is_empty() {
-            let excludes = self.drops_geometry && !geometries.is_empty();
-            return Ok(if excludes {
-                format!("* EXCLUDE ({})", list(&geometries))
-            } else {
+            let excluded: Vec<&String> =
+                names.clone().skip(shown).chain(dropped.iter().copied()).collect();
+            return Ok(if excluded.is_empty() {
                 "*".to_owned()
+            } else {
+                format!("* EXCLUDE ({})", list(&excluded))
             });
         }
         if !self.drops_geometry && !kept.iter().any(|name| geometries.contains(name)) {
@@ -92,6 +96,12 @@ impl Selection {
         kept.extend(source_column.filter(|name| !self.columns.contains(name)));
         Ok(list(&kept))
     }
+}
+
+/// The rows with the columns that `*` leaves out of their files, such as GeoParquet's `bbox`, at the end.
+fn with_extra_columns(rows: DataFrame) -> Result<DataFrame, DataFusionError> {
+    let (state, plan) = rows.into_parts();
+    Ok(DataFrame::new(state, craton_formats::with_coverings(&plan)?.unwrap_or(plan)))
 }
 
 /// The condition that the main geometry of `rows` intersects a box.
