@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use craton_geometry::geodesy::{self, Ellipsoid, Surface, SurfaceOperand};
-use craton_geometry::{Bounded, Bounds, Geometry, Indexes, Operand, distance, wkb};
+use craton_geometry::geodesy::{self, Box3, Ellipsoid, Surface, SurfaceOperand};
+use craton_geometry::{Bounded, Bounds, Geometry, Indexes, Operand, Xy, distance, wkb};
 use craton_index::{DistanceProbes, Metric, Probes};
 use craton_types::{Crs, GeometryType, Transformation, query_error};
 use datafusion::arrow::array::{Array, ArrayRef, BinaryViewArray, BooleanArray, Float64Array};
@@ -134,8 +134,8 @@ impl DistanceModel {
         };
         let a_lon_lat = lon_lat(a)?;
         let b_lon_lat = lon_lat(b)?;
-        let mut a = GeodeticOperandColumn { own: &a.0, lon_lat: &a_lon_lat, current: None };
-        let mut b = GeodeticOperandColumn { own: &b.0, lon_lat: &b_lon_lat, current: None };
+        let mut a = GeodeticOperandColumn::new(&a.0, &a_lon_lat);
+        let mut b = GeodeticOperandColumn::new(&b.0, &b_lon_lat);
         each_row(rows, |row| on_ground((&self.metric, surface), [&mut a, &mut b], row, radius(row)))
     }
 }
@@ -217,9 +217,34 @@ struct GeodeticOperandColumn<'a> {
     own: &'a BinaryViewArray,
     lon_lat: &'a BinaryViewArray,
     current: Option<(&'a [u8], SurfaceOperand<'a>)>,
+    /// The box of the current value on the unit sphere, once that value has been repeated.
+    bounds: Option<Box3>,
 }
 
 impl<'a> GeodeticOperandColumn<'a> {
+    fn new(own: &'a BinaryViewArray, lon_lat: &'a BinaryViewArray) -> Self {
+        Self { own, lon_lat, current: None, bounds: None }
+    }
+
+    /// Whether `row` repeats the current value, and the box of that is over `chord` from `position`.
+    #[inline(always)]
+    fn is_beyond(&mut self, surface: &Surface, row: usize, position: Xy, chord: f64) -> bool {
+        let Some((current, operand)) = &self.current else { return false };
+        if !bytes_at(self.own, row).is_some_and(|own| std::ptr::eq(*current, own)) {
+            return false;
+        }
+        if self.bounds.is_none() {
+            self.bounds = operand.bounds(surface).ok();
+        }
+        // An empty geometry has no distance, and its box is inside out.
+        let Some([min, max]) = self.bounds.filter(|[min, max]| min[0] <= max[0]) else {
+            return false;
+        };
+        let point = geodesy::unit_vector(position);
+        let gap = |axis: usize| (min[axis] - point[axis]).max(point[axis] - max[axis]).max(0.0);
+        (0..3).map(|axis| gap(axis).powi(2)).sum::<f64>() > chord.powi(2)
+    }
+
     /// The geometry in `row`, whose longitudes and latitudes are `lon_lat`.
     fn load(
         &mut self,
@@ -227,7 +252,9 @@ impl<'a> GeodeticOperandColumn<'a> {
         lon_lat: &'a [u8],
     ) -> craton_geometry::Result<&mut SurfaceOperand<'a>> {
         let own = bytes_at(self.own, row).unwrap_or(lon_lat);
-        self.current.take_if(|(bytes, _)| !std::ptr::eq(*bytes, own));
+        if self.current.take_if(|(bytes, _)| !std::ptr::eq(*bytes, own)).is_some() {
+            self.bounds = None;
+        }
         let own = Geometry::reopen(own)?;
         let lon_lat = Geometry::reopen(lon_lat)?;
         let operand = || (own.bytes(), SurfaceOperand::new(Bounded::new(own), lon_lat));
@@ -247,13 +274,25 @@ fn on_ground(
     };
     let position =
         |bytes| wkb::read_plain_point(bytes).filter(|at| geodesy::check_position(*at).is_ok());
-    let Some((from, to)) = position(a_bytes).zip(position(b_bytes)) else {
-        return surface.distance(a.load(row, a_bytes)?, b.load(row, b_bytes)?, radius);
+    let chord = metric.search_radius(radius);
+    let (from, to) = match (position(a_bytes), position(b_bytes)) {
+        (Some(from), Some(to)) => (from, to),
+        (Some(point), None) if radius.is_finite() && b.is_beyond(surface, row, point, chord) => {
+            return Ok(Some(f64::INFINITY));
+        }
+        (None, Some(point)) if radius.is_finite() && a.is_beyond(surface, row, point, chord) => {
+            return Ok(Some(f64::INFINITY));
+        }
+        _ => return surface.distance(a.load(row, a_bytes)?, b.load(row, b_bytes)?, radius),
     };
     if radius.is_finite() {
+        // The search radius bounds the angle too, and a difference of latitude needs no trigonometry.
+        if (from[1] - to[1]).abs().to_radians() > chord {
+            return Ok(Some(f64::INFINITY));
+        }
         let [from, to] = [from, to].map(geodesy::unit_vector);
         let squared_chord: f64 = (0..3).map(|axis| (from[axis] - to[axis]).powi(2)).sum();
-        if squared_chord > metric.search_radius(radius).powi(2) {
+        if squared_chord > chord.powi(2) {
             return Ok(Some(f64::INFINITY));
         }
     }

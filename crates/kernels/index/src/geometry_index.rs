@@ -9,6 +9,7 @@ use craton_sphere::Chords;
 
 use crate::capsules::CapsuleTree;
 use crate::cells::{Cells, FlatCells};
+use crate::degree_mask::DegreeMask;
 use crate::rtree::PackedRTree;
 use crate::spherical::with_straight_edges;
 use crate::{Probes, ThreadPool};
@@ -115,17 +116,25 @@ impl IndexBuilder {
             empty_rows: Vec::new(),
             area_extent: None,
             has_rows_outside_cells: false,
-            extent_outside_cells: Bounds::EMPTY,
+            mask_outside_cells: DegreeMask::default(),
             tree: OnceLock::new(),
             cells: OnceLock::new(),
             capsules: OnceLock::new(),
         };
         index.empty_rows = index.rows_of(Class::Empty).collect();
         index.area_extent = index.extent_for_cells();
-        let outside_cells = (0..).zip(&index.boxes).filter(|(row, _)| !index.is_in_cells(*row));
-        index.extent_outside_cells =
-            outside_cells.fold(Bounds::EMPTY, |all, (_, own)| all.union(own));
-        index.has_rows_outside_cells = !index.extent_outside_cells.is_empty();
+        for (row, bounds) in (0..).zip(&index.boxes) {
+            if bounds.is_empty() || index.is_in_cells(row) {
+                continue;
+            }
+            index.has_rows_outside_cells = true;
+            if index.is_on_sphere
+                && index.area_extent.is_some()
+                && let Ok(geography) = Geometry::reopen(index.wkb.value(row as usize))
+            {
+                index.mask_outside_cells.add(geography, bounds);
+            }
+        }
         index
     }
 }
@@ -146,7 +155,8 @@ pub struct GeometryIndex {
     /// The extent of the cell index, if there is to be one.
     area_extent: Option<Bounds>,
     pub(crate) has_rows_outside_cells: bool,
-    pub(crate) extent_outside_cells: Bounds,
+    /// On the sphere, where the rows lie that the cell index leaves out.
+    pub(crate) mask_outside_cells: DegreeMask,
     tree: OnceLock<PackedRTree<2>>,
     cells: OnceLock<Arc<Cells>>,
     capsules: OnceLock<Result<CapsuleTree>>,

@@ -9,6 +9,7 @@
 
 mod capsules;
 mod cells;
+mod degree_mask;
 mod distance_index;
 mod distance_matcher;
 mod early_exit;

@@ -234,7 +234,7 @@ impl Matcher {
                 rows.clone(),
                 points,
                 is_clear,
-                &self.index.extent_outside_cells,
+                &self.index.mask_outside_cells,
                 &mut pending,
             );
         } else if self.index.has_rows_outside_cells || matches_empty || self.sphere.is_some() {

@@ -9,9 +9,13 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use arrow_array::builder::BinaryViewBuilder;
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, BinaryViewArray};
+use arrow_select::interleave::interleave;
 use craton_geometry::{Bounded, Bounds, Geometry, Predicate, Result, Xy, interrupt};
 use craton_sphere::{Chords, Geography};
+
+use crate::degree_mask::DegreeMask;
 
 /// `wkb` with enough vertices added to the areas in `rows` that their straight edges follow the arcs, and the margin in
 /// degrees within which they do. `boxes` cover each row's arcs, and `extent` all of those.
@@ -25,6 +29,8 @@ pub(crate) fn with_straight_edges(
     const NARROW: f64 = 1.0 / (1 << 20) as f64;
     /// About the most vertices to add, besides one for each that there is.
     const ADDED: f64 = 200_000.0;
+    /// Where edges are short, a far narrower margin costs only about this many, and one for every eight that there are.
+    const FEW_ADDED: f64 = 10_000.0;
     /// Room for the rounding of added vertices.
     const ROUNDING: f64 = 1e-11;
     let mut areas = Vec::new();
@@ -41,23 +47,26 @@ pub(crate) fn with_straight_edges(
         greatest = greatest.max(own_greatest);
         root_sum += own_sum;
     }
-    let affordable = (root_sum / (ADDED + vertices as f64)).powi(2);
+    let margin_for = |added: f64| (root_sum / added).powi(2);
+    let affordable = margin_for(ADDED + vertices as f64);
+    let cheap = margin_for(FEW_ADDED + vertices as f64 / 8.0);
     let size = (extent.max[0] - extent.min[0]).max(extent.max[1] - extent.min[1]);
-    let margin = greatest.min(affordable.max(NARROW * size));
+    let margin = greatest.min(cheap).min(affordable.max(NARROW * size));
     areas.retain(|(.., deviation)| *deviation > margin);
     if areas.is_empty() {
         return (wkb.clone(), margin + ROUNDING);
     }
-    let mut drawn = BinaryViewBuilder::with_capacity(wkb.len());
-    let mut next = 0;
-    for (row, chords, _) in areas {
-        (next..row)
-            .for_each(|kept| drawn.append_option(wkb.is_valid(kept).then(|| wkb.value(kept))));
+    let mut drawn = BinaryViewBuilder::with_capacity(areas.len());
+    let mut sources: Vec<(usize, usize)> = (0..wkb.len()).map(|row| (0, row)).collect();
+    for (index, (row, chords, _)) in areas.into_iter().enumerate() {
         drawn.append_value(chords.within(margin).0);
-        next = row + 1;
+        sources[row] = (1, index);
     }
-    drawn.append_array(&wkb.slice(next, wkb.len() - next));
-    (drawn.finish(), margin + ROUNDING)
+    match interleave(&[wkb, &drawn.finish()], &sources) {
+        Ok(merged) => (merged.as_binary_view().clone(), margin + ROUNDING),
+        // With no vertices added, the margin must cover every arc as it is.
+        Err(_) => (wkb.clone(), greatest + ROUNDING),
+    }
 }
 
 /// Whether a position is written as it lies on the map, and is not on the map's rim. It is false for NaN.
@@ -95,7 +104,7 @@ impl SphericalTests {
         rows: Range<usize>,
         (x, y): (&[f64], &[f64]),
         can_locate: impl Fn(Xy) -> bool,
-        outside_cells: &Bounds,
+        outside_cells: &DegreeMask,
         pending: &mut Vec<usize>,
     ) {
         self.first_row = rows.start;
@@ -107,7 +116,7 @@ impl SphericalTests {
             if !(is_within_map(point) && can_locate(point)) {
                 *x = f64::NAN;
                 pending.push(row);
-            } else if outside_cells.intersects(&Bounds::of_point(craton_sphere::canonical(point))) {
+            } else if outside_cells.may_meet(point) {
                 pending.push(row);
             }
         }

@@ -83,6 +83,21 @@ fn cells_settle_most_points_that_are_not_beside_an_arc() {
 }
 
 #[test]
+fn areas_across_the_antimeridian_cost_distant_points_nothing() {
+    let random = &mut StdRng::seed_from_u64(3);
+    let areas = [
+        "POLYGON((0 0,1 0,0 1,0 0))",
+        "POLYGON((160 -60,-160 -60,-160 60,160 60,160 -60))",
+        "POLYGON((175 -50,200 -50,200 50,175 -50))",
+    ];
+    let points = (0..2000).map(|_| scenes::anywhere(random));
+    let points = column(points.map(|[x, y]| scenes::read(&format!("POINT({x} {y})"))));
+    let areas = column(areas.map(scenes::read));
+    let [pairs, exact_tests] = assert_matches(&areas, &points, Predicate::Intersects);
+    assert!(pairs > 100 && exact_tests < 3 * pairs, "{exact_tests} tests for {pairs} pairs");
+}
+
+#[test]
 fn shapes_of_all_kinds_agree_with_brute_force() {
     let random = &mut StdRng::seed_from_u64(1);
     let mut side = || {

@@ -54,6 +54,11 @@ impl<'a> SurfaceOperand<'a> {
         Self { own, lon_lat, in_plane: Indexes::default(), arcs: None, straight_edges: None }
     }
 
+    /// What [`Surface::bounds`] gives for it.
+    pub fn bounds(&self, surface: &Surface) -> Result<Box3> {
+        surface.bounds(&self.own, self.lon_lat)
+    }
+
     fn arcs(&mut self) -> Result<&ArcIndex<'a>> {
         let arcs = self.arcs.take().map_or_else(|| ArcIndex::new(self.lon_lat), Ok)?;
         Ok(self.arcs.insert(arcs))
