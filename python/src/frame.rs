@@ -3,9 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
-use craton::{
-    Crs, Distance, Keep, Merge, MergeHow, Nearest, Relation, ScalarValue, SpatialJoin, WriteOptions,
-};
+use craton::{Crs, Distance, Keep, Merge, MergeHow, Nearest, Relation, ScalarValue, SpatialJoin};
 use datafusion::common::plan_datafusion_err;
 use futures::TryStreamExt;
 use pyo3::prelude::*;
@@ -308,9 +306,12 @@ impl Frame {
         named: Option<Bound<'_, PyAny>>,
     ) -> PyResult<u64> {
         let frame = self.inner.clone();
-        let mut options = WriteOptions::default();
-        Batches::read_options(named.as_ref(), |name, value| options.set_value(name, value))?;
-        self.engine.run(py, async move { frame.write(&path, options).await })
+        let mut options = Vec::new();
+        Batches::read_options(named.as_ref(), |name, value| {
+            options.push((name.to_lowercase(), value.clone()));
+            Ok(())
+        })?;
+        self.engine.run(py, async move { frame.copy_to(&path, &options).await })
     }
 }
 

@@ -296,6 +296,16 @@ def test_a_new_table_has_its_kind_of_geometry_its_key_and_an_index(craton, db, p
         ]
 
 
+def test_convert_loads_and_exports(craton, db, plots):
+    plots.to_file("plots.gpkg")
+    load = ["convert", "plots.gpkg", db.url, "--write", "table=plots"]
+    assert "left as it was" in craton.fails(*load[:2], "missing.gpkg", *load[2:])
+    assert "s3cr" not in craton.run(*load).stderr
+    craton.run("convert", db.url, "{stem}.parquet", "--service", "table=plots")
+    back = geopandas.read_parquet("plots.parquet")
+    assert back.crs == plots.crs and list(back.geometry) == list(plots.geometry)
+
+
 def test_a_crs_that_the_database_lacks_is_added_once_and_read_back(craton, db):
     own = "+proj=laea +lat_0=12 +lon_0=34 +datum=WGS84 +units=m"
     geopandas.GeoDataFrame(geometry=[shapely.Point(0, 0)], crs=own).to_parquet("own.parquet")

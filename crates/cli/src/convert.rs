@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use craton::{Conversion, ConversionEvent, Crs, Selection, Session};
+use craton::{Conversion, ConversionEvent, Crs, Selection, Session, WriteOptions};
 
 use crate::console::{self, Console};
 use crate::error::CommandError;
@@ -15,7 +15,7 @@ pub struct ConvertCommand {
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<String>,
 
-    /// The file for all rows, whose extension picks the format, or - for standard output. With {stem} in it, one for each source
+    /// The file for all rows, whose extension picks the format, or - for standard output. With {stem} in it, one for each source. Or a postgresql:// address, with --write table=NAME
     target: String,
 
     /// Add a column that holds the name of each row's source [default name: source]
@@ -98,7 +98,11 @@ impl ConvertCommand {
         read.source_column = source_column.or(read.source_column);
         let to_crs =
             to_crs.as_deref().map(Crs::parse).transpose().map_err(craton::Error::from)?.flatten();
-        let mut write = write.options()?;
+        let (mut write, sink_options) = if session.has_sink_for(&target) {
+            (WriteOptions::default(), write.write)
+        } else {
+            (write.options()?, Vec::new())
+        };
         format.iter().try_for_each(|format| write.set("format", format))?;
         let conversion = Conversion {
             sources,
@@ -107,6 +111,7 @@ impl ConvertCommand {
             service: service.service,
             selection: selection.into(),
             write,
+            sink_options,
             to_crs,
             keep_downloads,
         };

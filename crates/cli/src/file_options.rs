@@ -36,7 +36,7 @@ impl ReadFlags {
 
 #[derive(Args)]
 pub struct ServiceFlags {
-    /// Any option of earth_engine(...), arcgis(...) or ogc_features(...), such as project=my-project
+    /// Any option of earth_engine(...), arcgis(...), ogc_features(...) or a postgresql:// source, such as project=my-project or table=roads
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
     pub service: Vec<(String, String)>,
 }
@@ -45,7 +45,7 @@ pub struct ServiceFlags {
 pub struct WriteFlags {
     /// Any option of COPY, such as layout=hilbert or compression=zstd
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
-    write: Vec<(String, String)>,
+    pub write: Vec<(String, String)>,
 }
 
 impl WriteFlags {

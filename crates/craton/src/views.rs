@@ -62,10 +62,11 @@ pub(crate) fn readers_of(
     contents.entries().into_iter().filter(reads_it).collect()
 }
 
-/// A view's plan as listings of the catalog read it.
+/// A view's plan as listings of the catalog read it. They show no definition that may hold a secret.
 pub(crate) fn listed(plan: LogicalPlan, definition: Option<String>) -> Result<Arc<ViewTable>> {
     let plan = TypeCoercion::new().analyze(plan, &ConfigOptions::default())?;
     plan.schema().as_ref().clone().strip_qualifiers().check_names()?;
+    let definition = definition.filter(|sql| !craton_sql::may_hold_secret(sql));
     Ok(Arc::new(ViewTable::new(plan, definition)))
 }
 

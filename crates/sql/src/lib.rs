@@ -52,7 +52,7 @@ pub use derived::DerivedTables;
 pub use dialect::{SqlTypePlanner, mark_expressions, rewrite_expressions, with_dialect};
 pub use maintenance::{Compaction, NO_INDEX_NEEDED, expiry_time, no_op_notice};
 pub use named_arguments::place_named_arguments;
-pub use output_names::name_output_columns;
+pub use output_names::{may_hold_secret, name_output_columns};
 pub use parameters::{bind_parameters, parameter_names, replace_parameters};
 pub use parser::{ParsedStatement, explained, parse_expression, parse_statements, with_explained};
 pub use pivot_values::{MAX_PIVOT_COLUMNS, list_pivot_values, pivot_values_query};

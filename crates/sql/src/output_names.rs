@@ -39,9 +39,13 @@ pub fn name_output_columns(statement: &mut Statement) {
 /// The SQL of `expr`, unless that may hold a password or a token, which must not go into a file's header.
 fn own_text(expr: &Expr) -> String {
     let text = expr.to_string();
-    let after_scheme = text.split_once("://").map_or("", |(_, rest)| rest);
-    let has_secret = after_scheme.contains(['@', '?']) || text.to_lowercase().contains("token =>");
-    if has_secret { "?column?".to_owned() } else { text }
+    if may_hold_secret(&text) { "?column?".to_owned() } else { text }
+}
+
+/// Whether some SQL has a token, or a URL with a login or a query, which may be a signature.
+pub fn may_hold_secret(sql: &str) -> bool {
+    let mut urls = sql.split("://").skip(1).filter_map(|rest| rest.split('\'').next());
+    urls.any(|url| url.contains(['@', '?'])) || sql.to_lowercase().contains("token =>")
 }
 
 /// Whether `expr` may make several columns, which one name cannot cover. `unnest` of a struct does.

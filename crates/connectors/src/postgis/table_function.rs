@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use craton_types::{PlanContext, TableCall, TableFunction};
+use craton_types::{Collection, OptionValue, PlanContext, QueryContext, TableCall, TableFunction};
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 
 use super::address::Address;
@@ -28,20 +29,38 @@ impl TableFunction for PostgisFunction {
     }
 
     async fn plan(&self, call: TableCall, context: &PlanContext<'_>) -> Result<LogicalPlan> {
-        // This comes first, since completing the address reads the environment and files.
-        context.access().check_network()?;
-        call.check_option_names(&["table", "query", "numeric"])?;
         let Ok([address]) = <[String; 1]>::try_from(call.paths().unwrap_or_default()) else {
             return plan_err!(
                 "this function takes one address, as in read('postgresql://host/gis', table => 'roads')"
             );
         };
-        let address = Address::parse(&address)?;
+        Ok(Self::open(&address, call.options, context.state).await?.plan)
+    }
+}
+
+impl PostgisFunction {
+    /// Opens the table or query that `options` name, in the database at `address`.
+    pub async fn open(
+        address: &str,
+        options: Vec<(String, OptionValue)>,
+        state: &SessionState,
+    ) -> Result<Collection> {
+        // This comes first, since completing the address reads the environment and files.
+        QueryContext::of(state.config()).access().check_network()?;
+        let call = TableCall { options, ..TableCall::new("postgis") };
+        call.check_option_names(&["table", "query", "numeric"])?;
+        let address = Address::parse(address)?;
         let relation =
             describe(&address, &call).await.map_err(|cause| about(&address.name(), &cause))?;
+        let label = match &relation.source {
+            Source::Table(name) => name.table.replace(|it: char| !it.is_alphanumeric(), "_"),
+            Source::Query(_) => "query".to_owned(),
+        };
         let provider = PostgisProvider::new(address, relation);
-        let name = TableReference::bare(provider.name());
-        LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(provider)), None)?.build()
+        let name = provider.name();
+        let source = provider_as_source(Arc::new(provider));
+        let plan = LogicalPlanBuilder::scan(TableReference::bare(name.as_str()), source, None)?;
+        Ok(Collection { plan: plan.build()?, name, label, kinds: Vec::new(), extent: None })
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 pub(crate) use craton_connectors::resolve_download;
 use craton_connectors::{PostgisFunction, PostgisSinkFactory, Service};
 use craton_types::sink::SinkFactory;
-use craton_types::{Collection, OptionValue, TableFunctions};
+use craton_types::{Collection, OptionValue, TableFunction, TableFunctions};
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
 
@@ -28,8 +28,11 @@ pub(crate) async fn open_collection(
     options: &[(String, String)],
     begin_statement: impl FnOnce() -> SessionState,
 ) -> Option<Result<Collection>> {
-    let service = Service::of_address(address)?;
     let options: Vec<(String, OptionValue)> =
         options.iter().map(|(name, text)| (name.clone(), text.as_str().into())).collect();
+    if PostgisFunction.claims_address(address) {
+        return Some(PostgisFunction::open(address, options, &begin_statement()).await);
+    }
+    let service = Service::of_address(address)?;
     Some(service.open(address, &options, true, &begin_statement()).await)
 }

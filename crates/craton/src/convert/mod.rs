@@ -35,6 +35,8 @@ pub struct Conversion {
     pub selection: Selection,
     /// How to write.
     pub write: WriteOptions,
+    /// How to write to a target that is no file, such as a table of PostGIS: the options of `COPY`, by name.
+    pub sink_options: Vec<(String, String)>,
     /// The CRS to transform all geometry to.
     pub to_crs: Option<Crs>,
     /// A folder in which to keep a copy of each remote source.
@@ -66,6 +68,9 @@ impl Conversion {
     ///
     /// A single target gets the sources that did not fail, unless that would replace an old file.
     pub async fn run(&self, session: &Session, report: Report<'_>) -> Result<usize> {
+        if session.has_sink_for(&self.target) {
+            return self.all_to_sink(session, report).await.map(|()| 0);
+        }
         // A target that cannot be written is refused before any source is fetched.
         let single_target = if self.target.contains(STEM) {
             Target::check(&self.target, &self.write)?;
@@ -87,6 +92,26 @@ impl Conversion {
         };
         drift(&schemas).into_iter().for_each(|note| report(ConversionEvent::Drifted(note)));
         Ok(failures)
+    }
+
+    /// A sink gets all of the sources or none.
+    async fn all_to_sink(&self, session: &Session, report: Report<'_>) -> Result<()> {
+        let as_option =
+            |(name, text): &(String, String)| (name.to_lowercase(), text.as_str().into());
+        let options: Vec<_> = self.sink_options.iter().map(as_option).collect();
+        let sink = session.open_sink(&self.target, &options).await?;
+        let target = sink.name().to_owned();
+        let (sources, is_whole) = self.find_sources(session, report).await?;
+        if !is_whole {
+            return Err(
+                plan_datafusion_err!("{target} is left as it was, since a source failed").into()
+            );
+        }
+        report(ConversionEvent::Started(target.clone()));
+        let rows = self.converted(session, &sources, self.read.clone()).await?;
+        let rows = rows.write_to(sink).await?.rows;
+        report(ConversionEvent::Wrote { target, rows });
+        Ok(())
     }
 
     async fn each_apart(

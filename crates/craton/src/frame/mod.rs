@@ -14,7 +14,7 @@ mod steps;
 use std::collections::HashMap;
 
 use craton_formats::WriteOptions;
-use craton_types::{Crs, GeometryType};
+use craton_types::{Crs, GeometryType, OptionValue};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
@@ -154,6 +154,12 @@ impl Frame {
     /// Writes its rows to the file or folder at `path`, all or none, and gives their number.
     pub async fn write(&self, path: &str, options: WriteOptions) -> Result<u64> {
         self.query().write(path, options).await
+    }
+
+    /// Writes its rows as `COPY ... TO 'address' (options)` does, so also to a table of PostGIS.
+    pub async fn copy_to(&self, address: &str, options: &[(String, OptionValue)]) -> Result<u64> {
+        let sink = self.session.open_sink(address, options).await?;
+        Ok(self.query().write_to(sink).await?.rows)
     }
 
     fn plan(&self) -> &LogicalPlan {

@@ -11,7 +11,8 @@ use std::sync::{Arc, Mutex};
 use craton_catalog::Catalog;
 use craton_formats::ReadOptions;
 use craton_storage::Listing;
-use craton_types::{AccessPolicy, Collection, Executor, QueryContext};
+use craton_types::sink::Sink;
+use craton_types::{AccessPolicy, Collection, Executor, OptionValue, QueryContext};
 use datafusion::common::plan_datafusion_err;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
@@ -131,6 +132,24 @@ impl Session {
         let state = || self.begin_statement().state();
         let opened = connectors::open_collection(address, options, state).await?;
         Some(opened.map_err(Into::into))
+    }
+
+    /// Whether `COPY ... TO 'address'` writes to something other than a file, such as a table of PostGIS.
+    pub fn has_sink_for(&self, address: &str) -> bool {
+        self.registry.sinks.iter().any(|factory| factory.claims_address(address))
+    }
+
+    /// What `COPY` would write to, given this address and these options.
+    pub(crate) async fn open_sink(
+        &self,
+        address: &str,
+        options: &[(String, OptionValue)],
+    ) -> Result<Arc<dyn Sink>> {
+        Ok(self
+            .registry
+            .sink_factory(address)
+            .open(address, options, &self.context.state())
+            .await?)
     }
 
     /// Starts a statement that reads a collection which is open.

@@ -33,7 +33,7 @@ pub struct TableSummary {
     pub name: String,
     /// Whether it is a view, or something that a program has registered.
     pub is_view: bool,
-    /// The SQL of a view's query.
+    /// The SQL of a view's query, unless it may hold a password or a token.
     pub view_sql: Option<String>,
     /// Whether it ends with the session although there is a database.
     pub is_temporary: bool,
@@ -98,7 +98,7 @@ impl Session {
                 let columns = view.first_plan.get().map(|plan| plain_definition(&plan.schema()));
                 (
                     Definition { comment: view.comment.clone(), ..columns.unwrap_or_default() },
-                    Some(view.sql.clone()),
+                    Some(view.sql.clone()).filter(|sql| !craton_sql::may_hold_secret(sql)),
                 )
             }
         };

@@ -214,7 +214,7 @@ impl Rewriter {
             _ if target.is_array => return Ok(None),
             Base::Oid => "CAST($1 AS bigint)",
             Base::Tid if let Some(text) = text_of(value) => return tid(text).map(Some),
- Base::Tid => "$1",
+            Base::Tid => "$1",
             Base::Uuid => "uuid_in($1)",
             Base::Regproc => "regexp_replace($1, '^pg_catalog[.]', '')",
             Base::Char => "left(CAST($1 AS text), 1)",
