@@ -89,8 +89,8 @@ def test_the_catalog_and_its_functions_agree(both):
             "SELECT to_regtype('int4[]'), to_regtype('hstore'), to_regclass('none')",
             "SELECT ST_Extent(g), ST_Extent(g)::text, Box3D(ST_Collect(g)), count(*) FROM things",
             "SELECT boolout(flag)::text, array_out(ts)::text, 1 + 1 FROM things ORDER BY id",
-            "SELECT set_config('app.user', 'x', false), pg_size_pretty(123456::bigint)",
-            "SHOW app.user",
+            "SELECT set_config('app.name', 'x', false), pg_size_pretty(123456::bigint)",
+            "SHOW app.name",
             "SELECT 'none'::regclass",
             "SELECT * FROM none",
         ],
@@ -105,7 +105,7 @@ def test_cursors_move_alike(both):
         f"{'MOVE' if abs(count) > 5 else 'FETCH'} {draw.choice(ways).format(count)} FROM c"
         for count in draw.choices(counts, k=300)
     ]
-    numbers = "SELECT n::int FROM generate_series(1, 17000) n"
+    numbers = "SELECT n::int FROM generate_series(1, 17000) n ORDER BY 1"
     script = ["BEGIN", f"DECLARE c BINARY SCROLL CURSOR FOR {numbers}", *moves]
     script += [f"DECLARE held CURSOR WITH HOLD FOR {numbers}", "COMMIT", "FETCH 2 IN held"]
     script += ["FETCH c", "CLOSE ALL", "FETCH held", f"DECLARE c CURSOR FOR {numbers}"]

@@ -79,6 +79,7 @@ def test_ogr2ogr_reads_and_loads(server, squares):
     source = f"PG:{server.keywords}"
     summary = run("ogrinfo", "-so", source, "plots")
     assert "Geometry: Polygon" in summary and "Feature Count: 100" in summary
+    assert 'ID["EPSG",4326]' in summary
     assert "(0.000000, 0.000000) - (10.000000, 10.000000)" in summary
     run("ogr2ogr", "some.gpkg", source, "plots", "-spat", "1.2", "1.2", "2.2", "1.4")
     assert list(geopandas.read_file("some.gpkg").name) == ["plot 11", "plot 12"]

@@ -306,9 +306,8 @@ impl Backend {
                     return Ok(Outcome::Done(tag));
                 }
                 let query = self.execute(self.rewrite(sql.statement).await?.statement).await?;
-                Ok(Outcome::Done(
-                    query.changed_rows().map_or(tag.clone(), |rows| format!("{tag} {rows}")),
-                ))
+                let count = query.changed_rows().filter(|_| !tag.starts_with("CREATE"));
+                Ok(Outcome::Done(count.map_or(tag.clone(), |rows| format!("{tag} {rows}"))))
             }
         }
     }

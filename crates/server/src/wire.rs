@@ -191,6 +191,7 @@ fn write_line(
     layout: &TextLayout,
     out: &mut Vec<u8>,
 ) -> Result<()> {
+    let line_start = out.len();
     for (position, (writer, column)) in writers.iter_mut().zip(columns).enumerate() {
         let Writer::Text(writer) = writer else { continue };
         out.extend((position > 0).then_some(layout.delimiter));
@@ -202,6 +203,6 @@ fn write_line(
         writer.write(row, out)?;
         layout.protect(out, start, layout.force_quote.has(&column.name));
     }
-    out.push(b'\n');
+    layout.end_line(out, line_start);
     Ok(())
 }

@@ -60,6 +60,7 @@ pub use placeholders::PlannedRelations;
 pub use sequences::{SequenceCall, sequence_name};
 pub use set_variable::variable_assignment;
 pub use snapshots::{EarlierTable, extract_earlier_tables};
+pub use spellings::expand_catalog_calls;
 pub use stored_views::{qualify_tables, view_sql, view_statement};
 pub use syntax::select_value;
 pub use table_calls::{

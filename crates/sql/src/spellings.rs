@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use craton_dialect::syntax::{arguments, call, name_of, normalized, take, text, text_of};
-use craton_dialect::walk::Walk;
+use craton_dialect::walk::{Walk, visit_expressions_mut};
 use datafusion::common::Result;
 use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::{
@@ -46,12 +46,7 @@ impl VisitorMut for Respeller {
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
         match expr {
             Expr::CompoundFieldAccess { .. } => unchain(expr),
-            Expr::Function(function) => {
-                take_receiver(function);
-                if let Some(query) = catalog_query(function) {
-                    *expr = Expr::Subquery(Box::new(query));
-                }
-            }
+            Expr::Function(function) => take_receiver(function),
             _ => {}
         }
         ControlFlow::Continue(())
@@ -107,6 +102,18 @@ fn unchain(expr: &mut Expr) {
         }
     }
     *expr = accessed(value, pending);
+}
+
+/// Replaces each call of `ST_EstimatedExtent` or `Find_SRID` that is given constants with a query.
+pub fn expand_catalog_calls(statement: &mut Statement) {
+    let _ = visit_expressions_mut(statement, |expr| {
+        if let Expr::Function(function) = expr
+            && let Some(query) = catalog_query(function)
+        {
+            *expr = Expr::Subquery(Box::new(query));
+        }
+        ControlFlow::<()>::Continue(())
+    });
 }
 
 /// The query that answers `ST_EstimatedExtent` or `Find_SRID`, whose arguments name a column.

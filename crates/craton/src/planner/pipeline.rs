@@ -109,6 +109,7 @@ impl<'a> Pipeline<'a> {
             sql::list_pivot_values(inner, &self.pivot_values(query, inputs, depth).await?);
         }
         sql::name_output_columns(inner);
+        sql::expand_catalog_calls(inner);
         if let Some(variables) = state.config().get_extension::<sql::Variables>() {
             variables.bind(inner)?;
         }

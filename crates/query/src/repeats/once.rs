@@ -191,6 +191,10 @@ impl PhysicalExpr for OncePerValue {
     }
 
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
+        // To learn whether a `CASE` can be NULL, DataFusion tries its conditions on a batch of no columns.
+        if self.columns.iter().any(|index| *index >= batch.num_columns()) {
+            return self.inner.evaluate(batch);
+        }
         let columns: Vec<_> = self.columns.iter().map(|it| Arc::clone(batch.column(*it))).collect();
         let (values, bytes) = match self.evaluate_once(batch, &columns)? {
             Some((values, bytes)) => (ColumnarValue::Array(values), Some(bytes)),

@@ -23,7 +23,6 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::sql::parser;
 
 pub use self::functions::{Needs, needs_of};
-pub use self::snapshot::always_quoted;
 use self::snapshot::{Relation, Snapshot};
 use self::tables::Rows;
 pub use self::tables::SystemTable;
@@ -211,6 +210,7 @@ impl Catalog {
     async fn find(&self, name: &TableReference) -> Result<Option<ResolvedTable>> {
         if let Some(table) = SystemTable::named(name) {
             let rows = match table.rows {
+                Rows::View(query) => return view_of(query).map(Some),
                 Rows::None => Vec::new(),
                 Rows::OfSession(rows) => rows(self)?,
                 Rows::OfRelations(rows) => rows(&*self.snapshot().await?, self),
@@ -220,15 +220,19 @@ impl Catalog {
             let scan = LogicalPlanBuilder::scan(table.name, provider_as_source(rows), None)?;
             return Ok(Some(ResolvedTable::Plan(Box::new(scan.build()?))));
         }
-        if let Some(entry) = self.served_entry(name)
-            && let query =
-                format!("CREATE VIEW file AS SELECT * FROM '{}'", entry.path.replace('\'', "''"))
-            && let parser::Statement::Statement(query) = Statement::parse(&query)?.ast()
-        {
-            return Ok(Some(ResolvedTable::View(query.clone())));
+        if let Some(entry) = self.served_entry(name) {
+            return view_of(&format!("SELECT * FROM '{}'", entry.path.replace('\'', "''")))
+                .map(Some);
         }
         self.statement().missing.push(name.clone());
         Ok(None)
+    }
+}
+
+fn view_of(query: &str) -> Result<ResolvedTable> {
+    match Statement::parse(&format!("CREATE VIEW resolved AS {query}"))?.ast() {
+        parser::Statement::Statement(view) => Ok(ResolvedTable::View(view.clone())),
+        _ => Err(ServerError::new("XX000", "internal error: a view has no definition")),
     }
 }
 

@@ -29,6 +29,8 @@ pub struct SystemTable {
 /// Makes a table's rows, as JSON objects that may leave out the usual values.
 pub(super) enum Rows {
     None,
+    /// They are those of this query.
+    View(&'static str),
     /// They need no file to be opened.
     OfSession(fn(&Catalog) -> Result<Vec<Value>>),
     OfRelations(fn(&Snapshot, &Catalog) -> Vec<Value>),
@@ -156,6 +158,7 @@ static TABLES: &[SystemTable] = &[
     catalog("geometry_columns", Rows::OfRelations(rows::geometry_columns),
         "f_table_catalog:name f_table_schema:name f_table_name:name f_geometry_column:name
          coord_dimension:int4 srid:int4 type:text"),
+    catalog("spatial_ref_sys", Rows::View("SELECT * FROM public.spatial_ref_sys"), "srid:int4"),
 
     standard("columns", Rows::OfRelations(rows::standard_columns),
         "table_catalog:name table_schema:name table_name:name column_name:name ordinal_position:int4

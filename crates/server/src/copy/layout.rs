@@ -70,7 +70,7 @@ impl TextLayout {
             Some(quoting) => {
                 let needs_quotes =
                     |byte: &u8| [b'\n', b'\r', special, self.delimiter].contains(byte);
-                let is_mistakable = value == self.null.as_bytes() || value == END_MARK;
+                let is_mistakable = value == self.null.as_bytes();
                 if is_forced || is_mistakable || (has_special && value.iter().any(needs_quotes)) {
                     quote(out, start, quoting);
                 }
@@ -88,6 +88,14 @@ impl TextLayout {
         }
     }
 
+    /// Ends the line that starts at `start` in `out`. One that would pass for the end of the data is quoted.
+    pub fn end_line(&self, out: &mut Vec<u8>, start: usize) {
+        if let Some(quoting) = self.quoting.filter(|_| out[start..] == *END_MARK) {
+            quote(out, start, quoting);
+        }
+        out.push(b'\n');
+    }
+
     /// The line of the columns' names.
     pub fn header_line<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<u8> {
         let mut line = Vec::new();
@@ -97,7 +105,7 @@ impl TextLayout {
             line.extend_from_slice(name.as_bytes());
             self.protect(&mut line, start, false);
         }
-        line.push(b'\n');
+        self.end_line(&mut line, 0);
         line
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use craton_dialect::syntax::{name_of, normalized, unwrapped};
+use craton_dialect::syntax::{name_of, normalized, take, unwrapped};
 use craton_types::JsonType;
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::sql::parser;
@@ -51,6 +51,7 @@ impl Outputs {
     /// Reads the select list, and gives each computed column there the engine's name as its alias.
     pub fn of(statement: &mut parser::Statement) -> Self {
         let parser::Statement::Statement(statement) = statement else { return Self::default() };
+        name_returned_columns(statement);
         let list = select_list(statement).iter();
         let were_unnamed: Vec<_> =
             list.map(|item| matches!(item, SelectItem::UnnamedExpr(_))).collect();
@@ -106,6 +107,24 @@ impl Outputs {
             return Some(Base::Tid.into());
         }
         self.system_tables.iter().find_map(|table| table.type_of(name))
+    }
+}
+
+/// Gives the computed columns of `RETURNING` the names that PostgreSQL does.
+fn name_returned_columns(statement: &mut ast::Statement) {
+    let items = match statement {
+        ast::Statement::Insert(insert) => &mut insert.returning,
+        ast::Statement::Update(update) => &mut update.returning,
+        ast::Statement::Delete(delete) => &mut delete.returning,
+        _ => return,
+    };
+    for item in items.iter_mut().flatten() {
+        if let SelectItem::UnnamedExpr(expr) = item
+            && column_name(expr).is_none()
+        {
+            let alias = ast::Ident::with_quote('"', default_name(expr));
+            *item = SelectItem::ExprWithAlias { expr: take(expr), alias };
+        }
     }
 }
 

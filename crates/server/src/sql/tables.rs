@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use craton::Statement;
-use craton_dialect::syntax::{arguments, call, name_of, normalized, take, text_of};
+use craton_dialect::syntax::{arguments, call, name_of, normalized, take, text, text_of};
 use craton_dialect::walk::{Walk, visit_expressions_mut};
 use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{
@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::template::{column_name, parse_expr};
 use super::{inner, inner_mut};
-use crate::catalog::{Catalog, SystemTable, Table, always_quoted};
+use crate::catalog::{Catalog, SystemTable, Table};
 use crate::error::{NOT_SUPPORTED, Result, ServerError};
 use crate::types::{Base, PgType, is_sent_as_json};
 
@@ -127,8 +127,8 @@ pub fn cast_nested_as_json(statement: &mut Statement, table: &Table) {
     });
 }
 
-/// Replaces each call of `ST_EstimatedExtent` with the box that the table's files declare, or else
-/// with a query for the exact one.
+/// Replaces each call of `ST_EstimatedExtent` with the box that its table knows. The engine answers
+/// the calls that are left by reading the table.
 pub async fn estimate_extents(statement: &mut Statement, catalog: &Catalog) -> Result<()> {
     let Some(inner) = inner_mut(statement.ast_mut()) else { return Ok(()) };
     let mut calls = Vec::new();
@@ -141,25 +141,19 @@ pub async fn estimate_extents(statement: &mut Statement, catalog: &Catalog) -> R
     }
     let mut boxes = Vec::new();
     for mut names in calls {
-        let column = names.pop();
-        let Some((name, column)) = table_reference(&names).zip(column) else {
+        names.retain(|name| !name.is_empty());
+        let Some((column, Some(table))) =
+            names.split_last().map(|(last, rest)| (last, table_reference(rest)))
+        else {
             let cause = "not supported: ST_EstimatedExtent of names that are not constants\nhelp: use ST_Extent";
             return Err(ServerError::new(NOT_SUPPORTED, cause));
         };
-        let declared = catalog.extent(&name, &column).await?;
-        boxes.push(parse_expr(&match declared {
-            Some([west, south, east, north]) => {
-                format!("box2d(ST_MakeEnvelope({west:e}, {south:e}, {east:e}, {north:e}))")
-            }
-            None => {
-                let table: Vec<_> = names.iter().map(|part| always_quoted(part)).collect();
-                format!(
-                    "(SELECT ST_Extent({}::geometry) FROM {})",
-                    always_quoted(&column),
-                    table.join(".")
-                )
-            }
-        })?);
+        boxes.push(match catalog.extent(&table, column).await? {
+            Some([west, south, east, north]) => parse_expr(&format!(
+                "box2d(ST_MakeEnvelope({west:e}, {south:e}, {east:e}, {north:e}))"
+            ))?,
+            None => call("ST_EstimatedExtent", names.iter().map(text)),
+        });
     }
     let mut boxes = boxes.into_iter();
     let _ = visit_expressions_mut(inner, |expr| {

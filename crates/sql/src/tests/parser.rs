@@ -11,7 +11,6 @@ fn other_engines_spellings_become_standard() {
         ("FROM t WHERE a > 1", "SELECT * FROM t WHERE a > 1"),
         ("SELECT name.lower().trim2('x') FROM t", "SELECT trim2(lower(name), 'x') FROM t"),
         ("SELECT public.ST_X(g) FROM t", "SELECT ST_X(g) FROM t"),
-        ("SELECT ST_EstimatedExtent('t', 'g')", r#"SELECT (SELECT ST_Extent("g") FROM "t")"#),
         ("SELECT 1 2", "error: end of statement"),
     ];
     check(&cases, |sql| Ok(parse(sql)?.ast.to_string()));
