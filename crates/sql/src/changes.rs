@@ -4,6 +4,7 @@
 
 mod insert;
 mod merge;
+mod upsert;
 
 use craton_dialect::syntax::{name_of, normalized};
 use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
@@ -13,6 +14,7 @@ use datafusion::sql::sqlparser::ast::{
     SetExpr, Statement, TableFactor, TableObject, TableWithJoins, Update, UpdateTableFromKind,
 };
 
+pub use self::upsert::{PROPOSED_ROWS, Upsert};
 use crate::syntax::{self, named, only_ident, qualified, quoted, table_alias, unjoined};
 
 /// The name by which the queries of a [`RowChange`] know the table.
@@ -26,6 +28,8 @@ pub trait ChangedTable {
     fn column_names(&self) -> Vec<&str>;
     /// The position of the column that `name` means.
     fn position(&self, name: &Ident) -> Result<usize>;
+    /// The name and the columns of each of its keys.
+    fn keys(&self) -> Vec<(&str, &[usize])>;
     /// The SQL of a column's default.
     fn default_of(&self, column: usize) -> Option<&str>;
     /// The name of a column's sequence, if it has one.

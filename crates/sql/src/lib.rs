@@ -40,8 +40,8 @@ pub use aggregates::resolve_aggregates;
 pub use alterations::{AlterStep, Alteration, DefinitionIndex, altered_table, truncated_tables};
 pub use binder::{Catalog, alternate_name, bind_names, uses_every_column};
 pub use changes::{
-    Action, ActionKind, Assigned, CHANGED_TABLE, ChangedTable, RowChange, change_verb,
-    changed_table,
+    Action, ActionKind, Assigned, CHANGED_TABLE, ChangedTable, PROPOSED_ROWS, RowChange, Upsert,
+    change_verb, changed_table,
 };
 pub use column_notes::{ColumnNotes, NotesByColumn};
 pub use conditions::{KNOWN_COLUMNS, KNOWN_ROW, TableUse, rows_that_may_pass};

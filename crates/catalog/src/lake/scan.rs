@@ -31,7 +31,7 @@ use super::parts::{Data, DataFile, Part};
 use crate::table::{ROW_NUMBER, without_rows};
 
 /// A row's number is the index of its part, followed by its position there in this many bits.
-pub(super) const POSITION_BITS: u32 = 36;
+pub(super) const POSITION_BITS: u32 = 32;
 
 struct PartsTable {
     columns: Arc<Vec<StoredColumn>>,
@@ -48,6 +48,9 @@ pub(super) fn plan(
     parts: Vec<Part>,
     is_numbered: bool,
 ) -> Result<LogicalPlan> {
+    if is_numbered && parts.iter().any(|part| part.stored_rows() >> POSITION_BITS > 0) {
+        return exec_err!("a file of {name} has too many rows to change\nhelp: run VACUUM FULL");
+    }
     let geometries: Vec<_> =
         own.fields().iter().map(|it| GeometryType::of(it.data_type())).collect();
     let mut fields = Vec::new();

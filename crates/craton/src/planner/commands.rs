@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use craton_catalog::{Found, Lifetime};
 use craton_sql::{
-    Alteration, Assigned, CHANGED_TABLE, ChangedTable, Compaction, Declaration, RowChange,
-    SequenceCall,
+    Alteration, Assigned, CHANGED_TABLE, ChangedTable, Compaction, Declaration, PROPOSED_ROWS,
+    RowChange, SequenceCall, Upsert,
 };
 use datafusion::common::{Result, TableReference, internal_err, not_impl_err};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
@@ -210,6 +210,44 @@ impl Pipeline<'_> {
         }))
     }
 
+    /// Plans the defaults that `change` gives to columns.
+    async fn plan_defaults_of(&self, change: &RowChange, target: &Target) -> Result<Defaults> {
+        let mut defaults = Vec::new();
+        for action in &change.actions {
+            let defaulted =
+                (0..action.values.len()).filter(|it| action.values[*it] == Assigned::Default);
+            defaults.extend(
+                defaulted.filter_map(|column| target.default_of(column)).map(str::to_owned),
+            );
+        }
+        self.plan_defaults(defaults).await
+    }
+
+    /// The `MERGE` that does what `upsert` does. The rows that it reads are added to `inputs`.
+    async fn as_merge(
+        &self,
+        upsert: Upsert,
+        target: &Target,
+        inputs: &mut Inputs,
+    ) -> Result<ast::Statement> {
+        let definition = &target.table.definition;
+        let (insert, change) = RowChange::of(&upsert.plain, target)?;
+        let defaults = self.plan_defaults_of(&change, target).await?;
+        let (LogicalPlan::Dml(insert), _) = self.plan(standard(insert), inputs, 0).await? else {
+            return internal_err!("an INSERT has no target");
+        };
+        let rows = tables::inserted_rows(insert, definition, &self.context.dialect())?;
+        let (rows, drawn) = tables::proposed_rows(
+            self.context,
+            definition,
+            rows,
+            &change.actions[0].values,
+            &defaults,
+        )?;
+        inputs.push((PROPOSED_ROWS.to_owned(), rows));
+        upsert.into_merge(target, &drawn)
+    }
+
     /// Plans `statement`, if it is or explains an `INSERT`, an `UPDATE`, a `DELETE` or a `MERGE`.
     pub(super) async fn plan_change(
         &self,
@@ -219,14 +257,15 @@ impl Pipeline<'_> {
         let Some(inner) = craton_sql::explained(statement) else { return Ok(None) };
         let Some(name) = craton_sql::changed_table(inner)? else { return Ok(None) };
         let target = Target::find(self.context, self.contents, &name)?;
-        let (finder, change) = RowChange::of(inner, &target)?;
+        let mut inputs = inputs.clone();
+        let (finder, change) = match Upsert::of(inner) {
+            Some(upsert) => {
+                RowChange::of(&self.as_merge(upsert, &target, &mut inputs).await?, &target)?
+            }
+            None => RowChange::of(inner, &target)?,
+        };
         let with_table = |table| [inputs.clone(), vec![(CHANGED_TABLE.to_owned(), table)]].concat();
-
-        let values = change.actions.iter().flat_map(|action| action.values.iter().enumerate());
-        let defaulted = values.filter(|(_, value)| **value == Assigned::Default);
-        let defaults =
-            defaulted.filter_map(|(column, _)| Some(target.default_of(column)?.to_owned()));
-        let defaults = self.plan_defaults(defaults.collect()).await?;
+        let defaults = self.plan_defaults_of(&change, &target).await?;
         let mut returning = None;
         if let Some(query) = change.returning.clone() {
             returning = Some(

@@ -4,6 +4,7 @@ use craton_catalog::TransactionState;
 use craton_dialect::syntax::normalized;
 use datafusion::common::not_impl_datafusion_err;
 use datafusion::sql::sqlparser::ast::{self, TransactionAccessMode, TransactionMode};
+use futures::FutureExt;
 
 use super::Session;
 use crate::error::Result;
@@ -18,7 +19,13 @@ impl Session {
 
     /// Ends the open transaction, and keeps its changes. If that is an error, it has been rolled back.
     pub async fn commit(&self) -> Result<()> {
-        let committed = self.catalog.commit().await;
+        let session = self.clone();
+        self.begin_query().run(async move { session.commit_here().await }).await?
+    }
+
+    /// Commits as a part of the statement that is running.
+    async fn commit_here(&self) -> Result<()> {
+        let committed = self.catalog.commit().boxed().await;
         self.registered.forget_dropped();
         Ok(committed?)
     }
@@ -70,7 +77,7 @@ impl Session {
                     not_impl_datafusion_err!("AND CHAIN\nhelp: follow it with BEGIN").into()
                 );
             }
-            Some(Sql::Commit { .. }) => self.commit().await?,
+            Some(Sql::Commit { .. }) => self.commit_here().await?,
             Some(Sql::Rollback { savepoint: None, .. }) => self.rollback()?,
             Some(Sql::Rollback { savepoint: Some(name), .. }) => {
                 self.rollback_to(&normalized(name))?

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use craton_catalog::{CatalogError, Definition};
 use craton_dialect::DialectPlanner;
-use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan};
+use craton_sql::Assigned;
+use datafusion::common::{DFSchema, Result, not_impl_err};
+use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder};
 
-use super::column::convert;
+use super::change::value_of;
+use super::column::{Defaults, convert};
+use crate::context::StatementContext;
 
 /// The rows that DataFusion has planned for an `INSERT`, with PostgreSQL's meaning given to their
 /// casts. DataFusion adds those to the topmost projection, and to `VALUES` directly beneath it.
@@ -50,4 +53,28 @@ pub(crate) fn inserted_rows(
         }
     }
     Ok(plan)
+}
+
+/// The rows that `ON CONFLICT` knows as `excluded`: those of [`inserted_rows`], with their defaults.
+/// Also gives the columns that are left NULL, to take the next numbers of their sequences.
+pub(crate) fn proposed_rows(
+    context: &StatementContext,
+    definition: &Definition,
+    rows: LogicalPlan,
+    values: &[Assigned],
+    defaults: &Defaults,
+) -> Result<(LogicalPlan, Vec<usize>)> {
+    let mut outputs = Vec::new();
+    let mut drawn = Vec::new();
+    for (index, (column, assigned)) in definition.columns.iter().zip(values).enumerate() {
+        if let Assigned::GivenOrNext(_) = assigned {
+            return not_impl_err!(
+                "ON CONFLICT where only some rows have a value for {}",
+                column.name()
+            );
+        }
+        outputs.push(value_of(context, column, *assigned, &rows, defaults)?.alias(column.name()));
+        drawn.extend(column.sequence.filter(|_| *assigned == Assigned::Default).map(|_| index));
+    }
+    Ok((LogicalPlanBuilder::from(rows).project(outputs)?.build()?, drawn))
 }

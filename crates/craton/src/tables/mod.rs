@@ -28,7 +28,7 @@ pub(crate) use self::change::{ChangePlan, ChangeSink};
 pub(crate) use self::column::{Defaults, noted_schema, with_primary_key};
 pub(crate) use self::compact::compact;
 pub(crate) use self::create::{CreatePlan, NewColumns};
-pub(crate) use self::insert::inserted_rows;
+pub(crate) use self::insert::{inserted_rows, proposed_rows};
 pub(crate) use self::objects::{is_definition, run_definition};
 pub(crate) use self::sequence::SequencePlan;
 use crate::context::StatementContext;
@@ -91,6 +91,10 @@ impl ChangedTable for Target {
 
     fn position(&self, name: &Ident) -> Result<usize> {
         column::required_position(&self.table.definition.columns, name)
+    }
+
+    fn keys(&self) -> Vec<(&str, &[usize])> {
+        self.table.definition.keys.iter().map(|key| (key.name.as_str(), &key.columns[..])).collect()
     }
 
     fn default_of(&self, column: usize) -> Option<&str> {

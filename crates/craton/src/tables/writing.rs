@@ -154,8 +154,7 @@ impl RowWriter {
         let is_first: BooleanArray =
             numbers.map(|number| Some(self.deleted.insert(*number))).collect();
         if self.instructions.choice.is_some() && is_first.false_count() > 0 {
-            let message =
-                "the MERGE would change a row twice\nhelp: let only one row of the source match it";
+            let message = "the statement would change a row twice\nhelp: let only one of its source's rows match each";
             return Err(CatalogError::raise(CatalogError::CARDINALITY, message));
         }
         Ok(filter_record_batch(rows, &is_first)?)

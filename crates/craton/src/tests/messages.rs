@@ -37,10 +37,6 @@ async fn planning_errors_are_in_sql_words() {
             "not supported: this aggregate over a sliding frame",
         ),
         ("GRANT SELECT ON t TO someone", "not supported: GRANT SELECT ON"),
-        (
-            "INSERT INTO t (a) VALUES (1) ON CONFLICT DO NOTHING",
-            "not supported: INSERT with ON CONFLICT",
-        ),
         ("SELECT CONVERT(s USING utf8) FROM t", "not supported: Unsupported in sqltorel: Convert"),
         ("CREATE FUNCTION f() RETURNS int RETURN 1", "not supported: CREATE FUNCTION"),
         (

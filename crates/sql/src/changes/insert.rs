@@ -17,10 +17,10 @@ pub(super) fn plan(
     table: &dyn ChangedTable,
 ) -> Result<(Statement, RowChange)> {
     if insert.on.is_some() {
-        return not_impl_err!("INSERT with ON CONFLICT\nhelp: use MERGE");
+        return not_impl_err!("ON DUPLICATE KEY\nhelp: use ON CONFLICT");
     }
     if insert.overwrite || insert.replace_into || insert.or.is_some() {
-        return not_impl_err!("replacing rows by an INSERT\nhelp: use MERGE");
+        return not_impl_err!("replacing rows by an INSERT\nhelp: use ON CONFLICT");
     }
     let TableObject::TableName(name) = &insert.table else {
         return not_impl_err!("this form of INSERT");

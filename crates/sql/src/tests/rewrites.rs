@@ -112,6 +112,10 @@ impl ChangedTable for OneColumn {
         (name.value == "a").then_some(0).ok_or_else(|| plan_datafusion_err!("no column {name}"))
     }
 
+    fn keys(&self) -> Vec<(&str, &[usize])> {
+        Vec::new()
+    }
+
     fn default_of(&self, _: usize) -> Option<&str> {
         Some("7")
     }
