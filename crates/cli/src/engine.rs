@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use craton::{Session, parse_size};
+use craton::{Session, TransactionState, parse_size};
 use craton_types::{Executor, network};
 use datafusion::error::DataFusionError;
 use futures::future::BoxFuture;
 
-use crate::console::Console;
+use crate::console::{self, Console};
 use crate::error::CommandError;
 use crate::signals::StopSignal;
 
@@ -130,13 +130,21 @@ impl EngineOptions {
         let disk = Arc::downgrade(&session.datafusion().runtime_env().disk_manager);
         let outcome = signal_runtime.block_on(async {
             let stop = StopSignal::first_of(signals).map_err(CommandError::other)?;
-            let work = command(session.clone(), Console::new(session, self.quiet));
+            let work = command(session.clone(), Console::new(session.clone(), self.quiet));
             let task = threads.spawn(&executor, work).map_err(craton::Error::from)?;
             tokio::select! {
                 outcome = task => outcome.map_err(craton::Error::from)?,
                 signal = stop => Err(CommandError::Stopped(signal)),
             }
         });
+        if outcome.is_ok() && session.transaction_state() != TransactionState::Idle {
+            console::print_message(
+                "warning",
+                "the transaction had no COMMIT, so it was rolled back",
+            );
+        }
+        // This removes the files that an unfinished transaction has written.
+        let _ = session.rollback();
         executor.shut_down(SHUTDOWN_TIMEOUT);
         // A thread that is still inside such a call ends with the process, and never runs the destructors
         // that would remove its staged files and spill files.

@@ -47,6 +47,8 @@ type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 pub struct Database {
     catalog: Arc<CatalogFile>,
     files: Arc<Files>,
+    /// The catalog's absolute path.
+    path: PathBuf,
     latest: Mutex<Option<Arc<Snapshot>>>,
 }
 
@@ -91,8 +93,20 @@ impl Database {
         Ok(Self {
             catalog: Arc::new(CatalogFile { name, connection: Mutex::new(connection) }),
             files: Arc::new(Files::new(root)),
+            path: path.canonicalize()?,
             latest: Mutex::default(),
         })
+    }
+
+    /// What it has on disk: its catalog, the files that SQLite keeps beside that, and any local folder of data.
+    pub fn local_paths(&self) -> Vec<PathBuf> {
+        let beside = |suffix: &str| {
+            let mut path = self.path.clone().into_os_string();
+            path.push(suffix);
+            PathBuf::from(path)
+        };
+        let data = Some(&self.files.root).filter(|root| !root.contains("://")).map(PathBuf::from);
+        ["", "-journal", "-wal", "-shm"].into_iter().map(beside).chain(data).collect()
     }
 }
 

@@ -112,7 +112,9 @@ impl SessionBuilder {
         executor: Executor,
         database: Option<Arc<Database>>,
     ) -> Result<Session> {
-        let access = self.access.clone().unwrap_or(AccessPolicy::UNRESTRICTED);
+        let protected = database.as_ref().map(|it| it.local_paths()).unwrap_or_default();
+        let access =
+            self.access.clone().unwrap_or(AccessPolicy::UNRESTRICTED).protecting(&protected);
         let store = BatchStore::new(Arc::clone(&runtime), "a table");
         let catalog = Arc::new(Catalog::new(store, database, access.allows_writes()));
         let mut config = SessionConfig::new()

@@ -102,3 +102,22 @@ async fn a_confined_session_changes_the_database_only_if_it_may_write() {
     }
     assert!(owner.sql("FROM mine").await.is_err());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_confined_session_cannot_write_over_the_databases_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let inner = folder.path().join("inner");
+    std::fs::create_dir(&inner).unwrap();
+    let client =
+        open(&inner).sibling_with(AccessPolicy::confined_to(folder.path(), true).unwrap()).unwrap();
+    run(&client, "CREATE TABLE t AS SELECT 1 AS n; COPY t TO 'inner/t.csv'").await;
+    for path in [
+        "inner/",
+        "inner/test.ducklake",
+        "inner/test.ducklake-journal",
+        "inner/test.ducklake.files/main/t/a.csv",
+    ] {
+        let error = csv(&client, &format!("COPY t TO '{path}' (format 'csv')")).await.unwrap_err();
+        assert!(error.to_string().contains("the server's database is there"), "{error}");
+    }
+}

@@ -29,6 +29,8 @@ struct Confinement {
     /// The folder's absolute path, with no link in it.
     root: PathBuf,
     allows_writes: bool,
+    /// The files and folders that may not be written even so, with no link in their paths.
+    protected: Vec<PathBuf>,
     _crs_files: FileBan,
 }
 
@@ -49,8 +51,21 @@ impl AccessPolicy {
         if !root.is_dir() {
             return Err(ErrorKind::NotADirectory.into());
         }
-        let confinement = Confinement { root, allows_writes, _crs_files: FileBan::new() };
+        let confinement =
+            Confinement { root, allows_writes, protected: Vec::new(), _crs_files: FileBan::new() };
         Ok(Self(Scope::Folder(Arc::new(confinement))))
+    }
+
+    /// The same policy, under which a confined query cannot replace these files of a database, nor
+    /// write within these folders.
+    pub fn protecting(&self, paths: &[PathBuf]) -> Self {
+        let Scope::Folder(own) = &self.0 else { return self.clone() };
+        Self(Scope::Folder(Arc::new(Confinement {
+            root: own.root.clone(),
+            allows_writes: own.allows_writes,
+            protected: paths.iter().filter_map(|path| destination(path)).collect(),
+            _crs_files: FileBan::new(),
+        })))
     }
 
     /// Whether it refuses anything.
@@ -107,6 +122,12 @@ impl AccessPolicy {
             // The folder's staged replacement would lie beside it, and so outside it.
             if destination(path).as_ref() == Some(&confinement.root) {
                 return Err(denied("it is the folder being served\nhelp: name a folder within it"));
+            }
+            let overlaps = |end: PathBuf| {
+                confinement.protected.iter().any(|it| end.starts_with(it) || it.starts_with(&end))
+            };
+            if destination(path).is_some_and(overlaps) {
+                return Err(denied("the server's database is there\nhelp: name another path"));
             }
         }
         self.check_read(path)
