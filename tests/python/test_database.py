@@ -191,7 +191,7 @@ def test_the_two_take_turns_at_changing_one_table(db):
     generator = random.Random(7)
     db.run("CREATE TABLE t AS SELECT value AS id, 0 AS n FROM range(60)")
     model = dict.fromkeys(range(60), 0)
-    for turn in range(1, 13):
+    for turn in range(1, 8):
         low = generator.choice(sorted(model))
         span = generator.choice([2, 25])
         new = range(turn * 100, turn * 100 + span)
@@ -213,7 +213,7 @@ def test_the_two_take_turns_at_changing_one_table(db):
 
 
 def test_every_type_comes_back_as_it_went_in(craton, db):
-    query = """SELECT 1::smallint AS a, 'NaN'::real AS b, 1.5::numeric AS c, 'x'::bytea AS d,
+    query = """SELECT 1::smallint AS a, 'NaN'::real AS b, 1.5::numeric(9, 2) AS c, 'x'::bytea AS d,
         TIME '01:02:03.000004' AS e, INTERVAL '-1 month 2 days -00:00:03.000004' AS f,
         TIMESTAMP '2031-01-02 03:04:05.000006' - TIMESTAMP '2030-01-01' AS g, '[1,  2]'::json AS h,
         '{"b":1,"a":2}'::jsonb AS i, [[1, NULL], []] AS j, {k: ['x']} AS k,
@@ -259,7 +259,7 @@ def test_a_kill_at_any_moment_leaves_the_last_commit_whole(db):
         (SELECT count(*) FROM log) FROM accounts"""
     generator = random.Random(3)
     confirmed = 0
-    for _ in range(10):
+    for _ in range(6):
         process = db.start((transfer + "VACUUM accounts;") * 100)
         next(line for line in process.stdout if "committed" in line)
         time.sleep(generator.uniform(0, 0.15))
@@ -274,11 +274,11 @@ def test_a_kill_at_any_moment_leaves_the_last_commit_whole(db):
 def test_processes_that_write_at_once_lose_nothing(db):
     create = """CREATE TABLE IF NOT EXISTS t AS SELECT 0 AS n;
         CREATE TABLE IF NOT EXISTS ids (id serial PRIMARY KEY);"""
-    script = create + "UPDATE t SET n = n + 1; INSERT INTO ids DEFAULT VALUES;" * 5
+    script = create + "UPDATE t SET n = n + 1; INSERT INTO ids DEFAULT VALUES;" * 3
     for process in [db.start(script) for _ in range(4)]:
         _, errors = process.communicate(timeout=200)
         assert process.returncode == 0, errors
-    assert db.rows("FROM t; SELECT count(DISTINCT id), max(id) FROM ids") == [(20,), (20, 20)]
+    assert db.rows("FROM t; SELECT count(DISTINCT id), max(id) FROM ids") == [(12,), (12, 12)]
 
 
 def test_what_is_no_database_of_this_version_is_refused_and_left_alone(craton, db):

@@ -202,7 +202,12 @@ impl StoredColumn {
             ("list", [item]) if with_ids => DataType::List(Arc::new(item.clone())),
             ("list", [item]) => DataType::new_list(item.data_type().clone(), true),
             ("map", [key, value]) => {
-                let pair = Fields::from(vec![key.clone().with_nullable(false), value.clone()]);
+                let mut key = key.clone().with_nullable(false);
+                // DataFusion looks a text up only among keys of this type.
+                if !with_ids && key.data_type().is_string() {
+                    key.set_data_type(DataType::Utf8);
+                }
+                let pair = Fields::from(vec![key, value.clone()]);
                 DataType::Map(Arc::new(Field::new("entries", DataType::Struct(pair), false)), false)
             }
             ("struct", [_, ..]) => DataType::Struct(members.into()),

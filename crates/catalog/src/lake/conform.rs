@@ -4,29 +4,20 @@ use std::sync::Arc;
 
 use craton_types::JsonType;
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, StringViewArray, StructArray, UInt32Array,
-    new_null_array,
+    Array, ArrayRef, AsArray, ListArray, StringViewArray, StructArray, UInt32Array, new_null_array,
 };
-use datafusion::arrow::compute::{CastOptions, cast_with_options, take};
+use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, exec_err};
 
 use super::columns::{StoredColumn, field_id};
-
-/// A cast that fails where it would otherwise give NULL.
-pub(super) fn strict_cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })?)
-}
-
-/// Gives the value of a column, in the type of its field with ids, from DuckDB's text for it.
-pub(super) type Parser = fn(Vec<Option<String>>, &StoredColumn) -> Result<ArrayRef>;
+use super::values::{maps, parse, strict_cast};
 
 /// Converts the values of one column.
 #[derive(Clone, Copy)]
 pub(super) struct Conformer {
     /// Whether the result is for a file, whose fields have ids.
     pub with_ids: bool,
-    pub parse: Parser,
 }
 
 impl Conformer {
@@ -67,16 +58,14 @@ impl Conformer {
                 let items = self.convert(&items, member(0), &column.children[0])?;
                 Ok(Arc::new(ListArray::try_new(item, offsets, items, nulls)?))
             }
-            (DataType::Map(entries, is_sorted), DataType::Map(..)) => {
+            (DataType::Map(entries, _), DataType::Map(..)) => {
                 let (_, offsets, pairs, nulls, _) = values.as_map().clone().into_parts();
                 let side = |(position, child)| {
                     let described = member(position).filter(|field| field_id(field).is_some());
                     self.convert(pairs.column(position), described, child)
                 };
                 let arrays = column.children.iter().enumerate().map(side).collect::<Result<_>>()?;
-                let fields = members_of(entries.data_type()).into();
-                let pairs = StructArray::try_new(fields, arrays, None)?;
-                Ok(Arc::new(MapArray::try_new(entries, offsets, pairs, nulls, is_sorted)?))
+                maps(entries, offsets, arrays, nulls)
             }
             _ => exec_err!("the column {} is stored in another type than its own", column.name),
         }
@@ -92,8 +81,7 @@ impl Conformer {
         let Some(text) = text else {
             return Ok(new_null_array(column.field(self.with_ids).data_type(), rows));
         };
-        let value =
-            self.convert(&(self.parse)(vec![Some(text.to_owned())], column)?, None, column)?;
+        let value = self.convert(&parse(vec![Some(text.to_owned())], column)?, None, column)?;
         Ok(take(&value, &UInt32Array::from_value(0, rows), None)?)
     }
 }

@@ -17,6 +17,7 @@ mod scan;
 mod snapshot;
 mod statistics;
 mod tags;
+mod values;
 mod write;
 
 use std::fmt;

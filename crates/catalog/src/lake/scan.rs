@@ -26,7 +26,6 @@ use futures::{StreamExt, stream};
 
 use super::columns::StoredColumn;
 use super::conform::{Conformer, to_own_type};
-use super::inlined;
 use super::parts::{Data, DataFile, Part};
 use crate::table::{ROW_NUMBER, without_rows};
 
@@ -305,7 +304,7 @@ impl PartsReader {
         positions: &[usize],
         start: u64,
     ) -> Result<RecordBatch> {
-        let conformer = Conformer { with_ids: false, parse: inlined::parse };
+        let conformer = Conformer { with_ids: false };
         let part = &self.table.parts[index];
         let rows = batch.num_rows();
         let column = |(column_index, field): (&usize, &Arc<Field>)| -> Result<ArrayRef> {

@@ -20,7 +20,7 @@ use super::conform::Conformer;
 use super::files::{Files, UncommittedFile};
 use super::parts::{Data, DataFile, Origin, POSITION_COLUMN, Part};
 use super::statistics::FileStatistics;
-use super::{inlined, uuid};
+use super::uuid;
 
 /// A file ends after about this many rows. Deleting a row writes the list of all that its file has lost.
 const FILE_ROWS: usize = 4 << 20;
@@ -31,7 +31,7 @@ const DELETE_BATCH_ROWS: usize = 8192;
 const FILE_PATH_ID: i64 = 2_147_483_646;
 const POSITION_ID: i64 = 2_147_483_645;
 
-const FOR_FILES: Conformer = Conformer { with_ids: true, parse: inlined::parse };
+const FOR_FILES: Conformer = Conformer { with_ids: true };
 
 /// A file that no snapshot names yet.
 pub(super) struct NewFile {

@@ -1,12 +1,14 @@
 //! The rows of an `INSERT`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use craton_catalog::{CatalogError, Definition};
 use craton_dialect::DialectPlanner;
 use craton_sql::Assigned;
+use datafusion::arrow::datatypes::Field;
 use datafusion::common::{DFSchema, Result, not_impl_err};
-use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, Projection};
 
 use super::change::value_of;
 use super::column::{Defaults, convert};
@@ -33,8 +35,17 @@ pub(crate) fn inserted_rows(
         };
         Ok(())
     };
-    let mut plan = Arc::unwrap_or_clone(insert.input);
-    let LogicalPlan::Projection(rows) = &mut plan else { return Ok(plan) };
+    let mut rows = match Arc::unwrap_or_clone(insert.input) {
+        LogicalPlan::Projection(rows) => rows,
+        other => return Ok(other),
+    };
+    // DataFusion gives `VALUES` the table's NOT NULL, but a NULL there may yet take a number.
+    if let LogicalPlan::Values(listed) = Arc::make_mut(&mut rows.input) {
+        let fields =
+            listed.schema.fields().iter().map(|field| Field::clone(field).with_nullable(true));
+        listed.schema =
+            Arc::new(DFSchema::from_unqualified_fields(fields.collect(), HashMap::new())?);
+    }
     let schema = Arc::clone(rows.input.schema());
     for (index, value) in rows.expr.iter_mut().enumerate() {
         let value = match value {
@@ -52,7 +63,7 @@ pub(crate) fn inserted_rows(
             }
         }
     }
-    Ok(plan)
+    Ok(LogicalPlan::Projection(Projection::try_new(rows.expr, rows.input)?))
 }
 
 /// The rows that `ON CONFLICT` knows as `excluded`: those of [`inserted_rows`], with their defaults.

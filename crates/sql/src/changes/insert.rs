@@ -2,14 +2,14 @@
 
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Insert, ObjectName, SetExpr, Statement, TableFactor, TableObject, Value, With,
+    Expr, Insert, ObjectName, SetExpr, Statement, TableObject, Value, With,
 };
 
 use super::{
     Action, ActionKind, Assigned, ChangedTable, RowChange, Target, inserted_columns, is_default,
 };
 use crate::parser::parse_expression;
-use crate::syntax::{self, derived, named, quoted, select_from, star, table_alias, unjoined};
+use crate::syntax::{self, derived, named, quoted, select_from, star, unjoined};
 
 pub(super) fn plan(
     mut insert: Insert,
@@ -25,12 +25,7 @@ pub(super) fn plan(
     let TableObject::TableName(name) = &insert.table else {
         return not_impl_err!("this form of INSERT");
     };
-    let mut relation = syntax::table(name.clone());
-    if let (TableFactor::Table { alias, .. }, Some(given)) =
-        (&mut relation, insert.table_alias.take())
-    {
-        *alias = Some(table_alias(&craton_dialect::syntax::normalized(&given.alias), &[]));
-    }
+    let relation = syntax::table(name.clone());
     let returning = Target::of(unjoined(relation))?.returning(insert.returning.take(), false)?;
 
     let names = table.column_names();

@@ -54,10 +54,8 @@ impl Upsert {
     pub fn into_merge(self, table: &dyn ChangedTable, drawn: &[usize]) -> Result<Statement> {
         let names: Vec<String> =
             table.column_names().iter().map(|name| quoted(name).to_string()).collect();
-        let alias = match (&self.insert.table_alias, super::changed_table(&self.plain)?) {
-            (Some(given), _) => quoted(&normalized(&given.alias)),
-            (None, name) => quoted(name.as_ref().map_or("", |name| name.table())),
-        };
+        let name = super::changed_table(&self.plain)?;
+        let alias = quoted(name.as_ref().map_or("", |name| name.table()));
         let equal = |column: &usize| format!("{alias}.{0} = excluded.{0}", names[*column]);
         let matches = |key: &Vec<usize>| key.iter().map(equal).collect::<Vec<_>>().join(" AND ");
         let conditions: Vec<String> = self.arbiters(table)?.iter().map(matches).collect();
