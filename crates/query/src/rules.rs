@@ -118,6 +118,7 @@ fn physical_rules() -> Vec<PhysicalRule> {
     let mut rules: Vec<PhysicalRule> = vec![
         Arc::new(spilling::RemoveSpilling),
         Arc::new(crate::interruptible::RemoveChecks),
+        Arc::new(crate::repeats::UnshareRepeats),
         Arc::new(compat::lambda_variables::RenumberLambdaVariables),
         // This runs early, while joins are as the SQL wrote them and projections are still operators.
         Arc::new(join::PlanSpatialJoins),

@@ -25,6 +25,11 @@ impl Allowance {
         Arc::new(Self { reservation: MemoryConsumer::new(purpose).register(pool), limit })
     }
 
+    /// Counts memory that cannot be done without, for as long as the allowance lasts.
+    pub fn charge(&self, bytes: usize) {
+        self.reservation.grow(bytes);
+    }
+
     /// `None` if the allowance or the pool has no room.
     pub fn grant(self: &Arc<Self>, bytes: usize) -> Option<Grant> {
         let fits = self.reservation.size() + bytes <= self.limit;

@@ -31,6 +31,8 @@ pub(super) enum Step {
     Cut(Arc<[Arc<Meter>]>),
     /// Leaves batches as they are. It stands above a rewritten operator, to give its old properties.
     Pass,
+    /// The same at the top of a rewritten plan, with the plan as it was.
+    Top(Plan),
 }
 
 #[derive(Debug)]
@@ -51,7 +53,7 @@ impl RepeatsExec {
 impl Step {
     fn apply(&self, batch: RecordBatch) -> Result<Slices> {
         match self {
-            Self::Pass => Ok(Box::new(std::iter::once(batch))),
+            Self::Pass | Self::Top(_) => Ok(Box::new(std::iter::once(batch))),
             Self::Stash(stash, uses) => {
                 let tokens = |column: &ArrayRef, usage| stash.tokens(column, usage);
                 Ok(Box::new(std::iter::once(with_columns(&batch, uses, tokens)?)))
@@ -118,14 +120,6 @@ impl ExecutionPlan for RepeatsExec {
         vec![&self.input]
     }
 
-    fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
-    }
-
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
-    }
-
     fn apply_expressions(
         &self,
         _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
@@ -135,9 +129,7 @@ impl ExecutionPlan for RepeatsExec {
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
         let input = children.swap_remove(0);
-        let partitions = |of: &PlanProperties| of.partitioning.partition_count();
-        let is_alike = partitions(input.properties()) == partitions(&self.properties);
-        let properties = Arc::clone(if is_alike { &self.properties } else { input.properties() });
+        let properties = Arc::clone(&self.properties);
         Ok(Arc::new(Self { input, step: self.step.clone(), properties }))
     }
 
@@ -147,7 +139,7 @@ impl ExecutionPlan for RepeatsExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let input = self.input.execute(partition, context)?;
-        if matches!(self.step, Step::Pass) {
+        if matches!(self.step, Step::Pass | Step::Top(_)) {
             return Ok(input);
         }
         let step = self.step.clone();
@@ -171,6 +163,7 @@ impl DisplayAs for RepeatsExec {
             Step::Restore(_, uses) => write!(f, "RepeatsExec: restore=[{}]", names(uses)),
             Step::Cut(_) => write!(f, "RepeatsExec: cut by bytes"),
             Step::Pass => write!(f, "RepeatsExec: once for each value"),
+            Step::Top(_) => write!(f, "RepeatsExec"),
         }
     }
 }

@@ -15,37 +15,46 @@ use super::stash::{Stash, Use};
 /// It is an expression, and not a step beneath the aggregate, since the aggregate's arguments may
 /// read the same column.
 #[derive(Debug)]
-pub(super) struct StashedKey(pub PhysicalExprRef, pub Arc<Stash>);
+pub(super) struct StashedKey {
+    pub value: PhysicalExprRef,
+    pub stash: Arc<Stash>,
+    /// Shorter values stay as they are.
+    pub least_bytes: usize,
+}
 
 impl PhysicalExpr for StashedKey {
     fn return_field(&self, schema: &Schema) -> Result<FieldRef> {
-        self.0.return_field(schema)
+        self.value.return_field(schema)
     }
 
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
-        let values = self.0.evaluate(batch)?.into_array(batch.num_rows())?;
-        self.1.tokens(&values, Use::Equates).map(ColumnarValue::Array)
+        let values = self.value.evaluate(batch)?.into_array(batch.num_rows())?;
+        self.stash.tokens_from(&values, Use::Equates, self.least_bytes).map(ColumnarValue::Array)
     }
 
     fn children(&self) -> Vec<&PhysicalExprRef> {
-        vec![&self.0]
+        vec![&self.value]
     }
 
     fn with_new_children(
         self: Arc<Self>,
         mut children: Vec<PhysicalExprRef>,
     ) -> Result<PhysicalExprRef> {
-        Ok(Arc::new(Self(children.swap_remove(0), Arc::clone(&self.1))))
+        Ok(Arc::new(Self {
+            value: children.swap_remove(0),
+            stash: Arc::clone(&self.stash),
+            ..*self
+        }))
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt_sql(f)
+        self.value.fmt_sql(f)
     }
 }
 
 impl PartialEq for StashedKey {
     fn eq(&self, other: &Self) -> bool {
-        self.0.eq(&other.0)
+        self.value.eq(&other.value)
     }
 }
 
@@ -53,12 +62,12 @@ impl Eq for StashedKey {}
 
 impl Hash for StashedKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
+        self.value.hash(state);
     }
 }
 
 impl fmt::Display for StashedKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.value.fmt(f)
     }
 }

@@ -20,4 +20,5 @@ mod once;
 mod rewrite;
 mod stash;
 
+pub(crate) use rewrite::UnshareRepeats;
 pub use rewrite::share_repeats;

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use craton_types::GeometryType;
-use craton_types::views::is_view;
+use craton_types::views::{LARGE_BYTES, is_view};
 use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{Partitioning, PhysicalExprRef, PhysicalSortExpr};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode, PhysicalGroupBy,
 };
@@ -40,7 +43,12 @@ use crate::{LogicalWindowCalls, SpatialJoinExec};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// `plan`, rewritten to work once on each large value that it repeats. The result cannot be serialized.
+/// Where no join repeats them, grouping keys get tokens only from this size on. DataFusion can spill
+/// smaller ones by itself, whereas the stash keeps an entry in memory for each.
+const UNREPEATED_KEY_BYTES: usize = 16 << 10;
+
+/// `plan`, rewritten to work once on each large value that it repeats. The result cannot be optimized
+/// or serialized.
 ///
 /// `windows` are as for [`with_spilling`](crate::with_spilling).
 pub fn share_repeats(
@@ -53,7 +61,38 @@ pub fn share_repeats(
     let stash =
         Stash::new(Arc::clone(&shared.allocations), Allowance::new("repeated values", pool));
     let rewriter = Rewriter { shared, stash: Arc::new(stash), windows };
-    Ok(rewriter.rewrite(&plan, Place::default())?.plan)
+    let new = rewriter.rewrite(&plan, Place::default())?.plan;
+    if Arc::ptr_eq(&new, &plan) {
+        return Ok(plan);
+    }
+    Ok(RepeatsExec::plan(new, Step::Top(Arc::clone(&plan)), &plan))
+}
+
+/// Undoes [`share_repeats`] in the plan that a table has made for its scan, as a view does. Other
+/// rules would move operators past its steps, and so give them tokens that they cannot use.
+#[derive(Debug)]
+pub(crate) struct UnshareRepeats;
+
+impl PhysicalOptimizerRule for UnshareRepeats {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let undo = |node: Plan| {
+            Ok(match node.downcast_ref() {
+                Some(RepeatsExec { step: Step::Top(original), .. }) => {
+                    Transformed::yes(Arc::clone(original))
+                }
+                _ => Transformed::no(node),
+            })
+        };
+        plan.transform_down(undo).data()
+    }
+
+    fn name(&self) -> &str {
+        "unshare_repeats"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
 }
 
 struct Rewriter<'a> {
@@ -174,7 +213,9 @@ impl Rewriter<'_> {
                 let data_type = key.data_type(&schema)?;
                 if GeometryType::of(&data_type).is_some() || (has_repeats && is_view(&data_type)) {
                     let value = if has_repeats { exprs.rewrite(key)? } else { Arc::clone(key) };
-                    *key = Arc::new(StashedKey(value, Arc::clone(&self.stash)));
+                    let least_bytes = if has_repeats { LARGE_BYTES } else { UNREPEATED_KEY_BYTES };
+                    *key =
+                        Arc::new(StashedKey { value, stash: Arc::clone(&self.stash), least_bytes });
                     stashed.insert(position, Use::Equates);
                 }
             }

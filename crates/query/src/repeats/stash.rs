@@ -28,6 +28,8 @@ use crate::anonymous_file::cannot_spill;
 const WORTH_STASHING_BYTES: usize = 64 << 10;
 /// The most addresses that are remembered. A value whose address is forgotten is found by its bytes.
 const MAX_SIGHTINGS: usize = 1 << 17;
+/// About what a value costs in memory, wherever its bytes are.
+const ENTRY_BYTES: usize = 160;
 const NUMBER_DIGITS: usize = 16;
 
 /// What an operator does with a column. Tokens that serve one use also serve those before it.
@@ -109,7 +111,17 @@ impl Stash {
 
     /// The column with tokens in place of its large values.
     pub fn tokens(&self, column: &ArrayRef, usage: Use) -> Result<ArrayRef> {
-        let is_large = |view: &u128| *view as u32 as usize >= LARGE_BYTES;
+        self.tokens_from(column, usage, LARGE_BYTES)
+    }
+
+    /// The same for the values of at least `least_bytes`. Only [`Self::tokens`] keeps their order.
+    pub fn tokens_from(
+        &self,
+        column: &ArrayRef,
+        usage: Use,
+        least_bytes: usize,
+    ) -> Result<ArrayRef> {
+        let is_large = |view: &u128| *view as u32 as usize >= least_bytes;
         let Some(bytes) = as_bytes(column).filter(|bytes| bytes.views().iter().any(is_large))
         else {
             return Ok(Arc::clone(column));
@@ -243,6 +255,7 @@ impl Values {
         };
         let view = make_view(value, 0, 0);
         self.entries.push(Entry { bytes, view, label: Box::default(), was_restored: false });
+        self.allowance.charge(ENTRY_BYTES);
         self.by_content.insert(key, self.entries.len() - 1);
         Ok(self.entries.len() - 1)
     }
