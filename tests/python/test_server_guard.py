@@ -8,10 +8,9 @@ import h5py
 import numpy
 import pytest
 import rasterio
-import test_server
-from test_server import error, one, write_raster
+from serving import error, one
+from test_server import write_raster
 
-serve = test_server.serve
 
 SECRET = "word\nsesame\n"
 HIDDEN = "hidden names"
