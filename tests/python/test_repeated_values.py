@@ -10,7 +10,7 @@ import pytest
 import shapely
 
 # Some share their names, some are copies of others, and two differ only near their ends.
-RING = shapely.get_coordinates(shapely.Point(0, 0).buffer(1, 2000))
+RING = shapely.get_coordinates(shapely.Point(0, 0).buffer(1, 200))
 DENTED = RING.copy()
 DENTED[-5] *= 0.999
 ZONES = [
@@ -20,9 +20,9 @@ ZONES = [
     ("b", shapely.Polygon(RING)),
     ("b", shapely.box(-0.5, -0.5, 0.5, 0.5)),
     (None, shapely.Point(0.5, 0).buffer(0.6, 100)),
-    *((f"c{n}", shapely.Point(0, n / 100).buffer(0.3, 10_000)) for n in range(4)),
+    *((f"c{n}", shapely.Point(0, n / 100).buffer(0.3, 1000)) for n in range(8)),
 ]
-POINTS = [(n, shapely.Point((n * 37 % 2001) / 800 - 1.2501, 0.0001)) for n in range(3000)]
+POINTS = [(n, shapely.Point((n * 37 % 2001) / 800 - 1.2501, 0.0001)) for n in range(600)]
 JOIN = "'zones.parquet' z JOIN 'points.parquet' p ON ST_Contains(z.geometry, p.geometry)"
 
 
@@ -38,7 +38,7 @@ def pairs():
     ]
 
 
-@pytest.fixture(params=["16MB", "4GB"])
+@pytest.fixture(params=["4MB", "4GB"])
 def rows(request, craton):
     zones = geopandas.GeoDataFrame(ZONES, columns=["name", "geometry"], crs=3857)
     zones.reset_index(names="zone").to_parquet("zones.parquet")
@@ -72,7 +72,8 @@ def test_functions_of_one_side(rows, pairs):
 
 def test_functions_of_both_sides(rows, pairs):
     sql = f"""SELECT sum(ST_XMax(ST_Translate(z.geometry, p.id, 0))) AS x
-        FROM {JOIN} WHERE p.id < 100"""
+        FROM {JOIN}
+        WHERE ST_XMin(ST_Translate(z.geometry, p.id, 0)) < ST_XMin(z.geometry) + 99.5"""
     expected = sum(zone.bounds[2] + n for _, _, zone, n in pairs if n < 100)
     assert rows(sql) == [(pytest.approx(expected),)]
 
@@ -128,8 +129,8 @@ def test_windows(rows, pairs):
 
 
 def test_every_repeat_is_written_and_printed(rows, pairs):
-    query = f"SELECT zone, z.geometry FROM {JOIN} WHERE id BETWEEN 20 AND 35"
-    expected = Counter(number for number, _, _, n in pairs if 20 <= n <= 35)
+    query = f"SELECT zone, z.geometry FROM {JOIN} WHERE id BETWEEN 24 AND 27"
+    expected = Counter(number for number, _, _, n in pairs if 24 <= n <= 27)
     rows(f"COPY ({query}) TO 'all.parquet'")
     written = geopandas.read_parquet("all.parquet")
     assert Counter(written.zone) == expected

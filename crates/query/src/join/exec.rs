@@ -22,6 +22,7 @@ use datafusion::physical_plan::filter_pushdown::{
     FilterPushdownPropagation,
 };
 use datafusion::physical_plan::joins::utils::ColumnIndex;
+use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::projection::{
     EmbeddedProjection, ProjectionExec, try_embed_projection,
@@ -117,6 +118,11 @@ impl SpatialJoinExec {
 
     pub(crate) fn right(&self) -> &Arc<dyn ExecutionPlan> {
         &self.right
+    }
+
+    /// The same join with another filter over the same columns.
+    pub(crate) fn with_filter(&self, filter: JoinFilter) -> Self {
+        self.rebuilt(self.inputs(), JoinSpec { filter: Some(filter), ..self.spec().clone() })
     }
 
     /// The same join over other inputs, or with other output columns, and without the state of any

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use craton_types::views::{SLICE_BYTES, logical_bytes_of, slices_by};
+use craton_types::views::{SLICE_BYTES, logical_bytes_of};
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -14,7 +14,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::once::Meter;
+use super::once::{Meter, metered_slices};
 use super::stash::{Stash, Use};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -59,11 +59,7 @@ impl Step {
                 Ok(Box::new(std::iter::once(with_columns(&batch, uses, tokens)?)))
             }
             Self::Restore(stash, uses) => restore(stash, uses, &batch),
-            Self::Cut(meters) => {
-                let meters = Arc::clone(meters);
-                let size = move |slice: &_| meters.iter().map(|it| it.expected_bytes(slice)).sum();
-                Ok(Box::new(slices_by(batch, size)))
-            }
+            Self::Cut(meters) => Ok(Box::new(metered_slices(batch, Arc::clone(meters)))),
         }
     }
 }

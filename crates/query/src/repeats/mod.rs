@@ -11,6 +11,7 @@
 
 mod allocations;
 mod allowance;
+mod condition;
 mod exec;
 mod expressions;
 mod keys;

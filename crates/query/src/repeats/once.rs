@@ -5,7 +5,9 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use craton_types::views::{DistinctRows, SLICE_BYTES, is_view, logical_bytes, logical_bytes_of};
+use craton_types::views::{
+    DistinctRows, SLICE_BYTES, is_view, logical_bytes, logical_bytes_of, slices_by,
+};
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{interleave, take_record_batch};
 use datafusion::arrow::datatypes::{FieldRef, Schema};
@@ -45,12 +47,20 @@ impl Meter {
     }
 
     /// The bytes that the expression is expected to make of `batch`.
-    pub fn expected_bytes(&self, batch: &RecordBatch) -> usize {
+    fn expected_bytes(&self, batch: &RecordBatch) -> usize {
         let read: usize =
             self.columns.iter().map(|index| logical_bytes(batch.column(*index))).sum();
         let (.., ratio) = *self.totals.lock().unwrap_or_else(PoisonError::into_inner);
         (read as f64 * ratio) as usize
     }
+}
+
+/// Cuts a batch into slices of which the metered expressions are expected to make a slice's bytes.
+pub(super) fn metered_slices(
+    batch: RecordBatch,
+    meters: Arc<[Arc<Meter>]>,
+) -> impl Iterator<Item = RecordBatch> + Send {
+    slices_by(batch, move |slice| meters.iter().map(|meter| meter.expected_bytes(slice)).sum())
 }
 
 /// What all the remembered results of one plan share.

@@ -18,6 +18,7 @@ use datafusion::physical_plan::aggregates::{
 };
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
+use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode,
 };
@@ -33,11 +34,13 @@ use datafusion::physical_plan::{
 };
 
 use super::allowance::Allowance;
+use super::condition::SlicedCondition;
 use super::exec::{RepeatsExec, Step, Uses};
 use super::expressions::ExprRewriter;
 use super::keys::StashedKey;
 use super::once::Shared;
 use super::stash::{Stash, Use};
+use crate::compat::guards::with_join_condition;
 use crate::windows::window_calls;
 use crate::{LogicalWindowCalls, SpatialJoinExec};
 
@@ -159,9 +162,32 @@ impl Rewriter<'_> {
         RepeatsExec::plan(Arc::clone(&input), step(Arc::clone(&self.stash), uses), &input)
     }
 
-    /// A projection or a filter with its expressions rewritten, if any of them needs that.
+    /// A join with its condition rewritten, if that needs it.
+    fn joining(&self, node: &Plan) -> Result<Option<Plan>> {
+        let spatial = node.downcast_ref::<SpatialJoinExec>();
+        let filter = (spatial.and_then(|join| join.spec().filter.as_ref()))
+            .or_else(|| node.downcast_ref::<HashJoinExec>()?.filter())
+            .or_else(|| node.downcast_ref::<NestedLoopJoinExec>()?.filter());
+        let Some(filter) = filter else { return Ok(None) };
+        let mut exprs = ExprRewriter::new(Arc::clone(filter.schema()), &self.shared);
+        let mut condition = exprs.rewrite(filter.expression())?;
+        if !exprs.has_changed {
+            return Ok(None);
+        }
+        if !exprs.meters.is_empty() {
+            condition = Arc::new(SlicedCondition { inner: condition, meters: exprs.meters.into() });
+        }
+        let Some(join) = spatial else {
+            return with_join_condition(node, |_| Ok(Some(Arc::clone(&condition))));
+        };
+        let columns = filter.column_indices().to_vec();
+        let filter = JoinFilter::new(condition, columns, Arc::clone(filter.schema()));
+        Ok(Some(Arc::new(join.with_filter(filter))))
+    }
+
+    /// A projection, a filter or a join with its expressions rewritten, if any of them needs that.
     fn computing(&self, node: &Plan) -> Result<Option<Plan>> {
-        let [input] = node.children()[..] else { return Ok(None) };
+        let [input] = node.children()[..] else { return self.joining(node) };
         let mut exprs = ExprRewriter::new(input.schema(), &self.shared);
         if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
             let mut columns = projection.expr().to_vec();
