@@ -24,7 +24,7 @@ RECIPES = {
             AND bbox.xmin BETWEEN 1 AND 3 AND bbox.ymin BETWEEN 0.5 AND 1
         ) TO 'a.geojson' WITH (FORMAT GDAL, DRIVER 'GeoJSON');""",
     "b.geojsonseq": """
-        COPY(SELECT id, CAST(height * 3.28084 AS INT) AS feet, sources[1].dataset, geometry,
+        COPY(SELECT id, CAST(height * 3.28084 AS INT) AS ft, sources[1].dataset AS src, geometry,
             FROM read_parquet('{building}/*.parquet')
             WHERE bbox.xmin < 6.5 AND bbox.ymin < 0.7 AND bbox.xmax > 4.5 AND bbox.ymax > 0.5
         ) TO 'b.geojsonseq' WITH (FORMAT GDAL, DRIVER 'GeoJSONSeq', SRS 'EPSG:4326');""",
@@ -129,6 +129,17 @@ def test_releases_are_found_by_name_and_mistakes_are_explained(craton, overture)
     assert "building, division_area, place" in craton.error(f"{count}('buildings')")
     assert "one type" in craton.error(f"{count}()")
     assert "catalog.json" in craton.error(f"{count}('place', endpoint => '{overture.url}/none')")
+
+
+def test_a_file_whose_columns_differ_from_the_first_ones_is_an_error(craton, tmp_path):
+    for release in mock.RELEASES:
+        mock.write_type(tmp_path, "place", 2, 5, 5, release)
+    path = tmp_path / mock.folder_of("place") / "part-00001-c000.zstd.parquet"
+    table = pyarrow.parquet.ParquetFile(path).read()
+    pyarrow.parquet.write_table(table.append_column("floors", [[1] * 5]), path)
+    with mock.serving(tmp_path) as server:
+        sql = f"SELECT max(id) FROM overture('place', endpoint => '{server.url}')"
+        assert "its column floors is missing" in craton.error(sql)
 
 
 def test_a_preview_opens_one_file(craton, overture):

@@ -84,7 +84,7 @@ impl TaskReport {
             }
             nodes.push(node);
         }
-        Self { task, bytes_written, warnings: warnings.take(), nodes }
+        Self { task, bytes_written, warnings: warnings.all(), nodes }
     }
 }
 

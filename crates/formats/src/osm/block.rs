@@ -159,6 +159,9 @@ impl<'a> Block<'a> {
                 _ => {}
             }
         }
+        if block.scale.granularity <= 0 {
+            return Err(Damage("the unit of its coordinates is not positive"));
+        }
         Ok(block)
     }
 
@@ -323,9 +326,6 @@ impl<'a> DenseNodes<'a> {
     fn take(&mut self, scale: &Scale) -> Decoded<Object<'a>> {
         let id = self.ids.take()?;
         let body = Body::Node(scale.location(self.longitudes.take()?, self.latitudes.take()?));
-        if self.ids.is_empty() && !(self.latitudes.is_empty() && self.longitudes.is_empty()) {
-            return Err(UNEQUAL_LISTS);
-        }
         let mut keys = Varints::default();
         if let Some(tags) = &mut self.tags {
             let start = tags.0;
@@ -338,7 +338,15 @@ impl<'a> DenseNodes<'a> {
             Some((versions, others)) => Self::take_edit(versions, others)?,
             None => Edit::default(),
         };
+        if self.ids.is_empty() && self.has_more_than_ids() {
+            return Err(UNEQUAL_LISTS);
+        }
         Ok(Object { id, keys, values: None, body, edit })
+    }
+
+    fn has_more_than_ids(&self) -> bool {
+        let has_tags = self.tags.is_some_and(|tags| !tags.is_empty());
+        has_tags || !self.latitudes.is_empty() || !self.longitudes.is_empty()
     }
 
     fn take_edit(versions: &mut Varints<'_>, others: &mut [Deltas<'_>; 4]) -> Decoded<Edit> {

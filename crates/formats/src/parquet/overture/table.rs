@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use craton_storage::{Location, StoredFile, join_task};
-use craton_types::AccessPolicy;
 use craton_types::memory::limit_of;
+use craton_types::{AccessPolicy, type_name};
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Float64Array, RecordBatch};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::Precision;
@@ -82,11 +82,15 @@ impl Table {
             return Ok(Arc::clone(&self.first));
         }
         let file = open_file(&self.items[item], &self.access).await?;
-        let mut names = file.columns.iter().map(|column| column.field.name());
-        match names.find(|name| self.unified.index_of(name).is_none()) {
-            Some(name) => Err(file.stored.error(format!(
-                "it has a column {name}, which the first file of its type lacks\n\
-                 help: read the type's folder with read(...), which opens every file first"
+        let is_known = |field: &Field| {
+            let known = self.first.schema().field_with_name(field.name());
+            known.is_ok_and(|known| type_name(known.data_type()) == type_name(field.data_type()))
+        };
+        match file.schema().fields().iter().find(|field| !is_known(field)) {
+            Some(field) => Err(file.stored.error(format!(
+                "its column {} is missing or of another type in the first file\n\
+                 help: read the type's folder with read(...), which opens every file first",
+                field.name()
             ))),
             None => Ok(file),
         }
