@@ -12,7 +12,7 @@ import geopandas
 import pytest
 from conftest import BINARY
 from servers import Handler, serving
-from test_server import error, serve  # noqa: F401
+from serving import error
 
 POINTS = "SELECT value AS n, 'p' || value AS name, ST_Point(value % 360 - 180, 1, 4326) AS geometry"
 ROWS = f"{POINTS} FROM range(1000)"
@@ -111,7 +111,7 @@ def test_bad_input_is_an_error(craton):
     assert os.listdir() == []
 
 
-def test_a_servers_clients_get_no_pipe(serve):  # noqa: F811
+def test_a_servers_clients_get_no_pipe(serve):
     connection = serve("--allow-writes").connect()
     os.mkfifo("served/pipe.csv")
     for path in ["-", "pipe.csv", "/dev/stdin", "/dev/stdout"]:
