@@ -46,11 +46,11 @@ def test_kml(craton, target):
     expected = {"Name": TEXT, "a <note>": TEXT, "share": 0.25, "open": True, "n": 3}
     assert expected.items() <= properties[3].items()
 
-    query = (
-        f"SELECT 9007199254740993 AS big, geometry FROM ({shapes('POINT M(1 2 3)', 'POINT EMPTY')})"
-    )
+    query = f"SELECT 9007199254740993 AS big, 1 AS begin, geometry FROM ({shapes('POINT M(1 2 3)', 'POINT EMPTY')})"
     warnings = write(craton, query, target)
-    assert all(loss in warnings for loss in ["over 32 bits", "M values", "empty geometries"])
+    assert all(
+        loss in warnings for loss in ["over 32 bits", "M values", "empty geometries", "own element"]
+    )
     assert craton.rows(f"SELECT big FROM '{target}'") == [("9007199254740993",)] * 2
 
 
@@ -88,7 +88,14 @@ def test_file_geodatabase(craton, plots):
         ", TIMESTAMP '2031-02-28 01:02:03.250' AS moment, 5 AS objectid, repeat('é', 70000) AS long"
     )
     warnings = write(craton, f"SELECT *, {more} FROM 'in.parquet'", "a.gdb")
-    for loss in ["rounded to 0.0001", "over 53 bits", "doubles", "0 and 1", "named my_text"]:
+    for loss in [
+        "rounded to 0.0001",
+        "over 53 bits",
+        "doubles",
+        "0 and 1",
+        "named my_text",
+        "to seconds",
+    ]:
         assert loss in warnings
     again = pyogrio.read_dataframe("a.gdb")
     assert again.crs == plots.crs
@@ -97,13 +104,15 @@ def test_file_geodatabase(craton, plots):
     assert list(again.big[:2]) == [str(2**53 + 1), "-7"]
     assert list(again.share) == list(plots.share)
     first = again.iloc[0]
-    assert (first.small, first.wide, first.my_text, first.objectid) == (7, 5e9, TEXT, 5)
+    assert (first.small, first.wide, first.my_text, first.objectid_) == (7, 5e9, TEXT, 5)
     assert first.moment.tz_localize(None) == datetime.datetime(2031, 2, 28, 1, 2, 3)
     assert first.long == "é" * 70000
 
     write(craton, shapes("POINT(0.123456789 1)", None), "a.gdb/", "--write=layer=stops")
     write(craton, "SELECT 1 AS n", "a.gdb")
     assert sorted(name for name, _ in pyogrio.list_layers("a.gdb")) == ["a", "stops"]
+    write(craton, "SELECT 1 AS n", "2031 all-new.gdb")
+    assert pyogrio.list_layers("2031 all-new.gdb")[0][0] == "_2031_all_new"
     stops = pyogrio.read_dataframe("a.gdb", layer="stops").geometry
     assert stops[0].x == pytest.approx(0.123456789, abs=1e-9) and stops[1] is None
 

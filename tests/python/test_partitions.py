@@ -174,6 +174,7 @@ def test_planning_opens_no_file_that_is_ruled_out(craton):
         "FROM (WITH c AS (SELECT * FROM 't') SELECT n FROM c WHERE year::text LIKE '%1') x",
     ]:
         assert craton.value(f"SELECT count(*) {query}") == 2000, query
+    assert "2000 rows" in craton.run("convert", "t", "a.parquet", "--where=year = 2031").stderr
     for query in [
         "WHERE year = 2031 OR n = 0",
         "WHERE year + random() < 2032",

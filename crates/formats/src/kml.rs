@@ -8,7 +8,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use craton_geometry::{Coords, Geometry, Shape};
 use craton_storage::{Format, StagedFile};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Field, Int64Type};
 use datafusion::common::Result;
 use zip::write::SimpleFileOptions;
 
@@ -40,7 +40,9 @@ impl Kml {
         let geometry = LonLatColumn::new(context, "KML")?;
         let coercion = Coercion::new(context, "KML", |index, data_type| match data_type {
             _ if index == geometry.index => Some(data_type.clone()),
-            DataType::Boolean | DataType::Float32 | DataType::Float64 => Some(data_type.clone()),
+            // GDAL reads a boolean only if it is spelled 0 or 1.
+            DataType::Boolean => Some(DataType::Int8),
+            DataType::Float32 | DataType::Float64 => Some(data_type.clone()),
             _ if data_type.is_integer() => Some(DataType::Int64),
             _ => data_type.is_string().then_some(DataType::Utf8View),
         })?;
@@ -56,6 +58,12 @@ impl Kml {
                 }
                 label = Some((index, ["<name>".to_owned(), "</name>".to_owned()]));
             } else {
+                if clashes_with_element(context.schema.field(index)) {
+                    coercion.report(
+                        index,
+                        "GDAL takes it for KML's own element of that name, and may lose its values",
+                    );
+                }
                 let start = format!("<SimpleData name=\"{}\">", escaped_name(field.name())?);
                 data.push((index, [start, "</SimpleData>".to_owned()]));
             }
@@ -106,8 +114,9 @@ impl Kml {
     /// The text before the placemarks. `wide` are the columns that have an integer of over 32 bits.
     fn start(&self, wide: &[usize]) -> Result<String> {
         let layer = &self.layer;
-        let mut text =
-            format!("{DECLARATION}<kml xmlns=\"http://www.opengis.net/kml/2.2\">\n<Document>\n");
+        let mut text = format!(
+            "{DECLARATION}<kml xmlns=\"http://www.opengis.net/kml/2.2\">\n<Document><name>{layer}</name>\n"
+        );
         let _ = writeln!(text, "<Schema name=\"{layer}\" id=\"columns\">");
         for (index, _) in &self.data {
             let field = self.coercion.schema.field(*index);
@@ -116,7 +125,7 @@ impl Kml {
                     self.coercion.report(*index, "integers of over 32 bits make the column text");
                     "string"
                 }
-                DataType::Boolean => "bool",
+                DataType::Int8 => "bool",
                 DataType::Int64 => "int",
                 DataType::Float32 => "float",
                 DataType::Float64 => "double",
@@ -125,8 +134,18 @@ impl Kml {
             let name = escaped_name(field.name())?;
             let _ = writeln!(text, "<SimpleField name=\"{name}\" type=\"{kml_type}\"/>");
         }
-        let _ = writeln!(text, "</Schema>\n<Folder><name>{layer}</name>");
+        text.push_str("</Schema>\n");
         Ok(text)
+    }
+}
+
+/// Whether a column is named like a property that GDAL gives every placemark, but has another type.
+fn clashes_with_element(column: &Field) -> bool {
+    let data_type = column.data_type();
+    match column.name().to_ascii_lowercase().as_str() {
+        "timestamp" | "begin" | "end" => !matches!(data_type, DataType::Timestamp(..)),
+        "tessellate" | "extrude" | "visibility" | "draworder" => !data_type.is_integer(),
+        _ => false,
     }
 }
 
@@ -215,7 +234,7 @@ impl Encoder for Kml {
         let mut write = |out: &mut dyn Write| {
             out.write_all(start.as_bytes())?;
             io::copy(&mut spool, out)?;
-            out.write_all(b"</Folder>\n</Document>\n</kml>\n")
+            out.write_all(b"</Document>\n</kml>\n")
         };
         if !self.is_zipped {
             return Ok(write(staged.out()?)?);

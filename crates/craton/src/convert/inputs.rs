@@ -31,6 +31,11 @@ impl Input {
         }
     }
 
+    /// Whether it lies in a `key=value` folder.
+    pub fn is_in_partition(&self) -> bool {
+        matches!(self, Self::File(_)) && self.name().rsplit('/').skip(1).any(|it| it.contains('='))
+    }
+
     /// What stands for it in a target's name, and in the source column.
     pub fn label(&self) -> &str {
         match self {
@@ -145,7 +150,7 @@ impl Conversion {
         let first = if files.is_empty() && !services.is_empty() {
             session.query_of(services.remove(0))
         } else {
-            session.read_listed(listings, options).await?
+            session.read_listed_for(listings, options, self.selection.condition.as_deref()).await?
         };
         services.into_iter().try_fold(first, |query, plan| {
             let service = DataFrame::new(session.datafusion().state(), plan);

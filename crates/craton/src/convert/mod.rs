@@ -218,7 +218,10 @@ impl Conversion {
             is_whole = false;
         }
         let mut schemas = Vec::new();
-        if sources.len() == 1 {
+        // Comparing the sources would open the partitions that the condition has ruled out.
+        let may_be_pruned =
+            self.selection.condition.is_some() && sources.iter().any(Input::is_in_partition);
+        if sources.len() == 1 || may_be_pruned {
             return Ok(schemas);
         }
         for source in &sources {

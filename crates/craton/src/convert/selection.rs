@@ -122,7 +122,7 @@ fn window(rows: &Query, [west, south, east, north]: [f64; 4]) -> Result<String, 
     // A box's sides are parallels and meridians, which a geography's edges are not.
     let shape = match geometry.edges {
         Edges::Planar => column,
-        Edges::Spherical => format!("ST_TessellateGeom({column}, '1 cm')"),
+        Edges::Spherical => format!("ST_TessellateGeom({column}, '0.1 m')"),
     };
     let meets = |west: f64, east: f64| {
         let sides = [west, south, east, north].map(|side| format!("'{side:?}'::float8"));

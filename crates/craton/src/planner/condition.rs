@@ -4,16 +4,24 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use craton_sql::{KNOWN_COLUMNS, KNOWN_ROW, TableUse};
-use craton_types::RowCondition;
+use craton_types::{Inference, RowCondition};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::sql::parser::Statement;
 
+use super::StatementPlanner;
 use super::pipeline::Pipeline;
 use crate::context::StatementContext;
 use crate::memory;
+
+/// Whether an attempt to plan with `inference` may leave partitions unopened. A late one may be for a
+/// column that only those have.
+pub(crate) fn may_leave_unopened(inference: Inference) -> bool {
+    inference < Inference::UntilComplete
+}
 
 /// The conditions on one table. They are planned as a statement of their own, and so have the meaning
 /// that they will have in the whole.
@@ -46,6 +54,21 @@ impl RowCondition for Condition<'_> {
         let mut rows: Vec<usize> = numbers.map(|number| *number as usize).collect();
         rows.sort_unstable();
         Some(rows)
+    }
+}
+
+/// The name of the table in a query that stands only for its conditions.
+pub(crate) const FILTERED_TABLE: &str = "this";
+
+/// The conditions that the planner's query puts on [`FILTERED_TABLE`].
+#[async_trait]
+impl RowCondition for StatementPlanner {
+    async fn rows_that_may_pass(&self, known: RecordBatch) -> Option<Vec<usize>> {
+        let Statement::Statement(statement) = &self.statement.ast else { return None };
+        let table_use = TableUse { statement, table: FILTERED_TABLE, outer: None };
+        let contents = self.current_contents();
+        let pipeline = &self.pipeline(&contents, Inference::Sample);
+        Condition { pipeline, context: &self.context, table_use }.rows_that_may_pass(known).await
     }
 }
 

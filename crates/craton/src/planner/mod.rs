@@ -21,6 +21,7 @@ use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::Statement;
 use futures::FutureExt;
 
+pub(crate) use self::condition::{FILTERED_TABLE, may_leave_unopened};
 use self::pipeline::{Inputs, Pipeline};
 use self::resolved::ResolvedTables;
 use crate::command::Command;

@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::condition::Condition;
+use super::condition::{Condition, may_leave_unopened};
 use super::resolved::ResolvedTables;
 use crate::context::StatementContext;
 use crate::query::inference_for_errors_over;
@@ -253,8 +253,7 @@ impl<'a> Pipeline<'a> {
             let table_use = TableUse { statement, table: &key, outer };
             let condition = Condition { pipeline: self, context: self.context, table_use };
             let mut context = self.call_context(state, sql::uses_every_column(statement));
-            // A later attempt may be for a column that only the other partitions have.
-            if reads_files(&call) && self.inference < Inference::UntilComplete {
+            if reads_files(&call) && may_leave_unopened(self.inference) {
                 context.condition = Some(&condition);
             }
             let plan = context.plan(call).await?;

@@ -12,7 +12,7 @@ use craton_catalog::Catalog;
 use craton_formats::ReadOptions;
 use craton_storage::Listing;
 use craton_types::sink::Sink;
-use craton_types::{AccessPolicy, Collection, Executor, OptionValue, QueryContext};
+use craton_types::{AccessPolicy, Collection, Executor, OptionValue, QueryContext, RowCondition};
 use datafusion::common::plan_datafusion_err;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
@@ -25,6 +25,7 @@ pub use self::tables::{ColumnSummary, TableSummary};
 use crate::connectors;
 use crate::context::StatementContext;
 use crate::error::Result;
+use crate::planner::{FILTERED_TABLE, may_leave_unopened};
 use crate::query::{PlanFactory, Query};
 use crate::registered::RegisteredFrames;
 use crate::registry::Registry;
@@ -91,8 +92,24 @@ impl Session {
         listings: Vec<Listing>,
         options: ReadOptions,
     ) -> Result<Query> {
+        self.read_listed_for(listings, options, None).await
+    }
+
+    /// Like [`Self::read_listed`], for rows that will be filtered by `condition`, which is SQL. The
+    /// partitions that it rules out may be left out.
+    pub(crate) async fn read_listed_for(
+        &self,
+        listings: Vec<Listing>,
+        options: ReadOptions,
+        condition: Option<&str>,
+    ) -> Result<Query> {
         let context = self.begin_statement();
         let query = context.query.clone();
+        let filter = condition.map(|sql| {
+            Statement::parse(&format!("SELECT * FROM {FILTERED_TABLE} WHERE ({sql}\n)"))
+        });
+        let filter =
+            filter.transpose()?.map(|statement| self.planner(&context, statement, Vec::new()));
         let listings = Arc::new(listings);
         let factory: PlanFactory = Arc::new(move |inference| {
             let state = context.state();
@@ -100,12 +117,15 @@ impl Session {
             let mut options = options.clone();
             options.inference = options.inference.max(inference);
             options.every_column_used = true;
+            let filter = filter.clone().filter(|_| may_leave_unopened(inference));
             async move {
+                let condition = filter.as_deref().map(|filter| filter as &dyn RowCondition);
                 let mut all: Option<DataFrame> = None;
                 for listing in listings.iter() {
                     let table = DataFrame::new(
                         state.clone(),
-                        craton_formats::open_table(listing, &options, &state).await?,
+                        craton_formats::open_table_where(listing, &options, condition, &state)
+                            .await?,
                     );
                     all = Some(match all {
                         Some(all) => all.union_by_name(table)?,

@@ -6,7 +6,7 @@ use std::{fs, io};
 use craton_geometry::Kind;
 use craton_types::GeometryType;
 use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Int64Type, TimestampMillisecondType};
 use datafusion::common::{Result, exec_err};
 
 use crate::write::geo::Summary;
@@ -15,6 +15,19 @@ use crate::write::geo::Summary;
 pub(super) fn magnitude(column: &ArrayRef) -> u64 {
     let integers = column.as_primitive_opt::<Int64Type>().into_iter().flatten().flatten();
     integers.map(i64::unsigned_abs).max().unwrap_or(0)
+}
+
+/// Whether a column has a time between two seconds, which a geodatabase rounds.
+pub(super) fn has_fractions_of_seconds(column: &ArrayRef) -> bool {
+    let times = column.as_primitive_opt::<TimestampMillisecondType>();
+    times.into_iter().flatten().flatten().any(|milliseconds| milliseconds % 1000 != 0)
+}
+
+/// A name that a layer can have, made from that of the geodatabase.
+pub(super) fn layer_name(stem: &str) -> String {
+    let name =
+        stem.replace(|letter: char| letter.is_ascii() && !letter.is_ascii_alphanumeric(), "_");
+    if name.starts_with(|first: char| first.is_ascii_digit()) { format!("_{name}") } else { name }
 }
 
 /// The type of the field for a column that has this [`magnitude`], and what that changes.

@@ -150,7 +150,10 @@ impl Ogr {
             format,
             coercion,
             geometry: main_geometry(&context.schema)?,
-            layer: target.layer_name(),
+            layer: match (format, &target.options.layer) {
+                (Format::FileGeodatabase, None) => geodatabase::layer_name(&target.layer_name()),
+                _ => target.layer_name(),
+            },
             is_indexed: target.options.is_spatial,
             old_file,
             old_layer,
@@ -407,6 +410,11 @@ impl Encoder for Ogr {
             let batch = self.coercion.apply(&batch)?;
             if self.format == Format::FileGeodatabase {
                 survey.add_magnitudes(batch.columns().iter().map(geodatabase::magnitude));
+                for (index, column) in batch.columns().iter().enumerate() {
+                    if geodatabase::has_fractions_of_seconds(column) {
+                        self.coercion.report(index, "times are rounded to seconds");
+                    }
+                }
             }
             batches.push(batch);
         }

@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use craton_types::Progress;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
@@ -89,11 +89,16 @@ impl FileSource for ScanSource {
             first_path_column,
             progress: self.context.query.progress(),
         };
-        ProjectionOpener::try_new(
+        let projected = ProjectionOpener::try_new(
             self.projection.clone(),
             Arc::new(opener),
             self.provider.schema.file_schema(),
-        )
+        )?;
+        if self.provider.schema.table_partition_cols().is_empty() {
+            return Ok(projected);
+        }
+        let schema = self.projection.source.project_schema(self.provider.schema.table_schema())?;
+        Ok(Arc::new(WithSchema(projected, Arc::new(schema))))
     }
 
     fn table_schema(&self) -> &TableSchema {
@@ -151,6 +156,23 @@ impl FileSource for ScanSource {
             self.projection.source.iter().map(|item| &item.expr).chain(&self.filters),
             visit,
         )
+    }
+}
+
+/// Gives batches the scan's own schema. DataFusion marks a path column as nullable only in the files
+/// where it is NULL, and its operators then fail to combine their batches with the others'.
+struct WithSchema(Arc<dyn FileOpener>, SchemaRef);
+
+impl FileOpener for WithSchema {
+    fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
+        let schema = Arc::clone(&self.1);
+        let relabel = move |batch: Result<RecordBatch>| {
+            let (_, columns, rows) = batch?.into_parts();
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)
+        };
+        let opening = self.0.open(file)?;
+        Ok(async move { Ok(opening.await?.map(relabel).boxed()) }.boxed())
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use craton_types::{Warnings, geoarrow};
+use craton_types::{Warnings, geoarrow, type_name};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -40,7 +40,7 @@ impl Coercion {
                 .unwrap_or(DataType::Utf8);
             if stored_type(index, own).is_none() && !own.is_null() {
                 let what = geoarrow::type_of(field)?
-                    .map_or_else(|| own.to_string(), |_| "second geometry".to_owned());
+                    .map_or_else(|| type_name(own), |_| "second geometry".to_owned());
                 context.warnings.push(format!(
                     "{format} has no {what}, so column {} is written as text",
                     field.name()
