@@ -144,8 +144,9 @@ class _Handler(BaseHTTPRequestHandler):
         time.sleep(self.server.latency)
         url = urlsplit(self.path)
         key, query = unquote(url.path).strip("/"), parse_qs(url.query)
+        headers: dict[str, str] = {}
         if key == BUCKET:
-            status, body, headers = 200, self._listing(query.get("prefix", [""])[0]), {}
+            status, body = 200, self._listing(query.get("prefix", [""])[0])
         else:
             status, body, headers = self._object(self.server.root / key)
         self.send_response(status)
