@@ -11,7 +11,6 @@ import pytest
 from clusters import finish
 from endings import wait_for
 from test_cluster import shuffle_files
-from test_server import serve  # noqa: F401 (a fixture)
 
 PAIRS = "range(2000000) a(x), range(2000000) b(y)"
 # A line that crosses itself a hundred million times.
@@ -21,8 +20,8 @@ CROSS_JOIN = f"SELECT sum(x # y) FROM {PAIRS}"
 GEOS_CALL = f"SELECT max(ST_NPoints(ST_Node(g))) FROM {LINES}"
 ENDLESS = {
     "series": "SELECT sum(i) FROM generate_series(1, 1000000000000000) t(i)",
-    "rows of a batch": """SELECT sum(ST_Area(ST_Buffer(ST_Point(i, 0), 1, 200000)))
-        FROM range(100000000) t(i)""",
+    "rows of a batch": """SELECT sum(ST_Area(ST_Buffer(ST_Point(i % 90, 0, 4326), '100 m')))
+        FROM range(1000000000000) t(i)""",
     "cross join": CROSS_JOIN,
     "nested loop": f"SELECT count(*) FROM {PAIRS} WHERE x # y < 0",
     "hash join": """SELECT count(*) FROM range(300000) a(x) JOIN range(1000000000) b(y)
@@ -69,7 +68,7 @@ def wait_until_idle(process):
 
 
 @pytest.mark.parametrize("sql", ENDLESS.values(), ids=ENDLESS)
-def test_a_cancel_request_ends_the_work_and_others_are_served_meanwhile(serve, sql):  # noqa: F811
+def test_a_cancel_request_ends_the_work_and_others_are_served_meanwhile(serve, sql):
     server = serve("--threads", 2)
     connection = server.connect()
     with ThreadPoolExecutor() as threads:
@@ -83,7 +82,7 @@ def test_a_cancel_request_ends_the_work_and_others_are_served_meanwhile(serve, s
     wait_until_idle(server.process)
 
 
-def test_a_timeout_stops_a_change_before_it_is_made(serve):  # noqa: F811
+def test_a_timeout_stops_a_change_before_it_is_made(serve):
     server = serve("--threads", 1)
     connection = server.connect()
     connection.execute("CREATE TEMP TABLE counts AS SELECT 1::bigint AS n")
