@@ -107,6 +107,13 @@ async fn each_limit_is_refused_by_name() {
 }
 
 #[tokio::test]
+async fn a_condition_cannot_double_until_memory_runs_out() {
+    let sql = chained_tables("SELECT x + x AS x FROM c@", 40) + " WHERE x > 1";
+    let query = with_table().await.sql(&sql).await.unwrap();
+    assert!(query.collect().await.unwrap_err().to_string().contains("over 300000 terms"));
+}
+
+#[tokio::test]
 async fn views_and_frames_count_with_all_that_they_read() {
     let session = with_table().await;
     let deep = |table: &str| chained_tables("SELECT x FROM c@", 600).replace("FROM t", table);

@@ -4,10 +4,10 @@
 //! is true of any that has none. But an aggregate makes a row of no rows, so `HAVING (SELECT false)`
 //! must not become a `WHERE`. And `random() < 0.5` must draw once for each row that it was written for.
 
-use datafusion::common::Result;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{HashMap, Result, plan_err};
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
@@ -53,8 +53,35 @@ impl OptimizerRule for PushDownSafeFilters {
         if must_stay {
             return Ok(Transformed::no(plan));
         }
+        if let LogicalPlan::Projection(projection) = input {
+            check_growth(&conditions, projection)?;
+        }
         put_columns_first(plan)?.transform_data(|plan| self.0.rewrite(plan, config))
     }
+}
+
+/// Beneath a projection, each column in a condition becomes the expression that computes it. So the
+/// condition doubles with each projection that uses its input's column twice, until memory runs out.
+fn check_growth(conditions: &[&Expr], projection: &Projection) -> Result<()> {
+    const MAX_ADDED_TERMS: usize = 300_000;
+    let mut uses = HashMap::new();
+    conditions.iter().for_each(|condition| condition.add_column_ref_counts(&mut uses));
+    let mut added = 0;
+    for (column, count) in uses {
+        let Some(index) = projection.schema.maybe_index_of_column(column) else { continue };
+        projection.expr[index].apply(|part| {
+            added += if matches!(part, Expr::Alias(_)) { 0 } else { count };
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        added -= count;
+    }
+    if added > MAX_ADDED_TERMS {
+        return plan_err!(
+            "a condition has over {MAX_ADDED_TERMS} terms once the columns that it reads are written out\n\
+             help: store those columns first, with CREATE TABLE name AS ..."
+        );
+    }
+    Ok(())
 }
 
 #[cfg(test)]
