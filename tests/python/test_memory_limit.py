@@ -11,7 +11,6 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 from endings import is_spilling, wait_for
-from test_server import serve  # noqa: F401
 
 ROWS = 3000
 LIMIT = ("--memory-limit", "64KB")
@@ -254,7 +253,7 @@ def test_a_killed_process_leaves_no_spill_file(craton, clause):
     assert not list(scratch.iterdir())
 
 
-def test_a_server_gives_every_sort_its_turn_though_clients_stall(craton, serve):  # noqa: F811
+def test_a_server_gives_every_sort_its_turn_though_clients_stall(serve):
     server = serve("--memory-limit", "16MB")
     stalled = [server.connect() for _ in range(4)]
     for connection in stalled:

@@ -59,6 +59,7 @@ impl Join {
         let mut spec = JoinSpec::cross(left.schema(), right.schema());
         let mut projection = None;
         let mut is_shared = true;
+        // No join is null-aware, since `NOT IN` is unnested into plain joins before DataFusion sees it.
         if let Some(join) = operator.downcast_ref::<HashJoinExec>().filter(|it| !it.null_aware) {
             spec.keys = join.on.clone();
             spec.null_equality = join.null_equality;
