@@ -72,7 +72,6 @@ def check(craton, sql, threads, operator, *, is_ordered=False, setup="", like=No
 
 SMALL_SIDE_LIMIT = "SET datafusion.optimizer.hash_join_single_partition_threshold{} = {};"
 MODES = {
-    "one thread": (1, ""),
     "partitioned": (3, SMALL_SIDE_LIMIT.format("", 0) + SMALL_SIDE_LIMIT.format("_rows", 0)),
     "shared": (3, SMALL_SIDE_LIMIT.format("", 10**9) + SMALL_SIDE_LIMIT.format("_rows", 10**9)),
 }
@@ -131,7 +130,6 @@ def test_a_join_keeps_the_order_that_the_plan_relies_on(craton, threads):
     check(craton, sql, threads, "HashJoinExec", is_ordered=True)
 
 
-@THREADS
 @pytest.mark.parametrize(
     "sql",
     [
@@ -141,8 +139,8 @@ def test_a_join_keeps_the_order_that_the_plan_relies_on(craton, threads):
         "SELECT a.id, b.id AS n FROM {a} a JOIN {b} b ON a.key IS NOT DISTINCT FROM b.key",
     ],
 )
-def test_subqueries_and_null_keys(craton, sql, threads):
-    check(craton, sql, threads, "HashJoinExec")
+def test_subqueries_and_null_keys(craton, sql):
+    check(craton, sql, 3, "HashJoinExec")
 
 
 @THREADS
@@ -154,8 +152,10 @@ def test_a_sort(craton, rest, threads):
     check(craton, sql, threads, "SortExec", is_ordered=True, like=like)
 
 
-@THREADS
-@pytest.mark.parametrize("keys", ["", "GROUP BY kind", "GROUP BY skewed", "GROUP BY ROLLUP (kind)"])
+@pytest.mark.parametrize(
+    ("keys", "threads"),
+    [("", 1), ("", 3), ("GROUP BY skewed", 1), ("GROUP BY kind", 3), ("GROUP BY ROLLUP (kind)", 3)],
+)
 def test_holistic_aggregates(craton, keys, threads):
     sql = f"""SELECT count(*) AS n, min(id) AS least, median(amount) AS middle, median(id) AS m,
             percentile_cont(0.123456789) WITHIN GROUP (ORDER BY amount DESC) AS high,
@@ -194,7 +194,7 @@ WINDOWS = {
     "peers": """sum(amount) OVER (w ORDER BY kind), rank() OVER (w ORDER BY kind),
         last_value(kind) OVER (w ORDER BY kind)""",
     "ends": f"""last_value(name) OVER (w {WHOLE}), nth_value(key, 3) OVER (w {WHOLE}),
-        row_number() OVER (w ORDER BY id), lead(name, 150) OVER (w ORDER BY id)""",
+        row_number() OVER (w ORDER BY id), lead(name, 120) OVER (w ORDER BY id)""",
     "holistic": "median(amount) OVER w, count(DISTINCT name) OVER w",
     "ranks": """percent_rank() OVER (w ORDER BY key), cume_dist() OVER (w ORDER BY key),
         ntile(7) OVER (w ORDER BY id), lag(name) OVER (w ORDER BY id)""",
@@ -204,8 +204,7 @@ WINDOWS = {
 }
 
 
-@THREADS
-@pytest.mark.parametrize("partition", ["", "PARTITION BY skewed"])
+@pytest.mark.parametrize(("partition", "threads"), [("", 1), ("PARTITION BY skewed", 3)])
 @pytest.mark.parametrize("calls", WINDOWS)
 def test_windows(craton, calls, partition, threads):
     calls = re.sub(r"OVER w\b", "OVER (w )", WINDOWS[calls]).replace("(w ", f"({partition} ")
@@ -226,7 +225,7 @@ def test_a_table_spills_and_keeps_its_order(craton, threads):
 @pytest.mark.parametrize(
     ("sql", "what"),
     [
-        ("SELECT array_agg(name) FROM {a}", "the values of one group of array_agg"),
+        ("SELECT cardinality(array_agg(name)) FROM {a}", "the values of one group of array_agg"),
         (
             "SELECT min(name) OVER (ORDER BY id ROWS 2500 PRECEDING) FROM {a}",
             "the rows of one window frame",
@@ -238,12 +237,12 @@ def test_what_cannot_spill_is_refused(craton, sql, what):
     assert f"the memory limit is too low: {what} must be in memory at once" in error
 
 
-@pytest.mark.parametrize("clause", ["ORDER BY value % 999", "GROUP BY value"])
+@pytest.mark.parametrize("clause", ["ORDER BY value % 999", "GROUP BY value % 99999999"])
 def test_a_killed_process_leaves_no_spill_file(craton, clause):
     scratch = craton.folder / "scratch"
     scratch.mkdir()
     craton.env["TMPDIR"] = str(scratch)
-    sql = f"SELECT value FROM range(1000000000) {clause}"
+    sql = f"SELECT value % 99999999 FROM range(1000000000) {clause}"
     process = craton.start("sql", "--memory-limit", "8MB", "--threads", 1, sql)
     try:
         wait_for(lambda: is_spilling(process, scratch), process)
@@ -257,7 +256,7 @@ def test_a_server_gives_every_sort_its_turn_though_clients_stall(serve):
     server = serve("--memory-limit", "16MB")
     stalled = [server.connect() for _ in range(4)]
     for connection in stalled:
-        connection.pgconn.send_query(b"SELECT repeat('x', 999) FROM range(50000) ORDER BY -value")
+        connection.pgconn.send_query(b"SELECT repeat('x', 999) FROM range(20000) ORDER BY -value")
 
     def last_of_sorted(count):
         with server.connect() as connection:

@@ -15,8 +15,7 @@ use crate::spill_file::{Block, SpilledBatches, Spiller};
 
 /// How many bits of the hash each level of division uses.
 const BITS: u32 = 5;
-/// Bounds on the bytes that wait to be written, which decide the size of the blocks.
-const LEAST_BUFFERED: usize = 1 << 20;
+/// The most bytes that wait to be written. Blocks gain little from being larger.
 const MOST_BUFFERED: usize = 16 << 20;
 
 /// Rows whose keys' hashes begin alike.
@@ -41,7 +40,7 @@ impl Bucket {
     ) -> Result<Vec<Self>> {
         let count = if keys.is_empty() { 1 } else { 1 << BITS };
         let budget = task.budget(Share::Even);
-        let buffered = (budget.allowance() / 2).clamp(LEAST_BUFFERED, MOST_BUFFERED);
+        let buffered = (budget.allowance() / 2).min(MOST_BUFFERED);
         budget.hold(buffered);
         let mut spiller = Spiller::new(&task.context, buffered)?;
         let mut first_hashes = vec![None; count];

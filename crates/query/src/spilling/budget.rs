@@ -19,6 +19,8 @@ const HELD_PER_FREE: usize = 3;
 const LEAST_SHARE: usize = 16;
 /// The same, once the limit has been passed.
 const LEAST_SHARE_WHEN_FULL: usize = 128;
+/// Each partition may always have about a batch, unless that is a large part of the limit.
+const LEAST_BYTES: usize = 1 << 20;
 
 /// How an operator's memory is divided among its partitions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,7 +71,7 @@ impl Budget {
             Share::Even => left.min(for_operator / self.partitions),
         };
         let least = if reserved < limit { LEAST_SHARE } else { LEAST_SHARE_WHEN_FULL };
-        fair.max(limit / least / self.partitions)
+        fair.max(limit / least / self.partitions).max(LEAST_BYTES.min(limit / 4))
     }
 
     /// Records that it holds `bytes` in all, and says whether it may go on doing so.
@@ -86,10 +88,16 @@ impl Budget {
     }
 
     /// Holds `bytes` for something that cannot be cut into pieces, which may take all that is free.
-    /// `what` names it in the error.
+    /// The operator may have half of the limit even if others hold more, since they could have spilled.
+    /// `what` names the thing in the error.
     pub fn require(&self, bytes: usize, what: impl FnOnce() -> String) -> Result<()> {
-        let others = self.pool.reserved().saturating_sub(self.reservation.size());
-        if bytes > limit_of(&self.pool).saturating_sub(others).max(self.allowance()) {
+        let limit = limit_of(&self.pool);
+        let left_by = |holders: usize, of: usize| {
+            of.saturating_sub(holders.saturating_sub(self.reservation.size()))
+        };
+        let free = left_by(self.pool.reserved(), limit);
+        let assured = left_by(self.together.load(Ordering::Relaxed), limit / 2);
+        if bytes > free.max(assured).max(self.allowance()) {
             let size = human_readable_size(bytes);
             return resources_err!("{} must be in memory at once, and take {size} or more", what());
         }

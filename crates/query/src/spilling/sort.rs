@@ -89,7 +89,7 @@ async fn all_rows(sorter: &Plan, order: Order, mut input: Batches, task: &Task) 
 
 /// A sort with a limit keeps only the best rows so far. If even those do not fit, they become a run.
 async fn first_rows(sorter: &Plan, order: Order, input: Batches, task: &Task) -> Result<Batches> {
-    let (mut best, rest) = task.run_rationed(sorter, input, COST.copies)?;
+    let (mut best, rest) = task.run_rationed(sorter, input, |counted, _| counted * COST.copies)?;
     // The sort has read all that it will once it gives anything.
     let head = best.try_next().await?;
     let best = stream_of(head.into_iter().collect()).chain(best).boxed();
@@ -102,7 +102,7 @@ async fn first_rows(sorter: &Plan, order: Order, input: Batches, task: &Task) ->
     while let Some(input) = unread {
         let sort = SortExec::new(order.keys.clone(), Feed::plain(&order.schema, 0));
         let sorter: Plan = Arc::new(sort.with_fetch(order.fetch));
-        let (best, rest) = task.run_rationed(&sorter, input, COST.copies)?;
+        let (best, rest) = task.run_rationed(&sorter, input, |counted, _| counted * COST.copies)?;
         runs.add(best).await?;
         unread = lock(&rest).take();
     }

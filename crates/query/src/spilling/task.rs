@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use craton_types::interrupt;
+use craton_types::memory::bytes_of_rows;
 use craton_types::plans::plain_properties;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -25,6 +26,8 @@ use super::Plan;
 use super::budget::{Budget, Share};
 
 pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
+/// The part of its input that a [rationed](Task::run_rationed) run has left.
+pub(super) type Unread = Arc<Mutex<Option<Batches>>>;
 /// Where the body of a [`generate`]d stream puts its batches.
 pub(super) type Output = TryEmitter<RecordBatch, DataFusionError>;
 
@@ -110,22 +113,25 @@ impl Task {
     }
 
     /// Runs `plan` on the start of `input`, which ends once the plan holds more than the task's share.
-    /// What the plan says that it holds counts `weight` times. Gives the unread input, if there may be any.
+    /// `held` says how much that is, from the plan's own count and the size of the input so far.
+    /// It also gives the place where the unread input is left, if there may be any.
     pub fn run_rationed(
         &self,
         plan: &Plan,
         mut input: Batches,
-        weight: usize,
-    ) -> Result<(Batches, Arc<Mutex<Option<Batches>>>)> {
+        held: fn(usize, usize) -> usize,
+    ) -> Result<(Batches, Unread)> {
         let meter: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
         let budget = Arc::new(self.budget(Share::Even));
         let rest = Arc::new(Mutex::new(None));
         let kept = (Arc::clone(&meter), Arc::clone(&budget), Arc::clone(&rest));
         let ration = generate(move |mut out| async move {
             let (meter, budget, rest) = kept;
+            let mut input_bytes = 0;
             while let Some(batch) = input.try_next().await? {
+                input_bytes += bytes_of_rows(&batch);
                 out.emit(batch).await;
-                if !budget.try_hold(meter.reserved().saturating_mul(weight)) {
+                if !budget.try_hold(held(meter.reserved(), input_bytes)) {
                     *lock(&rest) = Some(input);
                     break;
                 }

@@ -19,7 +19,7 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 use futures::{StreamExt, TryStreamExt, future};
 
-use self::one_group::{Given, is_holistic};
+use self::one_group::{Given, is_holistic, keeps_buffers};
 use super::Plan;
 use super::buckets::Bucket;
 use super::budget::{Cost, HeldRows, Share};
@@ -115,9 +115,15 @@ fn in_one_step(mut input: Batches, task: Task) -> Batches {
 /// Runs a partial aggregate on as much of `input` at a time as it has room for.
 fn states(partial: Plan, input: Batches, task: Task) -> Batches {
     generate(move |mut out| async move {
+        let calls = partial.downcast_ref().map(AggregateExec::aggr_expr).unwrap_or_default();
+        let held: fn(usize, usize) -> usize = if calls.iter().any(|call| keeps_buffers(call)) {
+            |counted, input| counted.max(input) * PARTIAL_WEIGHT
+        } else {
+            |counted, _| counted * PARTIAL_WEIGHT
+        };
         let mut unread = Some(input);
         while let Some(input) = unread {
-            let (states, rest) = task.run_rationed(&partial, input, PARTIAL_WEIGHT)?;
+            let (states, rest) = task.run_rationed(&partial, input, held)?;
             forward(states, &mut out).await?;
             unread = lock(&rest).take();
         }

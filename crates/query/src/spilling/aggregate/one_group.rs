@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use craton_types::memory::bytes_of_rows;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
 use datafusion::arrow::compute::{SortOptions, filter, is_not_null, take_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -39,6 +40,11 @@ pub(in crate::spilling) fn is_holistic(call: &AggregateFunctionExpr) -> bool {
         call.fun().name() == "string_agg"
             || (!is_extreme && state.iter().any(|field| is_collection(field.data_type())))
     })
+}
+
+/// Whether `call` holds all its values, but leaves the bytes of text and geometry out of its size.
+pub(super) fn keeps_buffers(call: &AggregateFunctionExpr) -> bool {
+    call.fun().name() == "array_agg" && !call.is_distinct()
 }
 
 /// The result of `call`, whose arguments are expressions over `schema`, as an array of one value.
@@ -80,13 +86,17 @@ async fn accumulate(
 ) -> Result<ArrayRef> {
     let budget = task.budget(Share::AsNeeded);
     let mut accumulator = call.create_accumulator()?;
+    let mut kept_bytes = 0;
     while let Some(batch) = batches.try_next().await? {
         match given {
             Given::Arguments => accumulator.update_batch(batch.columns())?,
             Given::States => accumulator.merge_batch(batch.columns())?,
         }
+        if keeps_buffers(call) {
+            kept_bytes += bytes_of_rows(&batch);
+        }
         let what = || format!("the values of one group of {}", call.fun().name());
-        budget.require(accumulator.size(), what)?;
+        budget.require(accumulator.size().max(kept_bytes), what)?;
     }
     accumulator.evaluate()?.to_array()
 }
