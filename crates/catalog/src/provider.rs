@@ -184,8 +184,7 @@ impl TableProvider for ViewSource {
     }
 
     fn get_table_definition(&self) -> Option<&str> {
-        let first = self.0.first_plan.get().and_then(|plan| plan.get_table_definition());
-        first.or(Some(&self.0.sql))
+        self.0.first_plan.get()?.get_table_definition()
     }
 
     fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {

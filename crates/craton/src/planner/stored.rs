@@ -77,7 +77,8 @@ impl Pipeline<'_> {
                 && let Ok(statement) = views::statement_of(self.contents, &name, &view)
                 && let Ok((plan, _)) = self.plan(Statement::Statement(statement), &[], 1).await
                 && let LogicalPlan::Ddl(DdlStatement::CreateView(create)) = plan
-                && let Ok(listed) = views::listed(Arc::unwrap_or_clone(create.input), None)
+                && let Ok(listed) =
+                    views::listed(Arc::unwrap_or_clone(create.input), Some(view.sql.clone()))
             {
                 view.first_plan.get_or_init(|| listed);
             }
