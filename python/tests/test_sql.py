@@ -223,3 +223,12 @@ def test_a_plan_is_a_frame_like_any_other(db, explain):
     assert len(frame) == len(plans)
     assert len(frame[frame["plan"].str.contains("FilterExec")]) == 1
     assert values(db.sql("SELECT count(*) FROM steps", steps=frame)) == [(len(plans),)]
+
+
+def test_a_database_outlives_its_connection(tmp_path):
+    path = tmp_path / "work.ducklake"
+    first = craton.connect(database=path, data_path=tmp_path / "rows")
+    first.sql("CREATE TABLE t AS SELECT 1 AS n; BEGIN; INSERT INTO t VALUES (2); ROLLBACK")
+    assert values(first.sql("INSERT INTO t VALUES (3) RETURNING n * 2")) == [(6,)]
+    assert values(craton.connect(database=path).sql("FROM t")) == [(1,), (3,)]
+    assert len(list((tmp_path / "rows").rglob("*.parquet"))) == 2

@@ -336,3 +336,20 @@ def test_the_first_stored_format_still_opens(craton):
     assert db.rows(routes) == [(111319, "1 day 02:00:00", "bike", [1, 3])]
     assert db.rows("INSERT INTO wells (label) VALUES ('west') RETURNING id, depth") == [(4, 8)]
     assert "two rows would have the key" in db.error("INSERT INTO wells (label) VALUES ('east')")
+
+
+def test_reading_a_stored_view_writes_no_file(db):
+    Path("a.csv").write_text("n\n1\n")
+    query = "SELECT * FROM read('a.csv', on_error => 'skip', rejects => 'bad.csv')"
+    assert "rejects in a stored view" in db.error(f"CREATE VIEW v AS {query}")
+    assert "computed from no table" in db.error(f"CREATE TABLE t (n int DEFAULT ({query}))")
+    db.run("CREATE VIEW v AS FROM 'a.csv'")
+    catalog(f"""UPDATE ducklake_view SET sql = '{query.replace("'", "''")}'""")
+    assert "rejects in a stored view" in db.error("FROM v")
+    assert not Path("bad.csv").exists()
+
+
+def test_a_script_that_ends_in_a_transaction_says_that_it_kept_nothing(craton, db):
+    done = craton.run(*db.words, "BEGIN; CREATE TABLE t (n int)")
+    assert "rolled back" in done.stderr
+    assert db.rows("SELECT count(*) FROM snapshots()") == [(1,)]

@@ -70,6 +70,16 @@ impl State {
         Ok(())
     }
 
+    fn take_snapshot(&mut self, latest: Stored) {
+        if let Some(open) = &mut self.transaction {
+            open.has_snapshot = true;
+            for (_, saved) in &mut open.savepoints {
+                saved.stored = Some(latest.clone());
+            }
+        }
+        self.current.stored = Some(latest);
+    }
+
     fn needs_snapshot(&self) -> bool {
         self.transaction.as_ref().is_none_or(|open| !open.has_snapshot)
     }
@@ -111,25 +121,23 @@ impl Catalog {
 
     /// The contents for a new statement, with the latest snapshot unless its transaction has one.
     pub async fn contents(&self) -> Result<Contents> {
-        let needs_snapshot = self.state().needs_snapshot();
-        let latest = match &self.database {
-            Some(database) if needs_snapshot => {
-                Some(Stored::new(database, database.latest_snapshot().await?))
-            }
-            _ => None,
-        };
-        let mut state = self.state();
-        state.check_not_failed()?;
-        if state.needs_snapshot() && latest.is_some() {
-            if let Some(open) = &mut state.transaction {
-                open.has_snapshot = true;
-                for (_, saved) in &mut open.savepoints {
-                    saved.stored.clone_from(&latest);
+        loop {
+            let needs_snapshot = self.state().needs_snapshot();
+            let latest = match &self.database {
+                Some(database) if needs_snapshot => {
+                    Some(Stored::new(database, database.latest_snapshot().await?))
                 }
+                _ => None,
+            };
+            let mut state = self.state();
+            state.check_not_failed()?;
+            if self.database.is_some() && state.needs_snapshot() {
+                // Another task has just ended the transaction whose snapshot this would have used.
+                let Some(latest) = latest else { continue };
+                state.take_snapshot(latest);
             }
-            state.current.stored = latest;
+            return Ok(state.current.clone());
         }
-        Ok(state.current.clone())
     }
 
     /// Waits for the session's other statements that change something. Such a statement holds the

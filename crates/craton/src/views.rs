@@ -7,7 +7,7 @@ use craton_catalog::{Contents, Entry, Found, Lifetime, Name, View};
 use craton_dialect::syntax::normalized;
 use craton_dialect::walk::visit_relations;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{Result, TableReference};
+use datafusion::common::{Result, TableReference, not_impl_err};
 use datafusion::datasource::ViewTable;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
@@ -62,6 +62,15 @@ pub(crate) fn readers_of(
     contents.entries().into_iter().filter(reads_it).collect()
 }
 
+/// Refuses the plan of a stored view that would write a file. Whoever reads the view later may not be
+/// who made it.
+pub(crate) fn check_storable(plan: &LogicalPlan) -> Result<()> {
+    if craton_formats::scan::has_rejects(plan)? {
+        return not_impl_err!("the option rejects in a stored view\nhelp: use CREATE TEMP VIEW");
+    }
+    Ok(())
+}
+
 /// A view's plan as listings of the catalog read it. They show no definition that may hold a secret.
 pub(crate) fn listed(plan: LogicalPlan, definition: Option<String>) -> Result<Arc<ViewTable>> {
     let plan = TypeCoercion::new().analyze(plan, &ConfigOptions::default())?;
@@ -82,6 +91,9 @@ pub(crate) fn entry_of(
         return Ok(Entry::Registered(listed(plan, None)?));
     }
     let is_stored = lifetime == Lifetime::Stored;
+    if is_stored {
+        check_storable(&plan)?;
+    }
     Ok(Entry::View(Arc::new(View {
         sql: if is_stored {
             craton_sql::view_sql(&statement.query)?

@@ -7,6 +7,7 @@ use craton_sql::{
     Alteration, Assigned, CHANGED_TABLE, ChangedTable, Compaction, Declaration, PROPOSED_ROWS,
     RowChange, SequenceCall, Upsert,
 };
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, TableReference, internal_err, not_impl_err};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::parser::Statement;
@@ -79,12 +80,15 @@ impl Pipeline<'_> {
         let mut defaults = Defaults::new();
         for sql in all {
             let query = craton_sql::select_value(craton_sql::parse_expression(&sql)?);
-            let value = match self.plan_select(query, &Vec::new()).await? {
-                LogicalPlan::Projection(mut row)
-                    if matches!(*row.input, LogicalPlan::EmptyRelation(_)) =>
-                {
-                    row.expr.remove(0).unalias()
-                }
+            let plan = self.plan_select(query, &Vec::new()).await?;
+            let mut nodes = 0;
+            plan.apply_with_subqueries(|_| {
+                nodes += 1;
+                Ok(TreeNodeRecursion::Continue)
+            })?;
+            // A plain value is a projection over one empty row.
+            let value = match plan {
+                LogicalPlan::Projection(mut row) if nodes == 2 => row.expr.remove(0).unalias(),
                 _ => {
                     return not_impl_err!(
                         "the default {sql}\nhelp: a default is one value, computed from no table"

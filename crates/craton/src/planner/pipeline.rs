@@ -343,6 +343,9 @@ impl<'a> Pipeline<'a> {
         let (plan, notes) =
             self.plan_view(Statement::Statement(definition), table_use, depth + 1).await?;
         if let LogicalPlan::Ddl(DdlStatement::CreateView(create)) = plan {
+            if self.find(&name).is_some_and(|view| view.lifetime == Lifetime::Stored) {
+                views::check_storable(&create.input)?;
+            }
             catalog.view_notes.insert(name.clone(), notes);
             catalog.add_view(name, Arc::unwrap_or_clone(create.input))?;
         }

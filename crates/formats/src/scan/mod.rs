@@ -68,7 +68,7 @@ pub(crate) use members::as_member;
 pub use members::{MemberPath, PruneStructMembers, UsedMembers};
 pub(crate) use pruning::Pruner;
 pub(crate) use rejects::check_rejects;
-pub use rejects::write_rejects;
+pub use rejects::{has_rejects, write_rejects};
 pub use row_keys::with_row_keys;
 pub use sample_checks::{relies_on_sample, sample_checks};
 pub use summary::{GeometrySummary, TableSummary};

@@ -21,6 +21,11 @@ pub async fn write_rejects(plan: &LogicalPlan) -> Result<()> {
     Ok(())
 }
 
+/// Whether running `plan` would write a file by the option `rejects`.
+pub fn has_rejects(plan: &LogicalPlan) -> Result<bool> {
+    Ok(scans(plan)?.iter().any(|(_, provider)| provider.table.rejects().is_some()))
+}
+
 /// Fails if the option `rejects` in `plan` names the `target` of its rows.
 pub(crate) async fn check_rejects(plan: &LogicalPlan, target: &Location) -> Result<()> {
     let lists: Vec<_> =
