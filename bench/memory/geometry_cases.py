@@ -15,8 +15,8 @@ TABLES: Mapping[str, Dataset] = {
     "points": Points(235_000, Uniform(CONTIGUOUS_US), seed=5),
 }
 JOIN = "{zones} z JOIN {points} p ON ST_Contains(z.geometry, ST_Point(p.lon, p.lat))"
-# Where each repeat is a new value, the work is in proportion to their bytes. These have about 2 GB.
-FEW = f"{JOIN} WHERE p.lon BETWEEN -100 AND -99.96"
+# Where each repeat is a new value, the work is in proportion to their bytes, so these are few.
+FEW = f"{JOIN} WHERE p.lon BETWEEN -100 AND -99.99"
 
 
 def total(value: str, rows: str = JOIN) -> Query:
