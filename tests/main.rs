@@ -1,8 +1,5 @@
 //! End-to-end tests, through the `craton` crate and the `craton` command.
 
-// Proving that a session's futures are `Send` goes deep into the types of the cluster's client.
-#![recursion_limit = "256"]
-
 mod access_policy;
 mod analysis;
 mod calls;

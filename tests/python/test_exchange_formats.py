@@ -46,7 +46,8 @@ def test_kml(craton, target):
     expected = {"Name": TEXT, "a <note>": TEXT, "share": 0.25, "open": True, "n": 3}
     assert expected.items() <= properties[3].items()
 
-    query = f"SELECT 9007199254740993 AS big, 1 AS begin, geometry FROM ({shapes('POINT M(1 2 3)', 'POINT EMPTY')})"
+    odd_shapes = shapes("POINT M(1 2 3)", "POINT EMPTY")
+    query = f"SELECT 9007199254740993 AS big, 1 AS begin, geometry FROM ({odd_shapes})"
     warnings = write(craton, query, target)
     assert all(
         loss in warnings for loss in ["over 32 bits", "M values", "empty geometries", "own element"]

@@ -11,7 +11,6 @@ import rasterio
 from serving import error, one
 from test_server import write_raster
 
-
 SECRET = "word\nsesame\n"
 HIDDEN = "hidden names"
 REFERS = "refers to another file"

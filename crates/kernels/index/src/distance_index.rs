@@ -121,7 +121,7 @@ impl DistanceIndex {
     ) -> Result<Option<(&CapsuleTree, f64)>> {
         let own_radius =
             |row: usize| self.radii.as_ref().map_or(0.0, |it| self.metric.search_radius(it[row]));
-        let tree = self.capsules.get_or_init(|| CapsuleTree::new(&self.rows, own_radius));
+        let tree = self.capsules.get_or_init(|| self.rows.build_capsules(own_radius));
         let tree = tree.as_ref().map_err(Clone::clone)?;
         let reach = self.metric.search_radius(radius);
         if self.metric.is_planar() {

@@ -249,7 +249,13 @@ impl GeometryIndex {
     }
 
     pub(crate) fn capsules(&self) -> Result<&CapsuleTree> {
-        self.capsules.get_or_init(|| CapsuleTree::new(self, |_| 0.0)).as_ref().map_err(Clone::clone)
+        self.capsules.get_or_init(|| self.build_capsules(|_| 0.0)).as_ref().map_err(Clone::clone)
+    }
+
+    /// A new tree of the rows' capsules, each widened by its row's `margin`.
+    pub(crate) fn build_capsules(&self, margin: impl Fn(usize) -> f64) -> Result<CapsuleTree> {
+        let shapes = (0..self.len() as u32).map(|row| self.get_if_present(row));
+        CapsuleTree::new(shapes, margin, self.extent(), &self.pool)
     }
 
     pub(crate) fn cells(&self) -> Option<&Arc<Cells>> {

@@ -70,7 +70,16 @@ impl QueryContext {
 
     /// Runs `work` on the session's threads. The caller only waits, so it can give up at any time:
     /// dropping this future stops the work, as cancelling the query does.
-    pub async fn run<T: Send + 'static>(
+    ///
+    /// The future is boxed, so that a caller's compiler need not prove the engine's deep types `Send` again.
+    pub fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> BoxFuture<'_, Result<T>> {
+        Box::pin(self.run_and_wait(work))
+    }
+
+    async fn run_and_wait<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T> {

@@ -6,11 +6,11 @@
 
 mod capsule;
 
-use craton_geometry::{Bounds, Result, interrupt};
+use craton_geometry::{Bounded, Bounds, Result, interrupt};
 
 use self::capsule::Capsule;
 pub(crate) use self::capsule::{Piece, cover};
-use crate::GeometryIndex;
+use crate::ThreadPool;
 use crate::rtree::{FAN_OUT, PackedRTree, Pruned, QueryBox, Step, arrange};
 
 pub(crate) struct CapsuleTree {
@@ -23,13 +23,19 @@ pub(crate) struct CapsuleTree {
 }
 
 impl CapsuleTree {
-    /// Indexes each row widened by its `margin`. A row whose margin is negative is left out.
-    pub fn new(index: &GeometryIndex, margin: impl Fn(usize) -> f64) -> Result<Self> {
+    /// Indexes the shape of each row, widened by the row's `margin`. A row that has no shape, or
+    /// whose margin is negative, is left out. `extent` covers the shapes.
+    pub fn new<'a>(
+        shapes: impl Iterator<Item = Result<Option<Bounded<'a>>>>,
+        margin: impl Fn(usize) -> f64,
+        extent: Bounds,
+        pool: &ThreadPool,
+    ) -> Result<Self> {
         let mut pieces = Vec::new();
         let mut rows = Vec::new();
-        for row in (0..index.len()).filter(|row| margin(*row) >= 0.0) {
+        for (row, shape) in shapes.enumerate().filter(|(row, _)| margin(*row) >= 0.0) {
             interrupt::check();
-            if let Some(shape) = index.get_if_present(row as u32)? {
+            if let Some(shape) = shape? {
                 cover(&shape, margin(row), &mut pieces);
                 rows.resize(pieces.len(), row as u32);
             }
@@ -39,7 +45,7 @@ impl CapsuleTree {
             ([ax, ay, bx, by], number)
         };
         let mut items: Vec<_> = (0..).zip(&pieces).map(ends).collect();
-        arrange(&mut items, index.pool.under_lock());
+        arrange(&mut items, pool.under_lock());
         let order: Vec<u32> = items.into_iter().map(|(_, number)| number).collect();
 
         let leaves: Vec<_> = order.iter().map(|piece| pieces[*piece as usize].capsule).collect();
@@ -51,7 +57,7 @@ impl CapsuleTree {
         }
         let envelopes: Vec<_> = pieces.iter().map(|it| [it.bounds.min, it.bounds.max]).collect();
         let boxes = PackedRTree::in_order(&envelopes, order);
-        Ok(Self { boxes, capsules, rows, extent: index.extent() })
+        Ok(Self { boxes, capsules, rows, extent })
     }
 
     pub fn memory_size(&self) -> usize {
