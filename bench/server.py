@@ -23,7 +23,7 @@ import psycopg
 
 from bench import arguments, postgres
 
-Connection = psycopg.Connection[Any]
+type Connection = psycopg.Connection[Any]
 # Sends a request, and gives the number of rows that came.
 Request = Callable[[Connection], int]
 

@@ -148,14 +148,14 @@ def start(
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     with ExitStack() as stack:
         # The server can write nowhere but in the folder that it serves.
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=data, prefix=".run-")))
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=data, prefix="run-")))
         env, flags = {**os.environ, "PYTHONPATH": str(scratch)}, list[str]()
         if any(name.startswith("python") for name in interfaces):
             importlib.import_module("python.in_place").link_package(craton, scratch)
         if "server" in interfaces:
             env |= stack.enter_context(_server(craton, data))
         if "cluster" in interfaces:
-            site = Site(craton, str(data), os.environ)
+            site = Site("local", craton, str(data), os.environ)
             flags, _ = stack.enter_context(cluster(site, CORES))
             site.call("sql", "SELECT 1", *flags)
         yield Runner(craton, scratch, env, flags, runs, time_limit)
