@@ -41,7 +41,7 @@ pub(super) fn fill_nulls(column: &mut Column, values: &ArrayRef) -> Result<Array
 pub(crate) struct SequencePlan {
     target: Target,
     column: usize,
-    call: SequenceCall,
+    call: Box<SequenceCall>,
     pub arguments: LogicalPlan,
 }
 
@@ -60,7 +60,7 @@ impl SequencePlan {
             if let Some(column) =
                 columns.find(|it| target.sequence_of(*it).as_ref() == Some(&name.name))
             {
-                return Ok(Self { target, column, call, arguments });
+                return Ok(Self { target, column, call: Box::new(call), arguments });
             }
         }
         plan_err!(
