@@ -35,7 +35,7 @@ ROWS = """SELECT i AS id, 'place ' || i % 9973 AS name, round(random() * 1e5) / 
     DATE '2030-01-01' + (i % 999)::int AS day,
     ST_Point(round(random() * 6e4) / 1e3 - 125, round(random() * 25e3) / 1e3 + 25, 4326) AS geom
     FROM range({count}) t(i)"""
-COLUMNS = "id bigint PRIMARY KEY, name text, height float8, day date, geom geometry(Point, 4326)"
+COLUMNS = "id bigint, name text, height float8, day date, geom geometry(Point, 4326)"
 
 
 def make_files(craton: Path, folder: Path, tables: dict[str, int]) -> None:
@@ -68,7 +68,8 @@ def load(source: str, target: Connection, url: str, table: str) -> None:
     with subprocess.Popen(unload, stdout=subprocess.PIPE) as rows:
         command = ["psql", "-Xq", url, "-c", f"COPY {table} FROM STDIN (FORMAT binary)"]
         subprocess.run(command, stdin=rows.stdout, check=True)
-    target.execute(f"CREATE INDEX ON {table} USING gist (geom)")
+    if table == "places":
+        target.execute("CREATE INDEX ON places USING gist (geom)")
     target.execute(f"VACUUM ANALYZE {table}")
 
 

@@ -109,6 +109,12 @@ def test_cursors_move_alike(both):
     script = ["BEGIN", f"DECLARE c BINARY SCROLL CURSOR FOR {numbers}", *moves]
     script += [f"DECLARE held CURSOR WITH HOLD FOR {numbers}", "COMMIT", "FETCH 2 IN held"]
     script += ["FETCH c", "CLOSE ALL", "FETCH held", f"DECLARE c CURSOR FOR {numbers}"]
+    script += [
+        "BEGIN",
+        f"DECLARE undone CURSOR WITH HOLD FOR {numbers}",
+        "ROLLBACK",
+        "FETCH undone",
+    ]
     assert_alike(both, script)
 
 
@@ -119,7 +125,8 @@ def test_transactions_and_prepared_statements_agree(both):
     script += ["EXECUTE p(11); EXECUTE p(11)", count]
     script += ["BEGIN", "DELETE FROM things", "SAVEPOINT s", "SELECT * FROM none", count]
     script += ["ROLLBACK TO s", count, "EXECUTE p(NULL)", "COMMIT", count]
-    script += ["BEGIN READ ONLY", "CREATE TABLE other (n int)", "ROLLBACK", "DEALLOCATE p"]
+    script += ["BEGIN READ ONLY", "CREATE TABLE other (n int)", "ROLLBACK"]
+    script += ["DEALLOCATE p", "DEALLOCATE p"]
     assert_alike(both, script)
 
 

@@ -124,7 +124,7 @@ impl Connection {
     }
 
     async fn conclude(&mut self, answered: Result<()>, ends_exchange: bool) -> Result<()> {
-        let must_flush = ends_exchange || answered.is_err();
+        let has_failed = answered.is_err();
         if let Err(ServerError(report)) = answered {
             self.backend.transaction.fail()?;
             self.out.copy_prefix = &[];
@@ -139,19 +139,23 @@ impl Connection {
         if ends_exchange {
             let status = self.backend.transaction.status();
             if status == TransactionStatus::Idle {
-                self.close_portals();
+                self.close_portals(!has_failed);
             }
             self.out.send(Reply::ReadyForQuery(ReadyForQuery::new(status))).await?;
         }
-        if must_flush {
+        if ends_exchange || has_failed {
             self.out.flush().await?;
         }
         Ok(())
     }
 
-    /// A portal lasts as long as its transaction, and may hold a running query.
-    fn close_portals(&mut self) {
-        self.portals.retain(|_, portal| portal.is_held);
+    /// Ends the portals of a transaction that has ended, and their queries. A cursor `WITH HOLD`
+    /// stays, once the transaction that declared it has committed.
+    fn close_portals(&mut self, is_committed: bool) {
+        self.portals.retain(|_, portal| {
+            portal.outlasts_transactions |= portal.is_held && is_committed;
+            portal.outlasts_transactions
+        });
     }
 
     async fn warn(&mut self) -> Result<()> {
@@ -340,6 +344,7 @@ impl Connection {
                 done("PREPARE")
             }
             Command::Deallocate(Some(name)) => {
+                find(&mut self.statements, Some(&name))?;
                 self.statements.remove(&name);
                 done("DEALLOCATE")
             }
@@ -354,7 +359,8 @@ impl Connection {
                 outcome
             }
             Command::Transaction(Control::Commit | Control::Rollback) => {
-                self.close_portals();
+                let is_commit = matches!(command, Command::Transaction(Control::Commit));
+                self.close_portals(is_commit && self.backend.transaction.check_usable().is_ok());
                 self.backend.run(command).await?
             }
             other => self.backend.run(other).await?,

@@ -36,8 +36,10 @@ pub struct Portal {
     pub outcome: Outcome,
     /// They are `None` for the simple protocol, in which a cursor has a format of its own.
     pub formats: Option<Formats>,
-    /// Whether it is a cursor that outlasts its transaction.
+    /// Whether it is a cursor `WITH HOLD`.
     pub is_held: bool,
+    /// Whether it is such a cursor, and its own transaction has committed.
+    pub outlasts_transactions: bool,
     /// The log entry of a portal that has started and has more rows to send.
     pub log_entry: Option<LogEntry>,
     described_types: DescribedTypes,
@@ -188,6 +190,7 @@ impl Portal {
         Self {
             command,
             is_held: false,
+            outlasts_transactions: false,
             outcome: Outcome::Nothing,
             formats: None,
             log_entry: None,

@@ -13,6 +13,7 @@ use datafusion::sql::parser::Statement;
 
 use super::pipeline::Pipeline;
 use crate::resolver::{ROW_KEY, ResolvedTable, TableResolver, names_row_key};
+use crate::tables;
 
 impl Pipeline<'_> {
     /// Adds the table `name` to `catalog` if `resolver` has it, or if it is one of the session's whose
@@ -28,7 +29,9 @@ impl Pipeline<'_> {
         let needs_keys = names_row_key(table_use.statement);
         if let Some(found) = self.find(name) {
             let (Entry::Table(table), true) = (found.entry, needs_keys) else { return Ok(false) };
+            catalog.tables.insert(name.clone(), tables::noted_schema(&table.definition));
             let plain = table.scan(name.table(), false).await?;
+            let plain = tables::with_primary_key(plain, &table.definition)?;
             let numbered = table.scan(name.table(), true).await?;
             let keyed = (!plain.schema().has_column_with_unqualified_name(ROW_KEY))
                 .then(|| with_key(numbered));

@@ -194,8 +194,10 @@ impl Catalog {
 
     /// The path of the served file that `name` stands for, unless a table of the session has that name.
     pub async fn file_named(&self, name: &TableReference) -> Result<Option<String>> {
-        let Some(entry) = self.served_entry(name) else { return Ok(None) };
-        Ok(self.session()?.table_summary(name).await?.is_none().then_some(entry.path))
+        if self.session()?.table_summary(name).await?.is_some() {
+            return Ok(None);
+        }
+        Ok(self.served_entry(name).map(|entry| entry.path))
     }
 
     /// Whether this statement has asked for `name` in vain.

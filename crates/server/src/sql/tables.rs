@@ -131,6 +131,10 @@ pub fn cast_nested_as_json(statement: &mut Statement, table: &Table) {
 /// the calls that are left by reading the table.
 pub async fn estimate_extents(statement: &mut Statement, catalog: &Catalog) -> Result<()> {
     let Some(inner) = inner_mut(statement.ast_mut()) else { return Ok(()) };
+    // A view would keep the box of today.
+    if matches!(inner, ast::Statement::CreateView(_)) {
+        return Ok(());
+    }
     let mut calls = Vec::new();
     let _ = visit_expressions_mut(inner, |expr| {
         calls.extend(estimated_column(expr));
