@@ -85,7 +85,7 @@ def fetch(connection: Connection, query: str) -> int:
 
 def select(connection: Connection, result_format: int) -> int:
     result = connection.pgconn.exec_params(b"SELECT * FROM large", [], result_format=result_format)
-    return result.ntuples
+    return int(result.ntuples)
 
 
 def copy(connection: Connection, format_name: str) -> int:
