@@ -103,8 +103,9 @@ async fn sorted_crowded_and_huge_rows_are_joined_on_disk() {
             assert_agree(whole, limited, sql).await;
         }
     }
-    // The eight huge boxes draw one more copy of the probe side together, and not one each.
-    assert!(spilled[0] > 0 && spilled[1] < 2 * spilled[0], "{spilled:?}");
+    // The eight huge boxes draw one more copy of the probe side together, and not one each. That
+    // doubles the rows on disk, and smaller blocks add a little more.
+    assert!(spilled[0] > 0 && spilled[1] < 3 * spilled[0], "{spilled:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
