@@ -46,12 +46,11 @@ def test_kml(craton, target):
     expected = {"Name": TEXT, "a <note>": TEXT, "share": 0.25, "open": True, "n": 3}
     assert expected.items() <= properties[3].items()
 
-    odd_shapes = shapes("POINT M(1 2 3)", "POINT EMPTY")
-    query = f"SELECT 9007199254740993 AS big, 1 AS begin, geometry FROM ({odd_shapes})"
+    lossy = shapes("POINT M(1 2 3)", "POINT EMPTY")
+    query = f"SELECT 9007199254740993 AS big, 1 AS begin, * FROM ({lossy})"
     warnings = write(craton, query, target)
-    assert all(
-        loss in warnings for loss in ["over 32 bits", "M values", "empty geometries", "own element"]
-    )
+    for loss in ["over 32 bits", "M values", "empty geometries", "own element"]:
+        assert loss in warnings
     assert craton.rows(f"SELECT big FROM '{target}'") == [("9007199254740993",)] * 2
 
 
@@ -89,14 +88,7 @@ def test_file_geodatabase(craton, plots):
         ", TIMESTAMP '2031-02-28 01:02:03.250' AS moment, 5 AS objectid, repeat('é', 70000) AS long"
     )
     warnings = write(craton, f"SELECT *, {more} FROM 'in.parquet'", "a.gdb")
-    for loss in [
-        "rounded to 0.0001",
-        "over 53 bits",
-        "doubles",
-        "0 and 1",
-        "named my_text",
-        "to seconds",
-    ]:
+    for loss in ["to 0.0001", "53 bits", "doubles", "0 and 1", "named my_text", "to seconds"]:
         assert loss in warnings
     again = pyogrio.read_dataframe("a.gdb")
     assert again.crs == plots.crs
