@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use craton_types::memory::bytes_of_rows;
+use craton_types::views::is_view;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::SchemaBuilder;
 use datafusion::common::Result;
@@ -11,6 +12,7 @@ use futures::TryStreamExt;
 use super::Call;
 use super::evaluators::Evaluators;
 use super::queue::Queue;
+use crate::compaction::compact_below;
 use crate::record_batches::with_columns;
 use crate::spilling::budget::Share;
 use crate::spilling::task::{Batches, Task, generate, stream_of};
@@ -38,11 +40,15 @@ fn run(
         let budget = task.budget(Share::AsNeeded);
         let mut evaluators = Evaluators::new(&calls, &store);
         let mut waiting = Queue::new(&store);
+        let gives_views =
+            calls.iter().any(|call| call.field().is_ok_and(|it| is_view(it.data_type())));
         let mut has_ended = false;
         while !has_ended {
             match input.try_next().await? {
                 Some(batch) if batch.num_rows() == 0 => continue,
                 Some(batch) => {
+                    // Each row's result lists all the buffers of its batch, and a sorted batch has many.
+                    let batch = if gives_views { compact_below(&batch, 0.9)? } else { batch };
                     evaluators.push(&batch)?;
                     waiting.push(passed_on(&batch)?)?;
                     // A frame no larger than the batches that come in is never refused.
