@@ -45,7 +45,7 @@ class Suite:
 
 MILLION = 1_000_000
 PICKUPS = Points(100 * MILLION, Pickups(inside_share=0.97))
-FARES = replace(PICKUPS, count=5 * MILLION, format="geoparquet", with_fare=True)
+TRIPS = replace(PICKUPS, count=5 * MILLION, format="geoparquet", with_fare=True)
 US_POINTS = Points(5 * MILLION, Uniform(CONTIGUOUS_US))
 WORLD_POINTS = Points(5 * MILLION, Uniform(INHABITED_WORLD))
 US_TOWNS = Clustered(CONTIGUOUS_US, clusters=300, typical_radius=0.15)
@@ -222,12 +222,12 @@ WORKLOADS = [
     Workload(
         "partition-few",
         "Write 5M points to 20 Hive partitions",
-        conversions.partition_points(FARES, 20),
+        conversions.partition_points(TRIPS, 20),
     ),
     Workload(
         "partition-many",
         "Write them to 2,000",
-        conversions.partition_points(FARES, 2000),
+        conversions.partition_points(TRIPS, 2000),
     ),
     Workload(
         "geopackage-to-parquet",
