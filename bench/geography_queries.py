@@ -63,6 +63,8 @@ def spatialbench(number: int) -> Query:
     def sql(text: str, metre: float) -> str:
         text = re.sub(r"(?<!ST_[XY]\()ST_GeomFromWKB", "ST_GeogFromWKB", text)
         text = text.replace("ST_GeomFromText", "ST_GeogFromWKT").replace(" / 0.000009", "")
+        # A hull that no hemisphere holds is the whole globe, to which SedonaDB gives the area 0.
+        text = text.replace("count(*) > 5", "count(*) > 5 AND monthly_travel_hull_area < 3e14")
         return re.sub(r", (0\.0*45)\)", lambda found: f", {METRES[found[1]] * metre})", text)
 
     ours = _on_the_sphere(sql(planar.sql, OUR_RADIUS_OVER_THEIRS))
