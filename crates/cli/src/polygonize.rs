@@ -56,7 +56,7 @@ pub struct PolygonizeCommand {
 
     /// Make the rows fit for this database, and write their schema
     #[arg(long = "for", value_name = "bigquery")]
-    database: Option<String>,
+    warehouse: Option<String>,
 
     /// Do only this process's share of the job, counted from 0
     #[arg(long, value_name = "I/N", value_parser = parse_shard)]
@@ -97,7 +97,7 @@ impl PolygonizeCommand {
             ("max_row_bytes", self.max_row_bytes),
             ("variable", self.variable),
             ("crs", self.crs),
-            ("target", self.database),
+            ("target", self.warehouse),
         ];
         for (name, value) in options {
             value
