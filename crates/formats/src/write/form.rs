@@ -30,7 +30,7 @@ impl Form {
         let is_text = matches!(format.family(), Format::Csv | Format::GeoJson);
         let refusal = match format {
             _ if compression.is_some() && (is_folder || !is_text) => {
-                "only a file of text can be compressed as a whole\nhelp: leave out the last extension"
+                "only text formats can be compressed as a whole, and not in a folder\nhelp: leave out the last extension"
             }
             _ if is_pipe && (is_folder || options.appends) => {
                 "a pipe cannot be partitioned or appended to\nhelp: write to a folder"
