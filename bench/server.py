@@ -92,8 +92,10 @@ def copy(connection: Connection, format_name: str) -> int:
     """psql does the reading, since a loop in Python would take longer than either server."""
     sql = f"COPY large TO STDOUT (FORMAT {format_name})"
     words = ["-o", os.devnull, "-c", sql, "-c", r"\echo :ROW_COUNT"]
-    env = os.environ | {"PGPASSWORD": connection.info.password}
-    return int(subprocess.check_output(["psql", "-Xq", connection.info.dsn, *words], env=env))
+    info = connection.info
+    url = f"postgresql://{info.user}@{info.host}:{info.port}/{info.dbname}"
+    env = os.environ | {"PGPASSWORD": info.password}
+    return int(subprocess.check_output(["psql", "-Xq", url, *words], env=env))
 
 
 def windows(degrees: float) -> list[Request]:
