@@ -24,7 +24,7 @@ import psycopg
 from bench import arguments, postgres
 
 type Connection = psycopg.Connection[Any]
-# Sends a request, and gives the number of rows that came.
+# Sends a request, and gives the number of rows that came, or of bytes for a COPY.
 Request = Callable[[Connection], int]
 
 WINDOW_TARGET_SECONDS = 0.1
@@ -89,9 +89,9 @@ def select(connection: Connection, result_format: int) -> int:
 
 
 def copy(connection: Connection, format_name: str) -> int:
-    """psql does the reading, since a loop in Python would take longer than either server."""
+    """Gives the bytes. psql reads them, since a loop in Python would be slower than the servers."""
     sql = f"COPY large TO STDOUT (FORMAT {format_name})"
-    words = ["-o", os.devnull, "-c", sql, "-c", r"\echo :ROW_COUNT"]
+    words = ["-o", "|wc -c", "-c", sql]
     info = connection.info
     url = f"postgresql://{info.user}@{info.host}:{info.port}/{info.dbname}"
     env = os.environ | {"PGPASSWORD": info.password}
@@ -122,7 +122,7 @@ def measure(connection: Connection, requests: list[Request]) -> tuple[list[float
 
 
 def report(ours: Connection, theirs: Connection, runs: int) -> bool:
-    """Prints the table, and gives whether every target is met with the same numbers of rows."""
+    """Prints the table, and gives whether every target is met with the same counts."""
     cases: dict[str, list[Request]] = {
         **{f"Map window of {side} degrees": windows(side) for side in (0.25, 1, 3)},
         "SELECT, text": [partial(select, result_format=0)] * runs,
@@ -131,7 +131,7 @@ def report(ours: Connection, theirs: Connection, runs: int) -> bool:
         "COPY, CSV": [partial(copy, format_name="csv")] * runs,
         "COPY, binary": [partial(copy, format_name="binary")] * runs,
     }
-    print("| Request | Rows | Craton, ms | Its slowest | PostGIS, ms | Target | Counts |")
+    print("| Request | Rows or bytes | Craton, ms | Its slowest | PostGIS, ms | Target | Counts |")
     print("|---|--:|--:|--:|--:|---|---|")
     is_met = True
     for name, requests in cases.items():
