@@ -31,7 +31,7 @@ use crate::backend::Backend;
 use crate::catalog::Shared;
 use crate::error::{Result, ServerError};
 use crate::options::{ServerOptions, TlsFiles};
-use crate::settings::SERVER_VERSION;
+use crate::settings::{DATE_STYLE, SERVER_VERSION};
 
 const MAX_CLIENTS: usize = 100;
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -123,6 +123,7 @@ impl Authenticator {
     async fn authenticate(&self, socket: &mut Socket) -> Result<bool> {
         let mut parameters = DefaultServerParameterProvider::default();
         parameters.server_version = SERVER_VERSION.to_owned();
+        parameters.date_style = DATE_STYLE.to_owned();
         parameters.is_superuser = false;
         let scram = SASLAuthStartupHandler::new(Arc::new(parameters))
             .with_scram(ScramAuth::new(Arc::clone(&self.password) as _))

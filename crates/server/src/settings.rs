@@ -8,6 +8,8 @@ use crate::error::{INVALID_VALUE, Result, ServerError};
 
 /// The release of PostgreSQL whose protocol and catalog clients should expect.
 pub const SERVER_VERSION: &str = concat!("16.6 (Craton ", env!("CARGO_PKG_VERSION"), ")");
+/// Dates are written in ISO style, and `01/02/2031` is read with its month first.
+pub const DATE_STYLE: &str = "ISO, MDY";
 pub const READ_ONLY: &str = "transaction_read_only";
 
 /// The settings that cannot change, and their values. A client that asks for a different value is
@@ -15,7 +17,7 @@ pub const READ_ONLY: &str = "transaction_read_only";
 const FIXED: [(&str, &str); 17] = [
     ("bytea_output", "hex"),
     ("client_encoding", "UTF8"),
-    ("datestyle", "ISO, YMD"),
+    ("datestyle", DATE_STYLE),
     ("default_table_access_method", "heap"),
     ("in_hot_standby", "off"),
     ("integer_datetimes", "on"),
