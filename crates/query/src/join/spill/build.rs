@@ -52,7 +52,10 @@ impl Budget {
 
     /// The bytes of rows that a partition holds before it writes them to `cells` cells.
     pub(super) fn buffer_bytes(self, cells: usize) -> usize {
-        (cells * Self::BLOCK_BYTES.end).max(Self::CACHED_CELL_BYTES).min(self.partition_bytes / 2)
+        // With less than this, the blocks' headers would outweigh their rows.
+        const MIN_BYTES: usize = 32 << 10;
+        let wanted = (cells * Self::BLOCK_BYTES.end).max(Self::CACHED_CELL_BYTES);
+        wanted.min(self.partition_bytes / 2).max(MIN_BYTES)
     }
 }
 
