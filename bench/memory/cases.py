@@ -143,6 +143,6 @@ CASES = [
     *(Case(name, query) for name, query in GEOMETRY_QUERIES.items()),
 ]
 CASES += [
-    Case(f"outlier-{name}", outliers.with_extra_rows(name), limit="128MB", peak_mb=256)
+    Case(f"outlier-{name}", outliers.with_extra_rows(name), limit="128MB")
     for name in outliers.EXTRA_ROWS
 ]
