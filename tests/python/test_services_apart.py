@@ -3,8 +3,8 @@
 # ruff: noqa: F401, F811 (fixtures)
 
 from fake_services import TOKEN
+from serving import error
 from test_earth_engine import ASSET, engine, save_credentials
-from test_server import error, serve
 
 
 def test_workers_share_the_ranges_and_find_their_own_credentials(craton, engine, make_cluster):

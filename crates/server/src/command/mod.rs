@@ -90,7 +90,7 @@ impl Command {
         let command = match verb.as_str() {
             "begin" | "start" | "commit" | "end" | "rollback" | "abort" | "savepoint"
             | "release" => Self::Transaction(control(&verb, &mut words)?),
-            "set" | "reset" if words.eat_any(&["craton .", "variable"]).is_some() => {
+            "set" | "reset" if words.eat_any(&["craton .", "variable", "s3_region"]).is_some() => {
                 return engine_with(Effect::Done(verb.to_uppercase()));
             }
             "set" | "reset" if words.eat("datafusion .") => {
