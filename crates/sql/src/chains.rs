@@ -101,7 +101,7 @@ fn balance_unions(chain: &mut SetExpr) {
         && let SetExpr::SetOperation { left, right, .. } = &mut *rest
     {
         operands.push(take_body(right));
-        rest = Box::new(take_body(left));
+        *rest = take_body(left);
     }
     operands.push(*rest);
     operands.reverse();

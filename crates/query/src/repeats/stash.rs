@@ -323,7 +323,7 @@ mod tests {
     fn tokens_sort_and_compare_as_their_values_do_in_memory_and_on_disk() {
         let text = |n: usize| {
             let start = ["", "a"][n % 2].to_owned() + &"é".repeat(LARGE_BYTES / 2 - 2 + n % 5);
-            (n % 17 != 0).then(|| start + ["", " ", "0", "z", "zz", "é", "\0"][n % 7])
+            (!n.is_multiple_of(17)).then(|| start + ["", " ", "0", "z", "zz", "é", "\0"][n % 7])
         };
         let texts: ArrayRef = Arc::new((0..300).map(text).collect::<StringViewArray>());
         for limit in [0, 1 << 30] {
