@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use craton::{Session, SessionBuilder};
-use craton_types::{Settings, ThreadPool};
+use craton_types::{Settings, ThreadPool, network};
 use pyo3::prelude::*;
 
 use crate::error::{OrRaise, raise};
@@ -55,8 +55,9 @@ impl Engine {
                 Some(help),
             ));
         }
-        let run = self.session.executor().begin().map_err(craton::Error::from).or_raise(py)?;
-        let mut task = run.into_task(work);
+        // The work only waits for runs on the session's threads, and dropping it stops them. On one
+        // of those threads it could not be dropped until the query had let go of that thread.
+        let mut task = network::spawn(work).map_err(craton::Error::from).or_raise(py)?;
         let timer = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let start = Instant::now();
         let mut has_ticked = false;

@@ -172,15 +172,16 @@ impl Shell {
         let mut console = self.console.fork();
         let display = self.display;
         self.signal_runtime.block_on(async {
-            let run = session.executor().begin().map_err(craton::Error::from)?;
             let (running, ended) = tokio::sync::oneshot::channel::<()>();
-            let mut task = run.into_task(async move {
+            // On the session's own threads, a busy query could keep this task from being dropped.
+            let task = craton_types::network::spawn(async move {
                 let _running = running;
                 for statement in Statement::parse_all(&sql)? {
                     show(statement, &session, &mut console, display).await?;
                 }
                 Ok(())
             });
+            let mut task = task.map_err(craton::Error::from)?;
             tokio::select! {
                 outcome = &mut task => outcome.map_err(craton::Error::from)?,
                 Ok(()) = tokio::signal::ctrl_c() => {

@@ -267,8 +267,9 @@ fn element_sizes(input: &[u8]) -> Option<[usize; 2]> {
 #[cfg(test)]
 #[test]
 fn snappy_in_pieces_gives_what_was_compressed() {
-    let mixed =
-        |n: u64| if (n / 5000).is_multiple_of(2) { n % 7 } else { n.wrapping_mul(n).wrapping_mul(n) >> 7 };
+    let mixed = |n: u64| {
+        if (n / 5000).is_multiple_of(2) { n % 7 } else { n.wrapping_mul(n).wrapping_mul(n) >> 7 }
+    };
     let plain: Vec<u8> = (0..2_200_000).map(|n| mixed(n) as u8).collect();
     let stored = snap::raw::Encoder::new().compress_vec(&plain).unwrap();
     let mut found = Vec::new();

@@ -121,7 +121,7 @@ fn each_group_gets_its_rows_in_order_across_runs() {
         |value: i64| (0..value % 3).map(move |copy| value % (1 + value / 99_999) + copy);
     let mut held = HeldRows::default();
     let mut expected = vec![Vec::new(); 8];
-    for first in (0..600_000).step_by(50_000) {
+    for first in (0..650_000).step_by(50_000) {
         let values = Int64Array::from_iter_values(first..first + 50_000);
         let mut routes = Vec::new();
         for (row, value) in values.values().iter().enumerate() {
