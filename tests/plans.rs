@@ -93,6 +93,11 @@ async fn plans_keep_their_crs_and_answers_through_serialization() {
     ] {
         let sql = format!("SELECT g, ST_SRID(g) AS srid FROM ({sql})");
         let mut plan = session.sql(&sql).await.unwrap().physical_plan().await.unwrap();
+        // The first three rules take out what only a plan that runs in this process has.
+        let state = session.datafusion().state();
+        for rule in &state.physical_optimizers()[..3] {
+            plan = rule.optimize(plan, state.config_options()).unwrap();
+        }
         // The receiver shares nothing with the sender.
         let context = crate::support::session().datafusion().task_ctx();
         for _ in 0..2 {
