@@ -296,9 +296,8 @@ impl Matcher {
         let mut offered = candidates.len();
         match (class, probes) {
             _ if let Some(sphere) = &self.sphere => {
-                if self.locator.is_some() && sphere.is_located(row) {
-                    candidates.retain(|indexed| !self.index.is_in_cells(*indexed));
-                }
+                let is_located = self.locator.is_some() && sphere.is_located(row);
+                candidates.retain(|indexed| !(is_located && self.index.is_in_cells(*indexed)));
             }
             (Class::Point, _) => {
                 candidates.retain(|indexed| !self.index.is_in_cells(*indexed));
