@@ -10,6 +10,8 @@ use crate::error::{CANCELED, Result, ServerError};
 /// How long a statement that has begun to commit is given to report that it is done.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
 const COMMIT_INTERVAL: Duration = Duration::from_millis(10);
+/// The SQLSTATE of a statement whose outcome is not known.
+const COMPLETION_UNKNOWN: &str = "40003";
 /// A longer text takes milliseconds to parse.
 const SHORT_TEXT_BYTES: usize = 16 << 10;
 
@@ -27,7 +29,12 @@ pub async fn when_stopped(
     };
     let context = QueryContext::of(session.datafusion().state_ref().read().config());
     let start = Instant::now();
-    while !context.interrupt_latest() && start.elapsed() < COMMIT_TIMEOUT {
+    while !context.interrupt_latest() {
+        if start.elapsed() >= COMMIT_TIMEOUT {
+            let message = "the statement had begun to commit, so its changes may have been kept\n\
+                           help: check the table before running it again";
+            return ServerError::new(COMPLETION_UNKNOWN, message);
+        }
         tokio::time::sleep(COMMIT_INTERVAL).await;
     }
     ServerError::new(CANCELED, format!("canceling statement due to {cause}"))

@@ -140,7 +140,13 @@ impl ColumnStatistics {
     /// The lesser of two lower bounds if `end` is 0, or the greater of two upper ones.
     fn wider(&self, end: usize, own: Option<String>, known: Option<String>) -> Option<String> {
         let (Some(range), Some(text)) = (&self.range, known.clone()) else { return known.or(own) };
-        // A bound that Arrow cannot read, such as the date `infinity`, lies beyond all that it can hold.
+        // Some dates lie beyond all that Arrow can read, and so are a bound at one end only.
+        let is_before_all = text == "-infinity" || text.contains("(BC)");
+        let is_at_wrong_end = if end == 0 { text == "infinity" } else { is_before_all };
+        let is_time = range[end].data_type().is_temporal();
+        if is_time && is_at_wrong_end {
+            return own;
+        }
         let Ok(value) = ScalarValue::try_from_string(text, &range[end].data_type()) else {
             return known;
         };
