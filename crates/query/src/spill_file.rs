@@ -68,8 +68,17 @@ impl Spiller {
         batch: &RecordBatch,
         routes: impl IntoIterator<Item = (usize, usize)>,
     ) -> Result<()> {
-        self.held.add(compact_below(batch, 0.5)?, routes)?;
-        if self.held.bytes() > self.buffer_bytes { self.flush() } else { Ok(()) }
+        /// A row is copied once for each of its routes, so only so many are taken at a time.
+        const MAX_COPIES: usize = 4;
+        let batch = compact_below(batch, 0.5)?;
+        let mut routes = routes.into_iter().peekable();
+        while routes.peek().is_some() {
+            self.held.add(batch.clone(), routes.by_ref().take(MAX_COPIES * batch.num_rows()))?;
+            if self.held.bytes() > self.buffer_bytes {
+                self.flush()?;
+            }
+        }
+        Ok(())
     }
 
     /// Writes a whole batch to `group` at once.
