@@ -7,7 +7,6 @@ use std::error::Error;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use object_store::client::HttpErrorKind;
 use reqwest::Response;
 use reqwest::header::RETRY_AFTER;
 use url::Url;
@@ -101,7 +100,10 @@ fn is_unavailable(response: &Response) -> bool {
 
 /// Notes that the store at `root` is down, if `error` says that its client could not reach it. That
 /// client has made its retries already.
+#[cfg(feature = "cloud")]
 pub(crate) fn note_store_error(root: &str, error: &object_store::Error) {
+    use object_store::client::HttpErrorKind;
+
     let mut causes = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source());
     let found = causes.find_map(|cause| cause.downcast_ref::<object_store::client::HttpError>());
     let is_unreachable = |cause: &&object_store::client::HttpError| {

@@ -174,6 +174,7 @@ impl Location {
 
     /// Like [`Self::error`] for a failure of its object store, which is noted if the store is down.
     pub(crate) fn store_error(&self, cause: object_store::Error) -> DataFusionError {
+        #[cfg(feature = "cloud")]
         if let Self::Object { root, .. } = self {
             crate::hosts::note_store_error(root, &cause);
         }
