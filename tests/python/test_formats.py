@@ -302,7 +302,7 @@ def test_layers(craton, plots):
         ("geojsonl", "ST_Point(1, 2, 27700) AS geometry", "ST_Transform"),
         ("geojson", "ST_Point('inf'::double, 2, 4326) AS geometry", "row 1"),
         ("xyz", "1", "extension is not that of a format"),
-        ("parquet.gz", "1", "only a file of text"),
+        ("parquet.gz", "1", "only text formats"),
     ],
 )
 def test_what_a_format_cannot_hold_is_refused(craton, extension, columns, cause):
