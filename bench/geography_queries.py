@@ -63,14 +63,15 @@ def spatialbench(number: int) -> Query:
     def sql(text: str, metre: float) -> str:
         text = re.sub(r"(?<!ST_[XY]\()ST_GeomFromWKB", "ST_GeogFromWKB", text)
         text = text.replace("ST_GeomFromText", "ST_GeogFromWKT").replace(" / 0.000009", "")
-        # A hull that no hemisphere holds is the whole globe, to which SedonaDB gives the area 0.
-        text = text.replace("count(*) > 5", "count(*) > 5 AND monthly_travel_hull_area < 3e14")
         return re.sub(r", (0\.0*45)\)", lambda found: f", {METRES[found[1]] * metre})", text)
 
     ours = _on_the_sphere(sql(planar.sql, OUR_RADIUS_OVER_THEIRS))
     theirs = sql(planar.peer_sql.get("sedonadb") or planar.sql, 1)
     peer_sql = {"duckdb": None, "sedonadb": theirs}
-    return replace(planar, sql=ours, peer_sql=peer_sql, tolerance=AREA_TOLERANCE)
+    # Q5 ranks hulls by area, and SedonaDB gives the area 0 to many wide ones.
+    return replace(
+        planar, sql=ours, peer_sql=peer_sql, tolerance=AREA_TOLERANCE, is_comparable=number != 5
+    )
 
 
 def _on_the_sphere(sql: str) -> str:

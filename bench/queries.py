@@ -29,6 +29,8 @@ class Query:
     is_scalable: bool = True
     """False if the SQL or its known answer holds only for the tables at their full size."""
     output: "Output | None" = None
+    is_comparable: bool = True
+    """False if a peer's answer is known to be wrong."""
     statements: int = 1
     """How many statements the SQL has. Their times are added up."""
 

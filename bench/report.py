@@ -26,7 +26,8 @@ def row(result: Result, has_failures: bool) -> str:
         answers = "**failed**"
     else:
         finished_count = sum(bool(run.answers) for run in result.finished().values())
-        answers = f"{finished_count} agree" if finished_count > 1 else "not compared"
+        is_compared = finished_count > 1 and result.workload.query.is_comparable
+        answers = f"{finished_count} agree" if is_compared else "not compared"
         if result.published is not None and finished_count:
             answers = f"{finished_count} as published"
     cells = [_cell(outcome) for outcome in result.outcomes.values()]

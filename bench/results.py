@@ -56,7 +56,7 @@ class Result:
     def _disagreements(self) -> Iterator[str]:
         """Holds every run of every engine against one answer, a peer's if there is one."""
         finished = {engine: run for engine, run in self.finished().items() if run.answers}
-        if not finished:
+        if not finished or not self.workload.query.is_comparable:
             return
         reference = min(finished, key=lambda engine: engine == CRATON)
         expected = finished[reference].answers[0]
